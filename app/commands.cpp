@@ -1,0 +1,159 @@
+#include "app/commands.h"
+
+#include "graph/core/files.h"
+#include "graph/core/text.h"
+#include "graph/export/json.h"
+#include "graph/export/report.h"
+#include "ui/canvas/exporting.h"
+#include "ui/window/main_window.h"
+
+#include <QApplication>
+#include <QIcon>
+
+#include <csignal>
+#include <iostream>
+#include <unistd.h>
+
+namespace fusescope {
+namespace {
+
+/// Qt gets none of our arguments, so that it claims none of them.
+template <class Application>
+std::unique_ptr<QCoreApplication> startQt() {
+    static std::string name = "fusescope";
+    static std::array<char*, 2> arguments{name.data(), nullptr};
+    static int count = 1;
+    QCoreApplication::setOrganizationName("fusescope");
+    return std::make_unique<Application>(count, arguments.data());
+}
+
+/// While it lives, Ctrl+C stops the worker and removes its files instead of killing us at once.
+class Interruption {
+public:
+    Interruption() {
+        source();
+        handle([](int) { source().request_stop(); });
+    }
+    Interruption(const Interruption&) = delete;
+    Interruption& operator=(const Interruption&) = delete;
+    ~Interruption() { handle(SIG_DFL); }
+
+    static std::stop_source& source() {
+        static std::stop_source stop;
+        return stop;
+    }
+
+private:
+    static void handle(void (*handler)(int)) {
+        for (const int signal : {SIGINT, SIGTERM}) {
+            static_cast<void>(std::signal(signal, handler));
+        }
+    }
+};
+
+void warn(const std::string& message) {
+    if (!message.empty()) {
+        std::cerr << "warning: " << printable(message) << '\n';
+    }
+}
+
+Opened openInTerminal(const Request& request) {
+    const Interruption interruption;
+    const auto stage = [](const std::string& text) {
+        if (isatty(STDERR_FILENO) != 0) {
+            std::cerr << text << "…\n";
+        }
+    };
+    Opened opened = openSource(request, {stage, [](const std::string& text) { std::cerr << text; },
+                                         Interruption::source().get_token()});
+    std::ranges::for_each(opened.graph->info().notes, warn);
+    return opened;
+}
+
+/// A pass that failed just now is an error. One that failed before it was saved is a warning.
+int statusOf(const Opened& opened) {
+    if (opened.failure && opened.wasRecordedNow()) {
+        printError(*opened.failure);
+        return 1;
+    }
+    warn(opened.failure ? opened.failure->what() : "");
+    return 0;
+}
+
+void checkOutput(const Request& request, const std::string& output) {
+    std::error_code ignored;
+    for (const std::string& input : {identify(request.source).location, request.weights}) {
+        if (std::filesystem::equivalent(input, output, ignored)) {
+            throw UsageError("The output would overwrite " + input + ".", "Give -o another name.");
+        }
+    }
+    requireWritable(output);
+}
+
+} // namespace
+
+void printError(const Error& error) {
+    std::cerr << "error: " << printable(error.what()) << '\n';
+}
+
+int runRecord(const Request& request, const std::string& output) {
+    const auto qt = startQt<QCoreApplication>();
+    checkOutput(request, output);
+    const Opened opened = openInTerminal(request);
+    writeFile(output, opened.bytes);
+    std::cerr << printable("Saved " + output) << ": " << overviewText(*opened.graph) << ".\n";
+    return statusOf(opened);
+}
+
+int runExport(const Request& request, const ExportOptions& options, const std::vector<std::string>& rules) {
+    const Format format = formatOf(options.output);
+    const Theme theme = Theme::named(options.theme);
+    const std::vector<Rule> chosen = rulesNamed(rules);
+    const bool paints = format == Format::Png || format == Format::Pdf;
+    if (paints) {
+        qputenv("QT_QPA_PLATFORM", "offscreen");
+    }
+    const auto qt = paints ? startQt<QGuiApplication>() : startQt<QCoreApplication>();
+    checkOutput(request, options.output);
+
+    const Opened opened = openInTerminal(request);
+    Illustrator illustrator(opened.graph, chosen);
+    std::optional<Picture> picture;
+    warn(exportTo(options.output, *opened.graph, [&] {
+        picture = illustrator.draw(
+            {options.view, options.outlines, options.fused ? illustrator.fusions().defaultPlan : Plan()});
+        warn(picture->warning());
+        return Page{picture->scene, theme, options.caption};
+    }));
+    return statusOf(opened);
+}
+
+int runFuse(const Request& request, bool asJson, const std::vector<std::string>& rules) {
+    const auto qt = startQt<QCoreApplication>();
+    const std::vector<Rule> chosen = rulesNamed(rules);
+    const Opened opened = openInTerminal(request);
+    const Fusions fusions = findFusions(opened.graph, chosen);
+    if (!(std::cout << (asJson ? toJson(fusions) : fusionsText(*opened.graph, fusions)) << std::flush)) {
+        throw Error("Cannot write to standard output.", "Check the disk or the pipe that it goes to.");
+    }
+    return statusOf(opened);
+}
+
+int runWindow(const Request& request) {
+    if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
+                            qEnvironmentVariableIsEmpty)) {
+        throw Error("There is no display to open the window on.",
+                    "Make a picture instead: fusescope export " +
+                        (request.source.empty() ? "MODEL" : request.source) + " -o graph.svg");
+    }
+    const auto qt = startQt<QApplication>();
+    QApplication::setWindowIcon(QIcon(":/icon.svg"));
+    MainWindow window;
+    window.show();
+    if (!request.source.empty()) {
+        window.open(request);
+    }
+    return QApplication::exec();
+}
+
+} // namespace fusescope

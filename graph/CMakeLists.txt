@@ -1,0 +1,32 @@
+fusescope_part(fusescope_core FOLDER graph/core
+    SOURCES builder.cpp catalogue.cpp convolution.cpp escapes.cpp files.cpp fsr_format.cpp fsr_reader.cpp
+            fsr_writer.cpp graph.cpp text.cpp value.cpp)
+
+fusescope_part(fusescope_analysis FOLDER graph/analysis
+    SOURCES aliases.cpp axes.cpp constants.cpp cost.cpp repeats.cpp
+    USES fusescope_core)
+
+fusescope_part(fusescope_fusion FOLDER graph/fusion
+    SOURCES matcher.cpp plan.cpp rewrite.cpp rule.cpp stage.cpp rules/conv_act.cpp rules/conv_bn.cpp
+    USES fusescope_analysis)
+
+fusescope_part(fusescope_view FOLDER graph/view
+    SOURCES boxes.cpp labels.cpp links.cpp marks.cpp op_text.cpp theme.cpp view.cpp
+    USES fusescope_fusion)
+
+fusescope_part(fusescope_layout FOLDER graph/layout
+    SOURCES drawing.cpp engine.cpp placement.cpp ranks.cpp routes.cpp scene.cpp text_layout.cpp
+    USES fusescope_view OUTSIDE resources/)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GRAPHVIZ REQUIRED IMPORTED_TARGET libgvc libcgraph)
+fusescope_part(fusescope_graphviz FOLDER graph/layout/graphviz
+    SOURCES helper.cpp
+    USES fusescope_layout OUTSIDE graphviz/)
+target_link_libraries(fusescope_graphviz PUBLIC PkgConfig::GRAPHVIZ)
+fusescope_program(fusescope-layout fusescope_graphviz)
+
+fusescope_part(fusescope_export FOLDER graph/export
+    SOURCES dot.cpp json.cpp report.cpp svg.cpp
+    USES fusescope_layout OUTSIDE nlohmann/)
+target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,30 @@
+// Which tensors share memory, and which ops write to it.
+#pragma once
+
+#include "graph/core/graph.h"
+
+#include <unordered_map>
+
+namespace fusescope {
+
+class Aliases {
+public:
+    explicit Aliases(const Graph& graph);
+
+    /// The ops that write to any part of the tensor's storage, in order.
+    [[nodiscard]] std::span<const NodeId> writers(NodeId tensor) const;
+    /// The first of them strictly between two nodes, or no id.
+    [[nodiscard]] NodeId writerBetween(NodeId tensor, NodeId after, NodeId before) const;
+
+private:
+    const Graph& graph_;
+    std::unordered_map<StorageId, std::vector<NodeId>> writers_;
+};
+
+/// True if the op returned only other looks at an operand's memory, and changed nothing.
+bool isView(const Graph& graph, NodeId op);
+/// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
+bool isNoOp(const Graph& graph, NodeId op);
+bool writes(const Graph& graph, NodeId op);
+
+} // namespace fusescope

@@ -1,0 +1,228 @@
+#include "graph/core/builder.h"
+
+#include <format>
+#include <numeric>
+#include <unordered_map>
+
+namespace fusescope {
+namespace {
+
+template <class IdType, class Item>
+IdType push(std::vector<Item>& table, Item item) {
+    table.push_back(std::move(item));
+    return IdType(table.size() - 1);
+}
+
+/// A stable counting sort by one end of the edge. `starts` gets each node's first position.
+std::vector<Edge> groupBy(NodeId Edge::* end, const std::vector<Edge>& edges, std::size_t nodeCount,
+                          std::vector<std::uint32_t>& starts) {
+    starts.assign(nodeCount + 1, 0);
+    for (const Edge& edge : edges) {
+        ++starts[(edge.*end).index() + 1];
+    }
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<std::uint32_t> next = starts;
+    std::vector<Edge> grouped(edges.size());
+    for (const Edge& edge : edges) {
+        grouped[next[(edge.*end).index()]++] = edge;
+    }
+    return grouped;
+}
+
+} // namespace
+
+GraphBuilder GraphBuilder::withTablesOf(const Graph& graph) {
+    GraphBuilder builder;
+    builder.graph_.modules_ = graph.modules_;
+    builder.graph_.sites_ = graph.sites_;
+    builder.graph_.types_ = graph.types_;
+    builder.graph_.schemas_ = graph.schemas_;
+    builder.graph_.meanings_ = graph.meanings_;
+    return builder;
+}
+
+ModuleId GraphBuilder::add(Module module) {
+    return push<ModuleId>(graph_.modules_, std::move(module));
+}
+
+SchemaId GraphBuilder::add(Schema schema) {
+    graph_.meanings_.push_back(meaningOf(schema.name));
+    return push<SchemaId>(graph_.schemas_, std::move(schema));
+}
+
+SiteId GraphBuilder::add(Site site) {
+    return push<SiteId>(graph_.sites_, std::move(site));
+}
+
+TypeId GraphBuilder::add(TensorType type) {
+    for (const std::int64_t size : type.shape) {
+        require(size >= raggedSize, "has a negative size");
+    }
+    return push<TypeId>(graph_.types_, std::move(type));
+}
+
+NodeId GraphBuilder::beginLayer(NodeId parent, const Layer& layer) {
+    require(layer.module.index() < graph_.modules_.size(), "is a call of an unknown module");
+    graph_.layers_.push_back(layer);
+    return append(NodeKind::Layer, parent, graph_.layers_.size() - 1);
+}
+
+void GraphBuilder::endLayer(NodeId layer, std::uint64_t duration) {
+    requireNode(layer, &Graph::isLayer, "layer to leave");
+    graph_.layers_[graph_.nodes_[layer.index()].detail].time.duration = duration;
+}
+
+NodeId GraphBuilder::addTensor(NodeId parent, Tensor tensor) {
+    require(tensor.origin != Origin::Result, "is a result without an op");
+    tensor.producer = {};
+    return appendTensor(parent, std::move(tensor));
+}
+
+NodeId GraphBuilder::beginOp(NodeId parent, Op op) {
+    require(op.schema.index() < graph_.schemas_.size(), "has an unknown schema");
+    require(!op.site || op.site.index() < graph_.sites_.size(), "has an unknown source line");
+    require(op.arguments.size() == graph_.schemas_[op.schema.index()].arguments.size(),
+            "has another number of arguments than its schema");
+    op.forEachOperand([&](NodeId operand) { requireNode(operand, &Graph::isTensor, "operand"); });
+    op.outcome = Outcome::Unfinished;
+    op.firstResult = {};
+    op.resultCount = 0;
+    graph_.ops_.push_back(std::move(op));
+    graph_.opIds_.push_back(append(NodeKind::Op, parent, graph_.ops_.size() - 1));
+    return graph_.opIds_.back();
+}
+
+NodeId GraphBuilder::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results) {
+    requireNode(op, &Graph::isOp, "op to end");
+    Op& ended = graph_.ops_[graph_.nodes_[op.index()].detail];
+    require(ended.outcome == Outcome::Unfinished && ended.resultCount == 0, "ends an op twice");
+    ended.outcome = outcome;
+    ended.time.duration = duration;
+    ended.firstResult = results.empty() ? NodeId() : NodeId(graph_.size());
+    ended.resultCount = static_cast<std::uint32_t>(results.size());
+    for (Tensor& result : results) {
+        result.origin = Origin::Result;
+        result.producer = op;
+        appendTensor(graph_.parent(op), std::move(result));
+    }
+    return ended.firstResult;
+}
+
+void GraphBuilder::addEdge(Edge edge) {
+    require(edge.kind != EdgeKind::Data, "is given a data edge that no argument explains");
+    require(edge.from < edge.to && edge.to.index() < graph_.size(),
+            "follows an edge that does not run forward");
+    require(!graph_.isLayer(edge.from) && !graph_.isLayer(edge.to), "follows an edge that ends at a layer");
+    edges_.push_back(edge);
+}
+
+Graph GraphBuilder::finish() && {
+    const PassInfo& pass = graph_.info_;
+    for (const auto* terminals : {&pass.inputs, &pass.outputs}) {
+        for (const Terminal& terminal : *terminals) {
+            requireNode(terminal.tensor, &Graph::isTensor, "input or output");
+        }
+    }
+    if (pass.failure && pass.failure->node) {
+        require(pass.failure->node.index() < graph_.size(), "blames an unknown node");
+    }
+    placeTensors();
+    countCalls();
+    indexEdges();
+    return std::move(graph_);
+}
+
+NodeId GraphBuilder::append(NodeKind kind, NodeId parent, std::size_t detail) {
+    if (parent) {
+        requireNode(parent, &Graph::isLayer, "parent");
+    }
+    const std::uint32_t depth = parent ? graph_.depth(parent) + 1 : 0;
+    require(depth <= maxDepth, "is nested too deeply");
+    return push<NodeId>(
+        graph_.nodes_,
+        {.kind = kind, .parent = parent, .depth = depth, .detail = static_cast<std::uint32_t>(detail)});
+}
+
+NodeId GraphBuilder::appendTensor(NodeId parent, Tensor tensor) {
+    require(tensor.type.index() < graph_.types_.size(), "has an unknown type");
+    require(!tensor.owner || tensor.owner.index() < graph_.modules_.size(), "has an unknown owner");
+    const bool registered = tensor.origin == Origin::Parameter || tensor.origin == Origin::Buffer;
+    graph_.tensors_.push_back(std::move(tensor));
+    return append(registered ? NodeKind::Param : NodeKind::Tensor, parent, graph_.tensors_.size() - 1);
+}
+
+void GraphBuilder::require(bool condition, std::string_view problem) const {
+    if (!condition) {
+        throw InvalidGraph(std::format("node {} {}", graph_.size(), problem));
+    }
+}
+
+void GraphBuilder::requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, std::string_view role) const {
+    if (id.index() >= graph_.size() || !(graph_.*isKind)(id)) {
+        require(false, std::format("refers to node {}, which cannot be its {}", id.index(), role));
+    }
+}
+
+/// A parameter goes to its owner's first call, which may come after its first reader. Inputs and
+/// outputs stand outside all layers.
+void GraphBuilder::placeTensors() {
+    const auto move = [&](NodeId id, NodeId parent) {
+        graph_.nodes_[id.index()].parent = parent;
+        graph_.nodes_[id.index()].depth = parent ? graph_.depth(parent) + 1 : 0;
+    };
+    std::vector<NodeId> firstCalls(graph_.modules_.size());
+    for (const NodeId id : graph_.ids()) {
+        if (graph_.isLayer(id) && !firstCalls[graph_.layer(id).module.index()]) {
+            firstCalls[graph_.layer(id).module.index()] = id;
+        }
+    }
+    for (const NodeId id : graph_.ids()) {
+        if (graph_.kind(id) == NodeKind::Param && graph_.tensor(id).owner) {
+            if (const NodeId call = firstCalls[graph_.tensor(id).owner.index()]) {
+                move(id, call);
+            }
+        }
+    }
+    for (const auto* terminals : {&graph_.info_.inputs, &graph_.info_.outputs}) {
+        for (const Terminal& terminal : *terminals) {
+            Graph::Node& node = graph_.nodes_[terminal.tensor.index()];
+            node.isOutput = node.isOutput || terminals == &graph_.info_.outputs;
+            if (node.kind == NodeKind::Tensor) {
+                move(terminal.tensor, {});
+            }
+            if (std::string& name = graph_.tensors_[node.detail].name; name.empty()) {
+                name = terminal.name;
+            }
+        }
+    }
+}
+
+void GraphBuilder::countCalls() {
+    std::vector<std::uint32_t> layerCalls(graph_.modules_.size());
+    for (Layer& layer : graph_.layers_) {
+        layer.call = layerCalls[layer.module.index()]++;
+    }
+    // Overloads of one name count together. The last entry is for ops outside all layers.
+    std::vector<std::unordered_map<std::string_view, std::uint32_t>> opCalls(graph_.modules_.size() + 1);
+    for (const NodeId id : graph_.opIds_) {
+        const NodeId parent = graph_.parent(id);
+        auto& counts = parent ? opCalls[graph_.layer(parent).module.index()] : opCalls.back();
+        graph_.ops_[graph_.nodes_[id.index()].detail].call = counts[graph_.name(id)]++;
+    }
+}
+
+void GraphBuilder::indexEdges() {
+    std::vector<Edge> all;
+    for (const NodeId id : graph_.ids()) {
+        if (graph_.isOp(id)) {
+            graph_.op(id).forEachOperand([&](NodeId operand) { all.push_back({operand, id}); });
+        } else if (graph_.isTensor(id) && graph_.tensor(id).producer) {
+            all.push_back({graph_.tensor(id).producer, id});
+        }
+    }
+    all.insert(all.end(), edges_.begin(), edges_.end());
+    graph_.edgesByTarget_ = groupBy(&Edge::to, all, graph_.size(), graph_.targetStarts_);
+    graph_.edgesBySource_ = groupBy(&Edge::from, graph_.edgesByTarget_, graph_.size(), graph_.sourceStarts_);
+}
+
+} // namespace fusescope

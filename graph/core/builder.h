@@ -1,0 +1,62 @@
+// Assembles a Graph node by node, refusing any reference that would make it invalid.
+#pragma once
+
+#include "graph/core/graph.h"
+
+#include <stdexcept>
+
+namespace fusescope {
+
+/// A node or table entry refers to something that does not exist, or is of the wrong kind.
+class InvalidGraph : public std::logic_error {
+public:
+    using std::logic_error::logic_error;
+};
+
+/// Nodes may only refer to earlier ones, which rules out cycles. So every Graph is valid, whether it
+/// came from a file or from a rewrite.
+class GraphBuilder {
+public:
+    static constexpr std::uint32_t maxDepth = 2000;
+
+    GraphBuilder() = default;
+    /// Starts with the modules, schemas, sites and types of `graph`, under the same ids.
+    static GraphBuilder withTablesOf(const Graph& graph);
+
+    ModuleId add(Module module);
+    SchemaId add(Schema schema);
+    SiteId add(Site site);
+    TypeId add(TensorType type);
+
+    NodeId beginLayer(NodeId parent, const Layer& layer);
+    void endLayer(NodeId layer, std::uint64_t duration);
+    /// A tensor that no op made. `parent` is the layer that first read it.
+    NodeId addTensor(NodeId parent, Tensor tensor);
+    NodeId beginOp(NodeId parent, Op op);
+    /// Returns the id of the first result.
+    NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results);
+    /// Data edges follow from arguments and results; this adds the other kinds.
+    void addEdge(Edge edge);
+
+    /// The tensors that it names are checked by finish().
+    PassInfo& info() { return graph_.info_; }
+    /// The nodes so far. Its edges are not there yet.
+    [[nodiscard]] const Graph& partial() const { return graph_; }
+    [[nodiscard]] const std::vector<Edge>& addedEdges() const { return edges_; }
+
+    Graph finish() &&;
+
+private:
+    NodeId append(NodeKind kind, NodeId parent, std::size_t detail);
+    NodeId appendTensor(NodeId parent, Tensor tensor);
+    void require(bool condition, std::string_view problem) const;
+    void requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, std::string_view role) const;
+    void placeTensors();
+    void countCalls();
+    void indexEdges();
+
+    Graph graph_;
+    std::vector<Edge> edges_;
+};
+
+} // namespace fusescope

@@ -1,0 +1,128 @@
+#include "graph/core/files.h"
+
+#include "graph/core/error.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <format>
+#include <random>
+#include <unistd.h>
+
+namespace fusescope {
+namespace {
+
+namespace fs = std::filesystem;
+using File = std::unique_ptr<std::FILE, FileCloser>;
+
+[[noreturn]] void failToRead(const fs::path& path, int code) {
+    const char* next = "Check the path.";
+    if (code == EACCES) {
+        next = "Check the file's permissions.";
+    } else if (code == EISDIR) {
+        next = "Name a file inside it.";
+    }
+    throw Error(std::format("Cannot read {}: {}.", path.string(), std::generic_category().message(code)),
+                next);
+}
+
+[[noreturn]] void failToWrite(const fs::path& path, int code) {
+    const char* next = "Choose another place, or change the permissions.";
+    if (code == ENOENT) {
+        next = "Create the folder first, or choose another.";
+    } else if (code == ENOSPC || code == EDQUOT || code == EFBIG) {
+        next = "Free some space, or choose another disk.";
+    } else if (code == EISDIR) {
+        next = "Name a file, not a folder.";
+    }
+    throw Error(std::format("Cannot write {}: {}.", path.string(), std::generic_category().message(code)),
+                next);
+}
+
+bool put(std::FILE* file, std::string_view bytes) {
+    return std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() && std::fflush(file) == 0;
+}
+
+/// The file that a write replaces: a link's target, so that the link survives.
+fs::path destination(const fs::path& path) {
+    std::error_code ignored;
+    const fs::path resolved = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    return resolved.empty() ? path : resolved;
+}
+
+} // namespace
+
+void FileCloser::operator()(std::FILE* file) const {
+    static_cast<void>(std::fclose(file)); // Writers have flushed, and checked that.
+}
+
+std::string readFile(const fs::path& path, std::size_t limit, std::size_t offset) {
+    const File file(std::fopen(path.c_str(), "rbe"));
+    if (!file || (offset > 0 && std::fseek(file.get(), static_cast<long>(offset), SEEK_SET) != 0)) {
+        failToRead(path, errno);
+    }
+    std::string bytes;
+    while (bytes.size() < limit && std::feof(file.get()) == 0) {
+        const std::size_t have = bytes.size();
+        bytes.resize(have + std::min(limit - have, std::max<std::size_t>(have, 1U << 16U)));
+        bytes.resize(have + std::fread(&bytes[have], 1, bytes.size() - have, file.get()));
+        if (std::ferror(file.get()) != 0) {
+            failToRead(path, errno);
+        }
+    }
+    return bytes;
+}
+
+void requireWritable(const fs::path& path) {
+    const fs::path target = destination(path);
+    std::error_code ignored;
+    if (fs::is_directory(target, ignored)) {
+        failToWrite(path, EISDIR);
+    }
+    const bool exists = fs::exists(target, ignored);
+    const bool special = exists && !fs::is_regular_file(target, ignored);
+    if ((exists && access(target.c_str(), W_OK) != 0) ||
+        (!special && access(target.parent_path().c_str(), W_OK) != 0)) {
+        failToWrite(path, errno);
+    }
+}
+
+void writeFile(const fs::path& path, std::string_view bytes) {
+    requireWritable(path);
+    const fs::path target = destination(path);
+    std::error_code problem;
+    const fs::file_status old = fs::status(target, problem);
+    if (fs::exists(old) && !fs::is_regular_file(old)) { // A pipe or a device must not be replaced.
+        GrowingFile(path).append(bytes);
+        return;
+    }
+
+    const fs::path draft =
+        target.parent_path() / std::format(".fusescope-{:08x}.part", std::random_device()());
+    const File file(std::fopen(draft.c_str(), "wbxe"));
+    if (!file) {
+        failToWrite(path, errno);
+    }
+    if (fs::exists(old)) {
+        fs::permissions(draft, old.permissions(), problem);
+    }
+    if (!put(file.get(), bytes) || fsync(fileno(file.get())) != 0 ||
+        std::rename(draft.c_str(), target.c_str()) != 0) {
+        const int code = errno;
+        fs::remove(draft, problem);
+        failToWrite(path, code);
+    }
+}
+
+GrowingFile::GrowingFile(const fs::path& path) : path_(path), file_(std::fopen(path.c_str(), "wbe")) {
+    if (!file_) {
+        failToWrite(path_, errno);
+    }
+}
+
+void GrowingFile::append(std::string_view bytes) {
+    if (!put(file_.get(), bytes)) {
+        failToWrite(path_, errno);
+    }
+}
+
+} // namespace fusescope

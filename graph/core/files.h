@@ -1,0 +1,38 @@
+// Reading and writing whole files, with errors that a user can act on.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace fusescope {
+
+/// Reads at most `limit` bytes, starting at `offset`.
+std::string readFile(const std::filesystem::path& path,
+                     std::size_t limit = std::numeric_limits<std::size_t>::max(), std::size_t offset = 0);
+
+/// Replaces the file only once the new content is whole on disk, so a failure leaves the old one.
+void writeFile(const std::filesystem::path& path, std::string_view bytes);
+
+/// Throws what writeFile would for a missing or read-only folder, before any long work is done.
+void requireWritable(const std::filesystem::path& path);
+
+struct FileCloser {
+    void operator()(std::FILE* file) const;
+};
+
+/// A new file whose bytes reach the operating system as they are appended, and so survive a crash.
+class GrowingFile {
+public:
+    explicit GrowingFile(const std::filesystem::path& path);
+    void append(std::string_view bytes);
+
+private:
+    std::filesystem::path path_;
+    std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+} // namespace fusescope

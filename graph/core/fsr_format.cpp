@@ -1,0 +1,49 @@
+#include "graph/core/fsr_format.h"
+
+#include <array>
+
+namespace fusescope::fsr {
+
+std::uint32_t checksum(std::string_view bytes) {
+    static constexpr auto table = [] {
+        std::array<std::uint32_t, 256> entries{};
+        for (std::uint32_t byte = 0; byte < entries.size(); ++byte) {
+            std::uint32_t entry = byte;
+            for (int bit = 0; bit < 8; ++bit) {
+                entry = (entry >> 1U) ^ ((entry & 1U) != 0 ? 0xEDB88320U : 0U);
+            }
+            entries[byte] = entry;
+        }
+        return entries;
+    }();
+    std::uint32_t sum = ~0U;
+    for (const char byte : bytes) {
+        sum = table[(sum ^ static_cast<unsigned char>(byte)) & 0xFFU] ^ (sum >> 8U);
+    }
+    return ~sum;
+}
+
+void appendWord(std::string& bytes, std::uint32_t word) {
+    for (unsigned shift = 0; shift < 32; shift += 8) {
+        bytes.push_back(static_cast<char>(word >> shift));
+    }
+}
+
+std::uint32_t wordAt(std::string_view bytes, std::size_t offset) {
+    std::uint32_t word = 0;
+    for (unsigned i = 0; i < 4; ++i) {
+        word |= std::uint32_t{static_cast<unsigned char>(bytes[offset + i])} << (8 * i);
+    }
+    return word;
+}
+
+std::string chunk(std::string_view type, std::string_view payload) {
+    std::string body(type);
+    appendWord(body, static_cast<std::uint32_t>(payload.size()));
+    body += payload;
+    std::string bytes;
+    appendWord(bytes, checksum(body));
+    return bytes + body;
+}
+
+} // namespace fusescope::fsr

@@ -1,0 +1,53 @@
+// The byte-level vocabulary of .fsr files, shared by the reader and the writer. docs/formats.md
+// describes the format.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace fusescope::fsr {
+
+constexpr std::string_view magic = "\x89"
+                                   "FSR\r\n\x1a\n";
+constexpr std::uint32_t version = 1;
+constexpr std::size_t fileHeaderSize = 16;  ///< Magic, version, checksum.
+constexpr std::size_t chunkHeaderSize = 12; ///< Checksum, type, length.
+constexpr std::string_view recordsChunk = "RECS";
+
+enum class Record : std::uint8_t {
+    Fact = 1,
+    Note,
+    Module,
+    Schema,
+    Site,
+    Type,
+    BeginLayer,
+    EndLayer,
+    Tensor,
+    BeginOp,
+    EndOp,
+    Edge,
+    Input,
+    Output,
+    Failure,
+    End,
+};
+
+/// The low bits of a value's first byte.
+enum class ValueTag : std::uint8_t { None, False, True, Integer, Real, Complex, Text, Symbol, Tensor, List };
+constexpr unsigned valueTagMask = 0x3F;
+constexpr unsigned valueIsDefault = 0x40;
+constexpr unsigned valueIsWritten = 0x80;
+constexpr int maxListNesting = 16;
+
+/// CRC-32, as zlib computes it.
+std::uint32_t checksum(std::string_view bytes);
+void appendWord(std::string& bytes, std::uint32_t word);
+std::uint32_t wordAt(std::string_view bytes, std::size_t offset);
+
+/// A chunk of this four-letter type, with its header.
+std::string chunk(std::string_view type, std::string_view payload);
+
+} // namespace fusescope::fsr

@@ -1,0 +1,295 @@
+#include "graph/core/fsr_writer.h"
+
+#include <bit>
+
+namespace fusescope {
+namespace {
+
+using fsr::Record;
+using fsr::ValueTag;
+
+void appendNumber(std::string& bytes, std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7U) {
+        bytes.push_back(static_cast<char>(number | 0x80U));
+    }
+    bytes.push_back(static_cast<char>(number));
+}
+
+} // namespace
+
+FsrWriter::FsrWriter(Sink sink, bool eager) : sink_(std::move(sink)), eager_(eager) {
+    std::string header(fsr::magic);
+    fsr::appendWord(header, fsr::version);
+    fsr::appendWord(header, fsr::checksum(header));
+    sink_(header);
+}
+
+void FsrWriter::fact(std::string_view key, std::string_view value) {
+    putText(key);
+    putText(value);
+    commit(Record::Fact);
+}
+
+void FsrWriter::note(std::string_view text) {
+    putText(text);
+    commit(Record::Note);
+}
+
+ModuleId FsrWriter::add(const Module& module) {
+    putText(module.path);
+    putText(module.type);
+    commit(Record::Module);
+    return ModuleId(moduleCount_++);
+}
+
+SchemaId FsrWriter::add(const Schema& schema) {
+    putText(schema.name);
+    putText(schema.overload);
+    putTexts(schema.arguments);
+    commit(Record::Schema);
+    return SchemaId(schemaCount_++);
+}
+
+SiteId FsrWriter::add(const Site& site) {
+    putText(site.file);
+    put(site.line);
+    return SiteId(commitOnce(Record::Site, sites_));
+}
+
+TypeId FsrWriter::add(const TensorType& type) {
+    for (const Shape* sizes : {&type.shape, &type.strides}) {
+        put(sizes->size());
+        for (const std::int64_t size : *sizes) {
+            putSigned(size);
+        }
+    }
+    putText(type.dtype);
+    putText(type.device);
+    putText(type.layout);
+    return TypeId(commitOnce(Record::Type, types_));
+}
+
+NodeId FsrWriter::beginLayer(NodeId parent, const Layer& layer) {
+    putNode(parent);
+    putOptional(layer.module);
+    put(static_cast<std::uint64_t>(layer.via));
+    put(layer.training ? 1 : 0);
+    putStart(layer.time.start);
+    commit(Record::BeginLayer);
+    flushIfEager();
+    return NodeId(nodeCount_++);
+}
+
+void FsrWriter::endLayer(NodeId layer, std::uint64_t duration) {
+    putNode(layer);
+    put(duration);
+    commit(Record::EndLayer);
+    flushIfEager();
+}
+
+NodeId FsrWriter::addTensor(NodeId parent, const Tensor& tensor) {
+    putNode(parent);
+    putTensor(tensor);
+    put(static_cast<std::uint64_t>(tensor.origin));
+    putOptional(tensor.owner);
+    putText(tensor.name);
+    commit(Record::Tensor);
+    return NodeId(nodeCount_++);
+}
+
+NodeId FsrWriter::beginOp(NodeId parent, const Op& op) {
+    putNode(parent);
+    putOptional(op.schema);
+    putOptional(op.site);
+    put(static_cast<std::uint64_t>(op.leak));
+    put(op.random ? 1 : 0);
+    putStart(op.time.start);
+    put(op.arguments.size());
+    for (const Value& argument : op.arguments) {
+        putValue(argument);
+    }
+    commit(Record::BeginOp);
+    flushIfEager();
+    return NodeId(nodeCount_++);
+}
+
+NodeId FsrWriter::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results) {
+    putNode(op);
+    put(static_cast<std::uint64_t>(outcome));
+    put(duration);
+    put(results.size());
+    for (const Tensor& result : results) {
+        putTensor(result);
+        put(result.slot);
+    }
+    commit(Record::EndOp);
+    const NodeId first(nodeCount_);
+    nodeCount_ += results.size();
+    if (++opCount_ - flushedOps_ >= opsPerChunk) {
+        flush();
+    }
+    flushIfEager();
+    return first;
+}
+
+void FsrWriter::addEdge(const Edge& edge) {
+    putNode(edge.from);
+    putNode(edge.to);
+    put(static_cast<std::uint64_t>(edge.kind));
+    commit(Record::Edge);
+}
+
+void FsrWriter::input(const Terminal& terminal) {
+    putNode(terminal.tensor);
+    putText(terminal.name);
+    commit(Record::Input);
+    flushIfEager();
+}
+
+void FsrWriter::output(const Terminal& terminal) {
+    putNode(terminal.tensor);
+    putText(terminal.name);
+    commit(Record::Output);
+}
+
+void FsrWriter::fail(const Failure& failure) {
+    putText(failure.message);
+    putNode(failure.node);
+    commit(Record::Failure);
+}
+
+void FsrWriter::end() {
+    commit(Record::End);
+    flush();
+}
+
+void FsrWriter::abandon(std::string message) {
+    record_.clear();
+    fail({std::move(message), {}});
+    end();
+}
+
+void FsrWriter::flush() {
+    if (!chunk_.empty()) {
+        sink_(fsr::chunk(fsr::recordsChunk, chunk_));
+        chunk_.clear();
+    }
+    flushedOps_ = opCount_;
+}
+
+std::string FsrWriter::closingChunk(std::string_view message) {
+    std::string last;
+    FsrWriter writer([&](std::string_view bytes) { last = bytes; });
+    writer.abandon(std::string(message));
+    return last;
+}
+
+void FsrWriter::flushIfEager() {
+    if (eager_ && opCount_ <= opsPerChunk) {
+        flush();
+    }
+}
+
+void FsrWriter::put(std::uint64_t number) {
+    appendNumber(record_, number);
+}
+
+void FsrWriter::putSigned(std::int64_t number) {
+    const auto doubled = static_cast<std::uint64_t>(number) << 1U;
+    put(number < 0 ? ~doubled : doubled);
+}
+
+void FsrWriter::putReal(double number) {
+    const auto bits = std::bit_cast<std::uint64_t>(number);
+    fsr::appendWord(record_, static_cast<std::uint32_t>(bits));
+    fsr::appendWord(record_, static_cast<std::uint32_t>(bits >> 32U));
+}
+
+void FsrWriter::putText(std::string_view text) {
+    put(text.size());
+    record_ += text;
+}
+
+void FsrWriter::putTexts(const std::vector<std::string>& texts) {
+    put(texts.size());
+    for (const std::string& text : texts) {
+        putText(text);
+    }
+}
+
+/// Counted back from the next id, because most references are to recent nodes. 0 is none.
+void FsrWriter::putNode(NodeId id) {
+    put(id ? nodeCount_ - id.index() : 0);
+}
+
+template <class Tag>
+void FsrWriter::putOptional(Id<Tag> id) {
+    put(id ? id.index() + 1 : 0);
+}
+
+void FsrWriter::putStart(std::uint64_t start) {
+    putSigned(static_cast<std::int64_t>(start - lastStart_));
+    lastStart_ = start;
+}
+
+void FsrWriter::putValue(const Value& value) {
+    const auto tag = [&](ValueTag kind) {
+        record_.push_back(static_cast<char>(static_cast<unsigned>(kind) |
+                                            (value.isDefault ? fsr::valueIsDefault : 0U) |
+                                            (value.written ? fsr::valueIsWritten : 0U)));
+    };
+    if (const NodeId tensor = value.tensor()) {
+        tag(ValueTag::Tensor);
+        putNode(tensor);
+    } else if (const auto* integer = value.as<std::int64_t>()) {
+        tag(ValueTag::Integer);
+        putSigned(*integer);
+    } else if (const auto* items = value.as<Value::List>()) {
+        tag(ValueTag::List);
+        put(items->size());
+        for (const Value& item : *items) {
+            putValue(item);
+        }
+    } else if (const auto* real = value.as<double>()) {
+        tag(ValueTag::Real);
+        putReal(*real);
+    } else if (const auto* flag = value.as<bool>()) {
+        tag(*flag ? ValueTag::True : ValueTag::False);
+    } else if (const auto* number = value.as<std::complex<double>>()) {
+        tag(ValueTag::Complex);
+        putReal(number->real());
+        putReal(number->imag());
+    } else if (const auto* text = value.as<std::string>()) {
+        tag(ValueTag::Text);
+        putText(*text);
+    } else if (const auto* symbol = value.as<Symbol>()) {
+        tag(ValueTag::Symbol);
+        putText(symbol->name);
+    } else {
+        tag(ValueTag::None);
+    }
+}
+
+void FsrWriter::putTensor(const Tensor& tensor) {
+    putOptional(tensor.type);
+    putOptional(tensor.storage);
+    put(tensor.requiresGrad ? 1 : 0);
+}
+
+void FsrWriter::commit(Record record) {
+    chunk_.push_back(static_cast<char>(record));
+    appendNumber(chunk_, record_.size());
+    chunk_ += record_;
+    record_.clear();
+}
+
+std::size_t FsrWriter::commitOnce(Record record, std::unordered_map<std::string, std::size_t>& seen) {
+    const auto [entry, isNew] = seen.try_emplace(record_, seen.size());
+    if (isNew) {
+        commit(record);
+    }
+    record_.clear();
+    return entry->second;
+}
+
+} // namespace fusescope

@@ -1,0 +1,84 @@
+// Writes a recording as the pass runs, to memory or to a file.
+#pragma once
+
+#include "graph/core/fsr_format.h"
+#include "graph/core/nodes.h"
+
+#include <functional>
+#include <span>
+#include <unordered_map>
+
+namespace fusescope {
+
+/// Mirrors GraphBuilder: the ids that it returns are those that the reader will give.
+class FsrWriter {
+public:
+    /// Receives the header and then whole chunks, in order.
+    using Sink = std::function<void(std::string_view)>;
+
+    /// A crash loses at most this many ops.
+    static constexpr std::size_t opsPerChunk = 256;
+
+    /// With `eager`, the first ops are each handed over as they begin and end, so that a small model
+    /// that crashes shows exactly where.
+    explicit FsrWriter(Sink sink, bool eager = false);
+
+    void fact(std::string_view key, std::string_view value);
+    void note(std::string_view text);
+
+    ModuleId add(const Module& module);
+    SchemaId add(const Schema& schema);
+    /// Equal sites, and equal types, are written once.
+    SiteId add(const Site& site);
+    TypeId add(const TensorType& type);
+
+    NodeId beginLayer(NodeId parent, const Layer& layer);
+    void endLayer(NodeId layer, std::uint64_t duration);
+    NodeId addTensor(NodeId parent, const Tensor& tensor);
+    NodeId beginOp(NodeId parent, const Op& op);
+    NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results);
+    void addEdge(const Edge& edge);
+
+    void input(const Terminal& terminal);
+    void output(const Terminal& terminal);
+    void fail(const Failure& failure);
+    /// Marks the file as whole.
+    void end();
+    /// Ends the file with a failure, dropping a record that an exception left half made.
+    void abandon(std::string message);
+    void flush();
+
+    /// The chunk that closes a recording whose worker died, with the reason.
+    static std::string closingChunk(std::string_view message);
+
+private:
+    void put(std::uint64_t number);
+    void putSigned(std::int64_t number);
+    void putReal(double number);
+    void putText(std::string_view text);
+    void putTexts(const std::vector<std::string>& texts);
+    void putNode(NodeId id);
+    template <class Tag>
+    void putOptional(Id<Tag> id);
+    void putStart(std::uint64_t start);
+    void putValue(const Value& value);
+    void putTensor(const Tensor& tensor);
+    void commit(fsr::Record record);
+    std::size_t commitOnce(fsr::Record record, std::unordered_map<std::string, std::size_t>& seen);
+    void flushIfEager();
+
+    Sink sink_;
+    bool eager_;
+    std::string record_;
+    std::string chunk_;
+    std::size_t nodeCount_ = 0;
+    std::size_t opCount_ = 0;
+    std::size_t flushedOps_ = 0;
+    std::size_t moduleCount_ = 0;
+    std::size_t schemaCount_ = 0;
+    std::uint64_t lastStart_ = 0;
+    std::unordered_map<std::string, std::size_t> sites_;
+    std::unordered_map<std::string, std::size_t> types_;
+};
+
+} // namespace fusescope

@@ -1,0 +1,90 @@
+#include "graph/core/graph.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace fusescope {
+namespace {
+
+std::span<const Edge> slice(const std::vector<Edge>& edges, const std::vector<std::uint32_t>& starts,
+                            NodeId id) {
+    return std::span(edges).subspan(starts[id.index()], starts[id.index() + 1] - starts[id.index()]);
+}
+
+} // namespace
+
+const std::string& Graph::name(NodeId id) const {
+    if (isLayer(id)) {
+        return module(id).path;
+    }
+    return isOp(id) ? schema(id).name : tensor(id).name;
+}
+
+const Site* Graph::site(NodeId opId) const {
+    const SiteId id = op(opId).site;
+    return id ? &sites_[id.index()] : nullptr;
+}
+
+const Value& Graph::argument(NodeId opId, std::string_view name) const {
+    static const Value none;
+    const std::vector<std::string>& names = schema(opId).arguments;
+    const auto found = std::ranges::find(names, name);
+    return found == names.end() ? none : op(opId).arguments[static_cast<std::size_t>(found - names.begin())];
+}
+
+NodeId Graph::firstOperand(NodeId opId) const {
+    const std::vector<Value>& arguments = op(opId).arguments;
+    return arguments.empty() ? NodeId() : arguments.front().tensor();
+}
+
+std::vector<NodeId> Graph::results(NodeId opId) const {
+    std::vector<NodeId> list(op(opId).resultCount);
+    for (std::size_t i = 0; i < list.size(); ++i) {
+        list[i] = NodeId(op(opId).firstResult.index() + i);
+    }
+    return list;
+}
+
+std::span<const Edge> Graph::edgesInto(NodeId id) const {
+    return slice(edgesByTarget_, targetStarts_, id);
+}
+
+std::span<const Edge> Graph::edgesFrom(NodeId id) const {
+    return slice(edgesBySource_, sourceStarts_, id);
+}
+
+std::string Graph::fact(const std::string& key) const {
+    const auto found = info_.facts.find(key);
+    return found == info_.facts.end() ? std::string() : found->second;
+}
+
+std::vector<const Module*> unusedModules(const Graph& graph) {
+    std::unordered_set<std::string_view> used{""};
+    for (const NodeId id : graph.ids()) {
+        std::string_view path = graph.isLayer(id) ? std::string_view(graph.name(id)) : "";
+        while (used.insert(path).second) { // A ModuleList is never called, but its items are.
+            const std::size_t dot = path.rfind('.');
+            path = path.substr(0, dot == std::string_view::npos ? 0 : dot);
+        }
+    }
+    std::vector<const Module*> unused;
+    for (const Module& module : graph.modules()) {
+        if (!used.contains(module.path)) {
+            unused.push_back(&module);
+        }
+    }
+    return unused;
+}
+
+NodeId commonLayer(const Graph& graph, NodeId a, NodeId b) {
+    const auto enclosing = [&](NodeId id) { return !id || graph.isLayer(id) ? id : graph.parent(id); };
+    a = enclosing(a);
+    b = enclosing(b);
+    while (a && b && a != b) {
+        NodeId& deeper = graph.depth(a) >= graph.depth(b) ? a : b;
+        deeper = graph.parent(deeper);
+    }
+    return a == b ? a : NodeId();
+}
+
+} // namespace fusescope

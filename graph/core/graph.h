@@ -1,0 +1,112 @@
+// A recorded or rewritten forward pass.
+#pragma once
+
+#include "graph/core/catalogue.h"
+#include "graph/core/nodes.h"
+
+#include <map>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string_view>
+
+namespace fusescope {
+
+/// What a recording says about the pass as a whole.
+struct PassInfo {
+    std::map<std::string, std::string> facts; ///< "model", "torch" and the like.
+    std::vector<std::string> notes;           ///< What the graph does not show, in sentences.
+    std::vector<Terminal> inputs;
+    std::vector<Terminal> outputs;
+    std::optional<Failure> failure;
+};
+
+/// Immutable; GraphBuilder makes one. Every edge runs from a lower id to a higher one, so ids are
+/// a topological order and most analyses are a single sweep.
+class Graph {
+public:
+    [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+    [[nodiscard]] auto ids() const {
+        return std::views::iota(std::size_t{0}, size()) |
+               std::views::transform([](std::size_t index) { return NodeId(index); });
+    }
+    [[nodiscard]] const std::vector<NodeId>& ops() const { return opIds_; }
+
+    [[nodiscard]] NodeKind kind(NodeId id) const { return nodes_[id.index()].kind; }
+    [[nodiscard]] bool isLayer(NodeId id) const { return kind(id) == NodeKind::Layer; }
+    [[nodiscard]] bool isOp(NodeId id) const { return kind(id) == NodeKind::Op; }
+    /// True for parameters too.
+    [[nodiscard]] bool isTensor(NodeId id) const { return !isLayer(id) && !isOp(id); }
+    [[nodiscard]] NodeId parent(NodeId id) const { return nodes_[id.index()].parent; }
+    [[nodiscard]] std::uint32_t depth(NodeId id) const { return nodes_[id.index()].depth; }
+    /// A layer's path, an op's schema name, or a tensor's name, which may be empty.
+    [[nodiscard]] const std::string& name(NodeId id) const;
+
+    [[nodiscard]] const Layer& layer(NodeId id) const { return layers_[nodes_[id.index()].detail]; }
+    [[nodiscard]] const Op& op(NodeId id) const { return ops_[nodes_[id.index()].detail]; }
+    [[nodiscard]] const Tensor& tensor(NodeId id) const { return tensors_[nodes_[id.index()].detail]; }
+
+    [[nodiscard]] const Module& module(NodeId layerId) const {
+        return modules_[layer(layerId).module.index()];
+    }
+    [[nodiscard]] const Schema& schema(NodeId opId) const { return schemas_[op(opId).schema.index()]; }
+    [[nodiscard]] const OpMeaning& meaning(NodeId opId) const { return meanings_[op(opId).schema.index()]; }
+    [[nodiscard]] const TensorType& type(NodeId tensorId) const {
+        return types_[tensor(tensorId).type.index()];
+    }
+    /// Null when no line outside torch called the op.
+    [[nodiscard]] const Site* site(NodeId opId) const;
+
+    /// The argument that the schema calls `name`; None if there is no such argument.
+    [[nodiscard]] const Value& argument(NodeId opId, std::string_view name) const;
+    /// The op's first argument if that is a tensor, or no id.
+    [[nodiscard]] NodeId firstOperand(NodeId opId) const;
+    [[nodiscard]] std::vector<NodeId> results(NodeId opId) const;
+
+    [[nodiscard]] const std::vector<Edge>& edges() const { return edgesByTarget_; }
+    [[nodiscard]] std::span<const Edge> edgesInto(NodeId id) const;
+    [[nodiscard]] std::span<const Edge> edgesFrom(NodeId id) const;
+    [[nodiscard]] bool isOutput(NodeId id) const { return nodes_[id.index()].isOutput; }
+
+    [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
+    [[nodiscard]] const PassInfo& info() const { return info_; }
+    /// The fact called `key`, or an empty string.
+    [[nodiscard]] std::string fact(const std::string& key) const;
+
+private:
+    friend class GraphBuilder;
+
+    struct Node {
+        NodeKind kind = NodeKind::Op;
+        bool isOutput = false;
+        NodeId parent;
+        std::uint32_t depth = 0;
+        std::uint32_t detail = 0; ///< Index into the array of its kind.
+    };
+
+    std::vector<Node> nodes_;
+    std::vector<Layer> layers_;
+    std::vector<Op> ops_;
+    std::vector<Tensor> tensors_;
+    std::vector<NodeId> opIds_;
+
+    std::vector<Module> modules_;
+    std::vector<Schema> schemas_;
+    std::vector<OpMeaning> meanings_;
+    std::vector<Site> sites_;
+    std::vector<TensorType> types_;
+
+    std::vector<Edge> edgesByTarget_;
+    std::vector<Edge> edgesBySource_;
+    std::vector<std::uint32_t> targetStarts_;
+    std::vector<std::uint32_t> sourceStarts_;
+    PassInfo info_;
+};
+
+/// The modules that never ran, and hold none that did.
+std::vector<const Module*> unusedModules(const Graph& graph);
+
+/// The innermost layer call that holds both nodes, or no id. A layer holds itself.
+NodeId commonLayer(const Graph& graph, NodeId a, NodeId b);
+
+} // namespace fusescope

@@ -1,0 +1,163 @@
+// What a recording is made of: layers, ops, tensors, the edges between them, and their shared tables.
+#pragma once
+
+#include "graph/core/ids.h"
+#include "graph/core/value.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+// The numbers of the enumerators below are stored in .fsr files: add to the end, never reorder.
+namespace fusescope {
+
+enum class NodeKind : std::uint8_t { Layer, Op, Tensor, Param };
+
+/// How the recorder learned that a layer was entered.
+enum class Via : std::uint8_t {
+    Call,     ///< What a forward hook would see.
+    Method,   ///< `.forward()` or another method, called directly.
+    Inferred, ///< From who owns the parameters that an op read.
+};
+
+/// Where a tensor came from.
+enum class Origin : std::uint8_t {
+    Result, ///< Made by an op.
+    Input,
+    Parameter,
+    Buffer,
+    Held,    ///< Existed before the pass, and is neither registered nor an input.
+    Literal, ///< Filled from outside torch: `torch.tensor([...])`, `torch.from_numpy`.
+    Alias,   ///< Another tensor's memory, reached without an op or changed through a view.
+};
+
+enum class EdgeKind : std::uint8_t {
+    Data,
+    Write,  ///< A write reaches a reader through an alias.
+    Order,  ///< From the previous invocation on the same state.
+    Escape, ///< Data left torch and may have come back here.
+};
+
+struct Edge {
+    NodeId from;
+    NodeId to;
+    EdgeKind kind = EdgeKind::Data;
+};
+
+/// A module of the model, whether or not it ran.
+struct Module {
+    std::string path;
+    std::string type;
+};
+
+struct Schema {
+    std::string name; ///< With its namespace and without its overload: "aten::add".
+    std::string overload;
+    std::vector<std::string> arguments;
+};
+
+/// The line of the user's code that called an op.
+struct Site {
+    std::string file;
+    std::uint32_t line = 0;
+};
+
+using Shape = std::vector<std::int64_t>;
+
+/// The size of an axis along which a nested tensor's parts differ.
+constexpr std::int64_t raggedSize = -1;
+
+struct TensorType {
+    Shape shape;
+    Shape strides; ///< Empty unless the layout is "strided".
+    std::string dtype = "float32";
+    std::string device = "cpu";
+    std::string layout = "strided";
+};
+
+/// Nanoseconds, counted from the start of the pass.
+struct Interval {
+    std::uint64_t start = 0;
+    std::uint64_t duration = 0;
+};
+
+/// One call of a module.
+struct Layer {
+    ModuleId module;
+    Via via = Via::Call;
+    bool training = false;
+    std::uint32_t call = 0; ///< Counts this module's calls from 0.
+    Interval time;
+};
+
+/// One version of a value. An in-place op makes a new one.
+struct Tensor {
+    TypeId type;
+    Origin origin = Origin::Result;
+    StorageId storage; ///< Shared by tensors that alias each other.
+    bool requiresGrad = false;
+    ModuleId owner; ///< Of a parameter, a buffer or a held tensor.
+    std::string name;
+    NodeId producer;
+    std::uint32_t slot = 0; ///< Its place among the producer's flattened results.
+};
+
+enum class Outcome : std::uint8_t { Returned, Threw, Unfinished };
+
+/// How an op hands values to the program around it.
+enum class Leak : std::uint8_t {
+    None,
+    Branch, ///< As a truth value, so the recording holds one of several paths.
+    Number, ///< As a number: `item()`.
+    Memory, ///< As the tensor's memory: `numpy()`, `tolist()`.
+};
+
+/// What a fused op stands for.
+struct Fusion {
+    struct Part {
+        NodeId op; ///< In the recording.
+        std::string name;
+        std::string layer; ///< The path of its layer, if that ran no other op.
+    };
+    std::vector<std::string> rules;
+    std::vector<Part> parts;
+};
+
+/// One invocation of an operator.
+struct Op {
+    SchemaId schema;
+    SiteId site;
+    std::vector<Value> arguments;
+    Leak leak = Leak::None;
+    bool random = false;
+    Outcome outcome = Outcome::Unfinished;
+    Interval time;
+    std::uint32_t call = 0; ///< Counts the ops of this name that one module has run, from 0.
+    NodeId firstResult;     ///< Results have consecutive ids.
+    std::uint32_t resultCount = 0;
+
+    // Only a rewrite sets these.
+    bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.
+    std::shared_ptr<const Fusion> fusion;
+
+    template <class Visit>
+    void forEachOperand(const Visit& visit) const {
+        for (const Value& argument : arguments) {
+            argument.forEachTensor(visit);
+        }
+    }
+};
+
+/// A tensor that the pass was given or returned, under the name that it has there.
+struct Terminal {
+    NodeId tensor;
+    std::string name;
+};
+
+struct Failure {
+    std::string message;
+    NodeId node; ///< The op that failed or, failing that, the layer that was running.
+};
+
+} // namespace fusescope

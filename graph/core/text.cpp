@@ -1,0 +1,204 @@
+#include "graph/core/text.h"
+
+#include <array>
+#include <bit>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+constexpr char32_t replacement = 0xFFFD;
+
+template <class Enum, std::size_t count>
+std::string_view nameOf(Enum value, const std::array<std::string_view, count>& names) {
+    return names.at(static_cast<std::size_t>(value));
+}
+
+/// Three significant digits in the largest unit that keeps the number under 1000.
+std::string scaled(double number, std::initializer_list<std::string_view> units) {
+    const auto* unit = units.begin();
+    for (; number >= 999.5 && unit + 1 != units.end(); ++unit) {
+        number /= 1000;
+    }
+    return number >= 999.5 ? std::format("{:.0f}{}", number, *unit) : std::format("{:.3g}{}", number, *unit);
+}
+
+} // namespace
+
+std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> parts;
+    for (const auto part : std::views::split(text, separator)) {
+        parts.emplace_back(trimmed({part.begin(), part.end()}));
+    }
+    return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+    std::string text;
+    for (const std::string& part : parts) {
+        text.append(&part == parts.data() ? "" : separator).append(part);
+    }
+    return text;
+}
+
+std::string shapeText(const Shape& shape) {
+    std::string text;
+    for (const std::int64_t size : shape) {
+        text.append(text.empty() ? "" : "×").append(size == raggedSize ? "?" : std::to_string(size));
+    }
+    return shape.empty() ? "scalar" : text;
+}
+
+std::string numberText(double number) {
+    return std::format("{}", number);
+}
+
+std::string countText(double count) {
+    return scaled(count, {"", "K", "M", "G", "T", "P"});
+}
+
+std::string plural(std::size_t count, std::string_view noun) {
+    std::string digits = std::to_string(count);
+    for (std::size_t end = digits.size(); end > 3; end -= 3) {
+        digits.insert(end - 3, 1, ',');
+    }
+    return std::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+}
+
+std::string bytesText(double bytes) {
+    return scaled(bytes, {" B", " kB", " MB", " GB", " TB"});
+}
+
+std::string durationText(std::uint64_t nanoseconds) {
+    return scaled(static_cast<double>(nanoseconds), {" ns", " µs", " ms", " s"});
+}
+
+std::string_view kindName(NodeKind kind) {
+    return nameOf(kind, std::to_array<std::string_view>({"layer", "op", "tensor", "param"}));
+}
+
+std::string_view kindName(EdgeKind kind) {
+    return nameOf(kind, std::to_array<std::string_view>({"data", "write", "order", "escape"}));
+}
+
+std::string_view viaName(Via via) {
+    return nameOf(via, std::to_array<std::string_view>({"call", "method", "inferred"}));
+}
+
+std::string_view originName(Origin origin) {
+    return nameOf(origin, std::to_array<std::string_view>(
+                              {"result", "input", "parameter", "buffer", "held", "literal", "alias"}));
+}
+
+std::string typeText(const TensorType& type) {
+    return std::format("{} {}{}", type.dtype, shapeText(type.shape),
+                       type.layout == "strided" ? "" : " " + type.layout);
+}
+
+std::string valueText(const Graph& graph, const Value& value) {
+    if (const auto* items = value.as<Value::List>()) {
+        std::vector<std::string> parts;
+        parts.reserve(items->size());
+        for (const Value& item : *items) {
+            parts.push_back(valueText(graph, item));
+        }
+        return std::format("[{}]", join(parts, ", "));
+    }
+    if (const NodeId tensor = value.tensor()) {
+        return typeText(graph.type(tensor));
+    }
+    if (const auto* integer = value.as<std::int64_t>()) {
+        return std::to_string(*integer);
+    }
+    if (const auto* real = value.as<double>()) {
+        return numberText(*real);
+    }
+    if (const auto* number = value.as<std::complex<double>>()) {
+        return std::format("{}{:+}j", number->real(), number->imag());
+    }
+    if (const auto* text = value.as<std::string>()) {
+        return std::format("'{}'", *text);
+    }
+    if (const auto* symbol = value.as<Symbol>()) {
+        return symbol->name;
+    }
+    if (value.isNone()) {
+        return "None";
+    }
+    return value.isTrue() ? "True" : "False";
+}
+
+std::string sourceText(const Graph& graph, NodeId op) {
+    const Site* site = graph.site(op);
+    if (site == nullptr) {
+        return {};
+    }
+    return std::format("{}:{}", site->file.substr(site->file.find_last_of("/\\") + 1), site->line);
+}
+
+std::string_view shortName(std::string_view schemaName) {
+    constexpr std::string_view aten = "aten::";
+    return schemaName.starts_with(aten) ? schemaName.substr(aten.size()) : schemaName;
+}
+
+std::string relativePath(std::string_view path, std::string_view scope) {
+    if (scope.empty() || !path.starts_with(scope) || path.size() <= scope.size() + 1 ||
+        path[scope.size()] != '.') {
+        return std::string(path);
+    }
+    const std::string_view rest = path.substr(scope.size() + 1);
+    const bool isIndex = rest.find_first_not_of("0123456789") == std::string_view::npos;
+    return std::string(isIndex ? path.substr(scope.rfind('.') + 1) : rest);
+}
+
+std::string mention(const Graph& graph, NodeId op) {
+    std::string text(shortName(graph.name(op)));
+    if (graph.site(op) != nullptr) {
+        return text + " at " + sourceText(graph, op);
+    }
+    const NodeId parent = graph.parent(op);
+    return parent && !graph.name(parent).empty() ? text + " in " + graph.name(parent) : text;
+}
+
+char32_t nextCodePoint(std::string_view text, std::size_t& position) {
+    const auto lead = static_cast<unsigned char>(text[position++]);
+    const auto length = static_cast<std::size_t>(std::countl_one(lead));
+    if (length == 0) {
+        return lead;
+    }
+    if (length == 1 || length > 4 || position + length - 1 > text.size()) {
+        return replacement;
+    }
+    char32_t point = lead & (0x7FU >> length);
+    for (std::size_t i = 0; i + 1 < length; ++i) {
+        const auto byte = static_cast<unsigned char>(text[position + i]);
+        if ((byte & 0xC0U) != 0x80U) {
+            return replacement;
+        }
+        point = (point << 6U) | (byte & 0x3FU);
+    }
+    position += length - 1;
+    constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+    const bool surrogate = point >= 0xD800 && point < 0xE000;
+    return point < smallest.at(length) || point > 0x10FFFF || surrogate ? replacement : point;
+}
+
+std::string printable(std::string_view text) {
+    std::string result;
+    for (std::size_t position = 0; position < text.size();) {
+        const std::size_t start = position;
+        const char32_t point = nextCodePoint(text, position);
+        const bool control = (point < 0x20 && point != '\n') || (point >= 0x7F && point < 0xA0);
+        const bool unusable = control || (point >= replacement && point <= 0xFFFF);
+        result += unusable ? "\uFFFD" : text.substr(start, position - start);
+    }
+    return result;
+}
+
+} // namespace fusescope

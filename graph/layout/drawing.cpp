@@ -1,0 +1,274 @@
+#include "graph/layout/drawing.h"
+
+#include "graph/core/text.h"
+
+#include <cmath>
+#include <format>
+#include <numeric>
+
+namespace fusescope {
+namespace {
+
+constexpr double smallestFramePixels = 12;
+constexpr double smallestTextScale = 0.3;
+constexpr Font legendFont{10};
+constexpr Font captionFont{12};
+constexpr double pageMargin = 14;
+
+Stroke strokeOf(const Theme& theme, EdgeKind kind) {
+    const Dash indirect = kind == EdgeKind::Order ? Dash::Dotted : Dash::Dashed;
+    return {theme.colourOf(kind), 1.2, kind == EdgeKind::Data ? Dash::Solid : indirect};
+}
+
+std::string groupKind(const Box& box) {
+    constexpr std::array names{"canvas", "layer open", "loop",   "layer closed", "op",
+                               "input",  "output",     "tensor", "param"};
+    return names.at(static_cast<std::size_t>(box.kind));
+}
+
+class Drawer {
+public:
+    Drawer(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport)
+        : scene_(scene), theme_(theme), surface_(surface), viewport_(viewport),
+          showsText_(viewport.scale >= smallestTextScale) {}
+
+    void run() {
+        drawInside(BoxId(0), 0);
+        for (std::size_t mark = 0; mark < scene_.outlines.size(); ++mark) {
+            drawOutline(scene_.marks.outlines[mark], scene_.outlines[mark]);
+        }
+    }
+
+private:
+    [[nodiscard]] bool isVisible(const Rect& rect) const { return rect.grown(12).intersects(viewport_.area); }
+
+    void drawInside(BoxId id, int nesting) {
+        for (const BoxId child : scene_.view[id].children) {
+            if (!isVisible(scene_.rect(child))) {
+                continue;
+            }
+            surface_.beginGroup([&] {
+                const Box& box = scene_.view[child];
+                const std::string name = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input
+                                             ? std::format("node-{}", box.node.index())
+                                             : std::format("box-{}", child.index());
+                return Surface::Group{name, groupKind(box), tooltipOf(scene_.view, child)};
+            });
+            if (scene_.view[child].isFrame()) {
+                drawFrame(child, nesting);
+            } else {
+                drawLeaf(child);
+            }
+            surface_.endGroup();
+        }
+        const Scene::Frame& frame = scene_.frames.at(id);
+        const Point origin = scene_.rect(id).corner();
+        for (std::size_t wire = 0; wire < frame.links.size(); ++wire) {
+            if (const ScopeLayout::Route& route = frame.layout->routes[wire];
+                isVisible(route.bounds.moved(origin))) {
+                drawRoute(route, origin, scene_.view.links[frame.links[wire]]);
+            }
+        }
+    }
+
+    void drawRoute(const ScopeLayout::Route& route, Point origin, const Link& link) {
+        const Stroke stroke = strokeOf(theme_, link.kind);
+        surface_.beginGroup([&] {
+            return Surface::Group{"", std::format("edge {}", kindName(link.kind)),
+                                  tooltipOf(scene_.view, link)};
+        });
+        surface_.path(route.path, origin, stroke);
+        const Point back = scene_.view.options.sideways ? Point{-6.5, 0} : Point{0, -6.5};
+        const Point side = scene_.view.options.sideways ? Point{0, 3.2} : Point{3.2, 0};
+        for (const Point arrow : showsText_ ? route.arrows : std::vector<Point>()) {
+            const Point tip = arrow + origin;
+            surface_.triangle({tip, tip + back + side, tip + back + Point{-side.x, -side.y}}, stroke.colour);
+        }
+        surface_.endGroup();
+    }
+
+    /// A box that stands for several has the edges of others showing behind it.
+    void drawBody(BoxId id, double radius, Colour fill, Stroke stroke) {
+        const Box& box = scene_.view[id];
+        if (box.failed) {
+            stroke = {theme_.danger, 2};
+        }
+        for (const double offset : {6.0, 3.0}) {
+            if (box.copies > 1) {
+                surface_.rect(scene_.rect(id).moved({offset, offset}), radius, fill,
+                              Stroke{mix(fill, stroke.colour, 0.7)});
+            }
+        }
+        surface_.rect(scene_.rect(id), radius, fill, stroke);
+    }
+
+    void drawFrame(BoxId id, int nesting) {
+        const Rect& rect = scene_.rect(id);
+        const Colour fill = mix(theme_.background, theme_.frame, nesting % 2 == 0 ? 0.045 : 0.09);
+        const Dash dash = scene_.view[id].kind == BoxKind::Loop ? Dash::Dashed : Dash::Solid;
+        drawBody(id, 9, fill, {mix(theme_.background, theme_.frame, 0.4), 1, dash});
+        if (std::max(rect.width, rect.height) * viewport_.scale < smallestFramePixels) {
+            return;
+        }
+        const ScopeLayout& layout = *scene_.frames.at(id).layout;
+        if (showsText_) {
+            drawText(id, layOutTitle(labelOf(scene_.view, id), layout.titleStacked),
+                     rect.corner() + layout.title.corner());
+        }
+        drawInside(id, nesting + 1);
+    }
+
+    void drawLeaf(BoxId id) {
+        const Box& box = scene_.view[id];
+        const Rect& rect = scene_.rect(id);
+        const Graph& graph = *scene_.view.graph;
+        Colour line = mix(theme_.background, theme_.frame, 0.85);
+        if (box.kind == BoxKind::Op && isView(graph, box.node)) {
+            line = mix(theme_.background, theme_.colourOf(Category::Reshaping), 0.6);
+            drawBody(id, 4, theme_.background, {line});
+        } else if (box.kind == BoxKind::Op) {
+            line = theme_.colourOf(graph.meaning(box.node).category);
+            drawBody(id, 5, theme_.fillOf(graph.meaning(box.node).category),
+                     {line, graph.op(box.node).fusion ? 2.2 : 1.0});
+        } else if (box.kind == BoxKind::ClosedLayer) {
+            drawBody(id, 8, theme_.background, {line, 1.3});
+            drawMixture(*box.contents, {rect.x + 10, rect.bottom() - 9, rect.width - 20, 3.5});
+        } else if (box.kind == BoxKind::Param) {
+            drawBody(id, 0, mix(theme_.background, theme_.frame, 0.18), {line});
+        } else {
+            const bool isTerminal = box.kind != BoxKind::Tensor;
+            drawBody(id, rect.height / 2, theme_.background,
+                     {isTerminal ? theme_.text : line, isTerminal ? 1.3 : 1.0});
+        }
+        if (showsText_) {
+            const TextLayout text = layOutLabel(labelOf(scene_.view, id), scene_.noteOn(id));
+            if (text.ruleY) {
+                const Path rule{{Segment::Kind::Move, {0, *text.ruleY}},
+                                {Segment::Kind::Line, {rect.width, *text.ruleY}}};
+                surface_.path(rule, rect.corner(), {mix(theme_.background, line, 0.45), 0.7});
+            }
+            drawText(id, text, rect.corner());
+        }
+    }
+
+    /// A bar of the categories of the ops inside.
+    void drawMixture(const Contents& contents, Rect bar) {
+        const double total =
+            std::accumulate(contents.opsByCategory.begin(), contents.opsByCategory.end(), 0.0);
+        const double whole = bar.width;
+        for (std::size_t i = 0; i < categoryCount && showsText_; ++i) {
+            if (contents.opsByCategory[i] > 0) {
+                bar.width = whole * contents.opsByCategory[i] / total;
+                surface_.rect({bar.x, bar.y, std::max(bar.width - 1, 0.5), bar.height}, 1,
+                              theme_.categories[i], std::nullopt);
+                bar.x += bar.width;
+            }
+        }
+    }
+
+    void drawText(BoxId id, const TextLayout& text, Point origin) {
+        if (text.badge) {
+            surface_.rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
+        }
+        const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
+        const std::array inks{theme_.text, theme_.mutedText, warning, theme_.background};
+        for (const TextRun& run : text.runs) {
+            surface_.text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
+        }
+    }
+
+    void drawOutline(const Mark& mark, const std::vector<Rect>& rects) {
+        if (std::ranges::none_of(rects, [&](const Rect& rect) { return isVisible(rect); })) {
+            return;
+        }
+        surface_.beginGroup([&] {
+            return Surface::Group{std::format("candidate-{}", mark.candidate),
+                                  mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};
+        });
+        const Colour colour = theme_.ruleColour(mark.rule);
+        for (const Rect& rect : rects) {
+            surface_.rect(rect, 8 + (3 * mark.level), std::nullopt,
+                          Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
+        }
+        if (showsText_) {
+            // On the corner of the last op, which no outline inside this one shares.
+            constexpr Font font{8.5, true};
+            const double width = textWidth(mark.rule, font) + 8;
+            const Rect tag{rects.back().x + 8, rects.back().bottom() - 3.5, width, 12};
+            surface_.rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
+            surface_.text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
+                          mark.blocked ? colour : theme_.background);
+        }
+        surface_.endGroup();
+    }
+
+    const Scene& scene_;
+    const Theme& theme_;
+    Surface& surface_;
+    Viewport viewport_;
+    bool showsText_;
+};
+
+} // namespace
+
+std::array<double, 2> dashPattern(Dash dash) {
+    return dash == Dash::Dotted ? std::array{1.2, 2.2} : std::array{4.0, 2.5};
+}
+
+void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport) {
+    Drawer(scene, theme, surface, viewport).run();
+}
+
+double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width) {
+    constexpr double lineHeight = 17;
+    Point at{0, 0};
+    const auto addEntry = [&](std::string_view name, double swatchWidth,
+                              const std::function<void(Point)>& drawSwatch) {
+        const double entryWidth = swatchWidth + 5 + textWidth(name, legendFont);
+        if (at.x > 0 && at.x + entryWidth > width) {
+            at = {0, at.y + lineHeight};
+        }
+        if (surface != nullptr) {
+            drawSwatch(corner + at);
+            surface->text({std::string(name), {at.x + swatchWidth + 5, at.y + 11.5}, legendFont}, corner,
+                          theme.mutedText);
+        }
+        at.x += entryWidth + 12;
+    };
+    for (const Category category : scene.categories) {
+        addEntry(categoryName(category), 10, [&](Point p) {
+            surface->rect({p.x, p.y + 3, 10, 10}, 2, mix(theme.background, theme.colourOf(category), 0.6),
+                          Stroke{theme.colourOf(category)});
+        });
+    }
+    for (const EdgeKind kind : scene.indirectEdges) {
+        addEntry(kindName(kind), 20, [&](Point p) {
+            surface->path({{Segment::Kind::Move, {0, 8}}, {Segment::Kind::Line, {20, 8}}}, p,
+                          strokeOf(theme, kind));
+        });
+    }
+    return at.x > 0 ? at.y + lineHeight : 0;
+}
+
+Size Page::size() const {
+    const double width = std::max(
+        {scene.bounds().width, 200.0, textWidth(printable(caption), captionFont) + (2 * pageMargin)});
+    const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * pageMargin));
+    return {std::ceil(width), std::ceil(scene.bounds().height + legend + (caption.empty() ? 0 : 24) + 10)};
+}
+
+void Page::draw(Surface& surface, double scale) const {
+    const Size page = size();
+    surface.rect({0, 0, page.width, page.height}, 0, theme.background, std::nullopt);
+    drawScene(scene, theme, surface, {scene.bounds(), scale});
+    surface.beginGroup([] { return Surface::Group{"legend", "legend", ""}; });
+    const double legend = drawLegend(scene, theme, &surface, {pageMargin, scene.bounds().height},
+                                     page.width - (2 * pageMargin));
+    surface.endGroup();
+    if (!caption.empty()) {
+        surface.text({printable(caption), {pageMargin, scene.bounds().height + legend + 18}, captionFont}, {},
+                     theme.text);
+    }
+}
+
+} // namespace fusescope

@@ -1,0 +1,68 @@
+// Draws a scene with a few primitives, so that the window, SVG, PNG and PDF show the same picture.
+#pragma once
+
+#include "graph/layout/scene.h"
+#include "graph/layout/text_layout.h"
+#include "graph/view/theme.h"
+
+#include <functional>
+
+namespace fusescope {
+
+enum class Dash : std::uint8_t { Solid, Dashed, Dotted };
+
+struct Stroke {
+    Colour colour = 0;
+    double width = 1;
+    Dash dash = Dash::Solid;
+};
+
+/// The lengths of a dash and of the gap after it, in stroke widths.
+std::array<double, 2> dashPattern(Dash dash);
+
+class Surface {
+public:
+    /// What a set of primitives is, for formats that keep structure.
+    struct Group {
+        std::string id;
+        std::string kind;
+        std::string tooltip;
+    };
+
+    Surface() = default;
+    Surface(const Surface&) = delete;
+    Surface& operator=(const Surface&) = delete;
+    virtual ~Surface() = default;
+
+    /// A surface that has no use for the description never asks for it.
+    virtual void beginGroup(const std::function<Group()>& /*describe*/) {}
+    virtual void endGroup() {}
+    virtual void rect(const Rect& rect, double radius, std::optional<Colour> fill,
+                      std::optional<Stroke> stroke) = 0;
+    virtual void path(const Path& path, Point origin, const Stroke& stroke) = 0;
+    virtual void triangle(const std::array<Point, 3>& corners, Colour fill) = 0;
+    virtual void text(const TextRun& run, Point origin, Colour colour) = 0;
+};
+
+struct Viewport {
+    Rect area;        ///< In the scene. Nothing outside it is drawn.
+    double scale = 1; ///< Pixels per point. What would be too small to see is left out.
+};
+
+void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport);
+
+/// Draws the legend from `corner`, in lines no wider than `width`, and returns its height. Without
+/// a surface it only measures.
+double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width);
+
+/// A scene as it is exported: on a background, with its legend and a caption.
+struct Page {
+    const Scene& scene;
+    Theme theme;
+    std::string caption;
+
+    [[nodiscard]] Size size() const;
+    void draw(Surface& surface, double scale = 1) const;
+};
+
+} // namespace fusescope

@@ -1,0 +1,131 @@
+#include "graph/layout/text_layout.h"
+
+#include "graph/core/text.h"
+#include "resources/font_metrics.h"
+
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+constexpr Font titleFont{12, true};
+constexpr Font plainFont{10.5};
+constexpr Font smallFont{9.5};
+constexpr Font badgeFont{10.5, true};
+constexpr double columnGap = 14;
+constexpr double badgeHeight = 16;
+
+double advanceOf(char32_t point, bool bold) {
+    if (point >= ' ' && point <= '~') {
+        return (bold ? font::semiBoldAdvances : font::regularAdvances)[point - ' '];
+    }
+    if (point == U'·') {
+        return 350;
+    }
+    if (point == U'×' || point == U'–') {
+        return 600;
+    }
+    // Other scripts come from whatever font has them. CJK is one em wide, and emoji are wider.
+    if (point < 0x2000) {
+        return 760;
+    }
+    return point < 0x1F000 ? 1000 : 1300;
+}
+
+double badgeWidth(const Label& label) {
+    return label.count.empty() ? 0 : textWidth(label.count, badgeFont) + 10;
+}
+
+void addBadge(TextLayout& layout, const Label& label, double x, double baseline) {
+    if (!label.count.empty()) {
+        layout.badge = {x, baseline - 12, badgeWidth(label), badgeHeight};
+        layout.runs.push_back({label.count,
+                               {layout.badge->centre().x, baseline - 0.3},
+                               badgeFont,
+                               Ink::OnBadge,
+                               Align::Centre});
+    }
+}
+
+} // namespace
+
+double textWidth(std::string_view text, Font font) {
+    constexpr double slack = 1.04;
+    double thousandths = 0;
+    for (std::size_t position = 0; position < text.size();) {
+        thousandths += advanceOf(nextCodePoint(text, position), font.bold);
+    }
+    return thousandths / 1000 * font.size * slack;
+}
+
+TextLayout layOutLabel(const Label& label, const std::string& note) {
+    const bool isMinor =
+        label.look == Look::MinorOp || label.look == Look::Tensor || label.look == Look::Param;
+    const double inset = label.look == Look::Terminal ? 14 : 10;
+    const double margin = isMinor ? 3.5 : 6;
+    TextLayout layout;
+    double y = margin;
+    double width = 0;
+    const auto addLine = [&](const Line& line, Font left, Ink ink, Font right, double height, double extra) {
+        if (line.left.empty() && line.right.empty()) {
+            return;
+        }
+        const double baseline = y + (height / 2) + (left.size * 0.35);
+        const double gap = line.left.empty() || line.right.empty() ? 0 : columnGap;
+        width = std::max(width, textWidth(line.left, left) + extra + gap + textWidth(line.right, right));
+        layout.runs.push_back({line.left, {inset, baseline}, left, ink});
+        layout.runs.push_back({line.right, {0, baseline}, right, Ink::Muted, Align::Right});
+        y += height;
+    };
+
+    const Font heading = isMinor ? plainFont : titleFont;
+    addLine(label.title, heading, label.look == Look::MinorOp ? Ink::Muted : Ink::Text,
+            isMinor ? smallFont : plainFont, isMinor && label.count.empty() ? 14 : 16,
+            label.count.empty() ? 0 : badgeWidth(label) + 6);
+    addBadge(layout, label, inset + textWidth(label.title.left, heading) + 5, margin + 12.2);
+    addLine(label.details, plainFont, Ink::Muted, plainFont, 14, 0);
+    addLine({note, ""}, plainFont, Ink::Text, plainFont, 14, 0);
+    if (!label.rows.empty()) {
+        layout.ruleY = y + 3;
+        y += 6;
+        for (const Line& row : label.rows) {
+            addLine(row, smallFont, Ink::Muted, smallFont, 12, 0);
+        }
+        y -= isMinor ? 0 : 2;
+    }
+    addLine({label.warning, ""}, badgeFont, Ink::Warning, plainFont, 15, 0);
+
+    // Boxes come in few widths, so that a column of them looks even.
+    const bool isCard = label.look == Look::Op || label.look == Look::Layer;
+    const double step = isCard ? 12 : 2;
+    width = std::max(std::ceil((width + (2 * inset)) / step) * step,
+                     isCard && layout.runs.size() > 2 ? 168.0 : 36.0);
+    layout.size = {width, y + margin + (label.look == Look::Layer ? 5 : 0)};
+    std::erase_if(layout.runs, [](const TextRun& run) { return run.text.empty(); });
+    for (TextRun& run : layout.runs) {
+        run.at.x = run.align == Align::Right ? width - inset : run.at.x;
+    }
+    return layout;
+}
+
+TextLayout layOutTitle(const Label& label, bool stacked) {
+    constexpr double baseline = 12;
+    TextLayout layout{.runs = {{label.title.left, {0, baseline}, titleFont}}};
+    double x = textWidth(label.title.left, titleFont);
+    addBadge(layout, label, x + 5, baseline);
+    x += label.count.empty() ? 0 : badgeWidth(label) + 5;
+    layout.size = {x, badgeHeight};
+    for (const auto& [text, ink] :
+         {std::pair{label.title.right, Ink::Muted}, {label.warning, Ink::Warning}}) {
+        if (!text.empty()) {
+            const Point at =
+                stacked ? Point{0, layout.size.height + 10} : Point{layout.size.width + 7, baseline};
+            layout.runs.push_back({text, at, plainFont, ink});
+            layout.size = {std::max(layout.size.width, at.x + textWidth(text, plainFont)),
+                           std::max(layout.size.height, at.y + 3)};
+        }
+    }
+    return layout;
+}
+
+} // namespace fusescope

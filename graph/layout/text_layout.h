@@ -1,0 +1,42 @@
+// Where a label's text goes inside its box, and so how large the box is.
+#pragma once
+
+#include "graph/layout/geometry.h"
+#include "graph/view/labels.h"
+
+namespace fusescope {
+
+constexpr const char* diagramFont = "IBM Plex Sans";
+
+struct Font {
+    double size = 12;
+    bool bold = false;
+};
+
+/// In the diagram font, with slack for the fonts that stand in where that is missing.
+double textWidth(std::string_view text, Font font);
+
+enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge };
+enum class Align : std::uint8_t { Left, Centre, Right };
+
+struct TextRun {
+    std::string text;
+    Point at; ///< On the baseline.
+    Font font;
+    Ink ink = Ink::Text;
+    Align align = Align::Left;
+};
+
+/// In the box's own coordinates.
+struct TextLayout {
+    Size size;
+    std::vector<TextRun> runs;
+    std::optional<double> ruleY; ///< The line above the parameters.
+    std::optional<Rect> badge;   ///< Behind the count of copies.
+};
+
+/// `note` is one more line, such as the count of candidates inside.
+TextLayout layOutLabel(const Label& label, const std::string& note);
+TextLayout layOutTitle(const Label& label, bool stacked);
+
+} // namespace fusescope

@@ -1,0 +1,270 @@
+#include "graph/view/labels.h"
+
+#include "graph/core/text.h"
+#include "graph/view/links.h"
+#include "graph/view/op_text.h"
+
+#include <algorithm>
+#include <cctype>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// One line of at most 64 characters, cut in the middle, where names differ least.
+std::string fitted(std::string_view raw) {
+    constexpr std::size_t longest = 64;
+    std::string text = printable(raw);
+    std::ranges::replace(text, '\n', ' ');
+    if (text.size() <= longest) {
+        return text;
+    }
+    std::vector<std::size_t> starts;
+    for (std::size_t position = 0; position < text.size(); nextCodePoint(text, position)) {
+        starts.push_back(position);
+    }
+    return starts.size() <= longest ? text
+                                    : text.substr(0, starts[longest / 2]) + "…" +
+                                          text.substr(starts[starts.size() - (longest / 2) + 1]);
+}
+
+/// The path of the nearest layer that is drawn around the box.
+std::string_view scopeOf(const View& view, const Box& box) {
+    for (BoxId id = box.parent; id; id = view[id].parent) {
+        if (view[id].kind == BoxKind::OpenLayer) {
+            return view.graph->name(view[id].node);
+        }
+    }
+    return {};
+}
+
+/// "h.0" for one layer, and "h.0–11" for a fold of twelve.
+std::string layerName(const View& view, const Box& box, NodeId layer) {
+    const Graph& graph = *view.graph;
+    std::string name = relativePath(graph.name(layer), scopeOf(view, box));
+    if (box.lastCopy && graph.isLayer(box.lastCopy) && graph.name(box.lastCopy) != graph.name(layer)) {
+        const std::string last = relativePath(graph.name(box.lastCopy), scopeOf(view, box));
+        const std::size_t stem = name.find_last_not_of("0123456789") + 1;
+        const bool sameStem = stem < name.size() && last.starts_with(name.substr(0, stem));
+        name += sameStem ? "–" + last.substr(stem) : " – " + last;
+    }
+    return name;
+}
+
+/// Shapes leave out float32, which most tensors are.
+std::string briefType(const Graph& graph, NodeId tensor) {
+    const TensorType& type = graph.type(tensor);
+    return type.dtype == "float32" && type.layout == "strided" ? shapeText(type.shape) : typeText(type);
+}
+
+/// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
+bool repeatsOpName(std::string_view type, std::string_view op) {
+    const auto squeezed = [](std::string_view text) {
+        std::string letters;
+        for (const char c : text) {
+            if (std::isalpha(static_cast<unsigned char>(c)) != 0) {
+                letters += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+            }
+        }
+        return letters;
+    };
+    return squeezed(type).starts_with(squeezed(op.substr(0, op.find(' '))));
+}
+
+std::string opOwner(const View& view, const Box& box, std::string_view opName) {
+    const Graph& graph = *view.graph;
+    if (const auto& fusion = graph.op(box.node).fusion; fusion && box.outer == box.node) {
+        std::vector<std::string> names;
+        for (const Fusion::Part& part : fusion->parts) {
+            if (!part.layer.empty()) {
+                names.push_back(relativePath(part.layer, scopeOf(view, box)));
+            }
+        }
+        return join(names, ", ");
+    }
+    if (box.outer == box.node) {
+        return {};
+    }
+    const NodeId layer = graph.parent(box.node);
+    const std::string name = layerName(view, box, box.lastCopy ? box.outer : layer);
+    const std::string& type = graph.module(layer).type;
+    if (name.empty()) {
+        return type;
+    }
+    return repeatsOpName(type, opName) ? name : name + " · " + type;
+}
+
+std::string rowName(const View& view, const Box& box, NodeId tensor, const std::string& argument) {
+    const Graph& graph = *view.graph;
+    if (graph.tensor(tensor).producer) {
+        return "folded " + (argument == "W" ? "weight" : argument == "B" ? "bias" : argument);
+    }
+    if (graph.name(tensor).empty()) {
+        return "constant";
+    }
+    const NodeId layer = graph.parent(box.node);
+    std::string name = relativePath(graph.name(tensor), layer ? graph.name(layer) : "");
+    constexpr std::string_view running = "running_";
+    return name.starts_with(running) ? name.substr(running.size()) : name;
+}
+
+/// Neighbours of one shape share a row, as a batch norm's four do.
+std::vector<Line> rowsOf(const View& view, const Box& box) {
+    constexpr std::size_t mostRows = 6;
+    constexpr std::size_t longestRow = 24;
+    const Graph& graph = *view.graph;
+    std::vector<Line> rows;
+    const std::vector<Value>& arguments = graph.op(box.node).arguments;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        arguments[i].forEachTensor([&](NodeId operand) {
+            const NodeId tensor = throughHiddenViews(view, operand);
+            if (!isShownAsRow(view, tensor)) {
+                return;
+            }
+            Line row{rowName(view, box, tensor, graph.schema(box.node).arguments[i]),
+                     briefType(graph, tensor)};
+            if (!rows.empty() && rows.back().right == row.right &&
+                rows.back().left.size() + row.left.size() < longestRow) {
+                rows.back().left += ", " + row.left;
+            } else {
+                rows.push_back(std::move(row));
+            }
+        });
+    }
+    if (const std::size_t count = rows.size(); count > mostRows) {
+        rows.resize(mostRows);
+        rows.back() = {std::format("and {} more", count - mostRows + 1), ""};
+    }
+    return rows;
+}
+
+Label opLabel(const View& view, const Box& box) {
+    const Graph& graph = *view.graph;
+    const Op& op = graph.op(box.node);
+    const OpText text = describeOp(graph, box.node);
+    std::string result =
+        op.resultCount > 0 && !view.options.tensorNodes ? briefType(graph, op.firstResult) : "";
+    if (op.resultCount > 1 && !result.empty()) {
+        result += std::format(" +{}", op.resultCount - 1);
+    }
+    Label label{.look = isView(graph, box.node) ? Look::MinorOp : Look::Op,
+                .category = graph.meaning(box.node).category,
+                .title = {text.name, opOwner(view, box, text.name)},
+                .details = {text.settings, result},
+                .rows = rowsOf(view, box)};
+    if (label.look == Look::MinorOp && !label.title.right.empty()) {
+        label.title = {text.name, label.title.right + (result.empty() ? "" : "   " + result)};
+        label.details = {};
+    } else if (label.title.right.empty() && text.name.size() + text.settings.size() < 24) {
+        label.title = {text.settings.empty() ? text.name : text.name + " " + text.settings, result};
+        label.details = {};
+    }
+    if (box.varies) {
+        label.warning = op.leak == Leak::Branch ? "branches on the input" : "data leaves torch";
+    } else if (op.outcome == Outcome::Threw) {
+        label.warning = "raised an exception";
+    } else if (graph.meaning(box.node).quirk == Quirk::FastPath) {
+        label.rows.push_back({"--no-fast-path opens it", ""});
+    }
+    return label;
+}
+
+Label layerLabel(const View& view, const Box& box) {
+    const Graph& graph = *view.graph;
+    const std::string name = layerName(view, box, box.node);
+    std::string type = graph.module(box.node).type;
+    if (graph.layer(box.node).via == Via::Inferred) {
+        type += " (inferred)";
+    }
+    Label label{.look = box.contents ? Look::Layer : Look::Frame,
+                .title = name.empty() ? Line{type, ""} : Line{name, type}};
+    if (const Contents* contents = box.contents.get()) {
+        label.details.left = plural(contents->ops, "op");
+        if (contents->parameters > 0) {
+            label.details.left += std::format(" · {} params", countText(contents->parameters));
+        }
+        label.details.right =
+            contents->result && !view.options.tensorNodes ? briefType(graph, contents->result) : "";
+        label.warning = box.varies ? "the input's values leave torch" : "";
+    }
+    return label;
+}
+
+Label bareLabel(const View& view, const Box& box) {
+    const Graph& graph = *view.graph;
+    switch (box.kind) {
+    case BoxKind::Op:
+        return opLabel(view, box);
+    case BoxKind::OpenLayer:
+    case BoxKind::ClosedLayer:
+        return layerLabel(view, box);
+    case BoxKind::Input:
+    case BoxKind::Output:
+        return {.look = Look::Terminal, .title = {box.name, typeText(graph.type(box.node))}};
+    case BoxKind::Tensor:
+    case BoxKind::Param: {
+        std::string name = relativePath(graph.name(box.node), scopeOf(view, box));
+        if (const Origin origin = graph.tensor(box.node).origin; name.empty()) {
+            name = origin != Origin::Result ? originName(origin) : box.kind == BoxKind::Param ? "folded" : "";
+        }
+        return {.look = box.kind == BoxKind::Param ? Look::Param : Look::Tensor,
+                .title = {name, briefType(graph, box.node)}};
+    }
+    default:
+        return {.look = Look::Frame, .title = {box.sideBySide ? "each" : "loop", ""}};
+    }
+}
+
+} // namespace
+
+Label labelOf(const View& view, BoxId id) {
+    const Box& box = view[id];
+    Label label = bareLabel(view, box);
+    if (box.copies > 1) {
+        label.count = std::format("×{}", box.copies);
+    }
+    if (box.failed) {
+        label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
+    }
+    const auto fit = [](Line& line) { line = {fitted(line.left), fitted(line.right)}; };
+    fit(label.title);
+    fit(label.details);
+    std::ranges::for_each(label.rows, fit);
+    return label;
+}
+
+std::string tooltipOf(const View& view, BoxId id) {
+    const Graph& graph = *view.graph;
+    const Box& box = view[id];
+    std::vector<std::string> lines;
+    NodeId layer = box.node;
+    if (box.kind == BoxKind::Op) {
+        lines.push_back(graph.site(box.node) != nullptr
+                            ? graph.name(box.node) + " at " + sourceText(graph, box.node)
+                            : graph.name(box.node));
+        layer = graph.parent(box.node);
+    } else if (box.node && graph.isTensor(box.node)) {
+        lines.push_back(std::string(trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " +
+                                            typeText(graph.type(box.node)))));
+        layer = {};
+    }
+    if (layer) {
+        const Module& module = graph.module(layer);
+        lines.push_back(module.path.empty() ? module.type : std::format("{} ({})", module.path, module.type));
+    }
+    if (box.copies > 1) {
+        lines.push_back(std::format("{} identical copies, {}", box.copies,
+                                    box.sideBySide ? "side by side" : "one after another"));
+    }
+    return printable(join(lines, "\n"));
+}
+
+std::string tooltipOf(const View& view, const Link& link) {
+    const Graph& graph = *view.graph;
+    const std::string source =
+        graph.isOp(link.node) ? mention(graph, link.node) : typeText(graph.type(link.node));
+    return printable(
+        link.kind == EdgeKind::Data ? source : std::format("{} edge from {}", kindName(link.kind), source));
+}
+
+} // namespace fusescope

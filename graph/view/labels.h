@@ -1,0 +1,32 @@
+// What each box says.
+#pragma once
+
+#include "graph/view/view.h"
+
+namespace fusescope {
+
+/// How a box is drawn: its shape and its colours.
+enum class Look : std::uint8_t { Frame, Layer, Op, MinorOp, Terminal, Tensor, Param };
+
+struct Line {
+    std::string left;
+    std::string right;
+};
+
+struct Label {
+    Look look = Look::Op;
+    Category category = Category::Other;
+    Line title;
+    Line details;           ///< Empty if the title says everything.
+    std::vector<Line> rows; ///< Parameters and constants.
+    std::string count;      ///< "×12", if it stands for several.
+    std::string warning;
+};
+
+Label labelOf(const View& view, BoxId id);
+
+/// The whole story of a box, for a tooltip: full path, class, source line.
+std::string tooltipOf(const View& view, BoxId id);
+std::string tooltipOf(const View& view, const Link& link);
+
+} // namespace fusescope

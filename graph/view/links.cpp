@@ -1,0 +1,240 @@
+#include "graph/view/links.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+#include <unordered_set>
+
+namespace fusescope {
+namespace {
+
+bool isConstantLeaf(const Graph& graph, NodeId tensor) {
+    const NodeId producer = graph.tensor(tensor).producer;
+    return producer ? graph.op(producer).folded
+                    : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
+}
+
+/// "cache.layers[*].keys" for "cache.layers[3].keys".
+std::string withoutIndices(const std::string& name) {
+    std::string pattern;
+    for (const char c : name) {
+        if (std::isdigit(static_cast<unsigned char>(c)) == 0) {
+            pattern += c;
+        } else if (!pattern.ends_with('*')) {
+            pattern += '*';
+        }
+    }
+    return pattern;
+}
+
+class LinkMaker {
+public:
+    LinkMaker(View& view, const Outline& outline, const Twins& twins)
+        : view_(view), graph_(*view.graph), outline_(outline), twins_(twins) {}
+
+    void run() {
+        if (!view_.options.only) {
+            addTerminals(graph_.info().inputs, BoxKind::Input,
+                         [&](NodeId tensor, BoxId box) { tensorBoxes_.try_emplace(tensor, box); });
+        }
+        for (const NodeId op : graph_.ops()) {
+            if (const BoxId box = boxOf(op); box && !graph_.op(op).folded) {
+                for (const Edge& edge : graph_.edgesInto(op)) {
+                    connect(edge.from, edge.kind, box, op);
+                }
+            }
+        }
+        addTerminals(view_.options.only ? tensorsLeaving() : graph_.info().outputs, BoxKind::Output,
+                     [&](NodeId tensor, BoxId box) { connectOutput(tensor, box); });
+        for (const NodeId id : graph_.ids()) {
+            if (graph_.isTensor(id)) {
+                const auto own = tensorBoxes_.find(id);
+                const NodeId producer = graph_.tensor(id).producer;
+                view_.boxOf[id.index()] = own != tensorBoxes_.end() ? own->second : boxOf(producer);
+            }
+        }
+        for (Link& link : view_.links) {
+            std::ranges::sort(link.to);
+            link.to.erase(std::ranges::unique(link.to).begin(), link.to.end());
+        }
+    }
+
+private:
+    [[nodiscard]] BoxId boxOf(NodeId op) const { return op ? view_.boxOf[op.index()] : BoxId(); }
+    [[nodiscard]] NodeId twinOf(NodeId op) const {
+        return op && !twins_.empty() ? twins_[op.index()] : NodeId();
+    }
+
+    /// When folding, terminals that differ only in an index and are alike in type share a box.
+    template <class Use>
+    void addTerminals(const std::vector<Terminal>& terminals, BoxKind kind, const Use& use) {
+        constexpr std::size_t fewestToFold = 4;
+        const auto groupOf = [&](const Terminal& terminal) {
+            const TensorType& type = graph_.type(terminal.tensor);
+            return std::tuple(withoutIndices(terminal.name), type.shape, type.dtype);
+        };
+        std::map<std::tuple<std::string, Shape, std::string>, std::pair<std::uint32_t, BoxId>> groups;
+        for (const Terminal& terminal : terminals) {
+            ++groups[groupOf(terminal)].first;
+        }
+        for (const Terminal& terminal : terminals) {
+            auto& [count, box] = groups[groupOf(terminal)];
+            const bool folds = view_.options.fold && count >= fewestToFold;
+            if (!folds || !box) {
+                box = addBox(view_, kind, terminal.tensor, BoxId(0));
+                view_.boxes[box.index()].name = folds ? withoutIndices(terminal.name) : terminal.name;
+                view_.boxes[box.index()].copies = folds ? count : 1;
+                view_.boxes[box.index()].sideBySide = true;
+            }
+            use(terminal.tensor, box);
+        }
+    }
+
+    /// For a view of one layer: what its ops made for the rest of the model.
+    [[nodiscard]] std::vector<Terminal> tensorsLeaving() const {
+        std::vector<Terminal> leaving;
+        const NodeId layer = outline_.only;
+        const auto isInside = [&](NodeId id) { return commonLayer(graph_, id, layer) == layer; };
+        for (const NodeId op : graph_.ops()) {
+            for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
+                if (graph_.isOutput(result) ||
+                    !std::ranges::all_of(graph_.edgesFrom(result), isInside, &Edge::to)) {
+                    leaving.push_back({result, graph_.name(result).empty() ? "output" : graph_.name(result)});
+                }
+            }
+        }
+        return leaving;
+    }
+
+    void connectOutput(NodeId tensor, BoxId box) {
+        if (graph_.tensor(tensor).origin == Origin::Alias && graph_.edgesFrom(tensor).empty()) {
+            for (const Edge& edge : graph_.edgesInto(tensor)) { // The output box is the only one it needs.
+                connect(edge.from, edge.kind, box, {});
+            }
+            tensorBoxes_.try_emplace(tensor, box);
+        } else {
+            connect(tensor, EdgeKind::Data, box, {});
+        }
+    }
+
+    /// Links `source`, a tensor or an op, to `target`. `reader` is the op there, if it is one.
+    void connect(NodeId source, EdgeKind kind, BoxId target, NodeId reader) {
+        if (graph_.isTensor(source)) {
+            source = throughHiddenViews(view_, source);
+        }
+        const NodeId maker = graph_.isOp(source) ? source : graph_.tensor(source).producer;
+        if (reader && graph_.isTensor(source) && isConstantLeaf(graph_, source) &&
+            (!view_.options.tensorNodes || view_[target].kind != BoxKind::Op || twinOf(reader))) {
+            return;
+        }
+        BoxId from = maker && !graph_.op(maker).folded ? boxOf(maker) : BoxId();
+        if (from == target || (!from && graph_.isOp(source))) {
+            return;
+        }
+        if (const NodeId twin = twinOf(maker); twin && from) {
+            source = source == maker ? twin
+                                     : NodeId(graph_.op(twin).firstResult.index() + source.index() -
+                                              graph_.op(maker).firstResult.index());
+        }
+        if (from && reader && isBetweenCopies(maker, reader)) {
+            return;
+        }
+        if (from && graph_.isTensor(source) && view_[from].contents && kind == EdgeKind::Data) {
+            noteResult(*view_[from].contents, source, reader);
+        }
+        if (!from ||
+            (view_.options.tensorNodes && graph_.isTensor(source) && view_[target].kind != BoxKind::Output)) {
+            from = tensorBox(source, from, target);
+        }
+        // Copies that each read a tensor of their own are drawn reading one.
+        const bool isNewPair = pairs_.emplace(from, target, kind).second;
+        if (from != target && (isNewPair || (reader ? !twinOf(reader) : view_[target].copies == 1))) {
+            add(from, source, kind, target);
+        }
+    }
+
+    /// What one copy hands to the next is what the fold's count says, and is not drawn.
+    [[nodiscard]] bool isBetweenCopies(NodeId maker, NodeId reader) const {
+        if (!twinOf(reader)) {
+            return false;
+        }
+        return (twinOf(maker) ? twinOf(maker) : maker) >= twinOf(reader);
+    }
+
+    /// Prefers what feeds another op to what is only returned, such as a cache.
+    void noteResult(Contents& contents, NodeId tensor, NodeId reader) const {
+        const bool feedsOp = contents.result && !graph_.edgesFrom(contents.result).empty() &&
+                             !graph_.isOutput(contents.result);
+        if (!contents.result || (reader ? tensor > contents.result : !feedsOp && tensor > contents.result)) {
+            contents.result = tensor;
+        }
+    }
+
+    BoxId tensorBox(NodeId tensor, BoxId maker, BoxId firstReader) {
+        if (const auto known = tensorBoxes_.find(tensor); known != tensorBoxes_.end()) {
+            return known->second;
+        }
+        const bool isConstant = isConstantLeaf(graph_, tensor);
+        if (view_.options.only && !maker && !isConstant &&
+            (graph_.tensor(tensor).producer || graph_.edgesInto(tensor).empty())) {
+            const BoxId input = tensorBoxes_[tensor] = addBox(view_, BoxKind::Input, tensor, BoxId(0));
+            view_.boxes[input.index()].name = graph_.name(tensor).empty() ? "input" : graph_.name(tensor);
+            return input;
+        }
+        if (!maker && !isConstant && view_[firstReader].kind == BoxKind::ClosedLayer) {
+            tensorBoxes_[tensor] = firstReader;
+        } else {
+            const bool isParam =
+                graph_.kind(tensor) == NodeKind::Param || (isConstant && graph_.tensor(tensor).producer);
+            tensorBoxes_[tensor] = addBox(view_, isParam ? BoxKind::Param : BoxKind::Tensor, tensor,
+                                          view_[maker ? maker : firstReader].parent);
+        }
+        const BoxId box = tensorBoxes_[tensor];
+        if (maker) {
+            add(maker, tensor, EdgeKind::Data, box);
+        } else if (!isConstant) {
+            for (const Edge& edge : graph_.edgesInto(tensor)) {
+                connect(edge.from, edge.kind, box, {});
+            }
+        }
+        return box;
+    }
+
+    void add(BoxId from, NodeId node, EdgeKind kind, BoxId to) {
+        const auto [entry, isNew] = linkIndex_.try_emplace({from, node, kind}, view_.links.size());
+        if (isNew) {
+            view_.links.push_back({from, node, kind, {}});
+        }
+        view_.links[entry->second].to.push_back(to);
+    }
+
+    View& view_;
+    const Graph& graph_;
+    const Outline& outline_;
+    const Twins& twins_;
+    std::unordered_map<NodeId, BoxId> tensorBoxes_;
+    std::map<std::tuple<BoxId, NodeId, EdgeKind>, std::size_t> linkIndex_;
+    std::set<std::tuple<BoxId, BoxId, EdgeKind>> pairs_;
+};
+
+} // namespace
+
+void addLinks(View& view, const Outline& outline, const Twins& twins) {
+    LinkMaker(view, outline, twins).run();
+}
+
+NodeId throughHiddenViews(const View& view, NodeId tensor) {
+    const Graph& graph = *view.graph;
+    for (NodeId op = graph.tensor(tensor).producer;
+         op && !view.boxOf[op.index()] && isHiddenView(graph, op, view.options);
+         op = graph.tensor(tensor).producer) {
+        tensor = graph.firstOperand(op);
+    }
+    return tensor;
+}
+
+bool isShownAsRow(const View& view, NodeId tensor) {
+    return !view.options.tensorNodes && isConstantLeaf(*view.graph, tensor);
+}
+
+} // namespace fusescope

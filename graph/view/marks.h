@@ -1,0 +1,30 @@
+// Where fusion candidates fall in a view.
+#pragma once
+
+#include "graph/fusion/plan.h"
+#include "graph/view/view.h"
+
+namespace fusescope {
+
+/// A candidate whose ops are in more than one box, or are one op box.
+struct Mark {
+    std::size_t candidate = 0; ///< The first, where folded copies share a mark.
+    std::string rule;
+    std::string tooltip;
+    bool blocked = false;
+    int level = 0; ///< How many other marks it surrounds, one inside another.
+    std::vector<BoxId> boxes;
+};
+
+struct Marks {
+    std::vector<Mark> outlines;
+    std::map<BoxId, std::size_t> counts; ///< The legal candidates wholly inside each closed layer.
+};
+
+/// `stage` holds the graph that the view shows, in which the candidates of `applied` are fused already.
+Marks markCandidates(const View& view, const Stage& stage, const Fusions& fusions, const Plan& applied);
+
+/// By node of the recording, the node of the stage's graph that is it or has fused it.
+std::vector<NodeId> shownAs(const Stage& stage, std::size_t recordingSize);
+
+} // namespace fusescope

@@ -1,0 +1,112 @@
+#include "graph/view/op_text.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/core/convolution.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+bool allOnes(const Shape& sizes) {
+    return std::ranges::all_of(sizes, [](std::int64_t size) { return size == 1; });
+}
+
+/// " /2" for a stride of 2 on every axis, and nothing for 1.
+std::string suffix(std::string_view mark, const Shape& sizes) {
+    if (allOnes(sizes)) {
+        return {};
+    }
+    const bool uniform = std::ranges::count(sizes, sizes.front()) == std::ssize(sizes);
+    return std::format(" {}{}", mark, uniform ? std::to_string(sizes.front()) : shapeText(sizes));
+}
+
+OpText convolutionText(const Convolution& conv) {
+    OpText text{
+        std::format("conv{}{}d {}{}", conv.transposed ? "_transpose" : "", conv.kernel.size(),
+                    shapeText(conv.kernel), suffix("/", conv.stride)),
+        std::format("{}→{}{}", conv.inChannels, conv.outChannels, suffix("dilation ", conv.dilation))};
+    if (conv.groups > 1) {
+        text.settings +=
+            conv.groups == conv.inChannels ? " depthwise" : std::format(" in {} groups", conv.groups);
+    }
+    return text;
+}
+
+std::string scalarText(const Graph& graph, const Value& value) {
+    const auto* real = value.as<double>();
+    return real != nullptr ? std::format("{:.4g}", *real) : valueText(graph, value);
+}
+
+/// The numbers that an elementwise op is given, or the axis along which another works.
+std::string generalSettings(const Graph& graph, NodeId op) {
+    std::vector<std::string> parts;
+    const Category category = graph.meaning(op).category;
+    const bool showsNumbers = category == Category::Elementwise || category == Category::Activation;
+    for (std::size_t i = 0; i < graph.op(op).arguments.size(); ++i) {
+        const Value& value = graph.op(op).arguments[i];
+        const std::string& name = graph.schema(op).arguments[i];
+        if (value.isNone() || value.tensor() || (value.isDefault && name != "dim")) {
+            continue;
+        }
+        if (name == "dim" && category != Category::Reshaping) {
+            const Shape axes = value.integers();
+            parts.push_back("dim " +
+                            (axes.size() == 1 ? std::to_string(axes.front()) : valueText(graph, value)));
+        } else if ((showsNumbers && value.number()) ||
+                   (value.as<std::string>() != nullptr && name != "padding")) {
+            parts.push_back(scalarText(graph, value));
+        } else if (name == "is_causal" && value.isTrue()) {
+            parts.emplace_back("causal");
+        }
+    }
+    return join(parts, ", ");
+}
+
+OpText plainText(const Graph& graph, NodeId op) {
+    const OpMeaning& meaning = graph.meaning(op);
+    if (const auto conv = asConvolution(graph, op)) {
+        return convolutionText(*conv);
+    }
+    if (graph.op(op).leak == Leak::Memory) {
+        return {"numpy or tolist"};
+    }
+    if (meaning.name == "scaled_dot_product_attention") {
+        return {"attention", generalSettings(graph, op)};
+    }
+    OpText text{std::string(shortName(graph.name(op))), generalSettings(graph, op)};
+    const NodeId weight = graph.argument(op, "weight").tensor();
+    const Shape& weightShape = weight ? graph.type(weight).shape : Shape();
+    if (meaning.name == "linear" && weightShape.size() == 2) {
+        text.settings = std::format("{}→{}", weightShape[1], weightShape[0]);
+    } else if (const Shape kernel = graph.argument(op, "kernel_size").integers(); !kernel.empty()) {
+        const Shape stride = graph.argument(op, "stride").integers();
+        text.name += " " + shapeText(kernel) + suffix("/", stride.empty() ? kernel : stride);
+    } else if (meaning.name.ends_with("dropout")) {
+        text.settings = graph.op(op).random ? "p " + scalarText(graph, graph.argument(op, "p")) : "off";
+    } else if (meaning.name == "batch_norm" && graph.argument(op, "training").isTrue()) {
+        text.settings = "batch statistics";
+    } else if (meaning.name == "cat" || meaning.name == "stack") {
+        text.settings = "dim " + valueText(graph, graph.argument(op, "dim"));
+    } else if ((meaning.name == "reshape" || meaning.name == "contiguous" || meaning.name == "flatten") &&
+               graph.op(op).resultCount > 0 && !isView(graph, op)) {
+        text.settings = "(copies)";
+    }
+    return text;
+}
+
+} // namespace
+
+OpText describeOp(const Graph& graph, NodeId op) {
+    OpText text = plainText(graph, op);
+    if (const auto& fusion = graph.op(op).fusion) {
+        for (const Fusion::Part& part : fusion->parts | std::views::drop(1)) {
+            text.name += " + " + meaningOf("aten::" + part.name).name;
+        }
+    }
+    return text;
+}
+
+} // namespace fusescope

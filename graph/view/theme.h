@@ -1,0 +1,43 @@
+// The colours of a diagram.
+#pragma once
+
+#include "graph/view/view.h"
+
+namespace fusescope {
+
+/// 0xRRGGBB.
+using Colour = std::uint32_t;
+
+/// `share` of `top` over `bottom`.
+Colour mix(Colour bottom, Colour top, double share);
+/// "#rrggbb".
+std::string hexText(Colour colour);
+
+struct Theme {
+    Colour background = 0;
+    Colour text = 0;
+    Colour mutedText = 0;
+    Colour edge = 0;
+    Colour frame = 0; ///< The hue that layers are tinted with.
+    Colour danger = 0;
+    Colour caution = 0;
+    double tint = 0; ///< How much of its category's colour an op is filled with.
+    std::array<Colour, categoryCount> categories{};
+
+    [[nodiscard]] Colour colourOf(Category category) const {
+        return categories[static_cast<std::size_t>(category)];
+    }
+    [[nodiscard]] Colour fillOf(Category category) const { return mix(background, colourOf(category), tint); }
+    [[nodiscard]] Colour colourOf(EdgeKind kind) const;
+    /// Rules take their colours in the order of allRules().
+    [[nodiscard]] Colour ruleColour(std::string_view rule) const;
+
+    static Theme light();
+    static Theme dark();
+    /// Black on white, for paper without colour.
+    static Theme print();
+    /// Throws UsageError for a name that is none of the above.
+    static Theme named(const std::string& name);
+};
+
+} // namespace fusescope

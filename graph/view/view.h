@@ -1,0 +1,95 @@
+// What is visible of a graph: a tree of boxes, and the links between its leaves.
+#pragma once
+
+#include "graph/core/graph.h"
+
+#include <array>
+#include <memory>
+
+namespace fusescope {
+
+using BoxId = Id<struct BoxTag>;
+
+/// Names a layer call in a way that survives a rewrite, or recording again.
+using LayerKey = std::pair<std::string, std::uint32_t>;
+LayerKey keyOf(const Graph& graph, NodeId layer);
+
+struct ViewOptions {
+    static constexpr std::uint32_t allDepths = std::numeric_limits<std::uint32_t>::max();
+
+    /// 0 shows the model as one box, 1 its children. Unset, the deepest that can be read on a screen.
+    std::optional<std::uint32_t> depth;
+    std::map<LayerKey, bool> opened; ///< Layers that are open, or closed, whatever the depth.
+    std::optional<std::string> only; ///< Show just the first call of the layer with this path.
+    bool fold = true;                ///< Draw identical neighbours once.
+    bool hideViews = false;
+    bool tensorNodes = false; ///< Draw every tensor and parameter as a box.
+    bool sideways = false;    ///< Left to right.
+};
+
+enum class BoxKind : std::uint8_t {
+    Canvas, ///< Box 0, which holds everything and is not drawn.
+    OpenLayer,
+    Loop, ///< A frame around one copy of several siblings that repeat.
+    ClosedLayer,
+    Op,
+    Input,
+    Output,
+    Tensor,
+    Param,
+};
+
+constexpr std::size_t categoryCount = static_cast<std::size_t>(Category::Other) + 1;
+
+/// What is inside a closed layer.
+struct Contents {
+    std::size_t ops = 0;
+    double parameters = 0;
+    std::array<std::uint32_t, categoryCount> opsByCategory{};
+    NodeId result; ///< The last tensor that it hands on.
+};
+
+struct Box {
+    BoxKind kind = BoxKind::Canvas;
+    NodeId node;
+    NodeId outer; ///< For an op that is alone in its layers, the outermost of them.
+    BoxId parent;
+    std::vector<BoxId> children;
+    std::uint32_t copies = 1; ///< How many identical neighbours it stands for.
+    NodeId lastCopy;          ///< The last of them.
+    bool sideBySide = false;  ///< They do not feed each other.
+    bool failed = false;
+    bool varies = false; ///< It lets input-dependent data, or a decision on it, out of torch.
+    std::unique_ptr<Contents> contents;
+    std::string name; ///< Of an input or output.
+
+    [[nodiscard]] bool isFrame() const { return kind <= BoxKind::Loop; }
+};
+
+/// One tensor, or one dependence of another kind, on its way from one leaf to others.
+struct Link {
+    BoxId from;
+    NodeId node; ///< The tensor; for the other kinds, the op that the edges start at.
+    EdgeKind kind = EdgeKind::Data;
+    std::vector<BoxId> to;
+};
+
+struct View {
+    std::shared_ptr<const Graph> graph;
+    ViewOptions options;    ///< With the depth that was used.
+    std::vector<Box> boxes; ///< A parent comes before its children.
+    std::vector<Link> links;
+    /// By node, the box that shows it, hides it inside, or shows the copy that it is folded onto.
+    std::vector<BoxId> boxOf;
+
+    [[nodiscard]] const Box& operator[](BoxId id) const { return boxes[id.index()]; }
+    [[nodiscard]] auto ids() const {
+        return std::views::iota(std::size_t{0}, boxes.size()) |
+               std::views::transform([](std::size_t index) { return BoxId(index); });
+    }
+};
+
+/// Throws UsageError if `options.only` names no layer that ran.
+View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options);
+
+} // namespace fusescope

@@ -1,0 +1,58 @@
+# Torch's own CMake package adds global compiler flags and looks for libraries that we do not use.
+find_path(TORCH_INCLUDE_DIR ATen/record_function.h REQUIRED)
+add_library(fusescope_torch INTERFACE)
+target_include_directories(fusescope_torch SYSTEM INTERFACE
+    ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
+foreach(name c10 torch_cpu torch_python)
+    find_library(TORCH_${name}_LIBRARY ${name} REQUIRED)
+endforeach()
+target_link_libraries(fusescope_torch INTERFACE ${TORCH_torch_cpu_LIBRARY} ${TORCH_c10_LIBRARY})
+# RecordFunction has another layout without NDEBUG, and libtorch is built with it.
+add_compile_definitions(NDEBUG)
+
+set(torch_headers ATen/ c10/ caffe2/ torch/)
+
+fusescope_part(fusescope_capture FOLDER recorder/capture
+    SOURCES capture.cpp layer_stack.cpp op_tracker.cpp operators.cpp region.cpp tensor_facts.cpp
+            tensor_tracker.cpp undo_log.cpp
+    USES fusescope_core OUTSIDE ${torch_headers})
+target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
+
+fusescope_part(fusescope_script FOLDER recorder/script
+    SOURCES script_model.cpp script_sites.cpp
+    USES fusescope_capture OUTSIDE ${torch_headers})
+
+fusescope_part(fusescope_recorder FOLDER recorder/library
+    SOURCES recorder.cpp
+    USES fusescope_script OUTSIDE ${torch_headers} fusescope/)
+target_include_directories(fusescope_recorder PUBLIC include)
+add_library(fusescope::recorder ALIAS fusescope_recorder)
+
+# Lets another project use this build through find_package(fusescope).
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake
+     INPUT ${CMAKE_CURRENT_SOURCE_DIR}/library/fusescopeConfig.cmake.in)
+
+fusescope_part(fusescope_worker FOLDER recorder/worker
+    SOURCES examples.cpp inputs.cpp job.cpp main.cpp
+    USES fusescope_recorder OUTSIDE ${torch_headers} fusescope/ nlohmann/)
+target_link_libraries(fusescope_worker PRIVATE nlohmann_json::nlohmann_json)
+fusescope_program(fusescope-worker fusescope_worker)
+
+# The Python package is assembled in build/python from links to its sources and the native module.
+set(package ${PROJECT_BINARY_DIR}/python/fusescope)
+Python_add_library(fusescope_native MODULE WITH_SOABI python/native/module.cpp python/native/python_host.cpp)
+target_link_libraries(fusescope_native PRIVATE fusescope_script ${TORCH_torch_python_LIBRARY})
+set_target_properties(fusescope_native PROPERTIES
+    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
+
+file(GLOB sources CONFIGURE_DEPENDS python/fusescope/*.py python/fusescope/*.pyi python/fusescope/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+file(STRINGS ${TORCH_INCLUDE_DIR}/torch/headeronly/version.h parts REGEX "define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM parts REPLACE "[^0-9]" "")
+list(JOIN parts . torch_version)
+file(CONFIGURE OUTPUT ${package}/_build.py CONTENT
+     "VERSION = \"${PROJECT_VERSION}\"\nTORCH_VERSION = \"${torch_version}\"\n")

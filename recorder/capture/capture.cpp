@@ -1,0 +1,354 @@
+// Compile with NDEBUG even in a debug build: RecordFunction has another layout without it, and
+// libtorch is built with it.
+#include "recorder/capture/capture.h"
+
+#include "graph/core/error.h"
+#include "graph/core/files.h"
+#include "recorder/capture/op_tracker.h"
+
+#include <ATen/Parallel.h>
+#include <torch/version.h>
+
+#include <atomic>
+#include <set>
+
+namespace fusescope {
+namespace {
+
+using Lock = std::scoped_lock<Host>;
+
+std::atomic<std::shared_ptr<Capture>>& activeCapture() {
+    static std::atomic<std::shared_ptr<Capture>> capture;
+    return capture;
+}
+
+struct ThreadState {
+    int pauses = 0;
+    bool inCallback = false;
+    int openOps = 0; ///< 1 inside an op, 2 inside a collective inside an op.
+    PendingOp* outermost = nullptr;
+};
+
+ThreadState& thisThread() {
+    thread_local ThreadState state;
+    return state;
+}
+
+/// Keeps the recorder from recording ops that it runs itself.
+struct InCallback {
+    InCallback() { thisThread().inCallback = true; }
+    InCallback(const InCallback&) = delete;
+    InCallback& operator=(const InCallback&) = delete;
+    ~InCallback() { thisThread().inCallback = false; }
+};
+
+FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) {
+    if (file.empty()) {
+        return [&bytes](std::string_view more) { bytes += more; };
+    }
+    return [growing = std::make_shared<GrowingFile>(file)](std::string_view more) { growing->append(more); };
+}
+
+} // namespace
+
+struct Capture::State {
+    State(const CaptureOptions& options, Host& host)
+        : discoverInputs(options.discoverInputs),
+          writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), tensors(writer, host),
+          ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr) {}
+
+    bool discoverInputs;
+    std::string bytes;
+    FsrWriter writer;
+    UndoLog undo;
+    LayerStack layers;
+    TensorTracker tensors;
+    Operators operators;
+    OpTracker ops;
+
+    std::unordered_map<const void*, ModuleId> modules;
+    std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
+    std::set<std::string> notes;
+    at::CallbackHandle callback = 0;
+    bool running = false;
+    bool failed = false;
+    std::string breakdown;
+    NodeId blamed;
+};
+
+/// The two functions that libtorch calls around every op, nested ones included, on every thread.
+struct OpCallbacks {
+    struct Context : at::ObserverContext {
+        std::shared_ptr<Capture> capture;
+        std::unique_ptr<PendingOp> pending;
+        std::optional<Capture::Pause> pause;
+    };
+
+    static std::unique_ptr<at::ObserverContext> before(const at::RecordFunction& event) {
+        ThreadState& thread = thisThread();
+        if (thread.pauses > 0 || thread.inCallback ||
+            (thread.openOps > 0 && !isNestedCollective(thread, event))) {
+            return nullptr;
+        }
+        auto context = std::make_unique<Context>();
+        context->capture = Capture::active();
+        if (!context->capture || at::in_parallel_region() || !context->capture->host_->runsOnThisThread()) {
+            return nullptr;
+        }
+        Capture& capture = *context->capture;
+        if (std::string_view(event.name()).starts_with("autograd::engine::evaluate_function")) {
+            capture.note("A backward pass ran. Its ops are left out.");
+            context->pause.emplace();
+            return context;
+        }
+        try { // libtorch would turn an exception into a warning, and leave a silent gap.
+            const InCallback busy;
+            context->pending = capture.beginOp(event, thread.outermost);
+        } catch (const std::exception& problem) {
+            capture.breakDown(problem);
+        }
+        if (!context->pending) {
+            return nullptr;
+        }
+        if (thread.openOps++ == 0) {
+            thread.outermost = context->pending.get();
+        }
+        return context;
+    }
+
+    static void after(const at::RecordFunction& event, at::ObserverContext* base) {
+        auto* context = dynamic_cast<Context*>(base);
+        if (context == nullptr || !context->pending) {
+            return;
+        }
+        if (--thisThread().openOps == 0) {
+            thisThread().outermost = nullptr;
+        }
+        try {
+            const InCallback busy;
+            context->capture->endOp(event, *context->pending);
+        } catch (const std::exception& problem) {
+            context->capture->breakDown(problem);
+        }
+    }
+
+    /// DTensor runs collectives inside other ops.
+    static bool isNestedCollective(const ThreadState& thread, const at::RecordFunction& event) {
+        return thread.openOps == 1 && isCommunication(event.name()) && thread.outermost->node &&
+               thread.outermost->op->meaning.category != Category::Communication;
+    }
+};
+
+Capture::Pause::Pause() {
+    ++thisThread().pauses;
+}
+
+Capture::Pause::~Pause() {
+    --thisThread().pauses;
+}
+
+bool Capture::Pause::inEffect() {
+    return thisThread().pauses > 0;
+}
+
+Capture::Capture(const CaptureOptions& options, std::unique_ptr<Host> host)
+    : host_(std::move(host)), state_(std::make_unique<State>(options, *host_)) {
+    state_->writer.fact("torch", TORCH_VERSION);
+    for (const auto& [key, value] : options.facts) {
+        state_->writer.fact(key, value);
+    }
+}
+
+Capture::~Capture() = default;
+
+std::shared_ptr<Capture> Capture::active() {
+    return activeCapture().load();
+}
+
+ModuleId Capture::declareModule(const void* key, const ModuleDeclaration& declaration) {
+    const Lock lock(*host_);
+    const ModuleId id = state_->layers.declare(declaration);
+    state_->modules[key] = id;
+    return id;
+}
+
+ModuleId Capture::moduleAt(const void* key) {
+    const Lock lock(*host_);
+    const auto found = state_->modules.find(key);
+    return found == state_->modules.end() ? ModuleId() : found->second;
+}
+
+void Capture::setTraining(ModuleId module, bool training) {
+    const Lock lock(*host_);
+    state_->layers.setTraining(module, training);
+}
+
+void Capture::declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
+    const Lock lock(*host_);
+    if (tensor.defined()) {
+        state_->tensors.declare(tensor, origin, std::move(name), owner);
+    }
+}
+
+SiteId Capture::site(const Site& site) {
+    const Lock lock(*host_);
+    return state_->writer.add(site);
+}
+
+void Capture::note(const std::string& text) {
+    const Lock lock(*host_);
+    if (state_->notes.insert(text).second) {
+        state_->writer.note(text);
+    }
+}
+
+void Capture::start() {
+    const Lock lock(*host_);
+    if (std::shared_ptr<Capture> none; !activeCapture().compare_exchange_strong(none, shared_from_this())) {
+        throw Error("Another recording is running in this process.",
+                    "Let it finish before starting the next.");
+    }
+    state_->layers.start();
+    state_->running = true;
+    state_->writer.flush();
+    state_->callback =
+        at::addGlobalCallback(at::RecordFunctionCallback(OpCallbacks::before, OpCallbacks::after)
+                                  .needsInputs(true)
+                                  .needsOutputs(true)
+                                  .scopes({at::RecordScope::FUNCTION}));
+}
+
+void Capture::addInput(const at::Tensor& tensor, const std::string& name) {
+    const Lock lock(*host_);
+    state_->waitingInputs.emplace_back(tensor, name);
+    if (state_->running && state_->layers.current()) {
+        placeInputs();
+    }
+}
+
+/// Inputs wait for the first layer or op, so that node 0 is the model.
+void Capture::placeInputs() {
+    for (const auto& [tensor, name] : std::exchange(state_->waitingInputs, {})) {
+        state_->writer.input({state_->tensors.addInput(tensor, name), name});
+    }
+}
+
+void Capture::addOutput(const at::Tensor& tensor, const std::string& name) {
+    const Lock lock(*host_);
+    if (state_->running && tensor.defined()) {
+        placeInputs();
+        state_->writer.output({state_->tensors.settle(tensor, state_->layers.current(), Origin::Held), name});
+    }
+}
+
+bool Capture::enterLayer(ModuleId module, Via via) {
+    const Lock lock(*host_);
+    if (!state_->running || !module || Pause::inEffect()) {
+        return false;
+    }
+    state_->layers.enter(module, via);
+    state_->blamed = {};
+    placeInputs();
+    return true;
+}
+
+void Capture::leaveLayer(bool threw) {
+    const Lock lock(*host_);
+    if (state_->running) {
+        if (threw && !state_->blamed) {
+            state_->blamed = state_->layers.current();
+        }
+        state_->layers.leave();
+    }
+}
+
+ModuleId Capture::enteredModule() {
+    const Lock lock(*host_);
+    return state_->layers.entered();
+}
+
+bool Capture::threadTakesPart() {
+    const Lock lock(*host_);
+    return state_->running && !Pause::inEffect() && state_->layers.threadTakesPart();
+}
+
+bool Capture::insideCall() {
+    const Lock lock(*host_);
+    return state_->layers.insideCall();
+}
+
+bool Capture::knows(const at::Tensor& tensor) {
+    const Lock lock(*host_);
+    return state_->tensors.knows(tensor);
+}
+
+std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, PendingOp* outer) {
+    const Lock lock(*host_);
+    State& state = *state_;
+    Operator* op = state.running ? state.operators.find(event) : nullptr;
+    if (op == nullptr || event.inputs().size() != op->arguments.size()) {
+        return nullptr;
+    }
+    // Another thread's op is the model's if it reads one of the model's tensors.
+    bool belongs = state.layers.threadTakesPart();
+    for (std::size_t i = 0; !belongs && i < event.inputs().size(); ++i) {
+        forEachTensor(event.inputs()[i], [&](const at::Tensor& tensor) {
+            belongs = belongs || (isRealTensor(tensor) && state.tensors.knows(tensor));
+        });
+    }
+    if (!belongs) {
+        return std::make_unique<PendingOp>();
+    }
+    const SiteId site = host_->locate(*this);
+    placeInputs();
+    if (state.ops.leavesOut(*op, event)) {
+        return std::make_unique<PendingOp>();
+    }
+    const Origin ifNew = state.discoverInputs && !state.layers.insideCall() ? Origin::Input : Origin::Held;
+    return std::make_unique<PendingOp>(state.ops.begin(*op, event, site, ifNew, outer));
+}
+
+void Capture::endOp(const at::RecordFunction& event, PendingOp& pending) {
+    if (pending.node) {
+        const Lock lock(*host_);
+        if (state_->running) {
+            state_->blamed = state_->ops.end(event, pending) == Outcome::Threw ? pending.node : NodeId();
+        }
+    }
+}
+
+void Capture::breakDown(const std::exception& problem) {
+    const Lock lock(*host_);
+    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
+    state_->breakdown = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
+    state_->running = false;
+}
+
+void Capture::fail(const std::string& message) {
+    const Lock lock(*host_);
+    if (state_->running && !std::exchange(state_->failed, true)) {
+        placeInputs();
+        state_->writer.fail({message, state_->blamed ? state_->blamed : state_->layers.current()});
+    }
+}
+
+std::string Capture::finish() {
+    const Lock lock(*host_);
+    State& state = *state_;
+    if (state.callback == 0) {
+        return {};
+    }
+    at::removeCallback(std::exchange(state.callback, 0));
+    activeCapture().store(nullptr);
+    state.undo.restore();
+    if (std::exchange(state.running, false)) {
+        placeInputs();
+        state.layers.leaveAll();
+        state.writer.end();
+    } else {
+        state.writer.abandon("The recorder could not go on: " + state.breakdown);
+    }
+    return std::move(state.bytes);
+}
+
+} // namespace fusescope

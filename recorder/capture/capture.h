@@ -1,0 +1,93 @@
+// The one recorder behind every kind of model. It hears of ops from libtorch, and of layers from
+// whoever drives it.
+#pragma once
+
+#include "graph/core/fsr_writer.h"
+#include "recorder/capture/host.h"
+#include "recorder/capture/layer_stack.h"
+
+#include <filesystem>
+#include <map>
+#include <memory>
+
+namespace at {
+struct RecordFunction;
+}
+
+namespace fusescope {
+
+struct CaptureOptions {
+    /// Write here as the pass runs. If empty, finish() returns the bytes.
+    std::filesystem::path file;
+    std::map<std::string, std::string> facts;
+    /// Undo, at the end, the pass's writes to tensors that existed before it.
+    bool undoWrites = false;
+    /// Take an unknown tensor that is read outside every layer call for an input.
+    bool discoverInputs = false;
+};
+
+struct PendingOp;
+
+/// Make one with std::make_shared, declare the model, start(), run the model, and finish(). Every
+/// method takes the host's lock. libtorch's callbacks are plain functions, so a process can run
+/// only one Capture at a time.
+class Capture : public std::enable_shared_from_this<Capture> {
+public:
+    Capture(const CaptureOptions& options, std::unique_ptr<Host> host);
+    Capture(const Capture&) = delete;
+    Capture& operator=(const Capture&) = delete;
+    ~Capture();
+
+    /// The capture that is running, or null.
+    static std::shared_ptr<Capture> active();
+
+    /// `key` is the module's address, by which moduleAt() finds it.
+    ModuleId declareModule(const void* key, const ModuleDeclaration& declaration);
+    ModuleId moduleAt(const void* key);
+    void setTraining(ModuleId module, bool training);
+    void declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
+    SiteId site(const Site& site);
+    void note(const std::string& text);
+
+    void start();
+    void addInput(const at::Tensor& tensor, const std::string& name);
+    void addOutput(const at::Tensor& tensor, const std::string& name);
+
+    /// The callbacks before and after a layer. Call leaveLayer only if enterLayer returned true.
+    bool enterLayer(ModuleId module, Via via);
+    void leaveLayer(bool threw = false);
+    /// The module that this thread entered last.
+    ModuleId enteredModule();
+    bool threadTakesPart();
+    bool insideCall();
+    bool knows(const at::Tensor& tensor);
+
+    /// Marks the pass as failed, at the op or in the layer that the exception came from.
+    void fail(const std::string& message);
+    /// Stops recording and closes the file. Returns the recording, unless it went to a file.
+    std::string finish();
+
+    /// Leaves out what this thread does while it lives.
+    class Pause {
+    public:
+        Pause();
+        Pause(const Pause&) = delete;
+        Pause& operator=(const Pause&) = delete;
+        ~Pause();
+        static bool inEffect();
+    };
+
+private:
+    friend struct OpCallbacks;
+
+    std::unique_ptr<PendingOp> beginOp(const at::RecordFunction& event, PendingOp* outer);
+    void endOp(const at::RecordFunction& event, PendingOp& pending);
+    void breakDown(const std::exception& problem);
+    void placeInputs();
+
+    struct State;
+    std::unique_ptr<Host> host_;
+    std::unique_ptr<State> state_;
+};
+
+} // namespace fusescope

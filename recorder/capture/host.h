@@ -1,0 +1,41 @@
+// What the recorder needs from the language that the model is written in.
+#pragma once
+
+#include "graph/core/ids.h"
+
+#include <mutex>
+
+namespace at {
+class Tensor;
+}
+
+namespace fusescope {
+
+class Capture;
+
+/// As it stands, this serves C++ models. TorchScript and Python override parts of it.
+class Host {
+public:
+    Host() = default;
+    Host(const Host&) = delete;
+    Host& operator=(const Host&) = delete;
+    virtual ~Host() = default;
+
+    /// The lock that guards a Capture. It must be recursive.
+    virtual void lock() { mutex_.lock(); }
+    virtual void unlock() { mutex_.unlock(); }
+
+    /// Whether the calling thread can be running the model's code. Called without the lock.
+    virtual bool runsOnThisThread() { return true; }
+
+    /// Called before each op. It may enter and leave layers, and returns the line that called the op.
+    virtual SiteId locate(Capture& /*capture*/) { return {}; }
+
+    /// Replaces a subclass that wraps its data, such as DTensor, with the tensor inside.
+    virtual void unwrap(at::Tensor& /*tensor*/) {}
+
+private:
+    std::recursive_mutex mutex_;
+};
+
+} // namespace fusescope

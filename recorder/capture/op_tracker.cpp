@@ -1,0 +1,167 @@
+#include "recorder/capture/op_tracker.h"
+
+#include "recorder/capture/tensor_facts.h"
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+/// `torch.tensor([...])` runs `empty` and `to` around an invisible fill, and is the only code that
+/// excludes this key meanwhile.
+bool insideTensorConstructor() {
+    return c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::DeferredInit);
+}
+
+const at::Tensor* firstTensor(const at::RecordFunction& event) {
+    const auto inputs = event.inputs();
+    return !inputs.empty() && inputs[0].isTensor() ? &inputs[0].toTensor() : nullptr;
+}
+
+Leak leakOf(const Operator& op, const at::RecordFunction& event) {
+    switch (op.meaning.quirk) {
+    case Quirk::Branch:
+        return Leak::Branch;
+    case Quirk::Number:
+        return Leak::Number;
+    case Quirk::Expose:
+        return firstTensor(event)->is_neg() ? Leak::None : Leak::Memory;
+    default:
+        return Leak::None;
+    }
+}
+
+} // namespace
+
+bool OpTracker::leavesOut(const Operator& op, const at::RecordFunction& event) {
+    const at::Tensor* first = firstTensor(event);
+    switch (op.meaning.quirk) {
+    case Quirk::Bookkeeping:
+        return true;
+    case Quirk::Resolve:
+        return !first->is_conj();
+    case Quirk::Number:
+        return false;
+    case Quirk::Literal:
+        afterLiteral_ = true;
+        tensors_.read(*first, layers_.current(), Origin::Literal);
+        return true;
+    default:
+        break;
+    }
+    const bool detachesLiteral = op.changesOnlyMetadata && op.meaning.name == "detach" && afterLiteral_;
+    return detachesLiteral || insideTensorConstructor();
+}
+
+PendingOp OpTracker::begin(Operator& op, const at::RecordFunction& event, SiteId site, Origin ifNew,
+                           PendingOp* outer) {
+    if (!op.id) {
+        op.id = writer_.add(op.schema);
+    }
+    if (op.meaning.name != "to") {
+        afterLiteral_ = false;
+    }
+    if (layers_.infers()) {
+        inferLayer(event);
+    }
+    const NodeId layer = layers_.current();
+    const auto inputs = event.inputs();
+    const bool active = op.isActive(inputs);
+    PendingOp pending{.op = &op, .leak = leakOf(op, event), .exceptions = std::uncaught_exceptions()};
+    Op node{.schema = op.id, .site = site, .leak = pending.leak, .random = op.seeded && active};
+
+    node.arguments.reserve(op.arguments.size());
+    for (std::size_t i = 0; i < op.arguments.size(); ++i) {
+        const Operator::Argument& argument = op.arguments[i];
+        const bool written = argument.written || (argument.writtenWhenActive && active);
+        node.arguments.push_back(toValue(inputs[i], argument, [&](const at::Tensor& tensor) {
+            const Origin origin = outer != nullptr ? Origin::Alias : ifNew;
+            Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin, written));
+            if (i == 0 && op.meaning.quirk == Quirk::ShapeOnly) {
+                operand.writers.clear();
+            }
+            if (written && undo_ != nullptr && operand.memory && operand.memory->predatesPass) {
+                undo_->save(operand.written.storage());
+            }
+            return operand.version.node;
+        }));
+        node.arguments.back().written = written;
+    }
+
+    node.time.start = layers_.now();
+    pending.node = writer_.beginOp(layer, node);
+    if (node.random) {
+        if (lastRandom_) {
+            writer_.addEdge({lastRandom_, pending.node, EdgeKind::Order});
+        }
+        lastRandom_ = pending.node;
+    }
+    if (outer != nullptr && outer->node) {
+        // What the outer op did before and after is not seen, so the collective hangs between its ends.
+        writer_.addEdge({outer->collectives.empty() ? outer->node : outer->collectives.back(), pending.node,
+                         EdgeKind::Write});
+        outer->collectives.push_back(pending.node);
+    }
+    linkNumbers(pending.node, op, node.arguments);
+    pending.start = layers_.now();
+    return pending;
+}
+
+Outcome OpTracker::end(const at::RecordFunction& event, const PendingOp& pending) {
+    const std::uint64_t duration = layers_.now() - pending.start;
+    const Outcome outcome =
+        std::uncaught_exceptions() > pending.exceptions ? Outcome::Threw : Outcome::Returned;
+    std::vector<at::Tensor> results;
+    for (const c10::IValue& output : event.outputs()) {
+        if (pending.leak == Leak::None) {
+            forEachTensor(output, [&](const at::Tensor& tensor) { results.push_back(tensor); });
+        } else if (pending.leak == Leak::Number && (output.isDouble() || output.isInt())) {
+            if (const double number = output.toScalar().toDouble(); !std::isnan(number)) {
+                leakedNumbers_[number] = pending.node;
+            }
+        }
+    }
+    // `unsqueeze_` on a parameter is no passing no-op: like `as_strided`, it changes what is viewed.
+    const bool restrides = pending.op->meaning.quirk == Quirk::Restride || pending.op->changesOnlyMetadata;
+    for (const NodeId result :
+         tensors_.finish({pending.node, outcome, duration, restrides}, pending.operands, results)) {
+        if (!pending.collectives.empty()) {
+            writer_.addEdge({pending.collectives.back(), result, EdgeKind::Write});
+        }
+    }
+    return outcome;
+}
+
+void OpTracker::inferLayer(const at::RecordFunction& event) {
+    TensorTracker::Ownership first;
+    for (const c10::IValue& input : event.inputs()) {
+        forEachTensor(input, [&](const at::Tensor& tensor) {
+            if (!first.owner && isRealTensor(tensor)) {
+                first = tensors_.ownership(tensor);
+            }
+        });
+    }
+    layers_.infer(first.owner, first.parameter);
+}
+
+/// A number that left through `item()` and comes back unchanged is linked to exactly where it does.
+void OpTracker::linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments) {
+    for (std::size_t i = 0; i < arguments.size() && !leakedNumbers_.empty(); ++i) {
+        const c10::TypeKind kind = op.arguments[i].kind;
+        const bool isOperand = kind == c10::TypeKind::TensorType || kind == c10::TypeKind::NumberType;
+        arguments[i].forEachLeaf([&](const Value& leaf) {
+            const std::optional<double> number = arguments[i].isDefault ? std::nullopt : leaf.number();
+            // Small whole numbers are axes and strides everywhere, and would match by chance.
+            if (!number || (!isOperand && std::abs(*number) <= 4 && *number == std::trunc(*number))) {
+                return;
+            }
+            if (const auto leaked = leakedNumbers_.find(*number); leaked != leakedNumbers_.end()) {
+                writer_.addEdge({leaked->second, node, EdgeKind::Escape});
+            }
+        });
+    }
+}
+
+} // namespace fusescope

@@ -1,0 +1,48 @@
+// Turns the dispatcher's events into ops.
+#pragma once
+
+#include "recorder/capture/layer_stack.h"
+#include "recorder/capture/operators.h"
+#include "recorder/capture/tensor_tracker.h"
+#include "recorder/capture/undo_log.h"
+
+namespace fusescope {
+
+/// An op between its two callbacks.
+struct PendingOp {
+    NodeId node; ///< No id for an op that is left out.
+    const Operator* op = nullptr;
+    Leak leak = Leak::None;
+    std::vector<Operand> operands;
+    std::vector<NodeId> collectives; ///< Those that ran inside it.
+    std::uint64_t start = 0;
+    int exceptions = 0;
+};
+
+class OpTracker {
+public:
+    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo)
+        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo) {}
+
+    /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
+    bool leavesOut(const Operator& op, const at::RecordFunction& event);
+    /// `ifNew` is the origin of operands that were never seen. `outer` is set for a collective
+    /// that runs inside another op.
+    PendingOp begin(Operator& op, const at::RecordFunction& event, SiteId site, Origin ifNew,
+                    PendingOp* outer);
+    Outcome end(const at::RecordFunction& event, const PendingOp& pending);
+
+private:
+    void inferLayer(const at::RecordFunction& event);
+    void linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments);
+
+    FsrWriter& writer_;
+    LayerStack& layers_;
+    TensorTracker& tensors_;
+    UndoLog* undo_;
+    NodeId lastRandom_;
+    bool afterLiteral_ = false;
+    std::unordered_map<double, NodeId> leakedNumbers_;
+};
+
+} // namespace fusescope

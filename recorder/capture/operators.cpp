@@ -1,0 +1,191 @@
+#include "recorder/capture/operators.h"
+
+#include "recorder/capture/tensor_facts.h"
+
+#include <ATen/core/class_type.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+using NodeOf = std::function<NodeId(const at::Tensor&)>;
+
+Operator describe(const c10::FunctionSchema& schema) {
+    Operator op{.schema = {schema.name(), schema.overload_name(), {}}, .meaning = meaningOf(schema.name())};
+    if (const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name())) {
+        op.seeded = handle->hasTag(at::Tag::nondeterministic_seeded);
+        op.changesOnlyMetadata = handle->hasTag(at::Tag::inplace_view);
+    }
+    for (const c10::Argument& argument : schema.arguments()) {
+        const auto among = [&](std::span<const std::string_view> names) {
+            return std::ranges::count(names, argument.name()) > 0;
+        };
+        const auto optional = argument.real_type()->cast<c10::OptionalType>();
+        const c10::AliasInfo* alias = argument.alias_info();
+        const bool declared =
+            alias != nullptr &&
+            (alias->isWrite() || std::ranges::any_of(alias->containedTypes(), &c10::AliasInfo::isWrite));
+        op.arguments.push_back({
+            .fallback = argument.default_value(),
+            .kind = (optional ? optional->getElementType() : argument.real_type())->kind(),
+            .written = (declared && !op.changesOnlyMetadata) ||
+                       (op.meaning.quirk == Quirk::Collective && op.arguments.empty()),
+            .writtenWhenActive = among(hiddenWrites(op.meaning.quirk)),
+            .isSwitch = among(stateSwitches(op.meaning.name)),
+        });
+        op.schema.arguments.push_back(argument.name());
+    }
+    return op;
+}
+
+Value::Data fromScalar(const c10::Scalar& scalar) {
+    if (scalar.isSymbolic()) {
+        return Symbol{"symbolic"};
+    }
+    if (scalar.isBoolean()) {
+        return scalar.toBool();
+    }
+    if (scalar.isComplex()) {
+        return static_cast<std::complex<double>>(scalar.toComplexDouble());
+    }
+    if (scalar.type() == c10::kLong) {
+        return scalar.toLong();
+    }
+    return scalar.toDouble();
+}
+
+/// Schemas pass dtypes, layouts and memory formats as integers.
+Value::Data fromInteger(std::int64_t integer, c10::TypeKind kind) {
+    switch (kind) {
+    case c10::TypeKind::ScalarTypeType:
+        return Symbol{dtypeName(static_cast<c10::ScalarType>(integer))};
+    case c10::TypeKind::LayoutType:
+        return Symbol{layoutName(static_cast<c10::Layout>(integer))};
+    case c10::TypeKind::MemoryFormatType: {
+        constexpr std::array names{"contiguous_format", "preserve_format", "channels_last",
+                                   "channels_last_3d"};
+        return Symbol{names.at(static_cast<std::size_t>(integer))};
+    }
+    default:
+        return integer;
+    }
+}
+
+Value::Data fromWrappedNumber(const at::Tensor& tensor) {
+    const void* data = tensor.const_data_ptr();
+    switch (tensor.scalar_type()) {
+    case c10::kDouble:
+        return *static_cast<const double*>(data);
+    case c10::kLong:
+        return *static_cast<const std::int64_t*>(data);
+    case c10::kBool:
+        return *static_cast<const bool*>(data);
+    default:
+        return fromScalar(tensor.item());
+    }
+}
+
+Value::Data toData(const c10::IValue& value, c10::TypeKind kind, const NodeOf& nodeOf) {
+    if (value.isTensor()) {
+        const at::Tensor& tensor = value.toTensor();
+        if (isRealTensor(tensor)) {
+            return nodeOf(tensor);
+        }
+        return tensor.defined() ? fromWrappedNumber(tensor) : Value::Data();
+    }
+    if (value.isNone()) {
+        return {};
+    }
+    if (value.isInt()) {
+        return fromInteger(value.toInt(), kind);
+    }
+    if (value.isScalar()) {
+        return fromScalar(value.toScalar());
+    }
+    if (value.isList()) {
+        Value::List items;
+        items.reserve(value.toListRef().size());
+        for (const c10::IValue& item : value.toListRef()) {
+            items.push_back({toData(item, c10::TypeKind::AnyType, nodeOf)});
+        }
+        return items;
+    }
+    if (value.isString()) {
+        return value.toStringRef();
+    }
+    if (value.isDevice()) {
+        return Symbol{value.toDevice().str()};
+    }
+    const auto name = value.isObject() ? value.toObjectRef().type()->name() : std::nullopt;
+    return Symbol{name ? name->name() : value.tagKind()};
+}
+
+/// Compares without running an op, which `==` on IValues would for tensors.
+bool equalsDefault(const c10::IValue& value, const c10::IValue& fallback) {
+    if (value.isTensor() || value.isNone() || fallback.isNone()) {
+        return fallback.isNone() && (value.isNone() || (value.isTensor() && !value.toTensor().defined()));
+    }
+    if (value.isList() && fallback.isList()) {
+        return std::ranges::equal(value.toListRef(), fallback.toListRef(), equalsDefault);
+    }
+    if (value.isDouble() && fallback.isInt()) {
+        return value.toDouble() == static_cast<double>(fallback.toInt());
+    }
+    return value == fallback;
+}
+
+} // namespace
+
+bool Operator::isActive(c10::ArrayRef<const c10::IValue> inputs) const {
+    bool hasSwitch = false;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (arguments[i].isSwitch && inputs[i].isScalar()) {
+            hasSwitch = true;
+            if (!inputs[i].toScalar().toBool()) {
+                return false;
+            }
+        }
+    }
+    return hasSwitch || meaning.quirk != Quirk::RunningStats;
+}
+
+Operator* Operators::find(const at::RecordFunction& event) {
+    const auto known = byName_.find(event.name());
+    if (known != byName_.end() && known->second.schema.name == event.name() &&
+        known->second.schema.overload == event.overload_name()) {
+        return &known->second;
+    }
+    const std::optional<c10::FunctionSchema> schema = event.operator_schema();
+    return schema ? &byName_.insert_or_assign(event.name(), describe(*schema)).first->second : nullptr;
+}
+
+bool isRealTensor(const at::Tensor& tensor) {
+    return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
+void forEachTensor(const c10::IValue& value, const std::function<void(const at::Tensor&)>& visit) {
+    if (value.isTensor()) {
+        visit(value.toTensor());
+    } else if (value.isList()) {
+        for (const c10::IValue& item : value.toListRef()) {
+            forEachTensor(item, visit);
+        }
+    } else if (value.isTuple()) {
+        for (const c10::IValue& item : value.toTupleRef().elements()) {
+            forEachTensor(item, visit);
+        }
+    } else if (value.isGenericDict()) {
+        for (const auto& item : value.toGenericDict()) {
+            forEachTensor(item.value(), visit);
+        }
+    }
+}
+
+Value toValue(const c10::IValue& value, const Operator::Argument& argument, const NodeOf& nodeOf) {
+    return {toData(value, argument.kind, nodeOf),
+            argument.fallback && equalsDefault(value, *argument.fallback)};
+}
+
+} // namespace fusescope

@@ -1,0 +1,54 @@
+// What the recorder works out once per operator, and how it turns arguments into values.
+#pragma once
+
+#include "graph/core/catalogue.h"
+#include "graph/core/fsr_writer.h"
+
+#include <ATen/core/ivalue.h>
+#include <ATen/record_function.h>
+
+#include <functional>
+#include <unordered_map>
+
+namespace fusescope {
+
+struct Operator {
+    struct Argument {
+        std::optional<c10::IValue> fallback;
+        c10::TypeKind kind = c10::TypeKind::AnyType; ///< Without Optional around it.
+        bool written = false;
+        bool writtenWhenActive = false;
+        bool isSwitch = false;
+    };
+
+    Schema schema;
+    SchemaId id; ///< Given when it is first recorded.
+    OpMeaning meaning;
+    std::vector<Argument> arguments;
+    bool seeded = false;
+    bool changesOnlyMetadata = false;
+
+    /// Whether this call draws random numbers, or updates its state: false for dropout in eval mode.
+    [[nodiscard]] bool isActive(c10::ArrayRef<const c10::IValue> inputs) const;
+};
+
+class Operators {
+public:
+    /// Null for an event that is not an operator, such as an `autograd.Function`.
+    Operator* find(const at::RecordFunction& event);
+
+private:
+    std::unordered_map<const char*, Operator> byName_; ///< Each overload has its own copy of the name.
+};
+
+/// False for undefined tensors, and for the Python numbers that torch wraps as tensors.
+bool isRealTensor(const at::Tensor& tensor);
+
+/// Visits the tensors in a value, in order, through lists, tuples and dicts.
+void forEachTensor(const c10::IValue& value, const std::function<void(const at::Tensor&)>& visit);
+
+/// `nodeOf` is asked for the node of each real tensor.
+Value toValue(const c10::IValue& value, const Operator::Argument& argument,
+              const std::function<NodeId(const at::Tensor&)>& nodeOf);
+
+} // namespace fusescope

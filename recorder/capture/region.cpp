@@ -1,0 +1,63 @@
+#include "recorder/capture/region.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace fusescope {
+
+Region::Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides,
+               std::int64_t offset, std::int64_t elementSize) {
+    if (std::ranges::find(sizes, 0) != sizes.end()) {
+        return;
+    }
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+        if (sizes[i] > 1 && strides[i] > 0) {
+            axes_.push_back({sizes[i], strides[i] * elementSize});
+        }
+    }
+    std::ranges::sort(axes_, std::greater(), &Axis::stride);
+    run_ = elementSize;
+    for (; !axes_.empty() && axes_.back().stride <= run_; axes_.pop_back()) {
+        run_ += (axes_.back().size - 1) * axes_.back().stride;
+    }
+    begin_ = offset * elementSize;
+    end_ = begin_ + run_;
+    for (const Axis& axis : axes_) {
+        end_ += (axis.size - 1) * axis.stride;
+    }
+}
+
+Region Region::everything() {
+    Region region;
+    region.end_ = region.run_ = std::numeric_limits<std::int64_t>::max() / 2;
+    return region;
+}
+
+bool Region::mayOverlap(const Region& other) const {
+    return std::max(begin_, other.begin_) < std::min(end_, other.end_) && !interleavesWith(other) &&
+           !other.interleavesWith(*this);
+}
+
+bool Region::covers(const Region& other) const {
+    return axes_.empty() ? begin_ <= other.begin_ && other.end_ <= end_ : *this == other;
+}
+
+/// Taken modulo `period`, the region lies in this many bytes from its beginning.
+std::int64_t Region::extentWithin(std::int64_t period) const {
+    std::int64_t extent = run_;
+    for (const Axis& axis : axes_) {
+        extent += (axis.size - 1) * (axis.stride % period);
+    }
+    return extent;
+}
+
+/// Whether the two are apart modulo one of this region's strides, as two columns of a matrix are.
+bool Region::interleavesWith(const Region& other) const {
+    return std::ranges::any_of(axes_, [&](const Axis& axis) {
+        const std::int64_t period = axis.stride;
+        const std::int64_t ahead = (((other.begin_ - begin_) % period) + period) % period;
+        return ahead >= extentWithin(period) && ahead + other.extentWithin(period) <= period;
+    });
+}
+
+} // namespace fusescope

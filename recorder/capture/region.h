@@ -1,0 +1,42 @@
+// The bytes of a storage that a tensor covers.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace fusescope {
+
+class Region {
+public:
+    Region() = default;
+    /// Sizes, strides and the offset count elements, as torch's do.
+    Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides, std::int64_t offset,
+           std::int64_t elementSize);
+    static Region everything();
+
+    /// Never false for regions that share a byte. It tells apart rows, columns and interleaved
+    /// slices, and may be true for stranger pairs that share none.
+    [[nodiscard]] bool mayOverlap(const Region& other) const;
+    /// True only if every byte of `other` is in this region.
+    [[nodiscard]] bool covers(const Region& other) const;
+
+    bool operator==(const Region&) const = default;
+
+private:
+    struct Axis {
+        std::int64_t size;
+        std::int64_t stride;
+        bool operator==(const Axis&) const = default;
+    };
+
+    [[nodiscard]] std::int64_t extentWithin(std::int64_t period) const;
+    [[nodiscard]] bool interleavesWith(const Region& other) const;
+
+    std::int64_t begin_ = 0;
+    std::int64_t end_ = 0;
+    std::int64_t run_ = 0;   ///< The length of each unbroken stretch.
+    std::vector<Axis> axes_; ///< How the stretches repeat, in bytes.
+};
+
+} // namespace fusescope

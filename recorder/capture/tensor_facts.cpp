@@ -1,0 +1,82 @@
+#include "recorder/capture/tensor_facts.h"
+
+#include <ATen/NestedTensorImpl.h>
+
+namespace fusescope {
+namespace {
+
+bool hasPlainStrides(const c10::TensorImpl& tensor) {
+    return storageOf(tensor) != nullptr && !tensor.is_nested() && !tensor.has_symbolic_sizes_strides();
+}
+
+Shape shapeOf(const c10::TensorImpl& tensor) {
+    Shape shape;
+    if (const auto* nested =
+            tensor.is_nested() ? dynamic_cast<const at::native::NestedTensorImpl*>(&tensor) : nullptr) {
+        for (std::int64_t axis = 0; axis < tensor.dim(); ++axis) {
+            shape.push_back(nested->opt_size(axis).value_or(raggedSize));
+        }
+        return shape;
+    }
+    shape.reserve(tensor.sym_sizes().size());
+    for (const c10::SymInt& size : tensor.sym_sizes()) {
+        shape.push_back(size.maybe_as_int().value_or(raggedSize));
+    }
+    return shape;
+}
+
+} // namespace
+
+std::string dtypeName(c10::ScalarType dtype) {
+    return dtype == c10::kFloat ? "float32" : std::string(c10::getDtypeNames(dtype).first);
+}
+
+std::string layoutName(c10::Layout layout) {
+    switch (layout) {
+    case c10::kStrided:
+        return "strided";
+    case c10::kSparse:
+        return "sparse_coo";
+    case c10::kSparseCsr:
+        return "sparse_csr";
+    case c10::kSparseCsc:
+        return "sparse_csc";
+    case c10::kSparseBsr:
+        return "sparse_bsr";
+    case c10::kSparseBsc:
+        return "sparse_bsc";
+    case c10::kMkldnn:
+        return "mkldnn";
+    default:
+        return "jagged";
+    }
+}
+
+TensorType typeOf(const c10::TensorImpl& tensor) {
+    TensorType type{.shape = shapeOf(tensor),
+                    .dtype = dtypeName(tensor.dtype().toScalarType()),
+                    .device = tensor.is_cpu() ? "cpu" : tensor.device().str(),
+                    .layout = layoutName(tensor.layout())};
+    if (hasPlainStrides(tensor)) {
+        type.strides = tensor.strides().vec();
+    } else if (tensor.is_nested() && type.layout == "strided") {
+        type.layout = "nested";
+    }
+    return type;
+}
+
+Region regionOf(const c10::TensorImpl& tensor) {
+    if (!hasPlainStrides(tensor)) {
+        return Region::everything();
+    }
+    return {{tensor.sizes().data(), tensor.sizes().size()},
+            {tensor.strides().data(), tensor.strides().size()},
+            tensor.storage_offset(),
+            static_cast<std::int64_t>(tensor.itemsize())};
+}
+
+const c10::Storage* storageOf(const c10::TensorImpl& tensor) {
+    return tensor.unsafe_storage() ? &tensor.unsafe_storage() : nullptr;
+}
+
+} // namespace fusescope

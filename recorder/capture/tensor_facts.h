@@ -1,0 +1,20 @@
+// What can be read off any tensor, whatever its layout, without running an op.
+#pragma once
+
+#include "graph/core/nodes.h"
+#include "recorder/capture/region.h"
+
+#include <c10/core/TensorImpl.h>
+
+namespace fusescope {
+
+/// "float32", as Python spells it.
+std::string dtypeName(c10::ScalarType dtype);
+std::string layoutName(c10::Layout layout);
+
+TensorType typeOf(const c10::TensorImpl& tensor);
+Region regionOf(const c10::TensorImpl& tensor);
+/// Null for sparse and opaque tensors.
+const c10::Storage* storageOf(const c10::TensorImpl& tensor);
+
+} // namespace fusescope

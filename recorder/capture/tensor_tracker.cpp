@@ -1,0 +1,342 @@
+#include "recorder/capture/tensor_tracker.h"
+
+#include "recorder/capture/tensor_facts.h"
+
+#include <ATen/functorch/BatchedTensorImpl.h>
+#include <ATen/functorch/TensorWrapper.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace fusescope {
+namespace {
+
+const c10::TensorImpl& implOf(const at::Tensor& tensor) {
+    return *tensor.unsafeGetTensorImpl();
+}
+
+const c10::StorageImpl* storageKey(const at::Tensor& tensor) {
+    const c10::Storage* storage = storageOf(implOf(tensor));
+    return storage != nullptr ? storage->unsafeGetStorageImpl() : nullptr;
+}
+
+void remember(Memory& memory, Memory::Occupant occupant) {
+    constexpr std::size_t mostRecent = 8;
+    if (memory.recent.size() == mostRecent) {
+        memory.recent.erase(memory.recent.begin());
+    }
+    memory.recent.push_back(std::move(occupant));
+}
+
+/// The operand that `memory` belongs to, preferring one that is written.
+const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const std::vector<Operand>& operands) {
+    const Operand* source = nullptr;
+    for (const Operand& operand : operands) {
+        if (memory && operand.memory == memory && (source == nullptr || operand.written.defined())) {
+            source = &operand;
+        }
+    }
+    return source;
+}
+
+} // namespace
+
+at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
+    at::Tensor inner = tensor;
+    while (true) {
+        if (const auto* batched = at::functorch::maybeGetBatchedImpl(inner)) {
+            inner = batched->value();
+        } else if (const auto* wrapper = at::functorch::maybeGetTensorWrapper(inner)) {
+            inner = wrapper->value();
+        } else {
+            break;
+        }
+    }
+    if (inner.key_set().has(c10::DispatchKey::Python)) {
+        host_.unwrap(inner);
+    }
+    return inner;
+}
+
+void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
+    const at::Tensor inner = innermost(tensor);
+    Entry& entry = entryOf(inner);
+    if (!entry.declared && !entry.version.node) {
+        entry.declared =
+            std::make_unique<Tensor>(Tensor{.origin = origin, .owner = owner, .name = std::move(name)});
+        entry.version.owner = owner;
+        declaredIn_.emplace(storageKey(inner), &implOf(inner));
+    }
+}
+
+bool TensorTracker::knows(const at::Tensor& tensor) {
+    const at::Tensor inner = innermost(tensor);
+    return entries_.contains(&implOf(inner)) || memories_.contains(storageKey(inner));
+}
+
+TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
+    const auto entry = entries_.find(&implOf(innermost(tensor)));
+    if (entry == entries_.end()) {
+        return {};
+    }
+    return {entry->second.version.owner, entry->second.declared.get()};
+}
+
+Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite) {
+    const at::Tensor inner = innermost(tensor);
+    Entry& entry = resolve(inner, layer, ifNew);
+    Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory};
+    if (entry.memory && operand.version.writesSeen < entry.memory->writeCount) {
+        const Region region = regionOf(implOf(inner));
+        for (const Memory::Write& write : entry.memory->writes | std::views::reverse) {
+            if (write.number < operand.version.writesSeen) {
+                break;
+            }
+            if (write.region.mayOverlap(region)) {
+                operand.writers.push_back(write.op);
+            }
+        }
+    }
+    if (willWrite) {
+        operand.written = inner;
+    }
+    return operand;
+}
+
+NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
+    const Operand operand = read(tensor, layer, ifNew);
+    if (operand.writers.empty()) {
+        return operand.version.node;
+    }
+    Tensor settled = describe(tensor, operand.memory);
+    settled.origin = Origin::Alias;
+    const NodeId node = writer_.addTensor(layer, settled);
+    writer_.addEdge({operand.version.node, node, EdgeKind::Write});
+    linkWriters(node, {operand});
+    entryOf(innermost(tensor)).version = {node, operand.memory->writeCount};
+    return node;
+}
+
+NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name) {
+    const at::Tensor inner = innermost(tensor);
+    Entry& entry = entryOf(inner);
+    if (!entry.version.node) {
+        entry.declared.reset();
+        entry.memory = memoryOf(inner, true);
+        Tensor input = describe(tensor, entry.memory);
+        input.origin = Origin::Input;
+        input.name = name;
+        found(entry, inner, {}, std::move(input));
+    }
+    return entry.version.node;
+}
+
+std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::vector<Operand>& operands,
+                                          const std::vector<at::Tensor>& results) {
+    struct Result {
+        at::Tensor inner;
+        std::shared_ptr<Memory> memory;
+    };
+    std::vector<Result> made;
+    std::vector<Tensor> tensors;
+    for (std::size_t slot = 0; slot < results.size(); ++slot) {
+        if (results[slot].defined()) {
+            at::Tensor inner = innermost(results[slot]);
+            auto memory = memoryOf(inner, false);
+            tensors.push_back(describe(results[slot], memory));
+            tensors.back().slot = static_cast<std::uint32_t>(slot);
+            made.push_back({std::move(inner), std::move(memory)});
+        }
+    }
+
+    // A view reads no values. Its readers get the writes that it has not seen, and only those
+    // that touch the part that it views.
+    const bool isView = !made.empty() && std::ranges::all_of(made, [&](const Result& result) {
+        const Operand* source = sourceOf(result.memory, operands);
+        return source != nullptr && !source->written.defined();
+    });
+    if (!isView) {
+        linkWriters(finished.op, operands);
+    }
+    if (finished.outcome == Outcome::Returned) {
+        logWrites(finished.op, operands);
+    }
+    const NodeId first = writer_.endOp(finished.op, finished.outcome, finished.duration, tensors);
+
+    std::vector<NodeId> nodes;
+    for (const auto& [inner, memory] : made) {
+        const TypeId type = tensors[nodes.size()].type;
+        Version version{nodes.emplace_back(first.index() + nodes.size())};
+        const Operand* source = sourceOf(memory, operands);
+        const bool rewritten = source != nullptr && source->written.defined();
+        if (source != nullptr) {
+            const std::uint32_t inherited = finished.restrides ? 0 : source->version.writesSeen;
+            version.writesSeen = rewritten ? memory->writeCount : inherited;
+            version.owner = source->version.owner;
+        }
+        Entry& entry = entryOf(inner);
+        if (entry.declared && entry.version.node && source != nullptr && !rewritten && !finished.restrides) {
+            entry.nextRead = version;
+            continue;
+        }
+        entry.version = version;
+        entry.memory = memory;
+        if (memory) {
+            Memory::Occupant occupant{regionOf(implOf(inner)), type, version};
+            if (source == nullptr) {
+                memory->founders.push_back(std::move(occupant));
+            } else {
+                remember(*memory, std::move(occupant));
+            }
+        }
+    }
+    sweep();
+    return nodes;
+}
+
+TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
+    const auto entry = entries_.find(&implOf(inner));
+    if (entry != entries_.end()) {
+        return entry->second;
+    }
+    return entries_.emplace(&implOf(inner), Entry{decltype(Entry::tensor)(inner.getIntrusivePtr())})
+        .first->second;
+}
+
+std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
+    const c10::Storage* storage = storageOf(implOf(inner));
+    if (storage == nullptr) {
+        return nullptr;
+    }
+    std::shared_ptr<Memory>& memory = memories_[storage->unsafeGetStorageImpl()];
+    if (!memory) {
+        memory =
+            std::make_shared<Memory>(storage->getWeakStorageImpl(), StorageId(storageCount_++), predatesPass);
+    }
+    return memory;
+}
+
+TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId layer, Origin ifNew) {
+    Entry& entry = entryOf(inner);
+    const c10::StorageImpl* known = entry.memory ? entry.memory->storage._unsafe_get_target() : nullptr;
+    if (entry.version.node && known == storageKey(inner)) { // `x.data = y` swaps the storage without an op.
+        return entry;
+    }
+    entry.memory = memoryOf(inner, ifNew != Origin::Literal);
+    entry.nextRead = {};
+    const bool firstRead =
+        entry.declared && !entry.version.node && (!entry.memory || entry.memory->predatesPass);
+    if (!firstRead && entry.memory && adoptTwin(entry, inner, layer)) {
+        return entry;
+    }
+
+    Tensor tensor = describe(inner, entry.memory);
+    tensor.origin = ifNew;
+    std::vector<NodeId> sources;
+    if (firstRead) {
+        tensor.origin = entry.declared->origin;
+        tensor.owner = entry.declared->owner;
+        tensor.name = entry.declared->name;
+    }
+    if (entry.memory && (tensor.origin == Origin::Held || !firstRead)) {
+        const Region region = regionOf(implOf(inner));
+        for (const Memory::Occupant& founder : entry.memory->founders) {
+            if (founder.region.mayOverlap(region)) {
+                sources.push_back(founder.version.node);
+                tensor.origin = Origin::Alias;
+            }
+        }
+    }
+    const bool isInput = tensor.origin == Origin::Input;
+    found(entry, inner, layer, std::move(tensor));
+    for (const NodeId source : sources) {
+        writer_.addEdge({source, entry.version.node, EdgeKind::Write});
+    }
+    if (isInput) {
+        writer_.input({entry.version.node, "input"});
+    }
+    return entry;
+}
+
+/// `y.data` and `nn.Parameter(y)` are new tensors that no op made. They are the value that `y` is.
+bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer) {
+    const Region region = regionOf(implOf(inner));
+    const TypeId type = writer_.add(typeOf(implOf(inner)));
+    for (const auto* occupants : {&entry.memory->recent, &entry.memory->founders}) {
+        for (const Memory::Occupant& occupant : *occupants | std::views::reverse) {
+            if (occupant.type == type && occupant.region == region) {
+                entry.version = occupant.version;
+                return true;
+            }
+        }
+    }
+    const auto [begin, end] = declaredIn_.equal_range(storageKey(inner));
+    for (const auto& [storage, key] : std::ranges::subrange(begin, end)) {
+        const auto unread = entries_.find(key);
+        if (unread == entries_.end() || !unread->second.declared || unread->second.version.node) {
+            continue;
+        }
+        const at::Tensor twin(unread->second.tensor.lock());
+        if (twin.defined() && storageKey(twin) == storage && regionOf(implOf(twin)) == region &&
+            writer_.add(typeOf(implOf(twin))) == type) {
+            entry.version = resolve(twin, layer, Origin::Held).version;
+            return true;
+        }
+    }
+    return false;
+}
+
+void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor) {
+    entry.version = {writer_.addTensor(layer, tensor), 0, tensor.owner};
+    if (entry.memory) {
+        entry.memory->founders.push_back({regionOf(implOf(inner)), tensor.type, entry.version});
+    }
+}
+
+Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
+    return {.type = writer_.add(typeOf(implOf(tensor))),
+            .storage = memory ? memory->id : StorageId(),
+            .requiresGrad = tensor.requires_grad()};
+}
+
+void TensorTracker::linkWriters(NodeId op, const std::vector<Operand>& operands) {
+    std::vector<NodeId> writers;
+    for (const Operand& operand : operands) {
+        writers.insert(writers.end(), operand.writers.begin(), operand.writers.end());
+    }
+    std::ranges::sort(writers);
+    writers.erase(std::ranges::unique(writers).begin(), writers.end());
+    for (const NodeId writer : writers) {
+        writer_.addEdge({writer, op, EdgeKind::Write});
+    }
+}
+
+void TensorTracker::logWrites(NodeId op, const std::vector<Operand>& operands) {
+    std::vector<NodeId> previous;
+    for (const Operand& operand : operands) {
+        if (!operand.written.defined() || !operand.memory) {
+            continue;
+        }
+        Memory& memory = *operand.memory;
+        const NodeId last = std::exchange(memory.lastWriter, op);
+        if (memory.predatesPass && last < op && std::ranges::count(previous, last) == 0) {
+            previous.push_back(last);
+            writer_.addEdge({last, op, EdgeKind::Order});
+        }
+        // This op has a path from the writes that it covers, so later readers need only this one.
+        Region region = regionOf(implOf(operand.written));
+        std::erase_if(memory.writes, [&](const Memory::Write& write) { return region.covers(write.region); });
+        memory.writes.push_back({std::move(region), op, memory.writeCount++});
+    }
+}
+
+/// Forgets dead tensors whenever the table has doubled.
+void TensorTracker::sweep() {
+    if (entries_.size() >= sweepAt_) {
+        std::erase_if(entries_, [](const auto& item) { return item.second.tensor.expired(); });
+        std::erase_if(memories_, [](const auto& item) { return item.second->storage.expired(); });
+        sweepAt_ = std::max(sweepAt_, 2 * entries_.size());
+    }
+}
+
+} // namespace fusescope

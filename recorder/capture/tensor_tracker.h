@@ -1,0 +1,117 @@
+// Knows which node each live tensor is, and which writes have reached its memory since.
+#pragma once
+
+#include "graph/core/fsr_writer.h"
+#include "recorder/capture/host.h"
+#include "recorder/capture/region.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <unordered_map>
+
+namespace fusescope {
+
+/// What a tensor's value is in the graph: a node, plus the writes that came after it.
+struct Version {
+    NodeId node;
+    std::uint32_t writesSeen = 0; ///< The node accounts for this many of its storage's first writes.
+    ModuleId owner;               ///< Set for a module's own tensors, and for views of them.
+};
+
+/// The history of one storage.
+struct Memory {
+    struct Write {
+        Region region;
+        NodeId op;
+        std::uint32_t number;
+    };
+    struct Occupant {
+        Region region;
+        TypeId type;
+        Version version;
+    };
+
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    StorageId id;
+    bool predatesPass = false;
+    std::vector<Occupant> founders; ///< The tensors that brought values into it without a write.
+    std::vector<Occupant> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
+    std::vector<Write> writes;      ///< Oldest first, without those that a later one covers.
+    std::uint32_t writeCount = 0;
+    NodeId lastWriter;
+};
+
+/// One tensor as an op receives it.
+struct Operand {
+    Version version;
+    std::shared_ptr<Memory> memory; ///< Null for a tensor without a storage.
+    std::vector<NodeId> writers;    ///< The ops whose writes it holds and its node does not show.
+    at::Tensor written;             ///< Set if the op writes to it.
+};
+
+/// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
+class TensorTracker {
+public:
+    TensorTracker(FsrWriter& writer, Host& host) : writer_(writer), host_(host) {}
+
+    /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
+    void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
+    [[nodiscard]] bool knows(const at::Tensor& tensor);
+
+    struct Ownership {
+        ModuleId owner;
+        const void* parameter = nullptr; ///< Null for a view of one.
+    };
+    [[nodiscard]] Ownership ownership(const at::Tensor& tensor);
+
+    /// Finds the tensor's node. One that was never seen gets a node in `layer`, with origin `ifNew`.
+    Operand read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite = false);
+    /// As read(), with the writes that the node lacks folded into a new node.
+    NodeId settle(const at::Tensor& tensor, NodeId layer, Origin ifNew);
+    /// Gives the tensor a node as an input, even if it shares memory with another.
+    NodeId addInput(const at::Tensor& tensor, const std::string& name);
+
+    struct Finished {
+        NodeId op;
+        Outcome outcome = Outcome::Returned;
+        std::uint64_t duration = 0;
+        bool restrides = false;
+    };
+    /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
+    /// Returns the nodes of the results.
+    std::vector<NodeId> finish(const Finished& finished, const std::vector<Operand>& operands,
+                               const std::vector<at::Tensor>& results);
+
+    /// The tensor that holds the data of one that vmap, grad or a subclass has wrapped.
+    at::Tensor innermost(const at::Tensor& tensor);
+
+private:
+    struct Entry {
+        c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
+        std::shared_ptr<Memory> memory;
+        Version version;
+        Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
+        std::unique_ptr<Tensor> declared;
+    };
+
+    Entry& entryOf(const at::Tensor& inner);
+    std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
+    Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
+    bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
+    void found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor);
+    Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
+    void linkWriters(NodeId op, const std::vector<Operand>& operands);
+    void logWrites(NodeId op, const std::vector<Operand>& operands);
+    void sweep();
+
+    FsrWriter& writer_;
+    Host& host_;
+    std::unordered_map<const c10::TensorImpl*, Entry> entries_;
+    std::unordered_map<const c10::StorageImpl*, std::shared_ptr<Memory>> memories_;
+    std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
+    std::size_t storageCount_ = 0;
+    std::size_t sweepAt_ = 4096;
+};
+
+} // namespace fusescope

@@ -1,0 +1,117 @@
+// Records a libtorch model from C++:
+//
+//     fusescope::record(model, torch::randn({1, 3, 224, 224})).save("net.fsr");
+//
+// libtorch's modules have no forward hooks. A layer is exact if its forward() holds a LayerScope or
+// it is run through call(); any other is inferred from the parameters that its ops read.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace torch::nn {
+class Module;
+}
+namespace torch::jit {
+struct Module;
+}
+
+namespace fusescope {
+
+class Capture;
+
+/// One recorded pass, as the bytes of a .fsr file.
+class Recording {
+public:
+    Recording(std::string bytes, std::string error) : bytes_(std::move(bytes)), error_(std::move(error)) {}
+
+    /// Throws std::runtime_error if the file cannot be written, and then leaves an older one whole.
+    void save(const std::filesystem::path& path) const;
+    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+    /// What the model threw, or an empty string. A failed pass is recorded up to the failing op.
+    [[nodiscard]] const std::string& error() const { return error_; }
+
+private:
+    std::string bytes_;
+    std::string error_;
+};
+
+struct RecordOptions {
+    /// Write to this file as the pass runs, so that a crash leaves a readable part. The Recording
+    /// that comes back then has no bytes.
+    std::filesystem::path streamTo;
+    /// Stored in the recording. "model" is the name that the window shows.
+    std::map<std::string, std::string> facts;
+    /// In order. An input without one is called "input", or as TorchScript names it.
+    std::vector<std::string> inputNames;
+};
+
+/// Runs `forward`, which calls `model` on `inputs` and returns its result. The model, the inputs and
+/// the CPU's random state are left as they were.
+Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IValue>& inputs,
+                     const std::function<c10::IValue()>& forward, const RecordOptions& options = {});
+
+/// Records a TorchScript module, traced or scripted, with exact layers.
+Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>& inputs,
+                 const RecordOptions& options = {});
+
+/// Marks one call of a module, from here to the end of the block. Costs next to nothing when no
+/// recording is running.
+///
+///     torch::Tensor forward(torch::Tensor x) {
+///         const fusescope::LayerScope layer(*this);
+class LayerScope {
+public:
+    explicit LayerScope(const torch::nn::Module& module);
+    /// For a scope around a call: a scope that the module then opens itself is the same call.
+    struct Outside {};
+    LayerScope(const torch::nn::Module& module, Outside);
+    LayerScope(const LayerScope&) = delete;
+    LayerScope& operator=(const LayerScope&) = delete;
+    ~LayerScope();
+
+private:
+    std::shared_ptr<Capture> capture_;
+    int exceptions_ = std::uncaught_exceptions();
+};
+
+namespace detail {
+
+/// The module in a ModuleHolder or a pointer, or the module itself.
+template <class Model>
+auto& moduleOf(Model& model) {
+    if constexpr (requires { *model; }) {
+        return *model;
+    } else {
+        return model;
+    }
+}
+
+} // namespace detail
+
+/// `module->forward(arguments...)` as an exact layer, for modules that you cannot edit.
+template <class Model, class... Arguments>
+decltype(auto) call(Model& module, Arguments&&... arguments) {
+    const LayerScope layer(detail::moduleOf(module), LayerScope::Outside{});
+    return detail::moduleOf(module).forward(std::forward<Arguments>(arguments)...);
+}
+
+/// Records `model->forward(arguments...)`. Arguments and result are anything that an IValue can
+/// hold: tensors, numbers, and tuples and vectors of them.
+template <class Model, class... Arguments>
+    requires std::is_base_of_v<torch::nn::Module,
+                               std::remove_cvref_t<decltype(detail::moduleOf(std::declval<Model&>()))>>
+Recording record(Model& model, const Arguments&... arguments) {
+    auto& module = detail::moduleOf(model);
+    return recordCall(module, {c10::IValue(arguments)...},
+                      [&] { return c10::IValue(module.forward(arguments...)); });
+}
+
+} // namespace fusescope

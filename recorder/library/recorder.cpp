@@ -1,0 +1,183 @@
+#include "fusescope/recorder.h"
+
+#include "graph/core/files.h"
+#include "recorder/script/script_model.h"
+#include "recorder/script/script_sites.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <torch/csrc/jit/python/update_graph_executor_opt.h>
+#include <torch/csrc/jit/runtime/graph_executor.h>
+#include <torch/nn/module.h>
+
+#include <format>
+
+namespace fusescope {
+namespace {
+
+class ScriptHost : public Host {
+public:
+    SiteId locate(Capture& capture) override { return sites_.current(capture); }
+
+private:
+    ScriptSites sites_;
+};
+
+/// The module that a scope was opened around, until it opens one itself or calls another.
+const torch::nn::Module*& awaitedModule() {
+    thread_local const torch::nn::Module* module = nullptr;
+    return module;
+}
+
+/// "Conv2d" for "torch::nn::Conv2dImpl".
+std::string className(const torch::nn::Module& module) {
+    std::string name = module.name().substr(0, module.name().find('<'));
+    name.erase(0, name.find_last_of(':') + 1);
+    constexpr std::string_view suffix = "Impl";
+    return name.ends_with(suffix) && name != suffix ? name.substr(0, name.size() - suffix.size()) : name;
+}
+
+void declare(Capture& capture, const torch::nn::Module& module, const std::string& path, ModuleId parent) {
+    if (capture.moduleAt(&module)) {
+        return;
+    }
+    const ModuleId id =
+        capture.declareModule(&module, {{path, className(module)}, parent, module.is_training(), true});
+    const std::string prefix = path.empty() ? "" : path + ".";
+    for (const auto& parameter : module.named_parameters(false)) {
+        capture.declareTensor(parameter.value(), Origin::Parameter, prefix + parameter.key(), id);
+    }
+    for (const auto& buffer : module.named_buffers(false)) {
+        capture.declareTensor(buffer.value(), Origin::Buffer, prefix + buffer.key(), id);
+    }
+    for (const auto& child : module.named_children()) {
+        declare(capture, *child.value(), prefix + child.key(), id);
+    }
+}
+
+using AddTerminal = void (Capture::*)(const at::Tensor&, const std::string&);
+
+void addTerminals(Capture& capture, AddTerminal add, const c10::IValue& value, const std::string& name) {
+    const auto addItems = [&](c10::ArrayRef<c10::IValue> items) {
+        for (std::size_t i = 0; i < items.size(); ++i) {
+            addTerminals(capture, add, items[i], std::format("{}[{}]", name, i));
+        }
+    };
+    if (value.isTensor() && value.toTensor().defined()) {
+        (capture.*add)(value.toTensor(), name);
+    } else if (value.isList()) {
+        addItems(value.toListRef());
+    } else if (value.isTuple()) {
+        addItems(value.toTupleRef().elements().asArrayRef());
+    } else if (value.isGenericDict()) {
+        for (const auto& item : value.toGenericDict()) {
+            const std::string key = item.key().isString() ? item.key().toStringRef() : c10::str(item.key());
+            addTerminals(capture, add, item.value(), std::format("{}.{}", name, key));
+        }
+    } else if (value.isObject() && !value.isModule()) {
+        const c10::ivalue::Object& object = value.toObjectRef();
+        for (std::size_t slot = 0; slot < object.type()->numAttributes(); ++slot) {
+            addTerminals(capture, add, object.getSlot(slot),
+                         name + "." + object.type()->getAttributeName(slot));
+        }
+    }
+}
+
+/// TorchScript puts two tracebacks before the message.
+std::string messageOf(const std::exception& problem) {
+    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
+    std::string message = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
+    message.erase(message.find_last_not_of('\n') + 1);
+    if (const std::size_t marker = message.rfind("<--- HERE"); marker != std::string::npos) {
+        message.erase(0, message.rfind('\n') + 1);
+    }
+    return message.empty() ? "The model threw an exception without a message." : message;
+}
+
+std::shared_ptr<Capture> makeCapture(const RecordOptions& options, const std::string& model,
+                                     std::unique_ptr<Host> host) {
+    CaptureOptions capture{.file = options.streamTo, .facts = options.facts, .undoWrites = true};
+    capture.facts.emplace("model", model);
+    return std::make_shared<Capture>(capture, std::move(host));
+}
+
+Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
+              const std::function<c10::IValue()>& forward) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const std::string unnamed = inputs.size() == 1 ? "input" : std::format("input{}", i);
+        addTerminals(capture, &Capture::addInput, inputs[i],
+                     i < names.size() && !names[i].empty() ? names[i] : unnamed);
+    }
+    at::Generator generator = at::detail::getDefaultCPUGenerator();
+    const at::Tensor randomState = generator.get_state();
+    std::string error;
+    capture.start();
+    try {
+        addTerminals(capture, &Capture::addOutput, forward(), "output");
+    } catch (const std::exception& problem) {
+        error = messageOf(problem);
+        capture.fail(error);
+    } catch (...) {
+        capture.finish();
+        throw;
+    }
+    std::string bytes = capture.finish();
+    generator.set_state(randomState);
+    return {std::move(bytes), error};
+}
+
+} // namespace
+
+void Recording::save(const std::filesystem::path& path) const {
+    if (bytes_.empty()) {
+        throw std::runtime_error("This recording was streamed to a file as it ran. Copy that file.");
+    }
+    writeFile(path, bytes_);
+}
+
+Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IValue>& inputs,
+                     const std::function<c10::IValue()>& forward, const RecordOptions& options) {
+    const auto capture = makeCapture(options, className(model), std::make_unique<Host>());
+    declare(*capture, model, "", {});
+    return run(*capture, inputs, options.inputNames, [&] {
+        const LayerScope layer(model, LayerScope::Outside{});
+        return forward();
+    });
+}
+
+Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>& inputs,
+                 const RecordOptions& options) {
+    torch::jit::Module marked = withLayerMarkers(model);
+    const auto capture = makeCapture(options, className(model), std::make_unique<ScriptHost>());
+    declareScriptModel(*capture, marked);
+    std::vector<std::string> names = options.inputNames;
+    const std::vector<c10::Argument>& arguments =
+        marked.get_method("forward").function().getSchema().arguments();
+    for (std::size_t i = names.size() + 1; i < arguments.size(); ++i) { // The first is self.
+        names.push_back(arguments[i].name());
+    }
+    const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
+    return run(*capture, inputs, names, [&] { return marked.forward(inputs); });
+}
+
+LayerScope::LayerScope(const torch::nn::Module& module) {
+    if (std::exchange(awaitedModule(), nullptr) == &module) {
+        return;
+    }
+    if (auto capture = Capture::active();
+        capture && capture->enterLayer(capture->moduleAt(&module), Via::Call)) {
+        capture_ = std::move(capture);
+    }
+}
+
+LayerScope::LayerScope(const torch::nn::Module& module, Outside) : LayerScope(module) {
+    awaitedModule() = &module;
+}
+
+LayerScope::~LayerScope() {
+    awaitedModule() = nullptr;
+    if (capture_) {
+        capture_->leaveLayer(std::uncaught_exceptions() > exceptions_);
+    }
+}
+
+} // namespace fusescope

@@ -1,0 +1,14 @@
+"""Record a PyTorch forward pass as a nested graph.
+
+recording = fusescope.record(model, args)
+recording.save("net.fsr")
+recording.export("net.svg", depth=2)
+"""
+
+from . import _compatible  # noqa: F401  (must run before the native module loads)
+from ._build import VERSION as __version__
+from ._native import Error
+from .recorder import Recorder, record
+from .recording import Recording
+
+__all__ = ["Error", "Recorder", "Recording", "__version__", "record"]

@@ -1,0 +1,142 @@
+"""Makes the tensors that `--input` describes, and fits them among a model's own example inputs."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import _tree
+from ._job import InputSpec, Job, Loaded, Refusal
+from ._watch import describe_exception
+from ._weights import read_tensor_file
+
+
+def make_inputs(loaded: Loaded, job: Job) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """An input without a name takes the next place, and an example stays where no input replaces it."""
+    model = loaded.model
+    names = _tree.argument_names(model)
+    args, kwargs = list(loaded.args or ()), dict(loaded.kwargs)
+    places = [name for name, value in kwargs.items() if isinstance(value, Tensor)] if not args else []
+    position = 0
+    for name, given in _expanded(job.inputs, names):
+        if not name and position < len(places):
+            name = places[position]
+            position += 1
+        if not name or name in names[: len(args)]:
+            index = names.index(name) if name else position
+            position += not name
+            args += [None] * (index + 1 - len(args))
+            args[index] = _value(given, names[index] if index < len(names) else "", args[index], model)
+        else:
+            kwargs[name] = _value(given, name, kwargs.get(name), model)
+    _check_fit(model, args, kwargs, names)
+    return tuple(args), kwargs
+
+
+def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, Any]]:
+    """Names with shapes still to be filled, or with what a file holds. A file may hold several inputs."""
+    for spec in specs:
+        content = _read(spec.file) if spec.file else spec
+        if isinstance(content, dict) and len(content) == 1 and (spec.name or next(iter(content)) not in names):
+            content = next(iter(content.values()))
+        if isinstance(content, dict) and not spec.name:
+            yield from content.items()
+        elif isinstance(content, (tuple, list)) and not spec.name:
+            yield from (("", each) for each in content)
+        elif isinstance(content, dict) and spec.name in content:
+            yield spec.name, content[spec.name]
+        else:
+            yield spec.name, content.to(getattr(torch, spec.dtype)) if spec.file and spec.dtype else content
+
+
+def _read(file: str) -> Any:
+    try:
+        with open(file, "rb") as opened:
+            is_numpy = opened.read(6) == b"\x93NUMPY"
+        if is_numpy:
+            import numpy
+
+            return torch.from_numpy(numpy.load(file, allow_pickle=False))
+        return read_tensor_file(file)
+    except Exception as error:
+        raise Refusal(
+            f"Cannot read the input {file}. {describe_exception(error).splitlines()[0]}",
+            "Give a .npy, .pt or .safetensors file that holds only tensors.",
+            about_inputs=True,
+        ) from error
+
+
+def _value(given: Any, name: str, example: Any, model: Any) -> Any:
+    if not isinstance(given, InputSpec):
+        return given
+    if isinstance(example, list) and example and isinstance(example[0], Tensor):  # As detection models take.
+        images = _value(given, name, example[0], model)
+        return list(images) if images.dim() > example[0].dim() else [images]
+
+    dtype = getattr(torch, given.dtype) if given.dtype else _usual_dtype(name, example, model)
+    _check_memory(given, dtype)
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(given.shape, dtype=dtype)
+    if dtype == torch.bool or "mask" in name:
+        return torch.ones(given.shape, dtype=dtype)
+    return torch.randint(min(_index_limit(model), torch.iinfo(dtype).max), given.shape, dtype=dtype)
+
+
+def _usual_dtype(name: str, example: Any, model: Any) -> torch.dtype:
+    if isinstance(example, Tensor):
+        return example.dtype
+    if name.endswith("_ids") or name == "attention_mask":
+        return torch.int64
+    floats = (parameter.dtype for parameter in model.parameters() if parameter.is_floating_point())
+    return next(floats, torch.float32)
+
+
+def _index_limit(model: Any) -> int:
+    """Integers below this are valid in every embedding of the model."""
+    modules = model.modules() if isinstance(model, nn.Module) else ()
+    sizes = [module.num_embeddings for module in modules if isinstance(module, (nn.Embedding, nn.EmbeddingBag))]
+    return min([*sizes, 2])
+
+
+def _check_memory(spec: InputSpec, dtype: torch.dtype) -> None:
+    needed = dtype.itemsize
+    for size in spec.shape:
+        needed *= size
+    if needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise Refusal(
+            f"An input of shape {spec.shape} takes {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f}.",
+            "Give a smaller shape.",
+            about_inputs=True,
+        )
+
+
+def _check_fit(model: Any, args: list[Any], kwargs: dict[str, Any], names: list[str]) -> None:
+    takes = f"forward() takes: {', '.join(names)}." if names else ""
+    try:
+        if isinstance(model, nn.Module) and not isinstance(model, torch.jit.ScriptModule):
+            inspect.signature(model.forward).bind(*args, **kwargs)
+        if not args and not kwargs and names:
+            inspect.signature(getattr(model, "forward", lambda x: x)).bind()
+    except (TypeError, ValueError) as error:
+        if args or kwargs:
+            raise Refusal(f"The inputs do not fit the model: {error}.", takes, about_inputs=True) from error
+        raise Refusal(
+            "The model has no example inputs.",
+            f"Give their shapes, as in --input {_likely_shape(model)}. {takes}".strip(),
+            about_inputs=True,
+        ) from error
+
+
+def _likely_shape(model: Any) -> str:
+    for module in model.modules() if isinstance(model, nn.Module) else ():
+        if isinstance(module, (nn.Conv1d, nn.Conv2d, nn.Conv3d)):
+            side = 224 if isinstance(module, nn.Conv2d) else 32
+            return "x".join(map(str, [1, module.in_channels or 3, *[side] * len(module.kernel_size)]))
+        if isinstance(module, nn.Linear):
+            return f"1x{module.in_features or 16}"
+        if isinstance(module, nn.Embedding):
+            return "1x16:int64"
+    return "1x3x224x224"

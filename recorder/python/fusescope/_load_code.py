@@ -1,0 +1,140 @@
+"""Models that are Python code: `net.py[:NAME]` and `package.module:NAME`."""
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import nn
+
+from ._job import Job, Loaded, Refusal
+from ._load_library import example_inputs, on_device
+
+_USUAL_NAMES = ("model", "net", "build", "build_model", "get_model", "make_model", "create_model")
+
+
+def from_script(job: Job) -> Loaded:
+    path = Path(job.location).absolute()
+    sys.argv = [job.location]
+    sys.path[:0] = [str(path.parent), os.getcwd()]
+    return _build(_import_file(path), job)
+
+
+def from_import(job: Job) -> Loaded:
+    sys.argv = [job.location]
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(job.location)
+    except ModuleNotFoundError as error:
+        if not f"{job.location}.".startswith(f"{error.name}."):
+            raise
+        raise Refusal(
+            f"There is no file or Python module called '{job.location}'.",
+            "Check the spelling. Models from libraries are torchvision:NAME, timm:NAME and hf:ID.",
+        ) from error
+    return _build(module, job)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Imports it under its own name, so that its main guard stays shut and its neighbours can import it."""
+    parts, top = [path.stem], path.parent
+    while (top / "__init__.py").exists() and top.name.isidentifier():
+        parts.insert(0, top.name)
+        top = top.parent
+    if len(parts) > 1 and path.suffix == ".py" and path.stem.isidentifier() and parts[0] not in sys.modules:
+        sys.path.insert(0, str(top))
+        return importlib.import_module(".".join(parts))
+    name = path.stem.replace(".", "_")
+    name += "_" * (name in sys.modules)
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _build(module: ModuleType, job: Job) -> Loaded:
+    name = job.name or _only_model(module, job)
+    try:
+        target: Any = functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise Refusal(f"{job.location} has nothing called '{name}'.", _choices(module, job)) from None
+
+    is_class = isinstance(target, type)
+    if callable(target) and not isinstance(target, nn.Module):
+        if needed := _required_arguments(target):
+            raise Refusal(
+                f"{name} needs arguments: {', '.join(needed)}.",
+                f"Add a function that returns {name}(...), and name that function instead.",
+            )
+        with on_device(job):
+            target = target()
+    loaded = _as_loaded(target, name)
+    loaded.built = is_class
+    if loaded.args is None:
+        loaded.args, loaded.kwargs = example_inputs(loaded.model, job)
+    return loaded
+
+
+def _as_loaded(value: Any, name: str) -> Loaded:
+    parts = list(value) if isinstance(value, (tuple, list)) and 1 < len(value) <= 3 else [value]
+    model, args, kwargs = [*parts, None, None][:3]
+    if not isinstance(model, (nn.Module, torch.export.ExportedProgram)) or not isinstance(kwargs, (dict, type(None))):
+        raise Refusal(
+            f"{name} gives a {type(model).__name__}, which is not a model.",
+            "Name an nn.Module, its class, or a function that returns model, (model, args) or (model, args, kwargs).",
+        )
+    if args is None:
+        return Loaded(model, () if kwargs else None, kwargs or {})
+    return Loaded(model, args if type(args) is tuple else (args,), kwargs or {})
+
+
+def _required_arguments(function: Any) -> list[str]:
+    # A class that inherits nn.Module's constructor shows its *args and **kwargs, which need nothing.
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def _candidates(module: ModuleType) -> tuple[list[str], list[str], list[str]]:
+    """The names of its models, of its own functions without arguments, and of its own model classes."""
+    public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    own = {name: value for name, value in public.items() if getattr(value, "__module__", None) == module.__name__}
+    return (
+        [name for name, value in public.items() if isinstance(value, nn.Module) and "loss" not in value.__module__],
+        [name for name, value in own.items() if inspect.isfunction(value) and not _required_arguments(value)],
+        [name for name, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)],
+    )
+
+
+def _only_model(module: ModuleType, job: Job) -> str:
+    models, functions, classes = _candidates(module)
+    methods = [method for name in classes for method in vars(vars(module)[name]).values() if inspect.isfunction(method)]
+    used_by_others = {
+        used for method in methods for used in method.__code__.co_names if not method.__qualname__.startswith(f"{used}.")
+    }
+    for names in (
+        [name for name in models + functions if name in _USUAL_NAMES],
+        models,
+        [name for name in classes if name not in used_by_others],
+        [name for name in functions if name != "main"],
+    ):
+        if len(names) == 1:
+            return names[0]
+        if names:
+            raise Refusal(f"{job.location} has several models.", _choices(module, job))
+    raise Refusal(f"{job.location} has no model.", _choices(module, job))
+
+
+def _choices(module: ModuleType, job: Job) -> str:
+    names = [name for group in _candidates(module) for name in group]
+    if not names:
+        return "Define an nn.Module in it, or a function that returns one."
+    return f"Name one, as in {job.location}:{names[0]}. It has: {', '.join(names[:40])}."

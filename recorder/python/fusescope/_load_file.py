@@ -1,0 +1,115 @@
+"""Models that are saved files: torch.export programs, pickled modules and TorchScript."""
+
+import json
+import os
+import pickle
+import sys
+import zipfile
+from typing import Any
+
+import torch
+from torch import nn
+
+from ._job import Job, Loaded, Refusal
+from ._load_library import example_inputs
+from ._watch import describe_exception
+from ._weights import load_without_code
+
+USE_WEIGHTS = "Name the model's code and load the file into it: fusescope net.py:Net --weights {}"
+
+
+def exported(job: Job) -> Loaded:
+    if job.training is not None:
+        raise Refusal(
+            "An exported program keeps the mode that it was exported in.",
+            "Leave out --train and --eval, or export the model again in that mode.",
+        )
+    description = _read_description(job.location)
+    if missing := sorted(_missing_ops(description)):
+        raise Refusal(
+            f"{job.location} uses custom ops that are not loaded: {', '.join(missing)}.",
+            "Write a net.py with a function that imports their library and returns torch.export.load(...).",
+        )
+    try:
+        with open(job.location, "rb") as file:
+            program = torch.export.load(file)
+    except Exception as error:
+        writer = str(description.get("torch_version", torch.__version__))
+        if writer.split(".")[:2] != torch.__version__.split(".")[:2]:
+            raise Refusal(
+                f"{job.location} was exported by torch {writer}, and torch {torch.__version__} cannot load it.",
+                f"Export the model again with torch {torch.__version__}, or open its Python source.",
+            ) from error
+        raise Refusal(
+            f"Cannot load {job.location} as an exported program. {describe_exception(error.__cause__ or error)}",
+            "Save it again with torch.export.save, or open the model's Python source.",
+        ) from error
+    return Loaded(program, *example_inputs(program, job))
+
+
+def _read_description(path: str) -> dict[str, Any]:
+    """The program's graph as JSON. torch.export.load hides the reason why it cannot read one."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                if name.endswith(("/models/model.json", "serialized_exported_program.json")):
+                    return dict(json.loads(archive.read(name)))
+    except (zipfile.BadZipFile, ValueError, TypeError):
+        pass
+    return {}
+
+
+def _missing_ops(value: object) -> set[str]:
+    if isinstance(value, list):
+        return set().union(*map(_missing_ops, value))
+    if not isinstance(value, dict):
+        return set()
+    missing = _missing_ops(list(value.values()))
+    if isinstance(target := value.get("target"), str) and target.startswith("torch.ops."):
+        namespace, name = [*target.split("."), ""][2:4]
+        if namespace == "torchvision":
+            __import__("torchvision")
+        if namespace not in ("aten", "higher_order") and not hasattr(getattr(torch.ops, namespace), name):
+            missing.add(f"{namespace}::{name}")
+    return missing
+
+
+def pickled(job: Job) -> Loaded:
+    only_weights = Refusal(f"{job.location} holds weights, but no graph.", USE_WEIGHTS.format(job.location))
+    try:
+        load_without_code(job.location, "meta")
+    except pickle.UnpicklingError:
+        if not job.trust:
+            raise Refusal(
+                f"{job.location} holds pickled Python objects, such as a whole module, and loading those runs code.",
+                "If you trust where it came from, add --trust. If it is a checkpoint, use it with --weights.",
+            ) from None
+    except (RuntimeError, EOFError) as error:
+        raise Refusal(
+            f"Cannot read {job.location}. {describe_exception(error).splitlines()[0]}",
+            "Copy or save the file again.",
+        ) from error
+    else:
+        raise only_weights
+
+    sys.path[:0] = [os.getcwd(), os.path.dirname(os.path.abspath(job.location))]
+    try:
+        content = torch.load(job.location, map_location="cpu", weights_only=False)
+    except (AttributeError, ImportError) as error:
+        raise Refusal(
+            f"{job.location} needs code that cannot be imported here. {describe_exception(error)}",
+            "Run fusescope in the folder that holds the model's code. "
+            "If the class was defined in the script that saved it, save a state dict and use --weights.",
+        ) from error
+    held = list(content.values()) if isinstance(content, dict) else [content]
+    model = next((each for each in held if isinstance(each, nn.Module)), None)
+    if model is None:
+        raise only_weights
+    return Loaded(model, *example_inputs(model, job))
+
+
+def torchscript(job: Job) -> Loaded:
+    """Only for options that need Python to read a file. Otherwise the C++ worker runs TorchScript."""
+    model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=True)  # type: ignore[no-untyped-call]
+    traced = model._c._retrieve_traced_inputs().get("forward")
+    return Loaded(model, None if traced is None else tuple(traced))

@@ -1,0 +1,159 @@
+"""Models by name from torchvision, timm and Hugging Face, and the inputs that suit them."""
+
+import contextlib
+import difflib
+import inspect
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._job import Job, Loaded, Refusal
+from ._watch import describe_exception
+
+Example = tuple[tuple[Any, ...] | None, dict[str, Any]]
+_TOKENS = 16
+
+
+def on_device(job: Job) -> contextlib.AbstractContextManager[object]:
+    """A model for the meta device is built there, so that its weights never take memory."""
+    return torch.device("meta") if job.device == "meta" and not job.weights else contextlib.nullcontext()
+
+
+def torchvision(job: Job) -> Loaded:
+    from torchvision import models
+
+    _require_name("torchvision", job.location, models.list_models())
+    builder = models.get_model_builder(job.location)
+    weights = models.get_model_weights(job.location).DEFAULT
+    parameters = inspect.signature(builder).parameters
+    options: dict[str, Any] = {"weights_backbone": None} if "weights_backbone" in parameters else {}
+    if job.location in ("googlenet", "inception_v3") and not job.pretrained:
+        options["init_weights"] = True  # Their default, which they warn about unless it is given.
+    with _downloading(job), contextlib.nullcontext() if job.pretrained else on_device(job):
+        model = builder(weights=weights if job.pretrained else None, **options)
+
+    size = [*getattr(weights.transforms(), "crop_size", [224])] * 2
+    family = builder.__module__.split(".")[2]
+    args: tuple[Any, ...] = (torch.randn(1, 3, *size[:2]),)
+    if family == "detection":
+        args = ([torch.rand(3, 320, 320)],)
+    elif family == "video":
+        args = (torch.randn(1, 3, 16, *size[:2]),)
+    elif family == "optical_flow":
+        args = (torch.randn(1, 3, 128, 128), torch.randn(1, 3, 128, 128))
+    return Loaded(model, args, built=True)
+
+
+def timm(job: Job) -> Loaded:
+    import timm as library
+
+    name = job.location
+    if not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
+        name = name.removeprefix("timm/")
+        _require_name("timm", name.partition(".")[0], library.list_models())
+    with _downloading(job), contextlib.nullcontext() if job.pretrained else on_device(job):
+        model = library.create_model(name, pretrained=job.pretrained)
+    return Loaded(model, *example_inputs(model, job), built=True)
+
+
+def hugging_face(job: Job) -> Loaded:
+    import transformers
+
+    try:
+        config = transformers.AutoConfig.from_pretrained(job.location, trust_remote_code=job.trust)
+    except (OSError, ValueError) as error:
+        local = os.path.exists(job.location)
+        raise Refusal(
+            f"Cannot read a configuration for hf:{job.location}. {describe_exception(error).splitlines()[0]}",
+            "The folder needs a config.json of a type that transformers knows, or --trust for one with its own code."
+            if local
+            else "Check the id and the network, or name a folder that holds a config.json.",
+        ) from error
+    named: Any = getattr(transformers, (config.architectures or [""])[0], None)
+    options = {"trust_remote_code": job.trust} if named is None else {}
+    if job.pretrained:
+        with _downloading(job):
+            model = (named or transformers.AutoModel).from_pretrained(job.location, **options)
+    else:
+        auto: Any = transformers.AutoModel
+        with on_device(job):
+            model = named._from_config(config) if named else auto.from_config(config, **options)
+    return Loaded(model, *example_inputs(model, job), built=True)
+
+
+def example_inputs(model: Any, job: Job) -> Example:
+    """The inputs that a model carries, or that its library's conventions give. Args are None if neither."""
+    if isinstance(model, torch.export.ExportedProgram):
+        return model.example_inputs or (None, {})
+    transformers = sys.modules.get("transformers.modeling_utils")
+    if transformers is not None and isinstance(model, transformers.PreTrainedModel):
+        batch = next((spec.shape[0] for spec in job.inputs if spec.shape), 1)
+        kwargs = transformers_inputs(model, batch)
+        return (() if kwargs else None), kwargs
+    if size := getattr(model, "pretrained_cfg", {}).get("input_size"):  # timm
+        return (torch.randn(1, *size),), {}
+    example = getattr(model, "example_input_array", None)  # Lightning
+    if isinstance(example, dict):
+        return (), example
+    return (example if example is None or isinstance(example, tuple) else (example,)), {}
+
+
+def transformers_inputs(model: Any, batch: int = 1) -> dict[str, Any]:
+    """Gives no attention mask, because transformers reads a mask's values, which meta tensors lack."""
+    config = model.config
+    takes = inspect.signature(model.forward).parameters
+    main = model.main_input_name
+    wanted = [main] if isinstance(main, str) else list(main)
+    if "input_ids" in takes and "pixel_values" in takes and not model.can_generate():
+        wanted = ["input_ids", "pixel_values"]  # Two towers, as in CLIP.
+    if getattr(config, "is_encoder_decoder", False):
+        wanted.append("decoder_input_ids")
+
+    vision = getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
+    size = getattr(vision, "image_size", None) or 224
+    image = [getattr(vision, "num_channels", 3), *(size if isinstance(size, Iterable) else (size, size))]
+    frames = [vision.num_frames] if hasattr(vision, "num_frames") else []
+    shapes = {"pixel_values": frames + image, "input_values": [16000]}
+    if hasattr(config, "num_mel_bins") and hasattr(config, "max_source_positions"):
+        shapes["input_features"] = [config.num_mel_bins, 2 * config.max_source_positions]
+    elif hasattr(config, "num_mel_bins") and hasattr(config, "max_length"):
+        shapes["input_values"] = [config.max_length, config.num_mel_bins]
+
+    inputs: dict[str, Any] = {}
+    for name in filter(takes.__contains__, wanted):
+        if name in shapes:
+            inputs[name] = torch.randn(batch, *shapes[name], dtype=model.dtype)
+        elif name.endswith("input_ids"):
+            inputs[name] = _token_ids(config.get_text_config(decoder=name.startswith("decoder")), batch)
+    return inputs
+
+
+def _token_ids(config: Any, batch: int) -> Tensor:
+    """The lowest ids are special in most vocabularies, and padding among them would change the pass."""
+    vocabulary = getattr(config, "vocab_size", None) or 2
+    positions = getattr(config, "max_position_embeddings", None) or _TOKENS
+    length = min(_TOKENS, positions) if positions > 0 else _TOKENS
+    return torch.randint(min(5, vocabulary - 1), min(vocabulary, 1000), (batch, length))
+
+
+def _require_name(library: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        near = difflib.get_close_matches(name.lower(), known, n=4, cutoff=0.5) or ["resnet18"]
+        raise Refusal(f"{library} has no model called '{name}'.", f"Did you mean {' or '.join(near)}?")
+
+
+@contextlib.contextmanager
+def _downloading(job: Job) -> Any:
+    try:
+        yield
+    except OSError as error:
+        if not job.pretrained:
+            raise
+        raise Refusal(
+            f"Cannot fetch pretrained weights for {job.location}. {describe_exception(error).splitlines()[0]}",
+            "Check the network, load a local file with --weights, or leave out --pretrained.",
+        ) from error

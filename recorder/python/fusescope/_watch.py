@@ -1,0 +1,147 @@
+"""Connects a native recording session to PyTorch for the length of a `with` block."""
+
+import contextlib
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from . import _native, _tree
+from ._declare import Declarer
+from .recording import Recording
+
+_OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_GENERATED = ("<frozen", "<string>", "<eval_with_key")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+def is_internal(file: str) -> bool:
+    """True for a file whose lines are no use as an op's source: torch's, Python's and our own."""
+    standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+    return standard or file.startswith(_OURS + _GENERATED)
+
+
+def without_compile_wrapper[T](model: T) -> T:
+    dynamo = sys.modules.get("torch._dynamo")
+    while dynamo is not None and isinstance(model, dynamo.OptimizedModule):
+        model = vars(model)["_modules"]["_orig_mod"]
+    return model
+
+
+def describe_exception(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"The model called exit({error.code!r})."
+    text = str(error).strip()
+    if "<--- HERE" in text:  # TorchScript puts two tracebacks before the message.
+        return text.splitlines()[-1]
+    return _tree.plain(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+
+
+class Watch:
+    """The native session calls `adopt`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
+
+    is_internal = staticmethod(is_internal)
+
+    def __init__(
+        self,
+        *,
+        facts: dict[str, str],
+        fast_path: bool,
+        file: bytes = b"",
+        undo_writes: bool = False,
+        discover_terminals: bool = False,
+    ) -> None:
+        self.recording: Recording | None = None
+        self.before_model = self._add_new_inputs if discover_terminals else None
+        self.after_model = self.add_outputs if discover_terminals else None
+        self.session = _native.Session(file, facts, undo_writes, discover_terminals, self)
+        self._declarer = Declarer(self.session)
+        self._fast_path = fast_path
+        self._changes = contextlib.ExitStack()
+
+    def declare(self, model: object) -> None:
+        """Names the layers and tensors of a module, or of the module that a method is bound to."""
+        module = getattr(model, "__self__", model)
+        if isinstance(module, nn.Module):
+            self._declarer.declare(module)
+
+    def add_inputs(self, model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        for name, tensor in _tree.inputs_of(model, args, kwargs):
+            self.session.add_input(tensor, name)
+
+    def add_outputs(self, result: object) -> None:
+        for name, tensor in _tree.outputs_of(result):
+            self.session.add_output(tensor, name)
+
+    def adopt(self, module: nn.Module, parent: int | None) -> None:
+        self._declarer.adopt(module, parent)
+
+    @staticmethod
+    def unwrap(tensor: Tensor) -> Tensor:
+        while flatten := getattr(tensor, "__tensor_flatten__", None):
+            parts = (getattr(tensor, name) for name in flatten()[0])
+            inner = next((part for part in parts if isinstance(part, Tensor)), None)
+            if inner is None:
+                break
+            tensor = inner
+        return tensor
+
+    def _add_new_inputs(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
+        for name, tensor in _tree.inputs_of(module, tuple(args), kwargs):
+            if not self.session.knows(tensor):
+                self.session.add_input(tensor, name)
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as changes:
+            self._run_eagerly(changes)
+            self._hide_lazy_initialisation(changes)
+            self.session.start()
+            # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
+            changes.enter_context(_replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
+            self._changes = changes.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        message = None if error is None else describe_exception(error)
+        with self._changes:
+            try:
+                if message is not None:
+                    self.session.fail(message)
+            finally:
+                self.recording = Recording(self.session.finish(), message)
+                self._declarer.forget()
+
+    def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
+        """Compilers replace ops with kernels that the dispatcher never sees."""
+        changes.enter_context(torch.jit.optimized_execution(False))
+        if "torch._dynamo" in sys.modules:
+            changes.enter_context(torch.compiler.set_stance("force_eager"))
+        for module in self._declarer.modules:
+            if vars(module).get("_compiled_call_impl") is not None:
+                changes.enter_context(_replaced(module, "_compiled_call_impl", None))
+        if not self._fast_path:
+            changes.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+            torch.backends.mha.set_fastpath_enabled(False)
+
+    def _hide_lazy_initialisation(self, changes: contextlib.ExitStack) -> None:
+        """Drawing a lazy layer's first weights is no part of its forward pass."""
+        for module in filter(_tree.is_lazy, self._declarer.modules):
+            changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
+            changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
+
+
+@contextlib.contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

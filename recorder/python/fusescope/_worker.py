@@ -1,0 +1,91 @@
+"""The Python worker: loads one model, records one pass, and ends. The app starts it."""
+
+import contextlib
+import os
+import random
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from torch.export.passes import move_to_device_pass
+from torch.utils import _pytree as pytree
+
+from . import _load_code, _load_file, _load_library
+from ._inputs import make_inputs
+from ._job import Job, Loaded, Refusal
+from ._watch import Watch, describe_exception, is_internal
+from ._weights import load_weights
+from .recorder import run_once
+
+_LOADERS: dict[str, Callable[[Job], Loaded]] = {
+    "script": _load_code.from_script,
+    "import": _load_code.from_import,
+    "export": _load_file.exported,
+    "pickle": _load_file.pickled,
+    "torchscript": _load_file.torchscript,
+    "torchvision": _load_library.torchvision,
+    "timm": _load_library.timm,
+    "hf": _load_library.hugging_face,
+}
+
+
+def main(folder: str) -> NoReturn:
+    job = Job.read(Path(folder))
+    watch = None
+    try:
+        model, args, kwargs = _prepare(job)
+        job.report({"stage": "Recording"})
+        file = os.fsencode(job.folder / "recording.fsr")
+        watch = Watch(file=file, facts=job.facts, fast_path=job.fast_path)
+        with torch.set_grad_enabled(bool(getattr(model, "training", False))):
+            run_once(watch, model, args, kwargs)
+    except Refusal as refusal:
+        job.report(refusal.event)
+    except BaseException as error:
+        if watch is None or watch.recording is None:  # Otherwise the recording tells of it.
+            job.report(_loading_failure(error).event)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # Threads that the model left running must not keep the worker alive.
+
+
+def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    job.report({"stage": "Loading the model"})
+    if job.device.startswith("cuda") and not torch.cuda.is_available():
+        raise Refusal("This Python's torch finds no CUDA device.", "Use --device cpu or --device meta.")
+    _seed(job.seed)
+    loaded = _LOADERS[job.kind](job)
+    model = loaded.model
+    if job.weights:
+        load_weights(model, job)
+    if isinstance(model, nn.Module) and (job.training is not None or loaded.built):
+        model.train(bool(job.training))
+    args, kwargs = make_inputs(loaded, job)
+    if job.device != "cpu":
+        model = model.to(job.device) if isinstance(model, nn.Module) else move_to_device_pass(model, job.device)
+        args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(job.device), (args, kwargs))
+    return model, args, kwargs
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
+    with contextlib.suppress(KeyError):
+        sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def _loading_failure(error: BaseException) -> Refusal:
+    cause = f"The model failed to load. {describe_exception(error)}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
+    own = [frame for frame in frames if "-packages" not in frame.filename] or frames
+    if own and not isinstance(error, SyntaxError):
+        cause += f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}"
+    if isinstance(error, ModuleNotFoundError):
+        return Refusal(cause, f"Install '{error.name}', or name a Python that has it with --python.")
+    if isinstance(error, SystemExit):
+        return Refusal(cause, "Move the script's own work under: if __name__ == '__main__':")
+    return Refusal(cause, "Fix that, and record again.")

@@ -1,0 +1,102 @@
+"""The two ways to record: `record` runs a model, and `Recorder` watches code that does."""
+
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from . import _native
+from ._exported import ExportedModel
+from ._snapshot import Snapshot
+from ._watch import Watch, without_compile_wrapper
+from .recording import Recording
+
+Model = Callable[..., Any] | torch.export.ExportedProgram
+
+
+def record(
+    model: Model,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    fast_path: bool = True,
+    partial: bool = False,
+) -> Recording:
+    """Runs `model(*args, **kwargs)` once and returns the recording.
+
+    `args` is a tuple, or one argument. The model, its inputs and the random state are left as they
+    were. With `fast_path=False`, nn.Transformer layers that torch would run as one op are opened.
+
+    If the model raises, so does this, and the exception's `recording` attribute holds the pass up to
+    the failing op. With `partial=True` that recording is returned instead.
+    """
+    watch = Watch(undo_writes=True, fast_path=fast_path, facts={"model": _name_of(model)})
+    try:
+        run_once(watch, model, args if type(args) is tuple else (args,), dict(kwargs or {}))
+    except Exception as error:
+        if watch.recording is None:
+            raise
+        if not partial:
+            vars(error)["recording"] = watch.recording
+            error.add_note("fusescope recorded the pass up to here: it is this exception's .recording")
+            raise
+    assert watch.recording is not None
+    return watch.recording
+
+
+def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """One pass under `watch`, with everything that it changed put back afterwards."""
+    forward: Callable[..., Any]
+    if isinstance(model, torch.export.ExportedProgram):
+        forward = ExportedModel(model, watch.session)
+    elif isinstance(model, torch.jit.ScriptModule):
+        forward = watch.session.declare_script(model._c)._get_method("forward")
+    elif callable(model):
+        forward = model = without_compile_wrapper(model)
+        watch.declare(model)
+    else:
+        raise TypeError(f"Cannot record a {type(model).__name__}. Pass an nn.Module, or a function that calls one.")
+    watch.add_inputs(model, args, kwargs)
+    with Snapshot(getattr(model, "__self__", model), args, kwargs), watch:
+        watch.add_outputs(forward(*args, **kwargs))
+
+
+class Recorder:
+    """Watches whatever runs inside a `with` block, such as `model.generate(ids)`, and changes nothing.
+
+    `model` gives layers and parameters their names. The inputs are the tensors that came from outside
+    the block, and the outputs are what the outermost module calls returned. Backward ops are left out.
+    """
+
+    def __init__(self, model: nn.Module, *, fast_path: bool = True) -> None:
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"Recorder needs the nn.Module to watch, not a {type(model).__name__}.")
+        self._model = without_compile_wrapper(model)
+        self._fast_path = fast_path
+        self._watch: Watch | None = None
+
+    def __enter__(self) -> Self:
+        watch = Watch(discover_terminals=True, fast_path=self._fast_path, facts={"model": _name_of(self._model)})
+        watch.declare(self._model)
+        self._watch = watch.__enter__()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        assert self._watch is not None
+        self._watch.__exit__(kind, error, traceback)
+
+    @property
+    def recording(self) -> Recording:
+        """The recording, once the block has ended. It is partial if the block raised."""
+        if self._watch is None or self._watch.recording is None:
+            raise _native.Error("There is no recording yet. Read .recording after the 'with' block has ended.")
+        return self._watch.recording
+
+
+def _name_of(model: object) -> str:
+    model = without_compile_wrapper(model)
+    return str(getattr(model, "original_name", None) or getattr(model, "__name__", type(model).__name__))

@@ -1,0 +1,133 @@
+// fusescope._native: the recorder, as the Python package uses it. _native.pyi gives the types.
+#include "graph/core/error.h"
+#include "graph/core/files.h"
+#include "recorder/python/native/python_host.h"
+#include "recorder/script/script_model.h"
+
+#include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+namespace fusescope {
+namespace {
+
+const at::Tensor& tensorOf(const py::handle& object) {
+    if (!THPVariable_Check(object.ptr())) {
+        throw py::type_error("expected a tensor");
+    }
+    return THPVariable_Unpack(object.ptr());
+}
+
+ModuleId moduleId(std::optional<std::size_t> index) {
+    return index ? ModuleId(*index) : ModuleId();
+}
+
+struct Session {
+    Session(const CaptureOptions& options, PythonHost::Callbacks callbacks) {
+        auto owned = std::make_unique<PythonHost>(std::move(callbacks));
+        host = owned.get();
+        capture = std::make_shared<Capture>(options, std::move(owned));
+    }
+
+    PythonHost* host;
+    std::shared_ptr<Capture> capture;
+    std::optional<Capture::Pause> pause;
+};
+
+/// `state` is a tuple of the session and the original function.
+PyObject* callModule(PyObject* state, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+    try {
+        const Session& session = py::handle(PyTuple_GET_ITEM(state, 0)).cast<const Session&>();
+        return session.host->callModule(*session.capture, PyTuple_GET_ITEM(state, 1), arguments, count,
+                                        keywords);
+    } catch (py::error_already_set& error) {
+        error.restore();
+    } catch (const std::exception& problem) {
+        PyErr_SetString(PyExc_RuntimeError, problem.what());
+    }
+    return nullptr;
+}
+
+py::object wrapCall(const py::object& session, const py::object& original) {
+    static PyMethodDef definition{"_call_impl",
+                                  reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callModule)),
+                                  METH_FASTCALL | METH_KEYWORDS, nullptr};
+    const auto function = py::reinterpret_steal<py::object>(
+        PyCFunction_New(&definition, py::make_tuple(session, original).ptr()));
+    return py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
+}
+
+void defineDeclarations(py::class_<Session>& session) {
+    session.def("declare_module", [](Session& self, const py::handle& key, std::string path, std::string type,
+                                     std::optional<std::size_t> parent, bool training, bool infers) {
+        const ModuleDeclaration declaration{
+            {std::move(path), std::move(type)}, moduleId(parent), training, infers};
+        return self.capture->declareModule(key.ptr(), declaration).index();
+    });
+    session.def("declare_tensor", [](Session& self, const py::handle& tensor, Origin origin, std::string name,
+                                     std::optional<std::size_t> owner) {
+        self.capture->declareTensor(tensorOf(tensor), origin, std::move(name), moduleId(owner));
+    });
+    session.def("declare_script", [](Session& self, const torch::jit::Module& module) {
+        const torch::jit::Module marked = withLayerMarkers(module);
+        declareScriptModel(*self.capture, marked);
+        return marked;
+    });
+    session.def("knows", [](Session& self, const py::handle& tensor) {
+        return self.capture->knows(tensorOf(tensor));
+    });
+    session.def("note", [](Session& self, const std::string& text) { self.capture->note(text); });
+}
+
+void definePass(py::class_<Session>& session) {
+    session.def("wrap_call", wrapCall);
+    session.def("start", [](Session& self) { self.capture->start(); });
+    session.def("add_input", [](Session& self, const py::handle& tensor, const std::string& name) {
+        self.capture->addInput(tensorOf(tensor), name);
+    });
+    session.def("add_output", [](Session& self, const py::handle& tensor, const std::string& name) {
+        self.capture->addOutput(tensorOf(tensor), name);
+    });
+    session.def("enter_layer", [](Session& self, std::size_t module) {
+        self.capture->enterLayer(ModuleId(module), Via::Call);
+    });
+    session.def("leave_layer", [](Session& self) { self.capture->leaveLayer(); });
+    session.def("fix_site",
+                [](Session& self, const std::optional<std::pair<std::string, std::uint32_t>>& site) {
+                    self.host->fixSite(site ? self.capture->site({site->first, site->second}) : SiteId());
+                });
+    session.def("pause", [](Session& self) { self.pause.emplace(); });
+    session.def("resume", [](Session& self) { self.pause.reset(); });
+    session.def("fail", [](Session& self, const std::string& message) { self.capture->fail(message); });
+    session.def("finish", [](Session& self) {
+        self.pause.reset();
+        const std::string bytes = self.capture->finish();
+        self.host->release();
+        return py::bytes(bytes);
+    });
+}
+
+} // namespace
+} // namespace fusescope
+
+PYBIND11_MODULE(_native, module) {
+    using namespace fusescope;
+    py::register_exception<Error>(module, "Error");
+    py::enum_<Origin>(module, "Origin")
+        .value("PARAMETER", Origin::Parameter)
+        .value("BUFFER", Origin::Buffer)
+        .value("HELD", Origin::Held);
+    module.def("write_file",
+               [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
+
+    py::class_<Session> session(module, "Session");
+    session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,
+                            bool undoWrites, bool discoverInputs, const py::object& callbacks) {
+        return std::make_unique<Session>(
+            CaptureOptions{file, std::move(facts), undoWrites, discoverInputs},
+            PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
+                                  callbacks.attr("after_model"), callbacks.attr("unwrap"),
+                                  callbacks.attr("is_internal")});
+    }));
+    defineDeclarations(session);
+    definePass(session);
+}

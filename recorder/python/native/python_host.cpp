@@ -1,0 +1,199 @@
+#include "recorder/python/native/python_host.h"
+
+#include <torch/csrc/autograd/python_variable.h>
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+std::vector<PyGILState_STATE>& heldLocks() {
+    thread_local std::vector<PyGILState_STATE> held;
+    return held;
+}
+
+PyFrameObject* asFrame(const py::object& frame) {
+    return reinterpret_cast<PyFrameObject*>(frame.ptr());
+}
+
+py::object callerOf(const py::object& frame) {
+    return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(asFrame(frame))));
+}
+
+/// A file name may hold bytes that are not UTF-8.
+std::string fileNameOf(const py::object& name) {
+    return name.attr("encode")("utf-8", "surrogateescape").cast<std::string>();
+}
+
+} // namespace
+
+void PythonHost::lock() {
+    heldLocks().push_back(PyGILState_Ensure());
+}
+
+void PythonHost::unlock() {
+    PyGILState_Release(heldLocks().back());
+    heldLocks().pop_back();
+}
+
+/// Leaves out the threads that torch and gloo start for their own work.
+bool PythonHost::runsOnThisThread() {
+    return PyGILState_GetThisThreadState() != nullptr;
+}
+
+SiteId PythonHost::locate(Capture& capture) {
+    if (fixedSite_) {
+        return *fixedSite_;
+    }
+    const SiteId inPython = followStack(capture, {});
+    const SiteId inScript = scriptSites_.current(capture);
+    return inScript ? inScript : inPython;
+}
+
+void PythonHost::unwrap(at::Tensor& tensor) {
+    const py::object inner = callbacks_.unwrap(py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor)));
+    tensor = THPVariable_Unpack(inner.ptr());
+}
+
+PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject* const* arguments,
+                                 Py_ssize_t count, PyObject* keywords) {
+    const bool outermost =
+        callbacks_.beforeModel && !callbacks_.beforeModel.is_none() && !capture.insideCall();
+    if (count == 0 || !callbacks_.adopt || !enterCall(capture, arguments[0])) {
+        return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
+    }
+    py::object result;
+    try {
+        if (outermost) {
+            py::list positional;
+            py::dict named;
+            for (Py_ssize_t i = 1; i < count; ++i) {
+                positional.append(arguments[i]);
+            }
+            for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
+                named[PyTuple_GET_ITEM(keywords, i)] = py::handle(arguments[count + i]);
+            }
+            callbacks_.beforeModel(py::handle(arguments[0]), positional, named);
+        }
+        result = py::reinterpret_steal<py::object>(
+            PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords));
+        if (outermost && result && callbacks_.afterModel) {
+            callbacks_.afterModel(result);
+        }
+    } catch (py::error_already_set& error) {
+        result = {};
+        error.restore();
+    }
+    const py::error_scope pendingException;
+    leaveCall(capture, !result);
+    return result.release().ptr();
+}
+
+bool PythonHost::enterCall(Capture& capture, PyObject* module) {
+    ModuleId id = capture.moduleAt(module);
+    if (!id && capture.threadTakesPart()) {
+        followStack(capture, {});
+        const ModuleId parent = capture.enteredModule();
+        callbacks_.adopt(py::handle(module), parent ? py::cast(parent.index()) : py::none());
+        id = capture.moduleAt(module);
+    }
+    if (!id || Capture::Pause::inEffect()) {
+        return false;
+    }
+    const SiteId site = followStack(capture, id);
+    capture.setTraining(id, py::getattr(module, trainingName_, py::none()).is(py::handle(Py_True)));
+    if (!capture.enterLayer(id, Via::Call)) {
+        return false;
+    }
+    levels().push_back({PyEval_GetFrame(), id, site, {}});
+    return true;
+}
+
+void PythonHost::leaveCall(Capture& capture, bool threw) {
+    if (levels().size() > 1) { // Not so if the recording ended meanwhile.
+        const Level left = std::move(levels().back());
+        levels().pop_back();
+        for (std::size_t i = 0; i <= left.methods.size(); ++i) {
+            capture.leaveLayer(threw);
+        }
+    }
+}
+
+void PythonHost::release() {
+    callbacks_ = {};
+    codes_.clear();
+    levels_.clear();
+    selfName_ = trainingName_ = {};
+}
+
+std::vector<PythonHost::Level>& PythonHost::levels() {
+    return levels_.try_emplace(std::this_thread::get_id(), 1).first->second;
+}
+
+PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
+    PyCodeObject* raw = PyFrame_GetCode(frame);
+    const auto object = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(raw));
+    if (const auto known = codes_.find(raw); known != codes_.end()) {
+        return known->second;
+    }
+    const py::object file = object.attr("co_filename");
+    Code code{object, fileNameOf(file), callbacks_.isInternal(file).cast<bool>()};
+    code.isMethod = raw->co_argcount > 0 && selfName_.equal(py::tuple(object.attr("co_varnames"))[0]);
+    return codes_.try_emplace(raw, std::move(code)).first->second;
+}
+
+/// Reads the frames since the last module call. It opens a layer for each method among them whose
+/// `self` is another of the model's modules, and returns the innermost line of the user's.
+SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
+    const std::size_t depth = levels().size() - 1;
+    const PyFrameObject* boundary = levels().back().boundary;
+    SiteId site;
+    std::vector<Method> found; // Innermost first. Of several frames of one module, the outermost.
+    for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+         frame && asFrame(frame) != boundary; frame = callerOf(frame)) {
+        Code& code = codeOf(asFrame(frame));
+        if (!site && !code.internal) {
+            SiteId& known = code.sites[PyFrame_GetLasti(asFrame(frame))];
+            if (!known) {
+                known = capture.site(
+                    {code.file, static_cast<std::uint32_t>(PyFrame_GetLineNumber(asFrame(frame)))});
+            }
+            site = known;
+        }
+        if (!code.isMethod) {
+            continue;
+        }
+        const auto self = py::reinterpret_steal<py::object>(PyFrame_GetVar(asFrame(frame), selfName_.ptr()));
+        if (!self) {
+            PyErr_Clear();
+        } else if (const ModuleId module = capture.moduleAt(self.ptr())) {
+            if (!found.empty() && found.back().module == module) {
+                found.pop_back();
+            }
+            found.push_back({frame, module});
+        }
+    }
+
+    Level& level = levels()[depth];
+    if (!found.empty() && found.back().module == level.module) {
+        found.pop_back();
+    }
+    std::ranges::reverse(found);
+    std::size_t kept = 0;
+    while (kept < std::min(found.size(), level.methods.size()) &&
+           found[kept].frame.is(level.methods[kept].frame)) {
+        ++kept;
+    }
+    if (found.size() > kept && found.back().module == entering) {
+        found.pop_back(); // These frames are the way into the call, `__call__` among them.
+    }
+    for (; level.methods.size() > kept; level.methods.pop_back()) {
+        capture.leaveLayer();
+    }
+    for (; kept < found.size() && capture.enterLayer(found[kept].module, Via::Method); ++kept) {
+        level.methods.push_back(found[kept]);
+    }
+    return site ? site : level.site;
+}
+
+} // namespace fusescope

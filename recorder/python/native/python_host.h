@@ -1,0 +1,81 @@
+// Drives a Capture from Python: layer calls, direct method calls, and call sites.
+#pragma once
+
+#include "recorder/capture/capture.h"
+#include "recorder/script/script_sites.h"
+
+#include <pybind11/pybind11.h>
+
+#include <thread>
+#include <unordered_map>
+
+namespace fusescope {
+
+namespace py = pybind11;
+
+/// The interpreter's lock is the Capture's lock. A second lock would deadlock with it, because
+/// copying a tensor can take the interpreter's.
+class PythonHost : public Host {
+public:
+    struct Callbacks {
+        py::object adopt;       ///< (module, parent id): declares a module that was not known.
+        py::object beforeModel; ///< (module, args, kwargs), for a call inside no other. May be None.
+        py::object afterModel;  ///< (result), likewise.
+        py::object unwrap;      ///< (tensor): the tensor inside a wrapper subclass.
+        py::object isInternal;  ///< (file name): true for torch's and our own files.
+    };
+
+    explicit PythonHost(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
+
+    void lock() override;
+    void unlock() override;
+    bool runsOnThisThread() override;
+    SiteId locate(Capture& capture) override;
+    void unwrap(at::Tensor& tensor) override;
+
+    /// Runs `original`, which is `nn.Module._call_impl`, as one layer. Follows the vectorcall protocol.
+    PyObject* callModule(Capture& capture, PyObject* original, PyObject* const* arguments, Py_ssize_t count,
+                         PyObject* keywords);
+
+    /// Gives the following ops this site, in place of the Python stack's. For exported programs.
+    void fixSite(SiteId site) { fixedSite_ = site; }
+    /// Drops every Python object, so that any thread may destroy this host.
+    void release();
+
+private:
+    struct Code {
+        py::object object; ///< Held so that its address is not reused.
+        std::string file;
+        bool internal = false;
+        bool isMethod = false;
+        std::unordered_map<int, SiteId> sites; ///< By bytecode offset.
+    };
+    /// A method of a module that was entered without calling the module.
+    struct Method {
+        py::object frame; ///< Held, likewise, so that two calls from one line stay two.
+        ModuleId module;
+    };
+    /// One module call, and the methods that are open directly inside it.
+    struct Level {
+        PyFrameObject* boundary = nullptr; ///< The frame that made the call.
+        ModuleId module;
+        SiteId site; ///< The innermost line of the user's at the boundary or outside it.
+        std::vector<Method> methods;
+    };
+
+    std::vector<Level>& levels();
+    Code& codeOf(PyFrameObject* frame);
+    SiteId followStack(Capture& capture, ModuleId entering);
+    bool enterCall(Capture& capture, PyObject* module);
+    void leaveCall(Capture& capture, bool threw);
+
+    Callbacks callbacks_;
+    std::unordered_map<const PyCodeObject*, Code> codes_;
+    std::unordered_map<std::thread::id, std::vector<Level>> levels_;
+    ScriptSites scriptSites_;
+    std::optional<SiteId> fixedSite_;
+    py::object selfName_ = py::str("self");
+    py::object trainingName_ = py::str("training");
+};
+
+} // namespace fusescope

@@ -1,0 +1,105 @@
+#include "recorder/script/script_model.h"
+
+#include <torch/csrc/jit/runtime/custom_operator.h>
+
+#include <unordered_set>
+
+namespace fusescope {
+namespace {
+
+namespace jit = torch::jit;
+
+void enter(jit::Stack& stack) {
+    const bool called = jit::pop(stack).toBool();
+    const c10::IValue self = jit::pop(stack);
+    bool entered = false;
+    if (const auto capture = Capture::active()) {
+        const ModuleId module = capture->moduleAt(self.internalToPointer());
+        entered = (called || module != capture->enteredModule()) &&
+                  capture->enterLayer(module, called ? Via::Call : Via::Method);
+    }
+    jit::push(stack, entered);
+}
+
+void leave(jit::Stack& stack) {
+    const bool entered = jit::pop(stack).toBool();
+    if (const auto capture = Capture::active(); capture && entered) {
+        capture->leaveLayer();
+    }
+}
+
+/// Conservative alias analysis keeps every pass from moving or removing the markers.
+void registerMarkers() {
+    static const jit::RegisterOperators markers({
+        jit::Operator("fusescope::enter(Any module, bool called) -> bool", enter,
+                      c10::AliasAnalysisKind::CONSERVATIVE),
+        jit::Operator("fusescope::leave(bool entered) -> ()", leave, c10::AliasAnalysisKind::CONSERVATIVE),
+    });
+}
+
+/// Tracing stores a module's second call as "forward1", and so on.
+bool isForward(std::string_view method) {
+    constexpr std::string_view forward = "forward";
+    return method.starts_with(forward) &&
+           method.find_first_not_of("0123456789", forward.size()) == std::string_view::npos;
+}
+
+void mark(jit::Graph& graph, bool called) {
+    const jit::WithInsertPoint atStart(*graph.nodes().begin());
+    jit::Node* entered = graph.insertNode(graph.create(c10::Symbol::fromQualString("fusescope::enter"),
+                                                       {graph.inputs()[0], graph.insertConstant(called)}));
+    entered->output()->setType(c10::BoolType::get());
+    graph.appendNode(graph.create(c10::Symbol::fromQualString("fusescope::leave"), {entered->output()}, 0));
+}
+
+void declare(Capture& capture, const jit::Module& module, const std::string& path, ModuleId parent) {
+    const void* key = module._ivalue().get();
+    if (capture.moduleAt(key)) {
+        return;
+    }
+    const bool training = module.hasattr("training") && module.is_training();
+    const ModuleId id = capture.declareModule(key, {{path, className(module)}, parent, training});
+    const std::string prefix = path.empty() ? "" : path + ".";
+    const c10::ClassType& type = *module.type();
+    for (std::size_t slot = 0; slot < type.numAttributes(); ++slot) {
+        if (const c10::IValue& value = module._ivalue()->getSlot(slot); value.isTensor()) {
+            const Origin unlearned = type.is_buffer(slot) ? Origin::Buffer : Origin::Held;
+            capture.declareTensor(value.toTensor(), type.is_parameter(slot) ? Origin::Parameter : unlearned,
+                                  prefix + type.getAttributeName(slot), id);
+        }
+    }
+    for (const auto& child : module.named_children()) {
+        declare(capture, child.value, prefix + child.name, id);
+    }
+}
+
+} // namespace
+
+jit::Module withLayerMarkers(const jit::Module& module) {
+    registerMarkers();
+    const jit::Module copy = module.clone(true);
+    std::unordered_set<const jit::Graph*> marked; // Modules of one type share their graphs.
+    for (const jit::Module& each : copy.modules()) {
+        for (const jit::Method& method : each.get_methods()) {
+            if (method.function().isGraphFunction() && marked.insert(method.graph().get()).second) {
+                mark(*method.graph(), isForward(method.name()));
+            }
+        }
+    }
+    return copy;
+}
+
+void declareScriptModel(Capture& capture, const jit::Module& module) {
+    declare(capture, module, "", {});
+    if (!module.hasattr("training")) {
+        capture.note(
+            "This TorchScript module is frozen, so it has no layers and its parameters have no names.");
+    }
+}
+
+std::string className(const jit::Module& module) {
+    const auto& name = module.type()->name();
+    return name ? name->name() : "ScriptModule";
+}
+
+} // namespace fusescope

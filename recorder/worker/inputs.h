@@ -1,0 +1,21 @@
+// Makes the tensors that `--input` describes.
+#pragma once
+
+#include "recorder/worker/job.h"
+
+#include <ATen/core/ivalue.h>
+
+namespace fusescope {
+
+/// What is known about the arguments of a model's forward().
+struct Signature {
+    std::vector<std::string> names;
+    std::vector<std::optional<c10::IValue>> examples; ///< One per name: an example or a default.
+    c10::ScalarType floatType = c10::kFloat;
+    std::int64_t indexLimit = 2; ///< Integers below this are valid in every embedding.
+};
+
+/// The job's inputs, by position or by name, with the examples for the rest. Throws InputError.
+std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature);
+
+} // namespace fusescope

@@ -1,0 +1,47 @@
+// A worker's side of the protocol in docs/architecture.md: a folder with a request, the events that
+// the worker reports, and the recording.
+#pragma once
+
+#include "graph/core/error.h"
+#include "graph/core/files.h"
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace fusescope {
+
+/// The model has no example inputs, or those given do not fit.
+class InputError : public Error {
+public:
+    using Error::Error;
+};
+
+class Job {
+public:
+    struct Input {
+        std::string name;
+        std::vector<std::int64_t> shape;
+        std::string dtype; ///< Empty if the user gave none.
+    };
+
+    explicit Job(const std::filesystem::path& folder);
+
+    void stage(const std::string& text);
+    void report(const Error& error);
+
+    std::filesystem::path recording;
+    std::string kind;
+    std::string location;
+    std::vector<Input> inputs;
+    std::string device;
+    std::uint64_t seed = 0;
+    std::optional<bool> training;
+    std::map<std::string, std::string> facts;
+
+private:
+    GrowingFile events_;
+};
+
+} // namespace fusescope

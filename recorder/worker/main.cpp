@@ -1,0 +1,154 @@
+// fusescope-worker FOLDER: records a TorchScript file or a built-in example, without Python.
+#include "fusescope/recorder.h"
+#include "recorder/script/script_model.h"
+#include "recorder/worker/examples.h"
+#include "recorder/worker/inputs.h"
+
+#include <ATen/Context.h>
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/import.h>
+#include <torch/csrc/jit/serialization/import_read.h>
+#include <torch/nn/module.h>
+
+#include <format>
+#include <iostream>
+
+namespace fusescope {
+namespace {
+
+std::string firstLines(const std::exception& problem) {
+    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
+    std::string text = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
+    text.erase(0, text.find_first_not_of('\n'));
+    return text.substr(0, text.find('\n'));
+}
+
+RecordOptions optionsFor(Job& job) {
+    job.stage("Recording");
+    return {.streamTo = job.recording, .facts = job.facts};
+}
+
+void recordExample(Job& job) {
+    const std::map<std::string, Example (*)()> examples{
+        {"qat", qatExample}, {"resnet", resnetExample}, {"transformer", transformerExample}};
+    if (!examples.contains(job.location)) {
+        throw Error(std::format("There is no example called '{}'.", job.location),
+                    "Use example:resnet, example:transformer or example:qat.");
+    }
+    const Example example = examples.at(job.location)();
+    example.module->train(job.training.value_or(false));
+    example.module->to(c10::Device(job.device));
+    const std::vector<c10::IValue> inputs = makeInputs(job, {{example.inputName}, {example.input}});
+    RecordOptions options = optionsFor(job);
+    options.inputNames = {example.inputName};
+    const c10::AutoGradMode gradients(example.module->is_training());
+    recordCall(*example.module, inputs, [&] { return example.forward(inputs[0].toTensor()); }, options);
+}
+
+torch::jit::Module loadScript(const Job& job) {
+    try {
+        // The loader takes only the CPU and accelerators, and a file may come from either.
+        return torch::jit::load(job.location, c10::kCPU);
+    } catch (const std::exception& problem) {
+        const std::string reason = firstLines(problem);
+        const bool lacksOp = reason.find("Unknown") != std::string::npos;
+        throw Error(std::format("Cannot load {} as TorchScript: {}", job.location, reason),
+                    lacksOp ? "It uses a custom op. Write a net.py that imports the op's library and returns "
+                              "torch.jit.load(...), and open that."
+                            : "Save the model again with torch.jit.save.");
+    }
+}
+
+/// A traced file holds the inputs that it was traced with.
+std::vector<c10::IValue> tracedInputs(const Job& job) {
+    caffe2::serialize::PyTorchStreamReader archive(job.location);
+    if (!archive.hasRecord("traced_inputs.pkl")) {
+        return {};
+    }
+    const auto methods = torch::jit::readArchiveAndTensors("traced_inputs", "", "", std::nullopt,
+                                                           std::nullopt, c10::Device(c10::kCPU), archive)
+                             .toGenericDict();
+    return methods.contains("forward") ? methods.at("forward").toListRef().vec() : std::vector<c10::IValue>();
+}
+
+Signature signatureOf(const torch::jit::Module& module, const std::vector<c10::IValue>& traced) {
+    Signature signature;
+    const std::vector<c10::Argument>& arguments =
+        module.get_method("forward").function().getSchema().arguments();
+    for (std::size_t i = 1; i < arguments.size(); ++i) { // The first is self.
+        signature.names.push_back(arguments[i].name());
+        signature.examples.push_back(i <= traced.size() ? std::optional(traced[i - 1])
+                                                        : arguments[i].default_value());
+    }
+    for (const at::Tensor& parameter : module.parameters()) {
+        if (parameter.is_floating_point()) {
+            signature.floatType = parameter.scalar_type();
+            break;
+        }
+    }
+    for (const torch::jit::Module& each : module.modules()) {
+        if (className(each) == "Embedding" && each.hasattr("weight") && each.attr("weight").isTensor()) {
+            signature.indexLimit = std::min(signature.indexLimit, each.attr("weight").toTensor().size(0));
+        }
+    }
+    return signature;
+}
+
+void recordScript(Job& job) {
+    torch::jit::Module module = loadScript(job);
+    if (!module.find_method("forward")) {
+        throw Error(job.location + " has no forward method.",
+                    "Write a net.py with a module that loads it and calls the method that you want.");
+    }
+    if (job.device != "cpu") {
+        for (const torch::jit::Module& each : module.modules()) {
+            for (const auto& attribute : each.named_attributes(false)) {
+                if (attribute.value.isTensor()) {
+                    each._ivalue()->setAttr(attribute.name,
+                                            attribute.value.toTensor().to(c10::Device(job.device)));
+                }
+            }
+        }
+    }
+    if (job.training && module.hasattr("training")) {
+        module.train(*job.training);
+    }
+    const std::vector<c10::IValue> inputs = makeInputs(job, signatureOf(module, tracedInputs(job)));
+    const c10::AutoGradMode gradients(module.hasattr("training") && module.is_training());
+    record(module, inputs, optionsFor(job));
+}
+
+int work(Job& job) {
+    try {
+        job.stage("Loading the model");
+        if (job.device.starts_with("cuda") && !at::hasCUDA()) {
+            throw Error("This build of libtorch has no CUDA.", "Use --device cpu or --device meta.");
+        }
+        at::manual_seed(job.seed);
+        (job.kind == "example" ? recordExample : recordScript)(job);
+        return 0;
+    } catch (const Error& error) {
+        job.report(error);
+    } catch (const std::exception& problem) {
+        job.report(
+            Error("Cannot prepare the model: " + firstLines(problem), "Check the file and the options."));
+    }
+    return 1;
+}
+
+} // namespace
+} // namespace fusescope
+
+int main(int argc, char** argv) {
+    try {
+        if (argc != 2) {
+            std::cerr << "fusescope starts this program itself. Run: fusescope --help\n";
+            return 2;
+        }
+        fusescope::Job job(argv[1]);
+        return fusescope::work(job);
+    } catch (const std::exception& problem) {
+        std::cerr << problem.what() << '\n';
+        return 1;
+    }
+}

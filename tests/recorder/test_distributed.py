@@ -1,0 +1,51 @@
+"""Two gloo ranks on loopback. Each saves its own file, with its collectives as ops."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import Graph
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, Path(__file__).with_name("ranks.py")]
+    subprocess.run(command, cwd=folder, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=280)
+    return folder
+
+
+def collectives(graph):
+    return [op for op in graph.ops if op["category"] == "communication"]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_data_parallel(folder, rank):
+    graph = Graph.export(folder / f"ddp{rank}.fsr")
+    assert graph.calls == ["", "module", "module.0", "module.1"]
+    assert {op["name"] for op in collectives(graph)} == {"c10d::broadcast_", "c10d::allreduce_"}
+    assert graph.op("c10d::allreduce_")["id"] in graph.reached_from(graph.inputs[0])
+    assert graph.op("sqrt")["id"] in graph.reached_from(graph.op("c10d::allreduce_")["id"])
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_tensor_parallel(folder, rank):
+    graph = Graph.export(folder / f"parallel{rank}.fsr")
+    reduce = graph.op("_c10d_functional::all_reduce")
+    assert graph.path_of(reduce) == ["2"]
+    assert reduce["id"] in graph.reached_from(graph.inputs[0])
+    assert graph.outputs[0] in graph.reached_from(reduce["id"])
+    assert [param["name"] for param in graph.params] == ["0.weight", "0.bias", "2.weight", "2.bias"]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_collective_inside_another_op_is_kept(folder, rank):
+    graph = Graph.export(folder / f"implicit{rank}.fsr")
+    first = collectives(graph)[0]
+    assert first["id"] in graph.reached_from(graph.inputs[0])
+    assert graph.outputs[0] in graph.reached_from(first["id"])
+    assert graph.dependences() == [[0, 1]]

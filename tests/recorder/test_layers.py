@@ -1,0 +1,165 @@
+"""Ops land in the right layer, however the layer was reached."""
+
+import concurrent.futures
+import inspect
+import threading
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+
+import fusescope
+from support import Body, Graph, hooked_calls
+
+X = torch.randn(2, 4)
+
+
+def places(graph):
+    return [(name, "/".join(graph.path_of(op))) for name, op in zip(graph.op_names, graph.ops, strict=True)]
+
+
+def test_a_recursive_layer_nests_in_itself():
+    graph = Graph.record(Body(lambda m, x, n: m(x.sin(), n - 1) if n else x), X, 3)
+    assert [(layer["call"], layer["depth"]) for layer in graph.layers] == [(0, 0), (1, 1), (2, 2), (3, 3)]
+
+
+def test_unregistered_layers_and_tensors_get_names():
+    model = Body(lambda m, x: nn.Tanh()(m.helpers[0](x) * m.scale), helpers=[nn.Linear(4, 4)], scale=torch.ones(4))
+    graph = Graph.record(model, X)
+    assert places(graph) == [("linear", "helpers[0]"), ("mul", ""), ("tanh", "<Tanh>")]
+    assert [param["name"] for param in graph.params] == ["helpers[0].weight", "helpers[0].bias"]
+    scale = graph.nodes[graph.op("mul")["arguments"]["other"]["node"]]
+    assert (scale["kind"], scale["name"], scale["origin"]) == ("tensor", "scale", "held")
+
+
+def test_a_parameter_belongs_to_its_owners_first_call_or_its_first_reader():
+    model = Body(lambda m, x: m.late(x @ m.late.weight) @ m.idle.weight.data, late=nn.Linear(4, 4), idle=nn.Linear(4, 4))
+    graph = Graph.record(model, X)
+    assert {param["name"]: graph.path_of(param) for param in graph.params} == {
+        "late.weight": ["late"],
+        "late.bias": ["late"],
+        "idle.weight": [],
+    }
+
+
+def test_layers_that_never_ran_are_listed():
+    blocks = nn.ModuleList([nn.ReLU(), nn.Tanh()])
+    graph = Graph.record(Body(lambda m, x: m.blocks[0](x), blocks=blocks, spare=nn.Linear(1, 1)), X)
+    assert graph.data["unused_layers"] == [{"name": "blocks.1", "type": "Tanh"}, {"name": "spare", "type": "Linear"}]
+
+
+@pytest.mark.parametrize(
+    "compute", [parametrizations.weight_norm, lambda layer: prune.l1_unstructured(layer, "weight", 0.5)]
+)
+def test_a_computed_weight_is_computed_inside_its_layer(compute):
+    model = nn.Sequential(compute(nn.Linear(4, 4)))
+    graph = Graph.record(model, X)
+    assert all(graph.path_of(op)[0] == "0" for op in graph.ops)
+    learned = [param for param in graph.params if not param["buffer"]]
+    assert {param["name"] for param in learned} == set(dict(model.named_parameters()))
+    assert all(graph.outputs[0] in graph.reached_from(param["id"]) for param in learned)
+
+
+def test_a_layers_own_hooks_run_inside_it():
+    model = nn.Sequential(nn.ReLU())
+    model[0].register_forward_pre_hook(lambda _, args: args[0].sin())
+    model[0].register_forward_hook(lambda _, args, result: result.cos())
+    assert places(Graph.record(model, X)) == [("sin", "0"), ("relu", "0"), ("cos", "0")]
+
+
+def test_direct_calls_from_one_line_are_separate_calls():
+    def body(m, x):
+        for _ in range(3):
+            x = m.step.forward(x)
+        return x
+
+    graph = Graph.record(Body(body, step=nn.Linear(4, 4)), X)
+    assert [(layer["via"], layer["call"]) for layer in graph.layers[1:]] == [("method", call) for call in range(3)]
+
+
+def test_an_overridden_call_is_one_layer():
+    class Wrapped(nn.Linear):
+        def __call__(self, x):
+            return super().__call__(x)
+
+    assert [layer["via"] for layer in Graph.record(nn.Sequential(Wrapped(4, 4)), X).layers] == ["call", "call"]
+
+
+def test_a_bound_method_can_be_recorded():
+    graph = Graph.record(nn.Sequential(nn.Linear(4, 4)).forward, X)
+    assert [(layer["name"], layer["via"]) for layer in graph.layers] == [("", "method"), ("0", "call")]
+
+
+@pytest.mark.parametrize("wrap", [nn.DataParallel, lambda model: nn.Sequential(torch.compile(model, backend="eager"))])
+def test_wrappers_show_what_is_inside(wrap):
+    graph = Graph.record(wrap(nn.Sequential(nn.Linear(4, 4), nn.ReLU())), X)
+    assert (graph.op_names, graph.dependences()) == (["linear", "relu"], [[0]])
+
+
+def test_a_module_compiled_in_place_runs_eagerly():
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+    model.compile()
+    assert Graph.record(model, X).calls == ["", "0", "1"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_model_has_exact_layers():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.ReLU(), nn.Tanh()))
+    with hooked_calls(model) as calls:
+        model(X)
+    assert Graph.record(torch.jit.script(model), X).calls == calls
+
+
+def test_a_custom_op_is_one_op_and_its_writes_count():
+    @torch.library.custom_op("fusescope_test::accumulate", mutates_args=["total"])
+    def accumulate(total: torch.Tensor, x: torch.Tensor) -> None:
+        total.add_(x.sin())
+
+    def body(m, x):
+        accumulate(total := torch.zeros(2, 4), x)
+        return total * 2
+
+    graph = Graph.record(Body(body), X)
+    assert (graph.op_names, graph.dependences()) == (["zeros", "fusescope_test::accumulate", "mul"], [[0]])
+
+
+def test_the_models_threads_are_followed():
+    def body(m, x):
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            parts = [pool.submit(m.left, x), pool.submit(m.right, x), pool.submit(torch.sin, x)]
+        return torch.cat([part.result() for part in parts])
+
+    graph = Graph.record(Body(body, left=nn.Linear(4, 4), right=nn.Linear(4, 4)), X)
+    assert sorted(places(graph)) == [("cat", ""), ("linear", "left"), ("linear", "right"), ("sin", "")]
+    assert all(op["id"] in graph.reached_from(graph.inputs[0]) for op in graph.ops)
+
+
+def test_a_thread_that_does_other_work_is_left_out():
+    def body(m, x):
+        thread = threading.Thread(target=lambda: nn.Linear(3, 3)(torch.ones(3)))
+        thread.start()
+        thread.join()
+        return x.sin()
+
+    graph = Graph.record(Body(body), X)
+    assert (graph.op_names, graph.calls) == (["sin"], [""])
+
+
+def test_an_op_keeps_the_innermost_line_outside_torch():
+    def body(m, x):
+        x = m.inner(x)
+        return nn.functional.gelu(x)
+
+    first = inspect.getsourcelines(body)[1]
+    graph = Graph.record(Body(body, inner=nn.Sequential(nn.Linear(4, 4))), X)
+    assert [op["source"] for op in graph.ops] == [f"test_layers.py:{first + 1}", f"test_layers.py:{first + 2}"]
+
+
+def test_the_fast_path_is_recorded_unless_it_is_switched_off():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    with torch.no_grad():
+        fast, slow = (Graph.of(fusescope.record(layer, torch.randn(1, 3, 8), fast_path=on)) for on in (True, False))
+    assert fast.op_names == ["_transformer_encoder_layer_fwd"]
+    assert "scaled_dot_product_attention" in slow.op_names
+    assert torch.backends.mha.get_fastpath_enabled()

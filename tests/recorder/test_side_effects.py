@@ -1,0 +1,154 @@
+"""`record` leaves everything as it was, and `Recorder` only watches."""
+
+import copy
+import random
+import weakref
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch import nn
+
+import fusescope
+from support import Body, Graph
+
+
+def messy(m, x, history, fail):
+    x.mul_(2)
+    history.append(x)
+    m.steps += 1
+    m.seen.append(random.random() + np.random.rand())
+    m.cached = m.drop(m.norm(x))
+    m.norm.weight.data.clamp_(max=0.5)
+    m.norm.bias.data = torch.ones(4)
+    m.norm.running_mean = m.norm.running_mean + 1
+    m.observer(x)
+    m.drop.eval()
+    m.drop.register_forward_hook(lambda *_: None)
+    if fail:
+        raise fail
+    return m.cached
+
+
+def state_of(model, x, history):
+    return (
+        {name: tensor.tolist() for name, tensor in model.state_dict().items()},
+        [(module.training, sorted(vars(module)), len(module._forward_hooks)) for module in model.modules()],
+        (model.steps, list(model.seen), x.tolist(), x._version, len(history)),
+        (torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]),
+        nn.Module._call_impl,
+    )
+
+
+@pytest.mark.parametrize("fail", [None, ValueError("no"), KeyboardInterrupt()])
+def test_record_puts_everything_back(fail):
+    observer = torch.ao.quantization.PerChannelMinMaxObserver(ch_axis=1)
+    model = Body(messy, norm=nn.BatchNorm1d(4), drop=nn.Dropout(), observer=observer, steps=0, seen=[])
+    x, history = torch.randn(3, 4), []
+    before = state_of(model, x, history)
+    if fail is None:
+        fusescope.record(model, (x, history, fail))
+    else:
+        with pytest.raises(type(fail)):
+            fusescope.record(model, (x, history, fail))
+    assert state_of(model, x, history) == before
+
+
+def test_watching_changes_no_bit_of_a_training_step():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Dropout(), nn.Flatten(), nn.Linear(288, 2))
+    twin, x = copy.deepcopy(model), torch.randn(4, 3, 8, 8)
+    torch.manual_seed(1)
+    twin(x).sum().backward()
+    torch.manual_seed(1)
+    with fusescope.Recorder(model) as recorder:
+        model(x).sum().backward()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
+    assert torch.equal(model[0].weight.grad, twin[0].weight.grad)
+    graph = Graph.of(recorder.recording)
+    assert graph.op_names == ["conv2d", "add_", "batch_norm", "dropout", "flatten", "linear", "sum", "ones_like"]
+    assert "backward" in graph.data["notes"][0]
+
+
+def test_no_activation_is_kept_alive():
+    def body(m, x):
+        y = m.layer(x)
+        tensor, storage = weakref.ref(y), torch.multiprocessing.reductions.StorageWeakRef(y.untyped_storage())
+        y = y.relu()
+        assert tensor() is None
+        assert storage.expired()
+        return y
+
+    model, x = Body(body, layer=nn.Linear(4, 4)), torch.randn(4)
+    with torch.no_grad():
+        recording = fusescope.record(model, x)
+    input_reference = weakref.ref(x)
+    del x
+    assert input_reference() is None
+    assert recording.error is None
+
+
+def test_a_failed_pass_is_recorded_up_to_the_failing_op():
+    model = nn.Sequential(nn.Linear(4, 5), nn.Sequential(nn.Linear(6, 2)))
+    with pytest.raises(RuntimeError, match="cannot be multiplied") as raised:
+        fusescope.record(model, torch.randn(3, 4))
+    graph = Graph.of(raised.value.recording)
+    failed = graph.nodes[graph.data["error"]["node"]]
+    assert not graph.data["complete"]
+    assert (failed, graph.path_of(failed), failed["failed"]) == (graph.ops[1], ["1", "1.0"], True)
+    assert [graph.nodes[failed["arguments"][name]["node"]]["shape"] for name in ("input", "weight")] == [[3, 5], [2, 6]]
+
+
+def test_a_failure_in_python_is_blamed_on_its_layer():
+    model = nn.Sequential(nn.ReLU(), nn.BatchNorm2d(4))
+    recording = fusescope.record(model, torch.randn(3, 4), partial=True)
+    graph = Graph.of(recording)
+    assert "expected 4D input" in recording.error
+    assert graph.nodes[graph.data["error"]["node"]]["name"] == "1"
+
+
+def test_an_exception_that_the_model_catches_is_no_failure():
+    def body(m, x):
+        try:
+            return x.view(5)
+        except RuntimeError:
+            return x.sin()
+
+    graph = Graph.record(Body(body), torch.randn(4))
+    assert graph.data["complete"]
+    assert [op["failed"] for op in graph.ops] == [True, False]
+
+
+def test_a_second_recording_is_refused_and_the_first_goes_on():
+    model = nn.ReLU()
+    with fusescope.Recorder(model) as recorder:
+        with pytest.raises(fusescope.Error, match="Another recording"):
+            fusescope.record(model, torch.randn(2))
+        model(torch.ones(2))
+    assert Graph.of(recorder.recording).calls == [""]
+
+
+def small_gpt():
+    config = transformers.GPT2Config(n_layer=2, n_embd=16, n_head=2, vocab_size=50, bos_token_id=0, eos_token_id=None)
+    return transformers.GPT2LMHeadModel(config).eval()
+
+
+def test_recorder_watches_generate():
+    model, ids = small_gpt(), torch.tensor([[5, 6, 7]])
+    expected = model.generate(ids, max_new_tokens=3, do_sample=False)
+    with fusescope.Recorder(model) as recorder:
+        assert torch.equal(model.generate(ids, max_new_tokens=3, do_sample=False), expected)
+    graph = Graph.of(recorder.recording)
+    assert graph.calls.count("lm_head") == 3
+    assert graph.field(graph.inputs, "shape") == [[1, 3]]
+    assert graph.op("linear", 2)["id"] in graph.reached_from(graph.op("linear", 0)["id"], ["data"])
+
+
+def test_a_hugging_face_cache_is_input_and_output_and_is_left_alone():
+    model = small_gpt()
+    cache = model(torch.tensor([[5, 6, 7]])).past_key_values
+    graph = Graph.record(model, torch.tensor([[8]]), past_key_values=cache)
+    assert cache.get_seq_length() == 3
+    assert graph.field(graph.inputs, "shape") == [[1, 1]] + [[1, 2, 3, 8]] * 4
+    assert graph.field(graph.outputs, "shape") == [[1, 1, 50]] + [[1, 2, 4, 8]] * 4
+    assert graph.dependences()[:2] == [[0, 1, 2, 3, 4], [0, 1]]

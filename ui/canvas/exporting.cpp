@@ -1,0 +1,108 @@
+#include "ui/canvas/exporting.h"
+
+#include "graph/core/error.h"
+#include "graph/core/files.h"
+#include "graph/export/dot.h"
+#include "graph/export/json.h"
+#include "graph/export/svg.h"
+#include "ui/canvas/painter_surface.h"
+
+#include <QBuffer>
+#include <QImage>
+#include <QPdfWriter>
+
+#include <cmath>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+constexpr double pngScale = 2;
+constexpr double longestPngSide = 30000; ///< Qt paints in 16-bit coordinates.
+constexpr double mostPngPixels = 64e6;
+constexpr double longestPdfSide = 14400; ///< 200 inches, the most that viewers accept.
+
+void paint(QPaintDevice& device, const Page& page, double scale, double detail) {
+    const Size size = page.size();
+    QPainter painter(&device);
+    PainterSurface surface(painter, {{0, 0, size.width, size.height}, scale});
+    page.draw(surface, detail);
+}
+
+std::string toPng(const Page& page, std::string& warning) {
+    const Size size = page.size();
+    const double scale = std::min({pngScale, longestPngSide / std::max(size.width, size.height),
+                                   std::sqrt(mostPngPixels / (size.width * size.height))});
+    QImage image(std::max(1, static_cast<int>(size.width * scale)),
+                 std::max(1, static_cast<int>(size.height * scale)), QImage::Format_RGB32);
+    image.fill(toQt(page.theme.background));
+    paint(image, page, scale, scale);
+    if (scale < pngScale) {
+        warning = std::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
+                              "Export SVG, or a smaller depth, to keep it sharp.",
+                              image.width(), image.height());
+    }
+    QBuffer buffer;
+    buffer.open(QIODevice::WriteOnly);
+    image.save(&buffer, "PNG");
+    return buffer.data().toStdString();
+}
+
+std::string toPdf(const Page& page) {
+    const Size size = page.size();
+    const double scale = std::min(1.0, longestPdfSide / std::max(size.width, size.height));
+    QBuffer buffer;
+    buffer.open(QIODevice::WriteOnly);
+    QPdfWriter writer(&buffer);
+    writer.setTitle(QString::fromStdString(page.scene.view.graph->fact("model")));
+    writer.setCreator("fusescope");
+    // Finer than points, so that the thinnest line that is painted stays thin on a scaled-down page.
+    constexpr int unitsPerPoint = 20;
+    writer.setResolution(72 * unitsPerPoint);
+    writer.setPageSize(QPageSize(QSizeF(std::ceil(size.width * scale), std::ceil(size.height * scale)),
+                                 QPageSize::Point, {}, QPageSize::ExactMatch));
+    writer.setPageMargins({});
+    paint(writer, page, scale * unitsPerPoint, 1);
+    return buffer.data().toStdString();
+}
+
+} // namespace
+
+Format formatOf(const std::filesystem::path& path) {
+    static const std::map<QString, Format> formats{{".svg", Format::Svg}, {".dot", Format::Dot},
+                                                   {".gv", Format::Dot},  {".png", Format::Png},
+                                                   {".pdf", Format::Pdf}, {".json", Format::Json}};
+    const auto format = formats.find(QString::fromStdString(path.extension().string()).toLower());
+    if (format == formats.end()) {
+        throw UsageError(std::format("Cannot tell a format from the name {}.", path.string()),
+                         "End it with .svg, .dot, .png, .pdf or .json.");
+    }
+    return format->second;
+}
+
+std::string exportTo(const std::filesystem::path& path, const Graph& recording,
+                     const std::function<Page()>& page) {
+    std::string warning;
+    switch (formatOf(path)) {
+    case Format::Svg:
+        writeFile(path, toSvg(page()));
+        break;
+    case Format::Dot: {
+        const Page shown = page();
+        writeFile(path, toDot(shown.scene.view, shown.scene.marks, shown.theme, shown.caption));
+        break;
+    }
+    case Format::Png:
+        writeFile(path, toPng(page(), warning));
+        break;
+    case Format::Pdf:
+        writeFile(path, toPdf(page()));
+        break;
+    case Format::Json:
+        writeFile(path, toJson(recording));
+        break;
+    }
+    return warning;
+}
+
+} // namespace fusescope

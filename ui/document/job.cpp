@@ -1,0 +1,57 @@
+#include "ui/document/job.h"
+
+#include "ui/document/request.h"
+
+namespace fusescope {
+
+Job::~Job() {
+    stop_.request_stop();
+    pool_.waitForDone();
+}
+
+void Job::start(Work work) {
+    stop_.request_stop();
+    stop_ = {};
+    const auto post = [this, stop = stop_.get_token()](std::function<void()> action) {
+        const auto unlessStale = [stop, action = std::move(action)] {
+            if (!stop.stop_requested()) {
+                action();
+            }
+        };
+        QMetaObject::invokeMethod(this, unlessStale, Qt::QueuedConnection);
+    };
+    const auto failure = [this](const std::string& cause, const std::string& next, bool aboutInputs) {
+        return [=, this] {
+            emit failed(QString::fromStdString(cause), QString::fromStdString(next), aboutInputs);
+        };
+    };
+    setRunning(true);
+    pool_.start([this, failure, work = std::move(work), channel = Channel{stop_.get_token(), post}] {
+        std::function<void()> finish;
+        try {
+            finish = work(channel);
+        } catch (const Error& error) {
+            finish =
+                failure(error.cause(), error.nextStep(), dynamic_cast<const InputError*>(&error) != nullptr);
+        } catch (const std::exception& problem) { // Stopped too, whose result is stale.
+            finish = failure(problem.what(), "This is a fault in fusescope, or memory ran out.", false);
+        }
+        channel.post([this, finish] {
+            running_ = false;
+            finish();
+            emit runningChanged();
+        });
+    });
+}
+
+void Job::stop() {
+    stop_.request_stop();
+    setRunning(false);
+}
+
+void Job::setRunning(bool running) {
+    running_ = running;
+    emit runningChanged();
+}
+
+} // namespace fusescope

@@ -1,0 +1,46 @@
+// Background work whose stale results are dropped.
+#pragma once
+
+#include <QObject>
+#include <QThreadPool>
+
+#include <functional>
+#include <stop_token>
+
+namespace fusescope {
+
+/// Runs one piece of work at a time. Starting the next asks the last to stop, and nothing that the
+/// last posts after that arrives.
+class Job : public QObject {
+    Q_OBJECT
+public:
+    /// The work's way back to the thread that started it.
+    struct Channel {
+        std::stop_token stop;
+        std::function<void(std::function<void()>)> post;
+    };
+    /// Returns what to do with its result, which runs on the starting thread.
+    using Work = std::function<std::function<void()>(const Channel&)>;
+
+    Job() = default;
+    Job(const Job&) = delete;
+    Job& operator=(const Job&) = delete;
+    ~Job() override;
+
+    void start(Work work);
+    void stop();
+    [[nodiscard]] bool isRunning() const { return running_; }
+
+signals:
+    void runningChanged();
+    void failed(const QString& cause, const QString& nextStep, bool aboutInputs);
+
+private:
+    void setRunning(bool running);
+
+    std::stop_source stop_;
+    bool running_ = false;
+    QThreadPool pool_;
+};
+
+} // namespace fusescope

@@ -1,0 +1,75 @@
+#include "ui/document/opening.h"
+
+#include "graph/analysis/axes.h"
+#include "graph/core/files.h"
+#include "graph/core/fsr_reader.h"
+#include "graph/core/text.h"
+#include "graph/export/report.h"
+
+#include <fstream>
+
+namespace fusescope {
+namespace {
+
+std::string lineAt(const Site* site) {
+    std::error_code ignored;
+    if (site == nullptr || !std::filesystem::is_regular_file(site->file, ignored)) {
+        return {};
+    }
+    std::ifstream file(site->file);
+    std::string line;
+    for (std::uint32_t number = 0; number < site->line; ++number) {
+        if (!std::getline(file, line)) {
+            return {};
+        }
+    }
+    return std::string(trimmed(line).substr(0, 200));
+}
+
+Error explainFailure(const Opened& opened, const Failure& failure) {
+    const Graph& graph = *opened.graph;
+    if (!opened.wasRecordedNow()) { // The files that a recording from elsewhere names are not ours to open.
+        return {opened.source.title + " is a partial recording. " + failureText(graph), ""};
+    }
+    const bool atOp = failure.node && graph.isOp(failure.node);
+    const std::string cause =
+        "The forward pass failed. " + failureText(graph, atOp ? lineAt(graph.site(failure.node)) : "");
+    if (atOp && graph.meaning(failure.node).name == "embedding") {
+        return {cause, "An embedding takes valid integer indices, as in --input 1x16:int64."};
+    }
+    if (failure.message.find("meta tensor") != std::string::npos) {
+        return {cause, "The model reads values, which meta tensors lack. Record it with --device cpu."};
+    }
+    return {cause, "The recording holds the pass up to there. Check the inputs' shapes and dtypes (--input) "
+                   "and the model, and record again."};
+}
+
+void refuseModelOptions(const Request& request) {
+    if (!request.inputs.empty() || !request.dims.empty() || !request.weights.empty() || request.training ||
+        request.pretrained || request.device != "cpu" || !request.fastPath) {
+        throw UsageError(request.source + " is a recording, so options for running a model do not apply.",
+                         "Leave them out, or name the model to record it again.");
+    }
+}
+
+} // namespace
+
+Opened openSource(const Request& request, const Progress& progress) {
+    Opened opened{identify(request.source)};
+    if (opened.wasRecordedNow()) {
+        opened.bytes = recordInWorker(opened.source, request, progress);
+    } else {
+        refuseModelOptions(request);
+        opened.bytes = readFile(opened.source.location);
+    }
+    progress.stage("Reading the recording");
+    opened.graph = std::make_shared<const Graph>(readRecording(opened.bytes, opened.source.location));
+    if (const auto& failure = opened.graph->info().failure) {
+        opened.failure = explainFailure(opened, *failure);
+    } else if (opened.wasRecordedNow()) {
+        nameAxes(*opened.graph, opened.graph->fact(dimsFact));
+    }
+    return opened;
+}
+
+} // namespace fusescope

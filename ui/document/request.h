@@ -1,0 +1,43 @@
+// What the user asked to open, and how: the model options of the command line and the record dialog.
+#pragma once
+
+#include "graph/core/error.h"
+#include "graph/core/nodes.h"
+
+#include <optional>
+
+namespace fusescope {
+
+struct Request {
+    std::string source; ///< A model or a recording.
+    std::vector<std::string> inputs;
+    std::vector<std::string> dims;
+    std::string weights;
+    std::string device = "cpu";
+    std::uint64_t seed = 0;
+    double timeout = 0; ///< In seconds; 0 for none.
+    std::optional<bool> training;
+    std::string python;
+    bool pretrained = false;
+    bool fastPath = true;
+    bool trust = false;
+};
+
+/// One `--input`: a shape, or a file.
+struct InputSpec {
+    std::string name;
+    Shape shape;
+    std::string dtype; ///< As torch spells it; empty if none was given.
+    std::string file;
+};
+
+/// Reads "[NAME=]SHAPE[:DTYPE]" or "[NAME=]FILE". Throws UsageError, or Error for a missing file.
+InputSpec parseInput(const std::string& text);
+
+/// The model lacks example inputs, or those given do not fit it.
+class InputError : public Error {
+public:
+    using Error::Error;
+};
+
+} // namespace fusescope

@@ -1,0 +1,220 @@
+#include "ui/document/worker.h"
+
+#include "graph/analysis/axes.h"
+#include "graph/core/files.h"
+#include "graph/core/fsr_reader.h"
+#include "graph/core/fsr_writer.h"
+#include "graph/core/text.h"
+#include "ui/document/programs.h"
+
+#include <QElapsedTimer>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QJsonObject>
+#include <QProcess>
+#include <QScopeGuard>
+#include <QTemporaryDir>
+
+#include <csignal>
+#include <cstring>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+using Kind = Source::Kind;
+
+/// Our package comes last on the path, so that one installed for this Python wins. The current
+/// folder is taken off until the model is imported, so that a file there cannot shadow torch.
+constexpr const char* startPython = R"(
+import json, sys
+sys.path = [folder for folder in sys.path if folder] + [sys.argv[1]]
+try:
+    from fusescope._worker import main
+except ImportError as error:
+    with open(sys.argv[2] + "/events.jsonl", "a") as events:
+        cause = "%s cannot import fusescope: %s" % (sys.executable, error)
+        print(json.dumps({"cause": cause, "next": "Name another Python with --python, or leave it out."}), file=events)
+    sys.exit(1)
+main(sys.argv[2])
+)";
+
+QString qt(const std::string& text) {
+    return QString::fromStdString(text);
+}
+
+void checkOptions(const Source& source, const Request& request, bool hasInputFiles) {
+    std::ranges::for_each(request.dims, checkDimsSyntax);
+    if (request.pretrained && source.kind != Kind::Torchvision && source.kind != Kind::Timm &&
+        source.kind != Kind::HuggingFace) {
+        throw UsageError("--pretrained is for torchvision:, timm: and hf: models.",
+                         "Load a file with --weights instead.");
+    }
+    if (source.kind == Kind::Example && (hasInputFiles || !request.weights.empty())) {
+        throw UsageError("The built-in examples take no weights or input files.",
+                         "Give an input shape, or nothing.");
+    }
+    if (!request.weights.empty()) {
+        readFile(request.weights, 1);
+    }
+}
+
+QByteArray requestJson(const Source& source, const Request& request, const std::vector<InputSpec>& specs) {
+    QJsonArray inputs;
+    for (const InputSpec& spec : specs) {
+        QJsonArray shape;
+        for (const qint64 size : spec.shape) {
+            shape.append(size);
+        }
+        inputs.append(QJsonObject{
+            {"name", qt(spec.name)}, {"shape", shape}, {"dtype", qt(spec.dtype)}, {"file", qt(spec.file)}});
+    }
+    const QJsonObject facts{{"model", qt(source.title)}, {dimsFact, qt(join(request.dims, "\n"))}};
+    return QJsonDocument(
+               QJsonObject{{"kind", qt(std::string(source.kindName()))},
+                           {"location", qt(source.location)},
+                           {"name", qt(source.name)},
+                           {"inputs", inputs},
+                           {"weights", qt(request.weights)},
+                           {"device", qt(request.device)},
+                           {"seed", static_cast<qint64>(request.seed)},
+                           {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
+                           {"pretrained", request.pretrained},
+                           {"fast_path", request.fastPath},
+                           {"trust", request.trust},
+                           {"facts", facts}})
+        .toJson();
+}
+
+/// Follows the file in which the worker reports its stages, and what stopped it.
+class Events {
+public:
+    explicit Events(std::filesystem::path file) : file_(std::move(file)) { writeFile(file_, ""); }
+
+    void poll(const Progress& progress) {
+        const std::string fresh = readFile(file_, std::string::npos, offset_);
+        const std::size_t whole = fresh.rfind('\n') + 1;
+        offset_ += whole;
+        for (const std::string& line : split(std::string_view(fresh).substr(0, whole), '\n')) {
+            const QJsonObject event = QJsonDocument::fromJson(QByteArray::fromStdString(line)).object();
+            if (event.contains("stage")) {
+                progress.stage(event["stage"].toString().toStdString());
+            } else if (event.contains("cause")) {
+                refusal_ = event;
+            }
+        }
+    }
+
+    void throwIfRefused() const {
+        if (refusal_.isEmpty()) {
+            return;
+        }
+        const std::string cause = refusal_["cause"].toString().toStdString();
+        const std::string next = refusal_["next"].toString().toStdString();
+        if (refusal_["inputs"].toBool()) {
+            throw InputError(cause, next);
+        }
+        throw Error(cause, next);
+    }
+
+private:
+    std::filesystem::path file_;
+    std::size_t offset_ = 0;
+    QJsonObject refusal_;
+};
+
+/// Why a worker is gone, for when it did not say so itself.
+Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
+    if (timedOut) {
+        return {std::format("The model timed out: it was still running after {} s.", numberText(timeout)),
+                "Raise --timeout, use a smaller input, or record shapes alone with --device meta."};
+    }
+    if (process.exitStatus() == QProcess::NormalExit) {
+        return {std::format("The model ended its process with exit status {}.", process.exitCode()),
+                "See what it printed, and remove the call that exits."};
+    }
+    if (process.exitCode() == SIGKILL) {
+        return {"The model's process was killed, which usually means that memory ran out.",
+                "Use a smaller input, or record shapes alone with --device meta."};
+    }
+    const char* name = sigabbrev_np(process.exitCode());
+    return {std::format("The model crashed its process with signal {} (SIG{}).", process.exitCode(),
+                        name != nullptr ? name : "?"),
+            "The fault is in native code that the model calls. Run the model by itself to find it."};
+}
+
+void start(QProcess& process, bool inPython, const Request& request, const QString& folder) {
+    if (inPython) {
+        process.setProgram(request.python.empty() ? defaultPython() : qt(request.python));
+        process.setArguments({"-u", "-c", startPython, pythonPackageFolder(), folder});
+    } else {
+        process.setProgram(helperProgram("fusescope-worker"));
+        process.setArguments({folder});
+    }
+    process.setProcessChannelMode(QProcess::MergedChannels);
+    process.setStandardInputFile(QProcess::nullDevice());
+    tieToCaller(process);
+    process.start();
+    if (!process.waitForStarted()) {
+        throw Error(std::format("Cannot start {}: {}.", process.program().toStdString(),
+                                process.errorString().toStdString()),
+                    inPython && !request.python.empty() ? "Give --python the path of a Python program."
+                                                        : "Build fusescope again with ./run.");
+    }
+}
+
+} // namespace
+
+std::string recordInWorker(const Source& source, const Request& request, const Progress& progress) {
+    std::vector<InputSpec> specs(request.inputs.size());
+    std::ranges::transform(request.inputs, specs.begin(), parseInput);
+    const bool hasInputFiles =
+        std::ranges::any_of(specs, [](const InputSpec& spec) { return !spec.file.empty(); });
+    checkOptions(source, request, hasInputFiles);
+    const bool needsPython = hasInputFiles || !request.weights.empty() || !request.python.empty();
+    const bool inPython = source.kind == Kind::TorchScript ? needsPython : source.kind != Kind::Example;
+
+    const QTemporaryDir scratch;
+    if (!scratch.isValid()) {
+        throw Error("Cannot make a temporary folder: " + scratch.errorString().toStdString(),
+                    "Point TMPDIR at a folder that you can write to.");
+    }
+    const std::filesystem::path folder = scratch.path().toStdString();
+    writeFile(folder / "request.json", requestJson(source, request, specs).toStdString());
+    Events events(folder / "events.jsonl");
+
+    QProcess process;
+    progress.stage(inPython ? "Starting Python" : "Starting");
+    start(process, inPython, request, scratch.path());
+    const auto cleanUp = qScopeGuard([&, id = process.processId()] { killGroup(process, id); });
+    QElapsedTimer clock;
+    clock.start();
+    bool timedOut = false;
+    for (bool running = true; running && !timedOut;) {
+        running = process.state() != QProcess::NotRunning && !process.waitForFinished(25);
+        if (const QByteArray printed = process.readAll(); !printed.isEmpty()) {
+            progress.output(printed.toStdString());
+        }
+        events.poll(progress);
+        if (progress.stop.stop_requested()) {
+            throw Stopped();
+        }
+        timedOut =
+            running && request.timeout > 0 && static_cast<double>(clock.elapsed()) > request.timeout * 1000;
+    }
+    events.throwIfRefused();
+
+    std::error_code ignored;
+    std::string bytes =
+        std::filesystem::exists(folder / "recording.fsr", ignored) ? readFile(folder / "recording.fsr") : "";
+    if (const RecordingExtent extent = measureRecording(bytes); !extent.ended) {
+        if (extent.wholeSize <= fsr::fileHeaderSize) {
+            throw explainDeath(process, timedOut, request.timeout);
+        }
+        bytes.resize(extent.wholeSize);
+        bytes += FsrWriter::closingChunk(explainDeath(process, timedOut, request.timeout).what());
+    }
+    return bytes;
+}
+
+} // namespace fusescope
