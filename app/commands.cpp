@@ -1,5 +1,6 @@
 #include "app/commands.h"
 
+#include "graph/analysis/gaps.h"
 #include "graph/core/files.h"
 #include "graph/core/text.h"
 #include "graph/export/json.h"
@@ -66,7 +67,7 @@ Opened openInTerminal(const Request& request) {
     };
     Opened opened = openSource(request, {stage, [](const std::string& text) { std::cerr << text; },
                                          Interruption::source().get_token()});
-    std::ranges::for_each(opened.graph->info().notes, warn);
+    std::ranges::for_each(caveatsOf(*opened.graph), warn);
     return opened;
 }
 
@@ -148,6 +149,9 @@ int runWindow(const Request& request) {
     }
     const auto qt = startQt<QApplication>();
     QApplication::setWindowIcon(QIcon(":/icon.svg"));
+    if (qEnvironmentVariableIsEmpty("XDG_CURRENT_DESKTOP")) { // No desktop has chosen a font.
+        QApplication::setFont(QFont(diagramFont, 10));
+    }
     MainWindow window;
     window.show();
     if (!request.source.empty()) {

@@ -3,7 +3,7 @@ fusescope_part(fusescope_core FOLDER graph/core
             fsr_writer.cpp graph.cpp text.cpp value.cpp)
 
 fusescope_part(fusescope_analysis FOLDER graph/analysis
-    SOURCES aliases.cpp axes.cpp constants.cpp cost.cpp repeats.cpp
+    SOURCES aliases.cpp axes.cpp constants.cpp cost.cpp gaps.cpp repeats.cpp
     USES fusescope_core)
 
 fusescope_part(fusescope_fusion FOLDER graph/fusion
@@ -16,6 +16,7 @@ fusescope_part(fusescope_view FOLDER graph/view
 
 fusescope_part(fusescope_layout FOLDER graph/layout
     SOURCES drawing.cpp engine.cpp placement.cpp ranks.cpp routes.cpp scene.cpp text_layout.cpp
+            wiring.cpp
     USES fusescope_view OUTSIDE resources/)
 
 find_package(PkgConfig REQUIRED)

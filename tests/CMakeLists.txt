@@ -1,0 +1,28 @@
+find_package(Catch2 3.16 REQUIRED)
+find_package(Qt6 6.8 REQUIRED COMPONENTS Test)
+include(Catch)
+
+function(fusescope_tests name)
+    cmake_parse_arguments(TESTS "" "" "SOURCES;USES" ${ARGN})
+    add_executable(${name} ${TESTS_SOURCES})
+    target_link_libraries(${name} PRIVATE ${TESTS_USES})
+    target_compile_definitions(${name} PRIVATE FUSESCOPE_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
+    catch_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
+    add_dependencies(everything ${name})
+endfunction()
+
+# The product and its tests.
+add_custom_target(everything)
+add_dependencies(everything fusescope fusescope-layout fusescope-worker fusescope_native)
+
+fusescope_tests(graph-tests
+    SOURCES graph/geometry_checks.cpp graph/sketch.cpp graph/test_analysis.cpp graph/test_file.cpp graph/test_layout.cpp graph/test_view.cpp
+    USES fusescope_export Catch2::Catch2WithMain)
+
+fusescope_tests(recorder-tests
+    SOURCES recorder/test_library.cpp recorder/test_region.cpp
+    USES fusescope::recorder Catch2::Catch2WithMain)
+
+fusescope_tests(ui-tests
+    SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_window.cpp
+    USES fusescope_window Catch2::Catch2 Qt6::Test)

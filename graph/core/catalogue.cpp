@@ -153,6 +153,10 @@ OpMeaning meaningOf(std::string_view schemaName) {
     return {std::string(name)};
 }
 
+bool allocatesOnly(const OpMeaning& meaning) {
+    return meaning.category == Creation && meaning.name.find("empty") != std::string::npos;
+}
+
 bool isCommunication(std::string_view schemaName) {
     return schemaName.starts_with("c10d") || schemaName.starts_with("_c10d");
 }

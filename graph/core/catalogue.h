@@ -65,6 +65,9 @@ struct OpMeaning {
 /// `schemaName` is such as "aten::relu_". An op that is not listed keeps its own name.
 OpMeaning meaningOf(std::string_view schemaName);
 
+/// True for `empty` and its kin, whose results hold no values yet.
+bool allocatesOnly(const OpMeaning& meaning);
+
 /// True for the ops of torch.distributed. Cheap enough to ask of every nested op.
 bool isCommunication(std::string_view schemaName);
 

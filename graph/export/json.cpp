@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
 
 #include <nlohmann/json.hpp>
@@ -173,7 +174,7 @@ std::string toJson(const Graph& graph) {
         {"output_names", arrayOf(info.outputs, nameOf)},
         {"model", graph.fact("model")},
         {"torch", graph.fact("torch")},
-        {"notes", info.notes},
+        {"notes", caveatsOf(graph)},
         {"unused_layers",
          arrayOf(unusedModules(graph),
                  [](const Module* module) { return Json{{"name", module->path}, {"type", module->type}}; })},

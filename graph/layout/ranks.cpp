@@ -234,6 +234,11 @@ private:
                                  [&](const Grid::Hop& hop) { return grid_.rankOf(hop.from); });
         std::vector<double> above(grid_.cells.size());
         std::vector<double> below(grid_.cells.size());
+        // A path from an in-port outranks any that starts at a constant, such as a transposed weight.
+        constexpr double headStart = 1e9;
+        std::fill_n(above.begin() + static_cast<std::ptrdiff_t>(childCount_), problem_.inPorts, headStart);
+        std::fill_n(below.begin() + static_cast<std::ptrdiff_t>(childCount_) + problem_.inPorts,
+                    problem_.outPorts, headStart / 2);
         const auto height = [&](const Grid::Pin& pin) { return grid_.cells[pin.cell].size.height; };
         for (const Grid::Hop& hop : grid_.hops) {
             above[hop.to.cell] = std::max(above[hop.to.cell], above[hop.from.cell] + height(hop.from));

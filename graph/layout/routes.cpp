@@ -220,7 +220,7 @@ private:
         for (std::size_t rank = 0; rank + 1 < grid_.rankCount; ++rank) {
             Gap& gap = gaps_[rank];
             const bool atBoundary = rank == 0 || rank + 2 == grid_.rankCount;
-            const double least = (atBoundary ? 13 : 20) + (problem_.roomy ? 12 : 0);
+            const double least = (atBoundary ? 13 : 20) + (problem_.roomy ? 9 : 0);
             const double forCurves = gap.widestHop > 1 ? std::min(20 + (gap.widestHop / 7), 72.0) : 0;
             gap.top = y + heights[rank];
             y = gap.bottom = gap.top + std::ceil(std::max(least, forCurves) + gap.tapHeight());

@@ -3,82 +3,13 @@
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 #include "graph/layout/text_layout.h"
+#include "graph/layout/wiring.h"
 
 #include <array>
 #include <bit>
 
 namespace fusescope {
 namespace {
-
-using End = ScopeProblem::End;
-
-/// Splits the view's links into a wire for each frame that they run in.
-class Wiring {
-public:
-    explicit Wiring(Scene& scene)
-        : scene_(scene), view_(scene.view), depth_(view_.boxes.size()), place_(view_.boxes.size()) {
-        for (const BoxId id : view_.ids()) {
-            int place = 0;
-            for (const BoxId child : view_[id].children) {
-                depth_[child.index()] = depth_[id.index()] + 1;
-                place_[child.index()] = place++;
-            }
-        }
-        for (std::size_t link = 0; link < view_.links.size(); ++link) {
-            for (const BoxId target : view_.links[link].to) {
-                connect(link, view_.links[link].from, target);
-            }
-        }
-    }
-
-    ScopeProblem take(BoxId frame) { return std::move(problems_[frame]); }
-
-private:
-    /// The link's wire in `frame`, and whether that is new. Links are added one after another.
-    std::pair<ScopeProblem::Wire*, bool> wireIn(BoxId frame, std::size_t link) {
-        std::vector<std::size_t>& links = scene_.frames[frame].links;
-        const bool isNew = links.empty() || links.back() != link;
-        if (isNew) {
-            links.push_back(link);
-            problems_[frame].wires.emplace_back();
-        }
-        return {&problems_[frame].wires.back(), isNew};
-    }
-
-    void connect(std::size_t link, BoxId source, BoxId target) {
-        End from{place_[source.index()]};
-        End to{place_[target.index()]};
-        while (view_[source].parent != view_[target].parent) {
-            if (depth_[source.index()] >= depth_[target.index()]) {
-                source = view_[source].parent;
-                ScopeProblem::Wire& wire = *wireIn(source, link).first;
-                wire.from = from;
-                if (wire.to.empty() || wire.to.front().child != ScopeProblem::boundary) {
-                    wire.to.insert(wire.to.begin(), {ScopeProblem::boundary, problems_[source].outPorts++});
-                }
-                from = {place_[source.index()], wire.to.front().port};
-            } else {
-                target = view_[target].parent;
-                const auto [wire, isNew] = wireIn(target, link);
-                wire->to.push_back(to);
-                if (!isNew) {
-                    return; // The way into this frame is there already.
-                }
-                wire->from = {ScopeProblem::boundary, problems_[target].inPorts++};
-                to = {place_[target.index()], wire->from.port};
-            }
-        }
-        ScopeProblem::Wire& wire = *wireIn(view_[source].parent, link).first;
-        wire.from = from;
-        wire.to.push_back(to);
-    }
-
-    Scene& scene_;
-    const View& view_;
-    std::vector<std::uint32_t> depth_;
-    std::vector<int> place_;
-    std::unordered_map<BoxId, ScopeProblem> problems_;
-};
 
 /// The cache owns every inner layout, so its address stands for it.
 std::string keyOf(const ScopeProblem& problem) {
@@ -158,6 +89,12 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
     Scene scene{std::move(view), std::move(marks)};
     const View& shown = scene.view;
     Wiring wiring(scene);
+    std::set<BoxId> outlined; // The frames that hold an outline.
+    for (const Mark& mark : scene.marks.outlines) {
+        for (const BoxId box : mark.boxes) {
+            outlined.insert(shown[box].parent);
+        }
+    }
     for (const BoxId id : shown.ids() | std::views::reverse) {
         if (!shown[id].isFrame()) {
             continue;
@@ -167,7 +104,7 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
         }
         ScopeProblem problem = wiring.take(id);
         problem.sideways = shown.options.sideways;
-        problem.roomy = !scene.marks.outlines.empty();
+        problem.roomy = outlined.contains(id);
         if (shown[id].kind != BoxKind::Canvas) {
             const Label label = labelOf(shown, id);
             problem.title = layOutTitle(label, false).size;

@@ -73,7 +73,7 @@ bool repeatsOpName(std::string_view type, std::string_view op) {
 
 std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     const Graph& graph = *view.graph;
-    if (const auto& fusion = graph.op(box.node).fusion; fusion && box.outer == box.node) {
+    if (const auto& fusion = graph.op(box.node).fusion; fusion && !box.lastCopy) {
         std::vector<std::string> names;
         for (const Fusion::Part& part : fusion->parts) {
             if (!part.layer.empty()) {

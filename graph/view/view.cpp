@@ -37,7 +37,7 @@ std::size_t countOf(const View& view, BoxKind kind) {
 /// Goes deeper while the picture still fits a screen, or says too little.
 std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const Graph>& graph,
                             ViewOptions options) {
-    constexpr std::size_t longest = 17;
+    constexpr std::size_t longest = 15; // With a frame's title counted as a box.
     constexpr std::size_t most = 48;
     constexpr std::size_t tooFew = 3;
     options.opened.clear();
@@ -47,7 +47,9 @@ std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const 
         const std::size_t closed = countOf(view, BoxKind::ClosedLayer);
         const std::size_t count = closed + countOf(view, BoxKind::Op);
         const std::size_t slack = shown <= tooFew ? 3 : 1;
-        if (depth > 1 && shown > 1 && (longestPath(view) > longest * slack || count > most * slack)) {
+        if (depth > 1 && shown > 1 &&
+            (longestPath(view) + countOf(view, BoxKind::OpenLayer) > longest * slack ||
+             count > most * slack)) {
             return depth - 1;
         }
         if (closed == 0) {

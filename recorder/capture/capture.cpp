@@ -286,13 +286,14 @@ std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, Pen
     const Lock lock(*host_);
     State& state = *state_;
     Operator* op = state.running ? state.operators.find(event) : nullptr;
-    if (op == nullptr || event.inputs().size() != op->arguments.size()) {
+    if (op == nullptr) {
         return nullptr;
     }
+    const Values inputs = op->inputsOf(event);
     // Another thread's op is the model's if it reads one of the model's tensors.
     bool belongs = state.layers.threadTakesPart();
-    for (std::size_t i = 0; !belongs && i < event.inputs().size(); ++i) {
-        forEachTensor(event.inputs()[i], [&](const at::Tensor& tensor) {
+    for (std::size_t i = 0; !belongs && i < inputs.size(); ++i) {
+        forEachTensor(inputs[i], [&](const at::Tensor& tensor) {
             belongs = belongs || (isRealTensor(tensor) && state.tensors.knows(tensor));
         });
     }
@@ -301,18 +302,20 @@ std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, Pen
     }
     const SiteId site = host_->locate(*this);
     placeInputs();
-    if (state.ops.leavesOut(*op, event)) {
+    if (state.ops.leavesOut(*op, inputs)) {
         return std::make_unique<PendingOp>();
     }
     const Origin ifNew = state.discoverInputs && !state.layers.insideCall() ? Origin::Input : Origin::Held;
-    return std::make_unique<PendingOp>(state.ops.begin(*op, event, site, ifNew, outer));
+    return std::make_unique<PendingOp>(state.ops.begin(*op, inputs, site, ifNew, outer));
 }
 
 void Capture::endOp(const at::RecordFunction& event, PendingOp& pending) {
     if (pending.node) {
         const Lock lock(*host_);
         if (state_->running) {
-            state_->blamed = state_->ops.end(event, pending) == Outcome::Threw ? pending.node : NodeId();
+            state_->blamed = state_->ops.end(pending.op->outputsOf(event), pending) == Outcome::Threw
+                                 ? pending.node
+                                 : NodeId();
         }
     }
 }

@@ -9,25 +9,20 @@
 namespace fusescope {
 namespace {
 
-/// `torch.tensor([...])` runs `empty` and `to` around an invisible fill, and is the only code that
-/// excludes this key meanwhile.
+/// `torch.tensor([...])` runs `empty` and `to` around an invisible fill, and excludes this key
+/// meanwhile. Nothing else does, outside an op.
 bool insideTensorConstructor() {
     return c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::DeferredInit);
 }
 
-const at::Tensor* firstTensor(const at::RecordFunction& event) {
-    const auto inputs = event.inputs();
-    return !inputs.empty() && inputs[0].isTensor() ? &inputs[0].toTensor() : nullptr;
-}
-
-Leak leakOf(const Operator& op, const at::RecordFunction& event) {
+Leak leakOf(const Operator& op, Values inputs) {
     switch (op.meaning.quirk) {
     case Quirk::Branch:
         return Leak::Branch;
     case Quirk::Number:
         return Leak::Number;
     case Quirk::Expose:
-        return firstTensor(event)->is_neg() ? Leak::None : Leak::Memory;
+        return inputs[0].toTensor().is_neg() ? Leak::None : Leak::Memory;
     default:
         return Leak::None;
     }
@@ -35,28 +30,27 @@ Leak leakOf(const Operator& op, const at::RecordFunction& event) {
 
 } // namespace
 
-bool OpTracker::leavesOut(const Operator& op, const at::RecordFunction& event) {
-    const at::Tensor* first = firstTensor(event);
+bool OpTracker::leavesOut(const Operator& op, Values inputs) {
     switch (op.meaning.quirk) {
     case Quirk::Bookkeeping:
         return true;
     case Quirk::Resolve:
-        return !first->is_conj();
+        return !inputs[0].toTensor().is_conj();
     case Quirk::Number:
         return false;
     case Quirk::Literal:
         afterLiteral_ = true;
-        tensors_.read(*first, layers_.current(), Origin::Literal);
+        tensors_.read(inputs[0].toTensor(), layers_.current(), Origin::Literal);
         return true;
     default:
         break;
     }
     const bool detachesLiteral = op.changesOnlyMetadata && op.meaning.name == "detach" && afterLiteral_;
-    return detachesLiteral || insideTensorConstructor();
+    return detachesLiteral ||
+           ((op.meaning.name == "empty" || op.meaning.name == "to") && insideTensorConstructor());
 }
 
-PendingOp OpTracker::begin(Operator& op, const at::RecordFunction& event, SiteId site, Origin ifNew,
-                           PendingOp* outer) {
+PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer) {
     if (!op.id) {
         op.id = writer_.add(op.schema);
     }
@@ -64,12 +58,11 @@ PendingOp OpTracker::begin(Operator& op, const at::RecordFunction& event, SiteId
         afterLiteral_ = false;
     }
     if (layers_.infers()) {
-        inferLayer(event);
+        inferLayer(inputs);
     }
     const NodeId layer = layers_.current();
-    const auto inputs = event.inputs();
     const bool active = op.isActive(inputs);
-    PendingOp pending{.op = &op, .leak = leakOf(op, event), .exceptions = std::uncaught_exceptions()};
+    PendingOp pending{.op = &op, .leak = leakOf(op, inputs), .exceptions = std::uncaught_exceptions()};
     Op node{.schema = op.id, .site = site, .leak = pending.leak, .random = op.seeded && active};
 
     node.arguments.reserve(op.arguments.size());
@@ -109,12 +102,12 @@ PendingOp OpTracker::begin(Operator& op, const at::RecordFunction& event, SiteId
     return pending;
 }
 
-Outcome OpTracker::end(const at::RecordFunction& event, const PendingOp& pending) {
+Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     const std::uint64_t duration = layers_.now() - pending.start;
     const Outcome outcome =
         std::uncaught_exceptions() > pending.exceptions ? Outcome::Threw : Outcome::Returned;
     std::vector<at::Tensor> results;
-    for (const c10::IValue& output : event.outputs()) {
+    for (const c10::IValue& output : outputs) {
         if (pending.leak == Leak::None) {
             forEachTensor(output, [&](const at::Tensor& tensor) { results.push_back(tensor); });
         } else if (pending.leak == Leak::Number && (output.isDouble() || output.isInt())) {
@@ -134,9 +127,9 @@ Outcome OpTracker::end(const at::RecordFunction& event, const PendingOp& pending
     return outcome;
 }
 
-void OpTracker::inferLayer(const at::RecordFunction& event) {
+void OpTracker::inferLayer(Values inputs) {
     TensorTracker::Ownership first;
-    for (const c10::IValue& input : event.inputs()) {
+    for (const c10::IValue& input : inputs) {
         forEachTensor(input, [&](const at::Tensor& tensor) {
             if (!first.owner && isRealTensor(tensor)) {
                 first = tensors_.ownership(tensor);

@@ -25,15 +25,14 @@ public:
         : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo) {}
 
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
-    bool leavesOut(const Operator& op, const at::RecordFunction& event);
+    bool leavesOut(const Operator& op, Values inputs);
     /// `ifNew` is the origin of operands that were never seen. `outer` is set for a collective
     /// that runs inside another op.
-    PendingOp begin(Operator& op, const at::RecordFunction& event, SiteId site, Origin ifNew,
-                    PendingOp* outer);
-    Outcome end(const at::RecordFunction& event, const PendingOp& pending);
+    PendingOp begin(Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer);
+    Outcome end(Values outputs, const PendingOp& pending);
 
 private:
-    void inferLayer(const at::RecordFunction& event);
+    void inferLayer(Values inputs);
     void linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments);
 
     FsrWriter& writer_;

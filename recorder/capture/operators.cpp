@@ -14,6 +14,7 @@ using NodeOf = std::function<NodeId(const at::Tensor&)>;
 
 Operator describe(const c10::FunctionSchema& schema) {
     Operator op{.schema = {schema.name(), schema.overload_name(), {}}, .meaning = meaningOf(schema.name())};
+    op.returnCount = schema.returns().size();
     if (const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name())) {
         op.seeded = handle->hasTag(at::Tag::nondeterministic_seeded);
         op.changesOnlyMetadata = handle->hasTag(at::Tag::inplace_view);
@@ -138,7 +139,19 @@ bool equalsDefault(const c10::IValue& value, const c10::IValue& fallback) {
 
 } // namespace
 
-bool Operator::isActive(c10::ArrayRef<const c10::IValue> inputs) const {
+Values Operator::inputsOf(const at::RecordFunction& event) const {
+    const auto stack = event.inputs();
+    if (stack.size() < arguments.size()) {
+        throw std::logic_error(schema.name + " was called with fewer arguments than its schema has");
+    }
+    return Values(stack.data(), stack.size()).last(arguments.size());
+}
+
+Values Operator::outputsOf(const at::RecordFunction& event) const {
+    return Values(event.outputs()).last(std::min(returnCount, event.outputs().size()));
+}
+
+bool Operator::isActive(Values inputs) const {
     bool hasSwitch = false;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         if (arguments[i].isSwitch && inputs[i].isScalar()) {

@@ -12,6 +12,8 @@
 
 namespace fusescope {
 
+using Values = std::span<const c10::IValue>;
+
 struct Operator {
     struct Argument {
         std::optional<c10::IValue> fallback;
@@ -25,11 +27,17 @@ struct Operator {
     SchemaId id; ///< Given when it is first recorded.
     OpMeaning meaning;
     std::vector<Argument> arguments;
+    std::size_t returnCount = 0;
     bool seeded = false;
     bool changesOnlyMetadata = false;
 
+    /// For a boxed call, as TorchScript makes, an event holds the caller's whole stack. These take
+    /// the op's own values off its top.
+    [[nodiscard]] Values inputsOf(const at::RecordFunction& event) const;
+    [[nodiscard]] Values outputsOf(const at::RecordFunction& event) const;
+
     /// Whether this call draws random numbers, or updates its state: false for dropout in eval mode.
-    [[nodiscard]] bool isActive(c10::ArrayRef<const c10::IValue> inputs) const;
+    [[nodiscard]] bool isActive(Values inputs) const;
 };
 
 class Operators {

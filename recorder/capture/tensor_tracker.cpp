@@ -247,6 +247,10 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
             }
         }
     }
+    if (!firstRead && sources.empty() && ifNew == Origin::Held && entry.memory) {
+        sources = sourcesAtSameAddress(*entry.memory);
+        tensor.origin = sources.empty() ? tensor.origin : Origin::Alias;
+    }
     const bool isInput = tensor.origin == Origin::Input;
     found(entry, inner, layer, std::move(tensor));
     for (const NodeId source : sources) {
@@ -284,6 +288,30 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
         }
     }
     return false;
+}
+
+/// DLPack and `from_blob` put a new storage over another's memory. Returns what filled that one.
+std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) const {
+    const auto bytesOf = [](const Memory& each) {
+        const auto storage = each.storage.lock();
+        // The unchecked pointer, because data() throws for some wrapper subclasses.
+        const auto begin =
+            storage ? reinterpret_cast<std::uintptr_t>(storage->_mutable_data_ptr_no_checks().get()) : 0;
+        return std::pair(begin, begin == 0 ? 0 : begin + storage->nbytes());
+    };
+    const auto [begin, end] = bytesOf(memory);
+    std::vector<NodeId> sources;
+    for (const auto& [key, other] : memories_) {
+        const auto [otherBegin, otherEnd] = bytesOf(*other);
+        if (other.get() != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
+            for (const Memory::Occupant& founder : other->founders) {
+                sources.push_back(founder.version.node);
+            }
+            std::ranges::transform(other->writes, std::back_inserter(sources), &Memory::Write::op);
+        }
+    }
+    std::ranges::sort(sources);
+    return sources;
 }
 
 void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor) {

@@ -99,6 +99,7 @@ private:
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
     Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
+    [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const std::vector<Operand>& operands);

@@ -15,7 +15,7 @@ namespace {
 bool isInsideTorch(std::string file) {
     std::ranges::replace(file, '\\', '/');
     return file.find("-packages/torch/") != std::string::npos || file.starts_with("code/") ||
-           file.starts_with('<');
+           file.starts_with('<') || file.empty();
 }
 
 /// A traced op's source is a stack trace, innermost first, of lines such as "net.py(12): forward".

@@ -23,19 +23,39 @@ c10::ScalarType dtypeNamed(const std::string& name) {
     throw InputError(std::format("Cannot make an input of dtype {}.", name), "Use float32, int64 or bool.");
 }
 
-at::Tensor makeTensor(const Job::Input& input, const Signature& signature, std::size_t position) {
-    const std::optional<c10::IValue>& example = signature.examples[position];
-    const c10::ScalarType usual =
-        example && example->isTensor() ? example->toTensor().scalar_type() : signature.floatType;
-    const c10::ScalarType dtype = input.dtype.empty() ? usual : dtypeNamed(input.dtype);
+at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::string& name,
+                      const Signature& signature) {
     if (!c10::isIntegralType(dtype, true)) {
-        return at::randn(input.shape, dtype);
+        return at::randn(shape, dtype);
     }
-    if (dtype == c10::kBool || signature.names[position].find("mask") != std::string::npos) {
-        return at::ones(input.shape, dtype);
+    if (dtype == c10::kBool || name.find("mask") != std::string::npos) {
+        return at::ones(shape, dtype);
     }
-    return at::randint(dtype == c10::kLong || dtype == c10::kInt ? signature.indexLimit : 2, input.shape,
-                       dtype);
+    return at::randint(signature.indexLimit, shape, dtype);
+}
+
+c10::IValue filled(const c10::IValue& example, const std::string& name, const Signature& signature) {
+    if (example.isTensor()) {
+        return makeTensor(example.toTensor().sizes(), example.toTensor().scalar_type(), name, signature);
+    }
+    if (example.isTuple()) {
+        std::vector<c10::IValue> items;
+        for (const c10::IValue& item : example.toTupleRef().elements()) {
+            items.push_back(filled(item, name, signature));
+        }
+        return c10::ivalue::Tuple::create(std::move(items));
+    }
+    if (example.isList()) {
+        const c10::List<c10::IValue> list = example.toList();
+        for (std::size_t i = 0; i < list.size(); ++i) {
+            list.set(i, filled(list.get(i), name, signature));
+        }
+    } else if (example.isGenericDict()) {
+        for (const auto& item : example.toGenericDict()) {
+            item.setValue(filled(item.value(), name, signature));
+        }
+    }
+    return example;
 }
 
 } // namespace
@@ -45,6 +65,7 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
     const std::string takes =
         std::format("forward() takes: {}.", names.empty() ? "nothing" : join(names, ", "));
     std::vector<std::optional<c10::IValue>> values = signature.examples;
+    std::vector<bool> given(names.size());
     std::size_t next = 0;
     for (const Job::Input& input : job.inputs) {
         const std::size_t position =
@@ -57,7 +78,12 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
                                  : std::format("The model has no input called '{}'.", input.name),
                              takes);
         }
-        values[position] = makeTensor(input, signature, position);
+        const std::optional<c10::IValue>& example = signature.examples[position];
+        const c10::ScalarType usual =
+            example && example->isTensor() ? example->toTensor().scalar_type() : signature.floatType;
+        values[position] = makeTensor(input.shape, input.dtype.empty() ? usual : dtypeNamed(input.dtype),
+                                      names[position], signature);
+        given[position] = true;
     }
     std::vector<c10::IValue> inputs;
     for (const std::optional<c10::IValue>& value : values) {
@@ -66,7 +92,7 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
                 std::format("The model has no example for its input '{}'.", names[inputs.size()]),
                 "Give its shape, as in --input 1x3x224x224. " + takes);
         }
-        inputs.push_back(value->isTensor() ? value->toTensor().to(c10::Device(job.device)) : *value);
+        inputs.push_back(given[inputs.size()] ? *value : filled(*value, names[inputs.size()], signature));
     }
     return inputs;
 }

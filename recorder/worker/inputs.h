@@ -10,7 +10,8 @@ namespace fusescope {
 /// What is known about the arguments of a model's forward().
 struct Signature {
     std::vector<std::string> names;
-    std::vector<std::optional<c10::IValue>> examples; ///< One per name: an example or a default.
+    /// One per name: a default, or an example whose tensors give only their shapes and dtypes.
+    std::vector<std::optional<c10::IValue>> examples;
     c10::ScalarType floatType = c10::kFloat;
     std::int64_t indexLimit = 2; ///< Integers below this are valid in every embedding.
 };

@@ -16,7 +16,6 @@ Job::Job(const std::filesystem::path& folder)
     const auto request = nlohmann::json::parse(readFile(folder / "request.json"));
     request.at("kind").get_to(kind);
     request.at("location").get_to(location);
-    request.at("device").get_to(device);
     request.at("seed").get_to(seed);
     request.at("facts").get_to(facts);
     if (!request.at("training").is_null()) {

@@ -35,7 +35,6 @@ public:
     std::string kind;
     std::string location;
     std::vector<Input> inputs;
-    std::string device;
     std::uint64_t seed = 0;
     std::optional<bool> training;
     std::map<std::string, std::string> facts;

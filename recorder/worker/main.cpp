@@ -37,7 +37,6 @@ void recordExample(Job& job) {
     }
     const Example example = examples.at(job.location)();
     example.module->train(job.training.value_or(false));
-    example.module->to(c10::Device(job.device));
     const std::vector<c10::IValue> inputs = makeInputs(job, {{example.inputName}, {example.input}});
     RecordOptions options = optionsFor(job);
     options.inputNames = {example.inputName};
@@ -47,7 +46,6 @@ void recordExample(Job& job) {
 
 torch::jit::Module loadScript(const Job& job) {
     try {
-        // The loader takes only the CPU and accelerators, and a file may come from either.
         return torch::jit::load(job.location, c10::kCPU);
     } catch (const std::exception& problem) {
         const std::string reason = firstLines(problem);
@@ -59,7 +57,7 @@ torch::jit::Module loadScript(const Job& job) {
     }
 }
 
-/// A traced file holds the inputs that it was traced with.
+/// A traced file holds the shapes of the inputs that it was traced with, as tensors without values.
 std::vector<c10::IValue> tracedInputs(const Job& job) {
     caffe2::serialize::PyTorchStreamReader archive(job.location);
     if (!archive.hasRecord("traced_inputs.pkl")) {
@@ -100,16 +98,6 @@ void recordScript(Job& job) {
         throw Error(job.location + " has no forward method.",
                     "Write a net.py with a module that loads it and calls the method that you want.");
     }
-    if (job.device != "cpu") {
-        for (const torch::jit::Module& each : module.modules()) {
-            for (const auto& attribute : each.named_attributes(false)) {
-                if (attribute.value.isTensor()) {
-                    each._ivalue()->setAttr(attribute.name,
-                                            attribute.value.toTensor().to(c10::Device(job.device)));
-                }
-            }
-        }
-    }
     if (job.training && module.hasattr("training")) {
         module.train(*job.training);
     }
@@ -121,9 +109,6 @@ void recordScript(Job& job) {
 int work(Job& job) {
     try {
         job.stage("Loading the model");
-        if (job.device.starts_with("cuda") && !at::hasCUDA()) {
-            throw Error("This build of libtorch has no CUDA.", "Use --device cpu or --device meta.");
-        }
         at::manual_seed(job.seed);
         (job.kind == "example" ? recordExample : recordScript)(job);
         return 0;

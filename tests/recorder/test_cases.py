@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 import torch
-
-import fusescope
 from cases.recording import CASES
 from support import Graph
+
+import fusescope
 
 
 def graph_of(name):

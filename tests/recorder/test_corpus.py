@@ -1,12 +1,15 @@
 """Real architectures, each checked against what PyTorch itself says that it ran."""
 
-import pytest
-import torch
-from torch.profiler import ProfilerActivity, profile
+import os
+import subprocess
 
 import corpus
-import fusescope
+import pytest
+import torch
 from support import Graph, hooked_calls
+from torch.profiler import ProfilerActivity, profile
+
+import fusescope
 
 BOOKKEEPING = {"aten::resolve_conj", "aten::result_type", "aten::_has_compatible_shallow_copy_type"}
 
@@ -46,7 +49,8 @@ def test_the_recording_is_what_pytorch_ran(name):
         model(*args, **kwargs)  # Some models fill caches on their first pass.
         with hooked_calls(model) as calls, profile(activities=[ProfilerActivity.CPU]) as profiled:
             model(*args, **kwargs)
-        graph = Graph.of(fusescope.record(model, args, kwargs))
+        fusescope.record(model, args, kwargs).save("net.fsr")
+    graph = Graph.export("net.fsr")
 
     assert graph.data["complete"]
     assert [None if "<" in call else call for call in graph.calls] == calls
@@ -55,6 +59,26 @@ def test_the_recording_is_what_pytorch_ran(name):
     assert graph.inputs
     registered = dict(model.named_parameters()) | dict(model.named_buffers())
     assert all(param["shape"] == list(registered[param["name"]].shape) for param in graph.params)
+    assert graph.data["notes"] == []
+    subprocess.run(["ui-tests", "[given]"], env=os.environ | {"FUSESCOPE_RECORDING": "net.fsr"}, check=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "convert", [lambda model, _: torch.jit.script(model), torch.jit.trace], ids=["script", "trace"]
+)
+@pytest.mark.parametrize("model_name", ["torchvision:shufflenet_v2_x0_5", "timm:deit_tiny_distilled_patch16_224"])
+def test_torchscript_is_what_its_interpreter_ran(model_name, convert):
+    model, args, _ = corpus.build(model_name)
+    with torch.no_grad(), torch.jit.optimized_execution(False):
+        converted = convert(model, args)
+        with profile(activities=[ProfilerActivity.CPU]) as profiled:
+            converted(*args)
+        graph = Graph.record(converted, *args)
+    assert [op["name"] for op in graph.ops] == outermost_ops(profiled.events())
+    assert graph.dependences() == [[0]]
+    made_of_the_input = [node for node in graph.nodes if node["kind"] == "tensor" and len(node["shape"]) == 4]
+    assert {node["id"] for node in made_of_the_input} <= graph.reached_from(graph.inputs[0], ["data"])
 
 
 def test_the_corpus_is_wide():

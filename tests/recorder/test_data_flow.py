@@ -1,15 +1,16 @@
 """Every true dependence has a path, and independent branches have none."""
 
 import collections
+import ctypes
 import dataclasses
 
 import numpy as np
 import pytest
 import torch
+from support import Body, Graph
 from torch import nn
 
 import fusescope
-from support import Body, Graph
 
 
 def trace(body, count=2, shape=(4, 4), **attributes):
@@ -184,7 +185,12 @@ def test_a_tensor_written_out_is_one_literal():
 def test_arguments_go_by_their_schema_names():
     graph = trace(lambda m, x: (x * 2.5).sum([0, 1], dtype=torch.float64), 1)
     assert graph.op("mul")["arguments"]["other"] == 2.5
-    assert graph.op("sum")["arguments"] | {"self": 0} == {"self": 0, "dim": [0, 1], "keepdim": False, "dtype": "float64"}
+    assert graph.op("sum")["arguments"] | {"self": 0} == {
+        "self": 0,
+        "dim": [0, 1],
+        "keepdim": False,
+        "dtype": "float64",
+    }
 
 
 @dataclasses.dataclass(slots=True)
@@ -211,6 +217,17 @@ def test_nested_tensors_have_no_size_where_their_parts_differ():
     graph = Graph.record(nn.Linear(4, 5), nested)
     assert graph.field(graph.inputs + graph.outputs, "shape") == [[2, None, 4], [2, None, 5]]
     assert graph.dependences() == [[0]]
+
+
+def test_a_kernel_that_the_dispatcher_does_not_see_is_reported():
+    def body(m, x):
+        y = torch.empty(4, 4)
+        ctypes.memmove(y.data_ptr(), x.data_ptr(), y.nbytes)
+        return y.t().sin()
+
+    [note] = trace(body, 1).data["notes"]
+    assert "empty at test_data_flow.py" in note
+    assert trace(into_out).data["notes"] == []
 
 
 def order_of(graph):

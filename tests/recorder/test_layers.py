@@ -6,11 +6,11 @@ import threading
 
 import pytest
 import torch
+from support import Body, Graph, hooked_calls
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import fusescope
-from support import Body, Graph, hooked_calls
 
 X = torch.randn(2, 4)
 
@@ -34,7 +34,9 @@ def test_unregistered_layers_and_tensors_get_names():
 
 
 def test_a_parameter_belongs_to_its_owners_first_call_or_its_first_reader():
-    model = Body(lambda m, x: m.late(x @ m.late.weight) @ m.idle.weight.data, late=nn.Linear(4, 4), idle=nn.Linear(4, 4))
+    model = Body(
+        lambda m, x: m.late(x @ m.late.weight) @ m.idle.weight.data, late=nn.Linear(4, 4), idle=nn.Linear(4, 4)
+    )
     graph = Graph.record(model, X)
     assert {param["name"]: graph.path_of(param) for param in graph.params} == {
         "late.weight": ["late"],

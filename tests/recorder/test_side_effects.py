@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from support import Body, Graph
 from torch import nn
 
 import fusescope
-from support import Body, Graph
 
 
 def messy(m, x, history, fail):
@@ -36,7 +36,12 @@ def state_of(model, x, history):
         {name: tensor.tolist() for name, tensor in model.state_dict().items()},
         [(module.training, sorted(vars(module)), len(module._forward_hooks)) for module in model.modules()],
         (model.steps, list(model.seen), x.tolist(), x._version, len(history)),
-        (torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]),
+        (
+            torch.get_rng_state().tolist(),
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            np.random.get_state()[2],
+        ),
         nn.Module._call_impl,
     )
 
@@ -137,7 +142,8 @@ def test_recorder_watches_generate():
     model, ids = small_gpt(), torch.tensor([[5, 6, 7]])
     expected = model.generate(ids, max_new_tokens=3, do_sample=False)
     with fusescope.Recorder(model) as recorder:
-        assert torch.equal(model.generate(ids, max_new_tokens=3, do_sample=False), expected)
+        generated = model.generate(ids, max_new_tokens=3, do_sample=False)
+    assert torch.equal(generated, expected)
     graph = Graph.of(recorder.recording)
     assert graph.calls.count("lm_head") == 3
     assert graph.field(graph.inputs, "shape") == [[1, 3]]

@@ -1,6 +1,5 @@
 #include "ui/document/programs.h"
 
-#include <QCoreApplication>
 #include <QDir>
 #include <QProcess>
 
@@ -11,7 +10,8 @@
 namespace fusescope {
 
 QString helperProgram(const QString& name) {
-    return QDir(QCoreApplication::applicationDirPath()).filePath(name);
+    // Qt would search the PATH for the name that the program was started under.
+    return QFileInfo(QFileInfo("/proc/self/exe").canonicalFilePath()).dir().filePath(name);
 }
 
 QString defaultPython() {

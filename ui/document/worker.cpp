@@ -50,8 +50,9 @@ void checkOptions(const Source& source, const Request& request, bool hasInputFil
         throw UsageError("--pretrained is for torchvision:, timm: and hf: models.",
                          "Load a file with --weights instead.");
     }
-    if (source.kind == Kind::Example && (hasInputFiles || !request.weights.empty())) {
-        throw UsageError("The built-in examples take no weights or input files.",
+    if (source.kind == Kind::Example &&
+        (hasInputFiles || !request.weights.empty() || request.device != "cpu")) {
+        throw UsageError("The built-in examples run on the CPU, and take no weights or input files.",
                          "Give an input shape, or nothing.");
     }
     if (!request.weights.empty()) {
@@ -171,7 +172,9 @@ std::string recordInWorker(const Source& source, const Request& request, const P
     const bool hasInputFiles =
         std::ranges::any_of(specs, [](const InputSpec& spec) { return !spec.file.empty(); });
     checkOptions(source, request, hasInputFiles);
-    const bool needsPython = hasInputFiles || !request.weights.empty() || !request.python.empty();
+    // Python reads the tensor files, and holds many of the kernels for the meta device.
+    const bool needsPython =
+        hasInputFiles || request.device != "cpu" || !request.weights.empty() || !request.python.empty();
     const bool inPython = source.kind == Kind::TorchScript ? needsPython : source.kind != Kind::Example;
 
     const QTemporaryDir scratch;

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
 
@@ -191,7 +192,7 @@ QString describeLayer(const Graph& graph, NodeId id) {
 QString describeRecording(const Graph& graph) {
     Sheet sheet(graph.fact("model"), overviewText(graph));
     sheet.row("torch", graph.fact("torch"));
-    for (const std::string& note : graph.info().notes) {
+    for (const std::string& note : caveatsOf(graph)) {
         sheet.row("note", note);
     }
     for (const auto& [title, terminals] :
@@ -206,7 +207,7 @@ QString describeRecording(const Graph& graph) {
         sheet.row(module->type, module->path);
     }
     return sheet.html() +
-           "<p class='muted'>Click a box for its details. Double-click a layer to open or close it.</p>";
+           "<p class='muted hint'>Click a box for its details. Double-click a layer to open or close it.</p>";
 }
 
 QString describeNode(const Graph& graph, NodeId id) {

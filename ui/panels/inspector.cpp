@@ -15,7 +15,7 @@ void Inspector::showDetails(const QString& html) {
     const bool isDark = palette().color(QPalette::Base).lightness() < 128;
     document()->setDefaultStyleSheet(
         QString("h3 { margin: 0 } p { margin-top: 2px; margin-bottom: 6px } "
-                ".muted { color: %1 } .name { padding-right: 12px } "
+                ".hint { margin-top: 14px } .muted { color: %1 } .name { padding-right: 12px } "
                 ".section { font-weight: 600; padding-top: 10px } "
                 "a { color: %2; text-decoration: none }")
             .arg(isDark ? "#aab3c3" : "#566072", isDark ? "#79b8ff" : "#0b62b8"));

@@ -55,6 +55,8 @@ class Declarer:
 
     def _declare_unregistered(self, module: nn.Module) -> None:
         """Tensors and modules in plain attributes, lists and dicts."""
+        if isinstance(module, torch.jit.ScriptModule):
+            return  # Its attributes are the machinery of the wrapper.
         own = self._ids[id(module)]
         for key in [key for key in vars(module) if key not in _TORCHS_ATTRIBUTES]:
             for name, found in _tree.leaves(vars(module)[key], _join(self._paths[own], key), self._visited):

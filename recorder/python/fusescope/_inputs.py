@@ -36,6 +36,10 @@ def make_inputs(loaded: Loaded, job: Job) -> tuple[tuple[Any, ...], dict[str, An
     return tuple(args), kwargs
 
 
+def made_like(example: Tensor, model: Any) -> Any:
+    return _value(InputSpec("", list(example.shape), "", ""), "", example, model)
+
+
 def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, Any]]:
     """Names with shapes still to be filled, or with what a file holds. A file may hold several inputs."""
     for spec in specs:
@@ -97,8 +101,8 @@ def _usual_dtype(name: str, example: Any, model: Any) -> torch.dtype:
 def _index_limit(model: Any) -> int:
     """Integers below this are valid in every embedding of the model."""
     modules = model.modules() if isinstance(model, nn.Module) else ()
-    sizes = [module.num_embeddings for module in modules if isinstance(module, (nn.Embedding, nn.EmbeddingBag))]
-    return min([*sizes, 2])
+    tables = [module for module in modules if "Embedding" in getattr(module, "original_name", type(module).__name__)]
+    return min([2, *(len(weight) for table in tables if isinstance(weight := getattr(table, "weight", None), Tensor))])
 
 
 def _check_memory(spec: InputSpec, dtype: torch.dtype) -> None:

@@ -118,7 +118,10 @@ def _only_model(module: ModuleType, job: Job) -> str:
     models, functions, classes = _candidates(module)
     methods = [method for name in classes for method in vars(vars(module)[name]).values() if inspect.isfunction(method)]
     used_by_others = {
-        used for method in methods for used in method.__code__.co_names if not method.__qualname__.startswith(f"{used}.")
+        used
+        for method in methods
+        for used in method.__code__.co_names
+        if not method.__qualname__.startswith(f"{used}.")
     }
     for names in (
         [name for name in models + functions if name in _USUAL_NAMES],

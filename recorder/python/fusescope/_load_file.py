@@ -1,6 +1,7 @@
 """Models that are saved files: torch.export programs, pickled modules and TorchScript."""
 
 import json
+import logging
 import os
 import pickle
 import sys
@@ -9,7 +10,9 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
+from ._inputs import made_like
 from ._job import Job, Loaded, Refusal
 from ._load_library import example_inputs
 from ._watch import describe_exception
@@ -30,6 +33,7 @@ def exported(job: Job) -> Loaded:
             f"{job.location} uses custom ops that are not loaded: {', '.join(missing)}.",
             "Write a net.py with a function that imports their library and returns torch.export.load(...).",
         )
+    logging.getLogger("torch.export").setLevel(logging.ERROR)  # It logs a traceback before it raises.
     try:
         with open(job.location, "rb") as file:
             program = torch.export.load(file)
@@ -109,7 +113,12 @@ def pickled(job: Job) -> Loaded:
 
 
 def torchscript(job: Job) -> Loaded:
-    """Only for options that need Python to read a file. Otherwise the C++ worker runs TorchScript."""
+    """Only for options that need Python: files to read, or its meta kernels. Otherwise the C++ worker runs TorchScript."""
     model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=True)  # type: ignore[no-untyped-call]
-    traced = model._c._retrieve_traced_inputs().get("forward")
-    return Loaded(model, None if traced is None else tuple(traced))
+    traced = dict(model._c._retrieve_traced_inputs().items())
+    if "forward" not in traced:
+        return Loaded(model)
+    # The file keeps the shapes of the inputs that it was traced with, and not their values.
+    return Loaded(
+        model, pytree.tree_map_only(torch.Tensor, lambda like: made_like(like, model), tuple(traced["forward"]))
+    )

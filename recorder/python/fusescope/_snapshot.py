@@ -34,6 +34,8 @@ class Snapshot:
         with torch.no_grad():
             for undo in self._undo:
                 undo()
+        self._undo.clear()  # They refer to this object, and would keep the tensors alive in a cycle.
+        self._visited.clear()
 
     def _save(self, value: Any) -> list[Any]:
         """Returns the parts that need saving in turn."""

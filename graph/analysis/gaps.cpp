@@ -1,0 +1,67 @@
+#include "graph/analysis/gaps.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// Whether an op reads memory that `empty` allocated and no recorded op has written.
+bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>& unfilled) {
+    bool found = false;
+    for (const Value& argument : graph.op(op).arguments) {
+        argument.forEachTensor(
+            [&](NodeId tensor) { found = found || (unfilled[tensor.index()] && !argument.written); });
+    }
+    return found && graph.meaning(op).quirk != Quirk::ShapeOnly &&
+           std::ranges::count(graph.edgesInto(op), EdgeKind::Write, &Edge::kind) == 0;
+}
+
+/// The allocation behind the first such read, or behind an output that nothing filled.
+NodeId firstUnfilledAllocation(const Graph& graph) {
+    std::vector<bool> unfilled(graph.size());
+    const auto allocationOf = [&](NodeId tensor) {
+        while (isView(graph, graph.tensor(tensor).producer)) {
+            tensor = graph.firstOperand(graph.tensor(tensor).producer);
+        }
+        return graph.tensor(tensor).producer;
+    };
+    for (const NodeId op : graph.ops()) {
+        const bool views = isView(graph, op);
+        if (!views && readsUnfilledMemory(graph, op, unfilled)) {
+            NodeId allocation;
+            graph.op(op).forEachOperand([&](NodeId tensor) {
+                allocation = unfilled[tensor.index()] ? allocationOf(tensor) : allocation;
+            });
+            return allocation;
+        }
+        const bool passesOn =
+            views ? unfilled[graph.firstOperand(op).index()] : allocatesOnly(graph.meaning(op));
+        for (const NodeId result : graph.results(op)) {
+            unfilled[result.index()] = passesOn && elementCount(graph.type(result).shape) > 0;
+            if (unfilled[result.index()] && graph.isOutput(result)) {
+                return allocationOf(result);
+            }
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+std::vector<std::string> caveatsOf(const Graph& graph) {
+    std::vector<std::string> caveats = graph.info().notes;
+    if (const NodeId allocation = firstUnfilledAllocation(graph)) {
+        caveats.push_back(std::format(
+            "The result of {} is used, but no recorded op filled it. If a C++ extension or a Triton kernel "
+            "did, the graph lacks that kernel and its edges; register it with torch.library to see it.",
+            mention(graph, allocation)));
+    }
+    return caveats;
+}
+
+} // namespace fusescope

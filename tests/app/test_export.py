@@ -1,0 +1,119 @@
+"""Each format, read by a program that is not ours."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from support import run
+from torch import nn
+
+import fusescope
+
+RESNET = Path(__file__).parents[1] / "fixtures" / "format-1.fsr"
+
+
+def export(name, *options, **run_options):
+    run("export", RESNET, "-o", name, *options, **run_options)
+    return Path(name)
+
+
+def groups(svg, kind):
+    return [group for group in ET.parse(svg).findall(".//{*}g") if group.get("class") == kind]
+
+
+def laid_out_by_dot(path):
+    done = subprocess.run(["dot", "-Tjson", path], capture_output=True, check=True)
+    assert done.stderr == b""
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(("depth", "ops", "closed"), [("0", 0, 1), ("1", 7, 4), ("2", 7, 8), ("all", 69, 0)])
+def test_depth_decides_what_is_open(depth, ops, closed):
+    svg = export("net.svg", "--depth", depth, "--no-fold")
+    assert (len(groups(svg, "op")), len(groups(svg, "layer closed"))) == (ops, closed)
+
+
+def test_dot_has_nested_clusters_and_one_edge_into_a_closed_layer():
+    graph = laid_out_by_dot(export("net.dot", "--depth", "2", "--no-fold"))
+    root, *stages = [each for each in graph["objects"] if each["name"].startswith("cluster")]
+    assert root["subgraphs"] == [stage["_gvid"] for stage in stages]
+    assert len(stages) == 4
+    assert len(graph["edges"]) == 7 + 8 + 1  # A chain, although each block reads its input twice.
+
+
+def test_svg_has_unique_ids_and_no_outside_resources():
+    svg = export("net.svg", "--depth", "all", "--fusions", "--tensors")
+    ids = [element.get("id") for element in ET.parse(svg).iter() if element.get("id")]
+    assert len(ids) == len(set(ids)) > 69
+    assert svg.read_text().count("http") == 1  # The namespace.
+    subprocess.run(["rsvg-convert", svg, "-o", "net.png"], check=True)
+
+
+def test_png_shows_what_svg_shows():
+    subprocess.run(["rsvg-convert", "--zoom=2", export("net.svg"), "-o", "from-svg.png"], check=True)
+    ours, theirs = (Image.open(path).convert("L").reduce(4) for path in (export("net.png"), "from-svg.png"))
+    assert ours.size == theirs.size
+    differences = [abs(a - b) for a, b in zip(ours.tobytes(), theirs.tobytes(), strict=True)]
+    assert sum(differences) / len(differences) < 2
+
+
+def test_a_png_that_would_be_huge_is_scaled_down_with_a_warning():
+    fusescope.record(nn.Sequential(*[nn.Tanh()] * 900), torch.ones(1)).save("long.fsr")
+    assert "scaled down" in run("export", "long.fsr", "-o", "long.png", "--no-fold").stderr
+    assert Image.open("long.png").height <= 30000
+
+
+def test_pdf_is_one_page_with_its_font_inside():
+    pdf = export("net.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF")
+    assert b"/Count 1\n" in pdf
+    assert b"/FontFile" in pdf
+
+
+def test_fusions_are_outlined_or_applied():
+    assert (
+        len(groups(export("net.svg", "--depth", "all", "--no-fold", "--fusions", "--rules", "conv-bn"), "fusion legal"))
+        == 20
+    )
+    assert (
+        len(groups(export("net.svg", "--depth", "all", "--no-fold", "--fused", "--rules", "conv-bn"), "op")) == 69 - 20
+    )
+
+
+def test_json_is_the_whole_recording_whatever_the_view():
+    assert export("a.json").read_bytes() == export("b.json", "--depth", "0", "--fused").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["net.svg", "net.dot", "net.json"])
+def test_the_same_bytes_come_out_in_any_locale(name):
+    usual = export(name, "--depth", "all").read_bytes()
+    assert export(name, "--depth", "all", env=os.environ | {"LC_ALL": "de_DE.UTF-8"}).read_bytes() == usual
+
+
+def test_markup_in_a_name_or_caption_stays_text():
+    hostile = '</text><script>"&amp;\\N'
+    model = nn.Sequential()
+    model.add_module(hostile, nn.Sequential(nn.ReLU(), nn.Tanh()))
+    fusescope.record(model, torch.ones(1)).save("net.fsr")
+    for name in ("net.svg", "net.dot"):
+        run("export", "net.fsr", "-o", name, "--depth", "all", "--caption", hostile + "\x01")
+    subprocess.run(["dot", "-Tsvg", "net.dot", "-o", "dot.svg"], check=True)
+    for svg in ("net.svg", "dot.svg"):
+        assert {hostile, hostile + "\ufffd"} <= {text.text for text in ET.parse(svg).findall(".//{*}text")}
+
+
+def test_a_failed_export_leaves_the_earlier_file_whole():
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    Path("net.svg").write_text("earlier")
+    assert export("net.svg", status=1, preexec_fn=fill_the_disk).read_text() == "earlier"
+    assert os.listdir() == ["net.svg"]

@@ -1,0 +1,130 @@
+"""Which candidates are legal, and what the blocked ones are told."""
+
+import json
+
+import pytest
+import torch
+from cases import fusion as cases
+from cases.fusion import Net, conv_bn, image
+from support import Graph, run
+from torch import nn
+from torch.nn import functional as F
+
+import fusescope
+
+
+def report(model, args):
+    with torch.no_grad():
+        fusescope.record(model, args).save("net.fsr")
+    return json.loads(run("fuse", "net.fsr", "--json").stdout)
+
+
+def candidates(model, args, rule):
+    return [each for each in report(model, args)["candidates"] if each["rule"] == rule]
+
+
+@pytest.mark.parametrize("name", [name for name, (rule, _) in cases.LEGAL.items() if rule == "conv-bn"])
+def test_the_cases_have_their_counts(name):
+    rule, legal = cases.LEGAL[name]
+    found = candidates(*getattr(cases, name)(), rule)
+    assert sum(each["status"] == "legal" for each in found) == legal
+    assert found
+
+
+def weight_changed_between(m, x):
+    y = m.conv(x)
+    m.conv.weight.data.mul_(2)
+    return m.bn(y)
+
+
+def input_changed_between(m, x):
+    y = m.conv(x)
+    x.view(-1).zero_()
+    return m.bn(y)
+
+
+def statistics_changed_later(m, x):
+    y = m.bn(m.conv(x))
+    m.bn.running_mean.add_(1)
+    return y
+
+
+def in_autocast(m, x):
+    with torch.autocast("cpu", torch.bfloat16):
+        return m.bn(m.conv(x))
+
+
+def with_a_hook():
+    model = conv_bn(lambda m, x: m.bn(m.conv(x)))
+    model.conv.register_forward_hook(lambda _, args, y: y.clamp(min=0))
+    return model, image()
+
+
+def plain(m, x):
+    return m.bn(m.conv(x))
+
+
+BLOCKED = {
+    "call model.eval()": cases.batch_statistics,
+    "is also read by add at fusion.py:": cases.second_reader,
+    "zero_ at fusion.py": cases.write_through_view_between,
+    "returned by the model": lambda: (conv_bn(lambda m, x: (m.bn(y := m.conv(x)), y)), image()),
+    "leaves torch": lambda: (conv_bn(lambda m, x: (m.bn(y := m.conv(x)), y.tolist())), image()),
+    "mul_ at test_fuse.py": lambda: (conv_bn(weight_changed_between), image()),
+    "writes to an operand of conv2d": lambda: (conv_bn(input_changed_between), image()),
+    "is changed by add_": lambda: (conv_bn(statistics_changed_later), image()),
+    "depends on the model's input": lambda: (
+        conv_bn(lambda m, x: m.bn(F.conv2d(x, m.conv.weight * x.mean()))),
+        image(),
+    ),
+    "differs from pass to pass": lambda: (conv_bn(lambda m, x: m.bn(F.conv2d(x, torch.randn(8, 8, 1, 1)))), image()),
+    "autocast": lambda: (conv_bn(in_autocast), image()),
+    "comes from clamp": with_a_hook,
+    "no batch axis": lambda: (Net(plain, conv=nn.Conv1d(8, 8, 1), bn=nn.BatchNorm1d(8)), (torch.randn(8, 8),)),
+    "track_running_stats": lambda: (
+        Net(plain, conv=nn.Conv3d(1, 2, 1), bn=nn.BatchNorm3d(2, track_running_stats=False)),
+        (torch.randn(2, 1, 2, 2, 2),),
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", BLOCKED)
+def test_a_blocked_fold_says_why(reason):
+    [candidate] = candidates(*BLOCKED[reason](), "conv-bn")
+    assert (candidate["status"], candidate["selected"], candidate["bytes_saved"]) == ("blocked", False, 0)
+    assert reason in candidate["reason"]
+    assert candidate["reason"] in run("fuse", "net.fsr").stdout
+
+
+def test_rules_compose_through_no_ops():
+    model = conv_bn(lambda m, x: F.dropout(m.bn(m.conv(x).float()), 0.5, False).relu_())
+    found = report(model, image())
+    graph = Graph.export("net.fsr")
+    fold, activation = found["candidates"]
+    assert graph.field(fold["ops"], "name") == ["aten::conv2d", "aten::to", "aten::batch_norm"]
+    assert (activation["rule"], activation["ops"], activation["needs"]) == (
+        "conv-act",
+        [op["id"] for op in graph.ops],
+        [0],
+    )
+    assert fold["bytes_saved"] == 2 * (2 * 8 * 8 * 8) * 4
+    assert found["plan"] == {"ops_before": 5, "ops_after": 1, "verified": None}
+
+
+@pytest.mark.parametrize(
+    ("conv", "body", "reason"),
+    [
+        (nn.Conv2d(8, 8, 3), lambda m, x: (y := m.conv(x)).relu() + y, "also read by add"),
+        (nn.ConvTranspose2d(8, 8, 3), lambda m, x: m.conv(x).relu(), "transposed"),
+        (nn.Conv2d(8, 8, 3), lambda m, x: torch.tanh(m.conv(x), out=torch.empty(0)), "out="),
+        (nn.Conv2d(8, 8, 3), lambda m, x: F.hardtanh(m.conv(x), -9.0, x.max().item()), "may come from item"),
+    ],
+)
+def test_a_blocked_activation_says_why(conv, body, reason):
+    [candidate] = candidates(Net(body, conv=conv), image(), "conv-act")
+    assert reason in candidate["reason"]
+
+
+def test_an_activation_in_float64_is_an_estimate():
+    [candidate] = candidates(nn.Sequential(nn.Conv2d(8, 8, 3), nn.SiLU()).double(), (image()[0].double(),), "conv-act")
+    assert (candidate["status"], candidate["runnable"]) == ("legal", False)

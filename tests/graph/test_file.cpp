@@ -1,0 +1,159 @@
+#include "graph/core/builder.h"
+#include "graph/core/error.h"
+#include "graph/core/files.h"
+#include "graph/core/fsr_reader.h"
+#include "graph/core/fsr_writer.h"
+#include "graph/core/text.h"
+#include "graph/export/json.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+using namespace fusescope;
+using Catch::Matchers::ContainsSubstring;
+
+namespace {
+
+/// A chain of ops, each with an argument of every kind.
+std::string chainOf(std::size_t ops) {
+    std::string bytes;
+    FsrWriter writer([&](std::string_view more) { bytes += more; }, true);
+    const SchemaId schema = writer.add(Schema{"aten::mul", "Tensor", {"self", "rest"}});
+    const Tensor tensor{.type = writer.add(TensorType{{2, raggedSize}, {}, "int64"}),
+                        .origin = Origin::Input};
+    const NodeId layer = writer.beginLayer({}, {writer.add(Module{"", "Net"})});
+    NodeId last = writer.addTensor({}, tensor);
+    writer.input({last, "x"});
+    for (std::size_t i = 0; i < ops; ++i) {
+        const Value::List rest{{},
+                               {true},
+                               {std::int64_t{-300}},
+                               {2.5},
+                               {std::complex(1.0, -2.0)},
+                               {std::string("größe")},
+                               {Symbol{"cpu"}}};
+        const NodeId op =
+            writer.beginOp(layer, {schema, writer.add(Site{"/a/net.py", 12}), {{last}, {rest}}});
+        last = writer.endOp(op, Outcome::Returned, 7, {&tensor, 1});
+    }
+    writer.endLayer(layer, 99);
+    writer.output({last, "output"});
+    writer.end();
+    return bytes;
+}
+
+} // namespace
+
+TEST_CASE("the checksum is the standard CRC-32") {
+    CHECK(fsr::checksum("123456789") == 0xCBF43926U);
+}
+
+TEST_CASE("what is written is read back") {
+    const Graph graph = readRecording(chainOf(3), "x.fsr");
+    REQUIRE(graph.ops().size() == 3);
+    const NodeId op = graph.ops().back();
+    CHECK_FALSE(graph.info().failure);
+    CHECK(mention(graph, op) == "mul at net.py:12");
+    CHECK(valueText(graph, graph.argument(op, "self")) == "int64 2×?");
+    CHECK(valueText(graph, graph.argument(op, "rest")) == "[None, True, -300, 2.5, 1-2j, 'größe', cpu]");
+    CHECK(graph.op(op).call == 2);
+    CHECK(graph.edges().size() == 6);
+}
+
+TEST_CASE("the frozen recording of format 1 opens whole") {
+    // torchvision's resnet18. Never regenerate this file: it stands for those that users have kept.
+    const Graph graph = readRecording(readFile(FUSESCOPE_TESTS "/fixtures/format-1.fsr"), "format-1.fsr");
+    const auto count = [&](NodeKind kind) {
+        return std::ranges::count(graph.ids(), kind, [&](NodeId id) { return graph.kind(id); });
+    };
+    CHECK_FALSE(graph.info().failure);
+    CHECK(count(NodeKind::Op) == 20 + 20 + 17 + 8 + 4); // Convolutions, norms, ReLUs, adds, the rest.
+    CHECK(count(NodeKind::Param) == 20 + (4 * 20) + 2);
+    CHECK(count(NodeKind::Layer) == 76);
+    CHECK(graph.type(graph.info().outputs.at(0).tensor).shape == Shape{1, 1000});
+}
+
+TEST_CASE("a file cut at any byte opens as far as it is whole, and says so") {
+    const std::string whole = chainOf(5);
+    std::size_t opsSoFar = 0;
+    for (std::size_t size = fsr::fileHeaderSize; size < whole.size(); ++size) {
+        const Graph graph = readRecording(whole.substr(0, size), "x.fsr");
+        REQUIRE(graph.info().failure);
+        CHECK_THAT(graph.info().failure->message, ContainsSubstring("cut off"));
+        CHECK(graph.ops().size() >= std::exchange(opsSoFar, graph.ops().size()));
+    }
+    CHECK(opsSoFar == 5);
+    CHECK_THROWS_WITH(readRecording(whole.substr(0, 10), "x.fsr"), ContainsSubstring("cut off"));
+}
+
+TEST_CASE("a writer that dies loses at most one chunk of ops") {
+    const std::string whole = chainOf(3000);
+    CHECK(readRecording(whole.substr(0, whole.size() - 1), "x.fsr").ops().size() >=
+          3000 - FsrWriter::opsPerChunk);
+}
+
+TEST_CASE("any changed byte is noticed") {
+    const std::string whole = chainOf(3);
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+        std::string changed = whole;
+        changed[at] = static_cast<char>(changed[at] ^ 0x10);
+        if (at < fsr::fileHeaderSize) {
+            CHECK_THROWS_AS(readRecording(changed, "x.fsr"), Error);
+        } else {
+            CHECK(readRecording(changed, "x.fsr").info().failure);
+        }
+    }
+}
+
+TEST_CASE("a newer format is refused with both versions") {
+    std::string header(fsr::magic);
+    fsr::appendWord(header, 7);
+    fsr::appendWord(header, fsr::checksum(header));
+    CHECK_THROWS_WITH(readRecording(header, "x.fsr"),
+                      ContainsSubstring("version 7") && ContainsSubstring("version 1"));
+}
+
+TEST_CASE("chunks and records of a later release are skipped") {
+    std::string bytes = chainOf(2);
+    bytes.insert(fsr::fileHeaderSize,
+                 fsr::chunk("NEWS", "anything") + fsr::chunk(fsr::recordsChunk, "\x70\x03xyz"));
+    CHECK(toJson(readRecording(bytes, "x.fsr")) == toJson(readRecording(chainOf(2), "x.fsr")));
+}
+
+TEST_CASE("nonsense under a right checksum is refused or read, and never crashes") {
+    const std::string whole = chainOf(4);
+    std::string records;
+    for (std::size_t at = fsr::fileHeaderSize; at < whole.size();
+         at += fsr::chunkHeaderSize + fsr::wordAt(whole, at + 8)) {
+        records += whole.substr(at + fsr::chunkHeaderSize, fsr::wordAt(whole, at + 8));
+    }
+    int refused = 0;
+    for (unsigned seed = 0; seed < 3000; ++seed) {
+        std::mt19937 dice(seed);
+        std::string changed = records;
+        changed[dice() % changed.size()] = static_cast<char>(seed % 2 == 0 ? dice() : dice() % 4);
+        try {
+            toJson(readRecording(
+                whole.substr(0, fsr::fileHeaderSize) + fsr::chunk(fsr::recordsChunk, changed), "x.fsr"));
+        } catch (const Error&) {
+            ++refused;
+        }
+    }
+    CHECK(refused > 0);
+}
+
+TEST_CASE("the builder refuses an edge that would close a cycle") {
+    GraphBuilder builder;
+    const Tensor tensor{.type = builder.add(TensorType{}), .origin = Origin::Input};
+    const NodeId first = builder.addTensor({}, tensor);
+    const NodeId second = builder.addTensor({}, tensor);
+    CHECK_THROWS_AS(builder.addEdge({second, first, EdgeKind::Write}), InvalidGraph);
+}
+
+TEST_CASE("text that is not printable UTF-8 is replaced") {
+    CHECK(printable("a\x1b[1m\xff\xc0\x80 层\n") == "a\uFFFD[1m\uFFFD\uFFFD 层\n");
+}

@@ -1,0 +1,96 @@
+#include "graph/core/files.h"
+#include "tests/graph/geometry_checks.h"
+#include "tests/graph/sketch.h"
+#include "ui/canvas/painter_surface.h"
+#include "ui/document/illustrator.h"
+#include "ui/document/layout_helper.h"
+#include "ui/document/opening.h"
+
+#include <QFontInfo>
+#include <QFontMetricsF>
+#include <QTemporaryDir>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+
+using namespace fusescope;
+using Faults = std::vector<std::string>;
+
+namespace {
+
+void checkEveryDepth(const std::string& source) {
+    const auto quiet = [](const std::string&) {};
+    Illustrator illustrator(openSource({source}, {quiet, quiet}).graph, allRules());
+    for (const std::uint32_t depth : {0U, 1U, 2U, 3U, ViewOptions::allDepths}) {
+        for (const bool fused : {false, true}) {
+            CAPTURE(source, depth, fused);
+            const Picture picture = illustrator.draw(
+                {{.depth = depth}, !fused, fused ? illustrator.fusions().defaultPlan : Plan()});
+            CHECK(picture.warning().empty());
+            CHECK(testing::faultsOf(picture.scene) == Faults());
+        }
+    }
+}
+
+} // namespace
+
+TEST_CASE("shapes are read as people type them") {
+    for (const char* text :
+         {"1x3x224x224", "1,3,224,224", "(1, 3, 224, 224)", "[1, 3, 224, 224,]", " 1 X 3 X 224 X 224 ",
+          "1×3×224×224", "1 3 224 224", "torch.Size([1, 3, 224, 224])"}) {
+        CAPTURE(text);
+        CHECK(parseInput(text).shape == Shape{1, 3, 224, 224});
+    }
+    for (const char* text :
+         {"input_ids=2x16:int64", "input_ids = (2, 16) : long", "input_ids=2x16:torch.int64"}) {
+        const InputSpec spec = parseInput(text);
+        CHECK(std::tie(spec.name, spec.shape, spec.dtype) == std::tuple("input_ids", Shape{2, 16}, "int64"));
+    }
+    CHECK(parseInput("()").shape.empty());
+    for (const char* text :
+         {"", "1x", "1x-3", "2.5x3", "batch x 3", "1x3:floot", "99999999999x99999999999"}) {
+        CAPTURE(text);
+        CHECK_THROWS_AS(parseInput(text), UsageError);
+    }
+}
+
+TEST_CASE("random graphs are drawn without faults through Graphviz") {
+    const unsigned seed = GENERATE(range(100U, 130U));
+    CAPTURE(seed);
+    const Picture picture =
+        Illustrator(testing::Sketch::random(seed, 60), {}).draw({{.depth = ViewOptions::allDepths}});
+    CHECK(picture.warning().empty());
+    CHECK(testing::faultsOf(picture.scene) == Faults());
+}
+
+TEST_CASE("the examples are drawn without faults, at every depth") {
+    checkEveryDepth(GENERATE("example:resnet", "example:transformer", "example:qat"));
+}
+
+// tests/recorder/test_corpus.py runs this on each model that it records.
+TEST_CASE("a given recording is drawn without faults", "[.given]") {
+    checkEveryDepth(qEnvironmentVariable("FUSESCOPE_RECORDING").toStdString());
+}
+
+TEST_CASE("a layout helper that crashes, hangs, babbles or is missing gives no answer") {
+    const QTemporaryDir folder;
+    const std::string program = folder.filePath("helper").toStdString();
+    if (const std::string body = GENERATE("kill -SEGV $$", "exec sleep 60", "echo nonsense", "");
+        !body.empty()) {
+        writeFile(program, "#!/bin/sh\nread line\n" + body + "\n");
+        std::filesystem::permissions(program, std::filesystem::perms::owner_all);
+    }
+    LayoutHelper helper(QString::fromStdString(program), {}, std::chrono::milliseconds(100));
+    CHECK_FALSE(helper.place({{{10, 0}, {10, 0}}, {}}));
+}
+
+TEST_CASE("the built-in metrics are those of the font that Qt loads") {
+    const Font font{12, GENERATE(false, true)};
+    const QFont loaded = diagramQFont(font, 100);
+    REQUIRE(QFontInfo(loaded).family().startsWith(diagramFont));
+    for (char c = ' '; c <= '~'; ++c) {
+        const double real = QFontMetricsF(loaded).horizontalAdvance(QLatin1Char(c)) / 100;
+        CHECK(textWidth({&c, 1}, font) >= real);
+        CHECK(textWidth({&c, 1}, font) <= real * 1.06);
+    }
+}
