@@ -81,6 +81,19 @@ int statusOf(const Opened& opened) {
     return 0;
 }
 
+ViewOptions withStyle(const ExportOptions& options) {
+    Style style = options.style.empty() ? Style() : parseStyle(readFile(options.style), options.style);
+    if (!options.theme.empty()) {
+        Theme::named(style.theme = options.theme);
+    }
+    if (!options.caption.empty()) {
+        style.caption = options.caption;
+    }
+    ViewOptions view = options.view;
+    view.style = std::make_shared<const Style>(std::move(style));
+    return view;
+}
+
 void checkOutput(const Request& request, const std::string& output) {
     std::error_code ignored;
     for (const std::string& input : {identify(request.source).location, request.weights}) {
@@ -108,7 +121,8 @@ int runRecord(const Request& request, const std::string& output) {
 
 int runExport(const Request& request, const ExportOptions& options, const std::vector<std::string>& rules) {
     const Format format = formatOf(options.output);
-    const Theme theme = Theme::named(options.theme);
+    const ViewOptions view = withStyle(options);
+    const Theme theme = themeFor(view.style.get(), Theme::light());
     const std::vector<Rule> chosen = rulesNamed(rules);
     const bool paints = format == Format::Png || format == Format::Pdf;
     if (paints) {
@@ -122,25 +136,35 @@ int runExport(const Request& request, const ExportOptions& options, const std::v
     std::optional<Picture> picture;
     warn(exportTo(options.output, *opened.graph, [&] {
         picture = illustrator.draw(
-            {options.view, options.outlines, options.fused ? illustrator.fusions().defaultPlan : Plan()});
+            {view, options.outlines, options.fused ? illustrator.fusions().defaultPlan : Plan()});
         warn(picture->warning());
-        return Page{picture->scene, theme, options.caption};
+        return Page{picture->scene, theme, view.style->caption};
     }));
     return statusOf(opened);
 }
 
-int runFuse(const Request& request, bool asJson, const std::vector<std::string>& rules) {
+int runFuse(const Request& request, const FuseOptions& options, const std::vector<std::string>& rules) {
     const auto qt = startQt<QCoreApplication>();
     const std::vector<Rule> chosen = rulesNamed(rules);
+    if (!options.graph.empty()) {
+        checkOutput(request, options.graph);
+    }
     const Opened opened = openInTerminal(request);
     const Fusions fusions = findFusions(opened.graph, chosen);
-    if (!(std::cout << (asJson ? toJson(fusions) : fusionsText(*opened.graph, fusions)) << std::flush)) {
+    if (!options.graph.empty()) {
+        const Stage fused = applyPlan(opened.graph, fusions, fusions.defaultPlan);
+        writeFileWith(options.graph, [&](Output& out) { writeJson(out, *fused.graph); });
+    }
+    if (!(std::cout << (options.asJson ? writeToString([&](Output& out) { writeJson(out, fusions); })
+                                       : fusionsText(*opened.graph, fusions))
+                    << std::flush)) {
         throw Error("Cannot write to standard output.", "Check the disk or the pipe that it goes to.");
     }
     return statusOf(opened);
 }
 
-int runWindow(const Request& request) {
+int runWindow(const Request& request, const ExportOptions& options) {
+    const ViewOptions view = withStyle(options);
     if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
                             qEnvironmentVariableIsEmpty)) {
         throw Error("There is no display to open the window on.",
@@ -153,6 +177,7 @@ int runWindow(const Request& request) {
         QApplication::setFont(QFont(diagramFont, 10));
     }
     MainWindow window;
+    window.document().setOptions({view, true});
     window.show();
     if (!request.source.empty()) {
         window.open(request);

@@ -75,6 +75,13 @@ std::uint32_t parseDepth(const std::string& text) {
     return depth;
 }
 
+void addStyleOptions(CLI::App& command, ExportOptions& options) {
+    command.add_option("--theme", options.theme, "The picture's colours: light, dark or print")
+        ->type_name("NAME");
+    command.add_option("--style", options.style, "Rules for colours, shapes, labels and fonts")
+        ->type_name("FILE.json");
+}
+
 void addExportOptions(CLI::App& command, ExportOptions& options) {
     ViewOptions& view = options.view;
     command
@@ -92,7 +99,7 @@ void addExportOptions(CLI::App& command, ExportOptions& options) {
     command.add_flag("--hide-views", view.hideViews, "Leave out views and no-ops");
     command.add_flag("--tensors", view.tensorNodes, "Draw every tensor and parameter as a node");
     command.add_flag("--left-to-right", view.sideways, "Instead of top to bottom");
-    command.add_option("--theme", options.theme, "light, dark or print")->type_name("NAME");
+    addStyleOptions(command, options);
     command.add_option("--caption", options.caption, "A line of text under the picture");
     command.add_flag("--fusions", options.outlines, "Outline the fusion candidates");
     command.add_flag("--fused", options.fused, "Draw the graph after the default plan");
@@ -110,7 +117,7 @@ int run(int argc, char** argv) {
     Request request;
     ExportOptions options;
     std::vector<std::string> rules;
-    bool asJson = false;
+    FuseOptions fuseOptions;
     CLI::App* record = app.add_subcommand("record", "Record a model's forward pass into a .fsr file");
     record->add_option("MODEL", request.source, "The model to run")->required();
     record->add_option("-o,--output", options.output, "The recording to write")
@@ -122,8 +129,12 @@ int run(int argc, char** argv) {
     for (CLI::App* command : {&app, exporting, fuse}) {
         command->add_option("SOURCE", request.source, "A model or a recording")->required(command != &app);
     }
+    addStyleOptions(app, options);
     addExportOptions(*exporting, options);
-    fuse->add_flag("--json", asJson, "Print JSON");
+    fuse->add_flag("--json", fuseOptions.asJson, "Print JSON");
+    fuse->add_option("--graph", fuseOptions.graph,
+                     "Write the graph after the default plan, in the format of the JSON export")
+        ->type_name("OUT.json");
     for (CLI::App* command : {exporting, fuse}) {
         addRulesOption(*command, rules);
     }
@@ -142,7 +153,7 @@ int run(int argc, char** argv) {
     if (exporting->parsed()) {
         return runExport(request, options, rules);
     }
-    return fuse->parsed() ? runFuse(request, asJson, rules) : runWindow(request);
+    return fuse->parsed() ? runFuse(request, fuseOptions, rules) : runWindow(request, options);
 }
 
 } // namespace

@@ -11,11 +11,12 @@ fusescope_part(fusescope_fusion FOLDER graph/fusion
     USES fusescope_analysis)
 
 fusescope_part(fusescope_view FOLDER graph/view
-    SOURCES boxes.cpp labels.cpp links.cpp marks.cpp op_text.cpp theme.cpp view.cpp
-    USES fusescope_fusion)
+    SOURCES boxes.cpp labels.cpp links.cpp marks.cpp op_text.cpp style.cpp style_file.cpp theme.cpp view.cpp
+    USES fusescope_fusion OUTSIDE nlohmann/)
+target_link_libraries(fusescope_view PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_layout FOLDER graph/layout
-    SOURCES drawing.cpp engine.cpp placement.cpp ranks.cpp routes.cpp scene.cpp text_layout.cpp
+    SOURCES drawing.cpp engine.cpp ordering.cpp placement.cpp ranks.cpp routes.cpp scene.cpp text_layout.cpp
             wiring.cpp
     USES fusescope_view OUTSIDE resources/)
 

@@ -66,9 +66,7 @@ class Graph:
 
     @staticmethod
     def of(recording):
-        with tempfile.TemporaryDirectory() as folder:
-            recording.export(path := Path(folder, "graph.json"))
-            return Graph(json.loads(path.read_text()))
+        return Graph(recording.to_dict())
 
     @staticmethod
     def record(model, *args, **kwargs):

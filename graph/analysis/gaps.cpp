@@ -18,6 +18,7 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
             [&](NodeId tensor) { found = found || (unfilled[tensor.index()] && !argument.written); });
     }
     return found && graph.meaning(op).quirk != Quirk::ShapeOnly &&
+           graph.meaning(op).quirk != Quirk::Restride &&
            std::ranges::count(graph.edgesInto(op), EdgeKind::Write, &Edge::kind) == 0;
 }
 
@@ -51,6 +52,24 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
     return {};
 }
 
+/// The inputs that some op reads, but that have no path to an output.
+std::vector<std::string> strandedInputs(const Graph& graph) {
+    std::vector<bool> leadsOut(graph.size());
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        leadsOut[id.index()] =
+            graph.isOutput(id) || std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
+            });
+    }
+    std::vector<std::string> names;
+    for (const Terminal& input : graph.info().inputs) {
+        if (!leadsOut[input.tensor.index()] && !graph.edgesFrom(input.tensor).empty()) {
+            names.push_back(input.name);
+        }
+    }
+    return names;
+}
+
 } // namespace
 
 std::vector<std::string> caveatsOf(const Graph& graph) {
@@ -60,6 +79,18 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
             "The result of {} is used, but no recorded op filled it. If a C++ extension or a Triton kernel "
             "did, the graph lacks that kernel and its edges; register it with torch.library to see it.",
             mention(graph, allocation)));
+    }
+    if (graph.info().failure) {
+        return caveats;
+    }
+    if (graph.info().outputs.empty()) {
+        caveats.emplace_back("The pass returned no tensor.");
+    } else if (std::vector<std::string> names = strandedInputs(graph); !names.empty()) {
+        names.resize(std::min<std::size_t>(names.size(), 8));
+        caveats.push_back(std::format(
+            "No path leads to an output from: {}. Either the result does not depend on it, or its data left "
+            "torch in a way that is not seen, such as pickling.",
+            join(names, ", ")));
     }
     return caveats;
 }

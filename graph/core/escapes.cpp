@@ -46,18 +46,26 @@ public:
                 visitTensor(id);
             }
         }
+        linkDecisions();
     }
 
 private:
     struct State {
         bool fromInput = false;
-        std::uint32_t escapesBehind = 0; ///< A path leads here from this many of the first escapes.
+        std::uint32_t escapesBehind = 0;  ///< A path leads here from this many of the first escapes.
+        std::uint32_t branchesBehind = 0; ///< And from this many of the first branches.
+    };
+
+    struct Escape {
+        NodeId op;
+        NodeId nextOp;
     };
 
     void inherit(NodeId from, NodeId to) {
         State& state = states_[to.index()];
         state.fromInput = state.fromInput || states_[from.index()].fromInput;
         state.escapesBehind = std::max(state.escapesBehind, states_[from.index()].escapesBehind);
+        state.branchesBehind = std::max(state.branchesBehind, states_[from.index()].branchesBehind);
     }
 
     void link(NodeId from, NodeId to) {
@@ -66,8 +74,8 @@ private:
     }
 
     void suspect(NodeId id) {
-        if (states_[id.index()].escapesBehind < escapeCount_) {
-            link(lastEscape_, id);
+        if (states_[id.index()].escapesBehind < escapes_.size()) {
+            link(escapes_.back().op, id);
         }
     }
 
@@ -99,17 +107,47 @@ private:
         if (op.leak != Leak::None && !leaksInput) {
             return;
         }
-        if (lastBranch_) {
-            link(std::exchange(lastBranch_, {}), id);
+        if (std::exchange(branchedJustNow_, false) || (op.leak == Leak::Branch && !branches_.empty())) {
+            link(branches_.back(), id);
         }
         if (op.leak == Leak::Branch) {
-            lastBranch_ = id;
+            branches_.push_back(id);
+            branchedJustNow_ = true;
+            states_[id.index()].branchesBehind = static_cast<std::uint32_t>(branches_.size());
         } else if (leaksInput) {
             suspect(id);
-            lastEscape_ = id;
-            states_[id.index()].escapesBehind = ++escapeCount_;
-        } else if (escapeCount_ > 0 && (readsExposed || takesNumbersFromProgram(graph_, id))) {
-            suspect(id);
+            escapes_.push_back({id, {}});
+            states_[id.index()].escapesBehind = static_cast<std::uint32_t>(escapes_.size());
+        } else if (!escapes_.empty()) {
+            escapes_.back().nextOp = std::min(escapes_.back().nextOp, id);
+            if (readsExposed || takesNumbersFromProgram(graph_, id)) {
+                suspect(id);
+            }
+        }
+    }
+
+    /// A branch may have decided how any later output was made. And an escape that reaches no output
+    /// as data may have been branched on, as in `experts[choice.item()]`.
+    void linkDecisions() {
+        std::size_t escapesUsed = 0;
+        for (const Terminal& output : builder_.info().outputs) {
+            if (output.tensor.index() >= graph_.size() || !graph_.isTensor(output.tensor)) {
+                continue; // The builder will refuse it.
+            }
+            const NodeId producer = graph_.tensor(output.tensor).producer;
+            const NodeId last = producer ? producer : output.tensor;
+            const auto earlier =
+                static_cast<std::size_t>(std::ranges::lower_bound(branches_, last) - branches_.begin());
+            if (states_[last.index()].branchesBehind < earlier) {
+                link(branches_[earlier - 1], last);
+            }
+            escapesUsed = std::max<std::size_t>(escapesUsed, states_[last.index()].escapesBehind);
+        }
+        for (const Escape& escape : escapes_ | std::views::drop(escapesUsed)) {
+            if (escape.nextOp &&
+                states_[escape.nextOp.index()].escapesBehind < states_[escape.op.index()].escapesBehind) {
+                link(escape.op, escape.nextOp);
+            }
         }
     }
 
@@ -118,9 +156,9 @@ private:
     std::vector<Edge> recorded_;
     std::vector<State> states_;
     std::unordered_set<StorageId> exposed_;
-    NodeId lastEscape_;
-    NodeId lastBranch_;
-    std::uint32_t escapeCount_ = 0;
+    std::vector<Escape> escapes_;
+    std::vector<NodeId> branches_;
+    bool branchedJustNow_ = false;
 };
 
 } // namespace

@@ -42,6 +42,12 @@ bool put(std::FILE* file, std::string_view bytes) {
     return std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() && std::fflush(file) == 0;
 }
 
+void drain(const Writer& write, std::function<void(std::string_view)> sink) {
+    Output out(std::move(sink));
+    write(out);
+    out.flush();
+}
+
 /// The file that a write replaces: a link's target, so that the link survives.
 fs::path destination(const fs::path& path) {
     std::error_code ignored;
@@ -86,13 +92,37 @@ void requireWritable(const fs::path& path) {
     }
 }
 
+Output& Output::operator+=(std::string_view text) {
+    waiting_ += text;
+    if (waiting_.size() >= 1U << 20U) {
+        flush();
+    }
+    return *this;
+}
+
+void Output::flush() {
+    sink_(waiting_);
+    waiting_.clear();
+}
+
+std::string writeToString(const Writer& write) {
+    std::string text;
+    drain(write, [&](std::string_view more) { text += more; });
+    return text;
+}
+
 void writeFile(const fs::path& path, std::string_view bytes) {
+    writeFileWith(path, [&](Output& out) { out += bytes; });
+}
+
+void writeFileWith(const fs::path& path, const Writer& write) {
     requireWritable(path);
     const fs::path target = destination(path);
     std::error_code problem;
     const fs::file_status old = fs::status(target, problem);
     if (fs::exists(old) && !fs::is_regular_file(old)) { // A pipe or a device must not be replaced.
-        GrowingFile(path).append(bytes);
+        GrowingFile file(path);
+        drain(write, [&](std::string_view more) { file.append(more); });
         return;
     }
 
@@ -105,11 +135,18 @@ void writeFile(const fs::path& path, std::string_view bytes) {
     if (fs::exists(old)) {
         fs::permissions(draft, old.permissions(), problem);
     }
-    if (!put(file.get(), bytes) || fsync(fileno(file.get())) != 0 ||
-        std::rename(draft.c_str(), target.c_str()) != 0) {
-        const int code = errno;
+    try {
+        drain(write, [&](std::string_view more) {
+            if (!put(file.get(), more)) {
+                failToWrite(path, errno);
+            }
+        });
+        if (fsync(fileno(file.get())) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
+            failToWrite(path, errno);
+        }
+    } catch (...) {
         fs::remove(draft, problem);
-        failToWrite(path, code);
+        throw;
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <string>
@@ -16,6 +17,26 @@ std::string readFile(const std::filesystem::path& path,
 
 /// Replaces the file only once the new content is whole on disk, so a failure leaves the old one.
 void writeFile(const std::filesystem::path& path, std::string_view bytes);
+
+/// Text on its way to a file, handed on a megabyte at a time.
+class Output {
+public:
+    explicit Output(std::function<void(std::string_view)> sink) : sink_(std::move(sink)) {}
+
+    Output& operator+=(std::string_view text);
+    Output& operator+=(char c) { return *this += std::string_view(&c, 1); }
+    void flush();
+
+private:
+    std::function<void(std::string_view)> sink_;
+    std::string waiting_;
+};
+
+using Writer = std::function<void(Output&)>;
+
+/// As above, for content that need not all be in memory.
+void writeFileWith(const std::filesystem::path& path, const Writer& write);
+std::string writeToString(const Writer& write);
 
 /// Throws what writeFile would for a missing or read-only folder, before any long work is done.
 void requireWritable(const std::filesystem::path& path);

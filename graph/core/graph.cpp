@@ -61,7 +61,10 @@ std::string Graph::fact(const std::string& key) const {
 std::vector<const Module*> unusedModules(const Graph& graph) {
     std::unordered_set<std::string_view> used{""};
     for (const NodeId id : graph.ids()) {
-        std::string_view path = graph.isLayer(id) ? std::string_view(graph.name(id)) : "";
+        const ModuleId module = graph.isLayer(id)    ? graph.layer(id).module
+                                : graph.isTensor(id) ? graph.tensor(id).owner
+                                                     : ModuleId();
+        std::string_view path = module ? std::string_view(graph.modules()[module.index()].path) : "";
         while (used.insert(path).second) { // A ModuleList is never called, but its items are.
             const std::size_t dot = path.rfind('.');
             path = path.substr(0, dot == std::string_view::npos ? 0 : dot);

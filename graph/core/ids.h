@@ -35,6 +35,6 @@ using TypeId = Id<struct TypeTag>;
 } // namespace fusescope
 
 template <class Tag>
-struct std::hash<fusescope::Id<Tag>> {
+struct std::hash<fusescope::Id<Tag>> { // NOLINT(bugprone-std-namespace-modification): Id is our type.
     std::size_t operator()(fusescope::Id<Tag> id) const noexcept { return id.index(); }
 };

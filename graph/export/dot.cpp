@@ -9,7 +9,7 @@ namespace fusescope {
 namespace {
 
 /// Graphviz reads backslashes as escapes and "&lt;" as an entity even inside quotes.
-std::string quoted(std::string_view raw) {
+std::string literal(std::string_view raw) {
     const std::string text = printable(raw);
     std::string result = "\"";
     for (std::size_t i = 0; i < text.size(); ++i) {
@@ -40,10 +40,42 @@ std::string labelText(const Label& label, const std::string& note) {
     return join(lines, "\n");
 }
 
+using Attributes = std::map<std::string, std::string>;
+
+/// " [a=..., b=...]", with what a style says laid over `attributes`; nothing if there are none.
+std::string listOf(Attributes attributes, const Appearance& own) {
+    for (const auto& [name, colour] :
+         {std::pair{"fillcolor", own.fill}, {"color", own.line}, {"fontcolor", own.text}}) {
+        if (colour) {
+            attributes[name] = hexText(*colour);
+        }
+    }
+    if (own.width) {
+        attributes["penwidth"] = numberText(*own.width);
+    }
+    if (own.shape) {
+        attributes["shape"] = *own.shape == BoxShape::Pill ? "ellipse" : "box";
+        attributes["style"] = *own.shape == BoxShape::Box ? "filled" : "filled,rounded";
+    }
+    if (own.dash) {
+        std::string& style = attributes["style"];
+        style.append(style.empty() ? "" : ",")
+            .append(std::array{"solid", "dashed", "dotted"}.at(static_cast<std::size_t>(*own.dash)));
+    }
+    for (const auto& [name, value] : own.graphviz) {
+        attributes[name] = value;
+    }
+    std::vector<std::string> items;
+    for (const auto& [name, value] : attributes) {
+        items.push_back(name + "=" + literal(value));
+    }
+    return items.empty() ? "" : " [" + join(items, ", ") + "]";
+}
+
 class DotWriter {
 public:
-    DotWriter(const View& view, const Marks& marks, const Theme& theme)
-        : view_(view), marks_(marks), theme_(theme) {
+    DotWriter(Output& out, const View& view, const Marks& marks, const Theme& theme)
+        : out_(out), view_(view), marks_(marks), theme_(theme) {
         for (const Mark& mark : marks.outlines) {
             for (const BoxId box : mark.boxes) {
                 marksOf_[box].push_back(&mark);
@@ -51,28 +83,34 @@ public:
         }
     }
 
-    std::string run(const std::string& caption) && {
+    void run(const std::string& caption) {
         const std::string font =
-            std::format(R"(fontname="Helvetica", fontsize=11, fontcolor="{}")", hexText(theme_.text));
-        out_ = std::format("digraph {} {{\n", quoted(view_.graph->fact("model")));
+            std::format(R"(fontname={}, fontsize=11, fontcolor="{}")",
+                        literal(theme_.font.empty() ? "Helvetica" : theme_.font), hexText(theme_.text));
+        out_ += std::format("digraph {} {{\n", literal(view_.graph->fact("model")));
         out_ += std::format("  graph [rankdir={}, ranksep=0.3, nodesep=0.3, bgcolor=\"{}\", label={}, {}];\n",
-                            view_.options.sideways ? "LR" : "TB", hexText(theme_.background), quoted(caption),
-                            font);
-        out_ += std::format(
-            "  node [shape=box, style=\"rounded,filled\", height=0.3, margin=\"0.12,0.05\", {}];\n", font);
-        out_ += std::format("  edge [arrowsize=0.6, color=\"{}\"];\n", hexText(theme_.edge));
+                            view_.options.sideways ? "LR" : "TB", hexText(theme_.background),
+                            literal(caption), font);
+        out_ += std::format("  node [shape=box, height=0.3, margin=\"0.12,0.05\", {}];\n", font);
+        out_ += std::format("  edge [arrowsize=0.6, color=\"{}\", {}];\n", hexText(theme_.edge), font);
         writeChildren(BoxId(0), "  ");
         for (const Link& link : view_.links) {
-            const std::string style = std::format(R"( [style={}, color="{}", class="{}"])",
-                                                  link.kind == EdgeKind::Order ? "dotted" : "dashed",
-                                                  hexText(theme_.colourOf(link.kind)), kindName(link.kind));
+            Attributes attributes;
+            if (link.kind != EdgeKind::Data) {
+                attributes = {{"style", link.kind == EdgeKind::Order ? "dotted" : "dashed"},
+                              {"color", hexText(theme_.colourOf(link.kind))},
+                              {"class", std::string(kindName(link.kind))}};
+            }
+            const Appearance own = appearanceOf(view_, link);
+            if (own.label) {
+                attributes["label"] = *own.label;
+            }
+            const std::string list = listOf(std::move(attributes), own);
             for (const BoxId target : link.to) {
-                out_ += std::format("  b{} -> b{}{};\n", link.from.index(), target.index(),
-                                    link.kind == EdgeKind::Data ? "" : style);
+                out_ += std::format("  b{} -> b{}{};\n", link.from.index(), target.index(), list);
             }
         }
         out_ += "}\n";
-        return std::move(out_);
     }
 
 private:
@@ -84,12 +122,21 @@ private:
             }
             const Label label = labelOf(view_, id);
             out_ += std::format("{}subgraph cluster_{} {{\n", indent, id.index());
-            out_ += std::format(
-                "{}  graph [label={}, tooltip={}, labeljust=l, labelloc=t, style=\"rounded,filled\", "
-                "color=\"{}\", fillcolor=\"{}\"];\n",
-                indent, quoted(labelText(label, "")), quoted(tooltipOf(view_, id)),
-                hexText(view_[id].failed ? theme_.danger : mix(theme_.background, theme_.frame, 0.4)),
-                hexText(mix(theme_.background, theme_.frame, indent.size() % 4 == 0 ? 0.09 : 0.045)));
+            Attributes attributes{
+                {"label", labelText(label, "")},
+                {"tooltip", tooltipOf(view_, id)},
+                {"labeljust", "l"},
+                {"labelloc", "t"},
+                {"style", "filled,rounded"},
+                {"color",
+                 hexText(view_[id].failed ? theme_.danger : mix(theme_.background, theme_.frame, 0.4))},
+                {"fillcolor",
+                 hexText(mix(theme_.background, theme_.frame, indent.size() % 4 == 0 ? 0.09 : 0.045))}};
+            // A cluster passes its attributes on to those inside it, so each sets back what a style can
+            // change.
+            attributes.insert({{"penwidth", "1"}, {"fontcolor", hexText(theme_.text)}});
+            out_ +=
+                std::format("{}  graph{};\n", indent, listOf(std::move(attributes), appearanceOf(view_, id)));
             writeChildren(id, indent + "  ");
             out_ += indent + "}\n";
         }
@@ -98,8 +145,12 @@ private:
     /// Clusters cannot overlap, so a candidate's ops get its colour and its name instead of an outline.
     void writeLeaf(BoxId id, const std::string& indent) {
         const Label label = labelOf(view_, id);
-        Colour line = label.look == Look::Op ? theme_.colourOf(label.category) : theme_.frame;
-        std::string extra = label.look == Look::Param ? ", style=filled" : "";
+        const bool isOp = label.look == Look::Op;
+        Attributes attributes{
+            {"tooltip", tooltipOf(view_, id)},
+            {"style", label.look == Look::Param ? "filled" : "filled,rounded"},
+            {"color", hexText(isOp ? theme_.colourOf(label.category) : theme_.frame)},
+            {"fillcolor", hexText(isOp ? theme_.fillOf(label.category) : theme_.background)}};
         std::vector<std::string> notes;
         if (const auto count = marks_.counts.find(id); count != marks_.counts.end()) {
             notes.push_back(plural(count->second, "fusion candidate"));
@@ -110,30 +161,33 @@ private:
                     std::format("{} #{}{}", mark->rule, mark->candidate, mark->blocked ? " (blocked)" : ""));
             }
             const Mark& first = *marks->second.front();
-            line = theme_.ruleColour(first.rule);
-            extra = first.blocked ? R"(, penwidth=2, style="rounded,filled,dashed")" : ", penwidth=2";
+            attributes["color"] = hexText(theme_.ruleColour(first.rule));
+            attributes["penwidth"] = "2";
+            attributes["style"] += first.blocked ? ",dashed" : "";
         }
         if (label.look == Look::Terminal || label.look == Look::Tensor) {
-            extra += ", shape=ellipse";
+            attributes["shape"] = "ellipse";
         }
-        out_ += std::format(
-            "{}b{} [label={}, tooltip={}, color=\"{}\", fillcolor=\"{}\"{}];\n", indent, id.index(),
-            quoted(labelText(label, join(notes, ", "))), quoted(tooltipOf(view_, id)),
-            hexText(view_[id].failed ? theme_.danger : line),
-            hexText(label.look == Look::Op ? theme_.fillOf(label.category) : theme_.background), extra);
+        if (view_[id].failed) {
+            attributes["color"] = hexText(theme_.danger);
+        }
+        attributes["label"] = labelText(label, join(notes, ", "));
+        out_ += std::format("{}b{}{};\n", indent, id.index(),
+                            listOf(std::move(attributes), appearanceOf(view_, id)));
     }
 
+    Output& out_;
     const View& view_;
     const Marks& marks_;
     const Theme& theme_;
     std::map<BoxId, std::vector<const Mark*>> marksOf_;
-    std::string out_;
 };
 
 } // namespace
 
-std::string toDot(const View& view, const Marks& marks, const Theme& theme, const std::string& caption) {
-    return DotWriter(view, marks, theme).run(caption);
+void writeDot(Output& out, const View& view, const Marks& marks, const Theme& theme,
+              const std::string& caption) {
+    DotWriter(out, view, marks, theme).run(caption);
 }
 
 } // namespace fusescope

@@ -117,6 +117,13 @@ private:
         node["escape"] = leaks && op.leak != Leak::Branch;
         node["branch"] = leaks && op.leak == Leak::Branch;
         node["failed"] = op.outcome != Outcome::Returned;
+        if (op.folded) {
+            node["folded"] = true;
+        }
+        if (op.fusion) {
+            node["fused_from"] =
+                arrayOf(op.fusion->parts, [](const Fusion::Part& part) { return idOf(part.op); });
+        }
     }
 
     void addTensor(Json& node, NodeId id) const {
@@ -147,23 +154,25 @@ private:
     Constants constants_;
 };
 
-/// Adds an array to an object that is still open. One item is in memory at a time.
+/// One item is in memory at a time.
 template <class Items, class Convert>
-void appendArray(std::string& out, std::string_view key, const Items& items, const Convert& convert) {
-    out.append(out.ends_with('{') ? "\"" : ",\n \"").append(key).append("\":[");
+void writeArray(Output& out, const Items& items, const Convert& convert) {
+    const char* separator = "\n  ";
+    out += '[';
     for (const auto& item : items) {
-        out.append(out.ends_with('[') ? "\n  " : ",\n  ").append(text(convert(item)));
+        out += std::exchange(separator, ",\n  ");
+        out += text(convert(item));
     }
     out += ']';
 }
 
 } // namespace
 
-std::string toJson(const Graph& graph) {
+void writeJson(Output& out, const Graph& graph) {
     const PassInfo& info = graph.info();
     const auto tensorOf = [](const Terminal& terminal) { return idOf(terminal.tensor); };
     const auto nameOf = [](const Terminal& terminal) { return Json(terminal.name); };
-    std::string out = text({
+    std::string head = text({
         {"format", 1},
         {"complete", !info.failure},
         {"error", info.failure ? Json{{"message", info.failure->message}, {"node", idOf(info.failure->node)}}
@@ -179,38 +188,37 @@ std::string toJson(const Graph& graph) {
          arrayOf(unusedModules(graph),
                  [](const Module* module) { return Json{{"name", module->path}, {"type", module->type}}; })},
     });
-    out.pop_back();
-    appendArray(out, "nodes", graph.ids(), NodeWriter(graph));
-    appendArray(out, "edges", graph.edges(), [](const Edge& edge) {
+    head.pop_back();
+    out += head + ",\n \"nodes\":";
+    writeArray(out, graph.ids(), NodeWriter(graph));
+    out += ",\n \"edges\":";
+    writeArray(out, graph.edges(), [](const Edge& edge) {
         return Json{{"from", edge.from.index()}, {"to", edge.to.index()}, {"kind", kindName(edge.kind)}};
     });
     out += "}\n";
-    return out;
 }
 
-std::string toJson(const Fusions& fusions) {
-    std::string out = "{";
-    appendArray(
-        out, "candidates", std::views::iota(std::size_t{0}, fusions.candidates.size()), [&](std::size_t id) {
-            const Candidate& candidate = fusions.candidates[id];
-            return Json{{"id", id},
-                        {"rule", candidate.rule},
-                        {"ops", arrayOf(candidate.ops, idOf)},
-                        {"status", candidate.refusal ? "blocked" : "legal"},
-                        {"reason", candidate.refusal ? Json(candidate.refusal->reason) : Json()},
-                        {"selected", fusions.defaultPlan.contains(id)},
-                        {"runnable", candidate.runnable},
-                        {"bytes_saved", countOf(candidate.bytesSaved)},
-                        {"verified", nullptr},
-                        {"ops_removed", candidate.opsRemoved},
-                        {"needs", candidate.needs},
-                        {"obstacle", idOf(candidate.refusal ? candidate.refusal->obstacle : NodeId())},
-                        {"caveat", orNull(candidate.caveat)}};
-        });
+void writeJson(Output& out, const Fusions& fusions) {
+    out += "{\"candidates\":";
+    writeArray(out, std::views::iota(std::size_t{0}, fusions.candidates.size()), [&](std::size_t id) {
+        const Candidate& candidate = fusions.candidates[id];
+        return Json{{"id", id},
+                    {"rule", candidate.rule},
+                    {"ops", arrayOf(candidate.ops, idOf)},
+                    {"status", candidate.refusal ? "blocked" : "legal"},
+                    {"reason", candidate.refusal ? Json(candidate.refusal->reason) : Json()},
+                    {"selected", fusions.defaultPlan.contains(id)},
+                    {"runnable", candidate.runnable},
+                    {"bytes_saved", countOf(candidate.bytesSaved)},
+                    {"verified", nullptr},
+                    {"ops_removed", candidate.opsRemoved},
+                    {"needs", candidate.needs},
+                    {"obstacle", idOf(candidate.refusal ? candidate.refusal->obstacle : NodeId())},
+                    {"caveat", orNull(candidate.caveat)}};
+    });
     out += ",\n \"plan\":" +
            text({{"ops_before", fusions.opsBefore}, {"ops_after", fusions.opsAfter}, {"verified", nullptr}}) +
            "}\n";
-    return out;
 }
 
 } // namespace fusescope

@@ -1,13 +1,14 @@
 // The JSON that other programs read. docs/formats.md lists the fields.
 #pragma once
 
+#include "graph/core/files.h"
 #include "graph/fusion/plan.h"
 
 namespace fusescope {
 
 /// The whole recording, with a line for each node and edge.
-std::string toJson(const Graph& graph);
+void writeJson(Output& out, const Graph& graph);
 
-std::string toJson(const Fusions& fusions);
+void writeJson(Output& out, const Fusions& fusions);
 
 } // namespace fusescope

@@ -46,7 +46,7 @@ std::string pair(Point point) {
 /// Styles are attributes, because drawing programs drop style sheets.
 class SvgSurface : public Surface {
 public:
-    explicit SvgSurface(std::string& out) : out_(out) {}
+    explicit SvgSurface(Output& out) : out_(out) {}
 
     void beginGroup(const std::function<Group()>& describe) override {
         const Group group = describe();
@@ -106,23 +106,23 @@ private:
         out_ += "/>";
     }
 
-    std::string& out_;
+    Output& out_;
 };
 
 } // namespace
 
-std::string toSvg(const Page& page) {
+void writeSvg(Output& out, const Page& page) {
     const Size size = page.size();
-    std::string out = std::format(R"(<?xml version="1.0" encoding="UTF-8"?>
+    const std::string font = page.theme.font.empty() ? diagramFont : escaped(page.theme.font);
+    out += std::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" font-family="'{2}', Helvetica, Arial, sans-serif">
 <title>{3}</title>
 )",
-                                  number(size.width), number(size.height), diagramFont,
-                                  escaped(page.scene.view.graph->fact("model")));
+                       number(size.width), number(size.height), font,
+                       escaped(page.scene.view.graph->fact("model")));
     SvgSurface surface(out);
     page.draw(surface);
     out += "</svg>\n";
-    return out;
 }
 
 } // namespace fusescope

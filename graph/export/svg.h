@@ -1,10 +1,11 @@
 // SVG with real text, ids and tooltips, and no outside resources.
 #pragma once
 
+#include "graph/core/files.h"
 #include "graph/layout/drawing.h"
 
 namespace fusescope {
 
-std::string toSvg(const Page& page);
+void writeSvg(Output& out, const Page& page);
 
 } // namespace fusescope

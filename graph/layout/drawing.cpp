@@ -20,6 +20,14 @@ Stroke strokeOf(const Theme& theme, EdgeKind kind) {
     return {theme.colourOf(kind), 1.2, kind == EdgeKind::Data ? Dash::Solid : indirect};
 }
 
+Stroke restyled(const Stroke& usual, const Appearance& own) {
+    return {own.line.value_or(usual.colour), own.width.value_or(usual.width), own.dash.value_or(usual.dash)};
+}
+
+Font fontIn(const Theme& theme, Font font) {
+    return {font.size, font.bold, !theme.font.empty()};
+}
+
 std::string groupKind(const Box& box) {
     constexpr std::array names{"canvas", "layer open", "loop",   "layer closed", "op",
                                "input",  "output",     "tensor", "param"};
@@ -66,18 +74,26 @@ private:
         for (std::size_t wire = 0; wire < frame.links.size(); ++wire) {
             if (const ScopeLayout::Route& route = frame.layout->routes[wire];
                 isVisible(route.bounds.moved(origin))) {
-                drawRoute(route, origin, scene_.view.links[frame.links[wire]]);
+                drawRoute(route, id, scene_.view.links[frame.links[wire]]);
             }
         }
     }
 
-    void drawRoute(const ScopeLayout::Route& route, Point origin, const Link& link) {
-        const Stroke stroke = strokeOf(theme_, link.kind);
+    void drawRoute(const ScopeLayout::Route& route, BoxId frame, const Link& link) {
+        const Point origin = scene_.rect(frame).corner();
+        const Appearance own = appearanceOf(scene_.view, link);
+        const Stroke stroke = restyled(strokeOf(theme_, link.kind), own);
         surface_.beginGroup([&] {
             return Surface::Group{"", std::format("edge {}", kindName(link.kind)),
                                   tooltipOf(scene_.view, link)};
         });
         surface_.path(route.path, origin, stroke);
+        if (own.label && showsText_ &&
+            scene_.view[link.from].parent == frame) { // Once, where it leaves its box.
+            const Point beside = scene_.view.options.sideways ? Point{3, -3} : Point{5, 10.5};
+            surface_.text({printable(*own.label), route.path.front().to + beside, fontIn(theme_, {9})},
+                          origin, own.text.value_or(theme_.mutedText));
+        }
         const Point back = scene_.view.options.sideways ? Point{-6.5, 0} : Point{0, -6.5};
         const Point side = scene_.view.options.sideways ? Point{0, 3.2} : Point{3.2, 0};
         for (const Point arrow : showsText_ ? route.arrows : std::vector<Point>()) {
@@ -90,6 +106,13 @@ private:
     /// A box that stands for several has the edges of others showing behind it.
     void drawBody(BoxId id, double radius, Colour fill, Stroke stroke) {
         const Box& box = scene_.view[id];
+        const Appearance own = appearanceOf(scene_.view, id);
+        fill = own.fill.value_or(fill);
+        stroke = restyled(stroke, own);
+        if (own.shape) { // A pill's ends stay clear of the text in a tall box.
+            radius = std::array{0.0, 6.0, std::min(scene_.rect(id).height / 2, 16.0)}.at(
+                static_cast<std::size_t>(*own.shape));
+        }
         if (box.failed) {
             stroke = {theme_.danger, 2};
         }
@@ -137,7 +160,7 @@ private:
             drawBody(id, 0, mix(theme_.background, theme_.frame, 0.18), {line});
         } else {
             const bool isTerminal = box.kind != BoxKind::Tensor;
-            drawBody(id, rect.height / 2, theme_.background,
+            drawBody(id, std::min(rect.height / 2, 14.0), theme_.background,
                      {isTerminal ? theme_.text : line, isTerminal ? 1.3 : 1.0});
         }
         if (showsText_) {
@@ -171,7 +194,9 @@ private:
             surface_.rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
         }
         const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
-        const std::array inks{theme_.text, theme_.mutedText, warning, theme_.background};
+        const std::optional<Colour> own = appearanceOf(scene_.view, id).text;
+        const std::array inks{own.value_or(theme_.text), own.value_or(theme_.mutedText), warning,
+                              theme_.background};
         for (const TextRun& run : text.runs) {
             surface_.text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
         }
@@ -192,9 +217,11 @@ private:
         }
         if (showsText_) {
             // On the corner of the last op, which no outline inside this one shares.
-            constexpr Font font{8.5, true};
+            const Font font = fontIn(theme_, {8.5, true});
             const double width = textWidth(mark.rule, font) + 8;
-            const Rect tag{rects.back().x + 8, rects.back().bottom() - 3.5, width, 12};
+            const Rect tag{scene_.view.options.sideways ? rects.back().right() - width - 8
+                                                        : rects.back().x + 8,
+                           rects.back().bottom() - 3.5, width, 12};
             surface_.rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
             surface_.text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
                           mark.blocked ? colour : theme_.background);
@@ -224,7 +251,7 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
     Point at{0, 0};
     const auto addEntry = [&](std::string_view name, double swatchWidth,
                               const std::function<void(Point)>& drawSwatch) {
-        const double entryWidth = swatchWidth + 5 + textWidth(name, legendFont);
+        const double entryWidth = swatchWidth + 5 + textWidth(name, fontIn(theme, legendFont));
         if (at.x > 0 && at.x + entryWidth > width) {
             at = {0, at.y + lineHeight};
         }
@@ -235,7 +262,8 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
         }
         at.x += entryWidth + 12;
     };
-    for (const Category category : scene.categories) {
+    const bool inColour = theme.colourOf(Category::Activation) != theme.colourOf(Category::Pooling);
+    for (const Category category : inColour ? scene.categories : std::vector<Category>()) {
         addEntry(categoryName(category), 10, [&](Point p) {
             surface->rect({p.x, p.y + 3, 10, 10}, 2, mix(theme.background, theme.colourOf(category), 0.6),
                           Stroke{theme.colourOf(category)});
@@ -251,8 +279,9 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
 }
 
 Size Page::size() const {
-    const double width = std::max(
-        {scene.bounds().width, 200.0, textWidth(printable(caption), captionFont) + (2 * pageMargin)});
+    const double width =
+        std::max({scene.bounds().width, 200.0,
+                  textWidth(printable(caption), fontIn(theme, captionFont)) + (2 * pageMargin)});
     const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * pageMargin));
     return {std::ceil(width), std::ceil(scene.bounds().height + legend + (caption.empty() ? 0 : 24) + 10)};
 }

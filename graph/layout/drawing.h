@@ -3,13 +3,11 @@
 
 #include "graph/layout/scene.h"
 #include "graph/layout/text_layout.h"
-#include "graph/view/theme.h"
+#include "graph/view/style.h"
 
 #include <functional>
 
 namespace fusescope {
-
-enum class Dash : std::uint8_t { Solid, Dashed, Dotted };
 
 struct Stroke {
     Colour colour = 0;

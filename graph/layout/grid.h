@@ -14,18 +14,21 @@ struct Grid {
         Size size;
         std::size_t rank = 0;
         double x = 0; ///< Of its centre.
+
+        [[nodiscard]] bool isThin() const { return kind == Kind::Port || kind == Kind::Passage; }
     };
     /// Where a wire meets a cell, relative to the cell's centre.
     struct Pin {
         std::size_t cell = 0;
         double offset = 0;
+        double shortfall = 0; ///< How much shorter than a frame's main path the one through this port is.
     };
     /// One step of a wire, from a row to the next.
     struct Hop {
         std::size_t wire = 0;
         Pin from;
         Pin to;
-        double pathLength = 0; ///< The height of the longest path through it.
+        double pathLength = 0; ///< How many boxes are on the longest path through it.
         bool straight = false;
     };
     /// A connection that leaves the rows, runs in a lane beside them, and comes back.
@@ -40,8 +43,21 @@ struct Grid {
     std::vector<Hop> hops;
     std::vector<Detour> detours;
     std::size_t bundleCount = 0;
-    std::size_t rankCount = 0; ///< The first and the last are the ports'.
+    std::size_t rankCount = 0;                  ///< The first and the last are the ports'.
+    std::vector<std::vector<std::size_t>> rows; ///< By rank, its cells from left to right.
+    double longestPath = 0;
+    double margin = 0; ///< Kept clear on each side of a child.
 
+    [[nodiscard]] double halfWidth(std::size_t cell) const {
+        return cells[cell].isThin() ? 6 : (cells[cell].size.width / 2) + margin;
+    }
+    /// How much it matters that a hop is straight: most on the main path, then along a long wire.
+    [[nodiscard]] int weightOf(const Hop& hop) const {
+        if (hop.pathLength >= longestPath) {
+            return 16;
+        }
+        return cells[hop.from.cell].isThin() && cells[hop.to.cell].isThin() ? 4 : 1;
+    }
     [[nodiscard]] double xOf(const Pin& pin) const { return cells[pin.cell].x + pin.offset; }
     [[nodiscard]] std::size_t rankOf(const Pin& pin) const { return cells[pin.cell].rank; }
 };
@@ -49,8 +65,11 @@ struct Grid {
 /// Gives each child a row, and each wire its hops and detours.
 Grid makeGrid(const ScopeProblem& problem);
 
-/// Sets each cell's x. Returns false if the engine failed and the plain one stood in.
-bool placeCells(Grid& grid, Engine& engine, bool roomy);
+/// Fills the rows. Returns false if the engine failed and the plain one stood in.
+bool orderRows(Grid& grid, Engine& engine);
+
+/// Sets each cell's x.
+void placeCells(Grid& grid);
 
 /// Sizes the rows and the frame, and draws the wires: straight through rows, curved in the gaps.
 ScopeLayout route(const ScopeProblem& problem, Grid grid);

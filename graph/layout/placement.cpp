@@ -1,6 +1,5 @@
-// The second step of a scope's layout: an engine orders each row, and then the main path and the
-// long wires are made straight. The engine is not told where a frame's ports are, which would make
-// its pictures much wider, so straightening is also what lines the ports up.
+// The third step of a scope's layout: the main path and the long wires are made straight, which also
+// lines up the ports of frames, and the rest moves as near to its neighbours as it can.
 #include "graph/layout/grid.h"
 
 #include <cmath>
@@ -12,29 +11,19 @@
 namespace fusescope {
 namespace {
 
-using Kind = Grid::Cell::Kind;
 constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
-
-/// dot's time grows much faster than its input. Beyond this it takes longer than a user would wait.
-constexpr std::size_t mostCellsForEngine = 700;
-
-bool isThin(const Grid::Cell& cell) {
-    return cell.kind == Kind::Port || cell.kind == Kind::Passage;
-}
 
 class Placer {
 public:
-    Placer(Grid& grid, bool roomy) : grid_(grid), margin_(roomy ? 17 : 9), rows_(grid.rankCount) {
-        for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
-            rows_[grid.cells[cell].rank].push_back(cell);
-        }
-        for (const Grid::Hop& hop : grid.hops) {
-            longest_ = std::max(longest_, hop.pathLength);
+    explicit Placer(Grid& grid) : grid_(grid), place_(grid.cells.size()) {
+        for (const std::vector<std::size_t>& row : grid.rows) {
+            for (std::size_t i = 0; i < row.size(); ++i) {
+                place_[row[i]] = i;
+            }
         }
     }
 
-    bool run(Engine& engine) {
-        const bool worked = order(engine);
+    void run() {
         align();
         separate();
         for (int pass = 0; pass < 8; ++pass) {
@@ -42,7 +31,6 @@ public:
                 relax(columns_[order_[pass % 2 == 0 ? order_.size() - 1 - i : i]]);
             }
         }
-        return worked;
     }
 
 private:
@@ -52,107 +40,14 @@ private:
         std::vector<const Grid::Hop*> bent; ///< The hops that join it to other columns.
     };
 
-    [[nodiscard]] double halfWidth(std::size_t cell) const {
-        return isThin(grid_.cells[cell]) ? 6 : (grid_.cells[cell].size.width / 2) + margin_;
-    }
-
-    [[nodiscard]] int weightOf(const Grid::Hop& hop) const {
-        if (hop.pathLength >= longest_) {
-            return 16;
-        }
-        return isThin(grid_.cells[hop.from.cell]) && isThin(grid_.cells[hop.to.cell]) ? 4 : 1;
-    }
-
-    bool order(Engine& engine) {
-        LayeredGraph layered;
-        for (std::size_t cell = 0; cell < grid_.cells.size(); ++cell) {
-            // Wider boxes overflow dot's arithmetic, and only their order is needed.
-            layered.vertices.push_back({static_cast<int>(std::min(2 * halfWidth(cell), 20000.0)),
-                                        static_cast<int>(grid_.cells[cell].rank)});
-        }
-        for (const Grid::Hop& hop : grid_.hops) {
-            layered.arcs.push_back({hop.from.cell, hop.to.cell, weightOf(hop)});
-        }
-        const bool hasChoices = std::ranges::any_of(rows_, [](const auto& row) { return row.size() > 1; });
-        const bool asks = hasChoices && grid_.cells.size() <= mostCellsForEngine;
-        const auto answer = asks ? engine.place(layered) : std::nullopt;
-        const std::vector<double> x =
-            answer ? *answer : PlainEngine().place(layered).value_or(std::vector<double>());
-
-        // A picture and its mirror image are equally good to dot. Choose the one whose skips run on
-        // the right, away from the titles.
-        double lean = 0;
-        for (const Grid::Hop& hop : grid_.hops) {
-            if (!isThin(grid_.cells[hop.to.cell]) && grid_.cells[hop.from.cell].kind == Kind::Passage) {
-                lean += x[hop.from.cell] > x[hop.to.cell] ? 1 : -1;
-            }
-        }
-        for (std::size_t cell = 0; cell < x.size(); ++cell) {
-            grid_.cells[cell].x = lean < 0 ? -x[cell] : x[cell];
-        }
-        place_.resize(x.size());
-        for (std::vector<std::size_t>& row : rows_) {
-            std::ranges::stable_sort(row, {}, [&](std::size_t cell) { return grid_.cells[cell].x; });
-            number(row);
-        }
-        untangleAtPorts();
-        return answer || !asks;
-    }
-
-    void number(const std::vector<std::size_t>& row) {
-        for (std::size_t i = 0; i < row.size(); ++i) {
-            place_[row[i]] = i;
-        }
-    }
-
-    /// The engine does not know the order of a frame's ports. Where several cells do nothing but
-    /// meet one frame, they swap places to match it.
-    void untangleAtPorts() {
-        std::vector<int> hopsUp(grid_.cells.size());
-        std::vector<int> hopsDown(grid_.cells.size());
-        for (const Grid::Hop& hop : grid_.hops) {
-            ++hopsDown[hop.from.cell];
-            ++hopsUp[hop.to.cell];
-        }
-        for (const bool below : {true, false}) {
-            const auto near = below ? &Grid::Hop::from : &Grid::Hop::to;
-            const auto far = below ? &Grid::Hop::to : &Grid::Hop::from;
-            std::vector<double> key(grid_.cells.size()); // The offset of the port that a cell leads from.
-            std::vector<std::size_t> frameOf(grid_.cells.size(), none);
-            std::map<std::pair<std::size_t, std::size_t>, std::vector<std::size_t>> groups;
-            for (std::size_t i = 0; i < grid_.hops.size(); ++i) {
-                const Grid::Hop& hop = grid_.hops[below ? i : grid_.hops.size() - 1 - i];
-                const std::size_t from = (hop.*near).cell;
-                const std::size_t to = (hop.*far).cell;
-                const bool atFrame = grid_.cells[from].kind == Kind::Frame;
-                if ((below ? hopsUp : hopsDown)[to] == 1 &&
-                    (atFrame || (frameOf[from] != none && isThin(grid_.cells[from])))) {
-                    frameOf[to] = atFrame ? from : frameOf[from];
-                    key[to] = atFrame ? (hop.*near).offset : key[from];
-                    groups[{frameOf[to], grid_.cells[to].rank}].push_back(to);
-                }
-            }
-            for (auto& [where, cells] : groups) {
-                std::ranges::sort(cells, {}, [&](std::size_t cell) { return place_[cell]; });
-                std::vector<std::pair<std::size_t, double>> slots;
-                for (const std::size_t cell : cells) {
-                    slots.emplace_back(place_[cell], grid_.cells[cell].x);
-                }
-                std::ranges::stable_sort(cells, {}, [&](std::size_t cell) { return key[cell]; });
-                for (std::size_t i = 0; i < cells.size(); ++i) {
-                    std::tie(place_[cells[i]], grid_.cells[cells[i]].x) = slots[i];
-                    rows_[where.second][slots[i].first] = cells[i];
-                }
-            }
-        }
-    }
+    [[nodiscard]] double halfWidth(std::size_t cell) const { return grid_.halfWidth(cell); }
 
     /// Makes hops straight, the weightiest first, as long as no two straight ones cross or share an end.
     void align() {
         std::vector<Grid::Hop*> hops(grid_.hops.size());
         std::ranges::transform(grid_.hops, hops.begin(), [](Grid::Hop& hop) { return &hop; });
         std::ranges::stable_sort(hops, std::greater(), [&](const Grid::Hop* hop) {
-            return std::tuple(weightOf(*hop), hop->pathLength,
+            return std::tuple(grid_.weightOf(*hop), hop->pathLength,
                               -std::abs(grid_.cells[hop->from.cell].x - grid_.cells[hop->to.cell].x));
         });
         std::vector<std::map<std::size_t, std::size_t>> straight(grid_.rankCount); // Upper place to lower.
@@ -203,7 +98,7 @@ private:
     }
 
     [[nodiscard]] std::size_t neighbour(std::size_t cell, bool toRight) const {
-        const std::vector<std::size_t>& row = rows_[grid_.cells[cell].rank];
+        const std::vector<std::size_t>& row = grid_.rows[grid_.cells[cell].rank];
         const std::size_t place = toRight ? place_[cell] + 1 : place_[cell] - 1;
         return place < row.size() ? row[place] : none;
     }
@@ -263,9 +158,6 @@ private:
     }
 
     Grid& grid_;
-    double margin_;
-    double longest_ = 0;
-    std::vector<std::vector<std::size_t>> rows_;
     std::vector<std::size_t> place_; ///< By cell, its position in its row.
     std::vector<Column> columns_;
     std::vector<std::size_t> columnOf_;
@@ -274,8 +166,8 @@ private:
 
 } // namespace
 
-bool placeCells(Grid& grid, Engine& engine, bool roomy) {
-    return Placer(grid, roomy).run(engine);
+void placeCells(Grid& grid) {
+    Placer(grid).run();
 }
 
 } // namespace fusescope

@@ -22,6 +22,7 @@ public:
         : problem_(problem), childCount_(problem.children.size()) {}
 
     Grid run() && {
+        grid_.margin = problem_.roomy ? 17 : 9;
         addCells();
         rank();
         chooseDetours();
@@ -58,8 +59,10 @@ private:
         if (!inner) {
             return {cell};
         }
-        const std::vector<double>& ports = isSource ? inner->outPorts : inner->inPorts;
-        return {cell, ports[static_cast<std::size_t>(end.port)] - (grid_.cells[cell].size.width / 2)};
+        const ScopeLayout::Port& port =
+            (isSource ? inner->outPorts : inner->inPorts)[static_cast<std::size_t>(end.port)];
+        return {cell, port.position - (grid_.cells[cell].size.width / 2),
+                std::min(port.shortfall, inner->mainLength - 0.5)};
     }
 
     /// Children in an order in which wires run forward. Layers that threads ran at once can feed each
@@ -185,6 +188,17 @@ private:
                 spans[connection.wire] = std::max(spans[connection.wire], span(connection));
             }
         }
+        // A box that taps the lanes takes all its far sources from them, as in a dense block.
+        std::vector<bool> taps(grid_.cells.size());
+        for (const Connection& connection : connections_) {
+            taps[connection.to.cell] = taps[connection.to.cell] || connection.bundle != noBundle;
+        }
+        for (Connection& connection : connections_) {
+            if (connection.bundle == noBundle && span(connection) > 1 && taps[connection.to.cell] &&
+                grid_.cells[connection.to.cell].kind == Kind::Box) {
+                divert(connection, false);
+            }
+        }
         const std::ptrdiff_t longest = longestAffordable(spans);
         for (Connection& connection : connections_) {
             if (connection.bundle == noBundle && span(connection) > longest) {
@@ -239,15 +253,26 @@ private:
         std::fill_n(above.begin() + static_cast<std::ptrdiff_t>(childCount_), problem_.inPorts, headStart);
         std::fill_n(below.begin() + static_cast<std::ptrdiff_t>(childCount_) + problem_.inPorts,
                     problem_.outPorts, headStart / 2);
-        const auto height = [&](const Grid::Pin& pin) { return grid_.cells[pin.cell].size.height; };
+        const auto length = [&](const Grid::Pin& pin) {
+            if (pin.cell >= childCount_) {
+                return 0.0;
+            }
+            const auto& inner = problem_.children[pin.cell].inner;
+            return inner ? inner->mainLength : 1;
+        };
+        const auto shortfall = [](const Grid::Hop& hop) { return hop.from.shortfall + hop.to.shortfall; };
         for (const Grid::Hop& hop : grid_.hops) {
-            above[hop.to.cell] = std::max(above[hop.to.cell], above[hop.from.cell] + height(hop.from));
+            above[hop.to.cell] =
+                std::max(above[hop.to.cell], above[hop.from.cell] + length(hop.from) - shortfall(hop));
         }
         for (const Grid::Hop& hop : grid_.hops | std::views::reverse) {
-            below[hop.from.cell] = std::max(below[hop.from.cell], below[hop.to.cell] + height(hop.to));
+            below[hop.from.cell] =
+                std::max(below[hop.from.cell], below[hop.to.cell] + length(hop.to) - shortfall(hop));
         }
         for (Grid::Hop& hop : grid_.hops) {
-            hop.pathLength = above[hop.from.cell] + height(hop.from) + height(hop.to) + below[hop.to.cell];
+            hop.pathLength = above[hop.from.cell] + length(hop.from) + length(hop.to) + below[hop.to.cell] -
+                             shortfall(hop);
+            grid_.longestPath = std::max(grid_.longestPath, hop.pathLength);
         }
     }
 

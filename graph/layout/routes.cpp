@@ -4,7 +4,7 @@
 
 #include <cmath>
 #include <map>
-#include <queue>
+#include <numeric>
 #include <set>
 
 namespace fusescope {
@@ -58,6 +58,12 @@ public:
         assignLanes();
         sizeAcross();
         sizeAlong();
+        std::vector<double> lengths(grid_.cells.size()); // Of the longest path through each cell.
+        for (const Grid::Hop& hop : grid_.hops) {
+            for (const std::size_t cell : {hop.from.cell, hop.to.cell}) {
+                lengths[cell] = std::max(lengths[cell], hop.pathLength);
+            }
+        }
         for (std::size_t cell = 0;
              cell < problem_.children.size() + static_cast<std::size_t>(problem_.inPorts + problem_.outPorts);
              ++cell) {
@@ -65,9 +71,16 @@ public:
                 layout_.children.push_back(rectOf(cell));
             } else {
                 (grid_.cells[cell].rank == 0 ? layout_.inPorts : layout_.outPorts)
-                    .push_back(grid_.cells[cell].x);
+                    .push_back({grid_.cells[cell].x, grid_.longestPath - lengths[cell]});
             }
         }
+        std::vector<double> rowLengths(grid_.rankCount);
+        for (std::size_t cell = 0; cell < problem_.children.size(); ++cell) {
+            const auto& inner = problem_.children[cell].inner;
+            double& length = rowLengths[grid_.cells[cell].rank];
+            length = std::max(length, inner ? inner->mainLength : 1);
+        }
+        layout_.mainLength = std::reduce(rowLengths.begin(), rowLengths.end());
         layout_.routes.resize(problem_.wires.size());
         drawHops();
         drawDetours();
@@ -350,7 +363,8 @@ ScopeLayout route(const ScopeProblem& problem, Grid grid) {
 
 ScopeLayout layOutScope(const ScopeProblem& problem, Engine& engine) {
     Grid grid = makeGrid(problem);
-    const bool engineWorked = placeCells(grid, engine, problem.roomy);
+    const bool engineWorked = orderRows(grid, engine);
+    placeCells(grid);
     ScopeLayout layout = route(problem, std::move(grid));
     layout.usedFallback = !engineWorked;
     return layout;

@@ -43,6 +43,10 @@ struct ScopeProblem {
 
 /// In the frame's own coordinates.
 struct ScopeLayout {
+    struct Port {
+        double position = 0;  ///< Across the flow: x, or y if sideways.
+        double shortfall = 0; ///< Of the longest path through it, against the frame's main path.
+    };
     /// One wire's whole tree.
     struct Route {
         Path path;
@@ -52,9 +56,10 @@ struct ScopeLayout {
 
     Size size;
     std::vector<Rect> children;
-    std::vector<Route> routes;   ///< By wire.
-    std::vector<double> inPorts; ///< Across the flow: x, or y if sideways.
-    std::vector<double> outPorts;
+    std::vector<Route> routes; ///< By wire.
+    std::vector<Port> inPorts;
+    std::vector<Port> outPorts;
+    double mainLength = 1; ///< The number of rows, counting those inside frames.
     Rect title;
     bool titleStacked = false;
     bool usedFallback = false; ///< The engine failed on it.

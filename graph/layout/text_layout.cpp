@@ -8,10 +8,18 @@
 namespace fusescope {
 namespace {
 
-constexpr Font titleFont{12, true};
-constexpr Font plainFont{10.5};
-constexpr Font smallFont{9.5};
-constexpr Font badgeFont{10.5, true};
+struct Fonts {
+    Font title;
+    Font plain;
+    Font small;
+    Font badge;
+};
+
+Fonts fontsOf(const Label& label) {
+    const bool other = label.otherFont;
+    return {{12, true, other}, {10.5, false, other}, {9.5, false, other}, {10.5, true, other}};
+}
+
 constexpr double columnGap = 14;
 constexpr double badgeHeight = 16;
 
@@ -33,7 +41,7 @@ double advanceOf(char32_t point, bool bold) {
 }
 
 double badgeWidth(const Label& label) {
-    return label.count.empty() ? 0 : textWidth(label.count, badgeFont) + 10;
+    return label.count.empty() ? 0 : textWidth(label.count, fontsOf(label).badge) + 10;
 }
 
 void addBadge(TextLayout& layout, const Label& label, double x, double baseline) {
@@ -41,7 +49,7 @@ void addBadge(TextLayout& layout, const Label& label, double x, double baseline)
         layout.badge = {x, baseline - 12, badgeWidth(label), badgeHeight};
         layout.runs.push_back({label.count,
                                {layout.badge->centre().x, baseline - 0.3},
-                               badgeFont,
+                               fontsOf(label).badge,
                                Ink::OnBadge,
                                Align::Centre});
     }
@@ -53,12 +61,14 @@ double textWidth(std::string_view text, Font font) {
     constexpr double slack = 1.04;
     double thousandths = 0;
     for (std::size_t position = 0; position < text.size();) {
-        thousandths += advanceOf(nextCodePoint(text, position), font.bold);
+        const double advance = advanceOf(nextCodePoint(text, position), font.bold);
+        thousandths += font.other ? std::max(advance * 1.15, 600.0) : advance;
     }
     return thousandths / 1000 * font.size * slack;
 }
 
 TextLayout layOutLabel(const Label& label, const std::string& note) {
+    const Fonts fonts = fontsOf(label);
     const bool isMinor =
         label.look == Look::MinorOp || label.look == Look::Tensor || label.look == Look::Param;
     const double inset = label.look == Look::Terminal ? 14 : 10;
@@ -78,26 +88,26 @@ TextLayout layOutLabel(const Label& label, const std::string& note) {
         y += height;
     };
 
-    const Font heading = isMinor ? plainFont : titleFont;
+    const Font heading = isMinor ? fonts.plain : fonts.title;
     addLine(label.title, heading, label.look == Look::MinorOp ? Ink::Muted : Ink::Text,
-            isMinor ? smallFont : plainFont, isMinor && label.count.empty() ? 14 : 16,
+            isMinor ? fonts.small : fonts.plain, isMinor && label.count.empty() ? 14 : 16,
             label.count.empty() ? 0 : badgeWidth(label) + 6);
     addBadge(layout, label, inset + textWidth(label.title.left, heading) + 5, margin + 12.2);
-    addLine(label.details, plainFont, Ink::Muted, plainFont, 14, 0);
-    addLine({note, ""}, plainFont, Ink::Text, plainFont, 14, 0);
+    addLine(label.details, fonts.plain, Ink::Muted, fonts.plain, 14, 0);
+    addLine({note, ""}, fonts.plain, Ink::Text, fonts.plain, 14, 0);
     if (!label.rows.empty()) {
         layout.ruleY = y + 3;
         y += 6;
         for (const Line& row : label.rows) {
-            addLine(row, smallFont, Ink::Muted, smallFont, 12, 0);
+            addLine(row, fonts.small, Ink::Muted, fonts.small, 12, 0);
         }
         y -= isMinor ? 0 : 2;
     }
-    addLine({label.warning, ""}, badgeFont, Ink::Warning, plainFont, 15, 0);
+    addLine({label.warning, ""}, fonts.badge, Ink::Warning, fonts.plain, 15, 0);
 
     // Boxes come in few widths, so that a column of them looks even.
     const bool isCard = label.look == Look::Op || label.look == Look::Layer;
-    const double step = isCard ? 12 : 2;
+    const double step = isCard ? 24 : 2;
     width = std::max(std::ceil((width + (2 * inset)) / step) * step,
                      isCard && layout.runs.size() > 2 ? 168.0 : 36.0);
     layout.size = {width, y + margin + (label.look == Look::Layer ? 5 : 0)};
@@ -110,8 +120,8 @@ TextLayout layOutLabel(const Label& label, const std::string& note) {
 
 TextLayout layOutTitle(const Label& label, bool stacked) {
     constexpr double baseline = 12;
-    TextLayout layout{.runs = {{label.title.left, {0, baseline}, titleFont}}};
-    double x = textWidth(label.title.left, titleFont);
+    TextLayout layout{.runs = {{label.title.left, {0, baseline}, fontsOf(label).title}}};
+    double x = textWidth(label.title.left, fontsOf(label).title);
     addBadge(layout, label, x + 5, baseline);
     x += label.count.empty() ? 0 : badgeWidth(label) + 5;
     layout.size = {x, badgeHeight};
@@ -120,8 +130,8 @@ TextLayout layOutTitle(const Label& label, bool stacked) {
         if (!text.empty()) {
             const Point at =
                 stacked ? Point{0, layout.size.height + 10} : Point{layout.size.width + 7, baseline};
-            layout.runs.push_back({text, at, plainFont, ink});
-            layout.size = {std::max(layout.size.width, at.x + textWidth(text, plainFont)),
+            layout.runs.push_back({text, at, fontsOf(label).plain, ink});
+            layout.size = {std::max(layout.size.width, at.x + textWidth(text, fontsOf(label).plain)),
                            std::max(layout.size.height, at.y + 3)};
         }
     }

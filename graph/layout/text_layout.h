@@ -11,6 +11,7 @@ constexpr const char* diagramFont = "IBM Plex Sans";
 struct Font {
     double size = 12;
     bool bold = false;
+    bool other = false; ///< Not the diagram font. It is given room for wide and monospaced families.
 };
 
 /// In the diagram font, with slack for the fonts that stand in where that is missing.

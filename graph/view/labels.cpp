@@ -3,6 +3,7 @@
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"
+#include "graph/view/style.h"
 
 #include <algorithm>
 #include <cctype>
@@ -153,7 +154,9 @@ Label opLabel(const View& view, const Box& box) {
                 .details = {text.settings, result},
                 .rows = rowsOf(view, box)};
     if (label.look == Look::MinorOp && !label.title.right.empty()) {
-        label.title = {text.name, label.title.right + (result.empty() ? "" : "   " + result)};
+        const std::string owner = label.title.right == text.name ? "" : label.title.right;
+        label.title = {std::string(trimmed(text.name + " " + text.settings)),
+                       owner.empty() || result.empty() ? owner + result : owner + " · " + result};
         label.details = {};
     } else if (label.title.right.empty() && text.name.size() + text.settings.size() < 24) {
         label.title = {text.settings.empty() ? text.name : text.name + " " + text.settings, result};
@@ -200,6 +203,11 @@ Label bareLabel(const View& view, const Box& box) {
         return layerLabel(view, box);
     case BoxKind::Input:
     case BoxKind::Output:
+        if (box.name.size() > 16) { // Outputs stand side by side, so long ones take two lines.
+            return {.look = Look::Terminal,
+                    .title = {box.name, ""},
+                    .details = {typeText(graph.type(box.node)), ""}};
+        }
         return {.look = Look::Terminal, .title = {box.name, typeText(graph.type(box.node))}};
     case BoxKind::Tensor:
     case BoxKind::Param: {
@@ -220,6 +228,17 @@ Label bareLabel(const View& view, const Box& box) {
 Label labelOf(const View& view, BoxId id) {
     const Box& box = view[id];
     Label label = bareLabel(view, box);
+    label.otherFont = view.options.style && !view.options.style->font.empty();
+    if (const auto own = appearanceOf(view, id).label) {
+        std::vector<std::string> lines = split(*own, '\n');
+        lines.resize(std::max<std::size_t>(lines.size(), 2));
+        label.title = {lines[0], box.isFrame() ? lines[1] : ""};
+        label.details = {lines[1], ""};
+        label.rows.clear();
+        for (const std::string& line : lines | std::views::drop(2)) {
+            label.rows.push_back({line, ""});
+        }
+    }
     if (box.copies > 1) {
         label.count = std::format("×{}", box.copies);
     }
@@ -244,8 +263,8 @@ std::string tooltipOf(const View& view, BoxId id) {
                             : graph.name(box.node));
         layer = graph.parent(box.node);
     } else if (box.node && graph.isTensor(box.node)) {
-        lines.push_back(std::string(trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " +
-                                            typeText(graph.type(box.node)))));
+        lines.emplace_back(trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " +
+                                   typeText(graph.type(box.node))));
         layer = {};
     }
     if (layer) {

@@ -23,6 +23,7 @@ struct Theme {
     Colour caution = 0;
     double tint = 0; ///< How much of its category's colour an op is filled with.
     std::array<Colour, categoryCount> categories{};
+    std::string font; ///< Empty for the diagram font.
 
     [[nodiscard]] Colour colourOf(Category category) const {
         return categories[static_cast<std::size_t>(category)];

@@ -34,28 +34,32 @@ std::size_t countOf(const View& view, BoxKind kind) {
     return static_cast<std::size_t>(std::ranges::count(view.boxes, kind, &Box::kind));
 }
 
-/// Goes deeper while the picture still fits a screen, or says too little.
+/// Whether a view says too little: it has hardly any boxes, or one of them hides nearly everything.
+bool isUninformative(const View& view) {
+    const bool oneHidesMost = std::ranges::any_of(view.boxes, [&](const Box& box) {
+        return box.contents && box.contents->ops * 10 > view.graph->ops().size() * 8;
+    });
+    return oneHidesMost || countOf(view, BoxKind::ClosedLayer) + countOf(view, BoxKind::Op) <= 2;
+}
+
+/// Goes deeper while the picture still fits a screen, and somewhat beyond if it would say too little.
 std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const Graph>& graph,
                             ViewOptions options) {
     constexpr std::size_t longest = 15; // With a frame's title counted as a box.
     constexpr std::size_t most = 48;
-    constexpr std::size_t tooFew = 3;
     options.opened.clear();
-    std::size_t shown = 0;
+    std::size_t slack = 1;
     for (std::uint32_t depth = 1;; ++depth) {
         const View view = viewAt(outline, graph, options, depth);
         const std::size_t closed = countOf(view, BoxKind::ClosedLayer);
-        const std::size_t count = closed + countOf(view, BoxKind::Op);
-        const std::size_t slack = shown <= tooFew ? 3 : 1;
-        if (depth > 1 && shown > 1 &&
-            (longestPath(view) + countOf(view, BoxKind::OpenLayer) > longest * slack ||
-             count > most * slack)) {
+        if (depth > 1 && (longestPath(view) + countOf(view, BoxKind::OpenLayer) > longest * slack ||
+                          closed + countOf(view, BoxKind::Op) > most * slack)) {
             return depth - 1;
         }
         if (closed == 0) {
             return depth;
         }
-        shown = count;
+        slack = isUninformative(view) ? 3 : 1;
     }
 }
 

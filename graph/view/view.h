@@ -14,6 +14,8 @@ using BoxId = Id<struct BoxTag>;
 using LayerKey = std::pair<std::string, std::uint32_t>;
 LayerKey keyOf(const Graph& graph, NodeId layer);
 
+struct Style;
+
 struct ViewOptions {
     static constexpr std::uint32_t allDepths = std::numeric_limits<std::uint32_t>::max();
 
@@ -25,6 +27,7 @@ struct ViewOptions {
     bool hideViews = false;
     bool tensorNodes = false; ///< Draw every tensor and parameter as a box.
     bool sideways = false;    ///< Left to right.
+    std::shared_ptr<const Style> style;
 };
 
 enum class BoxKind : std::uint8_t {

@@ -53,11 +53,11 @@ FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) 
 
 struct Capture::State {
     State(const CaptureOptions& options, Host& host)
-        : discoverInputs(options.discoverInputs),
-          writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), tensors(writer, host),
+        : onlyWatches(options.onlyWatches), writer(makeSink(options.file, bytes), !options.file.empty()),
+          layers(writer), tensors(writer, host),
           ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr) {}
 
-    bool discoverInputs;
+    bool onlyWatches;
     std::string bytes;
     FsrWriter writer;
     UndoLog undo;
@@ -96,7 +96,8 @@ struct OpCallbacks {
             return nullptr;
         }
         Capture& capture = *context->capture;
-        if (std::string_view(event.name()).starts_with("autograd::engine::evaluate_function")) {
+        if (capture.state_->onlyWatches &&
+            std::string_view(event.name()).starts_with("autograd::engine::evaluate_function")) {
             capture.note("A backward pass ran. Its ops are left out.");
             context->pause.emplace();
             return context;
@@ -305,7 +306,7 @@ std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, Pen
     if (state.ops.leavesOut(*op, inputs)) {
         return std::make_unique<PendingOp>();
     }
-    const Origin ifNew = state.discoverInputs && !state.layers.insideCall() ? Origin::Input : Origin::Held;
+    const Origin ifNew = state.onlyWatches && !state.layers.insideCall() ? Origin::Input : Origin::Held;
     return std::make_unique<PendingOp>(state.ops.begin(*op, inputs, site, ifNew, outer));
 }
 

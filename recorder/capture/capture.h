@@ -22,8 +22,9 @@ struct CaptureOptions {
     std::map<std::string, std::string> facts;
     /// Undo, at the end, the pass's writes to tensors that existed before it.
     bool undoWrites = false;
-    /// Take an unknown tensor that is read outside every layer call for an input.
-    bool discoverInputs = false;
+    /// What runs is not one call with known inputs. An unknown tensor that is read outside every
+    /// layer call is then an input, and a backward pass is no part of the recording.
+    bool onlyWatches = false;
 };
 
 struct PendingOp;

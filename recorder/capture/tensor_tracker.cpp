@@ -126,7 +126,7 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
         Tensor input = describe(tensor, entry.memory);
         input.origin = Origin::Input;
         input.name = name;
-        found(entry, inner, {}, std::move(input));
+        found(entry, inner, {}, input);
     }
     return entry.version.node;
 }
@@ -252,7 +252,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
         tensor.origin = sources.empty() ? tensor.origin : Origin::Alias;
     }
     const bool isInput = tensor.origin == Origin::Input;
-    found(entry, inner, layer, std::move(tensor));
+    found(entry, inner, layer, tensor);
     for (const NodeId source : sources) {
         writer_.addEdge({source, entry.version.node, EdgeKind::Write});
     }
@@ -314,7 +314,7 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
     return sources;
 }
 
-void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor) {
+void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor) {
     entry.version = {writer_.addTensor(layer, tensor), 0, tensor.owner};
     if (entry.memory) {
         entry.memory->founders.push_back({regionOf(implOf(inner)), tensor.type, entry.version});

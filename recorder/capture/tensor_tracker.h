@@ -100,7 +100,7 @@ private:
     Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
-    void found(Entry& entry, const at::Tensor& inner, NodeId layer, Tensor tensor);
+    void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const std::vector<Operand>& operands);
     void logWrites(NodeId op, const std::vector<Operand>& operands);

@@ -1,11 +1,14 @@
 """Which candidates are legal, and what the blocked ones are told."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
+import torchvision
 from cases import fusion as cases
 from cases.fusion import Net, conv_bn, image
+from interpreter import evaluate
 from support import Graph, run
 from torch import nn
 from torch.nn import functional as F
@@ -128,3 +131,60 @@ def test_a_blocked_activation_says_why(conv, body, reason):
 def test_an_activation_in_float64_is_an_estimate():
     [candidate] = candidates(nn.Sequential(nn.Conv2d(8, 8, 3), nn.SiLU()).double(), (image()[0].double(),), "conv-act")
     assert (candidate["status"], candidate["runnable"]) == ("legal", False)
+
+
+def check_rewrite(model, x, rules, ops_left, tolerance):
+    """The fused graph, run by PyTorch, gives what the model gives."""
+    for module in model.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
+                if name != "num_batches_tracked":
+                    nn.init.uniform_(tensor, 0.5, 1.5)
+    report(model.eval(), (x,))
+    run("fuse", "net.fsr", "--rules", rules, "--graph", "fused.json")
+    graph = Graph(json.loads(Path("fused.json").read_text()))
+    assert sum("folded" not in op for op in graph.ops) == ops_left
+    with torch.no_grad():
+        [fused], expected = evaluate(graph, model, [x]), model(x)
+    assert (fused - expected).abs().max() / expected.abs().max() < tolerance
+
+
+@pytest.mark.parametrize(
+    ("conv", "norm"),
+    [
+        (nn.Conv1d(4, 6, 3, bias=False), nn.BatchNorm1d(6, eps=0.1)),
+        (nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2), nn.BatchNorm2d(6)),
+        (nn.Conv2d(4, 6, 3, padding="same", dilation=2), nn.BatchNorm2d(6, affine=False)),
+        (nn.Conv3d(4, 6, 3), nn.BatchNorm3d(6)),
+        (nn.ConvTranspose2d(4, 4, 3), nn.BatchNorm2d(4)),
+        (nn.ConvTranspose2d(4, 6, 3, stride=2, output_padding=1, groups=2), nn.BatchNorm2d(6)),
+    ],
+)
+def test_a_fold_is_exact_in_float64(conv, norm):
+    x = torch.randn(2, 4, *[6] * len(conv.kernel_size), dtype=torch.float64)
+    check_rewrite(nn.Sequential(conv, norm).double(), x, "conv-bn", 1, 1e-13)
+
+
+def test_a_shared_convolution_gets_a_fold_for_each_use():
+    model, (x,) = cases.shared_convolution()
+    check_rewrite(model.double(), x.double(), "conv-bn", 4, 1e-13)
+
+
+@pytest.mark.parametrize(
+    "conv", [nn.Conv1d(4, 6, 3, 2, 1), nn.Conv2d(4, 6, 3, padding="same"), nn.Conv3d(4, 6, 3, groups=2)]
+)
+@pytest.mark.parametrize(
+    "activation",
+    [
+        *(nn.ReLU(True), nn.ReLU6(), nn.Hardtanh(-0.3, 0.2), nn.LeakyReLU(0.3), nn.SiLU(), nn.Sigmoid(), nn.Tanh()),
+        *(nn.Hardswish(), nn.Hardsigmoid(), nn.GELU(), nn.GELU("tanh")),
+    ],
+    ids=repr,
+)
+def test_a_fused_activation_computes_the_same(conv, activation):
+    x = 4 * torch.randn(2, 4, *[6] * len(conv.kernel_size))
+    check_rewrite(nn.Sequential(conv, activation), x, "conv-act", 1, 1e-5)
+
+
+def test_a_fused_resnet18_computes_the_same():
+    check_rewrite(torchvision.models.resnet18(), torch.randn(1, 3, 64, 64), "conv-bn,conv-act", 69 - 20 - 9, 1e-4)

@@ -18,6 +18,10 @@ using Catch::Matchers::ContainsSubstring;
 
 namespace {
 
+std::string toJson(const Graph& graph) {
+    return writeToString([&](Output& out) { writeJson(out, graph); });
+}
+
 /// A chain of ops, each with an argument of every kind.
 std::string chainOf(std::size_t ops) {
     std::string bytes;

@@ -4,17 +4,18 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+#include <catch2/matchers/catch_matchers_container_properties.hpp>
 
 #include <format>
 
 using namespace fusescope;
+using Catch::Matchers::IsEmpty;
 using testing::faultsOf;
 using testing::Sketch;
 
 namespace {
 
 constexpr std::uint32_t all = ViewOptions::allDepths;
-using Faults = std::vector<std::string>;
 
 Scene sceneOf(const std::shared_ptr<const Graph>& graph, const ViewOptions& options) {
     PlainEngine engine;
@@ -55,11 +56,15 @@ TEST_CASE("random graphs are drawn without faults, at every depth and with every
                               .tensorNodes = (seed & 4U) != 0,
                               .sideways = (seed & 8U) != 0};
     CAPTURE(seed, *options.depth);
-    CHECK(faultsOf(sceneOf(Sketch::random(seed, 50), options)) == Faults());
+    CHECK_THAT(faultsOf(sceneOf(Sketch::random(seed, 50), options)), IsEmpty());
 }
 
 TEST_CASE("the same graph gives the same bytes") {
-    const auto svg = [] { return toSvg({sceneOf(Sketch::random(1, 80), {.depth = all}), Theme::light()}); };
+    const auto svg = [] {
+        return writeToString([](Output& out) {
+            writeSvg(out, {sceneOf(Sketch::random(1, 80), {.depth = all}), Theme::light()});
+        });
+    };
     const std::string first = svg();
     CHECK(first == svg());
 }
@@ -73,7 +78,7 @@ TEST_CASE("the main path is straight, whatever runs beside it") {
         }
     }
     CHECK(columns.size() == 1);
-    CHECK(faultsOf(scene) == Faults());
+    CHECK_THAT(faultsOf(scene), IsEmpty());
 }
 
 TEST_CASE("identical blocks are laid out once, and opening one redoes only it and the frames around it") {
@@ -97,7 +102,7 @@ TEST_CASE("a 700-way stack is collected in one lane") {
     const Scene scene = sceneOf(sketch.finish({sketch.op("stack", steps)}), {.fold = false});
     CHECK(scene.bounds().width < 400);
     CHECK(segmentCount(scene) < 20 * steps.size());
-    CHECK(faultsOf(scene) == Faults());
+    CHECK_THAT(faultsOf(scene), IsEmpty());
 }
 
 TEST_CASE("an engine that fails costs a plainer layout, and is reported") {
@@ -109,13 +114,13 @@ TEST_CASE("an engine that fails costs a plainer layout, and is reported") {
     LayoutCache cache;
     const Scene scene = layOut(makeView(tower(2), {.depth = all}), {}, engine, cache);
     CHECK(scene.fallbacks > 0);
-    CHECK(faultsOf(scene) == Faults());
+    CHECK_THAT(faultsOf(scene), IsEmpty());
 }
 
 TEST_CASE("a graph without ops is drawn") {
     Sketch sketch;
     const Scene scene = sceneOf(sketch.finish({sketch.input()}), {});
     CHECK(scene.view.links.size() == 1);
-    CHECK(faultsOf(scene) == Faults());
+    CHECK_THAT(faultsOf(scene), IsEmpty());
     CHECK(sceneOf(Sketch().finish({}), {}).bounds().width > 0);
 }

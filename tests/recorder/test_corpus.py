@@ -33,10 +33,9 @@ def outermost_ops(events):
         if not is_op(event) or not is_outermost(event) or event.name in BOOKKEEPING:
             continue
         if event.name == "aten::lift_fresh":  # A literal: empty, perhaps items, to, lift_fresh, detach_.
-            if names[-1:] == ["aten::to"] and (kept := [name for name in names[:-1] if name != "aten::item"]):
-                if kept[-1] == "aten::empty":
-                    names.pop()
-                    del names[len(names) - 1 - names[::-1].index("aten::empty")]
+            if [name for name in names if name != "aten::item"][-2:] == ["aten::empty", "aten::to"]:
+                names.pop()
+                del names[len(names) - 1 - names[::-1].index("aten::empty")]
         elif event.name != "aten::detach_":
             names.append(event.name)
     return names

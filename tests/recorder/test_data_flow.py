@@ -1,8 +1,10 @@
 """Every true dependence has a path, and independent branches have none."""
 
 import collections
+import copy
 import ctypes
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -78,6 +80,18 @@ def through_numpy_memory(m, a, b):
     return y.exp()
 
 
+class Wrapper(torch.Tensor):
+    @staticmethod
+    def __new__(cls, inner):
+        self = cls._make_wrapper_subclass(cls, inner.shape)
+        self.inner = inner
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+        return Wrapper(op(*(each.inner for each in args)))
+
+
 BOTH_MATTER = [
     slice_assignment,
     through_data,
@@ -99,9 +113,14 @@ BOTH_MATTER = [
     lambda m, a, b: a + nn.Parameter(b * 2),
     lambda m, a, b: a + torch.from_dlpack(b * 2),
     lambda m, a, b: a.sin() if b.sum() > 0 else a.cos(),
+    lambda m, a, b: a.sin() if b.sum().item() > 0 else a.cos(),
+    lambda m, a, b: [torch.sin, torch.cos][(b.sum() > 0).long()](a),
+    lambda m, a, b: torch.autograd.grad((x := a.requires_grad_()).tanh(), x, b)[0],
+    lambda m, a, b: (Wrapper(a * 2) + Wrapper(b)).inner,
+    lambda m, a, b: copy.deepcopy(a + b),
     lambda m, a, b: torch.vmap(torch.dot)(a, b),
     lambda m, a, b: torch.vmap(torch.vmap(lambda x, y: x * y, in_dims=(0, None)))(a, b),
-    lambda m, a, b: torch.func.grad(lambda x: (x * b).sum())(a) + a * b,
+    lambda m, a, b: torch.func.grad(lambda x: (x * b).sin().sum())(a),
     lambda m, a, b: torch.complex(a, b).conj().resolve_conj().abs(),
     lambda m, a, b: torch.quantize_per_tensor(a + b, 0.1, 0, torch.qint8).relu().dequantize(),
     lambda m, a, b: torch.nested.as_nested_tensor([a, b[:2]]).relu().to_padded_tensor(0),
@@ -114,7 +133,28 @@ BOTH_MATTER = [
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("body", BOTH_MATTER)
 def test_both_inputs_reach_the_output(body):
-    assert trace(body, state=torch.zeros(4, 4)).dependences() == [[0, 1]]
+    graph = trace(body, state=torch.zeros(4, 4))
+    assert (graph.dependences(), graph.data["notes"]) == ([[0, 1]], [])
+
+
+def test_a_branch_reaches_every_later_output():
+    def body(m, a, b):
+        early = a.exp()
+        return (early, a.sin(), a.cos()) if b.sum() > 0 else (early, a.cos(), a.sin())
+
+    assert trace(body).dependences() == [[0], [0, 1], [0, 1]]
+
+
+def test_a_numpy_array_is_an_input_and_is_left_alone():
+    array = np.array([-1.0, 2.0], dtype=np.float32)
+    graph = Graph.record(Body(lambda m, x: torch.from_numpy(x).relu_() + torch.tensor(x * 2)), array)
+    assert (graph.field(graph.inputs, "shape"), graph.dependences(), list(array)) == ([[2]], [[0]], [-1, 2])
+
+
+@pytest.mark.filterwarnings("ignore:No path")
+def test_an_input_whose_path_is_lost_is_reported():
+    [note] = trace(lambda m, x: pickle.loads(pickle.dumps(x * 2)) + 1, 1).data["notes"]
+    assert "No path leads to an output from: input" in note
 
 
 def separate_rows(m, a, b):

@@ -60,6 +60,21 @@ def test_record_puts_everything_back(fail):
     assert state_of(model, x, history) == before
 
 
+def test_gradients_and_the_models_own_generators_are_put_back():
+    def body(m, x):
+        m.layer(x * m.numpy.random() * m.python.random()).sum().backward()
+        return m.layer.weight.grad
+
+    model = Body(body, layer=nn.Linear(2, 2), numpy=np.random.default_rng(1), python=random.Random(1))
+    model.layer.bias.grad = torch.ones(2)
+    assert Graph.record(model, torch.ones(2)).dependences() == [[0]]
+    assert (model.layer.weight.grad, model.layer.bias.grad.tolist()) == (None, [1, 1])
+    assert (model.numpy.random(), model.python.random()) == (
+        np.random.default_rng(1).random(),
+        random.Random(1).random(),
+    )
+
+
 def test_watching_changes_no_bit_of_a_training_step():
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Dropout(), nn.Flatten(), nn.Linear(288, 2))
     twin, x = copy.deepcopy(model), torch.randn(4, 3, 8, 8)

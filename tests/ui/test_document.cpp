@@ -12,9 +12,10 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+#include <catch2/matchers/catch_matchers_container_properties.hpp>
 
 using namespace fusescope;
-using Faults = std::vector<std::string>;
+using Catch::Matchers::IsEmpty;
 
 namespace {
 
@@ -27,7 +28,7 @@ void checkEveryDepth(const std::string& source) {
             const Picture picture = illustrator.draw(
                 {{.depth = depth}, !fused, fused ? illustrator.fusions().defaultPlan : Plan()});
             CHECK(picture.warning().empty());
-            CHECK(testing::faultsOf(picture.scene) == Faults());
+            CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
         }
     }
 }
@@ -60,7 +61,7 @@ TEST_CASE("random graphs are drawn without faults through Graphviz") {
     const Picture picture =
         Illustrator(testing::Sketch::random(seed, 60), {}).draw({{.depth = ViewOptions::allDepths}});
     CHECK(picture.warning().empty());
-    CHECK(testing::faultsOf(picture.scene) == Faults());
+    CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
 }
 
 TEST_CASE("the examples are drawn without faults, at every depth") {

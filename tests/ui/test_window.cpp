@@ -123,26 +123,26 @@ TEST_CASE("a model is opened, explored and exported") {
     CHECK_THAT(user.details(), ContainsSubstring("aten::batch_norm"));
 
     QTest::keyClick(&canvas, Qt::Key_Space);
-    const QPoint before = user.at("layer3.0");
-    user.doubleClick("layer3.0");
-    CHECK(user.scene().view[user.box("layer3.0")].kind == BoxKind::OpenLayer);
-    CHECK((user.at("layer3.0") - before).manhattanLength() <= 2);
+    const QPoint before = user.at("layer3");
+    user.doubleClick("layer3");
+    CHECK(user.scene().view[user.box("layer3")].kind == BoxKind::OpenLayer);
+    CHECK((user.at("layer3") - before).manhattanLength() <= 2);
 
     user.chooseFile(Qt::Key_E, user.scratch("picture"));
-    CHECK_THAT(readFile(user.scratch("picture.svg")), ContainsSubstring("128→256"));
-    user.doubleClick("layer3.0");
-    CHECK(user.scene().view[user.box("layer3.0")].kind == BoxKind::ClosedLayer);
+    CHECK_THAT(readFile(user.scratch("picture.svg")), ContainsSubstring("layer3.0"));
+    user.doubleClick("layer3");
+    CHECK(user.scene().view[user.box("layer3")].kind == BoxKind::ClosedLayer);
 }
 
 TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
     User user;
     user.open("example:resnet");
     auto& canvas = user.the<Canvas>();
-    const QPoint start = user.at("layer2.0");
+    const QPoint start = user.at("layer2");
     QTest::mousePress(&canvas, Qt::LeftButton, {}, start);
     QTest::mouseMove(&canvas, start + QPoint(60, -40));
     QTest::mouseRelease(&canvas, Qt::LeftButton, {}, start + QPoint(60, -40));
-    const QPoint moved = user.at("layer2.0");
+    const QPoint moved = user.at("layer2");
     CHECK((moved - start - QPoint(60, -40)).manhattanLength() <= 1);
 
     const double scale = canvas.scale();
@@ -150,9 +150,9 @@ TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
                       false);
     QCoreApplication::sendEvent(&canvas, &wheel);
     CHECK(canvas.scale() > scale);
-    CHECK((user.at("layer2.0") - moved).manhattanLength() <= 2);
+    CHECK((user.at("layer2") - moved).manhattanLength() <= 2);
     QTest::keyClick(&canvas, Qt::Key_Space);
-    CHECK(user.at("layer2.0") == start);
+    CHECK(user.at("layer2") == start);
 }
 
 TEST_CASE("ticking a candidate redraws it fused, with the candidate that it needs") {

@@ -42,7 +42,7 @@ void Canvas::replace(std::shared_ptr<const Picture> picture) {
         return box ? picture_->boxOf(old->recorded(old->scene.view[box].node)) : box;
     };
     const bool turned = old->scene.view.options.sideways != picture_->scene.view.options.sideways;
-    if (const BoxId now = counterpart(anchor); now && !turned && !(fitted_ && !selection_)) {
+    if (const BoxId now = counterpart(anchor); now && !turned && (!fitted_ || selection_)) {
         moveTo(topCentre(picture_->scene.rect(now)), toScreen(topCentre(old->scene.rect(anchor))));
     } else {
         fit();
@@ -156,7 +156,9 @@ BoxId Canvas::boxAt(QPointF position) const {
 }
 
 Theme Canvas::theme() const {
-    return palette().color(QPalette::Window).lightness() < 128 ? Theme::dark() : Theme::light();
+    const bool isDark = palette().color(QPalette::Window).lightness() < 128;
+    return themeFor(picture_ ? picture_->scene.view.options.style.get() : nullptr,
+                    isDark ? Theme::dark() : Theme::light());
 }
 
 void Canvas::paintEvent(QPaintEvent* /*event*/) {
@@ -166,13 +168,13 @@ void Canvas::paintEvent(QPaintEvent* /*event*/) {
     if (!picture_) {
         return;
     }
-    PainterSurface surface(painter, viewport());
+    PainterSurface surface(painter, viewport(), colours.font);
     drawScene(picture_->scene, colours, surface, viewport());
     drawSelection(surface);
 
     const Rect whole{0, 0, static_cast<double>(width()), static_cast<double>(height())};
     const double legend = drawLegend(picture_->scene, colours, nullptr, {}, whole.width - 20);
-    PainterSurface overlay(painter, {whole});
+    PainterSurface overlay(painter, {whole}, colours.font);
     painter.setOpacity(0.92);
     overlay.rect({0, whole.height - legend - 8, whole.width, legend + 8}, 0, colours.background,
                  std::nullopt);

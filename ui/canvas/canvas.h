@@ -31,7 +31,7 @@ public:
     void zoomBy(double factor);
     [[nodiscard]] double scale() const { return scale_; }
     [[nodiscard]] QPointF toScreen(Point point) const;
-    /// Light or dark, as the widget's palette is.
+    /// Light or dark, as the widget's palette is, unless a style says otherwise.
     [[nodiscard]] Theme theme() const;
 
 signals:

@@ -25,7 +25,7 @@ constexpr double longestPdfSide = 14400; ///< 200 inches, the most that viewers 
 void paint(QPaintDevice& device, const Page& page, double scale, double detail) {
     const Size size = page.size();
     QPainter painter(&device);
-    PainterSurface surface(painter, {{0, 0, size.width, size.height}, scale});
+    PainterSurface surface(painter, {{0, 0, size.width, size.height}, scale}, page.theme.font);
     page.draw(surface, detail);
 }
 
@@ -85,13 +85,13 @@ std::string exportTo(const std::filesystem::path& path, const Graph& recording,
     std::string warning;
     switch (formatOf(path)) {
     case Format::Svg:
-        writeFile(path, toSvg(page()));
+        writeFileWith(path, [shown = page()](Output& out) { writeSvg(out, shown); });
         break;
-    case Format::Dot: {
-        const Page shown = page();
-        writeFile(path, toDot(shown.scene.view, shown.scene.marks, shown.theme, shown.caption));
+    case Format::Dot:
+        writeFileWith(path, [shown = page()](Output& out) {
+            writeDot(out, shown.scene.view, shown.scene.marks, shown.theme, shown.caption);
+        });
         break;
-    }
     case Format::Png:
         writeFile(path, toPng(page(), warning));
         break;
@@ -99,7 +99,7 @@ std::string exportTo(const std::filesystem::path& path, const Graph& recording,
         writeFile(path, toPdf(page()));
         break;
     case Format::Json:
-        writeFile(path, toJson(recording));
+        writeFileWith(path, [&](Output& out) { writeJson(out, recording); });
         break;
     }
     return warning;

@@ -17,16 +17,16 @@ QColor toQt(Colour colour) {
     return QColor::fromRgb(colour);
 }
 
-QFont diagramQFont(Font font, double magnification) {
-    QFont result(QStringList{diagramFont, "Helvetica", "Arial"});
+QFont diagramQFont(Font font, double magnification, const std::string& family) {
+    QFont result(QStringList{family.empty() ? diagramFont : family.c_str(), "Helvetica", "Arial"});
     result.setPixelSize(static_cast<int>(font.size * magnification));
     result.setWeight(font.bold ? QFont::DemiBold : QFont::Normal);
     result.setHintingPreference(QFont::PreferNoHinting);
     return result;
 }
 
-PainterSurface::PainterSurface(QPainter& painter, const Viewport& viewport)
-    : painter_(painter), viewport_(viewport) {
+PainterSurface::PainterSurface(QPainter& painter, const Viewport& viewport, std::string family)
+    : painter_(painter), viewport_(viewport), family_(std::move(family)) {
     painter_.setRenderHints(QPainter::Antialiasing | QPainter::TextAntialiasing);
 }
 
@@ -85,7 +85,7 @@ void PainterSurface::triangle(const std::array<Point, 3>& corners, Colour fill) 
 void PainterSurface::text(const TextRun& run, Point origin, Colour colour) {
     const auto [entry, isNew] = fonts_.try_emplace({run.font.size, run.font.bold});
     if (isNew) {
-        entry->second = diagramQFont(run.font, textMagnification);
+        entry->second = diagramQFont(run.font, textMagnification, family_);
     }
     const QString text = QString::fromStdString(run.text);
     const double before = static_cast<int>(run.align) / 2.0; // The share of the text left of its anchor.

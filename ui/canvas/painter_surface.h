@@ -11,12 +11,12 @@
 namespace fusescope {
 
 QColor toQt(Colour colour);
-QFont diagramQFont(Font font, double magnification);
+QFont diagramQFont(Font font, double magnification, const std::string& family = {});
 
 class PainterSurface : public Surface {
 public:
     /// Maps the viewport's area onto the device, from its corner.
-    PainterSurface(QPainter& painter, const Viewport& viewport);
+    PainterSurface(QPainter& painter, const Viewport& viewport, std::string family);
 
     void rect(const Rect& rect, double radius, std::optional<Colour> fill,
               std::optional<Stroke> stroke) override;
@@ -30,6 +30,7 @@ private:
 
     QPainter& painter_;
     Viewport viewport_;
+    std::string family_; ///< Empty for the diagram font.
     std::map<std::pair<double, bool>, QFont> fonts_;
 };
 

@@ -1,6 +1,7 @@
 #include "ui/document/illustrator.h"
 
 #include "graph/core/text.h"
+#include "graph/view/style.h"
 #include "ui/document/layout_helper.h"
 #include "ui/document/programs.h"
 
@@ -42,11 +43,15 @@ Picture Illustrator::draw(const PictureOptions& options, const std::stop_token& 
             options.plan.empty() ? Stage::of(recording_) : applyPlan(recording_, fusions(), options.plan);
         stagePlan_ = options.plan;
     }
-    View view = makeView(stage_.graph, options.view);
+    std::vector<NodeId> shown = shownAs(stage_, recording_->size());
+    ViewOptions viewOptions = options.view;
+    if (viewOptions.style) {
+        viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown));
+    }
+    View view = makeView(stage_.graph, viewOptions);
     Marks marks = options.outlines ? markCandidates(view, stage_, fusions(), options.plan) : Marks();
     LayoutHelper engine(helperProgram("fusescope-layout"), stop);
-    return {stage_, shownAs(stage_, recording_->size()),
-            layOut(std::move(view), std::move(marks), engine, cache_, stop)};
+    return {stage_, std::move(shown), layOut(std::move(view), std::move(marks), engine, cache_, stop)};
 }
 
 } // namespace fusescope

@@ -138,6 +138,11 @@ Source identify(const std::string& source) {
     static const QRegularExpression withName(R"(^(.+):([\p{L}_][\p{L}\d_.]*)$)");
     static const QRegularExpression dotted(R"(^(?!.*\.(py|pt|pt2|pth|fsr)$)[\p{L}_][\p{L}\d_.]*$)");
     const auto match = withName.match(QString::fromStdString(source));
+    if (const std::size_t colon = source.find(".py:"); !match.hasMatch() && colon != std::string::npos) {
+        throw UsageError(
+            std::format("'{}' is not a name.", source.substr(colon + 4)),
+            "Name a module, a class or a function. For arguments, add a function that passes them.");
+    }
     if (!match.hasMatch()) {
         return fromPath(source, "");
     }

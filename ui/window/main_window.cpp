@@ -246,8 +246,10 @@ void MainWindow::exportPicture() {
     askWhereToSave(tr("Export"), filters, [this](std::string path) {
         document_.save([path = std::move(path), opened = document_.opened(), picture = document_.picture(),
                         theme = canvas_->theme()] {
-            const std::string warning =
-                exportTo(path, *opened->graph, [&] { return Page{picture->scene, theme}; });
+            const std::string warning = exportTo(path, *opened->graph, [&] {
+                const auto& style = picture->scene.view.options.style;
+                return Page{picture->scene, theme, style ? style->caption : ""};
+            });
             return "Exported " + path + ". " + warning;
         });
     });

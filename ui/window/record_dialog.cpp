@@ -61,7 +61,6 @@ RecordDialog::RecordDialog(Request request, const QString& hint, QWidget* parent
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
     record_ = buttons->addButton(tr("Record"), QDialogButtonBox::AcceptRole);
-    record_->setDefault(true);
     record_->setShortcut(Qt::CTRL | Qt::Key_Return);
     auto* form = new QFormLayout(this);
     if (!hint.isEmpty()) {
@@ -79,6 +78,7 @@ RecordDialog::RecordDialog(Request request, const QString& hint, QWidget* parent
     }
     form->addRow(plainLabel(tr("Recording runs the model's code, and .pt2 files hold pickles too.")));
     form->addRow(buttons);
+    record_->setDefault(true);
 
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);

@@ -63,7 +63,7 @@ class Declarer:
                 if isinstance(found, Tensor):
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD
                     self._session.declare_tensor(found, origin, name, own)
-                else:
+                elif isinstance(found, nn.Module):
                     self.declare(found, name, own)
 
 

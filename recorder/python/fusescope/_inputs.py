@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -43,7 +44,7 @@ def made_like(example: Tensor, model: Any) -> Any:
 def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, Any]]:
     """Names with shapes still to be filled, or with what a file holds. A file may hold several inputs."""
     for spec in specs:
-        content = _read(spec.file) if spec.file else spec
+        content: Any = _read(spec.file) if spec.file else spec
         if isinstance(content, dict) and len(content) == 1 and (spec.name or next(iter(content)) not in names):
             content = next(iter(content.values()))
         if isinstance(content, dict) and not spec.name:
@@ -52,8 +53,10 @@ def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, A
             yield from (("", each) for each in content)
         elif isinstance(content, dict) and spec.name in content:
             yield spec.name, content[spec.name]
+        elif isinstance(content, Tensor) and spec.dtype:
+            yield spec.name, content.to(getattr(torch, spec.dtype))
         else:
-            yield spec.name, content.to(getattr(torch, spec.dtype)) if spec.file and spec.dtype else content
+            yield spec.name, content
 
 
 def _read(file: str) -> Any:
@@ -61,9 +64,7 @@ def _read(file: str) -> Any:
         with open(file, "rb") as opened:
             is_numpy = opened.read(6) == b"\x93NUMPY"
         if is_numpy:
-            import numpy
-
-            return torch.from_numpy(numpy.load(file, allow_pickle=False))
+            return torch.from_numpy(np.load(file, allow_pickle=False))
         return read_tensor_file(file)
     except Exception as error:
         raise Refusal(

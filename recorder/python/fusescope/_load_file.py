@@ -113,8 +113,10 @@ def pickled(job: Job) -> Loaded:
 
 
 def torchscript(job: Job) -> Loaded:
-    """Only for options that need Python: files to read, or its meta kernels. Otherwise the C++ worker runs TorchScript."""
-    model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=True)  # type: ignore[no-untyped-call]
+    """The C++ worker runs TorchScript, unless an option needs Python: files to read, or meta kernels."""
+    with zipfile.ZipFile(job.location) as archive:
+        was_traced = any(name.endswith("/traced_inputs.pkl") for name in archive.namelist())
+    model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
     traced = dict(model._c._retrieve_traced_inputs().items())
     if "forward" not in traced:
         return Loaded(model)

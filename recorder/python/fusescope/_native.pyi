@@ -15,7 +15,7 @@ def write_file(path: bytes, data: bytes) -> None: ...
 
 class Session:
     def __init__(
-        self, file: bytes, facts: dict[str, str], undo_writes: bool, discover_inputs: bool, callbacks: object, /
+        self, file: bytes, facts: dict[str, str], undo_writes: bool, only_watches: bool, callbacks: object, /
     ) -> None: ...
     def declare_module(
         self, key: object, path: str, type: str, parent: int | None, training: bool, infers: bool, /

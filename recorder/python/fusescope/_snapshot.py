@@ -2,10 +2,10 @@
 
 import collections
 import random
-import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -42,8 +42,7 @@ class Snapshot:
         if isinstance(value, Tensor):
             self._save_tensor(value)
             return []
-        if isinstance(value, torch.Generator):
-            self._remember(value.set_state, value.get_state())
+        if self._save_opaque(value):
             return []
         if isinstance(value, torch.jit.ScriptModule):
             return [*value.parameters(), *value.buffers()]
@@ -56,6 +55,20 @@ class Snapshot:
         elif _tree.is_open(value) and isinstance(getattr(value, "__dict__", None), dict):
             self._save_dict(vars(value))
         return [part for _, part in _tree.parts_of(value)]
+
+    def _save_opaque(self, value: Any) -> bool:
+        """Random generators, and arrays that are not so large that a copy would cost."""
+        if isinstance(value, (torch.Generator, np.random.RandomState)):
+            self._remember(value.set_state, value.get_state())
+        elif isinstance(value, np.random.Generator):
+            self._remember(lambda state: setattr(value.bit_generator, "state", state), value.bit_generator.state)
+        elif type(value) is random.Random:
+            self._remember(value.setstate, value.getstate())
+        elif type(value) is np.ndarray and value.flags.writeable and value.nbytes <= 2**28:
+            self._remember(lambda copy: np.copyto(value, copy), value.copy())
+        else:
+            return False
+        return True
 
     def _remember[T](self, restore: Callable[[T], object], state: T) -> None:
         self._undo.append(lambda: restore(state))
@@ -78,10 +91,11 @@ class Snapshot:
         self._remember(restore, list(collection))
 
     def _save_tensor(self, tensor: Tensor) -> None:
-        """For `resize_`, `unsqueeze_` and `x.data = y`, and for the history that an in-place op adds."""
+        """For `resize_`, `unsqueeze_` and `x.data = y`, and for gradients and the history that an in-place op adds."""
         if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided or tensor.is_nested:
             return
         was_leaf, required_grad = tensor.is_leaf, tensor.requires_grad
+        gradient = tensor.grad if was_leaf else None
         version = None if tensor.is_inference() else tensor._version
 
         def restore(data: Tensor) -> None:
@@ -91,6 +105,8 @@ class Snapshot:
                 tensor.detach_()
             if tensor.is_leaf and tensor.requires_grad != required_grad:
                 tensor.requires_grad_(required_grad)
+            if tensor.is_leaf and tensor.grad is not gradient:
+                tensor.grad = gradient
             if version is not None and tensor._version != version:
                 torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
 
@@ -99,8 +115,7 @@ class Snapshot:
     def _save_random_states(self) -> None:
         self._remember(random.setstate, random.getstate())
         self._remember(torch.set_rng_state, torch.get_rng_state())
-        if numpy := sys.modules.get("numpy"):
-            self._remember(numpy.random.set_state, numpy.random.get_state())
+        self._remember(np.random.set_state, np.random.get_state())
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self._remember(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
 

@@ -7,6 +7,7 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -36,9 +37,10 @@ def is_open(value: object) -> bool:
     return type(value) not in _ATOMS and not isinstance(value, _CLOSED)
 
 
-def _slots_of(value: object) -> list[str]:
-    kinds = type(value).__mro__
-    return [name for kind in kinds for name, member in vars(kind).items() if inspect.ismemberdescriptor(member)]
+def attributes_of(value: object) -> dict[str, Any]:
+    kinds = [kind for kind in type(value).__mro__ if "__slots__" in vars(kind)]
+    slots = [name for kind in kinds for name, member in vars(kind).items() if inspect.ismemberdescriptor(member)]
+    return {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
 
 
 def parts_of(value: object) -> list[tuple[str, Any]]:
@@ -53,17 +55,15 @@ def parts_of(value: object) -> list[tuple[str, Any]]:
     elif isinstance(value, _SEQUENCES):
         parts = enumerate(value)
     else:
-        slots = _slots_of(value) if hasattr(type(value), "__slots__") else []
-        attributes = getattr(value, "__dict__", {}) | {name: getattr(value, name, None) for name in slots}
-        parts = iter(attributes.items())
+        parts = iter(attributes_of(value).items())
     return [
         (f".{key}" if isinstance(key, str) else f"[{key!r}]", part) for key, part in parts if type(part) not in _ATOMS
     ]
 
 
-def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Iterator[tuple[str, Tensor | nn.Module]]:
-    """The tensors and modules in `value`. A container counts each time that it occurs, an object once."""
-    if isinstance(value, (Tensor, nn.Module)):
+def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The tensors, arrays and modules in `value`. A container counts each time that it occurs, an object once."""
+    if isinstance(value, (Tensor, np.ndarray, nn.Module)):
         yield plain(name), value
         return
     if type(value) in _ATOMS or id(value) in visited or depth > MAX_OBJECT_DEPTH:
@@ -76,10 +76,6 @@ def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Itera
         visited.remove(id(value))
 
 
-def tensors_in(value: object, name: str) -> Iterator[tuple[str, Tensor]]:
-    return ((path, leaf) for path, leaf in leaves(value, name, set()) if isinstance(leaf, Tensor))
-
-
 def argument_names(model: Any) -> list[str]:
     """The names of the arguments that `model` takes by position, as far as it declares them."""
     if isinstance(model, torch.export.ExportedProgram):
@@ -88,7 +84,7 @@ def argument_names(model: Any) -> list[str]:
         return [str(name) for name in names or model.graph_signature.user_inputs]
     forward = model.forward if isinstance(model, nn.Module) else model
     if isinstance(forward, torch.ScriptMethod):
-        return [argument.name for argument in forward.schema.arguments[1:]]  # type: ignore[attr-defined]
+        return [argument.name for argument in forward.schema.arguments[1:]]
     try:
         parameters = inspect.signature(forward).parameters.values()
     except (TypeError, ValueError):
@@ -96,14 +92,16 @@ def argument_names(model: Any) -> list[str]:
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
 
 
-def inputs_of(model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
+def inputs_of(model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The tensors and the NumPy arrays of numbers."""
     names = argument_names(model)
-    for position, value in enumerate(args):
-        unnamed = "input" if len(args) == 1 else f"input{position}"
-        yield from tensors_in(value, names[position] if position < len(names) else unnamed)
-    for name, value in kwargs.items():
-        yield from tensors_in(value, name)
+    names += ["input" if len(args) == 1 else f"input{position}" for position in range(len(names), len(args))]
+    for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
+        for path, leaf in leaves(value, name, set()):
+            if isinstance(leaf, Tensor) or (isinstance(leaf, np.ndarray) and leaf.dtype.char in "?bBhilqefdFD"):
+                yield path, leaf
 
 
 def outputs_of(result: object) -> Iterator[tuple[str, Tensor]]:
-    return ((name.removeprefix("output."), tensor) for name, tensor in tensors_in(result, "output"))
+    found = leaves(result, "output", set())
+    return ((name.removeprefix("output."), leaf) for name, leaf in found if isinstance(leaf, Tensor))

@@ -54,14 +54,15 @@ class Watch:
         fast_path: bool,
         file: bytes = b"",
         undo_writes: bool = False,
-        discover_terminals: bool = False,
+        only_watches: bool = False,
     ) -> None:
         self.recording: Recording | None = None
-        self.before_model = self._add_new_inputs if discover_terminals else None
-        self.after_model = self.add_outputs if discover_terminals else None
-        self.session = _native.Session(file, facts, undo_writes, discover_terminals, self)
+        self.before_model = self._add_new_inputs if only_watches else None
+        self.after_model = self.add_outputs if only_watches else None
+        self.session = _native.Session(file, facts, undo_writes, only_watches, self)
         self._declarer = Declarer(self.session)
         self._fast_path = fast_path
+        self._arrays: list[Tensor] = []  # Stand-ins for the inputs that are NumPy arrays.
         self._changes = contextlib.ExitStack()
 
     def declare(self, model: object) -> None:
@@ -71,8 +72,11 @@ class Watch:
             self._declarer.declare(module)
 
     def add_inputs(self, model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        for name, tensor in _tree.inputs_of(model, args, kwargs):
-            self.session.add_input(tensor, name)
+        for name, value in _tree.inputs_of(model, args, kwargs):
+            if not isinstance(value, Tensor):
+                value = torch.empty(value.shape, dtype=getattr(torch, value.dtype.name))
+                self._arrays.append(value)
+            self.session.add_input(value, name)
 
     def add_outputs(self, result: object) -> None:
         for name, tensor in _tree.outputs_of(result):
@@ -83,9 +87,15 @@ class Watch:
 
     @staticmethod
     def unwrap(tensor: Tensor) -> Tensor:
-        while flatten := getattr(tensor, "__tensor_flatten__", None):
-            parts = (getattr(tensor, name) for name in flatten()[0])
-            inner = next((part for part in parts if isinstance(part, Tensor)), None)
+        """The first tensor that a wrapper declares or, if it declares none, that it holds in its own shape."""
+        while type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            if flatten := getattr(tensor, "__tensor_flatten__", None):
+                parts = [getattr(tensor, name) for name in flatten()[0]]
+            else:
+                with torch._C.DisableTorchFunctionSubclass():
+                    held = _tree.attributes_of(tensor).values()
+                    parts = [part for part in held if isinstance(part, Tensor) and part.shape == tensor.shape]
+            inner = next((part for part in parts if isinstance(part, Tensor) and part is not tensor), None)
             if inner is None:
                 break
             tensor = inner
@@ -93,7 +103,7 @@ class Watch:
 
     def _add_new_inputs(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
         for name, tensor in _tree.inputs_of(module, tuple(args), kwargs):
-            if not self.session.knows(tensor):
+            if isinstance(tensor, Tensor) and not self.session.knows(tensor):
                 self.session.add_input(tensor, name)
 
     def __enter__(self) -> Self:
@@ -104,6 +114,8 @@ class Watch:
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
             changes.enter_context(_replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
             self._changes = changes.pop_all()
+        while self._arrays:
+            self._arrays.pop(0).resolve_neg()  # As numpy() does: this marks its data as outside torch.
         return self
 
     def __exit__(
@@ -120,7 +132,7 @@ class Watch:
 
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
-        changes.enter_context(torch.jit.optimized_execution(False))
+        changes.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
         for module in self._declarer.modules:

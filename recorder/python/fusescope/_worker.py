@@ -1,6 +1,5 @@
 """The Python worker: loads one model, records one pass, and ends. The app starts it."""
 
-import contextlib
 import os
 import random
 import sys
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
@@ -74,8 +74,7 @@ def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
 def _seed(seed: int) -> None:
     random.seed(seed)
     torch.manual_seed(seed)
-    with contextlib.suppress(KeyError):
-        sys.modules["numpy"].random.seed(seed % 2**32)
+    np.random.seed(seed % 2**32)
 
 
 def _loading_failure(error: BaseException) -> Refusal:

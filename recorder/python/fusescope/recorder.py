@@ -78,7 +78,7 @@ class Recorder:
         self._watch: Watch | None = None
 
     def __enter__(self) -> Self:
-        watch = Watch(discover_terminals=True, fast_path=self._fast_path, facts={"model": _name_of(self._model)})
+        watch = Watch(only_watches=True, fast_path=self._fast_path, facts={"model": _name_of(self._model)})
         watch.declare(self._model)
         self._watch = watch.__enter__()
         return self

@@ -1,15 +1,39 @@
 """A recorded pass, and what can be done with one."""
 
+import json
 import os
 import shutil
 import subprocess
 import tempfile
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 import torch
 
 from . import _native
+from ._styling import Style, Styler, with_functions
+
+Depth = int | Literal["all"] | None
+_SWITCHES = ("fusions", "fused", "hide_views", "tensors", "left_to_right")
+_VALUES = ("depth", "layer", "theme", "caption")
+
+
+class Options(TypedDict, total=False):
+    """The options of `fusescope export`, and the two styling functions."""
+
+    fold: bool
+    fusions: bool
+    fused: bool
+    hide_views: bool
+    tensors: bool
+    left_to_right: bool
+    layer: str
+    theme: Literal["light", "dark", "print"]
+    caption: str
+    node_style: Styler
+    edge_style: Styler
 
 
 class Recording:
@@ -29,22 +53,51 @@ class Recording:
         _native.write_file(os.fsencode(_with_rank(path)), self.data)
 
     def export(
-        self,
-        path: str | os.PathLike[str],
-        depth: int | Literal["all"] | None = None,
-        *,
-        fold: bool = True,
-        fusions: bool = False,
-        fused: bool = False,
+        self, path: str | os.PathLike[str], depth: Depth = None, *, style: Style = None, **options: Unpack[Options]
     ) -> None:
-        """Writes what `fusescope export` writes, in the format that the path's suffix names."""
-        flags = {"--no-fold": not fold, "--fusions": fusions, "--fused": fused, f"--depth={depth}": depth is not None}
-        output = os.path.abspath(_with_rank(path))
-        self._run_app(["export", "-o", output, *(flag for flag, wanted in flags.items() if wanted)])
+        """Writes what `fusescope export` writes, in the format that the path's suffix names.
+
+        `style` is a style file or its content as a dict. `node_style` and `edge_style` are functions
+        that take a node or an edge of the JSON export, and return a style rule's settings or None.
+        """
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
+        given = {"fold": True, **options, "depth": depth}
+        arguments = [f"--{name.replace('_', '-')}" for name in _SWITCHES if given.get(name)]
+        arguments += [f"--{name}={given[name]}" for name in _VALUES if given.get(name) is not None]
+        arguments += [] if given["fold"] else ["--no-fold"]
+        with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
+            node_style, edge_style = options.get("node_style"), options.get("edge_style")
+            if node_style or edge_style:
+                style = with_functions(style, self.to_dict(), node_style, edge_style)
+            if isinstance(style, Mapping):
+                Path(folder, "style").write_text(json.dumps(style, indent=1))
+                style = Path(folder, "style")
+            arguments += [] if style is None else [f"--style={os.fspath(style)}"]
+            self._run_app(["export", "-o", os.path.abspath(_with_rank(path)), *arguments])
+
+    def to_svg(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
+        return self._text("svg", depth, style, options)
+
+    def to_dot(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
+        return self._text("dot", depth, style, options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON export."""
+        return dict(json.loads(self._text("json", None, None, {})))
 
     def show(self) -> None:
         """Opens the window on this recording, and returns when it is closed."""
         self._run_app([])
+
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        return self.to_svg()
+
+    def _text(self, suffix: str, depth: Depth, style: Style, options: Options) -> str:
+        with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
+            self.export(file := Path(folder, f"graph.{suffix}"), depth, style=style, **options)
+            return file.read_text(encoding="utf-8")
 
     def _run_app(self, arguments: list[str]) -> None:
         with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
@@ -55,6 +108,8 @@ class Recording:
             )
         if done.returncode != 0:
             raise _native.Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
+        if done.stderr and self.error is None:
+            warnings.warn(done.stderr.strip().removeprefix("warning: "), stacklevel=3)
 
 
 def _with_rank(path: str | os.PathLike[str]) -> str:

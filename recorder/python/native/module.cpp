@@ -36,7 +36,7 @@ struct Session {
 /// `state` is a tuple of the session and the original function.
 PyObject* callModule(PyObject* state, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     try {
-        const Session& session = py::handle(PyTuple_GET_ITEM(state, 0)).cast<const Session&>();
+        const auto& session = py::handle(PyTuple_GET_ITEM(state, 0)).cast<const Session&>();
         return session.host->callModule(*session.capture, PyTuple_GET_ITEM(state, 1), arguments, count,
                                         keywords);
     } catch (py::error_already_set& error) {
@@ -121,9 +121,9 @@ PYBIND11_MODULE(_native, module) {
 
     py::class_<Session> session(module, "Session");
     session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,
-                            bool undoWrites, bool discoverInputs, const py::object& callbacks) {
+                            bool undoWrites, bool onlyWatches, const py::object& callbacks) {
         return std::make_unique<Session>(
-            CaptureOptions{file, std::move(facts), undoWrites, discoverInputs},
+            CaptureOptions{file, std::move(facts), undoWrites, onlyWatches},
             PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
                                   callbacks.attr("after_model"), callbacks.attr("unwrap"),
                                   callbacks.attr("is_internal")});

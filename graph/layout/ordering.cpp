@@ -1,0 +1,173 @@
+// The second step of a scope's layout: the order within each row. The engine is not told where a
+// frame's ports are, which would make its pictures much wider, so its order is then mended to suit them.
+#include "graph/layout/grid.h"
+
+#include <cmath>
+#include <span>
+
+namespace fusescope {
+namespace {
+
+using Rows = std::vector<std::vector<std::size_t>>;
+
+/// dot's time grows much faster than its input. Beyond this it takes longer than a user would wait.
+constexpr std::size_t mostCellsForEngine = 700;
+constexpr std::size_t mostHopsToMend = 3000;
+
+LayeredGraph layeredGraphOf(const Grid& grid) {
+    LayeredGraph layered;
+    for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
+        // Wider boxes overflow dot's arithmetic, and only their order is needed.
+        layered.vertices.push_back({static_cast<int>(std::min(2 * grid.halfWidth(cell), 20000.0)),
+                                    static_cast<int>(grid.cells[cell].rank)});
+    }
+    for (const Grid::Hop& hop : grid.hops) {
+        layered.arcs.push_back({hop.from.cell, hop.to.cell, grid.weightOf(hop)});
+    }
+    return layered;
+}
+
+void mirror(Grid& grid) {
+    for (Grid::Cell& cell : grid.cells) {
+        cell.x = -cell.x;
+    }
+    std::ranges::for_each(grid.rows, std::ranges::reverse);
+}
+
+/// Positive if more wires pass on the right of the main path than on the left, where the titles are.
+double leanOf(const Grid& grid) {
+    double lean = 0;
+    std::vector<std::optional<double>> mainX(grid.rankCount);
+    for (const Grid::Hop& hop : grid.hops) {
+        if (hop.pathLength >= grid.longestPath) {
+            mainX[grid.rankOf(hop.to)] = grid.cells[hop.to.cell].x;
+        }
+    }
+    for (const Grid::Cell& cell : grid.cells) {
+        if (const auto& main = mainX[cell.rank]; main && cell.x != *main) {
+            lean += std::copysign(cell.isThin() ? 1.0 : 0.1, cell.x - *main);
+        }
+    }
+    return lean;
+}
+
+/// Tries barycentre sweeps that know of ports, and keeps the order with the fewest crossings.
+class Mender {
+public:
+    explicit Mender(Grid& grid) : grid_(grid), place_(grid.cells.size()), hopsBelow_(grid.rankCount) {
+        for (const Grid::Hop& hop : grid.hops) {
+            hopsBelow_[grid.rankOf(hop.from)].push_back(&hop);
+        }
+    }
+
+    void run() {
+        std::size_t fewest = std::numeric_limits<std::size_t>::max();
+        Grid best;
+        for (int side = 0; side < 2; ++side, mirror(grid_)) {
+            for (const bool downFirst : {true, false}) {
+                Rows rows = grid_.rows;
+                std::ranges::for_each(rows, [&](const auto& row) { number(row); });
+                for (int pass = 0; pass < 4 && fewest > 0; sweep(rows, (pass++ % 2 == 0) == downFirst)) {
+                    if (const std::size_t count = crossings(); count < fewest) {
+                        fewest = count;
+                        best = {.cells = grid_.cells, .rows = rows};
+                        takePlaces(best);
+                    }
+                }
+            }
+        }
+        grid_.cells = std::move(best.cells);
+        grid_.rows = std::move(best.rows);
+    }
+
+private:
+    /// Each cell gets the x of the one that the engine had in its place.
+    void takePlaces(Grid& result) const {
+        for (std::size_t rank = 0; rank < grid_.rankCount; ++rank) {
+            for (std::size_t i = 0; i < grid_.rows[rank].size(); ++i) {
+                result.cells[result.rows[rank][i]].x = grid_.cells[grid_.rows[rank][i]].x;
+            }
+        }
+    }
+
+    void number(const std::vector<std::size_t>& row) {
+        for (std::size_t i = 0; i < row.size(); ++i) {
+            place_[row[i]] = static_cast<double>(i);
+        }
+    }
+
+    [[nodiscard]] double placeOf(const Grid::Pin& pin) const {
+        return place_[pin.cell] + (pin.offset / (grid_.cells[pin.cell].size.width + 1));
+    }
+
+    [[nodiscard]] std::size_t crossings() const {
+        std::size_t count = 0;
+        for (const auto& hops : hopsBelow_) {
+            for (std::size_t i = 0; i < hops.size(); ++i) {
+                for (const Grid::Hop* other : std::span(hops).first(i)) {
+                    const double above = placeOf(hops[i]->from) - placeOf(other->from);
+                    count += above * (placeOf(hops[i]->to) - placeOf(other->to)) < 0 ? 1U : 0U;
+                }
+            }
+        }
+        return count;
+    }
+
+    void sweep(Rows& rows, bool downward) {
+        std::vector<double> sum(place_.size());
+        std::vector<double> count(place_.size());
+        for (std::size_t step = 1; step < rows.size(); ++step) {
+            const std::size_t rank = downward ? step : rows.size() - 1 - step;
+            for (const Grid::Hop* hop : hopsBelow_[downward ? rank - 1 : rank]) {
+                const std::size_t cell = (downward ? hop->to : hop->from).cell;
+                sum[cell] += placeOf(downward ? hop->from : hop->to);
+                ++count[cell];
+            }
+            // Cells with nothing on that side keep their places, and the others are sorted around them.
+            std::vector<std::size_t> movable;
+            std::ranges::copy_if(rows[rank], std::back_inserter(movable),
+                                 [&](std::size_t cell) { return count[cell] > 0; });
+            std::ranges::stable_sort(movable, {}, [&](std::size_t cell) { return sum[cell] / count[cell]; });
+            auto next = movable.begin();
+            for (std::size_t& cell : rows[rank]) {
+                cell = count[cell] > 0 ? *next++ : cell;
+            }
+            number(rows[rank]);
+        }
+    }
+
+    Grid& grid_;
+    std::vector<double> place_;
+    std::vector<std::vector<const Grid::Hop*>> hopsBelow_;
+};
+
+} // namespace
+
+bool orderRows(Grid& grid, Engine& engine) {
+    grid.rows.resize(grid.rankCount);
+    for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
+        grid.rows[grid.cells[cell].rank].push_back(cell);
+    }
+    if (std::ranges::all_of(grid.rows, [](const auto& row) { return row.size() <= 1; })) {
+        return true;
+    }
+    const LayeredGraph layered = layeredGraphOf(grid);
+    const bool asks = grid.cells.size() <= mostCellsForEngine;
+    const auto answer = asks ? engine.place(layered) : std::nullopt;
+    const std::vector<double> x = answer ? *answer : *PlainEngine().place(layered);
+    for (std::size_t cell = 0; cell < x.size(); ++cell) {
+        grid.cells[cell].x = x[cell];
+    }
+    for (std::vector<std::size_t>& row : grid.rows) {
+        std::ranges::stable_sort(row, {}, [&](std::size_t cell) { return x[cell]; });
+    }
+    if (leanOf(grid) < 0) { // A picture and its mirror image are equally good to the engine.
+        mirror(grid);
+    }
+    if (grid.hops.size() <= mostHopsToMend) {
+        Mender(grid).run();
+    }
+    return answer || !asks;
+}
+
+} // namespace fusescope

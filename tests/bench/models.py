@@ -1,0 +1,89 @@
+"""The models that the benchmarks run."""
+
+import random
+
+import torch
+import torchvision
+import transformers
+from torch import nn
+
+
+def llama():
+    config = transformers.LlamaConfig(
+        num_hidden_layers=80,
+        hidden_size=32,
+        intermediate_size=64,
+        num_attention_heads=4,
+        vocab_size=100,
+        use_cache=False,
+        attn_implementation="eager",
+    )
+    return transformers.LlamaForCausalLM(config).eval(), torch.randint(100, (1, 8))
+
+
+def densenet():
+    return torchvision.models.densenet121().eval(), torch.randn(1, 3, 224, 224)
+
+
+class Function(nn.Module):
+    def __init__(self, body, **layers):
+        super().__init__()
+        self.body = body
+        self.layers = nn.ModuleDict(layers)
+
+    def forward(self, x):
+        return self.body(x, **self.layers)
+
+
+def repeated(ops):
+    """Calls of one block of ten ops."""
+
+    def block(x):
+        for _ in range(2):
+            x = x + (x.sin() * 0.5).cos().tanh()
+        return x
+
+    return nn.Sequential(*[Function(block)] * (ops // 10)), torch.ones(2)
+
+
+def irregular(ops):
+    """One flat run of random ops, of which one in ten reads a random earlier result."""
+
+    def body(x):
+        dice, kept = random.Random(0), [x]
+        for step in range(ops):
+            if dice.random() < 0.1:
+                x = x + dice.choice(kept)
+                kept[step % 40 :] = [*kept[step % 40 + 1 :], x]
+            else:
+                x = dice.choice([torch.sin, torch.cos, torch.tanh, torch.relu, torch.neg])(x)
+        return x
+
+    return Function(body), torch.ones(2)
+
+
+def lstm():
+    """Written out flat: 10,000 ops."""
+
+    def body(x, gates):
+        h = c = x[0]
+        for step in x.repeat(125, 1, 1)[:834].unbind():
+            i, f, g, o = nn.functional.linear(torch.cat([step, h], -1), gates.weight).chunk(4, -1)
+            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+        return h
+
+    return Function(body, gates=nn.Linear(8, 16)), torch.ones(8, 1, 4)
+
+
+def stack():
+    return Function(lambda x: torch.stack([x := x.tanh() for _ in range(700)])), torch.ones(2)
+
+
+def experts():
+    def body(x, router, experts):
+        weights = router(x).softmax(-1).unbind(-1)
+        return sum(weight * expert(x) for weight, expert in zip(weights, experts, strict=True))
+
+    bank = nn.ModuleList(nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Linear(8, 4)) for _ in range(64))
+    return Function(body, router=nn.Linear(4, 64), experts=bank), torch.ones(4)
