@@ -1,5 +1,6 @@
 #include "graph/core/text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <format>
@@ -191,13 +192,20 @@ char32_t nextCodePoint(std::string_view text, std::size_t& position) {
 
 std::string printable(std::string_view text) {
     std::string result;
+    std::size_t copied = 0; // Nearly all text is clean, so it is copied in whole stretches.
     for (std::size_t position = 0; position < text.size();) {
+        if (text[position] >= ' ' && text[position] <= '~') {
+            ++position;
+            continue;
+        }
         const std::size_t start = position;
         const char32_t point = nextCodePoint(text, position);
-        const bool control = (point < 0x20 && point != '\n') || (point >= 0x7F && point < 0xA0);
-        const bool unusable = control || (point >= replacement && point <= 0xFFFF);
-        result += unusable ? "\uFFFD" : text.substr(start, position - start);
+        if ((point < 0xA0 && point != '\n') || (point >= replacement && point <= 0xFFFF)) {
+            result.append(text.substr(copied, start - copied)).append("\uFFFD");
+            copied = position;
+        }
     }
+    result += text.substr(copied);
     return result;
 }
 

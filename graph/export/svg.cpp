@@ -2,13 +2,16 @@
 
 #include "graph/core/text.h"
 
+#include <charconv>
 #include <cmath>
-#include <format>
 
 namespace fusescope {
 namespace {
 
 std::string escaped(std::string_view raw) {
+    if (raw.find_first_of("&<>") == std::string_view::npos) {
+        return printable(raw);
+    }
     std::string text;
     for (const char c : printable(raw)) {
         switch (c) {
@@ -28,82 +31,89 @@ std::string escaped(std::string_view raw) {
     return text;
 }
 
-/// To a tenth of a point, and never with an exponent.
-std::string number(double value) {
-    const long long tenths = std::llround(std::abs(value) * 10);
-    std::string text = (value < 0 && tenths > 0 ? "-" : "") + std::to_string(tenths / 10);
-    if (tenths % 10 != 0) {
-        text.append({'.', static_cast<char>('0' + (tenths % 10))});
-    }
-    return text;
-}
-
-std::string pair(Point point) {
-    return number(point.x) + " " + number(point.y);
-}
-
 /// Written directly: QSvgGenerator gives no ids or tooltips, and its files are six times as large.
 /// Styles are attributes, because drawing programs drop style sheets.
 class SvgSurface : public Surface {
 public:
     explicit SvgSurface(Output& out) : out_(out) {}
 
-    void beginGroup(const std::function<Group()>& describe) override {
-        const Group group = describe();
-        out_ += group.id.empty() ? "<g" : "<g id=\"" + group.id + "\"";
-        out_ += " class=\"" + group.kind + "\">";
-        out_ += group.tooltip.empty() ? "" : "<title>" + escaped(group.tooltip) + "</title>";
+    template <class... Parts>
+    void put(const Parts&... parts) {
+        (putOne(parts), ...);
     }
 
-    void endGroup() override { out_ += "</g>\n"; }
+    void beginGroup(const std::function<Group()>& describe) override {
+        const Group group = describe();
+        put("<g class=\"", group.kind, group.id.empty() ? "" : "\" id=\"", group.id, "\">");
+        if (!group.tooltip.empty()) {
+            put("<title>", escaped(group.tooltip), "</title>");
+        }
+    }
+
+    void endGroup() override { put("</g>\n"); }
 
     void rect(const Rect& rect, double radius, std::optional<Colour> fill,
               std::optional<Stroke> stroke) override {
-        out_ += std::format(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="{}" fill="{}")", number(rect.x),
-                            number(rect.y), number(rect.width), number(rect.height), number(radius),
-                            fill ? hexText(*fill) : "none");
+        put("<rect x=\"", rect.x, "\" y=\"", rect.y, "\" width=\"", rect.width, "\" height=\"", rect.height,
+            "\" rx=\"", radius, "\" fill=\"", fill ? hexText(*fill) : "none");
         close(stroke);
     }
 
     void path(const Path& path, Point origin, const Stroke& stroke) override {
-        out_ += R"(<path fill="none" d=")";
+        put("<path fill=\"none\" d=\"");
         for (const Segment& segment : path) {
             if (segment.kind == Segment::Kind::Curve) {
-                out_ += "C" + pair(segment.first + origin) + " " + pair(segment.second + origin) + " ";
+                put("C", segment.first + origin, " ", segment.second + origin, " ", segment.to + origin);
             } else {
-                out_ += segment.kind == Segment::Kind::Move ? 'M' : 'L';
+                put(segment.kind == Segment::Kind::Move ? "M" : "L", segment.to + origin);
             }
-            out_ += pair(segment.to + origin);
         }
-        out_ += '"';
         close(stroke);
     }
 
     void triangle(const std::array<Point, 3>& corners, Colour fill) override {
-        out_ += std::format(R"(<path d="M{}L{}L{}Z" fill="{}"/>)", pair(corners[0]), pair(corners[1]),
-                            pair(corners[2]), hexText(fill));
+        put("<path d=\"M", corners[0], "L", corners[1], "L", corners[2], "Z\" fill=\"", hexText(fill),
+            "\"/>");
     }
 
     void text(const TextRun& run, Point origin, Colour colour) override {
-        constexpr std::array anchors{"", R"( text-anchor="middle")", R"( text-anchor="end")"};
-        const Point at = run.at + origin;
-        out_ += std::format(R"(<text x="{}" y="{}" font-size="{}" fill="{}"{}{}>{}</text>)", number(at.x),
-                            number(at.y), number(run.font.size), hexText(colour),
-                            run.font.bold ? R"( font-weight="600")" : "",
-                            anchors.at(static_cast<std::size_t>(run.align)), escaped(run.text));
+        constexpr std::array anchors{"", "\" text-anchor=\"middle", "\" text-anchor=\"end"};
+        put("<text x=\"", run.at.x + origin.x, "\" y=\"", run.at.y + origin.y, "\" font-size=\"",
+            run.font.size, "\" fill=\"", hexText(colour), run.font.bold ? "\" font-weight=\"600" : "",
+            anchors.at(static_cast<std::size_t>(run.align)), "\">", escaped(run.text), "</text>");
     }
 
 private:
+    void putOne(std::string_view text) { out_ += text; }
+    void putOne(Point point) { put(point.x, " ", point.y); }
+
+    /// To a tenth of a point, and never with an exponent.
+    void putOne(double value) {
+        const long long tenths = std::llround(std::abs(value) * 10);
+        std::array<char, 24> digits{'-'};
+        char* end =
+            std::to_chars(&digits[value < 0 && tenths > 0 ? 1 : 0], &digits[digits.size() - 2], tenths / 10)
+                .ptr;
+        if (tenths % 10 != 0) {
+            *end++ = '.';
+            *end++ = static_cast<char>('0' + (tenths % 10));
+        }
+        out_ += {digits.data(), end};
+    }
+
+    /// Ends an element whose last attribute is still open.
     void close(const std::optional<Stroke>& stroke) {
         if (stroke) {
-            out_ += " stroke=\"" + hexText(stroke->colour) + '"';
-            out_ += stroke->width == 1 ? "" : " stroke-width=\"" + number(stroke->width) + '"';
+            put("\" stroke=\"", hexText(stroke->colour));
+            if (stroke->width != 1) {
+                put("\" stroke-width=\"", stroke->width);
+            }
             if (stroke->dash != Dash::Solid) {
                 const auto [dash, gap] = dashPattern(stroke->dash);
-                out_ += " stroke-dasharray=\"" + pair({dash * stroke->width, gap * stroke->width}) + '"';
+                put("\" stroke-dasharray=\"", dash * stroke->width, " ", gap * stroke->width);
             }
         }
-        out_ += "/>";
+        put("\"/>");
     }
 
     Output& out_;
@@ -113,14 +123,13 @@ private:
 
 void writeSvg(Output& out, const Page& page) {
     const Size size = page.size();
-    const std::string font = page.theme.font.empty() ? diagramFont : escaped(page.theme.font);
-    out += std::format(R"(<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" font-family="'{2}', Helvetica, Arial, sans-serif">
-<title>{3}</title>
-)",
-                       number(size.width), number(size.height), font,
-                       escaped(page.scene.view.graph->fact("model")));
     SvgSurface surface(out);
+    surface.put(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n",
+                R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", size.width, R"(" height=")",
+                size.height, R"(" viewBox="0 0 )", Point{size.width, size.height}, R"(" font-family="')",
+                page.theme.font.empty() ? diagramFont : escaped(page.theme.font),
+                "', Helvetica, Arial, sans-serif\">\n<title>", escaped(page.scene.view.graph->fact("model")),
+                "</title>\n");
     page.draw(surface);
     out += "</svg>\n";
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <ranges>
+#include <span>
 #include <utility>
 
 namespace fusescope {
@@ -26,7 +27,8 @@ public:
     void run() {
         align();
         separate();
-        for (int pass = 0; pass < 8; ++pass) {
+        const int passes = grid_.cells.size() > 20000 ? 2 : 8; // Nobody sees the last inch of such a frame.
+        for (int pass = 0; pass < passes; ++pass) {
             for (std::size_t i = 0; i < order_.size(); ++i) {
                 relax(columns_[order_[pass % 2 == 0 ? order_.size() - 1 - i : i]]);
             }
@@ -43,26 +45,39 @@ private:
     [[nodiscard]] double halfWidth(std::size_t cell) const { return grid_.halfWidth(cell); }
 
     /// Makes hops straight, the weightiest first, as long as no two straight ones cross or share an end.
-    void align() {
-        std::vector<Grid::Hop*> hops(grid_.hops.size());
-        std::ranges::transform(grid_.hops, hops.begin(), [](Grid::Hop& hop) { return &hop; });
-        std::ranges::stable_sort(hops, std::greater(), [&](const Grid::Hop* hop) {
-            return std::tuple(grid_.weightOf(*hop), hop->pathLength,
-                              -std::abs(grid_.cells[hop->from.cell].x - grid_.cells[hop->to.cell].x));
+    void alignGap(std::span<Grid::Hop> hops) {
+        std::ranges::stable_sort(hops, std::greater(), [&](const Grid::Hop& hop) {
+            return std::tuple(grid_.weightOf(hop), hop.pathLength,
+                              -std::abs(grid_.cells[hop.from.cell].x - grid_.cells[hop.to.cell].x));
         });
-        std::vector<std::map<std::size_t, std::size_t>> straight(grid_.rankCount); // Upper place to lower.
+        std::map<std::size_t, std::size_t> straight; // Upper place to lower.
+        for (Grid::Hop& hop : hops) {
+            const std::size_t upper = place_[hop.from.cell];
+            const std::size_t lower = place_[hop.to.cell];
+            const auto next = straight.lower_bound(upper);
+            hop.straight = (next == straight.end() || (next->first > upper && next->second > lower)) &&
+                           (next == straight.begin() || std::prev(next)->second < lower);
+            if (hop.straight) {
+                straight.emplace(upper, lower);
+            }
+        }
+    }
+
+    /// Joins the cells into columns along the straight hops.
+    void align() {
+        // Only hops in one gap compete, and the hops come gap by gap.
+        for (auto first = grid_.hops.begin(); first != grid_.hops.end();) {
+            const auto last = std::find_if(first, grid_.hops.end(), [&](const Grid::Hop& hop) {
+                return grid_.rankOf(hop.from) != grid_.rankOf(first->from);
+            });
+            alignGap({std::exchange(first, last), last});
+        }
         std::vector<const Grid::Hop*> down(grid_.cells.size());
         std::vector<bool> hasUp(grid_.cells.size());
-        for (Grid::Hop* hop : hops) {
-            auto& gap = straight[grid_.rankOf(hop->from)];
-            const std::size_t upper = place_[hop->from.cell];
-            const std::size_t lower = place_[hop->to.cell];
-            const auto next = gap.lower_bound(upper);
-            if ((next == gap.end() || (next->first > upper && next->second > lower)) &&
-                (next == gap.begin() || std::prev(next)->second < lower)) {
-                gap.emplace(upper, lower);
-                hop->straight = hasUp[hop->to.cell] = true;
-                down[hop->from.cell] = hop;
+        for (const Grid::Hop& hop : grid_.hops) {
+            if (hop.straight) {
+                hasUp[hop.to.cell] = true;
+                down[hop.from.cell] = &hop;
             }
         }
 

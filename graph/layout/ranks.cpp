@@ -211,7 +211,7 @@ private:
     /// A wire costs a cell in every row that it passes, so their total is kept linear in the children.
     [[nodiscard]] std::ptrdiff_t longestAffordable(std::vector<std::ptrdiff_t> spans) const {
         std::ranges::sort(spans);
-        auto budget = static_cast<std::ptrdiff_t>(1000 + (3 * childCount_));
+        auto budget = static_cast<std::ptrdiff_t>(1500 + (childCount_ / 2));
         for (const std::ptrdiff_t length : spans) {
             budget -= std::max<std::ptrdiff_t>(length - 1, 0);
             if (budget < 0) {

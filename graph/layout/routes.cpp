@@ -6,6 +6,8 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <span>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -100,50 +102,64 @@ private:
         }
     };
 
+    struct Meeting {
+        Grid::Pin* pin = nullptr;
+        std::size_t wire = 0;
+        double toward = 0; ///< The x of the other end.
+        bool straight = false;
+    };
+
     /// Wires meet a box at separate points, in the order of where they go, with the straight one in
     /// the middle. One wire's branches leave together, and all that come from the lanes arrive together.
     void spreadPins() {
-        struct Meeting {
-            double toward = 0;
-            bool straight = false;
-            std::vector<Grid::Pin*> pins;
-        };
+        constexpr double farRight = std::numeric_limits<double>::max();
         constexpr std::size_t lanes = std::numeric_limits<std::size_t>::max();
-        std::map<std::pair<std::size_t, bool>, std::map<std::size_t, Meeting>>
-            sides; // By cell and end, then wire.
-        const auto meet = [&](Grid::Pin& pin, bool isSource, std::size_t wire, double toward, bool straight) {
-            if (grid_.cells[pin.cell].kind == Kind::Box) {
-                Meeting& meeting =
-                    sides[{pin.cell, isSource}].try_emplace(wire, Meeting{toward}).first->second;
-                meeting.toward = straight ? toward : meeting.toward;
-                meeting.straight = meeting.straight || straight;
-                meeting.pins.push_back(&pin);
-            }
-        };
-        for (Grid::Hop& hop : grid_.hops) {
-            meet(hop.from, true, hop.wire, grid_.xOf(hop.to), hop.straight);
-            meet(hop.to, false, hop.wire, grid_.xOf(hop.from), hop.straight);
-        }
-        for (Grid::Detour& detour : grid_.detours) {
-            meet(detour.from, true, detour.wire, std::numeric_limits<double>::max(), false);
-            meet(detour.to, false, lanes, std::numeric_limits<double>::max(), false);
-        }
-        for (auto& [side, byWire] : sides) {
-            std::vector<Meeting*> meetings;
-            for (auto& [wire, meeting] : byWire) {
-                meetings.push_back(&meeting);
-            }
-            std::ranges::stable_sort(meetings, {}, &Meeting::toward);
-            const auto straight = std::ranges::find(meetings, true, &Meeting::straight);
-            const auto last = static_cast<double>(meetings.size() - 1);
-            const double middle =
-                straight != meetings.end() ? static_cast<double>(straight - meetings.begin()) : last / 2;
-            const double reach = std::max((grid_.cells[side.first].size.width / 2) - 8, 2.0);
-            const double spacing = std::min(16.0, reach / std::max({middle, last - middle, 1.0}));
-            for (std::size_t i = 0; i < meetings.size(); ++i) {
-                for (Grid::Pin* pin : meetings[i]->pins) {
-                    pin->offset = (static_cast<double>(i) - middle) * spacing;
+        for (const bool isSource : {true, false}) {
+            std::vector<Meeting> meetings;
+            const auto meet = [&](const Meeting& meeting) {
+                if (grid_.cells[meeting.pin->cell].kind == Kind::Box) {
+                    meetings.push_back(meeting);
                 }
+            };
+            for (Grid::Hop& hop : grid_.hops) {
+                meet({isSource ? &hop.from : &hop.to, hop.wire, grid_.xOf(isSource ? hop.to : hop.from),
+                      hop.straight});
+            }
+            for (Grid::Detour& detour : grid_.detours) {
+                meet({isSource ? &detour.from : &detour.to, isSource ? detour.wire : lanes, farRight, false});
+            }
+            std::ranges::stable_sort(meetings, {}, [](const Meeting& each) {
+                return std::tuple(each.pin->cell, each.wire, !each.straight);
+            });
+            for (auto first = meetings.begin(); first != meetings.end();) {
+                const auto last = std::find_if(first, meetings.end(), [&](const Meeting& each) {
+                    return each.pin->cell != first->pin->cell;
+                });
+                spreadAlongSide({std::exchange(first, last), last});
+            }
+        }
+    }
+
+    /// `side` is ordered by wire, and a wire's first meeting speaks for the rest.
+    void spreadAlongSide(std::span<const Meeting> side) {
+        std::vector<std::span<const Meeting>> wires;
+        for (std::size_t i = 0; i < side.size(); ++i) {
+            if (i == 0 || side[i].wire != side[i - 1].wire) {
+                wires.push_back(side.subspan(i, 0));
+            }
+            wires.back() = {wires.back().data(), wires.back().size() + 1};
+        }
+        std::ranges::stable_sort(wires, {}, [](const auto& wire) { return wire.front().toward; });
+        const auto straight =
+            std::ranges::find_if(wires, [](const auto& wire) { return wire.front().straight; });
+        const auto last = static_cast<double>(wires.size() - 1);
+        const double middle =
+            straight != wires.end() ? static_cast<double>(straight - wires.begin()) : last / 2;
+        const double reach = std::max((grid_.cells[side.front().pin->cell].size.width / 2) - 8, 2.0);
+        const double spacing = std::min(16.0, reach / std::max({middle, last - middle, 1.0}));
+        for (std::size_t i = 0; i < wires.size(); ++i) {
+            for (const Meeting& meeting : wires[i]) {
+                meeting.pin->offset = (static_cast<double>(i) - middle) * spacing;
             }
         }
     }

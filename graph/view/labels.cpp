@@ -245,7 +245,13 @@ Label labelOf(const View& view, BoxId id) {
     if (box.failed) {
         label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
     }
-    const auto fit = [](Line& line) { line = {fitted(line.left), fitted(line.right)}; };
+    const auto fit = [](Line& line) {
+        for (std::string* text : {&line.left, &line.right}) {
+            if (!text->empty()) {
+                *text = fitted(*text);
+            }
+        }
+    };
     fit(label.title);
     fit(label.details);
     std::ranges::for_each(label.rows, fit);

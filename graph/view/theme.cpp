@@ -19,7 +19,11 @@ Colour mix(Colour bottom, Colour top, double share) {
 }
 
 std::string hexText(Colour colour) {
-    return std::format("#{:06x}", colour);
+    std::string text = "#"; // By hand, because a picture has several of these for each box.
+    for (unsigned shift = 24; shift > 0; shift -= 4) {
+        text += "0123456789abcdef"[(colour >> (shift - 4)) & 0xFU];
+    }
+    return text;
 }
 
 Colour Theme::colourOf(EdgeKind kind) const {

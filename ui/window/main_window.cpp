@@ -21,6 +21,7 @@
 #include <QProgressBar>
 #include <QPushButton>
 #include <QRegularExpression>
+#include <QScreen>
 #include <QSettings>
 #include <QStackedWidget>
 #include <QStatusBar>
@@ -58,7 +59,7 @@ MainWindow::MainWindow()
       overview_(new QLabel) {
     setWindowTitle("fusescope");
     setAcceptDrops(true);
-    resize(1280, 800);
+    resize(QSize(1360, 900).boundedTo(screen()->availableSize() - QSize(0, 40))); // Less the title bar.
     buildCentre();
     buildPanels();
     buildStatusBar();

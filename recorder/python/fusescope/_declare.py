@@ -58,7 +58,11 @@ class Declarer:
         if isinstance(module, torch.jit.ScriptModule):
             return  # Its attributes are the machinery of the wrapper.
         own = self._ids[id(module)]
-        for key in [key for key in vars(module) if key not in _TORCHS_ATTRIBUTES]:
+        for key in [
+            key
+            for key, value in vars(module).items()
+            if key not in _TORCHS_ATTRIBUTES and type(value) not in _tree.ATOMS
+        ]:
             for name, found in _tree.leaves(vars(module)[key], _join(self._paths[own], key), self._visited):
                 if isinstance(found, Tensor):
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
-_ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size})
+ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size})
 _CLOSED = (type, types.ModuleType, types.FunctionType, types.MethodType, logging.Logger, Tensor)
 #: Objects are followed this far, so that a reference to the rest of the program costs little.
 MAX_OBJECT_DEPTH = 6
@@ -34,7 +34,7 @@ def is_container(value: object) -> bool:
 
 def is_open(value: object) -> bool:
     """False for plain data, tensors, and code: what we never look inside."""
-    return type(value) not in _ATOMS and not isinstance(value, _CLOSED)
+    return type(value) not in ATOMS and not isinstance(value, _CLOSED)
 
 
 def attributes_of(value: object) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def parts_of(value: object) -> list[tuple[str, Any]]:
     else:
         parts = iter(attributes_of(value).items())
     return [
-        (f".{key}" if isinstance(key, str) else f"[{key!r}]", part) for key, part in parts if type(part) not in _ATOMS
+        (f".{key}" if isinstance(key, str) else f"[{key!r}]", part) for key, part in parts if type(part) not in ATOMS
     ]
 
 
@@ -66,7 +66,7 @@ def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Itera
     if isinstance(value, (Tensor, np.ndarray, nn.Module)):
         yield plain(name), value
         return
-    if type(value) in _ATOMS or id(value) in visited or depth > MAX_OBJECT_DEPTH:
+    if type(value) in ATOMS or id(value) in visited or depth > MAX_OBJECT_DEPTH:
         return
     container = is_container(value)
     visited.add(id(value))

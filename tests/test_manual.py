@@ -1,0 +1,34 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.splitlines()[-1][:30])
+def test_python_examples_run_and_write_their_files(code):
+    exec(code, {})
+    assert list(Path().iterdir())
+
+
+def test_the_style_example_applies():
+    [style] = blocks("json")
+    Path("style.json").write_text(style)
+    run("export", "example:resnet", "-o", "net.svg", "--style", "style.json")
+    assert "#ffe9b3" in Path("net.svg").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
