@@ -49,7 +49,7 @@ TEST_CASE("bytes follow the dtype") {
     CHECK(byteCount({{}, {}, "complex128"}) == 16);
 }
 
-TEST_CASE("--dims names the axes of inputs, by order or by name") {
+TEST_CASE("the axes of inputs are named by order or by name") {
     Sketch sketch;
     const NodeId image = sketch.input("image", {2, 3, 8, 9});
     const NodeId ids = sketch.input("ids", {2, 7});
