@@ -11,8 +11,10 @@
 #include <QApplication>
 #include <QIcon>
 
+#include <clocale>
 #include <csignal>
 #include <iostream>
+#include <langinfo.h>
 #include <unistd.h>
 
 namespace fusescope {
@@ -24,6 +26,9 @@ std::unique_ptr<QCoreApplication> startQt() {
     static std::string name = "fusescope";
     static std::array<char*, 2> arguments{name.data(), nullptr};
     static int count = 1;
+    if (std::setlocale(LC_ALL, "") == nullptr || std::string_view(nl_langinfo(CODESET)) != "UTF-8") {
+        qputenv("LC_ALL", "C.UTF-8"); // Qt would switch too, with four lines of warning.
+    }
     QCoreApplication::setOrganizationName("fusescope");
     return std::make_unique<Application>(count, arguments.data());
 }

@@ -7,7 +7,9 @@ fusescope_part(fusescope_analysis FOLDER graph/analysis
     USES fusescope_core)
 
 fusescope_part(fusescope_fusion FOLDER graph/fusion
-    SOURCES matcher.cpp plan.cpp rewrite.cpp rule.cpp stage.cpp rules/conv_act.cpp rules/conv_bn.cpp
+    SOURCES matcher.cpp norms.cpp pattern.cpp plan.cpp rewrite.cpp rule.cpp stage.cpp weighted.cpp
+            rules/affine_fold.cpp rules/attention.cpp rules/conv_act.cpp rules/conv_bn.cpp rules/gelu.cpp
+            rules/layer_norm.cpp rules/linear_bn.cpp rules/pad_conv.cpp rules/rms_norm.cpp rules/silu.cpp
     USES fusescope_analysis)
 
 fusescope_part(fusescope_view FOLDER graph/view

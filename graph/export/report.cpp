@@ -79,8 +79,8 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions) {
             row(totals.rule, totals.legal, totals.blocked, totals.opsRemoved, bytesText(totals.bytesSaved));
     }
     text += blockedText(graph, fusions);
-    return printable(text + std::format("\nThe default plan leaves {} of {}.\n", fusions.opsAfter,
-                                        plural(fusions.opsBefore, "op")));
+    return printable(text + std::format("\nThe default plan turns {} into {}.\n",
+                                        plural(fusions.opsBefore, "op"), plural(fusions.opsAfter, "op")));
 }
 
 std::string failureText(const Graph& graph, const std::string& sourceLine) {

@@ -15,6 +15,20 @@ std::string resultOf(const Graph& graph, NodeId op) {
 
 } // namespace
 
+Verdict firstOf(std::initializer_list<Verdict> verdicts) {
+    const auto* first = std::ranges::find_if(verdicts, &Verdict::has_value);
+    return first != verdicts.end() ? *first : std::nullopt;
+}
+
+Matcher::Matcher(const Context& context, const Found& found)
+    : context_(context), graph_(context.graph), ops_(found.ops) {
+    std::ranges::sort(ops_);
+    ops_.erase(std::ranges::unique(ops_).begin(), ops_.end());
+    for (const auto& [name, tensor] : found.tensors) {
+        kept_.push_back(tensor);
+    }
+}
+
 NodeId Matcher::producer(NodeId tensor) const {
     NodeId op = tensor ? graph_.tensor(tensor).producer : NodeId();
     while (op && isNoOp(graph_, op)) {
@@ -25,6 +39,7 @@ NodeId Matcher::producer(NodeId tensor) const {
 
 NodeId Matcher::take(NodeId tensor) {
     const NodeId wanted = producer(tensor);
+    std::erase(kept_, tensor);
     for (NodeId op; op != wanted; tensor = graph_.firstOperand(op)) {
         op = graph_.tensor(tensor).producer;
         if (!has(op)) {
@@ -43,11 +58,16 @@ const TensorType& Matcher::resultType() const {
 }
 
 Verdict Matcher::obstacle() const {
+    for (const NodeId tensor : kept_) {
+        if (const NodeId op = graph_.tensor(tensor).producer; has(op)) {
+            return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
+        }
+    }
     for (const NodeId op : ops_) {
         if (graph_.op(op).outcome != Outcome::Returned || graph_.op(op).resultCount == 0) {
             return Refusal{std::format("{} did not finish", mention(graph_, op)), op};
         }
-        if (Verdict verdict = outsideWrite(op)) {
+        if (Verdict verdict = firstOf({outsideWrite(op), lostWrite(op)})) {
             return verdict;
         }
     }
@@ -77,6 +97,34 @@ Verdict Matcher::outsideWrite(NodeId op) const {
         check(result, resultOf(graph_, op));
     }
     return verdict;
+}
+
+/// The fused op writes nothing in place. So `op` may only overwrite a tensor from outside the pattern
+/// if it is the pattern's last, and nothing else can see that memory.
+Verdict Matcher::lostWrite(NodeId op) const {
+    const NodeId target = graph_.firstOperand(op);
+    if (!target || !graph_.op(op).arguments.front().written) {
+        return std::nullopt;
+    }
+    NodeId maker = graph_.tensor(target).producer;
+    while (has(maker) && graph_.firstOperand(maker) && (isView(graph_, maker) || writes(graph_, maker))) {
+        maker = graph_.tensor(graph_.firstOperand(maker)).producer;
+    }
+    if (has(maker)) {
+        return std::nullopt;
+    }
+    const auto leavesNoAlias = [&](const Edge& edge) {
+        return has(edge.to) ||
+               (graph_.isOp(edge.to) && !isView(graph_, edge.to) && graph_.op(edge.to).leak != Leak::Memory);
+    };
+    const bool unshared = op == ops_.back() && maker && maker == graph_.tensor(target).producer &&
+                          !isView(graph_, maker) && !writes(graph_, maker) &&
+                          std::ranges::all_of(graph_.edgesFrom(target), leavesNoAlias) &&
+                          std::ranges::count(graph_.edgesFrom(op), EdgeKind::Write, &Edge::kind) == 0;
+    return unshared ? Verdict()
+                    : Refusal{mention(graph_, op) +
+                                  " overwrites a tensor that is in use elsewhere; use its out-of-place form",
+                              op};
 }
 
 /// Only the last op's first result survives, so nothing outside may need any other.
@@ -130,13 +178,28 @@ Verdict Matcher::requireConstant(NodeId op, std::initializer_list<std::string_vi
     return std::nullopt;
 }
 
-Verdict Matcher::requireOneDtype() const {
+Verdict Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
+    for (const NodeId op : ops) {
+        if (const NodeId escape = context_.constants.escapeBefore(op)) {
+            return Refusal{std::format("the numbers given to {} may come from {}", mention(graph_, op),
+                                       mention(graph_, escape)),
+                           escape};
+        }
+    }
+    return std::nullopt;
+}
+
+Verdict Matcher::requireOneDtype(NodeId except) const {
     const TensorType& result = resultType();
     Verdict verdict;
     for (const NodeId op : ops_) {
         graph_.op(op).forEachOperand([&](NodeId operand) {
             const TensorType& type = graph_.type(operand);
-            if (!verdict && (type.dtype != result.dtype || type.device != result.device)) {
+            // Tracing turns a number into a float64 or int64 tensor without axes, which promotes nothing.
+            const bool isNumber = type.shape.empty() && !result.shape.empty() &&
+                                  !graph_.tensor(operand).producer && kept_.empty();
+            if (!verdict && operand != except && !isNumber &&
+                (type.dtype != result.dtype || type.device != result.device)) {
                 verdict = Refusal{
                     std::format("{} reads {} on {}, but the result is {} on {}; convert the model instead "
                                 "of mixing them, as autocast does",

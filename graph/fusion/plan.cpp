@@ -23,12 +23,15 @@ Stage rewriteUntilStable(Stage stage, const std::vector<Rule>& rules,
         const Rule& rule = rules[turn % rules.size()];
         std::vector<Match> taken;
         std::unordered_set<NodeId> claimed;
-        for (const NodeId op : stage.graph->ops()) {
+        std::unordered_set<NodeId> covered; // By any match, legal or not.
+        // Backward, so that a pattern with its optional tail comes before the same one without.
+        for (const NodeId op : stage.graph->ops() | std::views::reverse) {
             const bool candidate = !stage.graph->op(op).folded && stage.graph->op(op).resultCount > 0;
             std::optional<Match> match = candidate ? rule.match(*context, op) : std::nullopt;
-            if (!match) {
+            if (!match || (match->refusal && covered.contains(op))) {
                 continue;
             }
+            covered.insert(match->ops.begin(), match->ops.end());
             const bool free = !match->refusal && std::ranges::none_of(match->ops, [&](NodeId each) {
                 return claimed.contains(each);
             });
@@ -103,8 +106,9 @@ private:
         }
         candidate.runnable = match.runnable;
         candidate.caveat = match.caveat;
-        candidate.opsRemoved = match.ops.size() - static_cast<std::size_t>(std::ranges::count(
-                                                      match.rewrite.steps(), false, &Rewrite::Step::folded));
+        const auto running = static_cast<std::size_t>(
+            std::ranges::count(match.rewrite.steps(), false, &Rewrite::Step::folded));
+        candidate.opsRemoved = match.ops.size() - running;
         for (const NodeId op : match.ops) {
             if (graph.op(op).fusion) {
                 candidate.needs.push_back(madeBy_.at(stage.recordedOps({&op, 1})));

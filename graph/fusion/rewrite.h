@@ -10,6 +10,10 @@ namespace fusescope {
 /// Arguments by their schema names. Those left out take the schema's defaults.
 using Arguments = std::vector<std::pair<std::string, Value>>;
 
+inline Value tensorOrNone(NodeId tensor) {
+    return tensor ? Value{tensor} : Value{};
+}
+
 /// Steps refer to the graph's tensors by their ids, and to each other's results by ids past its end.
 class Rewrite {
 public:
@@ -31,6 +35,10 @@ public:
     /// Runs the graph's own `op` again, with some of its arguments changed.
     NodeId rerun(NodeId op, const Arguments& changes, TensorType result);
 
+    /// Makes the latest step the fused op, which otherwise the last one is.
+    void markMain() { main_ = steps_.size() - 1; }
+    [[nodiscard]] const Step& main() const { return steps_[main_.value_or(steps_.size() - 1)]; }
+
     [[nodiscard]] const TensorType& type(NodeId tensor) const;
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
@@ -39,6 +47,7 @@ private:
 
     const Graph* graph_ = nullptr;
     std::vector<Step> steps_;
+    std::optional<std::size_t> main_;
 };
 
 } // namespace fusescope

@@ -30,7 +30,9 @@ std::vector<Rule> inOrder(std::vector<Rule> waiting) {
 } // namespace
 
 const std::vector<Rule>& allRules() {
-    static const std::vector<Rule> all = inOrder({rules::convAct(), rules::convBn()});
+    static const std::vector<Rule> all = inOrder(
+        {rules::padConv(), rules::convBn(), rules::linearBn(), rules::gelu(), rules::silu(),
+         rules::layerNorm(), rules::rmsNorm(), rules::attention(), rules::affineFold(), rules::convAct()});
     return all;
 }
 

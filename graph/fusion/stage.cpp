@@ -21,6 +21,9 @@ public:
             }
         }
         for (const NodeId id : graph_.ids() | std::views::reverse) {
+            if (graph_.isTensor(id) && graph_.tensor(id).storage) {
+                storageCount_ = std::max(storageCount_, graph_.tensor(id).storage.index() + 1);
+            }
             opsInside_[id.index()] += graph_.isOp(id) && !graph_.op(id).folded ? 1U : 0U;
             if (graph_.parent(id)) {
                 opsInside_[graph_.parent(id).index()] += opsInside_[id.index()];
@@ -58,6 +61,14 @@ public:
 private:
     [[nodiscard]] NodeId moved(NodeId id) const { return id ? moved_[id.index()] : id; }
 
+    [[nodiscard]] Tensor relocated(NodeId id) const {
+        Tensor tensor = graph_.tensor(id);
+        if (const auto fresh = newStorage_.find(tensor.storage); fresh != newStorage_.end()) {
+            tensor.storage = fresh->second;
+        }
+        return tensor;
+    }
+
     void copy(NodeId id) {
         if (graph_.isLayer(id)) {
             moved_[id.index()] = builder_.beginLayer(moved(graph_.parent(id)), graph_.layer(id));
@@ -79,7 +90,7 @@ private:
     void copyTensor(NodeId id) {
         const NodeId producer = graph_.tensor(id).producer;
         if (!producer) {
-            moved_[id.index()] = builder_.addTensor(moved(graph_.parent(id)), graph_.tensor(id));
+            moved_[id.index()] = builder_.addTensor(moved(graph_.parent(id)), relocated(id));
         } else if (id == graph_.op(producer).firstResult && !matchOf_.contains(producer)) {
             end(producer);
         }
@@ -88,8 +99,7 @@ private:
     void end(NodeId id) {
         const std::vector<NodeId> results = graph_.results(id);
         std::vector<Tensor> tensors(results.size());
-        std::ranges::transform(results, tensors.begin(),
-                               [&](NodeId result) { return graph_.tensor(result); });
+        std::ranges::transform(results, tensors.begin(), [&](NodeId result) { return relocated(result); });
         const NodeId first =
             builder_.endOp(moved(id), graph_.op(id).outcome, graph_.op(id).time.duration, std::move(tensors));
         for (std::size_t i = 0; i < results.size(); ++i) {
@@ -112,8 +122,12 @@ private:
         const NodeId layer = moved(homeOf(match));
         const NodeId oldResult = graph_.op(match.ops.back()).firstResult;
         const Op& first = graph_.op(match.ops.front());
+        // The last op may have worked in place, but the fused op's result has memory of its own.
+        if (const StorageId storage = graph_.tensor(oldResult).storage) {
+            newStorage_[storage] = StorageId(storageCount_++);
+        }
         std::vector<NodeId> results;
-        NodeId last;
+        NodeId main;
         for (const Rewrite::Step& step : match.rewrite.steps()) {
             const bool isLast = &step == &match.rewrite.steps().back();
             Op op{.schema = schemaId(step.schema),
@@ -121,14 +135,15 @@ private:
                   .arguments = step.arguments,
                   .time = {first.time.start},
                   .folded = step.folded,
-                  .fusion = isLast ? fusionOf(match) : nullptr};
+                  .fusion = &step == &match.rewrite.main() ? fusionOf(match) : nullptr};
             redirect(op.arguments, results);
-            last = builder_.beginOp(layer, std::move(op));
-            Tensor result = isLast ? graph_.tensor(oldResult) : Tensor{.type = builder_.add(step.result)};
+            const NodeId last = builder_.beginOp(layer, std::move(op));
+            main = &step == &match.rewrite.main() ? last : main;
+            Tensor result = isLast ? relocated(oldResult) : Tensor{.type = builder_.add(step.result)};
             results.push_back(builder_.endOp(last, Outcome::Returned, 0, {std::move(result)}));
         }
         for (const NodeId op : match.ops) {
-            moved_[op.index()] = last;
+            moved_[op.index()] = main;
         }
         moved_[oldResult.index()] = results.back();
     }
@@ -180,6 +195,8 @@ private:
     std::vector<std::size_t> opsInside_;
     std::unordered_map<NodeId, const Match*> matchOf_;
     std::unordered_map<std::string, SchemaId> schemas_;
+    std::unordered_map<StorageId, StorageId> newStorage_;
+    std::size_t storageCount_ = 0;
 };
 
 } // namespace

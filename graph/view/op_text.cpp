@@ -101,10 +101,17 @@ OpText plainText(const Graph& graph, NodeId op) {
 
 OpText describeOp(const Graph& graph, NodeId op) {
     OpText text = plainText(graph, op);
-    if (const auto& fusion = graph.op(op).fusion) {
-        for (const Fusion::Part& part : fusion->parts | std::views::drop(1)) {
-            text.name += " + " + meaningOf("aten::" + part.name).name;
+    const auto& fusion = graph.op(op).fusion;
+    const Category category = graph.meaning(op).category;
+    if (fusion && (category == Category::Convolution || category == Category::MatrixProduct)) {
+        const bool spellsOut = fusion->parts.size() <= 4;
+        for (const Fusion::Part& part : fusion->parts | std::views::take(spellsOut ? 4 : 0)) {
+            const OpMeaning meaning = meaningOf("aten::" + part.name);
+            text.name += meaning.category == category ? "" : " + " + meaning.name;
         }
+        text.name += spellsOut ? "" : " + " + plural(fusion->parts.size() - 1, "op");
+    } else if (fusion) {
+        text.settings = "from " + plural(fusion->parts.size(), "op");
     }
     return text;
 }

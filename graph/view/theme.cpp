@@ -38,8 +38,10 @@ Colour Theme::colourOf(EdgeKind kind) const {
 }
 
 Colour Theme::ruleColour(std::string_view rule) const {
-    constexpr std::array hues{Category::Attention,     Category::Pooling,       Category::Quantize,
-                              Category::MatrixProduct, Category::Normalisation, Category::Convolution};
+    constexpr std::array hues{Category::Normalisation, Category::Attention,     Category::Quantize,
+                              Category::MatrixProduct, Category::Communication, Category::Convolution,
+                              Category::Activation,    Category::Reduction,     Category::Lookup,
+                              Category::Pooling};
     const auto index = std::ranges::find(allRules(), rule, &Rule::name) - allRules().begin();
     return mix(colourOf(hues[static_cast<std::size_t>(index) % hues.size()]), text, 0.2);
 }

@@ -6,8 +6,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 
-def evaluate(graph, model, inputs):
-    """Parameters and held tensors are looked up in `model` by name."""
+def evaluate(graph, model, inputs, literal=None):
+    """Parameters and held tensors are looked up in `model` by name, and every literal is `literal`."""
     values = dict(zip(graph.inputs, inputs, strict=True))
 
     def decode(argument):
@@ -16,6 +16,8 @@ def evaluate(graph, model, inputs):
         if not isinstance(argument, dict):
             return argument
         node = graph.nodes[argument["node"]]
+        if node.get("origin") == "literal":
+            return literal
         return values[node["id"]] if node["id"] in values else operator.attrgetter(node["name"])(model)
 
     for op in graph.ops:

@@ -26,7 +26,7 @@ def candidates(model, args, rule):
     return [each for each in report(model, args)["candidates"] if each["rule"] == rule]
 
 
-@pytest.mark.parametrize("name", [name for name, (rule, _) in cases.LEGAL.items() if rule == "conv-bn"])
+@pytest.mark.parametrize("name", [name for name, (rule, _) in cases.LEGAL.items() if rule != "fake-quantize"])
 def test_the_cases_have_their_counts(name):
     rule, legal = cases.LEGAL[name]
     found = candidates(*getattr(cases, name)(), rule)

@@ -58,16 +58,9 @@ Verdict check(const Context& context, const Matcher& matcher, NodeId convOp, con
         return Refusal{mention(graph, activation) + " writes its result into another tensor; drop out=",
                        activation};
     }
-    if (const NodeId escape = context.constants.escapeBefore(activation); escape && !postOp.scalars.empty()) {
-        for (const Edge& edge : graph.edgesInto(activation)) {
-            if (edge.kind == EdgeKind::Escape) {
-                return Refusal{std::format("the limits of {} may come from {}", mention(graph, activation),
-                                           mention(graph, edge.from)),
-                               edge.from};
-            }
-        }
-    }
-    return matcher.requireOneDtype();
+    const bool hasNumbers = !postOp.scalars.empty() && graph.op(activation).arguments.size() > 1;
+    return firstOf(
+        {hasNumbers ? matcher.requireFixedNumbers({activation}) : Verdict(), matcher.requireOneDtype()});
 }
 
 std::optional<Match> match(const Context& context, NodeId activation) {
@@ -93,7 +86,7 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     rewrite.run("mkldnn::_convolution_pointwise",
                 {{"X", {conv->input}},
                  {"W", {conv->weight}},
-                 {"B", conv->bias ? Value{conv->bias} : Value{}},
+                 {"B", tensorOrNone(conv->bias)},
                  {"padding", Value::list(conv->padding)},
                  {"stride", Value::list(conv->stride)},
                  {"dilation", Value::list(conv->dilation)},
@@ -113,7 +106,10 @@ std::optional<Match> match(const Context& context, NodeId activation) {
 } // namespace
 
 Rule convAct() {
-    return {"conv-act", "Runs an activation inside the convolution before it", {"conv-bn"}, match};
+    return {"conv-act",
+            "Runs an activation inside the convolution before it",
+            {"affine-fold", "conv-bn", "gelu", "silu"},
+            match};
 }
 
 } // namespace fusescope::rules

@@ -5,7 +5,15 @@
 
 namespace fusescope::rules {
 
+Rule affineFold();
+Rule attention();
 Rule convAct();
 Rule convBn();
+Rule gelu();
+Rule layerNorm();
+Rule linearBn();
+Rule padConv();
+Rule rmsNorm();
+Rule silu();
 
 } // namespace fusescope::rules

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils import _pytree as pytree
 
 from ._inputs import made_like
 from ._job import Job, Loaded, Refusal
@@ -117,10 +116,8 @@ def torchscript(job: Job) -> Loaded:
     with zipfile.ZipFile(job.location) as archive:
         was_traced = any(name.endswith("/traced_inputs.pkl") for name in archive.namelist())
     model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
-    traced = dict(model._c._retrieve_traced_inputs().items())
-    if "forward" not in traced:
+    kinds = [value.type() for value in model.graph.inputs()][1:]  # The first is self.
+    if not all(isinstance(kind, torch.TensorType) and kind.sizes() is not None for kind in kinds):
         return Loaded(model)
-    # The file keeps the shapes of the inputs that it was traced with, and not their values.
-    return Loaded(
-        model, pytree.tree_map_only(torch.Tensor, lambda like: made_like(like, model), tuple(traced["forward"]))
-    )
+    shapes = [torch.empty(kind.sizes(), dtype=kind.dtype(), device="meta") for kind in kinds]
+    return Loaded(model, tuple(made_like(each, model) for each in shapes))

@@ -66,9 +66,19 @@ def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         model.train(bool(job.training))
     args, kwargs = make_inputs(loaded, job)
     if job.device != "cpu":
-        model = model.to(job.device) if isinstance(model, nn.Module) else move_to_device_pass(model, job.device)
+        model = _moved(model, job.device)
         args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(job.device), (args, kwargs))
     return model, args, kwargs
+
+
+def _moved(model: Any, device: str) -> Any:
+    if not isinstance(model, torch.jit.ScriptModule):
+        return model.to(device) if isinstance(model, nn.Module) else move_to_device_pass(model, device)
+    modules: list[Any] = list(model.modules())
+    for module in modules:  # Its own to() cannot move tensors to meta.
+        for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+            module._c.setattr(name, tensor.detach().to(device))
+    return model
 
 
 def _seed(seed: int) -> None:

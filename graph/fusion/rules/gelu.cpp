@@ -1,0 +1,63 @@
+// gelu: recognises GELU written out, in its tanh form or its erf form.
+#include "graph/core/text.h"
+#include "graph/fusion/matcher.h"
+#include "graph/fusion/rules/rules.h"
+
+#include <cmath>
+#include <format>
+#include <numbers>
+
+namespace fusescope::rules {
+namespace {
+
+Pattern written() {
+    using namespace patterns;
+    const Pattern x = tensor("x");
+    const Pattern cube = either({op("pow", {x, number("power")}), op("mul", {x, x}) * x});
+    const Pattern cubic = either({scaled(cube, "cubic"), scaled(x, "cubic") * x * x});
+    const Pattern quadratic = either({scaled(x, "cubic") * x, scaled(op("mul", {x, x}), "cubic")});
+    const Pattern inner =
+        either({scaled(x + cubic, "slope"), scaled(x, "slope") * (quadratic + number("one"))});
+    const Pattern gate = either({op("tanh", {inner}), op("erf", {scaled(x, "erf slope")})}) + number("one");
+    return either({scaled(x, "half") * gate, x * scaled(gate, "half"), scaled(x * gate, "half")});
+}
+
+std::optional<Match> match(const Context& context, NodeId last) {
+    static const Pattern pattern = written();
+    const auto found = find(context.graph, pattern, last);
+    if (!found) {
+        return std::nullopt;
+    }
+    const Matcher matcher(context, *found);
+    const std::map<std::string_view, double> expected{{"half", 0.5},
+                                                      {"one", 1},
+                                                      {"power", 3},
+                                                      {"cubic", 0.044715},
+                                                      {"slope", std::sqrt(2 / std::numbers::pi)},
+                                                      {"erf slope", 1 / std::numbers::sqrt2}};
+    for (const auto& [name, number] : found->numbers) {
+        if (const double wanted = expected.at(name); !(std::abs(number - wanted) <= 1e-6 * wanted)) {
+            return matcher.refuse(
+                {std::format("the expression that ends with {} has {:.7g} where GELU has {:.7g}",
+                             mention(context.graph, last), number, wanted),
+                 last});
+        }
+    }
+    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireFixedNumbers(found->withNumbers),
+                                   matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*verdict));
+    }
+    Rewrite rewrite(context.graph);
+    const std::string form = found->numbers.contains("slope") ? "tanh" : "none";
+    rewrite.run("aten::gelu", {{"self", {found->tensor("x")}}, {"approximate", {form}}},
+                matcher.resultType());
+    return matcher.accept(std::move(rewrite));
+}
+
+} // namespace
+
+Rule gelu() {
+    return {"gelu", "Replaces GELU written out with the one op", {}, match};
+}
+
+} // namespace fusescope::rules

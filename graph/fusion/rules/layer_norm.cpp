@@ -1,0 +1,53 @@
+// layer-norm: (x - mean) / sqrt(var + eps), with or without a weight and a bias.
+#include "graph/core/text.h"
+#include "graph/fusion/norms.h"
+#include "graph/fusion/rules/rules.h"
+
+namespace fusescope::rules {
+namespace {
+
+Pattern written() {
+    using namespace patterns;
+    const Pattern x = tensor("x");
+    const Pattern centred = x - op("mean", {x});
+    const Pattern variance = either({op("mean", {squared(centred)}), op("var", {x})});
+    const Pattern deviation =
+        either({op("sqrt", {variance + number("eps")}),
+                either({op("std", {x}), op("sqrt", {variance})}) + number("outer eps")});
+    const Pattern plain = either({centred / deviation, centred * op("rsqrt", {variance + number("eps")})});
+    const Pattern weighted = either({plain * tensor("weight"), (centred * tensor("weight")) / deviation});
+    return either({weighted + tensor("bias"), weighted, plain});
+}
+
+Verdict checkFormula(const Graph& graph, const Found& found) {
+    for (const NodeId op : found.ops) {
+        const Value& unbiased = graph.argument(op, "unbiased");
+        const bool corrects =
+            unbiased.isNone() ? graph.argument(op, "correction").number() != 0 : unbiased.isTrue();
+        if ((graph.meaning(op).name == "var" || graph.meaning(op).name == "std") && corrects) {
+            return Refusal{
+                mention(graph, op) +
+                    " is unbiased, and layer norm divides by n; pass correction=0 if that was meant",
+                op};
+        }
+    }
+    if (found.numbers.contains("outer eps")) {
+        return Refusal{mention(graph, found.withNumbers.back()) +
+                           " adds eps outside the square root, and layer norm adds it inside",
+                       found.withNumbers.back()};
+    }
+    return std::nullopt;
+}
+
+std::optional<Match> match(const Context& context, NodeId last) {
+    static const WrittenNorm norm{written(), "aten::layer_norm", checkFormula};
+    return matchNorm(context, norm, last);
+}
+
+} // namespace
+
+Rule layerNorm() {
+    return {"layer-norm", "Replaces a layer norm written out with the one op", {}, match};
+}
+
+} // namespace fusescope::rules

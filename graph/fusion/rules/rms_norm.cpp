@@ -1,0 +1,28 @@
+// rms-norm: x / sqrt(mean(x²) + eps), with or without a weight. A cast to float32 and back stays
+// outside the pattern, so the fused op still computes in float32.
+#include "graph/fusion/norms.h"
+#include "graph/fusion/rules/rules.h"
+
+namespace fusescope::rules {
+namespace {
+
+Pattern written() {
+    using namespace patterns;
+    const Pattern x = tensor("x");
+    const Pattern meanSquare = op("mean", {squared(x)}) + number("eps");
+    const Pattern plain = either({x * op("rsqrt", {meanSquare}), x / op("sqrt", {meanSquare})});
+    return either({plain * tensor("weight"), plain});
+}
+
+std::optional<Match> match(const Context& context, NodeId last) {
+    static const WrittenNorm norm{written(), "aten::rms_norm"};
+    return matchNorm(context, norm, last);
+}
+
+} // namespace
+
+Rule rmsNorm() {
+    return {"rms-norm", "Replaces an RMS norm written out with the one op", {"layer-norm"}, match};
+}
+
+} // namespace fusescope::rules
