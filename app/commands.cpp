@@ -15,6 +15,7 @@
 #include <csignal>
 #include <iostream>
 #include <langinfo.h>
+#include <malloc.h>
 #include <unistd.h>
 
 namespace fusescope {
@@ -125,6 +126,10 @@ int runRecord(const Request& request, const std::string& output) {
 }
 
 int runExport(const Request& request, const ExportOptions& options, const std::vector<std::string>& rules) {
+    // Each step of a large layout frees arrays that the next could use. By default glibc gives those
+    // back to the system, and fetching their pages again is what grows faster than the graph.
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
     const Format format = formatOf(options.output);
     const ViewOptions view = withStyle(options);
     const Theme theme = themeFor(view.style.get(), Theme::light());

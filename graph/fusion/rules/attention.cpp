@@ -20,7 +20,8 @@ Pattern written() {
 
 /// Whether `op` swaps the last two axes.
 bool transposesMatrices(const Graph& graph, NodeId op) {
-    if (!op || graph.meaning(op).name != "transpose" || graph.name(op).ends_with('_')) {
+    if (!op || !graph.firstOperand(op) || graph.meaning(op).name != "transpose" ||
+        graph.name(op).ends_with('_')) {
         return false;
     }
     const auto rank = static_cast<double>(graph.type(graph.firstOperand(op)).shape.size());
