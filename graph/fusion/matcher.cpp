@@ -30,11 +30,7 @@ Matcher::Matcher(const Context& context, const Found& found)
 }
 
 NodeId Matcher::producer(NodeId tensor) const {
-    NodeId op = tensor ? graph_.tensor(tensor).producer : NodeId();
-    while (op && isNoOp(graph_, op)) {
-        op = graph_.tensor(graph_.firstOperand(op)).producer;
-    }
-    return op;
+    return tensor ? graph_.tensor(behindNoOps(graph_, tensor)).producer : NodeId();
 }
 
 NodeId Matcher::take(NodeId tensor) {

@@ -67,7 +67,7 @@ private:
                                        [&](const Pattern& each) { return atTensor(each, tensor, rest); });
         }
         std::vector<NodeId> noOps;
-        const NodeId source = behindNoOps(tensor, noOps);
+        const NodeId source = behindNoOps(graph_, tensor, &noOps);
         const NodeId producer = graph_.tensor(source).producer;
         if (pattern.kind != Kind::Tensor && (!producer || graph_.op(producer).firstResult != source)) {
             return false;
@@ -76,7 +76,7 @@ private:
         bool fits = false;
         if (pattern.kind == Kind::Tensor) {
             NodeId& known = found.tensors.try_emplace(pattern.name, tensor).first->second;
-            fits = behindNoOps(known, noOps) == source;
+            fits = behindNoOps(graph_, known) == source;
             known = std::max(known, tensor);
             fits = fits && rest();
         } else {
@@ -87,15 +87,6 @@ private:
             found = before;
         }
         return fits;
-    }
-
-    NodeId behindNoOps(NodeId tensor, std::vector<NodeId>& noOps) const {
-        for (NodeId op = graph_.tensor(tensor).producer; op && isNoOp(graph_, op);
-             op = graph_.tensor(tensor).producer) {
-            noOps.push_back(op);
-            tensor = graph_.firstOperand(op);
-        }
-        return tensor;
     }
 
     const Graph& graph_;
@@ -115,6 +106,17 @@ std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op)
     Search search(graph);
     return search.atOp(pattern, op, [] { return true; }) ? std::optional(std::move(search.found))
                                                          : std::nullopt;
+}
+
+NodeId behindNoOps(const Graph& graph, NodeId tensor, std::vector<NodeId>* noOps) {
+    for (NodeId op = graph.tensor(tensor).producer; op && isNoOp(graph, op);
+         op = graph.tensor(tensor).producer) {
+        if (noOps != nullptr) {
+            noOps->push_back(op);
+        }
+        tensor = graph.firstOperand(op);
+    }
+    return tensor;
 }
 
 bool isPlainArithmetic(const Graph& graph, NodeId op) {

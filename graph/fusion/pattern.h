@@ -27,6 +27,9 @@ struct Found {
 /// The first way in which `pattern` ends at `op`.
 std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op);
 
+/// The tensor that `tensor` is but for no-ops, which are added to `noOps` if that is given.
+NodeId behindNoOps(const Graph& graph, NodeId tensor, std::vector<NodeId>* noOps = nullptr);
+
 /// False for `add` with an alpha, `div` that rounds, and anything with `out=`.
 bool isPlainArithmetic(const Graph& graph, NodeId op);
 

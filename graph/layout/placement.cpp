@@ -42,8 +42,6 @@ private:
         std::vector<const Grid::Hop*> bent; ///< The hops that join it to other columns.
     };
 
-    [[nodiscard]] double halfWidth(std::size_t cell) const { return grid_.halfWidth(cell); }
-
     /// Makes hops straight, the weightiest first, as long as no two straight ones cross or share an end.
     void alignGap(std::span<Grid::Hop> hops) {
         std::ranges::stable_sort(hops, std::greater(), [&](const Grid::Hop& hop) {
@@ -124,7 +122,7 @@ private:
         for (const std::size_t cell : column.cells) {
             if (const std::size_t other = neighbour(cell, toRight); other != none) {
                 const double distance = (grid_.cells[other].x - grid_.cells[cell].x) * (toRight ? 1 : -1);
-                least = std::min(least, distance - halfWidth(cell) - halfWidth(other));
+                least = std::min(least, distance - grid_.halfWidth(cell) - grid_.halfWidth(other));
             }
         }
         return least;

@@ -33,8 +33,11 @@ def record(
     the failing op. With `partial=True` that recording is returned instead.
     """
     watch = Watch(undo_writes=True, fast_path=fast_path, facts={"model": _name_of(model)})
+    args, named = args if type(args) is tuple else (args,), dict(kwargs or {})
+    model = without_compile_wrapper(model)
     try:
-        run_once(watch, model, args if type(args) is tuple else (args,), dict(kwargs or {}))
+        with Snapshot(getattr(model, "__self__", model), args, named):
+            run_once(watch, model, args, named)
     except Exception as error:
         if watch.recording is None:
             raise
@@ -47,7 +50,7 @@ def record(
 
 
 def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """One pass under `watch`, with everything that it changed put back afterwards."""
+    """One pass under `watch`."""
     forward: Callable[..., Any]
     if isinstance(model, torch.export.ExportedProgram):
         forward = ExportedModel(model, watch.session)
@@ -59,7 +62,7 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
     else:
         raise TypeError(f"Cannot record a {type(model).__name__}. Pass an nn.Module, or a function that calls one.")
     watch.add_inputs(model, args, kwargs)
-    with Snapshot(getattr(model, "__self__", model), args, kwargs), watch:
+    with watch:
         watch.add_outputs(forward(*args, **kwargs))
 
 
