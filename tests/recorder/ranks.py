@@ -1,5 +1,7 @@
 """What each rank of test_distributed.py runs."""
 
+import os
+
 import torch
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
@@ -25,4 +27,7 @@ fusescope.record(model, x).save("parallel{rank}.fsr")
 
 sharded, whole = distribute_tensor(x, mesh, [Shard(1)]), distribute_tensor(x, mesh, [Replicate()])
 fusescope.record(lambda a, b: a.softmax(1) + b, (sharded, whole)).save("implicit{rank}.fsr")
-distributed.destroy_process_group()
+# A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
+# then, the process aborts, with or without fusescope. So leave without shutting it down.
+distributed.barrier()
+os._exit(0)
