@@ -1,93 +1,30 @@
 #include "app/commands.h"
 
-#include "graph/analysis/gaps.h"
-#include "graph/core/files.h"
+#include "app/terminal.h"
 #include "graph/core/text.h"
+#include "graph/export/csv.h"
+#include "graph/export/diff_report.h"
+#include "graph/export/fusion_report.h"
 #include "graph/export/json.h"
 #include "graph/export/report.h"
+#include "graph/export/summary.h"
+#include "graph/fusion/apply.h"
 #include "ui/canvas/exporting.h"
+#include "ui/document/comparing.h"
+#include "ui/document/proving.h"
 #include "ui/window/main_window.h"
 
 #include <QApplication>
 #include <QIcon>
 
-#include <clocale>
-#include <csignal>
+#include <format>
 #include <iostream>
-#include <langinfo.h>
 #include <malloc.h>
-#include <unistd.h>
 
 namespace fusescope {
 namespace {
 
-/// Qt gets none of our arguments, so that it claims none of them.
-template <class Application>
-std::unique_ptr<QCoreApplication> startQt() {
-    static std::string name = "fusescope";
-    static std::array<char*, 2> arguments{name.data(), nullptr};
-    static int count = 1;
-    if (std::setlocale(LC_ALL, "") == nullptr || std::string_view(nl_langinfo(CODESET)) != "UTF-8") {
-        qputenv("LC_ALL", "C.UTF-8"); // Qt would switch too, with four lines of warning.
-    }
-    QCoreApplication::setOrganizationName("fusescope");
-    return std::make_unique<Application>(count, arguments.data());
-}
-
-/// While it lives, Ctrl+C stops the worker and removes its files instead of killing us at once.
-class Interruption {
-public:
-    Interruption() {
-        source();
-        handle([](int) { source().request_stop(); });
-    }
-    Interruption(const Interruption&) = delete;
-    Interruption& operator=(const Interruption&) = delete;
-    ~Interruption() { handle(SIG_DFL); }
-
-    static std::stop_source& source() {
-        static std::stop_source stop;
-        return stop;
-    }
-
-private:
-    static void handle(void (*handler)(int)) {
-        for (const int signal : {SIGINT, SIGTERM}) {
-            static_cast<void>(std::signal(signal, handler));
-        }
-    }
-};
-
-void warn(const std::string& message) {
-    if (!message.empty()) {
-        std::cerr << "warning: " << printable(message) << '\n';
-    }
-}
-
-Opened openInTerminal(const Request& request) {
-    const Interruption interruption;
-    const auto stage = [](const std::string& text) {
-        if (isatty(STDERR_FILENO) != 0) {
-            std::cerr << text << "…\n";
-        }
-    };
-    Opened opened = openSource(request, {stage, [](const std::string& text) { std::cerr << text; },
-                                         Interruption::source().get_token()});
-    std::ranges::for_each(caveatsOf(*opened.graph), warn);
-    return opened;
-}
-
-/// A pass that failed just now is an error. One that failed before it was saved is a warning.
-int statusOf(const Opened& opened) {
-    if (opened.failure && opened.wasRecordedNow()) {
-        printError(*opened.failure);
-        return 1;
-    }
-    warn(opened.failure ? opened.failure->what() : "");
-    return 0;
-}
-
-ViewOptions withStyle(const ExportOptions& options) {
+ViewOptions withStyle(const Options& options) {
     Style style = options.style.empty() ? Style() : parseStyle(readFile(options.style), options.style);
     if (!options.theme.empty()) {
         Theme::named(style.theme = options.theme);
@@ -100,94 +37,227 @@ ViewOptions withStyle(const ExportOptions& options) {
     return view;
 }
 
-void checkOutput(const Request& request, const std::string& output) {
-    std::error_code ignored;
-    for (const std::string& input : {identify(request.source).location, request.weights}) {
-        if (std::filesystem::equivalent(input, output, ignored)) {
-            throw UsageError("The output would overwrite " + input + ".", "Give -o another name.");
+QtPart partFor(Format format) {
+    return format == Format::Png || format == Format::Pdf ? QtPart::Painting : QtPart::Core;
+}
+
+/// Reads --rules, --plan and --group. What can be checked without the recording is checked before it is made.
+class Chooser {
+public:
+    explicit Chooser(const Options& options) : options_(options) {
+        rulesNamed(options.rules);
+        if (!options.plan.empty()) {
+            file_ = PlanFile::parse(readFile(options.plan), options.plan);
         }
     }
-    requireWritable(output);
+
+    Choices operator()(const std::shared_ptr<const Graph>& recording) const {
+        constexpr std::size_t mostMisfits = 8;
+        std::vector<Group> added;
+        for (const std::string& text : options_.groups) {
+            added.push_back(parseGroup(*recording, text));
+        }
+        std::vector<std::string> misfits;
+        Choices choices = Choices::find(recording, options_.rules, file_ ? &*file_ : nullptr, misfits);
+        if (!misfits.empty() && misfits.size() == file_->entries.size()) {
+            throw Error(std::format("Nothing in {} fits this recording. {}", options_.plan, misfits.front()),
+                        "Check that the plan was saved from the same model, in the same mode.");
+        }
+        std::ranges::for_each(misfits | std::views::take(mostMisfits), warn);
+        warn(misfits.size() > mostMisfits
+                 ? std::format("{} more of the plan are left out.", misfits.size() - mostMisfits)
+                 : "");
+        if (!added.empty()) {
+            const std::vector<Group> saved = groupsIn(*choices.fusions);
+            added.insert(added.begin(), saved.begin(), saved.end());
+            choices.replaceGroups(recording, added);
+        }
+        return choices;
+    }
+
+private:
+    const Options& options_;
+    std::optional<PlanFile> file_;
+};
+
+/// For the subcommands that do not list the candidates.
+void warnOfRefusedGroups(const Choices& choices) {
+    for (const Candidate& candidate : choices.fusions->candidates) {
+        warn(candidate.rule == groupRule && candidate.refusal
+                 ? "A group is refused: " + candidate.refusal->reason + "."
+                 : "");
+    }
+}
+
+Proof prove(const Options& options, const Opened& opened, const Choices& choices) {
+    const Request model = modelBehind(opened);
+    if (!opened.wasRecordedNow() && !options.request.trust) {
+        throw Error(std::format("Verifying runs the model that {} names, which is {}.", opened.source.title,
+                                model.source),
+                    "If you trust that model and the recording, add --trust.");
+    }
+    const Proof proof =
+        proveInWorker(opened, model, *choices.fusions, choices.plan,
+                      {options.time, options.onlyFaster, options.save}, Interruption().progress);
+    if (!options.save.empty()) {
+        std::cerr << printable(proof.whole.passed
+                                   ? "Saved " + options.save + ".\n"
+                                   : options.save + " was not written, because the plan failed.\n");
+    }
+    return proof;
 }
 
 } // namespace
 
-void printError(const Error& error) {
-    std::cerr << "error: " << printable(error.what()) << '\n';
-}
-
-int runRecord(const Request& request, const std::string& output) {
-    const auto qt = startQt<QCoreApplication>();
-    checkOutput(request, output);
-    const Opened opened = openInTerminal(request);
-    writeFile(output, opened.bytes);
-    std::cerr << printable("Saved " + output) << ": " << overviewText(*opened.graph) << ".\n";
+int runRecord(const Options& options) {
+    const auto qt = startQt(QtPart::Core);
+    checkOutput(options.request, options.output);
+    const Opened opened = openInTerminal(options.request);
+    writeFile(options.output, opened.bytes);
+    std::cerr << printable("Saved " + options.output) << ": " << overviewText(*opened.graph) << ".\n";
     return statusOf(opened);
 }
 
-int runExport(const Request& request, const ExportOptions& options, const std::vector<std::string>& rules) {
+int runExport(const Options& options) {
     // Each step of a large layout frees arrays that the next could use. By default glibc gives those
     // back to the system, and fetching their pages again is what grows faster than the graph.
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
     const Format format = formatOf(options.output);
     const ViewOptions view = withStyle(options);
-    const Theme theme = themeFor(view.style.get(), Theme::light());
-    const std::vector<Rule> chosen = rulesNamed(rules);
-    const bool paints = format == Format::Png || format == Format::Pdf;
-    if (paints) {
-        qputenv("QT_QPA_PLATFORM", "offscreen");
-    }
-    const auto qt = paints ? startQt<QGuiApplication>() : startQt<QCoreApplication>();
-    checkOutput(request, options.output);
+    const Chooser choose(options);
+    const auto qt = startQt(partFor(format));
+    checkOutput(options.request, options.output);
 
-    const Opened opened = openInTerminal(request);
-    Illustrator illustrator(opened.graph, chosen);
+    const Opened opened = openInTerminal(options.request);
+    const bool fused =
+        options.fused || (!options.outlines && (!options.plan.empty() || !options.groups.empty()));
     std::optional<Picture> picture;
     warn(exportTo(options.output, *opened.graph, [&] {
-        picture = illustrator.draw(
-            {view, options.outlines, options.fused ? illustrator.fusions().defaultPlan : Plan()});
+        Choices choices;
+        if (fused || options.outlines) {
+            warnOfRefusedGroups(choices = choose(opened.graph));
+        }
+        picture = Illustrator(opened.graph).draw({view, options.outlines, fused}, choices);
         warn(picture->warning());
-        return Page{picture->scene, theme, view.style->caption};
+        return Page{picture->scene, themeFor(view.style.get(), Theme::light()), view.style->caption};
     }));
     return statusOf(opened);
 }
 
-int runFuse(const Request& request, const FuseOptions& options, const std::vector<std::string>& rules) {
-    const auto qt = startQt<QCoreApplication>();
-    const std::vector<Rule> chosen = rulesNamed(rules);
-    if (!options.graph.empty()) {
-        checkOutput(request, options.graph);
-    }
-    const Opened opened = openInTerminal(request);
-    const Fusions fusions = findFusions(opened.graph, chosen);
-    if (!options.graph.empty()) {
-        const Stage fused = applyPlan(opened.graph, fusions, fusions.defaultPlan);
-        writeFileWith(options.graph, [&](Output& out) { writeJson(out, *fused.graph); });
-    }
-    if (!(std::cout << (options.asJson ? writeToString([&](Output& out) { writeJson(out, fusions); })
-                                       : fusionsText(*opened.graph, fusions))
-                    << std::flush)) {
-        throw Error("Cannot write to standard output.", "Check the disk or the pipe that it goes to.");
-    }
+int runSummary(const Options& options) {
+    const Chooser choose(options);
+    const auto qt = startQt(QtPart::Core);
+    const Opened opened = openInTerminal(options.request);
+    const Choices choices = choose(opened.graph);
+    warnOfRefusedGroups(choices);
+    const Stage fused =
+        applyPlan(opened.graph, *choices.fusions, runnablePart(*choices.fusions, choices.plan));
+    const Summary summary(*opened.graph, *fused.graph, options.view.depth.value_or(2));
+    print([&](Output& out) {
+        if (options.asCsv) {
+            writeCsv(out, *opened.graph, summary.findings, summary.rows);
+        } else {
+            options.asJson ? summary.writeJson(out) : summary.writeText(out);
+        }
+    });
     return statusOf(opened);
 }
 
-int runWindow(const Request& request, const ExportOptions& options) {
+int runFuse(const Options& options) {
+    const Chooser choose(options);
+    const auto qt = startQt(QtPart::Core);
+    for (const std::string& output : {options.graph, options.savePlan, options.save}) {
+        checkOutput(options.request, output);
+    }
+    const Opened opened = openInTerminal(options.request);
+    const Choices choices = choose(opened.graph);
+    const Fusions& fusions = *choices.fusions;
+    const int status = statusOf(opened);
+    std::optional<Proof> proof;
+    if (status == 0 && (options.verify || options.time || options.onlyFaster || !options.save.empty())) {
+        proof = prove(options, opened, choices);
+    }
+    const Plan& plan = proof ? proof->plan : choices.plan;
+    if (!options.graph.empty()) {
+        writeFileWith(options.graph,
+                      [&](Output& out) { writeJson(out, *applyPlan(opened.graph, fusions, plan).graph); });
+    }
+    if (!options.savePlan.empty()) {
+        writeFileWith(options.savePlan,
+                      [&](Output& out) { PlanFile::of(*opened.graph, fusions, plan).write(out); });
+    }
+    print([&](Output& out) {
+        if (options.asJson) {
+            writeFusionsJson(out, fusions, plan, proof ? &*proof : nullptr);
+        } else {
+            out += fusionsText(*opened.graph, fusions, plan, proof ? &*proof : nullptr);
+        }
+    });
+    if (proof && !proof->passed()) {
+        printError({"A verification failed.",
+                    "The output says which, and by how much. Leave its rule out with --rules=-NAME."});
+        return 1;
+    }
+    return status;
+}
+
+int runDiff(const Options& options) {
+    const Format format = options.output.empty() ? Format::Svg : formatOf(options.output);
+    if (format != Format::Svg && partFor(format) != QtPart::Painting) {
+        throw UsageError("A diff is drawn as .svg, .png or .pdf.", "For JSON, use --json.");
+    }
+    ViewOptions view = withStyle(options);
+    const auto qt = startQt(partFor(format));
+    std::array requests{options.request, options.request};
+    requests[1].source = options.secondSource;
+    const auto isRecording = [](const Request& request) {
+        return identify(request.source).kind == Source::Kind::Recording;
+    };
+    const bool hasModel = !std::ranges::all_of(requests, isRecording);
+    for (Request& request : requests) {
+        checkOutput(request, options.output);
+        request = hasModel && isRecording(request) ? Request{request.source}
+                                                   : request; // The options are the model's.
+    }
+    const Opened before = openInTerminal(requests[0]);
+    const Opened after = openInTerminal(requests[1]);
+    const auto diff = std::make_shared<const Diff>(*before.graph, *after.graph);
+    if (!options.output.empty()) {
+        if (!view.depth) {
+            openChanges(view, *before.graph, *after.graph, *diff);
+        }
+        const Picture right = Illustrator(after.graph).draw({withChanges(view, diff, true)});
+        view.depth = right.scene.view.options.depth;
+        const Picture left = Illustrator(before.graph).draw({withChanges(view, diff, false)});
+        warn(exportTo(options.output, *after.graph, [&] {
+            return Page{left.scene, themeFor(view.style.get(), Theme::light()), view.style->caption,
+                        &right.scene};
+        }));
+    }
+    print([&](Output& out) {
+        (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *diff);
+    });
+    return std::max(statusOf(before), statusOf(after));
+}
+
+int runWindow(const Options& options) {
     const ViewOptions view = withStyle(options);
+    const Request& request = options.request;
     if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
                             qEnvironmentVariableIsEmpty)) {
         throw Error("There is no display to open the window on.",
                     "Make a picture instead: fusescope export " +
                         (request.source.empty() ? "MODEL" : request.source) + " -o graph.svg");
     }
-    const auto qt = startQt<QApplication>();
+    const auto qt = startQt(QtPart::Window);
     QApplication::setWindowIcon(QIcon(":/icon.svg"));
+    QApplication::setDesktopFileName("fusescope");
     if (qEnvironmentVariableIsEmpty("XDG_CURRENT_DESKTOP")) { // No desktop has chosen a font.
         QApplication::setFont(QFont(diagramFont, 10));
     }
     MainWindow window;
-    window.document().setOptions({view, true});
+    window.document().setOptions({view, true, true});
     window.show();
     if (!request.source.empty()) {
         window.open(request);

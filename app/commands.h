@@ -6,26 +6,37 @@
 
 namespace fusescope {
 
-struct ExportOptions {
+/// Each subcommand reads those that it offers.
+struct Options {
+    Request request;
+    std::string secondSource; ///< For diff.
     std::string output;
+    bool asJson = false;
+    bool asCsv = false;
+
     ViewOptions view;
     std::string style; ///< A file, which the two below override.
     std::string theme;
     std::string caption;
     bool outlines = false;
     bool fused = false;
+
+    std::vector<std::string> rules;
+    std::vector<std::string> groups;
+    std::string plan;
+    std::string savePlan;
+    std::string graph;
+    bool verify = false;
+    bool time = false;
+    bool onlyFaster = false;
+    std::string save;
 };
 
-struct FuseOptions {
-    bool asJson = false;
-    std::string graph; ///< Where to write the fused graph, if anywhere.
-};
-
-int runRecord(const Request& request, const std::string& output);
-int runExport(const Request& request, const ExportOptions& options, const std::vector<std::string>& rules);
-int runFuse(const Request& request, const FuseOptions& options, const std::vector<std::string>& rules);
-int runWindow(const Request& request, const ExportOptions& options);
-
-void printError(const Error& error);
+int runRecord(const Options& options);
+int runExport(const Options& options);
+int runSummary(const Options& options);
+int runFuse(const Options& options);
+int runDiff(const Options& options);
+int runWindow(const Options& options);
 
 } // namespace fusescope

@@ -1,5 +1,6 @@
 // The command line: its options, and the exit status.
 #include "app/commands.h"
+#include "app/terminal.h"
 
 #include <CLI/CLI.hpp>
 
@@ -56,14 +57,28 @@ void addModelOptions(CLI::App& command, Request& request) {
     group->add_flag_callback(
         "--no-fast-path", [&request] { request.fastPath = false; },
         "Open nn.Transformer layers that torch would run as one op");
-    group->add_flag("--trust", request.trust, "Allow pickled objects, which run code as they load");
+    group->add_flag(
+        "--trust", request.trust,
+        "Allow pickled objects, which run code as they load, and running the model that a recording names");
+    group->add_flag("--stats", request.statistics,
+                    "Record each tensor's range, mean and NaNs, and find the first NaN");
+    group->add_option("--repeat", request.repeat, "Run N more passes, and keep their median times")
+        ->type_name("N")
+        ->check(CLI::Range(1, 10000).description(""));
 }
 
-void addRulesOption(CLI::App& command, std::vector<std::string>& rules) {
-    command.add_option("--rules", rules, "Use only these fusion rules")
+void addPlanOptions(CLI::App& command, Options& options) {
+    command.add_option("--rules", options.rules, "Use only these fusion rules; --rules=-A leaves A out")
         ->type_name("A,B")
         ->delimiter(',')
         ->allow_extra_args(false);
+    command
+        .add_option("--group", options.groups,
+                    "Make one op of these ops or layers, by their ids in the JSON export. Repeatable")
+        ->type_name("[NAME=]ID,ID")
+        ->allow_extra_args(false);
+    command.add_option("--plan", options.plan, "Use a saved plan in place of the default one")
+        ->type_name("FILE.json");
 }
 
 std::uint32_t parseDepth(const std::string& text) {
@@ -75,34 +90,66 @@ std::uint32_t parseDepth(const std::string& text) {
     return depth;
 }
 
-void addStyleOptions(CLI::App& command, ExportOptions& options) {
+void addDepthOption(CLI::App& command, ViewOptions& view, const std::string& usual) {
+    command
+        .add_option_function<std::string>(
+            "--depth", [&view](const std::string& text) { view.depth = parseDepth(text); },
+            "0 is the model alone, 1 its children. Default: " + usual)
+        ->type_name("N|all");
+}
+
+void addStyleOptions(CLI::App& command, Options& options) {
     command.add_option("--theme", options.theme, "The picture's colours: light, dark or print")
         ->type_name("NAME");
     command.add_option("--style", options.style, "Rules for colours, shapes, labels and fonts")
         ->type_name("FILE.json");
 }
 
-void addExportOptions(CLI::App& command, ExportOptions& options) {
+void addPictureOptions(CLI::App& command, Options& options) {
     ViewOptions& view = options.view;
-    command
-        .add_option("-o,--output", options.output,
-                    "Its suffix is the format: .svg, .dot, .png, .pdf or .json")
-        ->type_name("OUT")
-        ->required();
-    command
-        .add_option_function<std::string>(
-            "--depth", [&view](const std::string& text) { view.depth = parseDepth(text); },
-            "0 is the model as one box, 1 its children. Default: what fits a screen")
-        ->type_name("N|all");
-    command.add_option("--layer", view.only, "Draw only the layer with this path")->type_name("PATH");
+    addDepthOption(command, view, "what fits a screen");
     command.add_flag_callback("--no-fold", [&view] { view.fold = false; }, "Draw every repeat");
     command.add_flag("--hide-views", view.hideViews, "Leave out views and no-ops");
     command.add_flag("--tensors", view.tensorNodes, "Draw every tensor and parameter as a node");
     command.add_flag("--left-to-right", view.sideways, "Instead of top to bottom");
     addStyleOptions(command, options);
     command.add_option("--caption", options.caption, "A line of text under the picture");
+}
+
+void addHeatOption(CLI::App& command, ViewOptions& view) {
+    const auto choose = [&view](const std::string& name) {
+        view.colourBy = static_cast<ColourBy>(std::ranges::find(colourByNames, name) - colourByNames.begin());
+    };
+    command.add_option_function<std::string>("--color-by", choose, "What the colours of boxes stand for")
+        ->check(CLI::IsMember(std::vector<std::string>(colourByNames.begin(), colourByNames.end())));
+}
+
+void addExportOptions(CLI::App& command, Options& options) {
+    command
+        .add_option("-o,--output", options.output,
+                    "Its suffix is the format: .svg, .dot, .png, .pdf, .json or .csv")
+        ->type_name("OUT")
+        ->required();
+    addPictureOptions(command, options);
+    addHeatOption(command, options.view);
+    command.add_option("--layer", options.view.only, "Draw only the layer with this path")->type_name("PATH");
     command.add_flag("--fusions", options.outlines, "Outline the fusion candidates");
-    command.add_flag("--fused", options.fused, "Draw the graph after the default plan");
+    command.add_flag("--fused", options.fused, "Draw the graph after the plan");
+}
+
+void addFuseOptions(CLI::App& command, Options& options) {
+    command.add_flag("--verify", options.verify,
+                     "Run each fusion and the whole plan, and compare the results");
+    command.add_flag("--time", options.time, "Verify, and measure before and after");
+    command.add_flag("--only-faster", options.onlyFaster,
+                     "Time, and keep only the fusions that measurably help");
+    command.add_option("--save", options.save, "Verify, and write the fused model for torch.export.load")
+        ->type_name("OUT.pt2");
+    command.add_option("--save-plan", options.savePlan, "Write the plan, for --plan")->type_name("OUT.json");
+    command
+        .add_option("--graph", options.graph,
+                    "Write the graph after the plan, in the format of the JSON export")
+        ->type_name("OUT.json");
 }
 
 int run(int argc, char** argv) {
@@ -114,32 +161,41 @@ int run(int argc, char** argv) {
     app.footer(sources);
     app.get_formatter()->enable_footer_formatting(false);
 
-    Request request;
-    ExportOptions options;
-    std::vector<std::string> rules;
-    FuseOptions fuseOptions;
+    Options options;
     CLI::App* record = app.add_subcommand("record", "Record a model's forward pass into a .fsr file");
-    record->add_option("MODEL", request.source, "The model to run")->required();
+    CLI::App* exporting =
+        app.add_subcommand("export", "Write a picture, or the whole recording as JSON or CSV");
+    CLI::App* summary = app.add_subcommand("summary", "Print parameters, FLOPs, memory and time by layer");
+    CLI::App* fuse =
+        app.add_subcommand("fuse", "List the fusions and why some are blocked; verify, time and save them");
+    CLI::App* diff =
+        app.add_subcommand("diff", "Show what was added, removed and changed between two passes");
+    record->add_option("MODEL", options.request.source, "The model to run")->required();
     record->add_option("-o,--output", options.output, "The recording to write")
         ->type_name("OUT.fsr")
         ->required();
-    CLI::App* exporting = app.add_subcommand("export", "Write a picture, or the whole recording as JSON");
-    CLI::App* fuse =
-        app.add_subcommand("fuse", "List the fusion candidates, and why the blocked ones are blocked");
-    for (CLI::App* command : {&app, exporting, fuse}) {
-        command->add_option("SOURCE", request.source, "A model or a recording")->required(command != &app);
+    for (CLI::App* command : {&app, exporting, summary, fuse, diff}) {
+        command->add_option("SOURCE", options.request.source, "A model or a recording")
+            ->required(command != &app);
+    }
+    for (CLI::App* command : {summary, fuse, diff}) {
+        command->add_flag("--json", options.asJson, "Print JSON");
     }
     addStyleOptions(app, options);
+    addHeatOption(app, options.view);
     addExportOptions(*exporting, options);
-    fuse->add_flag("--json", fuseOptions.asJson, "Print JSON");
-    fuse->add_option("--graph", fuseOptions.graph,
-                     "Write the graph after the default plan, in the format of the JSON export")
-        ->type_name("OUT.json");
-    for (CLI::App* command : {exporting, fuse}) {
-        addRulesOption(*command, rules);
+    summary->add_flag("--csv", options.asCsv, "Print the table as CSV")->excludes("--json");
+    addDepthOption(*summary, options.view, "2");
+    addFuseOptions(*fuse, options);
+    diff->add_option("SECOND", options.secondSource, "The model or recording after the change")->required();
+    diff->add_option("-o,--output", options.output, "Also draw both, as .svg, .png or .pdf")
+        ->type_name("OUT");
+    addPictureOptions(*diff, options);
+    for (CLI::App* command : {exporting, summary, fuse}) {
+        addPlanOptions(*command, options);
     }
-    for (CLI::App* command : {&app, record, exporting, fuse}) {
-        addModelOptions(*command, request);
+    for (CLI::App* command : {&app, record, exporting, summary, fuse, diff}) {
+        addModelOptions(*command, options.request);
     }
 
     try {
@@ -147,13 +203,16 @@ int run(int argc, char** argv) {
     } catch (const CLI::ParseError& problem) {
         return app.exit(problem) == 0 ? 0 : wrongUsage;
     }
-    if (record->parsed()) {
-        return runRecord(request, options.output);
+    for (const auto& [command, action] : {std::pair{record, runRecord},
+                                          {exporting, runExport},
+                                          {summary, runSummary},
+                                          {fuse, runFuse},
+                                          {diff, runDiff}}) {
+        if (command->parsed()) {
+            return action(options);
+        }
     }
-    if (exporting->parsed()) {
-        return runExport(request, options, rules);
-    }
-    return fuse->parsed() ? runFuse(request, fuseOptions, rules) : runWindow(request, options);
+    return runWindow(options);
 }
 
 } // namespace

@@ -13,10 +13,14 @@ add_compile_definitions(NDEBUG)
 set(torch_headers ATen/ c10/ caffe2/ torch/)
 
 fusescope_part(fusescope_capture FOLDER recorder/capture
-    SOURCES capture.cpp layer_stack.cpp op_tracker.cpp operators.cpp region.cpp tensor_facts.cpp
-            tensor_tracker.cpp undo_log.cpp
+    SOURCES capture.cpp kept_pass.cpp layer_stack.cpp op_tracker.cpp operators.cpp readings.cpp region.cpp
+            small_constants.cpp tensor_facts.cpp tensor_tracker.cpp undo_log.cpp
     USES fusescope_core OUTSIDE ${torch_headers})
 target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
+
+fusescope_part(fusescope_replay FOLDER recorder/replay
+    SOURCES comparison.cpp program.cpp prover.cpp sources.cpp trial.cpp
+    USES fusescope_capture fusescope_fusion OUTSIDE ${torch_headers})
 
 fusescope_part(fusescope_script FOLDER recorder/script
     SOURCES script_model.cpp script_sites.cpp
@@ -33,15 +37,15 @@ file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.c
      INPUT ${CMAKE_CURRENT_SOURCE_DIR}/library/fusescopeConfig.cmake.in)
 
 fusescope_part(fusescope_worker FOLDER recorder/worker
-    SOURCES examples.cpp inputs.cpp job.cpp main.cpp
-    USES fusescope_recorder OUTSIDE ${torch_headers} fusescope/ nlohmann/)
+    SOURCES examples.cpp inputs.cpp job.cpp main.cpp passes.cpp
+    USES fusescope_recorder fusescope_replay OUTSIDE ${torch_headers} fusescope/ nlohmann/)
 target_link_libraries(fusescope_worker PRIVATE nlohmann_json::nlohmann_json)
 fusescope_program(fusescope-worker fusescope_worker)
 
 # The Python package is assembled in build/python from links to its sources and the native module.
 set(package ${PROJECT_BINARY_DIR}/python/fusescope)
 Python_add_library(fusescope_native MODULE WITH_SOABI python/native/module.cpp python/native/python_host.cpp)
-target_link_libraries(fusescope_native PRIVATE fusescope_script ${TORCH_torch_python_LIBRARY})
+target_link_libraries(fusescope_native PRIVATE fusescope_script fusescope_replay ${TORCH_torch_python_LIBRARY})
 set_target_properties(fusescope_native PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 

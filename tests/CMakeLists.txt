@@ -20,9 +20,14 @@ fusescope_tests(graph-tests
     USES fusescope_export Catch2::Catch2WithMain)
 
 fusescope_tests(recorder-tests
-    SOURCES recorder/test_library.cpp recorder/test_region.cpp
-    USES fusescope::recorder Catch2::Catch2WithMain)
+    SOURCES recorder/test_library.cpp recorder/test_prover.cpp recorder/test_region.cpp
+    USES fusescope::recorder fusescope_replay Catch2::Catch2WithMain)
 
 fusescope_tests(ui-tests
-    SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_window.cpp
+    SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_fusing.cpp
+            ui/test_window.cpp ui/user.cpp
     USES fusescope_window Catch2::Catch2 Qt6::Test)
+
+add_executable(ui-bench bench/frames.cpp)
+target_link_libraries(ui-bench PRIVATE fusescope_window)
+add_dependencies(everything ui-bench)

@@ -1,5 +1,6 @@
 import os
 
+import corpus
 import pytest
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -9,6 +10,11 @@ for variable in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
 
 def pytest_addoption(parser):
     parser.addoption("--whole-corpus", action="store_true", help="check every model of the corpus")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("corpus"):
+        metafunc.parametrize("name", corpus.names(metafunc.config.getoption("--whole-corpus")))
 
 
 @pytest.fixture(autouse=True)

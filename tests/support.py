@@ -8,7 +8,9 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 import fusescope
 
@@ -27,6 +29,34 @@ def script(source, name="net.py"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("import torch\nfrom torch import nn\n" + textwrap.dedent(source).lstrip("\n"))
     return path
+
+
+def fuse(model, args, kwargs=None, *options):
+    """Records net.fsr, and returns its candidates and the graph after the plan."""
+    with torch.no_grad():
+        fusescope.record(model, args, kwargs).save("net.fsr")
+    return fuse_again(*options)
+
+
+def fuse_again(*options):
+    found = json.loads(run("fuse", "net.fsr", "--json", "--graph", "fused.json", *options).stdout)
+    graph = Graph(json.loads(Path("fused.json").read_text()))
+    running = [op for op in graph.ops if "folded" not in op and not ("helper" in op and op["bytes"] == 0)]
+    removed = sum(each["ops_removed"] for each in found["candidates"] if each["selected"])
+    assert found["plan"]["ops_after"] == found["plan"]["ops_before"] - removed
+    assert len(running) <= found["plan"]["ops_after"] <= sum("folded" not in op for op in graph.ops)
+    return found["candidates"], graph
+
+
+def legal(candidates, rule):
+    return sum(each["rule"] == rule and each["status"] == "legal" for each in candidates)
+
+
+def error_of(result, reference):
+    """The worst max|difference| / max|reference| among the tensors of two results."""
+    pairs = list(zip(pytree.tree_leaves(result), pytree.tree_leaves(reference), strict=True))
+    assert all(a.shape == b.shape for a, b in pairs)
+    return torch.stack([(a - b).abs().max() / b.abs().max().clamp(min=1e-30) for a, b in pairs]).max().item()
 
 
 class Body(nn.Module):

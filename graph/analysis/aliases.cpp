@@ -1,6 +1,7 @@
 #include "graph/analysis/aliases.h"
 
 #include <algorithm>
+#include <set>
 
 namespace fusescope {
 
@@ -44,6 +45,41 @@ bool isNoOp(const Graph& graph, NodeId op) {
 
 bool writes(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.op(op).arguments, &Value::written);
+}
+
+std::vector<NodeId> viewsOf(const Graph& graph, NodeId tensor) {
+    const StorageId storage = graph.tensor(tensor).storage;
+    std::set<NodeId> found{tensor};
+    for (const NodeId each : found) { // Edges run forward, so what is inserted is still to come.
+        for (const Edge& edge : graph.edgesFrom(each)) {
+            for (const NodeId next : graph.isOp(edge.to) ? graph.results(edge.to) : std::vector{edge.to}) {
+                if (storage && graph.tensor(next).storage == storage) {
+                    found.insert(next);
+                }
+            }
+        }
+    }
+    return {std::next(found.begin()), found.end()};
+}
+
+Shape contiguousStrides(const Shape& shape) {
+    Shape strides(shape.size());
+    std::uint64_t stride = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+        strides[axis] = static_cast<std::int64_t>(stride);
+        stride *= static_cast<std::uint64_t>(std::max<std::int64_t>(shape[axis], 1));
+    }
+    return strides;
+}
+
+bool isContiguous(const TensorType& type) {
+    const Shape plain = contiguousStrides(type.shape);
+    for (std::size_t axis = 0; axis < std::min(type.strides.size(), plain.size()); ++axis) {
+        if (type.shape[axis] > 1 && type.strides[axis] != plain[axis]) {
+            return false;
+        }
+    }
+    return true;
 }
 
 } // namespace fusescope

@@ -26,5 +26,11 @@ bool isView(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
 bool writes(const Graph& graph, NodeId op);
+/// The tensors that ops made from `tensor` on its memory: its views, theirs, and later versions of them.
+std::vector<NodeId> viewsOf(const Graph& graph, NodeId tensor);
+
+Shape contiguousStrides(const Shape& shape);
+/// Strides along axes of size 1 do not count, and unknown strides are taken to be contiguous.
+bool isContiguous(const TensorType& type);
 
 } // namespace fusescope

@@ -1,5 +1,6 @@
 #include "graph/analysis/axes.h"
 
+#include "graph/analysis/axis_rules.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 
@@ -44,6 +45,90 @@ const Terminal& inputFor(const Graph& graph, const Dims& dims, std::size_t& next
     return inputs[index];
 }
 
+/// Takes the inputs' axes through every op.
+class Follower {
+public:
+    Follower(const Graph& graph, const AxisNames& given) : graph_(graph), starts_(graph.size(), unset) {
+        for (const auto& [input, names] : given) {
+            AxisList axes;
+            for (std::size_t axis = 0; axis < names.size(); ++axis) {
+                axes.push_back(
+                    names[axis].empty() ? Axis() : terms_.named(names[axis], graph.type(input).shape[axis]));
+            }
+            put(input, axes);
+        }
+        const AxisFlow flow{graph, terms_, [this](NodeId tensor) { return axesOf(tensor); },
+                            [this](NodeId op, Axis a, Axis b) { noteClash(op, a, b); }};
+        for (const NodeId op : graph.ops()) {
+            const std::vector<AxisList> results = axesAfter(flow, op);
+            for (std::size_t i = 0; i < graph.op(op).resultCount; ++i) {
+                put(NodeId(graph.op(op).firstResult.index() + i),
+                    i < results.size() ? results[i] : AxisList());
+            }
+        }
+    }
+
+    std::vector<std::string> namesOf(NodeId id) {
+        if (graph_.isTensor(id) && graph_.isOutput(id) && graph_.tensor(id).origin == Origin::Alias) {
+            axesOf(id);
+        }
+        std::vector<std::string> names;
+        for (const Axis axis : starts_[id.index()] == unset ? AxisList() : axesOf(id)) {
+            names.push_back(terms_.label(axis));
+        }
+        return std::ranges::all_of(names, &std::string::empty) ? std::vector<std::string>() : names;
+    }
+
+    std::vector<Axes::Clash> clashes;
+
+private:
+    static constexpr std::size_t unset = std::numeric_limits<std::size_t>::max();
+
+    /// An axis that a rule did not give, or gave with another size, is a new one.
+    void put(NodeId tensor, const AxisList& axes) {
+        const Shape& shape = graph_.type(tensor).shape;
+        starts_[tensor.index()] = all_.size();
+        for (std::size_t i = 0; i < shape.size(); ++i) {
+            const bool fits = axes.size() == shape.size() && axes[i] && terms_.size(axes[i]) == shape[i];
+            all_.push_back(fits ? axes[i] : terms_.fresh(shape[i]));
+        }
+    }
+
+    /// The model's own tensors get new axes at each use, so that sharing one joins nothing.
+    AxisList axesOf(NodeId tensor) {
+        const Shape& shape = graph_.type(tensor).shape;
+        const Tensor& own = graph_.tensor(tensor);
+        if (starts_[tensor.index()] == unset &&
+            (own.origin == Origin::Alias || own.origin == Origin::Input)) {
+            const std::span<const Edge> sources = graph_.edgesInto(tensor);
+            const NodeId source = sources.empty() ? NodeId() : sources.front().from;
+            const bool isSame = source && graph_.isTensor(source) && graph_.tensor(source).type == own.type &&
+                                starts_[source.index()] != unset;
+            put(tensor, isSame ? axesOf(source) : AxisList());
+        }
+        AxisList axes(shape.size());
+        for (std::size_t i = 0; i < shape.size(); ++i) {
+            axes[i] =
+                starts_[tensor.index()] == unset ? terms_.fresh(shape[i]) : all_[starts_[tensor.index()] + i];
+        }
+        return axes;
+    }
+
+    void noteClash(NodeId op, Axis a, Axis b) {
+        if (clashes.empty() || clashes.back().op != op) {
+            clashes.push_back({op, std::format("{} pairs the axis {}={} with {}={}. If that is not meant, it "
+                                               "lacks an unsqueeze or a transpose.",
+                                               mention(graph_, op), terms_.label(a), terms_.size(a),
+                                               terms_.label(b), terms_.size(b))});
+        }
+    }
+
+    const Graph& graph_;
+    AxisTerms terms_;
+    std::vector<std::size_t> starts_; ///< By tensor, where its axes begin in all_.
+    AxisList all_;
+};
+
 } // namespace
 
 void checkDimsSyntax(const std::string& dims) {
@@ -82,12 +167,65 @@ AxisNames nameAxes(const Graph& graph, std::string_view dims) {
     return result;
 }
 
-AxisNames recordedAxisNames(const Graph& graph) {
+Axes::Axes(const Graph& graph) {
+    AxisNames given;
     try {
-        return nameAxes(graph, graph.fact(dimsFact));
-    } catch (const UsageError&) {
-        return {};
+        given = nameAxes(graph, graph.fact(dimsFact));
+    } catch (const UsageError& error) {
+        problem_ = graph.info().failure ? "" : "The axes have no names. " + error.cause();
     }
+    if (given.empty()) {
+        return;
+    }
+    Follower follower(graph, given);
+    byNode_.resize(graph.size());
+    std::map<std::vector<std::string>, std::uint32_t> known;
+    for (const NodeId id : graph.ids()) {
+        if (std::vector<std::string> names = follower.namesOf(id); !names.empty()) {
+            const auto [entry, isNew] = known.try_emplace(names, names_.size());
+            byNode_[id.index()] = entry->second;
+            if (isNew) {
+                names_.push_back(std::move(names));
+            }
+        }
+    }
+    clashes_ = std::move(follower.clashes);
+}
+
+Axes Axes::renumbered(const std::vector<NodeId>& recorded) const {
+    Axes moved;
+    moved.names_ = names_;
+    for (std::size_t index = 0; index < recorded.size() && !byNode_.empty(); ++index) {
+        moved.byNode_.push_back(recorded[index] ? byNode_[recorded[index].index()] : 0);
+        if (const auto clash = std::ranges::lower_bound(clashes_, recorded[index], {}, &Clash::op);
+            clash != clashes_.end() && clash->op == recorded[index]) {
+            moved.clashes_.push_back({NodeId(index), clash->text});
+        }
+    }
+    return moved;
+}
+
+const std::vector<std::string>& Axes::of(NodeId tensor) const {
+    return names_[tensor.index() < byNode_.size() ? byNode_[tensor.index()] : 0];
+}
+
+std::string Axes::shapeText(const Graph& graph, NodeId tensor) const {
+    const Shape& shape = graph.type(tensor).shape;
+    std::vector<std::string> parts = of(tensor);
+    if (parts.empty() || parts.size() != shape.size()) {
+        return fusescope::shapeText(shape);
+    }
+    for (std::size_t axis = 0; axis < parts.size(); ++axis) {
+        parts[axis] += (parts[axis].empty() ? "" : "=") + fusescope::shapeText({shape[axis]});
+    }
+    return "[" + join(parts, ", ") + "]";
+}
+
+std::string Axes::typeText(const Graph& graph, NodeId tensor) const {
+    const TensorType& type = graph.type(tensor);
+    return of(tensor).empty() ? fusescope::typeText(type)
+                              : type.dtype + " " + shapeText(graph, tensor) +
+                                    (type.layout == "strided" ? "" : " " + type.layout);
 }
 
 } // namespace fusescope

@@ -1,4 +1,4 @@
-// Names for the axes of a recording's inputs: `--dims`.
+// Named dimensions: `--dims` names the axes of inputs, and the names follow the ops.
 #pragma once
 
 #include "graph/core/graph.h"
@@ -18,7 +18,36 @@ void checkDimsSyntax(const std::string& dims);
 /// does not fit its input, or a name would stand for two sizes.
 AxisNames nameAxes(const Graph& graph, std::string_view dims);
 
-/// The names that the recording was made with; none if they do not fit it.
-AxisNames recordedAxisNames(const Graph& graph);
+/// The names of every tensor's axes.
+class Axes {
+public:
+    /// An op that lines up two differently named axes, which is a bug that broadcasting hides.
+    struct Clash {
+        NodeId op;
+        std::string text;
+    };
+
+    Axes() = default;
+    /// From the recording's own `--dims`. None if they do not fit it, and problem() says why.
+    explicit Axes(const Graph& graph);
+
+    /// For a rewritten graph, given the recording's node for each of its own.
+    [[nodiscard]] Axes renumbered(const std::vector<NodeId>& recorded) const;
+
+    /// A name or an empty string for each axis. Empty if no axis has a name.
+    [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;
+    /// "[batch=2, seq=16, 768]", or "2×16×768" if no axis has a name.
+    [[nodiscard]] std::string shapeText(const Graph& graph, NodeId tensor) const;
+    /// The same after the dtype, and before a layout that is not strided.
+    [[nodiscard]] std::string typeText(const Graph& graph, NodeId tensor) const;
+    [[nodiscard]] const std::vector<Clash>& clashes() const { return clashes_; }
+    [[nodiscard]] const std::string& problem() const { return problem_; }
+
+private:
+    std::vector<std::uint32_t> byNode_;
+    std::vector<std::vector<std::string>> names_{1};
+    std::vector<Clash> clashes_;
+    std::string problem_;
+};
 
 } // namespace fusescope

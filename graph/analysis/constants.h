@@ -23,4 +23,8 @@ private:
     NodeId firstEscape_;
 };
 
+/// The operand whose values decide the shape of the op's result, as for `nonzero` or a mask as an index. No
+/// id for most ops.
+NodeId shapeDecider(const Graph& graph, NodeId op);
+
 } // namespace fusescope

@@ -1,9 +1,11 @@
 #include "graph/analysis/cost.h"
 
-#include "graph/core/convolution.h"
+#include "graph/analysis/aliases.h"
+#include "graph/core/fsr_format.h"
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -18,46 +20,10 @@ double bytesPerElement(std::string_view dtype) {
     return std::max(bits, 8) / 8.0;
 }
 
-/// The shape of the argument at `position`, if it is a tensor with at least `rank` axes.
-const Shape* operandShape(const Graph& graph, NodeId op, std::size_t position, std::size_t rank) {
-    const std::vector<Value>& arguments = graph.op(op).arguments;
-    const NodeId tensor = position < arguments.size() ? arguments[position].tensor() : NodeId();
-    return tensor && graph.type(tensor).shape.size() >= rank ? &graph.type(tensor).shape : nullptr;
-}
-
-std::optional<double> multiplyAdds(const Graph& graph, NodeId op) {
-    const Shape& result = graph.type(graph.op(op).firstResult).shape;
-    const auto timesInnerSize = [&](std::size_t position) -> std::optional<double> {
-        const Shape* left = operandShape(graph, op, position, 1);
-        return left != nullptr ? std::optional(elementCount(result) * elementCount({left->back()}))
-                               : std::nullopt;
-    };
-    switch (graph.meaning(op).work) {
-    case Work::Convolution:
-        if (const auto conv = asConvolution(graph, op)) {
-            // Each element on the narrow side meets one filter's weights.
-            const Shape& weight = graph.type(conv->weight).shape;
-            const double positions = elementCount(conv->transposed ? graph.type(conv->input).shape : result);
-            return positions * elementCount(Shape(weight.begin() + 1, weight.end()));
-        }
-        return std::nullopt;
-    case Work::Product:
-        return timesInnerSize(0);
-    case Work::AddedProduct:
-        return timesInnerSize(1);
-    case Work::Attention: {
-        const Shape* query = operandShape(graph, op, 0, 2);
-        const Shape* key = operandShape(graph, op, 1, 2);
-        if (query == nullptr || key == nullptr || result.empty()) {
-            return std::nullopt;
-        }
-        const double scores =
-            elementCount(Shape(result.begin(), result.end() - 1)) * elementCount({key->rbegin()[1]});
-        return scores * (elementCount({query->back()}) + elementCount({result.back()}));
-    }
-    default:
-        return std::nullopt;
-    }
+bool computes(Category category) {
+    return category == Category::Elementwise || category == Category::Activation ||
+           category == Category::Normalisation || category == Category::Pooling ||
+           category == Category::Reduction || category == Category::Quantize;
 }
 
 } // namespace
@@ -74,25 +40,106 @@ double byteCount(const TensorType& type) {
     return elementCount(type.shape) * bytesPerElement(type.dtype);
 }
 
-std::optional<double> flopsOf(const Graph& graph, NodeId op) {
-    if (graph.meaning(op).work == Work::None) {
-        return 0;
+double distinctBytes(const TensorType& type) {
+    double bytes = byteCount(type);
+    for (std::size_t axis = 0; axis < std::min(type.shape.size(), type.strides.size()); ++axis) {
+        bytes /= type.strides[axis] == 0 && type.shape[axis] > 0 ? static_cast<double>(type.shape[axis]) : 1;
     }
-    const auto count = graph.op(op).resultCount > 0 ? multiplyAdds(graph, op) : std::nullopt;
-    return count ? std::optional(2 * *count) : std::nullopt;
+    return bytes;
 }
 
-std::vector<double> flopsByNode(const Graph& graph) {
-    std::vector<double> flops(graph.size());
-    for (const NodeId id : graph.ids() | std::views::reverse) {
-        if (graph.isOp(id)) {
-            flops[id.index()] = flopsOf(graph, id).value_or(0);
+void Cost::addWork(const Cost& other) {
+    flops += other.flops;
+    pointwise += other.pointwise;
+    bytes += other.bytes;
+    time += other.time;
+    ops += other.ops;
+    unknown += other.unknown;
+}
+
+void Cost::addParameter(const Graph& graph, NodeId parameter) {
+    const double entries = elementCount(graph.type(parameter).shape);
+    parameters += entries;
+    frozen += graph.tensor(parameter).requiresGrad ? 0 : entries;
+}
+
+Cost workOf(const Graph& graph, NodeId op) {
+    if (graph.op(op).folded) {
+        return {};
+    }
+    Cost cost{.time = static_cast<double>(graph.op(op).time.duration), .ops = 1};
+    const OpMeaning& meaning = graph.meaning(op);
+    if (isView(graph, op) || allocatesOnly(meaning)) {
+        return cost;
+    }
+    const std::optional<double> flops = flopsOf(graph, op);
+    cost.flops = flops.value_or(0);
+    cost.unknown = flops ? 0 : 1;
+    double entries = 0;
+    for (const NodeId result : graph.results(op)) {
+        cost.bytes += distinctBytes(graph.type(result));
+        entries = std::max(entries, elementCount(graph.type(result).shape));
+    }
+    const double written = cost.bytes;
+    for (const NodeId operand : distinctOperands(graph, op)) {
+        double read = distinctBytes(graph.type(operand));
+        if (operand == graph.firstOperand(op) && meaning.quirk == Quirk::ShapeOnly) {
+            read = 0;
+        } else if (operand == graph.firstOperand(op) && meaning.category == Category::Lookup &&
+                   meaning.quirk != Quirk::DynamicShape) {
+            read = std::min(read, written); // It reads only the entries that it picks.
         }
-        if (const NodeId parent = graph.parent(id)) {
-            flops[parent.index()] += flops[id.index()];
+        cost.bytes += read;
+        entries = std::max(entries, elementCount(graph.type(operand).shape));
+    }
+    cost.pointwise = computes(meaning.category) ? entries : 0;
+    return cost;
+}
+
+void forEachParameterRead(const Graph& graph, const std::function<void(NodeId, NodeId)>& visit) {
+    std::vector<NodeId> pending;
+    for (const NodeId id : graph.ids()) {
+        if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
+            pending.push_back(id);
+        }
+        while (!pending.empty()) {
+            const NodeId tensor = pending.back();
+            pending.pop_back();
+            for (const Edge& edge : graph.edgesFrom(tensor)) {
+                if (edge.kind != EdgeKind::Data) {
+                    continue;
+                }
+                if (!isView(graph, edge.to) || graph.firstOperand(edge.to) != tensor) {
+                    visit(id, edge.to);
+                } else if (graph.edgesInto(edge.to).size() == 1) {
+                    std::ranges::copy(graph.results(edge.to), std::back_inserter(pending));
+                }
+            }
         }
     }
-    return flops;
+}
+
+Costs::Costs(const Graph& graph) : byNode(graph.size()) {
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        if (graph.isOp(id)) {
+            byNode[id.index()] = workOf(graph, id);
+            total.addWork(byNode[id.index()]);
+        } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
+            total.addParameter(graph, id);
+        }
+        if (const NodeId parent = graph.parent(id); parent && !graph.isTensor(id)) {
+            byNode[parent.index()].addWork(byNode[id.index()]);
+        }
+    }
+    std::vector<NodeId> counted(graph.size());
+    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
+        for (NodeId id = op; id && std::exchange(counted[id.index()], parameter) != parameter;
+             id = graph.parent(id)) {
+            byNode[id.index()].addParameter(graph, parameter);
+        }
+    });
+    const std::string unread = graph.fact(fsr::unreadFact);
+    std::from_chars(unread.data(), std::to_address(unread.end()), unreadParameters);
 }
 
 } // namespace fusescope

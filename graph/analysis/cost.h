@@ -1,19 +1,53 @@
-// Sizes of tensors, and the arithmetic of ops.
+// Sizes of tensors, and what ops and layers cost.
 #pragma once
 
 #include "graph/core/graph.h"
+
+#include <functional>
 
 namespace fusescope {
 
 /// Counts are doubles, which are exact up to 2^53 and cannot overflow. A ragged axis counts as 0.
 double elementCount(const Shape& shape);
 double byteCount(const TensorType& type);
+/// Counts an entry once that an expanded tensor shows many times.
+double distinctBytes(const TensorType& type);
 
 /// Counts a multiply-add in a convolution, matrix product or attention as 2, and other work as 0.
 /// Nothing if the op has no formula.
 std::optional<double> flopsOf(const Graph& graph, NodeId op);
 
-/// By node: an op's FLOPs, or the sum of those known inside a layer.
-std::vector<double> flopsByNode(const Graph& graph);
+struct Cost {
+    double flops = 0;      ///< Of the ops that have a formula.
+    double pointwise = 0;  ///< The entries that other arithmetic goes through.
+    double bytes = 0;      ///< Each operand read once and each result written once. A view moves none.
+    double time = 0;       ///< Nanoseconds inside ops, so without Python and the recorder.
+    double parameters = 0; ///< The entries of those that are read, each counted once.
+    double frozen = 0;     ///< Of these, those that require no gradient.
+    std::uint32_t ops = 0;
+    std::uint32_t unknown = 0; ///< The ops that have no formula for FLOPs.
+
+    /// FLOPs for each byte moved.
+    [[nodiscard]] double intensity() const { return bytes > 0 ? flops / bytes : 0; }
+    /// Adds all but the parameters, which may be shared.
+    void addWork(const Cost& other);
+    void addParameter(const Graph& graph, NodeId parameter);
+};
+
+/// Without its parameters. Nothing for a folded op, which runs in no pass.
+Cost workOf(const Graph& graph, NodeId op);
+
+/// Visits each parameter with the ops that read it, or a view of it, one parameter after another.
+void forEachParameterRead(const Graph& graph, const std::function<void(NodeId parameter, NodeId op)>& visit);
+
+struct Costs {
+    explicit Costs(const Graph& graph);
+
+    [[nodiscard]] const Cost& operator[](NodeId id) const { return byNode[id.index()]; }
+
+    std::vector<Cost> byNode; ///< An op's own, or that of everything inside a layer.
+    Cost total;
+    double unreadParameters = 0; ///< Those of the model that no op read.
+};
 
 } // namespace fusescope

@@ -116,6 +116,32 @@ void GraphBuilder::addEdge(Edge edge) {
     edges_.push_back(edge);
 }
 
+void GraphBuilder::setValues(NodeId tensor, Numbers values) {
+    requireNode(tensor, &Graph::isTensor, "constant");
+    double count = 1;
+    for (const std::int64_t size : graph_.type(tensor).shape) {
+        count *= static_cast<double>(size);
+    }
+    require(!values.empty() && count == static_cast<double>(values.size()),
+            "follows values that do not fill their tensor");
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].values =
+        std::make_shared<const Numbers>(std::move(values));
+}
+
+void GraphBuilder::setStatistics(NodeId tensor, const Statistics& statistics) {
+    requireNode(tensor, &Graph::isTensor, "measured tensor");
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].statistics =
+        std::make_shared<const Statistics>(statistics);
+}
+
+void GraphBuilder::setDuration(NodeId node, std::uint64_t duration) {
+    if (node.index() < graph_.size() && graph_.isOp(node)) {
+        graph_.ops_[graph_.nodes_[node.index()].detail].time.duration = duration;
+    } else {
+        endLayer(node, duration);
+    }
+}
+
 Graph GraphBuilder::finish() && {
     const PassInfo& pass = graph_.info_;
     for (const auto* terminals : {&pass.inputs, &pass.outputs}) {

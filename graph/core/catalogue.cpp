@@ -26,18 +26,26 @@ constexpr auto rows = std::to_array<Row>({
      "quantized::conv2d quantized::conv2d_relu quantized::conv3d",
      Convolution, Work::Unknown},
 
-    {"linear", MatrixProduct, Work::Product},
+    {"linear fused_linear=mkldnn::_linear_pointwise", MatrixProduct, Work::Product},
     {"matmul=mm=bmm=mv=dot=linalg_matmul", MatrixProduct, Work::Product},
     {"addmm=baddbmm=addmv _addmm_activation", MatrixProduct, Work::AddedProduct},
-    {"einsum bilinear tensordot addbmm outer _sparse_mm _grouped_mm lstm gru rnn_tanh rnn_relu lstm_cell "
-     "gru_cell rnn_tanh_cell rnn_relu_cell quantized::linear quantized::linear_dynamic "
-     "quantized::linear_relu",
-     MatrixProduct, Work::Unknown},
+    {"_grouped_mm _scaled_mm _int_mm", MatrixProduct, Work::Product},
+    {"einsum", MatrixProduct, Work::Einsum},
+    {"tensordot", MatrixProduct, Work::Tensordot},
+    {"bilinear", MatrixProduct, Work::Bilinear},
+    {"lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", MatrixProduct,
+     Work::Recurrent},
+    {"quantized::linear quantized::linear_dynamic quantized::linear_relu", MatrixProduct, Work::Packed},
+    {"outer", MatrixProduct},
+    {"addbmm _sparse_mm", MatrixProduct, Work::Unknown},
 
     {"batch_norm=native_batch_norm=_native_batch_norm_legit=_native_batch_norm_legit_no_training"
      "=_batch_norm_impl_index=cudnn_batch_norm instance_norm",
      Normalisation, Work::None, Quirk::RunningStats},
     {"layer_norm=native_layer_norm group_norm=native_group_norm rms_norm _weight_norm", Normalisation},
+    {"fusescope::add_norm", Normalisation},
+    {"fusescope::swiglu", Activation},
+    {"fusescope::rotary fusescope::pointwise", Elementwise},
 
     {"relu relu6 hardtanh leaky_relu prelu rrelu elu selu celu gelu silu mish glu sigmoid log_sigmoid tanh "
      "hardsigmoid hardswish hardshrink softshrink softplus threshold softmax=_softmax=_safe_softmax "
@@ -47,7 +55,7 @@ constexpr auto rows = std::to_array<Row>({
     {"scaled_dot_product_attention=_scaled_dot_product_flash_attention_for_cpu"
      "=_scaled_dot_product_flash_attention=_scaled_dot_product_efficient_attention",
      Attention, Work::Attention},
-    {"_transformer_encoder_layer_fwd _native_multi_head_attention", Attention, Work::Unknown,
+    {"_transformer_encoder_layer_fwd _native_multi_head_attention", Attention, Work::FusedLayer,
      Quirk::FastPath},
 
     {"max_pool1d=max_pool1d_with_indices max_pool2d=max_pool2d_with_indices "
@@ -78,18 +86,22 @@ constexpr auto rows = std::to_array<Row>({
     {"add sub=subtract rsub mul=multiply div=divide=true_divide floor_divide remainder fmod neg=negative abs "
      "pow square sqrt rsqrt reciprocal exp expm1 log log1p log2 log10 sin cos tan atan atan2 erf sign round "
      "floor ceil trunc clamp=clip clamp_min clamp_max maximum minimum lerp addcmul addcdiv where masked_fill "
+     "xlogy cosh sinh asin acos exp2 logit logical_xor isin "
      "fill zero nan_to_num eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_not "
      "bitwise_and=__and__=__iand__ bitwise_or=__or__=__ior__ bitwise_xor=__xor__ bitwise_not triu tril "
      "dropout=native_dropout feature_dropout alpha_dropout feature_alpha_dropout bernoulli uniform normal",
      Elementwise},
 
     {"sum mean var std var_mean prod amax amin aminmax max min argmax argmin all any norm=linalg_vector_norm "
-     "logsumexp cumsum cumprod diff topk sort argsort",
+     "logsumexp count_nonzero cumsum cumprod diff topk sort argsort",
      Reduction},
 
     {"embedding embedding_bag index index_select index_put index_add index_copy gather scatter scatter_add "
-     "masked_select masked_scatter nonzero one_hot",
+     "masked_select masked_scatter one_hot bucketize searchsorted histc",
      Lookup},
+    {"nonzero nonzero_numpy argwhere unique=_unique=_unique2 unique_dim unique_consecutive bincount "
+     "torchvision::nms",
+     Lookup, Work::None, Quirk::DynamicShape},
 
     {"empty empty_strided zeros ones full arange linspace eye rand randn randint randperm scalar_tensor",
      Creation},
@@ -151,6 +163,19 @@ OpMeaning meaningOf(std::string_view schemaName) {
         return {std::string(name), Communication, writes ? Quirk::Collective : Quirk::None, Work::None};
     }
     return {std::string(name)};
+}
+
+bool isPointwise(const OpMeaning& meaning) {
+    const std::string& name = meaning.name;
+    return (meaning.category == Elementwise || meaning.category == Activation) &&
+           !name.ends_with("softmax") && name != "glu" && name != "prelu" && !name.starts_with("tri") &&
+           !name.starts_with(compositePrefix);
+}
+
+bool collapsesAxes(const OpMeaning& meaning) {
+    const std::string& name = meaning.name;
+    return meaning.category == Reduction && !name.starts_with("cum") && !name.ends_with("sort") &&
+           name != "diff" && name != "topk";
 }
 
 bool allocatesOnly(const OpMeaning& meaning) {

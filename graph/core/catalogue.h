@@ -41,8 +41,9 @@ enum class Quirk : std::uint8_t {
     Restride,     ///< A view that may reach outside the tensor that it views.
     ShapeOnly,    ///< Reads the shape and type of its first operand, and not its values.
     RunningStats, ///< Writes `running_mean` and `running_var` when it uses batch statistics.
-    Observer,     ///< Writes its running range, scale and zero point.
+    Observer,     ///< Writes its running range, scale and zero point, unless it is switched off.
     Collective,   ///< A c10d op: writes the tensors of its first argument.
+    DynamicShape, ///< The values of its first operand decide its result's shape.
 };
 
 /// The formula that gives an op's multiply-adds.
@@ -53,6 +54,12 @@ enum class Work : std::uint8_t {
     Product,      ///< Of its first two operands.
     AddedProduct, ///< Of its second and third.
     Attention,
+    Einsum,
+    Tensordot,
+    Bilinear,
+    Recurrent,  ///< Each step of each sequence meets every weight matrix once.
+    FusedLayer, ///< Likewise, with self-attention too.
+    Packed,     ///< A linear layer whose weights are an object.
 };
 
 struct OpMeaning {
@@ -64,6 +71,15 @@ struct OpMeaning {
 
 /// `schemaName` is such as "aten::relu_". An op that is not listed keeps its own name.
 OpMeaning meaningOf(std::string_view schemaName);
+
+/// True if each entry of the result follows from the same entry of each operand, after broadcasting.
+bool isPointwise(const OpMeaning& meaning);
+
+/// True for a reduction that collapses axes, unlike `cumsum` or `sort`.
+bool collapsesAxes(const OpMeaning& meaning);
+
+/// The namespace of the composite ops that rewrites make.
+constexpr std::string_view compositePrefix = "fusescope::";
 
 /// True for `empty` and its kin, whose results hold no values yet.
 bool allocatesOnly(const OpMeaning& meaning);

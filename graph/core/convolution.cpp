@@ -13,12 +13,14 @@ Shape perAxis(const Value& value, std::size_t axes, std::int64_t otherwise) {
 } // namespace
 
 std::optional<Convolution> asConvolution(const Graph& graph, NodeId op) {
-    if (graph.meaning(op).work != Work::Convolution || graph.op(op).arguments.size() < 3) {
+    const std::size_t weightAt = graph.argument(op, "other").isNone() ? 1 : 2; // A residual comes before it.
+    if (graph.meaning(op).work != Work::Convolution || graph.op(op).arguments.size() < weightAt + 2) {
         return std::nullopt;
     }
     const std::vector<Value>& arguments = graph.op(op).arguments;
-    Convolution conv{
-        .input = arguments[0].tensor(), .weight = arguments[1].tensor(), .bias = arguments[2].tensor()};
+    Convolution conv{.input = arguments[0].tensor(),
+                     .weight = arguments[weightAt].tensor(),
+                     .bias = arguments[weightAt + 1].tensor()};
     conv.groups = perAxis(graph.argument(op, "groups"), 1, 1).front();
     if (!conv.input || !conv.weight || graph.type(conv.weight).shape.size() < 3 || conv.groups < 1) {
         return std::nullopt;

@@ -15,6 +15,10 @@ constexpr std::uint32_t version = 1;
 constexpr std::size_t fileHeaderSize = 16;  ///< Magic, version, checksum.
 constexpr std::size_t chunkHeaderSize = 12; ///< Checksum, type, length.
 constexpr std::string_view recordsChunk = "RECS";
+/// The key of the fact that says how many warm passes the times are the medians of.
+constexpr const char* repeatFact = "repeat";
+/// Of the fact that counts the entries of the parameters that no op read, and which are therefore no nodes.
+constexpr const char* unreadFact = "unread parameters";
 
 enum class Record : std::uint8_t {
     Fact = 1,
@@ -33,6 +37,9 @@ enum class Record : std::uint8_t {
     Output,
     Failure,
     End,
+    Values,
+    Statistics,
+    Durations,
 };
 
 /// The low bits of a value's first byte.

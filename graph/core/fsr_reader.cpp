@@ -110,7 +110,9 @@ public:
     [[nodiscard]] bool ended() const { return ended_; }
 
     /// `problem` says why the file stops early, if it does.
-    Graph finish(const std::string& problem) && {
+    Graph finish(const std::string& problem, std::map<std::string, std::string> facts) && {
+        facts.merge(builder_.info().facts);
+        builder_.info().facts = std::move(facts);
         std::optional<Failure>& failure = builder_.info().failure;
         if (!failure && !problem.empty()) {
             failure = Failure{problem, {}};
@@ -179,6 +181,30 @@ private:
         case Record::End:
             ended_ = true;
             break;
+        case Record::Values: {
+            const NodeId tensor = node();
+            builder_.setValues(tensor, in_.list([&] { return in_.real(); }));
+            break;
+        }
+        case Record::Statistics: {
+            const NodeId tensor = node();
+            builder_.setStatistics(
+                tensor, {in_.real(), in_.real(), in_.real(), in_.real(), in_.number(), in_.number()});
+            break;
+        }
+        case Record::Durations:
+            replaceDurations();
+            break;
+        }
+    }
+
+    void replaceDurations() {
+        std::uint64_t left = in_.number();
+        for (const NodeId id : builder_.partial().ids()) {
+            if (left > 0 && !builder_.partial().isTensor(id)) {
+                builder_.setDuration(id, in_.number());
+                --left;
+            }
         }
     }
 
@@ -337,7 +363,8 @@ bool looksLikeRecording(std::string_view start) {
     return !start.empty() && fsr::magic.starts_with(start.substr(0, fsr::magic.size()));
 }
 
-Graph readRecording(std::string_view bytes, const std::string& fileName) {
+Graph readRecording(std::string_view bytes, const std::string& fileName,
+                    const std::map<std::string, std::string>& facts) {
     checkHeader(bytes, fileName);
     try {
         RecordReader reader;
@@ -353,7 +380,7 @@ Graph readRecording(std::string_view bytes, const std::string& fileName) {
         } else if (ending == Ending::Cut || !reader.ended()) {
             problem = std::format("The file is cut off after byte {}.\n{}", offset, copyAgain);
         }
-        return std::move(reader).finish(problem);
+        return std::move(reader).finish(problem, facts);
     } catch (const InvalidGraph& invalid) {
         throw Error(std::format("{} is damaged: {}.", fileName, invalid.what()), copyAgain);
     }

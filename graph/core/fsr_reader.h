@@ -12,7 +12,9 @@ bool looksLikeRecording(std::string_view start);
 
 /// A file that is cut or damaged opens as far as it is whole, with a failure that says so. Throws
 /// Error, naming `fileName`, for another kind of file, a newer format, or content that makes no sense.
-Graph readRecording(std::string_view bytes, const std::string& fileName);
+/// `facts` replace the recording's own.
+Graph readRecording(std::string_view bytes, const std::string& fileName,
+                    const std::map<std::string, std::string>& facts = {});
 
 struct RecordingExtent {
     std::size_t wholeSize = 0; ///< How many of the first bytes form the header and whole chunks.

@@ -139,6 +139,25 @@ void FsrWriter::addEdge(const Edge& edge) {
     commit(Record::Edge);
 }
 
+void FsrWriter::values(NodeId tensor, const Numbers& numbers) {
+    putNode(tensor);
+    put(numbers.size());
+    for (const double number : numbers) {
+        putReal(number);
+    }
+    commit(Record::Values);
+}
+
+void FsrWriter::statistics(NodeId tensor, const Statistics& measured) {
+    putNode(tensor);
+    for (const double number : {measured.min, measured.max, measured.mean, measured.deviation}) {
+        putReal(number);
+    }
+    put(measured.nans);
+    put(measured.infinities);
+    commit(Record::Statistics);
+}
+
 void FsrWriter::input(const Terminal& terminal) {
     putNode(terminal.tensor);
     putText(terminal.name);
@@ -181,6 +200,19 @@ std::string FsrWriter::closingChunk(std::string_view message) {
     std::string last;
     FsrWriter writer([&](std::string_view bytes) { last = bytes; });
     writer.abandon(std::string(message));
+    return last;
+}
+
+std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, std::size_t passes) {
+    std::string last;
+    FsrWriter writer([&](std::string_view bytes) { last = bytes; });
+    writer.fact(fsr::repeatFact, std::to_string(passes));
+    writer.put(durations.size());
+    for (const std::uint64_t duration : durations) {
+        writer.put(duration);
+    }
+    writer.commit(Record::Durations);
+    writer.end();
     return last;
 }
 

@@ -38,6 +38,8 @@ public:
     NodeId beginOp(NodeId parent, const Op& op);
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results);
     void addEdge(const Edge& edge);
+    void values(NodeId tensor, const Numbers& numbers);
+    void statistics(NodeId tensor, const Statistics& measured);
 
     void input(const Terminal& terminal);
     void output(const Terminal& terminal);
@@ -50,6 +52,9 @@ public:
 
     /// The chunk that closes a recording whose worker died, with the reason.
     static std::string closingChunk(std::string_view message);
+    /// A chunk to append to a whole recording, with the median times of `passes` warm passes: one for
+    /// each op and layer, in order.
+    static std::string durationsChunk(std::span<const std::uint64_t> durations, std::size_t passes);
 
 private:
     void put(std::uint64_t number);

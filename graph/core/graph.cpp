@@ -79,6 +79,19 @@ std::vector<const Module*> unusedModules(const Graph& graph) {
     return unused;
 }
 
+std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op) {
+    constexpr std::size_t few = 16;
+    std::vector<NodeId> operands;
+    std::unordered_set<NodeId> later;
+    graph.op(op).forEachOperand([&](NodeId operand) {
+        if (std::ranges::count(operands | std::views::take(few), operand) == 0 &&
+            (operands.size() < few || later.insert(operand).second)) {
+            operands.push_back(operand);
+        }
+    });
+    return operands;
+}
+
 NodeId commonLayer(const Graph& graph, NodeId a, NodeId b) {
     const auto enclosing = [&](NodeId id) { return !id || graph.isLayer(id) ? id : graph.parent(id); };
     a = enclosing(a);

@@ -69,6 +69,7 @@ public:
     [[nodiscard]] bool isOutput(NodeId id) const { return nodes_[id.index()].isOutput; }
 
     [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
+    [[nodiscard]] const std::vector<Schema>& schemas() const { return schemas_; }
     [[nodiscard]] const PassInfo& info() const { return info_; }
     /// The fact called `key`, or an empty string.
     [[nodiscard]] std::string fact(const std::string& key) const;
@@ -105,6 +106,9 @@ private:
 
 /// The modules that never ran, and hold none that did.
 std::vector<const Module*> unusedModules(const Graph& graph);
+
+/// The op's operands, each once, in order of first use.
+std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op);
 
 /// The innermost layer call that holds both nodes, or no id. A layer holds itself.
 NodeId commonLayer(const Graph& graph, NodeId a, NodeId b);

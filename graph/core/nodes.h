@@ -91,6 +91,19 @@ struct Layer {
     Interval time;
 };
 
+/// The entries of a small constant, in row-major order.
+using Numbers = std::vector<double>;
+
+/// What `--stats` keeps of a tensor. The first four are over its finite entries, and NaN if it has none.
+struct Statistics {
+    double min = 0;
+    double max = 0;
+    double mean = 0;
+    double deviation = 0;
+    std::uint64_t nans = 0;
+    std::uint64_t infinities = 0;
+};
+
 /// One version of a value. An in-place op makes a new one.
 struct Tensor {
     TypeId type;
@@ -100,7 +113,9 @@ struct Tensor {
     ModuleId owner; ///< Of a parameter, a buffer or a held tensor.
     std::string name;
     NodeId producer;
-    std::uint32_t slot = 0; ///< Its place among the producer's flattened results.
+    std::uint32_t slot = 0;                ///< Its place among the producer's flattened results.
+    std::shared_ptr<const Numbers> values; ///< Only for the few constants that fusion rules read.
+    std::shared_ptr<const Statistics> statistics;
 };
 
 enum class Outcome : std::uint8_t { Returned, Threw, Unfinished };
@@ -113,6 +128,8 @@ enum class Leak : std::uint8_t {
     Memory, ///< As the tensor's memory: `numpy()`, `tolist()`.
 };
 
+struct Body;
+
 /// What a fused op stands for.
 struct Fusion {
     struct Part {
@@ -122,6 +139,8 @@ struct Fusion {
     };
     std::vector<std::string> rules;
     std::vector<Part> parts;
+    std::string name;                 ///< What the user called a group.
+    std::shared_ptr<const Body> body; ///< For an op that no kernel runs: a group, or an estimate.
 };
 
 /// One invocation of an operator.
@@ -139,6 +158,8 @@ struct Op {
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.
+    bool helper =
+        false; ///< Stands for no recorded op: it fits operands to a fused op, or its result to readers.
     std::shared_ptr<const Fusion> fusion;
 
     template <class Visit>
@@ -147,6 +168,16 @@ struct Op {
             argument.forEachTensor(visit);
         }
     }
+};
+
+/// The ops that a composite op runs in order. Their tensors are numbered from 0: the composite's
+/// operands, then each op's results.
+struct Body {
+    std::vector<Op> ops;
+    std::vector<NodeId> recorded;      ///< By op, its id in the recording, if it has one.
+    std::vector<std::uint32_t> places; ///< By tensor.
+    std::vector<NodeId> results;       ///< The tensors that the composite returns.
+    std::optional<double> flops;
 };
 
 /// A tensor that the pass was given or returned, under the name that it has there.

@@ -144,6 +144,9 @@ std::string sourceText(const Graph& graph, NodeId op) {
 }
 
 std::string_view shortName(std::string_view schemaName) {
+    if (schemaName.starts_with(compositePrefix)) {
+        return schemaName.substr(compositePrefix.size());
+    }
     constexpr std::string_view aten = "aten::";
     return schemaName.starts_with(aten) ? schemaName.substr(aten.size()) : schemaName;
 }
@@ -207,6 +210,20 @@ std::string printable(std::string_view text) {
     }
     result += text.substr(copied);
     return result;
+}
+
+std::string jsonText(std::string_view text) {
+    std::string quoted = "\"";
+    for (std::size_t position = 0; position < text.size();) {
+        const std::size_t start = position;
+        const char32_t point = nextCodePoint(text, position);
+        if (point < 0x20 || point == '"' || point == '\\' || point == 0xFFFD) {
+            quoted += std::format("\\u{:04x}", static_cast<unsigned>(point));
+        } else {
+            quoted += text.substr(start, position - start);
+        }
+    }
+    return quoted + '"';
 }
 
 } // namespace fusescope

@@ -35,6 +35,7 @@ std::string labelText(const Label& label, const std::string& note) {
     for (const Line& row : label.rows) {
         add(row.left, row.right);
     }
+    add(label.figure, "");
     add(note, label.warning);
     std::erase(lines, "");
     return join(lines, "\n");
@@ -110,10 +111,25 @@ public:
                 out_ += std::format("  b{} -> b{}{};\n", link.from.index(), target.index(), list);
             }
         }
+        writeLegend();
         out_ += "}\n";
     }
 
 private:
+    void writeLegend() {
+        const Colouring& colouring = view_.colouring;
+        if (colouring.legend.empty()) {
+            return;
+        }
+        out_ +=
+            std::format("  subgraph cluster_legend {{\n    graph [label={}];\n", literal(colouring.title));
+        for (std::size_t i = 0; i < colouring.legend.size(); ++i) {
+            const auto& [name, tone] = colouring.legend[i];
+            out_ += std::format("    legend{} [label={}, style=filled, fillcolor=\"{}\"];\n", i,
+                                literal(name), hexText(theme_.fillOf(tone)));
+        }
+        out_ += "  }\n";
+    }
     void writeChildren(BoxId parent, const std::string& indent) {
         for (const BoxId id : view_[parent].children) {
             if (!view_[id].isFrame()) {
@@ -151,6 +167,10 @@ private:
             {"style", label.look == Look::Param ? "filled" : "filled,rounded"},
             {"color", hexText(isOp ? theme_.colourOf(label.category) : theme_.frame)},
             {"fillcolor", hexText(isOp ? theme_.fillOf(label.category) : theme_.background)}};
+        if (!view_.colouring.tones.empty()) {
+            attributes["color"] = hexText(theme_.frame);
+            attributes["fillcolor"] = hexText(theme_.fillOf(view_.colouring.tones[id.index()]));
+        }
         std::vector<std::string> notes;
         if (const auto count = marks_.counts.find(id); count != marks_.counts.end()) {
             notes.push_back(plural(count->second, "fusion candidate"));

@@ -1,43 +1,16 @@
 #include "graph/export/json.h"
 
-#include "graph/analysis/axes.h"
-#include "graph/analysis/cost.h"
+#include "graph/analysis/constants.h"
 #include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
-
-#include <nlohmann/json.hpp>
+#include "graph/export/json_parts.h"
 
 #include <cmath>
 
 namespace fusescope {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string text(const Json& json) {
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Json idOf(NodeId id) {
-    return id ? Json(id.index()) : Json();
-}
-
-template <class Items, class Convert>
-Json arrayOf(const Items& items, const Convert& convert) {
-    Json array = Json::array();
-    for (const auto& item : items) {
-        array.push_back(convert(item));
-    }
-    return array;
-}
-
-Json countOf(double count) {
-    return count < 1e19 ? Json(static_cast<std::uint64_t>(count)) : Json(count);
-}
-
-Json orNull(const std::string& value) {
-    return value.empty() ? Json() : Json(value);
-}
+using namespace json;
 
 Json valueOf(const Graph& graph, const Value& value) {
     if (const auto* items = value.as<Value::List>()) {
@@ -63,9 +36,8 @@ Json valueOf(const Graph& graph, const Value& value) {
 
 class NodeWriter {
 public:
-    explicit NodeWriter(const Graph& graph)
-        : graph_(graph), flops_(flopsByNode(graph)), axes_(recordedAxisNames(graph)), aliases_(graph),
-          constants_(graph, aliases_) {}
+    NodeWriter(const Graph& graph, const Findings& findings)
+        : graph_(graph), findings_(findings), aliases_(graph), constants_(graph, aliases_) {}
 
     Json operator()(NodeId id) const {
         Json node{{"id", id.index()},
@@ -95,7 +67,7 @@ private:
         node["call"] = layer.call;
         node["via"] = viaName(layer.via);
         node["training"] = layer.training;
-        node["flops"] = countOf(flops_[id.index()]);
+        addCost(node, findings_.costs[id]);
         addTime(node, layer.time);
     }
 
@@ -104,7 +76,12 @@ private:
         node["call"] = op.call;
         node["source"] = orNull(sourceText(graph_, id));
         node["source_file"] = graph_.site(id) != nullptr ? Json(graph_.site(id)->file) : Json();
-        node["flops"] = flopsOf(graph_, id) ? countOf(flops_[id.index()]) : Json();
+        addCost(node, findings_.costs[id]);
+        if (findings_.costs[id].unknown > 0) {
+            node["flops"] = node["intensity"] = Json();
+        }
+        node["live_bytes"] = countOf(findings_.memory.live[static_cast<std::size_t>(
+            std::ranges::lower_bound(graph_.ops(), id) - graph_.ops().begin())]);
         node["overload"] = graph_.schema(id).overload;
         node["category"] = categoryName(graph_.meaning(id).category);
         Json& arguments = node["arguments"] = Json::object();
@@ -120,6 +97,9 @@ private:
         if (op.folded) {
             node["folded"] = true;
         }
+        if (op.helper) {
+            node["helper"] = true;
+        }
         if (op.fusion) {
             node["fused_from"] =
                 arrayOf(op.fusion->parts, [](const Fusion::Part& part) { return idOf(part.op); });
@@ -129,42 +109,39 @@ private:
     void addTensor(Json& node, NodeId id) const {
         const TensorType& type = graph_.type(id);
         const Tensor& tensor = graph_.tensor(id);
-        node["shape"] =
-            arrayOf(type.shape, [](std::int64_t size) { return size == raggedSize ? Json() : Json(size); });
+        node["shape"] = shapeOf(type.shape);
         node["dtype"] = type.dtype;
         if (graph_.kind(id) == NodeKind::Param) {
             node["buffer"] = tensor.origin == Origin::Buffer;
+            node["frozen"] = tensor.origin == Origin::Parameter && !tensor.requiresGrad;
         } else {
-            const auto named = axes_.find(id);
-            node["dims"] = arrayOf(
-                named != axes_.end() ? named->second : std::vector<std::string>(type.shape.size()), orNull);
+            const std::vector<std::string>& names = findings_.axes.of(id);
+            node["dims"] =
+                arrayOf(names.empty() ? std::vector<std::string>(type.shape.size()) : names, orNull);
             node["origin"] = originName(tensor.origin);
         }
         node["device"] = type.device;
         node["layout"] = type.layout;
-        node["strides"] = type.layout == "strided" ? Json(type.strides) : Json();
+        node["strides"] = type.layout == "strided" && type.strides.size() == type.shape.size()
+                              ? Json(type.strides)
+                              : Json();
         node["storage"] = tensor.storage ? Json(tensor.storage.index()) : Json();
         node["requires_grad"] = tensor.requiresGrad;
+        if (tensor.values) {
+            node["values"] =
+                arrayOf(*tensor.values, [&](double number) { return valueOf(graph_, {number}); });
+        }
+        if (const auto& seen = tensor.statistics) {
+            node["stats"] = {{"min", seen->min},       {"max", seen->max},  {"mean", seen->mean},
+                             {"std", seen->deviation}, {"nan", seen->nans}, {"inf", seen->infinities}};
+        }
     }
 
     const Graph& graph_;
-    std::vector<double> flops_;
-    AxisNames axes_;
+    const Findings& findings_;
     Aliases aliases_;
     Constants constants_;
 };
-
-/// One item is in memory at a time.
-template <class Items, class Convert>
-void writeArray(Output& out, const Items& items, const Convert& convert) {
-    const char* separator = "\n  ";
-    out += '[';
-    for (const auto& item : items) {
-        out += std::exchange(separator, ",\n  ");
-        out += text(convert(item));
-    }
-    out += ']';
-}
 
 } // namespace
 
@@ -172,7 +149,8 @@ void writeJson(Output& out, const Graph& graph) {
     const PassInfo& info = graph.info();
     const auto tensorOf = [](const Terminal& terminal) { return idOf(terminal.tensor); };
     const auto nameOf = [](const Terminal& terminal) { return Json(terminal.name); };
-    std::string head = text({
+    const Findings findings(graph);
+    Json head{
         {"format", 1},
         {"complete", !info.failure},
         {"error", info.failure ? Json{{"message", info.failure->message}, {"node", idOf(info.failure->node)}}
@@ -187,38 +165,17 @@ void writeJson(Output& out, const Graph& graph) {
         {"unused_layers",
          arrayOf(unusedModules(graph),
                  [](const Module* module) { return Json{{"name", module->path}, {"type", module->type}}; })},
-    });
-    head.pop_back();
-    out += head + ",\n \"nodes\":";
-    writeArray(out, graph.ids(), NodeWriter(graph));
+        {"unread_parameters", countOf(findings.costs.unreadParameters)},
+        {"memory", memoryOf(graph, findings.memory)},
+    };
+    addFindings(head, graph, findings.axes);
+    beginWith(out, head, "nodes");
+    writeArray(out, graph.ids(), NodeWriter(graph, findings));
     out += ",\n \"edges\":";
     writeArray(out, graph.edges(), [](const Edge& edge) {
         return Json{{"from", edge.from.index()}, {"to", edge.to.index()}, {"kind", kindName(edge.kind)}};
     });
     out += "}\n";
-}
-
-void writeJson(Output& out, const Fusions& fusions) {
-    out += "{\"candidates\":";
-    writeArray(out, std::views::iota(std::size_t{0}, fusions.candidates.size()), [&](std::size_t id) {
-        const Candidate& candidate = fusions.candidates[id];
-        return Json{{"id", id},
-                    {"rule", candidate.rule},
-                    {"ops", arrayOf(candidate.ops, idOf)},
-                    {"status", candidate.refusal ? "blocked" : "legal"},
-                    {"reason", candidate.refusal ? Json(candidate.refusal->reason) : Json()},
-                    {"selected", fusions.defaultPlan.contains(id)},
-                    {"runnable", candidate.runnable},
-                    {"bytes_saved", countOf(candidate.bytesSaved)},
-                    {"verified", nullptr},
-                    {"ops_removed", candidate.opsRemoved},
-                    {"needs", candidate.needs},
-                    {"obstacle", idOf(candidate.refusal ? candidate.refusal->obstacle : NodeId())},
-                    {"caveat", orNull(candidate.caveat)}};
-    });
-    out += ",\n \"plan\":" +
-           text({{"ops_before", fusions.opsBefore}, {"ops_after", fusions.opsAfter}, {"verified", nullptr}}) +
-           "}\n";
 }
 
 } // namespace fusescope

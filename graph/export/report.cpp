@@ -1,7 +1,9 @@
 #include "graph/export/report.h"
 
-#include "graph/analysis/cost.h"
+#include "graph/analysis/findings.h"
+#include "graph/core/fsr_format.h"
 #include "graph/core/text.h"
+#include "graph/fusion/stage.h"
 
 #include <algorithm>
 #include <format>
@@ -10,27 +12,9 @@
 namespace fusescope {
 namespace {
 
-/// Candidates that are blocked for one reason are listed together.
-std::string blockedText(const Graph& graph, const Fusions& fusions) {
-    std::vector<std::pair<std::string, std::vector<const Candidate*>>> groups;
-    std::map<std::string, std::size_t> groupOf;
-    for (const Candidate& candidate : fusions.candidates) {
-        if (candidate.refusal) {
-            const auto [entry, isNew] =
-                groupOf.try_emplace(candidate.rule + ": " + candidate.refusal->reason, groups.size());
-            if (isNew) {
-                groups.emplace_back(entry->first, std::vector<const Candidate*>());
-            }
-            groups[entry->second].second.push_back(&candidate);
-        }
-    }
-    std::string text = groups.empty() ? "" : "\nBlocked\n";
-    for (const auto& [reason, candidates] : groups) {
-        const std::string more =
-            candidates.size() > 1 ? std::format(", and {} more", candidates.size() - 1) : "";
-        text += std::format("  {}\n    in {}{}\n", reason, placeText(graph, *candidates.front()), more);
-    }
-    return text;
+std::size_t columnsOf(std::string_view text) {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; }));
 }
 
 } // namespace
@@ -48,39 +32,58 @@ std::string overviewText(const Graph& graph) {
                        plural(layers, "layer call"), countText(parameters));
 }
 
-std::string placeText(const Graph& graph, const Candidate& candidate) {
-    NodeId common = graph.parent(candidate.ops.front());
-    for (const NodeId op : candidate.ops) {
-        common = commonLayer(graph, common, op);
-    }
-    const std::string scope = common ? graph.name(common) : "";
-    std::vector<std::string> parts;
-    for (const NodeId op : candidate.ops) {
-        const NodeId layer = graph.parent(op);
-        std::string part =
-            layer == common ? std::string(shortName(graph.name(op))) : relativePath(graph.name(layer), scope);
-        if (parts.empty() || parts.back() != part) {
-            parts.push_back(std::move(part));
-        }
-    }
-    return (scope.empty() ? "" : scope + ": ") + join(parts, ", ");
+std::string whereText(const Graph& graph, NodeId op) {
+    const NodeId layer = graph.parent(op);
+    const bool addsLayer = layer && !graph.name(layer).empty() && graph.site(op) != nullptr;
+    return mention(graph, op) + (addsLayer ? " in " + graph.name(layer) : "");
 }
 
-std::string fusionsText(const Graph& graph, const Fusions& fusions) {
-    if (fusions.candidates.empty()) {
-        return std::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"));
+std::string groupedText(double count) {
+    std::string digits = std::format("{:.0f}", count);
+    for (std::size_t end = digits.size(); end > 3; end -= 3) {
+        digits.insert(end - 3, ",");
     }
-    const auto row = [](const auto&... cells) {
-        return std::format("{:<16}{:>7}{:>9}{:>13}{:>15}\n", cells...);
+    return digits;
+}
+
+std::string flopsText(const Cost& cost) {
+    if (cost.flops == 0) {
+        return cost.unknown > 0 ? "unknown" : "";
+    }
+    return countText(cost.flops) + (cost.unknown > 0 ? " + unknown" : "");
+}
+
+std::string timesText(const Graph& graph) {
+    const std::string passes = graph.fact(fsr::repeatFact);
+    return (passes.empty() ? "of one cold pass" : "medians of " + passes + " warm passes") +
+           (runsOnCuda(graph) ? "; on CUDA these are launch times, unless CUDA_LAUNCH_BLOCKING=1 was set"
+                              : "");
+}
+
+std::string tableText(const std::vector<std::vector<std::string>>& rows, std::size_t leftColumns) {
+    const auto oneLine = [](const std::string& cell) {
+        std::string text = printable(cell);
+        std::ranges::replace(text, '\n', ' ');
+        return text;
     };
-    std::string text = row("Rule", "Legal", "Blocked", "Ops removed", "Traffic saved");
-    for (const RuleTotals& totals : totalsByRule(fusions)) {
-        text +=
-            row(totals.rule, totals.legal, totals.blocked, totals.opsRemoved, bytesText(totals.bytesSaved));
+    std::vector<std::size_t> widths;
+    for (const std::vector<std::string>& row : rows) {
+        widths.resize(std::max(widths.size(), row.size()));
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            widths[column] = std::max(widths[column], std::min<std::size_t>(columnsOf(row[column]), 80));
+        }
     }
-    text += blockedText(graph, fusions);
-    return printable(text + std::format("\nThe default plan turns {} into {}.\n",
-                                        plural(fusions.opsBefore, "op"), plural(fusions.opsAfter, "op")));
+    std::string text;
+    for (const std::vector<std::string>& row : rows) {
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            const std::string cell = oneLine(row[column]);
+            const std::string padding(widths[column] - std::min(widths[column], columnsOf(cell)), ' ');
+            text += (column < leftColumns ? cell + padding : padding + cell) + "  ";
+        }
+        text.erase(text.find_last_not_of(' ') + 1);
+        text += '\n';
+    }
+    return text;
 }
 
 std::string failureText(const Graph& graph, const std::string& sourceLine) {

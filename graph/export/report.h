@@ -1,18 +1,24 @@
-// Recordings and fusions in words, for the terminal and the window alike.
+// Recordings in words, for the terminal and the window alike.
 #pragma once
 
-#include "graph/fusion/plan.h"
+#include "graph/analysis/cost.h"
 
 namespace fusescope {
 
 /// "69 ops, 68 layer calls, 11.7M parameters".
 std::string overviewText(const Graph& graph);
 
-/// A candidate's ops by their layers: "layer1.0: conv1, bn1".
-std::string placeText(const Graph& graph, const Candidate& candidate);
+/// "conv2d at net.py:12 in layer1.0".
+std::string whereText(const Graph& graph, NodeId op);
+/// "11,689,512".
+std::string groupedText(double count);
+/// "3.6G", "3.6G + unknown", "unknown", or an empty string for none.
+std::string flopsText(const Cost& cost);
+/// What the recording's times are: "of one cold pass", "medians of 5 warm passes".
+std::string timesText(const Graph& graph);
 
-/// A table by rule, then the blocked candidates with their reasons.
-std::string fusionsText(const Graph& graph, const Fusions& fusions);
+/// Columns as wide as their cells. The first `leftColumns` are set to the left, and the rest to the right.
+std::string tableText(const std::vector<std::vector<std::string>>& rows, std::size_t leftColumns);
 
 /// Why a pass is partial: the message, and the failing op with what it was given and where it is.
 /// `sourceLine` is the text of that op's line, if the caller has it.

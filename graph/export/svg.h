@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/core/files.h"
-#include "graph/layout/drawing.h"
+#include "graph/layout/page.h"
 
 namespace fusescope {
 

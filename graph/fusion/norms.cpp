@@ -37,17 +37,6 @@ std::variant<Shape, Refusal> normalisedShape(const Graph& graph, const Found& fo
     return Shape(shape.end() - std::ssize(common.value_or(Shape())), shape.end());
 }
 
-bool isContiguous(const TensorType& type) {
-    std::int64_t stride = 1;
-    for (std::size_t axis = std::min(type.strides.size(), type.shape.size()); axis-- > 0;
-         stride *= type.shape[axis]) {
-        if (type.shape[axis] > 1 && type.strides[axis] != stride) {
-            return false;
-        }
-    }
-    return true;
-}
-
 } // namespace
 
 std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, NodeId last) {
@@ -78,13 +67,17 @@ std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, 
     }
     arguments.emplace_back("normalized_shape", Value::list(*shape));
     Rewrite rewrite(graph);
-    rewrite.run(norm.op, std::move(arguments), matcher.resultType());
-    Match match = matcher.accept(std::move(rewrite));
-    if (!isContiguous(matcher.resultType())) {
-        match.caveat =
-            "The result may have other strides than before, so a later view may have to be a reshape.";
+    TensorType plain = matcher.resultType();
+    plain.strides = contiguousStrides(plain.shape);
+    const NodeId normalised = rewrite.run(norm.op, std::move(arguments), plain);
+    rewrite.markMain();
+    if (!isContiguous(
+            matcher.resultType())) { // Written out, it kept the layout of x, which a later view may need.
+        const NodeId blank =
+            rewrite.run("aten::empty_like", {{"self", {found->tensor("x")}}}, matcher.resultType());
+        rewrite.run("aten::copy", {{"self", {blank}}, {"src", {normalised}}}, matcher.resultType());
     }
-    return match;
+    return matcher.accept(std::move(rewrite));
 }
 
 } // namespace fusescope

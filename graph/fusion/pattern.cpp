@@ -1,5 +1,7 @@
 #include "graph/fusion/pattern.h"
 
+#include "graph/analysis/cost.h"
+
 #include <algorithm>
 #include <functional>
 
@@ -50,15 +52,29 @@ private:
         const std::size_t position = swapped ? 1 - next : next;
         const Value& value = graph_.op(op).arguments[position];
         const Rest after = [&] { return operands(pattern, op, next + 1, swapped, rest); };
+        if (pattern.parts[next].kind == Kind::List) {
+            const auto* items = value.as<Value::List>();
+            return items != nullptr && items->size() == pattern.parts[next].parts.size() &&
+                   atItems(pattern.parts[next].parts, *items, after);
+        }
         if (pattern.parts[next].kind != Kind::Number) {
             return value.tensor() && atTensor(pattern.parts[next], value.tensor(), after);
         }
-        if (!value.number()) {
+        const std::optional<double> given = numberIn(graph_, value);
+        if (!given) {
             return false;
         }
-        const double number = pattern.name == "div" ? 1 / *value.number() : *value.number();
+        const double number = pattern.name == "div" ? 1 / *given : *given;
         found.withNumbers.push_back(op);
         return found.numbers.try_emplace(pattern.parts[next].name, number).first->second == number && after();
+    }
+
+    bool atItems(std::span<const Pattern> patterns, std::span<const Value> items, const Rest& rest) {
+        return patterns.empty()
+                   ? rest()
+                   : items.front().tensor() && atTensor(patterns.front(), items.front().tensor(), [&] {
+                         return atItems(patterns.subspan(1), items.subspan(1), rest);
+                     });
     }
 
     bool atTensor(const Pattern& pattern, NodeId tensor, const Rest& rest) {
@@ -67,7 +83,7 @@ private:
                                        [&](const Pattern& each) { return atTensor(each, tensor, rest); });
         }
         std::vector<NodeId> noOps;
-        const NodeId source = behindNoOps(graph_, tensor, &noOps);
+        const NodeId source = behind(graph_, tensor, Through::NoOps, &noOps);
         const NodeId producer = graph_.tensor(source).producer;
         if (pattern.kind != Kind::Tensor && (!producer || graph_.op(producer).firstResult != source)) {
             return false;
@@ -76,7 +92,7 @@ private:
         bool fits = false;
         if (pattern.kind == Kind::Tensor) {
             NodeId& known = found.tensors.try_emplace(pattern.name, tensor).first->second;
-            fits = behindNoOps(graph_, known) == source;
+            fits = behind(graph_, known) == source;
             known = std::max(known, tensor);
             fits = fits && rest();
         } else {
@@ -91,6 +107,17 @@ private:
 
     const Graph& graph_;
 };
+
+bool keepsRows(const Graph& graph, NodeId op) {
+    if (graph.op(op).resultCount != 1 || !isView(graph, op) || graph.meaning(op).quirk == Quirk::Restride) {
+        return false;
+    }
+    const TensorType& before = graph.type(graph.firstOperand(op));
+    const TensorType& after = graph.type(graph.op(op).firstResult);
+    return !before.shape.empty() && !after.shape.empty() && before.shape.back() == after.shape.back() &&
+           before.dtype == after.dtype && elementCount(before.shape) == elementCount(after.shape) &&
+           !before.strides.empty() && !after.strides.empty() && isContiguous(before) && isContiguous(after);
+}
 
 } // namespace
 
@@ -108,15 +135,39 @@ std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op)
                                                          : std::nullopt;
 }
 
-NodeId behindNoOps(const Graph& graph, NodeId tensor, std::vector<NodeId>* noOps) {
-    for (NodeId op = graph.tensor(tensor).producer; op && isNoOp(graph, op);
+NodeId behind(const Graph& graph, NodeId tensor, Through through, std::vector<NodeId>* views) {
+    for (NodeId op = graph.tensor(tensor).producer;
+         op && (isNoOp(graph, op) || (through == Through::Rows && keepsRows(graph, op)));
          op = graph.tensor(tensor).producer) {
-        if (noOps != nullptr) {
-            noOps->push_back(op);
+        if (views != nullptr) {
+            views->push_back(op);
         }
         tensor = graph.firstOperand(op);
     }
     return tensor;
+}
+
+std::optional<double> numberIn(const Graph& graph, const Value& value) {
+    const NodeId tensor = value.tensor();
+    if (tensor && graph.tensor(tensor).values && graph.type(tensor).shape.empty()) {
+        return graph.tensor(tensor).values->front();
+    }
+    return value.number();
+}
+
+bool transposesMatrices(const Graph& graph, NodeId op) {
+    if (!op || graph.op(op).resultCount != 1 || !isView(graph, op) || isNoOp(graph, op) ||
+        graph.name(op).ends_with('_') || graph.meaning(op).quirk == Quirk::Restride) {
+        return false;
+    }
+    TensorType turned = graph.type(graph.firstOperand(op));
+    const TensorType& result = graph.type(graph.op(op).firstResult);
+    if (turned.shape.size() < 2 || turned.strides.size() < 2) {
+        return false;
+    }
+    std::swap(turned.shape.rbegin()[0], turned.shape.rbegin()[1]);
+    std::swap(turned.strides.rbegin()[0], turned.strides.rbegin()[1]);
+    return turned.shape == result.shape && turned.strides == result.strides && turned.dtype == result.dtype;
 }
 
 bool isPlainArithmetic(const Graph& graph, NodeId op) {
@@ -140,6 +191,10 @@ Pattern op(std::string_view name, std::vector<Pattern> operands) {
 
 Pattern either(std::vector<Pattern> alternatives) {
     return {Kind::Either, {}, std::move(alternatives)};
+}
+
+Pattern list(std::vector<Pattern> items) {
+    return {Kind::List, {}, std::move(items)};
 }
 
 Pattern operator+(Pattern a, Pattern b) {

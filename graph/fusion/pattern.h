@@ -7,7 +7,7 @@
 namespace fusescope {
 
 struct Pattern {
-    enum class Kind : std::uint8_t { Tensor, Number, Op, Either };
+    enum class Kind : std::uint8_t { Tensor, Number, Op, Either, List };
     Kind kind = Kind::Tensor;
     std::string_view name; ///< What it captures, or the op's name in the catalogue.
     std::vector<Pattern> parts;
@@ -27,8 +27,20 @@ struct Found {
 /// The first way in which `pattern` ends at `op`.
 std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op);
 
-/// The tensor that `tensor` is but for no-ops, which are added to `noOps` if that is given.
-NodeId behindNoOps(const Graph& graph, NodeId tensor, std::vector<NodeId>* noOps = nullptr);
+enum class Through : std::uint8_t {
+    NoOps, ///< Such as `to` the same dtype, and inactive dropout.
+    Rows,  ///< Those, and views that only regroup the axes before the last.
+};
+
+/// The tensor that `tensor` is but for such views, which are added to `views` if that is given.
+NodeId behind(const Graph& graph, NodeId tensor, Through through = Through::NoOps,
+              std::vector<NodeId>* views = nullptr);
+
+/// A number, or the value of a tensor without axes that the recording holds, as tracing makes of one.
+std::optional<double> numberIn(const Graph& graph, const Value& value);
+
+/// Whether `op` is a view that swaps the last two axes.
+bool transposesMatrices(const Graph& graph, NodeId op);
 
 /// False for `add` with an alpha, `div` that rounds, and anything with `out=`.
 bool isPlainArithmetic(const Graph& graph, NodeId op);
@@ -41,6 +53,8 @@ Pattern number(std::string_view name);
 Pattern op(std::string_view name, std::vector<Pattern> operands);
 /// The first alternative that fits.
 Pattern either(std::vector<Pattern> alternatives);
+/// An argument that is a list of tensors.
+Pattern list(std::vector<Pattern> items);
 Pattern operator+(Pattern a, Pattern b);
 Pattern operator-(Pattern a, Pattern b);
 Pattern operator*(Pattern a, Pattern b);

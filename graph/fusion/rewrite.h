@@ -18,26 +18,52 @@ inline Value tensorOrNone(NodeId tensor) {
 class Rewrite {
 public:
     struct Step {
+        enum class Kind : std::uint8_t { Run, View, Folded, Literal };
+
+        Kind kind = Kind::Run;
         Schema schema;
         std::vector<Value> arguments;
-        TensorType result;
-        bool folded = false;
+        std::vector<TensorType> results;
+        NodeId firstResult;
+        NodeId standsFor; ///< A matched op that it is, in a new place.
+        std::shared_ptr<const Numbers> values;
+        std::shared_ptr<const Body> body;
+    };
+    struct Replacement {
+        NodeId old;
+        NodeId made;
     };
 
     Rewrite() = default;
-    explicit Rewrite(const Graph& graph) : graph_(&graph) {}
+    explicit Rewrite(const Graph& graph) : graph_(&graph), next_(graph.size()) {}
 
     /// Arithmetic on constants, done once. `op` is such as "aten::mul.Tensor". The result has the dtype
-    /// and device of the first argument, and its shape unless `shape` is given.
+    /// and device of the first tensor among the arguments, and its shape unless `shape` is given.
     NodeId fold(std::string_view op, Arguments arguments, std::optional<Shape> shape = std::nullopt);
-    /// An op that runs in every pass. The last one's result replaces that of the last op matched.
+    NodeId literal(TensorType type, Numbers values);
+    /// An op that runs in every pass.
     NodeId run(std::string_view op, Arguments arguments, TensorType result);
-    /// Runs the graph's own `op` again, with some of its arguments changed.
+    /// Runs the graph's own `op` again, out of place, with some of its arguments changed.
     NodeId rerun(NodeId op, const Arguments& changes, TensorType result);
+    /// Looks at the memory of its first argument. Returns the first result; the others follow it.
+    NodeId view(std::string_view op, Arguments arguments, std::vector<TensorType> results);
+    /// `tensor` in another shape, which is `tensor` itself if it has that shape.
+    NodeId reshaped(NodeId tensor, const Shape& shape);
+    /// One op that runs `ops` in order and returns `results`, which it replaces.
+    void compose(std::string_view name, const std::vector<NodeId>& ops, const std::vector<NodeId>& results);
 
-    /// Makes the latest step the fused op, which otherwise the last one is.
+    /// Makes the latest step the fused op, which otherwise the last that is no view is.
     void markMain() { main_ = steps_.size() - 1; }
-    [[nodiscard]] const Step& main() const { return steps_[main_.value_or(steps_.size() - 1)]; }
+    /// Says that the latest step is this matched op, moved.
+    void markAs(NodeId matchedOp, bool isView);
+    [[nodiscard]] const Step& main() const;
+
+    /// Unless this is called, the last step's result replaces that of the last op matched.
+    void replace(NodeId old, NodeId made) { replacements_.push_back({old, made}); }
+    [[nodiscard]] const std::vector<Replacement>& replacements() const { return replacements_; }
+    /// Says what strides a view of a replaced tensor now has. Empty if they are not known.
+    void restride(NodeId tensor, Shape strides) { restrided_.emplace_back(tensor, std::move(strides)); }
+    [[nodiscard]] const std::vector<std::pair<NodeId, Shape>>& restrided() const { return restrided_; }
 
     [[nodiscard]] const TensorType& type(NodeId tensor) const;
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
@@ -46,8 +72,23 @@ private:
     NodeId add(Step step);
 
     const Graph* graph_ = nullptr;
+    std::size_t next_ = 0;
     std::vector<Step> steps_;
     std::optional<std::size_t> main_;
+    std::vector<Replacement> replacements_;
+    std::vector<std::pair<NodeId, Shape>> restrided_;
 };
+
+/// Puts `renumber(id)` in the place of each tensor among the values.
+template <class Renumber>
+void renumberTensors(std::vector<Value>& values, const Renumber& renumber) {
+    for (Value& value : values) {
+        if (const NodeId tensor = value.tensor()) {
+            value.data = renumber(tensor);
+        } else if (auto* items = std::get_if<Value::List>(&value.data)) {
+            renumberTensors(*items, renumber);
+        }
+    }
+}
 
 } // namespace fusescope

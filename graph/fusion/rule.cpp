@@ -10,14 +10,17 @@
 namespace fusescope {
 namespace {
 
+bool precedes(const Rule& first, const Rule& second) {
+    return first.phase < second.phase || std::ranges::count(second.after, first.name) > 0 ||
+           std::ranges::count(first.before, second.name) > 0;
+}
+
 std::vector<Rule> inOrder(std::vector<Rule> waiting) {
     std::vector<Rule> ordered;
-    const auto isWaiting = [&](std::string_view name) {
-        return std::ranges::count(waiting, name, &Rule::name) > 0;
-    };
     while (!waiting.empty()) {
-        const auto ready = std::ranges::find_if(
-            waiting, [&](const Rule& rule) { return std::ranges::none_of(rule.after, isWaiting); });
+        const auto ready = std::ranges::find_if(waiting, [&](const Rule& rule) {
+            return std::ranges::none_of(waiting, [&](const Rule& other) { return precedes(other, rule); });
+        });
         if (ready == waiting.end()) {
             throw std::logic_error(std::format("the rule {} waits for itself", waiting.front().name));
         }
@@ -29,23 +32,42 @@ std::vector<Rule> inOrder(std::vector<Rule> waiting) {
 
 } // namespace
 
+Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op)) {
+    return [match](const Context& context, std::span<const NodeId> ops) {
+        std::vector<Match> matches;
+        for (const NodeId id : ops) {
+            const Op& op = context.graph.op(id);
+            if (auto found = !op.folded && op.resultCount > 0 ? match(context, id) : std::nullopt) {
+                matches.push_back(std::move(*found));
+            }
+        }
+        return matches;
+    };
+}
+
 const std::vector<Rule>& allRules() {
+    using namespace rules;
     static const std::vector<Rule> all = inOrder(
-        {rules::padConv(), rules::convBn(), rules::linearBn(), rules::gelu(), rules::silu(),
-         rules::layerNorm(), rules::rmsNorm(), rules::attention(), rules::affineFold(), rules::convAct()});
+        {padConv(),       convBn(),    linearBn(),     gelu(),       silu(),      layerNorm(),  rmsNorm(),
+         attention(),     matmulAdd(), fakeQuantize(), affineFold(), convAct(),   convAddAct(), linearAct(),
+         siblingLinear(), addNorm(),   swiglu(),       rotary(),     pointwise(), group()});
     return all;
 }
 
 std::vector<Rule> rulesNamed(const std::vector<std::string>& names) {
+    const bool onlyLeavesOut =
+        std::ranges::all_of(names, [](const std::string& name) { return name.starts_with('-'); });
     std::vector<std::string> known;
     std::vector<Rule> chosen;
     for (const Rule& rule : allRules()) {
-        known.emplace_back(rule.name);
-        if (names.empty() || std::ranges::count(names, rule.name) > 0) {
+        const std::string& name = known.emplace_back(rule.name);
+        if ((onlyLeavesOut || std::ranges::count(names, name) > 0) &&
+            std::ranges::count(names, "-" + name) == 0) {
             chosen.push_back(rule);
         }
     }
-    for (const std::string& name : names) {
+    for (const std::string& given : names) {
+        const std::string name = given.substr(given.starts_with('-') ? 1 : 0);
         if (std::ranges::count(known, name) == 0) {
             throw UsageError(std::format("There is no rule called '{}'.", name),
                              std::format("The rules are: {}.", join(known, ", ")));

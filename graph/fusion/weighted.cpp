@@ -1,6 +1,7 @@
 #include "graph/fusion/weighted.h"
 
 #include "graph/core/text.h"
+#include "graph/fusion/dense.h"
 
 namespace fusescope {
 namespace {
@@ -63,20 +64,29 @@ std::optional<Weighted> asWeighted(const Graph& graph, NodeId op) {
         return Weighted{
             .op = op, .conv = conv, .channelAxis = conv->batched ? 1U : 0U, .channels = conv->outChannels};
     }
-    const bool isAddmm = name == "addmm" && isPlainArithmetic(graph, op) &&
-                         graph.argument(op, "beta").number() == 1 && !writes(graph, op);
-    if (result.empty() || (name != "linear" && !isAddmm)) {
+    const std::optional<Dense> dense = asDense(graph, op);
+    if (!dense || dense->biasName.empty()) {
         return std::nullopt;
     }
-    const Weighted dense{op,           isAddmm ? "mat2" : "weight", isAddmm ? "self" : "bias",
-                         {},           isAddmm ? 1U : 0U,           result.size() - 1,
-                         result.back()};
-    const NodeId weight = graph.argument(op, dense.weightName).tensor();
-    const NodeId bias = graph.argument(op, dense.biasName).tensor();
-    const bool usual = weight && graph.type(weight).shape.size() == 2 &&
-                       graph.type(weight).layout == "strided" &&
-                       (!bias || graph.type(bias).shape == Shape{dense.channels});
-    return usual ? std::optional(dense) : std::nullopt;
+    return Weighted{op,
+                    dense->weightName,
+                    dense->biasName,
+                    {},
+                    dense->outputsFirst ? 0U : 1U,
+                    result.size() - 1,
+                    dense->features};
+}
+
+std::optional<Weighted> takeWeighted(const Graph& graph, Matcher& matcher, NodeId tensor) {
+    std::optional<Weighted> weighted = asWeighted(graph, matcher.producer(tensor, Through::Rows));
+    if (!weighted || (weighted->conv && matcher.producer(tensor) != weighted->op)) {
+        return std::nullopt;
+    }
+    matcher.take(tensor, Through::Rows);
+    if (!weighted->conv) {
+        weighted->channelAxis = graph.type(tensor).shape.size() - 1;
+    }
+    return weighted;
 }
 
 void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted, NodeId scale, NodeId shift,
@@ -90,8 +100,11 @@ void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted,
     if (shift) {
         bias = bias ? binary(rewrite, "aten::add.Tensor", bias, {shift}) : shift;
     }
-    rewrite.rerun(weighted.op, {{weighted.weightName, {weight}}, {weighted.biasName, tensorOrNone(bias)}},
-                  result);
+    const TensorType& own = graph.type(graph.op(weighted.op).firstResult);
+    const NodeId scaled =
+        rewrite.rerun(weighted.op, {{weighted.weightName, {weight}}, {weighted.biasName, tensorOrNone(bias)}},
+                      own.shape == result.shape ? result : own);
+    rewrite.reshaped(scaled, result.shape);
 }
 
 /// (y - mean) / sqrt(var + eps) * gamma + beta

@@ -19,6 +19,10 @@ struct Weighted {
 
 std::optional<Weighted> asWeighted(const Graph& graph, NodeId op);
 
+/// The one that made `tensor`, which joins the pattern. A linear layer is seen through views that keep
+/// its rows, and its channel axis is then that of `tensor`.
+std::optional<Weighted> takeWeighted(const Graph& graph, Matcher& matcher, NodeId tensor);
+
 /// Runs the op again so that it gives `y * scale + shift`. Both have one entry for each channel, and
 /// either may be no id. The old weight is left alone, for others that share it.
 void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted, NodeId scale, NodeId shift,

@@ -11,9 +11,9 @@ namespace {
 
 constexpr double smallestFramePixels = 12;
 constexpr double smallestTextScale = 0.3;
+constexpr double smallestRunPixels = 20;
+constexpr double smallestWireScale = 0.03; ///< Below it, the gap between two rows is under a pixel.
 constexpr Font legendFont{10};
-constexpr Font captionFont{12};
-constexpr double pageMargin = 14;
 
 Stroke strokeOf(const Theme& theme, EdgeKind kind) {
     const Dash indirect = kind == EdgeKind::Order ? Dash::Dotted : Dash::Dashed;
@@ -24,83 +24,143 @@ Stroke restyled(const Stroke& usual, const Appearance& own) {
     return {own.line.value_or(usual.colour), own.width.value_or(usual.width), own.dash.value_or(usual.dash)};
 }
 
-Font fontIn(const Theme& theme, Font font) {
-    return {font.size, font.bold, !theme.font.empty()};
-}
-
 std::string groupKind(const Box& box) {
     constexpr std::array names{"canvas", "layer open", "loop",   "layer closed", "op",
                                "input",  "output",     "tensor", "param"};
     return names.at(static_cast<std::size_t>(box.kind));
 }
 
+/// Draws on another surface, in colours near the background's.
+class Faded : public Surface {
+public:
+    Faded(Surface& surface, Colour background) : under_(surface), background_(background) {}
+
+    void rect(const Rect& rect, double radius, std::optional<Colour> fill,
+              std::optional<Stroke> stroke) override {
+        under_.rect(rect, radius, fill ? std::optional(pale(*fill)) : fill,
+                    stroke ? std::optional(pale(*stroke)) : stroke);
+    }
+    void path(const Path& path, Point origin, const Stroke& stroke) override {
+        under_.path(path, origin, pale(stroke));
+    }
+    void triangle(const std::array<Point, 3>& corners, Colour fill) override {
+        under_.triangle(corners, pale(fill));
+    }
+    void text(const TextRun& run, Point origin, Colour colour) override {
+        under_.text(run, origin, pale(colour));
+    }
+
+private:
+    [[nodiscard]] Colour pale(Colour colour) const { return mix(background_, colour, 0.25); }
+    [[nodiscard]] Stroke pale(const Stroke& stroke) const {
+        return {pale(stroke.colour), stroke.width, stroke.dash};
+    }
+
+    Surface& under_;
+    Colour background_;
+};
+
 class Drawer {
 public:
-    Drawer(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport)
-        : scene_(scene), theme_(theme), surface_(surface), viewport_(viewport),
+    Drawer(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport,
+           const Emphasis& emphasis)
+        : scene_(scene), theme_(theme), bright_(surface), faded_(surface, theme.background),
+          surface_(&surface), viewport_(viewport), emphasis_(emphasis),
           showsText_(viewport.scale >= smallestTextScale) {}
 
     void run() {
         drawInside(BoxId(0), 0);
-        for (std::size_t mark = 0; mark < scene_.outlines.size(); ++mark) {
+        lightUp(emphasis_.spotlight == nullptr);
+        const auto drawMark = [&](std::size_t mark) {
             drawOutline(scene_.marks.outlines[mark], scene_.outlines[mark]);
+        };
+        if (!emphasis_.boxesOnly) {
+            scene_.outlineTree.visit(viewport_.area.grown(12), drawMark,
+                                     [&](const Rect& run) { return isCrowded(run); });
         }
     }
 
 private:
     [[nodiscard]] bool isVisible(const Rect& rect) const { return rect.grown(12).intersects(viewport_.area); }
 
+    /// Whether a run of 16 items or more is too small on screen for them to be told apart.
+    [[nodiscard]] bool isCrowded(const Rect& run) const {
+        return std::max(run.width, run.height) * viewport_.scale < smallestRunPixels;
+    }
+
+    void lightUp(bool lit) { surface_ = lit ? &bright_ : &faded_; }
+
     void drawInside(BoxId id, int nesting) {
-        for (const BoxId child : scene_.view[id].children) {
-            if (!isVisible(scene_.rect(child))) {
-                continue;
-            }
-            surface_.beginGroup([&] {
-                const Box& box = scene_.view[child];
-                const std::string name = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input
-                                             ? std::format("node-{}", box.node.index())
-                                             : std::format("box-{}", child.index());
-                return Surface::Group{name, groupKind(box), tooltipOf(scene_.view, child)};
-            });
-            if (scene_.view[child].isFrame()) {
-                drawFrame(child, nesting);
-            } else {
-                drawLeaf(child);
-            }
-            surface_.endGroup();
-        }
         const Scene::Frame& frame = scene_.frames.at(id);
         const Point origin = scene_.rect(id).corner();
-        for (std::size_t wire = 0; wire < frame.links.size(); ++wire) {
+        const Rect area = viewport_.area.grown(12).moved({-origin.x, -origin.y});
+        frame.layout->childTree.visit(
+            area, [&](std::size_t i) { drawBox(scene_.view[id].children[i], nesting); },
+            [&](const Rect& run) {
+                if (isCrowded(run)) {
+                    bright_.rect(run.moved(origin).grown(0.4 / viewport_.scale), 0,
+                                 mix(theme_.background, theme_.frame, 0.55), std::nullopt);
+                }
+                return isCrowded(run);
+            });
+        const auto drawWire = [&](std::size_t wire) {
             if (const ScopeLayout::Route& route = frame.layout->routes[wire];
                 isVisible(route.bounds.moved(origin))) {
-                drawRoute(route, id, scene_.view.links[frame.links[wire]]);
+                drawRoute(route, id, frame.links[wire]);
             }
+        };
+        if (!emphasis_.boxesOnly && viewport_.scale >= smallestWireScale) {
+            frame.layout->routeTree.visit(area, drawWire);
         }
     }
 
-    void drawRoute(const ScopeLayout::Route& route, BoxId frame, const Link& link) {
+    void drawBox(BoxId id, int nesting) {
+        if (!isVisible(scene_.rect(id))) {
+            return;
+        }
+        const Box& box = scene_.view[id];
+        bright_.beginGroup([&] {
+            const std::string name = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input
+                                         ? std::format("node-{}", box.node.index())
+                                         : std::format("box-{}", id.index());
+            return Surface::Group{name, groupKind(box), tooltipOf(scene_.view, id)};
+        });
+        lightUp(emphasis_.spotlight == nullptr || emphasis_.spotlight->boxes[id.index()]);
+        if (box.isFrame()) {
+            drawFrame(id, nesting);
+        } else {
+            drawLeaf(id);
+        }
+        bright_.endGroup();
+    }
+
+    void drawRoute(const ScopeLayout::Route& route, BoxId frame, std::size_t linkIndex) {
+        const Link& link = scene_.view.links[linkIndex];
+        lightUp(emphasis_.spotlight == nullptr || emphasis_.spotlight->links[linkIndex]);
         const Point origin = scene_.rect(frame).corner();
         const Appearance own = appearanceOf(scene_.view, link);
-        const Stroke stroke = restyled(strokeOf(theme_, link.kind), own);
-        surface_.beginGroup([&] {
+        Stroke stroke = restyled(strokeOf(theme_, link.kind), own);
+        if (const auto stressed = emphasis_.links.find(linkIndex); stressed != emphasis_.links.end()) {
+            stroke = {stressed->second, std::max(2.4, 2.4 / viewport_.scale), stroke.dash};
+        }
+        surface_->beginGroup([&] {
             return Surface::Group{"", std::format("edge {}", kindName(link.kind)),
                                   tooltipOf(scene_.view, link)};
         });
-        surface_.path(route.path, origin, stroke);
+        surface_->path(route.path, origin, stroke);
         if (own.label && showsText_ &&
             scene_.view[link.from].parent == frame) { // Once, where it leaves its box.
             const Point beside = scene_.view.options.sideways ? Point{3, -3} : Point{5, 10.5};
-            surface_.text({printable(*own.label), route.path.front().to + beside, fontIn(theme_, {9})},
-                          origin, own.text.value_or(theme_.mutedText));
+            surface_->text({printable(*own.label), route.path.front().to + beside, fontIn(theme_, {9})},
+                           origin, own.text.value_or(theme_.mutedText));
         }
         const Point back = scene_.view.options.sideways ? Point{-6.5, 0} : Point{0, -6.5};
         const Point side = scene_.view.options.sideways ? Point{0, 3.2} : Point{3.2, 0};
         for (const Point arrow : showsText_ ? route.arrows : std::vector<Point>()) {
             const Point tip = arrow + origin;
-            surface_.triangle({tip, tip + back + side, tip + back + Point{-side.x, -side.y}}, stroke.colour);
+            surface_->triangle({tip, tip + back + side, tip + back + Point{-side.x, -side.y}}, stroke.colour);
         }
-        surface_.endGroup();
+        surface_->endGroup();
     }
 
     /// A box that stands for several has the edges of others showing behind it.
@@ -118,11 +178,11 @@ private:
         }
         for (const double offset : {6.0, 3.0}) {
             if (box.copies > 1) {
-                surface_.rect(scene_.rect(id).moved({offset, offset}), radius, fill,
-                              Stroke{mix(fill, stroke.colour, 0.7)});
+                surface_->rect(scene_.rect(id).moved({offset, offset}), radius, fill,
+                               Stroke{mix(fill, stroke.colour, 0.7)});
             }
         }
-        surface_.rect(scene_.rect(id), radius, fill, stroke);
+        surface_->rect(scene_.rect(id), radius, fill, stroke);
     }
 
     void drawFrame(BoxId id, int nesting) {
@@ -146,7 +206,12 @@ private:
         const Rect& rect = scene_.rect(id);
         const Graph& graph = *scene_.view.graph;
         Colour line = mix(theme_.background, theme_.frame, 0.85);
-        if (box.kind == BoxKind::Op && isView(graph, box.node)) {
+        if (const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones; !tones.empty()) {
+            const bool isCard = box.kind == BoxKind::Op || box.kind == BoxKind::ClosedLayer;
+            const Colouring::Tone tone = tones[id.index()];
+            line = mix(mix(theme_.background, theme_.frame, 0.7), theme_.fillOf({tone.hue, 1}), tone.share);
+            drawBody(id, isCard ? 6 : std::min(rect.height / 2, 14.0), theme_.fillOf(tone), {line});
+        } else if (box.kind == BoxKind::Op && isView(graph, box.node)) {
             line = mix(theme_.background, theme_.colourOf(Category::Reshaping), 0.6);
             drawBody(id, 4, theme_.background, {line});
         } else if (box.kind == BoxKind::Op) {
@@ -168,7 +233,7 @@ private:
             if (text.ruleY) {
                 const Path rule{{Segment::Kind::Move, {0, *text.ruleY}},
                                 {Segment::Kind::Line, {rect.width, *text.ruleY}}};
-                surface_.path(rule, rect.corner(), {mix(theme_.background, line, 0.45), 0.7});
+                surface_->path(rule, rect.corner(), {mix(theme_.background, line, 0.45), 0.7});
             }
             drawText(id, text, rect.corner());
         }
@@ -182,8 +247,8 @@ private:
         for (std::size_t i = 0; i < categoryCount && showsText_; ++i) {
             if (contents.opsByCategory[i] > 0) {
                 bar.width = whole * contents.opsByCategory[i] / total;
-                surface_.rect({bar.x, bar.y, std::max(bar.width - 1, 0.5), bar.height}, 1,
-                              theme_.categories[i], std::nullopt);
+                surface_->rect({bar.x, bar.y, std::max(bar.width - 1, 0.5), bar.height}, 1,
+                               theme_.categories[i], std::nullopt);
                 bar.x += bar.width;
             }
         }
@@ -191,14 +256,16 @@ private:
 
     void drawText(BoxId id, const TextLayout& text, Point origin) {
         if (text.badge) {
-            surface_.rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
+            surface_->rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
         }
         const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
         const std::optional<Colour> own = appearanceOf(scene_.view, id).text;
-        const std::array inks{own.value_or(theme_.text), own.value_or(theme_.mutedText), warning,
-                              theme_.background};
+        const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones;
+        const Colour muted =
+            !tones.empty() && tones[id.index()].share > 0.2F ? theme_.text : theme_.mutedText;
+        const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning, theme_.background};
         for (const TextRun& run : text.runs) {
-            surface_.text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
+            surface_->text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
         }
     }
 
@@ -206,14 +273,14 @@ private:
         if (std::ranges::none_of(rects, [&](const Rect& rect) { return isVisible(rect); })) {
             return;
         }
-        surface_.beginGroup([&] {
+        surface_->beginGroup([&] {
             return Surface::Group{std::format("candidate-{}", mark.candidate),
                                   mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};
         });
         const Colour colour = theme_.ruleColour(mark.rule);
         for (const Rect& rect : rects) {
-            surface_.rect(rect, 8 + (3 * mark.level), std::nullopt,
-                          Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
+            surface_->rect(rect, 8 + (3 * mark.level), std::nullopt,
+                           Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
         }
         if (showsText_) {
             // On the corner of the last op, which no outline inside this one shares.
@@ -222,17 +289,20 @@ private:
             const Rect tag{scene_.view.options.sideways ? rects.back().right() - width - 8
                                                         : rects.back().x + 8,
                            rects.back().bottom() - 3.5, width, 12};
-            surface_.rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
-            surface_.text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
-                          mark.blocked ? colour : theme_.background);
+            surface_->rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
+            surface_->text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
+                           mark.blocked ? colour : theme_.background);
         }
-        surface_.endGroup();
+        surface_->endGroup();
     }
 
     const Scene& scene_;
     const Theme& theme_;
-    Surface& surface_;
+    Surface& bright_;
+    Faded faded_;
+    Surface* surface_; ///< One of those two.
     Viewport viewport_;
+    const Emphasis& emphasis_;
     bool showsText_;
 };
 
@@ -242,8 +312,13 @@ std::array<double, 2> dashPattern(Dash dash) {
     return dash == Dash::Dotted ? std::array{1.2, 2.2} : std::array{4.0, 2.5};
 }
 
-void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport) {
-    Drawer(scene, theme, surface, viewport).run();
+Font fontIn(const Theme& theme, Font font) {
+    return {font.size, font.bold, !theme.font.empty()};
+}
+
+void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport,
+               const Emphasis& emphasis) {
+    Drawer(scene, theme, surface, viewport, emphasis).run();
 }
 
 double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width) {
@@ -262,8 +337,17 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
         }
         at.x += entryWidth + 12;
     };
-    const bool inColour = theme.colourOf(Category::Activation) != theme.colourOf(Category::Pooling);
-    for (const Category category : inColour ? scene.categories : std::vector<Category>()) {
+    const Colouring& colouring = scene.view.colouring;
+    if (!colouring.title.empty()) {
+        addEntry(colouring.title + ":", -5, [](Point) {});
+    }
+    for (const auto& [name, tone] : colouring.legend) {
+        addEntry(name, 14, [&](Point p) {
+            surface->rect({p.x, p.y + 3, 14, 10}, 2, theme.fillOf(tone), Stroke{theme.edge, 0.6});
+        });
+    }
+    const bool byCategory = theme.isInColour() && colouring.tones.empty();
+    for (const Category category : byCategory ? scene.categories : std::vector<Category>()) {
         addEntry(categoryName(category), 10, [&](Point p) {
             surface->rect({p.x, p.y + 3, 10, 10}, 2, mix(theme.background, theme.colourOf(category), 0.6),
                           Stroke{theme.colourOf(category)});
@@ -276,28 +360,6 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
         });
     }
     return at.x > 0 ? at.y + lineHeight : 0;
-}
-
-Size Page::size() const {
-    const double width =
-        std::max({scene.bounds().width, 200.0,
-                  textWidth(printable(caption), fontIn(theme, captionFont)) + (2 * pageMargin)});
-    const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * pageMargin));
-    return {std::ceil(width), std::ceil(scene.bounds().height + legend + (caption.empty() ? 0 : 24) + 10)};
-}
-
-void Page::draw(Surface& surface, double scale) const {
-    const Size page = size();
-    surface.rect({0, 0, page.width, page.height}, 0, theme.background, std::nullopt);
-    drawScene(scene, theme, surface, {scene.bounds(), scale});
-    surface.beginGroup([] { return Surface::Group{"legend", "legend", ""}; });
-    const double legend = drawLegend(scene, theme, &surface, {pageMargin, scene.bounds().height},
-                                     page.width - (2 * pageMargin));
-    surface.endGroup();
-    if (!caption.empty()) {
-        surface.text({printable(caption), {pageMargin, scene.bounds().height + legend + 18}, captionFont}, {},
-                     theme.text);
-    }
 }
 
 } // namespace fusescope

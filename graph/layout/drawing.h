@@ -42,25 +42,30 @@ public:
     virtual void text(const TextRun& run, Point origin, Colour colour) = 0;
 };
 
+Font fontIn(const Theme& theme, Font font);
+
 struct Viewport {
     Rect area;        ///< In the scene. Nothing outside it is drawn.
     double scale = 1; ///< Pixels per point. What would be too small to see is left out.
 };
 
-void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport);
+/// What stays bright while the rest fades, by box and by link.
+struct Spotlight {
+    std::vector<bool> boxes;
+    std::vector<bool> links;
+};
+
+struct Emphasis {
+    const Spotlight* spotlight = nullptr;
+    std::map<std::size_t, Colour> links; ///< Drawn heavier, from end to end.
+    bool boxesOnly = false;
+};
+
+void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport,
+               const Emphasis& emphasis = {});
 
 /// Draws the legend from `corner`, in lines no wider than `width`, and returns its height. Without
 /// a surface it only measures.
 double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width);
-
-/// A scene as it is exported: on a background, with its legend and a caption.
-struct Page {
-    const Scene& scene;
-    Theme theme;
-    std::string caption;
-
-    [[nodiscard]] Size size() const;
-    void draw(Surface& surface, double scale = 1) const;
-};
 
 } // namespace fusescope

@@ -29,19 +29,18 @@ std::string keyOf(const ScopeProblem& problem) {
 }
 
 bool coversOtherBox(const Scene& scene, BoxId frame, const Rect& area, const std::vector<BoxId>& own) {
-    return std::ranges::any_of(scene.view[frame].children, [&](BoxId child) {
-        return scene.rect(child).intersects(area) &&
-               (scene.view[child].isFrame() || !std::ranges::binary_search(own, child));
+    return std::ranges::any_of(scene.childrenIn(frame, area, own.size() + 1), [&](BoxId child) {
+        return scene.view[child].isFrame() || !std::ranges::binary_search(own, child);
     });
 }
 
 std::vector<Rect> outlineOf(const Scene& scene, const Mark& mark) {
-    constexpr std::size_t mostSiblingsToCheck = 2000;
+
     const double margin = 4 + (4 * std::min(mark.level, 2));
     const BoxId frame = scene.view[mark.boxes.front()].parent;
     std::vector<Rect> each;
     Rect all = scene.rect(mark.boxes.front()).grown(margin);
-    bool together = scene.view[frame].children.size() <= mostSiblingsToCheck;
+    bool together = true;
     for (const BoxId box : mark.boxes) {
         all = all.united(each.emplace_back(scene.rect(box).grown(margin)));
         together = together && scene.view[box].parent == frame;
@@ -66,19 +65,6 @@ std::vector<Category> categoriesIn(const View& view) {
 }
 
 } // namespace
-
-BoxId Scene::boxAt(Point point) const {
-    BoxId found;
-    for (const std::vector<BoxId>* among = &view.boxes.front().children;;) {
-        const auto hit =
-            std::ranges::find_if(*among, [&](BoxId child) { return rect(child).contains(point); });
-        if (hit == among->end()) {
-            return found;
-        }
-        found = *hit;
-        among = &view[found].children;
-    }
-}
 
 std::string Scene::noteOn(BoxId box) const {
     const auto count = marks.counts.find(box);
@@ -117,7 +103,10 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
         }
         std::shared_ptr<const ScopeLayout>& solution = cache[keyOf(problem)];
         if (!solution) {
-            solution = std::make_shared<const ScopeLayout>(layOutScope(problem, engine));
+            ScopeLayout layout = layOutScope(problem, engine);
+            layout.childTree = {layout.children.size(), [&](std::size_t i) { return layout.children[i]; }};
+            layout.routeTree = {layout.routes.size(), [&](std::size_t i) { return layout.routes[i].bounds; }};
+            solution = std::make_shared<const ScopeLayout>(std::move(layout));
             scene.fallbacks += solution->usedFallback ? 1U : 0U;
         }
         scene.frames[id].layout = solution;
@@ -135,6 +124,9 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
     for (const Mark& mark : scene.marks.outlines) {
         scene.outlines.push_back(outlineOf(scene, mark));
     }
+    scene.outlineTree = {scene.outlines.size(), [&](std::size_t i) {
+                             return scene.outlines[i].front().united(scene.outlines[i].back());
+                         }};
     scene.categories = categoriesIn(shown);
     for (const Link& link : shown.links) {
         scene.indirectEdges.insert(link.kind);

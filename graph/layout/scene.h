@@ -20,14 +20,19 @@ struct Scene {
     std::vector<Rect> rects; ///< By box.
     std::unordered_map<BoxId, Frame> frames;
     std::vector<std::vector<Rect>> outlines; ///< By mark: one around all its boxes, or one around each.
-    std::vector<Category> categories;        ///< Those in the picture, for the legend.
-    std::set<EdgeKind> indirectEdges;        ///< Likewise, the kinds other than data.
-    std::size_t fallbacks = 0;               ///< How many frames the engine failed on.
+    RectTree outlineTree;
+    std::vector<Category> categories; ///< Those in the picture, for the legend.
+    std::set<EdgeKind> indirectEdges; ///< Likewise, the kinds other than data.
+    std::size_t fallbacks = 0;        ///< How many frames the engine failed on.
 
     [[nodiscard]] const Rect& rect(BoxId box) const { return rects[box.index()]; }
     [[nodiscard]] const Rect& bounds() const { return rects.front(); }
     /// The innermost box at a point; no id on the bare canvas.
     [[nodiscard]] BoxId boxAt(Point point) const;
+    /// The first `most` of a frame's children that touch an area.
+    [[nodiscard]] std::vector<BoxId> childrenIn(BoxId frame, const Rect& area, std::size_t most) const;
+    /// The view's link that passes nearest to a point, within `reach`.
+    [[nodiscard]] std::optional<std::size_t> linkNear(Point point, double reach) const;
     /// The extra line of a closed layer that holds candidates, or an empty string.
     [[nodiscard]] std::string noteOn(BoxId box) const;
 };

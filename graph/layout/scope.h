@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph/layout/engine.h"
-#include "graph/layout/geometry.h"
+#include "graph/layout/rect_tree.h"
 
 #include <limits>
 #include <memory>
@@ -63,6 +63,8 @@ struct ScopeLayout {
     Rect title;
     bool titleStacked = false;
     bool usedFallback = false; ///< The engine failed on it.
+    RectTree childTree;
+    RectTree routeTree;
 };
 
 ScopeLayout layOutScope(const ScopeProblem& problem, Engine& engine);

@@ -94,6 +94,7 @@ TextLayout layOutLabel(const Label& label, const std::string& note) {
             label.count.empty() ? 0 : badgeWidth(label) + 6);
     addBadge(layout, label, inset + textWidth(label.title.left, heading) + 5, margin + 12.2);
     addLine(label.details, fonts.plain, Ink::Muted, fonts.plain, 14, 0);
+    addLine({label.figure, ""}, fonts.badge, Ink::Text, fonts.plain, 14, 0);
     addLine({note, ""}, fonts.plain, Ink::Text, fonts.plain, 14, 0);
     if (!label.rows.empty()) {
         layout.ruleY = y + 3;

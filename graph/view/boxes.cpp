@@ -91,9 +91,14 @@ private:
         if (graph_.isLayer(id) && outline_.shownOps(id) > 1) {
             const auto& opened = view_.options.opened;
             const auto choice = opened.empty() ? opened.end() : opened.find(keyOf(graph_, id));
-            if (choice != opened.end() ? choice->second : depth < view_.options.depth) {
+            if (choice != opened.end() ? choice->second : inherited_.value_or(depth < view_.options.depth)) {
+                const auto& whole = view_.options.openedWhole;
+                const auto own = whole.empty() ? whole.end() : whole.find(keyOf(graph_, id));
+                const std::optional<bool> outer =
+                    std::exchange(inherited_, own != whole.end() ? own->second : inherited_);
                 view_.boxOf[id.index()] = addBox(view_, BoxKind::OpenLayer, id, parent);
                 addItems(outline_.childrenOf(id), view_.boxOf[id.index()], depth + 1);
+                inherited_ = outer;
             } else {
                 const BoxId box = addBox(view_, BoxKind::ClosedLayer, id, parent);
                 view_.boxes[box.index()].contents = std::make_unique<Contents>();
@@ -153,6 +158,7 @@ private:
     const Graph& graph_;
     const Outline& outline_;
     Twins twins_;
+    std::optional<bool> inherited_; ///< From the nearest layer around that was opened or closed whole.
     std::unordered_map<NodeId, BoxId> countedIn_;
 };
 
@@ -160,7 +166,8 @@ private:
 
 Outline::Outline(const Graph& graph, const ViewOptions& options)
     : only(options.only ? firstCallOf(graph, *options.only) : NodeId()), aliases(graph),
-      constants(graph, aliases), shownOps_(graph.size()) {
+      constants(graph, aliases), shownOps_(graph.size()), onlyPath_(options.only),
+      hidesViews_(options.hideViews) {
     std::vector<bool> holdsOps(graph.size());
     for (const NodeId id : graph.ids() | std::views::reverse) {
         if (graph.isOp(id)) {

@@ -11,6 +11,10 @@ namespace fusescope {
 class Outline {
 public:
     Outline(const Graph& graph, const ViewOptions& options);
+    [[nodiscard]] bool serves(const ViewOptions& options) const {
+        return options.only == onlyPath_ && options.hideViews == hidesViews_ &&
+               options.fold == repeats.has_value();
+    }
 
     /// The ops, and the layers that hold ops, directly inside `layer`; for no id, outside all layers.
     [[nodiscard]] const std::vector<NodeId>& childrenOf(NodeId layer) const;
@@ -25,6 +29,8 @@ public:
 private:
     std::unordered_map<NodeId, std::vector<NodeId>> children_;
     std::vector<std::uint32_t> shownOps_;
+    std::optional<std::string> onlyPath_;
+    bool hidesViews_;
 };
 
 /// A view that depends on anything besides the tensor that it views stays visible.

@@ -1,5 +1,6 @@
 #include "graph/view/labels.h"
 
+#include "graph/analysis/axes.h"
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"
@@ -52,10 +53,17 @@ std::string layerName(const View& view, const Box& box, NodeId layer) {
     return name;
 }
 
+std::string fullType(const View& view, NodeId tensor) {
+    return view.options.axes ? view.options.axes->typeText(*view.graph, tensor)
+                             : typeText(view.graph->type(tensor));
+}
+
 /// Shapes leave out float32, which most tensors are.
-std::string briefType(const Graph& graph, NodeId tensor) {
-    const TensorType& type = graph.type(tensor);
-    return type.dtype == "float32" && type.layout == "strided" ? shapeText(type.shape) : typeText(type);
+std::string briefType(const View& view, NodeId tensor) {
+    constexpr std::string_view usual = "float32 ";
+    std::string text = fullType(view, tensor);
+    return text.starts_with(usual) && view.graph->type(tensor).layout == "strided" ? text.substr(usual.size())
+                                                                                   : text;
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
@@ -81,7 +89,9 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
                 names.push_back(relativePath(part.layer, scopeOf(view, box)));
             }
         }
-        return join(names, ", ");
+        constexpr std::size_t mostNames = 4;
+        names.erase(std::ranges::unique(names).begin(), names.end());
+        return names.size() > mostNames ? names.front() + " … " + names.back() : join(names, ", ");
     }
     if (box.outer == box.node) {
         return {};
@@ -101,7 +111,7 @@ std::string rowName(const View& view, const Box& box, NodeId tensor, const std::
         return "folded " + (argument == "W" ? "weight" : argument == "B" ? "bias" : argument);
     }
     if (graph.name(tensor).empty()) {
-        return "constant";
+        return graph.op(box.node).fusion && !argument.starts_with("input") ? argument : "constant";
     }
     const NodeId layer = graph.parent(box.node);
     std::string name = relativePath(graph.name(tensor), layer ? graph.name(layer) : "");
@@ -123,7 +133,7 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
                 return;
             }
             Line row{rowName(view, box, tensor, graph.schema(box.node).arguments[i]),
-                     briefType(graph, tensor)};
+                     briefType(view, tensor)};
             if (!rows.empty() && rows.back().right == row.right &&
                 rows.back().left.size() + row.left.size() < longestRow) {
                 rows.back().left += ", " + row.left;
@@ -144,7 +154,7 @@ Label opLabel(const View& view, const Box& box) {
     const Op& op = graph.op(box.node);
     const OpText text = describeOp(graph, box.node);
     std::string result =
-        op.resultCount > 0 && !view.options.tensorNodes ? briefType(graph, op.firstResult) : "";
+        op.resultCount > 0 && !view.options.tensorNodes ? briefType(view, op.firstResult) : "";
     if (op.resultCount > 1 && !result.empty()) {
         result += std::format(" +{}", op.resultCount - 1);
     }
@@ -187,7 +197,7 @@ Label layerLabel(const View& view, const Box& box) {
             label.details.left += std::format(" · {} params", countText(contents->parameters));
         }
         label.details.right =
-            contents->result && !view.options.tensorNodes ? briefType(graph, contents->result) : "";
+            contents->result && !view.options.tensorNodes ? briefType(view, contents->result) : "";
         label.warning = box.varies ? "the input's values leave torch" : "";
     }
     return label;
@@ -204,11 +214,10 @@ Label bareLabel(const View& view, const Box& box) {
     case BoxKind::Input:
     case BoxKind::Output:
         if (box.name.size() > 16) { // Outputs stand side by side, so long ones take two lines.
-            return {.look = Look::Terminal,
-                    .title = {box.name, ""},
-                    .details = {typeText(graph.type(box.node)), ""}};
+            return {
+                .look = Look::Terminal, .title = {box.name, ""}, .details = {fullType(view, box.node), ""}};
         }
-        return {.look = Look::Terminal, .title = {box.name, typeText(graph.type(box.node))}};
+        return {.look = Look::Terminal, .title = {box.name, fullType(view, box.node)}};
     case BoxKind::Tensor:
     case BoxKind::Param: {
         std::string name = relativePath(graph.name(box.node), scopeOf(view, box));
@@ -216,7 +225,7 @@ Label bareLabel(const View& view, const Box& box) {
             name = origin != Origin::Result ? originName(origin) : box.kind == BoxKind::Param ? "folded" : "";
         }
         return {.look = box.kind == BoxKind::Param ? Look::Param : Look::Tensor,
-                .title = {name, briefType(graph, box.node)}};
+                .title = {name, briefType(view, box.node)}};
     }
     default:
         return {.look = Look::Frame, .title = {box.sideBySide ? "each" : "loop", ""}};
@@ -238,6 +247,12 @@ Label labelOf(const View& view, BoxId id) {
         for (const std::string& line : lines | std::views::drop(2)) {
             label.rows.push_back({line, ""});
         }
+    }
+    if (const auto figure = view.colouring.figures.find(id); figure != view.colouring.figures.end()) {
+        label.figure = figure->second;
+    }
+    if (const auto alert = view.alerts.find(id); alert != view.alerts.end()) {
+        label.warning = alert->second;
     }
     if (box.copies > 1) {
         label.count = std::format("×{}", box.copies);
@@ -269,8 +284,8 @@ std::string tooltipOf(const View& view, BoxId id) {
                             : graph.name(box.node));
         layer = graph.parent(box.node);
     } else if (box.node && graph.isTensor(box.node)) {
-        lines.emplace_back(trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " +
-                                   typeText(graph.type(box.node))));
+        lines.emplace_back(
+            trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " + fullType(view, box.node)));
         layer = {};
     }
     if (layer) {
@@ -286,8 +301,7 @@ std::string tooltipOf(const View& view, BoxId id) {
 
 std::string tooltipOf(const View& view, const Link& link) {
     const Graph& graph = *view.graph;
-    const std::string source =
-        graph.isOp(link.node) ? mention(graph, link.node) : typeText(graph.type(link.node));
+    const std::string source = graph.isOp(link.node) ? mention(graph, link.node) : fullType(view, link.node);
     return printable(
         link.kind == EdgeKind::Data ? source : std::format("{} edge from {}", kindName(link.kind), source));
 }

@@ -21,6 +21,7 @@ struct Label {
     std::vector<Line> rows; ///< Parameters and constants.
     std::string count;      ///< "×12", if it stands for several.
     std::string warning;
+    std::string figure;     ///< What its colour stands for, if not its category.
     bool otherFont = false; ///< A style chose a font whose widths are not known.
 };
 

@@ -17,29 +17,20 @@ int levelOf(const Fusions& fusions, const Plan& applied, std::size_t candidate) 
 
 } // namespace
 
-std::vector<NodeId> shownAs(const Stage& stage, std::size_t recordingSize) {
-    std::vector<NodeId> shown(recordingSize);
-    for (const NodeId id : stage.graph->ids()) {
-        if (stage.graph->isOp(id)) {
-            for (const NodeId op : stage.recordedOps({&id, 1})) {
-                shown[op.index()] = id;
-            }
-        } else if (const NodeId recorded = stage.recorded[id.index()]) {
-            shown[recorded.index()] = id;
-        }
-    }
-    return shown;
-}
-
-Marks markCandidates(const View& view, const Stage& stage, const Fusions& fusions, const Plan& applied) {
-    const std::vector<NodeId> shown = shownAs(stage, fusions.recordingSize);
+Marks markCandidates(const View& view, const std::vector<NodeId>& shown, const Fusions& fusions,
+                     const Plan& applied, const Plan& preferred) {
     Marks marks;
     std::set<std::pair<std::string, std::vector<BoxId>>> drawn;
     for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
         const Candidate& candidate = fusions.candidates[index];
+        const auto isPreferred = [&](std::size_t other) { return preferred.contains(other); };
+        if (applied.contains(index) || std::ranges::any_of(candidate.alternatives, isPreferred) ||
+            (!candidate.refusal && !fusions.defaultPlan.contains(index) && !isPreferred(index))) {
+            continue;
+        }
         std::vector<BoxId> boxes;
         for (const NodeId op : candidate.ops) {
-            if (const BoxId box = view.boxOf[shown[op.index()].index()]; box && !applied.contains(index)) {
+            if (const BoxId box = view.boxOf[shown[op.index()].index()]) {
                 boxes.push_back(box);
             }
         }

@@ -21,10 +21,9 @@ struct Marks {
     std::map<BoxId, std::size_t> counts; ///< The legal candidates wholly inside each closed layer.
 };
 
-/// `stage` holds the graph that the view shows, in which the candidates of `applied` are fused already.
-Marks markCandidates(const View& view, const Stage& stage, const Fusions& fusions, const Plan& applied);
-
-/// By node of the recording, the node of the stage's graph that is it or has fused it.
-std::vector<NodeId> shownAs(const Stage& stage, std::size_t recordingSize);
+/// The view shows a graph in which the candidates of `applied` are fused already, and `shown` maps the
+/// recording's nodes to it. Of alternatives, the one in `preferred` is marked, or else the default one.
+Marks markCandidates(const View& view, const std::vector<NodeId>& shown, const Fusions& fusions,
+                     const Plan& applied, const Plan& preferred);
 
 } // namespace fusescope

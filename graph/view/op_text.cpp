@@ -81,6 +81,11 @@ OpText plainText(const Graph& graph, NodeId op) {
     const Shape& weightShape = weight ? graph.type(weight).shape : Shape();
     if (meaning.name == "linear" && weightShape.size() == 2) {
         text.settings = std::format("{}→{}", weightShape[1], weightShape[0]);
+    } else if (const auto& fusion = graph.op(op).fusion;
+               fusion && meaning.category == Category::MatrixProduct) {
+        const NodeId input = graph.op(op).arguments.at(meaning.work == Work::AddedProduct ? 1 : 0).tensor();
+        text.settings = std::format("{}→{}", graph.type(input).shape.back(),
+                                    graph.type(graph.op(op).firstResult).shape.back());
     } else if (const Shape kernel = graph.argument(op, "kernel_size").integers(); !kernel.empty()) {
         const Shape stride = graph.argument(op, "stride").integers();
         text.name += " " + shapeText(kernel) + suffix("/", stride.empty() ? kernel : stride);
@@ -103,15 +108,32 @@ OpText describeOp(const Graph& graph, NodeId op) {
     OpText text = plainText(graph, op);
     const auto& fusion = graph.op(op).fusion;
     const Category category = graph.meaning(op).category;
-    if (fusion && (category == Category::Convolution || category == Category::MatrixProduct)) {
-        const bool spellsOut = fusion->parts.size() <= 4;
-        for (const Fusion::Part& part : fusion->parts | std::views::take(spellsOut ? 4 : 0)) {
+    if (!fusion) {
+        return text;
+    }
+    if (fusion->body) {
+        text.name = !fusion->name.empty() ? fusion->name : fusion->rules.back();
+        text.settings =
+            plural(fusion->parts.size(), "op") + (fusion->rules.back() == "group" ? "" : ", estimate");
+    } else if (category == Category::Convolution || category == Category::MatrixProduct) {
+        std::vector<std::string> others;
+        std::size_t products = 0;
+        for (const Fusion::Part& part : fusion->parts) {
             const OpMeaning meaning = meaningOf("aten::" + part.name);
-            text.name += meaning.category == category ? "" : " + " + meaning.name;
+            products += meaning.category == category ? 1U : 0U;
+            if (meaning.category != category &&
+                (meaning.category != Category::Reshaping || meaning.name == "pad")) {
+                others.push_back(meaning.name);
+            }
         }
-        text.name += spellsOut ? "" : " + " + plural(fusion->parts.size() - 1, "op");
-    } else if (fusion) {
-        text.settings = "from " + plural(fusion->parts.size(), "op");
+        text.name = category == Category::MatrixProduct && text.name != "baddbmm" ? "linear" : text.name;
+        text.name += products > 1 ? std::format(", {} in one", products) : "";
+        text.name += others.empty()
+                         ? ""
+                         : " + " + (others.size() > 3 ? plural(others.size(), "op") : join(others, " + "));
+    } else {
+        text.settings = fusion->parts.size() > 1 ? "from " + plural(fusion->parts.size(), "op")
+                                                 : std::string(trimmed(text.settings + " moved"));
     }
     return text;
 }

@@ -37,6 +37,10 @@ Colour Theme::colourOf(EdgeKind kind) const {
     }
 }
 
+Colour Theme::fillOf(Colouring::Tone tone) const {
+    return isInColour() ? mix(background, tone.hue, tone.share) : mix(background, text, tone.share / 2);
+}
+
 Colour Theme::ruleColour(std::string_view rule) const {
     constexpr std::array hues{Category::Normalisation, Category::Attention,     Category::Quantize,
                               Category::MatrixProduct, Category::Communication, Category::Convolution,

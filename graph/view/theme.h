@@ -5,9 +5,6 @@
 
 namespace fusescope {
 
-/// 0xRRGGBB.
-using Colour = std::uint32_t;
-
 /// `share` of `top` over `bottom`.
 Colour mix(Colour bottom, Colour top, double share);
 /// "#rrggbb".
@@ -30,6 +27,11 @@ struct Theme {
     }
     [[nodiscard]] Colour fillOf(Category category) const { return mix(background, colourOf(category), tint); }
     [[nodiscard]] Colour colourOf(EdgeKind kind) const;
+    /// In print, every hue is black.
+    [[nodiscard]] Colour fillOf(Colouring::Tone tone) const;
+    [[nodiscard]] bool isInColour() const {
+        return colourOf(Category::Activation) != colourOf(Category::Pooling);
+    }
     /// Rules take their colours in the order of allRules().
     [[nodiscard]] Colour ruleColour(std::string_view rule) const;
 

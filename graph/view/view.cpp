@@ -1,6 +1,7 @@
 #include "graph/view/view.h"
 
 #include "graph/view/boxes.h"
+#include "graph/view/colouring.h"
 #include "graph/view/links.h"
 
 #include <algorithm>
@@ -48,6 +49,7 @@ std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const 
     constexpr std::size_t longest = 15; // With a frame's title counted as a box.
     constexpr std::size_t most = 48;
     options.opened.clear();
+    options.openedWhole.clear();
     std::size_t slack = 1;
     for (std::uint32_t depth = 1;; ++depth) {
         const View view = viewAt(outline, graph, options, depth);
@@ -69,10 +71,20 @@ LayerKey keyOf(const Graph& graph, NodeId layer) {
     return {graph.name(layer), graph.layer(layer).call};
 }
 
-View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options) {
-    const Outline outline(*graph, options);
+View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
+              std::shared_ptr<const Outline>* cache) {
+    const auto shared = cache != nullptr && *cache && (*cache)->serves(options)
+                            ? *cache
+                            : std::make_shared<const Outline>(*graph, options);
+    if (cache != nullptr) {
+        *cache = shared;
+    }
+    const Outline& outline = *shared;
     const std::uint32_t depth = options.depth ? *options.depth : readableDepth(outline, graph, options);
-    return viewAt(outline, std::move(graph), options, depth);
+    View view = viewAt(outline, std::move(graph), options, depth);
+    view.colouring = colouringOf(view);
+    view.alerts = alertsOf(view);
+    return view;
 }
 
 } // namespace fusescope

@@ -16,18 +16,31 @@ LayerKey keyOf(const Graph& graph, NodeId layer);
 
 struct Style;
 
+class Axes;
+enum class Change : std::uint8_t;
+
+enum class ColourBy : std::uint8_t { Category, Time, Flops, Bytes, Params, Dtype };
+constexpr auto colourByNames =
+    std::to_array<std::string_view>({"category", "time", "flops", "bytes", "params", "dtype"});
+
 struct ViewOptions {
     static constexpr std::uint32_t allDepths = std::numeric_limits<std::uint32_t>::max();
 
     /// 0 shows the model as one box, 1 its children. Unset, the deepest that can be read on a screen.
     std::optional<std::uint32_t> depth;
-    std::map<LayerKey, bool> opened; ///< Layers that are open, or closed, whatever the depth.
-    std::optional<std::string> only; ///< Show just the first call of the layer with this path.
-    bool fold = true;                ///< Draw identical neighbours once.
+    std::map<LayerKey, bool> opened;      ///< Layers that are open, or closed, whatever the depth.
+    std::map<LayerKey, bool> openedWhole; ///< Likewise for all the layers inside them, unless `opened` says.
+    std::optional<std::string> only;      ///< Show just the first call of the layer with this path.
+    bool fold = true;                     ///< Draw identical neighbours once.
     bool hideViews = false;
     bool tensorNodes = false; ///< Draw every tensor and parameter as a box.
     bool sideways = false;    ///< Left to right.
     std::shared_ptr<const Style> style;
+    ColourBy colourBy = ColourBy::Category;
+    std::shared_ptr<const Axes> axes;
+    std::shared_ptr<const std::vector<Change>> changes; ///< By op, for one side of a diff.
+
+    bool operator==(const ViewOptions&) const = default;
 };
 
 enum class BoxKind : std::uint8_t {
@@ -77,6 +90,23 @@ struct Link {
     std::vector<BoxId> to;
 };
 
+/// 0xRRGGBB.
+using Colour = std::uint32_t;
+
+/// Colours that stand for something other than categories: cost, dtypes, or changes.
+struct Colouring {
+    /// A share of a hue over the background.
+    struct Tone {
+        Colour hue = 0;
+        float share = 0;
+    };
+
+    std::string title;
+    std::vector<std::pair<std::string, Tone>> legend;
+    std::vector<Tone> tones;              ///< By box. Empty if boxes have the colours of their categories.
+    std::map<BoxId, std::string> figures; ///< What a box's tone stands for.
+};
+
 struct View {
     std::shared_ptr<const Graph> graph;
     ViewOptions options;    ///< With the depth that was used.
@@ -84,6 +114,8 @@ struct View {
     std::vector<Link> links;
     /// By node, the box that shows it, hides it inside, or shows the copy that it is folded onto.
     std::vector<BoxId> boxOf;
+    Colouring colouring;
+    std::map<BoxId, std::string> alerts; ///< The first NaN, and axes that clash.
 
     [[nodiscard]] const Box& operator[](BoxId id) const { return boxes[id.index()]; }
     [[nodiscard]] auto ids() const {
@@ -92,7 +124,11 @@ struct View {
     }
 };
 
-/// Throws UsageError if `options.only` names no layer that ran.
-View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options);
+class Outline;
+
+/// Throws UsageError if `options.only` names no layer that ran. `cache` keeps, between views of one graph,
+/// what does not depend on which layers are open.
+View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
+              std::shared_ptr<const Outline>* cache = nullptr);
 
 } // namespace fusescope

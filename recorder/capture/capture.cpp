@@ -4,7 +4,9 @@
 
 #include "graph/core/error.h"
 #include "graph/core/files.h"
+#include "recorder/capture/kept_pass.h"
 #include "recorder/capture/op_tracker.h"
+#include "recorder/capture/readings.h"
 
 #include <ATen/Parallel.h>
 #include <torch/version.h>
@@ -54,14 +56,15 @@ FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) 
 struct Capture::State {
     State(const CaptureOptions& options, Host& host)
         : onlyWatches(options.onlyWatches), writer(makeSink(options.file, bytes), !options.file.empty()),
-          layers(writer), tensors(writer, host),
-          ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr) {}
+          layers(writer), kept(options.kept), tensors(writer, host, options.statistics, kept.get()),
+          ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr, kept.get()) {}
 
     bool onlyWatches;
     std::string bytes;
     FsrWriter writer;
     UndoLog undo;
     LayerStack layers;
+    std::shared_ptr<KeptPass> kept;
     TensorTracker tensors;
     Operators operators;
     OpTracker ops;
@@ -239,6 +242,11 @@ void Capture::addOutput(const at::Tensor& tensor, const std::string& name) {
     if (state_->running && tensor.defined()) {
         placeInputs();
         state_->writer.output({state_->tensors.settle(tensor, state_->layers.current(), Origin::Held), name});
+        if (state_->kept) {
+            const at::Tensor inner = state_->tensors.innermost(tensor);
+            const Unseen unseen;
+            state_->kept->outputs.push_back(inner.clone());
+        }
     }
 }
 
@@ -348,6 +356,7 @@ std::string Capture::finish() {
     if (std::exchange(state.running, false)) {
         placeInputs();
         state.layers.leaveAll();
+        state.writer.fact(fsr::unreadFact, std::to_string(state.tensors.unreadParameters()));
         state.writer.end();
     } else {
         state.writer.abandon("The recorder could not go on: " + state.breakdown);

@@ -16,6 +16,8 @@ struct RecordFunction;
 
 namespace fusescope {
 
+struct KeptPass;
+
 struct CaptureOptions {
     /// Write here as the pass runs. If empty, finish() returns the bytes.
     std::filesystem::path file;
@@ -25,6 +27,9 @@ struct CaptureOptions {
     /// What runs is not one call with known inputs. An unknown tensor that is read outside every
     /// layer call is then an input, and a backward pass is no part of the recording.
     bool onlyWatches = false;
+    bool statistics = false; ///< Record the range, mean and NaN count of every tensor.
+    /// If set, it is filled with what a replay needs. That takes `undoWrites` too.
+    std::shared_ptr<KeptPass> kept;
 };
 
 struct PendingOp;

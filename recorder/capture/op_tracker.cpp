@@ -1,5 +1,6 @@
 #include "recorder/capture/op_tracker.h"
 
+#include "recorder/capture/kept_pass.h"
 #include "recorder/capture/tensor_facts.h"
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -75,8 +76,11 @@ PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNe
             if (i == 0 && op.meaning.quirk == Quirk::ShapeOnly) {
                 operand.writers.clear();
             }
-            if (written && undo_ != nullptr && operand.memory && operand.memory->predatesPass) {
-                undo_->save(operand.written.storage());
+            // An observer that is off still works out its scale again, from the range that it has.
+            const bool touched =
+                written || (argument.writtenWhenActive && op.meaning.quirk == Quirk::Observer);
+            if (touched && undo_ != nullptr && operand.memory && operand.memory->predatesPass) {
+                undo_->save(operand.tensor.storage());
             }
             return operand.version.node;
         }));
@@ -98,6 +102,9 @@ PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNe
         outer->collectives.push_back(pending.node);
     }
     linkNumbers(pending.node, op, node.arguments);
+    if (kept_ != nullptr) {
+        kept_->noteOp(pending.node, node.random, inputs);
+    }
     pending.start = layers_.now();
     return pending;
 }
@@ -118,8 +125,12 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     }
     // `unsqueeze_` on a parameter is no passing no-op: like `as_strided`, it changes what is viewed.
     const bool restrides = pending.op->meaning.quirk == Quirk::Restride || pending.op->changesOnlyMetadata;
-    for (const NodeId result :
-         tensors_.finish({pending.node, outcome, duration, restrides}, pending.operands, results)) {
+    if (outcome == Outcome::Returned) {
+        constants_.keepFor(*pending.op, pending.operands);
+    }
+    const TensorTracker::Finished finished{pending.node, outcome, duration, restrides,
+                                           SmallConstants::lineageOf(*pending.op, pending.operands)};
+    for (const NodeId result : tensors_.finish(finished, pending.operands, results)) {
         if (!pending.collectives.empty()) {
             writer_.addEdge({pending.collectives.back(), result, EdgeKind::Write});
         }

@@ -3,6 +3,7 @@
 
 #include "recorder/capture/layer_stack.h"
 #include "recorder/capture/operators.h"
+#include "recorder/capture/small_constants.h"
 #include "recorder/capture/tensor_tracker.h"
 #include "recorder/capture/undo_log.h"
 
@@ -21,8 +22,8 @@ struct PendingOp {
 
 class OpTracker {
 public:
-    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo)
-        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo) {}
+    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo, KeptPass* kept)
+        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo), kept_(kept), constants_(writer) {}
 
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
     bool leavesOut(const Operator& op, Values inputs);
@@ -39,6 +40,8 @@ private:
     LayerStack& layers_;
     TensorTracker& tensors_;
     UndoLog* undo_;
+    KeptPass* kept_;
+    SmallConstants constants_;
     NodeId lastRandom_;
     bool afterLiteral_ = false;
     std::unordered_map<double, NodeId> leakedNumbers_;

@@ -1,5 +1,6 @@
 #include "recorder/capture/operators.h"
 
+#include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
 
 #include <ATen/core/class_type.h>
@@ -31,7 +32,7 @@ Operator describe(const c10::FunctionSchema& schema) {
         op.arguments.push_back({
             .fallback = argument.default_value(),
             .kind = (optional ? optional->getElementType() : argument.real_type())->kind(),
-            .written = (declared && !op.changesOnlyMetadata) ||
+            .written = (declared && !op.changesOnlyMetadata && op.meaning.quirk != Quirk::Observer) ||
                        (op.meaning.quirk == Quirk::Collective && op.arguments.empty()),
             .writtenWhenActive = among(hiddenWrites(op.meaning.quirk)),
             .isSwitch = among(stateSwitches(op.meaning.name)),
@@ -64,11 +65,8 @@ Value::Data fromInteger(std::int64_t integer, c10::TypeKind kind) {
         return Symbol{dtypeName(static_cast<c10::ScalarType>(integer))};
     case c10::TypeKind::LayoutType:
         return Symbol{layoutName(static_cast<c10::Layout>(integer))};
-    case c10::TypeKind::MemoryFormatType: {
-        constexpr std::array names{"contiguous_format", "preserve_format", "channels_last",
-                                   "channels_last_3d"};
-        return Symbol{names.at(static_cast<std::size_t>(integer))};
-    }
+    case c10::TypeKind::MemoryFormatType:
+        return Symbol{memoryFormatName(static_cast<c10::MemoryFormat>(integer))};
     default:
         return integer;
     }
@@ -152,6 +150,9 @@ Values Operator::outputsOf(const at::RecordFunction& event) const {
 }
 
 bool Operator::isActive(Values inputs) const {
+    if (meaning.quirk == Quirk::Observer) {
+        return numbersOf(inputs[1].toTensor()) != Numbers{0}; // observer_on
+    }
     bool hasSwitch = false;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         if (arguments[i].isSwitch && inputs[i].isScalar()) {

@@ -52,6 +52,11 @@ std::string layoutName(c10::Layout layout) {
     }
 }
 
+std::string memoryFormatName(c10::MemoryFormat format) {
+    constexpr std::array names{"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"};
+    return names.at(static_cast<std::size_t>(format));
+}
+
 TensorType typeOf(const c10::TensorImpl& tensor) {
     TensorType type{.shape = shapeOf(tensor),
                     .dtype = dtypeName(tensor.dtype().toScalarType()),

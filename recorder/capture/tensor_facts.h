@@ -11,6 +11,7 @@ namespace fusescope {
 /// "float32", as Python spells it.
 std::string dtypeName(c10::ScalarType dtype);
 std::string layoutName(c10::Layout layout);
+std::string memoryFormatName(c10::MemoryFormat format);
 
 TensorType typeOf(const c10::TensorImpl& tensor);
 Region regionOf(const c10::TensorImpl& tensor);

@@ -1,5 +1,7 @@
 #include "recorder/capture/tensor_tracker.h"
 
+#include "recorder/capture/kept_pass.h"
+#include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
 
 #include <ATen/functorch/BatchedTensorImpl.h>
@@ -74,6 +76,17 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
     return entries_.contains(&implOf(inner)) || memories_.contains(storageKey(inner));
 }
 
+std::int64_t TensorTracker::unreadParameters() const {
+    std::int64_t count = 0;
+    for (const auto& [key, entry] : entries_) {
+        if (entry.declared && entry.declared->origin == Origin::Parameter && !entry.version.node) {
+            const auto tensor = entry.tensor.lock();
+            count += tensor ? tensor->numel() : 0;
+        }
+    }
+    return count;
+}
+
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
     const auto entry = entries_.find(&implOf(innermost(tensor)));
     if (entry == entries_.end()) {
@@ -83,7 +96,7 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
 }
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite) {
-    const at::Tensor inner = innermost(tensor);
+    at::Tensor inner = innermost(tensor);
     Entry& entry = resolve(inner, layer, ifNew);
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory};
     if (entry.memory && operand.version.writesSeen < entry.memory->writeCount) {
@@ -100,6 +113,7 @@ Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew
     if (willWrite) {
         operand.written = inner;
     }
+    operand.tensor = std::move(inner);
     return operand;
 }
 
@@ -111,6 +125,7 @@ NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNe
     Tensor settled = describe(tensor, operand.memory);
     settled.origin = Origin::Alias;
     const NodeId node = writer_.addTensor(layer, settled);
+    noteSource(node, operand.tensor, Origin::Alias);
     writer_.addEdge({operand.version.node, node, EdgeKind::Write});
     linkWriters(node, {operand});
     entryOf(innermost(tensor)).version = {node, operand.memory->writeCount};
@@ -161,6 +176,12 @@ std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::v
     if (finished.outcome == Outcome::Returned) {
         logWrites(finished.op, operands);
     }
+    for (const Operand& operand : operands) {
+        if (operand.written.defined() && operand.memory) {
+            operand.memory->lineage.include(finished.lineage);
+            operand.memory->lineage.unfilled = false;
+        }
+    }
     const NodeId first = writer_.endOp(finished.op, finished.outcome, finished.duration, tensors);
 
     std::vector<NodeId> nodes;
@@ -169,6 +190,9 @@ std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::v
         Version version{nodes.emplace_back(first.index() + nodes.size())};
         const Operand* source = sourceOf(memory, operands);
         const bool rewritten = source != nullptr && source->written.defined();
+        if (!(source != nullptr ? memory->lineage : finished.lineage).unfilled) {
+            measure(version.node, inner);
+        }
         if (source != nullptr) {
             const std::uint32_t inherited = finished.restrides ? 0 : source->version.writesSeen;
             version.writesSeen = rewritten ? memory->writeCount : inherited;
@@ -184,6 +208,7 @@ std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::v
         if (memory) {
             Memory::Occupant occupant{regionOf(implOf(inner)), type, version};
             if (source == nullptr) {
+                memory->lineage = finished.lineage;
                 memory->founders.push_back(std::move(occupant));
             } else {
                 remember(*memory, std::move(occupant));
@@ -316,8 +341,29 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
 
 void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor) {
     entry.version = {writer_.addTensor(layer, tensor), 0, tensor.owner};
+    noteSource(entry.version.node, inner, tensor.origin);
     if (entry.memory) {
+        entry.memory->lineage.include({tensor.origin == Origin::Input, tensor.origin == Origin::Parameter});
         entry.memory->founders.push_back({regionOf(implOf(inner)), tensor.type, entry.version});
+    }
+}
+
+void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, Origin origin) {
+    measure(node, inner);
+    if (kept_ == nullptr) {
+        return;
+    }
+    const Unseen unseen;
+    if (origin == Origin::Alias) {
+        kept_->aliasOffsets[node] = inner.storage_offset();
+    } else { // A literal's memory may be NumPy's, which changes unseen. Any tensor's shape may change.
+        kept_->sources[node] = origin == Origin::Literal ? inner.clone() : inner.variable_data();
+    }
+}
+
+void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
+    if (const auto statistics = measures_ ? statisticsOf(inner) : std::nullopt) {
+        writer_.statistics(node, *statistics);
     }
 }
 

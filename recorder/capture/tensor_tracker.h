@@ -12,11 +12,27 @@
 
 namespace fusescope {
 
+struct KeptPass;
+
 /// What a tensor's value is in the graph: a node, plus the writes that came after it.
 struct Version {
     NodeId node;
     std::uint32_t writesSeen = 0; ///< The node accounts for this many of its storage's first writes.
     ModuleId owner;               ///< Set for a module's own tensors, and for views of them.
+};
+
+/// What has flowed into a storage.
+struct Lineage {
+    bool fromInput = false;
+    bool learned = false;   ///< From a parameter.
+    bool quantized = false; ///< From a quantizer, by elementwise ops alone.
+    bool unfilled = false;  ///< Nothing, since `empty` made it.
+
+    void include(const Lineage& other) {
+        fromInput = fromInput || other.fromInput;
+        learned = learned || other.learned;
+        quantized = quantized || other.quantized;
+    }
 };
 
 /// The history of one storage.
@@ -35,6 +51,7 @@ struct Memory {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;
     StorageId id;
     bool predatesPass = false;
+    Lineage lineage;
     std::vector<Occupant> founders; ///< The tensors that brought values into it without a write.
     std::vector<Occupant> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
     std::vector<Write> writes;      ///< Oldest first, without those that a later one covers.
@@ -48,16 +65,21 @@ struct Operand {
     std::shared_ptr<Memory> memory; ///< Null for a tensor without a storage.
     std::vector<NodeId> writers;    ///< The ops whose writes it holds and its node does not show.
     at::Tensor written;             ///< Set if the op writes to it.
+    at::Tensor tensor;
 };
 
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
 public:
-    TensorTracker(FsrWriter& writer, Host& host) : writer_(writer), host_(host) {}
+    /// With `measures`, every tensor gets its statistics. `kept` may be null.
+    TensorTracker(FsrWriter& writer, Host& host, bool measures, KeptPass* kept)
+        : writer_(writer), host_(host), measures_(measures), kept_(kept) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
     [[nodiscard]] bool knows(const at::Tensor& tensor);
+    /// The entries of the declared parameters that no op has read.
+    [[nodiscard]] std::int64_t unreadParameters() const;
 
     struct Ownership {
         ModuleId owner;
@@ -77,6 +99,7 @@ public:
         Outcome outcome = Outcome::Returned;
         std::uint64_t duration = 0;
         bool restrides = false;
+        Lineage lineage;
     };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
     /// Returns the nodes of the results.
@@ -105,9 +128,13 @@ private:
     void linkWriters(NodeId op, const std::vector<Operand>& operands);
     void logWrites(NodeId op, const std::vector<Operand>& operands);
     void sweep();
+    void noteSource(NodeId node, const at::Tensor& inner, Origin origin);
+    void measure(NodeId node, const at::Tensor& inner);
 
     FsrWriter& writer_;
     Host& host_;
+    bool measures_;
+    KeptPass* kept_;
     std::unordered_map<const c10::TensorImpl*, Entry> entries_;
     std::unordered_map<const c10::StorageImpl*, std::shared_ptr<Memory>> memories_;
     std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;

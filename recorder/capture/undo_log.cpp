@@ -1,17 +1,11 @@
 #include "recorder/capture/undo_log.h"
 
+#include "recorder/capture/readings.h"
+
 #include <ATen/ops/empty.h>
-#include <ATen/record_function.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
 namespace fusescope {
 namespace {
-
-/// Keeps our own ops from profilers, and from modes such as vmap.
-struct Unseen {
-    at::DisableRecordFunctionGuard unrecorded;
-    c10::impl::ForceDispatchKeyGuard plainDispatch{c10::default_included_set, c10::default_excluded_set};
-};
 
 at::Tensor bytesOf(const c10::Storage& storage) {
     return at::empty({0}, at::device(storage.device()).dtype(at::kByte)).set_(storage);

@@ -1,6 +1,7 @@
 #include "fusescope/recorder.h"
 
 #include "graph/core/files.h"
+#include "recorder/capture/kept_pass.h"
 #include "recorder/script/script_model.h"
 #include "recorder/script/script_sites.h"
 
@@ -95,13 +96,17 @@ std::string messageOf(const std::exception& problem) {
 
 std::shared_ptr<Capture> makeCapture(const RecordOptions& options, const std::string& model,
                                      std::unique_ptr<Host> host) {
-    CaptureOptions capture{.file = options.streamTo, .facts = options.facts, .undoWrites = true};
+    CaptureOptions capture{.file = options.streamTo,
+                           .facts = options.facts,
+                           .undoWrites = true,
+                           .statistics = options.statistics,
+                           .kept = options.kept};
     capture.facts.emplace("model", model);
     return std::make_shared<Capture>(capture, std::move(host));
 }
 
 Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
-              const std::function<c10::IValue()>& forward) {
+              const std::function<c10::IValue()>& forward, KeptPass* kept) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         const std::string unnamed = inputs.size() == 1 ? "input" : std::format("input{}", i);
         addTerminals(capture, &Capture::addInput, inputs[i],
@@ -112,7 +117,11 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
     std::string error;
     capture.start();
     try {
-        addTerminals(capture, &Capture::addOutput, forward(), "output");
+        const c10::IValue result = forward();
+        addTerminals(capture, &Capture::addOutput, result, "output");
+        if (kept != nullptr) {
+            kept->result = result;
+        }
     } catch (const std::exception& problem) {
         error = messageOf(problem);
         capture.fail(error);
@@ -138,10 +147,13 @@ Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IVal
                      const std::function<c10::IValue()>& forward, const RecordOptions& options) {
     const auto capture = makeCapture(options, className(model), std::make_unique<Host>());
     declare(*capture, model, "", {});
-    return run(*capture, inputs, options.inputNames, [&] {
-        const LayerScope layer(model, LayerScope::Outside{});
-        return forward();
-    });
+    return run(
+        *capture, inputs, options.inputNames,
+        [&] {
+            const LayerScope layer(model, LayerScope::Outside{});
+            return forward();
+        },
+        options.kept.get());
 }
 
 Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>& inputs,
@@ -156,7 +168,7 @@ Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>
         names.push_back(arguments[i].name());
     }
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
-    return run(*capture, inputs, names, [&] { return marked.forward(inputs); });
+    return run(*capture, inputs, names, [&] { return marked.forward(inputs); }, options.kept.get());
 }
 
 LayerScope::LayerScope(const torch::nn::Module& module) {

@@ -11,13 +11,25 @@ std::string line(const nlohmann::json& event) {
 
 } // namespace
 
-Job::Job(const std::filesystem::path& folder)
-    : recording(folder / "recording.fsr"), events_(folder / "events.jsonl") {
+Job::Job(std::filesystem::path given) : folder(std::move(given)), events_(folder / "events.jsonl") {
     const auto request = nlohmann::json::parse(readFile(folder / "request.json"));
     request.at("kind").get_to(kind);
     request.at("location").get_to(location);
     request.at("seed").get_to(seed);
     request.at("facts").get_to(facts);
+    request.at("statistics").get_to(statistics);
+    request.at("repeat").get_to(repeat);
+    if (const nlohmann::json& asked = request.at("proof"); !asked.is_null()) {
+        proof = ProofRequest{.rules = rulesNamed(asked.at("rules")),
+                             .plan = asked.at("plan").get<Plan>(),
+                             .times = asked.at("time"),
+                             .onlyFaster = asked.at("only_faster")};
+        for (const auto& group : asked.at("groups")) {
+            const std::vector<std::size_t> ids = group.at(1);
+            proof->groups.push_back({group.at(0), {ids.begin(), ids.end()}});
+        }
+        asked.at("save").get_to(saves);
+    }
     if (!request.at("training").is_null()) {
         training = request.at("training").get<bool>();
     }

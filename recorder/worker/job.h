@@ -4,6 +4,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/files.h"
+#include "recorder/replay/prover.h"
 
 #include <cstdint>
 #include <map>
@@ -26,18 +27,22 @@ public:
         std::string dtype; ///< Empty if the user gave none.
     };
 
-    explicit Job(const std::filesystem::path& folder);
+    explicit Job(std::filesystem::path given);
 
     void stage(const std::string& text);
     void report(const Error& error);
 
-    std::filesystem::path recording;
+    std::filesystem::path folder;
     std::string kind;
     std::string location;
     std::vector<Input> inputs;
     std::uint64_t seed = 0;
     std::optional<bool> training;
     std::map<std::string, std::string> facts;
+    bool statistics = false;
+    std::size_t repeat = 0;
+    std::optional<ProofRequest> proof;
+    bool saves = false;
 
 private:
     GrowingFile events_;

@@ -1,8 +1,10 @@
 // fusescope-worker FOLDER: records a TorchScript file or a built-in example, without Python.
 #include "fusescope/recorder.h"
+#include "recorder/replay/program.h"
 #include "recorder/script/script_model.h"
 #include "recorder/worker/examples.h"
 #include "recorder/worker/inputs.h"
+#include "recorder/worker/passes.h"
 
 #include <ATen/Context.h>
 #include <caffe2/serialize/inline_container.h>
@@ -16,18 +18,6 @@
 namespace fusescope {
 namespace {
 
-std::string firstLines(const std::exception& problem) {
-    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
-    std::string text = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
-    text.erase(0, text.find_first_not_of('\n'));
-    return text.substr(0, text.find('\n'));
-}
-
-RecordOptions optionsFor(Job& job) {
-    job.stage("Recording");
-    return {.streamTo = job.recording, .facts = job.facts};
-}
-
 void recordExample(Job& job) {
     const std::map<std::string, Example (*)()> examples{
         {"qat", qatExample}, {"resnet", resnetExample}, {"transformer", transformerExample}};
@@ -38,17 +28,19 @@ void recordExample(Job& job) {
     const Example example = examples.at(job.location)();
     example.module->train(job.training.value_or(false));
     const std::vector<c10::IValue> inputs = makeInputs(job, {{example.inputName}, {example.input}});
-    RecordOptions options = optionsFor(job);
-    options.inputNames = {example.inputName};
     const c10::AutoGradMode gradients(example.module->is_training());
-    recordCall(*example.module, inputs, [&] { return example.forward(inputs[0].toTensor()); }, options);
+    runPasses(job, inputs, {example.inputName}, [&](RecordOptions options) {
+        options.inputNames = {example.inputName};
+        return recordCall(
+            *example.module, inputs, [&] { return example.forward(inputs[0].toTensor()); }, options);
+    });
 }
 
 torch::jit::Module loadScript(const Job& job) {
     try {
         return torch::jit::load(job.location, c10::kCPU);
     } catch (const std::exception& problem) {
-        const std::string reason = firstLines(problem);
+        const std::string reason = briefly(problem);
         const bool lacksOp = reason.find("Unknown") != std::string::npos;
         throw Error(std::format("Cannot load {} as TorchScript: {}", job.location, reason),
                     lacksOp ? "It uses a custom op. Write a net.py that imports the op's library and returns "
@@ -101,9 +93,11 @@ void recordScript(Job& job) {
     if (job.training && module.hasattr("training")) {
         module.train(*job.training);
     }
-    const std::vector<c10::IValue> inputs = makeInputs(job, signatureOf(module, tracedInputs(job)));
+    const Signature signature = signatureOf(module, tracedInputs(job));
+    const std::vector<c10::IValue> inputs = makeInputs(job, signature);
     const c10::AutoGradMode gradients(module.hasattr("training") && module.is_training());
-    record(module, inputs, optionsFor(job));
+    runPasses(job, inputs, signature.names,
+              [&](const RecordOptions& options) { return record(module, inputs, options); });
 }
 
 int work(Job& job) {
@@ -115,8 +109,7 @@ int work(Job& job) {
     } catch (const Error& error) {
         job.report(error);
     } catch (const std::exception& problem) {
-        job.report(
-            Error("Cannot prepare the model: " + firstLines(problem), "Check the file and the options."));
+        job.report(Error("Cannot prepare the model: " + briefly(problem), "Check the file and the options."));
     }
     return 1;
 }

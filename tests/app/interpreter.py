@@ -6,8 +6,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 
-def evaluate(graph, model, inputs, literal=None):
-    """Parameters and held tensors are looked up in `model` by name, and every literal is `literal`."""
+def evaluate(graph, model, inputs):
+    """Parameters and held tensors are looked up in `model` by name."""
     values = dict(zip(graph.inputs, inputs, strict=True))
 
     def decode(argument):
@@ -16,8 +16,8 @@ def evaluate(graph, model, inputs, literal=None):
         if not isinstance(argument, dict):
             return argument
         node = graph.nodes[argument["node"]]
-        if node.get("origin") == "literal":
-            return literal
+        if "values" in node and not node["name"] and node["id"] not in values:
+            return torch.tensor(node["values"], dtype=getattr(torch, node["dtype"])).view(node["shape"])
         return values[node["id"]] if node["id"] in values else operator.attrgetter(node["name"])(model)
 
     for op in graph.ops:

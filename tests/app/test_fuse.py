@@ -26,7 +26,7 @@ def candidates(model, args, rule):
     return [each for each in report(model, args)["candidates"] if each["rule"] == rule]
 
 
-@pytest.mark.parametrize("name", [name for name, (rule, _) in cases.LEGAL.items() if rule != "fake-quantize"])
+@pytest.mark.parametrize("name", cases.LEGAL)
 def test_the_cases_have_their_counts(name):
     rule, legal = cases.LEGAL[name]
     found = candidates(*getattr(cases, name)(), rule)
@@ -111,7 +111,7 @@ def test_rules_compose_through_no_ops():
         [0],
     )
     assert fold["bytes_saved"] == 2 * (2 * 8 * 8 * 8) * 4
-    assert found["plan"] == {"ops_before": 5, "ops_after": 1, "verified": None}
+    assert found["plan"].items() >= {"ops_before": 5, "ops_after": 1, "verified": None}.items()
 
 
 @pytest.mark.parametrize(

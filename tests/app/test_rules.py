@@ -2,7 +2,6 @@
 
 import json
 import math
-from pathlib import Path
 
 import corpus
 import pytest
@@ -10,13 +9,15 @@ import torch
 import torchvision
 from cases.fusion import Net
 from interpreter import evaluate
-from support import Graph, run
+from support import error_of, fuse, legal, run
 from torch import nn
+from torch.fx.experimental.optimization import fuse as fx_fuse
 from torch.nn import functional as F
 
 import fusescope
 
 SLOPE = math.sqrt(2 / math.pi)
+NO_ESTIMATES = "--rules=-add-norm,-swiglu,-rotary,-pointwise"
 
 
 def net(body):
@@ -27,6 +28,8 @@ def net(body):
         "bare": nn.Conv2d(4, 4, 3, padding=(1, 0), bias=False),
         "up": nn.ConvTranspose2d(4, 4, 3, groups=2),
         "fc": nn.Linear(6, 4),
+        "wide": nn.Linear(6, 8, bias=False),
+        "same": nn.Conv2d(4, 4, 3, padding=1),
         "bn": nn.BatchNorm1d(4),
         "frozen": torchvision.ops.FrozenBatchNorm2d(4),
     }
@@ -37,20 +40,6 @@ def net(body):
         buffer.uniform_(0.5, 1.5)
     model.register_buffer("future", torch.ones(6, 6, dtype=torch.bool).triu(1))
     return model.double(), torch.randn(2, 4, 6, 6, dtype=torch.float64)
-
-
-def fuse(model, args, kwargs=None, rules=()):
-    with torch.no_grad():
-        fusescope.record(model, args, kwargs).save("net.fsr")
-    found = json.loads(run("fuse", "net.fsr", "--json", "--graph", "fused.json", *rules).stdout)
-    graph = Graph(json.loads(Path("fused.json").read_text()))
-    removed = sum(each["ops_removed"] for each in found["candidates"])
-    assert sum("folded" not in op for op in graph.ops) == found["plan"]["ops_before"] - removed
-    return found["candidates"], graph
-
-
-def legal(candidates, rule):
-    return sum(each["rule"] == rule and each["status"] == "legal" for each in candidates)
 
 
 def centred(x, axes=-1):
@@ -67,7 +56,28 @@ def heads_viewed_after(m, x):
     return ((q @ q.transpose(2, 3) * 0.3).softmax(3) @ q).view(12, 24)
 
 
+def rotate(x):
+    return torch.cat([-x[..., 3:], x[..., :3]], -1)
+
+
+def sibling_written_between(m, x):
+    y = x.sin()
+    first = m.fc(y)
+    y.mul_(2)
+    return first, m.wide(y)
+
+
 FIRES = [
+    ("matmul-add", 1, lambda m, x: x @ m.bias + m.gain),
+    ("matmul-add", 1, lambda m, x: x.matmul(m.fc.weight.t()).add_(m.fc.bias)),
+    ("matmul-add", 1, lambda m, x: m.bias + x[0, 0].mm(x[0, 1])),
+    ("matmul-add", 1, lambda m, x: x[0].bmm(x[1]) + m.bias),
+    ("linear-act", 1, lambda m, x: m.fc(x).relu_()),
+    ("linear-act", 1, lambda m, x: F.gelu(m.wide(x))),
+    ("linear-act", 1, lambda m, x: torch.addmm(m.gain, x.view(-1, 6), m.bias).view(2, 24, 6).relu()),
+    ("linear-act", 1, lambda m, x: (x @ m.bias + m.gain).relu()),
+    ("sibling-linear", 1, lambda m, x: torch.cat([m.fc(x), m.wide(x)], -1)),
+    ("sibling-linear", 1, lambda m, x: m.fc(x).view(2, 4, 6, 2, 2).transpose(1, 3).sum() * m.wide(x).sin()),
     ("linear-bn", 1, lambda m, x: m.bn(m.fc(x.view(-1, 6)))),
     ("linear-bn", 1, lambda m, x: m.bn(torch.addmm(m.fc.bias, x.view(-1, 6), m.fc.weight.t()))),
     ("affine-fold", 4, lambda m, x: (2.5 * m.bare(x) - m.channel) / m.channel + 1),
@@ -87,7 +97,7 @@ FIRES = [
     ("layer-norm", 1, lambda m, x: (d := centred(x)) / (d.pow(2).mean(-1, True) + 0.1).sqrt() * m.gain + m.offset),
     ("layer-norm", 1, lambda m, x: m.gain * centred(x) / (x.var(-1, unbiased=False, keepdim=True) + 0.1).sqrt()),
     ("layer-norm", 1, lambda m, x: centred(x, (2, 3)) * (x.var((2, 3), correction=0, keepdim=True) + 0.1).rsqrt() * x),
-    ("rms-norm", 1, lambda m, x: m.gain * (x.double() * (x.pow(2).mean(-1, True) + 0.1).rsqrt()).double()),
+    ("rms-norm", 1, lambda m, x: m.gain * (x.to(x.dtype) * (x.pow(2).mean(-1, True) + 0.1).rsqrt()).type_as(x)),
     ("rms-norm", 1, lambda m, x: x / ((x * x).mean(-1, True) + 0.1).sqrt()),
     ("attention", 1, lambda m, x: attend(x)),
     ("attention", 1, lambda m, x: attend(x, lambda s: s / 3 + m.bias, lambda w: F.dropout(w, 0.5, False))),
@@ -100,10 +110,52 @@ FIRES = [
 @pytest.mark.parametrize(("rule", "count", "body"), FIRES)
 def test_a_rule_fires_and_computes_the_same(rule, count, body):
     model, x = net(body)
-    candidates, graph = fuse(model, x)
+    candidates, graph = fuse(model, x, None, NO_ESTIMATES)
     assert [each["status"] for each in candidates if each["rule"] == rule] == ["legal"] * count
     with torch.no_grad():
         torch.testing.assert_close(evaluate(graph, model, [x])[0], model(x), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rule", "count", "body"),
+    [
+        *FIRES,
+        ("conv-add-act", 1, lambda m, x: (m.same(x) + x).relu()),
+        ("conv-add-act", 1, lambda m, x: x.sin().add_(m.frozen(m.same(x))).relu_()),
+        ("linear-act", 1, lambda m, x: F.gelu(m.fc(x), approximate="tanh")),
+    ],
+)
+def test_a_fused_module_holds_for_other_inputs(rule, count, body):
+    model, x = net(body)
+    fused, report = fusescope.fuse(model.float(), x.float())
+    assert [each["verified"]["passed"] for each in report["candidates"] if each["rule"] == rule] == [True] * count
+    other = torch.randn(x.shape)
+    assert error_of(fused(other.clone()), model(other)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("rule", "ops", "body"),
+    [
+        ("add-norm", 2, lambda m, x: F.layer_norm(y := x + x.flip(0), [6]) @ y),
+        ("add-norm", 2, lambda m, x: F.rms_norm(x + x.flip(0), [6])),
+        ("swiglu", 2, lambda m, x: x.flip(0) * F.silu(x)),
+        ("rotary", 7, lambda m, x: x * m.bias + rotate(x) * m.gain),
+        ("pointwise", 4, lambda m, x: (y := x.exp()).sin() * y.cos()),
+        ("pointwise", 3, lambda m, x: (x - m.gain).abs().sum(-1)),
+    ],
+)
+def test_an_estimate_is_one_op_and_is_never_called_verified(rule, ops, body):
+    model, x = net(body)
+    [candidate], graph = fuse(model, x)
+    assert (candidate["rule"], len(candidate["ops"]), candidate["ops_removed"]) == (rule, ops, ops - 1)
+    assert (candidate["status"], candidate["runnable"]) == ("legal", False)
+    assert graph.op("fusescope::" + rule.replace("-", "_"))["fused_from"] == candidate["ops"]
+    assert fusescope.fuse(model, x)[1]["candidates"][0]["verified"] is None
+
+
+def test_a_pointwise_region_saves_the_traffic_of_its_intermediates():
+    model, x = net(lambda m, x: (y := x.exp()).sin() * y.cos())
+    assert fuse(model, x)[0][0]["bytes_saved"] == 3 * 2 * x.nbytes
 
 
 def write_seen_through_a_view(m, x):
@@ -114,6 +166,19 @@ def write_seen_through_a_view(m, x):
 
 
 REFUSED = [
+    ("matmul-add", "no bias", lambda m, x: x @ m.bias + x.sin()),
+    ("matmul-add", "also read by", lambda m, x: ((y := x @ m.bias) + m.gain, y.sin())),
+    ("linear-act", "also returned", lambda m, x: ((y := m.fc(x)).relu(), y)),
+    ("conv-add-act", "needs one shape", lambda m, x: (m.same(x) + x[:1]).relu()),
+    ("conv-add-act", "also read by", lambda m, x: ((y := m.same(x) + x).relu(), y.sin())),
+    ("conv-add-act", "transposed", lambda m, x: (m.up(x) + F.pad(x, [1] * 4)).relu()),
+    ("conv-add-act", "memory formats", lambda m, x: (x.to(memory_format=torch.channels_last) + m.same(x)).relu()),
+    ("sibling-linear", "contiguous", lambda m, x: (m.fc(x).view(-1), m.wide(x))),
+    ("sibling-linear", "model's input", lambda m, x: (m.fc(x), F.linear(x, x[0, 0]))),
+    ("add-norm", "also read by flip", lambda m, x: ((y := x + x.flip(0)).flip(1), F.layer_norm(y, [6]))),
+    ("swiglu", "also returned", lambda m, x: (x.flip(0) * (y := F.silu(x)), y)),
+    ("rotary", "also returned", lambda m, x: (x * m.bias + (y := rotate(x)) * m.gain, y)),
+    ("pointwise", "also read by", lambda m, x: ((y := x.exp()).sin(), y.flip(0))),
     ("linear-bn", "last axis", lambda m, x: m.bn(m.fc(x[:, :, 0]))),
     ("affine-fold", "another axis", lambda m, x: m.conv(x) * m.row),
     ("affine-fold", "may come from item", lambda m, x: m.conv(x) * x.sum().item()),
@@ -161,10 +226,13 @@ def test_a_trap_is_refused_with_its_reason(rule, reason, body):
         lambda m, x: torch.add(m.conv(x), m.channel, alpha=2),
         lambda m, x: m.channel / m.conv(x),
         lambda m, x: F.max_pool2d(F.pad(x, [1] * 4), 3),
+        lambda m, x: m.same(m.frozen(x)),
+        lambda m, x: x * m.bias + rotate(x.flip(0)) * m.gain,
+        sibling_written_between,
     ],
 )
 def test_what_only_resembles_a_pattern_is_left_alone(body):
-    assert [each for each in fuse(*net(body))[0] if each["status"] == "legal"] == []
+    assert [each for each in fuse(*net(body), None, "--rules=-pointwise")[0] if each["status"] == "legal"] == []
 
 
 @pytest.mark.parametrize(
@@ -177,10 +245,10 @@ def test_what_only_resembles_a_pattern_is_left_alone(body):
 )
 def test_two_layer_transformers_fuse_and_compute_the_same(name, counts):
     model, _, inputs = corpus.build(f"transformers:{name}", attn_implementation="eager", use_cache=False)
-    candidates, graph = fuse(model, (), inputs)
+    candidates, graph = fuse(model, (), inputs, NO_ESTIMATES)
     assert {rule: legal(candidates, rule) for rule in counts} == counts
     with torch.no_grad():
-        [logits] = evaluate(graph, model, inputs.values(), literal=torch.tensor(0.0))  # The mask's zero.
+        [logits] = evaluate(graph, model, inputs.values())
         torch.testing.assert_close(logits, model(**inputs).logits)
 
 
@@ -188,9 +256,37 @@ def test_two_layer_transformers_fuse_and_compute_the_same(name, counts):
     ("name", "count"), [("resnet50", 53), ("mobilenet_v2", 52), ("efficientnet_b0", 49), ("densenet121", 59)]
 )
 def test_conv_bn_has_the_counts_of_other_fusers(name, count):
-    assert legal(fuse(*corpus.build(f"torchvision:{name}"))[0], "conv-bn") == count
+    model, args, _ = corpus.build(f"torchvision:{name}")
+    norms = [sum(isinstance(each, nn.BatchNorm2d) for each in net.modules()) for net in (model, fx_fuse(model))]
+    assert legal(fuse(model, args)[0], "conv-bn") == norms[0] - norms[1] == count
 
 
 def test_the_cpp_spellings_match():
     candidates = json.loads(run("fuse", "example:transformer", "--json").stdout)["candidates"]
     assert (legal(candidates, "gelu"), legal(candidates, "attention")) == (2, 2)
+
+
+def everything(m, x):
+    x = m.same(F.pad(x, [1] * 4))[..., 1:-1, 1:-1].contiguous()
+    x = (m.frozen(m.same(x)) + x).relu()
+    x = centred(x) / (x.var(-1, unbiased=False, keepdim=True) + 0.1).sqrt()
+    x = attend(x, lambda s: s / 3) @ m.bias + m.gain
+    x = x * (x.pow(2).mean(-1, True) + 0.1).rsqrt()
+    x = torch.fake_quantize_per_tensor_affine(x, 0.1, 100, 0, 255) * 2
+    x = m.bn(m.fc(x.view(-1, 6))).relu().sum() * m.wide(x)
+    return (x * x.sigmoid()).flip(0) @ (0.5 * x * (1 + torch.erf(x / math.sqrt(2)))).mT
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("file", ["net.pt", "net.pt2"])
+def test_traced_and_exported_models_have_the_same_candidates(file):
+    model, x = net(everything)
+    model, x = model.float(), x.float()
+    expected = [(each["rule"], each["status"]) for each in fuse(model, x, None, NO_ESTIMATES)[0]]
+    if file == "net.pt":
+        torch.jit.trace(model, x).save(file)
+    else:
+        torch.export.save(torch.export.export(model, (x,)), file)
+    found = json.loads(run("fuse", file, "--input=2x4x6x6", "--json", "--verify", NO_ESTIMATES).stdout)
+    assert [(each["rule"], each["status"]) for each in found["candidates"]] == expected
+    assert len({rule for rule, status in expected if status == "legal"}) == 12

@@ -1,11 +1,25 @@
 """The models that the benchmarks run."""
 
 import random
+from pathlib import Path
 
+import timm
 import torch
 import torchvision
 import transformers
 from torch import nn
+
+import fusescope
+
+SIZES = (100_000, 1_000_000)
+
+
+def recorded(build, *arguments):
+    """The file that holds a recording of that model."""
+    file = Path(f"{build.__name__}{arguments}.fsr")
+    if not file.exists():
+        fusescope.record(*build(*arguments)).save(file)
+    return file
 
 
 def llama():
@@ -33,6 +47,34 @@ class Function(nn.Module):
 
     def forward(self, x):
         return self.body(x, **self.layers)
+
+
+def trained_resnet():
+    return timm.create_model("resnet50.a1_in1k", pretrained=True).eval(), torch.randn(1, 3, 224, 224)
+
+
+def trained_gpt2():
+    model = transformers.GPT2LMHeadModel.from_pretrained("openai-community/gpt2", attn_implementation="eager")
+    logits = Function(lambda ids, model: model(ids, use_cache=False).logits, model=model)
+    return logits.eval(), torch.randint(50_000, (1, 512))
+
+
+def mobilenet():
+    """Its batch norms see one batch, without which its activations shrink to nothing."""
+    model = torchvision.models.mobilenet_v2(norm_layer=lambda width: nn.BatchNorm2d(width, momentum=None))
+    model(torch.randn(8, 3, 224, 224))
+    return model.eval(), torch.randn(1, 3, 224, 224)
+
+
+def fusable(ops):
+    """Calls of one block of ten ops, with six candidates in it."""
+
+    def block(x, linear, norm):
+        y = (norm(linear(x)) * 0.5).relu()
+        return (x + y * y.sigmoid()).flip(0).sin().tanh()
+
+    once = Function(block, linear=nn.Linear(4, 4), norm=nn.BatchNorm1d(4)).eval()
+    return nn.Sequential(*[once] * (ops // 10)), torch.ones(2, 4)
 
 
 def repeated(ops):

@@ -37,7 +37,7 @@ TEST_CASE("a layer's FLOPs are the sum of those inside, and an unknown op has no
     sketch.enter("");
     const NodeId x = sketch.op("linear", {sketch.input("x", {5, 4}), sketch.parameter("w", {3, 4})}, {5, 3});
     const auto graph = sketch.finish({sketch.op("unheard_of", {sketch.op("relu", {x})})});
-    CHECK(flopsByNode(*graph).front() == 2 * 5 * 3 * 4);
+    CHECK(Costs(*graph).total.flops == 2 * 5 * 3 * 4);
     CHECK(flopsOf(*graph, graph->ops()[1]) == 0);
     CHECK_FALSE(flopsOf(*graph, graph->ops()[2]));
 }

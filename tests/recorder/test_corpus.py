@@ -14,11 +14,6 @@ import fusescope
 BOOKKEEPING = {"aten::resolve_conj", "aten::result_type", "aten::_has_compatible_shallow_copy_type"}
 
 
-def pytest_generate_tests(metafunc):
-    if "name" in metafunc.fixturenames:
-        metafunc.parametrize("name", corpus.names(metafunc.config.getoption("--whole-corpus")))
-
-
 def outermost_ops(events):
     """The profiler's outermost operators, less what docs/recording.md says is left out."""
 
@@ -42,6 +37,7 @@ def outermost_ops(events):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.corpus
 def test_the_recording_is_what_pytorch_ran(name):
     model, args, kwargs = corpus.build(name)
     with torch.no_grad():

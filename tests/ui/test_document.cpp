@@ -21,12 +21,14 @@ namespace {
 
 void checkEveryDepth(const std::string& source) {
     const auto quiet = [](const std::string&) {};
-    Illustrator illustrator(openSource({source}, {quiet, quiet}).graph, allRules());
+    const auto graph = openSource({source}, {quiet, quiet}).graph;
+    std::vector<std::string> misfits;
+    const Choices choices = Choices::find(graph, {}, nullptr, misfits);
+    Illustrator illustrator(graph);
     for (const std::uint32_t depth : {0U, 1U, 2U, 3U, ViewOptions::allDepths}) {
         for (const bool fused : {false, true}) {
             CAPTURE(source, depth, fused);
-            const Picture picture = illustrator.draw(
-                {{.depth = depth}, !fused, fused ? illustrator.fusions().defaultPlan : Plan()});
+            const Picture picture = illustrator.draw({{.depth = depth}, !fused, fused}, choices);
             CHECK(picture.warning().empty());
             CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
         }
@@ -59,7 +61,7 @@ TEST_CASE("random graphs are drawn without faults through Graphviz") {
     const unsigned seed = GENERATE(range(100U, 130U));
     CAPTURE(seed);
     const Picture picture =
-        Illustrator(testing::Sketch::random(seed, 60), {}).draw({{.depth = ViewOptions::allDepths}});
+        Illustrator(testing::Sketch::random(seed, 60)).draw({{.depth = ViewOptions::allDepths}});
     CHECK(picture.warning().empty());
     CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
 }

@@ -1,121 +1,33 @@
-// Whole tasks in the real window, through mouse and key events.
-#include "graph/core/files.h"
-#include "graph/view/labels.h"
-#include "ui/canvas/canvas.h"
-#include "ui/window/main_window.h"
+// Opening, recording and moving around in the real window, through mouse and key events.
+#include "tests/ui/user.h"
+#include "ui/panels/change_list.h"
+#include "ui/panels/memory_plot.h"
 #include "ui/window/record_dialog.h"
 
-#include <QAbstractItemModelTester>
-#include <QFileDialog>
-#include <QLabel>
-#include <QLineEdit>
+#include <QCheckBox>
+#include <QClipboard>
+#include <QComboBox>
+#include <QHeaderView>
 #include <QMimeData>
 #include <QPlainTextEdit>
 #include <QPushButton>
-#include <QTemporaryDir>
-#include <QTest>
-#include <QTextBrowser>
-#include <QTreeView>
+#include <QWindow>
 
-#include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <csignal>
 
 using namespace fusescope;
 using Catch::Matchers::ContainsSubstring;
-
-namespace {
-
-constexpr int patience = 120'000;
-
-class User {
-public:
-    User() {
-        window.show();
-        window.activateWindow();
-        REQUIRE(QTest::qWaitForWindowActive(&window));
-        for (const QTreeView* tree : window.findChildren<QTreeView*>()) {
-            new QAbstractItemModelTester(tree->model(), QAbstractItemModelTester::FailureReportingMode::Fatal,
-                                         tree->model());
-        }
-    }
-
-    template <class Widget>
-    Widget& the(const char* name = nullptr) {
-        Widget* widget = name != nullptr ? window.findChild<Widget*>(name) : window.findChild<Widget*>();
-        REQUIRE(widget != nullptr);
-        return *widget;
-    }
-
-    void wait() {
-        REQUIRE(QTest::qWaitFor([&] { return !window.document().isBusy(); }, patience));
-    }
-    void open(const std::string& source) {
-        window.open({source});
-        wait();
-    }
-    std::string file(const char* name, std::string_view content) {
-        const std::string path = folder_.filePath(name).toStdString();
-        writeFile(path, content);
-        return path;
-    }
-
-    const Scene& scene() { return window.document().picture()->scene; }
-    BoxId box(std::string_view title) {
-        for (const BoxId id : scene().view.ids()) {
-            if (labelOf(scene().view, id).title.left == title) {
-                return id;
-            }
-        }
-        return {};
-    }
-    /// A point just inside the top of a box, which for a frame is not on any child.
-    QPoint at(std::string_view title) {
-        REQUIRE(box(title));
-        const Rect& rect = scene().rect(box(title));
-        return the<Canvas>().toScreen({rect.centre().x, rect.y + 6}).toPoint();
-    }
-    void doubleClick(std::string_view title) {
-        QTest::mouseDClick(&the<Canvas>(), Qt::LeftButton, {}, at(title));
-        wait();
-    }
-    void tick(const QModelIndex& index) {
-        auto& tree = the<QTreeView>("fusions");
-        tree.scrollTo(index);
-        const QRect row = tree.visualRect(index);
-        QTest::mouseClick(tree.viewport(), Qt::LeftButton, {}, {row.left() + 9, row.center().y()});
-        wait();
-    }
-    void chooseFile(Qt::Key shortcut, const std::string& path) {
-        window.activateWindow();
-        REQUIRE(QTest::qWaitForWindowActive(&window));
-        QTest::keyClick(&window, shortcut, Qt::ControlModifier);
-        auto& name = the<QLineEdit>("fileNameEdit");
-        name.setText(QString::fromStdString(path));
-        QTest::keyClick(&name, Qt::Key_Return);
-        REQUIRE(QTest::qWaitFor([&] { return window.findChild<QFileDialog*>() == nullptr; }));
-        wait();
-    }
-    std::string details() { return the<QTextBrowser>().toPlainText().toStdString(); }
-    std::string error() {
-        return the<QLabel>("cause").isVisible() ? the<QLabel>("cause").text().toStdString() : "";
-    }
-    std::string scratch(const char* name) { return folder_.filePath(name).toStdString(); }
-
-    MainWindow window;
-
-private:
-    QTemporaryDir folder_;
-};
-
-} // namespace
+using testing::patience;
+using testing::User;
 
 TEST_CASE("a model is opened, explored and exported") {
     User user;
-    user.chooseFile(Qt::Key_O, FUSESCOPE_TESTS "/fixtures/format-1.fsr");
-    CHECK(user.window.windowTitle().toStdString() == "format-1.fsr — fusescope");
-    auto& canvas = user.the<Canvas>();
+    user.press(Qt::CTRL | Qt::Key_O);
+    user.chooseFile(FUSESCOPE_TESTS "/fixtures/format-1.fsr");
+    CHECK(user.window.windowHandle()->title().toStdString() == "format-1.fsr — fusescope");
+    auto& canvas = user.canvas();
 
     QTest::mouseClick(&canvas, Qt::LeftButton, {}, user.at("conv2d 7×7 /2"));
     CHECK_THAT(user.details(), ContainsSubstring("aten::conv2d") && ContainsSubstring("64×3×7×7"));
@@ -128,7 +40,7 @@ TEST_CASE("a model is opened, explored and exported") {
     CHECK(user.scene().view[user.box("layer3")].kind == BoxKind::OpenLayer);
     CHECK((user.at("layer3") - before).manhattanLength() <= 2);
 
-    user.chooseFile(Qt::Key_E, user.scratch("picture"));
+    user.exportTo(user.scratch("picture"));
     CHECK_THAT(readFile(user.scratch("picture.svg")), ContainsSubstring("layer3.0"));
     user.doubleClick("layer3");
     CHECK(user.scene().view[user.box("layer3")].kind == BoxKind::ClosedLayer);
@@ -137,7 +49,7 @@ TEST_CASE("a model is opened, explored and exported") {
 TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
     User user;
     user.open("example:resnet");
-    auto& canvas = user.the<Canvas>();
+    auto& canvas = user.canvas();
     const QPoint start = user.at("layer2");
     QTest::mousePress(&canvas, Qt::LeftButton, {}, start);
     QTest::mouseMove(&canvas, start + QPoint(60, -40));
@@ -155,53 +67,101 @@ TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
     CHECK(user.at("layer2") == start);
 }
 
-TEST_CASE("ticking a candidate redraws it fused, with the candidate that it needs") {
+TEST_CASE("a dropped script lists its models, opens on the failing op, and is recorded again once fixed") {
     User user;
-    user.open("example:resnet");
-    const QAbstractItemModel& model = *user.the<QTreeView>("fusions").model();
-    const QModelIndex convBn = model.index(0, 0, model.index(0, 0));
-    const QModelIndex convAct = model.index(0, 0, model.index(1, 0));
-    CHECK(model.rowCount(model.index(0, 0)) == 20);
-    CHECK(user.scene().marks.outlines.size() == 2);
-
-    user.tick(convAct);
-    CHECK(user.box("conv2d 7×7 /2 + batch_norm + relu"));
-    CHECK(convBn.data(Qt::CheckStateRole) == Qt::Checked);
-    CHECK(user.scene().marks.outlines.empty());
-
-    user.tick(convBn);
-    CHECK(user.box("conv2d 7×7 /2"));
-    CHECK(user.window.document().options().plan.empty());
-}
-
-TEST_CASE("choosing a candidate opens the layers around it, even in a folded copy") {
-    User user;
-    user.open("example:resnet");
-    auto& tree = user.the<QTreeView>("fusions");
-    tree.setCurrentIndex(tree.model()->index(3, 0, tree.model()->index(0, 0)));
-    user.wait();
-    CHECK(user.scene().view[user.box("layer1.0–1")].kind == BoxKind::OpenLayer);
-    CHECK_THAT(user.details(), ContainsSubstring("layer1.1.bn1"));
-}
-
-TEST_CASE("a dropped model without inputs asks for them, and a wrong shape opens on the failing op") {
-    User user;
+    const std::string head = "from torch import nn\nclass Net(nn.Module):\n    def __init__(self):\n"
+                             "        super().__init__()\n        self.a = nn.Linear(4, 2)\n"
+                             "    def forward(self, x):\n        return self.a(x.relu()";
     QMimeData dropped;
-    dropped.setUrls({QUrl::fromLocalFile(QString::fromStdString(
-        user.file("net.py", "from torch import nn\nmodel = nn.Sequential(nn.ReLU(), nn.Linear(4, 2))\n")))});
+    dropped.setUrls({QUrl::fromLocalFile(QString::fromStdString(user.file("net.py", head + ".t())\n")))});
     QDragEnterEvent enter(QPointF(50, 50), Qt::CopyAction, &dropped, {}, {});
     QDropEvent drop({50, 50}, Qt::CopyAction, &dropped, {}, {});
     QCoreApplication::sendEvent(&user.window, &enter);
     QCoreApplication::sendEvent(&user.window, &drop);
-    user.wait();
-    CHECK_THAT(user.error(), ContainsSubstring("no example inputs"));
 
-    auto& dialog = user.the<RecordDialog>();
-    QTest::keyClicks(dialog.findChild<QPlainTextEdit*>(), "1x5");
-    QTest::keyClick(dialog.findChild<QLineEdit*>("source"), Qt::Key_Return);
+    auto* inputs = user.the<RecordDialog>().findChild<QPlainTextEdit*>();
+    CHECK(user.the<QComboBox>("model").currentText() == "Net");
+    CHECK(inputs->toPlainText() == "1x4");
+    QTest::keyClicks(inputs, "3x");
+    QTest::keyClick(&user.the<QLineEdit>("source"), Qt::Key_Return);
+    CHECK_FALSE(user.document().isBusy());
+    CHECK_THAT(user.text("verdict"), ContainsSubstring("3x"));
+    QTest::keyClicks(inputs, "4");
+    QTest::keyClick(&user.the<QLineEdit>("source"), Qt::Key_Return);
     user.wait();
     CHECK_THAT(user.error(), ContainsSubstring("cannot be multiplied"));
-    CHECK_THAT(user.details(), ContainsSubstring("aten::linear") && ContainsSubstring("1×5"));
+    CHECK_THAT(user.details(), ContainsSubstring("aten::linear") && ContainsSubstring("4×3") &&
+                                   ContainsSubstring("return self.a(x.relu().t())"));
+
+    user.click("relu");
+    user.file("net.py", head + ")\n");
+    user.press(Qt::Key_F5);
+    CHECK(user.error().empty());
+    CHECK(user.canvas().selection() == user.box("relu"));
+    CHECK(RecordDialog({user.scratch("net.py")}, {}, nullptr).request().inputs ==
+          std::vector<std::string>{"3x4"});
+}
+
+TEST_CASE("find goes to each hit, opens the layers around it, and Back returns") {
+    User user;
+    user.open("example:resnet");
+    user.click("conv2d 7×7 /2");
+    user.find("layer3.1.bn2");
+    CHECK(user.canvas().viewport().area.intersects(user.scene().rect(user.canvas().selection())));
+    CHECK_THAT(user.details(), ContainsSubstring("layer3.1.bn2"));
+    CHECK_THAT(user.text("crumbs"), ContainsSubstring(">layer3<") && ContainsSubstring(">bn2<"));
+    CHECK(user.the<QTreeView>("layers").currentIndex().data().toString().contains("bn2"));
+    user.press(Qt::ALT | Qt::Key_Left);
+    CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2"));
+    user.find("no such thing");
+    CHECK(user.text("hits") == "No match");
+}
+
+TEST_CASE("the layer list sorts by cost, and a row selects its box") {
+    User user;
+    user.open("example:resnet");
+    user.the<QCheckBox>("flat").click();
+    auto& tree = user.the<QTreeView>("layers");
+    int column = 0;
+    while (tree.model()->headerData(column, Qt::Horizontal).toString() != "FLOPs") {
+        REQUIRE(++column < tree.model()->columnCount());
+    }
+    tree.scrollTo(tree.model()->index(0, column));
+    QTest::mouseClick(tree.header()->viewport(), Qt::LeftButton, {},
+                      {tree.header()->sectionViewportPosition(column) + 20, 8});
+    user.clickRow(tree, tree.model()->index(0, column), 20);
+    // The stem has 2 × 64 × 112² × 3 × 7² FLOPs, a little more than any 3×3 convolution.
+    CHECK(tree.model()->index(0, column).data().toString().startsWith("236"));
+    CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2"));
+}
+
+TEST_CASE("a click on the memory plot selects that op") {
+    User user;
+    user.open("example:resnet");
+    user.press(Qt::ALT | Qt::Key_4);
+    auto& plot = user.the<MemoryPlot>();
+    QTest::mouseClick(&plot, Qt::LeftButton, {}, {plot.width() - 1, plot.height() / 2});
+    user.wait();
+    CHECK_THAT(user.text("crumbs"), ContainsSubstring(">fc<"));
+}
+
+TEST_CASE("the picture is copied as an image") {
+    User user;
+    user.open("example:qat");
+    user.press(Qt::CTRL | Qt::SHIFT | Qt::Key_C);
+    CHECK(QGuiApplication::clipboard()->image().height() >= user.scene().bounds().height);
+}
+
+TEST_CASE("a comparison lists the changes, and draws both sides") {
+    User user;
+    user.open("example:resnet");
+    user.document().compareWith({.source = "example:resnet", .training = true});
+    user.wait();
+    CHECK(user.the<Canvas>("twin").isVisible());
+    auto& changes = user.the<ChangeList>();
+    REQUIRE(changes.model()->rowCount() >= 20);
+    user.clickRow(changes, changes.model()->index(1, 0), 20);
+    CHECK(user.the<Canvas>("twin").selection());
 }
 
 TEST_CASE("bad input leaves what was open usable") {
@@ -211,7 +171,7 @@ TEST_CASE("bad input leaves what was open usable") {
     CHECK_THAT(user.error(), ContainsSubstring("is empty"));
     user.open(user.file("crash.py", "import os, torch\nos.abort()\n"));
     CHECK_THAT(user.error(), ContainsSubstring("SIGABRT"));
-    QTest::mouseClick(&user.the<Canvas>(), Qt::LeftButton, {}, user.at("batch_norm"));
+    QTest::mouseClick(&user.canvas(), Qt::LeftButton, {}, user.at("batch_norm"));
     CHECK_THAT(user.details(), ContainsSubstring("aten::batch_norm"));
     user.open("example:transformer");
     CHECK(user.error().empty());
@@ -221,7 +181,7 @@ TEST_CASE("Stop ends the worker") {
     User user;
     user.window.open(
         {user.file("hang.py", "import os, time, torch\nprint(os.getpid(), end='!')\ntime.sleep(600)\n")});
-    const auto& log = user.the<QPlainTextEdit>();
+    const auto& log = user.the<QPlainTextEdit>("log");
     auto& stop = user.the<QPushButton>("stop");
     REQUIRE(QTest::qWaitFor([&] { return log.toPlainText().endsWith('!') && stop.isVisible(); }, patience));
     const int worker = log.toPlainText().chopped(1).toInt();

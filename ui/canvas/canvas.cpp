@@ -1,10 +1,10 @@
+// What the canvas shows, and where. canvas_input.cpp has the mouse and the keys.
 #include "ui/canvas/canvas.h"
 
+#include "ui/canvas/minimap.h"
 #include "ui/canvas/painter_surface.h"
 
-#include <QApplication>
-#include <QHelpEvent>
-#include <QToolTip>
+#include <QResizeEvent>
 
 #include <cmath>
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr double largestScale = 6;
 constexpr double largestFit = 1.15;
-constexpr double readableScale = 0.75;
+constexpr double readableScale = 0.8;
 constexpr double legendHeight = 26;
 
 Point topCentre(const Rect& rect) {
@@ -22,17 +22,25 @@ Point topCentre(const Rect& rect) {
 
 } // namespace
 
-Canvas::Canvas(QWidget* parent) : QWidget(parent) {
+Canvas::Canvas(QWidget* parent) : QWidget(parent), minimap_(new Minimap(*this)) {
     setFocusPolicy(Qt::StrongFocus);
     setAttribute(Qt::WA_OpaquePaintEvent);
+    setMouseTracking(true);
     setAccessibleName(tr("Graph"));
-    setMinimumSize(240, 200);
+    setMinimumSize(200, 160);
+    minimap_->hide();
 }
 
-void Canvas::reset(std::shared_ptr<const Picture> picture) {
+void Canvas::reset(std::shared_ptr<const Picture> picture, bool keepsPlace) {
     picture_ = std::move(picture);
+    spotlight_.reset();
+    hovered_.reset();
     select({});
-    fit();
+    if (picture_ && keepsPlace && !fitted_) {
+        moveTo(corner_, {});
+    } else {
+        fit();
+    }
 }
 
 void Canvas::replace(std::shared_ptr<const Picture> picture) {
@@ -41,39 +49,53 @@ void Canvas::replace(std::shared_ptr<const Picture> picture) {
     const auto counterpart = [&](BoxId box) {
         return box ? picture_->boxOf(old->recorded(old->scene.view[box].node)) : box;
     };
-    const bool turned = old->scene.view.options.sideways != picture_->scene.view.options.sideways;
-    if (const BoxId now = counterpart(anchor); now && !turned && (!fitted_ || selection_)) {
-        moveTo(topCentre(picture_->scene.rect(now)), toScreen(topCentre(old->scene.rect(anchor))));
+    const ViewOptions& was = old->scene.view.options;
+    const ViewOptions& now = picture_->scene.view.options;
+    spotlight_.reset();
+    hovered_.reset();
+    if (const BoxId box = counterpart(anchor);
+        box && was.sideways == now.sideways && was.only == now.only && (!fitted_ || selection())) {
+        moveTo(topCentre(picture_->scene.rect(box)), toScreen(topCentre(old->scene.rect(anchor))));
     } else {
         fit();
     }
-    selection_ = counterpart(selection_);
+    std::vector<BoxId> boxes;
+    for (const BoxId box : selected_ | std::views::transform(counterpart)) {
+        boxes.insert(boxes.end(), box && std::ranges::count(boxes, box) == 0 ? 1 : 0, box);
+    }
+    selected_ = std::move(boxes);
     emit selectionChanged();
     update();
 }
 
-/// The selection if it is in sight, or else the visible leaf nearest to the middle.
+/// The selection if it is in sight, or else a leaf near the middle.
 BoxId Canvas::anchorBox() const {
     const Scene& scene = picture_->scene;
     const Rect area = viewport().area;
-    if (selection_ && scene.rect(selection_).intersects(area)) {
-        return selection_;
+    if (selection() && scene.rect(selection()).intersects(area)) {
+        return selection();
     }
+    const Point middle = area.centre();
     const auto distance = [&](BoxId box) {
         const Rect& rect = scene.rect(box);
-        const Point middle = area.centre();
         return std::hypot(middle.x - std::clamp(middle.x, rect.x, rect.right()),
                           middle.y - std::clamp(middle.y, rect.y, rect.bottom()));
     };
     BoxId box(0);
-    while (!scene.view[box].children.empty()) {
-        box = std::ranges::min(scene.view[box].children, {}, distance);
+    for (double reach = 40; reach < 1e9 && !scene.view[box].children.empty();) {
+        const std::vector<BoxId> near = scene.childrenIn(box, Rect{middle.x, middle.y}.grown(reach), 200);
+        box = near.empty() ? box : std::ranges::min(near, {}, distance);
+        reach *= near.empty() ? 4 : 1;
     }
     return box;
 }
 
 void Canvas::select(BoxId box) {
-    selection_ = box;
+    setSelected(box ? std::vector{box} : std::vector<BoxId>());
+}
+
+void Canvas::setSelected(std::vector<BoxId> boxes) {
+    selected_ = std::move(boxes);
     highlight({}, {});
     emit selectionChanged();
 }
@@ -84,6 +106,11 @@ void Canvas::highlight(std::vector<NodeId> nodes, NodeId obstacle) {
     update();
 }
 
+void Canvas::setSpotlight(std::shared_ptr<const Spotlight> spotlight) {
+    spotlight_ = std::move(spotlight);
+    update();
+}
+
 void Canvas::bringIntoView(const std::vector<NodeId>& nodes) {
     std::optional<Rect> all;
     for (const NodeId node : nodes) {
@@ -91,17 +118,22 @@ void Canvas::bringIntoView(const std::vector<NodeId>& nodes) {
             all = all.value_or(picture_->scene.rect(box)).united(picture_->scene.rect(box));
         }
     }
-    const Rect area = viewport().area;
+    const Rect area = viewport().area.grown(-legendHeight / scale_);
     if (!all || (scale_ >= readableScale && area.contains(all->corner()) &&
                  area.contains({all->right(), all->bottom()}))) {
         return;
     }
-    scale_ = std::max(scale_, readableScale);
+    const double fitting = std::min((height() - 70) / all->height, (width() - 30) / all->width);
+    scale_ = std::clamp(fitting, 0.55, std::max(scale_, readableScale));
     if (all->height * scale_ < height() - 60) {
-        moveTo(all->centre(), QRectF(rect()).center());
+        centreOn(all->centre());
     } else {
         moveTo(topCentre(*all), {width() / 2.0, 30});
     }
+}
+
+void Canvas::centreOn(Point point) {
+    moveTo(point, QRectF(rect()).center());
 }
 
 void Canvas::fit() {
@@ -128,6 +160,15 @@ void Canvas::zoomAt(QPointF position, double factor) {
     }
 }
 
+void Canvas::setMinimapShown(bool shown) {
+    wantsMinimap_ = shown;
+    if (picture_) {
+        const bool wasFitted = fitted_;
+        moveTo(corner_, {});
+        fitted_ = wasFitted;
+    }
+}
+
 /// Some of the picture always stays in sight.
 void Canvas::moveTo(Point scenePoint, QPointF position) {
     const Rect& bounds = picture_->scene.bounds();
@@ -136,6 +177,10 @@ void Canvas::moveTo(Point scenePoint, QPointF position) {
         std::clamp(scenePoint.x - (position.x() / scale_), kept - (width() / scale_), bounds.width - kept),
         std::clamp(scenePoint.y - (position.y() / scale_), kept - (height() / scale_), bounds.height - kept)};
     fitted_ = false;
+    const Rect area = viewport().area.grown(1);
+    minimap_->setVisible(wantsMinimap_ && height() > 260 &&
+                         (bounds.width > area.width || bounds.height > area.height));
+    minimap_->place();
     update();
 }
 
@@ -161,6 +206,22 @@ Theme Canvas::theme() const {
                     isDark ? Theme::dark() : Theme::light());
 }
 
+std::vector<std::size_t> Canvas::blockedLinks() const {
+    std::vector<std::size_t> links;
+    const BoxId obstacle = picture_->boxOf(obstacle_);
+    const auto isOwn = [&](BoxId box) {
+        return box != obstacle &&
+               std::ranges::any_of(highlighted_, [&](NodeId node) { return picture_->boxOf(node) == box; });
+    };
+    for (const bool forward : {false, true}) {
+        for (const Picture::Neighbour& neighbour :
+             picture_->neighbours(obstacle, forward) | std::views::take(64)) {
+            links.insert(links.end(), isOwn(neighbour.other) ? 1 : 0, neighbour.link);
+        }
+    }
+    return links;
+}
+
 void Canvas::paintEvent(QPaintEvent* /*event*/) {
     QPainter painter(this);
     const Theme colours = theme();
@@ -168,8 +229,15 @@ void Canvas::paintEvent(QPaintEvent* /*event*/) {
     if (!picture_) {
         return;
     }
+    Emphasis emphasis{spotlight_.get()};
+    for (const std::size_t link : blockedLinks()) {
+        emphasis.links[link] = colours.danger;
+    }
+    if (hovered_) {
+        emphasis.links[*hovered_] = palette().color(QPalette::Active, QPalette::Highlight).rgb() & 0xFFFFFFU;
+    }
     PainterSurface surface(painter, viewport(), colours.font);
-    drawScene(picture_->scene, colours, surface, viewport());
+    drawScene(picture_->scene, colours, surface, viewport(), emphasis);
     drawSelection(surface);
 
     const Rect whole{0, 0, static_cast<double>(width()), static_cast<double>(height())};
@@ -184,7 +252,7 @@ void Canvas::paintEvent(QPaintEvent* /*event*/) {
 
 void Canvas::drawSelection(Surface& surface) const {
     const auto ring = [&](BoxId box, Colour colour) {
-        if (box) {
+        if (box && picture_->scene.rect(box).intersects(viewport().area)) {
             surface.rect(picture_->scene.rect(box).grown(1 / scale_), 6, std::nullopt,
                          Stroke{colour, 2.5 / scale_});
         }
@@ -193,133 +261,20 @@ void Canvas::drawSelection(Surface& surface) const {
     for (const NodeId node : highlighted_) {
         ring(picture_->boxOf(node), accent);
     }
+    for (const BoxId box : selected_) {
+        ring(box, accent);
+    }
     ring(picture_->boxOf(obstacle_), theme().danger);
-    ring(selection_, accent);
+    if (band_) {
+        surface.rect(*band_, 0, std::nullopt, Stroke{accent, 1.2 / scale_, Dash::Dashed});
+    }
 }
 
-void Canvas::resizeEvent(QResizeEvent* /*event*/) {
+void Canvas::resizeEvent(QResizeEvent* event) {
     if (fitted_) {
         fit();
-    }
-}
-
-bool Canvas::event(QEvent* event) {
-    if (const auto* help = event->type() == QEvent::ToolTip ? dynamic_cast<QHelpEvent*>(event) : nullptr) {
-        const BoxId box = boxAt(help->pos());
-        const QString text = box ? QString::fromStdString(tooltipOf(picture_->scene.view, box)) : QString();
-        QToolTip::showText(
-            help->globalPos(),
-            text.isEmpty() ? text : "<p style='white-space:pre'>" + text.toHtmlEscaped() + "</p>", this);
-        return true;
-    }
-    if (const auto* gesture =
-            event->type() == QEvent::NativeGesture ? dynamic_cast<QNativeGestureEvent*>(event) : nullptr;
-        gesture != nullptr && gesture->gestureType() == Qt::ZoomNativeGesture) {
-        zoomAt(gesture->position(), 1 + gesture->value());
-        return true;
-    }
-    return QWidget::event(event);
-}
-
-void Canvas::mousePressEvent(QMouseEvent* event) {
-    pressedAt_ = event->position();
-    grabbed_ = toScene(event->position());
-    dragging_ = false;
-}
-
-void Canvas::mouseMoveEvent(QMouseEvent* event) {
-    if (picture_ && pressedAt_ &&
-        (dragging_ ||
-         (event->position() - *pressedAt_).manhattanLength() >= QApplication::startDragDistance())) {
-        dragging_ = true;
-        setCursor(Qt::ClosedHandCursor);
-        moveTo(grabbed_, event->position());
-    }
-}
-
-void Canvas::mouseReleaseEvent(QMouseEvent* event) {
-    if (std::exchange(pressedAt_, std::nullopt) && !dragging_ && event->button() == Qt::LeftButton) {
-        select(boxAt(event->position()));
-    }
-    unsetCursor();
-}
-
-void Canvas::mouseDoubleClickEvent(QMouseEvent* event) {
-    select(boxAt(event->position()));
-    toggle(selection_, event->modifiers());
-}
-
-void Canvas::toggle(BoxId box, Qt::KeyboardModifiers modifiers) {
-    if (box && (picture_->scene.view[box].kind == BoxKind::OpenLayer ||
-                picture_->scene.view[box].kind == BoxKind::ClosedLayer)) {
-        emit toggled(box, modifiers.testFlag(Qt::AltModifier));
-    }
-}
-
-void Canvas::wheelEvent(QWheelEvent* event) {
-    if (event->modifiers().testFlag(Qt::ControlModifier)) {
-        zoomAt(event->position(), std::pow(1.0015, event->angleDelta().y()));
-    } else if (picture_) {
-        const QPointF delta =
-            event->pixelDelta().isNull() ? QPointF(event->angleDelta()) * 0.7 : QPointF(event->pixelDelta());
-        moveTo(corner_, event->modifiers().testFlag(Qt::ShiftModifier) ? delta.transposed() : delta);
-    }
-}
-
-void Canvas::keyPressEvent(QKeyEvent* event) {
-    switch (picture_ ? event->key() : 0) {
-    case Qt::Key_Return:
-    case Qt::Key_Enter:
-        toggle(selection_, event->modifiers());
-        break;
-    case Qt::Key_Escape:
-        select({});
-        break;
-    case Qt::Key_Space:
-        fit();
-        break;
-    case Qt::Key_Up:
-    case Qt::Key_Down:
-    case Qt::Key_Left:
-    case Qt::Key_Right:
-        step(event->key());
-        break;
-    default:
-        QWidget::keyPressEvent(event);
-    }
-}
-
-/// Along the flow, an arrow key follows the shortest link. Across it, it goes to the nearest sibling.
-void Canvas::step(int key) {
-    const Scene& scene = picture_->scene;
-    if (!selection_) {
-        select(anchorBox() == BoxId(0) ? BoxId() : anchorBox());
-        return;
-    }
-    const bool vertical = key == Qt::Key_Up || key == Qt::Key_Down;
-    const bool forward = key == Qt::Key_Down || key == Qt::Key_Right;
-    const Point here = scene.rect(selection_).centre();
-    std::vector<BoxId> choices;
-    if (vertical != scene.view.options.sideways && !scene.view[selection_].isFrame()) {
-        for (const Link& link : scene.view.links) {
-            if (forward && link.from == selection_) {
-                choices.insert(choices.end(), link.to.begin(), link.to.end());
-            } else if (!forward && std::ranges::binary_search(link.to, selection_)) {
-                choices.push_back(link.from);
-            }
-        }
-    } else {
-        std::ranges::copy_if(
-            scene.view[scene.view[selection_].parent].children, std::back_inserter(choices), [&](BoxId box) {
-                const Point there = scene.rect(box).centre();
-                return (vertical ? there.y - here.y : there.x - here.x) * (forward ? 1 : -1) > 1;
-            });
-    }
-    if (!choices.empty()) {
-        select(std::ranges::min(choices, {}, [&](BoxId box) {
-            return std::hypot(scene.rect(box).centre().x - here.x, scene.rect(box).centre().y - here.y);
-        }));
-        bringIntoView({picture_->recorded(scene.view[selection_].node)});
+    } else if (picture_ && event->oldSize().isValid()) { // What was in the middle stays there.
+        centreOn(toScene(QPointF(event->oldSize().width(), event->oldSize().height()) / 2));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/files.h"
+#include "graph/export/csv.h"
 #include "graph/export/dot.h"
 #include "graph/export/json.h"
 #include "graph/export/svg.h"
@@ -18,7 +19,7 @@ namespace fusescope {
 namespace {
 
 constexpr double pngScale = 2;
-constexpr double longestPngSide = 30000; ///< Qt paints in 16-bit coordinates.
+constexpr int longestPngSide = 30000; ///< Qt paints in 16-bit coordinates.
 constexpr double mostPngPixels = 64e6;
 constexpr double longestPdfSide = 14400; ///< 200 inches, the most that viewers accept.
 
@@ -31,13 +32,8 @@ void paint(QPaintDevice& device, const Page& page, double scale, double detail) 
 
 std::string toPng(const Page& page, std::string& warning) {
     const Size size = page.size();
-    const double scale = std::min({pngScale, longestPngSide / std::max(size.width, size.height),
-                                   std::sqrt(mostPngPixels / (size.width * size.height))});
-    QImage image(std::max(1, static_cast<int>(size.width * scale)),
-                 std::max(1, static_cast<int>(size.height * scale)), QImage::Format_RGB32);
-    image.fill(toQt(page.theme.background));
-    paint(image, page, scale, scale);
-    if (scale < pngScale) {
+    const QImage image = renderPage(page, {longestPngSide, longestPngSide});
+    if (image.height() < static_cast<int>(size.height * pngScale)) {
         warning = std::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
                               "Export SVG, or a smaller depth, to keep it sharp.",
                               image.width(), image.height());
@@ -68,14 +64,25 @@ std::string toPdf(const Page& page) {
 
 } // namespace
 
+QImage renderPage(const Page& page, QSize most) {
+    const Size size = page.size();
+    const double scale = std::min({pngScale, most.width() / size.width, most.height() / size.height,
+                                   std::sqrt(mostPngPixels / (size.width * size.height))});
+    QImage image(std::max(1, static_cast<int>(size.width * scale)),
+                 std::max(1, static_cast<int>(size.height * scale)), QImage::Format_RGB32);
+    image.fill(toQt(page.theme.background));
+    paint(image, page, scale, scale);
+    return image;
+}
+
 Format formatOf(const std::filesystem::path& path) {
-    static const std::map<QString, Format> formats{{".svg", Format::Svg}, {".dot", Format::Dot},
-                                                   {".gv", Format::Dot},  {".png", Format::Png},
-                                                   {".pdf", Format::Pdf}, {".json", Format::Json}};
+    static const std::map<QString, Format> formats{
+        {".svg", Format::Svg}, {".dot", Format::Dot},   {".gv", Format::Dot}, {".png", Format::Png},
+        {".pdf", Format::Pdf}, {".json", Format::Json}, {".csv", Format::Csv}};
     const auto format = formats.find(QString::fromStdString(path.extension().string()).toLower());
     if (format == formats.end()) {
         throw UsageError(std::format("Cannot tell a format from the name {}.", path.string()),
-                         "End it with .svg, .dot, .png, .pdf or .json.");
+                         "End it with .svg, .dot, .png, .pdf, .json or .csv.");
     }
     return format->second;
 }
@@ -97,6 +104,9 @@ std::string exportTo(const std::filesystem::path& path, const Graph& recording,
         break;
     case Format::Pdf:
         writeFile(path, toPdf(page()));
+        break;
+    case Format::Csv:
+        writeFileWith(path, [&](Output& out) { writeCsv(out, recording); });
         break;
     case Format::Json:
         writeFileWith(path, [&](Output& out) { writeJson(out, recording); });

@@ -1,54 +1,147 @@
 #include "ui/document/document.h"
 
-namespace fusescope {
+#include "graph/core/text.h"
+#include "ui/document/comparing.h"
+#include "ui/document/kept_work.h"
 
-Document::Document() {
-    for (const Job* job : {&opening_, &drawing_, &saving_}) {
-        connect(job, &Job::runningChanged, this, &Document::busyChanged);
-        connect(job, &Job::failed, this, &Document::failed);
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// What opening makes in the background.
+struct Arrival {
+    std::shared_ptr<const Opened> opened;
+    PictureOptions options;
+    std::shared_ptr<const Draft> work;
+    std::optional<Error> unreadWork;
+    std::vector<std::string> misfits;
+};
+
+/// Takes the plan from the recording that this one replaces, or else from the file beside it.
+void bringWork(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
+    const Opened& opened = *arrival.opened;
+    try {
+        if (!file && !opened.wasRecordedNow() && (file = readWork(opened.source.location)) && file->view) {
+            file->view->style = arrival.options.view.style;
+            arrival.options.view = *file->view;
+        }
+        rulesNamed(file ? file->rules : std::vector<std::string>());
+    } catch (const Error& error) {
+        arrival.unreadWork = error;
+        file.reset();
+    }
+    const PlanFile none;
+    arrival.work = Draft::of(Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
+}
+
+void openAroundFailure(const Graph& graph, ViewOptions& view) {
+    for (NodeId id = graph.info().failure ? graph.info().failure->node : NodeId(); id;
+         id = graph.parent(id)) {
+        if (graph.isLayer(id)) {
+            view.opened[keyOf(graph, id)] = true;
+        }
     }
 }
 
-void Document::open(const Request& request) {
+QString qt(const std::string& text) {
+    return QString::fromStdString(text);
+}
+
+} // namespace
+
+Document::Document() {
+    for (const Job* job : {&opening_, &drawing_, &proving_, &saving_, &other_}) {
+        connect(job, &Job::runningChanged, this, &Document::busyChanged);
+        connect(job, &Job::failed, this, &Document::failed);
+    }
+    connect(&drawing_, &Job::failed, this, [this] { // So that the next picture does not fail the same way.
+        pending_.clear();
+        options_ = drawnOptions_;
+        emit optionsChanged();
+    });
+}
+
+bool Document::isBusy() const {
+    return std::ranges::any_of(std::array{&opening_, &drawing_, &proving_, &saving_, &other_},
+                               &Job::isRunning);
+}
+
+Progress Document::progressFor(const Job::Channel& channel) {
+    const auto relay = [&](void (Document::*signal)(const QString&)) {
+        return [this, &channel, signal](const std::string& text) {
+            channel.post([=, this] { emit(this->*signal)(qt(text)); });
+        };
+    };
+    return {relay(&Document::stageChanged), relay(&Document::printed), channel.stop};
+}
+
+void Document::open(const Request& request, NodeId selected) {
     request_ = request;
-    const bool again = opened_ && request.source == openSource_;
+    const bool again = opened_ && request.source == opened_->request.source;
     PictureOptions options = options_;
-    options.plan.clear();
+    options.view.only.reset();
     if (!again) {
         options.view.depth.reset();
         options.view.opened.clear();
+        options.view.openedWhole.clear();
     }
     emit stageChanged(tr("Opening"));
-    opening_.start([this, request, options](const Job::Channel& channel) mutable {
-        const auto relay = [&](void (Document::*signal)(const QString&)) {
-            return [this, &channel, signal](const std::string& text) {
-                channel.post([=, this] { emit(this->*signal)(QString::fromStdString(text)); });
-            };
-        };
-        const Progress progress{relay(&Document::stageChanged), relay(&Document::printed), channel.stop};
-        const auto opened = std::make_shared<const Opened>(openSource(request, progress));
-        const Graph& graph = *opened->graph;
-        for (NodeId id = opened->failure ? graph.info().failure->node : NodeId(); id; id = graph.parent(id)) {
-            if (graph.isLayer(id)) {
-                options.view.opened[keyOf(graph, id)] = true;
-            }
-        }
+    opening_.start([=, this, old = opened_, oldWork = work_](const Job::Channel& channel) {
+        const Progress progress = progressFor(channel);
+        Arrival arrival{freedInBackground(openSource(request, progress)), options};
+        const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
         progress.stage("Finding fusions");
-        const auto illustrator = std::make_shared<Illustrator>(opened->graph, allRules());
-        illustrator->fusions();
+        bringWork(arrival,
+                  again ? std::optional(PlanFile::of(*old->graph, oldWork->fusions(), oldWork->choices.plan))
+                        : std::nullopt,
+                  channel.stop);
+        openAroundFailure(*graph, arrival.options.view);
+        const NodeId carried = again && selected.index() < old->graph->size()
+                                   ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
+                                   : NodeId();
         progress.stage("Laying out");
-        const auto picture = std::make_shared<const Picture>(illustrator->draw(options, channel.stop));
-        options.view.depth = picture->scene.view.options.depth;
+        const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph);
+        const auto picture =
+            freedInBackground(illustrator->draw(arrival.options, arrival.work->choices, channel.stop));
+        arrival.options.view.depth = picture->scene.view.options.depth;
         return [=, this] {
-            drawing_.stop();
-            openSource_ = request.source;
-            opened_ = opened;
+            for (Job* job : {&drawing_, &proving_, &other_}) {
+                job->stop();
+            }
+            const bool isSaved = !arrival.opened->wasRecordedNow();
+            const bool keepsEdits =
+                again && (isSaved ? work_ != savedWork_ : !arrival.work->choices.plan.empty());
+            opened_ = arrival.opened;
             illustrator_ = illustrator;
+            index_ = illustrator->index();
             picture_ = picture;
-            drawnOptions_ = options_ = options;
-            emit recordingChanged();
+            drawnOptions_ = options_ = arrival.options;
+            drawnWork_ = work_ = arrival.work;
+            savedWork_ = keepsEdits ? nullptr : work_;
+            savedAt_ = isSaved ? opened_->source.location : "";
+            twinIllustrator_.reset();
+            comparison_.reset();
+            twin_.reset();
+            measured_.reset();
+            undone_.clear();
+            redone_.clear();
+            pending_.clear();
+            isSplit_ = isSplit_ && again;
+            emit recordingChanged(again, carried);
             emit optionsChanged();
-            show(picture);
+            emit workChanged();
+            emit pictureChanged();
+            if (const auto& error = arrival.unreadWork) {
+                emit failed(qt(error->cause()),
+                            tr("The recording opened without it. Saving keeps a copy of that file."), false);
+            } else if (!arrival.misfits.empty()) {
+                emit informed(qt(std::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
+                                             arrival.misfits.front())));
+            }
+            if (isSplit_) {
+                redraw();
+            }
         };
     });
 }
@@ -56,44 +149,200 @@ void Document::open(const Request& request) {
 void Document::setOptions(const PictureOptions& options) {
     options_ = options;
     emit optionsChanged();
-    if (!illustrator_) {
-        return;
-    }
-    if (!opening_.isRunning()) {
-        emit stageChanged(tr("Laying out"));
-    }
-    drawing_.start([this, options, illustrator = illustrator_](const Job::Channel& channel) {
-        return [this, options,
-                picture = std::make_shared<const Picture>(illustrator->draw(options, channel.stop))] {
-            drawnOptions_ = options;
-            show(picture);
+    redraw();
+}
+
+void Document::setSplit(bool split) {
+    isSplit_ = split;
+    comparison_.reset();
+    setOptions(options_);
+}
+
+void Document::compareWith(const Request& request) {
+    emit stageChanged(tr("Comparing"));
+    other_.start([this, request, opened = opened_](const Job::Channel& channel) {
+        const auto before = freedInBackground(openSource(request, progressFor(channel)));
+        const auto comparison =
+            std::make_shared<const Comparison>(before, Illustrator::forWindow(before->graph),
+                                               freedInBackground(Diff(*before->graph, *opened->graph)));
+        return [this, comparison] {
+            isSplit_ = false;
+            comparison_ = comparison;
+            openChanges(options_.view, *comparison->before->graph, *opened_->graph, *comparison->diff);
+            setOptions(options_);
         };
     });
 }
 
-void Document::save(std::function<std::string()> write) {
-    emit stageChanged(tr("Writing"));
-    saving_.start([this, write = std::move(write)](const Job::Channel&) {
-        return [this, message = write()] { emit informed(QString::fromStdString(message)); };
+/// Applies the edits that are waiting, and then draws. If a later call overtakes it before the edits are
+/// committed, that call applies them.
+void Document::redraw() {
+    if (!illustrator_) {
+        return;
+    }
+    if (isSplit_ && !twinIllustrator_) {
+        twinIllustrator_ = Illustrator::forWindow(opened_->graph);
+    }
+    if (!opening_.isRunning() && !proving_.isRunning()) {
+        emit stageChanged(tr("Laying out"));
+    }
+    drawing_.start([this, options = options_, work = work_, edits = pending_, recording = opened_->graph,
+                    illustrator = illustrator_, twinIllustrator = isSplit_ ? twinIllustrator_ : nullptr,
+                    comparison = comparison_](const Job::Channel& channel) mutable {
+        for (const Edit& change : edits) {
+            std::function<void()> report = [] {};
+            try {
+                Choices choices = work->choices;
+                change(choices, recording);
+                work = choices.fusions != work->choices.fusions || choices.plan != work->choices.plan
+                           ? Draft::of(std::move(choices))
+                           : work;
+            } catch (const Error& error) {
+                const auto* inTheWay = dynamic_cast<const Obstructed*>(&error);
+                report = [this, error, obstacle = inTheWay != nullptr ? inTheWay->obstacle : NodeId()] {
+                    emit failed(qt(error.cause()), qt(error.nextStep()), false);
+                    emit obstructed(obstacle);
+                };
+            }
+            channel.post([this, work, report] {
+                pending_.pop_front();
+                commit(work);
+                report();
+            });
+        }
+        const auto draw = [&](Illustrator& artist, const PictureOptions& wanted) {
+            return freedInBackground(artist.draw(wanted, work->choices, channel.stop));
+        };
+        const auto picture =
+            draw(*illustrator,
+                 comparison ? PictureOptions{withChanges(options.view, comparison->diff, true)} : options);
+        const auto twin =
+            comparison ? draw(*comparison->illustrator, {withChanges(options.view, comparison->diff, false)})
+            : twinIllustrator ? draw(*twinIllustrator, {options.view, options.outlines, false})
+                              : nullptr;
+        return [=, this] {
+            drawnOptions_ = options;
+            drawnWork_ = work;
+            picture_ = picture;
+            twin_ = twin;
+            emit pictureChanged();
+            if (const std::string warning = picture->warning(); !warning.empty()) {
+                emit informed(qt(warning));
+            }
+        };
     });
 }
 
+void Document::commit(std::shared_ptr<const Draft> work) {
+    if (work != work_) {
+        undone_.push_back(std::exchange(work_, std::move(work)));
+        redone_.clear();
+    }
+    emit workChanged();
+}
+
+void Document::edit(Edit change) {
+    if (work_) {
+        pending_.push_back(std::move(change));
+        redraw();
+    }
+}
+
+void Document::step(std::vector<std::shared_ptr<const Draft>>& from,
+                    std::vector<std::shared_ptr<const Draft>>& to) {
+    if (!from.empty()) {
+        pending_.clear();
+        to.push_back(std::exchange(work_, from.back()));
+        from.pop_back();
+        emit workChanged();
+        redraw();
+    }
+}
+
+void Document::undo() {
+    if (pending_.empty()) {
+        step(undone_, redone_);
+    } else {
+        pending_.pop_back();
+        redraw();
+    }
+}
+
+void Document::redo() {
+    step(redone_, undone_);
+}
+
+void Document::prove(const Request& model, const ProofOptions& options) {
+    proving_.start([=, this, opened = opened_, work = work_](const Job::Channel& channel) {
+        const Choices& choices = work->choices;
+        const Plan& plan = choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan;
+        Measured measured = Measured::of(choices.fusions, proveInWorker(*opened, model, *choices.fusions,
+                                                                        plan, options, progressFor(channel)));
+        measured.work = measured.proof.plan == choices.plan ? work : measured.work;
+        const bool passed = measured.proof.passed();
+        return [=, this, result = freedInBackground(std::move(measured))] {
+            measured_ = result;
+            const bool isCurrent = work_ == work && pending_.empty();
+            commit(isCurrent ? result->work : work_);
+            redraw();
+            const Check& whole = result->proof.whole;
+            if (!passed) {
+                emit failed(
+                    whole.passed
+                        ? tr("Some fusions failed their verification, and were taken out of the plan.")
+                        : qt("The plan failed: " + whole.note + "."),
+                    tr("Choose Failed in the Fusions panel to see which, and why."), false);
+            }
+            emit informed(whole.passed && !options.save.empty() ? qt("Saved " + options.save)
+                          : passed                              ? tr("The plan is verified.")
+                                                                : QString());
+        };
+    });
+}
+
+void Document::saveWork(const std::string& path, std::function<void()> then) {
+    emit stageChanged(tr("Saving"));
+    saving_.start([=, this, then = std::move(then), isThere = path == savedAt_, opened = opened_,
+                   work = work_, view = options_.view](const Job::Channel&) {
+        if (!isThere) {
+            writeFile(path, opened->bytes);
+        }
+        PlanFile file = PlanFile::of(*opened->graph, work->fusions(), work->choices.plan);
+        file.view = view;
+        writeWork(path, file);
+        return [=, this] {
+            if (opened == opened_) {
+                savedAt_ = path;
+                savedWork_ = work;
+                emit workChanged();
+            }
+            emit informed(qt("Saved " + (isThere ? "" : path + " and ") + workFileOf(path)));
+            if (then) {
+                then();
+            }
+        };
+    });
+}
+
+void Document::inBackground(const QString& stage, std::function<std::function<void()>()> task) {
+    emit stageChanged(stage);
+    other_.start([task = std::move(task)](const Job::Channel&) { return task(); });
+}
+
 void Document::stop() {
-    opening_.stop();
+    for (Job* job : {&opening_, &proving_, &other_}) {
+        job->stop();
+    }
     if (drawing_.isRunning()) {
         drawing_.stop();
+        pending_.clear();
         options_ = drawnOptions_;
+        isSplit_ = isSplit_ && twin_;
+        comparison_ = twin_ && twin_->scene.view.options.changes ? comparison_ : nullptr;
+        commit(drawnWork_);
         emit optionsChanged();
     }
     emit informed(tr("Stopped."));
-}
-
-void Document::show(std::shared_ptr<const Picture> picture) {
-    picture_ = std::move(picture);
-    emit pictureChanged();
-    if (const std::string warning = picture_->warning(); !warning.empty()) {
-        emit informed(QString::fromStdString(warning));
-    }
 }
 
 } // namespace fusescope

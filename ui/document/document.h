@@ -1,23 +1,49 @@
 // An open recording with its plan and its picture. Slow work happens in jobs, off the calling thread.
 #pragma once
 
+#include "graph/analysis/diff.h"
 #include "ui/document/illustrator.h"
 #include "ui/document/job.h"
-#include "ui/document/opening.h"
+#include "ui/document/proving.h"
+#include "ui/document/work.h"
+
+#include <deque>
 
 namespace fusescope {
+
+/// Another recording, which the open one is compared with.
+struct Comparison {
+    std::shared_ptr<const Opened> before;
+    std::shared_ptr<Illustrator> illustrator;
+    std::shared_ptr<const Diff> diff;
+};
 
 class Document : public QObject {
     Q_OBJECT
 public:
     Document();
 
-    /// What was open stays open until the new recording is ready, and if that fails.
-    void open(const Request& request);
+    /// What was open stays open until the new recording is ready, and if that fails. If it is of the same
+    /// source, the view and the plan stay too, and recordingChanged says what became of the node `selected`.
+    void open(const Request& request, NodeId selected = {});
     /// Draws again. The old picture stays until the new one is ready.
     void setOptions(const PictureOptions& options);
-    /// Runs `write` in the background, and then reports the message that it returns.
-    void save(std::function<std::string()> write);
+    /// Draws the original beside the fused graph.
+    void setSplit(bool split);
+    /// Draws another recording beside this one, with the changes from that to this.
+    void compareWith(const Request& request);
+
+    void edit(Edit change);
+    void undo();
+    void redo();
+    /// Runs `model` for the plan or, if that is empty, the default one.
+    void prove(const Request& model, const ProofOptions& options);
+
+    /// Writes the recording, unless it is at `path` already, and the work beside it. `then` runs if that
+    /// succeeds.
+    void saveWork(const std::string& path, std::function<void()> then = {});
+    /// Runs `task` in the background, and then the function that it returns.
+    void inBackground(const QString& stage, std::function<std::function<void()>()> task);
     void stop();
 
     /// What was last asked for, whether or not it opened.
@@ -25,36 +51,71 @@ public:
     /// These three are null until something has opened.
     [[nodiscard]] const std::shared_ptr<const Opened>& opened() const { return opened_; }
     [[nodiscard]] const std::shared_ptr<const Picture>& picture() const { return picture_; }
-    [[nodiscard]] const Fusions* fusions() const { return illustrator_ ? &illustrator_->fusions() : nullptr; }
+    [[nodiscard]] const std::shared_ptr<const Draft>& work() const { return work_; }
+    /// Of the recording itself, whatever is fused.
+    [[nodiscard]] const std::shared_ptr<const Index>& index() const { return index_; }
+    /// The picture on the other side of a split view, or null.
+    [[nodiscard]] const std::shared_ptr<const Picture>& twin() const { return twin_; }
+    [[nodiscard]] const std::shared_ptr<const Comparison>& comparison() const { return comparison_; }
+    [[nodiscard]] const std::shared_ptr<const Measured>& measured() const { return measured_; }
     [[nodiscard]] const PictureOptions& options() const { return options_; }
-    [[nodiscard]] bool isBusy() const {
-        return opening_.isRunning() || drawing_.isRunning() || saving_.isRunning();
-    }
+    /// The .fsr file that holds this recording, or an empty string.
+    [[nodiscard]] const std::string& savedAt() const { return savedAt_; }
+
+    [[nodiscard]] bool isSplit() const { return isSplit_; }
+    [[nodiscard]] bool canUndo() const { return !undone_.empty() || !pending_.empty(); }
+    [[nodiscard]] bool canRedo() const { return !redone_.empty(); }
+    [[nodiscard]] bool hasUnsavedWork() const { return work_ != savedWork_ || !pending_.empty(); }
+    [[nodiscard]] bool isProving() const { return proving_.isRunning(); }
+    [[nodiscard]] bool isBusy() const;
 
 signals:
     void busyChanged();
     void stageChanged(const QString& stage);
     void printed(const QString& text);
     void failed(const QString& cause, const QString& nextStep, bool aboutInputs);
+    /// An edit failed because of this op of the recording.
+    void obstructed(fusescope::NodeId obstacle);
     void informed(const QString& message);
     /// pictureChanged follows.
-    void recordingChanged();
+    void recordingChanged(bool again, fusescope::NodeId selected);
     void optionsChanged();
+    /// The candidates, the plan, the proof, or whether they are saved.
+    void workChanged();
     void pictureChanged();
 
 private:
-    void show(std::shared_ptr<const Picture> picture);
+    Progress progressFor(const Job::Channel& channel);
+    void redraw();
+    void commit(std::shared_ptr<const Draft> work);
+    void step(std::vector<std::shared_ptr<const Draft>>& from, std::vector<std::shared_ptr<const Draft>>& to);
 
     Request request_;
-    std::string openSource_;
     std::shared_ptr<const Opened> opened_;
+    std::shared_ptr<const Index> index_;
     std::shared_ptr<Illustrator> illustrator_;
+    std::shared_ptr<Illustrator> twinIllustrator_;
+    std::shared_ptr<const Comparison> comparison_;
     std::shared_ptr<const Picture> picture_;
-    PictureOptions options_{.outlines = true};
+    std::shared_ptr<const Picture> twin_;
+    PictureOptions options_{.outlines = true, .fused = true};
     PictureOptions drawnOptions_;
+    bool isSplit_ = false;
+
+    std::shared_ptr<const Draft> work_;
+    std::shared_ptr<const Draft> drawnWork_;
+    std::shared_ptr<const Draft> savedWork_;
+    std::shared_ptr<const Measured> measured_;
+    std::vector<std::shared_ptr<const Draft>> undone_; ///< What undo goes back to.
+    std::vector<std::shared_ptr<const Draft>> redone_;
+    std::deque<Edit> pending_;
+    std::string savedAt_;
+
     Job opening_;
     Job drawing_;
+    Job proving_;
     Job saving_;
+    Job other_;
 };
 
 } // namespace fusescope

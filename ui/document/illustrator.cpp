@@ -1,7 +1,11 @@
 #include "ui/document/illustrator.h"
 
+#include "graph/analysis/axes.h"
 #include "graph/core/text.h"
+#include "graph/fusion/apply.h"
 #include "graph/view/style.h"
+#include "ui/document/index.h"
+#include "ui/document/job.h"
 #include "ui/document/layout_helper.h"
 #include "ui/document/programs.h"
 
@@ -9,18 +13,17 @@
 
 namespace fusescope {
 
-NodeId Picture::recorded(NodeId shown) const {
-    if (shown && stage.graph->isOp(shown)) {
-        const std::vector<NodeId> ops = stage.recordedOps({&shown, 1});
-        return ops.empty() ? NodeId() : ops.front();
+NodeId Picture::recorded(NodeId id) const {
+    if (id && graph().isOp(id) && graph().op(id).fusion) {
+        return graph().op(id).fusion->parts.front().op;
     }
-    return shown ? stage.recorded[shown.index()] : NodeId();
+    return id ? shown->stage.recorded[id.index()] : NodeId();
 }
 
 BoxId Picture::boxOf(NodeId recorded) const {
-    NodeId id = recorded.index() < shownAs.size() ? shownAs[recorded.index()] : NodeId();
+    NodeId id = recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded.index()] : NodeId();
     while (id && !scene.view.boxOf[id.index()]) {
-        id = stage.graph->parent(id);
+        id = graph().parent(id);
     }
     return id ? scene.view.boxOf[id.index()] : BoxId();
 }
@@ -31,27 +34,64 @@ std::string Picture::warning() const {
                                               plural(scene.fallbacks, "layer"));
 }
 
-const Fusions& Illustrator::fusions() {
-    std::call_once(found_, [this] { fusions_ = findFusions(recording_, rules_); });
-    return fusions_;
+std::span<const Picture::Neighbour> Picture::neighbours(BoxId box, bool forward) const {
+    return std::ranges::equal_range(joined.at(forward ? 1 : 0), box, {}, &Neighbour::box);
 }
 
-Picture Illustrator::draw(const PictureOptions& options, const std::stop_token& stop) {
+std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph> recording) {
+    std::shared_ptr<Illustrator> illustrator(new Illustrator(std::move(recording)),
+                                             deleteInBackground<Illustrator>);
+    illustrator->forWindow_ = true;
+    return illustrator;
+}
+
+Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
+                          const std::stop_token& stop) {
     const std::scoped_lock lock(drawing_);
-    if (!stage_.graph || stagePlan_ != options.plan) {
-        stage_ =
-            options.plan.empty() ? Stage::of(recording_) : applyPlan(recording_, fusions(), options.plan);
-        stagePlan_ = options.plan;
+    const auto show = [&](Stage stage, std::shared_ptr<const Axes> axes) {
+        std::vector<NodeId> shownAs = stage.shownAs(recording_->size());
+        auto index = forWindow_ ? freedInBackground(Index(*stage.graph)) : nullptr;
+        return std::make_shared<const Shown>(std::move(stage), std::move(shownAs), std::move(axes),
+                                             std::move(index));
+    };
+    if (!plain_) {
+        shown_ = plain_ = show(Stage::of(recording_), std::make_shared<const Axes>(*recording_));
     }
-    std::vector<NodeId> shown = shownAs(stage_, recording_->size());
+    const Plan none;
+    const Plan& plan = options.fused ? choices.plan : none;
+    if (plan != applied_.plan || (!plan.empty() && choices.fusions != applied_.fusions)) {
+        outline_.reset();
+        applied_ = {};
+        shown_ = plain_;
+        if (!plan.empty()) {
+            Stage stage = applyPlan(recording_, *choices.fusions, plan);
+            auto axes = std::make_shared<const Axes>(plain_->axes->renumbered(stage.recorded));
+            shown_ = show(std::move(stage), std::move(axes));
+            applied_ = choices;
+        }
+    }
     ViewOptions viewOptions = options.view;
+    viewOptions.axes = shown_->axes;
     if (viewOptions.style) {
-        viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown));
+        viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
-    View view = makeView(stage_.graph, viewOptions);
-    Marks marks = options.outlines ? markCandidates(view, stage_, fusions(), options.plan) : Marks();
+    View view = makeView(shown_->stage.graph, viewOptions, &outline_);
+    Marks marks = options.outlines
+                      ? markCandidates(view, shown_->shownAs, *choices.fusions, plan, choices.plan)
+                      : Marks();
     LayoutHelper engine(helperProgram("fusescope-layout"), stop);
-    return {stage_, std::move(shown), layOut(std::move(view), std::move(marks), engine, cache_, stop)};
+    Picture picture{shown_, layOut(std::move(view), std::move(marks), engine, cache_, stop)};
+    const std::vector<Link>& links = picture.scene.view.links;
+    for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
+        for (const BoxId target : links[link].to) {
+            picture.joined[0].push_back({target, links[link].from, link});
+            picture.joined[1].push_back({links[link].from, target, link});
+        }
+    }
+    for (std::vector<Picture::Neighbour>& neighbours : picture.joined) {
+        std::ranges::stable_sort(neighbours, {}, &Picture::Neighbour::box);
+    }
+    return picture;
 }
 
 } // namespace fusescope

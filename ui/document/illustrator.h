@@ -2,49 +2,72 @@
 #pragma once
 
 #include "graph/layout/scene.h"
+#include "ui/document/choices.h"
 
 #include <mutex>
 
 namespace fusescope {
 
+struct Index;
+
 struct PictureOptions {
     ViewOptions view;
     bool outlines = false; ///< Of the fusion candidates.
-    Plan plan;             ///< The candidates that are drawn fused.
+    bool fused = false;    ///< Draw the plan's candidates fused.
+};
+
+/// A recording after a plan, with the way between the two.
+struct Shown {
+    Stage stage;
+    std::vector<NodeId> shownAs; ///< By node of the recording, the node of the stage's graph.
+    std::shared_ptr<const Axes> axes;
+    std::shared_ptr<const Index> index; ///< Only for the window.
 };
 
 struct Picture {
-    Stage stage;
-    std::vector<NodeId> shownAs; ///< By node of the recording, the node of the stage's graph.
-    Scene scene;
+    struct Neighbour {
+        BoxId box;
+        BoxId other;
+        std::uint32_t link;
+    };
 
+    std::shared_ptr<const Shown> shown;
+    Scene scene;
+    std::array<std::vector<Neighbour>, 2> joined; ///< Backward and forward, by box. Only for the window.
+
+    [[nodiscard]] std::span<const Neighbour> neighbours(BoxId box, bool forward) const;
+
+    [[nodiscard]] const Graph& graph() const { return *shown->stage.graph; }
     /// The recording's node for a node of the picture: for a fused op, its first part.
-    [[nodiscard]] NodeId recorded(NodeId shown) const;
+    [[nodiscard]] NodeId recorded(NodeId id) const;
     /// The box that shows or hides a node of the recording, or the nearest layer around it that has one.
     [[nodiscard]] BoxId boxOf(NodeId recorded) const;
     /// A warning if Graphviz failed, or an empty string.
     [[nodiscard]] std::string warning() const;
 };
 
-/// Its methods may be called from any thread.
+/// It may be called from any thread.
 class Illustrator {
 public:
-    Illustrator(std::shared_ptr<const Graph> recording, std::vector<Rule> rules)
-        : recording_(std::move(recording)), rules_(std::move(rules)) {}
+    explicit Illustrator(std::shared_ptr<const Graph> recording) : recording_(std::move(recording)) {}
 
-    /// Found when first asked for.
-    const Fusions& fusions();
-    Picture draw(const PictureOptions& options, const std::stop_token& stop = {});
+    /// Its pictures come with what the window looks things up in.
+    static std::shared_ptr<Illustrator> forWindow(std::shared_ptr<const Graph> recording);
+    /// Of the recording, once it has been drawn for the window.
+    [[nodiscard]] std::shared_ptr<const Index> index() const { return plain_->index; }
+
+    /// `choices` are needed only for outlines and for fusing.
+    Picture draw(const PictureOptions& options, const Choices& choices = {},
+                 const std::stop_token& stop = {});
 
 private:
     std::shared_ptr<const Graph> recording_;
-    std::vector<Rule> rules_;
-    std::once_flag found_;
-    Fusions fusions_;
-
     std::mutex drawing_;
-    Plan stagePlan_;
-    Stage stage_;
+    bool forWindow_ = false;
+    Choices applied_;
+    std::shared_ptr<const Shown> plain_;
+    std::shared_ptr<const Shown> shown_;
+    std::shared_ptr<const Outline> outline_;
     LayoutCache cache_;
 };
 

@@ -5,6 +5,7 @@
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
+#include "ui/document/job.h"
 
 #include <fstream>
 
@@ -45,8 +46,8 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
 }
 
 void refuseModelOptions(const Request& request) {
-    if (!request.inputs.empty() || !request.dims.empty() || !request.weights.empty() || request.training ||
-        request.pretrained || request.device != "cpu" || !request.fastPath) {
+    if (!request.inputs.empty() || request.statistics || request.repeat > 0 || !request.weights.empty() ||
+        request.training || request.pretrained || request.device != "cpu" || !request.fastPath) {
         throw UsageError(request.source + " is a recording, so options for running a model do not apply.",
                          "Leave them out, or name the model to record it again.");
     }
@@ -55,7 +56,7 @@ void refuseModelOptions(const Request& request) {
 } // namespace
 
 Opened openSource(const Request& request, const Progress& progress) {
-    Opened opened{identify(request.source)};
+    Opened opened{identify(request.source), request};
     if (opened.wasRecordedNow()) {
         opened.bytes = recordInWorker(opened.source, request, progress);
     } else {
@@ -63,10 +64,14 @@ Opened openSource(const Request& request, const Progress& progress) {
         opened.bytes = readFile(opened.source.location);
     }
     progress.stage("Reading the recording");
-    opened.graph = std::make_shared<const Graph>(readRecording(opened.bytes, opened.source.location));
+    std::map<std::string, std::string> facts;
+    if (!request.dims.empty()) {
+        facts[dimsFact] = join(request.dims, "\n");
+    }
+    opened.graph = freedInBackground(readRecording(opened.bytes, opened.source.location, facts));
     if (const auto& failure = opened.graph->info().failure) {
         opened.failure = explainFailure(opened, *failure);
-    } else if (opened.wasRecordedNow()) {
+    } else if (!request.dims.empty()) {
         nameAxes(*opened.graph, opened.graph->fact(dimsFact));
     }
     return opened;

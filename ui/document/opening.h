@@ -8,6 +8,7 @@ namespace fusescope {
 
 struct Opened {
     Source source;
+    Request request;
     std::string bytes; ///< Of the .fsr file.
     std::shared_ptr<const Graph> graph;
     std::optional<Error> failure; ///< Why the pass is partial, if it is.

@@ -21,7 +21,18 @@ struct Request {
     bool pretrained = false;
     bool fastPath = true;
     bool trust = false;
+    bool statistics = false;
+    std::uint32_t repeat = 0; ///< Further passes, whose median times are kept.
+    std::string folder;       ///< Where the model runs, if not in the current folder.
 };
+
+/// The key of the fact that says how a recording was made, so that it can be made again.
+constexpr const char* requestFact = "request";
+
+/// As JSON, with absolute paths. `trust` is never kept, and `python` only if `withPython`.
+std::string storedRequest(Request request, bool withPython);
+/// Nothing if the text is not that.
+std::optional<Request> restoredRequest(const std::string& text);
 
 /// One `--input`: a shape, or a file.
 struct InputSpec {

@@ -123,6 +123,11 @@ std::string_view Source::kindName() const {
     return names.at(static_cast<std::size_t>(kind));
 }
 
+bool Source::isOnDisk() const {
+    std::error_code ignored;
+    return kind <= Kind::Script || (kind == Kind::HuggingFace && fs::is_directory(location, ignored));
+}
+
 Source identify(const std::string& source) {
     std::error_code ignored;
     if (fs::exists(source, ignored)) {

@@ -28,6 +28,8 @@ struct Source {
 
     /// As the workers know it.
     [[nodiscard]] std::string_view kindName() const;
+    /// Whether `location` is a file or a folder.
+    [[nodiscard]] bool isOnDisk() const;
 };
 
 /// Reads a little of the file and runs nothing. Throws Error, with what to do instead, for what is

@@ -60,7 +60,7 @@ void checkOptions(const Source& source, const Request& request, bool hasInputFil
     }
 }
 
-QByteArray requestJson(const Source& source, const Request& request, const std::vector<InputSpec>& specs) {
+QJsonObject requestJson(const Source& source, const Request& request, const std::vector<InputSpec>& specs) {
     QJsonArray inputs;
     for (const InputSpec& spec : specs) {
         QJsonArray shape;
@@ -70,21 +70,24 @@ QByteArray requestJson(const Source& source, const Request& request, const std::
         inputs.append(QJsonObject{
             {"name", qt(spec.name)}, {"shape", shape}, {"dtype", qt(spec.dtype)}, {"file", qt(spec.file)}});
     }
-    const QJsonObject facts{{"model", qt(source.title)}, {dimsFact, qt(join(request.dims, "\n"))}};
-    return QJsonDocument(
-               QJsonObject{{"kind", qt(std::string(source.kindName()))},
-                           {"location", qt(source.location)},
-                           {"name", qt(source.name)},
-                           {"inputs", inputs},
-                           {"weights", qt(request.weights)},
-                           {"device", qt(request.device)},
-                           {"seed", static_cast<qint64>(request.seed)},
-                           {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
-                           {"pretrained", request.pretrained},
-                           {"fast_path", request.fastPath},
-                           {"trust", request.trust},
-                           {"facts", facts}})
-        .toJson();
+    const QJsonObject facts{{"model", qt(source.title)},
+                            {dimsFact, qt(join(request.dims, "\n"))},
+                            {requestFact, qt(storedRequest(request, false))}};
+    return QJsonObject{{"kind", qt(std::string(source.kindName()))},
+                       {"location", qt(source.location)},
+                       {"name", qt(source.name)},
+                       {"inputs", inputs},
+                       {"weights", qt(request.weights)},
+                       {"device", qt(request.device)},
+                       {"seed", static_cast<qint64>(request.seed)},
+                       {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
+                       {"pretrained", request.pretrained},
+                       {"fast_path", request.fastPath},
+                       {"trust", request.trust},
+                       {"facts", facts},
+                       {"statistics", request.statistics},
+                       {"repeat", static_cast<qint64>(request.repeat)},
+                       {"proof", QJsonValue()}};
 }
 
 /// Follows the file in which the worker reports its stages, and what stopped it.
@@ -152,6 +155,9 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
         process.setProgram(helperProgram("fusescope-worker"));
         process.setArguments({folder});
     }
+    if (std::error_code ignored; std::filesystem::is_directory(request.folder, ignored)) {
+        process.setWorkingDirectory(qt(request.folder));
+    }
     process.setProcessChannelMode(QProcess::MergedChannels);
     process.setStandardInputFile(QProcess::nullDevice());
     tieToCaller(process);
@@ -166,7 +172,8 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
 
 } // namespace
 
-std::string recordInWorker(const Source& source, const Request& request, const Progress& progress) {
+Workshop::Workshop(const Source& source, const Request& request, const Progress& progress)
+    : request_(request), progress_(progress) {
     std::vector<InputSpec> specs(request.inputs.size());
     std::ranges::transform(request.inputs, specs.begin(), parseInput);
     const bool hasInputFiles =
@@ -175,20 +182,35 @@ std::string recordInWorker(const Source& source, const Request& request, const P
     // Python reads the tensor files, and holds many of the kernels for the meta device.
     const bool needsPython =
         hasInputFiles || request.device != "cpu" || !request.weights.empty() || !request.python.empty();
-    const bool inPython = source.kind == Kind::TorchScript ? needsPython : source.kind != Kind::Example;
-
-    const QTemporaryDir scratch;
-    if (!scratch.isValid()) {
-        throw Error("Cannot make a temporary folder: " + scratch.errorString().toStdString(),
+    inPython_ = source.kind == Kind::TorchScript ? needsPython : source.kind != Kind::Example;
+    job_ = requestJson(source, request, specs);
+    if (!folder_.isValid()) {
+        throw Error("Cannot make a temporary folder: " + folder_.errorString().toStdString(),
                     "Point TMPDIR at a folder that you can write to.");
     }
-    const std::filesystem::path folder = scratch.path().toStdString();
-    writeFile(folder / "request.json", requestJson(source, request, specs).toStdString());
-    Events events(folder / "events.jsonl");
+}
+
+std::filesystem::path Workshop::file(const char* name) const {
+    return folder_.filePath(name).toStdString();
+}
+
+bool Workshop::has(const char* name) const {
+    std::error_code ignored;
+    return std::filesystem::exists(file(name), ignored);
+}
+
+Error Workshop::run(const QJsonObject& changes) {
+    QJsonObject job = job_;
+    for (auto change = changes.begin(); change != changes.end(); ++change) {
+        job[change.key()] = change.value();
+    }
+    writeFile(file("request.json"), QJsonDocument(job).toJson().toStdString());
+    Events events(file("events.jsonl"));
 
     QProcess process;
-    progress.stage(inPython ? "Starting Python" : "Starting");
-    start(process, inPython, request, scratch.path());
+    const bool inPython = inPython_ || job["kind"] == "program";
+    progress_.stage(inPython ? "Starting Python" : "Starting");
+    start(process, inPython, request_, folder_.path());
     const auto cleanUp = qScopeGuard([&, id = process.processId()] { killGroup(process, id); });
     QElapsedTimer clock;
     clock.start();
@@ -196,26 +218,29 @@ std::string recordInWorker(const Source& source, const Request& request, const P
     for (bool running = true; running && !timedOut;) {
         running = process.state() != QProcess::NotRunning && !process.waitForFinished(25);
         if (const QByteArray printed = process.readAll(); !printed.isEmpty()) {
-            progress.output(printed.toStdString());
+            progress_.output(printed.toStdString());
         }
-        events.poll(progress);
-        if (progress.stop.stop_requested()) {
+        events.poll(progress_);
+        if (progress_.stop.stop_requested()) {
             throw Stopped();
         }
         timedOut =
-            running && request.timeout > 0 && static_cast<double>(clock.elapsed()) > request.timeout * 1000;
+            running && request_.timeout > 0 && static_cast<double>(clock.elapsed()) > request_.timeout * 1000;
     }
     events.throwIfRefused();
+    return explainDeath(process, timedOut, request_.timeout);
+}
 
-    std::error_code ignored;
-    std::string bytes =
-        std::filesystem::exists(folder / "recording.fsr", ignored) ? readFile(folder / "recording.fsr") : "";
+std::string recordInWorker(const Source& source, const Request& request, const Progress& progress) {
+    Workshop workshop(source, request, progress);
+    const Error death = workshop.run();
+    std::string bytes = workshop.has("recording.fsr") ? readFile(workshop.file("recording.fsr")) : "";
     if (const RecordingExtent extent = measureRecording(bytes); !extent.ended) {
         if (extent.wholeSize <= fsr::fileHeaderSize) {
-            throw explainDeath(process, timedOut, request.timeout);
+            throw Error(death);
         }
         bytes.resize(extent.wholeSize);
-        bytes += FsrWriter::closingChunk(explainDeath(process, timedOut, request.timeout).what());
+        bytes += FsrWriter::closingChunk(death.what());
     }
     return bytes;
 }

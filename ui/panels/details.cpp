@@ -1,240 +1,282 @@
 #include "ui/panels/details.h"
 
-#include "graph/analysis/axes.h"
-#include "graph/analysis/cost.h"
-#include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
+#include "ui/document/index.h"
+#include "ui/panels/sheet.h"
+#include "ui/panels/source_code.h"
 
 #include <QStringList>
 
 #include <algorithm>
 #include <format>
-#include <utility>
 
 namespace fusescope {
 namespace {
 
-constexpr std::size_t longestList = 40;
-
-QString escaped(std::string_view text) {
-    return QString::fromStdString(printable(text)).toHtmlEscaped().replace('\n', "<br>");
-}
-
-QString link(NodeId id, std::string_view text) {
-    return "<a href='" + QString::number(id.index()) + "'>" + escaped(text) + "</a>";
-}
-
-/// A heading, then sections of name and value.
-class Sheet {
+class Describer {
 public:
-    Sheet(std::string_view title, std::string_view subtitle)
-        : html_("<h3>" + escaped(title) + "</h3><p class='muted'>" + escaped(subtitle) +
-                "</p><table cellspacing='0' cellpadding='2'>") {}
+    explicit Describer(const Shown& shown)
+        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes) {}
 
-    /// Appears with its first row.
-    void section(const char* title) {
-        heading_ = title;
-        rows_ = 0;
-    }
-    void richRow(std::string_view name, const QString& html) {
-        if (html.isEmpty() || ++rows_ > longestList + 1) {
-            return;
+    [[nodiscard]] QString recording() const {
+        Sheet sheet(graph_.fact("model"), index_.overview);
+        for (const std::string& warning : index_.warnings) {
+            sheet.wide("<span class='caution'>" + escaped(warning) + "</span>");
         }
-        if (!heading_.isEmpty()) {
-            html_ += "<tr><td colspan='2' class='section'>" + std::exchange(heading_, {}) + "</td></tr>";
+        sheet.richRow("first NaN", linkTo(index_.nan));
+        for (const Axes::Clash& clash : axes_.clashes() | std::views::take(8)) {
+            sheet.richRow("axes clash", linkTo(clash.op));
         }
-        html_ += rows_ > longestList
-                     ? QString("<tr><td class='muted'>and more</td></tr>")
-                     : "<tr><td class='muted name'>" + escaped(name) + "</td><td>" + html + "</td></tr>";
+        for (const auto& [title, terminals] :
+             {std::pair{"Inputs", &graph_.info().inputs}, {"Outputs", &graph_.info().outputs}}) {
+            sheet.section(title);
+            for (const Terminal& terminal : *terminals | first) {
+                sheet.richRow(terminal.name, linkTo(terminal.tensor));
+            }
+        }
+        addCost(sheet, index_.findings.costs.total);
+        const MemoryUse& memory = index_.findings.memory;
+        sheet.section("Activations at their peak");
+        sheet.richRow(bytesText(memory.peak), linkTo(memory.peakOp));
+        for (const NodeId tensor : memory.atPeak | std::views::take(5)) {
+            sheet.richRow(bytesText(distinctBytes(graph_.type(tensor))), linkTo(tensor));
+        }
+        sheet.section("Layers that never ran");
+        for (const Module* module : index_.unused) {
+            sheet.row(module->type, module->path);
+        }
+        return sheet.html() + "<p class='muted hint'>Click a box for its details. Double-click a layer to "
+                              "open or close it.</p>";
     }
-    void row(std::string_view name, std::string_view text) { richRow(name, escaped(text)); }
-    [[nodiscard]] QString html() const { return html_ + "</table>"; }
+
+    [[nodiscard]] QString op(NodeId id) const {
+        const Op& op = graph_.op(id);
+        const Schema& schema = graph_.schema(id);
+        Sheet sheet(op.fusion && !op.fusion->name.empty() ? op.fusion->name
+                    : schema.overload.empty()             ? schema.name
+                                                          : schema.name + "." + schema.overload,
+                    std::format("Op · {}", categoryName(graph_.meaning(id).category)));
+        addAlerts(sheet, id);
+        sheet.richRow("layer", linkTo(graph_.parent(id)));
+        if (const Site* site = graph_.site(id)) {
+            const QString context = contextOf(*site);
+            sheet.richRow(
+                "source",
+                escaped(sourceText(graph_, id)) +
+                    (context.isEmpty() ? "" : " · " + link(Target::Editor, id.index(), "Open in editor")));
+            sheet.wide(context);
+        }
+        if (op.fusion) {
+            sheet.section("Fused from");
+            sheet.row("by", join(op.fusion->rules, ", "));
+            for (const Fusion::Part& part : op.fusion->parts | first) {
+                sheet.row(part.name, part.layer.empty() ? "–" : part.layer);
+            }
+        }
+        sheet.section("Arguments");
+        for (std::size_t i = 0; i < std::min(op.arguments.size(), Index::mostListed); ++i) {
+            sheet.richRow(schema.arguments[i], valueHtml(op.arguments[i]));
+        }
+        sheet.section("Results");
+        for (std::size_t i = 0; i < std::min<std::size_t>(op.resultCount, Index::mostListed); ++i) {
+            const NodeId result(op.firstResult.index() + i);
+            sheet.richRow(std::to_string(graph_.tensor(result).slot), linkTo(result) + rangeOf(result));
+        }
+        addCost(sheet, index_.findings.costs[id]);
+        addKin(sheet, id, "Other invocations from this line");
+        addOtherEdges(sheet, id);
+        return sheet.html();
+    }
+
+    [[nodiscard]] QString tensor(NodeId id) const {
+        const Tensor& tensor = graph_.tensor(id);
+        const TensorType& type = graph_.type(id);
+        Sheet sheet(tensor.name.empty() ? "Tensor" : tensor.name,
+                    std::format("Tensor · {}", originName(tensor.origin)));
+        addAlerts(sheet, id);
+        sheet.row("shape", axes_.shapeText(graph_, id));
+        sheet.row("dtype", type.dtype);
+        sheet.row("device", type.device);
+        sheet.row("layout", type.layout == "strided" ? "" : type.layout);
+        sheet.row("strides", type.strides.empty() ? "" : valueText(graph_, Value::list(type.strides)));
+        sheet.row("size", type.layout == "strided" ? bytesText(byteCount(type)) : "");
+        sheet.row("gradient", tensor.requiresGrad                  ? "required"
+                              : tensor.origin == Origin::Parameter ? "frozen"
+                                                                   : "");
+        sheet.row("value",
+                  tensor.values && tensor.values->size() == 1 ? numberText(tensor.values->front()) : "");
+        sheet.richRow("made by", linkTo(tensor.producer));
+        if (const auto& seen = tensor.statistics) {
+            sheet.section("Values");
+            sheet.row("range", std::format("{:.5g} to {:.5g}", seen->min, seen->max));
+            sheet.row("mean", std::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
+            sheet.row("NaN", std::to_string(seen->nans));
+            sheet.row("infinite", std::to_string(seen->infinities));
+        }
+        sheet.section("Read by");
+        for (const Edge& edge : graph_.edgesFrom(id) | first) {
+            if (const NodeId layer = graph_.parent(edge.to); edge.kind == EdgeKind::Data) {
+                sheet.richRow(layer ? layerTitle(layer) : "", linkTo(edge.to));
+            }
+        }
+        addKin(sheet, id, "Aliases: on the same memory");
+        addOtherEdges(sheet, id);
+        return sheet.html();
+    }
+
+    [[nodiscard]] QString layer(NodeId id) const {
+        const Layer& layer = graph_.layer(id);
+        Sheet sheet(layerTitle(id), "Layer · " + graph_.module(id).type);
+        addAlerts(sheet, id);
+        sheet.richRow("inside", linkTo(graph_.parent(id)));
+        sheet.row("call", layer.via == Via::Call ? std::to_string(layer.call)
+                                                 : std::format("{} ({})", layer.call, viaName(layer.via)));
+        sheet.row("mode", layer.training ? "train" : "eval");
+        sheet.richRow("output", linkTo(index_.findings.results[id.index()]));
+        addCost(sheet, index_.findings.costs[id]);
+        addKin(sheet, id, "Other calls");
+        const auto contents = index_.contents.find(id);
+        for (std::size_t kind = 0; contents != index_.contents.end() && kind < 3; ++kind) {
+            sheet.section(std::array{"Parameters and buffers", "Layers", "Ops"}.at(kind));
+            for (const NodeId child : contents->second.at(kind)) {
+                if (graph_.isOp(child)) {
+                    sheet.richRow(sourceText(graph_, child),
+                                  link(Target::Shown, child.index(), shortName(graph_.name(child))));
+                } else {
+                    sheet.richRow(graph_.isLayer(child) ? graph_.module(child).type
+                                                        : relativePath(graph_.name(child), graph_.name(id)),
+                                  linkTo(child));
+                }
+            }
+        }
+        return sheet.html();
+    }
 
 private:
-    QString html_;
-    QString heading_;
-    std::size_t rows_ = 0;
-};
+    static constexpr auto first = std::views::take(Index::mostListed);
 
-std::string layerTitle(const Graph& graph, NodeId layer) {
-    return graph.name(layer).empty() ? graph.module(layer).type : graph.name(layer);
-}
-
-QString linkTo(const Graph& graph, NodeId id) {
-    if (!id) {
-        return {};
+    [[nodiscard]] std::string layerTitle(NodeId id) const {
+        return graph_.name(id).empty() ? graph_.module(id).type : graph_.name(id);
     }
-    if (graph.isTensor(id)) {
-        return link(id, typeText(graph.type(id)));
-    }
-    return link(id, graph.isOp(id) ? mention(graph, id) : layerTitle(graph, id));
-}
 
-QString valueHtml(const Graph& graph, const Value& value) {
-    if (const NodeId tensor = value.tensor()) {
-        return linkTo(graph, tensor) + (value.written ? " (written)" : "");
+    [[nodiscard]] QString linkTo(NodeId id) const {
+        if (!id) {
+            return {};
+        }
+        return link(Target::Shown, id.index(),
+                    graph_.isTensor(id) ? axes_.typeText(graph_, id)
+                    : graph_.isOp(id)   ? mention(graph_, id)
+                                        : layerTitle(id));
     }
-    QStringList tensors;
-    value.forEachTensor([&](NodeId tensor) { tensors << linkTo(graph, tensor); });
-    return tensors.isEmpty() ? escaped(valueText(graph, value)) : tensors.mid(0, longestList).join("<br>");
-}
 
-std::string flopsText(std::optional<double> flops) {
-    if (!flops) {
-        return "unknown";
+    [[nodiscard]] QString rangeOf(NodeId id) const {
+        const auto& seen = graph_.tensor(id).statistics;
+        return seen ? "<br>" + escaped(std::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
+                                                   seen->nans > 0 ? ", " + plural(seen->nans, "NaN") : ""))
+                    : QString();
     }
-    return *flops > 0 ? countText(*flops) : "";
-}
 
-void addOtherEdges(Sheet& sheet, const Graph& graph, NodeId id) {
-    sheet.section("Other dependences");
-    for (const Edge& edge : graph.edgesInto(id)) {
-        if (edge.kind != EdgeKind::Data) {
-            sheet.richRow(std::format("{} from", kindName(edge.kind)), linkTo(graph, edge.from));
+    [[nodiscard]] QString valueHtml(const Value& value) const {
+        if (const NodeId id = value.tensor()) {
+            return linkTo(id) + (value.written ? " (written)" : "") + rangeOf(id);
+        }
+        const auto* items = value.as<Value::List>();
+        if (items == nullptr ||
+            (items->size() < Index::mostListed &&
+             std::ranges::none_of(*items, [](const Value& item) { return bool(item.tensor()); }))) {
+            return escaped(valueText(graph_, value));
+        }
+        QStringList lines;
+        for (const Value& item : *items | first) {
+            lines << (lines.size() == Sheet::longestList ? "and more" : valueHtml(item));
+        }
+        return lines.join("<br>");
+    }
+
+    void addAlerts(Sheet& sheet, NodeId id) const {
+        const auto alert = [&](const char* kind, std::string_view text) {
+            sheet.wide(QString("<span class='") + kind + "'>" + escaped(text) + "</span>");
+        };
+        if (const auto& failure = graph_.info().failure; failure && failure->node == id) {
+            alert("danger", "The pass failed here. " + failure->message);
+        }
+        if (index_.nan == id) {
+            alert("caution", graph_.isOp(id) ? "It made the first NaN." : "It holds the first NaN.");
+        }
+        for (const Axes::Clash& clash : std::ranges::equal_range(axes_.clashes(), id, {}, &Axes::Clash::op)) {
+            alert("caution", clash.text);
         }
     }
-    for (const Edge& edge : graph.edgesFrom(id)) {
-        if (edge.kind != EdgeKind::Data) {
-            sheet.richRow(std::format("{} to", kindName(edge.kind)), linkTo(graph, edge.to));
-        }
-    }
-}
 
-QString describeOp(const Graph& graph, NodeId id) {
-    const Op& op = graph.op(id);
-    const Schema& schema = graph.schema(id);
-    Sheet sheet(schema.overload.empty() ? schema.name : schema.name + "." + schema.overload,
-                std::format("Op · {}", categoryName(graph.meaning(id).category)));
-    if (const auto& failure = graph.info().failure; failure && failure->node == id) {
-        sheet.row("failed", failure->message);
+    void addCost(Sheet& sheet, const Cost& cost) const {
+        const Cost& total = index_.findings.costs.total;
+        const auto withShare = [&](const std::string& text, double Cost::* field) {
+            return cost.*field > 0 && cost.*field < total.*field
+                       ? std::format("{} · {:.1f}%", text, 100 * cost.*field / total.*field)
+                       : text;
+        };
+        sheet.section("Cost");
+        sheet.row("time", cost.time > 0
+                              ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
+                                    (&cost == &total ? ", " + index_.times : "")
+                              : "");
+        sheet.row("FLOPs", withShare(flopsText(cost), &Cost::flops));
+        sheet.row("pointwise", cost.pointwise > 0 ? countText(cost.pointwise) + " entries" : "");
+        sheet.row("bytes", cost.bytes > 0 ? withShare(bytesText(cost.bytes), &Cost::bytes) : "");
+        sheet.row("intensity", cost.flops > 0 ? std::format("{:.3g} FLOPs a byte", cost.intensity()) : "");
+        sheet.row("parameters", cost.parameters > 0
+                                    ? groupedText(cost.parameters) +
+                                          (cost.frozen > 0 ? ", " + groupedText(cost.frozen) + " frozen" : "")
+                                    : "");
     }
-    sheet.richRow("layer", linkTo(graph, graph.parent(id)));
-    sheet.row("source", sourceText(graph, id));
-    sheet.row("FLOPs", flopsText(flopsOf(graph, id)));
-    sheet.row("time", op.fusion || op.folded ? "" : durationText(op.time.duration));
-    if (op.fusion) {
-        sheet.section("Fused from");
-        for (const Fusion::Part& part : op.fusion->parts) {
-            sheet.row(part.name, part.layer.empty() ? "–" : part.layer);
-        }
-        sheet.row("by", join(op.fusion->rules, ", "));
-    }
-    sheet.section("Arguments");
-    for (std::size_t i = 0; i < op.arguments.size(); ++i) {
-        sheet.richRow(schema.arguments[i], valueHtml(graph, op.arguments[i]));
-    }
-    sheet.section("Results");
-    for (const NodeId result : graph.results(id)) {
-        sheet.richRow(std::to_string(graph.tensor(result).slot), linkTo(graph, result));
-    }
-    addOtherEdges(sheet, graph, id);
-    return sheet.html();
-}
 
-QString describeTensor(const Graph& graph, NodeId id) {
-    const Tensor& tensor = graph.tensor(id);
-    const TensorType& type = graph.type(id);
-    Sheet sheet(tensor.name.empty() ? "Tensor" : tensor.name,
-                std::format("Tensor · {}", originName(tensor.origin)));
-    sheet.row("shape", shapeText(type.shape));
-    if (const AxisNames axes = recordedAxisNames(graph); axes.contains(id)) {
-        std::vector<std::string> names = axes.at(id);
-        std::ranges::replace(names, "", "_");
-        sheet.row("axes", join(names, ", "));
-    }
-    sheet.row("dtype", type.dtype);
-    sheet.row("device", type.device);
-    sheet.row("layout", type.layout == "strided" ? "" : type.layout);
-    sheet.row("strides", type.strides.empty() ? "" : valueText(graph, Value::list(type.strides)));
-    sheet.row("size", type.layout == "strided" ? bytesText(byteCount(type)) : "");
-    sheet.row("gradient", tensor.requiresGrad ? "required" : "");
-    sheet.richRow("made by", linkTo(graph, tensor.producer));
-    sheet.section("Read by");
-    for (const Edge& edge : graph.edgesFrom(id)) {
-        if (const NodeId layer = graph.parent(edge.to); edge.kind == EdgeKind::Data) {
-            sheet.richRow(layer ? layerTitle(graph, layer) : "", linkTo(graph, edge.to));
-        }
-    }
-    addOtherEdges(sheet, graph, id);
-    return sheet.html();
-}
-
-QString describeLayer(const Graph& graph, NodeId id) {
-    const Layer& layer = graph.layer(id);
-    Sheet sheet(layerTitle(graph, id), "Layer · " + graph.module(id).type);
-    sheet.richRow("inside", linkTo(graph, graph.parent(id)));
-    sheet.row("call", layer.via == Via::Call ? std::to_string(layer.call)
-                                             : std::format("{} ({})", layer.call, viaName(layer.via)));
-    sheet.row("mode", layer.training ? "train" : "eval");
-    sheet.row("FLOPs", flopsText(flopsByNode(graph)[id.index()]));
-    sheet.row("time", durationText(layer.time.duration));
-    for (const auto& [title, kind] :
-         {std::pair{"Parameters", NodeKind::Param}, {"Layers", NodeKind::Layer}, {"Ops", NodeKind::Op}}) {
+    void addKin(Sheet& sheet, NodeId id, const char* title) const {
         sheet.section(title);
-        for (const NodeId child : graph.ids()) {
-            if (graph.parent(child) != id || graph.kind(child) != kind) {
-                continue;
-            }
-            if (kind == NodeKind::Op) {
-                sheet.richRow(sourceText(graph, child), link(child, shortName(graph.name(child))));
-            } else {
-                sheet.richRow(kind == NodeKind::Layer ? graph.module(child).type : graph.name(child),
-                              linkTo(graph, child));
+        for (const auto& [name, other] :
+             {std::pair{"previous", index_.previous[id.index()]}, {"next", index_.next[id.index()]}}) {
+            if (other && graph_.isTensor(other)) {
+                sheet.richRow(name, linkTo(other));
+            } else if (other) {
+                sheet.richRow(name,
+                              link(Target::Shown, other.index(),
+                                   graph_.isOp(other) ? whereText(graph_, other)
+                                                      : std::format("call {}", graph_.layer(other).call)));
             }
         }
     }
-    return sheet.html();
-}
+
+    void addOtherEdges(Sheet& sheet, NodeId id) const {
+        sheet.section("Other dependences");
+        for (const Edge& edge : graph_.edgesInto(id) | std::views::reverse | first) {
+            if (edge.kind != EdgeKind::Data) {
+                sheet.richRow(std::format("{} from", kindName(edge.kind)), linkTo(edge.from));
+            }
+        }
+        for (const Edge& edge : graph_.edgesFrom(id) | first) {
+            if (edge.kind != EdgeKind::Data) {
+                sheet.richRow(std::format("{} to", kindName(edge.kind)), linkTo(edge.to));
+            }
+        }
+    }
+
+    const Graph& graph_;
+    const Index& index_;
+    const Axes& axes_;
+};
 
 } // namespace
 
-QString describeRecording(const Graph& graph) {
-    Sheet sheet(graph.fact("model"), overviewText(graph));
-    sheet.row("torch", graph.fact("torch"));
-    for (const std::string& note : caveatsOf(graph)) {
-        sheet.row("note", note);
-    }
-    for (const auto& [title, terminals] :
-         {std::pair{"Inputs", &graph.info().inputs}, {"Outputs", &graph.info().outputs}}) {
-        sheet.section(title);
-        for (const Terminal& terminal : *terminals) {
-            sheet.richRow(terminal.name, linkTo(graph, terminal.tensor));
-        }
-    }
-    sheet.section("Layers that never ran");
-    for (const Module* module : unusedModules(graph)) {
-        sheet.row(module->type, module->path);
-    }
-    return sheet.html() +
-           "<p class='muted hint'>Click a box for its details. Double-click a layer to open or close it.</p>";
+QString describeRecording(const Shown& shown) {
+    return Describer(shown).recording();
 }
 
-QString describeNode(const Graph& graph, NodeId id) {
-    if (graph.isTensor(id)) {
-        return describeTensor(graph, id);
-    }
-    return graph.isOp(id) ? describeOp(graph, id) : describeLayer(graph, id);
-}
-
-QString describeCandidate(const Graph& recording, const Candidate& candidate,
-                          const std::vector<NodeId>& shownAs) {
-    Sheet sheet(candidate.rule, rulesNamed({candidate.rule}).front().summary);
-    if (candidate.refusal) {
-        sheet.row("blocked", candidate.refusal->reason);
-    } else {
-        sheet.row("removes", plural(candidate.opsRemoved, "op"));
-        sheet.row("saves", bytesText(candidate.bytesSaved) + " of memory traffic");
-        sheet.row("runs", candidate.runnable ? "" : "no kernel runs it, so its gain is an estimate");
-        sheet.row("note", candidate.caveat);
-    }
-    sheet.section("Ops");
-    for (const NodeId op : candidate.ops) {
-        const NodeId layer = recording.parent(op);
-        sheet.richRow(layer ? layerTitle(recording, layer) : "",
-                      link(shownAs[op.index()], mention(recording, op)));
-    }
-    return sheet.html();
+QString describeNode(const Shown& shown, NodeId id) {
+    const Graph& graph = *shown.stage.graph;
+    const Describer describer(shown);
+    return graph.isTensor(id) ? describer.tensor(id)
+           : graph.isOp(id)   ? describer.op(id)
+                              : describer.layer(id);
 }
 
 } // namespace fusescope

@@ -1,17 +1,16 @@
-// What the inspector says about a node, a candidate or a whole recording, as rich text. Users' text
-// is escaped. A link's address is the number of a node of the graph that was described.
+// What the inspector says about a node, a candidate or a whole recording.
 #pragma once
 
-#include "graph/fusion/plan.h"
+#include "ui/document/illustrator.h"
+#include "ui/document/work.h"
 
 #include <QString>
 
 namespace fusescope {
 
-QString describeRecording(const Graph& graph);
-QString describeNode(const Graph& graph, NodeId id);
-/// Its links go through `shownAs`, to the nodes of the picture.
-QString describeCandidate(const Graph& recording, const Candidate& candidate,
-                          const std::vector<NodeId>& shownAs);
+QString describeRecording(const Shown& shown);
+QString describeNode(const Shown& shown, NodeId id);
+/// `check` is null if the candidate was not run.
+QString describeCandidate(const Graph& recording, const Draft& work, std::size_t index, const Check* check);
 
 } // namespace fusescope

@@ -1,12 +1,12 @@
-// The list of fusion candidates, with the plan's totals.
+// The table of fusion candidates, with its filter and the plan's totals.
 #pragma once
 
 #include "ui/panels/fusion_model.h"
 
+#include <QSet>
 #include <QWidget>
 
 class QLabel;
-class QPushButton;
 class QTreeView;
 
 namespace fusescope {
@@ -16,19 +16,27 @@ class FusionPanel : public QWidget {
 public:
     explicit FusionPanel(Document& document, QWidget* parent = nullptr);
 
+    /// `buttons` go under the table, and `context` into its menu.
+    void offer(const QList<QAction*>& buttons, const QList<QAction*>& context);
+    [[nodiscard]] std::optional<std::size_t> current() const;
+    /// Makes a candidate the current row, without announcing it.
+    void showCandidate(std::size_t candidate);
+
 signals:
     void candidateChosen(std::size_t candidate);
+    void currentChanged();
 
 private:
-    void setPlan(Plan plan);
+    QLayout* makeFilter();
+    void restoreRows();
     void refresh();
 
     Document& document_;
     FusionModel* model_;
     QTreeView* tree_;
     QLabel* totals_;
-    QPushButton* all_;
-    QPushButton* none_;
+    QSet<QString> expanded_;
+    bool isQuiet_ = false;
 };
 
 } // namespace fusescope

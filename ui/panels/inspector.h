@@ -1,7 +1,7 @@
 // The panel that shows the details of what is selected.
 #pragma once
 
-#include "graph/core/ids.h"
+#include "ui/panels/sheet.h"
 
 #include <QTextBrowser>
 
@@ -12,11 +12,19 @@ class Inspector : public QTextBrowser {
 public:
     explicit Inspector(QWidget* parent = nullptr);
 
-    /// Takes the rich text of details.h.
+    /// Takes the rich text of a Sheet.
     void showDetails(const QString& html);
 
 signals:
-    void nodeClicked(fusescope::NodeId node);
+    void followed(fusescope::Target target, std::size_t number);
+
+protected:
+    void changeEvent(QEvent* event) override;
+
+private:
+    void render();
+
+    QString html_;
 };
 
 } // namespace fusescope

@@ -1,82 +1,148 @@
 #include "ui/panels/layer_model.h"
 
 #include "graph/core/text.h"
-
-#include <QGuiApplication>
-#include <QPalette>
+#include "graph/export/report.h"
+#include "ui/panels/sheet.h"
 
 #include <algorithm>
 #include <format>
 
 namespace fusescope {
 
-void LayerModel::setGraph(std::shared_ptr<const Graph> graph) {
+void LayerModel::setGraph(std::shared_ptr<const Graph> graph, std::shared_ptr<const Index> index) {
     beginResetModel();
     graph_ = std::move(graph);
-    children_.clear();
-    for (const NodeId id : graph_->ids()) {
-        if (graph_->isLayer(id)) {
-            children_[graph_->parent(id)].push_back(id);
-        }
-    }
+    index_ = std::move(index);
     endResetModel();
 }
 
-NodeId LayerModel::layerAt(const QModelIndex& index) {
-    return index.isValid() ? NodeId(index.internalId()) : NodeId();
+void LayerModel::setFlat(bool flat) {
+    beginResetModel();
+    flat_ = flat;
+    endResetModel();
+}
+
+const Index::Rows* LayerModel::rowsIn(NodeId layer) const {
+    if (!index_ || flat_) {
+        return index_ && !layer ? &index_->leaves : nullptr;
+    }
+    const auto rows = index_->layersIn.find(layer);
+    return rows != index_->layersIn.end() ? &rows->second : nullptr;
+}
+
+NodeId LayerModel::layerAt(const QModelIndex& index) const {
+    if (!index.isValid()) {
+        return {};
+    }
+    const std::vector<NodeId>& rows = rowsIn(NodeId(index.internalId()))->sorted.at(column_);
+    const auto row = static_cast<std::size_t>(index.row());
+    return row < rows.size() ? rows[isReversed() ? rows.size() - 1 - row : row] : NodeId();
 }
 
 QModelIndex LayerModel::indexOf(NodeId layer) const {
-    if (!layer) {
+    const NodeId parent = layer && !flat_ ? graph_->parent(layer) : NodeId();
+    if (!layer || (parent && !indexOf(parent).isValid())) {
         return {};
     }
-    const std::vector<NodeId>& siblings = children_.at(graph_->parent(layer));
-    return createIndex(static_cast<int>(std::ranges::lower_bound(siblings, layer) - siblings.begin()), 0,
-                       layer.index());
+    const std::vector<NodeId>& rows = rowsIn(parent)->sorted.at(column_);
+    const auto key = [&](NodeId id) {
+        return std::pair(-sortKey(index_->findings.costs[id], static_cast<LayerOrder>(column_)), id);
+    };
+    const auto found = std::ranges::lower_bound(rows, key(layer), {}, key);
+    if (found == rows.end() || *found != layer) {
+        return {};
+    }
+    return createIndex(static_cast<int>(isReversed() ? rows.end() - 1 - found : found - rows.begin()), 0,
+                       parent.index());
 }
 
 QModelIndex LayerModel::index(int row, int column, const QModelIndex& parent) const {
-    if (!hasIndex(row, column, parent)) {
-        return {};
-    }
-    return createIndex(row, column, children_.at(layerAt(parent))[static_cast<std::size_t>(row)].index());
+    return hasIndex(row, column, parent) ? createIndex(row, column, layerAt(parent).index()) : QModelIndex();
 }
 
 QModelIndex LayerModel::parent(const QModelIndex& child) const {
-    return child.isValid() ? indexOf(graph_->parent(layerAt(child))) : QModelIndex();
+    return child.isValid() ? indexOf(NodeId(child.internalId())) : QModelIndex();
 }
 
 int LayerModel::rowCount(const QModelIndex& parent) const {
-    const auto children = children_.find(layerAt(parent));
-    return parent.column() > 0 || children == children_.end() ? 0 : static_cast<int>(children->second.size());
+    const Index::Rows* rows =
+        parent.isValid() && (parent.column() > 0 || !layerAt(parent)) ? nullptr : rowsIn(layerAt(parent));
+    return rows != nullptr ? static_cast<int>(std::min(rows->count, Index::mostRows + 1)) : 0;
 }
 
 int LayerModel::columnCount(const QModelIndex& /*parent*/) const {
-    return 2;
+    return layerOrderCount;
+}
+
+void LayerModel::sort(int column, Qt::SortOrder order) {
+    emit layoutAboutToBeChanged();
+    const QModelIndexList old = persistentIndexList();
+    std::vector<NodeId> layers;
+    std::ranges::transform(old, std::back_inserter(layers),
+                           [&](const QModelIndex& index) { return layerAt(index); });
+    column_ = static_cast<std::size_t>(std::max(column, 0));
+    order_ = order;
+    QModelIndexList moved;
+    for (const NodeId layer : layers) {
+        moved << indexOf(layer).siblingAtColumn(old[moved.size()].column());
+    }
+    changePersistentIndexList(old, moved);
+    emit layoutChanged();
 }
 
 std::string LayerModel::nameOf(NodeId layer) const {
-    const NodeId parent = graph_->parent(layer);
+    const NodeId parent = flat_ ? NodeId() : graph_->parent(layer);
     const std::string name = relativePath(graph_->name(layer), parent ? graph_->name(parent) : "");
     const std::uint32_t call = graph_->layer(layer).call;
-    return (name.empty() ? "model" : name) + (call > 0 ? std::format(" #{}", call) : "");
+    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? std::format(" #{}", call) : "");
+}
+
+std::string LayerModel::figureOf(NodeId layer, LayerOrder column) const {
+    const double amount = sortKey(index_->findings.costs[layer], column);
+    if (column == LayerOrder::Flops && index_->findings.costs[layer].unknown > 0) {
+        return amount > 0 ? countText(amount) + "+" : "unknown";
+    }
+    if (amount == 0) {
+        return {};
+    }
+    return column == LayerOrder::Time    ? durationText(static_cast<std::uint64_t>(amount))
+           : column == LayerOrder::Bytes ? bytesText(amount)
+                                         : countText(amount);
 }
 
 QVariant LayerModel::data(const QModelIndex& index, int role) const {
     const NodeId layer = layerAt(index);
-    if (layer && role == Qt::DisplayRole) {
-        return QString::fromStdString(
-            printable(index.column() == 0 ? nameOf(layer) : graph_->module(layer).type));
+    if (!layer) {
+        const bool isNote = index.isValid() && index.column() == 0 && role == Qt::DisplayRole;
+        return isNote ? plain(groupedText(static_cast<double>(rowsIn(NodeId(index.internalId()))->count -
+                                                              Index::mostRows)) +
+                              " more: use Find")
+                      : QVariant();
     }
-    return index.column() == 1 && role == Qt::ForegroundRole ? QGuiApplication::palette().placeholderText()
-                                                             : QVariant();
+    switch (role) {
+    case Qt::DisplayRole:
+        return plain(index.column() == 0 ? nameOf(layer)
+                                         : figureOf(layer, static_cast<LayerOrder>(index.column())));
+    case Qt::ToolTipRole:
+        return "<p style='white-space:pre'>" +
+               escaped(std::format("{} ({})", graph_->name(layer), graph_->module(layer).type)) + "</p>";
+    case Qt::TextAlignmentRole:
+        return QVariant::fromValue((index.column() > 0 ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
+    default:
+        return {};
+    }
 }
 
 QVariant LayerModel::headerData(int section, Qt::Orientation orientation, int role) const {
-    if (orientation != Qt::Horizontal || role != Qt::DisplayRole) {
+    if (orientation != Qt::Horizontal || section < 0 || section >= columnCount()) {
         return {};
     }
-    return section == 0 ? tr("Layer") : tr("Class");
+    if (role == Qt::ToolTipRole && index_) {
+        return section == 1 ? plain("Time inside ops, " + index_->times) : tr("Click to sort");
+    }
+    return role == Qt::DisplayRole
+               ? QStringList{tr("Layer"), tr("Time"), tr("FLOPs"), tr("Params"), tr("Bytes")}[section]
+               : QVariant();
 }
 
 } // namespace fusescope

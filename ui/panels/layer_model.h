@@ -1,11 +1,9 @@
-// The tree of a recording's layer calls.
+// A recording's layer calls with their costs, as a tree or as a list of the innermost.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "ui/document/index.h"
 
 #include <QAbstractItemModel>
-
-#include <unordered_map>
 
 namespace fusescope {
 
@@ -14,8 +12,11 @@ class LayerModel : public QAbstractItemModel {
 public:
     using QAbstractItemModel::QAbstractItemModel;
 
-    void setGraph(std::shared_ptr<const Graph> graph);
-    [[nodiscard]] static NodeId layerAt(const QModelIndex& index);
+    void setGraph(std::shared_ptr<const Graph> graph, std::shared_ptr<const Index> index);
+    void setFlat(bool flat);
+    /// No id for the last row of a list that was cut short.
+    [[nodiscard]] NodeId layerAt(const QModelIndex& index) const;
+    /// Invalid for a layer that is not listed.
     [[nodiscard]] QModelIndex indexOf(NodeId layer) const;
 
     [[nodiscard]] QModelIndex index(int row, int column, const QModelIndex& parent = {}) const override;
@@ -24,12 +25,21 @@ public:
     [[nodiscard]] int columnCount(const QModelIndex& parent = {}) const override;
     [[nodiscard]] QVariant data(const QModelIndex& index, int role) const override;
     [[nodiscard]] QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
+    /// The first column is in the order of the pass.
+    void sort(int column, Qt::SortOrder order) override;
 
 private:
+    /// An index holds the layer that its row is in.
+    [[nodiscard]] const Index::Rows* rowsIn(NodeId layer) const;
+    [[nodiscard]] bool isReversed() const { return (order_ == Qt::AscendingOrder) != (column_ == 0); }
     [[nodiscard]] std::string nameOf(NodeId layer) const;
+    [[nodiscard]] std::string figureOf(NodeId layer, LayerOrder column) const;
 
     std::shared_ptr<const Graph> graph_;
-    std::unordered_map<NodeId, std::vector<NodeId>> children_;
+    std::shared_ptr<const Index> index_;
+    bool flat_ = false;
+    std::size_t column_ = 0;
+    Qt::SortOrder order_ = Qt::AscendingOrder;
 };
 
 } // namespace fusescope

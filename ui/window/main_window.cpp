@@ -1,108 +1,100 @@
 #include "ui/window/main_window.h"
 
-#include "graph/core/files.h"
-#include "graph/export/report.h"
-#include "ui/canvas/exporting.h"
+#include "ui/document/index.h"
+#include "ui/panels/change_list.h"
 #include "ui/panels/fusion_panel.h"
+#include "ui/panels/inspector.h"
+#include "ui/panels/layer_panel.h"
+#include "ui/panels/memory_plot.h"
+#include "ui/window/actions.h"
 #include "ui/window/banner.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/file_commands.h"
+#include "ui/window/menus.h"
 #include "ui/window/navigator.h"
-#include "ui/window/record_dialog.h"
+#include "ui/window/recent.h"
 #include "ui/window/start_page.h"
-#include "ui/window/view_controls.h"
+#include "ui/window/workspace.h"
 
 #include <QBoxLayout>
+#include <QDialog>
 #include <QDockWidget>
 #include <QDragEnterEvent>
-#include <QFileDialog>
 #include <QLabel>
 #include <QMenuBar>
 #include <QMimeData>
 #include <QPlainTextEdit>
 #include <QProgressBar>
 #include <QPushButton>
-#include <QRegularExpression>
 #include <QScreen>
 #include <QSettings>
 #include <QStackedWidget>
 #include <QStatusBar>
 #include <QToolBar>
-#include <QTreeView>
 
 namespace fusescope {
 namespace {
+
+enum Panel : std::uint8_t { Layers, Details, FusionList, Memory, Changes, Log };
 
 QString droppedFile(const QMimeData& data) {
     return data.urls().isEmpty() ? QString() : data.urls().front().toLocalFile();
 }
 
-void rememberAsRecent(const Source& source, const std::string& asTyped) {
-    constexpr qsizetype mostRecent = 8;
-    if (source.kind == Source::Kind::Example) {
-        return;
-    }
-    const QFileInfo file(QString::fromStdString(source.location));
-    const QString entry =
-        file.isFile()
-            ? file.absoluteFilePath() + QString::fromStdString(source.name.empty() ? "" : ":" + source.name)
-            : QString::fromStdString(asTyped);
-    QSettings settings;
-    QStringList recent = settings.value("recent").toStringList();
-    recent.removeAll(entry);
-    recent.prepend(entry);
-    settings.setValue("recent", recent.mid(0, mostRecent));
-}
+constexpr const char* keys = R"(On the graph. The menus show all other keys.
+
+Drag, or the wheel            Pan; Shift+wheel goes sideways
+Ctrl+wheel, or pinch          Zoom
+Space                         Fit
+Click                         Select a box, or the tensor of an edge
+Ctrl+click, Shift+drag        Add to the selection
+Escape                        Clear it, and end a trace
+Double-click, Enter           Open or close a layer; with Alt, all inside
+Arrow keys                    Follow edges; with Shift, add to the selection
+Home                          The layer around the selection
+Backspace, the back button    Return to where you were
+Right-click, the menu key     Trace, group, open the source)";
 
 } // namespace
 
 MainWindow::MainWindow()
-    : banner_(new Banner), pages_(new QStackedWidget), canvas_(new Canvas), log_(new QPlainTextEdit),
-      overview_(new QLabel) {
+    : banner_(new Banner), pages_(new QStackedWidget), workspace_(new Workspace(document_)),
+      fusions_(new FusionPanel(document_)), log_(new QPlainTextEdit), overview_(new QLabel) {
     setWindowTitle("fusescope");
     setAcceptDrops(true);
-    resize(QSize(1360, 900).boundedTo(screen()->availableSize() - QSize(0, 40))); // Less the title bar.
-    buildCentre();
+    resize(QSize(1440, 900).boundedTo(screen()->availableSize() - QSize(0, 40))); // Less the title bar.
     buildPanels();
-    buildStatusBar();
     buildMenus();
+    buildCentre();
+    buildStatusBar();
     restoreGeometry(QSettings().value("geometry").toByteArray());
     connect(&document_, &Document::recordingChanged, this, &MainWindow::onRecording);
     connect(&document_, &Document::failed, this, &MainWindow::showError);
+    connect(&document_, &Document::workChanged, this,
+            [this] { setWindowModified(document_.hasUnsavedWork()); });
 }
 
 /// The widgets refer to the document, so they go first.
 MainWindow::~MainWindow() {
     document_.disconnect();
-    qDeleteAll(findChildren<Navigator*>(Qt::FindDirectChildrenOnly));
+    qDeleteAll(findChildren<QDialog*>(Qt::FindDirectChildrenOnly));
+    delete files_;
+    delete navigator_;
     qDeleteAll(panels_);
+    delete workspace_;
 }
 
 void MainWindow::open(const Request& request) {
-    banner_->hide();
-    log_->clear();
-    document_.open(request);
-}
-
-void MainWindow::buildCentre() {
-    auto* start = new StartPage(QSettings().value("recent").toStringList());
-    pages_->addWidget(start);
-    pages_->addWidget(canvas_);
-    setCentralWidget(new QWidget);
-    auto* layout = new QVBoxLayout(centralWidget());
-    layout->setContentsMargins({});
-    layout->setSpacing(0);
-    layout->addWidget(banner_);
-    layout->addWidget(pages_, 1);
-    connect(start, &StartPage::browseWanted, this, &MainWindow::browse);
-    connect(start, &StartPage::recordWanted, this, [this] { askForOptions(); });
-    connect(start, &StartPage::sourceChosen, this,
-            [this](const QString& source) { open({source.toStdString()}); });
-    connect(banner_, &Banner::optionsWanted, this, [this] { askForOptions(); });
+    files_->open(request);
 }
 
 QDockWidget* MainWindow::addPanel(const QString& title, QWidget* content, Qt::DockWidgetArea area) {
     auto* dock = new QDockWidget(title, this);
     dock->setObjectName(title);
     dock->setWidget(content);
+    dock->toggleViewAction()->setObjectName(title);
+    dock->toggleViewAction()->setShortcut(QKeySequence("Alt+" + QString::number(panels_.size() + 1)));
+    connect(dock->toggleViewAction(), &QAction::triggered, dock, &QWidget::raise);
     addDockWidget(area, dock);
     dock->hide(); // Until there is a recording.
     panels_ << dock;
@@ -110,28 +102,101 @@ QDockWidget* MainWindow::addPanel(const QString& title, QWidget* content, Qt::Do
 }
 
 void MainWindow::buildPanels() {
-    auto* layers = new QTreeView;
-    layers->setObjectName("layers");
-    layers->setAccessibleName(tr("Layers"));
-    layers->setFrameShape(QFrame::NoFrame);
-    layers->setUniformRowHeights(true);
-    layers->setIndentation(12);
-    auto* inspector = new Inspector;
-    auto* fusions = new FusionPanel(document_);
+    const Panels panels{new LayerPanel(document_), new Inspector, fusions_, new MemoryPlot(document_),
+                        new ChangeList(document_)};
+    log_->setObjectName("log");
+    log_->setAccessibleName(tr("Log"));
     log_->setReadOnly(true);
+    log_->setFrameShape(QFrame::NoFrame);
     log_->setMaximumBlockCount(10000);
     log_->setPlaceholderText(tr("What the model prints appears here."));
-    addPanel(tr("Layers"), layers, Qt::LeftDockWidgetArea);
-    addPanel(tr("Details"), inspector, Qt::RightDockWidgetArea);
-    addPanel(tr("Fusions"), fusions, Qt::RightDockWidgetArea);
+    setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
+    setCorner(Qt::BottomRightCorner, Qt::RightDockWidgetArea);
+    addPanel(tr("Layers"), panels.layers, Qt::LeftDockWidgetArea);
+    addPanel(tr("Details"), panels.inspector, Qt::RightDockWidgetArea);
+    addPanel(tr("Fusions"), fusions_, Qt::RightDockWidgetArea);
+    addPanel(tr("Memory"), panels.memory, Qt::BottomDockWidgetArea);
+    addPanel(tr("Changes"), panels.changes, Qt::BottomDockWidgetArea);
     addPanel(tr("Log"), log_, Qt::BottomDockWidgetArea);
+    tabifyDockWidget(panels_[Memory], panels_[Changes]);
+    tabifyDockWidget(panels_[Memory], panels_[Log]);
 
-    auto* navigator = new Navigator(document_, *canvas_, *inspector, *layers, this);
-    connect(fusions, &FusionPanel::candidateChosen, navigator, &Navigator::goToCandidate);
+    navigator_ = new Navigator(document_, *workspace_, panels, this);
+    connect(panels.changes, &ChangeList::comparisonChanged, this, [this](bool exists) {
+        panels_[Changes]->setVisible(exists);
+        panels_[Changes]->raise();
+        resizeDocks({panels_[Changes]}, {150}, Qt::Vertical);
+    });
     connect(&document_, &Document::printed, this, [this](const QString& text) {
         log_->moveCursor(QTextCursor::End);
-        log_->insertPlainText(text);
+        log_->insertPlainText(text.right(100'000));
     });
+}
+
+void MainWindow::buildMenus() {
+    const Parts parts{*this, document_, *workspace_, *navigator_, *fusions_};
+    files_ = new FileCommands(document_, *navigator_, *menuBar()->addMenu(tr("&File")), this);
+    fillEditMenu(*menuBar()->addMenu(tr("&Edit")), parts);
+    fillViewMenu(*menuBar()->addMenu(tr("&View")), parts);
+    fillGoMenu(*menuBar()->addMenu(tr("&Go")), parts);
+    fillFusionsMenu(*menuBar()->addMenu(tr("F&usions")), parts);
+    QMenu* panels = menuBar()->addMenu(tr("&Panels"));
+    for (const QDockWidget* panel : std::as_const(panels_)) {
+        panels->addAction(panel->toggleViewAction());
+    }
+    addHelp();
+    connect(files_, &FileCommands::opening, this, [this] {
+        banner_->hide();
+        log_->clear();
+    });
+
+    QToolBar* tools = addToolBar(tr("Toolbar"));
+    tools->setObjectName("toolbar");
+    tools->setMovable(false);
+    tools->addActions(actionsNamed(*this, {"open", "record", "export", "", "find", "fit"}));
+    addViewWidgets(*tools, document_);
+    tools->addActions(
+        actionsNamed(*this, {"", "outlines", "fold", "hideViews", "tensors", "sideways", "", "split"}));
+    tools->addActions({panels_[Memory]->toggleViewAction(), panels_[Log]->toggleViewAction()});
+    fusions_->offer(actionsNamed(*this, {"fuseAll", "fuseNone", "repeats", "verify", "time", "saveModel"}),
+                    actionsNamed(*this, {"repeats", "rename", "ungroup"}));
+    workspace_->canvas().setContextMenuPolicy(Qt::ActionsContextMenu);
+    workspace_->canvas().addActions(
+        actionsNamed(*this, {"toggle", "only", "", "upstream", "downstream", "", "group", "ungroup", "rename",
+                             "", "editor", "copyImage"}));
+}
+
+void MainWindow::addHelp() {
+    const Actions help{*menuBar()->addMenu(tr("&Help")), document_};
+    help.add("keys", tr("&Mouse and keys"), Qt::Key_F1,
+             [this] { showText(this, tr("Mouse and keys"), keys); });
+}
+
+void MainWindow::buildCentre() {
+    QStringList recent;
+    for (const Request& request : recentRequests()) {
+        if (recent.size() < 8 && !request.source.starts_with("example:")) {
+            recent << QString::fromStdString(request.source);
+        }
+    }
+    auto* start = new StartPage(recent);
+    pages_->addWidget(start);
+    pages_->addWidget(workspace_);
+    setCentralWidget(new QWidget);
+    auto* layout = new QVBoxLayout(centralWidget());
+    layout->setContentsMargins({});
+    layout->setSpacing(0);
+    layout->addWidget(banner_);
+    layout->addWidget(pages_, 1);
+    connect(start, &StartPage::browseWanted, files_, &FileCommands::browse);
+    connect(start, &StartPage::recordWanted, this, [this] { files_->askForOptions({}); });
+    connect(start, &StartPage::sourceChosen, this,
+            [this](const QString& source) { files_->openSource(source.toStdString()); });
+    connect(banner_, &Banner::optionsWanted, this, [this] { files_->askForOptions(document_.request()); });
+    connect(&document_, &Document::workChanged, banner_,
+            [this] { // An edit that worked answers one that was refused.
+                banner_->setVisible(banner_->isVisible() && document_.opened()->failure);
+            });
 }
 
 void MainWindow::buildStatusBar() {
@@ -171,117 +236,22 @@ void MainWindow::buildStatusBar() {
     connect(stop, &QPushButton::clicked, &document_, &Document::stop);
 }
 
-void MainWindow::buildMenus() {
-    QMenu* file = menuBar()->addMenu(tr("&File"));
-    QAction* browsing = file->addAction(tr("&Open…"), QKeySequence::Open, this, &MainWindow::browse);
-    QAction* recording =
-        file->addAction(tr("&Record…"), Qt::CTRL | Qt::Key_R, this, [this] { askForOptions(); });
-    file->addAction(tr("Record &again"), Qt::Key_F5, this, [this] {
-        if (!document_.request().source.empty()) {
-            open(Request(document_.request()));
-        }
-    });
-    file->addSeparator();
-    QAction* exporting =
-        file->addAction(tr("&Export…"), Qt::CTRL | Qt::Key_E, this, &MainWindow::exportPicture);
-    needRecording_ << exporting
-                   << file->addAction(tr("&Save recording…"), QKeySequence::Save, this,
-                                      &MainWindow::saveRecording);
-    file->addSeparator();
-    file->addAction(tr("&Quit"), Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
-
-    QToolBar* tools = addToolBar(tr("Toolbar"));
-    tools->setObjectName("toolbar");
-    tools->setMovable(false);
-    tools->addActions({browsing, recording, exporting});
-    tools->addSeparator();
-    needRecording_ << addViewControls(document_, *canvas_, *menuBar()->addMenu(tr("&View")), *tools);
-
-    QMenu* window = menuBar()->addMenu(tr("&Panels"));
-    for (const QDockWidget* panel : std::as_const(panels_)) {
-        window->addAction(panel->toggleViewAction());
-    }
-    for (QAction* action : std::as_const(needRecording_)) {
-        action->setEnabled(false);
-    }
-}
-
-void MainWindow::browse() {
-    auto* dialog = new QFileDialog(this, tr("Open a model, which runs its code, or a recording"), {},
-                                   tr("Models and recordings (*.py *.pt *.pt2 *.pth *.fsr);;All files (*)"));
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setFileMode(QFileDialog::ExistingFile);
-    connect(dialog, &QFileDialog::fileSelected, this,
-            [this](const QString& file) { open({file.toStdString()}); });
-    dialog->open();
-}
-
-void MainWindow::askForOptions(const QString& hint) {
-    auto* dialog = new RecordDialog(document_.request(), hint, this);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    connect(dialog, &QDialog::accepted, this, [this, dialog] { open(dialog->request()); });
-    dialog->open();
-}
-
-/// Each filter ends in its suffix, as "SVG (*.svg)" does.
-void MainWindow::askWhereToSave(const QString& title, const QStringList& filters,
-                                const std::function<void(std::string)>& save) {
-    const auto suffixOf = [](const QString& filter) { return filter.section('.', -1).chopped(1); };
-    static const QRegularExpression unwanted(R"(^.*[:/]|\.\w+$)");
-    auto* dialog = new QFileDialog(this, title, {}, filters.join(";;"));
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setAcceptMode(QFileDialog::AcceptSave);
-    dialog->setDefaultSuffix(suffixOf(filters.front()));
-    dialog->selectFile(QString::fromStdString(document_.opened()->source.title).remove(unwanted) + "." +
-                       dialog->defaultSuffix());
-    connect(dialog, &QFileDialog::filterSelected, dialog,
-            [=](const QString& filter) { dialog->setDefaultSuffix(suffixOf(filter)); });
-    connect(dialog, &QFileDialog::fileSelected, this,
-            [save](const QString& file) { save(file.toStdString()); });
-    dialog->open();
-}
-
-void MainWindow::exportPicture() {
-    const QStringList filters{"SVG (*.svg)", "PNG (*.png)", "PDF (*.pdf)", "Graphviz (*.dot)",
-                              tr("The whole recording as JSON (*.json)")};
-    askWhereToSave(tr("Export"), filters, [this](std::string path) {
-        document_.save([path = std::move(path), opened = document_.opened(), picture = document_.picture(),
-                        theme = canvas_->theme()] {
-            const std::string warning = exportTo(path, *opened->graph, [&] {
-                const auto& style = picture->scene.view.options.style;
-                return Page{picture->scene, theme, style ? style->caption : ""};
-            });
-            return "Exported " + path + ". " + warning;
-        });
-    });
-}
-
-void MainWindow::saveRecording() {
-    askWhereToSave(tr("Save the recording"), {tr("Recording (*.fsr)")}, [this](std::string path) {
-        document_.save([path = std::move(path), opened = document_.opened()] {
-            writeFile(path, opened->bytes);
-            return "Saved " + path;
-        });
-    });
-}
-
 void MainWindow::onRecording() {
     const Opened& opened = *document_.opened();
-    setWindowTitle(QString::fromStdString(opened.source.title) + " — fusescope");
-    overview_->setText(QString::fromStdString(overviewText(*opened.graph)));
-    rememberAsRecent(opened.source, document_.request().source);
-    for (QAction* action : std::as_const(needRecording_)) {
-        action->setEnabled(true);
-    }
-    if (pages_->currentWidget() != canvas_) {
-        pages_->setCurrentWidget(canvas_);
+    setWindowTitle(QString::fromStdString(opened.source.title).replace("[*]", "[*][*]") + "[*] — fusescope");
+    overview_->setText(QString::fromStdString(document_.index()->overview));
+    if (pages_->currentWidget() != workspace_) {
+        QWidget* start = pages_->currentWidget();
+        pages_->removeWidget(start); // Or its width would stay the least that the canvas can have.
+        start->deleteLater();
         if (!restoreState(QSettings().value("panels").toByteArray())) {
             std::ranges::for_each(panels_.first(3), &QWidget::show);
-            resizeDocks(panels_.first(2), {240, 340}, Qt::Horizontal);
-            resizeDocks(panels_.sliced(1, 2), {1, 1}, Qt::Vertical);
+            resizeDocks({panels_[Layers], panels_[Details]}, {280, 400}, Qt::Horizontal);
+            resizeDocks({panels_[Details], panels_[FusionList]}, {1, 1}, Qt::Vertical);
         }
+        panels_[Changes]->hide();
     }
-    canvas_->setFocus();
+    workspace_->canvas().setFocus();
     if (opened.failure) {
         showError(QString::fromStdString(opened.failure->cause()),
                   QString::fromStdString(opened.failure->nextStep()), false);
@@ -293,7 +263,7 @@ void MainWindow::showError(const QString& cause, const QString& nextStep, bool a
     banner_->showError(cause, nextStep,
                        nextStep.contains("--") || nextStep.startsWith("Name one") || aboutInputs);
     if (aboutInputs) {
-        askForOptions(cause + " " + QString(nextStep).remove("--input "));
+        files_->askForOptions(document_.request(), cause + " " + QString(nextStep).remove("--input "));
     }
 }
 
@@ -304,10 +274,18 @@ void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
 void MainWindow::dropEvent(QDropEvent* event) {
     event->setDropAction(Qt::CopyAction);
     event->accept();
-    open({droppedFile(*event->mimeData()).toStdString()});
+    files_->openSource(droppedFile(*event->mimeData()).toStdString());
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
+    if (document_.hasUnsavedWork() && !mayClose_) {
+        event->ignore();
+        files_->keepingWork([this] {
+            mayClose_ = true;
+            close();
+        });
+        return;
+    }
     QSettings settings;
     settings.setValue("geometry", saveGeometry());
     if (document_.opened()) {

@@ -13,7 +13,10 @@ class QStackedWidget;
 namespace fusescope {
 
 class Banner;
-class Canvas;
+class FileCommands;
+class FusionPanel;
+class Navigator;
+class Workspace;
 
 class MainWindow : public QMainWindow {
     Q_OBJECT
@@ -32,30 +35,28 @@ protected:
     void closeEvent(QCloseEvent* event) override;
 
 private:
-    void buildCentre();
     void buildPanels();
-    void buildStatusBar();
     void buildMenus();
+    void buildCentre();
+    void buildStatusBar();
+    void addHelp();
     QDockWidget* addPanel(const QString& title, QWidget* content, Qt::DockWidgetArea area);
 
-    void browse();
-    void askForOptions(const QString& hint = {});
-    void askWhereToSave(const QString& title, const QStringList& filters,
-                        const std::function<void(std::string)>& save);
-    void exportPicture();
-    void saveRecording();
     void onRecording();
     void showError(const QString& cause, const QString& nextStep, bool aboutInputs);
 
     Document document_;
     Banner* banner_;
     QStackedWidget* pages_;
-    Canvas* canvas_;
+    Workspace* workspace_;
+    FusionPanel* fusions_;
     QPlainTextEdit* log_;
     QLabel* overview_;
+    Navigator* navigator_ = nullptr;
+    FileCommands* files_ = nullptr;
     QList<QDockWidget*> panels_;
-    QList<QAction*> needRecording_;
     QTimer busyDelay_;
+    bool mayClose_ = false;
 };
 
 } // namespace fusescope

@@ -1,46 +1,86 @@
-// Keeps the canvas, the inspector and the layer tree showing the same thing.
+// Keeps the canvases and the panels showing the same thing, and remembers the way back.
 #pragma once
 
-#include "ui/canvas/canvas.h"
 #include "ui/document/document.h"
-#include "ui/panels/inspector.h"
-#include "ui/panels/layer_model.h"
-
-class QTreeView;
+#include "ui/panels/sheet.h"
 
 namespace fusescope {
+
+class Canvas;
+class ChangeList;
+class FusionPanel;
+class Inspector;
+class LayerPanel;
+class MemoryPlot;
+class Workspace;
+
+struct Panels {
+    LayerPanel* layers;
+    Inspector* inspector;
+    FusionPanel* fusions;
+    MemoryPlot* memory;
+    ChangeList* changes;
+};
 
 class Navigator : public QObject {
     Q_OBJECT
 public:
-    Navigator(Document& document, Canvas& canvas, Inspector& inspector, QTreeView& layers, QObject* parent);
+    Navigator(Document& document, Workspace& workspace, const Panels& panels, QObject* parent);
 
-    /// Opens the layers around a candidate, moves to it, and explains it.
+    /// Opens the layers around a node of the recording, moves to it, and selects it.
+    void goTo(NodeId node);
+    /// Likewise for a candidate, which it explains.
     void goToCandidate(std::size_t candidate);
+    void goBack();
+    /// Fades all but what the selection depends on, or what depends on it.
+    void trace(bool upstream);
+    void toggleSelected(bool deep);
+    void editSource();
+
+    /// The node of the recording that the inspector shows, or no id.
+    [[nodiscard]] NodeId selectedNode() const { return place_.node; }
+    /// The recording's ops and layers that the selected boxes are. A fold stands for its first copy.
+    [[nodiscard]] std::vector<NodeId> selectedNodes() const;
+    [[nodiscard]] bool isTracing() const { return tracing_.isRunning(); }
+
+signals:
+    void placeChanged();
 
 private:
-    /// Where the user asked to go, in nodes of the recording, until the layers around it are open.
-    struct Goal {
-        std::vector<NodeId> nodes;
-        NodeId obstacle;
-        bool isCandidate = false;
+    /// What the user is looking at.
+    struct Place {
+        NodeId node;
+        std::optional<std::size_t> candidate;
+        NodeId before; ///< An op or layer that only the other side of a diff has.
+
+        bool operator==(const Place&) const = default;
     };
 
-    void onRecording();
-    void onPicture();
-    void onSelection();
-    void toggle(BoxId box, bool deep);
+    void go(const Place& place);
+    void arrive(const Place& place);
     void pursue();
+    static bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOptions& view);
+    void onPicture();
+    void onWork();
+    void onSelection(const Canvas& canvas);
+    void follow(Target target, std::size_t number);
+    void describe();
+    void toggle(const Canvas& canvas, BoxId box, bool deep);
+    void retrace();
+    [[nodiscard]] NodeId onTwin(const Place& place) const;
 
     Document& document_;
-    Canvas& canvas_;
-    Inspector& inspector_;
-    QTreeView& layers_;
-    LayerModel layerModel_;
-    bool isNewRecording_ = false;
+    Workspace& workspace_;
+    Panels panels_;
+    Place place_;
+    NodeId shownOnly_; ///< A node that only the fused graph has, if the inspector shows one.
+    std::vector<Place> history_;
+    std::shared_ptr<const Fusions> fusions_; ///< Those that the candidates of places are among.
+    bool isTravelling_ = false;              ///< The layers around the place are still opening.
     bool isSyncing_ = false;
-    std::optional<Goal> goal_;
-    std::optional<std::size_t> candidate_; ///< The one that the inspector shows.
+    std::optional<bool> arrived_; ///< Set until a new recording is drawn: whether it is the same again.
+    std::optional<bool> tracesUpstream_;
+    Job tracing_;
 };
 
 } // namespace fusescope

@@ -1,16 +1,23 @@
 #include "ui/window/record_dialog.h"
 
+#include "graph/analysis/axes.h"
 #include "graph/core/text.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/recent.h"
 
 #include <QCheckBox>
 #include <QComboBox>
 #include <QDialogButtonBox>
-#include <QFileDialog>
+#include <QFile>
+#include <QFileInfo>
 #include <QFormLayout>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPlainTextEdit>
 #include <QPushButton>
+#include <QSpinBox>
+
+#include <cmath>
 
 namespace fusescope {
 namespace {
@@ -22,99 +29,166 @@ QLabel* plainLabel(const QString& text) {
     return label;
 }
 
-QLineEdit* lineEdit(const std::string& text, const QString& placeholder) {
-    auto* edit = new QLineEdit(QString::fromStdString(text));
+QLineEdit* lineEdit(const QString& name, const QString& placeholder) {
+    auto* edit = new QLineEdit;
+    edit->setAccessibleName(name);
     edit->setPlaceholderText(placeholder);
     return edit;
 }
 
-QCheckBox* checkBox(const QString& text, bool checked) {
-    auto* box = new QCheckBox(text);
-    box->setChecked(checked);
+QSpinBox* spinBox(const QString& name, int most, const QString& ifZero, const QString& suffix = {}) {
+    auto* box = new QSpinBox;
+    box->setAccessibleName(name);
+    box->setMaximum(most);
+    box->setSpecialValueText(ifZero);
+    box->setSuffix(suffix);
     return box;
+}
+
+QLayout* rowOf(std::initializer_list<std::pair<QString, QWidget*>> fields) {
+    auto* row = new QHBoxLayout;
+    for (const auto& [text, widget] : fields) {
+        if (!text.isEmpty()) {
+            row->addSpacing(8);
+            row->addWidget(new QLabel(text));
+        }
+        row->addWidget(widget, 1);
+    }
+    return row;
+}
+
+/// "net.py" and "Net" for "net.py:Net". Any other source stays whole.
+std::pair<QString, QString> fileAndName(const QString& source) {
+    const qsizetype colon = source.lastIndexOf(".py:");
+    return colon < 0 ? std::pair(source, QString())
+                     : std::pair(source.left(colon + 3), source.mid(colon + 4));
 }
 
 } // namespace
 
-RecordDialog::RecordDialog(Request request, const QString& hint, QWidget* parent)
-    : QDialog(parent), initial_(std::move(request)),
-      source_(lineEdit(initial_.source, tr("net.py:Net, net.pt2, torchvision:resnet18, hf:ID"))),
-      inputs_(new QPlainTextEdit(QString::fromStdString(join(initial_.inputs, "\n")))),
-      verdict_(plainLabel({})),
-      weights_(lineEdit(initial_.weights, tr("A state dict, checkpoint or safetensors file"))),
-      python_(lineEdit(initial_.python, tr("The one that fusescope was built with"))), mode_(new QComboBox),
-      device_(new QComboBox),
-      pretrained_(checkBox(tr("Download pretrained weights (torchvision, timm, hf)"), initial_.pretrained)),
-      slowPath_(checkBox(tr("Open nn.Transformer layers that run as one op"), !initial_.fastPath)),
-      trust_(checkBox(tr("Trust the file: allow pickled objects"), initial_.trust)) {
+RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget* parent)
+    : QDialog(parent), initial_(request), form_(new QFormLayout(this)),
+      source_(lineEdit(tr("File or name"), tr("net.py, net.pt2, torchvision:resnet18, timm:NAME, hf:ID"))),
+      model_(new QComboBox), inputs_(new QPlainTextEdit), verdict_(plainLabel({})),
+      dims_(lineEdit(tr("Axis names"), tr("batch,seq; a semicolon between inputs"))),
+      weights_(lineEdit(tr("Weights"), tr("A state dict, checkpoint or safetensors file"))),
+      python_(lineEdit(tr("Python"), tr("The one that fusescope was built with"))), mode_(new QComboBox),
+      device_(new QComboBox), seed_(spinBox(tr("Seed"), std::numeric_limits<int>::max(), {})),
+      timeout_(spinBox(tr("Time limit"), 1'000'000, tr("None"), " s")),
+      repeat_(spinBox(tr("Warm passes"), 10'000, tr("None"))),
+      pretrained_(new QCheckBox(tr("Download &pretrained weights (torchvision, timm, hf)"))),
+      statistics_(new QCheckBox(tr("Record &value ranges, and find the first NaN"))),
+      slowPath_(new QCheckBox(tr("&Open nn.Transformer layers that run as one op"))),
+      trust_(new QCheckBox(tr("&Trust the file: allow pickled objects"))) {
     setWindowTitle(tr("Record a model"));
-    setMinimumWidth(560);
+    setMinimumWidth(600);
     source_->setObjectName("source");
+    model_->setObjectName("model");
+    model_->setEditable(true);
     inputs_->setPlaceholderText(tr("One on each line: 1x3x224x224, or input_ids=1x16:int64"));
     inputs_->setTabChangesFocus(true);
-    inputs_->setFixedHeight(fontMetrics().lineSpacing() * 4);
-    verdict_->setForegroundRole(QPalette::PlaceholderText);
+    inputs_->setFixedHeight((fontMetrics().lineSpacing() * 3) + 12);
+    verdict_->setObjectName("verdict");
     mode_->addItems({tr("Default"), tr("Eval"), tr("Train")});
-    mode_->setCurrentIndex(initial_.training ? 1 + static_cast<int>(*initial_.training) : 0);
+    mode_->setAccessibleName(tr("Mode"));
     device_->addItems({"cpu", "meta", "cuda"});
-    device_->setCurrentText(QString::fromStdString(initial_.device));
+    device_->setAccessibleName(tr("Device"));
+    repeat_->setToolTip(tr("Runs this many more passes, and keeps their median times"));
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
-    record_ = buttons->addButton(tr("Record"), QDialogButtonBox::AcceptRole);
+    record_ = buttons->addButton(tr("Run and record"), QDialogButtonBox::AcceptRole);
     record_->setShortcut(Qt::CTRL | Qt::Key_Return);
-    auto* form = new QFormLayout(this);
     if (!hint.isEmpty()) {
-        form->addRow(plainLabel(hint));
+        form_->addRow(plainLabel(hint));
     }
-    form->addRow(tr("Model"), withBrowse(source_));
-    form->addRow(tr("Inputs"), inputs_);
-    form->addRow(" ", verdict_);
-    form->addRow(tr("Weights"), withBrowse(weights_));
-    form->addRow(tr("Python"), withBrowse(python_));
-    form->addRow(tr("Mode"), mode_);
-    form->addRow(tr("Device"), device_);
-    for (QCheckBox* box : {pretrained_, slowPath_, trust_}) {
-        form->addRow(" ", box);
+    form_->addRow(tr("File or name"), withBrowse(source_));
+    form_->addRow(tr("&Model"), model_);
+    form_->addRow(tr("&Inputs"), inputs_);
+    form_->addRow(" ", verdict_);
+    form_->addRow(tr("&Axis names"), dims_);
+    form_->addRow(tr("Weights"), withBrowse(weights_));
+    form_->addRow(tr("Python"), withBrowse(python_));
+    form_->addRow(tr("Mode"), rowOf({{"", mode_}, {tr("Device"), device_}}));
+    form_->addRow(tr("Warm passes"),
+                  rowOf({{"", repeat_}, {tr("Seed"), seed_}, {tr("Time limit"), timeout_}}));
+    for (QCheckBox* box : {statistics_, pretrained_, slowPath_, trust_}) {
+        form_->addRow(" ", box);
     }
-    form->addRow(plainLabel(tr("Recording runs the model's code, and .pt2 files hold pickles too.")));
-    form->addRow(buttons);
+    form_->addRow(plainLabel(tr("Recording runs the model's code, and .pt2 files hold pickles too.")));
+    form_->addRow(buttons);
     record_->setDefault(true);
 
+    const auto [file, name] = fileAndName(QString::fromStdString(request.source));
+    source_->setText(file);
+    fill(request);
+    connect(model_, &QComboBox::currentTextChanged, this, &RecordDialog::onModel);
+    onSource();
+    if (!name.isEmpty()) {
+        model_->setCurrentText(name);
+    }
+    if (!hint.isEmpty() ||
+        !request.inputs.empty()) { // What was just tried counts for more than what is remembered.
+        const QString guess = inputs_->toPlainText();
+        fill(request);
+        inputs_->setPlainText(request.inputs.empty() ? guess : inputs_->toPlainText());
+    }
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
-    connect(source_, &QLineEdit::textChanged, this, &RecordDialog::check);
+    connect(source_, &QLineEdit::textChanged, this, &RecordDialog::onSource);
     connect(inputs_, &QPlainTextEdit::textChanged, this, &RecordDialog::check);
+    connect(dims_, &QLineEdit::textChanged, this, &RecordDialog::check);
     check();
-    (initial_.source.empty() ? static_cast<QWidget*>(source_) : inputs_)->setFocus();
+    inputs_->selectAll();
+    (request.source.empty() ? static_cast<QWidget*>(source_) : inputs_)->setFocus();
+}
+
+void RecordDialog::fill(const Request& request) {
+    inputs_->setPlainText(QString::fromStdString(join(request.inputs, "\n")));
+    dims_->setText(QString::fromStdString(join(request.dims, "; ")));
+    weights_->setText(QString::fromStdString(request.weights));
+    python_->setText(QString::fromStdString(request.python));
+    mode_->setCurrentIndex(request.training ? 1 + static_cast<int>(*request.training) : 0);
+    device_->setCurrentText(QString::fromStdString(request.device));
+    seed_->setValue(static_cast<int>(request.seed));
+    timeout_->setValue(static_cast<int>(std::min(std::ceil(request.timeout), 1e6)));
+    repeat_->setValue(static_cast<int>(request.repeat));
+    pretrained_->setChecked(request.pretrained);
+    statistics_->setChecked(request.statistics);
+    slowPath_->setChecked(!request.fastPath);
+    trust_->setChecked(request.trust);
 }
 
 Request RecordDialog::request() const {
-    Request result = initial_;
-    result.source = source_->text().trimmed().toStdString();
-    result.inputs = split(inputs_->toPlainText().toStdString(), '\n');
+    const auto textOf = [](const QLineEdit* edit) { return edit->text().trimmed().toStdString(); };
+    const QString name = form_->isRowVisible(model_) ? model_->currentText().trimmed() : QString();
+    Request result{.source = textOf(source_) + (name.isEmpty() ? "" : ":" + name.toStdString()),
+                   .inputs = split(inputs_->toPlainText().toStdString(), '\n'),
+                   .dims = split(textOf(dims_), ';'),
+                   .weights = textOf(weights_),
+                   .device = device_->currentText().toStdString(),
+                   .seed = static_cast<std::uint64_t>(seed_->value()),
+                   .timeout = static_cast<double>(timeout_->value()),
+                   .training =
+                       mode_->currentIndex() == 0 ? std::nullopt : std::optional(mode_->currentIndex() == 2),
+                   .python = textOf(python_),
+                   .pretrained = pretrained_->isChecked(),
+                   .fastPath = !slowPath_->isChecked(),
+                   .trust = trust_->isChecked(),
+                   .statistics = statistics_->isChecked(),
+                   .repeat = static_cast<std::uint32_t>(repeat_->value())};
     std::erase(result.inputs, "");
-    result.weights = weights_->text().trimmed().toStdString();
-    result.python = python_->text().trimmed().toStdString();
-    result.training = mode_->currentIndex() == 0 ? std::nullopt : std::optional(mode_->currentIndex() == 2);
-    result.device = device_->currentText().toStdString();
-    result.pretrained = pretrained_->isChecked();
-    result.fastPath = !slowPath_->isChecked();
-    result.trust = trust_->isChecked();
-    if (result.source != initial_.source) {
-        result.dims.clear();
-    }
+    std::erase(result.dims, "");
+    result.folder = result.source == initial_.source ? initial_.folder : "";
     return result;
 }
 
 QWidget* RecordDialog::withBrowse(QLineEdit* edit) {
     auto* browse = new QPushButton(tr("Browse…"));
+    browse->setAccessibleName(tr("Browse for: %1").arg(edit->accessibleName()));
     browse->setAutoDefault(false);
     connect(browse, &QPushButton::clicked, this, [this, edit] {
-        if (const QString file =
-                QFileDialog::getOpenFileName(this, {}, {}, {}, nullptr, QFileDialog::DontResolveSymlinks);
-            !file.isEmpty()) {
-            edit->setText(file);
-        }
+        askForFile(this, edit->accessibleName(), {},
+                   [edit](const std::string& file) { edit->setText(QString::fromStdString(file)); });
     });
     auto* row = new QWidget;
     auto* layout = new QHBoxLayout(row);
@@ -124,11 +198,44 @@ QWidget* RecordDialog::withBrowse(QLineEdit* edit) {
     return row;
 }
 
+/// Lists the models of a Python file, from its text.
+void RecordDialog::onSource() {
+    constexpr qint64 mostBytes = 1'000'000;
+    QFile file(source_->text().trimmed());
+    const bool isScript = file.fileName().endsWith(".py") && QFileInfo(file).isFile() &&
+                          file.open(QIODevice::ReadOnly | QIODevice::Text);
+    scanned_ = isScript ? scanScript(QString::fromUtf8(file.read(mostBytes))) : QList<ScannedModel>();
+    form_->setRowVisible(model_, isScript);
+    {
+        const QSignalBlocker quiet(model_);
+        model_->clear();
+        for (const ScannedModel& model : std::as_const(scanned_)) {
+            model_->addItem(model.name);
+        }
+        if (const auto last = isScript ? lastRequestIn(file.fileName().toStdString()) : std::nullopt) {
+            model_->setCurrentText(fileAndName(QString::fromStdString(last->source)).second);
+        }
+    }
+    onModel();
+}
+
+/// Brings back the options that this model was last recorded with, or else guesses its input.
+void RecordDialog::onModel() {
+    if (const std::optional<Request> last = lastRequestFor(request().source)) {
+        fill(*last);
+        guessed_ = inputs_->toPlainText();
+    } else if (inputs_->toPlainText() == guessed_) {
+        const auto model = std::ranges::find(scanned_, model_->currentText(), &ScannedModel::name);
+        inputs_->setPlainText(guessed_ = model != scanned_.end() ? model->input : QString());
+    }
+    check();
+}
+
 /// Says how the inputs were understood, as they are typed.
 void RecordDialog::check() {
     const Request current = request();
     std::vector<std::string> understood;
-    bool valid = !current.source.empty();
+    bool valid = true;
     try {
         for (const std::string& text : current.inputs) {
             const InputSpec spec = parseInput(text);
@@ -136,13 +243,21 @@ void RecordDialog::check() {
                                             (spec.file.empty() ? shapeText(spec.shape) : spec.file) + " " +
                                             spec.dtype));
         }
+        std::ranges::for_each(current.dims, checkDimsSyntax);
     } catch (const Error& error) {
         understood = {error.cause()};
         valid = false;
     }
+    const bool isGuess =
+        valid && !guessed_.isEmpty() && inputs_->toPlainText() == guessed_ && !lastRequestFor(current.source);
     verdict_->setText(understood.empty() ? tr("Without any, the model's own example inputs.")
-                                         : QString::fromStdString(join(understood, ", ")));
-    record_->setEnabled(valid);
+                                         : QString::fromStdString(join(understood, ", ")) +
+                                               (isGuess ? tr(": a guess from its first layer") : ""));
+    QPalette colours = palette();
+    colours.setColor(QPalette::WindowText,
+                     valid ? colours.placeholderText().color() : QColor(0xDC, 0x46, 0x3C));
+    verdict_->setPalette(colours);
+    record_->setEnabled(valid && !current.source.empty());
 }
 
 } // namespace fusescope

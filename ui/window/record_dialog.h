@@ -2,14 +2,17 @@
 #pragma once
 
 #include "ui/document/request.h"
+#include "ui/document/script_scan.h"
 
 #include <QDialog>
 
 class QCheckBox;
 class QComboBox;
+class QFormLayout;
 class QLabel;
 class QLineEdit;
 class QPlainTextEdit;
+class QSpinBox;
 
 namespace fusescope {
 
@@ -17,26 +20,39 @@ class RecordDialog : public QDialog {
     Q_OBJECT
 public:
     /// `hint` says why the dialog appeared, if the user did not ask for it.
-    RecordDialog(Request request, const QString& hint, QWidget* parent = nullptr);
+    RecordDialog(const Request& request, const QString& hint, QWidget* parent = nullptr);
 
     [[nodiscard]] Request request() const;
 
 private:
     QWidget* withBrowse(QLineEdit* edit);
+
+    void fill(const Request& request);
+    void onSource();
+    void onModel();
     void check();
 
     Request initial_;
+    QFormLayout* form_;
     QLineEdit* source_;
+    QComboBox* model_;
     QPlainTextEdit* inputs_;
     QLabel* verdict_;
+    QLineEdit* dims_;
     QLineEdit* weights_;
     QLineEdit* python_;
     QComboBox* mode_;
     QComboBox* device_;
+    QSpinBox* seed_;
+    QSpinBox* timeout_;
+    QSpinBox* repeat_;
     QCheckBox* pretrained_;
+    QCheckBox* statistics_;
     QCheckBox* slowPath_;
     QCheckBox* trust_;
     QPushButton* record_ = nullptr;
+    QList<ScannedModel> scanned_;
+    QString guessed_; ///< The inputs that the dialog filled in, which it may change again.
 };
 
 } // namespace fusescope

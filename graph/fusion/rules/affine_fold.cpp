@@ -1,6 +1,7 @@
 // affine-fold: folds arithmetic with a constant into the convolution or linear layer before it.
 #include "graph/analysis/cost.h"
 #include "graph/core/text.h"
+#include "graph/fusion/affine.h"
 #include "graph/fusion/rules/rules.h"
 #include "graph/fusion/weighted.h"
 
@@ -36,59 +37,45 @@ NodeId perChannel(Rewrite& rewrite, const Value& constant, NodeId weight, const 
 }
 
 Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId last,
-           std::size_t constantAt) {
-    const Value& constant = graph.op(last).arguments[constantAt];
-    const Shape& shape = graph.type(graph.op(weighted.op).firstResult).shape;
-    if (constant.tensor() &&
-        (!variesOnlyByChannel(graph.type(constant.tensor()).shape, shape, weighted.channelAxis) ||
-         matcher.resultType().shape != shape)) {
+           const Affine& affine) {
+    const NodeId constant = affine.constant.tensor();
+    const Shape& shape = graph.type(affine.operand).shape;
+    if (constant && (!variesOnlyByChannel(graph.type(constant).shape, shape, weighted.channelAxis) ||
+                     matcher.resultType().shape != shape)) {
         return matcher.refuse({"the constant of " + mention(graph, last) +
                                    " varies along another axis than the output channels",
                                last});
     }
-    if (Verdict verdict = firstOf(
-            {matcher.obstacle(),
-             matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
-             constant.tensor() ? matcher.requireConstant(last, {graph.schema(last).arguments[constantAt]})
-                               : matcher.requireFixedNumbers({last}),
-             matcher.requireOneDtype()})) {
+    if (Verdict verdict =
+            firstOf({matcher.obstacle(),
+                     matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
+                     requireFixed(graph, matcher, affine, last), matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*verdict));
     }
+    using enum Affine::Kind;
     Rewrite rewrite(graph);
-    const std::string& name = graph.meaning(last).name;
-    NodeId values =
-        perChannel(rewrite, {constant.data}, graph.argument(weighted.op, weighted.weightName).tensor(),
-                   {weighted.channels});
-    if (name == "sub" || name == "div") {
-        values = rewrite.fold(name == "sub" ? "aten::neg" : "aten::reciprocal", {{"self", {values}}});
+    const NodeId weight = graph.argument(weighted.op, weighted.weightName).tensor();
+    NodeId values = perChannel(rewrite, affine.constant, weight, {weighted.channels});
+    if (affine.kind == Minus || affine.kind == Over) {
+        values = rewrite.fold(affine.kind == Minus ? "aten::neg" : "aten::reciprocal", {{"self", {values}}});
     }
-    const bool scales = name == "mul" || name == "div";
-    rerunScaled(graph, rewrite, weighted, scales ? values : NodeId(), scales ? NodeId() : values,
+    const bool scales = affine.kind == Times || affine.kind == Over;
+    const NodeId sign =
+        affine.kind == From ? perChannel(rewrite, {-1.0}, weight, {weighted.channels}) : NodeId();
+    rerunScaled(graph, rewrite, weighted, scales ? values : sign, scales ? NodeId() : values,
                 matcher.resultType());
     return matcher.accept(std::move(rewrite));
 }
 
 std::optional<Match> match(const Context& context, NodeId last) {
-    const Graph& graph = context.graph;
-    const std::string& name = graph.meaning(last).name;
-    const std::vector<Value>& arguments = graph.op(last).arguments;
-    const bool commutes = name == "mul" || name == "add";
-    if ((!commutes && name != "sub" && name != "div") || arguments.size() < 2 ||
-        !isPlainArithmetic(graph, last)) {
+    const auto affine = asAffine(
+        context, last, [](const Graph& graph, NodeId op) { return asWeighted(graph, op).has_value(); });
+    if (!affine) {
         return std::nullopt;
     }
-    for (std::size_t at = 0; at < (commutes ? 2U : 1U); ++at) {
-        Matcher matcher(context, last);
-        const Value& other = arguments[1 - at];
-        const auto weighted = asWeighted(graph, matcher.producer(arguments[at].tensor()));
-        if (weighted &&
-            (other.number() || (other.tensor() && !context.constants.dependsOnInput(other.tensor()) &&
-                                matcher.producer(other.tensor()) != weighted->op))) {
-            matcher.take(arguments[at].tensor());
-            return fold(graph, matcher, *weighted, last, 1 - at);
-        }
-    }
-    return std::nullopt;
+    Matcher matcher(context, last);
+    const auto weighted = takeWeighted(context.graph, matcher, affine->operand);
+    return weighted ? std::optional(fold(context.graph, matcher, *weighted, last, *affine)) : std::nullopt;
 }
 
 } // namespace
@@ -97,8 +84,8 @@ Rule affineFold() {
     // These take constants that belong to a larger pattern, or the batch norm before them.
     return {"affine-fold",
             "Folds arithmetic with a constant into a weight and bias",
-            {"attention", "conv-bn", "gelu", "layer-norm", "linear-bn", "rms-norm"},
-            match};
+            atEachOp(match),
+            {"attention", "conv-bn", "gelu", "layer-norm", "linear-bn", "rms-norm"}};
 }
 
 } // namespace fusescope::rules

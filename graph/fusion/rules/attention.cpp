@@ -12,24 +12,52 @@ Pattern written() {
     using namespace patterns;
     const Pattern product = op("matmul", {tensor("q"), tensor("keys")});
     const Pattern scores = either({scaled(product, "scale"), product});
-    const Pattern masked = either(
-        {scores + tensor("bias"), op("masked_fill", {scores, tensor("hidden"), number("fill")}), scores});
-    const Pattern weights = op("softmax", {masked});
+    const Pattern masked =
+        either({scores + tensor("bias"), op("masked_fill", {scores, tensor("hidden"), number("fill")}),
+                op("where", {tensor("shown"), scores, number("fill")}), scores});
+    // In half precision the softmax is often taken in float32, as the fused op takes it too.
+    const Pattern weights = either({op("softmax", {masked}), op("to", {op("softmax", {masked})})});
     return op("matmul", {either({weights, op("dropout", {weights})}), tensor("v")});
 }
 
-/// Whether `op` swaps the last two axes.
-bool transposesMatrices(const Graph& graph, NodeId op) {
-    if (!op || !graph.firstOperand(op) || graph.meaning(op).name != "transpose" ||
-        graph.name(op).ends_with('_')) {
-        return false;
+/// An operand of the first product, with the ops that only scale or turn it for that product.
+struct Factor {
+    NodeId tensor;
+    double scale = 1;
+    bool turned = false;
+};
+
+Factor takeFactor(const Context& context, Matcher& matcher, NodeId tensor, bool mayTurn) {
+    const Graph& graph = context.graph;
+    Factor factor{tensor};
+    for (NodeId op; (op = graph.tensor(factor.tensor).producer);) {
+        if (graph.edgesFrom(factor.tensor).size() != 1 || graph.isOutput(factor.tensor) ||
+            writes(graph, op) ||
+            context.aliases.writerBetween(graph.firstOperand(op) ? graph.firstOperand(op) : tensor, op,
+                                          matcher.ops().back()) ||
+            !graph.firstOperand(op) || graph.type(graph.firstOperand(op)).dtype != graph.type(tensor).dtype) {
+            break;
+        }
+        const std::string& name = graph.meaning(op).name;
+        const bool isArithmetic = (name == "mul" || name == "div") && isPlainArithmetic(graph, op) &&
+                                  graph.op(op).arguments.size() > 1;
+        const std::optional<double> number =
+            isArithmetic ? numberIn(graph, graph.op(op).arguments[1]) : std::nullopt;
+        if (number && *number > 0 && !matcher.requireFixedNumbers({op})) {
+            factor.scale *= name == "mul" ? *number : 1 / *number;
+        } else if (mayTurn && !factor.turned && transposesMatrices(graph, op)) {
+            factor.turned = true;
+        } else {
+            break;
+        }
+        matcher.take(factor.tensor);
+        factor.tensor = graph.firstOperand(op);
     }
-    const auto rank = static_cast<double>(graph.type(graph.firstOperand(op)).shape.size());
-    const auto fromEnd = [&](std::string_view name) {
-        const double axis = graph.argument(op, name).number().value_or(0);
-        return axis < 0 ? axis : axis - rank;
-    };
-    return fromEnd("dim0") + fromEnd("dim1") == -3;
+    return factor;
+}
+
+NodeId maskOf(const Found& found) {
+    return std::min({found.tensor("bias"), found.tensor("hidden"), found.tensor("shown")});
 }
 
 Verdict checkForm(const Graph& graph, const Found& found, NodeId last) {
@@ -56,7 +84,7 @@ Verdict checkForm(const Graph& graph, const Found& found, NodeId last) {
         if (axis != -1 && axis != static_cast<double>(q.size() - 1)) {
             return Refusal{mention(graph, op) + " does not run over the last axis, the keys", op};
         }
-        const NodeId mask = std::min(found.tensor("bias"), found.tensor("hidden"));
+        const NodeId mask = maskOf(found);
         if (graph.type(graph.firstOperand(op)).shape != scores ||
             (mask && graph.type(mask).shape.size() < 2)) {
             return Refusal{"the mask before " + mention(graph, op) +
@@ -86,45 +114,44 @@ std::optional<Match> match(const Context& context, NodeId last) {
         return std::nullopt;
     }
     Matcher matcher(context, *found);
-    NodeId key = found->tensor("keys");
-    const NodeId transpose = graph.tensor(key).producer;
-    const bool ownsTranspose = transposesMatrices(graph, transpose) && graph.edgesFrom(key).size() == 1 &&
-                               !graph.isOutput(key) && !context.aliases.writerBetween(key, transpose, last) &&
-                               !isNoOp(graph, transpose);
-    if (ownsTranspose) {
-        matcher.take(key);
-    }
+    const Factor query = takeFactor(context, matcher, found->tensor("q"), false);
+    const Factor keys = takeFactor(context, matcher, found->tensor("keys"), true);
+    const NodeId softmax =
+        *std::ranges::find_if(found->ops, [&](NodeId op) { return graph.meaning(op).name == "softmax"; });
+    const NodeId weights = graph.op(softmax).firstResult;
+    const bool inFloat32 =
+        graph.type(weights).dtype == "float32" && matcher.resultType().dtype.ends_with("float16");
     if (Verdict verdict = firstOf({checkForm(graph, *found, last), matcher.obstacle(),
                                    matcher.requireFixedNumbers(found->withNumbers),
-                                   matcher.requireOneDtype(found->tensor("hidden"))})) {
+                                   matcher.requireOneDtype({found->tensor("hidden"), found->tensor("shown"),
+                                                            inFloat32 ? weights : NodeId()})})) {
         return matcher.refuse(std::move(*verdict));
     }
 
     Rewrite rewrite(graph);
-    if (ownsTranspose) {
-        key = graph.firstOperand(transpose);
-    } else {
+    NodeId key = keys.tensor;
+    if (!keys.turned) {
         TensorType turned = graph.type(key);
         std::swap(turned.shape.rbegin()[0], turned.shape.rbegin()[1]);
         turned.strides.clear();
-        key = rewrite.run("aten::mT", {{"self", {key}}}, turned);
+        key = rewrite.view("aten::mT", {{"self", {key}}}, {turned});
     }
-    NodeId mask = found->tensor("bias");
+    NodeId mask = maskOf(*found);
     if (const NodeId hidden = found->tensor("hidden")) { // The op's bool mask says what to keep.
         mask = rewrite.run("aten::logical_not", {{"self", {hidden}}}, graph.type(hidden));
     }
     const NodeId attended = rewrite.run("aten::scaled_dot_product_attention",
-                                        {{"query", {found->tensor("q")}},
+                                        {{"query", {query.tensor}},
                                          {"key", {key}},
                                          {"value", {found->tensor("v")}},
                                          {"attn_mask", tensorOrNone(mask)},
-                                         {"scale", {found->number("scale", 1)}}},
+                                         {"scale", {found->number("scale", 1) * query.scale * keys.scale}}},
                                         matcher.resultType());
     rewrite.markMain();
     // The op lays its result out as the query is, and a later view may need what matmul gave.
     rewrite.run("aten::contiguous", {{"self", {attended}}}, matcher.resultType());
     Match accepted = matcher.accept(std::move(rewrite));
-    accepted.caveat =
+    accepted.claim.caveat =
         mask ? "A row whose keys are all masked gives zeros, where the original gives NaN or their mean."
              : "";
     return accepted;
@@ -133,7 +160,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 } // namespace
 
 Rule attention() {
-    return {"attention", "Replaces attention written out with scaled_dot_product_attention", {}, match};
+    return {"attention", "Replaces attention written out with scaled_dot_product_attention", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

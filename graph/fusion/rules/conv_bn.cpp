@@ -24,9 +24,9 @@ std::optional<Match> match(const Context& context, NodeId norm) {
     }
     Matcher matcher(context, norm);
     const NodeId before = matcher.producer(input);
-    const auto weighted = asWeighted(graph, before);
+    const auto weighted = takeWeighted(graph, matcher, input);
     if (weighted && weighted->conv) {
-        matcher.take(input);
+
         return foldBatchNorm(graph, matcher, *weighted, norm);
     }
     if (weighted || graph.type(input).shape.size() < 3) {
@@ -41,7 +41,7 @@ std::optional<Match> match(const Context& context, NodeId norm) {
 } // namespace
 
 Rule convBn() {
-    return {"conv-bn", "Folds a batch norm into the convolution before it", {"pad-conv"}, match};
+    return {"conv-bn", "Folds a batch norm into the convolution before it", atEachOp(match), {"pad-conv"}};
 }
 
 } // namespace fusescope::rules

@@ -35,7 +35,9 @@ std::optional<Match> match(const Context& context, NodeId last) {
                                                       {"cubic", 0.044715},
                                                       {"slope", std::sqrt(2 / std::numbers::pi)},
                                                       {"erf slope", 1 / std::numbers::sqrt2}};
+    double slack = 0;
     for (const auto& [name, number] : found->numbers) {
+        slack += std::abs((number / expected.at(name)) - 1);
         if (const double wanted = expected.at(name); !(std::abs(number - wanted) <= 1e-6 * wanted)) {
             return matcher.refuse(
                 {std::format("the expression that ends with {} has {:.7g} where GELU has {:.7g}",
@@ -51,13 +53,15 @@ std::optional<Match> match(const Context& context, NodeId last) {
     const std::string form = found->numbers.contains("slope") ? "tanh" : "none";
     rewrite.run("aten::gelu", {{"self", {found->tensor("x")}}, {"approximate", {form}}},
                 matcher.resultType());
-    return matcher.accept(std::move(rewrite));
+    Match accepted = matcher.accept(std::move(rewrite));
+    accepted.claim.slack = slack;
+    return accepted;
 }
 
 } // namespace
 
 Rule gelu() {
-    return {"gelu", "Replaces GELU written out with the one op", {}, match};
+    return {"gelu", "Replaces GELU written out with the one op", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

@@ -47,7 +47,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 } // namespace
 
 Rule layerNorm() {
-    return {"layer-norm", "Replaces a layer norm written out with the one op", {}, match};
+    return {"layer-norm", "Replaces a layer norm written out with the one op", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

@@ -11,18 +11,18 @@ std::optional<Match> match(const Context& context, NodeId norm) {
         return std::nullopt;
     }
     Matcher matcher(context, norm);
-    const auto weighted = asWeighted(graph, matcher.producer(graph.firstOperand(norm)));
+    const auto weighted = takeWeighted(graph, matcher, graph.firstOperand(norm));
     if (!weighted || weighted->conv) {
         return std::nullopt;
     }
-    matcher.take(graph.firstOperand(norm));
+
     return foldBatchNorm(graph, matcher, *weighted, norm);
 }
 
 } // namespace
 
 Rule linearBn() {
-    return {"linear-bn", "Folds a batch norm into the linear layer before it", {}, match};
+    return {"linear-bn", "Folds a batch norm into the linear layer before it", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

@@ -64,7 +64,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 } // namespace
 
 Rule padConv() {
-    return {"pad-conv", "Lets a convolution do the zero padding before it", {}, match};
+    return {"pad-conv", "Lets a convolution do the zero padding before it", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

@@ -22,7 +22,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 } // namespace
 
 Rule rmsNorm() {
-    return {"rms-norm", "Replaces an RMS norm written out with the one op", {"layer-norm"}, match};
+    return {"rms-norm", "Replaces an RMS norm written out with the one op", atEachOp(match), {"layer-norm"}};
 }
 
 } // namespace fusescope::rules

@@ -24,7 +24,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 } // namespace
 
 Rule silu() {
-    return {"silu", "Replaces x * sigmoid(x) with the one op", {}, match};
+    return {"silu", "Replaces x * sigmoid(x) with the one op", atEachOp(match)};
 }
 
 } // namespace fusescope::rules

@@ -26,6 +26,7 @@ struct Module;
 namespace fusescope {
 
 class Capture;
+struct KeptPass;
 
 /// One recorded pass, as the bytes of a .fsr file.
 class Recording {
@@ -51,6 +52,10 @@ struct RecordOptions {
     std::map<std::string, std::string> facts;
     /// In order. An input without one is called "input", or as TorchScript names it.
     std::vector<std::string> inputNames;
+    /// Record the range, mean, deviation and NaN count of every tensor.
+    bool statistics = false;
+    /// For fusescope's own worker, which replays the pass.
+    std::shared_ptr<KeptPass> kept;
 };
 
 /// Runs `forward`, which calls `model` on `inputs` and returns its result. The model, the inputs and

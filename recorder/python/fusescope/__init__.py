@@ -8,7 +8,8 @@ recording.export("net.svg", depth=2)
 from . import _compatible  # noqa: F401  (must run before the native module loads)
 from ._build import VERSION as __version__
 from ._native import Error
+from .fusing import fuse
 from .recorder import Recorder, record
 from .recording import Recording
 
-__all__ = ["Error", "Recorder", "Recording", "__version__", "record"]
+__all__ = ["Error", "Recorder", "Recording", "__version__", "fuse", "record"]

@@ -23,6 +23,16 @@ class InputSpec:
 
 
 @dataclasses.dataclass(frozen=True)
+class ProofRequest:
+    rules: list[str]
+    groups: list[tuple[str, list[int]]]
+    plan: set[int] | None
+    time: bool
+    only_faster: bool
+    save: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Job:
     folder: Path
     kind: str
@@ -37,11 +47,16 @@ class Job:
     fast_path: bool
     trust: bool
     facts: dict[str, str]
+    statistics: bool
+    repeat: int
+    proof: ProofRequest | None
 
     @staticmethod
     def read(folder: Path) -> "Job":
         request = json.loads((folder / "request.json").read_bytes())
         request["inputs"] = [InputSpec(**spec) for spec in request["inputs"]]
+        if proof := request["proof"]:
+            request["proof"] = ProofRequest(**proof | {"plan": set(proof["plan"])})
         return Job(folder=folder, **request)
 
     def report(self, event: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _tree
 from ._job import Job, Loaded, Refusal
 from ._watch import describe_exception
 
@@ -130,6 +131,29 @@ def transformers_inputs(model: Any, batch: int = 1) -> dict[str, Any]:
         elif name.endswith("input_ids"):
             inputs[name] = _token_ids(config.get_text_config(decoder=name.startswith("decoder")), batch)
     return inputs
+
+
+def usual_dims(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """The --dims of a library's model: names for the inputs whose axes go by convention, and agree in size."""
+    image, clip = "batch,channels,height,width", "batch,channels,frames,height,width"
+    lines: list[str] = []
+    sizes: dict[str, int] = {}
+    for name, value in _tree.inputs_of(model, args, kwargs):
+        if name.endswith(("_ids", "attention_mask")):
+            by_rank = {2: "batch,target_seq" if name.startswith("decoder") else "batch,seq"}
+        elif name in ("input_values", "input_features"):
+            by_rank = {2: "batch,samples", 3: "batch,_,_"}
+        else:
+            by_rank = {4: image, 5: "batch,frames,channels,height,width" if name == "pixel_values" else clip}
+        axes = by_rank.get(value.ndim, "").split(",")
+        named = zip(axes, value.shape, strict=False)
+        if (
+            name.isidentifier()
+            and len(axes) > 1
+            and all(axis == "_" or sizes.setdefault(axis, n) == n for axis, n in named)
+        ):
+            lines.append(f"{name}={','.join(axes)}")
+    return "\n".join(lines)
 
 
 def _token_ids(config: Any, batch: int) -> Tensor:

@@ -55,11 +55,13 @@ class Watch:
         file: bytes = b"",
         undo_writes: bool = False,
         only_watches: bool = False,
+        statistics: bool = False,
+        keeps_values: bool = False,
     ) -> None:
         self.recording: Recording | None = None
         self.before_model = self._add_new_inputs if only_watches else None
         self.after_model = self.add_outputs if only_watches else None
-        self.session = _native.Session(file, facts, undo_writes, only_watches, self)
+        self.session = _native.Session(file, facts, undo_writes, only_watches, statistics, keeps_values, self)
         self._declarer = Declarer(self.session)
         self._fast_path = fast_path
         self._arrays: list[Tensor] = []  # Stand-ins for the inputs that are NumPy arrays.

@@ -1,4 +1,4 @@
-"""The Python worker: loads one model, records one pass, and ends. The app starts it."""
+"""The Python worker: loads one model, records a pass or proves its fusions, and ends. The app starts it."""
 
 import os
 import random
@@ -14,12 +14,14 @@ from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
 from torch.utils import _pytree as pytree
 
-from . import _load_code, _load_file, _load_library
+from . import _load_code, _load_file, _load_library, _native
 from ._inputs import make_inputs
 from ._job import Job, Loaded, Refusal
+from ._program import FusedProgram
 from ._watch import Watch, describe_exception, is_internal
 from ._weights import load_weights
-from .recorder import run_once
+from .fusing import prove
+from .recorder import run_once, run_untouched, warm_times
 
 _LOADERS: dict[str, Callable[[Job], Loaded]] = {
     "script": _load_code.from_script,
@@ -35,22 +37,67 @@ _LOADERS: dict[str, Callable[[Job], Loaded]] = {
 
 def main(folder: str) -> NoReturn:
     job = Job.read(Path(folder))
-    watch = None
     try:
-        model, args, kwargs = _prepare(job)
-        job.report({"stage": "Recording"})
-        file = os.fsencode(job.folder / "recording.fsr")
-        watch = Watch(file=file, facts=job.facts, fast_path=job.fast_path)
-        with torch.set_grad_enabled(bool(getattr(model, "training", False))):
-            run_once(watch, model, args, kwargs)
+        if job.kind == "program":
+            _save_for_the_cpp_worker(job)
+        else:
+            model, args, kwargs = _prepare(job)
+            job.report({"stage": "Recording"})
+            with torch.set_grad_enabled(bool(getattr(model, "training", False))):
+                (_prove if job.proof else _record)(job, model, args, kwargs)
     except Refusal as refusal:
         job.report(refusal.event)
+    except _native.Error as error:
+        cause, _, next_step = str(error).rpartition("\n")
+        job.report(Refusal(cause, next_step).event)
     except BaseException as error:
-        if watch is None or watch.recording is None:  # Otherwise the recording tells of it.
-            job.report(_loading_failure(error).event)
+        job.report(_loading_failure(error).event)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Threads that the model left running must not keep the worker alive.
+
+
+def _record(job: Job, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    file = job.folder / "recording.fsr"
+    if job.kind in ("torchvision", "timm", "hf") and not job.facts["dims"]:
+        job.facts["dims"] = _load_library.usual_dims(model, args, kwargs)
+    watch = Watch(
+        file=os.fsencode(file),
+        facts=job.facts,
+        fast_path=job.fast_path,
+        statistics=job.statistics,
+        undo_writes=job.repeat > 0,
+    )
+    try:
+        (run_untouched if job.repeat else run_once)(watch, model, args, kwargs)
+    except BaseException:
+        if watch.recording is None:
+            raise
+        return  # The recording tells of it.
+    if job.repeat:
+        job.report({"stage": "Repeating the pass"})
+        first = file.read_bytes()
+        file.write_bytes(first + warm_times(first, job.repeat, model, args, kwargs, job.fast_path))
+
+
+def _prove(job: Job, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    assert job.proof is not None
+    if job.proof.time:
+        _native.steady_allocator()
+    expected = (job.folder / "expected.fsr").read_bytes()
+    report, program = prove(
+        model, args, kwargs, job.proof, job.fast_path, expected, lambda text: job.report({"stage": text})
+    )
+    if program is not None:
+        job.report({"stage": "Saving the fused model"})
+        program.save(job.folder / "fused.pt2")
+    (job.folder / "proof.json").write_text(report, encoding="utf-8")
+
+
+def _save_for_the_cpp_worker(job: Job) -> None:
+    job.report({"stage": "Saving the fused model"})
+    description, args, names, result = torch.load(job.folder / "program.pt", weights_only=False)
+    FusedProgram(description, list(names), args, {}, result).save(job.folder / "fused.pt2")
 
 
 def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -17,7 +17,7 @@ from ._styling import Style, Styler, with_functions
 
 Depth = int | Literal["all"] | None
 _SWITCHES = ("fusions", "fused", "hide_views", "tensors", "left_to_right")
-_VALUES = ("depth", "layer", "theme", "caption")
+_VALUES = ("depth", "layer", "theme", "caption", "color_by", "plan")
 
 
 class Options(TypedDict, total=False):
@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
     layer: str
     theme: Literal["light", "dark", "print"]
     caption: str
+    color_by: Literal["category", "time", "flops", "bytes", "params", "dtype"]
+    plan: str | os.PathLike[str]
     node_style: Styler
     edge_style: Styler
 
@@ -43,6 +45,11 @@ class Recording:
         self.data = data
         #: What the model raised, or None. A failed pass is recorded up to the failing op.
         self.error = error
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Recording":
+        """Reads a .fsr file, which runs nothing."""
+        return Recording(Path(path).read_bytes())
 
     def __repr__(self) -> str:
         state = "complete" if self.error is None else f"failed with {self.error.splitlines()[0]!r}"
@@ -64,7 +71,7 @@ class Recording:
             raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
         given = {"fold": True, **options, "depth": depth}
         arguments = [f"--{name.replace('_', '-')}" for name in _SWITCHES if given.get(name)]
-        arguments += [f"--{name}={given[name]}" for name in _VALUES if given.get(name) is not None]
+        arguments += [f"--{name.replace('_', '-')}={given[name]}" for name in _VALUES if given.get(name) is not None]
         arguments += [] if given["fold"] else ["--no-fold"]
         with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
             node_style, edge_style = options.get("node_style"), options.get("edge_style")
@@ -86,6 +93,24 @@ class Recording:
         """The JSON export."""
         return dict(json.loads(self._text("json", None, None, {})))
 
+    def summary(self, depth: Depth = 2) -> dict[str, Any]:
+        """What `fusescope summary --json` prints: cost by layer, totals, peak memory and the first NaN."""
+        return dict(json.loads(self._run_app(["summary", "--json", f"--depth={2 if depth is None else depth}"])))
+
+    def table(self, depth: Depth = 2) -> str:
+        """The same as text."""
+        return self._run_app(["summary", f"--depth={2 if depth is None else depth}"])
+
+    def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
+        """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
+        names = [rules] if isinstance(rules, str) else rules
+        return dict(json.loads(self._run_app(["fuse", "--json", *(f"--rules={name}" for name in names)])))
+
+    def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
+        picture = [] if path is None else ["-o", os.path.abspath(_with_rank(path))]
+        return dict(json.loads(self._run_app(["diff", "--json", *picture], after)))
+
     def show(self) -> None:
         """Opens the window on this recording, and returns when it is closed."""
         self._run_app([])
@@ -99,17 +124,19 @@ class Recording:
             self.export(file := Path(folder, f"graph.{suffix}"), depth, style=style, **options)
             return file.read_text(encoding="utf-8")
 
-    def _run_app(self, arguments: list[str]) -> None:
+    def _run_app(self, arguments: list[str], *others: "Recording") -> str:
         with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
-            file = Path(folder, "recording.fsr")
-            file.write_bytes(self.data)
+            files = [Path(folder, name) for name in ("recording.fsr", "other.fsr")[: 1 + len(others)]]
+            for file, recording in zip(files, (self, *others), strict=True):
+                file.write_bytes(recording.data)
             done = subprocess.run(
-                [_program(), *arguments, str(file)], capture_output=True, text=True, errors="replace", check=False
+                [_program(), *arguments, *files], capture_output=True, encoding="utf-8", errors="replace", check=False
             )
         if done.returncode != 0:
             raise _native.Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
         if done.stderr and self.error is None:
             warnings.warn(done.stderr.strip().removeprefix("warning: "), stacklevel=3)
+        return done.stdout
 
 
 def _with_rank(path: str | os.PathLike[str]) -> str:

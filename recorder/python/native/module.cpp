@@ -1,7 +1,12 @@
 // fusescope._native: the recorder, as the Python package uses it. _native.pyi gives the types.
+#include "graph/analysis/passes.h"
 #include "graph/core/error.h"
 #include "graph/core/files.h"
+#include "graph/core/fsr_reader.h"
 #include "recorder/python/native/python_host.h"
+#include "recorder/replay/comparison.h"
+#include "recorder/replay/prover.h"
+#include "recorder/replay/sources.h"
 #include "recorder/script/script_model.h"
 
 #include <pybind11/stl.h>
@@ -22,13 +27,14 @@ ModuleId moduleId(std::optional<std::size_t> index) {
 }
 
 struct Session {
-    Session(const CaptureOptions& options, PythonHost::Callbacks callbacks) {
+    Session(const CaptureOptions& options, PythonHost::Callbacks callbacks) : kept(options.kept) {
         auto owned = std::make_unique<PythonHost>(std::move(callbacks));
         host = owned.get();
         capture = std::make_shared<Capture>(options, std::move(owned));
     }
 
     PythonHost* host;
+    std::shared_ptr<KeptPass> kept;
     std::shared_ptr<Capture> capture;
     std::optional<Capture::Pause> pause;
 };
@@ -106,6 +112,49 @@ void definePass(py::class_<Session>& session) {
     });
 }
 
+/// For what describeProgram makes.
+py::object toPython(const c10::IValue& value) {
+    if (value.isTuple()) {
+        py::list items;
+        for (const c10::IValue& item : value.toTupleRef().elements()) {
+            items.append(toPython(item));
+        }
+        return py::tuple(items);
+    }
+    if (value.isTensor()) {
+        return py::reinterpret_steal<py::object>(THPVariable_Wrap(value.toTensor()));
+    }
+    if (value.isString()) {
+        return py::str(value.toStringRef());
+    }
+    if (value.isDouble()) {
+        return py::float_(value.toDouble());
+    }
+    return value.isBool() ? py::bool_(value.toBool()) : value.isInt() ? py::cast(value.toInt()) : py::none();
+}
+
+py::tuple proveFusions(const Session& session, const std::string& bytes, const std::string& expected,
+                       const py::object& asked, const py::object& progress) {
+    const auto recording = readAgain(bytes, expected);
+    const bool saves = asked.attr("save").cast<bool>();
+    if (saves) {
+        requireGeneral(*recording);
+    }
+    ProofRequest request{.rules = rulesNamed(asked.attr("rules").cast<std::vector<std::string>>()),
+                         .plan = asked.attr("plan").cast<std::optional<Plan>>(),
+                         .times = asked.attr("time").cast<bool>(),
+                         .onlyFaster = asked.attr("only_faster").cast<bool>(),
+                         .progress = [&](const std::string& text) { progress(text); }};
+    using Picked = std::vector<std::pair<std::string, std::vector<std::size_t>>>;
+    for (const auto& [name, ids] : asked.attr("groups").cast<Picked>()) {
+        request.groups.push_back(groupOf(*recording, std::vector<NodeId>(ids.begin(), ids.end()), name));
+    }
+    const Proved proved = prove(recording, *session.kept, request);
+    const bool describes = saves && proved.proof.whole.passed;
+    return py::make_tuple(proved.json(),
+                          toPython(describes ? describeProgram(proved.fused, *session.kept) : c10::IValue()));
+}
+
 } // namespace
 } // namespace fusescope
 
@@ -120,14 +169,24 @@ PYBIND11_MODULE(_native, module) {
                [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
 
     py::class_<Session> session(module, "Session");
-    session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,
-                            bool undoWrites, bool onlyWatches, const py::object& callbacks) {
-        return std::make_unique<Session>(
-            CaptureOptions{file, std::move(facts), undoWrites, onlyWatches},
-            PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
-                                  callbacks.attr("after_model"), callbacks.attr("unwrap"),
-                                  callbacks.attr("is_internal")});
-    }));
+    session.def(
+        py::init([](const std::string& file, std::map<std::string, std::string> facts, bool undoWrites,
+                    bool onlyWatches, bool statistics, bool keeps, const py::object& callbacks) {
+            return std::make_unique<Session>(
+                CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
+                               keeps ? std::make_shared<KeptPass>() : nullptr},
+                PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
+                                      callbacks.attr("after_model"), callbacks.attr("unwrap"),
+                                      callbacks.attr("is_internal")});
+        }));
     defineDeclarations(session);
     definePass(session);
+    session.def("prove", proveFusions);
+    module.def("steady_allocator", steadyAllocator);
+    module.def("relative_error", [](const py::handle& tensor, const py::handle& reference) {
+        return relativeError(tensorOf(tensor), tensorOf(reference));
+    });
+    module.def("warm_times", [](const std::string& first, const std::vector<std::string>& warm) {
+        return py::bytes(warmTimesChunk(readRecording(first, "the recording"), warm));
+    });
 }

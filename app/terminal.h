@@ -1,0 +1,39 @@
+// What the subcommands share: Qt's start, Ctrl+C, messages, and opening a source.
+#pragma once
+
+#include "graph/core/files.h"
+#include "ui/document/opening.h"
+
+class QCoreApplication;
+
+namespace fusescope {
+
+enum class QtPart : std::uint8_t { Core, Painting, Window };
+
+std::shared_ptr<QCoreApplication> startQt(QtPart part);
+
+/// While it lives, Ctrl+C stops the worker and removes its files instead of killing us at once.
+class Interruption {
+public:
+    Interruption();
+    Interruption(const Interruption&) = delete;
+    Interruption& operator=(const Interruption&) = delete;
+    ~Interruption();
+
+    /// Stages go to standard error if that is a terminal, and what the model prints goes there always.
+    const Progress progress;
+};
+
+void warn(const std::string& message);
+void printError(const Error& error);
+/// To standard output. Throws Error if that fails.
+void print(const Writer& write);
+
+Opened openInTerminal(const Request& request);
+/// A pass that failed just now is an error. One that failed before it was saved is a warning.
+int statusOf(const Opened& opened);
+
+/// Throws if `output` cannot be written, or is one of the request's own files. An empty one passes.
+void checkOutput(const Request& request, const std::string& output);
+
+} // namespace fusescope

@@ -1,0 +1,487 @@
+#include "graph/analysis/axis_rules.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/einsum.h"
+#include "graph/core/convolution.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace fusescope {
+namespace {
+
+using Results = std::vector<AxisList>;
+
+/// Each rule may throw std::out_of_range for arguments that no real op has.
+class Rules {
+public:
+    Rules(const AxisFlow& flow, NodeId op)
+        : flow_(flow), graph_(flow.graph), terms_(flow.terms), op_(op), meaning_(graph_.meaning(op)),
+          shape_(graph_.type(graph_.op(op).firstResult).shape), self_(operand(0)) {}
+
+    Results apply() {
+        using Rule = Results (Rules::*)();
+        static const std::map<std::string, Rule> byName = [] {
+            std::map<std::string, Rule> table;
+            for (const auto& [names, rule] : std::initializer_list<std::pair<const char*, Rule>>{
+                     {"softmax log_softmax prelu clone contiguous to type_as detach alias triu tril cumsum "
+                      "cumprod sort "
+                      "argsort flip roll empty_like zeros_like ones_like full_like rand_like randn_like "
+                      "index_put index_add "
+                      "index_copy scatter scatter_add masked_scatter channel_shuffle real imag resolve_conj "
+                      "bucketize "
+                      "_transformer_encoder_layer_fwd _native_multi_head_attention",
+                      &Rules::same},
+                     {"copy broadcast_tensors", &Rules::pointwise},
+                     {"slice narrow split chunk unsafe_chunk tensor_split topk glu diff", &Rules::cut},
+                     {"select unbind", &Rules::drop},
+                     {"transpose swapaxes swapdims t mT", &Rules::swap},
+                     {"permute numpy_T", &Rules::permute},
+                     {"movedim moveaxis", &Rules::move},
+                     {"view reshape", &Rules::reshape},
+                     {"view_as reshape_as expand_as", &Rules::likeOther},
+                     {"flatten", &Rules::flatten},
+                     {"unflatten", &Rules::unflatten},
+                     {"squeeze", &Rules::squeeze},
+                     {"unsqueeze", &Rules::unsqueeze},
+                     {"expand broadcast_to", &Rules::expand},
+                     {"repeat tile repeat_interleave", &Rules::repeat},
+                     {"cat stack", &Rules::concatenate},
+                     {"pad", &Rules::pad},
+                     {"matmul addmm _addmm_activation", &Rules::matmul},
+                     {"linear fused_linear bilinear", &Rules::linear},
+                     {"einsum", &Rules::einsum},
+                     {"scaled_dot_product_attention", &Rules::attention},
+                     {"conv fused_conv", &Rules::convolution},
+                     {"embedding one_hot view_as_real view_as_complex unfold", &Rules::trailing},
+                     {"gather index_select", &Rules::gather},
+                     {"index", &Rules::index},
+                     {"lstm gru rnn_tanh rnn_relu", &Rules::recurrent},
+                     {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell im2col col2im grid_sampler "
+                      "pixel_shuffle "
+                      "pixel_unshuffle",
+                      &Rules::batchOnly}}) {
+                for (const std::string& name : split(names, ' ')) {
+                    table[name] = rule;
+                }
+            }
+            return table;
+        }();
+        if (const auto rule = byName.find(meaning_.name); rule != byName.end()) {
+            return (this->*rule->second)();
+        }
+        if (isPointwise(meaning_) || (collapsesAxes(meaning_) && graph_.argument(op_, "other").tensor())) {
+            return pointwise();
+        }
+        if (collapsesAxes(meaning_)) {
+            return reduce();
+        }
+        if (meaning_.category == Category::Pooling) {
+            return pool();
+        }
+        const bool keeps =
+            meaning_.category == Category::Normalisation || meaning_.category == Category::Quantize;
+        return keeps || isNoOp(graph_, op_) ? Results{self_} : Results();
+    }
+
+private:
+    [[nodiscard]] AxisList operand(std::size_t position) const {
+        const std::vector<Value>& arguments = graph_.op(op_).arguments;
+        return position < arguments.size() && arguments[position].tensor()
+                   ? flow_.axesOf(arguments[position].tensor())
+                   : AxisList();
+    }
+    [[nodiscard]] Shape numbers(std::string_view name) const { return graph_.argument(op_, name).integers(); }
+    [[nodiscard]] Results forAll(const AxisList& axes) const {
+        return Results(graph_.op(op_).resultCount, axes);
+    }
+
+    static std::size_t wrapped(std::int64_t axis, std::size_t rank) {
+        const auto position =
+            static_cast<std::size_t>(axis < 0 ? axis + static_cast<std::int64_t>(rank) : axis);
+        return position < rank ? position : throw std::out_of_range("axis");
+    }
+    [[nodiscard]] std::size_t dim(std::size_t rank, std::string_view name = "dim") const {
+        return wrapped(numbers(name).at(0), rank);
+    }
+    static AxisList::iterator at(AxisList& axes, std::size_t position) {
+        return position <= axes.size() ? axes.begin() + static_cast<std::ptrdiff_t>(position)
+                                       : throw std::out_of_range("axis");
+    }
+
+    /// For axes that must be of one size.
+    Axis pair(Axis a, Axis b) {
+        if (terms_.clash(a, b)) {
+            flow_.clashed(op_, a, b);
+        }
+        terms_.join(a, b);
+        return terms_.isNamed(a) ? a : b;
+    }
+
+    /// An axis of size 1 may be one that broadcasts, so it is joined to nothing.
+    Axis stretch(Axis a, Axis b) {
+        if (!a || !b) {
+            return a ? a : b;
+        }
+        if (terms_.size(a) != 1 && terms_.size(b) != 1) {
+            return pair(a, b);
+        }
+        if (terms_.clash(a, b)) {
+            flow_.clashed(op_, a, b);
+        }
+        if (terms_.size(a) != terms_.size(b)) {
+            return terms_.size(a) == 1 ? b : a;
+        }
+        return terms_.isNamed(a) ? a : terms_.isNamed(b) ? b : Axis();
+    }
+
+    AxisList broadcast(AxisList a, const AxisList& b) {
+        a.insert(a.begin(), b.size() - std::min(a.size(), b.size()), Axis());
+        for (std::size_t back = 1; back <= b.size(); ++back) {
+            a[a.size() - back] = stretch(a[a.size() - back], b[b.size() - back]);
+        }
+        return a;
+    }
+
+    Results same() { return forAll(self_); }
+    Results likeOther() { return {operand(1)}; }
+
+    Results pointwise() {
+        AxisList axes;
+        graph_.op(op_).forEachOperand(
+            [&](NodeId tensor) { axes = broadcast(std::move(axes), flow_.axesOf(tensor)); });
+        return forAll(axes);
+    }
+
+    Results reduce() {
+        std::set<std::size_t> gone;
+        for (const std::int64_t axis : numbers("dim")) {
+            gone.insert(wrapped(axis, self_.size()));
+        }
+        AxisList axes;
+        for (std::size_t axis = 0; axis < self_.size(); ++axis) {
+            if (const bool stays = !gone.empty() && !gone.contains(axis);
+                stays || shape_.size() == self_.size()) {
+                axes.push_back(stays ? self_[axis] : Axis());
+            }
+        }
+        return forAll(axes);
+    }
+
+    Results cut() {
+        const bool isWhole =
+            meaning_.name == "slice" && graph_.argument(op_, "start").number().value_or(0) == 0 &&
+            graph_.argument(op_, "end").number().value_or(1e18) >= 1e18 && numbers("step") == Shape{1};
+        Axis& axis = self_[dim(self_.size())];
+        axis = isWhole ? axis : Axis();
+        return same();
+    }
+
+    Results drop() {
+        self_.erase(at(self_, dim(self_.size())));
+        return same();
+    }
+
+    Results swap() {
+        Shape two;
+        std::ranges::for_each(graph_.op(op_).arguments, [&](const Value& value) {
+            std::ranges::copy(value.integers(), std::back_inserter(two));
+        });
+        if (self_.size() > 1) {
+            two = two.empty() ? Shape{-1, -2} : two;
+            std::swap(self_[wrapped(two.at(0), self_.size())], self_[wrapped(two.at(1), self_.size())]);
+        }
+        return same();
+    }
+
+    Results permute() {
+        AxisList axes(self_.rbegin(), self_.rend());
+        const Shape order = numbers("dims");
+        for (std::size_t axis = 0; axis < order.size(); ++axis) {
+            axes.at(axis) = self_[wrapped(order[axis], self_.size())];
+        }
+        return {axes};
+    }
+
+    Results move() {
+        AxisList axes(self_.size());
+        const Shape from = numbers("source");
+        for (std::size_t i = 0; i < from.size(); ++i) {
+            axes[wrapped(numbers("destination").at(i), axes.size())] =
+                std::exchange(self_[wrapped(from[i], axes.size())], {});
+        }
+        std::erase(self_, Axis());
+        for (std::size_t axis = 0, next = 0; axis < axes.size(); ++axis) {
+            axes[axis] = axes[axis] ? axes[axis] : self_.at(next++);
+        }
+        return {axes};
+    }
+
+    Results reshape() {
+        return graph_.argument(op_, "dtype").isNone() ? Results{terms_.regroup(self_, shape_)} : same();
+    }
+
+    Results flatten() {
+        const std::size_t first = dim(self_.size(), "start_dim");
+        const auto end = at(self_, std::max(first, dim(self_.size(), "end_dim")) + 1);
+        self_[first] = terms_.product({at(self_, first), end});
+        self_.erase(at(self_, first + 1), end);
+        return same();
+    }
+
+    Results unflatten() {
+        const std::size_t axis = dim(self_.size());
+        const std::size_t count = shape_.size() + 1 - self_.size();
+        const AxisList parts = count <= shape_.size() - std::min(axis, shape_.size())
+                                   ? terms_.regroup({self_[axis]}, std::span(shape_).subspan(axis, count))
+                                   : AxisList();
+        self_.insert(self_.erase(at(self_, axis)), parts.begin(), parts.end());
+        return same();
+    }
+
+    Results squeeze() {
+        const Shape given = numbers("dim");
+        AxisList axes;
+        for (std::size_t axis = 0; axis < self_.size(); ++axis) {
+            const auto isThis = [&](std::int64_t each) { return wrapped(each, self_.size()) == axis; };
+            if (terms_.size(self_[axis]) != 1 || (!given.empty() && std::ranges::none_of(given, isThis))) {
+                axes.push_back(self_[axis]);
+            }
+        }
+        return {axes};
+    }
+
+    Results unsqueeze() {
+        self_.insert(at(self_, dim(shape_.size())), Axis());
+        return same();
+    }
+
+    Results expand() {
+        const Shape given = numbers("size");
+        self_.insert(self_.begin(), shape_.size() - std::min(shape_.size(), self_.size()), Axis());
+        for (std::size_t axis = 0; axis < self_.size(); ++axis) {
+            // A 1 that was asked for by number may be a size that is 1 only in this pass.
+            if (self_[axis] && given.at(axis) != -1 && terms_.size(self_[axis]) == 1 &&
+                !terms_.isNamed(self_[axis])) {
+                self_[axis] = {};
+            }
+        }
+        return same();
+    }
+
+    Results repeat() {
+        const bool interleaves = meaning_.name == "repeat_interleave";
+        if (interleaves && (graph_.argument(op_, "repeats").tensor() || numbers("dim").empty())) {
+            return numbers("dim").empty() ? Results() : cut();
+        }
+        self_.insert(self_.begin(), shape_.size() - std::min(shape_.size(), self_.size()), Axis());
+        for (std::size_t axis = 0; axis < self_.size(); ++axis) {
+            const std::int64_t size = self_[axis] ? terms_.size(self_[axis]) : 0;
+            if (size <= 0 || (size == 1 && !terms_.isNamed(self_[axis]))) {
+                self_[axis] = {};
+            } else if (const Axis count = terms_.fresh(shape_.at(axis) / size); shape_[axis] != size) {
+                self_[axis] =
+                    terms_.product(interleaves ? AxisList{self_[axis], count} : AxisList{count, self_[axis]});
+            }
+        }
+        return same();
+    }
+
+    Results concatenate() {
+        const bool stacks = meaning_.name == "stack";
+        const std::size_t along = dim(shape_.size());
+        AxisList axes;
+        graph_.op(op_).arguments.front().forEachTensor([&](NodeId tensor) {
+            const AxisList part = flow_.axesOf(tensor);
+            if (part.size() + (stacks ? 1 : 0) != shape_.size() ||
+                (!stacks && terms_.size(part[along]) == 0)) {
+                return; // An empty tensor, as a cache begins with.
+            }
+            for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+                axes[axis] = !stacks && axis == along ? Axis() : pair(axes[axis], part[axis]);
+            }
+            axes = axes.empty() ? part : axes;
+        });
+        if (stacks) {
+            axes.insert(at(axes, along), Axis());
+        }
+        return {axes};
+    }
+
+    Results pad() {
+        const Shape sides = numbers("pad");
+        for (std::size_t i = 0; i + 1 < sides.size(); i += 2) {
+            Axis& axis = self_.at(self_.size() - 1 - (i / 2));
+            axis = sides[i] == 0 && sides[i + 1] == 0 ? axis : Axis();
+        }
+        return same();
+    }
+
+    Results matmul() {
+        const bool adds = meaning_.work == Work::AddedProduct;
+        AxisList left = operand(adds ? 1 : 0);
+        AxisList right = operand(adds ? 2 : 1);
+        AxisList tail;
+        pair(left.at(left.size() - 1), right.at(right.size() - std::min<std::size_t>(right.size(), 2)));
+        if (left.size() > 1) {
+            tail.push_back(left.rbegin()[1]);
+        }
+        if (right.size() > 1) {
+            tail.push_back(right.back());
+        }
+        for (AxisList* axes : {&left, &right}) {
+            axes->resize(axes->size() - std::min<std::size_t>(axes->size(), 2));
+        }
+        AxisList axes = broadcast(left, right);
+        axes.insert(axes.end(), tail.begin(), tail.end());
+        return {adds ? broadcast(axes, self_) : axes};
+    }
+
+    Results linear() {
+        const AxisList weight = meaning_.name == "bilinear" ? AxisList() : operand(1);
+        Axis& features = self_.at(self_.size() - 1);
+        if (weight.size() == 2) {
+            pair(features, weight.back());
+        }
+        features = weight.size() == 2 ? weight.front() : Axis();
+        return same();
+    }
+
+    Results einsum() {
+        const std::optional<Einsum> equation = asEinsum(graph_, op_);
+        if (!equation) {
+            return {};
+        }
+        std::map<int, Axis> byLabel;
+        for (std::size_t i = 0; i < equation->operands.size(); ++i) {
+            const AxisList axes = flow_.axesOf(equation->operands[i]);
+            for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+                Axis& known = byLabel[equation->inputs[i][axis]];
+                known = stretch(known, axes[axis]);
+            }
+        }
+        AxisList axes;
+        std::ranges::transform(equation->output, std::back_inserter(axes),
+                               [&](int label) { return byLabel[label]; });
+        return {axes};
+    }
+
+    Results attention() {
+        const AxisList key = operand(1);
+        const AxisList value = operand(2);
+        const Axis keys = pair(key.at(key.size() - 2), value.at(value.size() - 2));
+        for (std::size_t axis = 0; key.size() == self_.size() && axis + 2 < key.size(); ++axis) {
+            const bool sharesHeads = terms_.size(key[axis]) != terms_.size(self_[axis]);
+            const Axis both = sharesHeads ? Axis() : stretch(self_[axis], key[axis]);
+            self_[axis] = both ? both : self_[axis];
+        }
+        self_.at(self_.size() - 1) = keys;
+        if (const NodeId mask = graph_.argument(op_, "attn_mask").tensor()) {
+            broadcast(self_, flow_.axesOf(mask));
+        }
+        self_.back() = value.back();
+        return {self_};
+    }
+
+    /// A spatial axis keeps its name only where the op keeps every size along it: one name is one size.
+    Results convolution() {
+        const std::optional<Convolution> conv = asConvolution(graph_, op_);
+        if (!conv) {
+            return {};
+        }
+        const std::size_t first = conv->batched ? 2 : 1;
+        self_.at(first - 1) = {};
+        for (std::size_t axis = 0; axis < conv->stride.size(); ++axis) {
+            self_.at(first + axis) = conv->stride[axis] == 1 ? self_.at(first + axis) : Axis();
+        }
+        return same();
+    }
+
+    Results pool() {
+        const std::string& name = meaning_.name;
+        if (!name.ends_with('d')) {
+            return {};
+        }
+        const Shape stride = numbers("stride");
+        const bool slides = !stride.empty() && std::ranges::count(stride, 1) == std::ssize(stride);
+        for (auto back = static_cast<std::size_t>(name[name.size() - 2] - '0'); back > 0 && !slides; --back) {
+            self_.at(self_.size() - back) = {};
+        }
+        return same();
+    }
+
+    /// The result is an operand with an axis more, or less, at the end.
+    Results trailing() {
+        AxisList axes = meaning_.name == "embedding" ? operand(1) : self_;
+        if (meaning_.name == "unfold") {
+            axes[dim(axes.size(), "dimension")] = {};
+        }
+        axes.resize(shape_.size());
+        return {axes};
+    }
+
+    Results gather() {
+        const AxisList picks = operand(2);
+        self_[dim(self_.size())] = picks.empty() ? Axis() : picks.front();
+        return {meaning_.name == "gather" ? picks : self_};
+    }
+
+    /// The index tensors broadcast. Their axes stand where the indexed ones did if those are neighbours,
+    /// and otherwise first.
+    Results index() {
+        const auto* indices = graph_.argument(op_, "indices").as<Value::List>();
+        AxisList picked;
+        AxisList axes;
+        std::set<std::size_t> places;
+        std::size_t next = 0;
+        for (const Value& item : indices != nullptr ? *indices : Value::List()) {
+            if (!item.tensor()) {
+                axes.push_back(self_.at(next++));
+                continue;
+            }
+            const TensorType& type = graph_.type(item.tensor());
+            const bool isMask = type.dtype == "bool" || type.dtype == "uint8";
+            picked = broadcast(picked, isMask ? AxisList(1) : flow_.axesOf(item.tensor()));
+            places.insert(axes.size());
+            next += isMask ? type.shape.size() : 1;
+        }
+        axes.insert(axes.end(), at(self_, next), self_.end());
+        axes.insert(at(axes, places.size() == 1 ? *places.begin() : 0), picked.begin(), picked.end());
+        return {axes};
+    }
+
+    Results recurrent() {
+        const Axis batch =
+            self_.size() == 3 ? self_[graph_.argument(op_, "batch_first").isTrue() ? 0 : 1] : Axis();
+        self_.at(self_.size() - 1) = {};
+        return {self_, {{}, batch, {}}, {{}, batch, {}}};
+    }
+
+    Results batchOnly() {
+        AxisList axes(shape_.size());
+        axes.at(0) = self_.size() == 3 && !meaning_.name.starts_with("col") ? Axis() : self_.at(0);
+        return forAll(axes);
+    }
+
+    const AxisFlow& flow_;
+    const Graph& graph_;
+    AxisTerms& terms_;
+    NodeId op_;
+    const OpMeaning& meaning_;
+    const Shape& shape_; ///< Of the first result.
+    AxisList self_;      ///< Of the first operand; rules turn it into the result's.
+};
+
+} // namespace
+
+std::vector<AxisList> axesAfter(const AxisFlow& flow, NodeId op) {
+    try {
+        return flow.graph.op(op).resultCount > 0 ? Rules(flow, op).apply() : Results();
+    } catch (const std::out_of_range&) {
+        return {};
+    }
+}
+
+} // namespace fusescope

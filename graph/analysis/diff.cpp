@@ -1,0 +1,227 @@
+#include "graph/analysis/diff.h"
+
+#include "graph/analysis/alignment.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+#include <unordered_map>
+
+namespace fusescope {
+namespace {
+
+std::uint64_t mixed(std::uint64_t seed, std::uint64_t value) {
+    return (seed ^ value ^ (seed >> 29U)) * 0x9E3779B97F4A7C15ULL;
+}
+
+std::uint64_t hashOf(std::string_view text) {
+    return std::hash<std::string_view>()(text);
+}
+
+std::string resultsText(const Graph& graph, NodeId op) {
+    std::vector<std::string> types;
+    for (const NodeId result : graph.results(op)) {
+        types.push_back(typeText(graph.type(result)));
+    }
+    return types.empty() ? "nothing" : join(types, ", ");
+}
+
+/// One recording as a tree of layers and ops, with hashes that guide the alignment.
+struct Tree {
+    struct Traits {
+        std::uint64_t content = 0;
+        std::uint64_t kind = 0;  ///< A layer's class, or what an op means.
+        std::uint64_t place = 0; ///< A layer's own name, or an op's source line.
+    };
+
+    explicit Tree(const Graph& read) : graph(read), traits(read.size()) {
+        std::unordered_map<TypeId, std::uint64_t> types;
+        const auto hashOfType = [&](NodeId tensor) {
+            std::uint64_t& hash = types[graph.tensor(tensor).type];
+            return hash = hash != 0 ? hash : hashOf(typeText(graph.type(tensor)));
+        };
+        for (const NodeId id : graph.ids() | std::views::reverse) {
+            Traits& own = traits[id.index()];
+            const NodeId parent = graph.parent(id);
+            if (graph.isLayer(id)) {
+                own.kind = hashOf(graph.module(id).type);
+                own.place = hashOf(relativePath(graph.name(id), parent ? graph.name(parent) : ""));
+            } else if (graph.isOp(id)) {
+                own.kind = hashOf(graph.meaning(id).name);
+                own.place = graph.site(id) != nullptr ? graph.site(id)->line : 0;
+                for (const Value& argument : graph.op(id).arguments) {
+                    argument.forEachLeaf([&](const Value& leaf) {
+                        own.content = mixed(own.content, leaf.tensor() ? hashOfType(leaf.tensor())
+                                                                       : hashOf(valueText(graph, leaf)));
+                    });
+                }
+                for (const NodeId result : graph.results(id)) {
+                    own.content = mixed(own.content, hashOfType(result));
+                }
+            } else {
+                continue;
+            }
+            own.content = mixed(own.content, own.kind);
+            children[parent].push_back(id);
+            if (parent) {
+                traits[parent.index()].content = mixed(traits[parent.index()].content, own.content);
+            }
+        }
+        for (auto& [layer, list] : children) {
+            std::ranges::reverse(list);
+        }
+    }
+
+    const Graph& graph;
+    std::vector<Traits> traits;
+    std::unordered_map<NodeId, std::vector<NodeId>> children;
+};
+
+class Differ {
+public:
+    Differ(Diff& diff, const Graph& first, const Graph& second)
+        : diff_(diff), first_(first), second_(second) {}
+
+    void compareInside(NodeId before, NodeId after) {
+        const std::vector<NodeId>& left = first_.children[before];
+        const std::vector<NodeId>& right = second_.children[after];
+        std::size_t nextLeft = 0;
+        std::size_t nextRight = 0;
+        const auto passOver = [&](std::size_t leftEnd, std::size_t rightEnd) {
+            for (; nextLeft < leftEnd; ++nextLeft) {
+                diff_.entries.push_back({Change::Removed, left[nextLeft], {}});
+                mark(first_, diff_.before, left[nextLeft], Change::Removed);
+            }
+            for (; nextRight < rightEnd; ++nextRight) {
+                diff_.entries.push_back({Change::Added, {}, right[nextRight]});
+                mark(second_, diff_.after, right[nextRight], Change::Added);
+            }
+        };
+        const Fit fit = [&](std::size_t a, std::size_t b) { return fitOf(left[a], right[b]); };
+        for (const auto& [a, b] : align(left.size(), right.size(), fit, perfectFit)) {
+            passOver(a, b);
+            compare(left[nextLeft++], right[nextRight++]);
+        }
+        passOver(left.size(), right.size());
+    }
+
+private:
+    static constexpr int perfectFit = 7;
+
+    [[nodiscard]] int fitOf(NodeId a, NodeId b) const {
+        const Tree::Traits& left = first_.traits[a.index()];
+        const Tree::Traits& right = second_.traits[b.index()];
+        const bool isLayer = first_.graph.isLayer(a);
+        if (isLayer != second_.graph.isLayer(b) ||
+            (left.kind != right.kind && (!isLayer || left.place != right.place))) {
+            return 0;
+        }
+        return (left.content == right.content ? 4 : 0) + (left.kind == right.kind ? 2 : 0) +
+               (left.place == right.place ? 1 : 0);
+    }
+
+    static void mark(Tree& tree, Diff::Side& side, NodeId id, Change change) {
+        if (tree.graph.isOp(id)) {
+            side.changes[id.index()] = change;
+            return;
+        }
+        for (const NodeId child : tree.children[id]) {
+            mark(tree, side, child, change);
+        }
+    }
+
+    void compare(NodeId a, NodeId b) {
+        diff_.before.counterparts[a.index()] = b;
+        diff_.after.counterparts[b.index()] = a;
+        if (first_.graph.isLayer(a)) {
+            const std::string& was = first_.graph.module(a).type;
+            const std::string& now = second_.graph.module(b).type;
+            if (was != now) {
+                diff_.entries.push_back({Change::Changed, a, b, std::format("class {} → {}", was, now)});
+            }
+            compareInside(a, b);
+        } else if (std::string detail = differenceOf(a, b); !detail.empty()) {
+            diff_.before.changes[a.index()] = diff_.after.changes[b.index()] = Change::Changed;
+            diff_.entries.push_back({Change::Changed, a, b, std::move(detail)});
+        }
+    }
+
+    [[nodiscard]] std::string differenceOf(NodeId a, NodeId b) const {
+        const Graph& left = first_.graph;
+        const Graph& right = second_.graph;
+        std::vector<std::string> parts;
+        const auto note = [&](std::string_view what, std::string_view was, std::string_view now) {
+            if (was != now) {
+                parts.push_back(std::format("{} {} → {}", what, was, now));
+            }
+        };
+        note("op", shortName(left.name(a)), shortName(right.name(b)));
+        if (first_.traits[a.index()].content != second_.traits[b.index()].content) {
+            for (const std::string& name : left.schema(a).arguments) {
+                if (std::ranges::count(right.schema(b).arguments, name) > 0) {
+                    note(name, valueText(left, left.argument(a, name)),
+                         valueText(right, right.argument(b, name)));
+                }
+            }
+            note("result", resultsText(left, a), resultsText(right, b));
+        }
+        // An operand that now comes from an added op is that op's doing, and no change of this one.
+        std::array<std::vector<NodeId>, 2> operands;
+        left.op(a).forEachOperand([&](NodeId tensor) { operands[0].push_back(tensor); });
+        right.op(b).forEachOperand([&](NodeId tensor) { operands[1].push_back(tensor); });
+        for (std::size_t i = 0; i < operands[0].size() && operands[0].size() == operands[1].size(); ++i) {
+            const Source was = sourceOf(left, diff_.before, operands[0][i]);
+            const Source now = sourceOf(right, diff_.after, operands[1][i]);
+            if (was.isShared && now.isShared &&
+                (was.input != now.input || was.counterpart != now.op || was.slot != now.slot)) {
+                parts.push_back(std::format("reads {} in place of {}", nameOf(right, operands[1][i]),
+                                            nameOf(left, operands[0][i])));
+                break;
+            }
+        }
+        return join(parts, "; ");
+    }
+
+    struct Source {
+        bool isShared = false; ///< An input, or a result of an op that both recordings have.
+        std::ptrdiff_t input = -1;
+        NodeId op;
+        NodeId counterpart;
+        std::uint32_t slot = 0;
+    };
+
+    static Source sourceOf(const Graph& graph, const Diff::Side& side, NodeId tensor) {
+        if (const NodeId op = graph.tensor(tensor).producer) {
+            return {bool(side.counterparts[op.index()]), -1, op, side.counterparts[op.index()],
+                    graph.tensor(tensor).slot};
+        }
+        const std::vector<Terminal>& inputs = graph.info().inputs;
+        const bool isInput = graph.tensor(tensor).origin == Origin::Input;
+        return {isInput,
+                isInput ? std::ranges::find(inputs, tensor, &Terminal::tensor) - inputs.begin() : -1};
+    }
+
+    static std::string nameOf(const Graph& graph, NodeId tensor) {
+        return graph.tensor(tensor).producer ? mention(graph, graph.tensor(tensor).producer)
+                                             : "'" + graph.name(tensor) + "'";
+    }
+
+    Diff& diff_;
+    Tree first_;
+    Tree second_;
+};
+
+} // namespace
+
+std::string_view changeName(Change change) {
+    return std::array{"unchanged", "added", "removed", "changed"}.at(static_cast<std::size_t>(change));
+}
+
+Diff::Diff(const Graph& first, const Graph& second)
+    : before{std::vector<NodeId>(first.size()), std::vector<Change>(first.size())},
+      after{std::vector<NodeId>(second.size()), std::vector<Change>(second.size())} {
+    Differ(*this, first, second).compareInside({}, {});
+}
+
+} // namespace fusescope

@@ -1,0 +1,34 @@
+// What changed between two recordings.
+#pragma once
+
+#include "graph/core/graph.h"
+
+namespace fusescope {
+
+enum class Change : std::uint8_t { None, Added, Removed, Changed };
+
+std::string_view changeName(Change change);
+
+struct Diff {
+    /// An op, or a layer with everything in it.
+    struct Entry {
+        Change change;
+        NodeId before;
+        NodeId after;
+        std::string detail; ///< How a changed one differs.
+    };
+    struct Side {
+        std::vector<NodeId> counterparts; ///< By op and layer, the other recording's.
+        std::vector<Change> changes;      ///< By op.
+    };
+
+    /// Lines up each layer's children by their content, class and path, in that order of weight. So a
+    /// layer put into a Sequential is one insertion, although it renames all those after it.
+    Diff(const Graph& first, const Graph& second);
+
+    std::vector<Entry> entries; ///< In the order of the passes.
+    Side before;
+    Side after;
+};
+
+} // namespace fusescope

@@ -1,0 +1,88 @@
+#include "graph/analysis/findings.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/gaps.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <format>
+#include <set>
+
+namespace fusescope {
+
+NodeId firstNan(const Graph& graph) {
+    for (const NodeId id : graph.ids()) {
+        if (!graph.isTensor(id) || !graph.tensor(id).statistics || graph.tensor(id).statistics->nans == 0) {
+            continue;
+        }
+        // A view makes nothing, and may show memory that is not filled yet.
+        const NodeId producer = graph.tensor(id).producer;
+        if (producer ? !isView(graph, producer) : graph.tensor(id).origin != Origin::Alias) {
+            return producer ? producer : id;
+        }
+    }
+    return {};
+}
+
+std::string nanText(const Graph& graph) {
+    const NodeId id = firstNan(graph);
+    if (!id) {
+        return {};
+    }
+    if (graph.isTensor(id)) {
+        return std::format("The first NaN was there before any op, in the {} '{}'.",
+                           originName(graph.tensor(id).origin), graph.name(id));
+    }
+    std::string text = "The first NaN was made by " + mention(graph, id);
+    if (const NodeId layer = graph.parent(id);
+        layer && !graph.name(layer).empty() && graph.site(id) != nullptr) {
+        text += " in " + graph.name(layer);
+    }
+    std::vector<std::string> ranges;
+    for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
+        if (const auto& seen = graph.tensor(operand).statistics) {
+            ranges.push_back(std::format(
+                "values from {:.4g} to {:.4g}{}", seen->min, seen->max,
+                seen->infinities > 0 ? " and " + plural(seen->infinities, "infinite value") : ""));
+        }
+    }
+    return text + (ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".");
+}
+
+bool runsOnCuda(const Graph& graph) {
+    return std::ranges::any_of(graph.ids(), [&](NodeId id) {
+        return graph.isTensor(id) && graph.type(id).device.starts_with("cuda");
+    });
+}
+
+std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {
+    constexpr std::size_t mostClashes = 8;
+    std::vector<std::string> warnings = caveatsOf(graph);
+    warnings.push_back(nanText(graph));
+    warnings.push_back(axes.problem());
+    std::set<std::string> said;
+    for (const Axes::Clash& clash : axes.clashes()) {
+        if (said.size() < mostClashes && said.insert(clash.text).second) {
+            warnings.push_back(clash.text);
+        }
+    }
+    std::erase(warnings, "");
+    return warnings;
+}
+
+Findings::Findings(const Graph& graph) : costs(graph), memory(graph), axes(graph), results(graph.size()) {
+    for (const NodeId op : graph.ops()) {
+        results[op.index()] = graph.op(op).firstResult;
+        for (const NodeId result : graph.results(op) | std::views::reverse) {
+            const std::span<const Edge> readers = graph.edgesFrom(result);
+            const NodeId within = graph.isOutput(result)
+                                      ? NodeId()
+                                      : commonLayer(graph, op, readers.empty() ? op : readers.back().to);
+            for (NodeId layer = graph.parent(op); layer != within; layer = graph.parent(layer)) {
+                results[layer.index()] = result;
+            }
+        }
+    }
+}
+
+} // namespace fusescope

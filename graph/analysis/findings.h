@@ -1,0 +1,32 @@
+// Everything that is worked out from a recording for people to read, made once.
+#pragma once
+
+#include "graph/analysis/axes.h"
+#include "graph/analysis/cost.h"
+#include "graph/analysis/memory.h"
+
+namespace fusescope {
+
+/// The op that first made a NaN or, if one came from outside, the tensor that held it. No id if the
+/// recording has no statistics, or no NaN.
+NodeId firstNan(const Graph& graph);
+/// A sentence about it, or an empty string.
+std::string nanText(const Graph& graph);
+
+/// On CUDA an op returns once its kernel is launched, so its time is not the kernel's.
+bool runsOnCuda(const Graph& graph);
+
+/// The caveats of gaps.h, the first NaN, and axes whose names do not fit.
+std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes);
+
+struct Findings {
+    explicit Findings(const Graph& graph);
+
+    Costs costs;
+    MemoryUse memory;
+    Axes axes;
+    /// By node: an op's first result, or the last tensor that a layer hands on.
+    std::vector<NodeId> results;
+};
+
+} // namespace fusescope

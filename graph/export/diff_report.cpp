@@ -1,0 +1,123 @@
+#include "graph/export/diff_report.h"
+
+#include "graph/core/text.h"
+#include "graph/export/json_parts.h"
+#include "graph/export/report.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+struct Totals {
+    explicit Totals(const Graph& graph) : costs(graph), peak(MemoryUse(graph).peak) {}
+
+    [[nodiscard]] Cost of(NodeId id) const { return id ? costs[id] : Cost(); }
+
+    Costs costs;
+    double peak;
+};
+
+std::size_t countOps(const Diff::Side& side, Change change) {
+    return static_cast<std::size_t>(std::ranges::count(side.changes, change));
+}
+
+std::string deltaText(double was, double now, std::string (*format)(double)) {
+    return was == now ? "" : (now > was ? "+" : "-") + format(std::abs(now - was));
+}
+
+} // namespace
+
+std::string entryTitle(const Graph& before, const Graph& after, const Diff::Entry& entry) {
+    const Graph& graph = entry.after ? after : before;
+    const NodeId id = entry.after ? entry.after : entry.before;
+    return graph.isOp(id) ? whereText(graph, id)
+                          : std::format("{} ({})", graph.name(id).empty() ? "the model" : graph.name(id),
+                                        graph.module(id).type);
+}
+
+void writeDiffText(Output& out, const Graph& before, const Graph& after, const Diff& diff) {
+    constexpr std::size_t mostEntries = 200;
+    const Totals was(before);
+    const Totals now(after);
+    for (const Diff::Entry& entry : diff.entries | std::views::take(mostEntries)) {
+        std::string detail = entry.detail;
+        if (entry.change != Change::Changed &&
+            (entry.after ? after.isLayer(entry.after) : before.isLayer(entry.before))) {
+            detail = plural(was.of(entry.before).ops + now.of(entry.after).ops, "op");
+        }
+        if (const std::string flops =
+                deltaText(was.of(entry.before).flops, now.of(entry.after).flops, countText);
+            !flops.empty()) {
+            detail += (detail.empty() ? "" : "; ") + flops + " FLOPs";
+        }
+        out += printable(std::format("{} {}{}{}\n",
+                                     std::string_view(" +-~").at(static_cast<std::size_t>(entry.change)),
+                                     entryTitle(before, after, entry), detail.empty() ? "" : ": ", detail));
+    }
+    if (diff.entries.size() > mostEntries) {
+        out += std::format("and {} more, which --json lists\n", diff.entries.size() - mostEntries);
+    }
+    out += diff.entries.empty()
+               ? std::string("No differences in layers, ops, arguments or shapes.\n\n")
+               : std::format("\n{} added, {} removed, {} changed.\n\n",
+                             plural(countOps(diff.after, Change::Added), "op"),
+                             countOps(diff.before, Change::Removed), countOps(diff.after, Change::Changed));
+    std::vector<std::vector<std::string>> table{{"", "Before", "After", "Change"}};
+    const auto row = [&](const char* name, double a, double b, std::string (*format)(double)) {
+        table.push_back({name, format(a), format(b), deltaText(a, b, format)});
+    };
+    row("Ops", was.costs.total.ops, now.costs.total.ops, groupedText);
+    row("Parameters", was.costs.total.parameters, now.costs.total.parameters, groupedText);
+    row("FLOPs", was.costs.total.flops, now.costs.total.flops, groupedText);
+    row("Bytes moved", was.costs.total.bytes, now.costs.total.bytes, bytesText);
+    row("Peak memory", was.peak, now.peak, bytesText);
+    row("Time in ops", was.costs.total.time, now.costs.total.time,
+        [](double time) { return durationText(static_cast<std::uint64_t>(time)); });
+    out += tableText(table, 1);
+    out += std::format("\nThe times are {} before, and {} after.\n", timesText(before), timesText(after));
+}
+
+void writeDiffJson(Output& out, const Graph& before, const Graph& after, const Diff& diff) {
+    using namespace json;
+    const Totals was(before);
+    const Totals now(after);
+    const auto deltaOf = [](const Cost& a, const Cost& b) {
+        return Json{{"ops", std::int64_t{b.ops} - a.ops},
+                    {"parameters", countOf(b.parameters - a.parameters)},
+                    {"flops", countOf(b.flops - a.flops)},
+                    {"bytes", countOf(b.bytes - a.bytes)},
+                    {"time_ns", countOf(b.time - a.time)}};
+    };
+    const auto totalOf = [&](const Cost& from, double peakFrom, const Totals& to) {
+        Json total = deltaOf(from, to.costs.total);
+        total["peak_bytes"] = countOf(to.peak - peakFrom);
+        return total;
+    };
+    beginWith(out,
+              {{"identical", diff.entries.empty()},
+               {"ops_added", countOps(diff.after, Change::Added)},
+               {"ops_removed", countOps(diff.before, Change::Removed)},
+               {"ops_changed", countOps(diff.after, Change::Changed)},
+               {"before", totalOf({}, 0, was)},
+               {"after", totalOf({}, 0, now)},
+               {"delta", totalOf(was.costs.total, was.peak, now)}},
+              "changes");
+    writeArray(out, diff.entries, [&](const Diff::Entry& entry) {
+        const Graph& graph = entry.after ? after : before;
+        const NodeId id = entry.after ? entry.after : entry.before;
+        const NodeId layer = graph.isOp(id) ? graph.parent(id) : id;
+        return Json{{"change", changeName(entry.change)},
+                    {"kind", kindName(graph.kind(id))},
+                    {"name", graph.isOp(id) ? graph.name(id) : graph.module(id).type},
+                    {"layer", layer ? Json(graph.name(layer)) : Json()},
+                    {"before", idOf(entry.before)},
+                    {"after", idOf(entry.after)},
+                    {"detail", orNull(entry.detail)},
+                    {"delta", deltaOf(was.of(entry.before), now.of(entry.after))}};
+    });
+    out += "}\n";
+}
+
+} // namespace fusescope

@@ -1,0 +1,236 @@
+#include "graph/export/fusion_report.h"
+
+#include "graph/core/text.h"
+#include "graph/export/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// Lists candidates under a heading. Those about which the same is said are listed together.
+template <class Say>
+std::string section(const Graph& graph, const Fusions& fusions, std::string_view heading, const Say& say) {
+    std::vector<std::pair<std::string, std::vector<const Candidate*>>> groups;
+    std::map<std::string, std::size_t> groupOf;
+    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
+        const Candidate& candidate = fusions.candidates[index];
+        if (const std::string said = say(index, candidate); !said.empty()) {
+            const auto [entry, isNew] = groupOf.try_emplace(candidate.rule + ": " + said, groups.size());
+            if (isNew) {
+                groups.emplace_back(entry->first, std::vector<const Candidate*>());
+            }
+            groups[entry->second].second.push_back(&candidate);
+        }
+    }
+    std::string text = groups.empty() ? "" : std::format("\n{}\n", heading);
+    for (const auto& [said, candidates] : groups) {
+        const std::string more =
+            candidates.size() > 1 ? std::format(", and {} more", candidates.size() - 1) : "";
+        text += std::format("  {}\n    in {}{}\n", said, placeText(graph, *candidates.front()), more);
+    }
+    return text;
+}
+
+std::string ruleTable(const Fusions& fusions, const Plan& plan) {
+    std::vector<std::vector<std::string>> table{
+        {"Rule", "Legal", "Blocked", "In plan", "Ops removed", "Traffic saved (est.)", "Runs"}};
+    for (const RuleTotals& totals : totalsByRule(fusions, plan)) {
+        const char* runs = totals.estimates == 0               ? "yes"
+                           : totals.estimates == totals.chosen ? "estimate only"
+                                                               : "some";
+        table.push_back({totals.rule, std::to_string(totals.legal), std::to_string(totals.blocked),
+                         std::to_string(totals.chosen), std::to_string(totals.opsRemoved),
+                         bytesText(totals.bytesSaved), totals.chosen > 0 ? runs : ""});
+    }
+    return tableText(table, 1);
+}
+
+std::string measuredTable(const Fusions& fusions, const Proof& proof) {
+    struct Row {
+        std::size_t passed = 0;
+        std::size_t failed = 0;
+        std::size_t faster = 0;
+        std::size_t slower = 0;
+        double error = 0;
+        std::optional<double> error64;
+        double before = 0;
+        double after = 0;
+        double control = 0;
+        bool hasControl = false;
+    };
+    std::vector<std::pair<std::string, Row>> rows;
+    for (const auto& [index, check] : proof.candidates) {
+        if (rows.empty() || rows.back().first != fusions.candidates[index].rule) {
+            rows.emplace_back(fusions.candidates[index].rule, Row());
+        }
+        Row& row = rows.back().second;
+        ++(check.passed ? row.passed : row.failed);
+        row.error = std::max(row.error, check.error);
+        row.error64 = std::max(row.error64, check.errorInFloat64);
+        if (const auto& timing = check.timing) {
+            row.faster += timing->helps() ? 1U : 0U;
+            row.slower += timing->hurts() ? 1U : 0U;
+            row.before += timing->before;
+            row.after += timing->before / timing->speedup;
+            row.control += timing->before / timing->control.value_or(1);
+            row.hasControl = row.hasControl || timing->control;
+        }
+    }
+    std::vector<std::vector<std::string>> table{
+        {"Measured", "Passed", "Failed", "Worst error", "In float64"}};
+    if (proof.whole.timing) {
+        table.front().insert(table.front().end(), {"Faster", "Slower", "Speed-up", "Back end alone"});
+    }
+    for (const auto& [rule, row] : rows) {
+        table.push_back({rule, std::to_string(row.passed), std::to_string(row.failed),
+                         std::format("{:.1e}", row.error),
+                         row.error64 ? std::format("{:.1e}", *row.error64) : "skipped"});
+        if (proof.whole.timing && row.after > 0) {
+            table.back().insert(table.back().end(),
+                                {std::to_string(row.faster), std::to_string(row.slower),
+                                 std::format("{:.2f}×", row.before / row.after),
+                                 row.hasControl ? std::format("{:.2f}×", row.before / row.control) : ""});
+        }
+    }
+    return rows.empty() ? "" : "\n" + tableText(table, 1);
+}
+
+std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& proof) {
+    std::string text = measuredTable(fusions, proof);
+    text +=
+        section(graph, fusions, "Failed, and left out of the plan", [&](std::size_t index, const Candidate&) {
+            const auto check = proof.candidates.find(index);
+            return check != proof.candidates.end() && !check->second.passed ? check->second.note : "";
+        });
+    const Check& whole = proof.whole;
+    text += std::format("\nThe unfused graph replays {}.\n",
+                        proof.replayedExactly ? "bit for bit" : "within rounding");
+    text += whole.passed ? std::format("The plan is verified: {}{}.\n", errorsText(whole),
+                                       whole.note.empty() ? "" : "; " + whole.note)
+                         : std::format("The plan FAILED: {}.\n", whole.note);
+    if (const auto& timing = whole.timing) {
+        const auto time = [](double seconds) {
+            return durationText(static_cast<std::uint64_t>(seconds * 1e9));
+        };
+        text += std::format("It takes {} in place of {}: {}.\n", time(timing->after), time(timing->before),
+                            timingText(*timing));
+    }
+    return text;
+}
+
+Check checkFrom(const nlohmann::json& json) {
+    const auto optional = [](const nlohmann::json& number) {
+        return number.is_null() ? std::nullopt : std::optional<double>(number);
+    };
+    Check check{json.at("passed"), optional(json.at("error")).value_or(HUGE_VAL),
+                optional(json.at("error_float64")), optional(json.at("error_perturbed")),
+                json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
+    if (const nlohmann::json& timing = json.at("timing"); !timing.is_null()) {
+        check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
+                        timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};
+    }
+    return check;
+}
+
+} // namespace
+
+std::string placeText(const Graph& graph, const Candidate& candidate) {
+    constexpr std::size_t mostParts = 10;
+    const auto first = candidate.ops | std::views::take(8 * mostParts);
+    NodeId common = graph.parent(candidate.ops.back());
+    for (const NodeId op : first) {
+        common = commonLayer(graph, common, op);
+    }
+    const std::string scope = !candidate.name.empty() ? candidate.name : common ? graph.name(common) : "";
+    std::vector<std::string> parts;
+    for (const NodeId op : first) {
+        const NodeId layer = graph.parent(op);
+        std::string part = layer == common
+                               ? std::string(shortName(graph.name(op)))
+                               : relativePath(graph.name(layer), common ? graph.name(common) : "");
+        if (parts.empty() || parts.back() != part) {
+            parts.push_back(std::move(part));
+        }
+    }
+    if (parts.size() > mostParts) {
+        parts.resize(mostParts);
+        parts.back() = "…";
+    }
+    return (scope.empty() ? "" : scope + ": ") + join(parts, ", ");
+}
+
+std::string timingText(const Timing& timing) {
+    return std::format(
+        "{} (quartiles {:.2f}–{:.2f}){}",
+        timing.helps() || timing.hurts() ? std::format("{:.2f}×", timing.speedup) : "no measurable gain",
+        timing.low, timing.high,
+        timing.control ? std::format("; its back end alone gives {:.2f}×", *timing.control) : "");
+}
+
+std::string errorsText(const Check& check) {
+    return std::format(
+        "error {:.1e}{}{}", check.error,
+        check.errorInFloat64 ? std::format(", in float64 {:.1e}", *check.errorInFloat64) : "",
+        check.errorPerturbed ? std::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "");
+}
+
+std::string rangesText(const Claim& claim) {
+    const auto& ends = claim.ranges;
+    return ends ? std::format("[{:.5g}, {:.5g}] → [{:.5g}, {:.5g}]", (*ends)[0], (*ends)[1], (*ends)[2],
+                              (*ends)[3])
+                : "";
+}
+
+std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
+    const Plan& chosen = proof != nullptr ? proof->plan : plan;
+    std::string text = fusions.candidates.empty()
+                           ? std::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
+                           : ruleTable(fusions, chosen);
+    text += section(graph, fusions, "Blocked", [](std::size_t, const Candidate& candidate) {
+        return candidate.refusal ? candidate.refusal->reason : "";
+    });
+    text += section(graph, fusions, "Alternatives", [&](std::size_t, const Candidate& candidate) {
+        const auto rival = std::ranges::find_if(candidate.alternatives,
+                                                [&](std::size_t other) { return chosen.contains(other); });
+        return rival != candidate.alternatives.end()
+                   ? "the plan gives one of its ops to " + fusions.candidates[*rival].rule
+                   : "";
+    });
+    text += section(graph, fusions, "Output ranges",
+                    [](std::size_t, const Candidate& candidate) { return rangesText(candidate); });
+    text += section(graph, fusions, "Differences", [&](std::size_t index, const Candidate& candidate) {
+        return chosen.contains(index) ? candidate.caveat : "";
+    });
+    if (!fusions.candidates.empty()) {
+        const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
+        text += std::format(
+            "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
+            plural(fusions.opsBefore, "op"), plural(fusions.opsAfter(chosen), "op"),
+            runnable == fusions.opsAfter(chosen) ? ""
+                                                 : std::format(", or {} without its estimates", runnable));
+    }
+    return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);
+}
+
+Proof readProof(std::string_view text) {
+    const auto json = nlohmann::json::parse(text);
+    Proof proof{.whole = checkFrom(json.at("plan").at("verified")),
+                .replayedExactly = json.at("plan").at("replayed_exactly")};
+    for (const nlohmann::json& candidate : json.at("candidates")) {
+        const std::size_t id = candidate.at("id");
+        if (candidate.at("selected").get<bool>()) {
+            proof.plan.insert(id);
+        }
+        if (!candidate.at("verified").is_null()) {
+            proof.candidates[id] = checkFrom(candidate.at("verified"));
+        }
+    }
+    return proof;
+}
+
+} // namespace fusescope

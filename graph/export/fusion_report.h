@@ -1,0 +1,25 @@
+// Fusions and their proof in words, for the terminal and the window alike.
+#pragma once
+
+#include "graph/fusion/proof.h"
+
+namespace fusescope {
+
+/// A candidate's ops by their layers: "layer1.0: conv1, bn1".
+std::string placeText(const Graph& graph, const Candidate& candidate);
+
+/// "1.12× (1.09–1.15)", or "no measurable gain (0.98–1.02)", with the control if there is one.
+std::string timingText(const Timing& timing);
+/// "error 4e-07, in float64 2e-15".
+std::string errorsText(const Check& check);
+/// "[-4, 3.97] → [-2, 1.98]", or an empty string.
+std::string rangesText(const Claim& claim);
+
+/// A table by rule, then the blocked candidates with their reasons, and what a proof found.
+std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan,
+                        const Proof* proof = nullptr);
+
+/// Reads back what writeFusionsJson wrote of a proof.
+Proof readProof(std::string_view text);
+
+} // namespace fusescope

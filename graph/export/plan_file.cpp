@@ -1,0 +1,263 @@
+#include "graph/export/plan_file.h"
+
+#include "graph/core/error.h"
+#include "graph/core/text.h"
+#include "graph/export/json_parts.h"
+
+#include <format>
+
+namespace fusescope {
+namespace {
+
+using json::Json;
+using OpName = PlanFile::OpName;
+
+constexpr unsigned format = 1;
+constexpr auto switches =
+    std::to_array<std::pair<const char*, bool ViewOptions::*>>({{"fold", &ViewOptions::fold},
+                                                                {"hide_views", &ViewOptions::hideViews},
+                                                                {"tensors", &ViewOptions::tensorNodes},
+                                                                {"left_to_right", &ViewOptions::sideways}});
+
+template <class Visit>
+void forEachOpName(const Graph& graph, const Visit& visit) {
+    std::map<std::pair<NodeId, std::string_view>, std::uint32_t> counts;
+    for (const NodeId op : graph.ops()) {
+        const NodeId layer = graph.parent(op);
+        visit(op, OpName{layer ? graph.name(layer) : "", layer ? graph.layer(layer).call : 0,
+                         counts[{layer, graph.name(op)}]++, graph.name(op)});
+    }
+}
+
+/// By entry, its ops in order. None if the recording lacks one of them.
+std::vector<std::vector<NodeId>> locate(const std::vector<PlanFile::Entry>& entries, const Graph& graph) {
+    std::map<OpName, NodeId> wanted;
+    for (const PlanFile::Entry& entry : entries) {
+        std::ranges::for_each(entry.ops, [&](const OpName& name) { wanted[name]; });
+    }
+    if (!wanted.empty()) {
+        forEachOpName(graph, [&](NodeId op, const OpName& name) {
+            if (const auto found = wanted.find(name); found != wanted.end()) {
+                found->second = op;
+            }
+        });
+    }
+    std::vector<std::vector<NodeId>> located;
+    for (const PlanFile::Entry& entry : entries) {
+        std::set<NodeId> ops;
+        std::ranges::for_each(entry.ops, [&](const OpName& name) { ops.insert(wanted.at(name)); });
+        located.emplace_back(ops.contains({}) ? ops.end() : ops.begin(), ops.end());
+    }
+    return located;
+}
+
+/// Reads the members of one object, and says where in the file a wrong one is.
+class Fields {
+public:
+    Fields(const Json& object, std::string where) : object_(object), where_(std::move(where)) {
+        if (!object.is_object()) {
+            throw std::invalid_argument(where_ + " must be an object");
+        }
+    }
+
+    [[nodiscard]] std::string text(const char* key, std::optional<std::string> otherwise = {}) const {
+        return otherwise && !has(key) ? *otherwise : at(key, &Json::is_string, "text").get<std::string>();
+    }
+    [[nodiscard]] std::uint32_t count(const char* key) const {
+        const std::uint64_t number =
+            has(key) ? at(key, &Json::is_number_unsigned, "a whole number from 0 up").get<std::uint64_t>()
+                     : 0;
+        return static_cast<std::uint32_t>(std::min<std::uint64_t>(number, ViewOptions::allDepths));
+    }
+    [[nodiscard]] bool flag(const char* key, bool otherwise) const {
+        return has(key) ? at(key, &Json::is_boolean, "true or false").get<bool>() : otherwise;
+    }
+    [[nodiscard]] const Json& list(const char* key) const { return at(key, &Json::is_array, "a list"); }
+    [[nodiscard]] std::vector<Fields> objects(const char* key) const {
+        std::vector<Fields> items;
+        for (const Json& item : list(key)) {
+            items.emplace_back(item, std::format("item {} of '{}' in {}", items.size() + 1, key, where_));
+        }
+        return items;
+    }
+    [[nodiscard]] bool has(const char* key) const {
+        return object_.contains(key) && !object_.at(key).is_null();
+    }
+
+private:
+    const Json& at(const char* key, bool (Json::*fits)() const noexcept, const char* kind) const {
+        if (!has(key) || !(object_.at(key).*fits)()) {
+            throw std::invalid_argument(std::format("'{}' in {} must be {}", key, where_, kind));
+        }
+        return object_.at(key);
+    }
+
+    const Json& object_;
+    std::string where_;
+};
+
+ViewOptions viewFrom(const Fields& fields) {
+    ViewOptions view;
+    view.depth = fields.has("depth") ? std::optional(fields.count("depth")) : std::nullopt;
+    for (const auto& [key, member] : switches) {
+        view.*member = fields.flag(key, view.*member);
+    }
+    const auto* by = std::ranges::find(colourByNames, fields.text("color_by", "category"));
+    view.colourBy =
+        by == colourByNames.end() ? ColourBy::Category : static_cast<ColourBy>(by - colourByNames.begin());
+    for (const Fields& layer : fields.has("layers") ? fields.objects("layers") : std::vector<Fields>()) {
+        view.opened[{layer.text("layer"), layer.count("call")}] = layer.flag("open", true);
+        if (layer.has("inside")) {
+            view.openedWhole[{layer.text("layer"), layer.count("call")}] = layer.flag("inside", true);
+        }
+    }
+    return view;
+}
+
+Json viewJson(const ViewOptions& view) {
+    Json json{{"depth", view.depth ? Json(*view.depth) : Json()},
+              {"color_by", colourByNames.at(static_cast<std::size_t>(view.colourBy))}};
+    for (const auto& [key, member] : switches) {
+        json[key] = view.*member;
+    }
+    json["layers"] = json::arrayOf(view.opened, [&](const auto& entry) {
+        Json layer{{"layer", entry.first.first}, {"call", entry.first.second}, {"open", entry.second}};
+        if (view.openedWhole.contains(entry.first)) {
+            layer["inside"] = view.openedWhole.at(entry.first);
+        }
+        return layer;
+    });
+    return json;
+}
+
+PlanFile planFrom(const Json& json, const std::string& fileName) {
+    const Fields fields(json, "the plan");
+    if (const std::uint32_t version = fields.count("format"); version > format) {
+        throw Error(std::format("{} is a plan of format {}, and this fusescope reads up to format {}.",
+                                fileName, version, format),
+                    "Update fusescope.");
+    }
+    PlanFile file;
+    for (const Fields& given : fields.objects("fusions")) {
+        PlanFile::Entry& entry = file.entries.emplace_back(given.text("rule"), given.text("name", ""));
+        entry.chosen = given.flag("chosen", true);
+        for (const Fields& op : given.objects("ops")) {
+            entry.ops.push_back({op.text("layer"), op.count("call"), op.count("position"), op.text("op")});
+        }
+        if (entry.ops.empty()) {
+            throw std::invalid_argument(std::format("item {} of 'fusions' has no ops", file.entries.size()));
+        }
+    }
+    for (const Json& rule : fields.has("rules") ? fields.list("rules") : Json::array()) {
+        file.rules.push_back(rule.is_string()
+                                 ? rule.get<std::string>()
+                                 : throw std::invalid_argument("'rules' must be a list of names"));
+    }
+    if (fields.has("view")) {
+        file.view = viewFrom({json.at("view"), "'view'"});
+    }
+    return file;
+}
+
+} // namespace
+
+PlanFile PlanFile::of(const Graph& recording, const Fusions& fusions, const Plan& plan) {
+    PlanFile file{fusions.rules.size() == allRules().size() ? std::vector<std::string>() : fusions.rules};
+    std::multimap<NodeId, std::size_t> entriesOf;
+    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
+        if (const Candidate& candidate = fusions.candidates[index];
+            plan.contains(index) || candidate.rule == groupRule) {
+            std::ranges::for_each(candidate.ops,
+                                  [&](NodeId op) { entriesOf.emplace(op, file.entries.size()); });
+            file.entries.push_back({candidate.rule, candidate.name, {}, plan.contains(index)});
+        }
+    }
+    forEachOpName(recording, [&](NodeId op, const OpName& name) {
+        for (auto [entry, end] = entriesOf.equal_range(op); entry != end; ++entry) {
+            file.entries[entry->second].ops.push_back(name);
+        }
+    });
+    return file;
+}
+
+PlanFile PlanFile::parse(std::string_view text, const std::string& fileName) {
+    constexpr const char* next =
+        "Fix that, or make the file again with: fusescope fuse SOURCE --save-plan FILE";
+    try {
+        return planFrom(json::parseWritten(text), fileName);
+    } catch (const std::invalid_argument& problem) {
+        throw Error(std::format("{} is not a plan: {}.", fileName, problem.what()), next);
+    }
+}
+
+void PlanFile::write(Output& out) const {
+    Json head{{"format", format}};
+    if (!rules.empty()) {
+        head["rules"] = rules;
+    }
+    if (view) {
+        head["view"] = viewJson(*view);
+    }
+    json::beginWith(out, head, "fusions");
+    json::writeArray(out, entries, [](const Entry& entry) {
+        Json json{{"rule", entry.rule}};
+        if (entry.rule == groupRule) {
+            json["name"] = entry.name;
+            json["chosen"] = entry.chosen;
+        }
+        json["ops"] = json::arrayOf(entry.ops, [](const OpName& name) {
+            return Json{
+                {"layer", name.layer}, {"call", name.call}, {"op", name.op}, {"position", name.position}};
+        });
+        return json;
+    });
+    out += "}\n";
+}
+
+std::vector<Group> PlanFile::groupsIn(const Graph& recording) const {
+    std::vector<Entry> own;
+    std::ranges::copy_if(entries, std::back_inserter(own),
+                         [](const Entry& entry) { return entry.rule == groupRule; });
+    std::vector<Group> groups;
+    auto entry = own.begin();
+    for (std::vector<NodeId>& ops : locate(own, recording)) {
+        groups.push_back({(entry++)->name, std::move(ops)});
+    }
+    std::erase_if(groups, [](const Group& group) { return group.ops.empty(); });
+    return groups;
+}
+
+Plan PlanFile::planIn(const Graph& recording, const Fusions& fusions,
+                      std::vector<std::string>& misfits) const {
+    std::multimap<NodeId, std::size_t> byLastOp;
+    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
+        byLastOp.emplace(fusions.candidates[index].ops.back(), index);
+    }
+    Plan plan;
+    auto entry = entries.begin();
+    for (const std::vector<NodeId>& ops : locate(entries, recording)) {
+        std::string fault =
+            ops.empty() ? "the recording lacks its ops" : "the rule does not match those ops now";
+        for (auto [at, end] = byLastOp.equal_range(ops.empty() ? NodeId() : ops.back()); at != end; ++at) {
+            const Candidate& candidate = fusions.candidates[at->second];
+            if (candidate.rule == entry->rule && candidate.refusal && !fault.empty()) {
+                fault = candidate.refusal->reason;
+            } else if (candidate.rule == entry->rule && candidate.ops == ops) {
+                fault.clear();
+                if (entry->chosen) {
+                    choose(plan, fusions, at->second, true);
+                }
+            }
+        }
+        if (!fault.empty()) {
+            const OpName& first = entry->ops.front();
+            misfits.push_back(
+                std::format("{} at {} is left out: {}.", entry->rule,
+                            first.layer.empty() ? std::string(shortName(first.op)) : first.layer, fault));
+        }
+        ++entry;
+    }
+    return plan;
+}
+
+} // namespace fusescope

@@ -1,0 +1,45 @@
+// A plan, its groups and the view as a JSON file that fits any recording of the same model.
+// docs/formats.md describes it.
+#pragma once
+
+#include "graph/core/files.h"
+#include "graph/fusion/groups.h"
+#include "graph/view/view.h"
+
+namespace fusescope {
+
+struct PlanFile {
+    /// Names an op in a way that survives recording again, at other sizes too.
+    struct OpName {
+        std::string layer;
+        std::uint32_t call = 0;
+        std::uint32_t position = 0; ///< Among the ops of its name in that call.
+        std::string op;
+
+        auto operator<=>(const OpName&) const = default;
+    };
+    struct Entry {
+        std::string rule;
+        std::string name;
+        std::vector<OpName> ops;
+        bool chosen = true; ///< A group is kept even when it is not.
+    };
+
+    std::vector<std::string> rules;
+    std::vector<Entry> entries;
+    std::optional<ViewOptions> view;
+
+    static PlanFile of(const Graph& recording, const Fusions& fusions, const Plan& plan);
+    /// Throws Error with the file's name and what is wrong where.
+    static PlanFile parse(std::string_view text, const std::string& fileName);
+    void write(Output& out) const;
+
+    /// The groups whose ops the recording has.
+    [[nodiscard]] std::vector<Group> groupsIn(const Graph& recording) const;
+    /// The candidates that the entries name. `misfits` gets a sentence for each that names none, or a blocked
+    /// one.
+    [[nodiscard]] Plan planIn(const Graph& recording, const Fusions& fusions,
+                              std::vector<std::string>& misfits) const;
+};
+
+} // namespace fusescope

@@ -1,0 +1,36 @@
+// add-norm: a residual sum and the layer norm or RMS norm after it. The sum stays a result, since the
+// next block reads it too.
+#include "graph/fusion/matcher.h"
+#include "graph/fusion/rules/rules.h"
+
+namespace fusescope::rules {
+namespace {
+
+std::optional<Match> match(const Context& context, NodeId norm) {
+    const Graph& graph = context.graph;
+    if (graph.meaning(norm).name != "layer_norm" && graph.meaning(norm).name != "rms_norm") {
+        return std::nullopt;
+    }
+    Matcher matcher(context, norm);
+    NodeId sum = graph.firstOperand(norm);
+    if (const NodeId cast = matcher.producer(sum); cast && graph.meaning(cast).name == "to") {
+        sum = graph.firstOperand(matcher.take(sum));
+    }
+    const NodeId add = matcher.producer(sum);
+    if (!add || graph.meaning(add).name != "add" || distinctOperands(graph, add).size() != 2 ||
+        !isPlainArithmetic(graph, add)) {
+        return std::nullopt;
+    }
+    matcher.take(sum);
+    return matcher.estimate("add_norm", true);
+}
+
+} // namespace
+
+Rule addNorm() {
+    return {"add-norm",      "A residual sum and its norm as one kernel",
+            atEachOp(match), {},
+            {"pointwise"},   Rule::Phase::Leftovers};
+}
+
+} // namespace fusescope::rules

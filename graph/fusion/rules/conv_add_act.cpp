@@ -1,0 +1,91 @@
+// conv-add-act: relu(conv(x) + residual) as one kernel.
+#include "graph/core/text.h"
+#include "graph/fusion/post_ops.h"
+#include "graph/fusion/rules/rules.h"
+
+#include <format>
+
+namespace fusescope::rules {
+namespace {
+
+Verdict checkResidual(const Graph& graph, const Matcher& matcher, NodeId add, NodeId convOp,
+                      NodeId residual) {
+    const TensorType& own = graph.type(graph.op(convOp).firstResult);
+    const TensorType& other = graph.type(residual);
+    if (matcher.has(graph.tensor(residual).producer)) {
+        return readElsewhere(graph, convOp, add);
+    }
+    if (other.shape != own.shape) {
+        return Refusal{std::format("{} broadcasts {} against {}, and the fused kernel needs one shape",
+                                   mention(graph, add), shapeText(other.shape), shapeText(own.shape)),
+                       add};
+    }
+    if (isContiguous(own) != isContiguous(matcher.resultType())) {
+        return Refusal{mention(graph, add) + " mixes memory formats; convert the whole model to one", add};
+    }
+    return std::nullopt;
+}
+
+/// `side` is the operand of the `add` that the convolution would be.
+std::optional<Match> match(const Context& context, NodeId relu, std::size_t side) {
+    const Graph& graph = context.graph;
+    Matcher matcher(context, relu);
+    const NodeId add = matcher.producer(graph.firstOperand(relu));
+    if (!add || graph.meaning(add).name != "add" || !isPlainArithmetic(graph, add) ||
+        graph.op(add).arguments.size() < 2) {
+        return std::nullopt;
+    }
+    const NodeId summand = graph.op(add).arguments[side].tensor();
+    const NodeId residual = graph.op(add).arguments[1 - side].tensor();
+    const NodeId before = matcher.producer(summand);
+    const auto conv =
+        before && graph.meaning(before).name == "conv" ? asConvolution(graph, before) : std::nullopt;
+    if (!conv || !residual) {
+        return std::nullopt;
+    }
+    matcher.take(graph.firstOperand(relu));
+    matcher.take(summand);
+    if (Verdict verdict = firstOf({matcher.obstacle(), checkResidual(graph, matcher, add, before, residual),
+                                   checkKernelFits(graph, before, *conv), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*verdict));
+    }
+    const TensorType& result = matcher.resultType();
+    Arguments arguments = kernelArguments(*conv);
+    arguments.insert(arguments.begin() + 1, {"other", {residual}});
+    arguments.insert(arguments.end(), {{"binary_attr", {std::string("add")}},
+                                       {"alpha", {}},
+                                       {"unary_attr", {std::string("relu")}},
+                                       {"unary_scalars", {Value::List()}},
+                                       {"unary_algorithm", {}}});
+    Rewrite rewrite(graph);
+    rewrite.run("mkldnn::_convolution_pointwise.binary", std::move(arguments), result);
+    Match accepted = matcher.accept(std::move(rewrite));
+    accepted.claim.runnable = result.device == "cpu" && result.dtype == "float32" && conv->kernel.size() > 1;
+    accepted.claim.caveat = reluCaveat;
+    return accepted;
+}
+
+/// Where two convolutions are added, either could take the other as its residual.
+std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
+    std::vector<Match> matches;
+    for (const NodeId op : ops) {
+        const bool isRelu = context.graph.meaning(op).name == "relu" && context.graph.op(op).resultCount > 0;
+        for (std::size_t side = 0; isRelu && side < 2; ++side) {
+            if (auto found = match(context, op, side)) {
+                matches.push_back(std::move(*found));
+            }
+        }
+    }
+    return matches;
+}
+
+} // namespace
+
+Rule convAddAct() {
+    return {"conv-add-act",
+            "Runs a residual sum and its ReLU inside the convolution",
+            find,
+            {"affine-fold", "conv-bn"}};
+}
+
+} // namespace fusescope::rules

@@ -1,0 +1,66 @@
+// group: any ops that the user picks, run in order as one.
+#include "graph/core/text.h"
+#include "graph/fusion/hoist.h"
+#include "graph/fusion/rules/rules.h"
+
+#include <format>
+
+namespace fusescope::rules {
+namespace {
+
+/// Refuses the first two ops that differ in a trait. An op for which it is empty agrees with all.
+template <class Trait>
+Verdict disagreement(const Graph& graph, const std::vector<NodeId>& ops, const Trait& traitOf,
+                     std::string_view advice) {
+    NodeId first;
+    for (const NodeId op : ops) {
+        const std::string trait = traitOf(op);
+        first = first || trait.empty() ? first : op;
+        if (!trait.empty() && trait != traitOf(first)) {
+            return Refusal{std::format("{} runs {} and {} {}; {}", mention(graph, first), traitOf(first),
+                                       mention(graph, op), trait, advice),
+                           op};
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+Match matchGroup(const Context& context, std::vector<NodeId> ops) {
+    const Graph& graph = context.graph;
+    const Matcher matcher(context, std::move(ops));
+    const auto modeOf = [&](NodeId op) -> std::string {
+        const NodeId layer = graph.parent(op);
+        return !layer ? "" : graph.layer(layer).training ? "in train mode" : "in eval mode";
+    };
+    const auto deviceOf = [&](NodeId op) {
+        const NodeId result = graph.op(op).firstResult;
+        return result ? "on " + graph.type(result).device : "";
+    };
+    if (Verdict verdict =
+            firstOf({disagreement(graph, matcher.ops(), modeOf, "call eval() or train() on both"),
+                     disagreement(graph, matcher.ops(), deviceOf, "a group has one device")})) {
+        return matcher.refuse(std::move(*verdict));
+    }
+    auto hoisted = hoistFor(context, matcher);
+    if (auto* refusal = std::get_if<Refusal>(&hoisted)) {
+        return matcher.refuse(std::move(*refusal));
+    }
+    Match match = matcher.compose("group");
+    match.hoisted = std::get<std::vector<NodeId>>(std::move(hoisted));
+    match.claim.caveat =
+        "It runs as its ops in order, so the traffic is what one kernel for them would save.";
+    return match;
+}
+
+Rule group() {
+    return {groupRule,
+            "Makes one op of any that you pick",
+            [](const Context&, std::span<const NodeId>) { return std::vector<Match>(); },
+            {"pointwise"},
+            {},
+            Rule::Phase::Leftovers};
+}
+
+} // namespace fusescope::rules

@@ -1,0 +1,79 @@
+// linear-act: runs ReLU or GELU inside the matrix product before it.
+#include "graph/analysis/cost.h"
+#include "graph/fusion/dense.h"
+#include "graph/fusion/post_ops.h"
+#include "graph/fusion/rules/rules.h"
+
+namespace fusescope::rules {
+namespace {
+
+NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, TensorType result,
+                  bool isGelu) {
+    const Shape& shape = context.graph.type(dense.input).shape;
+    const auto rows = static_cast<std::int64_t>(elementCount({shape.begin(), shape.end() - 1}));
+    result.shape = {1};
+    const NodeId bias = dense.bias ? dense.bias : rewrite.literal(result, {0});
+    const NodeId weight = orientedWeight(context, rewrite, dense, false);
+    const NodeId matrix = rewrite.reshaped(dense.input, {rows, shape.back()});
+    result.shape = {rows, dense.features};
+    result.strides = contiguousStrides(result.shape);
+    return rewrite.run("aten::_addmm_activation",
+                       {{"self", {bias}}, {"mat1", {matrix}}, {"mat2", {weight}}, {"use_gelu", {isGelu}}},
+                       result);
+}
+
+NodeId runInOneDnn(const Context& context, Rewrite& rewrite, const Dense& dense, const PostOp& postOp) {
+    NodeId weight = orientedWeight(context, rewrite, dense, true);
+    if (!dense.outputsFirst && rewrite.steps().back().kind == Rewrite::Step::Kind::Folded) {
+        weight = rewrite.fold("aten::contiguous", {{"self", {weight}}}); // Or it is copied in every pass.
+    }
+    return rewrite.run("mkldnn::_linear_pointwise",
+                       {{"X", {dense.input}},
+                        {"W", {weight}},
+                        {"B", tensorOrNone(dense.bias)},
+                        {"attr", {postOp.name}},
+                        {"scalars", {postOp.scalars}},
+                        {"algorithm", postOp.algorithm}},
+                       context.graph.type(context.graph.op(dense.op).firstResult));
+}
+
+std::optional<Match> match(const Context& context, NodeId activation) {
+    const Graph& graph = context.graph;
+    const std::string& name = graph.meaning(activation).name;
+    if (name != "relu" && name != "gelu") {
+        return std::nullopt;
+    }
+    Matcher matcher(context, activation);
+    const auto dense = asDense(graph, matcher.producer(graph.firstOperand(activation), Through::Rows));
+    if (!dense) {
+        return std::nullopt;
+    }
+    matcher.take(graph.firstOperand(activation), Through::Rows);
+    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*verdict));
+    }
+    // The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA.
+    const TensorType& result = matcher.resultType();
+    const auto* form = graph.argument(activation, "approximate").as<std::string>();
+    const bool fitsAddmm =
+        name == "relu" || (form != nullptr && *form == "tanh") == result.device.starts_with("cuda");
+    Rewrite rewrite(graph);
+    const NodeId product = fitsAddmm ? runInAddmm(context, rewrite, *dense, result, name == "gelu")
+                                     : runInOneDnn(context, rewrite, *dense, *asPostOp(graph, activation));
+    rewrite.markMain();
+    rewrite.reshaped(product, result.shape);
+    Match accepted = matcher.accept(std::move(rewrite));
+    accepted.claim.runnable = fitsAddmm || (result.device == "cpu" && result.dtype == "float32");
+    return accepted;
+}
+
+} // namespace
+
+Rule linearAct() {
+    return {"linear-act",
+            "Runs ReLU or GELU inside the linear layer before it",
+            atEachOp(match),
+            {"affine-fold", "gelu", "linear-bn", "matmul-add"}};
+}
+
+} // namespace fusescope::rules

@@ -1,0 +1,101 @@
+// pointwise: any region of elementwise ops that remains, with a reduction at its end if there is one.
+#include "graph/fusion/matcher.h"
+#include "graph/fusion/rules/rules.h"
+
+#include <algorithm>
+#include <queue>
+#include <utility>
+
+namespace fusescope::rules {
+namespace {
+
+class Regions {
+public:
+    explicit Regions(const Context& context)
+        : context_(context), graph_(context.graph), endOf_(graph_.size()) {}
+
+    /// Grows backward from `last`. An op joins once all its readers have, so diamonds close and the
+    /// region is convex.
+    std::optional<Match> endingAt(NodeId last) {
+        const bool reduces = collapsesAxes(graph_.meaning(last));
+        if (endOf_[last.index()] || !isUsable(last) || isView(graph_, last) ||
+            (!reduces && !isPointwise(graph_.meaning(last)))) {
+            return std::nullopt;
+        }
+        std::vector<NodeId> ops;
+        std::priority_queue<NodeId> pending;
+        NodeId nearMiss;
+        NodeId previous;
+        for (pending.push(last); !pending.empty(); pending.pop()) {
+            const NodeId op = pending.top();
+            if (std::exchange(previous, op) == op) {
+                continue;
+            }
+            if (op != last && !isReadOnlyBy(op, last)) {
+                nearMiss = nearMiss || isView(graph_, op) ? nearMiss : op;
+                continue;
+            }
+            ops.push_back(op);
+            endOf_[op.index()] = last;
+            graph_.op(op).forEachOperand([&](NodeId operand) {
+                if (const NodeId before = graph_.tensor(operand).producer; before && mayJoin(before, last)) {
+                    pending.push(before);
+                }
+            });
+        }
+        if (std::ranges::count_if(ops, [&](NodeId op) { return !isView(graph_, op); }) == 1) {
+            if (!nearMiss) {
+                return std::nullopt;
+            }
+            ops.push_back(nearMiss); // So that the refusal names its other reader.
+        }
+        return Matcher(context_, std::move(ops)).estimate("pointwise");
+    }
+
+private:
+    [[nodiscard]] bool isUsable(NodeId id) const {
+        const Op& op = graph_.op(id);
+        return op.resultCount > 0 && !op.folded && !op.helper && !context_.constants.isConstant(id);
+    }
+
+    [[nodiscard]] bool mayJoin(NodeId op, NodeId last) const {
+        const bool casts =
+            graph_.meaning(op).name == "to" && graph_.firstOperand(op) &&
+            graph_.type(graph_.firstOperand(op)).device == graph_.type(graph_.op(op).firstResult).device;
+        return isUsable(op) && context_.teamOf(op) == context_.teamOf(last) &&
+               (isPointwise(graph_.meaning(op)) || casts || isNoOp(graph_, op));
+    }
+
+    [[nodiscard]] bool isReadOnlyBy(NodeId op, NodeId last) const {
+        return std::ranges::all_of(graph_.results(op), [&](NodeId result) {
+            return !graph_.isOutput(result) &&
+                   std::ranges::all_of(graph_.edgesFrom(result),
+                                       [&](const Edge& edge) { return endOf_[edge.to.index()] == last; });
+        });
+    }
+
+    const Context& context_;
+    const Graph& graph_;
+    std::vector<NodeId> endOf_; ///< By op, the last op of its region.
+};
+
+std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
+    Regions regions(context);
+    std::vector<Match> matches;
+    for (const NodeId op : ops | std::views::reverse) {
+        if (auto match = regions.endingAt(op)) {
+            matches.push_back(std::move(*match));
+        }
+    }
+    std::ranges::reverse(matches);
+    return matches;
+}
+
+} // namespace
+
+Rule pointwise() {
+    return {"pointwise",           "Elementwise ops that remain, as one kernel", find, {"sibling-linear"}, {},
+            Rule::Phase::Leftovers};
+}
+
+} // namespace fusescope::rules

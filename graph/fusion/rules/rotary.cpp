@@ -1,0 +1,48 @@
+// rotary: x * cos + rotate(x) * sin, where rotate swaps the halves of x, or its even and odd entries,
+// and negates one.
+#include "graph/fusion/matcher.h"
+#include "graph/fusion/rules/rules.h"
+
+namespace fusescope::rules {
+namespace {
+
+Pattern written() {
+    using namespace patterns;
+    const Pattern halves = list({op("neg", {tensor("high")}), tensor("low")});
+    const Pattern pairs = op("stack", {halves});
+    const Pattern rotated =
+        either({op("cat", {halves}), op("flatten", {pairs}), op("reshape", {pairs}), op("view", {pairs})});
+    return (tensor("x") * tensor("cos")) + (rotated * tensor("sin"));
+}
+
+std::optional<Match> match(const Context& context, NodeId last) {
+    static const Pattern pattern = written();
+    const Graph& graph = context.graph;
+    const auto found = find(graph, pattern, last);
+    if (!found) {
+        return std::nullopt;
+    }
+    Matcher matcher(context, *found);
+    for (const char* half : {"low", "high"}) {
+        const NodeId cut = matcher.producer(found->tensor(half));
+        if (!cut || !isView(graph, cut)) {
+            return std::nullopt;
+        }
+        const NodeId whole = behind(graph, graph.firstOperand(cut));
+        if (whole != behind(graph, found->tensor("x")) && whole != behind(graph, found->tensor("cos"))) {
+            return std::nullopt;
+        }
+        matcher.take(found->tensor(half));
+    }
+    return matcher.estimate("rotary");
+}
+
+} // namespace
+
+Rule rotary() {
+    return {"rotary",        "A rotary position embedding as one kernel",
+            atEachOp(match), {},
+            {"pointwise"},   Rule::Phase::Leftovers};
+}
+
+} // namespace fusescope::rules

@@ -1,0 +1,156 @@
+// sibling-linear: linear layers on one input, such as query, key and value, as one wider layer and a split.
+#include "graph/analysis/cost.h"
+#include "graph/core/text.h"
+#include "graph/fusion/dense.h"
+#include "graph/fusion/hoist.h"
+#include "graph/fusion/rules/rules.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope::rules {
+namespace {
+
+/// The strides of a view once each row of `features` entries lies `pitch` entries after the last.
+/// Nothing if it runs from the end of one row into the next.
+std::optional<Shape> stridesApart(const TensorType& view, std::int64_t features, std::int64_t pitch) {
+    Shape strides = view.strides;
+    std::int64_t withinRow = 0;
+    for (std::size_t axis = 0; axis < std::min(strides.size(), view.shape.size()); ++axis) {
+        if (strides[axis] % features == 0) {
+            strides[axis] = strides[axis] / features * pitch;
+        } else {
+            withinRow += (view.shape[axis] - 1) * strides[axis];
+        }
+    }
+    return withinRow < features ? std::optional(strides) : std::nullopt;
+}
+
+/// Each result becomes some columns of a wider matrix, and so do its views.
+Verdict restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense, std::int64_t pitch) {
+    const NodeId result = graph.op(dense.op).firstResult;
+    if (elementCount(graph.type(result).shape) == static_cast<double>(dense.features)) {
+        return std::nullopt; // One row has no gaps.
+    }
+    for (const NodeId view : viewsOf(graph, result)) {
+        const NodeId op = graph.tensor(view).producer;
+        const auto strides = stridesApart(graph.type(view), dense.features, pitch);
+        if (!op) {
+            return readElsewhere(graph, dense.op, view);
+        }
+        if (!strides || graph.meaning(op).quirk == Quirk::Restride ||
+            graph.meaning(op).name == "contiguous" || graph.type(view).dtype != graph.type(result).dtype) {
+            return Refusal{std::format("{} needs {} to be contiguous, and a part of a wider result is not",
+                                       mention(graph, op), resultOf(graph, dense.op)),
+                           op};
+        }
+        rewrite.restride(view, *strides);
+    }
+    return std::nullopt;
+}
+
+Verdict check(const Graph& graph, const Matcher& matcher, const std::vector<Dense>& siblings,
+              const std::vector<NodeId>& hoisted) {
+    for (const NodeId node : hoisted) {
+        if (graph.isOp(node) && asDense(graph, node)) {
+            return Refusal{mention(graph, node) + " makes one of the weights in between", node};
+        }
+    }
+    for (const Dense& dense : siblings) {
+        if (Verdict verdict = matcher.requireConstant(dense.op, {dense.weightName, dense.biasName})) {
+            return verdict;
+        }
+    }
+    return matcher.requireOneDtype();
+}
+
+Match merge(const Context& context, const std::vector<Dense>& siblings) {
+    const Graph& graph = context.graph;
+    std::vector<NodeId> ops;
+    Shape sizes;
+    std::int64_t pitch = 0;
+    for (const Dense& dense : siblings) {
+        ops.push_back(dense.op);
+        pitch += sizes.emplace_back(dense.features);
+    }
+    const Matcher matcher(context, ops);
+    auto hoisted = hoistFor(context, matcher);
+    auto* ahead = std::get_if<std::vector<NodeId>>(&hoisted);
+    Verdict verdict = ahead != nullptr ? check(graph, matcher, siblings, *ahead) : std::get<Refusal>(hoisted);
+    Rewrite rewrite(graph);
+    for (const Dense& dense : siblings) {
+        verdict = verdict ? verdict : restrideViews(graph, rewrite, dense, pitch);
+    }
+    if (verdict) {
+        return matcher.refuse(std::move(*verdict));
+    }
+
+    const bool hasBias = std::ranges::any_of(siblings, [](const Dense& dense) { return bool(dense.bias); });
+    const NodeId input = siblings.front().input;
+    TensorType wide = matcher.resultType();
+    wide.shape.back() = pitch;
+    wide.strides = contiguousStrides(wide.shape);
+    Value::List weights;
+    Value::List biases;
+    std::vector<TensorType> parts;
+    for (const Dense& dense : siblings) {
+        const Shape width{dense.features};
+        weights.push_back({orientedWeight(context, rewrite, dense, true)});
+        biases.push_back(
+            {dense.bias || !hasBias
+                 ? dense.bias
+                 : rewrite.fold("aten::new_zeros", {{"self", {dense.weight}}, {"size", Value::list(width)}},
+                                width)});
+        parts.emplace_back(wide).shape.back() = dense.features;
+    }
+    const NodeId weight =
+        rewrite.fold("aten::cat", {{"tensors", {weights}}}, Shape{pitch, graph.type(input).shape.back()});
+    const NodeId bias = hasBias ? rewrite.fold("aten::cat", {{"tensors", {biases}}}, Shape{pitch}) : NodeId();
+    const NodeId all = rewrite.run(
+        "aten::linear", {{"input", {input}}, {"weight", {weight}}, {"bias", tensorOrNone(bias)}}, wide);
+    const NodeId first =
+        rewrite.view("aten::split_with_sizes",
+                     {{"self", {all}}, {"split_sizes", Value::list(sizes)}, {"dim", {std::int64_t{-1}}}},
+                     std::move(parts));
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+        rewrite.replace(graph.op(ops[i]).firstResult, NodeId(first.index() + i));
+    }
+    Match match = matcher.accept(std::move(rewrite));
+    match.hoisted = std::move(*ahead);
+    match.claim.bytesSaved = static_cast<double>(ops.size() - 1) * byteCount(graph.type(input));
+    return match;
+}
+
+std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/) {
+    const Graph& graph = context.graph;
+    std::map<std::tuple<NodeId, Shape, std::size_t>, std::vector<Dense>> families;
+    for (const NodeId op : graph.ops()) {
+        const auto dense = asDense(graph, op);
+        if (dense && dense->features > 0 && context.constants.dependsOnInput(dense->input)) {
+            families[{behind(graph, dense->input, Through::Rows), graph.type(dense->input).shape,
+                      context.teamOf(op)}]
+                .push_back(*dense);
+        }
+    }
+    std::vector<Match> matches;
+    for (auto& [input, siblings] : families) {
+        const auto varies = [&](const Dense& dense) { return !context.constants.isConstant(dense.weight); };
+        if (std::ssize(siblings) - std::ranges::count_if(siblings, varies) > 1) {
+            std::erase_if(siblings, varies);
+        }
+        const bool hasLayer = std::ranges::any_of(
+            siblings, [&](const Dense& dense) { return !context.constants.dependsOnInput(dense.weight); });
+        if (siblings.size() > 1 && hasLayer) {
+            matches.push_back(merge(context, siblings));
+        }
+    }
+    return matches;
+}
+
+} // namespace
+
+Rule siblingLinear() {
+    return {"sibling-linear", "Runs linear layers on one input as one", find, {}, {}, Rule::Phase::Leftovers};
+}
+
+} // namespace fusescope::rules

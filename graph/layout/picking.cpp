@@ -1,0 +1,92 @@
+// What lies at a point of a scene, or in an area.
+#include "graph/layout/scene.h"
+
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+double distanceTo(Point point, Point a, Point b) {
+    const Point along{b.x - a.x, b.y - a.y};
+    const double length = (along.x * along.x) + (along.y * along.y);
+    const double share =
+        length > 0
+            ? std::clamp((((point.x - a.x) * along.x) + ((point.y - a.y) * along.y)) / length, 0.0, 1.0)
+            : 0;
+    return std::hypot(a.x + (share * along.x) - point.x, a.y + (share * along.y) - point.y);
+}
+
+double distanceTo(Point point, const Path& path) {
+    constexpr int pieces = 8;
+    double least = HUGE_VAL;
+    Point at;
+    for (const Segment& segment : path) {
+        const Point start = at;
+        for (int piece = 1; segment.kind == Segment::Kind::Curve && piece < pieces; ++piece) {
+            const double t = double(piece) / pieces;
+            const auto cubic = [&](double Point::* axis) {
+                const double middle = std::lerp(segment.first.*axis, segment.second.*axis, t);
+                return std::lerp(std::lerp(std::lerp(start.*axis, segment.first.*axis, t), middle, t),
+                                 std::lerp(middle, std::lerp(segment.second.*axis, segment.to.*axis, t), t),
+                                 t);
+            };
+            const Point next{cubic(&Point::x), cubic(&Point::y)};
+            least = std::min(least, distanceTo(point, at, next));
+            at = next;
+        }
+        least =
+            segment.kind == Segment::Kind::Move ? least : std::min(least, distanceTo(point, at, segment.to));
+        at = segment.to;
+    }
+    return least;
+}
+
+} // namespace
+
+std::vector<BoxId> Scene::childrenIn(BoxId frame, const Rect& area, std::size_t most) const {
+    std::vector<BoxId> found;
+    if (view[frame].isFrame()) {
+        frames.at(frame).layout->childTree.visit(
+            area.moved({-rect(frame).x, -rect(frame).y}),
+            [&](std::size_t i) {
+                if (const BoxId child = view[frame].children[i];
+                    found.size() < most && rect(child).intersects(area)) {
+                    found.push_back(child);
+                }
+            },
+            [&](const Rect&) { return found.size() >= most; });
+    }
+    return found;
+}
+
+BoxId Scene::boxAt(Point point) const {
+    BoxId found;
+    for (std::vector<BoxId> hits;
+         !(hits = childrenIn(found ? found : BoxId(0), Rect{point.x, point.y}.grown(0.01), 1)).empty();) {
+        found = hits.front();
+    }
+    return found;
+}
+
+std::optional<std::size_t> Scene::linkNear(Point point, double reach) const {
+    const BoxId box = boxAt(point);
+    const BoxId id = box ? box : BoxId(0);
+    if (!view[id].isFrame()) {
+        return std::nullopt;
+    }
+    const Frame& frame = frames.at(id);
+    const Point local{point.x - rect(id).x, point.y - rect(id).y};
+    std::optional<std::size_t> nearest;
+    frame.layout->routeTree.visit(Rect{local.x, local.y}.grown(reach), [&](std::size_t wire) {
+        const ScopeLayout::Route& route = frame.layout->routes[wire];
+        if (const double distance =
+                route.bounds.grown(reach).contains(local) ? distanceTo(local, route.path) : reach;
+            distance < reach) {
+            reach = distance;
+            nearest = frame.links[wire];
+        }
+    });
+    return nearest;
+}
+
+} // namespace fusescope

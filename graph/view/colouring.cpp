@@ -1,0 +1,167 @@
+#include "graph/view/colouring.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/diff.h"
+#include "graph/analysis/findings.h"
+#include "graph/core/text.h"
+#include "graph/view/theme.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <utility>
+
+namespace fusescope {
+namespace {
+
+using Tone = Colouring::Tone;
+
+/// The box that shows or hides an op. No id for one that is left out.
+BoxId leafOf(const View& view, NodeId op) {
+    const BoxId box = view.boxOf[op.index()];
+    return box && !view[box].isFrame() ? box : BoxId();
+}
+
+/// From pale amber to red, and darker all the way, so that it reads without colour too.
+Tone heatTone(double share) {
+    const double strength = std::sqrt(share);
+    return {mix(0xF5B324, 0xE0401F, strength), static_cast<float>(0.62 * strength)};
+}
+
+std::string figureOf(ColourBy by, double amount) {
+    switch (by) {
+    case ColourBy::Time:
+        return durationText(static_cast<std::uint64_t>(amount));
+    case ColourBy::Bytes:
+        return bytesText(amount);
+    default:
+        return countText(amount);
+    }
+}
+
+Colouring byCost(const View& view) {
+    const Graph& graph = *view.graph;
+    const ColourBy by = view.options.colourBy;
+    std::vector<Cost> costs(view.boxes.size());
+    Cost total;
+    for (const NodeId op : graph.ops()) {
+        if (const BoxId box = leafOf(view, op)) {
+            const Cost work = workOf(graph, op);
+            costs[box.index()].addWork(work);
+            total.addWork(work);
+        }
+    }
+    std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.
+    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
+        for (const BoxId box : {leafOf(view, op), BoxId(0)}) {
+            if (box && std::exchange(counted[box.index()], parameter) != parameter) {
+                (box == BoxId(0) ? total : costs[box.index()]).addParameter(graph, parameter);
+            }
+        }
+    });
+    const auto field = by == ColourBy::Time    ? &Cost::time
+                       : by == ColourBy::Flops ? &Cost::flops
+                       : by == ColourBy::Bytes ? &Cost::bytes
+                                               : &Cost::parameters;
+    const double most = std::ranges::max(costs | std::views::transform(field));
+    const char* unit = by == ColourBy::Flops ? " FLOPs" : by == ColourBy::Params ? " params" : "";
+    const bool launches = by == ColourBy::Time && runsOnCuda(graph);
+    Colouring colouring{
+        std::array{"", launches ? "launch time" : "time", "FLOPs", "bytes moved", "parameters"}.at(
+            static_cast<std::size_t>(by))};
+    for (const double share : {0.0, 0.05, 0.25, 0.5, 1.0}) {
+        if (most > 0 || share == 0) {
+            colouring.legend.emplace_back(share == 0 ? "0" : figureOf(by, most * share), heatTone(share));
+        }
+    }
+    for (const BoxId box : view.ids()) {
+        const Cost& cost = costs[box.index()];
+        colouring.tones.push_back(heatTone(most > 0 ? cost.*field / most : 0));
+        if (const bool unknown = by == ColourBy::Flops && cost.unknown > 0; cost.*field > 0) {
+            colouring.figures[box] =
+                std::format("{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
+                            100 * cost.*field / total.*field);
+        } else if (unknown) {
+            colouring.figures[box] = "FLOPs unknown";
+        }
+    }
+    return colouring;
+}
+
+Colouring byDtype(const View& view) {
+    static const std::map<std::string, Colour> hues{
+        {"float32", 0x0072B2}, {"float16", 0x009E73}, {"bfloat16", 0xE69F00}, {"float64", 0x882255},
+        {"int64", 0x999933},   {"int32", 0x5B4BB7},   {"bool", 0xC2569A}};
+    const Graph& graph = *view.graph;
+    Colouring colouring{"dtype", {}, std::vector<Tone>(view.boxes.size())};
+    std::map<std::string, Tone> seen;
+    for (const BoxId id : view.ids()) {
+        const Box& box = view[id];
+        const NodeId tensor = box.isFrame()             ? NodeId()
+                              : box.contents            ? box.contents->result
+                              : box.kind == BoxKind::Op ? graph.op(box.node).firstResult
+                                                        : box.node;
+        if (tensor) {
+            const std::string& dtype = graph.type(tensor).dtype;
+            const bool isListed = hues.contains(dtype);
+            colouring.tones[id.index()] =
+                seen[isListed ? dtype : "other"] = {isListed ? hues.at(dtype) : 0x7D7D85, 0.3F};
+        }
+    }
+    colouring.legend.assign(seen.begin(), seen.end());
+    return colouring;
+}
+
+/// A box is added or removed if all in it is, and changed if anything in it is.
+Colouring byChange(const View& view) {
+    constexpr std::array<Tone, 4> tones{{{}, {0x009E73, 0.35F}, {0xD5402B, 0.35F}, {0xE6B800, 0.4F}}};
+    std::vector<std::optional<Change>> changes(view.boxes.size());
+    for (const NodeId op : view.graph->ops()) {
+        if (const BoxId box = leafOf(view, op)) {
+            const Change own = (*view.options.changes)[op.index()];
+            changes[box.index()] = changes[box.index()].value_or(own) == own ? own : Change::Changed;
+        }
+    }
+    Colouring colouring;
+    for (const BoxId box : view.ids()) {
+        const Change change = changes[box.index()].value_or(Change::None);
+        colouring.tones.push_back(tones.at(static_cast<std::size_t>(change)));
+        if (change != Change::None) {
+            colouring.figures[box] = changeName(change);
+        }
+    }
+    for (const Change change : {Change::Removed, Change::Added, Change::Changed}) {
+        colouring.legend.emplace_back(changeName(change), tones.at(static_cast<std::size_t>(change)));
+    }
+    return colouring;
+}
+
+} // namespace
+
+Colouring colouringOf(const View& view) {
+    if (view.options.changes) {
+        return byChange(view);
+    }
+    if (view.options.colourBy == ColourBy::Category) {
+        return {};
+    }
+    return view.options.colourBy == ColourBy::Dtype ? byDtype(view) : byCost(view);
+}
+
+std::map<BoxId, std::string> alertsOf(const View& view) {
+    std::map<BoxId, std::string> alerts;
+    const auto alert = [&](NodeId id, const char* here, const char* inside) {
+        if (const BoxId box = id ? leafOf(view, id) : BoxId()) {
+            alerts[box] = view[box].kind == BoxKind::ClosedLayer ? inside : here;
+        }
+    };
+    if (view.options.axes) {
+        for (const Axes::Clash& clash : view.options.axes->clashes()) {
+            alert(clash.op, "pairs differently named axes", "named axes clash inside");
+        }
+    }
+    alert(firstNan(*view.graph), "the first NaN", "the first NaN is made inside");
+    return alerts;
+}
+
+} // namespace fusescope

@@ -1,0 +1,58 @@
+#include "recorder/capture/small_constants.h"
+
+#include "recorder/capture/readings.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace fusescope {
+namespace {
+
+constexpr std::int64_t mostChannels = 1 << 16;
+
+bool readsQuantized(const std::vector<Operand>& operands) {
+    return std::ranges::any_of(
+        operands, [](const Operand& operand) { return operand.memory && operand.memory->lineage.quantized; });
+}
+
+bool isVector(const at::Tensor& tensor) {
+    return tensor.numel() <= mostChannels &&
+           std::ranges::count_if(tensor.sizes(), [](std::int64_t size) { return size != 1; }) <= 1;
+}
+
+} // namespace
+
+void SmallConstants::keepFor(const Operator& op, const std::vector<Operand>& operands) {
+    const bool isQuantizer = op.meaning.category == Category::Quantize;
+    if (!isQuantizer && op.meaning.category != Category::Elementwise) {
+        return;
+    }
+    const bool nearQuantizer = isQuantizer || readsQuantized(operands);
+    for (const Operand& operand : operands | std::views::drop(isQuantizer ? 1 : 0)) {
+        if (!operand.memory || operand.memory->lineage.fromInput || operand.written.defined() ||
+            !operand.writers.empty() || operand.tensor.is_nested()) {
+            continue;
+        }
+        const Lineage& lineage = operand.memory->lineage;
+        const bool wanted = nearQuantizer ? isVector(operand.tensor) && (isQuantizer || !lineage.quantized)
+                                          : operand.tensor.dim() == 0 && !lineage.learned;
+        if (wanted && kept_.insert(operand.version.node).second) {
+            if (const auto numbers = numbersOf(operand.tensor)) {
+                writer_.values(operand.version.node, *numbers);
+            }
+        }
+    }
+}
+
+Lineage SmallConstants::lineageOf(const Operator& op, const std::vector<Operand>& operands) {
+    Lineage lineage;
+    for (const Operand& operand : operands) {
+        lineage.include(operand.memory ? operand.memory->lineage : Lineage{.fromInput = true});
+    }
+    lineage.quantized = op.meaning.category == Category::Quantize ||
+                        (lineage.quantized && op.meaning.category == Category::Elementwise);
+    lineage.unfilled = allocatesOnly(op.meaning);
+    return lineage;
+}
+
+} // namespace fusescope

@@ -1,0 +1,168 @@
+#include "recorder/replay/comparison.h"
+
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+at::Tensor plain(const at::Tensor& tensor) {
+    if (tensor.is_quantized()) {
+        return tensor.dequantize();
+    }
+    if (tensor.is_nested()) {
+        return tensor.to_padded_tensor(0);
+    }
+    return tensor.layout() == c10::kStrided ? tensor.detach() : tensor.detach().to_dense();
+}
+
+NodeId nameOf(const Side& side, NodeId name) {
+    return side.names == nullptr               ? name
+           : name.index() < side.names->size() ? (*side.names)[name.index()]
+                                               : NodeId();
+}
+
+bool isQuantizer(const Instruction& instruction) {
+    return instruction.schema.name.find("fake_quant") != std::string::npos;
+}
+
+/// The real-valued operands of an instruction that has just made integers or truth values of them.
+std::vector<NodeId> decidedFrom(const Instruction& instruction, Registers& registers) {
+    std::vector<NodeId> operands;
+    const bool decides = std::ranges::any_of(instruction.results, [&](const auto& result) {
+        return c10::isIntegralType(registers[result.second].scalar_type(), true);
+    });
+    instruction.forEachOperand([&](NodeId operand) {
+        if (decides && !instruction.isView && registers[operand].is_floating_point()) {
+            operands.push_back(operand);
+        }
+    });
+    return operands;
+}
+
+/// The smallest and the largest step of a quantizer's grid.
+std::pair<double, double> stepsOf(const Instruction& quantizer, Registers& registers) {
+    const std::vector<std::string>& names = quantizer.schema.arguments;
+    const Value& scale =
+        quantizer.arguments.at(static_cast<std::size_t>(std::ranges::find(names, "scale") - names.begin()));
+    if (const NodeId tensor = scale.tensor()) {
+        return {registers[tensor].min().item<double>(), registers[tensor].max().item<double>()};
+    }
+    return {scale.number().value_or(0), scale.number().value_or(0)};
+}
+
+void forgiveFlips(at::Tensor& result, const at::Tensor& reference, std::pair<double, double> steps,
+                  double share) {
+    if (result.sizes() == reference.sizes()) {
+        const at::Tensor apart = result.sub(reference).abs();
+        const at::Tensor flipped = apart.gt(steps.first / 2).logical_and(apart.lt(steps.second * 1.01));
+        if (flipped.sum().item<double>() <= 2 + (share * static_cast<double>(result.numel()))) {
+            result.copy_(reference.where(flipped, result));
+        }
+    }
+}
+
+} // namespace
+
+double relativeError(const at::Tensor& tensor, const at::Tensor& reference) {
+    const c10::ScalarType wide = reference.is_complex() ? c10::kComplexDouble : c10::kDouble;
+    const at::Tensor a = plain(tensor).to(wide);
+    const at::Tensor b = plain(reference).to(wide);
+    if (a.sizes() != b.sizes() || a.numel() == 0) {
+        return a.sizes() == b.sizes() ? 0 : HUGE_VAL;
+    }
+    at::Tensor apart = a.sub(b).abs();
+    at::Tensor size = b.abs();
+    if (!std::isfinite(apart.max().item<double>())) {
+        const at::Tensor odd = apart.isfinite().logical_not();
+        if (a.ne(b)
+                .logical_and(a.isnan().logical_and(b.isnan()).logical_not())
+                .logical_and(odd)
+                .any()
+                .item<bool>()) {
+            return HUGE_VAL;
+        }
+        apart = apart.masked_fill(odd, 0);
+        size = size.masked_fill(odd, 0);
+    }
+    const auto most = apart.max().item<double>();
+    return most == 0 ? 0 : most / size.max().item<double>();
+}
+
+bool sameBits(const at::Tensor& a, const at::Tensor& b) {
+    const auto bytes = [](const at::Tensor& tensor) {
+        return plain(tensor)
+            .resolve_conj()
+            .resolve_neg()
+            .reshape({-1})
+            .clone(at::MemoryFormat::Contiguous)
+            .view(at::kByte);
+    };
+    return a.scalar_type() == b.scalar_type() && plain(a).sizes() == plain(b).sizes() &&
+           (plain(a).numel() == 0 || bytes(a).equal(bytes(b)));
+}
+
+void followDecisions(const Trace& guide, const Side& side, const Instruction& instruction,
+                     Registers& registers) {
+    for (const auto& [slot, result] : instruction.results) {
+        if (const auto taken = guide.decisions.find(nameOf(side, result));
+            taken != guide.decisions.end() && !instruction.hasEffects()) {
+            registers[result] = taken->second.clone();
+        }
+    }
+}
+
+Trace traceReference(const Program& reference, const Side& other, const Trace* guide) {
+    std::set<NodeId> quantized;
+    for (const Instruction& instruction : other.program.listing().instructions) {
+        if (isQuantizer(instruction)) {
+            quantized.insert(nameOf(other, instruction.results.front().second));
+        }
+    }
+    Trace trace;
+    trace.outputs =
+        reference.run(reference.start(), {}, [&](const Instruction& instruction, Registers& registers) {
+            if (guide != nullptr) {
+                followDecisions(*guide, {reference}, instruction, registers);
+            }
+            const std::vector<NodeId> operands = decidedFrom(instruction, registers);
+            for (const NodeId operand : operands) {
+                trace.compared[operand] = registers[operand].clone();
+            }
+            for (const auto& [slot, result] : instruction.results) {
+                if (!operands.empty() && !registers[result].is_floating_point()) {
+                    trace.decisions[result] = registers[result].clone();
+                } else if (quantized.contains(result)) {
+                    trace.compared[result] = registers[result].clone();
+                }
+            }
+        });
+    return trace;
+}
+
+double errorAgainst(const Trace& reference, const Side& side, double flipShare) {
+    Tensors compared;
+    const auto after = [&](const Instruction& instruction, Registers& registers) {
+        for (const NodeId operand : decidedFrom(instruction, registers)) {
+            compared[nameOf(side, operand)] = registers[operand].clone();
+        }
+        followDecisions(reference, side, instruction, registers);
+        const NodeId result = isQuantizer(instruction) ? instruction.results.front().second : NodeId();
+        if (const auto seen = reference.compared.find(result ? nameOf(side, result) : result);
+            seen != reference.compared.end()) {
+            forgiveFlips(registers[result], seen->second, stepsOf(instruction, registers), flipShare);
+        }
+    };
+    const std::vector<at::Tensor> outputs = side.program.run(side.program.start(), {}, after);
+    double error = 0;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        error = std::max(error, relativeError(outputs[i], reference.outputs.at(i)));
+    }
+    for (const auto& [name, tensor] : compared) {
+        if (const auto seen = reference.compared.find(name); seen != reference.compared.end()) {
+            error = std::max(error, relativeError(tensor, seen->second));
+        }
+    }
+    return error;
+}
+
+} // namespace fusescope

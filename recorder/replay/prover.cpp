@@ -1,0 +1,304 @@
+#include "recorder/replay/prover.h"
+
+#include "graph/analysis/passes.h"
+#include "graph/core/error.h"
+#include "graph/core/fsr_reader.h"
+#include "graph/core/text.h"
+#include "graph/fusion/apply.h"
+#include "recorder/replay/sources.h"
+#include "recorder/replay/trial.h"
+
+#include <format>
+#include <malloc.h>
+
+namespace fusescope {
+namespace {
+
+/// The legal matches of one stage.
+struct Round {
+    Stage stage;
+    std::vector<std::pair<std::string, Match>> matches;
+};
+
+/// A match whose operands are being gathered as its stage is replayed.
+struct Gathering {
+    std::size_t candidate;
+    const Match* match;
+    Tensors operands;
+    Copier copy;
+};
+
+class Prover {
+public:
+    Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request)
+        : recording_(recording), plain_(Stage::of(recording)), kept_(kept), request_(request) {}
+
+    Proved run() && {
+        request_.progress("Replaying the pass");
+        replay();
+        std::vector<Round> rounds;
+        const MatchListener collect = [&](const Stage& stage, std::string_view rule,
+                                          std::span<const Match> matches) {
+            if (rounds.empty() || rounds.back().stage.graph != stage.graph) {
+                rounds.push_back({stage});
+            }
+            for (const Match& match : matches) {
+                if (match.claim.runnable) {
+                    rounds.back().matches.emplace_back(rule, match);
+                }
+            }
+        };
+        fusions_ = findFusions(recording_, request_.rules, {}, collect);
+        setGroups(fusions_, recording_, request_.groups, collect);
+        for (std::size_t index = 0; index < fusions_.candidates.size(); ++index) {
+            if (const Candidate& candidate = fusions_.candidates[index]; candidate.runnable) {
+                runnable_.emplace(std::pair(candidate.rule, candidate.ops), index);
+            }
+        }
+        for (const Round& round : rounds) {
+            checkEach(round);
+        }
+        choosePlan();
+        checkPlan();
+        Stage fused = fuse(proof_.plan);
+        if (request_.times && proof_.whole.passed) {
+            request_.progress("Timing the plan");
+            proof_.whole.timing = trialOf(fused, proof_.plan).time(1.5);
+        }
+        return {std::move(fusions_), std::move(proof_), std::move(fused)};
+    }
+
+private:
+    void replay() {
+        const Graph& graph = *recording_;
+        if (std::ranges::any_of(kept_.sources, [](const auto& source) { return source.second.is_meta(); })) {
+            throw Error("The pass ran on meta tensors, which hold no values to verify with.",
+                        "Use --device cpu.");
+        }
+        if (graph.info().outputs.empty()) {
+            throw Error("The pass returned no tensor, so there is nothing to compare.",
+                        "Make the model return its result.");
+        }
+        const Listing listing = listPass(plain_, kept_.aliasOffsets);
+        const Tensors sources = sourcesFor(listing, plain_, kept_);
+        std::vector<at::Tensor> outputs;
+        try {
+            const Program program(listing, sources, kept_);
+            decisions_ = traceReference(program, {program});
+            decisions_.compared.clear();
+            outputs = std::exchange(decisions_.outputs, {});
+            if (!std::ranges::equal(outputs, kept_.outputs, sameBits) && !kept_.gradients.empty()) {
+                outputs = Program(listing, sources, kept_, {.gradients = true}).run();
+            }
+        } catch (const std::exception& problem) {
+            throw Error("The pass cannot be replayed: " + briefly(problem), unseenWork);
+        }
+        proof_.replayedExactly = std::ranges::equal(outputs, kept_.outputs, sameBits);
+        for (std::size_t i = 0; i < outputs.size() && !proof_.replayedExactly; ++i) {
+            const double error = relativeError(outputs[i], kept_.outputs.at(i));
+            if (error > toleranceFor(graph, graph.ops(), false)) {
+                throw Error(
+                    std::format(
+                        "Replaying the unfused graph does not give the model's '{}': the error is {:.2g}{}.",
+                        graph.info().outputs[i].name, error, escapeHint()),
+                    unseenWork);
+            }
+        }
+    }
+
+    [[nodiscard]] std::string escapeHint() const {
+        for (const NodeId op : recording_->ops()) {
+            if (recording_->op(op).leak == Leak::Memory) {
+                return ". Data left torch through " + mention(*recording_, op);
+            }
+        }
+        return {};
+    }
+
+    /// Replays a stage once, and tries each of its matches on the operands that it really has there.
+    void checkEach(const Round& round) {
+        const Stage& stage = round.stage;
+        std::vector<Gathering> gatherings;
+        std::multimap<NodeId, std::size_t> byOp;
+        for (const auto& [rule, match] : round.matches) {
+            const auto found = runnable_.find({rule, stage.recordedOps(match.ops)});
+            if (found != runnable_.end() && !proof_.candidates.contains(found->second)) {
+                for (const NodeId op : match.ops) {
+                    byOp.emplace(op, gatherings.size());
+                }
+                gatherings.push_back({found->second, &match});
+            }
+        }
+        if (gatherings.empty()) {
+            return;
+        }
+        const Context context(*stage.graph);
+        const auto gather = [&](const Instruction& instruction, Registers& registers) {
+            while (!byOp.empty() && instruction.node && byOp.begin()->first <= instruction.node) {
+                const auto [op, index] = *byOp.begin();
+                byOp.erase(byOp.begin());
+                Gathering& gathering = gatherings[index];
+                for (const NodeId operand :
+                     op == instruction.node ? distinctOperands(context.graph, op) : std::vector<NodeId>()) {
+                    if (!std::ranges::binary_search(gathering.match->ops,
+                                                    context.graph.tensor(operand).producer)) {
+                        const bool changes = !context.aliases.writers(operand).empty();
+                        gathering.operands.try_emplace(operand, changes ? gathering.copy(registers[operand])
+                                                                        : registers[operand]);
+                    }
+                }
+                if (op == gathering.match->ops.back()) {
+                    checkOne(stage, context, std::exchange(gathering, {gathering.candidate}));
+                }
+            }
+        };
+        Check unreached{.note = "it has no result of its own to compare"};
+        try {
+            Listing listing = lowered(listPass(stage, kept_.aliasOffsets), Backend::Plain);
+            const Tensors sources = sourcesFor(listing, stage, kept_);
+            const Program program(std::move(listing), sources, kept_);
+            program.run(program.start(), gather, [&](const Instruction& instruction, Registers& registers) {
+                followDecisions(decisions_, {program, &stage.recorded}, instruction, registers);
+            });
+        } catch (const std::exception& problem) {
+            unreached = {
+                .passed = false, .error = HUGE_VAL, .note = "the pass broke before it: " + briefly(problem)};
+        }
+        for (const Gathering& gathering : gatherings) {
+            proof_.candidates.try_emplace(gathering.candidate, unreached);
+        }
+    }
+
+    void checkOne(const Stage& stage, const Context& context, const Gathering& gathering) {
+        request_.progress(std::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
+                                      proof_.candidates.size() + 1, runnable_.size()));
+        const Match& match = *gathering.match;
+        Trial trial{kept_, listOps(stage, match), listRewrite(stage, match), gathering.operands,
+                    gathering.operands};
+        trial.slack = match.claim.slack;
+        trial.tolerance = toleranceFor(context.graph, match.ops, false);
+        // The rewrite holds the values of the small constants as numbers, so those stay as they are.
+        std::ranges::copy_if(trial.before.sources, std::back_inserter(trial.constants), [&](NodeId source) {
+            return context.constants.isConstant(source) && !context.graph.tensor(source).values &&
+                   gathering.operands.contains(source);
+        });
+        Check& check = proof_.candidates[gathering.candidate] = trial.check();
+        if (request_.times && check.passed) {
+            check.timing = trial.time(0.04);
+        }
+    }
+
+    void choosePlan() {
+        Plan& plan = proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
+        for (const auto& [index, check] : proof_.candidates) {
+            if (!check.passed) {
+                choose(plan, fusions_, index, false);
+            }
+        }
+        if (request_.onlyFaster) {
+            Plan faster;
+            for (const std::size_t index : runnablePart(fusions_, plan)) {
+                if (const auto& timing = proof_.candidates.at(index).timing; timing && timing->helps()) {
+                    choose(faster, fusions_, index, true);
+                }
+            }
+            plan = std::move(faster);
+        }
+    }
+
+    [[nodiscard]] Stage fuse(const Plan& plan) const {
+        return applyPlan(recording_, fusions_, runnablePart(fusions_, plan), request_.rules);
+    }
+
+    [[nodiscard]] Trial trialOf(const Stage& fused, const Plan& plan) const {
+        Trial trial{kept_, listPass(plain_, kept_.aliasOffsets), listPass(fused, kept_.aliasOffsets)};
+        trial.beforeSources = sourcesFor(trial.before, plain_, kept_);
+        trial.afterSources = sourcesFor(trial.after, fused, kept_);
+        trial.names = &fused.recorded;
+        trial.tolerance = toleranceFor(*recording_, recording_->ops(), true);
+        for (const std::size_t index : plan) {
+            trial.slack = std::max(trial.slack, fusions_.candidates[index].slack);
+        }
+        return trial;
+    }
+
+    [[nodiscard]] Check checkWhole(const Plan& plan) const { return trialOf(fuse(plan), plan).check(); }
+
+    /// While the plan fails, bisects to the candidate with which it begins to, and takes that out.
+    void checkPlan() {
+        constexpr int mostCulprits = 8;
+        request_.progress("Verifying the plan");
+        proof_.whole = checkWhole(proof_.plan);
+        for (int culprits = 0; !proof_.whole.passed && culprits < mostCulprits; ++culprits) {
+            request_.progress("Looking for the fusion at fault");
+            const Plan runnable = runnablePart(fusions_, proof_.plan);
+            const std::vector<std::size_t> order(runnable.begin(), runnable.end());
+            std::size_t passing = 0;
+            std::size_t failing = order.size();
+            Check failure = proof_.whole;
+            while (failing > passing + 1) {
+                const std::size_t middle = (passing + failing) / 2;
+                Plan first;
+                for (const std::size_t index : order | std::views::take(middle)) {
+                    choose(first, fusions_, index, true);
+                }
+                const Check check = checkWhole(first);
+                (check.passed ? passing : failing) = middle;
+                failure = check.passed ? failure : check;
+            }
+            if (failing == 0) {
+                return;
+            }
+            Check& culprit = proof_.candidates.at(order[failing - 1]);
+            culprit.passed = false;
+            culprit.note = "it passes alone, but with it the whole model fails: " + failure.note;
+            choose(proof_.plan, fusions_, order[failing - 1], false);
+            proof_.whole = checkWhole(proof_.plan);
+        }
+    }
+
+    static constexpr const char* unseenWork =
+        "The model does work that the recorder cannot see, as NumPy, vmap and tensor subclasses do. "
+        "Verify a part of it that has none.";
+
+    const std::shared_ptr<const Graph>& recording_;
+    Stage plain_;
+    const KeptPass& kept_;
+    const ProofRequest& request_;
+    Trace decisions_;
+    Fusions fusions_;
+    std::map<std::pair<std::string, std::vector<NodeId>>, std::size_t> runnable_;
+    Proof proof_;
+};
+
+} // namespace
+
+std::string Proved::json() const {
+    return writeToString([&](Output& out) { writeFusionsJson(out, fusions, proof.plan, &proof); });
+}
+
+Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
+             const ProofRequest& request) {
+    return Prover(recording, kept, request).run();
+}
+
+void steadyAllocator() {
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+}
+
+std::shared_ptr<const Graph> readAgain(std::string_view bytes, std::string_view expected) {
+    auto graph = std::make_shared<const Graph>(readRecording(bytes, "the new recording"));
+    if (const auto& failure = graph->info().failure) {
+        throw Error("The forward pass failed. " + failure->message, "Fix that, and record again.");
+    }
+    const std::string difference =
+        expected.empty() ? "" : firstDifference(readRecording(expected, "the recording"), *graph);
+    if (!difference.empty()) {
+        throw Error("The model no longer matches the recording: " + difference + ".",
+                    "Record it again. A model that differs from run to run needs a fixed seed.");
+    }
+    return graph;
+}
+
+} // namespace fusescope

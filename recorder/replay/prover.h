@@ -1,0 +1,40 @@
+// Verifies and times the fusions of a pass whose values were kept.
+#pragma once
+
+#include "graph/fusion/groups.h"
+#include "graph/fusion/proof.h"
+
+namespace fusescope {
+
+struct KeptPass;
+
+struct ProofRequest {
+    std::vector<Rule> rules = allRules();
+    std::vector<Group> groups;
+    std::optional<Plan> plan; ///< The default plan if unset.
+    bool times = false;
+    bool onlyFaster = false; ///< Keep only the candidates that measurably help, and those that they need.
+    std::function<void(const std::string&)> progress = [](const std::string&) {};
+};
+
+struct Proved {
+    Fusions fusions;
+    Proof proof;
+    Stage fused; ///< Under the proof's plan, without its estimates.
+
+    [[nodiscard]] std::string json() const;
+};
+
+/// Throws Error if the unfused graph cannot be replayed, or does not give what the model gave.
+Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
+             const ProofRequest& request);
+
+/// Reads the recording of a pass that was run to be proved. Throws Error if the pass failed, or is not
+/// the one in `expected`, unless that is empty.
+std::shared_ptr<const Graph> readAgain(std::string_view bytes, std::string_view expected);
+
+/// Makes this process keep the memory that it frees. Otherwise the side with larger intermediates also
+/// pays for fetching pages, which once made a gain of 1.2× read as 3.3×. It cannot be undone.
+void steadyAllocator();
+
+} // namespace fusescope

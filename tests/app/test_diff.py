@@ -1,0 +1,71 @@
+"""What changed between two recordings."""
+
+import json
+from xml.etree import ElementTree
+
+import corpus
+import pytest
+import torch
+from cases.fusion import conv_bn, image
+from support import run
+from torch import nn
+
+import fusescope
+
+
+def diff(before, after, args, kwargs=None):
+    for name, model in (("before", before), ("after", after)):
+        fusescope.record(model, args, kwargs).save(name + ".fsr")
+    return json.loads(run("diff", "before.fsr", "after.fsr", "--json").stdout)
+
+
+def changes(found):
+    return [(each["change"], each["name"], each["layer"]) for each in found["changes"]]
+
+
+def stack():
+    return nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(8, 8), nn.ReLU())))
+
+
+def test_other_weights_are_no_difference():
+    assert diff(stack(), stack(), image())["identical"]
+    assert "No differences" in run("diff", "before.fsr", "after.fsr").stdout
+
+
+@pytest.mark.parametrize("position", [0, 3, 8])
+def test_one_inserted_layer_is_one_insertion_though_later_paths_move(position):
+    longer = stack().insert(position, nn.LayerNorm(8))
+    found = diff(stack(), nn.Sequential(*longer), image())
+    assert changes(found) == [("added", "LayerNorm", str(position))]
+    assert (found["ops_added"], found["delta"]["parameters"]) == (1, 16)
+    assert changes(json.loads(run("diff", "after.fsr", "before.fsr", "--json").stdout)) == [
+        ("removed", "LayerNorm", str(position))
+    ]
+
+
+def test_a_wider_layer_has_its_cost_delta_and_a_picture():
+    found = diff(nn.Sequential(nn.Linear(8, 2)), nn.Sequential(nn.Linear(8, 3)), image())
+    assert changes(found) == [("changed", "aten::linear", "0")]
+    assert (found["delta"]["flops"], found["delta"]["parameters"]) == (2 * 128 * 8, 9)
+    run("diff", "before.fsr", "after.fsr", "-o", "diff.svg")
+    assert "changed" in "".join(ElementTree.parse("diff.svg").getroot().itertext()).lower()
+
+
+def test_eval_against_train():
+    first, second = (conv_bn(lambda m, x: m.bn(m.conv(x))) for _ in range(2))
+    found = diff(first, second.train(), image())
+    assert changes(found) == [("added", "aten::add_", "bn"), ("changed", "aten::batch_norm", "bn")]
+    assert "training" in found["changes"][1]["detail"]
+
+
+def test_eager_against_sdpa_attention():
+    (eager, _, inputs), (sdpa, _, _) = (
+        corpus.build("transformers:BertForMaskedLM", attn_implementation=kind) for kind in ("eager", "sdpa")
+    )
+    with torch.no_grad():
+        found = diff(eager, sdpa, (), inputs)
+    inside = [each for each in changes(found) if "encoder" in each[2]]
+    assert all(layer.endswith("attention.self") for _, _, layer in inside)
+    assert [name for change, name, _ in inside if change == "added"] == ["aten::scaled_dot_product_attention"] * 2
+    assert sum((change, name) == ("removed", "aten::matmul") for change, name, _ in inside) == 4
+    assert found["delta"]["flops"] == 0

@@ -1,0 +1,62 @@
+"""Pictures and the window."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import models
+from measuring import medians, peer, process, row, table
+
+import fusescope
+
+
+def compare(model, x, rounds):
+    def theirs():
+        graph = peer("torchview").draw_graph(model, input_data=x, depth=float("inf"), expand_nested=True, device="cpu")
+        graph.visual_graph.pipe("svg", quiet=True)
+
+    return medians([theirs, lambda: fusescope.record(model, x).export("graph.svg", depth="all", fold=False)], rounds)
+
+
+def pictures():
+    table("From a model in memory to a fully open, unfolded SVG", "Model", "torchview", "fusescope", "Ratio", "Target")
+    for name, build, rounds, target in (
+        ("80-layer Llama", models.llama, 3, 50),
+        ("densenet121", models.densenet, 7, 5),
+    ):
+        theirs, ours = compare(*build(), rounds)
+        row(name, f"{theirs:.2f} s", f"{ours:.3f} s", f"{theirs / ours:.1f}×", f"{target}×")
+
+
+def export(file):
+    if not Path("discarded.svg").exists():
+        Path("discarded.svg").symlink_to(os.devnull)  # A million ops are 700 MB, which would time the disk.
+    return process("fusescope", "export", file, "-o", "discarded.svg", "--depth=all", "--no-fold")
+
+
+def scale():
+    headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Memory ratio", "Bytes per op")
+    table("From a recording to SVG. Targets: both ratios at most 12, and 2,048 bytes per op", "Ops", *headings)
+    for build in (models.repeated, models.irregular):
+        (small, small_bytes), (large, large_bytes) = (export(models.recorded(build, ops)) for ops in models.SIZES)
+        ratios = (f"{large / small:.1f}", f"{large_bytes / small_bytes:.1f}")
+        row(build.__name__, f"{small:.2f} s", f"{large:.1f} s", *ratios, f"{large_bytes / 1e6:,.0f}")
+
+
+def shapes():
+    table("Awkward graphs, from a recording to SVG", "Graph", "Time")
+    for name, build in (
+        ("flat LSTM of 10,000 ops", models.lstm),
+        ("700-way stack", models.stack),
+        ("64 experts", models.experts),
+    ):
+        row(name, f"{export(models.recorded(build))[0]:.2f} s")
+
+
+def window():
+    headings = ("Pan", "Zoom", "Whole graph", "Find", "Open a layer", "Longest stall")
+    table("The window, in milliseconds. Target: frames at most twice those of 1,000 ops", "Graph", *headings)
+    for build in (models.repeated, models.irregular):
+        for ops in (1_000, 1_000_000):
+            times = subprocess.check_output(["ui-bench", models.recorded(build, ops), "tanh"]).split()
+            row(f"{build.__name__}, {ops:,} ops", *(f"{float(each):.1f}" for each in times))

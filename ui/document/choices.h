@@ -1,0 +1,22 @@
+// A recording's candidates, with the user's groups, and which of them are in the plan.
+#pragma once
+
+#include "graph/export/plan_file.h"
+
+namespace fusescope {
+
+struct Choices {
+    std::shared_ptr<const Fusions> fusions;
+    Plan plan;
+
+    /// The candidates of `rules`, or else of the file's or of all, with the file's groups and plan. Without
+    /// a file, the plan is the default one. `misfits` is told of each entry that does not fit the recording.
+    static Choices find(const std::shared_ptr<const Graph>& recording, std::vector<std::string> rules,
+                        const PlanFile* file, std::vector<std::string>& misfits,
+                        const std::stop_token& stop = {});
+
+    /// Puts other groups in place of the present ones. One that is new, and legal, goes into the plan.
+    void replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups);
+};
+
+} // namespace fusescope

@@ -1,0 +1,120 @@
+#include "ui/document/finding.h"
+
+#include "graph/core/error.h"
+#include "graph/core/text.h"
+
+#include <QRegularExpression>
+
+namespace fusescope {
+namespace {
+
+/// Tries each entry of one of the graph's tables once, however many nodes share it.
+class Answers {
+public:
+    explicit Answers(const QRegularExpression& pattern) : pattern_(pattern) {}
+
+    template <class Texts>
+    bool operator()(std::size_t entry, const Texts& texts) {
+        known_.resize(std::max(known_.size(), entry + 1), -1);
+        if (known_[entry] < 0) {
+            known_[entry] = std::ranges::any_of(texts(),
+                                                [&](const std::string& text) {
+                                                    return QString::fromStdString(text).contains(pattern_);
+                                                })
+                                ? 1
+                                : 0;
+        }
+        return known_[entry] > 0;
+    }
+
+private:
+    const QRegularExpression& pattern_;
+    std::vector<std::int8_t> known_;
+};
+
+} // namespace
+
+std::vector<NodeId> findNodes(const Graph& graph, const QString& query, bool isPattern) {
+    const QRegularExpression pattern(isPattern ? query : QRegularExpression::escape(query),
+                                     QRegularExpression::CaseInsensitiveOption);
+    if (!pattern.isValid()) {
+        throw UsageError(pattern.errorString().toStdString(), "");
+    }
+    Answers modules(pattern);
+    Answers schemas(pattern);
+    Answers sites(pattern);
+    Answers types(pattern);
+    const auto fitsType = [&](NodeId tensor) {
+        return types(graph.tensor(tensor).type.index(), [&] {
+            const std::string text = typeText(graph.type(tensor));
+            return std::array{text, QString::fromStdString(text).replace("×", "x").toStdString(),
+                              valueText(graph, Value::list(graph.type(tensor).shape))};
+        });
+    };
+    const auto fitsModule = [&](NodeId layer) {
+        return modules(graph.layer(layer).module.index(),
+                       [&] { return std::array{graph.name(layer), graph.module(layer).type}; });
+    };
+    std::vector<NodeId> hits;
+    for (const NodeId id : graph.ids()) {
+        bool fits = false;
+        if (graph.isLayer(id)) {
+            fits = fitsModule(id);
+        } else if (graph.isOp(id)) {
+            const Op& op = graph.op(id);
+            fits =
+                schemas(op.schema.index(),
+                        [&] { return std::array{graph.name(id), std::string(shortName(graph.name(id)))}; }) ||
+                (op.site && sites(op.site.index(), [&] { return std::array{sourceText(graph, id)}; })) ||
+                (op.firstResult && fitsType(op.firstResult));
+        } else if (!graph.name(id).empty()) {
+            fits = QString::fromStdString(graph.name(id)).contains(pattern) ||
+                   (!graph.tensor(id).producer && fitsType(id));
+        }
+        // A layer that fits stands for its own parameters, and for the op that it begins with.
+        const NodeId parent = graph.parent(id);
+        if (fits && (graph.isLayer(id) || hits.empty() || hits.back() != parent || !parent)) {
+            hits.push_back(id);
+        }
+    }
+    return hits;
+}
+
+Spotlight trace(const View& view, const std::vector<NodeId>& starts, bool upstream) {
+    const Graph& graph = *view.graph;
+    std::vector<bool> reached(graph.size());
+    std::ranges::for_each(starts, [&](NodeId id) { reached[id.index()] = true; });
+    for (const NodeId id : graph.ids()) { // A layer starts from all that is in it.
+        reached[id.index()] = reached[id.index()] || (graph.parent(id) && graph.isLayer(graph.parent(id)) &&
+                                                      reached[graph.parent(id).index()]);
+    }
+    for (std::size_t step = 0; step < graph.size(); ++step) {
+        const NodeId id(upstream ? graph.size() - 1 - step : step);
+        for (const Edge& edge : !reached[id.index()] ? std::span<const Edge>()
+                                : upstream           ? graph.edgesInto(id)
+                                                     : graph.edgesFrom(id)) {
+            if (edge.kind != EdgeKind::Order) {
+                reached[(upstream ? edge.from : edge.to).index()] = true;
+            }
+        }
+    }
+    Spotlight lit{std::vector<bool>(view.boxes.size()), {}};
+    for (const NodeId op : graph.ops()) {
+        if (const BoxId box = view.boxOf[op.index()]; box && reached[op.index()]) {
+            lit.boxes[box.index()] = true;
+        }
+    }
+    for (const BoxId id : view.ids() | std::views::reverse) {
+        const Box& box = view[id];
+        if (lit.boxes[id.index()] || (box.node && reached[box.node.index()])) {
+            lit.boxes[id.index()] = lit.boxes[box.parent ? box.parent.index() : 0] = true;
+        }
+    }
+    for (const Link& link : view.links) {
+        lit.links.push_back(reached[link.node.index()] && lit.boxes[link.from.index()] &&
+                            std::ranges::any_of(link.to, [&](BoxId box) { return lit.boxes[box.index()]; }));
+    }
+    return lit;
+}
+
+} // namespace fusescope

@@ -1,0 +1,54 @@
+// What the panels look up about a graph. It is made in the background, so that no lookup grows with the
+// graph.
+#pragma once
+
+#include "graph/analysis/findings.h"
+
+#include <array>
+#include <unordered_map>
+
+namespace fusescope {
+
+/// What layers can be sorted by.
+enum class LayerOrder : std::uint8_t { Pass, Time, Flops, Parameters, Bytes };
+constexpr std::size_t layerOrderCount = 5;
+
+double sortKey(const Cost& cost, LayerOrder order);
+
+struct Index {
+    /// A list keeps this many, which is more than anyone scrolls through.
+    static constexpr std::size_t mostRows = 5000;
+    static constexpr std::size_t mostListed = 41;
+
+    /// Layers in each order, from the largest. Those in the order of the pass are the first.
+    struct Rows {
+        std::array<std::vector<NodeId>, layerOrderCount> sorted;
+        std::size_t count = 0; ///< With those that were not kept.
+    };
+    /// The most that is live during a run of ops, and at which of them.
+    struct Bar {
+        double bytes = 0;
+        NodeId op;
+    };
+
+    explicit Index(const Graph& graph);
+
+    Findings findings;
+    std::string overview;
+    std::string times;
+    std::vector<std::string> warnings;
+    std::vector<const Module*> unused;
+    NodeId nan;
+
+    std::unordered_map<NodeId, Rows> layersIn; ///< Under no id, the outermost.
+    Rows leaves;                               ///< The layers that hold no other.
+    /// By layer, the first few of its parameters, of its layers and of its ops.
+    std::unordered_map<NodeId, std::array<std::vector<NodeId>, 3>> contents;
+    /// By node: the calls before and after of the same module, or of the same op at the same line; for a
+    /// tensor, its neighbours on the same memory.
+    std::vector<NodeId> previous;
+    std::vector<NodeId> next;
+    std::vector<Bar> memory;
+};
+
+} // namespace fusescope

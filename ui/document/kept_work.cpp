@@ -1,0 +1,29 @@
+#include "ui/document/kept_work.h"
+
+#include "graph/core/error.h"
+
+namespace fusescope {
+
+std::string workFileOf(const std::string& recording) {
+    return std::filesystem::path(recording).replace_extension(".plan.json").string();
+}
+
+std::optional<PlanFile> readWork(const std::string& recording) {
+    const std::string path = workFileOf(recording);
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(path, ignored)
+               ? std::optional(PlanFile::parse(readFile(path), path))
+               : std::nullopt;
+}
+
+void writeWork(const std::string& recording, const PlanFile& work) {
+    const std::string path = workFileOf(recording);
+    try {
+        readWork(recording);
+    } catch (const Error&) {
+        writeFile(path + ".broken", readFile(path));
+    }
+    writeFileWith(path, [&](Output& out) { work.write(out); });
+}
+
+} // namespace fusescope

@@ -1,0 +1,23 @@
+// Has a worker run the model again, to verify, time and save its fusions.
+#pragma once
+
+#include "graph/fusion/proof.h"
+#include "ui/document/opening.h"
+
+namespace fusescope {
+
+struct ProofOptions {
+    bool times = false;
+    bool onlyFaster = false;
+    std::string save; ///< Where to write the fused model, if anywhere.
+};
+
+/// How to run again the model that `opened` is a pass of. Throws Error if that is not known.
+Request modelBehind(const Opened& opened);
+
+/// Runs `model`, which must still match the recording. The file is written only if the plan, less any
+/// fusion that failed, passes. Throws Error or Stopped.
+Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& fusions, const Plan& plan,
+                    const ProofOptions& options, const Progress& progress);
+
+} // namespace fusescope

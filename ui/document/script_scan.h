@@ -1,0 +1,17 @@
+// Guesses, from its text alone, which models a Python file holds. It runs nothing.
+#pragma once
+
+#include <QList>
+#include <QString>
+
+namespace fusescope {
+
+struct ScannedModel {
+    QString name;
+    QString input; ///< A shape that suits its first layer. Empty if it brings its own, or nothing is known.
+};
+
+/// The likeliest first.
+QList<ScannedModel> scanScript(const QString& text);
+
+} // namespace fusescope

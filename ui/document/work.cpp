@@ -1,0 +1,188 @@
+#include "ui/document/work.h"
+
+#include "graph/core/text.h"
+#include "ui/document/job.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+using Recording = std::shared_ptr<const Graph>;
+
+template <class Accept>
+void tickEach(Choices& choices, bool ticked, const Accept& accept) {
+    for (std::size_t index = 0; index < choices.fusions->candidates.size(); ++index) {
+        if ((!ticked || choices.fusions->defaultPlan.contains(index)) &&
+            accept(choices.fusions->candidates[index])) {
+            choose(choices.plan, *choices.fusions, index, ticked);
+        }
+    }
+}
+
+std::string likenessOf(const Graph& graph, const Candidate& candidate) {
+    std::string likeness = candidate.rule;
+    for (const NodeId op : candidate.ops) {
+        std::string path = graph.parent(op) ? graph.name(graph.parent(op)) : "";
+        const auto leaf = static_cast<std::ptrdiff_t>(path.rfind('.') + 1);
+        path.erase(
+            std::remove_if(path.begin(), path.begin() + leaf, [](char c) { return c >= '0' && c <= '9'; }),
+            path.begin() + leaf);
+        likeness += std::format("\n{} {} {}", graph.name(op), graph.op(op).site.index(), path);
+    }
+    return likeness;
+}
+
+/// The group's place among the groups. Throws if the list has changed since it was picked.
+std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& choices,
+                                     std::size_t candidate) {
+    const std::size_t fromEnd = choices.fusions->candidates.size() - candidate;
+    if (fromEnd == 0 || fromEnd > groups.size()) {
+        throw Error("That is not a group.", "Select one under 'group' in the Fusions panel.");
+    }
+    return groups.end() - static_cast<std::ptrdiff_t>(fromEnd);
+}
+
+} // namespace
+
+std::shared_ptr<const Draft> Draft::of(Choices choices) {
+    const Fusions& fusions = *choices.fusions;
+    Draft work{{},
+               totalsByRule(fusions, choices.plan),
+               fusions.opsAfter(choices.plan),
+               fusions.opsAfter(runnablePart(fusions, choices.plan)),
+               choices.plan == fusions.defaultPlan};
+    work.choices = std::move(choices);
+    return freedInBackground(std::move(work));
+}
+
+namespace edits {
+
+Edit tick(std::size_t candidate, bool ticked) {
+    return [=](Choices& choices, const Recording&) {
+        if (candidate < choices.fusions->candidates.size()) {
+            choose(choices.plan, *choices.fusions, candidate, ticked);
+        }
+    };
+}
+
+Edit tickRule(std::string rule, bool ticked) {
+    return [rule = std::move(rule), ticked](Choices& choices, const Recording&) {
+        tickEach(choices, ticked, [&](const Candidate& candidate) { return candidate.rule == rule; });
+        for (std::size_t index = 0; ticked && index < choices.fusions->candidates.size(); ++index) {
+            const Candidate& candidate = choices.fusions->candidates[index];
+            const auto isOwnChoice = [&](std::size_t other) {
+                return choices.plan.contains(other) && choices.fusions->candidates[other].rule == rule;
+            };
+            if (candidate.rule == rule && std::ranges::none_of(candidate.alternatives, isOwnChoice)) {
+                choose(choices.plan, *choices.fusions, index, true);
+            }
+        }
+    };
+}
+
+Edit tickRepeats(std::size_t candidate, bool ticked) {
+    return [=](Choices& choices, const Recording& recording) {
+        const std::vector<Candidate>& all = choices.fusions->candidates;
+        const std::string likeness = candidate < all.size() ? likenessOf(*recording, all[candidate]) : "";
+        for (std::size_t index = 0; index < all.size() && candidate < all.size(); ++index) {
+            if (all[index].rule == all[candidate].rule && likenessOf(*recording, all[index]) == likeness) {
+                choose(choices.plan, *choices.fusions, index, ticked);
+            }
+        }
+    };
+}
+
+Edit tickAll(bool ticked) {
+    return [=](Choices& choices, const Recording&) {
+        choices.plan = ticked ? choices.fusions->defaultPlan : Plan();
+    };
+}
+
+Edit group(std::vector<NodeId> nodes) {
+    return [nodes = std::move(nodes)](Choices& choices, const Recording& recording) {
+        std::vector<Group> groups = groupsIn(*choices.fusions);
+        Group added = groupOf(*recording, nodes, std::format("group {}", groups.size() + 1));
+        if (std::ranges::count(groups, added.ops, &Group::ops) > 0) {
+            throw Error("These ops are a group already.", "Tick it in the Fusions panel.");
+        }
+        groups.push_back(std::move(added));
+        Choices changed = choices;
+        changed.replaceGroups(recording, groups);
+        // A new group may also be what spoils an older, larger one.
+        for (std::size_t index = changed.fusions->candidates.size() - groups.size();
+             index < changed.fusions->candidates.size(); ++index) {
+            const Verdict& refusal = changed.fusions->candidates[index].refusal;
+            if (refusal && (index >= choices.fusions->candidates.size() ||
+                            !choices.fusions->candidates[index].refusal)) {
+                throw Obstructed("These ops cannot be one: " + refusal->reason + ".",
+                                 "Add the op that is ringed in red, or select fewer.", refusal->obstacle);
+            }
+        }
+        choices = std::move(changed);
+    };
+}
+
+Edit renameGroup(std::size_t candidate, std::string name) {
+    return [candidate, name = std::move(name)](Choices& choices, const Recording& recording) {
+        std::vector<Group> groups = groupsIn(*choices.fusions);
+        placeOf(groups, choices, candidate)->name = name;
+        choices.replaceGroups(recording, groups);
+    };
+}
+
+Edit ungroup(std::size_t candidate) {
+    return [=](Choices& choices, const Recording& recording) {
+        std::vector<Group> groups = groupsIn(*choices.fusions);
+        groups.erase(placeOf(groups, choices, candidate));
+        choices.replaceGroups(recording, groups);
+    };
+}
+
+Edit useRules(std::vector<std::string> rules) {
+    return [rules = std::move(rules)](Choices& choices, const Recording& recording) {
+        PlanFile file = PlanFile::of(*recording, *choices.fusions, choices.plan);
+        file.rules = rules;
+        std::vector<std::string> misfits;
+        choices = Choices::find(recording, {}, &file, misfits);
+    };
+}
+
+Edit applyPlanFile(std::string path) {
+    return [path = std::move(path)](Choices& choices, const Recording& recording) {
+        const PlanFile file = PlanFile::parse(readFile(path), path);
+        std::vector<std::string> misfits;
+        Choices found = Choices::find(recording, {}, &file, misfits);
+        if (!misfits.empty() && misfits.size() == file.entries.size()) {
+            throw Error(std::format("Nothing in {} fits this recording. {}", path, misfits.front()),
+                        "Check that the plan was saved from the same model, in the same mode.");
+        }
+        choices = std::move(found);
+    };
+}
+
+} // namespace edits
+
+const Check* Measured::checkOf(const Fusions& fusions, std::size_t candidate) const {
+    const auto check = proof.candidates.find(candidate);
+    if (check == proof.candidates.end()) {
+        return nullptr;
+    }
+    const Candidate& then = work->fusions().candidates[candidate];
+    const Candidate& now = fusions.candidates[candidate];
+    return &then == &now || (then.rule == now.rule && then.ops == now.ops) ? &check->second : nullptr;
+}
+
+Measured Measured::of(std::shared_ptr<const Fusions> fusions, Proof proof) {
+    Measured measured{Draft::of({std::move(fusions), proof.plan}), std::move(proof)};
+    for (const auto& [index, check] : measured.proof.candidates) {
+        RuleResult& result = measured.byRule[measured.work->fusions().candidates.at(index).rule];
+        ++(check.passed ? result.passed : result.failed);
+        result.before += check.timing ? check.timing->before : 0;
+        result.after += check.timing ? check.timing->before / check.timing->speedup : 0;
+    }
+    return measured;
+}
+
+} // namespace fusescope

@@ -1,0 +1,89 @@
+// A candidate for the inspector: its ops before and after, with its reason or its proof.
+#include "graph/core/text.h"
+#include "graph/export/fusion_report.h"
+#include "graph/export/report.h"
+#include "ui/panels/details.h"
+#include "ui/panels/sheet.h"
+#include "ui/panels/source_code.h"
+
+#include <QStringList>
+
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// Small boxes in a column.
+QString chainOf(const QStringList& cells, const char* kind) {
+    QString html = "<table width='100%' cellspacing='2' cellpadding='2'>";
+    for (const QString& cell : cells) {
+        html += QString("<tr><td align='center' class='") + kind + "'>" + cell + "</td></tr>";
+    }
+    return html + "</table>";
+}
+
+QString beforeAndAfter(const Graph& recording, const Candidate& candidate) {
+    constexpr std::size_t mostOps = 12;
+    QStringList before;
+    for (const NodeId op : candidate.ops | std::views::take(mostOps)) {
+        before << link(Target::Recorded, op.index(), shortName(recording.name(op)));
+    }
+    if (candidate.ops.size() > mostOps) {
+        before << escaped(std::format("and {} more", candidate.ops.size() - mostOps));
+    }
+    QStringList after;
+    for (const std::string& name : candidate.becomes) {
+        after << escaped(name.substr(name.find_last_of(':') + 1));
+    }
+    return "<table width='100%' cellspacing='0'><tr><td width='42%' valign='middle'>" +
+           chainOf(before, "before") +
+           "</td><td align='center' valign='middle'>→</td><td width='52%' valign='middle'>" +
+           (candidate.refusal ? chainOf({"blocked"}, "blocked") : chainOf(after, "after")) +
+           "</td></tr></table>";
+}
+
+void addRelated(Sheet& sheet, const char* title, const Graph& recording, const Draft& work,
+                const std::vector<std::size_t>& others) {
+    sheet.section(title);
+    for (const std::size_t other : others | std::views::take(Sheet::longestList + 1)) {
+        const Candidate& candidate = work.fusions().candidates[other];
+        sheet.richRow(candidate.rule, link(Target::Candidate, other, placeText(recording, candidate)) +
+                                          (work.choices.plan.contains(other) ? " (ticked)" : ""));
+    }
+}
+
+} // namespace
+
+QString describeCandidate(const Graph& recording, const Draft& work, std::size_t index, const Check* check) {
+    const Candidate& candidate = work.fusions().candidates[index];
+    Sheet sheet(candidate.rule, placeText(recording, candidate));
+    if (const Verdict& refusal = candidate.refusal) {
+        sheet.wide("<span class='danger'>Blocked: " + escaped(refusal->reason) + ".</span>");
+    } else if (check != nullptr) {
+        sheet.wide(check->passed ? "<span class='good'>Verified: " + escaped(errorsText(*check)) + ".</span>"
+                                 : "<span class='danger'>Failed: " + escaped(check->note) + ".</span>");
+        sheet.row("speed", check->timing ? timingText(*check->timing) : "");
+        sheet.row("note", check->passed ? check->note : "");
+    }
+    sheet.wide(beforeAndAfter(recording, candidate));
+    if (const NodeId obstacle = candidate.refusal ? candidate.refusal->obstacle : NodeId()) {
+        sheet.richRow("in the way", link(Target::Recorded, obstacle.index(), whereText(recording, obstacle)));
+        sheet.wide(recording.site(obstacle) != nullptr ? contextOf(*recording.site(obstacle)) : QString());
+    }
+    if (!candidate.refusal) {
+        sheet.row("removes", plural(candidate.opsRemoved, "op"));
+        sheet.row("saves", "an estimated " + bytesText(candidate.bytesSaved) + " of memory traffic");
+        sheet.row("runs", !candidate.runnable ? "no: there is no kernel for it, so it cannot be verified"
+                          : check == nullptr  ? "yes; not verified yet"
+                                              : "");
+        sheet.row("range", rangesText(candidate));
+        sheet.row("differs", candidate.caveat);
+    }
+    sheet.row("rule", std::ranges::find(allRules(), candidate.rule, &Rule::name)->summary);
+    addRelated(sheet, "Needs", recording, work, candidate.needs);
+    addRelated(sheet, "Alternatives", recording, work, candidate.alternatives);
+    addRelated(sheet, "Needed by", recording, work, candidate.neededBy);
+    return sheet.html();
+}
+
+} // namespace fusescope

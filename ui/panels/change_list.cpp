@@ -1,0 +1,68 @@
+#include "ui/panels/change_list.h"
+
+#include "graph/core/text.h"
+#include "graph/export/diff_report.h"
+#include "ui/document/index.h"
+#include "ui/panels/sheet.h"
+
+#include <QHeaderView>
+
+#include <format>
+
+namespace fusescope {
+
+ChangeList::ChangeList(Document& document, QWidget* parent) : QTreeWidget(parent), document_(document) {
+    setObjectName("changes");
+    setAccessibleName(tr("Changes"));
+    setHeaderLabels({tr("Change"), tr("What"), tr("How")});
+    setRootIsDecorated(false);
+    setUniformRowHeights(true);
+    setFrameShape(QFrame::NoFrame);
+    header()->resizeSection(0, 76);
+    header()->resizeSection(1, 260);
+    connect(&document, &Document::pictureChanged, this, &ChangeList::refresh);
+    connect(this, &QTreeWidget::currentItemChanged, this, [this](const QTreeWidgetItem* item) {
+        if (const QVariant row = item != nullptr ? item->data(0, Qt::UserRole) : QVariant();
+            row.isValid() && listed_ && listed_ == document_.comparison()) {
+            const Diff::Entry& entry = listed_->diff->entries[row.toUInt()];
+            emit changeChosen(entry.before, entry.after);
+        }
+    });
+}
+
+void ChangeList::refresh() {
+    constexpr std::size_t mostRows = 1000;
+    if (listed_ == document_.comparison()) {
+        return;
+    }
+    listed_.reset();
+    clear();
+    listed_ = document_.comparison();
+    emit comparisonChanged(listed_ != nullptr);
+    if (!listed_) {
+        return;
+    }
+    const std::vector<Diff::Entry>& entries = listed_->diff->entries;
+    const Cost& was = listed_->illustrator->index()->findings.costs.total;
+    const Cost& now = document_.index()->findings.costs.total;
+    addTopLevelItem(new QTreeWidgetItem(QStringList{
+        tr("in all"),
+        entries.empty() ? tr("No differences")
+                        : plain(plural(entries.size(), "change") +
+                                (entries.size() > mostRows ? ", of which the first are listed" : "")),
+        plain(std::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops,
+                          countText(was.flops), countText(now.flops), countText(was.parameters),
+                          countText(now.parameters)))}));
+    for (unsigned row = 0; row < std::min(entries.size(), mostRows); ++row) {
+        const Diff::Entry& entry = entries[row];
+        auto* item = new QTreeWidgetItem(
+            QStringList{plain(changeName(entry.change)),
+                        plain(entryTitle(*listed_->before->graph, *document_.opened()->graph, entry)),
+                        plain(entry.detail)});
+        item->setData(0, Qt::UserRole, row);
+        item->setToolTip(2, "<p>" + escaped(entry.detail) + "</p>");
+        addTopLevelItem(item);
+    }
+}
+
+} // namespace fusescope

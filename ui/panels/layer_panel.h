@@ -1,0 +1,30 @@
+// The layer tree, with sortable cost columns.
+#pragma once
+
+#include "ui/document/document.h"
+#include "ui/panels/layer_model.h"
+
+#include <QWidget>
+
+class QTreeView;
+
+namespace fusescope {
+
+class LayerPanel : public QWidget {
+    Q_OBJECT
+public:
+    explicit LayerPanel(Document& document, QWidget* parent = nullptr);
+
+    /// Makes a layer of the recording the current row, without announcing it.
+    void showLayer(NodeId layer);
+
+signals:
+    void layerChosen(fusescope::NodeId layer);
+
+private:
+    LayerModel* model_;
+    QTreeView* tree_;
+    bool isQuiet_ = false;
+};
+
+} // namespace fusescope

@@ -1,0 +1,145 @@
+#include "ui/panels/memory_plot.h"
+
+#include "graph/core/text.h"
+#include "graph/export/report.h"
+#include "ui/panels/sheet.h"
+
+#include <QMouseEvent>
+#include <QPainter>
+
+#include <format>
+
+namespace fusescope {
+
+MemoryPlot::MemoryPlot(Document& document, QWidget* parent) : QWidget(parent), document_(document) {
+    setAccessibleName(tr("Memory over the pass"));
+    setMouseTracking(true);
+    setFocusPolicy(Qt::StrongFocus);
+    setMinimumHeight(90);
+    connect(&document, &Document::recordingChanged, this, [this] {
+        marked_ = {};
+        hovered_.reset();
+    });
+    connect(&document, &Document::pictureChanged, this, [this] {
+        setAccessibleDescription(caption());
+        update();
+    });
+}
+
+void MemoryPlot::showOp(NodeId op) {
+    marked_ = op;
+    update();
+}
+
+QRectF MemoryPlot::area() const {
+    return QRectF(rect()).adjusted(10, fontMetrics().height() + 12, -10, -8);
+}
+
+std::span<const Index::Bar> MemoryPlot::bars() const {
+    return document_.index() ? document_.index()->memory : std::span<const Index::Bar>();
+}
+
+std::size_t MemoryPlot::barAt(double x) const {
+    const auto count = static_cast<double>(bars().size());
+    return static_cast<std::size_t>(std::clamp((x - area().left()) / area().width() * count, 0.0, count - 1));
+}
+
+std::size_t MemoryPlot::barOf(NodeId op) const {
+    const std::vector<NodeId>& ops = document_.opened()->graph->ops();
+    const auto position = static_cast<std::size_t>(std::ranges::lower_bound(ops, op) - ops.begin());
+    return std::min(position * bars().size() / ops.size(), bars().size() - 1);
+}
+
+QString MemoryPlot::caption() const {
+    if (bars().empty()) {
+        return tr("The pass ran no op.");
+    }
+    const Graph& graph = *document_.opened()->graph;
+    if (hovered_) {
+        return plain(std::format("{} at {}", bytesText(bars()[*hovered_].bytes),
+                                 whereText(graph, bars()[*hovered_].op)));
+    }
+    const MemoryUse& memory = document_.index()->findings.memory;
+    const Index& shown = *document_.picture()->shown->index;
+    return plain(std::format("Peak {}{}, at {}", bytesText(memory.peak),
+                             &shown != document_.index().get()
+                                 ? std::format(" ({} fused, the line)", bytesText(shown.findings.memory.peak))
+                                 : "",
+                             whereText(graph, memory.peakOp)));
+}
+
+void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
+    QPainter painter(this);
+    painter.fillRect(rect(), palette().base());
+    painter.drawText(10, fontMetrics().ascent() + 5,
+                     fontMetrics().elidedText(caption(), Qt::ElideRight, width() - 20));
+    if (bars().empty()) {
+        return;
+    }
+    const Picture& picture = *document_.picture();
+    const Index& shown = *picture.shown->index;
+    const QRectF plot = area();
+    const double top = std::max({document_.index()->findings.memory.peak, shown.findings.memory.peak, 1.0});
+    const double step = plot.width() / static_cast<double>(bars().size());
+    const auto at = [&](std::size_t bar, double bytes) {
+        return QPointF(plot.left() + (step * static_cast<double>(bar)),
+                       plot.bottom() - (plot.height() * bytes / top));
+    };
+    QPolygonF outline{plot.bottomLeft()};
+    for (std::size_t bar = 0; bar < bars().size(); ++bar) {
+        outline << at(bar, bars()[bar].bytes) << at(bar + 1, bars()[bar].bytes);
+    }
+    painter.setPen(Qt::NoPen);
+    painter.setBrush(QColor(0x3F, 0x8F, 0xD0, 130));
+    painter.drawPolygon(outline << plot.bottomRight());
+    if (&shown != document_.index().get()) {
+        QPolygonF line;
+        for (const Index::Bar& bar : shown.memory) {
+            if (const NodeId op = picture.recorded(bar.op)) {
+                const QPointF point = at(barOf(op), bar.bytes);
+                line << QPointF(std::max(point.x(), line.isEmpty() ? 0 : line.back().x()),
+                                line.isEmpty() ? point.y() : line.back().y());
+                line << QPointF(line.back().x(), point.y());
+            }
+        }
+        painter.setPen(QPen(QColor(0xE0, 0x70, 0x10), 1.5));
+        painter.drawPolyline(line << QPointF(plot.right(), line.isEmpty() ? plot.bottom() : line.back().y()));
+    }
+    for (const auto& bar : {hovered_, marked_ ? std::optional(barOf(marked_)) : std::nullopt}) {
+        if (bar) {
+            painter.fillRect(QRectF(at(*bar, top).x() + (step / 2) - 0.5, plot.top(), 1, plot.height()),
+                             palette().text());
+        }
+    }
+}
+
+void MemoryPlot::mousePressEvent(QMouseEvent* event) {
+    if (!bars().empty()) {
+        emit opChosen(bars()[barAt(event->position().x())].op);
+    }
+}
+
+void MemoryPlot::mouseMoveEvent(QMouseEvent* event) {
+    hovered_ = bars().empty() ? std::nullopt : std::optional(barAt(event->position().x()));
+    update();
+}
+
+void MemoryPlot::leaveEvent(QEvent* /*event*/) {
+    hovered_.reset();
+    update();
+}
+
+void MemoryPlot::keyPressEvent(QKeyEvent* event) {
+    const bool forward = event->key() == Qt::Key_Right;
+    if (bars().empty() || (!forward && event->key() != Qt::Key_Left)) {
+        QWidget::keyPressEvent(event);
+        return;
+    }
+    const std::size_t bar = barOf(marked_ ? marked_ : document_.index()->findings.memory.peakOp);
+    emit opChosen(bars()[!marked_  ? bar
+                         : forward ? std::min(bar + 1, bars().size() - 1)
+                                   : bar - std::min<std::size_t>(bar, 1)]
+                      .op);
+}
+
+} // namespace fusescope

@@ -1,0 +1,53 @@
+#include "ui/panels/sheet.h"
+
+#include "graph/core/text.h"
+
+#include <utility>
+
+namespace fusescope {
+
+QString plain(std::string_view text) {
+    constexpr std::size_t longest = 4000;
+    return QString::fromStdString(printable(text.substr(0, longest)));
+}
+
+QString escaped(std::string_view text) {
+    return plain(text).toHtmlEscaped().replace('\n', "<br>");
+}
+
+QString link(Target target, std::size_t number, std::string_view text) {
+    return QString("<a href='") + static_cast<char>(target) + QString::number(number) + "'>" + escaped(text) +
+           "</a>";
+}
+
+Sheet::Sheet(std::string_view title, std::string_view subtitle)
+    : html_("<h3>" + escaped(title) + "</h3><p class='muted'>" + escaped(subtitle) +
+            "</p><table width='100%' cellspacing='0' cellpadding='2'>") {}
+
+void Sheet::section(const char* title) {
+    heading_ = title;
+    rows_ = 0;
+}
+
+void Sheet::richRow(std::string_view name, const QString& html) {
+    if (!html.isEmpty()) {
+        add("<td class='muted name'>" + escaped(name) + "</td><td width='72%'>" + html + "</td>");
+    }
+}
+
+void Sheet::wide(const QString& html) {
+    if (!html.isEmpty()) {
+        add("<td colspan='2'>" + html + "</td>");
+    }
+}
+
+void Sheet::add(const QString& cells) {
+    if (!heading_.isEmpty()) {
+        html_ += "<tr><td colspan='2' class='section'>" + std::exchange(heading_, {}) + "</td></tr>";
+    }
+    if (++rows_ <= longestList + 1) {
+        html_ += "<tr>" + (rows_ > longestList ? "<td class='muted'>and more</td>" : cells) + "</tr>";
+    }
+}
+
+} // namespace fusescope

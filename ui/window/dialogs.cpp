@@ -1,0 +1,77 @@
+#include "ui/window/dialogs.h"
+
+#include <QBoxLayout>
+#include <QDialogButtonBox>
+#include <QFileDialog>
+#include <QFontDatabase>
+#include <QMessageBox>
+#include <QPlainTextEdit>
+#include <QPushButton>
+#include <QRegularExpression>
+
+namespace fusescope {
+namespace {
+
+QFileDialog* fileDialog(QWidget* parent, const QString& title, const QString& filters, const OnPath& then) {
+    auto* dialog = new QFileDialog(parent, title, {}, filters);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setOption(QFileDialog::DontResolveSymlinks); // A virtual environment's Python is a link.
+    QObject::connect(
+        dialog, &QFileDialog::fileSelected, parent, [then](const QString& file) { then(file.toStdString()); },
+        Qt::QueuedConnection);
+    return dialog;
+}
+
+} // namespace
+
+void askForFile(QWidget* parent, const QString& title, const QString& filters, const OnPath& then) {
+    QFileDialog* dialog = fileDialog(parent, title, filters, then);
+    dialog->setFileMode(QFileDialog::ExistingFile);
+    dialog->open();
+}
+
+void askWhereToSave(QWidget* parent, const QString& title, const QString& filter, const std::string& source,
+                    const OnPath& then) {
+    static const QRegularExpression unwanted(R"(^.*[:/]|\.\w+$)");
+    const QString suffix = filter.section("*.", -1).chopped(1);
+    QFileDialog* dialog = fileDialog(parent, title, filter, then);
+    dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setDefaultSuffix(suffix);
+    dialog->selectFile(QString::fromStdString(source).remove(unwanted) + (suffix == "pt2" ? "-fused." : ".") +
+                       suffix);
+    dialog->open();
+}
+
+void ask(QWidget* parent, const QString& question, const QString& details, const QList<Answer>& answers) {
+    auto* box = new QMessageBox(QMessageBox::Question, "fusescope", question, QMessageBox::Cancel, parent);
+    box->setAttribute(Qt::WA_DeleteOnClose);
+    box->setTextFormat(Qt::PlainText);
+    box->setInformativeText(details);
+    box->setDefaultButton(QMessageBox::Cancel);
+    for (const Answer& answer : answers) {
+        QObject::connect(box->addButton(answer.button, QMessageBox::AcceptRole), &QPushButton::clicked,
+                         parent, answer.then, Qt::QueuedConnection);
+    }
+    box->open();
+}
+
+void showText(QWidget* parent, const QString& title, const QString& text) {
+    auto* dialog = new QDialog(parent);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(title);
+    dialog->resize(900, 600);
+    auto* page = new QPlainTextEdit(text);
+    page->setObjectName("page");
+    page->setAccessibleName(title);
+    page->setReadOnly(true);
+    page->setLineWrapMode(QPlainTextEdit::NoWrap);
+    page->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
+    QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
+    auto* layout = new QVBoxLayout(dialog);
+    layout->addWidget(page);
+    layout->addWidget(buttons);
+    dialog->show();
+}
+
+} // namespace fusescope

@@ -1,0 +1,112 @@
+// The Edit and Go menus.
+#include "graph/export/summary.h"
+#include "graph/fusion/apply.h"
+#include "ui/canvas/exporting.h"
+#include "ui/document/index.h"
+#include "ui/window/actions.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/export_dialog.h"
+#include "ui/window/find_bar.h"
+#include "ui/window/menus.h"
+#include "ui/window/navigator.h"
+#include "ui/window/workspace.h"
+
+#include <QClipboard>
+#include <QGuiApplication>
+#include <QMenu>
+
+namespace fusescope {
+namespace {
+
+QString tr(const char* text) {
+    return QObject::tr(text);
+}
+
+void copyImage(const Parts& parts) {
+    parts.document.inBackground(
+        tr("Copying"), [parts, exhibit = Exhibit(parts.document, parts.workspace.canvas().theme())] {
+            return [parts, image = renderPage(exhibit.page(), {8000, 8000})] {
+                QGuiApplication::clipboard()->setImage(image);
+                emit parts.document.informed(
+                    tr("Copied an image of %1 × %2 pixels.").arg(image.width()).arg(image.height()));
+            };
+        });
+}
+
+void showSummary(const Parts& parts) {
+    constexpr std::size_t mostRows = 3000;
+    const Document& document = parts.document;
+    parts.document.inBackground(tr("Summing up"), [parts, opened = document.opened(), work = document.work(),
+                                                   depth = document.options().view.depth] {
+        const Plan& plan = work->choices.plan.empty() ? work->fusions().defaultPlan : work->choices.plan;
+        Summary summary(*opened->graph,
+                        *applyPlan(opened->graph, work->fusions(), runnablePart(work->fusions(), plan)).graph,
+                        depth.value_or(2));
+        summary.rows.resize(std::min(summary.rows.size(), std::size_t{mostRows}));
+        return [parts,
+                text = QString::fromStdString(writeToString([&](Output& out) { summary.writeText(out); }))] {
+            showText(&parts.window, tr("Summary"), text);
+        };
+    });
+}
+
+} // namespace
+
+void fillEditMenu(QMenu& menu, const Parts& parts) {
+    const Actions edit{menu, parts.document};
+    QAction* undo = edit.add("undo", tr("&Undo"), QKeySequence::Undo, [parts] { parts.document.undo(); });
+    QAction* redo =
+        edit.add("redo", tr("&Redo"), Qt::CTRL | Qt::SHIFT | Qt::Key_Z, [parts] { parts.document.redo(); });
+    redo->setShortcuts({redo->shortcut(), Qt::CTRL | Qt::Key_Y});
+    const auto refresh = [parts, undo, redo] {
+        undo->setEnabled(parts.document.canUndo());
+        redo->setEnabled(parts.document.canRedo());
+    };
+    refresh();
+    QObject::connect(&parts.document, &Document::workChanged, &menu, refresh);
+    QObject::connect(&parts.document, &Document::busyChanged, &menu, refresh);
+    menu.addSeparator();
+    edit.addWhenOpen("find", tr("&Find…"), QKeySequence::Find, [parts] { parts.workspace.findBar().begin(); })
+        ->setIconText(tr("Find"));
+    edit.addWhenOpen("findNext", tr("Find &next"), Qt::Key_F3,
+                     [parts] { parts.workspace.findBar().step(true); });
+    edit.addWhenOpen("findPrevious", tr("Find &previous"), Qt::SHIFT | Qt::Key_F3,
+                     [parts] { parts.workspace.findBar().step(false); });
+    menu.addSeparator();
+    edit.addWhenOpen("deselect", tr("&Clear the selection\tEsc"), {},
+                     [parts] { parts.workspace.canvas().select({}); });
+    edit.addWhenOpen("copyImage", tr("Copy as &image"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
+                     [parts] { copyImage(parts); });
+    edit.add("stopWork", tr("&Stop"), Qt::CTRL | Qt::Key_Period, [parts] { parts.document.stop(); });
+}
+
+void fillGoMenu(QMenu& menu, const Parts& parts) {
+    const Actions go{menu, parts.document};
+    go.addWhenOpen("back", tr("&Back (or Backspace)"), Qt::ALT | Qt::Key_Left,
+                   [parts] { parts.navigator.goBack(); });
+    go.addWhenOpen("toggle", tr("&Open or close the layer\tEnter"), {},
+                   [parts] { parts.navigator.toggleSelected(false); });
+    go.addWhenOpen("toggleAll", tr("Open or close &all inside\tAlt+Enter"), {},
+                   [parts] { parts.navigator.toggleSelected(true); });
+    menu.addSeparator();
+    go.addWhenOpen("upstream", tr("Trace &upstream"), Qt::CTRL | Qt::Key_BracketLeft,
+                   [parts] { parts.navigator.trace(true); });
+    go.addWhenOpen("downstream", tr("Trace &downstream"), Qt::CTRL | Qt::Key_BracketRight,
+                   [parts] { parts.navigator.trace(false); });
+    menu.addSeparator();
+    go.addWhenOpen("peak", tr("The &memory peak"), {},
+                   [parts] { parts.navigator.goTo(parts.document.index()->findings.memory.peakOp); });
+    go.addWhenOpen("nan", tr("The first &NaN"), {}, [parts] {
+        parts.navigator.goTo(parts.document.index()->nan);
+        emit parts.document.informed(
+            parts.document.index()->nan
+                ? QString()
+                : tr("No NaN was recorded. To look for one, record with value ranges (Ctrl+R)."));
+    });
+    go.addWhenOpen("editor", tr("The source in an &editor"), Qt::Key_F4,
+                   [parts] { parts.navigator.editSource(); });
+    go.addWhenOpen("summary", tr("A &summary by layer"), Qt::CTRL | Qt::Key_I,
+                   [parts] { showSummary(parts); });
+}
+
+} // namespace fusescope

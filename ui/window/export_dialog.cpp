@@ -1,0 +1,92 @@
+#include "ui/window/export_dialog.h"
+
+#include "ui/canvas/exporting.h"
+
+#include <QComboBox>
+#include <QDialogButtonBox>
+#include <QFormLayout>
+#include <QLabel>
+#include <QLineEdit>
+#include <QPushButton>
+
+namespace fusescope {
+namespace {
+
+constexpr QSize previewSize(520, 400);
+constexpr int pictureFormats = 4; ///< The rest hold the whole recording.
+
+} // namespace
+
+Exhibit::Exhibit(const Document& document, Theme colours)
+    : opened(document.opened()), picture(document.picture()), twin(document.twin()),
+      theme(std::move(colours)),
+      caption(document.options().view.style ? document.options().view.style->caption : "") {}
+
+Page Exhibit::page() const {
+    return twin ? Page{twin->scene, theme, caption, &picture->scene} : Page{picture->scene, theme, caption};
+}
+
+ExportDialog::ExportDialog(const Document& document, QWidget* parent)
+    : QDialog(parent), exhibit_(document, Theme::light()), format_(new QComboBox), theme_(new QComboBox),
+      caption_(new QLineEdit(QString::fromStdString(exhibit_.caption))), preview_(new QLabel),
+      note_(new QLabel) {
+    setWindowTitle(tr("Export"));
+    format_->setObjectName("format");
+    format_->addItems({"SVG (*.svg)", "PNG (*.png)", "PDF (*.pdf)", "Graphviz (*.dot)",
+                       tr("The whole recording (*.json)"), tr("Costs of all layers and ops (*.csv)")});
+    theme_->addItems({"light", "dark", "print"});
+    if (const auto& style = document.options().view.style; style && !style->theme.empty()) {
+        theme_->setCurrentText(QString::fromStdString(style->theme));
+    }
+    caption_->setObjectName("caption");
+    caption_->setPlaceholderText(tr("A line of text under the picture"));
+    preview_->setObjectName("preview");
+    preview_->setAccessibleName(tr("Preview"));
+    preview_->setFixedSize(previewSize + QSize(4, 4));
+    preview_->setAlignment(Qt::AlignCenter);
+    preview_->setFrameShape(QFrame::StyledPanel);
+    note_->setForegroundRole(QPalette::PlaceholderText);
+
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
+    buttons->addButton(tr("Export…"), QDialogButtonBox::AcceptRole)->setDefault(true);
+    auto* form = new QFormLayout(this);
+    form->addRow(preview_);
+    form->addRow(note_);
+    form->addRow(tr("&Format"), format_);
+    form->addRow(tr("&Theme"), theme_);
+    form->addRow(tr("&Caption"), caption_);
+    form->addRow(buttons);
+    connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
+    connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+    connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
+    connect(theme_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
+    connect(caption_, &QLineEdit::textChanged, this, &ExportDialog::refresh);
+    refresh();
+}
+
+QString ExportDialog::filter() const {
+    return format_->currentText();
+}
+
+void ExportDialog::refresh() {
+    const bool isPicture = format_->currentIndex() < pictureFormats;
+    const auto& style = exhibit_.picture->scene.view.options.style;
+    exhibit_.theme = Theme::named(theme_->currentText().toStdString());
+    exhibit_.theme.font = style ? style->font : "";
+    exhibit_.caption = caption_->text().toStdString();
+    for (QWidget* widget : std::initializer_list<QWidget*>{theme_, caption_, preview_}) {
+        widget->setEnabled(isPicture);
+    }
+    const Size size = exhibit_.page().size();
+    note_->setText(isPicture ? tr("%1 × %2 points. The View menu sets what is drawn.")
+                                   .arg(size.width, 0, 'f', 0)
+                                   .arg(size.height, 0, 'f', 0)
+                             : tr("It holds every layer and op, whatever is drawn."));
+    rendering_.start([this, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
+        QImage image = renderPage(exhibit.page(), previewSize * ratio);
+        image.setDevicePixelRatio(ratio);
+        return [this, image] { preview_->setPixmap(QPixmap::fromImage(image)); };
+    });
+}
+
+} // namespace fusescope

@@ -1,0 +1,49 @@
+// Chooses how the picture is exported, with a preview.
+#pragma once
+
+#include "graph/layout/page.h"
+#include "ui/document/document.h"
+
+#include <QDialog>
+
+class QComboBox;
+class QLabel;
+class QLineEdit;
+
+namespace fusescope {
+
+/// What is drawn now, with all that it needs to be written later on another thread.
+struct Exhibit {
+    Exhibit(const Document& document, Theme colours);
+
+    [[nodiscard]] Page page() const;
+
+    std::shared_ptr<const Opened> opened;
+    std::shared_ptr<const Picture> picture;
+    std::shared_ptr<const Picture> twin;
+    Theme theme;
+    std::string caption;
+};
+
+class ExportDialog : public QDialog {
+    Q_OBJECT
+public:
+    ExportDialog(const Document& document, QWidget* parent);
+
+    [[nodiscard]] const Exhibit& exhibit() const { return exhibit_; }
+    /// Such as "SVG (*.svg)".
+    [[nodiscard]] QString filter() const;
+
+private:
+    void refresh();
+
+    Exhibit exhibit_;
+    QComboBox* format_;
+    QComboBox* theme_;
+    QLineEdit* caption_;
+    QLabel* preview_;
+    QLabel* note_;
+    Job rendering_;
+};
+
+} // namespace fusescope

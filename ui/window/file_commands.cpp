@@ -1,0 +1,134 @@
+#include "ui/window/file_commands.h"
+
+#include "ui/canvas/exporting.h"
+#include "ui/panels/sheet.h"
+#include "ui/window/actions.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/export_dialog.h"
+#include "ui/window/navigator.h"
+#include "ui/window/recent.h"
+#include "ui/window/record_dialog.h"
+
+#include <QMenu>
+
+namespace fusescope {
+namespace {
+
+const char* const openable = "Models and recordings (*.py *.pt *.pt2 *.pth *.fsr);;All files (*)";
+
+} // namespace
+
+FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu, QWidget* window)
+    : QObject(window), document_(document), navigator_(navigator), window_(window) {
+    const Actions file{menu, document};
+    file.add("open", tr("&Open…"), QKeySequence::Open, [this] { browse(); });
+    QMenu* recent = menu.addMenu(tr("Open r&ecent"));
+    connect(recent, &QMenu::aboutToShow, this, [this, recent] { listRecent(*recent); });
+    file.add("record", tr("&Record…"), Qt::CTRL | Qt::Key_R, [this] { askForOptions(document_.request()); });
+    file.add("again", tr("Record &again"), Qt::Key_F5, [this] {
+        if (!document_.request().source.empty()) {
+            open(Request(document_.request()));
+        }
+    });
+    file.addWhenOpen("compare", tr("&Compare with…"), Qt::CTRL | Qt::Key_D, [this] {
+        askForFile(window_, tr("The earlier recording, or a model, which is run"), openable,
+                   [this](const std::string& path) {
+                       document_.compareWith(lastRequestIn(path).value_or(Request{path}));
+                   });
+    });
+    file.addWhenOpen("compareRun", tr("Compare with another run…"), Qt::CTRL | Qt::SHIFT | Qt::Key_D, [this] {
+        auto* dialog = new RecordDialog(
+            document_.opened()->request,
+            tr("Change an option, such as the mode. That run is drawn on the left."), window_);
+        dialog->setAttribute(Qt::WA_DeleteOnClose);
+        connect(dialog, &QDialog::accepted, this,
+                [this, dialog] { document_.compareWith(dialog->request()); });
+        dialog->open();
+    });
+    menu.addSeparator();
+    file.addWhenOpen("save", tr("&Save"), QKeySequence::Save, [this] { save(false); });
+    file.addWhenOpen("saveAs", tr("Save as…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { save(true); });
+    file.addWhenOpen("export", tr("E&xport…"), Qt::CTRL | Qt::Key_E, [this] { exportPicture(); });
+    menu.addSeparator();
+    file.add("quit", tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { window_->close(); });
+    connect(&document, &Document::recordingChanged, this, [this] { remember(document_.opened()->request); });
+}
+
+void FileCommands::open(const Request& request) {
+    const bool again = document_.opened() && request.source == document_.opened()->request.source;
+    const auto go = [this, request] {
+        emit opening();
+        document_.open(request, navigator_.selectedNode());
+    };
+    again ? go() : keepingWork(go);
+}
+
+void FileCommands::openSource(const std::string& source) {
+    if (source.ends_with(".py")) {
+        askForOptions({source});
+    } else {
+        open(lastRequestFor(source).value_or(Request{source}));
+    }
+}
+
+void FileCommands::browse() {
+    askForFile(window_, tr("Open a model, which runs its code, or a recording"), openable,
+               [this](const std::string& path) { openSource(path); });
+}
+
+void FileCommands::askForOptions(const Request& request, const QString& hint) {
+    auto* dialog = new RecordDialog(request, hint, window_);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    connect(dialog, &QDialog::accepted, this, [this, dialog] { open(dialog->request()); });
+    dialog->open();
+}
+
+void FileCommands::keepingWork(const std::function<void()>& then) {
+    if (!document_.hasUnsavedWork()) {
+        then();
+        return;
+    }
+    ask(window_, tr("Save the plan and groups first?"), tr("They are kept in a file beside the recording."),
+        {{tr("&Save"), [this, then] { save(false, then); }}, {tr("&Discard"), then}});
+}
+
+void FileCommands::save(bool elsewhere, const std::function<void()>& then) {
+    if (!elsewhere && !document_.savedAt().empty()) {
+        document_.saveWork(document_.savedAt(), then);
+        return;
+    }
+    askWhereToSave(window_, tr("Save the recording, with its plan and view"), tr("Recording (*.fsr)"),
+                   document_.opened()->source.title,
+                   [this, then](const std::string& path) { document_.saveWork(path, then); });
+}
+
+void FileCommands::exportPicture() {
+    auto* dialog = new ExportDialog(document_, window_);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    connect(dialog, &QDialog::accepted, this, [this, dialog] {
+        askWhereToSave(window_, tr("Export"), dialog->filter(), document_.opened()->source.title,
+                       [this, exhibit = dialog->exhibit()](const std::string& path) {
+                           document_.inBackground(tr("Exporting"), [this, exhibit, path] {
+                               const std::string warning =
+                                   exportTo(path, *exhibit.opened->graph, [&] { return exhibit.page(); });
+                               return [this, message = plain("Exported " + path + ". " + warning)] {
+                                   emit document_.informed(message);
+                               };
+                           });
+                       });
+    });
+    dialog->open();
+}
+
+void FileCommands::listRecent(QMenu& menu) {
+    constexpr qsizetype mostListed = 12;
+    menu.clear();
+    for (const Request& request : recentRequests().mid(0, mostListed)) {
+        menu.addAction(plain(request.source).replace('&', "&&"), this, [this, request] { open(request); });
+    }
+    if (menu.isEmpty()) {
+        menu.addAction(tr("Nothing yet"))->setEnabled(false);
+    }
+}
+
+} // namespace fusescope

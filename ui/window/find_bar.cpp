@@ -1,0 +1,106 @@
+#include "ui/window/find_bar.h"
+
+#include "ui/document/finding.h"
+
+#include <QBoxLayout>
+#include <QCheckBox>
+#include <QKeyEvent>
+#include <QLabel>
+#include <QLineEdit>
+
+#include <QToolButton>
+
+namespace fusescope {
+
+FindBar::FindBar(Document& document, QWidget* parent)
+    : QWidget(parent), document_(document), query_(new QLineEdit), pattern_(new QCheckBox(tr("Regex"))),
+      count_(new QLabel) {
+    query_->setObjectName("query");
+    query_->setAccessibleName(tr("Find"));
+    query_->setPlaceholderText(tr("Name, class, shape or source line"));
+    pattern_->setObjectName("regex");
+    pattern_->setToolTip(tr("Read the text as a regular expression"));
+    count_->setObjectName("hits");
+    count_->setTextFormat(Qt::PlainText);
+    auto* layout = new QHBoxLayout(this);
+    layout->setContentsMargins(8, 0, 6, 4);
+    layout->setSpacing(5);
+    layout->addWidget(query_, 1);
+    layout->addWidget(count_);
+    layout->addWidget(pattern_);
+    const auto addButton = [&](const QString& text, const QString& name,
+                               const std::function<void()>& action) {
+        auto* button = new QToolButton;
+        button->setText(text);
+        button->setToolTip(name);
+        button->setAccessibleName(name);
+        button->setAutoRaise(true);
+        connect(button, &QToolButton::clicked, this, action);
+        layout->addWidget(button);
+    };
+    addButton("↑", tr("Previous (Shift+Enter)"), [this] { step(false); });
+    addButton("↓", tr("Next (Enter)"), [this] { step(true); });
+    addButton("×", tr("Close (Escape)"), [this] { emit dismissed(); });
+    connect(this, &FindBar::dismissed, this, &QWidget::hide);
+    connect(query_, &QLineEdit::textChanged, this, [this] { search(false); });
+    connect(pattern_, &QCheckBox::toggled, this, [this] { search(false); });
+    connect(&document, &Document::recordingChanged, this, [this] { search(false); });
+    connect(&searching_, &Job::failed, count_, &QLabel::setText);
+    hide();
+}
+
+void FindBar::begin() {
+    show();
+    query_->setFocus();
+    query_->selectAll();
+}
+
+/// Typing only counts the hits. Going to each on the way would open the layers around them all.
+void FindBar::search(bool goes) {
+    hits_.reset();
+    if (query_->text().isEmpty() || !document_.opened()) {
+        searching_.stop();
+        count_->clear();
+        return;
+    }
+    searching_.start([=, this, graph = document_.opened()->graph, query = query_->text(),
+                      isPattern = pattern_->isChecked()](const Job::Channel&) {
+        return [=, this,
+                hits = std::make_shared<const std::vector<NodeId>>(findNodes(*graph, query, isPattern))] {
+            hits_ = hits;
+            current_ = goes ? 0 : hits->size();
+            showHit(goes);
+        };
+    });
+}
+
+void FindBar::step(bool forward) {
+    if (!hits_) {
+        search(true);
+    } else if (const std::size_t count = hits_->size(); count > 0) {
+        current_ =
+            forward ? (current_ + 1 >= count ? 0 : current_ + 1) : (current_ == 0 ? count - 1 : current_ - 1);
+        showHit(true);
+    }
+}
+
+void FindBar::showHit(bool goes) {
+    if (hits_->empty() || !goes) {
+        count_->setText(hits_->empty() ? tr("No match") : tr("%1 found").arg(hits_->size()));
+        return;
+    }
+    count_->setText(tr("%1 of %2").arg(current_ + 1).arg(hits_->size()));
+    emit found((*hits_)[current_]);
+}
+
+void FindBar::keyPressEvent(QKeyEvent* event) {
+    if (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter) {
+        step(!event->modifiers().testFlag(Qt::ShiftModifier));
+    } else if (event->key() == Qt::Key_Escape) {
+        emit dismissed();
+    } else {
+        QWidget::keyPressEvent(event);
+    }
+}
+
+} // namespace fusescope

@@ -1,0 +1,45 @@
+// Finds layers and ops as the user types.
+#pragma once
+
+#include "ui/document/document.h"
+
+#include <QWidget>
+
+class QCheckBox;
+class QLabel;
+class QLineEdit;
+
+namespace fusescope {
+
+class FindBar : public QWidget {
+    Q_OBJECT
+public:
+    explicit FindBar(Document& document, QWidget* parent = nullptr);
+
+    void begin();
+    /// To the next hit, or the one before.
+    void step(bool forward);
+    [[nodiscard]] bool isSearching() const { return searching_.isRunning(); }
+
+signals:
+    /// A node of the recording.
+    void found(fusescope::NodeId node);
+    void dismissed();
+
+protected:
+    void keyPressEvent(QKeyEvent* event) override;
+
+private:
+    void search(bool goes);
+    void showHit(bool goes);
+
+    Document& document_;
+    QLineEdit* query_;
+    QCheckBox* pattern_;
+    QLabel* count_;
+    std::shared_ptr<const std::vector<NodeId>> hits_;
+    std::size_t current_ = 0;
+    Job searching_;
+};
+
+} // namespace fusescope

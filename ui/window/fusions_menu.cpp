@@ -1,0 +1,178 @@
+// The Fusions menu: ticking, groups, plans, and running the model to prove them.
+#include "ui/panels/fusion_panel.h"
+#include "ui/window/actions.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/menus.h"
+#include "ui/window/navigator.h"
+
+#include <QInputDialog>
+#include <QMenu>
+
+namespace fusescope {
+namespace {
+
+QString tr(const char* text) {
+    return QObject::tr(text);
+}
+
+/// A recording from a file names a model, which is not run without a yes.
+void prove(const Parts& parts, const ProofOptions& options) {
+    const std::shared_ptr<const Opened> opened = parts.document.opened();
+    try {
+        const auto run = [parts, options, opened, model = modelBehind(*opened)] {
+            if (parts.document.opened() == opened) {
+                parts.document.prove(model, options);
+            }
+        };
+        if (opened->wasRecordedNow() || parts.document.measured()) {
+            run();
+        } else {
+            ask(&parts.window, tr("Run the model that this recording names?"),
+                plain(modelBehind(*opened).source) +
+                    tr("\n\nThat runs its code, and loads any pickles in its files."),
+                {{tr("&Run it"), run}});
+        }
+    } catch (const Error& error) {
+        emit parts.document.failed(plain(error.cause()), plain(error.nextStep()), false);
+    }
+}
+
+void groupSelection(const Parts& parts) {
+    std::vector<NodeId> nodes = parts.navigator.selectedNodes();
+    if (nodes.empty()) {
+        emit parts.document.failed(tr("Nothing is selected to group."),
+                                   tr("Ctrl+click ops or layers, or Shift+drag around them."), false);
+    } else {
+        parts.document.edit(edits::group(std::move(nodes)));
+    }
+}
+
+/// The group that is the table's current row or, failing that, the selected box.
+std::optional<std::size_t> chosenGroup(const Parts& parts) {
+    const std::vector<Candidate>& all = parts.document.work()->fusions().candidates;
+    const NodeId node = parts.navigator.selectedNode();
+    std::optional<std::size_t> found;
+    for (std::size_t index = all.size(); index-- > 0 && all[index].rule == groupRule;) {
+        const bool holds = parts.document.work()->choices.plan.contains(index) &&
+                           std::ranges::binary_search(all[index].ops, node);
+        if (node ? holds && (!found || all[index].ops.size() > all[*found].ops.size())
+                 : parts.fusions.current() == index) {
+            found = index;
+        }
+    }
+    if (!found) {
+        emit parts.document.informed(tr("Select a group first."));
+    }
+    return found;
+}
+
+void renameGroup(const Parts& parts, std::size_t group) {
+    auto* dialog = new QInputDialog(&parts.window);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(tr("Rename the group"));
+    dialog->setLabelText(tr("Name"));
+    dialog->setTextValue(plain(parts.document.work()->fusions().candidates[group].name));
+    QObject::connect(dialog, &QInputDialog::textValueSelected, &parts.document,
+                     [parts, group](const QString& name) {
+                         parts.document.edit(edits::renameGroup(group, name.trimmed().toStdString()));
+                     });
+    dialog->open();
+}
+
+void addRuleSwitches(QMenu& menu, Document& document) {
+    for (const Rule& rule : allRules()) {
+        QAction* action = menu.addAction(plain(rule.name), &menu, [&menu, &document] {
+            std::vector<std::string> left;
+            for (const QAction* each : menu.actions()) {
+                left.insert(left.end(), each->isChecked() ? 0 : 1, "-" + each->text().toStdString());
+            }
+            document.edit(edits::useRules(std::move(left)));
+        });
+        action->setCheckable(true);
+        action->setChecked(true);
+        action->setVisible(rule.name != groupRule);
+        QObject::connect(&document, &Document::workChanged, action, [&document, action, name = rule.name] {
+            action->setChecked(std::ranges::count(document.work()->fusions().rules, name) > 0);
+        });
+    }
+}
+
+void addPlanFiles(const Actions& fusions, const Parts& parts) {
+    fusions.addWhenOpen("applyPlan", tr("Apply a &plan file…"), {}, [parts] {
+        askForFile(&parts.window, tr("Apply a plan"), tr("Plan (*.json);;All files (*)"),
+                   [parts](const std::string& path) { parts.document.edit(edits::applyPlanFile(path)); });
+    });
+    fusions.addWhenOpen("savePlan", tr("Save the plan as…"), {}, [parts] {
+        askWhereToSave(&parts.window, tr("Save the plan"), tr("Plan (*.plan.json)"),
+                       parts.document.opened()->source.title, [parts](const std::string& path) {
+                           parts.document.inBackground(tr("Saving"), [parts, path,
+                                                                      graph = parts.document.opened()->graph,
+                                                                      work = parts.document.work()] {
+                               writeFileWith(path, [&](Output& out) {
+                                   PlanFile::of(*graph, work->fusions(), work->choices.plan).write(out);
+                               });
+                               return [parts, path] { emit parts.document.informed(plain("Saved " + path)); };
+                           });
+                       });
+    });
+}
+
+} // namespace
+
+void fillFusionsMenu(QMenu& menu, const Parts& parts) {
+    Document& document = parts.document;
+    const Actions fusions{menu, document};
+    fusions.addWhenOpen("fuseAll", tr("Fuse &all"), Qt::CTRL | Qt::SHIFT | Qt::Key_A,
+                        [&document] { document.edit(edits::tickAll(true)); });
+    fusions
+        .addWhenOpen("fuseNone", tr("Fuse &none"), Qt::CTRL | Qt::SHIFT | Qt::Key_N,
+                     [&document] { document.edit(edits::tickAll(false)); })
+        ->setIconText(tr("None"));
+    QAction* repeats =
+        fusions.add("repeats", tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
+            if (const auto candidate = parts.fusions.current()) {
+                parts.document.edit(edits::tickRepeats(
+                    *candidate, !parts.document.work()->choices.plan.contains(*candidate)));
+            }
+        });
+    repeats->setIconText(tr("Repeats"));
+    repeats->setToolTip(tr("Tick or untick the selected candidate in every repeated block (Ctrl+Space)"));
+    repeats->setEnabled(false);
+    QObject::connect(&parts.fusions, &FusionPanel::currentChanged, repeats, [parts, repeats] {
+        const auto candidate = parts.fusions.current();
+        repeats->setEnabled(candidate && !parts.document.work()->fusions().candidates[*candidate].refusal);
+    });
+    addRuleSwitches(*menu.addMenu(tr("Ru&les")), document);
+    menu.addSeparator();
+    fusions.addWhenOpen("group", tr("&Group the selection"), Qt::CTRL | Qt::Key_G,
+                        [parts] { groupSelection(parts); });
+    fusions.addWhenOpen("ungroup", tr("&Ungroup"), Qt::CTRL | Qt::SHIFT | Qt::Key_G, [parts] {
+        if (const auto group = chosenGroup(parts)) {
+            parts.document.edit(edits::ungroup(*group));
+        }
+    });
+    fusions.addWhenOpen("rename", tr("&Rename the group…"), Qt::Key_F2, [parts] {
+        if (const auto group = chosenGroup(parts)) {
+            renameGroup(parts, *group);
+        }
+    });
+    menu.addSeparator();
+    fusions.addWhenOpen("verify", tr("&Verify"), Qt::Key_F6, [parts] { prove(parts, {}); })
+        ->setToolTip(tr("Run the model, and compare each fusion and the ticked plan with it (F6)"));
+    fusions.addWhenOpen("time", tr("&Time"), Qt::Key_F7, [parts] { prove(parts, {.times = true}); })
+        ->setToolTip(tr("Verify, and measure before and after (F7)"));
+    fusions.addWhenOpen("onlyFaster", tr("Time, and keep only what &helps"), Qt::SHIFT | Qt::Key_F7,
+                        [parts] { prove(parts, {.onlyFaster = true}); });
+    fusions
+        .addWhenOpen("saveModel", tr("&Save the fused model…"), Qt::Key_F8,
+                     [parts] {
+                         askWhereToSave(&parts.window, tr("Save the fused model"),
+                                        tr("Exported program (*.pt2)"), parts.document.opened()->source.title,
+                                        [parts](const std::string& path) { prove(parts, {.save = path}); });
+                     })
+        ->setIconText(tr("Save model…"));
+    menu.addSeparator();
+    addPlanFiles(fusions, parts);
+}
+
+} // namespace fusescope

@@ -1,0 +1,180 @@
+// The View menu, and its part of the toolbar.
+#include "graph/view/style.h"
+#include "ui/window/actions.h"
+#include "ui/window/appearance.h"
+#include "ui/window/dialogs.h"
+#include "ui/window/menus.h"
+#include "ui/window/navigator.h"
+#include "ui/window/workspace.h"
+
+#include <QActionGroup>
+#include <QComboBox>
+#include <QMenu>
+#include <QSpinBox>
+#include <QToolBar>
+
+namespace fusescope {
+namespace {
+
+constexpr int deepest = 99;
+
+QString tr(const char* text) {
+    return QObject::tr(text);
+}
+
+template <class Change>
+void changeView(Document& document, const Change& change) {
+    PictureOptions options = document.options();
+    change(options.view);
+    document.setOptions(options);
+}
+
+void setDepth(Document& document, int depth) {
+    changeView(document, [&](ViewOptions& view) {
+        view.depth = std::clamp(depth, 0, deepest);
+        view.opened.clear();
+        view.openedWhole.clear();
+    });
+}
+
+int depthOf(const Document& document) {
+    return static_cast<int>(std::min<std::uint32_t>(document.options().view.depth.value_or(0), deepest));
+}
+
+QStringList colourChoices() {
+    return {tr("Category"), tr("Time"), tr("FLOPs"), tr("Bytes"), tr("Parameters"), tr("Dtype")};
+}
+
+void setColours(Document& document, int choice) {
+    changeView(document, [&](ViewOptions& view) { view.colourBy = static_cast<ColourBy>(choice); });
+}
+
+void addColourChoice(QMenu& menu, Document& document) {
+    auto* group = new QActionGroup(&menu);
+    for (const QString& text : colourChoices()) {
+        const auto choice = static_cast<int>(group->actions().size());
+        group
+            ->addAction(menu.addAction(text, QKeySequence("Ctrl+" + QString::number(choice + 1)), &menu,
+                                       [&document, choice] { setColours(document, choice); }))
+            ->setCheckable(true);
+    }
+    QObject::connect(&document, &Document::optionsChanged, group, [&document, group] {
+        group->actions().at(static_cast<int>(document.options().view.colourBy))->setChecked(true);
+    });
+}
+
+void showOnlySelected(const Parts& parts) {
+    const Graph& graph = *parts.document.opened()->graph;
+    const NodeId node = parts.navigator.selectedNode();
+    const NodeId layer = !node || graph.isLayer(node) ? node : graph.parent(node);
+    if (!layer && !parts.document.options().view.only) {
+        emit parts.document.informed(tr("Select a layer first."));
+    }
+    changeView(parts.document, [&](ViewOptions& view) {
+        view.only = view.only || !layer ? std::nullopt : std::optional(graph.name(layer));
+    });
+}
+
+void loadStyle(const Parts& parts) {
+    askForFile(&parts.window, tr("Use a style"), tr("Style (*.json);;All files (*)"),
+               [parts](const std::string& path) {
+                   parts.document.inBackground(tr("Reading the style"), [parts, path] {
+                       return
+                           [parts, style = std::make_shared<const Style>(parseStyle(readFile(path), path))] {
+                               changeView(parts.document, [&](ViewOptions& view) { view.style = style; });
+                           };
+                   });
+               });
+}
+
+} // namespace
+
+void fillViewMenu(QMenu& menu, const Parts& parts) {
+    constexpr double zoomStep = 1.25;
+    Document& document = parts.document;
+    const Actions view{menu, document};
+    const auto onBoth = [parts](const std::function<void(Canvas&)>& act) {
+        return [parts, act] {
+            act(parts.workspace.canvas());
+            act(parts.workspace.twin());
+        };
+    };
+    view.addWhenOpen("fit", tr("&Fit (or Space)"), Qt::CTRL | Qt::Key_0, onBoth(&Canvas::fit))
+        ->setIconText(tr("Fit"));
+    view.addWhenOpen("zoomIn", tr("Zoom &in"), {}, onBoth([](Canvas& canvas) { canvas.zoomBy(zoomStep); }))
+        ->setShortcuts({QKeySequence::ZoomIn, Qt::CTRL | Qt::Key_Equal});
+    view.addWhenOpen("zoomOut", tr("Zoom &out"), QKeySequence::ZoomOut,
+                     onBoth([](Canvas& canvas) { canvas.zoomBy(1 / zoomStep); }));
+    view.addWhenOpen("deeper", tr("One level &deeper"), Qt::CTRL | Qt::Key_Down,
+                     [&document] { setDepth(document, depthOf(document) + 1); });
+    view.addWhenOpen("shallower", tr("One level &up"), Qt::CTRL | Qt::Key_Up,
+                     [&document] { setDepth(document, depthOf(document) - 1); });
+    QAction* only = view.addWhenOpen("only", tr("Only the selected la&yer"), Qt::CTRL | Qt::Key_L,
+                                     [parts] { showOnlySelected(parts); });
+    only->setCheckable(true);
+    QObject::connect(&document, &Document::optionsChanged, only,
+                     [&document, only] { only->setChecked(document.options().view.only.has_value()); });
+    menu.addSeparator();
+    view.addSwitch("outlines", tr("Outline fusio&ns"), {},
+                   [](PictureOptions& o) -> bool& { return o.outlines; });
+    view.addSwitch("fold", tr("Fold &repeats"), {}, [](PictureOptions& o) -> bool& { return o.view.fold; });
+    view.addSwitch("hideViews", tr("Hide &views"), {},
+                   [](PictureOptions& o) -> bool& { return o.view.hideViews; });
+    view.addSwitch("tensors", tr("&Tensors as nodes"), {},
+                   [](PictureOptions& o) -> bool& { return o.view.tensorNodes; });
+    view.addSwitch("sideways", tr("&Left to right"), {},
+                   [](PictureOptions& o) -> bool& { return o.view.sideways; });
+    addColourChoice(*menu.addMenu(tr("&Colour by")), document);
+    menu.addSeparator();
+    QAction* split =
+        view.addWhenOpen("split", tr("Original and fused, &side by side"), Qt::CTRL | Qt::Key_Backslash,
+                         [&document] { document.setSplit(!document.isSplit() && !document.comparison()); });
+    split->setIconText(tr("Side by side"));
+    split->setCheckable(true);
+    QObject::connect(&document, &Document::optionsChanged, split,
+                     [&document, split] { split->setChecked(document.isSplit() || document.comparison()); });
+    QAction* minimap = menu.addAction(tr("&Minimap"));
+    minimap->setCheckable(true);
+    minimap->setChecked(true);
+    for (Canvas* canvas : {&parts.workspace.canvas(), &parts.workspace.twin()}) {
+        QObject::connect(minimap, &QAction::toggled, canvas, &Canvas::setMinimapShown);
+    }
+    addThemeChoice(*menu.addMenu(tr("T&heme")));
+    view.addWhenOpen("style", tr("Use a style fil&e…"), {}, [parts] { loadStyle(parts); });
+    view.addWhenOpen("noStyle", tr("No style"), {}, [&document] {
+        changeView(document, [](ViewOptions& options) { options.style.reset(); });
+    });
+}
+
+void addViewWidgets(QToolBar& toolbar, Document& document) {
+    auto* depth = new QSpinBox;
+    depth->setObjectName("depth");
+    depth->setAccessibleName(tr("Depth"));
+    depth->setToolTip(tr("How many levels of layers are open"));
+    depth->setPrefix(tr("Depth "));
+    depth->setMaximum(deepest);
+    depth->setKeyboardTracking(false);
+    auto* colours = new QComboBox;
+    colours->setObjectName("colours");
+    colours->setAccessibleName(tr("Colour by"));
+    for (const QString& text : colourChoices()) {
+        colours->addItem(tr("Colour: %1").arg(text));
+    }
+    for (QWidget* widget : std::initializer_list<QWidget*>{depth, colours}) {
+        QAction* action = toolbar.addWidget(widget);
+        action->setEnabled(false);
+        QObject::connect(&document, &Document::recordingChanged, action,
+                         [action] { action->setEnabled(true); });
+    }
+    QObject::connect(&document, &Document::optionsChanged, depth, [&document, depth, colours] {
+        const QSignalBlocker quiet(depth);
+        depth->setValue(depthOf(document));
+        colours->setCurrentIndex(static_cast<int>(document.options().view.colourBy));
+    });
+    QObject::connect(depth, &QSpinBox::valueChanged, &document,
+                     [&document](int value) { setDepth(document, value); });
+    QObject::connect(colours, &QComboBox::activated, &document,
+                     [&document](int choice) { setColours(document, choice); });
+}
+
+} // namespace fusescope
