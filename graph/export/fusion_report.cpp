@@ -139,9 +139,8 @@ Check checkFrom(const nlohmann::json& json) {
 
 } // namespace
 
-std::string placeText(const Graph& graph, const Candidate& candidate) {
-    constexpr std::size_t mostParts = 10;
-    const auto first = candidate.ops | std::views::take(8 * mostParts);
+std::string placeText(const Graph& graph, const Candidate& candidate, std::size_t mostParts) {
+    const auto first = candidate.ops | std::views::take(80);
     NodeId common = graph.parent(candidate.ops.back());
     for (const NodeId op : first) {
         common = commonLayer(graph, common, op);
@@ -158,8 +157,7 @@ std::string placeText(const Graph& graph, const Candidate& candidate) {
         }
     }
     if (parts.size() > mostParts) {
-        parts.resize(mostParts);
-        parts.back() = "…";
+        parts = {plural(candidate.ops.size(), "op")};
     }
     return (scope.empty() ? "" : scope + ": ") + join(parts, ", ");
 }

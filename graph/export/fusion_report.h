@@ -6,7 +6,8 @@
 namespace fusescope {
 
 /// A candidate's ops by their layers: "layer1.0: conv1, bn1".
-std::string placeText(const Graph& graph, const Candidate& candidate);
+/// More than `mostParts` are given as a count.
+std::string placeText(const Graph& graph, const Candidate& candidate, std::size_t mostParts = 10);
 
 /// "1.12× (1.09–1.15)", or "no measurable gain (0.98–1.02)", with the control if there is one.
 std::string timingText(const Timing& timing);

@@ -67,9 +67,10 @@ std::pair<double, std::optional<double>> compare(const Trial& trial, const Tenso
     const double flipShare = isWhole ? 1e-3 : 5e-5;
     const double slack = trial.slack * (isWhole ? 100 : 10);
     const Program fused(trial.after, after, trial.kept);
-    const Trace reference = traceReference(Program(trial.before, before, trial.kept), {fused, trial.names});
-    const double error =
-        judge(errorAgainst(reference, {fused, trial.names}, flipShare), std::max(trial.tolerance, slack), "");
+    const Program plain(trial.before, before, trial.kept);
+    const Trace reference = traceReference(plain, {fused, trial.names});
+    const double error = errorAgainst(reference, {fused, trial.names}, flipShare);
+    const double tolerance = std::max(trial.tolerance, slack);
 
     const ReplayOptions wide{.inFloat64 = true};
     const Program fused64(lowered(trial.after, Backend::Plain), after, trial.kept, wide);
@@ -78,8 +79,17 @@ std::pair<double, std::optional<double>> compare(const Trial& trial, const Tenso
         reference64 = traceReference(Program(lowered(trial.before, Backend::Plain), before, trial.kept, wide),
                                      {fused64, trial.names}, &reference);
     } catch (const std::exception& problem) {
+        judge(error, tolerance, "");
         check.note = check.passed ? "float64 was skipped: " + briefly(problem) : check.note;
         return {error, std::nullopt};
+    }
+    // Some models magnify their own rounding past the tolerance, and no fusion can be blamed for that.
+    const bool isNearMiss = isWhole && error > tolerance && error <= std::min(10 * tolerance, 1e-3);
+    const double rounding = isNearMiss ? errorAgainst(reference64, {plain}, flipShare) : 0;
+    judge(error, std::max(tolerance, 4 * rounding), "");
+    if (isNearMiss && check.passed) {
+        check.note = std::format("the error is above {:.2g}, but the original's own rounding is {:.2g}",
+                                 tolerance, rounding);
     }
     return {error, judge(errorAgainst(reference64, {fused64, trial.names}, flipShare),
                          (isWhole ? 10 * float64Tolerance : float64Tolerance) + slack, " in float64")};

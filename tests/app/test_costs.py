@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 from pathlib import Path
@@ -17,15 +18,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import fusescope
 
-NOT_COUNTED_BY_PYTORCH = ("aten::scaled_dot_product_attention", "aten::lstm", "aten::_grouped_mm")
+NOT_ALWAYS_COUNTED_BY_PYTORCH = ("scaled_dot_product_attention", "_grouped_mm", "_native_multi_head_attention")
 
 
 class EachCount(FlopCounterMode):
     def __init__(self):
         super().__init__(display=False)
-        self.counts = []
+        self.counts, self.seen = [], set()
 
     def _count_flops(self, *arguments):
+        self.seen.add(arguments[0])
         before = self.get_total_flops()
         result = super()._count_flops(*arguments)
         self.counts += [count] if (count := self.get_total_flops() - before) else []
@@ -39,14 +41,16 @@ def check_flops(model, args, kwargs):
         with EachCount() as counter:
             model(*args, **kwargs)
         graph = Graph.record(model, *args, **kwargs)
-    counts = iter(counter.counts)
-    for op in graph.ops:
-        if op["name"] not in NOT_COUNTED_BY_PYTORCH and op["flops"]:
-            total = 0
-            while total < op["flops"]:
-                total += next(counts)
-            assert total == op["flops"], op
-    assert list(counts) == []
+    is_written_out = torch.ops.aten._safe_softmax in counter.seen
+    counts = counter.counts
+    for op, name in zip(graph.ops, graph.op_names, strict=True):
+        sums = list(itertools.accumulate(counts[:50]))
+        if op["flops"] and name not in NOT_ALWAYS_COUNTED_BY_PYTORCH:
+            assert op["flops"] in sums, op
+            del counts[: sums.index(op["flops"]) + 1]
+        elif name == "scaled_dot_product_attention" and counts[:2] == [op["flops"] / 2] * 2 and is_written_out:
+            del counts[:2]
+    assert counts == []
     assert graph.layers[0]["flops"] == sum(op["flops"] or 0 for op in graph.ops) > 0
     return graph
 

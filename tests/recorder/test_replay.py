@@ -114,6 +114,14 @@ def test_a_plan_that_fails_only_as_a_whole_is_bisected_to_its_culprit():
     assert report["plan"]["verified"]["passed"]
 
 
+def test_a_model_that_magnifies_its_own_rounding_a_little_passes_and_is_told_so():
+    torch.manual_seed(0)
+    verified = fusescope.fuse(conv_bn(lambda m, x: (m.bn(m.conv(x)) * 300).sin()), image())[1]["plan"]["verified"]
+    assert verified["passed"]
+    assert verified["error"] > 1e-4
+    assert "own rounding" in verified["note"]
+
+
 def test_bfloat16_has_its_own_tolerance():
     model = conv_bn(lambda m, x: m.bn(m.conv(x))).bfloat16()
     [fold] = fusescope.fuse(model, image()[0].bfloat16())[1]["candidates"]

@@ -14,7 +14,6 @@ namespace {
 constexpr double largestScale = 6;
 constexpr double largestFit = 1.15;
 constexpr double readableScale = 0.8;
-constexpr double legendHeight = 26;
 
 Point topCentre(const Rect& rect) {
     return {rect.centre().x, rect.y};
@@ -118,7 +117,7 @@ void Canvas::bringIntoView(const std::vector<NodeId>& nodes) {
             all = all.value_or(picture_->scene.rect(box)).united(picture_->scene.rect(box));
         }
     }
-    const Rect area = viewport().area.grown(-legendHeight / scale_);
+    const Rect area = viewport().area.grown(-26 / scale_);
     if (!all || (scale_ >= readableScale && area.contains(all->corner()) &&
                  area.contains({all->right(), all->bottom()}))) {
         return;
@@ -126,7 +125,11 @@ void Canvas::bringIntoView(const std::vector<NodeId>& nodes) {
     const double fitting = std::min((height() - 70) / all->height, (width() - 30) / all->width);
     scale_ = std::clamp(fitting, 0.55, std::max(scale_, readableScale));
     if (all->height * scale_ < height() - 60) {
-        centreOn(all->centre());
+        // As near the middle as it gets without leaving an end of the view empty.
+        const double half = (height() - 60) / scale_ / 2;
+        const double last = picture_->scene.bounds().height - half;
+        centreOn(
+            {all->centre().x, last < half ? (last + half) / 2 : std::clamp(all->centre().y, half, last)});
     } else {
         moveTo(topCentre(*all), {width() / 2.0, 30});
     }
@@ -139,8 +142,9 @@ void Canvas::centreOn(Point point) {
 void Canvas::fit() {
     if (picture_) {
         const Rect& bounds = picture_->scene.bounds();
+        const double legendHeight = drawLegend(picture_->scene, theme(), nullptr, {}, width() - 20) + 8;
         scale_ = std::min({largestFit, width() / std::max(bounds.width, 1.0),
-                           (height() - legendHeight) / std::max(bounds.height, 1.0)});
+                           std::max(height() - legendHeight, 20.0) / std::max(bounds.height, 1.0)});
         moveTo(bounds.centre(), {width() / 2.0, (height() - legendHeight) / 2});
         fitted_ = true;
     }
@@ -178,7 +182,7 @@ void Canvas::moveTo(Point scenePoint, QPointF position) {
         std::clamp(scenePoint.y - (position.y() / scale_), kept - (height() / scale_), bounds.height - kept)};
     fitted_ = false;
     const Rect area = viewport().area.grown(1);
-    minimap_->setVisible(wantsMinimap_ && height() > 260 &&
+    minimap_->setVisible(wantsMinimap_ && height() > 260 && width() > 400 &&
                          (bounds.width > area.width || bounds.height > area.height));
     minimap_->place();
     update();

@@ -56,7 +56,7 @@ void addRelated(Sheet& sheet, const char* title, const Graph& recording, const D
 
 QString describeCandidate(const Graph& recording, const Draft& work, std::size_t index, const Check* check) {
     const Candidate& candidate = work.fusions().candidates[index];
-    Sheet sheet(candidate.rule, placeText(recording, candidate));
+    Sheet sheet(candidate.rule, placeText(recording, candidate, 4));
     if (const Verdict& refusal = candidate.refusal) {
         sheet.wide("<span class='danger'>Blocked: " + escaped(refusal->reason) + ".</span>");
     } else if (check != nullptr) {

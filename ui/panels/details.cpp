@@ -28,6 +28,7 @@ public:
         for (const Axes::Clash& clash : axes_.clashes() | std::views::take(8)) {
             sheet.richRow("axes clash", linkTo(clash.op));
         }
+        addCost(sheet, index_.findings.costs.total);
         for (const auto& [title, terminals] :
              {std::pair{"Inputs", &graph_.info().inputs}, {"Outputs", &graph_.info().outputs}}) {
             sheet.section(title);
@@ -35,7 +36,7 @@ public:
                 sheet.richRow(terminal.name, linkTo(terminal.tensor));
             }
         }
-        addCost(sheet, index_.findings.costs.total);
+
         const MemoryUse& memory = index_.findings.memory;
         sheet.section("Activations at their peak");
         sheet.richRow(bytesText(memory.peak), linkTo(memory.peakOp));

@@ -202,7 +202,8 @@ QVariant FusionModel::ruleData(const Section& section, int column, int role) con
                             ? std::optional(measured->byRule.at(section.rule))
                             : std::nullopt;
     if (role == Qt::DisplayRole && column == Place) {
-        const std::string blocked = totals.blocked > 0 ? std::format(", {} blocked", totals.blocked) : "";
+        const std::string blocked =
+            totals.blocked > 0 ? std::format(" legal, {} blocked", totals.blocked) : "";
         return plain(
             section.count == 0
                 ? section.rule + (section.rule == groupRule ? "  (select ops, then Ctrl+G)" : "  (none)")
@@ -243,7 +244,7 @@ QVariant FusionModel::candidateData(std::size_t index, int column, int role) con
         return plain(column == Result
                          ? resultText(candidate, check)
                          : (candidate.refusal || work_->fusions().defaultPlan.contains(index) ? "" : "or ") +
-                               placeText(*graph_, candidate));
+                               placeText(*graph_, candidate, 2));
     case Qt::CheckStateRole:
         return column != Place || candidate.refusal  ? QVariant()
                : work_->choices.plan.contains(index) ? Qt::Checked

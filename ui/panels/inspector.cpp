@@ -35,6 +35,7 @@ void Inspector::render() {
     const bool isDark = palette().color(QPalette::Base).lightness() < 128;
     QString sheet =
         "h3 { margin: 0 } p { margin-top: 2px; margin-bottom: 6px } .hint { margin-top: 14px } "
+        ".below { margin: 0 0 0 16px } "
         ".name { padding-right: 10px } .section { font-weight: 600; padding-top: 10px } "
         "a { text-decoration: none } .code { font-family: monospace; font-size: 11px; padding-left: 4px } ";
     for (const auto& [selector, light, dark] : std::to_array<std::array<const char*, 3>>({

@@ -2,6 +2,7 @@
 
 #include <QBoxLayout>
 #include <QCheckBox>
+#include <QEvent>
 #include <QHeaderView>
 #include <QScopedValueRollback>
 #include <QTreeView>
@@ -16,12 +17,12 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
     tree_->setFrameShape(QFrame::NoFrame);
     tree_->setUniformRowHeights(true);
     tree_->setIndentation(12);
-    tree_->setTextElideMode(Qt::ElideMiddle);
+    tree_->setTextElideMode(Qt::ElideLeft);
     tree_->setHorizontalScrollMode(QAbstractItemView::ScrollPerPixel);
     QHeaderView* header = tree_->header();
     header->setStretchLastSection(false);
     header->setDefaultSectionSize(fontMetrics().horizontalAdvance("00.0 MiB") + 10);
-    header->resizeSection(0, 134);
+    tree_->viewport()->installEventFilter(this);
     header->setSortIndicator(0, Qt::AscendingOrder);
     header->setSortIndicatorShown(true);
     header->setSectionsClickable(true);
@@ -65,6 +66,17 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
                 announce(rows.isEmpty() ? QModelIndex() : QModelIndex(rows.front().topLeft()));
             });
     connect(tree_, &QTreeView::activated, this, announce);
+}
+
+/// The names take the room that whole columns leave, so that no column is cut in two.
+bool LayerPanel::eventFilter(QObject* /*watched*/, QEvent* event) {
+    if (event->type() == QEvent::Resize) {
+        const int room = tree_->viewport()->width();
+        const int column = tree_->header()->defaultSectionSize();
+        const int shown = std::clamp((room - (2 * column)) / column, 1, model_->columnCount() - 1);
+        tree_->header()->resizeSection(0, room - (shown * column));
+    }
+    return false;
 }
 
 void LayerPanel::showLayer(NodeId layer) {

@@ -21,6 +21,9 @@ public:
 signals:
     void layerChosen(fusescope::NodeId layer);
 
+protected:
+    bool eventFilter(QObject* watched, QEvent* event) override;
+
 private:
     LayerModel* model_;
     QTreeView* tree_;

@@ -61,7 +61,7 @@ QString MemoryPlot::caption() const {
     }
     const MemoryUse& memory = document_.index()->findings.memory;
     const Index& shown = *document_.picture()->shown->index;
-    return plain(std::format("Peak {}{}, at {}", bytesText(memory.peak),
+    return plain(std::format("Peak {}{}, during {}", bytesText(memory.peak),
                              &shown != document_.index().get()
                                  ? std::format(" ({} fused, the line)", bytesText(shown.findings.memory.peak))
                                  : "",

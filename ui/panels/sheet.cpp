@@ -30,7 +30,10 @@ void Sheet::section(const char* title) {
 }
 
 void Sheet::richRow(std::string_view name, const QString& html) {
-    if (!html.isEmpty()) {
+    constexpr std::size_t longestName = 14; // Of those that fit their column.
+    if (!html.isEmpty() && name.size() > longestName && name.find(' ') > longestName) {
+        wide("<span class='muted'>" + escaped(name) + "</span><p class='below'>" + html + "</p>");
+    } else if (!html.isEmpty()) {
         add("<td class='muted name'>" + escaped(name) + "</td><td width='72%'>" + html + "</td>");
     }
 }

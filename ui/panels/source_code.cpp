@@ -30,7 +30,8 @@ QString contextOf(const Site& site) {
     QString html;
     for (qsizetype i = 0; i < lines.size(); ++i) {
         html += QString(first + i + 1 == site.line ? "<tr class='current'>" : "<tr>") +
-                "<td class='muted code' align='right'>" + QString::number(first + i + 1) +
+                "<td class='muted code' align='right' style='white-space:pre'>" +
+                QString::number(first + i + 1) +
                 "</td><td class='code' width='100%' style='white-space:pre-wrap'>" +
                 lines[i].mid(indent, 200).toHtmlEscaped() + "</td></tr>";
     }

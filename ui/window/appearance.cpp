@@ -3,15 +3,55 @@
 #include <QActionGroup>
 #include <QApplication>
 #include <QMenu>
+#include <QPainter>
+#include <QProxyStyle>
 #include <QSettings>
-#include <QStyle>
 #include <QStyleHints>
+#include <QStyleOption>
 
 namespace fusescope {
 namespace {
 
+/// Fusion, because other styles ignore the palette. It draws what follows in near-black, whatever the theme.
+class Look : public QProxyStyle {
+public:
+    Look() : QProxyStyle("fusion") {}
+
+    void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
+                       const QWidget* widget) const override {
+        QProxyStyle::drawPrimitive(element, option, painter, widget);
+        if (element == PE_IndicatorCheckBox && QApplication::palette().base().color().lightness() < 128) {
+            painter->save();
+            painter->setPen(QApplication::palette().placeholderText().color());
+            painter->drawRect(QRectF(option->rect).adjusted(0.5, 0.5, -0.5, -0.5));
+            painter->restore();
+        }
+    }
+
+    [[nodiscard]] QIcon standardIcon(StandardPixmap which, const QStyleOption* option,
+                                     const QWidget* widget) const override {
+        const QIcon icon = QProxyStyle::standardIcon(which, option, widget);
+        if (which != SP_TitleBarCloseButton && which != SP_TitleBarNormalButton) {
+            return icon;
+        }
+        QPixmap grey = icon.pixmap(32);
+        QPainter painter(&grey);
+        painter.setCompositionMode(QPainter::CompositionMode_SourceIn);
+        painter.fillRect(grey.rect(), QColor("#7f899b"));
+        painter.end();
+        return grey;
+    }
+
+    int styleHint(StyleHint hint, const QStyleOption* option, const QWidget* widget,
+                  QStyleHintReturn* more) const override {
+        return hint == SH_DialogButtonBox_ButtonsHaveIcons
+                   ? 0
+                   : QProxyStyle::styleHint(hint, option, widget, more);
+    }
+};
+
 QPalette paletteFor(bool dark) {
-    QPalette palette(QColor(dark ? "#303642" : "#f7f8fa"), QColor(dark ? "#222730" : "#eff1f4"));
+    QPalette palette(QColor(dark ? "#363d4a" : "#f7f8fa"), QColor(dark ? "#2a303b" : "#eff1f4"));
     const auto set = [&](std::initializer_list<QPalette::ColorRole> roles, const char* inLight,
                          const char* inDark) {
         for (const QPalette::ColorRole role : roles) {
@@ -42,8 +82,8 @@ void apply(const QString& theme) {
 
 void addThemeChoice(QMenu& menu) {
     const QString chosen = QSettings().value("theme", "system").toString();
-    if (QApplication::style()->name() != "fusion") { // Other styles ignore the palette.
-        QApplication::setStyle("fusion");
+    if (dynamic_cast<Look*>(QApplication::style()) == nullptr) {
+        QApplication::setStyle(new Look);
     }
     apply(chosen);
     auto* group = new QActionGroup(&menu);

@@ -61,6 +61,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(theme_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(caption_, &QLineEdit::textChanged, this, &ExportDialog::refresh);
+    format_->setFocus();
     refresh();
 }
 

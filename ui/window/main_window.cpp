@@ -209,6 +209,7 @@ void MainWindow::buildStatusBar() {
     bar->setFixedSize(140, 14);
     auto* layout = new QHBoxLayout(busy);
     layout->setContentsMargins({});
+    layout->addStretch(1);
     layout->addWidget(stage);
     layout->addWidget(bar);
     layout->addWidget(stop);

@@ -185,6 +185,9 @@ void Navigator::pursue() {
 }
 
 void Navigator::onPicture() {
+    if (document_.twin() && !workspace_.twin().picture() && place_ != Place()) {
+        isTravelling_ = true; // The new side goes to the same place.
+    }
     {
         const QScopedValueRollback syncing(isSyncing_, true);
         const std::optional<bool> again = std::exchange(arrived_, std::nullopt);
