@@ -19,7 +19,6 @@
 
 #include <format>
 #include <iostream>
-#include <malloc.h>
 
 namespace fusescope {
 namespace {
@@ -119,10 +118,6 @@ int runRecord(const Options& options) {
 }
 
 int runExport(const Options& options) {
-    // Each step of a large layout frees arrays that the next could use. By default glibc gives those
-    // back to the system, and fetching their pages again is what grows faster than the graph.
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
     const Format format = formatOf(options.output);
     const ViewOptions view = withStyle(options);
     const Chooser choose(options);

@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <iostream>
+#include <malloc.h>
 
 namespace fusescope {
 namespace {
@@ -209,6 +210,10 @@ int run(int argc, char** argv) {
                                           {fuse, runFuse},
                                           {diff, runDiff}}) {
         if (command->parsed()) {
+            // Each step on a large graph frees arrays that the next could use. By default glibc gives those
+            // back to the system, and fetching their pages again is what grows faster than the graph.
+            mallopt(M_MMAP_MAX, 0);
+            mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
             return action(options);
         }
     }

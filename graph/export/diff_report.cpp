@@ -76,7 +76,9 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     row("Time in ops", was.costs.total.time, now.costs.total.time,
         [](double time) { return durationText(static_cast<std::uint64_t>(time)); });
     out += tableText(table, 1);
-    out += std::format("\nThe times are {} before, and {} after.\n", timesText(before), timesText(after));
+    out += timesText(before) == timesText(after) ? std::format("\nThe times are {}.\n", timesText(after))
+                                                 : std::format("\nThe times are {} before, and {} after.\n",
+                                                               timesText(before), timesText(after));
 }
 
 void writeDiffJson(Output& out, const Graph& before, const Graph& after, const Diff& diff) {

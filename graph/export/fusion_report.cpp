@@ -209,8 +209,9 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
         text += std::format(
             "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
             plural(fusions.opsBefore, "op"), plural(fusions.opsAfter(chosen), "op"),
-            runnable == fusions.opsAfter(chosen) ? ""
-                                                 : std::format(", or {} without its estimates", runnable));
+            runnable == fusions.opsAfter(chosen)
+                ? ""
+                : std::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
     }
     return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);
 }

@@ -71,12 +71,17 @@ public:
     void run() {
         drawInside(BoxId(0), 0);
         lightUp(emphasis_.spotlight == nullptr);
-        const auto drawMark = [&](std::size_t mark) {
-            drawOutline(scene_.marks.outlines[mark], scene_.outlines[mark]);
-        };
-        if (!emphasis_.boxesOnly) {
-            scene_.outlineTree.visit(viewport_.area.grown(12), drawMark,
-                                     [&](const Rect& run) { return isCrowded(run); });
+        if (emphasis_.boxesOnly || viewport_.scale < smallestWireScale) {
+            return;
+        }
+        std::map<std::size_t, std::vector<Rect>> inSight;
+        scene_.outlineTree.visit(viewport_.area.grown(12), [&](std::size_t piece) {
+            if (const auto& [mark, rect] = scene_.outlinePieces[piece]; isVisible(rect)) {
+                inSight[mark].push_back(rect);
+            }
+        });
+        for (const auto& [mark, rects] : inSight) {
+            drawOutline(scene_.marks.outlines[mark], rects);
         }
     }
 
@@ -270,9 +275,7 @@ private:
     }
 
     void drawOutline(const Mark& mark, const std::vector<Rect>& rects) {
-        if (std::ranges::none_of(rects, [&](const Rect& rect) { return isVisible(rect); })) {
-            return;
-        }
+
         surface_->beginGroup([&] {
             return Surface::Group{std::format("candidate-{}", mark.candidate),
                                   mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};

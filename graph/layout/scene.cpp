@@ -122,11 +122,12 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
         }
     }
     for (const Mark& mark : scene.marks.outlines) {
-        scene.outlines.push_back(outlineOf(scene, mark));
+        for (const Rect& piece : scene.outlines.emplace_back(outlineOf(scene, mark))) {
+            scene.outlinePieces.emplace_back(scene.outlines.size() - 1, piece);
+        }
     }
-    scene.outlineTree = {scene.outlines.size(), [&](std::size_t i) {
-                             return scene.outlines[i].front().united(scene.outlines[i].back());
-                         }};
+    scene.outlineTree = {scene.outlinePieces.size(),
+                         [&](std::size_t i) { return scene.outlinePieces[i].second; }};
     scene.categories = categoriesIn(shown);
     for (const Link& link : shown.links) {
         scene.indirectEdges.insert(link.kind);

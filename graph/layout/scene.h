@@ -20,7 +20,9 @@ struct Scene {
     std::vector<Rect> rects; ///< By box.
     std::unordered_map<BoxId, Frame> frames;
     std::vector<std::vector<Rect>> outlines; ///< By mark: one around all its boxes, or one around each.
-    RectTree outlineTree;
+    /// Each rectangle of those, with its mark, since one candidate may run the length of the picture.
+    std::vector<std::pair<std::size_t, Rect>> outlinePieces;
+    RectTree outlineTree;             ///< Of the pieces.
     std::vector<Category> categories; ///< Those in the picture, for the legend.
     std::set<EdgeKind> indirectEdges; ///< Likewise, the kinds other than data.
     std::size_t fallbacks = 0;        ///< How many frames the engine failed on.

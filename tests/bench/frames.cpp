@@ -62,10 +62,12 @@ void measure(const std::string& file, const QString& query) {
     options.view = {.depth = ViewOptions::allDepths, .fold = false};
     document.setOptions(options);
     wait();
-    const Rect bounds = document.picture()->scene.bounds();
+    const std::vector<NodeId>& ops = document.opened()->graph->ops();
+    const Point middle =
+        document.picture()->scene.rect(document.picture()->boxOf(ops[ops.size() / 2])).centre();
     canvas.zoomBy(1 / canvas.scale());
     const double pan = medianOf(200, [&](int round) {
-        canvas.centreOn({bounds.centre().x, bounds.centre().y + (round * 20)});
+        canvas.centreOn({middle.x, middle.y + (round * 20)});
         canvas.repaint();
     });
     canvas.zoomBy(0.1);
@@ -83,6 +85,7 @@ void measure(const std::string& file, const QString& query) {
 
 int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape): a benchmark may end that way.
     qputenv("QT_QPA_PLATFORM", "offscreen");
+    qputenv("QT_LOGGING_RULES", "default.warning=false");
     const QApplication application(argc, argv);
     const QTemporaryDir settings;
     QCoreApplication::setOrganizationName("fusescope-bench");
