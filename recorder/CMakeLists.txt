@@ -14,9 +14,13 @@ set(torch_headers ATen/ c10/ caffe2/ torch/)
 
 fusescope_part(fusescope_capture FOLDER recorder/capture
     SOURCES capture.cpp kept_pass.cpp layer_stack.cpp op_tracker.cpp operators.cpp readings.cpp region.cpp
-            small_constants.cpp tensor_facts.cpp tensor_tracker.cpp undo_log.cpp
+            small_constants.cpp tensor_facts.cpp tensor_tracker.cpp type_cache.cpp undo_log.cpp
     USES fusescope_core OUTSIDE ${torch_headers})
 target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
+# These run for every op. In a shared library, their calls could otherwise be neither inlined nor direct.
+foreach(target fusescope_core fusescope_capture)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endforeach()
 
 fusescope_part(fusescope_replay FOLDER recorder/replay
     SOURCES comparison.cpp program.cpp prover.cpp sources.cpp trial.cpp
@@ -44,8 +48,10 @@ fusescope_program(fusescope-worker fusescope_worker)
 
 # The Python package is assembled in build/python from links to its sources and the native module.
 set(package ${PROJECT_BINARY_DIR}/python/fusescope)
-Python_add_library(fusescope_native MODULE WITH_SOABI python/native/module.cpp python/native/python_host.cpp)
+Python_add_library(fusescope_native MODULE WITH_SOABI
+    python/native/model_walk.cpp python/native/module.cpp python/native/python_host.cpp)
 target_link_libraries(fusescope_native PRIVATE fusescope_script fusescope_replay ${TORCH_torch_python_LIBRARY})
+target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(fusescope_native PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 

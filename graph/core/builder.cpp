@@ -163,7 +163,9 @@ NodeId GraphBuilder::append(NodeKind kind, NodeId parent, std::size_t detail) {
         requireNode(parent, &Graph::isLayer, "parent");
     }
     const std::uint32_t depth = parent ? graph_.depth(parent) + 1 : 0;
-    require(depth <= maxDepth, "is nested too deeply");
+    if (depth > maxDepth) {
+        require(false, std::format("is nested in more than {} layers, which is the limit", maxDepth));
+    }
     return push<NodeId>(
         graph_.nodes_,
         {.kind = kind, .parent = parent, .depth = depth, .detail = static_cast<std::uint32_t>(detail)});

@@ -5,20 +5,31 @@
 namespace fusescope::fsr {
 
 std::uint32_t checksum(std::string_view bytes) {
-    static constexpr auto table = [] {
-        std::array<std::uint32_t, 256> entries{};
-        for (std::uint32_t byte = 0; byte < entries.size(); ++byte) {
+    // Table k is for a byte that k more follow, so eight bytes take one step.
+    static constexpr auto tables = [] {
+        std::array<std::array<std::uint32_t, 256>, 8> all{};
+        for (std::uint32_t byte = 0; byte < 256; ++byte) {
             std::uint32_t entry = byte;
-            for (int bit = 0; bit < 8; ++bit) {
-                entry = (entry >> 1U) ^ ((entry & 1U) != 0 ? 0xEDB88320U : 0U);
+            for (auto& table : all) {
+                for (int bit = 0; bit < 8; ++bit) {
+                    entry = (entry >> 1U) ^ ((entry & 1U) != 0 ? 0xEDB88320U : 0U);
+                }
+                table[byte] = entry;
             }
-            entries[byte] = entry;
         }
-        return entries;
+        return all;
     }();
     std::uint32_t sum = ~0U;
+    for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+        const std::uint64_t both = (wordAt(bytes, 0) ^ sum) | std::uint64_t{wordAt(bytes, 4)} << 32U;
+        sum = 0;
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < 8; ++i) {
+            sum ^= tables[7 - i][(both >> (8 * i)) & 0xFFU];
+        }
+    }
     for (const char byte : bytes) {
-        sum = table[(sum ^ static_cast<unsigned char>(byte)) & 0xFFU] ^ (sum >> 8U);
+        sum = tables[0][(sum ^ static_cast<unsigned char>(byte)) & 0xFFU] ^ (sum >> 8U);
     }
     return ~sum;
 }

@@ -11,7 +11,8 @@ namespace fusescope::fsr {
 
 constexpr std::string_view magic = "\x89"
                                    "FSR\r\n\x1a\n";
-constexpr std::uint32_t version = 1;
+/// Version 2 adds shared texts.
+constexpr std::uint32_t version = 2;
 constexpr std::size_t fileHeaderSize = 16;  ///< Magic, version, checksum.
 constexpr std::size_t chunkHeaderSize = 12; ///< Checksum, type, length.
 constexpr std::string_view recordsChunk = "RECS";
@@ -40,7 +41,18 @@ enum class Record : std::uint8_t {
     Values,
     Statistics,
     Durations,
+    Text, ///< A text for later fields to refer to, made of two others with a dot between, or of one.
 };
+
+// What a recording may hold. The writer stops at the first, and cuts a text to the last.
+constexpr std::size_t mostOps = 10'000'000;
+constexpr std::size_t mostRecords = 10 * mostOps;
+constexpr std::size_t mostListItems = 1'000'000;
+constexpr std::size_t mostAxes = 1'000;
+constexpr std::size_t longestText = 1'000'000;
+/// Of the texts and lists in all records, once read: a byte in a file can stand for many in memory.
+constexpr std::size_t mostBytesRead = std::size_t{4} << 30U;
+constexpr std::size_t largestFile = std::size_t{2} << 30U;
 
 /// The low bits of a value's first byte.
 enum class ValueTag : std::uint8_t { None, False, True, Integer, Real, Complex, Text, Symbol, Tensor, List };

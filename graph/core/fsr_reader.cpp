@@ -1,108 +1,30 @@
 #include "graph/core/fsr_reader.h"
 
-#include "graph/core/builder.h"
 #include "graph/core/error.h"
 #include "graph/core/escapes.h"
-#include "graph/core/fsr_format.h"
+#include "graph/core/fsr_fields.h"
 
 #include <algorithm>
-#include <bit>
 #include <format>
+#include <set>
 
 namespace fusescope {
 namespace {
 
+using fsr::Cursor;
 using fsr::Record;
 using fsr::ValueTag;
-
-/// Takes fields off the front of some bytes, and throws InvalidGraph rather than read past them.
-class Cursor {
-public:
-    explicit Cursor(std::string_view bytes) : rest_(bytes) {}
-
-    [[nodiscard]] bool atEnd() const { return rest_.empty(); }
-
-    std::string_view take(std::uint64_t size) {
-        if (size > rest_.size()) {
-            throw InvalidGraph("a field runs past the end of its record");
-        }
-        const std::string_view taken = rest_.substr(0, size);
-        rest_.remove_prefix(size);
-        return taken;
-    }
-
-    unsigned byte() { return static_cast<unsigned char>(take(1).front()); }
-
-    std::uint64_t number() {
-        std::uint64_t result = 0;
-        for (unsigned shift = 0; shift < 64; shift += 7) {
-            const unsigned part = byte();
-            result |= std::uint64_t{part & 0x7FU} << shift;
-            if (part < 0x80) {
-                return result;
-            }
-        }
-        throw InvalidGraph("a number is longer than 64 bits");
-    }
-
-    std::int64_t signedNumber() {
-        const std::uint64_t folded = number();
-        return static_cast<std::int64_t>((folded & 1U) != 0 ? ~(folded >> 1U) : folded >> 1U);
-    }
-
-    double real() {
-        const std::string_view bytes = take(8);
-        return std::bit_cast<double>(fsr::wordAt(bytes, 0) | std::uint64_t{fsr::wordAt(bytes, 4)} << 32U);
-    }
-
-    std::string text() { return std::string(take(number())); }
-
-    template <class Enum>
-    Enum choice(Enum last) {
-        const std::uint64_t value = number();
-        if (value > static_cast<std::uint64_t>(last)) {
-            throw InvalidGraph(std::format("{} is not a known kind", value));
-        }
-        return static_cast<Enum>(value);
-    }
-
-    template <class IdType>
-    IdType id() {
-        return IdType(number() - 1);
-    }
-
-    /// Every item takes a byte at least, so a count that lies cannot reserve much.
-    template <class Read>
-    auto list(const Read& read) {
-        const std::uint64_t count = number();
-        std::vector<decltype(read())> items;
-        items.reserve(std::min<std::uint64_t>({count, rest_.size(), 1024}));
-        for (std::uint64_t i = 0; i < count; ++i) {
-            items.push_back(read());
-        }
-        return items;
-    }
-
-    std::vector<std::string> texts() {
-        return list([&] { return text(); });
-    }
-
-    Shape sizes() {
-        return list([&] { return signedNumber(); });
-    }
-
-private:
-    std::string_view rest_;
-};
 
 /// Feeds records to a GraphBuilder. It skips records that it does not know, and fields after those
 /// that it knows. Fields are read inside braces, which C++ evaluates left to right.
 class RecordReader {
 public:
+    RecordReader(std::uint32_t version, std::size_t fileSize) : in_(version) { in_.allowFor(fileSize); }
+
     void readChunk(std::string_view payload) {
         for (Cursor chunk(payload); !chunk.atEnd();) {
             const auto record = static_cast<Record>(chunk.byte());
-            in_ = Cursor(chunk.take(chunk.number()));
+            in_.begin(chunk.take(chunk.number()));
             read(record);
         }
     }
@@ -119,6 +41,9 @@ public:
         }
         if (failure && !failure->node) {
             failure->node = interruptedNode();
+        }
+        if (durations_) {
+            replaceDurations(*durations_);
         }
         linkEscapes(builder_);
         return std::move(builder_).finish();
@@ -154,7 +79,7 @@ private:
         case Record::EndLayer: {
             const NodeId layer = node();
             builder_.endLayer(layer, in_.number());
-            std::erase(openLayers_, layer);
+            openLayers_.erase(layer);
             break;
         }
         case Record::Tensor:
@@ -193,16 +118,19 @@ private:
             break;
         }
         case Record::Durations:
-            replaceDurations();
+            durations_ = static_cast<const Cursor&>(in_);
+            break;
+        case Record::Text:
+            in_.share();
             break;
         }
     }
 
-    void replaceDurations() {
-        std::uint64_t left = in_.number();
+    void replaceDurations(Cursor durations) {
+        std::uint64_t left = durations.number();
         for (const NodeId id : builder_.partial().ids()) {
             if (left > 0 && !builder_.partial().isTensor(id)) {
-                builder_.setDuration(id, in_.number());
+                builder_.setDuration(id, durations.number());
                 --left;
             }
         }
@@ -210,10 +138,10 @@ private:
 
     void beginLayer() {
         const NodeId parent = node();
-        openLayers_.push_back(builder_.beginLayer(parent, {.module = in_.id<ModuleId>(),
-                                                           .via = in_.choice(Via::Inferred),
-                                                           .training = in_.number() != 0,
-                                                           .time = {start()}}));
+        openLayers_.insert(builder_.beginLayer(parent, {.module = in_.id<ModuleId>(),
+                                                        .via = in_.choice(Via::Inferred),
+                                                        .training = in_.number() != 0,
+                                                        .time = {start()}}));
     }
 
     void addTensor() {
@@ -222,6 +150,10 @@ private:
         added.origin = in_.choice(Origin::Alias);
         added.owner = in_.id<ModuleId>();
         added.name = in_.text();
+        if (const auto& modules = builder_.partial().modules();
+            !in_.atEnd() && in_.number() == 1 && added.owner.index() < modules.size()) {
+            added.name = in_.joined(modules[added.owner.index()].path, added.name);
+        }
         builder_.addTensor(parent, std::move(added));
     }
 
@@ -301,12 +233,13 @@ private:
         if (!graph.ops().empty() && graph.op(graph.ops().back()).outcome == Outcome::Unfinished) {
             return graph.ops().back();
         }
-        return openLayers_.empty() ? NodeId() : openLayers_.back();
+        return openLayers_.empty() ? NodeId() : *openLayers_.rbegin();
     }
 
     GraphBuilder builder_;
-    Cursor in_{{}};
-    std::vector<NodeId> openLayers_;
+    fsr::Fields in_;
+    std::optional<Cursor> durations_; ///< The latest, which replace those of the first pass.
+    std::set<NodeId> openLayers_;
     std::uint64_t lastStart_ = 0;
     bool ended_ = false;
 };
@@ -339,6 +272,25 @@ Ending forEachChunk(std::string_view bytes, std::size_t& offset, const Visit& vi
 
 constexpr const char* copyAgain = "Copy the file again, or record the model again.";
 
+/// Before any of it takes memory.
+void checkSize(std::string_view bytes, const std::vector<std::string_view>& payloads) {
+    if (bytes.size() > fsr::largestFile) {
+        throw fsr::TooLarge(fsr::largestFile, "bytes");
+    }
+    std::size_t records = 0;
+    std::size_t ops = 0;
+    for (const std::string_view payload : payloads) {
+        for (Cursor chunk(payload); !chunk.atEnd(); chunk.take(chunk.number())) {
+            if (static_cast<Record>(chunk.byte()) == Record::BeginOp && ++ops > fsr::mostOps) {
+                throw fsr::TooLarge(fsr::mostOps, "ops");
+            }
+            if (++records > fsr::mostRecords) {
+                throw fsr::TooLarge(fsr::mostRecords, "records");
+            }
+        }
+    }
+}
+
 void checkHeader(std::string_view bytes, const std::string& fileName) {
     if (!looksLikeRecording(bytes)) {
         throw Error(fileName + " is not a fusescope recording.",
@@ -367,13 +319,18 @@ Graph readRecording(std::string_view bytes, const std::string& fileName,
                     const std::map<std::string, std::string>& facts) {
     checkHeader(bytes, fileName);
     try {
-        RecordReader reader;
+        std::vector<std::string_view> payloads;
         std::size_t offset = 0;
         const Ending ending = forEachChunk(bytes, offset, [&](const Chunk& chunk) {
             if (chunk.type == fsr::recordsChunk) {
-                reader.readChunk(chunk.payload);
+                payloads.push_back(chunk.payload);
             }
         });
+        checkSize(bytes, payloads);
+        RecordReader reader(fsr::wordAt(bytes, fsr::magic.size()), bytes.size());
+        for (const std::string_view payload : payloads) {
+            reader.readChunk(payload);
+        }
         std::string problem;
         if (ending == Ending::Damaged) {
             problem = std::format("The file is damaged after byte {}.\n{}", offset, copyAgain);
@@ -383,6 +340,9 @@ Graph readRecording(std::string_view bytes, const std::string& fileName,
         return std::move(reader).finish(problem, facts);
     } catch (const InvalidGraph& invalid) {
         throw Error(std::format("{} is damaged: {}.", fileName, invalid.what()), copyAgain);
+    } catch (const fsr::TooLarge& excess) {
+        throw Error(std::format("{} is past a limit: it holds {}.", fileName, excess.what()),
+                    "Record a part of the model, or a shorter run of it.");
     }
 }
 

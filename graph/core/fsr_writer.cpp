@@ -1,6 +1,7 @@
 #include "graph/core/fsr_writer.h"
 
 #include <bit>
+#include <stdexcept>
 
 namespace fusescope {
 namespace {
@@ -13,6 +14,19 @@ void appendNumber(std::string& bytes, std::uint64_t number) {
         bytes.push_back(static_cast<char>(number | 0x80U));
     }
     bytes.push_back(static_cast<char>(number));
+}
+
+/// An even number is twice the length of the text that follows. An odd one refers to a shared text.
+void appendText(std::string& bytes, std::string_view text) {
+    text = text.substr(0, fsr::longestText);
+    appendNumber(bytes, 2 * text.size());
+    bytes += text;
+}
+
+void appendRecord(std::string& bytes, Record record, std::string_view fields) {
+    bytes.push_back(static_cast<char>(record));
+    appendNumber(bytes, fields.size());
+    bytes += fields;
 }
 
 } // namespace
@@ -36,10 +50,11 @@ void FsrWriter::note(std::string_view text) {
 }
 
 ModuleId FsrWriter::add(const Module& module) {
-    putText(module.path);
-    putText(module.type);
+    putShared(module.path);
+    putShared(module.type);
     commit(Record::Module);
-    return ModuleId(moduleCount_++);
+    modulePaths_.push_back(module.path);
+    return ModuleId(modulePaths_.size() - 1);
 }
 
 SchemaId FsrWriter::add(const Schema& schema) {
@@ -51,7 +66,7 @@ SchemaId FsrWriter::add(const Schema& schema) {
 }
 
 SiteId FsrWriter::add(const Site& site) {
-    putText(site.file);
+    putShared(site.file);
     put(site.line);
     return SiteId(commitOnce(Record::Site, sites_));
 }
@@ -63,9 +78,9 @@ TypeId FsrWriter::add(const TensorType& type) {
             putSigned(size);
         }
     }
-    putText(type.dtype);
-    putText(type.device);
-    putText(type.layout);
+    putShared(type.dtype);
+    putShared(type.device);
+    putShared(type.layout);
     return TypeId(commitOnce(Record::Type, types_));
 }
 
@@ -92,12 +107,20 @@ NodeId FsrWriter::addTensor(NodeId parent, const Tensor& tensor) {
     putTensor(tensor);
     put(static_cast<std::uint64_t>(tensor.origin));
     putOptional(tensor.owner);
-    putText(tensor.name);
+    const std::string_view name = tensor.name;
+    const std::string_view path = tensor.owner ? modulePaths_.at(tensor.owner.index()) : std::string_view();
+    const bool isUnderOwner =
+        !path.empty() && name.starts_with(path) && name.substr(path.size()).starts_with('.');
+    putShared(name.substr(isUnderOwner ? path.size() + 1 : 0));
+    put(isUnderOwner ? 1 : 0);
     commit(Record::Tensor);
     return NodeId(nodeCount_++);
 }
 
 NodeId FsrWriter::beginOp(NodeId parent, const Op& op) {
+    if (opCount_ >= fsr::mostOps) {
+        throw std::length_error("a recording holds at most " + std::to_string(fsr::mostOps) + " ops");
+    }
     putNode(parent);
     putOptional(op.schema);
     putOptional(op.site);
@@ -238,8 +261,28 @@ void FsrWriter::putReal(double number) {
 }
 
 void FsrWriter::putText(std::string_view text) {
-    put(text.size());
-    record_ += text;
+    appendText(record_, text);
+}
+
+void FsrWriter::putShared(std::string_view text) {
+    put(text.empty() ? 0 : (2 * share(text.substr(0, fsr::longestText))) + 1);
+}
+
+/// Writes the text's record, if it is new, ahead of the record that is being made.
+std::size_t FsrWriter::share(std::string_view text, int depth) {
+    if (const auto known = textIds_.find(text); known != textIds_.end()) {
+        return known->second;
+    }
+    std::string fields;
+    if (const std::size_t dot = text.rfind('.'); dot != std::string_view::npos && depth < 8) {
+        appendNumber(fields, (2 * share(text.substr(0, dot), depth + 1)) + 1);
+        appendNumber(fields, (2 * share(text.substr(dot + 1))) + 1);
+    } else {
+        appendText(fields, text);
+    }
+    appendRecord(chunk_, Record::Text, fields);
+    const std::size_t id = texts_.size();
+    return textIds_[texts_.emplace_back(text)] = id;
 }
 
 void FsrWriter::putTexts(const std::vector<std::string>& texts) {
@@ -296,7 +339,7 @@ void FsrWriter::putValue(const Value& value) {
         putText(*text);
     } else if (const auto* symbol = value.as<Symbol>()) {
         tag(ValueTag::Symbol);
-        putText(symbol->name);
+        putShared(symbol->name);
     } else {
         tag(ValueTag::None);
     }
@@ -309,9 +352,7 @@ void FsrWriter::putTensor(const Tensor& tensor) {
 }
 
 void FsrWriter::commit(Record record) {
-    chunk_.push_back(static_cast<char>(record));
-    appendNumber(chunk_, record_.size());
-    chunk_ += record_;
+    appendRecord(chunk_, record, record_);
     record_.clear();
 }
 

@@ -4,6 +4,7 @@
 #include "graph/core/fsr_format.h"
 #include "graph/core/nodes.h"
 
+#include <deque>
 #include <functional>
 #include <span>
 #include <unordered_map>
@@ -61,6 +62,9 @@ private:
     void putSigned(std::int64_t number);
     void putReal(double number);
     void putText(std::string_view text);
+    /// For a text that is likely to come again, whole or in its parts between dots.
+    void putShared(std::string_view text);
+    std::size_t share(std::string_view text, int depth = 0);
     void putTexts(const std::vector<std::string>& texts);
     void putNode(NodeId id);
     template <class Tag>
@@ -79,11 +83,13 @@ private:
     std::size_t nodeCount_ = 0;
     std::size_t opCount_ = 0;
     std::size_t flushedOps_ = 0;
-    std::size_t moduleCount_ = 0;
+    std::vector<std::string> modulePaths_;
     std::size_t schemaCount_ = 0;
     std::uint64_t lastStart_ = 0;
     std::unordered_map<std::string, std::size_t> sites_;
     std::unordered_map<std::string, std::size_t> types_;
+    std::deque<std::string> texts_;
+    std::unordered_map<std::string_view, std::size_t> textIds_;
 };
 
 } // namespace fusescope

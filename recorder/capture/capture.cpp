@@ -81,9 +81,9 @@ struct Capture::State {
 
 /// The two functions that libtorch calls around every op, nested ones included, on every thread.
 struct OpCallbacks {
-    struct Context : at::ObserverContext {
+    struct Context final : at::ObserverContext {
         std::shared_ptr<Capture> capture;
-        std::unique_ptr<PendingOp> pending;
+        PendingOp pending;
         std::optional<Capture::Pause> pause;
     };
 
@@ -105,24 +105,25 @@ struct OpCallbacks {
             context->pause.emplace();
             return context;
         }
+        bool isOp = false;
         try { // libtorch would turn an exception into a warning, and leave a silent gap.
             const InCallback busy;
-            context->pending = capture.beginOp(event, thread.outermost);
+            isOp = capture.beginOp(event, context->pending, thread.outermost);
         } catch (const std::exception& problem) {
             capture.breakDown(problem);
         }
-        if (!context->pending) {
+        if (!isOp) {
             return nullptr;
         }
         if (thread.openOps++ == 0) {
-            thread.outermost = context->pending.get();
+            thread.outermost = &context->pending;
         }
         return context;
     }
 
     static void after(const at::RecordFunction& event, at::ObserverContext* base) {
-        auto* context = dynamic_cast<Context*>(base);
-        if (context == nullptr || !context->pending) {
+        auto* context = static_cast<Context*>(base); // NOLINT(*-static-cast-downcast): before() made it.
+        if (context == nullptr || context->pause) {
             return;
         }
         if (--thisThread().openOps == 0) {
@@ -130,7 +131,7 @@ struct OpCallbacks {
         }
         try {
             const InCallback busy;
-            context->capture->endOp(event, *context->pending);
+            context->capture->endOp(event, context->pending);
         } catch (const std::exception& problem) {
             context->capture->breakDown(problem);
         }
@@ -180,6 +181,11 @@ ModuleId Capture::moduleAt(const void* key) {
     const Lock lock(*host_);
     const auto found = state_->modules.find(key);
     return found == state_->modules.end() ? ModuleId() : found->second;
+}
+
+std::string Capture::pathOf(ModuleId module) {
+    const Lock lock(*host_);
+    return state_->layers.pathOf(module);
 }
 
 void Capture::setTraining(ModuleId module, bool training) {
@@ -232,6 +238,9 @@ void Capture::addInput(const at::Tensor& tensor, const std::string& name) {
 
 /// Inputs wait for the first layer or op, so that node 0 is the model.
 void Capture::placeInputs() {
+    if (state_->waitingInputs.empty()) {
+        return;
+    }
     for (const auto& [tensor, name] : std::exchange(state_->waitingInputs, {})) {
         state_->writer.input({state_->tensors.addInput(tensor, name), name});
     }
@@ -291,12 +300,12 @@ bool Capture::knows(const at::Tensor& tensor) {
     return state_->tensors.knows(tensor);
 }
 
-std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, PendingOp* outer) {
+bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer) {
     const Lock lock(*host_);
     State& state = *state_;
     Operator* op = state.running ? state.operators.find(event) : nullptr;
     if (op == nullptr) {
-        return nullptr;
+        return false;
     }
     const Values inputs = op->inputsOf(event);
     // Another thread's op is the model's if it reads one of the model's tensors.
@@ -307,15 +316,16 @@ std::unique_ptr<PendingOp> Capture::beginOp(const at::RecordFunction& event, Pen
         });
     }
     if (!belongs) {
-        return std::make_unique<PendingOp>();
+        return true;
     }
     const SiteId site = host_->locate(*this);
     placeInputs();
     if (state.ops.leavesOut(*op, inputs)) {
-        return std::make_unique<PendingOp>();
+        return true;
     }
     const Origin ifNew = state.onlyWatches && !state.layers.insideCall() ? Origin::Input : Origin::Held;
-    return std::make_unique<PendingOp>(state.ops.begin(*op, inputs, site, ifNew, outer));
+    state.ops.begin(pending, *op, inputs, site, ifNew, outer);
+    return true;
 }
 
 void Capture::endOp(const at::RecordFunction& event, PendingOp& pending) {

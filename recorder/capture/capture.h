@@ -50,6 +50,7 @@ public:
     /// `key` is the module's address, by which moduleAt() finds it.
     ModuleId declareModule(const void* key, const ModuleDeclaration& declaration);
     ModuleId moduleAt(const void* key);
+    std::string pathOf(ModuleId module);
     void setTraining(ModuleId module, bool training);
     void declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
     SiteId site(const Site& site);
@@ -86,7 +87,8 @@ public:
 private:
     friend struct OpCallbacks;
 
-    std::unique_ptr<PendingOp> beginOp(const at::RecordFunction& event, PendingOp* outer);
+    /// Returns false for an event that is no operator.
+    bool beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer);
     void endOp(const at::RecordFunction& event, PendingOp& pending);
     void breakDown(const std::exception& problem);
     void placeInputs();

@@ -16,7 +16,7 @@ ModuleId LayerStack::declare(const ModuleDeclaration& declaration) {
 
 void LayerStack::start() {
     passThread_ = std::this_thread::get_id();
-    stacks_[passThread_];
+
     origin_ = std::chrono::steady_clock::now();
 }
 
@@ -34,19 +34,20 @@ void LayerStack::enter(ModuleId module, Via via) {
 
 void LayerStack::leave() {
     if (const Open* last = lastEntered()) {
-        Stack& open = stacks_[std::this_thread::get_id()];
+        Stack& open = ownStack();
         popTo(open, static_cast<std::size_t>(last - open.data()));
     }
 }
 
 void LayerStack::leaveAll() {
+    popTo(passStack_, 0);
     for (auto& [thread, open] : stacks_) {
         popTo(open, 0);
     }
 }
 
 void LayerStack::infer(ModuleId owner, const void* parameter) {
-    Stack& open = stacks_[std::this_thread::get_id()];
+    Stack& open = ownStack();
     if (!owner) {
         // An op without parameters ends a leaf such as Linear, and stays in the block around it.
         if (open.back().via == Via::Inferred && !hasChildren_[open.back().module.index()]) {
@@ -74,7 +75,7 @@ void LayerStack::inferDownTo(ModuleId owner) {
     if (!owner) {
         wanted.clear();
     }
-    Stack& open = stacks_[std::this_thread::get_id()];
+    Stack& open = ownStack();
     std::size_t kept = static_cast<std::size_t>(base - open.data()) + 1;
     for (; kept < open.size() && !wanted.empty() && open[kept].module == wanted.back(); ++kept) {
         wanted.pop_back();
@@ -86,7 +87,7 @@ void LayerStack::inferDownTo(ModuleId owner) {
 }
 
 NodeId LayerStack::current() const {
-    const Stack& open = stack().empty() ? stacks_.at(passThread_) : stack();
+    const Stack& open = stack().empty() ? passStack_ : stack();
     return open.empty() ? NodeId() : open.back().node;
 }
 
@@ -104,14 +105,22 @@ bool LayerStack::insideCall() const {
     const auto hasCall = [](const Stack& open) {
         return std::ranges::find(open, Via::Call, &Open::via) != open.end();
     };
-    return hasCall(stack()) || hasCall(stacks_.at(passThread_));
+    return hasCall(stack()) || hasCall(passStack_);
 }
 
 bool LayerStack::threadTakesPart() const {
     return std::this_thread::get_id() == passThread_ || !stack().empty();
 }
 
+LayerStack::Stack& LayerStack::ownStack() {
+    const std::thread::id thread = std::this_thread::get_id();
+    return thread == passThread_ ? passStack_ : stacks_[thread];
+}
+
 const LayerStack::Stack& LayerStack::stack() const {
+    if (std::this_thread::get_id() == passThread_) {
+        return passStack_;
+    }
     static const Stack none;
     const auto found = stacks_.find(std::this_thread::get_id());
     return found == stacks_.end() ? none : found->second;
@@ -131,7 +140,7 @@ void LayerStack::push(ModuleId module, Via via) {
     const NodeId node = writer_.beginLayer(
         current(),
         {.module = module, .via = via, .training = modules_.at(module.index()).training, .time = {time}});
-    stacks_[std::this_thread::get_id()].push_back({node, module, via, time, {}});
+    ownStack().push_back({node, module, via, time, {}});
 }
 
 void LayerStack::popTo(Stack& open, std::size_t size) {

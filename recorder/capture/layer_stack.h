@@ -23,6 +23,9 @@ public:
 
     ModuleId declare(const ModuleDeclaration& declaration);
     void setTraining(ModuleId module, bool training) { modules_[module.index()].training = training; }
+    [[nodiscard]] const std::string& pathOf(ModuleId module) const {
+        return modules_.at(module.index()).module.path;
+    }
 
     /// Makes the calling thread the pass's own, and starts the clock.
     void start();
@@ -56,6 +59,7 @@ private:
     };
     using Stack = std::vector<Open>;
 
+    Stack& ownStack();
     [[nodiscard]] const Stack& stack() const;
     [[nodiscard]] const Open* lastEntered() const;
     void push(ModuleId module, Via via);
@@ -65,7 +69,8 @@ private:
     FsrWriter& writer_;
     std::vector<ModuleDeclaration> modules_;
     std::vector<bool> hasChildren_;
-    std::unordered_map<std::thread::id, Stack> stacks_;
+    Stack passStack_;
+    std::unordered_map<std::thread::id, Stack> stacks_; ///< Of the other threads.
     std::thread::id passThread_;
     std::chrono::steady_clock::time_point origin_;
 };

@@ -51,7 +51,8 @@ bool OpTracker::leavesOut(const Operator& op, Values inputs) {
            ((op.meaning.name == "empty" || op.meaning.name == "to") && insideTensorConstructor());
 }
 
-PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer) {
+void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId site, Origin ifNew,
+                      PendingOp* outer) {
     if (!op.id) {
         op.id = writer_.add(op.schema);
     }
@@ -63,10 +64,16 @@ PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNe
     }
     const NodeId layer = layers_.current();
     const bool active = op.isActive(inputs);
-    PendingOp pending{.op = &op, .leak = leakOf(op, inputs), .exceptions = std::uncaught_exceptions()};
-    Op node{.schema = op.id, .site = site, .leak = pending.leak, .random = op.seeded && active};
+    pending.op = &op;
+    pending.leak = leakOf(op, inputs);
+    pending.exceptions = std::uncaught_exceptions();
+    Op node{.schema = op.id,
+            .site = site,
+            .arguments = std::move(spareArguments_),
+            .leak = pending.leak,
+            .random = op.seeded && active};
 
-    node.arguments.reserve(op.arguments.size());
+    node.arguments.clear();
     for (std::size_t i = 0; i < op.arguments.size(); ++i) {
         const Operator::Argument& argument = op.arguments[i];
         const bool written = argument.written || (argument.writtenWhenActive && active);
@@ -105,15 +112,15 @@ PendingOp OpTracker::begin(Operator& op, Values inputs, SiteId site, Origin ifNe
     if (kept_ != nullptr) {
         kept_->noteOp(pending.node, node.random, inputs);
     }
+    spareArguments_ = std::move(node.arguments);
     pending.start = layers_.now();
-    return pending;
 }
 
 Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     const std::uint64_t duration = layers_.now() - pending.start;
     const Outcome outcome =
         std::uncaught_exceptions() > pending.exceptions ? Outcome::Threw : Outcome::Returned;
-    std::vector<at::Tensor> results;
+    c10::SmallVector<at::Tensor, 4> results;
     for (const c10::IValue& output : outputs) {
         if (pending.leak == Leak::None) {
             forEachTensor(output, [&](const at::Tensor& tensor) { results.push_back(tensor); });

@@ -14,7 +14,7 @@ struct PendingOp {
     NodeId node; ///< No id for an op that is left out.
     const Operator* op = nullptr;
     Leak leak = Leak::None;
-    std::vector<Operand> operands;
+    Operands operands;
     std::vector<NodeId> collectives; ///< Those that ran inside it.
     std::uint64_t start = 0;
     int exceptions = 0;
@@ -29,7 +29,7 @@ public:
     bool leavesOut(const Operator& op, Values inputs);
     /// `ifNew` is the origin of operands that were never seen. `outer` is set for a collective
     /// that runs inside another op.
-    PendingOp begin(Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer);
+    void begin(PendingOp& pending, Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer);
     Outcome end(Values outputs, const PendingOp& pending);
 
 private:
@@ -43,6 +43,7 @@ private:
     KeptPass* kept_;
     SmallConstants constants_;
     NodeId lastRandom_;
+    std::vector<Value> spareArguments_; ///< Kept from op to op for its room.
     bool afterLiteral_ = false;
     std::unordered_map<double, NodeId> leakedNumbers_;
 };

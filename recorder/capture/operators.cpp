@@ -11,7 +11,7 @@
 namespace fusescope {
 namespace {
 
-using NodeOf = std::function<NodeId(const at::Tensor&)>;
+using NodeOf = c10::function_ref<NodeId(const at::Tensor&)>;
 
 Operator describe(const c10::FunctionSchema& schema) {
     Operator op{.schema = {schema.name(), schema.overload_name(), {}}, .meaning = meaningOf(schema.name())};
@@ -86,7 +86,7 @@ Value::Data fromWrappedNumber(const at::Tensor& tensor) {
     }
 }
 
-Value::Data toData(const c10::IValue& value, c10::TypeKind kind, const NodeOf& nodeOf) {
+Value::Data toData(const c10::IValue& value, c10::TypeKind kind, NodeOf nodeOf) {
     if (value.isTensor()) {
         const at::Tensor& tensor = value.toTensor();
         if (isRealTensor(tensor)) {
@@ -179,7 +179,7 @@ bool isRealTensor(const at::Tensor& tensor) {
     return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
-void forEachTensor(const c10::IValue& value, const std::function<void(const at::Tensor&)>& visit) {
+void forEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit) {
     if (value.isTensor()) {
         visit(value.toTensor());
     } else if (value.isList()) {
@@ -197,7 +197,7 @@ void forEachTensor(const c10::IValue& value, const std::function<void(const at::
     }
 }
 
-Value toValue(const c10::IValue& value, const Operator::Argument& argument, const NodeOf& nodeOf) {
+Value toValue(const c10::IValue& value, const Operator::Argument& argument, NodeOf nodeOf) {
     return {toData(value, argument.kind, nodeOf),
             argument.fallback && equalsDefault(value, *argument.fallback)};
 }

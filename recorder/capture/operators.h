@@ -6,8 +6,8 @@
 
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
+#include <c10/util/FunctionRef.h>
 
-#include <functional>
 #include <unordered_map>
 
 namespace fusescope {
@@ -53,10 +53,10 @@ private:
 bool isRealTensor(const at::Tensor& tensor);
 
 /// Visits the tensors in a value, in order, through lists, tuples and dicts.
-void forEachTensor(const c10::IValue& value, const std::function<void(const at::Tensor&)>& visit);
+void forEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
 
 /// `nodeOf` is asked for the node of each real tensor.
 Value toValue(const c10::IValue& value, const Operator::Argument& argument,
-              const std::function<NodeId(const at::Tensor&)>& nodeOf);
+              c10::function_ref<NodeId(const at::Tensor&)> nodeOf);
 
 } // namespace fusescope

@@ -10,13 +10,15 @@ Region::Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t
     if (std::ranges::find(sizes, 0) != sizes.end()) {
         return;
     }
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-        if (sizes[i] > 1 && strides[i] > 0) {
+    run_ = elementSize;
+    for (std::size_t i = sizes.size(); i-- > 0;) {
+        if (axes_.empty() && strides[i] * elementSize == run_) { // A contiguous tensor needs no list.
+            run_ *= sizes[i];
+        } else if (sizes[i] > 1 && strides[i] > 0) {
             axes_.push_back({sizes[i], strides[i] * elementSize});
         }
     }
     std::ranges::sort(axes_, std::greater(), &Axis::stride);
-    run_ = elementSize;
     for (; !axes_.empty() && axes_.back().stride <= run_; axes_.pop_back()) {
         run_ += (axes_.back().size - 1) * axes_.back().stride;
     }

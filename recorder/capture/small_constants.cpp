@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t mostChannels = 1 << 16;
 
-bool readsQuantized(const std::vector<Operand>& operands) {
+bool readsQuantized(const Operands& operands) {
     return std::ranges::any_of(
         operands, [](const Operand& operand) { return operand.memory && operand.memory->lineage.quantized; });
 }
@@ -22,7 +22,7 @@ bool isVector(const at::Tensor& tensor) {
 
 } // namespace
 
-void SmallConstants::keepFor(const Operator& op, const std::vector<Operand>& operands) {
+void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
     const bool isQuantizer = op.meaning.category == Category::Quantize;
     if (!isQuantizer && op.meaning.category != Category::Elementwise) {
         return;
@@ -44,7 +44,7 @@ void SmallConstants::keepFor(const Operator& op, const std::vector<Operand>& ope
     }
 }
 
-Lineage SmallConstants::lineageOf(const Operator& op, const std::vector<Operand>& operands) {
+Lineage SmallConstants::lineageOf(const Operator& op, const Operands& operands) {
     Lineage lineage;
     for (const Operand& operand : operands) {
         lineage.include(operand.memory ? operand.memory->lineage : Lineage{.fromInput = true});

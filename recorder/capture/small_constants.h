@@ -15,10 +15,10 @@ public:
     explicit SmallConstants(FsrWriter& writer) : writer_(writer) {}
 
     /// Call once the op has run.
-    void keepFor(const Operator& op, const std::vector<Operand>& operands);
+    void keepFor(const Operator& op, const Operands& operands);
 
     /// Where the values of an op's results come from.
-    static Lineage lineageOf(const Operator& op, const std::vector<Operand>& operands);
+    static Lineage lineageOf(const Operator& op, const Operands& operands);
 
 private:
     FsrWriter& writer_;

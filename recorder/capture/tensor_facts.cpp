@@ -5,10 +5,6 @@
 namespace fusescope {
 namespace {
 
-bool hasPlainStrides(const c10::TensorImpl& tensor) {
-    return storageOf(tensor) != nullptr && !tensor.is_nested() && !tensor.has_symbolic_sizes_strides();
-}
-
 Shape shapeOf(const c10::TensorImpl& tensor) {
     Shape shape;
     if (const auto* nested =
@@ -55,6 +51,10 @@ std::string layoutName(c10::Layout layout) {
 std::string memoryFormatName(c10::MemoryFormat format) {
     constexpr std::array names{"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"};
     return names.at(static_cast<std::size_t>(format));
+}
+
+bool hasPlainStrides(const c10::TensorImpl& tensor) {
+    return storageOf(tensor) != nullptr && !tensor.is_nested() && !tensor.has_symbolic_sizes_strides();
 }
 
 TensorType typeOf(const c10::TensorImpl& tensor) {

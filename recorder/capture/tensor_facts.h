@@ -13,6 +13,7 @@ std::string dtypeName(c10::ScalarType dtype);
 std::string layoutName(c10::Layout layout);
 std::string memoryFormatName(c10::MemoryFormat format);
 
+bool hasPlainStrides(const c10::TensorImpl& tensor);
 TensorType typeOf(const c10::TensorImpl& tensor);
 Region regionOf(const c10::TensorImpl& tensor);
 /// Null for sparse and opaque tensors.

@@ -31,7 +31,7 @@ void remember(Memory& memory, Memory::Occupant occupant) {
 }
 
 /// The operand that `memory` belongs to, preferring one that is written.
-const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const std::vector<Operand>& operands) {
+const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& operands) {
     const Operand* source = nullptr;
     for (const Operand& operand : operands) {
         if (memory && operand.memory == memory && (source == nullptr || operand.written.defined())) {
@@ -44,8 +44,11 @@ const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const std::vector
 } // namespace
 
 at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
+    constexpr c10::DispatchKeySet wrappers({c10::DispatchKey::FuncTorchBatched,
+                                            c10::DispatchKey::BatchedNestedTensor,
+                                            c10::DispatchKey::FuncTorchGradWrapper});
     at::Tensor inner = tensor;
-    while (true) {
+    while (inner.key_set().has_any(wrappers)) {
         if (const auto* batched = at::functorch::maybeGetBatchedImpl(inner)) {
             inner = batched->value();
         } else if (const auto* wrapper = at::functorch::maybeGetTensorWrapper(inner)) {
@@ -146,14 +149,14 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
     return entry.version.node;
 }
 
-std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::vector<Operand>& operands,
-                                          const std::vector<at::Tensor>& results) {
+c10::SmallVector<NodeId, 4> TensorTracker::finish(const Finished& finished, const Operands& operands,
+                                                  c10::ArrayRef<at::Tensor> results) {
     struct Result {
         at::Tensor inner;
         std::shared_ptr<Memory> memory;
     };
-    std::vector<Result> made;
-    std::vector<Tensor> tensors;
+    c10::SmallVector<Result, 2> made;
+    c10::SmallVector<Tensor, 2> tensors;
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         if (results[slot].defined()) {
             at::Tensor inner = innermost(results[slot]);
@@ -182,9 +185,10 @@ std::vector<NodeId> TensorTracker::finish(const Finished& finished, const std::v
             operand.memory->lineage.unfilled = false;
         }
     }
-    const NodeId first = writer_.endOp(finished.op, finished.outcome, finished.duration, tensors);
+    const NodeId first =
+        writer_.endOp(finished.op, finished.outcome, finished.duration, {tensors.data(), tensors.size()});
 
-    std::vector<NodeId> nodes;
+    c10::SmallVector<NodeId, 4> nodes;
     for (const auto& [inner, memory] : made) {
         const TypeId type = tensors[nodes.size()].type;
         Version version{nodes.emplace_back(first.index() + nodes.size())};
@@ -224,6 +228,7 @@ TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
     if (entry != entries_.end()) {
         return entry->second;
     }
+    youngEntries_.push_back(&implOf(inner));
     return entries_.emplace(&implOf(inner), Entry{decltype(Entry::tensor)(inner.getIntrusivePtr())})
         .first->second;
 }
@@ -235,6 +240,7 @@ std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool pr
     }
     std::shared_ptr<Memory>& memory = memories_[storage->unsafeGetStorageImpl()];
     if (!memory) {
+        youngMemories_.push_back(storage->unsafeGetStorageImpl());
         memory =
             std::make_shared<Memory>(storage->getWeakStorageImpl(), StorageId(storageCount_++), predatesPass);
     }
@@ -290,7 +296,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
 /// `y.data` and `nn.Parameter(y)` are new tensors that no op made. They are the value that `y` is.
 bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer) {
     const Region region = regionOf(implOf(inner));
-    const TypeId type = writer_.add(typeOf(implOf(inner)));
+    const TypeId type = types_.idOf(implOf(inner));
     for (const auto* occupants : {&entry.memory->recent, &entry.memory->founders}) {
         for (const Memory::Occupant& occupant : *occupants | std::views::reverse) {
             if (occupant.type == type && occupant.region == region) {
@@ -307,7 +313,7 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
         }
         const at::Tensor twin(unread->second.tensor.lock());
         if (twin.defined() && storageKey(twin) == storage && regionOf(implOf(twin)) == region &&
-            writer_.add(typeOf(implOf(twin))) == type) {
+            types_.idOf(implOf(twin)) == type) {
             entry.version = resolve(twin, layer, Origin::Held).version;
             return true;
         }
@@ -368,12 +374,12 @@ void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
 }
 
 Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
-    return {.type = writer_.add(typeOf(implOf(tensor))),
+    return {.type = types_.idOf(implOf(tensor)),
             .storage = memory ? memory->id : StorageId(),
             .requiresGrad = tensor.requires_grad()};
 }
 
-void TensorTracker::linkWriters(NodeId op, const std::vector<Operand>& operands) {
+void TensorTracker::linkWriters(NodeId op, const Operands& operands) {
     std::vector<NodeId> writers;
     for (const Operand& operand : operands) {
         writers.insert(writers.end(), operand.writers.begin(), operand.writers.end());
@@ -385,7 +391,7 @@ void TensorTracker::linkWriters(NodeId op, const std::vector<Operand>& operands)
     }
 }
 
-void TensorTracker::logWrites(NodeId op, const std::vector<Operand>& operands) {
+void TensorTracker::logWrites(NodeId op, const Operands& operands) {
     std::vector<NodeId> previous;
     for (const Operand& operand : operands) {
         if (!operand.written.defined() || !operand.memory) {
@@ -404,8 +410,24 @@ void TensorTracker::logWrites(NodeId op, const std::vector<Operand>& operands) {
     }
 }
 
-/// Forgets dead tensors whenever the table has doubled.
+/// Forgets dead tensors. Most die young, and those are forgotten while their memory is still in the
+/// processor's cache. The rest are whenever the table has doubled.
 void TensorTracker::sweep() {
+    if (youngEntries_.size() < 32) {
+        return;
+    }
+    for (const c10::TensorImpl* key : youngEntries_) {
+        if (const auto entry = entries_.find(key); entry->second.tensor.expired()) {
+            entries_.erase(entry);
+        }
+    }
+    for (const c10::StorageImpl* key : youngMemories_) {
+        if (const auto memory = memories_.find(key); memory->second->storage.expired()) {
+            memories_.erase(memory);
+        }
+    }
+    youngEntries_.clear();
+    youngMemories_.clear();
     if (entries_.size() >= sweepAt_) {
         std::erase_if(entries_, [](const auto& item) { return item.second.tensor.expired(); });
         std::erase_if(memories_, [](const auto& item) { return item.second->storage.expired(); });

@@ -4,8 +4,10 @@
 #include "graph/core/fsr_writer.h"
 #include "recorder/capture/host.h"
 #include "recorder/capture/region.h"
+#include "recorder/capture/type_cache.h"
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/SmallVector.h>
 
 #include <memory>
 #include <unordered_map>
@@ -52,9 +54,9 @@ struct Memory {
     StorageId id;
     bool predatesPass = false;
     Lineage lineage;
-    std::vector<Occupant> founders; ///< The tensors that brought values into it without a write.
-    std::vector<Occupant> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
-    std::vector<Write> writes;      ///< Oldest first, without those that a later one covers.
+    c10::SmallVector<Occupant, 1> founders; ///< The tensors that brought values into it without a write.
+    c10::SmallVector<Occupant, 1> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
+    std::vector<Write> writes;              ///< Oldest first, without those that a later one covers.
     std::uint32_t writeCount = 0;
     NodeId lastWriter;
 };
@@ -67,6 +69,8 @@ struct Operand {
     at::Tensor written;             ///< Set if the op writes to it.
     at::Tensor tensor;
 };
+
+using Operands = c10::SmallVector<Operand, 5>;
 
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
@@ -103,8 +107,8 @@ public:
     };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
     /// Returns the nodes of the results.
-    std::vector<NodeId> finish(const Finished& finished, const std::vector<Operand>& operands,
-                               const std::vector<at::Tensor>& results);
+    c10::SmallVector<NodeId, 4> finish(const Finished& finished, const Operands& operands,
+                                       c10::ArrayRef<at::Tensor> results);
 
     /// The tensor that holds the data of one that vmap, grad or a subclass has wrapped.
     at::Tensor innermost(const at::Tensor& tensor);
@@ -125,8 +129,8 @@ private:
     [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
-    void linkWriters(NodeId op, const std::vector<Operand>& operands);
-    void logWrites(NodeId op, const std::vector<Operand>& operands);
+    void linkWriters(NodeId op, const Operands& operands);
+    void logWrites(NodeId op, const Operands& operands);
     void sweep();
     void noteSource(NodeId node, const at::Tensor& inner, Origin origin);
     void measure(NodeId node, const at::Tensor& inner);
@@ -135,11 +139,15 @@ private:
     Host& host_;
     bool measures_;
     KeptPass* kept_;
+    TypeCache types_{writer_};
     std::unordered_map<const c10::TensorImpl*, Entry> entries_;
     std::unordered_map<const c10::StorageImpl*, std::shared_ptr<Memory>> memories_;
     std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
     std::size_t storageCount_ = 0;
     std::size_t sweepAt_ = 4096;
+    // Those that came since the last sweep.
+    std::vector<const c10::TensorImpl*> youngEntries_;
+    std::vector<const c10::StorageImpl*> youngMemories_;
 };
 
 } // namespace fusescope

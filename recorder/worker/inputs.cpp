@@ -8,6 +8,7 @@
 #include <ATen/ops/randn.h>
 
 #include <format>
+#include <unistd.h>
 
 namespace fusescope {
 namespace {
@@ -25,6 +26,17 @@ c10::ScalarType dtypeNamed(const std::string& name) {
 
 at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::string& name,
                       const Signature& signature) {
+    auto needed = static_cast<double>(c10::elementSize(dtype));
+    for (const std::int64_t size : shape) {
+        needed *= static_cast<double>(size);
+    }
+    if (const double memory =
+            static_cast<double>(sysconf(_SC_PAGE_SIZE)) * static_cast<double>(sysconf(_SC_PHYS_PAGES));
+        needed > memory) {
+        throw InputError(std::format("An input of shape {} takes {}, and this machine has {}.",
+                                     shapeText(shape.vec()), bytesText(needed), bytesText(memory)),
+                         "Use a smaller input, or record shapes alone with --device meta.");
+    }
     if (!c10::isIntegralType(dtype, true)) {
         return at::randn(shape, dtype);
     }

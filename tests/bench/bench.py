@@ -7,10 +7,20 @@ import warnings
 
 import drawing
 import fusing
+import recording
 import torch
 
 # `gains` is last, because it changes this process's allocator for good.
-PARTS = (drawing.pictures, drawing.scale, drawing.shapes, drawing.window, fusing.search, fusing.gains)
+PARTS = (
+    recording.overhead,
+    recording.files,
+    drawing.pictures,
+    drawing.scale,
+    drawing.shapes,
+    drawing.window,
+    fusing.search,
+    fusing.gains,
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

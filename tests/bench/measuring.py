@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 PEERS = Path(os.environ["FUSESCOPE_CACHE"], "peers")
-PACKAGES = {"torchview": ["torchview==0.2.7", "graphviz==0.21"]}
+PACKAGES = {"torchview": ["torchview==0.2.7", "graphviz==0.21"], "torchlens": ["torchlens==2.36.1", "graphviz==0.21"]}
 # Measured from a small parent, because a child's peak memory starts at its parent's size.
 MEASURE = (
     "import resource, subprocess, sys, time; start = time.perf_counter(); "

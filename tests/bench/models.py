@@ -12,6 +12,7 @@ from torch import nn
 import fusescope
 
 SIZES = (100_000, 1_000_000)
+CHAIN = 5_000
 
 
 def recorded(build, *arguments):
@@ -47,6 +48,23 @@ class Function(nn.Module):
 
     def forward(self, x):
         return self.body(x, **self.layers)
+
+
+def chain():
+    def body(x):
+        for _ in range(CHAIN):
+            x = x.sin()
+        return x
+
+    return Function(body), torch.ones(2)
+
+
+def resnet():
+    return torchvision.models.resnet50().eval(), torch.randn(1, 3, 224, 224)
+
+
+def gpt2():
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).eval(), torch.randint(50_000, (1, 32))
 
 
 def trained_resnet():

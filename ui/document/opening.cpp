@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/core/files.h"
+#include "graph/core/fsr_format.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
@@ -61,7 +62,7 @@ Opened openSource(const Request& request, const Progress& progress) {
         opened.bytes = recordInWorker(opened.source, request, progress);
     } else {
         refuseModelOptions(request);
-        opened.bytes = readFile(opened.source.location);
+        opened.bytes = readFile(opened.source.location, fsr::largestFile + 1);
     }
     progress.stage("Reading the recording");
     std::map<std::string, std::string> facts;

@@ -1,6 +1,5 @@
 """Puts back the Python side of what a pass changed. The native recorder restores tensors' memory."""
 
-import collections
 import functools
 import operator
 import random
@@ -11,37 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _tree
+from . import _native, _tree
 
-_MUTABLE = (dict, collections.OrderedDict, list, set, collections.deque)
 _LARGEST_ARRAY = 2**28
 
 
 class Snapshot:
     """Remembers attributes, containers, hooks, modes, tensors' shapes and random states, by reference.
 
-    A module has a dozen containers, nearly all empty, so this keeps flat lists and makes few objects.
+    The native keeper walks through modules, dicts, lists and tensors, and hands anything else to `_save`.
     """
 
     def __init__(self, *roots: object) -> None:
-        self._visited: dict[int, object] = {}
-        self._empty: list[Any] = []
         self._containers: list[tuple[Any, Any]] = []
-        self._tensors: list[tuple[Tensor, Tensor, bool, bool, Tensor | None, int | None]] = []
         self._undo: list[Callable[[], object]] = []
-        pending: list[tuple[Iterable[Any], int]] = [(roots, 0)]
-        while pending:
-            values, depth = pending.pop()
-            for value in values:
-                if type(value) in _tree.ATOMS:
-                    continue
-                if type(value) in _MUTABLE and not value:
-                    self._empty.append(value)
-                elif id(value) not in self._visited:
-                    self._visited[id(value)] = value
-                    parts, inner = self._save(value, depth)
-                    if inner <= _tree.MAX_OBJECT_DEPTH:
-                        pending.append((parts, inner))
+        self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
         self._remember(random.setstate, random.getstate())
         self._remember(np.random.set_state, np.random.get_state())
         self._remember(torch.set_rng_state, torch.get_rng_state())
@@ -52,12 +35,10 @@ class Snapshot:
         pass
 
     def __exit__(self, *_: object) -> None:
-        for container in filter(None, self._empty):
-            container.clear()
-        for container, content in self._containers:
+        for container, content in [*self._keeper.changed_containers(), *self._containers]:
             _restore_container(container, content)
         with torch.no_grad():
-            for state in self._tensors:
+            for state in self._keeper.changed_tensors():
                 _restore_tensor(*state)
         for undo in self._undo:
             undo()
@@ -68,27 +49,18 @@ class Snapshot:
             self._containers.append((value, content := dict(value)))
             return content.values(), depth
         if isinstance(value, nn.Module):
-            if isinstance(value, torch.jit.ScriptModule):
-                return [*value.parameters(), *value.buffers()], 0
-            # A lazy module stays initialised, as after any first call.
-            return (value.children(), 0) if _tree.is_lazy(value) else self._save(vars(value), 0)
-        if isinstance(value, Tensor):
-            self._save_tensor(value)
-        elif isinstance(value, _MUTABLE):
+            scripted = isinstance(value, torch.jit.ScriptModule)
+            # Otherwise it is lazy, and stays initialised, as after any first call.
+            return [*value.parameters(), *value.buffers()] if scripted else value.children(), 0
+        if isinstance(value, _tree.MUTABLE):
             self._containers.append((value, items := list(value)))
             return items, depth
-        elif not self._save_opaque(value) and _tree.is_open(value):
+        if not self._save_opaque(value) and _tree.is_open(value):
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self._save(attributes, depth)
-            return [part for _, part in _tree.parts_of(value)], depth + (not _tree.is_container(value))
+            inner = depth + (not _tree.is_container(value))
+            return [part for _, part in _tree.parts_of(value)] if inner <= _tree.MAX_OBJECT_DEPTH else (), inner
         return (), depth
-
-    def _save_tensor(self, tensor: Tensor) -> None:
-        if type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided and not tensor.is_nested:
-            leaf, version = tensor.is_leaf, None if tensor.is_inference() else tensor._version
-            self._tensors.append(
-                (tensor, tensor.data, leaf, tensor.requires_grad, tensor.grad if leaf else None, version)
-            )
 
     def _save_opaque(self, value: Any) -> bool:
         """Random generators, and arrays that are not so large that a copy would cost."""

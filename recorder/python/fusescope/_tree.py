@@ -11,11 +11,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from . import _native
+
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size})
 _CLOSED = (type, types.ModuleType, types.FunctionType, types.MethodType, logging.Logger, Tensor)
 #: Objects are followed this far, so that a reference to the rest of the program costs little.
 MAX_OBJECT_DEPTH = 6
+MUTABLE = (collections.OrderedDict, dict, set, list, collections.deque)
+KINDS = _native.Kinds(
+    types.SimpleNamespace(
+        module=nn.Module,
+        script_module=torch.jit.ScriptModule,
+        module_attributes=frozenset(vars(nn.Module())),
+        atoms=list(ATOMS),
+        containers=MUTABLE,
+        tensors=(nn.Parameter, Tensor),
+    )
+)
 
 
 def plain(text: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from . import _native, _tree
 from ._declare import Declarer
 from .recording import Recording
 
+_T = TypeVar("_T")
 _OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _GENERATED = ("<frozen", "<string>", "<eval_with_key")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -26,7 +27,7 @@ def is_internal(file: str) -> bool:
     return standard or file.startswith(_OURS + _GENERATED)
 
 
-def without_compile_wrapper[T](model: T) -> T:
+def without_compile_wrapper(model: _T) -> _T:
     dynamo = sys.modules.get("torch._dynamo")
     while dynamo is not None and isinstance(model, dynamo.OptimizedModule):
         model = vars(model)["_modules"]["_orig_mod"]

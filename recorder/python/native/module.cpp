@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
+#include "recorder/python/native/model_walk.h"
 #include "recorder/python/native/python_host.h"
 #include "recorder/replay/comparison.h"
 #include "recorder/replay/prover.h"
@@ -73,6 +74,12 @@ void defineDeclarations(py::class_<Session>& session) {
                                      std::optional<std::size_t> owner) {
         self.capture->declareTensor(tensorOf(tensor), origin, std::move(name), moduleId(owner));
     });
+    session.def("declare_registered", [](Session& self, const Kinds& kinds, const py::object& root,
+                                         std::string path, std::optional<std::size_t> parent) {
+        return declareRegistered(*self.capture, kinds, root, std::move(path), moduleId(parent));
+    });
+    session.def("path_of",
+                [](Session& self, std::size_t module) { return self.capture->pathOf(ModuleId(module)); });
     session.def("declare_script", [](Session& self, const torch::jit::Module& module) {
         const torch::jit::Module marked = withLayerMarkers(module);
         declareScriptModel(*self.capture, marked);
@@ -167,6 +174,12 @@ PYBIND11_MODULE(_native, module) {
         .value("HELD", Origin::Held);
     module.def("write_file",
                [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
+
+    py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());
+    py::class_<Keeper>(module, "Keeper")
+        .def(py::init<Kinds, const py::object&, const py::object&>())
+        .def("changed_containers", &Keeper::changedContainers)
+        .def("changed_tensors", &Keeper::changedTensors);
 
     py::class_<Session> session(module, "Session");
     session.def(

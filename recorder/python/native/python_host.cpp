@@ -2,10 +2,29 @@
 
 #include <torch/csrc/autograd/python_variable.h>
 
+#if PY_VERSION_HEX < 0x030C0000
+#include <internal/pycore_frame.h>
+#endif
+
 #include <algorithm>
 
 namespace fusescope {
 namespace {
+
+/// The method's first argument, or null.
+py::object selfOf(PyFrameObject* frame, [[maybe_unused]] const py::object& name) {
+#if PY_VERSION_HEX < 0x030C0000 // Python 3.11 has no PyFrame_GetVar.
+    PyObject* self = frame->f_frame->localsplus[0];
+    return py::reinterpret_borrow<py::object>(self != nullptr && PyCell_Check(self) ? PyCell_GET(self)
+                                                                                    : self);
+#else
+    PyObject* self = PyFrame_GetVar(frame, name.ptr());
+    if (self == nullptr) {
+        PyErr_Clear();
+    }
+    return py::reinterpret_steal<py::object>(self);
+#endif
+}
 
 std::vector<PyGILState_STATE>& heldLocks() {
     thread_local std::vector<PyGILState_STATE> held;
@@ -32,8 +51,9 @@ void PythonHost::lock() {
 }
 
 void PythonHost::unlock() {
-    PyGILState_Release(heldLocks().back());
-    heldLocks().pop_back();
+    std::vector<PyGILState_STATE>& held = heldLocks();
+    PyGILState_Release(held.back());
+    held.pop_back();
 }
 
 /// Leaves out the threads that torch and gloo start for their own work.
@@ -90,6 +110,7 @@ PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject*
 }
 
 bool PythonHost::enterCall(Capture& capture, PyObject* module) {
+
     ModuleId id = capture.moduleAt(module);
     if (!id && capture.threadTakesPart()) {
         followStack(capture, {});
@@ -123,11 +144,16 @@ void PythonHost::release() {
     callbacks_ = {};
     codes_.clear();
     levels_.clear();
+    lastThread_ = {};
     selfName_ = trainingName_ = {};
 }
 
 std::vector<PythonHost::Level>& PythonHost::levels() {
-    return levels_.try_emplace(std::this_thread::get_id(), 1).first->second;
+    if (const std::thread::id thread = std::this_thread::get_id(); thread != lastThread_) {
+        lastLevels_ = &levels_.try_emplace(thread, 1).first->second;
+        lastThread_ = thread;
+    }
+    return *lastLevels_;
 }
 
 PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
@@ -148,7 +174,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     const std::size_t depth = levels().size() - 1;
     const PyFrameObject* boundary = levels().back().boundary;
     SiteId site;
-    std::vector<Method> found; // Innermost first. Of several frames of one module, the outermost.
+    c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
          frame && asFrame(frame) != boundary; frame = callerOf(frame)) {
         Code& code = codeOf(asFrame(frame));
@@ -163,10 +189,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
         if (!code.isMethod) {
             continue;
         }
-        const auto self = py::reinterpret_steal<py::object>(PyFrame_GetVar(asFrame(frame), selfName_.ptr()));
-        if (!self) {
-            PyErr_Clear();
-        } else if (const ModuleId module = capture.moduleAt(self.ptr())) {
+        if (const ModuleId module = capture.moduleAt(selfOf(asFrame(frame), selfName_).ptr())) {
             if (!found.empty() && found.back().module == module) {
                 found.pop_back();
             }

@@ -72,6 +72,8 @@ private:
     Callbacks callbacks_;
     std::unordered_map<const PyCodeObject*, Code> codes_;
     std::unordered_map<std::thread::id, std::vector<Level>> levels_;
+    std::thread::id lastThread_; ///< With its entry, to save looking it up.
+    std::vector<Level>* lastLevels_ = nullptr;
     ScriptSites scriptSites_;
     std::optional<SiteId> fixedSite_;
     py::object selfName_ = py::str("self");
