@@ -22,7 +22,8 @@ constexpr const char* sources = R"(A SOURCE is a .fsr recording or a MODEL:
   torchvision:NAME, timm:NAME, hf:ID_OR_FOLDER
   example:resnet, example:transformer, example:qat
 
-Naming a model runs its code, and .pt2 files hold pickles too. Opening a recording runs nothing.)";
+Naming a model runs its code. .pt, .pt2 and .pth files hold pickles, which can run code as they load.
+Opening a recording, a plan or a style runs nothing.)";
 
 void addModelOptions(CLI::App& command, Request& request) {
     CLI::Option_group* group = command.add_option_group("Model options");

@@ -37,8 +37,8 @@ target_include_directories(fusescope_recorder PUBLIC include)
 add_library(fusescope::recorder ALIAS fusescope_recorder)
 
 # Lets another project use this build through find_package(fusescope).
-file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake
-     INPUT ${CMAKE_CURRENT_SOURCE_DIR}/library/fusescopeConfig.cmake.in)
+configure_file(library/fusescopeConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake COPYONLY)
+configure_file(include/fusescope/recorder.h ${PROJECT_BINARY_DIR}/include/fusescope/recorder.h COPYONLY)
 
 fusescope_part(fusescope_worker FOLDER recorder/worker
     SOURCES examples.cpp inputs.cpp job.cpp main.cpp passes.cpp

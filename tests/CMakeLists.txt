@@ -16,7 +16,8 @@ add_custom_target(everything)
 add_dependencies(everything fusescope fusescope-layout fusescope-worker fusescope_native)
 
 fusescope_tests(graph-tests
-    SOURCES graph/geometry_checks.cpp graph/sketch.cpp graph/test_analysis.cpp graph/test_file.cpp graph/test_layout.cpp graph/test_view.cpp
+    SOURCES graph/exercise.cpp graph/geometry_checks.cpp graph/sketch.cpp graph/test_analysis.cpp
+            graph/test_file.cpp graph/test_layout.cpp graph/test_view.cpp
     USES fusescope_export Catch2::Catch2WithMain)
 
 fusescope_tests(recorder-tests
@@ -31,3 +32,13 @@ fusescope_tests(ui-tests
 add_executable(ui-bench bench/frames.cpp)
 target_link_libraries(ui-bench PRIVATE fusescope_window)
 add_dependencies(everything ui-bench)
+
+# Only clang can link the fuzzer. Other builds compile its file, so that it is linted.
+add_library(fuzz-target OBJECT fuzz/parsers.cpp)
+target_link_libraries(fuzz-target PUBLIC fusescope_export Qt6::Core)
+target_compile_definitions(fuzz-target PRIVATE FUSESCOPE_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
+add_dependencies(everything fuzz-target)
+if(FUSESCOPE_FUZZ)
+    add_executable(fuzz-parsers graph/exercise.cpp ../ui/document/request.cpp ../ui/document/source.cpp)
+    target_link_libraries(fuzz-parsers PRIVATE fuzz-target -fsanitize=fuzzer)
+endif()

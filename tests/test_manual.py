@@ -1,10 +1,11 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from support import run
+from support import Graph, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +19,14 @@ def blocks(language):
 def test_python_examples_run_and_write_their_files(code):
     exec(code, {})
     assert list(Path().iterdir())
+
+
+def test_the_cpp_example_builds_as_another_project_and_records():
+    for file, language in (("CMakeLists.txt", "cmake"), ("main.cpp", "cpp")):
+        Path(file).write_text(*blocks(language))
+    for command in (["cmake", "-B", "out", "-G", "Ninja"], ["cmake", "--build", "out"], ["out/user"]):
+        subprocess.run(command, check=True)
+    assert Graph.export("net.fsr").op_names == ["t", "addmm"]
 
 
 def test_the_style_example_applies():

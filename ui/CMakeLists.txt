@@ -9,6 +9,7 @@ fusescope_part(fusescope_document FOLDER ui/document
     USES fusescope_export OUTSIDE Q)
 target_link_libraries(fusescope_document PUBLIC Qt6::Core)
 set_property(SOURCE document/programs.cpp PROPERTY COMPILE_DEFINITIONS FUSESCOPE_PYTHON="${Python_EXECUTABLE}")
+set_property(SOURCE document/worker.cpp PROPERTY COMPILE_DEFINITIONS FUSESCOPE_VERSION="${PROJECT_VERSION}")
 
 fusescope_part(fusescope_canvas FOLDER ui/canvas
     SOURCES canvas.cpp canvas_input.cpp exporting.cpp minimap.cpp painter_surface.cpp

@@ -2,8 +2,11 @@
 
 import json
 import os
+import resource
+import shlex
 import signal
 import subprocess
+import sys
 import time
 import zipfile
 from pathlib import Path
@@ -221,3 +224,38 @@ def test_the_window_says_when_there_is_no_display():
 
 def test_a_wrong_interpreter_is_named():
     assert "/no/python" in refusal(script("model = nn.ReLU()"), "--python", "/no/python")
+
+
+def test_a_python_without_the_package_gets_the_exact_command():
+    Path("old/fusescope").mkdir(parents=True)
+    Path("old/fusescope/__init__.py").write_text("raise ImportError('built for torch 2.8.0')")
+    paths = os.environ["PYTHONPATH"] + os.pathsep + str(Path("old").absolute())  # Found before the app's own.
+    done = run(
+        "summary",
+        script("model = nn.ReLU()"),
+        "--python",
+        sys.executable,
+        status=1,
+        env=os.environ | {"PYTHONPATH": paths},
+    )
+    assert "built for torch 2.8.0" in done.stderr
+    assert f"{sys.executable} -m pip install --no-build-isolation" in done.stderr
+    assert Path(shlex.split(done.stderr.splitlines()[-1].partition(": ")[2])[-1], "setup.py").exists()
+
+
+@pytest.mark.parametrize("source", ["example:resnet", "net.py"])
+def test_an_input_larger_than_memory_is_refused_before_it_is_made(source):
+    script("model = nn.ReLU()")
+    assert "this machine has" in refusal(source, "--input=100000x3x10000x10000")
+
+
+def test_a_full_disk_leaves_the_old_file():
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    Path("net.svg").write_text("old")
+    recording = Path(__file__).parents[1] / "fixtures/format-1.fsr"
+    assert "Free some space" in run("export", recording, "-o", "net.svg", status=1, preexec_fn=limit_files).stderr
+    assert "File too large" in run("record", "example:resnet", "-o", "net.svg", status=1, preexec_fn=limit_files).stderr
+    assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("net.svg", "old")]

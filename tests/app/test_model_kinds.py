@@ -1,9 +1,7 @@
 """One model as Python source, traced, scripted and exported gives the same graph each time."""
 
 import json
-import subprocess
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import pytest
 import torch
@@ -138,20 +136,3 @@ def test_a_frozen_file_says_that_it_has_no_layers():
     graph = Graph.export("net.pt", "--input", "2x4")
     assert (graph.op_names, graph.calls) == (["linear", "relu"], [""])
     assert "frozen" in graph.stderr
-
-
-def test_another_cmake_project_records_in_three_lines():
-    Path("CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.28)\nproject(user CXX)\nfind_package(fusescope REQUIRED)\n"
-        "add_executable(user main.cpp)\ntarget_link_libraries(user fusescope::recorder)\n"
-    )
-    Path("main.cpp").write_text("""
-        #include <fusescope/recorder.h>
-        #include <torch/nn/modules/linear.h>
-        int main() {
-            torch::nn::Linear model(4, 2);
-            fusescope::record(model, torch::randn({1, 4})).save("net.fsr");
-        }""")
-    for command in (["cmake", "-B", "out", "-G", "Ninja"], ["cmake", "--build", "out"], ["out/user"]):
-        subprocess.run(command, check=True)
-    assert Graph.export("net.fsr").op_names == ["t", "addmm"]

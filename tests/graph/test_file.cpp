@@ -1,3 +1,4 @@
+#include "graph/analysis/findings.h"
 #include "graph/core/builder.h"
 #include "graph/core/error.h"
 #include "graph/core/files.h"
@@ -5,6 +6,9 @@
 #include "graph/core/fsr_writer.h"
 #include "graph/core/text.h"
 #include "graph/export/json.h"
+#include "graph/export/plan_file.h"
+#include "graph/fusion/search.h"
+#include "tests/graph/exercise.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -114,11 +118,8 @@ TEST_CASE("any changed byte is noticed") {
 }
 
 TEST_CASE("a newer format is refused with both versions") {
-    std::string header(fsr::magic);
-    fsr::appendWord(header, 7);
-    fsr::appendWord(header, fsr::checksum(header));
-    CHECK_THROWS_WITH(readRecording(header, "x.fsr"),
-                      ContainsSubstring("version 7") && ContainsSubstring("version 1"));
+    CHECK_THROWS_WITH(readRecording(testing::fileOf("", 7), "x.fsr"),
+                      ContainsSubstring("version 7") && ContainsSubstring("version 2"));
 }
 
 TEST_CASE("chunks and records of a later release are skipped") {
@@ -128,26 +129,75 @@ TEST_CASE("chunks and records of a later release are skipped") {
     CHECK(toJson(readRecording(bytes, "x.fsr")) == toJson(readRecording(chainOf(2), "x.fsr")));
 }
 
+TEST_CASE("the frozen recording of format 2, and the plan of format 1, open whole") {
+    // tests/fixtures/README.md lists the pass. Never regenerate these files either.
+    const auto graph = std::make_shared<const Graph>(
+        readRecording(readFile(FUSESCOPE_TESTS "/fixtures/format-2.fsr"), "format-2.fsr"));
+    CHECK_FALSE(graph->info().failure);
+    CHECK(graph->ops().size() == 27);
+    CHECK(graph->name(graph->argument(graph->ops()[2], "running_var").tensor()) == "stem.2.running_var");
+    CHECK(Costs(*graph).total.parameters == ((4 * 3 * 3 * 3) + 4) + (2 * 4) + (2 * ((4 * 4) + 4)));
+    CHECK(Axes(*graph).shapeText(*graph, graph->info().outputs.at(0).tensor) == "[batch=2, 4]");
+
+    const PlanFile file = PlanFile::parse(readFile(FUSESCOPE_TESTS "/fixtures/format-1.plan.json"), "plan");
+    Fusions fusions = findFusions(graph, allRules());
+    setGroups(fusions, graph, file.groupsIn(*graph));
+    std::vector<std::string> misfits;
+    CHECK(file.planIn(*graph, fusions, misfits).size() == file.entries.size());
+    CHECK(groupsIn(fusions).at(0).name == "tail");
+    CHECK(misfits.empty());
+}
+
 TEST_CASE("nonsense under a right checksum is refused or read, and never crashes") {
-    const std::string whole = chainOf(4);
-    std::string records;
-    for (std::size_t at = fsr::fileHeaderSize; at < whole.size();
-         at += fsr::chunkHeaderSize + fsr::wordAt(whole, at + 8)) {
-        records += whole.substr(at + fsr::chunkHeaderSize, fsr::wordAt(whole, at + 8));
-    }
+    const std::string records = testing::recordsOf(readFile(FUSESCOPE_TESTS "/fixtures/format-2.fsr"));
     int refused = 0;
-    for (unsigned seed = 0; seed < 3000; ++seed) {
+    int read = 0;
+    for (unsigned seed = 0; seed < 600; ++seed) {
         std::mt19937 dice(seed);
         std::string changed = records;
         changed[dice() % changed.size()] = static_cast<char>(seed % 2 == 0 ? dice() : dice() % 4);
         try {
-            toJson(readRecording(
-                whole.substr(0, fsr::fileHeaderSize) + fsr::chunk(fsr::recordsChunk, changed), "x.fsr"));
+            read += testing::exercise(std::make_shared<const Graph>(
+                        readRecording(testing::fileOf(changed, 2), "x.fsr"))) > 0
+                        ? 1
+                        : 0;
         } catch (const Error&) {
             ++refused;
         }
     }
-    CHECK(refused > 0);
+    CHECK(std::min(refused, read) > 50);
+}
+
+TEST_CASE("a file past a limit, or with a length that lies, is refused") {
+    const auto refuses = [](const std::string& records, const char* words) {
+        CHECK_THROWS_WITH(readRecording(testing::fileOf(records, 2), "x.fsr"), ContainsSubstring(words));
+    };
+    const auto record = [](fsr::Record type, const std::string& fields) {
+        return std::string{static_cast<char>(type), static_cast<char>(fields.size())} + fields;
+    };
+    refuses(record(fsr::Record::Note, "\xFE\xFF\xFF\xFF\x7F"), "runs past the end");
+    refuses(record(fsr::Record::Type, "\xFF\xFF\xFF\xFF\x7F"), "runs past the end");
+
+    std::string doubling = record(fsr::Record::Text, "\x02x"); // Each text is twice the one before.
+    for (char text = 1; text < 120; text += 2) {
+        doubling += record(fsr::Record::Text, {text, text});
+    }
+    refuses(doubling, "more than 1000000 bytes in one name");
+
+    std::string ops;
+    for (std::size_t op = 0; op <= fsr::mostOps; ++op) {
+        ops.append({static_cast<char>(fsr::Record::BeginOp), 0});
+    }
+    refuses(ops, "more than 10000000 ops");
+
+    std::string nested;
+    FsrWriter writer([&](std::string_view more) { nested += more; });
+    const ModuleId module = writer.add(Module{"", "Net"});
+    for (NodeId layer; !layer || layer.index() < 2002;) {
+        layer = writer.beginLayer(layer, {module});
+    }
+    writer.end();
+    refuses(testing::recordsOf(nested), "more than 2000 layers");
 }
 
 TEST_CASE("the builder refuses an edge that would close a cycle") {

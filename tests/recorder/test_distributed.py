@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import Graph
+from support import Graph, run
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +48,7 @@ def test_a_collective_inside_another_op_is_kept(folder, rank):
     assert first["id"] in graph.reached_from(graph.inputs[0])
     assert graph.outputs[0] in graph.reached_from(first["id"])
     assert graph.dependences() == [[0, 1]]
+
+
+def test_two_ranks_of_one_program_do_not_differ(folder):
+    assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout

@@ -15,11 +15,17 @@ QString helperProgram(const QString& name) {
 }
 
 QString defaultPython() {
-    return FUSESCOPE_PYTHON;
+    const QString installedBeside = helperProgram("python");
+    return QFileInfo::exists(installedBeside) ? installedBeside : FUSESCOPE_PYTHON;
 }
 
 QString pythonPackageFolder() {
     return QDir::cleanPath(helperProgram("../python"));
+}
+
+QString sourceFolder() {
+    const QString installed = QDir::cleanPath(helperProgram("../share/fusescope"));
+    return QFileInfo::exists(installed) ? installed : QDir::cleanPath(helperProgram("../.."));
 }
 
 void tieToCaller(QProcess& process) {

@@ -12,6 +12,8 @@ QString helperProgram(const QString& name);
 /// The Python that the package was built for, and the folder that holds the package.
 QString defaultPython();
 QString pythonPackageFolder();
+/// What `pip install` builds the package from.
+QString sourceFolder();
 
 /// Makes the child die when the calling thread does, and gives it a process group of its own.
 void tieToCaller(QProcess& process);

@@ -27,16 +27,25 @@ using Kind = Source::Kind;
 /// Our package comes last on the path, so that one installed for this Python wins. The current
 /// folder is taken off until the model is imported, so that a file there cannot shadow torch.
 constexpr const char* startPython = R"(
-import json, sys
-sys.path = [folder for folder in sys.path if folder] + [sys.argv[1]]
+import json, os, shlex, sys
+ours, job, source, version = sys.argv[1:]
+sys.path = [folder for folder in sys.path if folder and os.path.realpath(folder) != ours] + [ours]
 try:
-    from fusescope._worker import main
+    if sys.version_info < (3, 11):
+        raise ImportError("it needs Python 3.11 or later")
+    import fusescope._worker
+    if fusescope.__version__ != version:
+        raise ImportError("it has version %s, and this is %s" % (fusescope.__version__, version))
 except ImportError as error:
-    with open(sys.argv[2] + "/events.jsonl", "a") as events:
-        cause = "%s cannot import fusescope: %s" % (sys.executable, error)
-        print(json.dumps({"cause": cause, "next": "Name another Python with --python, or leave it out."}), file=events)
+    cause = "%s cannot import fusescope: %s" % (sys.executable, str(error).partition("\n")[0])
+    words = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps", "--force-reinstall", source]
+    step = "Build it for that Python's torch: " + " ".join(map(shlex.quote, words))
+    if sys.version_info < (3, 11) or error.name in ("torch", "numpy"):
+        step = "Name a Python from 3.11 on that has torch and numpy with --python, or leave it out."
+    with open(job + "/events.jsonl", "a") as events:
+        print(json.dumps({"cause": cause, "next": step}), file=events)
     sys.exit(1)
-main(sys.argv[2])
+fusescope._worker.main(job)
 )";
 
 QString qt(const std::string& text) {
@@ -150,7 +159,8 @@ Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
 void start(QProcess& process, bool inPython, const Request& request, const QString& folder) {
     if (inPython) {
         process.setProgram(request.python.empty() ? defaultPython() : qt(request.python));
-        process.setArguments({"-u", "-c", startPython, pythonPackageFolder(), folder});
+        process.setArguments(
+            {"-u", "-c", startPython, pythonPackageFolder(), folder, sourceFolder(), FUSESCOPE_VERSION});
     } else {
         process.setProgram(helperProgram("fusescope-worker"));
         process.setArguments({folder});
@@ -166,7 +176,7 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
         throw Error(std::format("Cannot start {}: {}.", process.program().toStdString(),
                                 process.errorString().toStdString()),
                     inPython && !request.python.empty() ? "Give --python the path of a Python program."
-                                                        : "Build fusescope again with ./run.");
+                                                        : "Build or install fusescope again.");
     }
 }
 

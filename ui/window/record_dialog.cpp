@@ -114,7 +114,8 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     for (QCheckBox* box : {statistics_, pretrained_, slowPath_, trust_}) {
         form_->addRow(" ", box);
     }
-    form_->addRow(plainLabel(tr("Recording runs the model's code, and .pt2 files hold pickles too.")));
+    form_->addRow(plainLabel(
+        tr("Recording runs the model's code. Loading a .pt, .pt2 or .pth file can run code too.")));
     form_->addRow(buttons);
     record_->setDefault(true);
 

@@ -18,9 +18,9 @@ StartPage::StartPage(const QStringList& recent, QWidget* parent) : QWidget(paren
     buttons->addWidget(record);
     buttons->addStretch();
 
-    auto* warning = new QLabel(
-        tr("Opening a model runs its code, and .pt2 files hold pickles too: open only models that\n"
-           "you trust. Opening a .fsr recording runs nothing."));
+    auto* warning =
+        new QLabel(tr("Opening a model runs its code, and so can loading its file: open only models that\n"
+                      "you trust. Opening a .fsr recording runs nothing."));
     warning->setForegroundRole(QPalette::PlaceholderText);
 
     auto* column = new QVBoxLayout;

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
@@ -146,8 +147,8 @@ def _with_rank(path: str | os.PathLike[str]) -> str:
 
 
 def _program() -> str:
-    built_beside = Path(__file__).parents[2] / "bin"
-    program = shutil.which("fusescope", path=built_beside) or shutil.which("fusescope")
+    built_or_installed_beside = [str(Path(__file__).parents[2] / "bin"), os.path.dirname(sys.executable)]
+    program = shutil.which("fusescope", path=os.pathsep.join([*built_or_installed_beside, *os.get_exec_path()]))
     if program is None:
         raise _native.Error(
             "Pictures and the window need the fusescope program, which is not on the PATH. "

@@ -1,0 +1,20 @@
+# find_package(fusescope) gives fusescope::recorder, which brings libtorch with it.
+if(TARGET fusescope::recorder)
+    return()
+endif()
+
+block()
+    cmake_path(SET prefix NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../../..")
+    find_path(FUSESCOPE_TORCH_INCLUDE_DIR ATen/record_function.h HINTS "${prefix}/include" REQUIRED)
+    set(libraries)
+    foreach(name fusescope_recorder fusescope_script fusescope_capture fusescope_core torch_cpu c10)
+        find_library(FUSESCOPE_${name}_LIBRARY ${name} HINTS "${prefix}/lib" REQUIRED)
+        list(APPEND libraries "${FUSESCOPE_${name}_LIBRARY}")
+    endforeach()
+
+    add_library(fusescope::recorder INTERFACE IMPORTED)
+    target_compile_features(fusescope::recorder INTERFACE cxx_std_20)
+    target_include_directories(fusescope::recorder INTERFACE
+        "${prefix}/include" "${FUSESCOPE_TORCH_INCLUDE_DIR}" "${FUSESCOPE_TORCH_INCLUDE_DIR}/torch/csrc/api/include")
+    target_link_libraries(fusescope::recorder INTERFACE ${libraries})
+endblock()

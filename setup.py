@@ -1,0 +1,58 @@
+"""Builds the Python package against the torch that is installed: `pip install --no-build-isolation .`"""
+
+import atexit
+import concurrent.futures
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+FOLDERS = ("recorder/python/native", "recorder/script", "recorder/replay", "recorder/capture")
+FOLDERS_WITHOUT_TORCH = ("graph/fusion", "graph/analysis", "graph/core")
+
+if importlib.util.find_spec("torch") is None:
+    sys.exit("fusescope is built against your torch. Install torch, and give pip install --no-build-isolation.")
+
+
+class Build(build_ext):  # type: ignore[misc]
+    def build_extension(self, extension: Any) -> None:
+        import torch
+
+        home, prefix = Path(torch.__file__).parent, Path(sys.prefix)
+        # conda keeps pybind11 and fmt beside torch's headers, not among them.
+        headers = [home / "include", home / "include/torch/csrc/api/include", prefix / "include"]
+        extension.extra_compile_args += [f"-isystem{folder}" for folder in headers]
+        extension.extra_compile_args += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+        extension.library_dirs += [str(home / "lib"), str(prefix / "lib")]
+
+        def compile_all(sources: list[str], **options: Any) -> list[str]:
+            with concurrent.futures.ThreadPoolExecutor(int(os.environ.get("MAX_JOBS", "0")) or os.cpu_count()) as pool:
+                return list(pool.map(lambda source: compile_some([source], **options)[0], sources))
+
+        compile_some, self.compiler.compile = self.compiler.compile, compile_all
+        super().build_extension(extension)
+        versions = f"VERSION = {self.distribution.get_version()!r}\nTORCH_VERSION = {str(torch.__version__)!r}\n"
+        Path(self.get_ext_fullpath(extension.name)).with_name("_build.py").write_text(versions)
+
+
+# Nothing is built in the source folder, where objects for one torch would be reused for the next.
+scratch = tempfile.mkdtemp(prefix="fusescope-")
+atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+native = Extension(
+    "fusescope._native",
+    [str(file) for folder in FOLDERS + FOLDERS_WITHOUT_TORCH for file in Path(folder).rglob("*.cpp")],
+    include_dirs=[".", "packaging/shims"],
+    libraries=["c10", "torch_cpu", "torch_python"],
+    extra_compile_args=["-std=c++20", "-O2", "-g0", "-w", "-DNDEBUG", "-fvisibility=hidden"],
+)
+setup(
+    ext_modules=[native],
+    cmdclass={"build_ext": Build},
+    options={"build": {"build_base": scratch}, "egg_info": {"egg_base": scratch}},
+)

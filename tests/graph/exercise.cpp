@@ -1,0 +1,55 @@
+#include "tests/graph/exercise.h"
+
+#include "graph/core/fsr_format.h"
+#include "graph/export/csv.h"
+#include "graph/export/diff_report.h"
+#include "graph/export/dot.h"
+#include "graph/export/fusion_report.h"
+#include "graph/export/json.h"
+#include "graph/export/plan_file.h"
+#include "graph/export/summary.h"
+#include "graph/export/svg.h"
+#include "graph/fusion/apply.h"
+#include "graph/fusion/search.h"
+
+namespace fusescope::testing {
+
+std::string recordsOf(std::string_view file) {
+    std::string records;
+    for (std::size_t at = fsr::fileHeaderSize; at < file.size();
+         at += fsr::chunkHeaderSize + fsr::wordAt(file, at + 8)) {
+        records += file.substr(at + fsr::chunkHeaderSize, fsr::wordAt(file, at + 8));
+    }
+    return records;
+}
+
+std::string fileOf(std::string_view records, std::uint32_t version) {
+    std::string header(fsr::magic);
+    fsr::appendWord(header, version);
+    fsr::appendWord(header, fsr::checksum(header));
+    return header + fsr::chunk(fsr::recordsChunk, records);
+}
+
+std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
+    const Fusions fusions = findFusions(graph, allRules());
+    const Stage fused = applyPlan(graph, fusions, fusions.defaultPlan);
+    return writeToString([&](Output& out) {
+               writeJson(out, *graph);
+               writeCsv(out, *graph);
+               Summary(*graph, *fused.graph, 2).writeText(out);
+               out += fusionsText(*graph, fusions, fusions.defaultPlan);
+               PlanFile::of(*graph, fusions, fusions.defaultPlan).write(out);
+               writeDiffText(out, *graph, *fused.graph, Diff(*graph, *fused.graph));
+               for (const auto& shown : {graph, fused.graph}) {
+                   PlainEngine engine;
+                   LayoutCache cache;
+                   const Scene scene =
+                       layOut(makeView(shown, {.depth = ViewOptions::allDepths}), {}, engine, cache);
+                   writeSvg(out, {scene, Theme::light()});
+                   writeDot(out, scene.view, scene.marks, Theme::light(), "");
+               }
+           })
+        .size();
+}
+
+} // namespace fusescope::testing
