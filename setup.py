@@ -25,9 +25,9 @@ class Build(build_ext):  # type: ignore[misc]
         import torch
 
         home, prefix = Path(torch.__file__).parent, Path(sys.prefix)
-        # conda keeps pybind11 and fmt beside torch's headers, not among them.
-        headers = [home / "include", home / "include/torch/csrc/api/include", prefix / "include"]
-        extension.extra_compile_args += [f"-isystem{folder}" for folder in headers]
+        # As -I, these come before another torch's headers in the environment that a venv was made from.
+        extension.include_dirs += [str(home / "include"), str(home / "include/torch/csrc/api/include")]
+        extension.extra_compile_args += [f"-isystem{prefix / 'include'}"]  # conda's pybind11 and fmt
         extension.extra_compile_args += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
         extension.library_dirs += [str(home / "lib"), str(prefix / "lib")]
 
