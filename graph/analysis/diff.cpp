@@ -193,7 +193,7 @@ private:
 
     static Source sourceOf(const Graph& graph, const Diff::Side& side, NodeId tensor) {
         if (const NodeId op = graph.tensor(tensor).producer) {
-            return {bool(side.counterparts[op.index()]), -1, op, side.counterparts[op.index()],
+            return {static_cast<bool>(side.counterparts[op.index()]), -1, op, side.counterparts[op.index()],
                     graph.tensor(tensor).slot};
         }
         const std::vector<Terminal>& inputs = graph.info().inputs;

@@ -23,7 +23,7 @@ double distanceTo(Point point, const Path& path) {
     for (const Segment& segment : path) {
         const Point start = at;
         for (int piece = 1; segment.kind == Segment::Kind::Curve && piece < pieces; ++piece) {
-            const double t = double(piece) / pieces;
+            const double t = static_cast<double>(piece) / pieces;
             const auto cubic = [&](double Point::* axis) {
                 const double middle = std::lerp(segment.first.*axis, segment.second.*axis, t);
                 return std::lerp(std::lerp(std::lerp(start.*axis, segment.first.*axis, t), middle, t),

@@ -39,9 +39,9 @@ std::string figureOf(ColourBy by, double amount) {
     }
 }
 
-Colouring byCost(const View& view) {
+/// The cost of each box, and that of all of them with a shared parameter counted once.
+std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
     const Graph& graph = *view.graph;
-    const ColourBy by = view.options.colourBy;
     std::vector<Cost> costs(view.boxes.size());
     Cost total;
     for (const NodeId op : graph.ops()) {
@@ -59,13 +59,19 @@ Colouring byCost(const View& view) {
             }
         }
     });
+    return {std::move(costs), total};
+}
+
+Colouring byCost(const View& view) {
+    const ColourBy by = view.options.colourBy;
+    const auto [costs, total] = costsOfBoxes(view);
     const auto field = by == ColourBy::Time    ? &Cost::time
                        : by == ColourBy::Flops ? &Cost::flops
                        : by == ColourBy::Bytes ? &Cost::bytes
                                                : &Cost::parameters;
     const double most = std::ranges::max(costs | std::views::transform(field));
     const char* unit = by == ColourBy::Flops ? " FLOPs" : by == ColourBy::Params ? " params" : "";
-    const bool launches = by == ColourBy::Time && runsOnCuda(graph);
+    const bool launches = by == ColourBy::Time && runsOnCuda(*view.graph);
     Colouring colouring{
         std::array{"", launches ? "launch time" : "time", "FLOPs", "bytes moved", "parameters"}.at(
             static_cast<std::size_t>(by))};

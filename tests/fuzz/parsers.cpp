@@ -57,8 +57,8 @@ void options(const std::string& text) {
 
 } // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const char* data,
-                                      std::size_t size) { // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer fixes the name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     static const auto parse = std::map<std::string, void (*)(const std::string&)>{
         {"recording", recording},
         {"plan", plan},

@@ -164,7 +164,7 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
             "findNext verify again copyImage")
             .split(' ');
     const auto act = [&] {
-        Canvas& canvas = user.the<Canvas>(roll(5) == 0 ? "twin" : "canvas");
+        auto& canvas = user.the<Canvas>(roll(5) == 0 ? "twin" : "canvas");
         const QPoint point(roll(canvas.width()), roll(canvas.height()));
         auto& tree = user.the<QTreeView>(roll(3) == 0 ? "layers" : "fusions");
         const QModelIndex top = tree.model()->index(roll(std::min(4, tree.model()->rowCount())), 0);

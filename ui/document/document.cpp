@@ -22,9 +22,12 @@ struct Arrival {
 void bringWork(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
     const Opened& opened = *arrival.opened;
     try {
-        if (!file && !opened.wasRecordedNow() && (file = readWork(opened.source.location)) && file->view) {
-            file->view->style = arrival.options.view.style;
-            arrival.options.view = *file->view;
+        if (!file && !opened.wasRecordedNow()) {
+            file = readWork(opened.source.location);
+            if (file && file->view) {
+                file->view->style = arrival.options.view.style;
+                arrival.options.view = *file->view;
+            }
         }
         rulesNamed(file ? file->rules : std::vector<std::string>());
     } catch (const Error& error) {

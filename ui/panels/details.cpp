@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <format>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -184,13 +185,14 @@ private:
         }
         const auto* items = value.as<Value::List>();
         if (items == nullptr ||
-            (items->size() < Index::mostListed &&
-             std::ranges::none_of(*items, [](const Value& item) { return bool(item.tensor()); }))) {
+            (items->size() < Index::mostListed && std::ranges::none_of(*items, [](const Value& item) {
+                 return static_cast<bool>(item.tensor());
+             }))) {
             return escaped(valueText(graph_, value));
         }
         QStringList lines;
         for (const Value& item : *items | first) {
-            lines << (lines.size() == Sheet::longestList ? "and more" : valueHtml(item));
+            lines << (std::cmp_equal(lines.size(), Sheet::longestList) ? "and more" : valueHtml(item));
         }
         return lines.join("<br>");
     }

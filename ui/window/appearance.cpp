@@ -30,7 +30,7 @@ public:
 
     [[nodiscard]] QIcon standardIcon(StandardPixmap which, const QStyleOption* option,
                                      const QWidget* widget) const override {
-        const QIcon icon = QProxyStyle::standardIcon(which, option, widget);
+        QIcon icon = QProxyStyle::standardIcon(which, option, widget);
         if (which != SP_TitleBarCloseButton && which != SP_TitleBarNormalButton) {
             return icon;
         }

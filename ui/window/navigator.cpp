@@ -195,7 +195,7 @@ void Navigator::onPicture() {
     }
     if (!document_.comparison()) {
         place_.before = {};
-        std::erase_if(history_, [](const Place& place) { return bool(place.before); });
+        std::erase_if(history_, [](const Place& place) { return static_cast<bool>(place.before); });
     }
     shownOnly_ = {};
     describe();

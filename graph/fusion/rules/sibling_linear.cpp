@@ -85,7 +85,8 @@ Match merge(const Context& context, const std::vector<Dense>& siblings) {
         return matcher.refuse(std::move(*verdict));
     }
 
-    const bool hasBias = std::ranges::any_of(siblings, [](const Dense& dense) { return bool(dense.bias); });
+    const bool hasBias =
+        std::ranges::any_of(siblings, [](const Dense& dense) { return static_cast<bool>(dense.bias); });
     const NodeId input = siblings.front().input;
     TensorType wide = matcher.resultType();
     wide.shape.back() = pitch;

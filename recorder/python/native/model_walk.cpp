@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
+#include <span>
 
 namespace fusescope {
 namespace {
@@ -11,6 +12,12 @@ namespace {
 bool isOneOf(py::handle value, const std::vector<py::object>& kinds) {
     return std::ranges::any_of(kinds,
                                [&](const py::object& kind) { return kind.is(py::type::handle_of(value)); });
+}
+
+/// Of a list or a tuple.
+std::span<PyObject*> itemsOf(py::handle sequence) {
+    return {PySequence_Fast_ITEMS(sequence.ptr()),
+            static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
 py::object stolen(PyObject* object) {
@@ -56,8 +63,7 @@ Kinds::Kinds(const py::object& given)
 
 bool Kinds::isPlain(py::handle value) const {
     if (PyTuple_CheckExact(value.ptr())) {
-        const auto items = py::reinterpret_borrow<py::tuple>(value);
-        return std::all_of(items.begin(), items.end(), [&](py::handle item) { return isOneOf(item, atoms); });
+        return std::ranges::all_of(itemsOf(value), [&](py::handle item) { return isOneOf(item, atoms); });
     }
     return isOneOf(value, atoms);
 }
@@ -177,15 +183,20 @@ void Keeper::saveContents(const py::object& container, int depth) {
 
 bool Keeper::hasChanged(const Container& container) const {
     std::size_t at = container.begin;
-    const auto isNext = [&](py::handle item) { return at < container.end && contents_[at++].is(item); };
+    bool same = true;
+    const auto compare = [&](py::handle item) {
+        same = same && at < container.end && contents_[at].is(item);
+        ++at;
+    };
     if (PyDict_Check(container.object.ptr())) {
-        const py::dict entries(container.object);
-        return !std::all_of(entries.begin(), entries.end(), [&](const auto& entry) {
-            return isNext(entry.first) && isNext(entry.second);
-        }) || at < container.end;
+        for (const auto& [key, value] : py::dict(container.object)) {
+            compare(key);
+            compare(value);
+        }
+    } else {
+        std::ranges::for_each(itemsOf(container.object), compare);
     }
-    const py::list items(container.object);
-    return !std::all_of(items.begin(), items.end(), isNext) || at < container.end;
+    return !same || at != container.end;
 }
 
 py::list Keeper::changedContainers() const {
