@@ -46,6 +46,7 @@ def gains_of(model, x):
     peers = [
         attempt(lambda: fx_fuse(copy.deepcopy(model))),
         attempt(lambda: torch.jit.freeze(torch.jit.trace(model, x))),
+        copy.deepcopy(model).to(memory_format=torch.channels_last),
     ]
     modules = [each for each in (model, fused, *peers) if each is not None]
     for module in modules * 3:  # TorchScript optimises during its first runs.
@@ -70,7 +71,7 @@ def gains_of(model, x):
 
 def gains():
     _native.steady_allocator()
-    headings = ("Ops", "Error", "Original", "fusescope", "torch.fx", "torch.jit.freeze")
+    headings = ("Ops", "Error", "Original", "fusescope", "torch.fx", "torch.jit.freeze", "Channels-last alone")
     table(
         "Speed-up of the default plan, with quartiles. Target: at least 1, and at least the peers'", "Model", *headings
     )

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import fusescope
+from fusescope._channels_last import to_channels_last
 from fusescope._job import ProofRequest
 from fusescope.fusing import prove
 
@@ -186,8 +187,37 @@ def test_any_subset_of_the_candidates_of_a_random_network_computes_the_same(seed
     assert {each["id"] for each in report["candidates"] if each["selected"]} == plan
     (other,) = image()
     results = []
-    for module in (program.module(), model):
+    for module in (model, plain := program.plain_module(), to_channels_last(plain, args)):
         torch.manual_seed(1)
         with torch.no_grad():
             results.append(module(other))
-    assert error_of(*results) < 1e-4
+    assert error_of(results[1], results[0]) < 1e-4
+    assert error_of(results[2], results[0]) < 1e-4
+    assert [each.stride() for each in results[2]] == [each.stride() for each in results[1]]
+
+
+def by_memory_order(m, x):
+    y = m.conv(x)
+    same = y.relu_()
+    flat = y.view(-1)
+    flat[::5].zero_()
+    same.add_(1)
+    return flat, m.conv(y).as_strided((7,), (3,)), m.conv(same).permute(0, 2, 3, 1)
+
+
+def test_channels_last_is_hidden_from_views_writes_and_the_caller():
+    model, args, (other,) = conv_bn(by_memory_order), image(), image()
+    converted = to_channels_last(proved(model, args, save=True)[1].plain_module(), args)
+    assert torch.ops.aten.clone.default in [node.target for node in converted.graph.nodes]
+    assert error_of(converted(other), model(other)) < 1e-5
+    assert [each.stride() for each in converted(other)] == [each.stride() for each in model(other)]
+
+
+@pytest.mark.filterwarnings("error:No complete tensor")
+@pytest.mark.parametrize("model_name", ["torchvision:mobilenet_v2", "torchvision:mobilenet_v3_small"])
+def test_a_convolutional_network_stays_channels_last_until_its_head(model_name):
+    model, (x,), _ = corpus.build(model_name)
+    converted = to_channels_last(proved(model, (x,), save=True)[1].plain_module(), (x,))
+    assert [node.target for node in converted.graph.nodes].count(torch.ops.aten.clone.default) == 1
+    torch.export.save(torch.export.export(converted, (x,)), "fused.pt2")
+    assert error_of(torch.export.load("fused.pt2").module()(-x), model(-x)) < 1e-4

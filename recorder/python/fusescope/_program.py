@@ -4,7 +4,9 @@ import copy
 import keyword
 import operator
 import re
+import statistics
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ from torch import Tensor, fx, nn
 from torch.utils import _pytree as pytree
 
 from . import _native, _tree
+from ._channels_last import may_gain, to_channels_last
 from ._watch import describe_exception
 
 
@@ -42,6 +45,19 @@ class FusedProgram:
         self._result = _outline(result, iter(range(len(self._description.outputs))), set())
 
     def module(self) -> fx.GraphModule:
+        """With its images channels-last, if it then gives the real output and is faster on this machine."""
+        plain = self.plain_module()
+        if not may_gain(plain):
+            return plain
+        with torch.no_grad(), torch.random.fork_rng(devices=()):
+            args, kwargs = self._copied_inputs()
+            converted = to_channels_last(plain, (*args, *kwargs.values()))
+            if not self._error_of(converted) <= self._description.tolerance:
+                return plain
+            gain = statistics.median(self._seconds(plain) / self._seconds(converted) for _ in range(7))
+        return converted if gain > 1.02 else plain
+
+    def plain_module(self) -> fx.GraphModule:
         graph, root = fx.Graph(), nn.Module()
         nodes = dict(zip(self._description.inputs, self._placeholders(graph), strict=True))
         needed, steps = self._live()
@@ -69,11 +85,7 @@ class FusedProgram:
             args, kwargs = self._copied_inputs()
             with torch.no_grad():
                 torch.export.save(torch.export.export(self.module(), args, kwargs), path)
-                loaded = torch.export.load(path).module()
-                if self._description.random_state is not None:
-                    torch.set_rng_state(self._description.random_state)
-                args, kwargs = self._copied_inputs()
-                outputs = pytree.tree_leaves(loaded(*args, **kwargs))
+                off = self._error_of(torch.export.load(path).module())
         except _native.Error:
             raise
         except Exception as error:
@@ -81,14 +93,27 @@ class FusedProgram:
                 f"torch.export cannot save the fused model. {describe_exception(error).splitlines()[0]}\n"
                 "Use fusescope.fuse(model, args) in Python, which returns it as a module."
             ) from error
-        for output, place in zip(outputs, pytree.tree_leaves(self._result), strict=True):
-            if isinstance(place, _Output):
-                off = _native.relative_error(output, self._description.real_outputs[place.place])
-                if not off <= self._description.tolerance:
-                    raise _native.Error(
-                        f"The exported model is off by {off:.2g} from the real one, so it was not written.\n"
-                        "Find the fusions that hold with --rules."
-                    )
+        if not off <= self._description.tolerance:
+            raise _native.Error(
+                f"The exported model is off by {off:.2g} from the real one, so it was not written.\n"
+                "Find the fusions that hold with --rules."
+            )
+
+    def _error_of(self, module: nn.Module) -> float:
+        """The largest among its outputs, against the real ones."""
+        if self._description.random_state is not None:
+            torch.set_rng_state(self._description.random_state)
+        args, kwargs = self._copied_inputs()
+        outputs = zip(pytree.tree_leaves(module(*args, **kwargs)), pytree.tree_leaves(self._result), strict=True)
+        real = self._description.real_outputs
+        errors = [_native.relative_error(got, real[each.place]) for got, each in outputs if isinstance(each, _Output)]
+        return max(errors, default=0.0)
+
+    def _seconds(self, module: nn.Module) -> float:
+        args, kwargs = self._copied_inputs()
+        start = time.perf_counter()
+        module(*args, **kwargs)
+        return time.perf_counter() - start
 
     def _copied_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         copied = pytree.tree_map_only(Tensor, lambda each: each.detach().clone(), (self._args, self._kwargs))

@@ -27,8 +27,8 @@ def fuse(
     """Fuses `model` as it runs on these inputs, and returns the fused module with the report of `fuse --json`.
 
     The module is for inference, on inputs of these shapes. It takes the same arguments, returns plain tuples and
-    dicts, and shares with `model` the weights that were not folded. A fusion that fails its verification is left
-    out, and the report says why. Raises `Error` if the pass holds only for these inputs' values.
+    dicts, and shares with `model` the weights that were not folded or reordered. A fusion that fails its
+    verification is left out, and the report says why. Raises `Error` if the pass holds only for these inputs' values.
     """
     names = rules.split(",") if isinstance(rules, str) else list(rules)
     request = ProofRequest(names, [], None, time or only_faster, only_faster, save=True)
