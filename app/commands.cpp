@@ -53,6 +53,7 @@ public:
     Choices operator()(const std::shared_ptr<const Graph>& recording) const {
         constexpr std::size_t mostMisfits = 8;
         std::vector<Group> added;
+        added.reserve(options_.groups.size());
         for (const std::string& text : options_.groups) {
             added.push_back(parseGroup(*recording, text));
         }

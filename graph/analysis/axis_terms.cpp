@@ -109,7 +109,7 @@ AxisList AxisTerms::split(Axis axis, const Shape& sizes) {
 
 /// Deals out factors, none of size 1, to axes of these sizes. An axis that gets a piece of a named factor
 /// has no name: nothing says which piece grows with it.
-AxisList AxisTerms::divide(AxisList factors, std::span<const std::int64_t> sizes) {
+AxisList AxisTerms::divide(const AxisList& factors, std::span<const std::int64_t> sizes) {
     std::vector<AxisList> dealt(sizes.size());
     std::vector<bool> hasPiece(sizes.size());
     std::size_t at = 0;

@@ -43,7 +43,7 @@ private:
 
     Axis root(Axis axis);
     AxisList factorsOf(Axis axis, int depth = 0);
-    AxisList divide(AxisList factors, std::span<const std::int64_t> sizes);
+    AxisList divide(const AxisList& factors, std::span<const std::int64_t> sizes);
     AxisList split(Axis axis, const Shape& sizes);
     std::int32_t keep(AxisList list);
 

@@ -24,10 +24,14 @@ public:
 
     [[nodiscard]] bool atEnd() const { return rest_.empty(); }
 
-    std::string_view take(std::uint64_t size) {
+    void require(std::uint64_t size) const {
         if (size > rest_.size()) {
             throw InvalidGraph("a field runs past the end of its record");
         }
+    }
+
+    std::string_view take(std::uint64_t size) {
+        require(size);
         const std::string_view taken = rest_.substr(0, size);
         rest_.remove_prefix(size);
         return taken;
@@ -112,7 +116,7 @@ public:
     template <class Read>
     auto list(const Read& read, std::size_t most = mostListItems) {
         const std::uint64_t count = number();
-        Cursor(*this).take(count);
+        require(count);
         if (count > most) {
             throw TooLarge(most, most == mostAxes ? "axes in one tensor" : "items in one list");
         }

@@ -11,7 +11,7 @@ namespace {
 /// A spreadsheet runs a cell that starts with one of = + - @ as a formula, even in quotes. An
 /// apostrophe before it keeps it text.
 std::string cell(std::string_view raw) {
-    const std::string text = printable(raw);
+    std::string text = printable(raw);
     const std::size_t first = text.find_first_not_of(" \n");
     const bool isFormula =
         first != std::string::npos && std::string_view("=+-@").find(text[first]) != std::string_view::npos;

@@ -21,6 +21,7 @@ bool overlap(const std::vector<NodeId>& sorted, const std::vector<NodeId>& other
 Match matchOn(const Stage& stage, const Candidate& group, std::size_t recordingSize) {
     const std::vector<NodeId> shown = stage.shownAs(recordingSize);
     std::vector<NodeId> ops;
+    ops.reserve(group.ops.size());
     for (const NodeId op : group.ops) {
         ops.push_back(shown[op.index()]);
     }

@@ -58,6 +58,26 @@ Verdict passedReader(const Graph& graph, NodeId first, const std::set<NodeId>& m
     return std::nullopt;
 }
 
+/// An op of the pattern now runs after those that moved ahead, and before all the others.
+Verdict passedWriter(const Context& context, const Matcher& matcher, const std::set<NodeId>& moving) {
+    const Graph& graph = context.graph;
+    const NodeId first = matcher.ops().front();
+    for (const NodeId node : moving) {
+        for (const NodeId operand :
+             graph.isOp(node) ? distinctOperands(graph, node) : std::vector<NodeId>()) {
+            for (const NodeId writer : context.aliases.writers(operand)) {
+                const bool passes = !moving.contains(writer) || (!matcher.has(node) && matcher.has(writer));
+                if (first <= writer && writer < node && passes) {
+                    return Refusal{std::format("{} writes to an operand of {} in between",
+                                               mention(graph, writer), mention(graph, node)),
+                                   writer};
+                }
+            }
+        }
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 std::variant<std::vector<NodeId>, Refusal> hoistFor(const Context& context, const Matcher& matcher) {
@@ -93,19 +113,8 @@ std::variant<std::vector<NodeId>, Refusal> hoistFor(const Context& context, cons
         hoisted.push_back(node);
         moving.insert(node);
     }
-    // An op of the pattern now runs after those that moved ahead, and before all the others.
-    for (const NodeId node : moving) {
-        for (const NodeId operand :
-             graph.isOp(node) ? distinctOperands(graph, node) : std::vector<NodeId>()) {
-            for (const NodeId writer : context.aliases.writers(operand)) {
-                const bool passes = matcher.has(node) ? !moving.contains(writer) : !needed.contains(writer);
-                if (first <= writer && writer < node && passes) {
-                    return Refusal{std::format("{} writes to an operand of {} in between",
-                                               mention(graph, writer), mention(graph, node)),
-                                   writer};
-                }
-            }
-        }
+    if (Verdict verdict = passedWriter(context, matcher, moving)) {
+        return *verdict;
     }
     if (Verdict verdict = passedReader(graph, first, moving)) {
         return *verdict;

@@ -38,12 +38,13 @@ Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op)
         for (const NodeId id : ops) {
             const Op& op = context.graph.op(id);
             try {
-if (auto found = !op.folded && op.resultCount > 0 ? match(context, id) : std::nullopt) {
-                matches.push_back(std::move(*found));
+                if (auto found = !op.folded && op.resultCount > 0 ? match(context, id) : std::nullopt) {
+                    matches.push_back(std::move(*found));
+                }
+            } catch (const std::out_of_range&) {
+                continue; // A file can give an op arguments that no real one has, and then it matches
+                          // nothing.
             }
-} catch (const std::out_of_range&) {
-continue; // A file can give an op arguments that no real one has, and then it matches nothing.
-}
         }
         return matches;
     };

@@ -168,6 +168,10 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
     if (std::error_code ignored; std::filesystem::is_directory(request.folder, ignored)) {
         process.setWorkingDirectory(qt(request.folder));
     }
+    // LLVM's OpenMP threads spin for 200 ms between ops, which is ten times as slow on a busy machine.
+    QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
+    environment.insert("KMP_BLOCKTIME", environment.value("KMP_BLOCKTIME", "1"));
+    process.setProcessEnvironment(environment);
     process.setProcessChannelMode(QProcess::MergedChannels);
     process.setStandardInputFile(QProcess::nullDevice());
     tieToCaller(process);

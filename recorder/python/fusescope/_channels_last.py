@@ -80,7 +80,7 @@ def to_channels_last(original: fx.GraphModule, inputs: Sequence[Any]) -> fx.Grap
             if origin in changed and node not in survey.indifferent:
                 changed.remove(origin)
                 with graph.inserting_before(node):
-                    plain = {"memory_format": torch.contiguous_format}
+                    plain: dict[str, Any] = {"memory_format": torch.contiguous_format}
                     copies[origin] = graph.call_function(torch.ops.aten.clone.default, (operand,), plain)
             if origin in copies:
                 node.replace_input_with(operand, copies[origin])
