@@ -29,6 +29,9 @@ class Build(build_ext):  # type: ignore[misc]
         extension.include_dirs += [str(home / "include"), str(home / "include/torch/csrc/api/include")]
         extension.extra_compile_args += [f"-isystem{prefix / 'include'}"]  # conda's pybind11 and fmt
         extension.extra_compile_args += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+        for part in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI"):  # With others, pybind11 does not know torch's classes.
+            if value := getattr(torch._C, f"_PYBIND11_{part}", None):
+                extension.extra_compile_args += [f'-DPYBIND11_{part}="{value}"']
         extension.library_dirs += [str(home / "lib"), str(prefix / "lib")]
 
         def compile_all(sources: list[str], **options: Any) -> list[str]:

@@ -275,7 +275,6 @@ private:
     }
 
     void drawOutline(const Mark& mark, const std::vector<Rect>& rects) {
-
         surface_->beginGroup([&] {
             return Surface::Group{std::format("candidate-{}", mark.candidate),
                                   mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};
@@ -285,13 +284,13 @@ private:
             surface_->rect(rect, 8 + (3 * mark.level), std::nullopt,
                            Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
         }
-        if (showsText_) {
-            // On the corner of the last op, which no outline inside this one shares.
+        // An outline around others is tagged at its last op alone, whose corner none of them shares.
+        const std::size_t tags = mark.level == 0 && rects.size() <= 3 ? rects.size() : 1;
+        for (const Rect& rect : std::span(rects).last(showsText_ ? tags : 0)) {
             const Font font = fontIn(theme_, {8.5, true});
             const double width = textWidth(mark.rule, font) + 8;
-            const Rect tag{scene_.view.options.sideways ? rects.back().right() - width - 8
-                                                        : rects.back().x + 8,
-                           rects.back().bottom() - 3.5, width, 12};
+            const bool atRight = scene_.view.options.sideways != mark.blocked;
+            const Rect tag{atRight ? rect.right() - width - 8 : rect.x + 8, rect.bottom() - 3.5, width, 12};
             surface_->rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
             surface_->text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
                            mark.blocked ? colour : theme_.background);

@@ -35,7 +35,6 @@ bool coversOtherBox(const Scene& scene, BoxId frame, const Rect& area, const std
 }
 
 std::vector<Rect> outlineOf(const Scene& scene, const Mark& mark) {
-
     const double margin = 4 + (4 * std::min(mark.level, 2));
     const BoxId frame = scene.view[mark.boxes.front()].parent;
     std::vector<Rect> each;

@@ -1,5 +1,6 @@
 #include "recorder/replay/sources.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 #include "recorder/replay/trial.h"
@@ -67,6 +68,17 @@ void requireSavable(const Graph& graph, const Instruction& instruction, const Ke
     }
 }
 
+/// As sibling-linear makes them. A caller could not view one as it did the original's result.
+bool isPartOfWiderResult(const Graph& graph, NodeId tensor) {
+    if (tensor.index() >= graph.size() || isContiguous(graph.type(tensor))) {
+        return false;
+    }
+    return std::ranges::any_of(graph.ops(), [&](NodeId op) {
+        return graph.op(op).fusion && graph.op(op).resultCount > 0 &&
+               graph.tensor(graph.op(op).firstResult).storage == graph.tensor(tensor).storage;
+    });
+}
+
 } // namespace
 
 Tensors sourcesFor(const Listing& listing, const Stage& stage, const KeptPass& kept) {
@@ -92,12 +104,14 @@ c10::IValue describeProgram(const Stage& fused, const KeptPass& kept) {
         known.insert(input.tensor);
     }
     Registers registers = program.start();
+    bool hasState = false;
     Items constants;
     const auto need = [&](NodeId name) {
         if (known.insert(name).second) {
             const bool isNode = name.index() < graph.size();
             // A literal is made anew in each pass, so what one pass writes to it must not reach the next.
             const bool isFresh = listing.dirty.contains(name) && graph.name(name).empty();
+            hasState = hasState || (listing.dirty.contains(name) && !isFresh);
             constants.push_back(
                 tuple({numberOf(name), isNode ? graph.name(name) : "", registers[name].detach(), isFresh}));
         }
@@ -119,11 +133,15 @@ c10::IValue describeProgram(const Stage& fused, const KeptPass& kept) {
     Items outputs;
     for (const NodeId output : listing.outputs) {
         need(output);
+        if (kept.outputs.at(outputs.size()).is_contiguous() && isPartOfWiderResult(graph, output)) {
+            steps.push_back(tuple({"aten::contiguous", "", tuple({tuple({"self", describe(Value{output})})}),
+                                   tuple({tuple({0, numberOf(output)})}), false}));
+        }
         outputs.push_back(numberOf(output));
     }
     return tuple({tuple(inputs), tuple(constants), tuple(steps), tuple(outputs),
                   tuple({kept.outputs.begin(), kept.outputs.end()}), toleranceFor(graph, graph.ops(), true),
-                  randomState});
+                  randomState, hasState});
 }
 
 } // namespace fusescope

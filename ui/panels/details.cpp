@@ -18,7 +18,8 @@ namespace {
 class Describer {
 public:
     explicit Describer(const Shown& shown)
-        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes) {}
+        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes),
+          isFused_(shown.stage.matchCount > 0) {}
 
     [[nodiscard]] QString recording() const {
         Sheet sheet(graph_.fact("model"), index_.overview);
@@ -222,7 +223,8 @@ private:
         sheet.section("Cost");
         sheet.row("time", cost.time > 0
                               ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
-                                    (&cost == &total ? ", " + index_.times : "")
+                                    (&cost == &total ? ", " + index_.times : "") +
+                                    (isFused_ ? ", without fused ops" : "")
                               : "");
         sheet.row("FLOPs", withShare(flopsText(cost), &Cost::flops));
         sheet.row("pointwise", cost.pointwise > 0 ? countText(cost.pointwise) + " entries" : "");
@@ -266,6 +268,7 @@ private:
     const Graph& graph_;
     const Index& index_;
     const Axes& axes_;
+    bool isFused_;
 };
 
 } // namespace

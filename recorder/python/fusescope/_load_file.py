@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.jit._serialization import load as load_torchscript  # torch 2.16 has no torch.jit.load.
 
 from ._inputs import made_like
 from ._job import Job, Loaded, Refusal
@@ -115,7 +116,7 @@ def torchscript(job: Job) -> Loaded:
     """The C++ worker runs TorchScript, unless an option needs Python: files to read, or meta kernels."""
     with zipfile.ZipFile(job.location) as archive:
         was_traced = any(name.endswith("/traced_inputs.pkl") for name in archive.namelist())
-    model = torch.jit.load(job.location, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
+    model = load_torchscript(job.location, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
     kinds = [value.type() for value in model.graph.inputs()][1:]  # The first is self.
     if not all(isinstance(kind, torch.TensorType) and kind.sizes() is not None for kind in kinds):
         return Loaded(model)

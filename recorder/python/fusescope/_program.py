@@ -1,12 +1,14 @@
 """Builds a plain torch.fx module from the replayer's description of a fused pass, and saves it with torch.export."""
 
 import copy
+import itertools
 import keyword
 import operator
 import re
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ from torch.utils import _pytree as pytree
 
 from . import _native, _tree
 from ._channels_last import may_gain, to_channels_last
+from ._guard import add_guard
 from ._watch import describe_exception
 
 
@@ -32,22 +35,35 @@ class _Description(NamedTuple):
     real_outputs: tuple[Tensor, ...]
     tolerance: float
     random_state: Tensor | None
+    #: Whether the pass writes to a tensor of the model.
+    has_state: bool
 
 
 class FusedProgram:
     def __init__(
         self, description: Any, names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
     ) -> None:
+        """`result` is what `outline` makes."""
         self._description = _Description(*description)
-        self._names = [*names, *(f"input{i}" for i in range(len(names), len(args)))][: len(args)]
-        self._args, self._kwargs = args, kwargs
-        #: The result as tuples and dicts, with each tensor's place among the outputs.
-        self._result = _outline(result, iter(range(len(self._description.outputs))), set())
+        self._args, self._kwargs, self._result = args, kwargs, result
+        self._arguments = _tree.named_arguments(names, args, kwargs)
+        self._require_separate_inputs()
+        #: What a user may not expect of the module.
+        self.cautions: list[str] = []
+        if self._description.random_state is not None:
+            self.cautions.append(
+                "The fused model draws random numbers. If that is dropout, put the model in eval mode."
+            )
+
+    def guarded_module(self) -> fx.GraphModule:
+        module = self.module()
+        add_guard(module, self._arguments)
+        return module.eval()
 
     def module(self) -> fx.GraphModule:
         """With its images channels-last, if it then gives the real output and is faster on this machine."""
         plain = self.plain_module()
-        if not may_gain(plain):
+        if self._description.has_state or not may_gain(plain):  # Trying it out would change that state.
             return plain
         with torch.no_grad(), torch.random.fork_rng(devices=()):
             args, kwargs = self._copied_inputs()
@@ -83,7 +99,8 @@ class FusedProgram:
         """Exports the module, and loads and runs the file before calling it done."""
         try:
             args, kwargs = self._copied_inputs()
-            with torch.no_grad():
+            with torch.no_grad(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "No complete tensor")  # It is said of any transposed weight.
                 torch.export.save(torch.export.export(self.module(), args, kwargs), path)
                 off = self._error_of(torch.export.load(path).module())
         except _native.Error:
@@ -119,9 +136,20 @@ class FusedProgram:
         copied = pytree.tree_map_only(Tensor, lambda each: each.detach().clone(), (self._args, self._kwargs))
         return copied[0], copied[1]
 
+    def _require_separate_inputs(self) -> None:
+        found = (leaf for name, value in self._arguments for leaf in _tree.leaves(value, name, set()))
+        first: dict[int, str] = {}
+        names = (name for name, leaf in found if isinstance(leaf, Tensor))
+        for register, name in zip(self._description.inputs, names, strict=False):
+            if first.setdefault(register, name) != name:
+                raise _native.Error(
+                    f"The inputs '{first[register]}' and '{name}' are one tensor, so the pass does not tell them "
+                    "apart.\nGive each a tensor of its own, as with clone() or --input."
+                )
+
     def _placeholders(self, graph: fx.Graph) -> Iterator[fx.Node]:
         """The nodes of the input tensors, in the order in which the recorder lists them."""
-        given = [*zip(self._names, self._args, strict=True), *self._kwargs.items()]
+        given = self._arguments
         names = [name if name.isidentifier() and not keyword.iskeyword(name) else "input" for name, _ in given]
         for node, (name, value) in zip([graph.placeholder(name) for name in names], given, strict=True):
             yield from _tensors_in(graph, node, name, value)
@@ -141,6 +169,11 @@ class FusedProgram:
 class _Output:
     def __init__(self, place: int) -> None:
         self.place = place
+
+
+def outline(result: Any) -> Any:
+    """The result as tuples and dicts, with each tensor's place among the outputs."""
+    return _outline(result, itertools.count(), set())
 
 
 def _outline(value: Any, places: Iterator[int], visited: set[int]) -> Any:

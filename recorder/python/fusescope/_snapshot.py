@@ -4,7 +4,7 @@ import functools
 import operator
 import random
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ class Snapshot:
     """
 
     def __init__(self, *roots: object) -> None:
+        #: Once it has ended, the attributes and keys that it put back. An item of a list or a set is "".
+        self.changed: list[str] = []
         self._containers: list[tuple[Any, Any]] = []
         self._undo: list[Callable[[], object]] = []
         self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
@@ -31,14 +33,15 @@ class Snapshot:
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self._remember(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         for container, content in [*self._keeper.changed_containers(), *self._containers]:
-            _restore_container(container, content)
+            self.changed += _restore_container(container, content)
         with torch.no_grad():
             for state in self._keeper.changed_tensors():
+                self.changed += ["data"] * (_geometry(state[0]) != _geometry(state[1]))
                 _restore_tensor(*state)
         for undo in self._undo:
             undo()
@@ -80,17 +83,20 @@ class Snapshot:
         self._undo.append(functools.partial(restore, state))
 
 
-def _restore_container(container: Any, content: Any) -> None:
+def _restore_container(container: Any, content: Any) -> list[str]:
+    """Returns what had changed."""
     is_dict = isinstance(content, dict)
     unchanged = len(container) == len(content) and all(map(operator.is_, container, content))
     if unchanged and (not is_dict or all(map(operator.is_, container.values(), content.values()))):
-        return
+        return []
+    changed = [str(key) for key in container if content.get(key) is not container[key]] if is_dict else []
     container.clear()
     if is_dict:
         for key, value in content.items():  # Not update(), which Hugging Face's outputs forbid.
             container[key] = value
     else:
         (container.update if isinstance(container, set) else container.extend)(content)
+    return changed or [""]
 
 
 def _restore_tensor(

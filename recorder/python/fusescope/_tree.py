@@ -105,11 +105,15 @@ def argument_names(model: Any) -> list[str]:
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
 
 
+def named_arguments(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
+    """`names` are those of the first arguments."""
+    more = ["input" if len(args) == 1 else f"input{position}" for position in range(len(names), len(args))]
+    return [*zip(names + more, args, strict=False), *kwargs.items()]
+
+
 def inputs_of(model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """The tensors and the NumPy arrays of numbers."""
-    names = argument_names(model)
-    names += ["input" if len(args) == 1 else f"input{position}" for position in range(len(names), len(args))]
-    for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
+    for name, value in named_arguments(argument_names(model), args, kwargs):
         for path, leaf in leaves(value, name, set()):
             if isinstance(leaf, Tensor) or (isinstance(leaf, np.ndarray) and leaf.dtype.char in "?bBhilqefdFD"):
                 yield path, leaf

@@ -112,6 +112,7 @@ class Watch:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as changes:
             self._run_eagerly(changes)
+            _dispatch_custom_ops(changes)
             self._hide_lazy_initialisation(changes)
             self.session.start()
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
@@ -150,6 +151,15 @@ class Watch:
         for module in filter(_tree.is_lazy, self._declarer.modules):
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
+
+
+def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:
+    """torch 2.16 calls a Python custom op by a shortcut, which passes by the dispatcher's callbacks."""
+    if hasattr(torch._ops.OpOverload, "_enable_pyobj_dispatch"):
+        ops: list[Any] = [each._opoverload for each in torch._library.custom_ops.OPDEFS.values()]
+        for op in ops:
+            changes.callback(op._enable_pyobj_dispatch, op._is_pyobj_dispatcher_enabled())
+            op._enable_pyobj_dispatch(False)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 from . import _load_code, _load_file, _load_library, _native
 from ._inputs import make_inputs
 from ._job import Job, Loaded, Refusal
-from ._program import FusedProgram
+from ._program import FusedProgram, outline
 from ._watch import Watch, describe_exception, is_internal
 from ._weights import load_weights
 from .fusing import prove
@@ -89,15 +89,20 @@ def _prove(job: Job, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         model, args, kwargs, job.proof, job.fast_path, expected, lambda text: job.report({"stage": text})
     )
     if program is not None:
-        job.report({"stage": "Saving the fused model"})
-        program.save(job.folder / "fused.pt2")
+        _save(job, program)
     (job.folder / "proof.json").write_text(report, encoding="utf-8")
 
 
 def _save_for_the_cpp_worker(job: Job) -> None:
-    job.report({"stage": "Saving the fused model"})
     description, args, names, result = torch.load(job.folder / "program.pt", weights_only=False)
-    FusedProgram(description, list(names), args, {}, result).save(job.folder / "fused.pt2")
+    _save(job, FusedProgram(description, list(names), args, {}, outline(result)))
+
+
+def _save(job: Job, program: FusedProgram) -> None:
+    job.report({"stage": "Saving the fused model"})
+    program.save(job.folder / "fused.pt2")
+    for caution in program.cautions:
+        print(f"warning: {caution}", file=sys.stderr)
 
 
 def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:

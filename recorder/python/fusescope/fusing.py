@@ -1,17 +1,23 @@
 """`fuse`: the fused model, verified."""
 
 import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from . import _native, _tree
 from ._job import ProofRequest
-from ._program import FusedProgram
+from ._program import FusedProgram, outline
+from ._snapshot import Snapshot
+from ._state import require_stateless
 from ._watch import Watch, without_compile_wrapper
-from .recorder import Model, run_untouched
+from .recorder import Model, run_once
+
+_T = TypeVar("_T")
 
 
 def fuse(
@@ -26,21 +32,25 @@ def fuse(
 ) -> tuple[nn.Module, dict[str, Any]]:
     """Fuses `model` as it runs on these inputs, and returns the fused module with the report of `fuse --json`.
 
-    The module is for inference, on inputs of these shapes. It takes the same arguments, returns plain tuples and
-    dicts, and shares with `model` the weights that were not folded or reordered. A fusion that fails its
-    verification is left out, and the report says why. Raises `Error` if the pass holds only for these inputs' values.
+    The module is for inference, on tensors of these shapes and with the other arguments as they are here. It returns
+    plain tuples and dicts, and shares with `model` the weights that were not folded or reordered. A fusion that fails
+    its verification is left out, and the report says why. Raises `Error` if the pass holds only for these inputs'
+    values, or only for the first call.
     """
     names = rules.split(",") if isinstance(rules, str) else list(rules)
     request = ProofRequest(names, [], None, time or only_faster, only_faster, save=True)
     with torch.no_grad():
-        text, program = prove(model, args if type(args) is tuple else (args,), dict(kwargs or {}), request, fast_path)
+        args, named = _separated((args if type(args) is tuple else (args,), dict(kwargs or {})))
+        text, program = prove(model, args, named, request, fast_path)
     report = json.loads(text)
     if program is None:
         raise _native.Error(
             f"The fused model failed its verification: {report['plan']['verified']['note']}.\n"
             "Find the fusions that hold with rules=[...]."
         )
-    return program.module(), report
+    for caution in program.cautions:
+        warnings.warn(caution, stacklevel=2)
+    return program.guarded_module(), report
 
 
 def prove(
@@ -53,10 +63,36 @@ def prove(
     progress: Callable[[str], object] = lambda _: None,
 ) -> tuple[str, FusedProgram | None]:
     """The report as JSON and, if it is wanted and has passed, the fused program."""
+    model = without_compile_wrapper(model)
+    for name, value in _tree.inputs_of(model, args, kwargs) if request.save else ():
+        if not isinstance(value, Tensor):
+            raise _native.Error(
+                f"The input '{name}' is a NumPy array, which a fused model cannot take.\nPass a tensor."
+            )
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
-    result = run_untouched(watch, model, args, kwargs)
+    with Snapshot(getattr(model, "__self__", model)) as own, Snapshot(args, kwargs) as given:
+        result = outline(run_once(watch, model, args, kwargs))
     assert watch.recording is not None
     report, description = watch.session.prove(watch.recording.data, expected, request, progress)
     if description is None:
         return report, None
-    return report, FusedProgram(description, _tree.argument_names(without_compile_wrapper(model)), args, kwargs, result)
+    if own.changed:
+        require_stateless(model, args, kwargs, own.changed)
+    program = FusedProgram(description, _tree.argument_names(model), args, kwargs, result)
+    if given.changed:
+        program.cautions.append(
+            "The model changes a list, a dict or an object that it is given. The fused one does not."
+        )
+    return report, program
+
+
+def _separated(arguments: _T) -> _T:
+    """A tensor that is given twice is copied, so that the pass tells the two inputs apart."""
+    leaves, structure = pytree.tree_flatten(arguments)
+    seen: set[int] = set()
+    for index, leaf in enumerate(leaves):
+        if isinstance(leaf, Tensor) and id(leaf) in seen:
+            leaves[index] = leaf.clone()
+            arguments = pytree.tree_unflatten(leaves, structure)
+        seen.add(id(leaf))
+    return arguments

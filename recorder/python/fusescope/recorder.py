@@ -74,6 +74,8 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
         forward = ExportedModel(model, watch.session)
     elif isinstance(model, torch.jit.ScriptModule):
         forward = watch.session.declare_script(model._c)._get_method("forward")
+    elif isinstance(model, type):
+        raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")
     elif callable(model):
         forward = model = without_compile_wrapper(model)
         watch.declare(model)
