@@ -83,6 +83,9 @@ public:
         for (const auto& [mark, rects] : inSight) {
             drawOutline(scene_.marks.outlines[mark], rects);
         }
+        for (const auto& [mark, rects] : inSight) { // Above every outline, since two may share a box.
+            drawTags(scene_.marks.outlines[mark], rects);
+        }
     }
 
 private:
@@ -284,7 +287,12 @@ private:
             surface_->rect(rect, 8 + (3 * mark.level), std::nullopt,
                            Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
         }
-        // An outline around others is tagged at its last op alone, whose corner none of them shares.
+        surface_->endGroup();
+    }
+
+    /// An outline around others is tagged at its last op alone, whose corner none of them shares.
+    void drawTags(const Mark& mark, const std::vector<Rect>& rects) {
+        const Colour colour = theme_.ruleColour(mark.rule);
         const std::size_t tags = mark.level == 0 && rects.size() <= 3 ? rects.size() : 1;
         for (const Rect& rect : std::span(rects).last(showsText_ ? tags : 0)) {
             const Font font = fontIn(theme_, {8.5, true});
@@ -295,7 +303,6 @@ private:
             surface_->text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
                            mark.blocked ? colour : theme_.background);
         }
-        surface_->endGroup();
     }
 
     const Scene& scene_;
