@@ -11,6 +11,11 @@ block()
         find_library(FUSESCOPE_${name}_LIBRARY ${name} HINTS "${prefix}/lib" REQUIRED)
         list(APPEND libraries "${FUSESCOPE_${name}_LIBRARY}")
     endforeach()
+    # A system compiler's own libstdc++ may be older than the one that libtorch was built with.
+    cmake_path(REPLACE_FILENAME FUSESCOPE_torch_cpu_LIBRARY libstdc++.so.6 OUTPUT_VARIABLE runtime)
+    if(EXISTS "${runtime}")
+        list(APPEND libraries "${runtime}")
+    endif()
 
     add_library(fusescope::recorder INTERFACE IMPORTED)
     target_compile_features(fusescope::recorder INTERFACE cxx_std_20)
