@@ -70,8 +70,11 @@ class FusedProgram:
             converted = to_channels_last(plain, (*args, *kwargs.values()))
             if not self._error_of(converted) <= self._description.tolerance:
                 return plain
-            gain = statistics.median(self._seconds(plain) / self._seconds(converted) for _ in range(7))
-        return converted if gain > 1.02 else plain
+            gains: list[float] = []
+            end = time.perf_counter() + 5
+            while len(gains) < 3 or (len(gains) < 25 and time.perf_counter() < end):
+                gains.append(self._seconds(plain) / self._seconds(converted))
+        return converted if statistics.median(gains) > 1 else plain
 
     def plain_module(self) -> fx.GraphModule:
         graph, root = fx.Graph(), nn.Module()
