@@ -22,6 +22,8 @@ class Snapshot:
     """
 
     def __init__(self, *roots: object) -> None:
+        """A bound method stands for its object."""
+        roots = tuple(getattr(root, "__self__", root) for root in roots)
         #: Once it has ended, the attributes and keys that it put back. An item of a list or a set is "".
         self.changed: list[str] = []
         self._containers: list[tuple[Any, Any]] = []
@@ -41,8 +43,7 @@ class Snapshot:
             self.changed += _restore_container(container, content)
         with torch.no_grad():
             for state in self._keeper.changed_tensors():
-                self.changed += ["data"] * (_geometry(state[0]) != _geometry(state[1]))
-                _restore_tensor(*state)
+                self.changed += _restore_tensor(*state)
         for undo in self._undo:
             undo()
 
@@ -101,9 +102,9 @@ def _restore_container(container: Any, content: Any) -> list[str]:
 
 def _restore_tensor(
     tensor: Tensor, data: Tensor, was_leaf: bool, required_grad: bool, gradient: Tensor | None, version: int | None
-) -> None:
+) -> list[str]:
     """Undoes `resize_`, `unsqueeze_` and `x.data = y`, gradients, and the history that an in-place op adds."""
-    if _geometry(tensor) != _geometry(data):
+    if moved := _geometry(tensor) != _geometry(data):
         tensor.data = data
     if was_leaf and not tensor.is_leaf and not tensor._is_view():
         tensor.detach_()
@@ -114,6 +115,7 @@ def _restore_tensor(
             tensor.grad = gradient
     if version is not None and tensor._version != version:
         torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
+    return ["data"] if moved else []
 
 
 def _geometry(tensor: Tensor) -> tuple[object, ...]:

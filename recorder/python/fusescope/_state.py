@@ -32,10 +32,9 @@ def require_stateless(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any],
 
 def _second_outputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], forgets: bool) -> list[Tensor]:
     """After a pass on other inputs. Writes to tensors always reach the second pass, as in a fused model."""
-    root = getattr(model, "__self__", model)
     first, second = (pytree.tree_map_only(Tensor, change, (args, kwargs)) for change in (_shuffled, Tensor.clone))
-    with Snapshot(root, args, kwargs), Watch(undo_writes=True, fast_path=True, facts={}):
-        with Snapshot(root) if forgets else contextlib.nullcontext(), torch.random.fork_rng(devices=()):
+    with Snapshot(model, args, kwargs), Watch(undo_writes=True, fast_path=True, facts={}):
+        with Snapshot(model) if forgets else contextlib.nullcontext(), torch.random.fork_rng(devices=()):
             model(*first[0], **first[1])
         return [tensor.clone() for _, tensor in _tree.outputs_of(model(*second[0], **second[1]))]
 

@@ -70,8 +70,9 @@ def prove(
                 f"The input '{name}' is a NumPy array, which a fused model cannot take.\nPass a tensor."
             )
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
-    with Snapshot(getattr(model, "__self__", model)) as own, Snapshot(args, kwargs) as given:
-        result = outline(run_once(watch, model, args, kwargs))
+    with Snapshot(model) as own, Snapshot(args, kwargs) as given:
+        returned = run_once(watch, model, args, kwargs)
+        result = outline(returned) if request.save else None  # Now, since it may hold what is about to be put back.
     assert watch.recording is not None
     report, description = watch.session.prove(watch.recording.data, expected, request, progress)
     if description is None:

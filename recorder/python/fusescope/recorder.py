@@ -90,7 +90,7 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
 def run_untouched(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """As `run_once`, for a watch that undoes writes, and puts back the Python side too."""
     model = without_compile_wrapper(model)
-    with Snapshot(getattr(model, "__self__", model), args, kwargs):
+    with Snapshot(model, args, kwargs):
         return run_once(watch, model, args, kwargs)
 
 
