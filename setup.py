@@ -15,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("recorder/python/native", "recorder/script", "recorder/replay", "recorder/capture")
 FOLDERS_WITHOUT_TORCH = ("graph/fusion", "graph/analysis", "graph/core")
+RULES = Path("graph/fusion/rules")
 
 if importlib.util.find_spec("torch") is None:
     sys.exit("fusescope is built against your torch. Install torch, and give pip install --no-build-isolation.")
@@ -51,6 +52,7 @@ native = Extension(
     "fusescope._native",
     [str(file) for folder in FOLDERS + FOLDERS_WITHOUT_TORCH for file in Path(folder).rglob("*.cpp")],
     include_dirs=[".", "packaging/shims"],
+    define_macros=[("FUSESCOPE_RULES", "".join(f"FUSESCOPE_RULE({file.stem})" for file in RULES.glob("*.cpp")))],
     libraries=["c10", "torch_cpu", "torch_python"],
     extra_compile_args=["-std=c++20", "-O2", "-g0", "-w", "-DNDEBUG", "-fvisibility=hidden"],
 )

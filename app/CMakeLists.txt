@@ -1,9 +1,7 @@
 find_package(CLI11 2.7 REQUIRED)
 find_package(Qt6 6.8 REQUIRED COMPONENTS Widgets)
 
-fusescope_part(fusescope_app FOLDER app
-    SOURCES commands.cpp main.cpp terminal.cpp
-    USES fusescope_window OUTSIDE Q CLI/)
+fusescope_part(fusescope_app FOLDER app USES fusescope_window OUTSIDE Q CLI/)
 target_link_libraries(fusescope_app PRIVATE CLI11::CLI11)
 target_compile_definitions(fusescope_app PRIVATE FUSESCOPE_VERSION="${PROJECT_VERSION}")
 fusescope_program(fusescope fusescope_app)

@@ -8,7 +8,7 @@
 #include "graph/export/json.h"
 #include "graph/export/report.h"
 #include "graph/export/summary.h"
-#include "graph/fusion/apply.h"
+#include "graph/fusion/plan/apply.h"
 #include "ui/canvas/exporting.h"
 #include "ui/document/comparing.h"
 #include "ui/document/proving.h"

@@ -1,13 +1,13 @@
-# fusescope_part(<target> FOLDER <folder> SOURCES <files...> [USES <parts...>] [OUTSIDE <prefixes...>])
+# fusescope_part(<target> FOLDER <folder> [USES <parts...>] [OUTSIDE <prefixes...>])
 #
-# Makes one folder a static library. Its files may include the standard library, the folder itself,
-# the parts that it USES and what those use, and headers that start with an OUTSIDE prefix. A conda
-# environment keeps all libraries' headers in one folder, so include paths cannot enforce that;
+# Makes the files of one folder a static library. They may include the standard library, the folder
+# itself, the parts that it USES and what those use, and headers that start with an OUTSIDE prefix. A
+# conda environment keeps all libraries' headers in one folder, so include paths cannot enforce that;
 # CheckIncludes.cmake does, as a step of the build.
 function(fusescope_part target)
-    cmake_parse_arguments(PART "" "FOLDER" "SOURCES;USES;OUTSIDE" ${ARGN})
+    cmake_parse_arguments(PART "" "FOLDER" "USES;OUTSIDE" ${ARGN})
     set(folder ${PROJECT_SOURCE_DIR}/${PART_FOLDER})
-    list(TRANSFORM PART_SOURCES PREPEND ${folder}/)
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
 
     set(folders ${PART_FOLDER}/)
     foreach(used IN LISTS PART_USES)
@@ -16,17 +16,16 @@ function(fusescope_part target)
     endforeach()
     list(REMOVE_DUPLICATES folders)
 
-    file(GLOB headers ${folder}/*.h)
     set(stamp ${CMAKE_CURRENT_BINARY_DIR}/${target}.includes)
     add_custom_command(
         OUTPUT ${stamp}
-        COMMAND ${CMAKE_COMMAND} "-DFILES=${PART_SOURCES};${headers}" "-DALLOWED=${folders};${PART_OUTSIDE}"
+        COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=${folders};${PART_OUTSIDE}"
                 -DSTAMP=${stamp} -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
-        DEPENDS ${PART_SOURCES} ${headers}
+        DEPENDS ${files}
         COMMENT "Checking what ${PART_FOLDER} includes"
         VERBATIM)
 
-    add_library(${target} STATIC ${PART_SOURCES} ${headers} ${stamp})
+    add_library(${target} STATIC ${files} ${stamp})
     set_target_properties(${target} PROPERTIES FUSESCOPE_FOLDERS "${folders}")
     target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
     target_link_libraries(${target} PUBLIC ${PART_USES})

@@ -12,27 +12,18 @@ add_compile_definitions(NDEBUG)
 
 set(torch_headers ATen/ c10/ caffe2/ torch/)
 
-fusescope_part(fusescope_capture FOLDER recorder/capture
-    SOURCES capture.cpp kept_pass.cpp layer_stack.cpp op_tracker.cpp operators.cpp readings.cpp region.cpp
-            small_constants.cpp tensor_facts.cpp tensor_tracker.cpp type_cache.cpp undo_log.cpp
-    USES fusescope_core OUTSIDE ${torch_headers})
+fusescope_part(fusescope_capture FOLDER recorder/capture USES fusescope_core OUTSIDE ${torch_headers})
 target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
 # These run for every op. In a shared library, their calls could otherwise be neither inlined nor direct.
 foreach(target fusescope_core fusescope_capture)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endforeach()
 
-fusescope_part(fusescope_replay FOLDER recorder/replay
-    SOURCES comparison.cpp program.cpp prover.cpp sources.cpp trial.cpp
-    USES fusescope_capture fusescope_fusion OUTSIDE ${torch_headers})
+fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_plan OUTSIDE ${torch_headers})
 
-fusescope_part(fusescope_script FOLDER recorder/script
-    SOURCES script_model.cpp script_sites.cpp
-    USES fusescope_capture OUTSIDE ${torch_headers})
+fusescope_part(fusescope_script FOLDER recorder/script USES fusescope_capture OUTSIDE ${torch_headers})
 
-fusescope_part(fusescope_recorder FOLDER recorder/library
-    SOURCES recorder.cpp
-    USES fusescope_script OUTSIDE ${torch_headers} fusescope/)
+fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_script OUTSIDE ${torch_headers} fusescope/)
 target_include_directories(fusescope_recorder PUBLIC include)
 add_library(fusescope::recorder ALIAS fusescope_recorder)
 
@@ -40,9 +31,7 @@ add_library(fusescope::recorder ALIAS fusescope_recorder)
 configure_file(library/fusescopeConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake COPYONLY)
 configure_file(include/fusescope/recorder.h ${PROJECT_BINARY_DIR}/include/fusescope/recorder.h COPYONLY)
 
-fusescope_part(fusescope_worker FOLDER recorder/worker
-    SOURCES examples.cpp inputs.cpp job.cpp main.cpp passes.cpp
-    USES fusescope_recorder fusescope_replay OUTSIDE ${torch_headers} fusescope/ nlohmann/)
+fusescope_part(fusescope_worker FOLDER recorder/worker USES fusescope_recorder fusescope_replay OUTSIDE ${torch_headers} fusescope/ nlohmann/)
 target_link_libraries(fusescope_worker PRIVATE nlohmann_json::nlohmann_json)
 fusescope_program(fusescope-worker fusescope_worker)
 

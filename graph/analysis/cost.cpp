@@ -48,6 +48,15 @@ double distinctBytes(const TensorType& type) {
     return bytes;
 }
 
+bool runsInEveryPass(const Graph& graph, NodeId op) {
+    return !graph.op(op).folded && !(graph.op(op).helper && isView(graph, op));
+}
+
+std::size_t runningOpCount(const Graph& graph) {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(graph.ops(), [&](NodeId op) { return runsInEveryPass(graph, op); }));
+}
+
 void Cost::addWork(const Cost& other) {
     flops += other.flops;
     pointwise += other.pointwise;

@@ -17,6 +17,10 @@ double distinctBytes(const TensorType& type);
 /// Nothing if the op has no formula.
 std::optional<double> flopsOf(const Graph& graph, NodeId op);
 
+/// Whether an op runs in every pass. Folded ops do not, nor do views that a rewrite added.
+bool runsInEveryPass(const Graph& graph, NodeId op);
+std::size_t runningOpCount(const Graph& graph);
+
 struct Cost {
     double flops = 0;      ///< Of the ops that have a formula.
     double pointwise = 0;  ///< The entries that other arithmetic goes through.

@@ -1,7 +1,7 @@
 // Fusions and their proof in words, for the terminal and the window alike.
 #pragma once
 
-#include "graph/fusion/proof.h"
+#include "graph/fusion/plan/proof.h"
 
 namespace fusescope {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph/core/files.h"
-#include "graph/fusion/groups.h"
+#include "graph/fusion/plan/groups.h"
 #include "graph/view/view.h"
 
 namespace fusescope {

@@ -3,7 +3,6 @@
 #include "graph/analysis/findings.h"
 #include "graph/core/fsr_format.h"
 #include "graph/core/text.h"
-#include "graph/fusion/stage.h"
 
 #include <algorithm>
 #include <format>

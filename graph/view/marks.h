@@ -1,7 +1,7 @@
 // Where fusion candidates fall in a view.
 #pragma once
 
-#include "graph/fusion/plan.h"
+#include "graph/fusion/plan/plan.h"
 #include "graph/view/view.h"
 
 namespace fusescope {

@@ -1,7 +1,7 @@
 #include "graph/view/theme.h"
 
 #include "graph/core/error.h"
-#include "graph/fusion/rule.h"
+#include "graph/fusion/match/rule.h"
 
 #include <algorithm>
 #include <cmath>

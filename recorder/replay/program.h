@@ -1,7 +1,7 @@
 // The replayer: runs a listing through libtorch's dispatcher.
 #pragma once
 
-#include "graph/fusion/listing.h"
+#include "graph/fusion/plan/listing.h"
 #include "recorder/capture/kept_pass.h"
 
 namespace fusescope {

@@ -4,7 +4,7 @@
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
-#include "graph/fusion/apply.h"
+#include "graph/fusion/plan/apply.h"
 #include "recorder/replay/sources.h"
 #include "recorder/replay/trial.h"
 

@@ -1,8 +1,8 @@
 // Verifies and times the fusions of a pass whose values were kept.
 #pragma once
 
-#include "graph/fusion/groups.h"
-#include "graph/fusion/proof.h"
+#include "graph/fusion/plan/groups.h"
+#include "graph/fusion/plan/proof.h"
 
 namespace fusescope {
 

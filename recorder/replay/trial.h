@@ -1,7 +1,7 @@
 // One comparison of ops before and after fusing: its errors, and its times.
 #pragma once
 
-#include "graph/fusion/proof.h"
+#include "graph/fusion/plan/proof.h"
 #include "recorder/replay/comparison.h"
 
 namespace fusescope {

@@ -5,7 +5,7 @@
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/export/plan_file.h"
-#include "graph/fusion/search.h"
+#include "graph/fusion/plan/search.h"
 #include "graph/view/labels.h"
 #include "graph/view/style.h"
 #include "tests/graph/exercise.h"

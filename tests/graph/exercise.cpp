@@ -9,8 +9,8 @@
 #include "graph/export/plan_file.h"
 #include "graph/export/summary.h"
 #include "graph/export/svg.h"
-#include "graph/fusion/apply.h"
-#include "graph/fusion/search.h"
+#include "graph/fusion/plan/apply.h"
+#include "graph/fusion/plan/search.h"
 
 namespace fusescope::testing {
 

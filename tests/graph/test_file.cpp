@@ -7,7 +7,7 @@
 #include "graph/core/text.h"
 #include "graph/export/json.h"
 #include "graph/export/plan_file.h"
-#include "graph/fusion/search.h"
+#include "graph/fusion/plan/search.h"
 #include "tests/graph/exercise.h"
 
 #include <catch2/catch_test_macros.hpp>

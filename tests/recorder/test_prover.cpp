@@ -1,6 +1,6 @@
 // Verification catches rules that are wrong on purpose, and the replayer frees what it no longer needs.
 #include "fusescope/recorder.h"
-#include "graph/fusion/weighted.h"
+#include "graph/fusion/match/weighted.h"
 #include "recorder/replay/prover.h"
 #include "recorder/replay/sources.h"
 

@@ -2,7 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/core/text.h"
-#include "graph/fusion/apply.h"
+#include "graph/fusion/plan/apply.h"
 #include "graph/view/style.h"
 #include "ui/document/index.h"
 #include "ui/document/job.h"

@@ -2,7 +2,7 @@
 
 #include "graph/core/files.h"
 #include "graph/export/fusion_report.h"
-#include "graph/fusion/groups.h"
+#include "graph/fusion/plan/groups.h"
 
 #include <QJsonArray>
 

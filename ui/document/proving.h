@@ -1,7 +1,7 @@
 // Has a worker run the model again, to verify, time and save its fusions.
 #pragma once
 
-#include "graph/fusion/proof.h"
+#include "graph/fusion/plan/proof.h"
 #include "ui/document/opening.h"
 
 namespace fusescope {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/core/error.h"
-#include "graph/fusion/proof.h"
+#include "graph/fusion/plan/proof.h"
 #include "ui/document/choices.h"
 
 namespace fusescope {

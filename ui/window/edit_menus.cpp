@@ -1,6 +1,6 @@
 // The Edit and Go menus.
 #include "graph/export/summary.h"
-#include "graph/fusion/apply.h"
+#include "graph/fusion/plan/apply.h"
 #include "ui/canvas/exporting.h"
 #include "ui/document/index.h"
 #include "ui/window/actions.h"

@@ -1,9 +1,8 @@
 // add-norm: a residual sum and the layer norm or RMS norm after it. The sum stays a result, since the
 // next block reads it too.
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::add_norm {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId norm) {
@@ -27,10 +26,13 @@ std::optional<Match> match(const Context& context, NodeId norm) {
 
 } // namespace
 
-Rule addNorm() {
-    return {"add-norm",      "A residual sum and its norm as one kernel",
-            atEachOp(match), {},
-            {"pointwise"},   Rule::Phase::Leftovers};
+Rule rule() {
+    return {.name = "add-norm",
+            .summary = "A residual sum and its norm as one kernel",
+            .find = atEachOp(match),
+            .after = {"sibling-linear"},
+            .before = {"pointwise"},
+            .phase = Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::add_norm

@@ -1,11 +1,10 @@
 // affine-fold: folds arithmetic with a constant into the convolution or linear layer before it.
 #include "graph/analysis/cost.h"
 #include "graph/core/text.h"
-#include "graph/fusion/affine.h"
-#include "graph/fusion/rules/rules.h"
-#include "graph/fusion/weighted.h"
+#include "graph/fusion/match/affine.h"
+#include "graph/fusion/match/weighted.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::affine_fold {
 namespace {
 
 bool variesOnlyByChannel(const Shape& constant, const Shape& result, std::size_t channelAxis) {
@@ -80,12 +79,12 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule affineFold() {
+Rule rule() {
     // These take constants that belong to a larger pattern, or the batch norm before them.
-    return {"affine-fold",
-            "Folds arithmetic with a constant into a weight and bias",
-            atEachOp(match),
-            {"attention", "conv-bn", "gelu", "layer-norm", "linear-bn", "rms-norm"}};
+    return {.name = "affine-fold",
+            .summary = "Folds arithmetic with a constant into a weight and bias",
+            .find = atEachOp(match),
+            .after = {"attention", "conv-bn", "gelu", "layer-norm", "linear-bn", "rms-norm"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::affine_fold

@@ -1,11 +1,10 @@
 // attention: softmax(q @ kᵀ * scale + mask) @ v as scaled_dot_product_attention.
 #include "graph/core/text.h"
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
 #include <algorithm>
 
-namespace fusescope::rules {
+namespace fusescope::rules::attention {
 namespace {
 
 Pattern written() {
@@ -159,8 +158,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule attention() {
-    return {"attention", "Replaces attention written out with scaled_dot_product_attention", atEachOp(match)};
+Rule rule() {
+    return {.name = "attention",
+            .summary = "Replaces attention written out with scaled_dot_product_attention",
+            .find = atEachOp(match),
+            .after = {"rms-norm"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::attention

@@ -1,9 +1,8 @@
 // conv-act: runs an activation inside the convolution before it, as oneDNN's post-ops do.
 #include "graph/core/text.h"
-#include "graph/fusion/post_ops.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/post_ops.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::conv_act {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId activation) {
@@ -43,11 +42,11 @@ std::optional<Match> match(const Context& context, NodeId activation) {
 
 } // namespace
 
-Rule convAct() {
-    return {"conv-act",
-            "Runs an activation inside the convolution before it",
-            atEachOp(match),
-            {"affine-fold", "conv-bn", "gelu", "silu"}};
+Rule rule() {
+    return {.name = "conv-act",
+            .summary = "Runs an activation inside the convolution before it",
+            .find = atEachOp(match),
+            .after = {"affine-fold", "conv-bn", "gelu", "silu"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::conv_act

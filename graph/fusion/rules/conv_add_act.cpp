@@ -1,11 +1,10 @@
 // conv-add-act: relu(conv(x) + residual) as one kernel.
 #include "graph/core/text.h"
-#include "graph/fusion/post_ops.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/post_ops.h"
 
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::conv_add_act {
 namespace {
 
 Verdict checkResidual(const Graph& graph, const Matcher& matcher, NodeId add, NodeId convOp,
@@ -81,11 +80,11 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
 
 } // namespace
 
-Rule convAddAct() {
-    return {"conv-add-act",
-            "Runs a residual sum and its ReLU inside the convolution",
-            find,
-            {"affine-fold", "conv-bn"}};
+Rule rule() {
+    return {.name = "conv-add-act",
+            .summary = "Runs a residual sum and its ReLU inside the convolution",
+            .find = find,
+            .after = {"affine-fold", "conv-bn"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::conv_add_act

@@ -1,11 +1,10 @@
 // conv-bn: folds a batch norm with fixed statistics into the convolution before it.
 #include "graph/core/text.h"
-#include "graph/fusion/rules/rules.h"
-#include "graph/fusion/weighted.h"
+#include "graph/fusion/match/weighted.h"
 
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::conv_bn {
 namespace {
 
 std::string nameOfSource(const Graph& graph, NodeId op) {
@@ -40,8 +39,11 @@ std::optional<Match> match(const Context& context, NodeId norm) {
 
 } // namespace
 
-Rule convBn() {
-    return {"conv-bn", "Folds a batch norm into the convolution before it", atEachOp(match), {"pad-conv"}};
+Rule rule() {
+    return {.name = "conv-bn",
+            .summary = "Folds a batch norm into the convolution before it",
+            .find = atEachOp(match),
+            .after = {"pad-conv"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::conv_bn

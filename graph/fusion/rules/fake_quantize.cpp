@@ -2,15 +2,14 @@
 // quantizer's grid is scaled, shifted or cut to match.
 #include "graph/analysis/cost.h"
 #include "graph/core/text.h"
-#include "graph/fusion/affine.h"
-#include "graph/fusion/quantizer.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/affine.h"
+#include "graph/fusion/match/quantizer.h"
 
 #include <algorithm>
 #include <cmath>
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::fake_quantize {
 namespace {
 
 /// The constant's entries: one, or one for each of the quantizer's channels, which it may be given here.
@@ -174,12 +173,12 @@ std::optional<Match> match(const Context& context, NodeId reader) {
 
 } // namespace
 
-Rule fakeQuantize() {
-    return {"fake-quantize",
-            "Pulls a constant scale, shift or slice up through a quantizer",
-            atEachOp(match),
-            {},
-            {"affine-fold"}};
+Rule rule() {
+    return {.name = "fake-quantize",
+            .summary = "Pulls a constant scale, shift or slice up through a quantizer",
+            .find = atEachOp(match),
+            .after = {"linear-bn"},
+            .before = {"affine-fold"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::fake_quantize

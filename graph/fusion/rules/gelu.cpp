@@ -1,13 +1,12 @@
 // gelu: recognises GELU written out, in its tanh form or its erf form.
 #include "graph/core/text.h"
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
 #include <cmath>
 #include <format>
 #include <numbers>
 
-namespace fusescope::rules {
+namespace fusescope::rules::gelu {
 namespace {
 
 Pattern written() {
@@ -60,8 +59,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule gelu() {
-    return {"gelu", "Replaces GELU written out with the one op", atEachOp(match)};
+Rule rule() {
+    return {.name = "gelu",
+            .summary = "Replaces GELU written out with the one op",
+            .find = atEachOp(match),
+            .after = {"conv-bn"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::gelu

@@ -1,11 +1,11 @@
 // group: any ops that the user picks, run in order as one.
+#include "graph/fusion/rules/group.h"
 #include "graph/core/text.h"
-#include "graph/fusion/hoist.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/hoist.h"
 
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::group {
 namespace {
 
 /// Refuses the first two ops that differ in a trait. An op for which it is empty agrees with all.
@@ -54,7 +54,7 @@ Match matchGroup(const Context& context, std::vector<NodeId> ops) {
     return match;
 }
 
-Rule group() {
+Rule rule() {
     return {groupRule,
             "Makes one op of any that you pick",
             [](const Context&, std::span<const NodeId>) { return std::vector<Match>(); },
@@ -63,4 +63,4 @@ Rule group() {
             Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::group

@@ -1,9 +1,8 @@
 // layer-norm: (x - mean) / sqrt(var + eps), with or without a weight and a bias.
 #include "graph/core/text.h"
-#include "graph/fusion/norms.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/norms.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::layer_norm {
 namespace {
 
 Pattern written() {
@@ -46,8 +45,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule layerNorm() {
-    return {"layer-norm", "Replaces a layer norm written out with the one op", atEachOp(match)};
+Rule rule() {
+    return {.name = "layer-norm",
+            .summary = "Replaces a layer norm written out with the one op",
+            .find = atEachOp(match),
+            .after = {"silu"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::layer_norm

@@ -1,10 +1,9 @@
 // linear-act: runs ReLU or GELU inside the matrix product before it.
 #include "graph/analysis/cost.h"
-#include "graph/fusion/dense.h"
-#include "graph/fusion/post_ops.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/dense.h"
+#include "graph/fusion/match/post_ops.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::linear_act {
 namespace {
 
 NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, TensorType result,
@@ -69,11 +68,11 @@ std::optional<Match> match(const Context& context, NodeId activation) {
 
 } // namespace
 
-Rule linearAct() {
-    return {"linear-act",
-            "Runs ReLU or GELU inside the linear layer before it",
-            atEachOp(match),
-            {"affine-fold", "gelu", "linear-bn", "matmul-add"}};
+Rule rule() {
+    return {.name = "linear-act",
+            .summary = "Runs ReLU or GELU inside the linear layer before it",
+            .find = atEachOp(match),
+            .after = {"affine-fold", "gelu", "linear-bn", "matmul-add"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::linear_act

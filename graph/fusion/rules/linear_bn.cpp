@@ -1,8 +1,7 @@
 // linear-bn: folds a batch norm with fixed statistics into the linear layer before it.
-#include "graph/fusion/rules/rules.h"
-#include "graph/fusion/weighted.h"
+#include "graph/fusion/match/weighted.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::linear_bn {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId norm) {
@@ -21,8 +20,10 @@ std::optional<Match> match(const Context& context, NodeId norm) {
 
 } // namespace
 
-Rule linearBn() {
-    return {"linear-bn", "Folds a batch norm into the linear layer before it", atEachOp(match)};
+Rule rule() {
+    return {.name = "linear-bn",
+            .summary = "Folds a batch norm into the linear layer before it",
+            .find = atEachOp(match)};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::linear_bn

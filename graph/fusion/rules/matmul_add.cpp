@@ -1,12 +1,11 @@
 // matmul-add: a matrix product and the sum after it as one op. C++ spells a linear layer this way.
 #include "graph/analysis/cost.h"
 #include "graph/core/text.h"
-#include "graph/fusion/dense.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/dense.h"
 
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::matmul_add {
 namespace {
 
 /// The matrix that `weight` is the transpose of, if only this product reads the transpose.
@@ -96,12 +95,12 @@ std::optional<Match> match(const Context& context, NodeId add) {
 
 } // namespace
 
-Rule matmulAdd() {
-    return {"matmul-add",
-            "Adds a bias inside the matrix product",
-            atEachOp(match),
-            {"attention"},
-            {"affine-fold", "linear-bn"}};
+Rule rule() {
+    return {.name = "matmul-add",
+            .summary = "Adds a bias inside the matrix product",
+            .find = atEachOp(match),
+            .after = {"attention"},
+            .before = {"affine-fold", "linear-bn"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::matmul_add

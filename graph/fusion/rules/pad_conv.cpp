@@ -1,9 +1,8 @@
 // pad-conv: lets a convolution do the zero padding before it.
 #include "graph/core/text.h"
-#include "graph/fusion/rules/rules.h"
-#include "graph/fusion/weighted.h"
+#include "graph/fusion/match/weighted.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::pad_conv {
 namespace {
 
 /// What is wrong with the padding, or an empty string. `sides` has a pair for each axis, last axis first.
@@ -63,8 +62,10 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule padConv() {
-    return {"pad-conv", "Lets a convolution do the zero padding before it", atEachOp(match)};
+Rule rule() {
+    return {.name = "pad-conv",
+            .summary = "Lets a convolution do the zero padding before it",
+            .find = atEachOp(match)};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::pad_conv

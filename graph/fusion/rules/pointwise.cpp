@@ -1,12 +1,11 @@
 // pointwise: any region of elementwise ops that remains, with a reduction at its end if there is one.
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
 #include <algorithm>
 #include <queue>
 #include <utility>
 
-namespace fusescope::rules {
+namespace fusescope::rules::pointwise {
 namespace {
 
 class Regions {
@@ -93,9 +92,12 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
 
 } // namespace
 
-Rule pointwise() {
-    return {"pointwise",           "Elementwise ops that remain, as one kernel", find, {"sibling-linear"}, {},
-            Rule::Phase::Leftovers};
+Rule rule() {
+    return {.name = "pointwise",
+            .summary = "Elementwise ops that remain, as one kernel",
+            .find = find,
+            .after = {"sibling-linear"},
+            .phase = Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::pointwise

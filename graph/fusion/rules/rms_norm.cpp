@@ -1,9 +1,8 @@
 // rms-norm: x / sqrt(mean(x²) + eps), with or without a weight. A cast to float32 and back stays
 // outside the pattern, so the fused op still computes in float32.
-#include "graph/fusion/norms.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/norms.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::rms_norm {
 namespace {
 
 Pattern written() {
@@ -21,8 +20,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule rmsNorm() {
-    return {"rms-norm", "Replaces an RMS norm written out with the one op", atEachOp(match), {"layer-norm"}};
+Rule rule() {
+    return {.name = "rms-norm",
+            .summary = "Replaces an RMS norm written out with the one op",
+            .find = atEachOp(match),
+            .after = {"layer-norm"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::rms_norm

@@ -1,9 +1,8 @@
 // rotary: x * cos + rotate(x) * sin, where rotate swaps the halves of x, or its even and odd entries,
 // and negates one.
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::rotary {
 namespace {
 
 Pattern written() {
@@ -39,10 +38,13 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule rotary() {
-    return {"rotary",        "A rotary position embedding as one kernel",
-            atEachOp(match), {},
-            {"pointwise"},   Rule::Phase::Leftovers};
+Rule rule() {
+    return {.name = "rotary",
+            .summary = "A rotary position embedding as one kernel",
+            .find = atEachOp(match),
+            .after = {"swiglu"},
+            .before = {"pointwise"},
+            .phase = Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::rotary

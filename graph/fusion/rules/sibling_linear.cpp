@@ -1,14 +1,13 @@
 // sibling-linear: linear layers on one input, such as query, key and value, as one wider layer and a split.
 #include "graph/analysis/cost.h"
 #include "graph/core/text.h"
-#include "graph/fusion/dense.h"
-#include "graph/fusion/hoist.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/dense.h"
+#include "graph/fusion/match/hoist.h"
 
 #include <algorithm>
 #include <format>
 
-namespace fusescope::rules {
+namespace fusescope::rules::sibling_linear {
 namespace {
 
 /// The strides of a view once each row of `features` entries lies `pitch` entries after the last.
@@ -150,8 +149,11 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/)
 
 } // namespace
 
-Rule siblingLinear() {
-    return {"sibling-linear", "Runs linear layers on one input as one", find, {}, {}, Rule::Phase::Leftovers};
+Rule rule() {
+    return {.name = "sibling-linear",
+            .summary = "Runs linear layers on one input as one",
+            .find = find,
+            .phase = Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::sibling_linear

@@ -1,8 +1,7 @@
 // silu: x * sigmoid(x).
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::silu {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId last) {
@@ -23,8 +22,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule silu() {
-    return {"silu", "Replaces x * sigmoid(x) with the one op", atEachOp(match)};
+Rule rule() {
+    return {.name = "silu",
+            .summary = "Replaces x * sigmoid(x) with the one op",
+            .find = atEachOp(match),
+            .after = {"gelu"}};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::silu

@@ -1,8 +1,7 @@
 // swiglu: silu(gate) * up.
-#include "graph/fusion/matcher.h"
-#include "graph/fusion/rules/rules.h"
+#include "graph/fusion/match/matcher.h"
 
-namespace fusescope::rules {
+namespace fusescope::rules::swiglu {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId last) {
@@ -19,9 +18,13 @@ std::optional<Match> match(const Context& context, NodeId last) {
 
 } // namespace
 
-Rule swiglu() {
-    return {"swiglu",      "silu(gate) * up as one kernel", atEachOp(match), {"sibling-linear"},
-            {"pointwise"}, Rule::Phase::Leftovers};
+Rule rule() {
+    return {.name = "swiglu",
+            .summary = "silu(gate) * up as one kernel",
+            .find = atEachOp(match),
+            .after = {"add-norm", "sibling-linear"},
+            .before = {"pointwise"},
+            .phase = Rule::Phase::Leftovers};
 }
 
-} // namespace fusescope::rules
+} // namespace fusescope::rules::swiglu

@@ -1,0 +1,319 @@
+#include "graph/fusion/match/matcher.h"
+
+#include "graph/analysis/cost.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+
+Verdict firstOf(std::initializer_list<Verdict> verdicts) {
+    const auto* first = std::ranges::find_if(verdicts, &Verdict::has_value);
+    return first != verdicts.end() ? *first : std::nullopt;
+}
+
+std::string resultOf(const Graph& graph, NodeId op) {
+    const bool isConvolution = graph.meaning(op).category == Category::Convolution;
+    return std::format("{}'s result", isConvolution ? "the convolution" : shortName(graph.name(op)));
+}
+
+Refusal readElsewhere(const Graph& graph, NodeId op, NodeId reader) {
+    if (!graph.isOp(reader)) {
+        return {resultOf(graph, op) + " is also reached through another tensor on its memory", op};
+    }
+    const bool leaves = graph.op(reader).leak != Leak::None;
+    return {std::format("{} {} {}", resultOf(graph, op), leaves ? "leaves torch through" : "is also read by",
+                        mention(graph, reader)),
+            reader};
+}
+
+Matcher::Matcher(const Context& context, std::vector<NodeId> ops)
+    : context_(context), graph_(context.graph), ops_(std::move(ops)) {
+    std::ranges::sort(ops_);
+    ops_.erase(std::ranges::unique(ops_).begin(), ops_.end());
+}
+
+Matcher::Matcher(const Context& context, const Found& found) : Matcher(context, found.ops) {
+    for (const auto& [name, tensor] : found.tensors) {
+        kept_.push_back(tensor);
+    }
+}
+
+NodeId Matcher::producer(NodeId tensor, Through through) const {
+    return tensor ? graph_.tensor(behind(graph_, tensor, through)).producer : NodeId();
+}
+
+NodeId Matcher::take(NodeId tensor, Through through) {
+    const NodeId wanted = producer(tensor, through);
+    std::erase(kept_, tensor);
+    for (NodeId op; op != wanted; tensor = graph_.firstOperand(op)) {
+        op = graph_.tensor(tensor).producer;
+        if (!has(op)) {
+            ops_.insert(std::ranges::upper_bound(ops_, op), op);
+        }
+    }
+    return wanted;
+}
+
+bool Matcher::has(NodeId op) const {
+    return std::ranges::binary_search(ops_, op);
+}
+
+const TensorType& Matcher::resultType() const {
+    return graph_.type(graph_.op(ops_.back()).firstResult);
+}
+
+Verdict Matcher::obstacle() const {
+    for (const NodeId tensor : kept_) {
+        if (const NodeId op = graph_.tensor(tensor).producer; has(op)) {
+            return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
+        }
+    }
+    if (!graph_.argument(ops_.back(), "out").isNone()) {
+        return Refusal{mention(graph_, ops_.back()) + " writes its result into another tensor; drop out=",
+                       ops_.back()};
+    }
+    Verdict verdict = unmovable();
+    for (const NodeId op : ops_) {
+        verdict = verdict ? verdict : lostWrite(op);
+    }
+    for (const NodeId op : ops_) {
+        verdict = verdict ? verdict : outsideReader(op);
+    }
+    return verdict;
+}
+
+/// Every op moves to where the last one is, so it must pass nothing that has to come after it.
+Verdict Matcher::unmovable() const {
+    if (Verdict verdict = crossedWrite()) {
+        return verdict;
+    }
+    for (const NodeId op : ops_) {
+        for (const Edge& edge : graph_.edgesFrom(op)) {
+            if (edge.kind != EdgeKind::Data && edge.to < ops_.back() && !has(edge.to)) {
+                const bool isOp = graph_.isOp(edge.to);
+                return Refusal{std::format("{} must run before {}, which comes in between",
+                                           mention(graph_, op),
+                                           isOp ? mention(graph_, edge.to) : "a read of its memory"),
+                               isOp ? edge.to : op};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Verdict Matcher::crossedWrite() const {
+    std::map<StorageId, NodeId> lastWriters; // From outside the pattern, before its last op.
+    const auto writerAfter = [&](NodeId op, NodeId tensor) {
+        const std::span<const NodeId> writers = context_.aliases.writers(tensor);
+        if (writers.empty()) {
+            return NodeId();
+        }
+        const auto [known, isNew] = lastWriters.try_emplace(graph_.tensor(tensor).storage);
+        for (auto next = std::ranges::lower_bound(writers, ops_.back());
+             isNew && !known->second && next != writers.begin(); --next) {
+            known->second = has(*std::prev(next)) ? NodeId() : *std::prev(next);
+        }
+        return known->second && known->second > op ? known->second : NodeId();
+    };
+    for (const NodeId op : ops_) {
+        if (graph_.op(op).outcome != Outcome::Returned) {
+            return Refusal{std::format("{} did not finish", mention(graph_, op)), op};
+        }
+        NodeId writer;
+        graph_.op(op).forEachOperand(
+            [&](NodeId operand) { writer = writer ? writer : writerAfter(op, operand); });
+        const bool toOperand = static_cast<bool>(writer);
+        for (const NodeId result : graph_.results(op)) {
+            writer = writer ? writer : writerAfter(op, result);
+        }
+        if (writer) {
+            return Refusal{std::format("{} writes to {} in between", mention(graph_, writer),
+                                       toOperand ? std::format("an operand of {}", shortName(graph_.name(op)))
+                                                 : resultOf(graph_, op)),
+                           writer};
+        }
+    }
+    return std::nullopt;
+}
+
+/// A kernel writes nothing in place. So `op` may only overwrite a tensor from outside the pattern if
+/// nothing else can see that memory.
+Verdict Matcher::lostWrite(NodeId op) const {
+    const NodeId target = graph_.firstOperand(op);
+    if (!target || !graph_.op(op).arguments.front().written) {
+        return std::nullopt;
+    }
+    NodeId maker = graph_.tensor(target).producer;
+    while (has(maker) && isView(graph_, maker)) {
+        maker = graph_.tensor(graph_.firstOperand(maker)).producer;
+    }
+    if (has(maker)) {
+        return std::nullopt;
+    }
+    const auto leavesNoAlias = [&](const Edge& edge) {
+        return has(edge.to) ||
+               (graph_.isOp(edge.to) && !isView(graph_, edge.to) && graph_.op(edge.to).leak != Leak::Memory);
+    };
+    const bool unshared = maker && maker == graph_.tensor(target).producer && !isView(graph_, maker) &&
+                          !writes(graph_, maker) &&
+                          std::ranges::all_of(graph_.edgesFrom(target), leavesNoAlias) &&
+                          std::ranges::count(graph_.edgesFrom(op), EdgeKind::Write, &Edge::kind) == 0;
+    return unshared ? Verdict()
+                    : Refusal{mention(graph_, op) +
+                                  " overwrites a tensor that is in use elsewhere; use its out-of-place form",
+                              op};
+}
+
+/// Only the last op's first result survives, so nothing outside may need any other.
+Verdict Matcher::outsideReader(NodeId op, NodeId until) const {
+    for (const NodeId result : graph_.results(op)) {
+        if (op == ops_.back() && result == graph_.op(op).firstResult) {
+            continue;
+        }
+        if (graph_.isOutput(result) && !until) {
+            return Refusal{resultOf(graph_, op) + " is also returned by the model", op};
+        }
+        for (const Edge& edge : graph_.edgesFrom(result)) {
+            if (!has(edge.to) && edge.to < until) {
+                return readElsewhere(graph_, op, edge.to);
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Verdict Matcher::requireConstant(NodeId op, std::initializer_list<std::string_view> arguments) const {
+    for (const std::string_view name : arguments) {
+        const NodeId tensor = graph_.argument(op, name).tensor();
+        if (!tensor) {
+            continue;
+        }
+        const auto refuse = [&](const std::string& fault, NodeId obstacle) {
+            return Refusal{std::format("the {} of {} {}", name, mention(graph_, op), fault), obstacle};
+        };
+        const NodeId made = graph_.tensor(tensor).producer;
+        if (context_.constants.dependsOnInput(tensor)) {
+            return refuse("depends on the model's input", made);
+        }
+        // A write after the tensor's own producer is one that its node does not show.
+        const std::span<const NodeId> writers = context_.aliases.writers(tensor);
+        if (!writers.empty() &&
+            (!made || writers.back() > made || !context_.constants.isConstant(writers.back()))) {
+            return refuse("is changed by " + mention(graph_, writers.back()), writers.back());
+        }
+        if (!context_.constants.isConstant(tensor)) {
+            return refuse("differs from pass to pass", made);
+        }
+    }
+    return std::nullopt;
+}
+
+Verdict Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
+    for (const NodeId op : ops) {
+        if (const NodeId escape = context_.constants.escapeBefore(op)) {
+            return Refusal{std::format("the numbers given to {} may come from {}", mention(graph_, op),
+                                       mention(graph_, escape)),
+                           escape};
+        }
+        for (std::size_t i = 0; i < graph_.op(op).arguments.size(); ++i) {
+            if (numberIn(graph_, graph_.op(op).arguments[i])) {
+                if (Verdict verdict = requireConstant(op, {graph_.schema(op).arguments[i]})) {
+                    return verdict;
+                }
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+Verdict Matcher::requireOneDtype(std::initializer_list<NodeId> except) const {
+    const TensorType& result = resultType();
+    Verdict verdict;
+    for (const NodeId op : ops_) {
+        graph_.op(op).forEachOperand([&](NodeId operand) {
+            const TensorType& type = graph_.type(operand);
+            // A tensor without axes, as tracing makes of a number, promotes nothing.
+            const bool isNumber = type.shape.empty() && !result.shape.empty() &&
+                                  std::ranges::count(kept_, operand) == 0 &&
+                                  graph_.meaning(op).category == Category::Elementwise;
+            if (!verdict && std::ranges::count(except, operand) == 0 && !isNumber &&
+                (type.dtype != result.dtype || type.device != result.device)) {
+                verdict = Refusal{
+                    std::format("{} reads {} on {}, but the result is {} on {}; convert the model instead "
+                                "of mixing them, as autocast does",
+                                mention(graph_, op), type.dtype, type.device, result.dtype, result.device),
+                    op};
+            } else if (!verdict && type.layout != "strided") {
+                verdict = Refusal{std::format("{} reads a {} tensor", mention(graph_, op), type.layout), op};
+            }
+        });
+    }
+    return verdict;
+}
+
+Match Matcher::accept(Rewrite rewrite) const {
+    if (rewrite.replacements().empty() && !rewrite.steps().back().body) {
+        rewrite.replace(graph_.op(ops_.back()).firstResult, rewrite.steps().back().firstResult);
+    }
+    std::vector<StorageId> survivors;
+    for (const Rewrite::Replacement& replacement : rewrite.replacements()) {
+        survivors.push_back(graph_.tensor(replacement.old).storage);
+    }
+    std::ranges::sort(survivors);
+    Claim claim;
+    for (const NodeId op : ops_) {
+        claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
+        for (const NodeId result :
+             isView(graph_, op) || op == ops_.back() ? std::vector<NodeId>() : graph_.results(op)) {
+            // One that is still needed outside is still written, but no longer read back.
+            const bool survives = std::ranges::binary_search(survivors, graph_.tensor(result).storage) &&
+                                  context_.aliases.writers(result).empty();
+            const bool readInside =
+                std::ranges::any_of(graph_.edgesFrom(result), [&](const Edge& edge) { return has(edge.to); });
+            claim.bytesSaved += readInside ? (survives ? 1 : 2) * byteCount(graph_.type(result)) : 0;
+        }
+    }
+    claim.opsRemoved -=
+        std::min(claim.opsRemoved, static_cast<std::size_t>(std::ranges::count(
+                                       rewrite.steps(), Rewrite::Step::Kind::Run, &Rewrite::Step::kind)));
+    for (const Rewrite::Step& step : rewrite.steps()) {
+        if (step.kind == Rewrite::Step::Kind::Run || step.kind == Rewrite::Step::Kind::View) {
+            claim.becomes.emplace_back(shortName(step.schema.name));
+        }
+    }
+    return {ops_, std::nullopt, std::move(rewrite), std::move(claim)};
+}
+
+Match Matcher::estimate(std::string_view name, bool keepsSums) const {
+    Verdict verdict = unmovable();
+    for (const NodeId op : ops_ | std::views::take(ops_.size() - 1)) {
+        const bool kept = keepsSums && (graph_.meaning(op).name == "add" || isNoOp(graph_, op));
+        verdict = verdict ? verdict : outsideReader(op, kept ? ops_.back() : NodeId());
+    }
+    if (verdict) {
+        return refuse(std::move(*verdict));
+    }
+    Match match = compose(name);
+    match.claim.runnable = false;
+    return match;
+}
+
+Match Matcher::compose(std::string_view name) const {
+    std::vector<NodeId> results;
+    for (const NodeId op : ops_) {
+        for (const NodeId result : graph_.results(op)) {
+            const std::span<const Edge> readers = graph_.edgesFrom(result);
+            if (graph_.isOutput(result) || (readers.empty() && op == ops_.back()) ||
+                std::ranges::any_of(readers, [&](const Edge& edge) { return !has(edge.to); })) {
+                results.push_back(result);
+            }
+        }
+    }
+    Rewrite rewrite(graph_);
+    rewrite.compose(name, ops_, results);
+    return accept(std::move(rewrite));
+}
+
+} // namespace fusescope

@@ -1,0 +1,148 @@
+#include "graph/fusion/match/rewrite.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace fusescope {
+namespace {
+
+using Kind = Rewrite::Step::Kind;
+
+Rewrite::Step stepOf(Kind kind, std::string_view op, Arguments arguments, std::vector<TensorType> results) {
+    const std::size_t dot = std::min(op.find('.'), op.size());
+    Rewrite::Step step{
+        kind, {std::string(op.substr(0, dot)), std::string(op.substr(std::min(dot + 1, op.size()))), {}}};
+    for (auto& [name, value] : arguments) {
+        step.schema.arguments.push_back(std::move(name));
+        step.arguments.push_back({std::move(value.data)});
+    }
+    step.results = std::move(results);
+    return step;
+}
+
+} // namespace
+
+NodeId Rewrite::fold(std::string_view op, Arguments arguments, std::optional<Shape> shape) {
+    NodeId first;
+    arguments.front().second.forEachTensor([&](NodeId tensor) { first = first ? first : tensor; });
+    TensorType result = type(first);
+    if (shape) {
+        result.shape = std::move(*shape);
+    }
+    result.strides.clear(); // Unknown until it runs.
+    return add(stepOf(Kind::Folded, op, std::move(arguments), {std::move(result)}));
+}
+
+NodeId Rewrite::literal(TensorType type, Numbers values) {
+    type.strides = contiguousStrides(type.shape);
+    return add({.kind = Kind::Literal,
+                .results = {std::move(type)},
+                .values = std::make_shared<const Numbers>(std::move(values))});
+}
+
+NodeId Rewrite::run(std::string_view op, Arguments arguments, TensorType result) {
+    return add(stepOf(Kind::Run, op, std::move(arguments), {std::move(result)}));
+}
+
+NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
+    Step step{Kind::Run, graph_->schema(op), graph_->op(op).arguments, {std::move(result)}};
+    if (std::exchange(step.arguments.front().written, false) && step.schema.name.ends_with('_')) {
+        step.schema.name.pop_back();
+    }
+    for (const auto& [name, value] : changes) {
+        const auto position = std::ranges::find(step.schema.arguments, name) - step.schema.arguments.begin();
+        step.arguments.at(static_cast<std::size_t>(position)) = value;
+    }
+    return add(std::move(step));
+}
+
+NodeId Rewrite::view(std::string_view op, Arguments arguments, std::vector<TensorType> results) {
+    return add(stepOf(Kind::View, op, std::move(arguments), std::move(results)));
+}
+
+NodeId Rewrite::reshaped(NodeId tensor, const Shape& shape) {
+    TensorType result = type(tensor);
+    if (result.shape == shape) {
+        return tensor;
+    }
+    const Kind kind = isContiguous(result) ? Kind::View : Kind::Run;
+    result.shape = shape;
+    result.strides = kind == Kind::View ? contiguousStrides(shape) : Shape();
+    return add(stepOf(kind, "aten::reshape", {{"self", {tensor}}, {"shape", Value::list(shape)}}, {result}));
+}
+
+void Rewrite::compose(std::string_view name, const std::vector<NodeId>& ops,
+                      const std::vector<NodeId>& results) {
+    const Graph& graph = *graph_;
+    Step step{Kind::Run, {std::string(compositePrefix) + std::string(name)}};
+    Body body{.flops = 0};
+    std::unordered_map<NodeId, NodeId> local;
+    const auto number = [&](NodeId tensor) {
+        body.places.push_back(graph.tensor(tensor).slot);
+        local[tensor] = NodeId(body.places.size() - 1);
+    };
+    std::set<StorageId> written;
+    for (const NodeId op : ops) {
+        for (const Value& argument : graph.op(op).arguments) {
+            argument.forEachTensor([&](NodeId operand) {
+                if (!local.contains(operand) &&
+                    !std::ranges::binary_search(ops, graph.tensor(operand).producer)) {
+                    number(operand);
+                    step.schema.arguments.push_back("input" + std::to_string(step.arguments.size()));
+                    step.arguments.emplace_back().data = operand;
+                }
+                if (argument.written && graph.tensor(operand).storage) {
+                    written.insert(graph.tensor(operand).storage);
+                }
+            });
+        }
+    }
+    for (Value& argument : step.arguments) {
+        argument.written = written.contains(graph.tensor(argument.tensor()).storage);
+    }
+    for (const NodeId op : ops) {
+        Op& inner = body.ops.emplace_back(graph.op(op));
+        renumberTensors(inner.arguments, [&](NodeId tensor) { return local.at(tensor); });
+        inner.firstResult = NodeId(body.places.size());
+        std::ranges::for_each(graph.results(op), number);
+        body.recorded.push_back(op); // The stage turns these into the recording's ids.
+        const std::optional<double> flops = flopsOf(graph, op);
+        body.flops = flops && body.flops ? std::optional(*flops + *body.flops) : std::nullopt;
+    }
+    for (const NodeId result : results) {
+        replace(result, NodeId(next_ + step.results.size()));
+        step.results.push_back(graph.type(result));
+        body.results.push_back(local.at(result));
+    }
+    step.body = std::make_shared<const Body>(std::move(body));
+    add(std::move(step));
+}
+
+void Rewrite::markAs(NodeId matchedOp, bool isView) {
+    steps_.back().standsFor = matchedOp;
+    steps_.back().kind = isView ? Kind::View : Kind::Run;
+}
+
+const Rewrite::Step& Rewrite::main() const {
+    return main_ ? steps_[*main_] : *std::ranges::find(steps_ | std::views::reverse, Kind::Run, &Step::kind);
+}
+
+const TensorType& Rewrite::type(NodeId tensor) const {
+    if (tensor.index() < graph_->size()) {
+        return graph_->type(tensor);
+    }
+    const Step& step = *std::prev(std::ranges::upper_bound(steps_, tensor, {}, &Step::firstResult));
+    return step.results.at(tensor.index() - step.firstResult.index());
+}
+
+NodeId Rewrite::add(Step step) {
+    step.firstResult = NodeId(next_);
+    next_ += step.results.size();
+    return steps_.emplace_back(std::move(step)).firstResult;
+}
+
+} // namespace fusescope

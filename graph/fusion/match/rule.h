@@ -1,0 +1,80 @@
+// A fusion rule reads a const graph, and answers with a rewrite or with a refusal.
+#pragma once
+
+#include "graph/analysis/constants.h"
+#include "graph/fusion/match/rewrite.h"
+
+#include <array>
+#include <functional>
+
+namespace fusescope {
+
+/// Why a pattern that is there cannot be fused, in words that a person can act on.
+struct Refusal {
+    std::string reason;
+    NodeId obstacle; ///< The op in the way, if one is.
+};
+
+using Verdict = std::optional<Refusal>;
+
+/// What is known of a fusion without running it.
+struct Claim {
+    bool runnable = true; ///< False if no kernel runs the result, so that its gain is an estimate.
+    std::size_t opsRemoved = 0;
+    double bytesSaved = 0;            ///< Of memory traffic.
+    std::string caveat;               ///< How the result differs, beyond rounding.
+    std::vector<std::string> becomes; ///< The ops that run in its place.
+    /// The relative error that remains in float64, as when the model spells a constant to nine digits.
+    double slack = 0;
+    /// For a quantizer, its lowest and highest output before the rewrite, and after.
+    std::optional<std::array<double, 4>> ranges;
+};
+
+struct Match {
+    std::vector<NodeId> ops; ///< In order.
+    Verdict refusal;
+    Rewrite rewrite; ///< Empty if refused.
+    Claim claim;
+    /// If set, the rewrite goes where the first op is, not the last, and these nodes move ahead of it.
+    std::optional<std::vector<NodeId>> hoisted;
+    std::string name; ///< Of a group.
+
+    [[nodiscard]] NodeId anchor() const { return hoisted ? ops.front() : ops.back(); }
+};
+
+/// The graph that rules read, with the analyses that they share.
+struct Context {
+    explicit Context(const Graph& read) : graph(read), aliases(read), constants(read, aliases) {}
+
+    /// A rule that takes any number of ops joins only those of one team. So a plan gets the
+    /// candidates that it names, even where a larger one would be possible.
+    [[nodiscard]] std::size_t teamOf(NodeId op) const { return teams.empty() ? 0 : teams[op.index()]; }
+
+    const Graph& graph;
+    Aliases aliases;
+    Constants constants;
+    std::vector<std::uint32_t> teams; ///< By node.
+};
+
+/// Finds the matches that end at any of `ops`, which are in order. Of those that overlap, the one that
+/// saves most is taken.
+using Finder = std::function<std::vector<Match>(const Context& context, std::span<const NodeId> ops)>;
+
+/// For a rule that has at most one match whose last op is `op`.
+Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op));
+
+struct Rule {
+    /// The rules of one phase take turns until nothing changes, and then those of the next.
+    enum class Phase : std::uint8_t { Kernels, Leftovers };
+
+    std::string_view name;
+    std::string_view summary;
+    Finder find;
+    std::vector<std::string_view> after;  ///< The rules that should have their turn first.
+    std::vector<std::string_view> before; ///< And those that should have theirs later.
+    Phase phase = Phase::Kernels;
+};
+
+constexpr std::string_view groupRule = "group";
+
+} // namespace fusescope

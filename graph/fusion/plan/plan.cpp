@@ -1,0 +1,107 @@
+#include "graph/fusion/plan/plan.h"
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+/// The candidates that one choice put into a plan or took out of it.
+struct Changes {
+    std::vector<std::size_t> added;
+    std::vector<std::size_t> removed;
+};
+
+void remove(Plan& plan, const Fusions& fusions, std::size_t candidate, Changes& changes) {
+    if (plan.erase(candidate) > 0) {
+        changes.removed.push_back(candidate);
+        for (const std::size_t user : fusions.candidates[candidate].neededBy) {
+            remove(plan, fusions, user, changes);
+        }
+    }
+}
+
+void add(Plan& plan, const Fusions& fusions, std::size_t index, Changes& changes) {
+    const Candidate& candidate = fusions.candidates.at(index);
+    if (candidate.refusal || plan.contains(index)) {
+        return;
+    }
+    for (const std::size_t need : candidate.needs) {
+        add(plan, fusions, need, changes);
+    }
+    for (const std::size_t rival : candidate.alternatives) {
+        remove(plan, fusions, rival, changes);
+    }
+    plan.insert(index);
+    changes.added.push_back(index);
+}
+
+/// What can run counts before any estimate, and traffic before ops.
+std::array<double, 3> gainOf(const Fusions& fusions, const std::vector<std::size_t>& candidates) {
+    std::array<double, 3> gain{};
+    for (const std::size_t index : candidates) {
+        const Candidate& candidate = fusions.candidates[index];
+        gain[candidate.runnable ? 0 : 1] += candidate.bytesSaved;
+        gain[2] += static_cast<double>(candidate.opsRemoved);
+    }
+    return gain;
+}
+
+} // namespace
+
+std::size_t Fusions::opsAfter(const Plan& plan) const {
+    std::size_t left = opsBefore;
+    for (const std::size_t candidate : plan) {
+        left -= candidates[candidate].opsRemoved;
+    }
+    return left;
+}
+
+void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chosen) {
+    Changes changes;
+    (chosen ? add : remove)(plan, fusions, candidate, changes);
+}
+
+Plan runnablePart(const Fusions& fusions, Plan plan) {
+    for (const std::size_t candidate : Plan(plan)) {
+        if (!fusions.candidates[candidate].runnable) {
+            choose(plan, fusions, candidate, false);
+        }
+    }
+    return plan;
+}
+
+void improve(Plan& plan, const Fusions& fusions) {
+    for (std::size_t candidate = 0; candidate < fusions.candidates.size(); ++candidate) {
+        Changes changes;
+        add(plan, fusions, candidate, changes);
+        if (!changes.removed.empty() && gainOf(fusions, changes.added) <= gainOf(fusions, changes.removed)) {
+            std::ranges::for_each(changes.added, [&](std::size_t added) { plan.erase(added); });
+            plan.insert(changes.removed.begin(), changes.removed.end());
+        }
+    }
+}
+
+std::vector<RuleTotals> totalsByRule(const Fusions& fusions, const Plan& plan) {
+    std::vector<RuleTotals> rules;
+    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
+        const Candidate& candidate = fusions.candidates[index];
+        if (rules.empty() || rules.back().rule != candidate.rule) {
+            rules.push_back({candidate.rule, index});
+        }
+        RuleTotals& totals = rules.back();
+        ++(candidate.refusal ? totals.blocked : totals.legal);
+        if (plan.contains(index)) {
+            ++totals.chosen;
+            totals.estimates += candidate.runnable ? 0 : 1;
+            totals.opsRemoved += candidate.opsRemoved;
+            totals.bytesSaved += candidate.bytesSaved;
+        } else if (!candidate.refusal && std::ranges::none_of(candidate.alternatives, [&](std::size_t other) {
+                       return plan.contains(other) && fusions.candidates[other].rule == candidate.rule;
+                   })) {
+            ++totals.open;
+        }
+    }
+    return rules;
+}
+
+} // namespace fusescope

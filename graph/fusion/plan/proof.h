@@ -1,0 +1,48 @@
+// What running the fusions showed. Everything here was measured, unlike a Claim.
+#pragma once
+
+#include "graph/core/files.h"
+#include "graph/fusion/plan/plan.h"
+
+namespace fusescope {
+
+/// From interleaved rounds. A speed-up is the time before over the time after, within one round.
+struct Timing {
+    double before = 0; ///< Median seconds.
+    double after = 0;
+    double speedup = 0; ///< The median, between the quartiles below.
+    double low = 0;
+    double high = 0;
+    /// The speed-up from the fused op's back end alone, without fusing. Nothing if it has no other back end.
+    std::optional<double> control;
+
+    [[nodiscard]] bool helps() const { return low > 1.01; }
+    [[nodiscard]] bool hurts() const { return high < 0.99; }
+};
+
+/// An error is max|Δ| / max|reference|, and infinite if the two sides disagree on what is finite.
+struct Check {
+    bool passed = true;
+    double error = 0;
+    std::optional<double> errorInFloat64; ///< Nothing if an op has no float64 kernel.
+    std::optional<double> errorPerturbed; ///< With other constants. Nothing if there are none.
+    std::string note;                     ///< Why it failed, or what was skipped.
+    std::optional<Timing> timing;
+};
+
+struct Proof {
+    std::map<std::size_t, Check> candidates; ///< The runnable ones.
+    Plan plan;                               ///< What was asked for, less what failed or was too slow.
+    Check whole;                             ///< Of that plan, without its estimates.
+    bool replayedExactly = true;             ///< The unfused graph gave the real output bit for bit.
+
+    [[nodiscard]] bool passed() const;
+};
+
+/// The JSON of `fuse --json`. With a proof, its plan counts and `plan` does not.
+void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, const Proof* proof = nullptr);
+
+/// Throws Error, naming the op and its source line, if the pass holds only for its own input values.
+void requireGeneral(const Graph& recording);
+
+} // namespace fusescope

@@ -1,0 +1,221 @@
+#include "graph/fusion/plan/search.h"
+
+#include "graph/analysis/cost.h"
+#include "graph/fusion/plan/turns.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+namespace fusescope {
+namespace {
+
+/// These ops, and those a few steps after them, where another pattern that holds one of them could end.
+std::vector<NodeId> around(const Graph& graph, const std::vector<Match>& matches) {
+    std::vector<std::uint8_t> reach(graph.size());
+    for (const Match& match : matches) {
+        for (const NodeId op : match.ops) {
+            reach[op.index()] = 9; // Edges, two for each op.
+        }
+    }
+    std::vector<NodeId> ops;
+    for (const NodeId id : graph.ids()) {
+        if (const std::uint8_t left = reach[id.index()]; left > 0) {
+            for (const Edge& edge : graph.edgesFrom(id)) {
+                reach[edge.to.index()] = std::max<std::uint8_t>(reach[edge.to.index()], left - 1);
+            }
+            if (graph.isOp(id)) {
+                ops.push_back(id);
+            }
+        }
+    }
+    return ops;
+}
+
+class Search : public Referee {
+public:
+    explicit Search(const MatchListener& listener) : listener_(listener) {}
+
+    std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
+                            std::span<const Rule> later) override {
+        std::vector<Match> matches = rule.find(context, stage.graph->ops());
+        std::erase_if(matches, [&](const Match& match) { return stage.recordedOps(match.ops).empty(); });
+        noteBlocked(stage, rule, matches);
+        std::vector<Match> taken = takeBest(matches);
+        if (taken.empty()) {
+            return taken;
+        }
+        takenBy_.assign(stage.graph->size(), nullptr);
+        for (const Match& match : taken) {
+            applied_.push_back(add(stage, rule, match));
+            for (const NodeId op : match.ops) {
+                takenBy_[op.index()] = &match;
+            }
+        }
+        tell(stage, rule, taken);
+        noteAlternatives(stage, rule, std::move(matches));
+        const std::vector<NodeId> near = around(*stage.graph, taken);
+        for (const Rule& other : later) {
+            if (other.name != "pointwise") { // It is for what remains.
+                noteAlternatives(stage, other, other.find(context, near));
+            }
+        }
+        return taken;
+    }
+
+    Fusions finish(const std::vector<Rule>& rules) && {
+        dropSuperseded();
+        for (auto& [end, candidate] : blocked_) {
+            if (!legalEnds_.contains(end)) {
+                found_.push_back(std::move(candidate));
+            }
+        }
+        std::vector<std::pair<std::pair<std::ptrdiff_t, NodeId>, std::size_t>> order;
+        for (std::size_t i = 0; i < found_.size(); ++i) {
+            if (!found_[i].ops.empty()) {
+                const std::ptrdiff_t rule =
+                    std::ranges::find(rules, found_[i].rule, &Rule::name) - rules.begin();
+                order.push_back({{rule, found_[i].ops.front()}, i});
+            }
+        }
+        std::ranges::sort(order);
+        Fusions fusions;
+        std::vector<std::optional<std::size_t>> place(found_.size());
+        for (const auto& [key, i] : order) {
+            place[i] = fusions.candidates.size();
+            fusions.candidates.push_back(std::move(found_[i]));
+        }
+        link(fusions.candidates, place);
+        for (const std::size_t i : applied_) {
+            fusions.defaultPlan.insert(*place[i]);
+        }
+        improve(fusions.defaultPlan, fusions);
+        return fusions;
+    }
+
+private:
+    using End = std::pair<std::string_view, NodeId>;
+    /// One op of some stage: the match that made it, and the first recorded op that it stands for.
+    using Instance = std::pair<MatchId, NodeId>;
+
+    void tell(const Stage& stage, const Rule& rule, std::span<const Match> matches) const {
+        if (listener_ && !matches.empty()) {
+            listener_(stage, rule.name, matches);
+        }
+    }
+
+    std::size_t add(const Stage& stage, const Rule& rule, const Match& match) {
+        Candidate candidate{match.claim, std::string(rule.name), {}, stage.recordedOps(match.ops)};
+        for (const NodeId op : match.ops) {
+            const MatchId maker = stage.madeBy[op.index()];
+            if (maker && std::ranges::count(candidate.needs, applied_[maker.index()]) == 0) {
+                candidate.needs.push_back(applied_[maker.index()]);
+            }
+            const auto& fusion = stage.graph->op(op).fusion;
+            users_.emplace_back(
+                Instance(maker, fusion ? fusion->parts.front().op : stage.recorded[op.index()]),
+                found_.size());
+        }
+        legalEnds_[{rule.name, candidate.ops.back()}].push_back(found_.size());
+        found_.push_back(std::move(candidate));
+        return found_.size() - 1;
+    }
+
+    /// A pattern with its optional tail is refused once, and not again without it.
+    void noteBlocked(const Stage& stage, const Rule& rule, const std::vector<Match>& matches) {
+        std::unordered_set<NodeId> inner;
+        for (const Match& match : matches | std::views::reverse) {
+            if (match.refusal && !inner.contains(match.ops.back())) {
+                Candidate candidate{{.runnable = false},
+                                    std::string(rule.name),
+                                    {},
+                                    stage.recordedOps(match.ops),
+                                    match.refusal};
+                NodeId& obstacle = candidate.refusal->obstacle;
+                const std::vector<NodeId> recorded =
+                    obstacle ? stage.recordedOps({&obstacle, 1}) : std::vector<NodeId>();
+                obstacle = recorded.empty() ? NodeId() : recorded.front();
+                const End end(rule.name, candidate.ops.back());
+                blocked_.try_emplace(end, std::move(candidate));
+            }
+            if (rule.phase == Rule::Phase::Kernels) {
+                inner.insert(match.ops.begin(), match.ops.end() - 1);
+            }
+        }
+    }
+
+    /// The legal matches that this turn's take an op from, unless one of those holds them whole.
+    void noteAlternatives(const Stage& stage, const Rule& rule, std::vector<Match> matches) {
+        std::erase_if(matches, [&](const Match& match) {
+            const auto sameAsFirst = [&](NodeId op) {
+                return takenBy_[op.index()] == takenBy_[match.ops.front().index()];
+            };
+            return match.refusal || std::ranges::all_of(match.ops, sameAsFirst);
+        });
+        for (const Match& match : matches) {
+            alternatives_.push_back(add(stage, rule, match));
+        }
+        tell(stage, rule, matches);
+    }
+
+    /// An alternative is none if its rule went on to take the same ops, fused with more.
+    void dropSuperseded() {
+        for (const std::size_t index : alternatives_) {
+            Candidate& alternative = found_[index];
+            for (const std::size_t other : legalEnds_.at({alternative.rule, alternative.ops.back()})) {
+                const bool isLater = other > index || !std::ranges::binary_search(alternatives_, other);
+                if (isLater && std::ranges::includes(found_[other].ops, alternative.ops)) {
+                    alternative.ops.clear();
+                    break;
+                }
+            }
+        }
+    }
+
+    void link(std::vector<Candidate>& candidates, const std::vector<std::optional<std::size_t>>& place) {
+        for (std::size_t index = 0; index < candidates.size(); ++index) {
+            for (std::size_t& need : candidates[index].needs) {
+                need = *place[need];
+                candidates[need].neededBy.push_back(index);
+            }
+        }
+        std::erase_if(users_, [&](const auto& user) { return !place[user.second]; });
+        std::ranges::sort(users_);
+        for (std::size_t i = 0; i < users_.size(); ++i) {
+            for (std::size_t j = i + 1; j < users_.size() && users_[j].first == users_[i].first; ++j) {
+                const std::size_t a = *place[users_[i].second];
+                const std::size_t b = *place[users_[j].second];
+                if (a != b && std::ranges::count(candidates[a].alternatives, b) == 0) {
+                    candidates[a].alternatives.push_back(b);
+                    candidates[b].alternatives.push_back(a);
+                }
+            }
+        }
+    }
+
+    const MatchListener& listener_;
+    std::vector<Candidate> found_;
+    std::vector<std::size_t> applied_; ///< By MatchId, its place in found_.
+    std::vector<std::size_t> alternatives_;
+    std::vector<std::pair<Instance, std::size_t>> users_;
+    std::vector<const Match*> takenBy_;
+    std::map<End, Candidate> blocked_;
+    std::map<End, std::vector<std::size_t>> legalEnds_;
+};
+
+} // namespace
+
+Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
+                    const std::stop_token& stop, const MatchListener& listener) {
+    Search search(listener);
+    takeTurns(Stage::of(recording), rules, search, stop);
+    Fusions fusions = std::move(search).finish(rules);
+    for (const Rule& rule : rules) {
+        fusions.rules.emplace_back(rule.name);
+    }
+    fusions.recordingSize = recording->size();
+    fusions.opsBefore = runningOpCount(*recording);
+    return fusions;
+}
+
+} // namespace fusescope

@@ -1,0 +1,29 @@
+// A recording after some fusions, and the step from one such graph to the next.
+#pragma once
+
+#include "graph/fusion/match/rule.h"
+
+namespace fusescope {
+
+using MatchId = Id<struct MatchTag>;
+
+struct Stage {
+    std::shared_ptr<const Graph> graph;
+    /// By node, the recording's node that it is, or whose value it has. No id for the rest.
+    std::vector<NodeId> recorded;
+    /// By node, the match whose rewrite made it. Matches are numbered as they are applied.
+    std::vector<MatchId> madeBy;
+    std::size_t matchCount = 0;
+
+    static Stage of(std::shared_ptr<const Graph> recording);
+    /// The recording's ops that these ops stand for, in order.
+    [[nodiscard]] std::vector<NodeId> recordedOps(std::span<const NodeId> ops) const;
+    /// By node of the recording, the node that is it or has fused it.
+    [[nodiscard]] std::vector<NodeId> shownAs(std::size_t recordingSize) const;
+};
+
+/// Replaces each match, which must be legal and share no op with another. Every layer stays, even if
+/// it is left empty. The builder checks each node, so the result is valid or this throws.
+Stage applyMatches(const Stage& stage, std::string_view rule, const std::vector<Match>& matches);
+
+} // namespace fusescope

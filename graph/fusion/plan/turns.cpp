@@ -1,0 +1,64 @@
+#include "graph/fusion/plan/turns.h"
+
+#include "graph/core/error.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+#include <utility>
+
+namespace fusescope {
+
+Stage takeTurns(Stage stage, const std::vector<Rule>& rules, Referee& referee, const std::stop_token& stop) {
+    // Each change copies the graph. Without a limit, a linear layer with a long chain of constants after
+    // it would take quadratic time.
+    constexpr int mostChangesByRule = 32;
+    auto context = std::make_unique<Context>(*stage.graph);
+    std::vector<int> changes(rules.size());
+    for (std::size_t begin = 0, end = 0; begin < rules.size(); begin = end) {
+        while (end < rules.size() && rules[end].phase == rules[begin].phase) {
+            ++end;
+        }
+        for (std::size_t next = begin, idle = 0; idle < end - begin;) {
+            if (stop.stop_requested()) {
+                throw Stopped();
+            }
+            const std::vector<Match> taken =
+                changes[next] < mostChangesByRule
+                    ? referee.turn(stage, *context, rules[next], std::span(rules).subspan(next + 1))
+                    : std::vector<Match>();
+            if (taken.empty()) {
+                ++idle;
+                next = next + 1 == end ? begin : next + 1;
+            } else {
+                idle = 0;
+                ++changes[next];
+                stage = applyMatches(stage, rules[next].name, taken);
+                context = std::make_unique<Context>(*stage.graph);
+            }
+        }
+    }
+    return stage;
+}
+
+std::vector<Match> takeBest(std::vector<Match>& matches) {
+    std::vector<std::size_t> order(matches.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
+        return std::pair(matches[i].claim.bytesSaved, matches[i].claim.opsRemoved);
+    });
+    std::unordered_set<NodeId> claimed;
+    std::vector<Match> taken;
+    for (const std::size_t i : order) {
+        const std::vector<NodeId>& ops = matches[i].ops;
+        if (!matches[i].refusal &&
+            std::ranges::none_of(ops, [&](NodeId op) { return claimed.contains(op); })) {
+            claimed.insert(ops.begin(), ops.end());
+            taken.push_back(std::exchange(matches[i], {}));
+        }
+    }
+    std::erase_if(matches, [](const Match& match) { return match.ops.empty(); });
+    return taken;
+}
+
+} // namespace fusescope
