@@ -14,7 +14,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("recorder/python/native", "recorder/script", "recorder/replay", "recorder/capture")
-FOLDERS_WITHOUT_TORCH = ("graph/fusion", "graph/analysis", "graph/core")
+FOLDERS_WITHOUT_TORCH = ("graph/fusion", "graph/analysis", "graph/core", "graph/ops")
 RULES = Path("graph/fusion/rules")
 
 if importlib.util.find_spec("torch") is None:

@@ -1,4 +1,5 @@
-fusescope_part(fusescope_core FOLDER graph/core)
+fusescope_part(fusescope_ops FOLDER graph/ops)
+fusescope_part(fusescope_core FOLDER graph/core USES fusescope_ops)
 
 fusescope_part(fusescope_analysis FOLDER graph/analysis USES fusescope_core)
 

@@ -3,7 +3,6 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/einsum.h"
 #include "graph/core/convolution.h"
-#include "graph/core/text.h"
 
 #include <algorithm>
 #include <set>
@@ -22,76 +21,81 @@ public:
           shape_(graph_.type(graph_.op(op).firstResult).shape), self_(operand(0)) {}
 
     Results apply() {
-        using Rule = Results (Rules::*)();
-        static const std::map<std::string, Rule> byName = [] {
-            std::map<std::string, Rule> table;
-            for (const auto& [names, rule] : std::initializer_list<std::pair<const char*, Rule>>{
-                     {"softmax log_softmax prelu clone contiguous to type_as detach alias triu tril cumsum "
-                      "cumprod sort "
-                      "argsort flip roll empty_like zeros_like ones_like full_like rand_like randn_like "
-                      "index_put index_add "
-                      "index_copy scatter scatter_add masked_scatter channel_shuffle real imag resolve_conj "
-                      "bucketize "
-                      "_transformer_encoder_layer_fwd _native_multi_head_attention",
-                      &Rules::same},
-                     {"copy broadcast_tensors", &Rules::pointwise},
-                     {"slice narrow split chunk unsafe_chunk tensor_split topk glu diff", &Rules::cut},
-                     {"select unbind", &Rules::drop},
-                     {"transpose swapaxes swapdims t mT", &Rules::swap},
-                     {"permute numpy_T", &Rules::permute},
-                     {"movedim moveaxis", &Rules::move},
-                     {"view reshape", &Rules::reshape},
-                     {"view_as reshape_as expand_as", &Rules::likeOther},
-                     {"flatten", &Rules::flatten},
-                     {"unflatten", &Rules::unflatten},
-                     {"squeeze", &Rules::squeeze},
-                     {"unsqueeze", &Rules::unsqueeze},
-                     {"expand broadcast_to", &Rules::expand},
-                     {"repeat tile repeat_interleave", &Rules::repeat},
-                     {"cat stack", &Rules::concatenate},
-                     {"pad", &Rules::pad},
-                     {"matmul addmm _addmm_activation", &Rules::matmul},
-                     {"linear fused_linear bilinear", &Rules::linear},
-                     {"einsum", &Rules::einsum},
-                     {"scaled_dot_product_attention", &Rules::attention},
-                     {"conv fused_conv", &Rules::convolution},
-                     {"embedding one_hot view_as_real view_as_complex unfold", &Rules::trailing},
-                     {"gather index_select", &Rules::gather},
-                     {"index", &Rules::index},
-                     {"lstm gru rnn_tanh rnn_relu", &Rules::recurrent},
-                     {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell im2col col2im grid_sampler "
-                      "pixel_shuffle "
-                      "pixel_unshuffle",
-                      &Rules::batchOnly}}) {
-                for (const std::string& name : split(names, ' ')) {
-                    table[name] = rule;
-                }
-            }
-            return table;
-        }();
-        if (const auto rule = byName.find(meaning_.name); rule != byName.end()) {
-            return (this->*rule->second)();
-        }
-        if (isPointwise(meaning_) || (collapsesAxes(meaning_) && graph_.argument(op_, "other").tensor())) {
+        switch (meaning_.axes) {
+        case AxisRule::ByTraits:
+            break;
+        case AxisRule::SameFirst:
+            return {self_};
+        case AxisRule::Same:
+            return same();
+        case AxisRule::Broadcast:
             return pointwise();
-        }
-        if (collapsesAxes(meaning_)) {
+        case AxisRule::Reduce:
             return reduce();
+        case AxisRule::Cut:
+            return cut();
+        case AxisRule::Drop:
+            return drop();
+        case AxisRule::Swap:
+            return swap();
+        case AxisRule::Permute:
+            return permute();
+        case AxisRule::Move:
+            return move();
+        case AxisRule::Reshape:
+            return reshape();
+        case AxisRule::LikeOther:
+            return likeOther();
+        case AxisRule::Flatten:
+            return flatten();
+        case AxisRule::Unflatten:
+            return unflatten();
+        case AxisRule::Squeeze:
+            return squeeze();
+        case AxisRule::Unsqueeze:
+            return unsqueeze();
+        case AxisRule::Expand:
+            return expand();
+        case AxisRule::Repeat:
+            return repeat();
+        case AxisRule::Concatenate:
+            return concatenate();
+        case AxisRule::Pad:
+            return pad();
+        case AxisRule::Matmul:
+            return matmul();
+        case AxisRule::Linear:
+            return linear();
+        case AxisRule::Einsum:
+            return einsum();
+        case AxisRule::Attention:
+            return attention();
+        case AxisRule::Convolution:
+            return convolution();
+        case AxisRule::Trailing:
+            return trailing();
+        case AxisRule::Gather:
+            return gather();
+        case AxisRule::Index:
+            return index();
+        case AxisRule::Recurrent:
+            return recurrent();
+        case AxisRule::BatchOnly:
+            return batchOnly();
+        case AxisRule::Pool1d:
+            return pool(1);
+        case AxisRule::Pool2d:
+            return pool(2);
+        case AxisRule::Pool3d:
+            return pool(3);
         }
-        if (meaning_.category == Category::Pooling) {
-            return pool();
-        }
-        const bool keeps =
-            meaning_.category == Category::Normalisation || meaning_.category == Category::Quantize;
-        return keeps || isNoOp(graph_, op_) ? Results{self_} : Results();
+        return isNoOp(graph_, op_) ? Results{self_} : Results();
     }
 
 private:
     [[nodiscard]] AxisList operand(std::size_t position) const {
-        const std::vector<Value>& arguments = graph_.op(op_).arguments;
-        return position < arguments.size() && arguments[position].tensor()
-                   ? flow_.axesOf(arguments[position].tensor())
-                   : AxisList();
+        const NodeId tensor = graph_.operandAt(op_, position);
+        return tensor ? flow_.axesOf(tensor) : AxisList();
     }
     [[nodiscard]] Shape numbers(std::string_view name) const { return graph_.argument(op_, name).integers(); }
     [[nodiscard]] Results forAll(const AxisList& axes) const {
@@ -172,7 +176,7 @@ private:
 
     Results cut() {
         const bool isWhole =
-            meaning_.name == "slice" && graph_.argument(op_, "start").number().value_or(0) == 0 &&
+            meaning_.kind == OpKind::Slice && graph_.argument(op_, "start").number().value_or(0) == 0 &&
             graph_.argument(op_, "end").number().value_or(1e18) >= 1e18 && numbers("step") == Shape{1};
         Axis& axis = self_[dim(self_.size())];
         axis = isWhole ? axis : Axis();
@@ -272,7 +276,7 @@ private:
     }
 
     Results repeat() {
-        const bool interleaves = meaning_.name == "repeat_interleave";
+        const bool interleaves = meaning_.kind == OpKind::RepeatInterleave;
         if (interleaves && (graph_.argument(op_, "repeats").tensor() || numbers("dim").empty())) {
             return numbers("dim").empty() ? Results() : cut();
         }
@@ -290,7 +294,7 @@ private:
     }
 
     Results concatenate() {
-        const bool stacks = meaning_.name == "stack";
+        const bool stacks = meaning_.kind == OpKind::Stack;
         const std::size_t along = dim(shape_.size());
         AxisList axes;
         graph_.op(op_).arguments.front().forEachTensor([&](NodeId tensor) {
@@ -320,9 +324,9 @@ private:
     }
 
     Results matmul() {
-        const bool adds = meaning_.work == Work::AddedProduct;
-        AxisList left = operand(adds ? 1 : 0);
-        AxisList right = operand(adds ? 2 : 1);
+        const bool adds = meaning_.roles.bias != Roles::absent;
+        AxisList left = operand(meaning_.roles.input);
+        AxisList right = operand(meaning_.roles.weight);
         AxisList tail;
         pair(left.at(left.size() - 1), right.at(right.size() - std::min<std::size_t>(right.size(), 2)));
         if (left.size() > 1) {
@@ -340,7 +344,7 @@ private:
     }
 
     Results linear() {
-        const AxisList weight = meaning_.name == "bilinear" ? AxisList() : operand(1);
+        const AxisList weight = operand(meaning_.roles.weight);
         Axis& features = self_.at(self_.size() - 1);
         if (weight.size() == 2) {
             pair(features, weight.back());
@@ -399,14 +403,10 @@ private:
         return same();
     }
 
-    Results pool() {
-        const std::string& name = meaning_.name;
-        if (!name.ends_with('d')) {
-            return {};
-        }
+    Results pool(std::size_t spatialAxes) {
         const Shape stride = numbers("stride");
         const bool slides = !stride.empty() && std::ranges::count(stride, 1) == std::ssize(stride);
-        for (auto back = static_cast<std::size_t>(name[name.size() - 2] - '0'); back > 0 && !slides; --back) {
+        for (std::size_t back = spatialAxes; back > 0 && !slides; --back) {
             self_.at(self_.size() - back) = {};
         }
         return same();
@@ -414,8 +414,8 @@ private:
 
     /// The result is an operand with an axis more, or less, at the end.
     Results trailing() {
-        AxisList axes = meaning_.name == "embedding" ? operand(1) : self_;
-        if (meaning_.name == "unfold") {
+        AxisList axes = meaning_.kind == OpKind::Embedding ? operand(1) : self_;
+        if (meaning_.kind == OpKind::Unfold) {
             axes[dim(axes.size(), "dimension")] = {};
         }
         axes.resize(shape_.size());
@@ -425,7 +425,7 @@ private:
     Results gather() {
         const AxisList picks = operand(2);
         self_[dim(self_.size())] = picks.empty() ? Axis() : picks.front();
-        return {meaning_.name == "gather" ? picks : self_};
+        return {meaning_.kind == OpKind::Gather ? picks : self_};
     }
 
     /// The index tensors broadcast. Their axes stand where the indexed ones did if those are neighbours,
@@ -461,7 +461,7 @@ private:
 
     Results batchOnly() {
         AxisList axes(shape_.size());
-        axes.at(0) = self_.size() == 3 && !meaning_.name.starts_with("col") ? Axis() : self_.at(0);
+        axes.at(0) = self_.size() == 3 && meaning_.kind != OpKind::Col2im ? Axis() : self_.at(0);
         return forAll(axes);
     }
 

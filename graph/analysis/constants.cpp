@@ -35,13 +35,13 @@ NodeId shapeDecider(const Graph& graph, NodeId op) {
     const OpMeaning& meaning = graph.meaning(op);
     NodeId decider;
     const std::vector<Value>& arguments = graph.op(op).arguments;
-    const bool takesMask = meaning.name == "index" || meaning.name == "masked_select";
-    if (meaning.quirk == Quirk::DynamicShape || (meaning.name == "where" && arguments.size() == 1)) {
+    const bool takesMask = meaning.kind == OpKind::Index || meaning.kind == OpKind::MaskedSelect;
+    if (meaning.quirk == Quirk::DynamicShape) {
         decider = graph.firstOperand(op);
     } else if (takesMask && arguments.size() > 1) {
         arguments[1].forEachTensor(
             [&](NodeId index) { decider = graph.type(index).dtype == "bool" ? index : decider; });
-    } else if (meaning.name == "repeat_interleave" && graph.argument(op, "output_size").isNone()) {
+    } else if (meaning.kind == OpKind::RepeatInterleave && graph.argument(op, "output_size").isNone()) {
         decider = graph.argument(op, "repeats").tensor();
     }
     return decider;

@@ -78,7 +78,7 @@ Cost workOf(const Graph& graph, NodeId op) {
     }
     Cost cost{.time = static_cast<double>(graph.op(op).time.duration), .ops = 1};
     const OpMeaning& meaning = graph.meaning(op);
-    if (isView(graph, op) || allocatesOnly(meaning)) {
+    if (isView(graph, op) || meaning.has(Trait::Allocates)) {
         return cost;
     }
     const std::optional<double> flops = flopsOf(graph, op);

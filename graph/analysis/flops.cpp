@@ -13,8 +13,7 @@ using Count = std::optional<double>;
 
 /// The shape of the argument at `position`, if it is a tensor with at least `rank` axes.
 const Shape* operandShape(const Graph& graph, NodeId op, std::size_t position, std::size_t rank) {
-    const std::vector<Value>& arguments = graph.op(op).arguments;
-    const NodeId tensor = position < arguments.size() ? arguments[position].tensor() : NodeId();
+    const NodeId tensor = graph.operandAt(op, position);
     return tensor && graph.type(tensor).shape.size() >= rank ? &graph.type(tensor).shape : nullptr;
 }
 
@@ -110,24 +109,23 @@ Count ofConvolution(const Graph& graph, NodeId op, const Shape& result) {
 
 Count multiplyAdds(const Graph& graph, NodeId op) {
     const Shape& result = graph.type(graph.op(op).firstResult).shape;
-    const Work work = graph.meaning(op).work;
-    const Shape* left = operandShape(graph, op, work == Work::AddedProduct ? 1 : 0, 1);
-    if (work == Work::Einsum) {
+    const FlopFormula formula = graph.meaning(op).flops;
+    const Shape* left = operandShape(graph, op, graph.meaning(op).roles.input, 1);
+    if (formula == FlopFormula::Einsum) {
         return ofEinsum(graph, op);
     }
     if (left == nullptr || std::ranges::count(result, raggedSize) > 0) {
         return std::nullopt;
     }
-    switch (work) {
-    case Work::Convolution:
+    switch (formula) {
+    case FlopFormula::Convolution:
         return ofConvolution(graph, op, result);
-    case Work::Product:
-    case Work::AddedProduct:
-    case Work::Packed:
+    case FlopFormula::Product:
+
         return elementCount(result) * elementCount({left->back()});
-    case Work::Attention:
+    case FlopFormula::Attention:
         return ofAttention(graph, op, result);
-    case Work::Tensordot: {
+    case FlopFormula::Tensordot: {
         double summed = 1;
         for (const std::int64_t axis : graph.argument(op, "dims_self").integers()) {
             summed *= elementCount(
@@ -136,16 +134,16 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
         }
         return elementCount(result) * summed;
     }
-    case Work::Bilinear: { // The first input with the weight, and that with the second.
+    case FlopFormula::Bilinear: { // The first input with the weight, and that with the second.
         const Shape* right = operandShape(graph, op, 1, 1);
         return right != nullptr ? Count(elementCount(result) * elementCount({right->back()}) *
                                         (elementCount({left->back()}) + 1))
                                 : Count();
     }
-    case Work::Recurrent:
+    case FlopFormula::Recurrent:
         return rowsTimesWeights(
             graph, op, [](const std::string& name) { return name == "params" || name.starts_with("w_"); });
-    case Work::FusedLayer: {
+    case FlopFormula::FusedLayer: {
         const Count linear = rowsTimesWeights(
             graph, op, [](const std::string& name) { return name.find("weight") != std::string::npos; });
         return linear && left->size() == 3
@@ -163,7 +161,7 @@ std::optional<double> flopsOf(const Graph& graph, NodeId op) {
     if (const auto& fusion = graph.op(op).fusion; fusion && fusion->body) {
         return fusion->body->flops;
     }
-    if (graph.meaning(op).work == Work::None) {
+    if (graph.meaning(op).flops == FlopFormula::None) {
         return 0;
     }
     const Count count = graph.op(op).resultCount > 0 ? multiplyAdds(graph, op) : std::nullopt;

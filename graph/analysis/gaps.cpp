@@ -41,7 +41,7 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
             return allocation;
         }
         const bool passesOn =
-            views ? unfilled[graph.firstOperand(op).index()] : allocatesOnly(graph.meaning(op));
+            views ? unfilled[graph.firstOperand(op).index()] : graph.meaning(op).has(Trait::Allocates);
         for (const NodeId result : graph.results(op)) {
             unfilled[result.index()] = passesOn && elementCount(graph.type(result).shape) > 0;
             if (unfilled[result.index()] && graph.isOutput(result)) {

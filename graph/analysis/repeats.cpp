@@ -72,7 +72,7 @@ void addOp(Interner& key, const Graph& graph, NodeId id) {
     key.add(static_cast<std::uint64_t>(op.outcome));
     key.add(op.fusion ? op.fusion->parts.size() : 0);
     // `x[t]` is the same step of a loop for every t.
-    const bool picksStep = graph.meaning(id).name == "select";
+    const bool picksStep = graph.is(id, OpKind::Select);
     for (const Value& argument : op.arguments) {
         if (!picksStep || &argument != &op.arguments.back()) {
             argument.forEachLeaf([&](const Value& leaf) { addLeaf(key, graph, leaf); });

@@ -46,7 +46,7 @@ ModuleId GraphBuilder::add(Module module) {
 }
 
 SchemaId GraphBuilder::add(Schema schema) {
-    graph_.meanings_.push_back(meaningOf(schema.name));
+    graph_.meanings_.push_back(meaningOf(schema.name, schema.overload));
     return push<SchemaId>(graph_.schemas_, std::move(schema));
 }
 

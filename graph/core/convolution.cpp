@@ -13,14 +13,13 @@ Shape perAxis(const Value& value, std::size_t axes, std::int64_t otherwise) {
 } // namespace
 
 std::optional<Convolution> asConvolution(const Graph& graph, NodeId op) {
-    const std::size_t weightAt = graph.argument(op, "other").isNone() ? 1 : 2; // A residual comes before it.
-    if (graph.meaning(op).work != Work::Convolution || graph.op(op).arguments.size() < weightAt + 2) {
+    const OpMeaning& meaning = graph.meaning(op);
+    if (meaning.flops != FlopFormula::Convolution || graph.op(op).arguments.size() <= meaning.roles.bias) {
         return std::nullopt;
     }
-    const std::vector<Value>& arguments = graph.op(op).arguments;
-    Convolution conv{.input = arguments[0].tensor(),
-                     .weight = arguments[weightAt].tensor(),
-                     .bias = arguments[weightAt + 1].tensor()};
+    Convolution conv{.input = graph.operandAt(op, meaning.roles.input),
+                     .weight = graph.operandAt(op, meaning.roles.weight),
+                     .bias = graph.operandAt(op, meaning.roles.bias)};
     conv.groups = perAxis(graph.argument(op, "groups"), 1, 1).front();
     if (!conv.input || !conv.weight || graph.type(conv.weight).shape.size() < 3 || conv.groups < 1) {
         return std::nullopt;

@@ -32,9 +32,9 @@ const Value& Graph::argument(NodeId opId, std::string_view name) const {
     return found == names.end() ? none : op(opId).arguments[static_cast<std::size_t>(found - names.begin())];
 }
 
-NodeId Graph::firstOperand(NodeId opId) const {
+NodeId Graph::operandAt(NodeId opId, std::size_t position) const {
     const std::vector<Value>& arguments = op(opId).arguments;
-    return arguments.empty() ? NodeId() : arguments.front().tensor();
+    return position < arguments.size() ? arguments[position].tensor() : NodeId();
 }
 
 std::vector<NodeId> Graph::results(NodeId opId) const {

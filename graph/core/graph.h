@@ -1,8 +1,8 @@
 // A recorded or rewritten forward pass.
 #pragma once
 
-#include "graph/core/catalogue.h"
 #include "graph/core/nodes.h"
+#include "graph/ops/op.h"
 
 #include <map>
 #include <optional>
@@ -51,6 +51,8 @@ public:
     }
     [[nodiscard]] const Schema& schema(NodeId opId) const { return schemas_[op(opId).schema.index()]; }
     [[nodiscard]] const OpMeaning& meaning(NodeId opId) const { return meanings_[op(opId).schema.index()]; }
+    /// False for no id.
+    [[nodiscard]] bool is(NodeId opId, OpKind kind) const { return opId && meaning(opId).kind == kind; }
     [[nodiscard]] const TensorType& type(NodeId tensorId) const {
         return types_[tensor(tensorId).type.index()];
     }
@@ -60,7 +62,9 @@ public:
     /// The argument that the schema calls `name`; None if there is no such argument.
     [[nodiscard]] const Value& argument(NodeId opId, std::string_view name) const;
     /// The op's first argument if that is a tensor, or no id.
-    [[nodiscard]] NodeId firstOperand(NodeId opId) const;
+    [[nodiscard]] NodeId firstOperand(NodeId opId) const { return operandAt(opId, 0); }
+    /// Likewise for any position, such as one of its Roles, whether or not it has that many arguments.
+    [[nodiscard]] NodeId operandAt(NodeId opId, std::size_t position) const;
     [[nodiscard]] std::vector<NodeId> results(NodeId opId) const;
 
     [[nodiscard]] const std::vector<Edge>& edges() const { return edgesByTarget_; }

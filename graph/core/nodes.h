@@ -3,6 +3,7 @@
 
 #include "graph/core/ids.h"
 #include "graph/core/value.h"
+#include "graph/ops/op.h"
 
 #include <cstdint>
 #include <memory>
@@ -134,6 +135,7 @@ struct Body;
 struct Fusion {
     struct Part {
         NodeId op; ///< In the recording.
+        OpKind kind;
         std::string name;
         std::string layer; ///< The path of its layer, if that ran no other op.
     };

@@ -143,14 +143,6 @@ std::string sourceText(const Graph& graph, NodeId op) {
     return std::format("{}:{}", site->file.substr(site->file.find_last_of("/\\") + 1), site->line);
 }
 
-std::string_view shortName(std::string_view schemaName) {
-    if (schemaName.starts_with(compositePrefix)) {
-        return schemaName.substr(compositePrefix.size());
-    }
-    constexpr std::string_view aten = "aten::";
-    return schemaName.starts_with(aten) ? schemaName.substr(aten.size()) : schemaName;
-}
-
 std::string relativePath(std::string_view path, std::string_view scope) {
     if (scope.empty() || !path.starts_with(scope) || path.size() <= scope.size() + 1 ||
         path[scope.size()] != '.') {

@@ -34,8 +34,7 @@ std::string typeText(const TensorType& type);
 std::string valueText(const Graph& graph, const Value& value);
 /// "net.py:12", or an empty string.
 std::string sourceText(const Graph& graph, NodeId op);
-/// "relu_" for `aten::relu_`; other namespaces stay.
-std::string_view shortName(std::string_view schemaName);
+
 /// A layer's path as seen from inside `scope`. A bare index says little, so it keeps the name before it.
 std::string relativePath(std::string_view path, std::string_view scope);
 /// "add at net.py:31", or "add in layer1.0" where the line is not known.

@@ -73,29 +73,30 @@ OpText plainText(const Graph& graph, NodeId op) {
     if (graph.op(op).leak == Leak::Memory) {
         return {"numpy or tolist"};
     }
-    if (meaning.name == "scaled_dot_product_attention") {
+    if (meaning.kind == OpKind::Attention) {
         return {"attention", generalSettings(graph, op)};
     }
     OpText text{std::string(shortName(graph.name(op))), generalSettings(graph, op)};
     const NodeId weight = graph.argument(op, "weight").tensor();
     const Shape& weightShape = weight ? graph.type(weight).shape : Shape();
-    if (meaning.name == "linear" && weightShape.size() == 2) {
+    if (meaning.kind == OpKind::Linear && weightShape.size() == 2) {
         text.settings = std::format("{}→{}", weightShape[1], weightShape[0]);
     } else if (const auto& fusion = graph.op(op).fusion;
                fusion && meaning.category == Category::MatrixProduct) {
-        const NodeId input = graph.op(op).arguments.at(meaning.work == Work::AddedProduct ? 1 : 0).tensor();
+        const NodeId input = graph.operandAt(op, meaning.roles.input);
         text.settings = std::format("{}→{}", graph.type(input).shape.back(),
                                     graph.type(graph.op(op).firstResult).shape.back());
     } else if (const Shape kernel = graph.argument(op, "kernel_size").integers(); !kernel.empty()) {
         const Shape stride = graph.argument(op, "stride").integers();
         text.name += " " + shapeText(kernel) + suffix("/", stride.empty() ? kernel : stride);
-    } else if (meaning.name.ends_with("dropout")) {
+    } else if (meaning.has(Trait::Dropout)) {
         text.settings = graph.op(op).random ? "p " + scalarText(graph, graph.argument(op, "p")) : "off";
-    } else if (meaning.name == "batch_norm" && graph.argument(op, "training").isTrue()) {
+    } else if (meaning.kind == OpKind::BatchNorm && graph.argument(op, "training").isTrue()) {
         text.settings = "batch statistics";
-    } else if (meaning.name == "cat" || meaning.name == "stack") {
+    } else if (meaning.kind == OpKind::Cat || meaning.kind == OpKind::Stack) {
         text.settings = "dim " + valueText(graph, graph.argument(op, "dim"));
-    } else if ((meaning.name == "reshape" || meaning.name == "contiguous" || meaning.name == "flatten") &&
+    } else if ((meaning.kind == OpKind::Reshape || meaning.kind == OpKind::Contiguous ||
+                meaning.kind == OpKind::Flatten) &&
                graph.op(op).resultCount > 0 && !isView(graph, op)) {
         text.settings = "(copies)";
     }
@@ -114,19 +115,20 @@ OpText describeOp(const Graph& graph, NodeId op) {
     if (fusion->body) {
         text.name = !fusion->name.empty() ? fusion->name : fusion->rules.back();
         text.settings =
-            plural(fusion->parts.size(), "op") + (fusion->rules.back() == "group" ? "" : ", estimate");
+            plural(fusion->parts.size(), "op") + (graph.is(op, OpKind::Group) ? "" : ", estimate");
     } else if (category == Category::Convolution || category == Category::MatrixProduct) {
         std::vector<std::string> others;
         std::size_t products = 0;
         for (const Fusion::Part& part : fusion->parts) {
-            const OpMeaning meaning = meaningOf("aten::" + part.name);
+            const OpMeaning meaning = meaningOf(part.kind);
             products += meaning.category == category ? 1U : 0U;
             if (meaning.category != category &&
-                (meaning.category != Category::Reshaping || meaning.name == "pad")) {
+                (meaning.category != Category::Reshaping || meaning.kind == OpKind::Pad)) {
                 others.push_back(meaning.name);
             }
         }
-        text.name = category == Category::MatrixProduct && text.name != "baddbmm" ? "linear" : text.name;
+        text.name =
+            category == Category::MatrixProduct && !graph.is(op, OpKind::Baddbmm) ? "linear" : text.name;
         text.name += products > 1 ? std::format(", {} in one", products) : "";
         text.name += others.empty()
                          ? ""

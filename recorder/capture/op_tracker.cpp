@@ -46,9 +46,9 @@ bool OpTracker::leavesOut(const Operator& op, Values inputs) {
     default:
         break;
     }
-    const bool detachesLiteral = op.changesOnlyMetadata && op.meaning.name == "detach" && afterLiteral_;
+    const bool detachesLiteral = op.changesOnlyMetadata && op.meaning.kind == OpKind::Detach && afterLiteral_;
     return detachesLiteral ||
-           ((op.meaning.name == "empty" || op.meaning.name == "to") && insideTensorConstructor());
+           ((op.meaning.kind == OpKind::Empty || op.meaning.kind == OpKind::To) && insideTensorConstructor());
 }
 
 void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId site, Origin ifNew,
@@ -56,7 +56,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     if (!op.id) {
         op.id = writer_.add(op.schema);
     }
-    if (op.meaning.name != "to") {
+    if (op.meaning.kind != OpKind::To) {
         afterLiteral_ = false;
     }
     if (layers_.infers()) {

@@ -14,7 +14,8 @@ namespace {
 using NodeOf = c10::function_ref<NodeId(const at::Tensor&)>;
 
 Operator describe(const c10::FunctionSchema& schema) {
-    Operator op{.schema = {schema.name(), schema.overload_name(), {}}, .meaning = meaningOf(schema.name())};
+    Operator op{.schema = {schema.name(), schema.overload_name(), {}},
+                .meaning = meaningOf(schema.name(), schema.overload_name())};
     op.returnCount = schema.returns().size();
     if (const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name())) {
         op.seeded = handle->hasTag(at::Tag::nondeterministic_seeded);
@@ -35,7 +36,7 @@ Operator describe(const c10::FunctionSchema& schema) {
             .written = (declared && !op.changesOnlyMetadata && op.meaning.quirk != Quirk::Observer) ||
                        (op.meaning.quirk == Quirk::Collective && op.arguments.empty()),
             .writtenWhenActive = among(hiddenWrites(op.meaning.quirk)),
-            .isSwitch = among(stateSwitches(op.meaning.name)),
+            .isSwitch = among(stateSwitches(op.meaning)),
         });
         op.schema.arguments.push_back(argument.name());
     }

@@ -1,8 +1,8 @@
 // What the recorder works out once per operator, and how it turns arguments into values.
 #pragma once
 
-#include "graph/core/catalogue.h"
 #include "graph/core/fsr_writer.h"
+#include "graph/ops/op.h"
 
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>

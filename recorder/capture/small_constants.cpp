@@ -23,18 +23,18 @@ bool isVector(const at::Tensor& tensor) {
 } // namespace
 
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
-    const bool isQuantizer = op.meaning.category == Category::Quantize;
-    if (!isQuantizer && op.meaning.category != Category::Elementwise) {
+    const bool quantizes = op.meaning.category == Category::Quantize;
+    if (!quantizes && op.meaning.category != Category::Elementwise) {
         return;
     }
-    const bool nearQuantizer = isQuantizer || readsQuantized(operands);
-    for (const Operand& operand : operands | std::views::drop(isQuantizer ? 1 : 0)) {
+    const bool nearQuantizer = quantizes || readsQuantized(operands);
+    for (const Operand& operand : operands | std::views::drop(quantizes ? 1 : 0)) {
         if (!operand.memory || operand.memory->lineage.fromInput || operand.written.defined() ||
             !operand.writers.empty() || operand.tensor.is_nested()) {
             continue;
         }
         const Lineage& lineage = operand.memory->lineage;
-        const bool wanted = nearQuantizer ? isVector(operand.tensor) && (isQuantizer || !lineage.quantized)
+        const bool wanted = nearQuantizer ? isVector(operand.tensor) && (quantizes || !lineage.quantized)
                                           : operand.tensor.dim() == 0 && !lineage.learned;
         if (wanted && kept_.insert(operand.version.node).second) {
             if (const auto numbers = numbersOf(operand.tensor)) {
@@ -51,7 +51,7 @@ Lineage SmallConstants::lineageOf(const Operator& op, const Operands& operands) 
     }
     lineage.quantized = op.meaning.category == Category::Quantize ||
                         (lineage.quantized && op.meaning.category == Category::Elementwise);
-    lineage.unfilled = allocatesOnly(op.meaning);
+    lineage.unfilled = op.meaning.has(Trait::Allocates);
     return lineage;
 }
 

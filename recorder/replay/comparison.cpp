@@ -22,7 +22,7 @@ NodeId nameOf(const Side& side, NodeId name) {
 }
 
 bool isQuantizer(const Instruction& instruction) {
-    return instruction.schema.name.find("fake_quant") != std::string::npos;
+    return meaningOf(instruction.schema.name).has(Trait::Quantizer);
 }
 
 /// The real-valued operands of an instruction that has just made integers or truth values of them.

@@ -194,7 +194,7 @@ Program::Call Program::compile(const Instruction& instruction) {
     const Schema& schema = instruction.schema;
     Call call{&instruction,
               c10::Dispatcher::singleton().findSchemaOrThrow(schema.name.c_str(), schema.overload.c_str())};
-    call.isQuantizer = meaningOf(schema.name).category == Category::Quantize;
+    call.isQuantizer = meaningOf(schema.name).has(Trait::Quantizer);
     for (const c10::Argument& argument : call.op.schema().arguments()) {
         const std::size_t position = call.arguments.size();
         const auto given = static_cast<std::size_t>(std::ranges::find(schema.arguments, argument.name()) -

@@ -42,22 +42,22 @@ enum class Fault : std::uint8_t { MisplacedEps, DroppedNorm, OnlyEps };
 template <Fault fault>
 std::optional<Match> foldWrongly(const Context& context, NodeId norm) {
     const Graph& graph = context.graph;
-    if (graph.meaning(norm).name != "batch_norm") {
+    if (!graph.is(norm, OpKind::BatchNorm)) {
         return std::nullopt;
     }
     Matcher matcher(context, norm);
     const Weighted conv = takeWeighted(graph, matcher, graph.firstOperand(norm)).value();
     Rewrite rewrite(graph);
-    const auto unary = [&](const char* op, NodeId a) { return rewrite.fold(op, {{"self", {a}}}); };
+    const auto unary = [&](OpKind op, NodeId a) { return rewrite.fold(op, {{"self", {a}}}); };
     const auto plusEps = [&](NodeId a) {
-        return rewrite.fold("aten::add.Scalar", {{"self", {a}}, {"other", {1e-5}}});
+        return rewrite.fold(Callee(OpKind::Add).withOverload("Scalar"), {{"self", {a}}, {"other", {1e-5}}});
     };
     const NodeId variance = graph.argument(norm, "running_var").tensor();
     NodeId scale;
     if (fault == Fault::MisplacedEps) {
-        scale = unary("aten::reciprocal", plusEps(unary("aten::sqrt", variance)));
+        scale = unary(OpKind::Reciprocal, plusEps(unary(OpKind::Sqrt, variance)));
     } else if (fault == Fault::OnlyEps) { // Right for a mean of 0, which a fresh batch norm has.
-        scale = unary("aten::rsqrt", plusEps(variance));
+        scale = unary(OpKind::Rsqrt, plusEps(variance));
     }
     rerunScaled(graph, rewrite, conv, scale, {}, matcher.resultType());
     return matcher.accept(std::move(rewrite));

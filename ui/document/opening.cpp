@@ -36,7 +36,7 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
     const bool atOp = failure.node && graph.isOp(failure.node);
     const std::string cause =
         "The forward pass failed. " + failureText(graph, atOp ? lineAt(graph.site(failure.node)) : "");
-    if (atOp && graph.meaning(failure.node).name == "embedding") {
+    if (atOp && graph.is(failure.node, OpKind::Embedding)) {
         return {cause, "An embedding takes valid integer indices, as in --input 1x16:int64."};
     }
     if (failure.message.find("meta tensor") != std::string::npos) {

@@ -1,6 +1,30 @@
 #include "graph/fusion/match/affine.h"
 
 namespace fusescope {
+namespace {
+
+/// What the op is with y first, and with y second.
+std::vector<Affine::Kind> kindsOf(OpKind op) {
+    using enum Affine::Kind;
+    switch (op) {
+    case OpKind::Mul:
+        return {Times, Times};
+    case OpKind::Div:
+        return {Over};
+    case OpKind::Add:
+        return {Plus, Plus};
+    case OpKind::Sub:
+        return {Minus, From};
+    case OpKind::Rsub:
+        return {From, Minus};
+    case OpKind::Neg:
+        return {Times};
+    default:
+        return {};
+    }
+}
+
+} // namespace
 
 std::pair<double, double> Affine::with(double entry) const {
     switch (kind) {
@@ -14,18 +38,10 @@ std::pair<double, double> Affine::with(double entry) const {
 }
 
 std::optional<Affine> asAffine(const Context& context, NodeId op, bool (*isSource)(const Graph&, NodeId)) {
-    using enum Affine::Kind;
-    // What each op is with y first, and with y second.
-    static const std::map<std::string_view, std::vector<Affine::Kind>> kinds{
-        {"mul", {Times, Times}}, {"div", {Over}},         {"add", {Plus, Plus}},
-        {"sub", {Minus, From}},  {"rsub", {From, Minus}}, {"neg", {Times}}};
     const Graph& graph = context.graph;
-    const auto known = graph.meaning(op).category == Category::Elementwise
-                           ? kinds.find(graph.meaning(op).name)
-                           : kinds.end();
+    const std::vector<Affine::Kind> kinds = kindsOf(graph.meaning(op).kind);
     const std::vector<Value>& arguments = graph.op(op).arguments;
-    for (std::size_t at = 0; known != kinds.end() && at < std::min(known->second.size(), arguments.size());
-         ++at) {
+    for (std::size_t at = 0; at < std::min(kinds.size(), arguments.size()); ++at) {
         const NodeId operand = arguments[at].tensor();
         const NodeId source =
             operand ? graph.tensor(behind(graph, operand, Through::Rows)).producer : NodeId();
@@ -37,7 +53,7 @@ std::optional<Affine> asAffine(const Context& context, NodeId op, bool (*isSourc
         const NodeId constant = other.tensor();
         if (other.number() || (constant && !context.constants.dependsOnInput(constant) &&
                                graph.tensor(behind(graph, constant, Through::Rows)).producer != source)) {
-            return Affine{known->second[at], operand, at, other};
+            return Affine{kinds[at], operand, at, other};
         }
     }
     return std::nullopt;

@@ -10,21 +10,21 @@ std::optional<Dense> asDense(const Graph& graph, NodeId op) {
         graph.argument(op, "beta").number().value_or(1) != 1) {
         return std::nullopt;
     }
-    const std::string& name = graph.meaning(op).name;
+    const OpMeaning& meaning = graph.meaning(op);
+    const Roles& roles = meaning.roles;
     const std::vector<std::string>& names = graph.schema(op).arguments;
-    const std::size_t inputAt = name == "addmm" ? 1 : 0;
-    if ((name != "linear" && name != "addmm" && name != "matmul") || names.size() < inputAt + 2) {
+    const bool takesBias = meaning.kind == OpKind::Linear || meaning.kind == OpKind::Addmm;
+    if ((!takesBias && meaning.kind != OpKind::Matmul) || names.size() <= roles.weight ||
+        (takesBias && names.size() <= roles.bias)) {
         return std::nullopt;
     }
     Dense dense{.op = op,
-                .input = graph.op(op).arguments[inputAt].tensor(),
-                .weight = graph.op(op).arguments[inputAt + 1].tensor(),
-                .outputsFirst = name == "linear",
-                .weightName = names[inputAt + 1],
-                .biasName = name == "linear"  ? "bias"
-                            : name == "addmm" ? "self"
-                                              : ""};
-    dense.bias = graph.argument(op, dense.biasName).tensor();
+                .input = graph.operandAt(op, roles.input),
+                .weight = graph.operandAt(op, roles.weight),
+                .bias = graph.operandAt(op, roles.bias),
+                .outputsFirst = meaning.kind == OpKind::Linear,
+                .weightName = names[roles.weight],
+                .biasName = takesBias ? names[roles.bias] : ""};
     if (!dense.input || !dense.weight || graph.type(dense.weight).shape.size() != 2 ||
         graph.type(dense.input).shape.empty() || graph.type(graph.op(op).firstResult).shape.empty() ||
         graph.type(dense.weight).layout != "strided" || graph.type(dense.input).layout != "strided") {
@@ -43,9 +43,9 @@ NodeId orientedWeight(const Context& context, Rewrite& rewrite, const Dense& den
     std::ranges::reverse(turned.shape);
     std::ranges::reverse(turned.strides);
     if (context.constants.isConstant(dense.weight) && context.aliases.writers(dense.weight).empty()) {
-        return rewrite.fold("aten::t", {{"self", {dense.weight}}}, turned.shape);
+        return rewrite.fold(OpKind::T, {{"self", {dense.weight}}}, turned.shape);
     }
-    return rewrite.view("aten::t", {{"self", {dense.weight}}}, {turned});
+    return rewrite.view(OpKind::T, {{"self", {dense.weight}}}, {turned});
 }
 
 } // namespace fusescope

@@ -286,21 +286,21 @@ Match Matcher::accept(Rewrite rewrite) const {
     return {ops_, std::nullopt, std::move(rewrite), std::move(claim)};
 }
 
-Match Matcher::estimate(std::string_view name, bool keepsSums) const {
+Match Matcher::estimate(OpKind kind, bool keepsSums) const {
     Verdict verdict = unmovable();
     for (const NodeId op : ops_ | std::views::take(ops_.size() - 1)) {
-        const bool kept = keepsSums && (graph_.meaning(op).name == "add" || isNoOp(graph_, op));
+        const bool kept = keepsSums && (graph_.is(op, OpKind::Add) || isNoOp(graph_, op));
         verdict = verdict ? verdict : outsideReader(op, kept ? ops_.back() : NodeId());
     }
     if (verdict) {
         return refuse(std::move(*verdict));
     }
-    Match match = compose(name);
+    Match match = compose(kind);
     match.claim.runnable = false;
     return match;
 }
 
-Match Matcher::compose(std::string_view name) const {
+Match Matcher::compose(OpKind kind) const {
     std::vector<NodeId> results;
     for (const NodeId op : ops_) {
         for (const NodeId result : graph_.results(op)) {
@@ -312,7 +312,7 @@ Match Matcher::compose(std::string_view name) const {
         }
     }
     Rewrite rewrite(graph_);
-    rewrite.compose(name, ops_, results);
+    rewrite.compose(kind, ops_, results);
     return accept(std::move(rewrite));
 }
 

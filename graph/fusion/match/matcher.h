@@ -46,9 +46,9 @@ public:
     [[nodiscard]] Match accept(Rewrite rewrite) const;
     /// Makes the pattern one composite op, for which there is no kernel, or refuses. With `keepsSums`,
     /// the results of its `add`, and no-ops on them, may be read afterwards too.
-    [[nodiscard]] Match estimate(std::string_view name, bool keepsSums = false) const;
+    [[nodiscard]] Match estimate(OpKind kind, bool keepsSums = false) const;
     /// Makes the pattern one composite op that returns whatever is needed outside it. Checks nothing.
-    [[nodiscard]] Match compose(std::string_view name) const;
+    [[nodiscard]] Match compose(OpKind kind) const;
 
 private:
     [[nodiscard]] Verdict unmovable() const;

@@ -74,8 +74,8 @@ std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, 
     if (!isContiguous(
             matcher.resultType())) { // Written out, it kept the layout of x, which a later view may need.
         const NodeId blank =
-            rewrite.run("aten::empty_like", {{"self", {found->tensor("x")}}}, matcher.resultType());
-        rewrite.run("aten::copy", {{"self", {blank}}, {"src", {normalised}}}, matcher.resultType());
+            rewrite.run(OpKind::EmptyLike, {{"self", {found->tensor("x")}}}, matcher.resultType());
+        rewrite.run(OpKind::Copy, {{"self", {blank}}, {"src", {normalised}}}, matcher.resultType());
     }
     return matcher.accept(std::move(rewrite));
 }

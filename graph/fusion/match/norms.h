@@ -8,7 +8,7 @@ namespace fusescope {
 struct WrittenNorm {
     /// Captures "x" and "eps", and may capture "weight", "bias" and the "exponent" of a square.
     Pattern pattern;
-    std::string_view op; ///< What it becomes.
+    OpKind op; ///< What it becomes.
     /// Refuses a formula that is near the op's, but not it. May be null.
     Verdict (*checkFormula)(const Graph& graph, const Found& found) = nullptr;
 };

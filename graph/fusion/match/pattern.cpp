@@ -24,7 +24,7 @@ public:
                                        [&](const Pattern& each) { return atOp(each, op, rest); });
         }
         const std::vector<Value>& arguments = graph_.op(op).arguments;
-        if (pattern.kind != Kind::Op || graph_.meaning(op).name != pattern.name ||
+        if (pattern.kind != Kind::Op || !graph_.is(op, pattern.op) ||
             arguments.size() < pattern.parts.size() || !isPlainArithmetic(graph_, op)) {
             return false;
         }
@@ -35,7 +35,7 @@ public:
                 return true;
             }
             found = before;
-            if (pattern.name != "add" && pattern.name != "mul") {
+            if (!graph_.meaning(op).has(Trait::Commutes)) {
                 break;
             }
         }
@@ -64,7 +64,7 @@ private:
         if (!given) {
             return false;
         }
-        const double number = pattern.name == "div" ? 1 / *given : *given;
+        const double number = pattern.op == OpKind::Div ? 1 / *given : *given;
         found.withNumbers.push_back(op);
         return found.numbers.try_emplace(pattern.parts[next].name, number).first->second == number && after();
     }
@@ -157,7 +157,7 @@ std::optional<double> numberIn(const Graph& graph, const Value& value) {
 
 bool transposesMatrices(const Graph& graph, NodeId op) {
     if (!op || graph.op(op).resultCount != 1 || !isView(graph, op) || isNoOp(graph, op) ||
-        graph.name(op).ends_with('_') || graph.meaning(op).quirk == Quirk::Restride) {
+        graph.meaning(op).inPlace || graph.meaning(op).quirk == Quirk::Restride) {
         return false;
     }
     TensorType turned = graph.type(graph.firstOperand(op));
@@ -185,8 +185,8 @@ Pattern number(std::string_view name) {
     return {Kind::Number, name};
 }
 
-Pattern op(std::string_view name, std::vector<Pattern> operands) {
-    return {Kind::Op, name, std::move(operands)};
+Pattern op(OpKind kind, std::vector<Pattern> operands) {
+    return {Kind::Op, {}, std::move(operands), kind};
 }
 
 Pattern either(std::vector<Pattern> alternatives) {
@@ -198,19 +198,19 @@ Pattern list(std::vector<Pattern> items) {
 }
 
 Pattern operator+(Pattern a, Pattern b) {
-    return op("add", {std::move(a), std::move(b)});
+    return op(OpKind::Add, {std::move(a), std::move(b)});
 }
 
 Pattern operator-(Pattern a, Pattern b) {
-    return op("sub", {std::move(a), std::move(b)});
+    return op(OpKind::Sub, {std::move(a), std::move(b)});
 }
 
 Pattern operator*(Pattern a, Pattern b) {
-    return op("mul", {std::move(a), std::move(b)});
+    return op(OpKind::Mul, {std::move(a), std::move(b)});
 }
 
 Pattern operator/(Pattern a, Pattern b) {
-    return op("div", {std::move(a), std::move(b)});
+    return op(OpKind::Div, {std::move(a), std::move(b)});
 }
 
 Pattern scaled(const Pattern& a, std::string_view factor) {
@@ -218,7 +218,8 @@ Pattern scaled(const Pattern& a, std::string_view factor) {
 }
 
 Pattern squared(const Pattern& a) {
-    return either({op("pow", {a, number("exponent")}), op("square", {a}), op("mul", {a, a})});
+    return either(
+        {op(OpKind::Pow, {a, number("exponent")}), op(OpKind::Square, {a}), op(OpKind::Mul, {a, a})});
 }
 
 } // namespace patterns

@@ -9,8 +9,9 @@ namespace fusescope {
 struct Pattern {
     enum class Kind : std::uint8_t { Tensor, Number, Op, Either, List };
     Kind kind = Kind::Tensor;
-    std::string_view name; ///< What it captures, or the op's name in the catalogue.
+    std::string_view name; ///< What it captures.
     std::vector<Pattern> parts;
+    OpKind op = OpKind::Unlisted;
 };
 
 struct Found {
@@ -50,7 +51,7 @@ namespace patterns {
 Pattern tensor(std::string_view name);
 Pattern number(std::string_view name);
 /// `operands` are the op's first arguments.
-Pattern op(std::string_view name, std::vector<Pattern> operands);
+Pattern op(OpKind kind, std::vector<Pattern> operands);
 /// The first alternative that fits.
 Pattern either(std::vector<Pattern> alternatives);
 /// An argument that is a list of tensors.

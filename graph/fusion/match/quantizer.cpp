@@ -52,9 +52,8 @@ void Quantizer::spread(std::size_t channelAxis, std::size_t channels) {
     zeroPoints = Numbers(channels, zeroPoints.front());
 }
 
-bool isFakeQuantize(const Graph& graph, NodeId op) {
-    const OpMeaning& meaning = graph.meaning(op);
-    return meaning.quirk == Quirk::Observer || meaning.name.starts_with("fake_quantize_per_");
+bool isQuantizer(const Graph& graph, NodeId op) {
+    return graph.meaning(op).has(Trait::Quantizer);
 }
 
 std::variant<Quantizer, Refusal> quantizerOf(const Graph& graph, const Matcher& matcher, NodeId op) {
@@ -110,8 +109,7 @@ NodeId quantize(Rewrite& rewrite, const Quantizer& quantizer, NodeId input, cons
     }
     arguments.insert(arguments.end(),
                      {{"quant_min", {quantizer.lowest}}, {"quant_max", {quantizer.highest}}});
-    return rewrite.run(quantizer.axis ? "aten::fake_quantize_per_channel_affine"
-                                      : "aten::fake_quantize_per_tensor_affine",
+    return rewrite.run(quantizer.axis ? OpKind::FakeQuantizePerChannel : OpKind::FakeQuantizePerTensor,
                        std::move(arguments), result);
 }
 

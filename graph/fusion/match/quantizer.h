@@ -18,7 +18,7 @@ struct Quantizer {
     void spread(std::size_t channelAxis, std::size_t channels);
 };
 
-bool isFakeQuantize(const Graph& graph, NodeId op);
+bool isQuantizer(const Graph& graph, NodeId op);
 
 /// The grid of such an op, or why it has none that is known and fixed.
 std::variant<Quantizer, Refusal> quantizerOf(const Graph& graph, const Matcher& matcher, NodeId op);

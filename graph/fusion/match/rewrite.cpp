@@ -12,10 +12,8 @@ namespace {
 
 using Kind = Rewrite::Step::Kind;
 
-Rewrite::Step stepOf(Kind kind, std::string_view op, Arguments arguments, std::vector<TensorType> results) {
-    const std::size_t dot = std::min(op.find('.'), op.size());
-    Rewrite::Step step{
-        kind, {std::string(op.substr(0, dot)), std::string(op.substr(std::min(dot + 1, op.size()))), {}}};
+Rewrite::Step stepOf(Kind kind, const Callee& op, Arguments arguments, std::vector<TensorType> results) {
+    Rewrite::Step step{kind, {op.name, op.overload, {}}};
     for (auto& [name, value] : arguments) {
         step.schema.arguments.push_back(std::move(name));
         step.arguments.push_back({std::move(value.data)});
@@ -26,7 +24,7 @@ Rewrite::Step stepOf(Kind kind, std::string_view op, Arguments arguments, std::v
 
 } // namespace
 
-NodeId Rewrite::fold(std::string_view op, Arguments arguments, std::optional<Shape> shape) {
+NodeId Rewrite::fold(const Callee& op, Arguments arguments, std::optional<Shape> shape) {
     NodeId first;
     arguments.front().second.forEachTensor([&](NodeId tensor) { first = first ? first : tensor; });
     TensorType result = type(first);
@@ -44,14 +42,14 @@ NodeId Rewrite::literal(TensorType type, Numbers values) {
                 .values = std::make_shared<const Numbers>(std::move(values))});
 }
 
-NodeId Rewrite::run(std::string_view op, Arguments arguments, TensorType result) {
+NodeId Rewrite::run(const Callee& op, Arguments arguments, TensorType result) {
     return add(stepOf(Kind::Run, op, std::move(arguments), {std::move(result)}));
 }
 
 NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
     Step step{Kind::Run, graph_->schema(op), graph_->op(op).arguments, {std::move(result)}};
-    if (std::exchange(step.arguments.front().written, false) && step.schema.name.ends_with('_')) {
-        step.schema.name.pop_back();
+    if (std::exchange(step.arguments.front().written, false)) {
+        step.schema.name = outOfPlaceName(graph_->name(op));
     }
     for (const auto& [name, value] : changes) {
         const auto position = std::ranges::find(step.schema.arguments, name) - step.schema.arguments.begin();
@@ -60,7 +58,7 @@ NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
     return add(std::move(step));
 }
 
-NodeId Rewrite::view(std::string_view op, Arguments arguments, std::vector<TensorType> results) {
+NodeId Rewrite::view(const Callee& op, Arguments arguments, std::vector<TensorType> results) {
     return add(stepOf(Kind::View, op, std::move(arguments), std::move(results)));
 }
 
@@ -72,13 +70,12 @@ NodeId Rewrite::reshaped(NodeId tensor, const Shape& shape) {
     const Kind kind = isContiguous(result) ? Kind::View : Kind::Run;
     result.shape = shape;
     result.strides = kind == Kind::View ? contiguousStrides(shape) : Shape();
-    return add(stepOf(kind, "aten::reshape", {{"self", {tensor}}, {"shape", Value::list(shape)}}, {result}));
+    return add(stepOf(kind, OpKind::Reshape, {{"self", {tensor}}, {"shape", Value::list(shape)}}, {result}));
 }
 
-void Rewrite::compose(std::string_view name, const std::vector<NodeId>& ops,
-                      const std::vector<NodeId>& results) {
+void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results) {
     const Graph& graph = *graph_;
-    Step step{Kind::Run, {std::string(compositePrefix) + std::string(name)}};
+    Step step{Kind::Run, {Callee(kind).name}};
     Body body{.flops = 0};
     std::unordered_map<NodeId, NodeId> local;
     const auto number = [&](NodeId tensor) {

@@ -37,20 +37,20 @@ public:
     Rewrite() = default;
     explicit Rewrite(const Graph& graph) : graph_(&graph), next_(graph.size()) {}
 
-    /// Arithmetic on constants, done once. `op` is such as "aten::mul.Tensor". The result has the dtype
+    /// Arithmetic on constants, done once.  The result has the dtype
     /// and device of the first tensor among the arguments, and its shape unless `shape` is given.
-    NodeId fold(std::string_view op, Arguments arguments, std::optional<Shape> shape = std::nullopt);
+    NodeId fold(const Callee& op, Arguments arguments, std::optional<Shape> shape = std::nullopt);
     NodeId literal(TensorType type, Numbers values);
     /// An op that runs in every pass.
-    NodeId run(std::string_view op, Arguments arguments, TensorType result);
+    NodeId run(const Callee& op, Arguments arguments, TensorType result);
     /// Runs the graph's own `op` again, out of place, with some of its arguments changed.
     NodeId rerun(NodeId op, const Arguments& changes, TensorType result);
     /// Looks at the memory of its first argument. Returns the first result; the others follow it.
-    NodeId view(std::string_view op, Arguments arguments, std::vector<TensorType> results);
+    NodeId view(const Callee& op, Arguments arguments, std::vector<TensorType> results);
     /// `tensor` in another shape, which is `tensor` itself if it has that shape.
     NodeId reshaped(NodeId tensor, const Shape& shape);
     /// One op that runs `ops` in order and returns `results`, which it replaces.
-    void compose(std::string_view name, const std::vector<NodeId>& ops, const std::vector<NodeId>& results);
+    void compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results);
 
     /// Makes the latest step the fused op, which otherwise the last that is no view is.
     void markMain() { main_ = steps_.size() - 1; }

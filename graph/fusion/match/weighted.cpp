@@ -6,7 +6,7 @@
 namespace fusescope {
 namespace {
 
-NodeId binary(Rewrite& rewrite, std::string_view op, NodeId a, Value b) {
+NodeId binary(Rewrite& rewrite, const Callee& op, NodeId a, Value b) {
     return rewrite.fold(op, {{"self", {a}}, {"other", std::move(b)}});
 }
 
@@ -14,9 +14,9 @@ NodeId scaleWeight(Rewrite& rewrite, const Weighted& weighted, NodeId weight, No
     const Shape shape = rewrite.type(weight).shape;
     const auto reshape = [&](NodeId tensor, Shape leading, const Shape& trailing) {
         leading.insert(leading.end(), trailing.begin(), trailing.end());
-        return rewrite.fold("aten::reshape", {{"self", {tensor}}, {"shape", Value::list(leading)}}, leading);
+        return rewrite.fold(OpKind::Reshape, {{"self", {tensor}}, {"shape", Value::list(leading)}}, leading);
     };
-    const auto multiply = [&](NodeId a, NodeId b) { return binary(rewrite, "aten::mul.Tensor", a, {b}); };
+    const auto multiply = [&](NodeId a, NodeId b) { return binary(rewrite, OpKind::Mul, a, {b}); };
     const std::optional<Convolution>& conv = weighted.conv;
     if (!conv || !conv->transposed) {
         return multiply(
@@ -58,9 +58,9 @@ std::optional<Weighted> asWeighted(const Graph& graph, NodeId op) {
     if (!op || graph.op(op).resultCount == 0 || !graph.argument(op, "out").isNone()) {
         return std::nullopt;
     }
-    const std::string& name = graph.meaning(op).name;
+
     const Shape& result = graph.type(graph.op(op).firstResult).shape;
-    if (const auto conv = name == "conv" ? asConvolution(graph, op) : std::nullopt) {
+    if (const auto conv = graph.is(op, OpKind::Conv) ? asConvolution(graph, op) : std::nullopt) {
         return Weighted{
             .op = op, .conv = conv, .channelAxis = conv->batched ? 1U : 0U, .channels = conv->outChannels};
     }
@@ -95,10 +95,10 @@ void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted,
     NodeId bias = graph.argument(weighted.op, weighted.biasName).tensor();
     if (scale) {
         weight = scaleWeight(rewrite, weighted, weight, scale);
-        bias = bias ? binary(rewrite, "aten::mul.Tensor", bias, {scale}) : bias;
+        bias = bias ? binary(rewrite, OpKind::Mul, bias, {scale}) : bias;
     }
     if (shift) {
-        bias = bias ? binary(rewrite, "aten::add.Tensor", bias, {shift}) : shift;
+        bias = bias ? binary(rewrite, OpKind::Add, bias, {shift}) : shift;
     }
     const TensorType& own = graph.type(graph.op(weighted.op).firstResult);
     const NodeId scaled =
@@ -114,15 +114,14 @@ Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& 
     }
     Rewrite rewrite(graph);
     const auto operand = [&](std::string_view name) { return graph.argument(norm, name).tensor(); };
-    const auto unary = [&](std::string_view op, NodeId a) { return rewrite.fold(op, {{"self", {a}}}); };
-    const NodeId deviation = unary("aten::sqrt", binary(rewrite, "aten::add.Scalar", operand("running_var"),
-                                                        graph.argument(norm, "eps")));
-    const NodeId scale = operand("weight")
-                             ? binary(rewrite, "aten::div.Tensor", operand("weight"), {deviation})
-                             : unary("aten::reciprocal", deviation);
-    const NodeId offset = binary(rewrite, "aten::mul.Tensor", operand("running_mean"), {scale});
-    const NodeId shift = operand("bias") ? binary(rewrite, "aten::sub.Tensor", operand("bias"), {offset})
-                                         : unary("aten::neg", offset);
+    const auto unary = [&](const Callee& op, NodeId a) { return rewrite.fold(op, {{"self", {a}}}); };
+    const NodeId deviation = unary(OpKind::Sqrt, binary(rewrite, Callee(OpKind::Add).withOverload("Scalar"),
+                                                        operand("running_var"), graph.argument(norm, "eps")));
+    const NodeId scale = operand("weight") ? binary(rewrite, OpKind::Div, operand("weight"), {deviation})
+                                           : unary(OpKind::Reciprocal, deviation);
+    const NodeId offset = binary(rewrite, OpKind::Mul, operand("running_mean"), {scale});
+    const NodeId shift = operand("bias") ? binary(rewrite, OpKind::Sub, operand("bias"), {offset})
+                                         : unary(OpKind::Neg, offset);
     rerunScaled(graph, rewrite, weighted, scale, shift, matcher.resultType());
     return matcher.accept(std::move(rewrite));
 }

@@ -124,12 +124,13 @@ private:
 
     /// An in-place view op, or an observer that is off, changes its operand without being marked as a write.
     void noteWrites(const Instruction& call) {
-        const bool observes = call.schema.name.find("moving_avg") != std::string::npos;
+        const OpMeaning meaning = meaningOf(call.schema.name);
+        const bool observes = meaning.quirk == Quirk::Observer;
         for (const Value& argument : call.arguments) {
             const bool isSelf = &argument == &call.arguments.front();
             argument.forEachTensor([&](NodeId tensor) {
                 if (tensor.index() < graph_.size() &&
-                    (argument.written || (isSelf ? call.schema.name.ends_with('_') : observes))) {
+                    (argument.written || (isSelf ? meaning.inPlace : observes))) {
                     written_.insert(graph_.tensor(tensor).storage);
                 }
             });

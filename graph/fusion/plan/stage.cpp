@@ -272,7 +272,8 @@ private:
             } else if (const NodeId recorded = stage_.recorded[op.index()]) {
                 const NodeId layer = graph_.parent(op);
                 const bool alone = layer && opsInside_[layer.index()] == 1;
-                fusion.parts.push_back({recorded, std::string(shortName(graph_.name(op))),
+                fusion.parts.push_back({recorded, graph_.meaning(op).kind,
+                                        std::string(shortName(graph_.name(op))),
                                         alone ? graph_.name(layer) : std::string()});
             }
         }

@@ -7,21 +7,21 @@ namespace {
 
 std::optional<Match> match(const Context& context, NodeId norm) {
     const Graph& graph = context.graph;
-    if (graph.meaning(norm).name != "layer_norm" && graph.meaning(norm).name != "rms_norm") {
+    if (!graph.is(norm, OpKind::LayerNorm) && !graph.is(norm, OpKind::RmsNorm)) {
         return std::nullopt;
     }
     Matcher matcher(context, norm);
     NodeId sum = graph.firstOperand(norm);
-    if (const NodeId cast = matcher.producer(sum); cast && graph.meaning(cast).name == "to") {
+    if (const NodeId cast = matcher.producer(sum); graph.is(cast, OpKind::To)) {
         sum = graph.firstOperand(matcher.take(sum));
     }
     const NodeId add = matcher.producer(sum);
-    if (!add || graph.meaning(add).name != "add" || distinctOperands(graph, add).size() != 2 ||
+    if (!graph.is(add, OpKind::Add) || distinctOperands(graph, add).size() != 2 ||
         !isPlainArithmetic(graph, add)) {
         return std::nullopt;
     }
     matcher.take(sum);
-    return matcher.estimate("add_norm", true);
+    return matcher.estimate(OpKind::AddNorm, true);
 }
 
 } // namespace

@@ -23,16 +23,16 @@ bool variesOnlyByChannel(const Shape& constant, const Shape& result, std::size_t
 NodeId perChannel(Rewrite& rewrite, const Value& constant, NodeId weight, const Shape& channels) {
     const NodeId tensor = constant.tensor();
     if (!tensor) {
-        return rewrite.fold("aten::new_full",
+        return rewrite.fold(OpKind::NewFull,
                             {{"self", {weight}}, {"size", Value::list(channels)}, {"fill_value", constant}},
                             channels);
     }
     const Shape flat{static_cast<std::int64_t>(elementCount(rewrite.type(tensor).shape))};
     const NodeId entries =
-        rewrite.fold("aten::reshape", {{"self", {tensor}}, {"shape", Value::list(flat)}}, flat);
+        rewrite.fold(OpKind::Reshape, {{"self", {tensor}}, {"shape", Value::list(flat)}}, flat);
     const NodeId blank =
-        rewrite.fold("aten::new_zeros", {{"self", {weight}}, {"size", Value::list(channels)}}, channels);
-    return rewrite.fold("aten::copy", {{"self", {blank}}, {"src", {entries}}});
+        rewrite.fold(OpKind::NewZeros, {{"self", {weight}}, {"size", Value::list(channels)}}, channels);
+    return rewrite.fold(OpKind::Copy, {{"self", {blank}}, {"src", {entries}}});
 }
 
 Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId last,
@@ -56,7 +56,7 @@ Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
     const NodeId weight = graph.argument(weighted.op, weighted.weightName).tensor();
     NodeId values = perChannel(rewrite, affine.constant, weight, {weighted.channels});
     if (affine.kind == Minus || affine.kind == Over) {
-        values = rewrite.fold(affine.kind == Minus ? "aten::neg" : "aten::reciprocal", {{"self", {values}}});
+        values = rewrite.fold(affine.kind == Minus ? OpKind::Neg : OpKind::Reciprocal, {{"self", {values}}});
     }
     const bool scales = affine.kind == Times || affine.kind == Over;
     const NodeId sign =

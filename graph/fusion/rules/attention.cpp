@@ -9,14 +9,15 @@ namespace {
 
 Pattern written() {
     using namespace patterns;
-    const Pattern product = op("matmul", {tensor("q"), tensor("keys")});
+    const Pattern product = op(OpKind::Matmul, {tensor("q"), tensor("keys")});
     const Pattern scores = either({scaled(product, "scale"), product});
     const Pattern masked =
-        either({scores + tensor("bias"), op("masked_fill", {scores, tensor("hidden"), number("fill")}),
-                op("where", {tensor("shown"), scores, number("fill")}), scores});
+        either({scores + tensor("bias"), op(OpKind::MaskedFill, {scores, tensor("hidden"), number("fill")}),
+                op(OpKind::Where, {tensor("shown"), scores, number("fill")}), scores});
     // In half precision the softmax is often taken in float32, as the fused op takes it too.
-    const Pattern weights = either({op("softmax", {masked}), op("to", {op("softmax", {masked})})});
-    return op("matmul", {either({weights, op("dropout", {weights})}), tensor("v")});
+    const Pattern weights =
+        either({op(OpKind::Softmax, {masked}), op(OpKind::To, {op(OpKind::Softmax, {masked})})});
+    return op(OpKind::Matmul, {either({weights, op(OpKind::Dropout, {weights})}), tensor("v")});
 }
 
 /// An operand of the first product, with the ops that only scale or turn it for that product.
@@ -37,13 +38,13 @@ Factor takeFactor(const Context& context, Matcher& matcher, NodeId tensor, bool 
             !graph.firstOperand(op) || graph.type(graph.firstOperand(op)).dtype != graph.type(tensor).dtype) {
             break;
         }
-        const std::string& name = graph.meaning(op).name;
-        const bool isArithmetic = (name == "mul" || name == "div") && isPlainArithmetic(graph, op) &&
-                                  graph.op(op).arguments.size() > 1;
+
+        const bool isArithmetic = (graph.is(op, OpKind::Mul) || graph.is(op, OpKind::Div)) &&
+                                  isPlainArithmetic(graph, op) && graph.op(op).arguments.size() > 1;
         const std::optional<double> number =
             isArithmetic ? numberIn(graph, graph.op(op).arguments[1]) : std::nullopt;
         if (number && *number > 0 && !matcher.requireFixedNumbers({op})) {
-            factor.scale *= name == "mul" ? *number : 1 / *number;
+            factor.scale *= graph.is(op, OpKind::Mul) ? *number : 1 / *number;
         } else if (mayTurn && !factor.turned && transposesMatrices(graph, op)) {
             factor.turned = true;
         } else {
@@ -76,7 +77,7 @@ Verdict checkForm(const Graph& graph, const Found& found, NodeId last) {
         if (graph.op(op).random) {
             return Refusal{mention(graph, op) + " is active; call model.eval()", op};
         }
-        if (graph.meaning(op).name != "softmax") {
+        if (!graph.is(op, OpKind::Softmax)) {
             continue;
         }
         const double axis = graph.argument(op, "dim").number().value_or(0);
@@ -116,7 +117,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
     const Factor query = takeFactor(context, matcher, found->tensor("q"), false);
     const Factor keys = takeFactor(context, matcher, found->tensor("keys"), true);
     const NodeId softmax =
-        *std::ranges::find_if(found->ops, [&](NodeId op) { return graph.meaning(op).name == "softmax"; });
+        *std::ranges::find_if(found->ops, [&](NodeId op) { return graph.is(op, OpKind::Softmax); });
     const NodeId weights = graph.op(softmax).firstResult;
     const bool inFloat32 =
         graph.type(weights).dtype == "float32" && matcher.resultType().dtype.ends_with("float16");
@@ -133,13 +134,13 @@ std::optional<Match> match(const Context& context, NodeId last) {
         TensorType turned = graph.type(key);
         std::swap(turned.shape.rbegin()[0], turned.shape.rbegin()[1]);
         turned.strides.clear();
-        key = rewrite.view("aten::mT", {{"self", {key}}}, {turned});
+        key = rewrite.view(OpKind::MT, {{"self", {key}}}, {turned});
     }
     NodeId mask = maskOf(*found);
     if (const NodeId hidden = found->tensor("hidden")) { // The op's bool mask says what to keep.
-        mask = rewrite.run("aten::logical_not", {{"self", {hidden}}}, graph.type(hidden));
+        mask = rewrite.run(OpKind::LogicalNot, {{"self", {hidden}}}, graph.type(hidden));
     }
-    const NodeId attended = rewrite.run("aten::scaled_dot_product_attention",
+    const NodeId attended = rewrite.run(OpKind::Attention,
                                         {{"query", {query.tensor}},
                                          {"key", {key}},
                                          {"value", {found->tensor("v")}},
@@ -148,7 +149,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
                                         matcher.resultType());
     rewrite.markMain();
     // The op lays its result out as the query is, and a later view may need what matmul gave.
-    rewrite.run("aten::contiguous", {{"self", {attended}}}, matcher.resultType());
+    rewrite.run(OpKind::Contiguous, {{"self", {attended}}}, matcher.resultType());
     Match accepted = matcher.accept(std::move(rewrite));
     accepted.claim.caveat =
         mask ? "A row whose keys are all masked gives zeros, where the original gives NaN or their mean."

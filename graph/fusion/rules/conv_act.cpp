@@ -13,8 +13,7 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     }
     Matcher matcher(context, activation);
     const NodeId before = matcher.producer(graph.firstOperand(activation));
-    const auto conv =
-        before && graph.meaning(before).name == "conv" ? asConvolution(graph, before) : std::nullopt;
+    const auto conv = graph.is(before, OpKind::Conv) ? asConvolution(graph, before) : std::nullopt;
     if (!conv) {
         return std::nullopt;
     }
@@ -32,7 +31,7 @@ std::optional<Match> match(const Context& context, NodeId activation) {
         arguments.end(),
         {{"attr", {postOp->name}}, {"scalars", {postOp->scalars}}, {"algorithm", postOp->algorithm}});
     Rewrite rewrite(graph);
-    rewrite.run("mkldnn::_convolution_pointwise", std::move(arguments), result);
+    rewrite.run(OpKind::OneDnnConv, std::move(arguments), result);
     Match accepted = matcher.accept(std::move(rewrite));
     accepted.claim.runnable =
         result.device == "cpu" && (result.dtype == "float32" || result.dtype == "bfloat16");

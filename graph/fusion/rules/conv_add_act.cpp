@@ -30,15 +30,13 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
     const Graph& graph = context.graph;
     Matcher matcher(context, relu);
     const NodeId add = matcher.producer(graph.firstOperand(relu));
-    if (!add || graph.meaning(add).name != "add" || !isPlainArithmetic(graph, add) ||
-        graph.op(add).arguments.size() < 2) {
+    if (!graph.is(add, OpKind::Add) || !isPlainArithmetic(graph, add) || graph.op(add).arguments.size() < 2) {
         return std::nullopt;
     }
     const NodeId summand = graph.op(add).arguments[side].tensor();
     const NodeId residual = graph.op(add).arguments[1 - side].tensor();
     const NodeId before = matcher.producer(summand);
-    const auto conv =
-        before && graph.meaning(before).name == "conv" ? asConvolution(graph, before) : std::nullopt;
+    const auto conv = graph.is(before, OpKind::Conv) ? asConvolution(graph, before) : std::nullopt;
     if (!conv || !residual) {
         return std::nullopt;
     }
@@ -57,7 +55,7 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
                                        {"unary_scalars", {Value::List()}},
                                        {"unary_algorithm", {}}});
     Rewrite rewrite(graph);
-    rewrite.run("mkldnn::_convolution_pointwise.binary", std::move(arguments), result);
+    rewrite.run(OpKind::OneDnnConvAdd, std::move(arguments), result);
     Match accepted = matcher.accept(std::move(rewrite));
     accepted.claim.runnable = result.device == "cpu" && result.dtype == "float32" && conv->kernel.size() > 1;
     accepted.claim.caveat = reluCaveat;
@@ -68,7 +66,7 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
 std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
     std::vector<Match> matches;
     for (const NodeId op : ops) {
-        const bool isRelu = context.graph.meaning(op).name == "relu" && context.graph.op(op).resultCount > 0;
+        const bool isRelu = context.graph.is(op, OpKind::Relu) && context.graph.op(op).resultCount > 0;
         for (std::size_t side = 0; isRelu && side < 2; ++side) {
             if (auto found = match(context, op, side)) {
                 matches.push_back(std::move(*found));

@@ -18,7 +18,7 @@ std::string nameOfSource(const Graph& graph, NodeId op) {
 std::optional<Match> match(const Context& context, NodeId norm) {
     const Graph& graph = context.graph;
     const NodeId input = graph.firstOperand(norm);
-    if (graph.meaning(norm).name != "batch_norm" || !input) {
+    if (!graph.is(norm, OpKind::BatchNorm) || !input) {
         return std::nullopt;
     }
     Matcher matcher(context, norm);

@@ -79,8 +79,8 @@ Verdict moveGrid(const Graph& graph, const Affine& affine, NodeId reader, Quanti
 }
 
 bool isCut(const Graph& graph, NodeId op) {
-    const std::string& name = graph.meaning(op).name;
-    return (name == "slice" || name == "narrow" || name == "select") && isView(graph, op) &&
+    const OpKind kind = graph.meaning(op).kind;
+    return (kind == OpKind::Slice || kind == OpKind::Narrow || kind == OpKind::Select) && isView(graph, op) &&
            !isNoOp(graph, op) && elementCount(graph.type(graph.op(op).firstResult).shape) > 0;
 }
 
@@ -92,7 +92,7 @@ void cutGrid(const Graph& graph, NodeId cut, Quantizer& quantizer) {
     };
     const double dim = number("dim", 0);
     const auto axis = static_cast<std::size_t>(dim < 0 ? dim + static_cast<double>(before.size()) : dim);
-    const bool dropsAxis = graph.meaning(cut).name == "select";
+    const bool dropsAxis = graph.is(cut, OpKind::Select);
     if (quantizer.axis != axis) {
         quantizer.axis =
             quantizer.axis && dropsAxis && axis < *quantizer.axis ? *quantizer.axis - 1 : quantizer.axis;
@@ -156,14 +156,14 @@ Match pull(const Context& context, const Matcher& matcher, NodeId op, const std:
 
 std::optional<Match> match(const Context& context, NodeId reader) {
     const Graph& graph = context.graph;
-    const std::optional<Affine> affine = asAffine(context, reader, isFakeQuantize);
+    const std::optional<Affine> affine = asAffine(context, reader, isQuantizer);
     if (!affine && !isCut(graph, reader)) {
         return std::nullopt;
     }
     Matcher matcher(context, reader);
     const NodeId operand = affine ? affine->operand : graph.firstOperand(reader);
     const NodeId op = matcher.producer(operand);
-    if (!op || !isFakeQuantize(graph, op) || behind(graph, operand) != graph.op(op).firstResult ||
+    if (!op || !isQuantizer(graph, op) || behind(graph, operand) != graph.op(op).firstResult ||
         !graph.firstOperand(op)) {
         return std::nullopt;
     }

@@ -12,12 +12,13 @@ namespace {
 Pattern written() {
     using namespace patterns;
     const Pattern x = tensor("x");
-    const Pattern cube = either({op("pow", {x, number("power")}), op("mul", {x, x}) * x});
+    const Pattern cube = either({op(OpKind::Pow, {x, number("power")}), op(OpKind::Mul, {x, x}) * x});
     const Pattern cubic = either({scaled(cube, "cubic"), scaled(x, "cubic") * x * x});
-    const Pattern quadratic = either({scaled(x, "cubic") * x, scaled(op("mul", {x, x}), "cubic")});
+    const Pattern quadratic = either({scaled(x, "cubic") * x, scaled(op(OpKind::Mul, {x, x}), "cubic")});
     const Pattern inner =
         either({scaled(x + cubic, "slope"), scaled(x, "slope") * (quadratic + number("one"))});
-    const Pattern gate = either({op("tanh", {inner}), op("erf", {scaled(x, "erf slope")})}) + number("one");
+    const Pattern gate =
+        either({op(OpKind::Tanh, {inner}), op(OpKind::Erf, {scaled(x, "erf slope")})}) + number("one");
     return either({scaled(x, "half") * gate, x * scaled(gate, "half"), scaled(x * gate, "half")});
 }
 
@@ -50,7 +51,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
     }
     Rewrite rewrite(context.graph);
     const std::string form = found->numbers.contains("slope") ? "tanh" : "none";
-    rewrite.run("aten::gelu", {{"self", {found->tensor("x")}}, {"approximate", {form}}},
+    rewrite.run(OpKind::Gelu, {{"self", {found->tensor("x")}}, {"approximate", {form}}},
                 matcher.resultType());
     Match accepted = matcher.accept(std::move(rewrite));
     accepted.claim.slack = slack;

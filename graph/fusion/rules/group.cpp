@@ -47,7 +47,7 @@ Match matchGroup(const Context& context, std::vector<NodeId> ops) {
     if (auto* refusal = std::get_if<Refusal>(&hoisted)) {
         return matcher.refuse(std::move(*refusal));
     }
-    Match match = matcher.compose("group");
+    Match match = matcher.compose(OpKind::Group);
     match.hoisted = std::get<std::vector<NodeId>>(std::move(hoisted));
     match.claim.caveat =
         "It runs as its ops in order, so the traffic is what one kernel for them would save.";

@@ -8,12 +8,13 @@ namespace {
 Pattern written() {
     using namespace patterns;
     const Pattern x = tensor("x");
-    const Pattern centred = x - op("mean", {x});
-    const Pattern variance = either({op("mean", {squared(centred)}), op("var", {x})});
+    const Pattern centred = x - op(OpKind::Mean, {x});
+    const Pattern variance = either({op(OpKind::Mean, {squared(centred)}), op(OpKind::Var, {x})});
     const Pattern deviation =
-        either({op("sqrt", {variance + number("eps")}),
-                either({op("std", {x}), op("sqrt", {variance})}) + number("outer eps")});
-    const Pattern plain = either({centred / deviation, centred * op("rsqrt", {variance + number("eps")})});
+        either({op(OpKind::Sqrt, {variance + number("eps")}),
+                either({op(OpKind::Std, {x}), op(OpKind::Sqrt, {variance})}) + number("outer eps")});
+    const Pattern plain =
+        either({centred / deviation, centred * op(OpKind::Rsqrt, {variance + number("eps")})});
     const Pattern weighted = either({plain * tensor("weight"), (centred * tensor("weight")) / deviation});
     return either({weighted + tensor("bias"), weighted, plain});
 }
@@ -23,7 +24,7 @@ Verdict checkFormula(const Graph& graph, const Found& found) {
         const Value& unbiased = graph.argument(op, "unbiased");
         const bool corrects =
             unbiased.isNone() ? graph.argument(op, "correction").number() != 0 : unbiased.isTrue();
-        if ((graph.meaning(op).name == "var" || graph.meaning(op).name == "std") && corrects) {
+        if ((graph.is(op, OpKind::Var) || graph.is(op, OpKind::Std)) && corrects) {
             return Refusal{
                 mention(graph, op) +
                     " is unbiased, and layer norm divides by n; pass correction=0 if that was meant",
@@ -39,7 +40,7 @@ Verdict checkFormula(const Graph& graph, const Found& found) {
 }
 
 std::optional<Match> match(const Context& context, NodeId last) {
-    static const WrittenNorm norm{written(), "aten::layer_norm", checkFormula};
+    static const WrittenNorm norm{written(), OpKind::LayerNorm, checkFormula};
     return matchNorm(context, norm, last);
 }
 

@@ -16,7 +16,7 @@ NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, 
     const NodeId matrix = rewrite.reshaped(dense.input, {rows, shape.back()});
     result.shape = {rows, dense.features};
     result.strides = contiguousStrides(result.shape);
-    return rewrite.run("aten::_addmm_activation",
+    return rewrite.run(OpKind::AddmmActivation,
                        {{"self", {bias}}, {"mat1", {matrix}}, {"mat2", {weight}}, {"use_gelu", {isGelu}}},
                        result);
 }
@@ -24,9 +24,9 @@ NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, 
 NodeId runInOneDnn(const Context& context, Rewrite& rewrite, const Dense& dense, const PostOp& postOp) {
     NodeId weight = orientedWeight(context, rewrite, dense, true);
     if (!dense.outputsFirst && rewrite.steps().back().kind == Rewrite::Step::Kind::Folded) {
-        weight = rewrite.fold("aten::contiguous", {{"self", {weight}}}); // Or it is copied in every pass.
+        weight = rewrite.fold(OpKind::Contiguous, {{"self", {weight}}}); // Or it is copied in every pass.
     }
-    return rewrite.run("mkldnn::_linear_pointwise",
+    return rewrite.run(OpKind::OneDnnLinear,
                        {{"X", {dense.input}},
                         {"W", {weight}},
                         {"B", tensorOrNone(dense.bias)},
@@ -38,8 +38,8 @@ NodeId runInOneDnn(const Context& context, Rewrite& rewrite, const Dense& dense,
 
 std::optional<Match> match(const Context& context, NodeId activation) {
     const Graph& graph = context.graph;
-    const std::string& name = graph.meaning(activation).name;
-    if (name != "relu" && name != "gelu") {
+    const OpKind kind = graph.meaning(activation).kind;
+    if (kind != OpKind::Relu && kind != OpKind::Gelu) {
         return std::nullopt;
     }
     Matcher matcher(context, activation);
@@ -55,9 +55,9 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     const TensorType& result = matcher.resultType();
     const auto* form = graph.argument(activation, "approximate").as<std::string>();
     const bool fitsAddmm =
-        name == "relu" || (form != nullptr && *form == "tanh") == result.device.starts_with("cuda");
+        kind == OpKind::Relu || (form != nullptr && *form == "tanh") == result.device.starts_with("cuda");
     Rewrite rewrite(graph);
-    const NodeId product = fitsAddmm ? runInAddmm(context, rewrite, *dense, result, name == "gelu")
+    const NodeId product = fitsAddmm ? runInAddmm(context, rewrite, *dense, result, kind == OpKind::Gelu)
                                      : runInOneDnn(context, rewrite, *dense, *asPostOp(graph, activation));
     rewrite.markMain();
     rewrite.reshaped(product, result.shape);

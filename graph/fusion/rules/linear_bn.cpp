@@ -6,7 +6,7 @@ namespace {
 
 std::optional<Match> match(const Context& context, NodeId norm) {
     const Graph& graph = context.graph;
-    if (graph.meaning(norm).name != "batch_norm") {
+    if (!graph.is(norm, OpKind::BatchNorm)) {
         return std::nullopt;
     }
     Matcher matcher(context, norm);

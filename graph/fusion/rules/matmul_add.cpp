@@ -47,15 +47,15 @@ Match fuse(const Context& context, Matcher& matcher, NodeId product, NodeId adde
     const std::vector<Value>& factors = graph.op(product).arguments;
     NodeId sum;
     if (!dense) {
-        sum = rewrite.run("aten::baddbmm",
+        sum = rewrite.run(OpKind::Baddbmm,
                           {{"self", {addend}}, {"batch1", factors[0]}, {"batch2", factors[1]}}, result);
     } else if (fitsAddmm) {
-        sum = rewrite.run("aten::addmm", {{"self", {addend}}, {"mat1", factors[0]}, {"mat2", factors[1]}},
+        sum = rewrite.run(OpKind::Addmm, {{"self", {addend}}, {"mat1", factors[0]}, {"mat2", factors[1]}},
                           result);
     } else {
         const NodeId weight = untransposed ? untransposed : orientedWeight(context, rewrite, *dense, true);
         const NodeId bias = rewrite.reshaped(addend, {dense->features});
-        sum = rewrite.run("aten::linear", {{"input", factors[0]}, {"weight", {weight}}, {"bias", {bias}}},
+        sum = rewrite.run(OpKind::Linear, {{"input", factors[0]}, {"weight", {weight}}, {"bias", {bias}}},
                           result);
     }
     rewrite.reshaped(sum, matcher.resultType().shape);
@@ -64,7 +64,7 @@ Match fuse(const Context& context, Matcher& matcher, NodeId product, NodeId adde
 
 /// With a matrix on the right, or of two equal batches of matrices.
 bool hasFusedForm(const Graph& graph, NodeId product) {
-    if (!product || graph.meaning(product).name != "matmul" || graph.op(product).arguments.size() != 2) {
+    if (!graph.is(product, OpKind::Matmul) || graph.op(product).arguments.size() != 2) {
         return false;
     }
     const NodeId left = graph.op(product).arguments[0].tensor();
@@ -77,7 +77,7 @@ bool hasFusedForm(const Graph& graph, NodeId product) {
 std::optional<Match> match(const Context& context, NodeId add) {
     const Graph& graph = context.graph;
     const std::vector<Value>& arguments = graph.op(add).arguments;
-    if (graph.meaning(add).name != "add" || arguments.size() < 2 || !isPlainArithmetic(graph, add)) {
+    if (!graph.is(add, OpKind::Add) || arguments.size() < 2 || !isPlainArithmetic(graph, add)) {
         return std::nullopt;
     }
     std::optional<Match> found;

@@ -27,11 +27,10 @@ std::string faultOf(const Graph& graph, NodeId pad, const Shape& sides, std::siz
 
 std::optional<Match> match(const Context& context, NodeId last) {
     const Graph& graph = context.graph;
-    const auto conv = graph.meaning(last).name == "conv" ? asConvolution(graph, last) : std::nullopt;
+    const auto conv = graph.is(last, OpKind::Conv) ? asConvolution(graph, last) : std::nullopt;
     Matcher matcher(context, last);
     const NodeId pad = conv ? matcher.producer(conv->input) : NodeId();
-    if (!pad || graph.meaning(pad).name != "pad" || !graph.firstOperand(pad) ||
-        !isPlainArithmetic(graph, last)) {
+    if (!graph.is(pad, OpKind::Pad) || !graph.firstOperand(pad) || !isPlainArithmetic(graph, last)) {
         return std::nullopt;
     }
     matcher.take(conv->input);

@@ -16,9 +16,9 @@ public:
     /// Grows backward from `last`. An op joins once all its readers have, so diamonds close and the
     /// region is convex.
     std::optional<Match> endingAt(NodeId last) {
-        const bool reduces = collapsesAxes(graph_.meaning(last));
+        const bool reduces = graph_.meaning(last).has(Trait::CollapsesAxes);
         if (endOf_[last.index()] || !isUsable(last) || isView(graph_, last) ||
-            (!reduces && !isPointwise(graph_.meaning(last)))) {
+            (!reduces && !graph_.meaning(last).has(Trait::Pointwise))) {
             return std::nullopt;
         }
         std::vector<NodeId> ops;
@@ -48,7 +48,7 @@ public:
             }
             ops.push_back(nearMiss); // So that the refusal names its other reader.
         }
-        return Matcher(context_, std::move(ops)).estimate("pointwise");
+        return Matcher(context_, std::move(ops)).estimate(OpKind::PointwiseRegion);
     }
 
 private:
@@ -59,10 +59,10 @@ private:
 
     [[nodiscard]] bool mayJoin(NodeId op, NodeId last) const {
         const bool casts =
-            graph_.meaning(op).name == "to" && graph_.firstOperand(op) &&
+            graph_.is(op, OpKind::To) && graph_.firstOperand(op) &&
             graph_.type(graph_.firstOperand(op)).device == graph_.type(graph_.op(op).firstResult).device;
         return isUsable(op) && context_.teamOf(op) == context_.teamOf(last) &&
-               (isPointwise(graph_.meaning(op)) || casts || isNoOp(graph_, op));
+               (graph_.meaning(op).has(Trait::Pointwise) || casts || isNoOp(graph_, op));
     }
 
     [[nodiscard]] bool isReadOnlyBy(NodeId op, NodeId last) const {

@@ -8,13 +8,13 @@ namespace {
 Pattern written() {
     using namespace patterns;
     const Pattern x = tensor("x");
-    const Pattern meanSquare = op("mean", {squared(x)}) + number("eps");
-    const Pattern plain = either({x * op("rsqrt", {meanSquare}), x / op("sqrt", {meanSquare})});
+    const Pattern meanSquare = op(OpKind::Mean, {squared(x)}) + number("eps");
+    const Pattern plain = either({x * op(OpKind::Rsqrt, {meanSquare}), x / op(OpKind::Sqrt, {meanSquare})});
     return either({plain * tensor("weight"), plain});
 }
 
 std::optional<Match> match(const Context& context, NodeId last) {
-    static const WrittenNorm norm{written(), "aten::rms_norm"};
+    static const WrittenNorm norm{written(), OpKind::RmsNorm};
     return matchNorm(context, norm, last);
 }
 

@@ -7,10 +7,10 @@ namespace {
 
 Pattern written() {
     using namespace patterns;
-    const Pattern halves = list({op("neg", {tensor("high")}), tensor("low")});
-    const Pattern pairs = op("stack", {halves});
-    const Pattern rotated =
-        either({op("cat", {halves}), op("flatten", {pairs}), op("reshape", {pairs}), op("view", {pairs})});
+    const Pattern halves = list({op(OpKind::Neg, {tensor("high")}), tensor("low")});
+    const Pattern pairs = op(OpKind::Stack, {halves});
+    const Pattern rotated = either({op(OpKind::Cat, {halves}), op(OpKind::Flatten, {pairs}),
+                                    op(OpKind::Reshape, {pairs}), op(OpKind::View, {pairs})});
     return (tensor("x") * tensor("cos")) + (rotated * tensor("sin"));
 }
 
@@ -33,7 +33,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
         }
         matcher.take(found->tensor(half));
     }
-    return matcher.estimate("rotary");
+    return matcher.estimate(OpKind::Rotary);
 }
 
 } // namespace

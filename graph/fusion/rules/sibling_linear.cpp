@@ -37,8 +37,8 @@ Verdict restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense, 
         if (!op) {
             return readElsewhere(graph, dense.op, view);
         }
-        if (!strides || graph.meaning(op).quirk == Quirk::Restride ||
-            graph.meaning(op).name == "contiguous" || graph.type(view).dtype != graph.type(result).dtype) {
+        if (!strides || graph.meaning(op).quirk == Quirk::Restride || graph.is(op, OpKind::Contiguous) ||
+            graph.type(view).dtype != graph.type(result).dtype) {
             return Refusal{std::format("{} needs {} to be contiguous, and a part of a wider result is not",
                                        mention(graph, op), resultOf(graph, dense.op)),
                            op};
@@ -99,17 +99,17 @@ Match merge(const Context& context, const std::vector<Dense>& siblings) {
         biases.push_back(
             {dense.bias || !hasBias
                  ? dense.bias
-                 : rewrite.fold("aten::new_zeros", {{"self", {dense.weight}}, {"size", Value::list(width)}},
+                 : rewrite.fold(OpKind::NewZeros, {{"self", {dense.weight}}, {"size", Value::list(width)}},
                                 width)});
         parts.emplace_back(wide).shape.back() = dense.features;
     }
     const NodeId weight =
-        rewrite.fold("aten::cat", {{"tensors", {weights}}}, Shape{pitch, graph.type(input).shape.back()});
-    const NodeId bias = hasBias ? rewrite.fold("aten::cat", {{"tensors", {biases}}}, Shape{pitch}) : NodeId();
+        rewrite.fold(OpKind::Cat, {{"tensors", {weights}}}, Shape{pitch, graph.type(input).shape.back()});
+    const NodeId bias = hasBias ? rewrite.fold(OpKind::Cat, {{"tensors", {biases}}}, Shape{pitch}) : NodeId();
     const NodeId all = rewrite.run(
-        "aten::linear", {{"input", {input}}, {"weight", {weight}}, {"bias", tensorOrNone(bias)}}, wide);
+        OpKind::Linear, {{"input", {input}}, {"weight", {weight}}, {"bias", tensorOrNone(bias)}}, wide);
     const NodeId first =
-        rewrite.view("aten::split_with_sizes",
+        rewrite.view(OpKind::SplitWithSizes,
                      {{"self", {all}}, {"split_sizes", Value::list(sizes)}, {"dim", {std::int64_t{-1}}}},
                      std::move(parts));
     for (std::size_t i = 0; i < ops.size(); ++i) {

@@ -6,7 +6,7 @@ namespace {
 
 std::optional<Match> match(const Context& context, NodeId last) {
     using namespace patterns;
-    static const Pattern pattern = tensor("x") * op("sigmoid", {tensor("x")});
+    static const Pattern pattern = tensor("x") * op(OpKind::Sigmoid, {tensor("x")});
     const auto found = find(context.graph, pattern, last);
     if (!found) {
         return std::nullopt;
@@ -16,7 +16,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
         return matcher.refuse(std::move(*verdict));
     }
     Rewrite rewrite(context.graph);
-    rewrite.run("aten::silu", {{"self", {found->tensor("x")}}}, matcher.resultType());
+    rewrite.run(OpKind::Silu, {{"self", {found->tensor("x")}}}, matcher.resultType());
     return matcher.accept(std::move(rewrite));
 }
 

@@ -6,14 +6,14 @@ namespace {
 
 std::optional<Match> match(const Context& context, NodeId last) {
     using namespace patterns;
-    static const Pattern pattern = op("silu", {tensor("gate")}) * tensor("up");
+    static const Pattern pattern = op(OpKind::Silu, {tensor("gate")}) * tensor("up");
     const Graph& graph = context.graph;
     const auto found = find(graph, pattern, last);
     if (!found || graph.type(found->tensor("gate")).shape != graph.type(found->tensor("up")).shape ||
         !context.constants.dependsOnInput(found->tensor("up"))) {
         return std::nullopt;
     }
-    return Matcher(context, *found).estimate("swiglu");
+    return Matcher(context, *found).estimate(OpKind::Swiglu);
 }
 
 } // namespace
