@@ -1,7 +1,7 @@
 """`./run lint [--fix]`: clang-format, ruff, mypy and clang-tidy.
 
-clang-tidy takes up to a minute on a file, so a pass is remembered, outside the checkout, under a hash
-of everything that it depends on.
+clang-tidy reads each target as the one file that it is compiled as. That takes minutes, so a pass is
+remembered, outside the checkout, under a hash of everything that it depends on.
 """
 
 import concurrent.futures
@@ -28,7 +28,7 @@ def files(*patterns: str) -> list[Path]:
     return sorted(file for folder in FOLDERS for pattern in patterns for file in (ROOT / folder).rglob(pattern))
 
 
-def own_headers() -> dict[str, set[Path]]:
+def own_files() -> dict[str, set[Path]]:
     """By object file, the project's files that the compiler read for it."""
     listing = subprocess.run(["ninja", "-t", "deps"], cwd=BUILD, capture_output=True, text=True, check=True).stdout
     result: dict[str, set[Path]] = {}
@@ -59,19 +59,20 @@ def tidy(entry: dict[str, str], inputs: set[Path]) -> bool:
 
 def tidy_all() -> bool:
     PASSED.mkdir(parents=True, exist_ok=True)
-    entries = {Path(entry["file"]): entry for entry in json.loads((BUILD / "compile_commands.json").read_text())}
-    headers = own_headers()
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    inputs = own_files()
+    compiled = set().union(*inputs.values())
+    strays = [source for source in files("*.cpp") if source not in compiled]
+    for source in strays:
+        print(f"{source} is in no CMake target.")
 
-    def check(source: Path) -> bool:
-        if source not in entries:
-            print(f"{source} is in no CMake target.")
-            return False
-        return tidy(entries[source], headers[os.path.normpath(BUILD / entries[source]["output"])])
+    def check(entry: dict[str, str]) -> bool:
+        return tidy(entry, inputs[os.path.normpath(BUILD / entry["output"])])
 
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(check, files("*.cpp")))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files pass")
-    return all(results)
+        results = list(pool.map(check, [entry for entry in entries if "/Unity/" in entry["file"]]))
+    print(f"clang-tidy: {sum(results)} of {len(results)} targets pass")
+    return all(results) and not strays
 
 
 def main() -> int:

@@ -23,7 +23,7 @@ function(fusescope_part target)
                 -DSTAMP=${stamp} -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
         DEPENDS ${files}
         COMMENT "Checking what ${PART_FOLDER} includes"
-        VERBATIM)
+        DEPENDS_EXPLICIT_ONLY VERBATIM)
 
     add_library(${target} STATIC ${files} ${stamp})
     set_target_properties(${target} PROPERTIES FUSESCOPE_FOLDERS "${folders}")

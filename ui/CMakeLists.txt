@@ -1,11 +1,12 @@
 find_package(Qt6 6.8 REQUIRED COMPONENTS Core Widgets)
 set(CMAKE_AUTOMOC ON)
+set(CMAKE_AUTOGEN_ORIGIN_DEPENDS OFF) # moc needs no library to be built first.
 
 # Links QtCore alone, so the headers of QtGui and QtWidgets are not on its include path.
 fusescope_part(fusescope_document FOLDER ui/document USES fusescope_export OUTSIDE Q)
 target_link_libraries(fusescope_document PUBLIC Qt6::Core)
-set_property(SOURCE document/programs.cpp PROPERTY COMPILE_DEFINITIONS FUSESCOPE_PYTHON="${Python_EXECUTABLE}")
-set_property(SOURCE document/worker.cpp PROPERTY COMPILE_DEFINITIONS FUSESCOPE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(fusescope_document PRIVATE
+    FUSESCOPE_PYTHON="${Python_EXECUTABLE}" FUSESCOPE_VERSION="${PROJECT_VERSION}")
 
 fusescope_part(fusescope_canvas FOLDER ui/canvas USES fusescope_document OUTSIDE Q)
 target_link_libraries(fusescope_canvas PUBLIC Qt6::Widgets)

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Font captionFont{12};
 constexpr Font headingFont{13, true};
-constexpr double margin = 14;
+constexpr double pageMargin = 14;
 constexpr double headingHeight = 26;
 
 /// Draws elsewhere on another surface, and keeps the ids of two scenes apart.
@@ -52,7 +52,7 @@ std::string headingOf(const Scene& scene, bool isAfter) {
 
 double columnWidth(const Scene& scene, const Theme& theme) {
     return std::max(scene.bounds().width,
-                    textWidth(headingOf(scene, false), fontIn(theme, headingFont)) + (2 * margin));
+                    textWidth(headingOf(scene, false), fontIn(theme, headingFont)) + (2 * pageMargin));
 }
 
 Size pictureSize(const Page& page) {
@@ -68,8 +68,8 @@ Size pictureSize(const Page& page) {
 Size Page::size() const {
     const Size picture = pictureSize(*this);
     const double width = std::max(
-        {picture.width, 200.0, textWidth(printable(caption), fontIn(theme, captionFont)) + (2 * margin)});
-    const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * margin));
+        {picture.width, 200.0, textWidth(printable(caption), fontIn(theme, captionFont)) + (2 * pageMargin)});
+    const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * pageMargin));
     return {std::ceil(width), std::ceil(picture.height + legend + (caption.empty() ? 0 : 24) + 10)};
 }
 
@@ -95,10 +95,11 @@ void Page::draw(Surface& surface, double scale) const {
     }
     const double bottom = pictureSize(*this).height;
     surface.beginGroup([] { return Surface::Group{"legend", "legend", ""}; });
-    const double legend = drawLegend(scene, theme, &surface, {margin, bottom}, page.width - (2 * margin));
+    const double legend =
+        drawLegend(scene, theme, &surface, {pageMargin, bottom}, page.width - (2 * pageMargin));
     surface.endGroup();
     if (!caption.empty()) {
-        surface.text({printable(caption), {margin, bottom + legend + 18}, captionFont}, {}, theme.text);
+        surface.text({printable(caption), {pageMargin, bottom + legend + 18}, captionFont}, {}, theme.text);
     }
 }
 

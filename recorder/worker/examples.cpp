@@ -15,29 +15,28 @@ namespace fusescope {
 namespace {
 
 namespace nn = torch::nn;
-using at::Tensor;
 
 /// A module of one tensor in and one out.
 struct Step : nn::Module {
-    virtual Tensor forward(const Tensor& x) = 0;
+    virtual at::Tensor forward(const at::Tensor& x) = 0;
 };
 
 struct Sequential : Step {
     template <class Module>
     void add(Module module) {
         register_module(std::to_string(steps.size()), module);
-        steps.emplace_back([module](const Tensor& x) mutable { return call(module, x); });
+        steps.emplace_back([module](const at::Tensor& x) mutable { return call(module, x); });
     }
 
-    Tensor forward(const Tensor& x) override {
-        Tensor y = x;
+    at::Tensor forward(const at::Tensor& x) override {
+        at::Tensor y = x;
         for (const auto& step : steps) {
             y = step(y);
         }
         return y;
     }
 
-    std::vector<std::function<Tensor(const Tensor&)>> steps;
+    std::vector<std::function<at::Tensor(const at::Tensor&)>> steps;
 };
 
 nn::Conv2d convolution(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1) {
@@ -57,8 +56,8 @@ struct BasicBlock : Step {
         }
     }
 
-    Tensor forward(const Tensor& x) override {
-        const Tensor y = call(bn2, call(conv2, call(bn1, call(conv1, x)).relu()));
+    at::Tensor forward(const at::Tensor& x) override {
+        const at::Tensor y = call(bn2, call(conv2, call(bn1, call(conv1, x)).relu()));
         return (y + (downsample ? call(downsample, x) : x)).relu();
     }
 
@@ -83,8 +82,8 @@ struct ResNet : Step {
         fc = register_module("fc", nn::Linear(in, 1000));
     }
 
-    Tensor forward(const Tensor& x) override {
-        Tensor y = at::max_pool2d(call(bn1, call(conv1, x)).relu(), {3, 3}, {2, 2}, {1, 1});
+    at::Tensor forward(const at::Tensor& x) override {
+        at::Tensor y = at::max_pool2d(call(bn1, call(conv1, x)).relu(), {3, 3}, {2, 2}, {1, 1});
         for (auto& stage : stages) {
             y = call(stage, y);
         }
@@ -102,18 +101,18 @@ constexpr std::int64_t width = 128;
 constexpr std::int64_t heads = 4;
 
 struct SelfAttention : Step {
-    Tensor forward(const Tensor& x) override {
+    at::Tensor forward(const at::Tensor& x) override {
         const std::int64_t batch = x.size(0);
         const std::int64_t length = x.size(1);
         const auto split = [&](nn::Linear& projection) {
             return call(projection, x).view({batch, length, heads, width / heads}).transpose(1, 2);
         };
-        const Tensor q = split(query);
-        const Tensor k = split(key);
-        const Tensor v = split(value);
-        const Tensor future = at::ones({length, length}, x.options().dtype(at::kBool)).triu(1);
-        const Tensor scores = q.matmul(k.transpose(-2, -1)) / std::sqrt(static_cast<double>(q.size(-1)));
-        const Tensor weights =
+        const at::Tensor q = split(query);
+        const at::Tensor k = split(key);
+        const at::Tensor v = split(value);
+        const at::Tensor future = at::ones({length, length}, x.options().dtype(at::kBool)).triu(1);
+        const at::Tensor scores = q.matmul(k.transpose(-2, -1)) / std::sqrt(static_cast<double>(q.size(-1)));
+        const at::Tensor weights =
             scores.masked_fill(future, -std::numeric_limits<double>::infinity()).softmax(-1);
         return call(out, weights.matmul(v).transpose(1, 2).reshape({batch, length, width}));
     }
@@ -125,10 +124,10 @@ struct SelfAttention : Step {
 };
 
 struct FeedForward : Step {
-    Tensor forward(const Tensor& x) override {
-        const Tensor h = call(up, x);
-        const Tensor inner = (h + h.pow(3) * 0.044715) * std::sqrt(2 / std::numbers::pi);
-        const Tensor gate = inner.tanh() + 1;
+    at::Tensor forward(const at::Tensor& x) override {
+        const at::Tensor h = call(up, x);
+        const at::Tensor inner = (h + h.pow(3) * 0.044715) * std::sqrt(2 / std::numbers::pi);
+        const at::Tensor gate = inner.tanh() + 1;
         return call(down, h * 0.5 * gate);
     }
 
@@ -141,8 +140,8 @@ nn::LayerNorm layerNorm() {
 }
 
 struct Block : Step {
-    Tensor forward(const Tensor& x) override {
-        const Tensor y = x + call(attention, call(norm1, x));
+    at::Tensor forward(const at::Tensor& x) override {
+        const at::Tensor y = x + call(attention, call(norm1, x));
         return y + call(mlp, call(norm2, y));
     }
 
@@ -159,9 +158,9 @@ struct Transformer : Step {
         blocks->add(std::make_shared<Block>());
     }
 
-    Tensor forward(const Tensor& ids) override {
-        const Tensor words = call(tokens, ids);
-        const Tensor x = words + call(positions, at::arange(ids.size(1), ids.options()));
+    at::Tensor forward(const at::Tensor& ids) override {
+        const at::Tensor words = call(tokens, ids);
+        const at::Tensor x = words + call(positions, at::arange(ids.size(1), ids.options()));
         return call(head, call(norm, call(blocks, x)));
     }
 
@@ -173,14 +172,14 @@ struct Transformer : Step {
 };
 
 struct FakeQuantize : Step {
-    Tensor forward(const Tensor& x) override {
+    at::Tensor forward(const at::Tensor& x) override {
         return at::fake_quantize_per_tensor_affine(x, 0.03125, 128, 0, 255);
     }
 };
 
 struct QuantizedNet : Step {
-    Tensor forward(const Tensor& x) override {
-        const Tensor y = call(quantize1, call(bn, call(conv1, call(quantize0, x))).relu()) * 0.5;
+    at::Tensor forward(const at::Tensor& x) override {
+        const at::Tensor y = call(quantize1, call(bn, call(conv1, call(quantize0, x))).relu()) * 0.5;
         return call(quantize2, call(conv2, y)) * 2.0 + 0.25;
     }
 
@@ -192,8 +191,8 @@ struct QuantizedNet : Step {
     std::shared_ptr<FakeQuantize> quantize2 = register_module("quantize2", std::make_shared<FakeQuantize>());
 };
 
-Example exampleOf(const std::shared_ptr<Step>& module, std::string inputName, Tensor input) {
-    return {module, [module](const Tensor& x) { return module->forward(x); }, std::move(inputName),
+Example exampleOf(const std::shared_ptr<Step>& module, std::string inputName, at::Tensor input) {
+    return {module, [module](const at::Tensor& x) { return module->forward(x); }, std::move(inputName),
             std::move(input)};
 }
 

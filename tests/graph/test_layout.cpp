@@ -15,7 +15,7 @@ using testing::Sketch;
 
 namespace {
 
-constexpr std::uint32_t all = ViewOptions::allDepths;
+constexpr std::uint32_t allDepths = ViewOptions::allDepths;
 
 Scene sceneOf(const std::shared_ptr<const Graph>& graph, const ViewOptions& options) {
     PlainEngine engine;
@@ -50,7 +50,7 @@ std::size_t segmentCount(const Scene& scene) {
 
 TEST_CASE("random graphs are drawn without faults, at every depth and with every switch") {
     const unsigned seed = GENERATE(range(0U, 64U));
-    const ViewOptions options{.depth = GENERATE(0U, 1U, 2U, 3U, all),
+    const ViewOptions options{.depth = GENERATE(0U, 1U, 2U, 3U, allDepths),
                               .fold = (seed & 1U) != 0,
                               .hideViews = (seed & 2U) != 0,
                               .tensorNodes = (seed & 4U) != 0,
@@ -62,7 +62,7 @@ TEST_CASE("random graphs are drawn without faults, at every depth and with every
 TEST_CASE("the same graph gives the same bytes") {
     const auto svg = [] {
         return writeToString([](Output& out) {
-            writeSvg(out, {sceneOf(Sketch::random(1, 80), {.depth = all}), Theme::light()});
+            writeSvg(out, {sceneOf(Sketch::random(1, 80), {.depth = allDepths}), Theme::light()});
         });
     };
     const std::string first = svg();
@@ -70,7 +70,7 @@ TEST_CASE("the same graph gives the same bytes") {
 }
 
 TEST_CASE("the main path is straight, whatever runs beside it") {
-    const Scene scene = sceneOf(tower(8), {.depth = all, .fold = false});
+    const Scene scene = sceneOf(tower(8), {.depth = allDepths, .fold = false});
     std::set<long> columns;
     for (const BoxId id : scene.view.ids()) {
         if (scene.view[id].kind == BoxKind::Op) {
@@ -89,7 +89,7 @@ TEST_CASE("identical blocks are laid out once, and opening one redoes only it an
     CHECK(cache.size() == 2); // The canvas and the model.
     layOut(makeView(graph, {.depth = 1, .opened = {{{"h.007", 0}, true}}, .fold = false}), {}, engine, cache);
     CHECK(cache.size() == 2 + 3);
-    layOut(makeView(graph, {.depth = all, .fold = false}), {}, engine, cache);
+    layOut(makeView(graph, {.depth = allDepths, .fold = false}), {}, engine, cache);
     CHECK(cache.size() == 2 + 3 + 2);
 }
 
@@ -112,7 +112,7 @@ TEST_CASE("an engine that fails costs a plainer layout, and is reported") {
         }
     } engine;
     LayoutCache cache;
-    const Scene scene = layOut(makeView(tower(2), {.depth = all}), {}, engine, cache);
+    const Scene scene = layOut(makeView(tower(2), {.depth = allDepths}), {}, engine, cache);
     CHECK(scene.fallbacks > 0);
     CHECK_THAT(faultsOf(scene), IsEmpty());
 }

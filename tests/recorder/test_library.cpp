@@ -1,13 +1,11 @@
 #include "fusescope/recorder.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
+#include "tests/recorder/catch.h"
 
 #include <torch/csrc/jit/api/module.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
-
-#undef CHECK // libtorch has a macro of this name.
-#include <catch2/catch_test_macros.hpp>
 
 using fusescope::Graph;
 using fusescope::NodeId;

@@ -1,12 +1,10 @@
 // The op table against torch's own schemas, tags and results.
 #include "graph/core/text.h"
 #include "graph/ops/op.h"
+#include "tests/recorder/catch.h"
 
 #include <ATen/Functions.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-
-#undef CHECK // libtorch has a macro of this name.
-#include <catch2/catch_test_macros.hpp>
 
 #include <algorithm>
 #include <set>

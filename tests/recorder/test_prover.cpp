@@ -3,12 +3,11 @@
 #include "graph/fusion/match/weighted.h"
 #include "recorder/replay/prover.h"
 #include "recorder/replay/sources.h"
+#include "tests/recorder/catch.h"
 
 #include <ATen/Functions.h>
 #include <torch/nn/module.h>
 
-#undef CHECK // libtorch has a macro of this name.
-#include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 using namespace fusescope;

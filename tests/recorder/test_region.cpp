@@ -1,6 +1,5 @@
 #include "recorder/capture/region.h"
-
-#include <catch2/catch_test_macros.hpp>
+#include "tests/recorder/catch.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,5 @@
 // Fusing, grouping, proving and keeping work in the real window.
+#include "graph/analysis/cost.h"
 #include "tests/ui/user.h"
 #include "ui/panels/fusion_model.h"
 

@@ -22,8 +22,6 @@
 namespace fusescope {
 namespace {
 
-using Kind = Source::Kind;
-
 /// Our package comes last on the path, so that one installed for this Python wins. The current
 /// folder is taken off until the model is imported, so that a file there cannot shadow torch.
 constexpr const char* startPython = R"(
@@ -48,18 +46,14 @@ except ImportError as error:
 fusescope._worker.main(job)
 )";
 
-QString qt(const std::string& text) {
-    return QString::fromStdString(text);
-}
-
 void checkOptions(const Source& source, const Request& request, bool hasInputFiles) {
     std::ranges::for_each(request.dims, checkDimsSyntax);
-    if (request.pretrained && source.kind != Kind::Torchvision && source.kind != Kind::Timm &&
-        source.kind != Kind::HuggingFace) {
+    if (request.pretrained && source.kind != Source::Kind::Torchvision && source.kind != Source::Kind::Timm &&
+        source.kind != Source::Kind::HuggingFace) {
         throw UsageError("--pretrained is for torchvision:, timm: and hf: models.",
                          "Load a file with --weights instead.");
     }
-    if (source.kind == Kind::Example &&
+    if (source.kind == Source::Kind::Example &&
         (hasInputFiles || !request.weights.empty() || request.device != "cpu")) {
         throw UsageError("The built-in examples run on the CPU, and take no weights or input files.",
                          "Give an input shape, or nothing.");
@@ -76,18 +70,20 @@ QJsonObject requestJson(const Source& source, const Request& request, const std:
         for (const qint64 size : spec.shape) {
             shape.append(size);
         }
-        inputs.append(QJsonObject{
-            {"name", qt(spec.name)}, {"shape", shape}, {"dtype", qt(spec.dtype)}, {"file", qt(spec.file)}});
+        inputs.append(QJsonObject{{"name", QString::fromStdString(spec.name)},
+                                  {"shape", shape},
+                                  {"dtype", QString::fromStdString(spec.dtype)},
+                                  {"file", QString::fromStdString(spec.file)}});
     }
-    const QJsonObject facts{{"model", qt(source.title)},
-                            {dimsFact, qt(join(request.dims, "\n"))},
-                            {requestFact, qt(storedRequest(request, false))}};
-    return QJsonObject{{"kind", qt(std::string(source.kindName()))},
-                       {"location", qt(source.location)},
-                       {"name", qt(source.name)},
+    const QJsonObject facts{{"model", QString::fromStdString(source.title)},
+                            {dimsFact, QString::fromStdString(join(request.dims, "\n"))},
+                            {requestFact, QString::fromStdString(storedRequest(request, false))}};
+    return QJsonObject{{"kind", QString::fromStdString(std::string(source.kindName()))},
+                       {"location", QString::fromStdString(source.location)},
+                       {"name", QString::fromStdString(source.name)},
                        {"inputs", inputs},
-                       {"weights", qt(request.weights)},
-                       {"device", qt(request.device)},
+                       {"weights", QString::fromStdString(request.weights)},
+                       {"device", QString::fromStdString(request.device)},
                        {"seed", static_cast<qint64>(request.seed)},
                        {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
                        {"pretrained", request.pretrained},
@@ -158,7 +154,7 @@ Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
 
 void start(QProcess& process, bool inPython, const Request& request, const QString& folder) {
     if (inPython) {
-        process.setProgram(request.python.empty() ? defaultPython() : qt(request.python));
+        process.setProgram(request.python.empty() ? defaultPython() : QString::fromStdString(request.python));
         process.setArguments(
             {"-u", "-c", startPython, pythonPackageFolder(), folder, sourceFolder(), FUSESCOPE_VERSION});
     } else {
@@ -166,7 +162,7 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
         process.setArguments({folder});
     }
     if (std::error_code ignored; std::filesystem::is_directory(request.folder, ignored)) {
-        process.setWorkingDirectory(qt(request.folder));
+        process.setWorkingDirectory(QString::fromStdString(request.folder));
     }
     // LLVM's OpenMP threads spin for 200 ms between ops, which is ten times as slow on a busy machine.
     QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
@@ -196,7 +192,7 @@ Workshop::Workshop(const Source& source, const Request& request, const Progress&
     // Python reads the tensor files, and holds many of the kernels for the meta device.
     const bool needsPython =
         hasInputFiles || request.device != "cpu" || !request.weights.empty() || !request.python.empty();
-    inPython_ = source.kind == Kind::TorchScript ? needsPython : source.kind != Kind::Example;
+    inPython_ = source.kind == Source::Kind::TorchScript ? needsPython : source.kind != Source::Kind::Example;
     job_ = requestJson(source, request, specs);
     if (!folder_.isValid()) {
         throw Error("Cannot make a temporary folder: " + folder_.errorString().toStdString(),

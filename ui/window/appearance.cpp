@@ -13,9 +13,9 @@ namespace fusescope {
 namespace {
 
 /// Fusion, because other styles ignore the palette. It draws what follows in near-black, whatever the theme.
-class Look : public QProxyStyle {
+class AppStyle : public QProxyStyle {
 public:
-    Look() : QProxyStyle("fusion") {}
+    AppStyle() : QProxyStyle("fusion") {}
 
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override {
@@ -82,8 +82,8 @@ void apply(const QString& theme) {
 
 void addThemeChoice(QMenu& menu) {
     const QString chosen = QSettings().value("theme", "system").toString();
-    if (dynamic_cast<Look*>(QApplication::style()) == nullptr) {
-        QApplication::setStyle(new Look);
+    if (dynamic_cast<AppStyle*>(QApplication::style()) == nullptr) {
+        QApplication::setStyle(new AppStyle);
     }
     apply(chosen);
     auto* group = new QActionGroup(&menu);

@@ -18,17 +18,13 @@
 namespace fusescope {
 namespace {
 
-QString tr(const char* text) {
-    return QObject::tr(text);
-}
-
 void copyImage(const Parts& parts) {
     parts.document.inBackground(
-        tr("Copying"), [parts, exhibit = Exhibit(parts.document, parts.workspace.canvas().theme())] {
+        QObject::tr("Copying"), [parts, exhibit = Exhibit(parts.document, parts.workspace.canvas().theme())] {
             return [parts, image = renderPage(exhibit.page(), {8000, 8000})] {
                 QGuiApplication::clipboard()->setImage(image);
                 emit parts.document.informed(
-                    tr("Copied an image of %1 × %2 pixels.").arg(image.width()).arg(image.height()));
+                    QObject::tr("Copied an image of %1 × %2 pixels.").arg(image.width()).arg(image.height()));
             };
         });
 }
@@ -36,8 +32,9 @@ void copyImage(const Parts& parts) {
 void showSummary(const Parts& parts) {
     constexpr std::size_t mostRows = 3000;
     const Document& document = parts.document;
-    parts.document.inBackground(tr("Summing up"), [parts, opened = document.opened(), work = document.work(),
-                                                   depth = document.options().view.depth] {
+    parts.document.inBackground(QObject::tr("Summing up"), [parts, opened = document.opened(),
+                                                            work = document.work(),
+                                                            depth = document.options().view.depth] {
         const Plan& plan = work->choices.plan.empty() ? work->fusions().defaultPlan : work->choices.plan;
         Summary summary(*opened->graph,
                         *applyPlan(opened->graph, work->fusions(), runnablePart(work->fusions(), plan)).graph,
@@ -45,7 +42,7 @@ void showSummary(const Parts& parts) {
         summary.rows.resize(std::min(summary.rows.size(), std::size_t{mostRows}));
         return [parts,
                 text = QString::fromStdString(writeToString([&](Output& out) { summary.writeText(out); }))] {
-            showText(&parts.window, tr("Summary"), text);
+            showText(&parts.window, QObject::tr("Summary"), text);
         };
     });
 }
@@ -54,9 +51,10 @@ void showSummary(const Parts& parts) {
 
 void fillEditMenu(QMenu& menu, const Parts& parts) {
     const Actions edit{menu, parts.document};
-    QAction* undo = edit.add("undo", tr("&Undo"), QKeySequence::Undo, [parts] { parts.document.undo(); });
-    QAction* redo =
-        edit.add("redo", tr("&Redo"), Qt::CTRL | Qt::SHIFT | Qt::Key_Z, [parts] { parts.document.redo(); });
+    QAction* undo =
+        edit.add("undo", QObject::tr("&Undo"), QKeySequence::Undo, [parts] { parts.document.undo(); });
+    QAction* redo = edit.add("redo", QObject::tr("&Redo"), Qt::CTRL | Qt::SHIFT | Qt::Key_Z,
+                             [parts] { parts.document.redo(); });
     redo->setShortcuts({redo->shortcut(), Qt::CTRL | Qt::Key_Y});
     const auto refresh = [parts, undo, redo] {
         undo->setEnabled(parts.document.canUndo());
@@ -66,46 +64,47 @@ void fillEditMenu(QMenu& menu, const Parts& parts) {
     QObject::connect(&parts.document, &Document::workChanged, &menu, refresh);
     QObject::connect(&parts.document, &Document::busyChanged, &menu, refresh);
     menu.addSeparator();
-    edit.addWhenOpen("find", tr("&Find…"), QKeySequence::Find, [parts] { parts.workspace.findBar().begin(); })
-        ->setIconText(tr("Find"));
-    edit.addWhenOpen("findNext", tr("Find &next"), Qt::Key_F3,
+    edit.addWhenOpen("find", QObject::tr("&Find…"), QKeySequence::Find,
+                     [parts] { parts.workspace.findBar().begin(); })
+        ->setIconText(QObject::tr("Find"));
+    edit.addWhenOpen("findNext", QObject::tr("Find &next"), Qt::Key_F3,
                      [parts] { parts.workspace.findBar().step(true); });
-    edit.addWhenOpen("findPrevious", tr("Find &previous"), Qt::SHIFT | Qt::Key_F3,
+    edit.addWhenOpen("findPrevious", QObject::tr("Find &previous"), Qt::SHIFT | Qt::Key_F3,
                      [parts] { parts.workspace.findBar().step(false); });
     menu.addSeparator();
-    edit.addWhenOpen("deselect", tr("&Clear the selection\tEsc"), {},
+    edit.addWhenOpen("deselect", QObject::tr("&Clear the selection\tEsc"), {},
                      [parts] { parts.workspace.canvas().select({}); });
-    edit.addWhenOpen("copyImage", tr("Copy as &image"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
+    edit.addWhenOpen("copyImage", QObject::tr("Copy as &image"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
                      [parts] { copyImage(parts); });
-    edit.add("stopWork", tr("&Stop"), Qt::CTRL | Qt::Key_Period, [parts] { parts.document.stop(); });
+    edit.add("stopWork", QObject::tr("&Stop"), Qt::CTRL | Qt::Key_Period, [parts] { parts.document.stop(); });
 }
 
 void fillGoMenu(QMenu& menu, const Parts& parts) {
     const Actions go{menu, parts.document};
-    go.addWhenOpen("back", tr("&Back (or Backspace)"), Qt::ALT | Qt::Key_Left,
+    go.addWhenOpen("back", QObject::tr("&Back (or Backspace)"), Qt::ALT | Qt::Key_Left,
                    [parts] { parts.navigator.goBack(); });
-    go.addWhenOpen("toggle", tr("&Open or close the layer\tEnter"), {},
+    go.addWhenOpen("toggle", QObject::tr("&Open or close the layer\tEnter"), {},
                    [parts] { parts.navigator.toggleSelected(false); });
-    go.addWhenOpen("toggleAll", tr("Open or close &all inside\tAlt+Enter"), {},
+    go.addWhenOpen("toggleAll", QObject::tr("Open or close &all inside\tAlt+Enter"), {},
                    [parts] { parts.navigator.toggleSelected(true); });
     menu.addSeparator();
-    go.addWhenOpen("upstream", tr("Trace &upstream"), Qt::CTRL | Qt::Key_BracketLeft,
+    go.addWhenOpen("upstream", QObject::tr("Trace &upstream"), Qt::CTRL | Qt::Key_BracketLeft,
                    [parts] { parts.navigator.trace(true); });
-    go.addWhenOpen("downstream", tr("Trace &downstream"), Qt::CTRL | Qt::Key_BracketRight,
+    go.addWhenOpen("downstream", QObject::tr("Trace &downstream"), Qt::CTRL | Qt::Key_BracketRight,
                    [parts] { parts.navigator.trace(false); });
     menu.addSeparator();
-    go.addWhenOpen("peak", tr("The &memory peak"), {},
+    go.addWhenOpen("peak", QObject::tr("The &memory peak"), {},
                    [parts] { parts.navigator.goTo(parts.document.index()->findings.memory.peakOp); });
-    go.addWhenOpen("nan", tr("The first &NaN"), {}, [parts] {
+    go.addWhenOpen("nan", QObject::tr("The first &NaN"), {}, [parts] {
         parts.navigator.goTo(parts.document.index()->nan);
         emit parts.document.informed(
             parts.document.index()->nan
                 ? QString()
-                : tr("No NaN was recorded. To look for one, record with value ranges (Ctrl+R)."));
+                : QObject::tr("No NaN was recorded. To look for one, record with value ranges (Ctrl+R)."));
     });
-    go.addWhenOpen("editor", tr("The source in an &editor"), Qt::Key_F4,
+    go.addWhenOpen("editor", QObject::tr("The source in an &editor"), Qt::Key_F4,
                    [parts] { parts.navigator.editSource(); });
-    go.addWhenOpen("summary", tr("A &summary by layer"), Qt::CTRL | Qt::Key_I,
+    go.addWhenOpen("summary", QObject::tr("A &summary by layer"), Qt::CTRL | Qt::Key_I,
                    [parts] { showSummary(parts); });
 }
 

@@ -11,10 +11,6 @@
 namespace fusescope {
 namespace {
 
-QString tr(const char* text) {
-    return QObject::tr(text);
-}
-
 /// A recording from a file names a model, which is not run without a yes.
 void prove(const Parts& parts, const ProofOptions& options) {
     const std::shared_ptr<const Opened> opened = parts.document.opened();
@@ -27,10 +23,10 @@ void prove(const Parts& parts, const ProofOptions& options) {
         if (opened->wasRecordedNow() || parts.document.measured()) {
             run();
         } else {
-            ask(&parts.window, tr("Run the model that this recording names?"),
+            ask(&parts.window, QObject::tr("Run the model that this recording names?"),
                 plain(modelBehind(*opened).source) +
-                    tr("\n\nThat runs its code, and loads any pickles in its files."),
-                {{tr("&Run it"), run}});
+                    QObject::tr("\n\nThat runs its code, and loads any pickles in its files."),
+                {{QObject::tr("&Run it"), run}});
         }
     } catch (const Error& error) {
         emit parts.document.failed(plain(error.cause()), plain(error.nextStep()), false);
@@ -40,8 +36,9 @@ void prove(const Parts& parts, const ProofOptions& options) {
 void groupSelection(const Parts& parts) {
     std::vector<NodeId> nodes = parts.navigator.selectedNodes();
     if (nodes.empty()) {
-        emit parts.document.failed(tr("Nothing is selected to group."),
-                                   tr("Ctrl+click ops or layers, or Shift+drag around them."), false);
+        emit parts.document.failed(QObject::tr("Nothing is selected to group."),
+                                   QObject::tr("Ctrl+click ops or layers, or Shift+drag around them."),
+                                   false);
     } else {
         parts.document.edit(edits::group(std::move(nodes)));
     }
@@ -61,7 +58,7 @@ std::optional<std::size_t> chosenGroup(const Parts& parts) {
         }
     }
     if (!found) {
-        emit parts.document.informed(tr("Select a group first."));
+        emit parts.document.informed(QObject::tr("Select a group first."));
     }
     return found;
 }
@@ -69,8 +66,8 @@ std::optional<std::size_t> chosenGroup(const Parts& parts) {
 void renameGroup(const Parts& parts, std::size_t group) {
     auto* dialog = new QInputDialog(&parts.window);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle(tr("Rename the group"));
-    dialog->setLabelText(tr("Name"));
+    dialog->setWindowTitle(QObject::tr("Rename the group"));
+    dialog->setLabelText(QObject::tr("Name"));
     dialog->setTextValue(plain(parts.document.work()->fusions().candidates[group].name));
     QObject::connect(dialog, &QInputDialog::textValueSelected, &parts.document,
                      [parts, group](const QString& name) {
@@ -98,22 +95,23 @@ void addRuleSwitches(QMenu& menu, Document& document) {
 }
 
 void addPlanFiles(const Actions& fusions, const Parts& parts) {
-    fusions.addWhenOpen("applyPlan", tr("Apply a &plan file…"), {}, [parts] {
-        askForFile(&parts.window, tr("Apply a plan"), tr("Plan (*.json);;All files (*)"),
+    fusions.addWhenOpen("applyPlan", QObject::tr("Apply a &plan file…"), {}, [parts] {
+        askForFile(&parts.window, QObject::tr("Apply a plan"), QObject::tr("Plan (*.json);;All files (*)"),
                    [parts](const std::string& path) { parts.document.edit(edits::applyPlanFile(path)); });
     });
-    fusions.addWhenOpen("savePlan", tr("Save the plan as…"), {}, [parts] {
-        askWhereToSave(&parts.window, tr("Save the plan"), tr("Plan (*.plan.json)"),
-                       parts.document.opened()->source.title, [parts](const std::string& path) {
-                           parts.document.inBackground(tr("Saving"), [parts, path,
-                                                                      graph = parts.document.opened()->graph,
-                                                                      work = parts.document.work()] {
-                               writeFileWith(path, [&](Output& out) {
-                                   PlanFile::of(*graph, work->fusions(), work->choices.plan).write(out);
-                               });
-                               return [parts, path] { emit parts.document.informed(plain("Saved " + path)); };
-                           });
-                       });
+    fusions.addWhenOpen("savePlan", QObject::tr("Save the plan as…"), {}, [parts] {
+        askWhereToSave(
+            &parts.window, QObject::tr("Save the plan"), QObject::tr("Plan (*.plan.json)"),
+            parts.document.opened()->source.title, [parts](const std::string& path) {
+                parts.document.inBackground(
+                    QObject::tr("Saving"),
+                    [parts, path, graph = parts.document.opened()->graph, work = parts.document.work()] {
+                        writeFileWith(path, [&](Output& out) {
+                            PlanFile::of(*graph, work->fusions(), work->choices.plan).write(out);
+                        });
+                        return [parts, path] { emit parts.document.informed(plain("Saved " + path)); };
+                    });
+            });
     });
 }
 
@@ -122,55 +120,57 @@ void addPlanFiles(const Actions& fusions, const Parts& parts) {
 void fillFusionsMenu(QMenu& menu, const Parts& parts) {
     Document& document = parts.document;
     const Actions fusions{menu, document};
-    fusions.addWhenOpen("fuseAll", tr("Fuse &all"), Qt::CTRL | Qt::SHIFT | Qt::Key_A,
+    fusions.addWhenOpen("fuseAll", QObject::tr("Fuse &all"), Qt::CTRL | Qt::SHIFT | Qt::Key_A,
                         [&document] { document.edit(edits::tickAll(true)); });
     fusions
-        .addWhenOpen("fuseNone", tr("Fuse &none"), Qt::CTRL | Qt::SHIFT | Qt::Key_N,
+        .addWhenOpen("fuseNone", QObject::tr("Fuse &none"), Qt::CTRL | Qt::SHIFT | Qt::Key_N,
                      [&document] { document.edit(edits::tickAll(false)); })
-        ->setIconText(tr("None"));
-    QAction* repeats =
-        fusions.add("repeats", tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
+        ->setIconText(QObject::tr("None"));
+    QAction* repeats = fusions.add(
+        "repeats", QObject::tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
             if (const auto candidate = parts.fusions.current()) {
                 parts.document.edit(edits::tickRepeats(
                     *candidate, !parts.document.work()->choices.plan.contains(*candidate)));
             }
         });
-    repeats->setIconText(tr("Repeats"));
-    repeats->setToolTip(tr("Tick or untick the selected candidate in every repeated block (Ctrl+Space)"));
+    repeats->setIconText(QObject::tr("Repeats"));
+    repeats->setToolTip(
+        QObject::tr("Tick or untick the selected candidate in every repeated block (Ctrl+Space)"));
     repeats->setEnabled(false);
     QObject::connect(&parts.fusions, &FusionPanel::currentChanged, repeats, [parts, repeats] {
         const auto candidate = parts.fusions.current();
         repeats->setEnabled(candidate && !parts.document.work()->fusions().candidates[*candidate].refusal);
     });
-    addRuleSwitches(*menu.addMenu(tr("Ru&les")), document);
+    addRuleSwitches(*menu.addMenu(QObject::tr("Ru&les")), document);
     menu.addSeparator();
-    fusions.addWhenOpen("group", tr("&Group the selection"), Qt::CTRL | Qt::Key_G,
+    fusions.addWhenOpen("group", QObject::tr("&Group the selection"), Qt::CTRL | Qt::Key_G,
                         [parts] { groupSelection(parts); });
-    fusions.addWhenOpen("ungroup", tr("&Ungroup"), Qt::CTRL | Qt::SHIFT | Qt::Key_G, [parts] {
+    fusions.addWhenOpen("ungroup", QObject::tr("&Ungroup"), Qt::CTRL | Qt::SHIFT | Qt::Key_G, [parts] {
         if (const auto group = chosenGroup(parts)) {
             parts.document.edit(edits::ungroup(*group));
         }
     });
-    fusions.addWhenOpen("rename", tr("&Rename the group…"), Qt::Key_F2, [parts] {
+    fusions.addWhenOpen("rename", QObject::tr("&Rename the group…"), Qt::Key_F2, [parts] {
         if (const auto group = chosenGroup(parts)) {
             renameGroup(parts, *group);
         }
     });
     menu.addSeparator();
-    fusions.addWhenOpen("verify", tr("&Verify"), Qt::Key_F6, [parts] { prove(parts, {}); })
-        ->setToolTip(tr("Run the model, and compare each fusion and the ticked plan with it (F6)"));
-    fusions.addWhenOpen("time", tr("&Time"), Qt::Key_F7, [parts] { prove(parts, {.times = true}); })
-        ->setToolTip(tr("Verify, and measure before and after (F7)"));
-    fusions.addWhenOpen("onlyFaster", tr("Time, and keep only what &helps"), Qt::SHIFT | Qt::Key_F7,
+    fusions.addWhenOpen("verify", QObject::tr("&Verify"), Qt::Key_F6, [parts] { prove(parts, {}); })
+        ->setToolTip(QObject::tr("Run the model, and compare each fusion and the ticked plan with it (F6)"));
+    fusions.addWhenOpen("time", QObject::tr("&Time"), Qt::Key_F7, [parts] { prove(parts, {.times = true}); })
+        ->setToolTip(QObject::tr("Verify, and measure before and after (F7)"));
+    fusions.addWhenOpen("onlyFaster", QObject::tr("Time, and keep only what &helps"), Qt::SHIFT | Qt::Key_F7,
                         [parts] { prove(parts, {.onlyFaster = true}); });
     fusions
-        .addWhenOpen("saveModel", tr("&Save the fused model…"), Qt::Key_F8,
+        .addWhenOpen("saveModel", QObject::tr("&Save the fused model…"), Qt::Key_F8,
                      [parts] {
-                         askWhereToSave(&parts.window, tr("Save the fused model"),
-                                        tr("Exported program (*.pt2)"), parts.document.opened()->source.title,
+                         askWhereToSave(&parts.window, QObject::tr("Save the fused model"),
+                                        QObject::tr("Exported program (*.pt2)"),
+                                        parts.document.opened()->source.title,
                                         [parts](const std::string& path) { prove(parts, {.save = path}); });
                      })
-        ->setIconText(tr("Save model…"));
+        ->setIconText(QObject::tr("Save model…"));
     menu.addSeparator();
     addPlanFiles(fusions, parts);
 }

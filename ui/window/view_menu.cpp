@@ -18,10 +18,6 @@ namespace {
 
 constexpr int deepest = 99;
 
-QString tr(const char* text) {
-    return QObject::tr(text);
-}
-
 template <class Change>
 void changeView(Document& document, const Change& change) {
     PictureOptions options = document.options();
@@ -42,7 +38,8 @@ int depthOf(const Document& document) {
 }
 
 QStringList colourChoices() {
-    return {tr("Category"), tr("Time"), tr("FLOPs"), tr("Bytes"), tr("Parameters"), tr("Dtype")};
+    return {QObject::tr("Category"), QObject::tr("Time"),       QObject::tr("FLOPs"),
+            QObject::tr("Bytes"),    QObject::tr("Parameters"), QObject::tr("Dtype")};
 }
 
 void setColours(Document& document, int choice) {
@@ -68,7 +65,7 @@ void showOnlySelected(const Parts& parts) {
     const NodeId node = parts.navigator.selectedNode();
     const NodeId layer = !node || graph.isLayer(node) ? node : graph.parent(node);
     if (!layer && !parts.document.options().view.only) {
-        emit parts.document.informed(tr("Select a layer first."));
+        emit parts.document.informed(QObject::tr("Select a layer first."));
     }
     changeView(parts.document, [&](ViewOptions& view) {
         view.only = view.only || !layer ? std::nullopt : std::optional(graph.name(layer));
@@ -76,9 +73,9 @@ void showOnlySelected(const Parts& parts) {
 }
 
 void loadStyle(const Parts& parts) {
-    askForFile(&parts.window, tr("Use a style"), tr("Style (*.json);;All files (*)"),
+    askForFile(&parts.window, QObject::tr("Use a style"), QObject::tr("Style (*.json);;All files (*)"),
                [parts](const std::string& path) {
-                   parts.document.inBackground(tr("Reading the style"), [parts, path] {
+                   parts.document.inBackground(QObject::tr("Reading the style"), [parts, path] {
                        return
                            [parts, style = std::make_shared<const Style>(parseStyle(readFile(path), path))] {
                                changeView(parts.document, [&](ViewOptions& view) { view.style = style; });
@@ -99,49 +96,51 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
             act(parts.workspace.twin());
         };
     };
-    view.addWhenOpen("fit", tr("&Fit (or Space)"), Qt::CTRL | Qt::Key_0, onBoth(&Canvas::fit))
-        ->setIconText(tr("Fit"));
-    view.addWhenOpen("zoomIn", tr("Zoom &in"), {}, onBoth([](Canvas& canvas) { canvas.zoomBy(zoomStep); }))
+    view.addWhenOpen("fit", QObject::tr("&Fit (or Space)"), Qt::CTRL | Qt::Key_0, onBoth(&Canvas::fit))
+        ->setIconText(QObject::tr("Fit"));
+    view.addWhenOpen("zoomIn", QObject::tr("Zoom &in"), {},
+                     onBoth([](Canvas& canvas) { canvas.zoomBy(zoomStep); }))
         ->setShortcuts({QKeySequence::ZoomIn, Qt::CTRL | Qt::Key_Equal});
-    view.addWhenOpen("zoomOut", tr("Zoom &out"), QKeySequence::ZoomOut,
+    view.addWhenOpen("zoomOut", QObject::tr("Zoom &out"), QKeySequence::ZoomOut,
                      onBoth([](Canvas& canvas) { canvas.zoomBy(1 / zoomStep); }));
-    view.addWhenOpen("deeper", tr("One level &deeper"), Qt::CTRL | Qt::Key_Down,
+    view.addWhenOpen("deeper", QObject::tr("One level &deeper"), Qt::CTRL | Qt::Key_Down,
                      [&document] { setDepth(document, depthOf(document) + 1); });
-    view.addWhenOpen("shallower", tr("One level &up"), Qt::CTRL | Qt::Key_Up,
+    view.addWhenOpen("shallower", QObject::tr("One level &up"), Qt::CTRL | Qt::Key_Up,
                      [&document] { setDepth(document, depthOf(document) - 1); });
-    QAction* only = view.addWhenOpen("only", tr("Only the selected la&yer"), Qt::CTRL | Qt::Key_L,
+    QAction* only = view.addWhenOpen("only", QObject::tr("Only the selected la&yer"), Qt::CTRL | Qt::Key_L,
                                      [parts] { showOnlySelected(parts); });
     only->setCheckable(true);
     QObject::connect(&document, &Document::optionsChanged, only,
                      [&document, only] { only->setChecked(document.options().view.only.has_value()); });
     menu.addSeparator();
-    view.addSwitch("outlines", tr("Outline fusio&ns"), {},
+    view.addSwitch("outlines", QObject::tr("Outline fusio&ns"), {},
                    [](PictureOptions& o) -> bool& { return o.outlines; });
-    view.addSwitch("fold", tr("Fold &repeats"), {}, [](PictureOptions& o) -> bool& { return o.view.fold; });
-    view.addSwitch("hideViews", tr("Hide &views"), {},
+    view.addSwitch("fold", QObject::tr("Fold &repeats"), {},
+                   [](PictureOptions& o) -> bool& { return o.view.fold; });
+    view.addSwitch("hideViews", QObject::tr("Hide &views"), {},
                    [](PictureOptions& o) -> bool& { return o.view.hideViews; });
-    view.addSwitch("tensors", tr("&Tensors as nodes"), {},
+    view.addSwitch("tensors", QObject::tr("&Tensors as nodes"), {},
                    [](PictureOptions& o) -> bool& { return o.view.tensorNodes; });
-    view.addSwitch("sideways", tr("&Left to right"), {},
+    view.addSwitch("sideways", QObject::tr("&Left to right"), {},
                    [](PictureOptions& o) -> bool& { return o.view.sideways; });
-    addColourChoice(*menu.addMenu(tr("&Colour by")), document);
+    addColourChoice(*menu.addMenu(QObject::tr("&Colour by")), document);
     menu.addSeparator();
-    QAction* split =
-        view.addWhenOpen("split", tr("Original and fused, &side by side"), Qt::CTRL | Qt::Key_Backslash,
-                         [&document] { document.setSplit(!document.isSplit() && !document.comparison()); });
-    split->setIconText(tr("Side by side"));
+    QAction* split = view.addWhenOpen(
+        "split", QObject::tr("Original and fused, &side by side"), Qt::CTRL | Qt::Key_Backslash,
+        [&document] { document.setSplit(!document.isSplit() && !document.comparison()); });
+    split->setIconText(QObject::tr("Side by side"));
     split->setCheckable(true);
     QObject::connect(&document, &Document::optionsChanged, split,
                      [&document, split] { split->setChecked(document.isSplit() || document.comparison()); });
-    QAction* minimap = menu.addAction(tr("&Minimap"));
+    QAction* minimap = menu.addAction(QObject::tr("&Minimap"));
     minimap->setCheckable(true);
     minimap->setChecked(true);
     for (Canvas* canvas : {&parts.workspace.canvas(), &parts.workspace.twin()}) {
         QObject::connect(minimap, &QAction::toggled, canvas, &Canvas::setMinimapShown);
     }
-    addThemeChoice(*menu.addMenu(tr("T&heme")));
-    view.addWhenOpen("style", tr("Use a style fil&e…"), {}, [parts] { loadStyle(parts); });
-    view.addWhenOpen("noStyle", tr("No style"), {}, [&document] {
+    addThemeChoice(*menu.addMenu(QObject::tr("T&heme")));
+    view.addWhenOpen("style", QObject::tr("Use a style fil&e…"), {}, [parts] { loadStyle(parts); });
+    view.addWhenOpen("noStyle", QObject::tr("No style"), {}, [&document] {
         changeView(document, [](ViewOptions& options) { options.style.reset(); });
     });
 }
@@ -149,16 +148,16 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
 void addViewWidgets(QToolBar& toolbar, Document& document) {
     auto* depth = new QSpinBox;
     depth->setObjectName("depth");
-    depth->setAccessibleName(tr("Depth"));
-    depth->setToolTip(tr("How many levels of layers are open"));
-    depth->setPrefix(tr("Depth "));
+    depth->setAccessibleName(QObject::tr("Depth"));
+    depth->setToolTip(QObject::tr("How many levels of layers are open"));
+    depth->setPrefix(QObject::tr("Depth "));
     depth->setMaximum(deepest);
     depth->setKeyboardTracking(false);
     auto* colours = new QComboBox;
     colours->setObjectName("colours");
-    colours->setAccessibleName(tr("Colour by"));
+    colours->setAccessibleName(QObject::tr("Colour by"));
     for (const QString& text : colourChoices()) {
-        colours->addItem(tr("Colour: %1").arg(text));
+        colours->addItem(QObject::tr("Colour: %1").arg(text));
     }
     for (QWidget* widget : std::initializer_list<QWidget*>{depth, colours}) {
         QAction* action = toolbar.addWidget(widget);

@@ -8,23 +8,21 @@
 namespace fusescope {
 namespace {
 
-using Kind = Pattern::Kind;
-
 /// Tries alternatives depth first. `rest` matches what remains, so that a late mismatch can undo an
 /// early choice of operand order.
-class Search {
+class PatternSearch {
 public:
     using Rest = std::function<bool()>;
 
-    explicit Search(const Graph& graph) : graph_(graph) {}
+    explicit PatternSearch(const Graph& graph) : graph_(graph) {}
 
     bool atOp(const Pattern& pattern, NodeId op, const Rest& rest) {
-        if (pattern.kind == Kind::Either) {
+        if (pattern.kind == Pattern::Kind::Either) {
             return std::ranges::any_of(pattern.parts,
                                        [&](const Pattern& each) { return atOp(each, op, rest); });
         }
         const std::vector<Value>& arguments = graph_.op(op).arguments;
-        if (pattern.kind != Kind::Op || !graph_.is(op, pattern.op) ||
+        if (pattern.kind != Pattern::Kind::Op || !graph_.is(op, pattern.op) ||
             arguments.size() < pattern.parts.size() || !isPlainArithmetic(graph_, op)) {
             return false;
         }
@@ -52,12 +50,12 @@ private:
         const std::size_t position = swapped ? 1 - next : next;
         const Value& value = graph_.op(op).arguments[position];
         const Rest after = [&] { return operands(pattern, op, next + 1, swapped, rest); };
-        if (pattern.parts[next].kind == Kind::List) {
+        if (pattern.parts[next].kind == Pattern::Kind::List) {
             const auto* items = value.as<Value::List>();
             return items != nullptr && items->size() == pattern.parts[next].parts.size() &&
                    atItems(pattern.parts[next].parts, *items, after);
         }
-        if (pattern.parts[next].kind != Kind::Number) {
+        if (pattern.parts[next].kind != Pattern::Kind::Number) {
             return value.tensor() && atTensor(pattern.parts[next], value.tensor(), after);
         }
         const std::optional<double> given = numberIn(graph_, value);
@@ -78,19 +76,20 @@ private:
     }
 
     bool atTensor(const Pattern& pattern, NodeId tensor, const Rest& rest) {
-        if (pattern.kind == Kind::Either) {
+        if (pattern.kind == Pattern::Kind::Either) {
             return std::ranges::any_of(pattern.parts,
                                        [&](const Pattern& each) { return atTensor(each, tensor, rest); });
         }
         std::vector<NodeId> noOps;
         const NodeId source = behind(graph_, tensor, Through::NoOps, &noOps);
         const NodeId producer = graph_.tensor(source).producer;
-        if (pattern.kind != Kind::Tensor && (!producer || graph_.op(producer).firstResult != source)) {
+        if (pattern.kind != Pattern::Kind::Tensor &&
+            (!producer || graph_.op(producer).firstResult != source)) {
             return false;
         }
         const Found before = found;
         bool fits = false;
-        if (pattern.kind == Kind::Tensor) {
+        if (pattern.kind == Pattern::Kind::Tensor) {
             NodeId& known = found.tensors.try_emplace(pattern.name, tensor).first->second;
             fits = behind(graph_, known) == source;
             known = std::max(known, tensor);
@@ -130,7 +129,7 @@ double Found::number(std::string_view name, double otherwise) const {
 }
 
 std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op) {
-    Search search(graph);
+    PatternSearch search(graph);
     return search.atOp(pattern, op, [] { return true; }) ? std::optional(std::move(search.found))
                                                          : std::nullopt;
 }
@@ -178,23 +177,23 @@ bool isPlainArithmetic(const Graph& graph, NodeId op) {
 namespace patterns {
 
 Pattern tensor(std::string_view name) {
-    return {Kind::Tensor, name};
+    return {Pattern::Kind::Tensor, name};
 }
 
 Pattern number(std::string_view name) {
-    return {Kind::Number, name};
+    return {Pattern::Kind::Number, name};
 }
 
 Pattern op(OpKind kind, std::vector<Pattern> operands) {
-    return {Kind::Op, {}, std::move(operands), kind};
+    return {Pattern::Kind::Op, {}, std::move(operands), kind};
 }
 
 Pattern either(std::vector<Pattern> alternatives) {
-    return {Kind::Either, {}, std::move(alternatives)};
+    return {Pattern::Kind::Either, {}, std::move(alternatives)};
 }
 
 Pattern list(std::vector<Pattern> items) {
-    return {Kind::List, {}, std::move(items)};
+    return {Pattern::Kind::List, {}, std::move(items)};
 }
 
 Pattern operator+(Pattern a, Pattern b) {

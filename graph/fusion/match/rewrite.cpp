@@ -10,9 +10,9 @@
 namespace fusescope {
 namespace {
 
-using Kind = Rewrite::Step::Kind;
+using StepKind = Rewrite::Step::Kind;
 
-Rewrite::Step stepOf(Kind kind, const Callee& op, Arguments arguments, std::vector<TensorType> results) {
+Rewrite::Step stepOf(StepKind kind, const Callee& op, Arguments arguments, std::vector<TensorType> results) {
     Rewrite::Step step{kind, {op.name, op.overload, {}}};
     for (auto& [name, value] : arguments) {
         step.schema.arguments.push_back(std::move(name));
@@ -32,22 +32,22 @@ NodeId Rewrite::fold(const Callee& op, Arguments arguments, std::optional<Shape>
         result.shape = std::move(*shape);
     }
     result.strides.clear(); // Unknown until it runs.
-    return add(stepOf(Kind::Folded, op, std::move(arguments), {std::move(result)}));
+    return add(stepOf(StepKind::Folded, op, std::move(arguments), {std::move(result)}));
 }
 
 NodeId Rewrite::literal(TensorType type, Numbers values) {
     type.strides = contiguousStrides(type.shape);
-    return add({.kind = Kind::Literal,
+    return add({.kind = StepKind::Literal,
                 .results = {std::move(type)},
                 .values = std::make_shared<const Numbers>(std::move(values))});
 }
 
 NodeId Rewrite::run(const Callee& op, Arguments arguments, TensorType result) {
-    return add(stepOf(Kind::Run, op, std::move(arguments), {std::move(result)}));
+    return add(stepOf(StepKind::Run, op, std::move(arguments), {std::move(result)}));
 }
 
 NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
-    Step step{Kind::Run, graph_->schema(op), graph_->op(op).arguments, {std::move(result)}};
+    Step step{StepKind::Run, graph_->schema(op), graph_->op(op).arguments, {std::move(result)}};
     if (std::exchange(step.arguments.front().written, false)) {
         step.schema.name = outOfPlaceName(graph_->name(op));
     }
@@ -59,7 +59,7 @@ NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
 }
 
 NodeId Rewrite::view(const Callee& op, Arguments arguments, std::vector<TensorType> results) {
-    return add(stepOf(Kind::View, op, std::move(arguments), std::move(results)));
+    return add(stepOf(StepKind::View, op, std::move(arguments), std::move(results)));
 }
 
 NodeId Rewrite::reshaped(NodeId tensor, const Shape& shape) {
@@ -67,15 +67,15 @@ NodeId Rewrite::reshaped(NodeId tensor, const Shape& shape) {
     if (result.shape == shape) {
         return tensor;
     }
-    const Kind kind = isContiguous(result) ? Kind::View : Kind::Run;
+    const StepKind kind = isContiguous(result) ? StepKind::View : StepKind::Run;
     result.shape = shape;
-    result.strides = kind == Kind::View ? contiguousStrides(shape) : Shape();
+    result.strides = kind == StepKind::View ? contiguousStrides(shape) : Shape();
     return add(stepOf(kind, OpKind::Reshape, {{"self", {tensor}}, {"shape", Value::list(shape)}}, {result}));
 }
 
 void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results) {
     const Graph& graph = *graph_;
-    Step step{Kind::Run, {Callee(kind).name}};
+    Step step{StepKind::Run, {Callee(kind).name}};
     Body body{.flops = 0};
     std::unordered_map<NodeId, NodeId> local;
     const auto number = [&](NodeId tensor) {
@@ -121,11 +121,12 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
 
 void Rewrite::markAs(NodeId matchedOp, bool isView) {
     steps_.back().standsFor = matchedOp;
-    steps_.back().kind = isView ? Kind::View : Kind::Run;
+    steps_.back().kind = isView ? StepKind::View : StepKind::Run;
 }
 
 const Rewrite::Step& Rewrite::main() const {
-    return main_ ? steps_[*main_] : *std::ranges::find(steps_ | std::views::reverse, Kind::Run, &Step::kind);
+    return main_ ? steps_[*main_]
+                 : *std::ranges::find(steps_ | std::views::reverse, StepKind::Run, &Step::kind);
 }
 
 const TensorType& Rewrite::type(NodeId tensor) const {
