@@ -28,6 +28,8 @@ OP(Linear, "linear", MatrixProduct, .flops = FlopFormula::Product, .axes = AxisR
    .roles = {.input = 0, .weight = 1, .bias = 2})
 OP(OneDnnLinear, "mkldnn::_linear_pointwise", MatrixProduct, .flops = FlopFormula::Product,
    .axes = AxisRule::Linear, .roles = {.input = 0, .weight = 1, .bias = 2}, .name = "fused_linear")
+OP(OneDnnLinearAdd, "mkldnn::_linear_pointwise.binary", MatrixProduct, .flops = FlopFormula::Product,
+   .axes = AxisRule::Linear, .roles = {.input = 0, .weight = 2, .bias = 3}, .name = "fused_linear")
 OP(Matmul, "matmul mm bmm mv dot linalg_matmul", MatrixProduct, .flops = FlopFormula::Product,
    .axes = AxisRule::Matmul, .roles = {.input = 0, .weight = 1})
 OP(Addmm, "addmm addmv", MatrixProduct, .flops = FlopFormula::Product, .axes = AxisRule::Matmul,

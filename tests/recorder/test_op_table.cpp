@@ -103,14 +103,14 @@ TEST_CASE("every spelling in the op table is an operator of torch, and is in one
 }
 
 TEST_CASE("the op table agrees with torch's tags") {
-    // Copies are tagged pointwise too, and we count them among the ops that only move data.
-    const std::set<OpKind> moves{OpKind::Clone, OpKind::Copy};
+    // torch tags these pointwise too, but copies only move data, and `equal` returns one truth value.
+    const std::set<OpKind> others{OpKind::Clone, OpKind::Copy, OpKind::Equal};
     // Whether these have a shape that depends on values is up to their arguments: see shapeDecider.
     const std::set<OpKind> byArguments{OpKind::Index, OpKind::MaskedSelect, OpKind::RepeatInterleave,
                                        OpKind::OneHot};
     for (const auto& [op, meaning] : listedOverloads()) {
         CAPTURE(op.schema().name(), op.schema().overload_name());
-        if (op.hasTag(at::Tag::pointwise) && !moves.contains(meaning.kind)) {
+        if (op.hasTag(at::Tag::pointwise) && !others.contains(meaning.kind)) {
             CHECK(meaning.has(Trait::Pointwise));
         }
         if (op.hasTag(at::Tag::dynamic_output_shape) && !byArguments.contains(meaning.kind)) {
