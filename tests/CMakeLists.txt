@@ -21,7 +21,7 @@ fusescope_tests(graph-tests
     USES fusescope_export Catch2::Catch2WithMain)
 
 fusescope_tests(recorder-tests
-    SOURCES recorder/test_library.cpp recorder/test_op_table.cpp recorder/test_prover.cpp recorder/test_region.cpp
+    SOURCES recorder/test_library.cpp recorder/test_op_table.cpp recorder/test_prover.cpp recorder/test_footprint.cpp
     USES fusescope::recorder fusescope_replay Catch2::Catch2WithMain)
 
 fusescope_tests(ui-tests

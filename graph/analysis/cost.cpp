@@ -57,7 +57,7 @@ std::size_t runningOpCount(const Graph& graph) {
         std::ranges::count_if(graph.ops(), [&](NodeId op) { return runsInEveryPass(graph, op); }));
 }
 
-void Cost::addWork(const Cost& other) {
+void Cost::add(const Cost& other) {
     flops += other.flops;
     pointwise += other.pointwise;
     bytes += other.bytes;
@@ -72,7 +72,7 @@ void Cost::addParameter(const Graph& graph, NodeId parameter) {
     frozen += graph.tensor(parameter).requiresGrad ? 0 : entries;
 }
 
-Cost workOf(const Graph& graph, NodeId op) {
+Cost costOf(const Graph& graph, NodeId op) {
     if (graph.op(op).folded) {
         return {};
     }
@@ -131,13 +131,13 @@ void forEachParameterRead(const Graph& graph, const std::function<void(NodeId, N
 Costs::Costs(const Graph& graph) : byNode(graph.size()) {
     for (const NodeId id : graph.ids() | std::views::reverse) {
         if (graph.isOp(id)) {
-            byNode[id.index()] = workOf(graph, id);
-            total.addWork(byNode[id.index()]);
+            byNode[id.index()] = costOf(graph, id);
+            total.add(byNode[id.index()]);
         } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
             total.addParameter(graph, id);
         }
         if (const NodeId parent = graph.parent(id); parent && !graph.isTensor(id)) {
-            byNode[parent.index()].addWork(byNode[id.index()]);
+            byNode[parent.index()].add(byNode[id.index()]);
         }
     }
     std::vector<NodeId> counted(graph.size());

@@ -34,12 +34,12 @@ struct Cost {
     /// FLOPs for each byte moved.
     [[nodiscard]] double intensity() const { return bytes > 0 ? flops / bytes : 0; }
     /// Adds all but the parameters, which may be shared.
-    void addWork(const Cost& other);
+    void add(const Cost& other);
     void addParameter(const Graph& graph, NodeId parameter);
 };
 
 /// Without its parameters. Nothing for a folded op, which runs in no pass.
-Cost workOf(const Graph& graph, NodeId op);
+Cost costOf(const Graph& graph, NodeId op);
 
 /// Visits each parameter with the ops that read it, or a view of it, one parameter after another.
 void forEachParameterRead(const Graph& graph, const std::function<void(NodeId parameter, NodeId op)>& visit);

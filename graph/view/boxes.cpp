@@ -23,15 +23,16 @@ NodeId firstCallOf(const Graph& graph, const std::string& path) {
 
 class BoxMaker {
 public:
-    BoxMaker(View& view, const Outline& outline) : view_(view), graph_(*view.graph), outline_(outline) {}
+    BoxMaker(View& view, const LayerTree& layerTree)
+        : view_(view), graph_(*view.graph), layerTree_(layerTree) {}
 
     Twins run() && {
         view_.boxOf.assign(graph_.size(), {});
         const BoxId canvas = addBox(view_, BoxKind::Canvas, {}, {});
-        if (outline_.only) {
-            addItem(outline_.only, canvas, 0);
+        if (layerTree_.only) {
+            addItem(layerTree_.only, canvas, 0);
         } else {
-            addItems(outline_.childrenOf({}), canvas, 0);
+            addItems(layerTree_.childrenOf({}), canvas, 0);
         }
         markFailure();
         return std::move(twins_);
@@ -41,7 +42,7 @@ private:
     void addItems(const std::vector<NodeId>& items, BoxId parent, std::uint32_t depth) {
         std::size_t next = 0;
         for (const Repeat& repeat :
-             outline_.repeats ? outline_.repeats->among(items) : std::vector<Repeat>()) {
+             layerTree_.repeats ? layerTree_.repeats->among(items) : std::vector<Repeat>()) {
             for (; next < repeat.first; ++next) {
                 addItem(items[next], parent, depth);
             }
@@ -55,7 +56,7 @@ private:
 
     void addRepeat(std::span<const NodeId> items, const Repeat& repeat, BoxId parent, std::uint32_t depth) {
         const std::span<const NodeId> copy = items.first(repeat.period);
-        if (std::ranges::none_of(copy, [&](NodeId id) { return outline_.shownOps(id) > 0; })) {
+        if (std::ranges::none_of(copy, [&](NodeId id) { return layerTree_.shownOps(id) > 0; })) {
             return;
         }
         const BoxId box(view_.boxes.size());
@@ -68,7 +69,7 @@ private:
         view_.boxes[box.index()].lastCopy = items.back();
         view_.boxes[box.index()].sideBySide = !repeat.chained;
 
-        const Repeats& repeats = *outline_.repeats;
+        const Repeats& repeats = *layerTree_.repeats;
         const std::size_t begin = repeats.rangeOf(items.front()).begin;
         const std::size_t length = repeats.rangeOf(copy.back()).end - begin;
         twins_.resize(graph_.size());
@@ -85,10 +86,10 @@ private:
     }
 
     void addItem(NodeId id, BoxId parent, std::uint32_t depth) {
-        if (outline_.shownOps(id) == 0) {
+        if (layerTree_.shownOps(id) == 0) {
             return;
         }
-        if (graph_.isLayer(id) && outline_.shownOps(id) > 1) {
+        if (graph_.isLayer(id) && layerTree_.shownOps(id) > 1) {
             const auto& opened = view_.options.opened;
             const auto choice = opened.empty() ? opened.end() : opened.find(keyOf(graph_, id));
             if (choice != opened.end() ? choice->second : inherited_.value_or(depth < view_.options.depth)) {
@@ -97,7 +98,7 @@ private:
                 const std::optional<bool> outer =
                     std::exchange(inherited_, own != whole.end() ? own->second : inherited_);
                 view_.boxOf[id.index()] = addBox(view_, BoxKind::OpenLayer, id, parent);
-                addItems(outline_.childrenOf(id), view_.boxOf[id.index()], depth + 1);
+                addItems(layerTree_.childrenOf(id), view_.boxOf[id.index()], depth + 1);
                 inherited_ = outer;
             } else {
                 const BoxId box = addBox(view_, BoxKind::ClosedLayer, id, parent);
@@ -113,19 +114,19 @@ private:
 
     /// Puts a layer's whole content, or an op, into one box.
     void swallow(NodeId id, BoxId boxId) {
-        if (outline_.shownOps(id) == 0 && view_[boxId].kind == BoxKind::Op) {
+        if (layerTree_.shownOps(id) == 0 && view_[boxId].kind == BoxKind::Op) {
             return;
         }
         view_.boxOf[id.index()] = boxId;
         if (graph_.isLayer(id)) {
-            for (const NodeId child : outline_.childrenOf(id)) {
+            for (const NodeId child : layerTree_.childrenOf(id)) {
                 swallow(child, boxId);
             }
             return;
         }
         Box& box = view_.boxes[boxId.index()];
         box.varies =
-            box.varies || (graph_.op(id).leak != Leak::None && outline_.constants.dependsOnInput(id));
+            box.varies || (graph_.op(id).leak != Leak::None && layerTree_.constants.dependsOnInput(id));
         if (box.kind == BoxKind::Op) {
             box.node = id;
             return;
@@ -156,7 +157,7 @@ private:
 
     View& view_;
     const Graph& graph_;
-    const Outline& outline_;
+    const LayerTree& layerTree_;
     Twins twins_;
     std::optional<bool> inherited_; ///< From the nearest layer around that was opened or closed whole.
     std::unordered_map<NodeId, BoxId> countedIn_;
@@ -164,7 +165,7 @@ private:
 
 } // namespace
 
-Outline::Outline(const Graph& graph, const ViewOptions& options)
+LayerTree::LayerTree(const Graph& graph, const ViewOptions& options)
     : only(options.only ? firstCallOf(graph, *options.only) : NodeId()), aliases(graph),
       constants(graph, aliases), shownOps_(graph.size()), onlyPath_(options.only),
       hidesViews_(options.hideViews) {
@@ -189,7 +190,7 @@ Outline::Outline(const Graph& graph, const ViewOptions& options)
     }
 }
 
-const std::vector<NodeId>& Outline::childrenOf(NodeId layer) const {
+const std::vector<NodeId>& LayerTree::childrenOf(NodeId layer) const {
     static const std::vector<NodeId> none;
     const auto found = children_.find(layer);
     return found == children_.end() ? none : found->second;
@@ -199,8 +200,8 @@ bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options) {
     return options.hideViews && graph.edgesInto(op).size() == 1 && isView(graph, op);
 }
 
-Twins addBoxes(View& view, const Outline& outline) {
-    return BoxMaker(view, outline).run();
+Twins addBoxes(View& view, const LayerTree& layerTree) {
+    return BoxMaker(view, layerTree).run();
 }
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent) {

@@ -8,9 +8,9 @@
 namespace fusescope {
 
 /// The layer tree of a graph, which is the same at every depth.
-class Outline {
+class LayerTree {
 public:
-    Outline(const Graph& graph, const ViewOptions& options);
+    LayerTree(const Graph& graph, const ViewOptions& options);
     [[nodiscard]] bool serves(const ViewOptions& options) const {
         return options.only == onlyPath_ && options.hideViews == hidesViews_ &&
                options.fold == repeats.has_value();
@@ -40,7 +40,7 @@ bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options);
 using Twins = std::vector<NodeId>;
 
 /// Fills `view.boxes` and `view.boxOf` for layers and ops.
-Twins addBoxes(View& view, const Outline& outline);
+Twins addBoxes(View& view, const LayerTree& layerTree);
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent);
 

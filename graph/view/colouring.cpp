@@ -46,9 +46,9 @@ std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
     Cost total;
     for (const NodeId op : graph.ops()) {
         if (const BoxId box = leafOf(view, op)) {
-            const Cost work = workOf(graph, op);
-            costs[box.index()].addWork(work);
-            total.addWork(work);
+            const Cost work = costOf(graph, op);
+            costs[box.index()].add(work);
+            total.add(work);
         }
     }
     std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.

@@ -29,8 +29,8 @@ std::string withoutIndices(const std::string& name) {
 
 class LinkMaker {
 public:
-    LinkMaker(View& view, const Outline& outline, const Twins& twins)
-        : view_(view), graph_(*view.graph), outline_(outline), twins_(twins) {}
+    LinkMaker(View& view, const LayerTree& layerTree, const Twins& twins)
+        : view_(view), graph_(*view.graph), layerTree_(layerTree), twins_(twins) {}
 
     void run() {
         if (!view_.options.only) {
@@ -93,7 +93,7 @@ private:
     /// For a view of one layer: what its ops made for the rest of the model.
     [[nodiscard]] std::vector<Terminal> tensorsLeaving() const {
         std::vector<Terminal> leaving;
-        const NodeId layer = outline_.only;
+        const NodeId layer = layerTree_.only;
         const auto isInside = [&](NodeId id) { return commonLayer(graph_, id, layer) == layer; };
         for (const NodeId op : graph_.ops()) {
             for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
@@ -210,7 +210,7 @@ private:
 
     View& view_;
     const Graph& graph_;
-    const Outline& outline_;
+    const LayerTree& layerTree_;
     const Twins& twins_;
     std::unordered_map<NodeId, BoxId> tensorBoxes_;
     std::map<std::tuple<BoxId, NodeId, EdgeKind>, std::size_t> linkIndex_;
@@ -219,8 +219,8 @@ private:
 
 } // namespace
 
-void addLinks(View& view, const Outline& outline, const Twins& twins) {
-    LinkMaker(view, outline, twins).run();
+void addLinks(View& view, const LayerTree& layerTree, const Twins& twins) {
+    LinkMaker(view, layerTree, twins).run();
 }
 
 NodeId throughHiddenViews(const View& view, NodeId tensor) {

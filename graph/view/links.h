@@ -6,7 +6,7 @@
 namespace fusescope {
 
 /// A tensor enters a box once, however many ops inside read it.
-void addLinks(View& view, const Outline& outline, const Twins& twins);
+void addLinks(View& view, const LayerTree& layerTree, const Twins& twins);
 
 /// The tensor behind any views that are hidden.
 NodeId throughHiddenViews(const View& view, NodeId tensor);

@@ -9,11 +9,11 @@
 namespace fusescope {
 namespace {
 
-View viewAt(const Outline& outline, std::shared_ptr<const Graph> graph, ViewOptions options,
+View viewAt(const LayerTree& layerTree, std::shared_ptr<const Graph> graph, ViewOptions options,
             std::uint32_t depth) {
     options.depth = depth;
     View view{std::move(graph), std::move(options)};
-    addLinks(view, outline, addBoxes(view, outline));
+    addLinks(view, layerTree, addBoxes(view, layerTree));
     return view;
 }
 
@@ -44,7 +44,7 @@ bool isUninformative(const View& view) {
 }
 
 /// Goes deeper while the picture still fits a screen, and somewhat beyond if it would say too little.
-std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const Graph>& graph,
+std::uint32_t readableDepth(const LayerTree& layerTree, const std::shared_ptr<const Graph>& graph,
                             ViewOptions options) {
     constexpr std::size_t longest = 15; // With a frame's title counted as a box.
     constexpr std::size_t most = 48;
@@ -52,7 +52,7 @@ std::uint32_t readableDepth(const Outline& outline, const std::shared_ptr<const 
     options.openedWhole.clear();
     std::size_t slack = 1;
     for (std::uint32_t depth = 1;; ++depth) {
-        const View view = viewAt(outline, graph, options, depth);
+        const View view = viewAt(layerTree, graph, options, depth);
         const std::size_t closed = countOf(view, BoxKind::ClosedLayer);
         if (depth > 1 && (longestPath(view) + countOf(view, BoxKind::OpenLayer) > longest * slack ||
                           closed + countOf(view, BoxKind::Op) > most * slack)) {
@@ -72,16 +72,16 @@ LayerKey keyOf(const Graph& graph, NodeId layer) {
 }
 
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const Outline>* cache) {
+              std::shared_ptr<const LayerTree>* cache) {
     const auto shared = cache != nullptr && *cache && (*cache)->serves(options)
                             ? *cache
-                            : std::make_shared<const Outline>(*graph, options);
+                            : std::make_shared<const LayerTree>(*graph, options);
     if (cache != nullptr) {
         *cache = shared;
     }
-    const Outline& outline = *shared;
-    const std::uint32_t depth = options.depth ? *options.depth : readableDepth(outline, graph, options);
-    View view = viewAt(outline, std::move(graph), options, depth);
+    const LayerTree& layerTree = *shared;
+    const std::uint32_t depth = options.depth ? *options.depth : readableDepth(layerTree, graph, options);
+    View view = viewAt(layerTree, std::move(graph), options, depth);
     view.colouring = colouringOf(view);
     view.alerts = alertsOf(view);
     return view;

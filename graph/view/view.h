@@ -124,11 +124,11 @@ struct View {
     }
 };
 
-class Outline;
+class LayerTree;
 
 /// Throws UsageError if `options.only` names no layer that ran. `cache` keeps, between views of one graph,
 /// what does not depend on which layers are open.
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const Outline>* cache = nullptr);
+              std::shared_ptr<const LayerTree>* cache = nullptr);
 
 } // namespace fusescope

@@ -70,9 +70,9 @@ TensorType typeOf(const c10::TensorImpl& tensor) {
     return type;
 }
 
-Region regionOf(const c10::TensorImpl& tensor) {
+Footprint footprintOf(const c10::TensorImpl& tensor) {
     if (!hasPlainStrides(tensor)) {
-        return Region::everything();
+        return Footprint::everything();
     }
     return {{tensor.sizes().data(), tensor.sizes().size()},
             {tensor.strides().data(), tensor.strides().size()},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/core/nodes.h"
-#include "recorder/capture/region.h"
+#include "recorder/capture/footprint.h"
 
 #include <c10/core/TensorImpl.h>
 
@@ -15,7 +15,7 @@ std::string memoryFormatName(c10::MemoryFormat format);
 
 bool hasPlainStrides(const c10::TensorImpl& tensor);
 TensorType typeOf(const c10::TensorImpl& tensor);
-Region regionOf(const c10::TensorImpl& tensor);
+Footprint footprintOf(const c10::TensorImpl& tensor);
 /// Null for sparse and opaque tensors.
 const c10::Storage* storageOf(const c10::TensorImpl& tensor);
 

@@ -103,12 +103,12 @@ Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew
     Entry& entry = resolve(inner, layer, ifNew);
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory};
     if (entry.memory && operand.version.writesSeen < entry.memory->writeCount) {
-        const Region region = regionOf(implOf(inner));
+        const Footprint footprint = footprintOf(implOf(inner));
         for (const Memory::Write& write : entry.memory->writes | std::views::reverse) {
             if (write.number < operand.version.writesSeen) {
                 break;
             }
-            if (write.region.mayOverlap(region)) {
+            if (write.footprint.mayOverlap(footprint)) {
                 operand.writers.push_back(write.op);
             }
         }
@@ -210,7 +210,7 @@ c10::SmallVector<NodeId, 4> TensorTracker::finish(const Finished& finished, cons
         entry.version = version;
         entry.memory = memory;
         if (memory) {
-            Memory::Occupant occupant{regionOf(implOf(inner)), type, version};
+            Memory::Occupant occupant{footprintOf(implOf(inner)), type, version};
             if (source == nullptr) {
                 memory->lineage = finished.lineage;
                 memory->founders.push_back(std::move(occupant));
@@ -270,9 +270,9 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
         tensor.name = entry.declared->name;
     }
     if (entry.memory && (tensor.origin == Origin::Held || !firstRead)) {
-        const Region region = regionOf(implOf(inner));
+        const Footprint footprint = footprintOf(implOf(inner));
         for (const Memory::Occupant& founder : entry.memory->founders) {
-            if (founder.region.mayOverlap(region)) {
+            if (founder.footprint.mayOverlap(footprint)) {
                 sources.push_back(founder.version.node);
                 tensor.origin = Origin::Alias;
             }
@@ -295,11 +295,11 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
 
 /// `y.data` and `nn.Parameter(y)` are new tensors that no op made. They are the value that `y` is.
 bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer) {
-    const Region region = regionOf(implOf(inner));
+    const Footprint footprint = footprintOf(implOf(inner));
     const TypeId type = types_.idOf(implOf(inner));
     for (const auto* occupants : {&entry.memory->recent, &entry.memory->founders}) {
         for (const Memory::Occupant& occupant : *occupants | std::views::reverse) {
-            if (occupant.type == type && occupant.region == region) {
+            if (occupant.type == type && occupant.footprint == footprint) {
                 entry.version = occupant.version;
                 return true;
             }
@@ -312,7 +312,7 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
             continue;
         }
         const at::Tensor twin(unread->second.tensor.lock());
-        if (twin.defined() && storageKey(twin) == storage && regionOf(implOf(twin)) == region &&
+        if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
             types_.idOf(implOf(twin)) == type) {
             entry.version = resolve(twin, layer, Origin::Held).version;
             return true;
@@ -350,7 +350,7 @@ void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, c
     noteSource(entry.version.node, inner, tensor.origin);
     if (entry.memory) {
         entry.memory->lineage.include({tensor.origin == Origin::Input, tensor.origin == Origin::Parameter});
-        entry.memory->founders.push_back({regionOf(implOf(inner)), tensor.type, entry.version});
+        entry.memory->founders.push_back({footprintOf(implOf(inner)), tensor.type, entry.version});
     }
 }
 
@@ -404,9 +404,10 @@ void TensorTracker::logWrites(NodeId op, const Operands& operands) {
             writer_.addEdge({last, op, EdgeKind::Order});
         }
         // This op has a path from the writes that it covers, so later readers need only this one.
-        Region region = regionOf(implOf(operand.written));
-        std::erase_if(memory.writes, [&](const Memory::Write& write) { return region.covers(write.region); });
-        memory.writes.push_back({std::move(region), op, memory.writeCount++});
+        Footprint footprint = footprintOf(implOf(operand.written));
+        std::erase_if(memory.writes,
+                      [&](const Memory::Write& write) { return footprint.covers(write.footprint); });
+        memory.writes.push_back({std::move(footprint), op, memory.writeCount++});
     }
 }
 

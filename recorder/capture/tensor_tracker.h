@@ -2,8 +2,8 @@
 #pragma once
 
 #include "graph/core/fsr_writer.h"
+#include "recorder/capture/footprint.h"
 #include "recorder/capture/host.h"
-#include "recorder/capture/region.h"
 #include "recorder/capture/type_cache.h"
 
 #include <ATen/core/Tensor.h>
@@ -40,12 +40,12 @@ struct Lineage {
 /// The history of one storage.
 struct Memory {
     struct Write {
-        Region region;
+        Footprint footprint;
         NodeId op;
         std::uint32_t number;
     };
     struct Occupant {
-        Region region;
+        Footprint footprint;
         TypeId type;
         Version version;
     };

@@ -16,12 +16,12 @@ using namespace fusescope;
 
 namespace {
 
-double medianOf(int rounds, const std::function<void(int)>& work) {
+double medianOf(int rounds, const std::function<void(int)>& draft) {
     std::vector<double> times;
     for (int round = 0; round < rounds; ++round) {
         QElapsedTimer timer;
         timer.start();
-        work(round);
+        draft(round);
         times.push_back(static_cast<double>(timer.nsecsElapsed()) / 1e6);
     }
     std::ranges::sort(times);

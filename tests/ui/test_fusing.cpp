@@ -19,7 +19,7 @@ using testing::User;
 namespace {
 
 const Plan& planOf(User& user) {
-    return user.document().work()->choices.plan;
+    return user.document().draft()->choices.plan;
 }
 
 } // namespace
@@ -197,7 +197,7 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
     }
     user.wait();
     if (!user.document().comparison()) {
-        CHECK(runningOpCount(user.document().picture()->graph()) == user.document().work()->opsAfter);
+        CHECK(runningOpCount(user.document().picture()->graph()) == user.document().draft()->opsAfter);
     }
     CHECK(user.canvas().picture() == user.document().picture());
     user.the<QAction>("verify").trigger();

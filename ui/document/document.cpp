@@ -13,13 +13,13 @@ namespace {
 struct Arrival {
     std::shared_ptr<const Opened> opened;
     PictureOptions options;
-    std::shared_ptr<const Draft> work;
+    std::shared_ptr<const Draft> draft;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
 };
 
 /// Takes the plan from the recording that this one replaces, or else from the file beside it.
-void bringWork(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
+void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
     const Opened& opened = *arrival.opened;
     try {
         if (!file && !opened.wasRecordedNow()) {
@@ -35,7 +35,7 @@ void bringWork(Arrival& arrival, std::optional<PlanFile> file, const std::stop_t
         file.reset();
     }
     const PlanFile none;
-    arrival.work = Draft::of(Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
+    arrival.draft = Draft::of(Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
 }
 
 void openAroundFailure(const Graph& graph, ViewOptions& view) {
@@ -90,15 +90,16 @@ void Document::open(const Request& request, NodeId selected) {
         options.view.openedWhole.clear();
     }
     emit stageChanged(tr("Opening"));
-    opening_.start([=, this, old = opened_, oldWork = work_](const Job::Channel& channel) {
+    opening_.start([=, this, old = opened_, oldDraft = draft_](const Job::Channel& channel) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(request, progress)), options};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
         progress.stage("Finding fusions");
-        bringWork(arrival,
-                  again ? std::optional(PlanFile::of(*old->graph, oldWork->fusions(), oldWork->choices.plan))
-                        : std::nullopt,
-                  channel.stop);
+        bringDraft(arrival,
+                   again
+                       ? std::optional(PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan))
+                       : std::nullopt,
+                   channel.stop);
         openAroundFailure(*graph, arrival.options.view);
         const NodeId carried = again && selected.index() < old->graph->size()
                                    ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
@@ -106,7 +107,7 @@ void Document::open(const Request& request, NodeId selected) {
         progress.stage("Laying out");
         const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph);
         const auto picture =
-            freedInBackground(illustrator->draw(arrival.options, arrival.work->choices, channel.stop));
+            freedInBackground(illustrator->draw(arrival.options, arrival.draft->choices, channel.stop));
         arrival.options.view.depth = picture->scene.view.options.depth;
         return [=, this] {
             for (Job* job : {&drawing_, &proving_, &other_}) {
@@ -114,14 +115,14 @@ void Document::open(const Request& request, NodeId selected) {
             }
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
-                again && (isSaved ? work_ != savedWork_ : !arrival.work->choices.plan.empty());
+                again && (isSaved ? draft_ != savedDraft_ : !arrival.draft->choices.plan.empty());
             opened_ = arrival.opened;
             illustrator_ = illustrator;
             index_ = illustrator->index();
             picture_ = picture;
             drawnOptions_ = options_ = arrival.options;
-            drawnWork_ = work_ = arrival.work;
-            savedWork_ = keepsEdits ? nullptr : work_;
+            drawnDraft_ = draft_ = arrival.draft;
+            savedDraft_ = keepsEdits ? nullptr : draft_;
             savedAt_ = isSaved ? opened_->source.location : "";
             twinIllustrator_.reset();
             comparison_.reset();
@@ -133,7 +134,7 @@ void Document::open(const Request& request, NodeId selected) {
             isSplit_ = isSplit_ && again;
             emit recordingChanged(again, carried);
             emit optionsChanged();
-            emit workChanged();
+            emit draftChanged();
             emit pictureChanged();
             if (const auto& error = arrival.unreadWork) {
                 emit failed(qt(error->cause()),
@@ -189,17 +190,17 @@ void Document::redraw() {
     if (!opening_.isRunning() && !proving_.isRunning()) {
         emit stageChanged(tr("Laying out"));
     }
-    drawing_.start([this, options = options_, work = work_, edits = pending_, recording = opened_->graph,
+    drawing_.start([this, options = options_, draft = draft_, edits = pending_, recording = opened_->graph,
                     illustrator = illustrator_, twinIllustrator = isSplit_ ? twinIllustrator_ : nullptr,
                     comparison = comparison_](const Job::Channel& channel) mutable {
         for (const Edit& change : edits) {
             std::function<void()> report = [] {};
             try {
-                Choices choices = work->choices;
+                Choices choices = draft->choices;
                 change(choices, recording);
-                work = choices.fusions != work->choices.fusions || choices.plan != work->choices.plan
-                           ? Draft::of(std::move(choices))
-                           : work;
+                draft = choices.fusions != draft->choices.fusions || choices.plan != draft->choices.plan
+                            ? Draft::of(std::move(choices))
+                            : draft;
             } catch (const Error& error) {
                 const auto* inTheWay = dynamic_cast<const Obstructed*>(&error);
                 report = [this, error, obstacle = inTheWay != nullptr ? inTheWay->obstacle : NodeId()] {
@@ -207,14 +208,14 @@ void Document::redraw() {
                     emit obstructed(obstacle);
                 };
             }
-            channel.post([this, work, report] {
+            channel.post([this, draft, report] {
                 pending_.pop_front();
-                commit(work);
+                commit(draft);
                 report();
             });
         }
         const auto draw = [&](Illustrator& artist, const PictureOptions& wanted) {
-            return freedInBackground(artist.draw(wanted, work->choices, channel.stop));
+            return freedInBackground(artist.draw(wanted, draft->choices, channel.stop));
         };
         const auto picture =
             draw(*illustrator,
@@ -225,7 +226,7 @@ void Document::redraw() {
                               : nullptr;
         return [=, this] {
             drawnOptions_ = options;
-            drawnWork_ = work;
+            drawnDraft_ = draft;
             picture_ = picture;
             twin_ = twin;
             emit pictureChanged();
@@ -236,16 +237,16 @@ void Document::redraw() {
     });
 }
 
-void Document::commit(std::shared_ptr<const Draft> work) {
-    if (work != work_) {
-        undone_.push_back(std::exchange(work_, std::move(work)));
+void Document::commit(std::shared_ptr<const Draft> draft) {
+    if (draft != draft_) {
+        undone_.push_back(std::exchange(draft_, std::move(draft)));
         redone_.clear();
     }
-    emit workChanged();
+    emit draftChanged();
 }
 
 void Document::edit(Edit change) {
-    if (work_) {
+    if (draft_) {
         pending_.push_back(std::move(change));
         redraw();
     }
@@ -255,9 +256,9 @@ void Document::step(std::vector<std::shared_ptr<const Draft>>& from,
                     std::vector<std::shared_ptr<const Draft>>& to) {
     if (!from.empty()) {
         pending_.clear();
-        to.push_back(std::exchange(work_, from.back()));
+        to.push_back(std::exchange(draft_, from.back()));
         from.pop_back();
-        emit workChanged();
+        emit draftChanged();
         redraw();
     }
 }
@@ -276,17 +277,17 @@ void Document::redo() {
 }
 
 void Document::prove(const Request& model, const ProofOptions& options) {
-    proving_.start([=, this, opened = opened_, work = work_](const Job::Channel& channel) {
-        const Choices& choices = work->choices;
+    proving_.start([=, this, opened = opened_, draft = draft_](const Job::Channel& channel) {
+        const Choices& choices = draft->choices;
         const Plan& plan = choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan;
         Measured measured = Measured::of(choices.fusions, proveInWorker(*opened, model, *choices.fusions,
                                                                         plan, options, progressFor(channel)));
-        measured.work = measured.proof.plan == choices.plan ? work : measured.work;
+        measured.draft = measured.proof.plan == choices.plan ? draft : measured.draft;
         const bool passed = measured.proof.passed();
         return [=, this, result = freedInBackground(std::move(measured))] {
             measured_ = result;
-            const bool isCurrent = work_ == work && pending_.empty();
-            commit(isCurrent ? result->work : work_);
+            const bool isCurrent = draft_ == draft && pending_.empty();
+            commit(isCurrent ? result->draft : draft_);
             redraw();
             const Check& whole = result->proof.whole;
             if (!passed) {
@@ -306,18 +307,18 @@ void Document::prove(const Request& model, const ProofOptions& options) {
 void Document::saveWork(const std::string& path, std::function<void()> then) {
     emit stageChanged(tr("Saving"));
     saving_.start([=, this, then = std::move(then), isThere = path == savedAt_, opened = opened_,
-                   work = work_, view = options_.view](const Job::Channel&) {
+                   draft = draft_, view = options_.view](const Job::Channel&) {
         if (!isThere) {
             writeFile(path, opened->bytes);
         }
-        PlanFile file = PlanFile::of(*opened->graph, work->fusions(), work->choices.plan);
+        PlanFile file = PlanFile::of(*opened->graph, draft->fusions(), draft->choices.plan);
         file.view = view;
         writeWork(path, file);
         return [=, this] {
             if (opened == opened_) {
                 savedAt_ = path;
-                savedWork_ = work;
-                emit workChanged();
+                savedDraft_ = draft;
+                emit draftChanged();
             }
             emit informed(qt("Saved " + (isThere ? "" : path + " and ") + workFileOf(path)));
             if (then) {
@@ -342,7 +343,7 @@ void Document::stop() {
         options_ = drawnOptions_;
         isSplit_ = isSplit_ && twin_;
         comparison_ = twin_ && twin_->scene.view.options.changes ? comparison_ : nullptr;
-        commit(drawnWork_);
+        commit(drawnDraft_);
         emit optionsChanged();
     }
     emit informed(tr("Stopped."));

@@ -51,7 +51,7 @@ public:
     /// These three are null until something has opened.
     [[nodiscard]] const std::shared_ptr<const Opened>& opened() const { return opened_; }
     [[nodiscard]] const std::shared_ptr<const Picture>& picture() const { return picture_; }
-    [[nodiscard]] const std::shared_ptr<const Draft>& work() const { return work_; }
+    [[nodiscard]] const std::shared_ptr<const Draft>& draft() const { return draft_; }
     /// Of the recording itself, whatever is fused.
     [[nodiscard]] const std::shared_ptr<const Index>& index() const { return index_; }
     /// The picture on the other side of a split view, or null.
@@ -65,7 +65,7 @@ public:
     [[nodiscard]] bool isSplit() const { return isSplit_; }
     [[nodiscard]] bool canUndo() const { return !undone_.empty() || !pending_.empty(); }
     [[nodiscard]] bool canRedo() const { return !redone_.empty(); }
-    [[nodiscard]] bool hasUnsavedWork() const { return work_ != savedWork_ || !pending_.empty(); }
+    [[nodiscard]] bool hasUnsavedWork() const { return draft_ != savedDraft_ || !pending_.empty(); }
     [[nodiscard]] bool isProving() const { return proving_.isRunning(); }
     [[nodiscard]] bool isBusy() const;
 
@@ -81,13 +81,13 @@ signals:
     void recordingChanged(bool again, fusescope::NodeId selected);
     void optionsChanged();
     /// The candidates, the plan, the proof, or whether they are saved.
-    void workChanged();
+    void draftChanged();
     void pictureChanged();
 
 private:
     Progress progressFor(const Job::Channel& channel);
     void redraw();
-    void commit(std::shared_ptr<const Draft> work);
+    void commit(std::shared_ptr<const Draft> draft);
     void step(std::vector<std::shared_ptr<const Draft>>& from, std::vector<std::shared_ptr<const Draft>>& to);
 
     Request request_;
@@ -102,9 +102,9 @@ private:
     PictureOptions drawnOptions_;
     bool isSplit_ = false;
 
-    std::shared_ptr<const Draft> work_;
-    std::shared_ptr<const Draft> drawnWork_;
-    std::shared_ptr<const Draft> savedWork_;
+    std::shared_ptr<const Draft> draft_;
+    std::shared_ptr<const Draft> drawnDraft_;
+    std::shared_ptr<const Draft> savedDraft_;
     std::shared_ptr<const Measured> measured_;
     std::vector<std::shared_ptr<const Draft>> undone_; ///< What undo goes back to.
     std::vector<std::shared_ptr<const Draft>> redone_;

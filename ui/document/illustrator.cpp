@@ -60,7 +60,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     const Plan none;
     const Plan& plan = options.fused ? choices.plan : none;
     if (plan != applied_.plan || (!plan.empty() && choices.fusions != applied_.fusions)) {
-        outline_.reset();
+        layerTree_.reset();
         applied_ = {};
         shown_ = plain_;
         if (!plan.empty()) {
@@ -75,7 +75,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     if (viewOptions.style) {
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
-    View view = makeView(shown_->stage.graph, viewOptions, &outline_);
+    View view = makeView(shown_->stage.graph, viewOptions, &layerTree_);
     Marks marks = options.outlines
                       ? markCandidates(view, shown_->shownAs, *choices.fusions, plan, choices.plan)
                       : Marks();

@@ -67,7 +67,7 @@ private:
     Choices applied_;
     std::shared_ptr<const Shown> plain_;
     std::shared_ptr<const Shown> shown_;
-    std::shared_ptr<const Outline> outline_;
+    std::shared_ptr<const LayerTree> layerTree_;
     LayoutCache cache_;
 };
 

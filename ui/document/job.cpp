@@ -9,7 +9,7 @@ Job::~Job() {
     pool_.waitForDone();
 }
 
-void Job::start(Work work) {
+void Job::start(Task task) {
     stop_.request_stop();
     stop_ = {};
     const auto post = [this, stop = stop_.get_token()](std::function<void()> action) {
@@ -26,10 +26,10 @@ void Job::start(Work work) {
         };
     };
     setRunning(true);
-    pool_.start([this, failure, work = std::move(work), channel = Channel{stop_.get_token(), post}] {
+    pool_.start([this, failure, task = std::move(task), channel = Channel{stop_.get_token(), post}] {
         std::function<void()> finish;
         try {
-            finish = work(channel);
+            finish = task(channel);
         } catch (const Error& error) {
             finish =
                 failure(error.cause(), error.nextStep(), dynamic_cast<const InputError*>(&error) != nullptr);

@@ -36,14 +36,14 @@ public:
         std::function<void(std::function<void()>)> post;
     };
     /// Returns what to do with its result, which runs on the starting thread.
-    using Work = std::function<std::function<void()>(const Channel&)>;
+    using Task = std::function<std::function<void()>(const Channel&)>;
 
     Job() = default;
     Job(const Job&) = delete;
     Job& operator=(const Job&) = delete;
     ~Job() override;
 
-    void start(Work work);
+    void start(Task task);
     void stop();
     [[nodiscard]] bool isRunning() const { return running_; }
 

@@ -48,13 +48,13 @@ std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& 
 
 std::shared_ptr<const Draft> Draft::of(Choices choices) {
     const Fusions& fusions = *choices.fusions;
-    Draft work{{},
-               totalsByRule(fusions, choices.plan),
-               fusions.opsAfter(choices.plan),
-               fusions.opsAfter(runnablePart(fusions, choices.plan)),
-               choices.plan == fusions.defaultPlan};
-    work.choices = std::move(choices);
-    return freedInBackground(std::move(work));
+    Draft draft{{},
+                totalsByRule(fusions, choices.plan),
+                fusions.opsAfter(choices.plan),
+                fusions.opsAfter(runnablePart(fusions, choices.plan)),
+                choices.plan == fusions.defaultPlan};
+    draft.choices = std::move(choices);
+    return freedInBackground(std::move(draft));
 }
 
 namespace edits {
@@ -113,7 +113,7 @@ Edit group(std::vector<NodeId> nodes) {
         // A new group may also be what spoils an older, larger one.
         for (std::size_t index = changed.fusions->candidates.size() - groups.size();
              index < changed.fusions->candidates.size(); ++index) {
-            const Verdict& refusal = changed.fusions->candidates[index].refusal;
+            const std::optional<Refusal>& refusal = changed.fusions->candidates[index].refusal;
             if (refusal && (index >= choices.fusions->candidates.size() ||
                             !choices.fusions->candidates[index].refusal)) {
                 throw Obstructed("These ops cannot be one: " + refusal->reason + ".",
@@ -169,7 +169,7 @@ const Check* Measured::checkOf(const Fusions& fusions, std::size_t candidate) co
     if (check == proof.candidates.end()) {
         return nullptr;
     }
-    const Candidate& then = work->fusions().candidates[candidate];
+    const Candidate& then = draft->fusions().candidates[candidate];
     const Candidate& now = fusions.candidates[candidate];
     return &then == &now || (then.rule == now.rule && then.ops == now.ops) ? &check->second : nullptr;
 }
@@ -177,7 +177,7 @@ const Check* Measured::checkOf(const Fusions& fusions, std::size_t candidate) co
 Measured Measured::of(std::shared_ptr<const Fusions> fusions, Proof proof) {
     Measured measured{Draft::of({std::move(fusions), proof.plan}), std::move(proof)};
     for (const auto& [index, check] : measured.proof.candidates) {
-        RuleResult& result = measured.byRule[measured.work->fusions().candidates.at(index).rule];
+        RuleResult& result = measured.byRule[measured.draft->fusions().candidates.at(index).rule];
         ++(check.passed ? result.passed : result.failed);
         result.before += check.timing ? check.timing->before : 0;
         result.after += check.timing ? check.timing->before / check.timing->speedup : 0;

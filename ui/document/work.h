@@ -52,7 +52,7 @@ Edit applyPlanFile(std::string path);
 
 /// What a worker measured, which holds for as long as the candidates are the same.
 struct Measured {
-    std::shared_ptr<const Draft> work; ///< With the plan that the proof left.
+    std::shared_ptr<const Draft> draft; ///< With the plan that the proof left.
     Proof proof;
 
     /// Null for a candidate that was not run.

@@ -42,22 +42,22 @@ QString beforeAndAfter(const Graph& recording, const Candidate& candidate) {
            "</td></tr></table>";
 }
 
-void addRelated(Sheet& sheet, const char* title, const Graph& recording, const Draft& work,
+void addRelated(Sheet& sheet, const char* title, const Graph& recording, const Draft& draft,
                 const std::vector<std::size_t>& others) {
     sheet.section(title);
     for (const std::size_t other : others | std::views::take(Sheet::longestList + 1)) {
-        const Candidate& candidate = work.fusions().candidates[other];
+        const Candidate& candidate = draft.fusions().candidates[other];
         sheet.richRow(candidate.rule, link(Target::Candidate, other, placeText(recording, candidate)) +
-                                          (work.choices.plan.contains(other) ? " (ticked)" : ""));
+                                          (draft.choices.plan.contains(other) ? " (ticked)" : ""));
     }
 }
 
 } // namespace
 
-QString describeCandidate(const Graph& recording, const Draft& work, std::size_t index, const Check* check) {
-    const Candidate& candidate = work.fusions().candidates[index];
+QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index, const Check* check) {
+    const Candidate& candidate = draft.fusions().candidates[index];
     Sheet sheet(candidate.rule, placeText(recording, candidate, 4));
-    if (const Verdict& refusal = candidate.refusal) {
+    if (const std::optional<Refusal>& refusal = candidate.refusal) {
         sheet.wide("<span class='danger'>Blocked: " + escaped(refusal->reason) + ".</span>");
     } else if (check != nullptr) {
         sheet.wide(check->passed ? "<span class='good'>Verified: " + escaped(errorsText(*check)) + ".</span>"
@@ -80,9 +80,9 @@ QString describeCandidate(const Graph& recording, const Draft& work, std::size_t
         sheet.row("differs", candidate.caveat);
     }
     sheet.row("rule", std::ranges::find(allRules(), candidate.rule, &Rule::name)->summary);
-    addRelated(sheet, "Needs", recording, work, candidate.needs);
-    addRelated(sheet, "Alternatives", recording, work, candidate.alternatives);
-    addRelated(sheet, "Needed by", recording, work, candidate.neededBy);
+    addRelated(sheet, "Needs", recording, draft, candidate.needs);
+    addRelated(sheet, "Alternatives", recording, draft, candidate.alternatives);
+    addRelated(sheet, "Needed by", recording, draft, candidate.neededBy);
     return sheet.html();
 }
 

@@ -11,6 +11,6 @@ namespace fusescope {
 QString describeRecording(const Shown& shown);
 QString describeNode(const Shown& shown, NodeId id);
 /// `check` is null if the candidate was not run.
-QString describeCandidate(const Graph& recording, const Draft& work, std::size_t index, const Check* check);
+QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index, const Check* check);
 
 } // namespace fusescope

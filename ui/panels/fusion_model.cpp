@@ -16,13 +16,13 @@ namespace {
 /// A rule's row has this for its internal id; a candidate's has its rule's row.
 constexpr quintptr ruleRow = ~quintptr{0};
 
-bool hasStatus(const Draft& work, const Measured* measured, std::size_t index, FusionModel::Status status) {
-    const Candidate& candidate = work.fusions().candidates[index];
-    const Check* check = measured != nullptr ? measured->checkOf(work.fusions(), index) : nullptr;
+bool hasStatus(const Draft& draft, const Measured* measured, std::size_t index, FusionModel::Status status) {
+    const Candidate& candidate = draft.fusions().candidates[index];
+    const Check* check = measured != nullptr ? measured->checkOf(draft.fusions(), index) : nullptr;
     return std::array{true,
                       !candidate.refusal,
                       candidate.refusal.has_value(),
-                      work.choices.plan.contains(index),
+                      draft.choices.plan.contains(index),
                       !candidate.refusal && !candidate.runnable,
                       check != nullptr && !check->passed}
         .at(static_cast<std::size_t>(status));
@@ -51,7 +51,7 @@ std::string resultText(const Candidate& candidate, const Check* check) {
 
 FusionModel::FusionModel(Document& document, QObject* parent)
     : QAbstractItemModel(parent), document_(document) {
-    connect(&document, &Document::workChanged, this, &FusionModel::onWork);
+    connect(&document, &Document::draftChanged, this, &FusionModel::onDraft);
 }
 
 void FusionModel::setFilter(const QString& text, Status status) {
@@ -60,13 +60,13 @@ void FusionModel::setFilter(const QString& text, Status status) {
     list();
 }
 
-void FusionModel::onWork() {
-    const bool sameCandidates = work_ && work_->choices.fusions == document_.work()->choices.fusions;
+void FusionModel::onDraft() {
+    const bool sameCandidates = draft_ && draft_->choices.fusions == document_.draft()->choices.fusions;
     if (!sameCandidates || listing_.isRunning() || status_ == Status::Failed) {
         list();
         return;
     }
-    work_ = document_.work();
+    draft_ = document_.draft();
     for (int row = 0; row < rowCount(); ++row) {
         const QModelIndex rule = index(row, Place);
         emit dataChanged(rule, rule.siblingAtColumn(Result));
@@ -77,14 +77,14 @@ void FusionModel::onWork() {
 }
 
 void FusionModel::list() {
-    if (!document_.work()) {
+    if (!document_.draft()) {
         return;
     }
-    listing_.start([this, graph = document_.opened()->graph, work = document_.work(),
+    listing_.start([this, graph = document_.opened()->graph, draft = document_.draft(),
                     measured = document_.measured(), text = text_,
                     status = status_](const Job::Channel& channel) {
         std::vector<Section> sections;
-        const Fusions& fusions = work->fusions();
+        const Fusions& fusions = draft->fusions();
         for (std::size_t index = 0; index < fusions.candidates.size() && !channel.stop.stop_requested();
              ++index) {
             const Candidate& candidate = fusions.candidates[index];
@@ -93,7 +93,7 @@ void FusionModel::list() {
                              candidate.refusal.value_or(Refusal()).reason)
                     .contains(text, Qt::CaseInsensitive);
             };
-            if (!hasStatus(*work, measured.get(), index, status) || (!text.isEmpty() && !holdsText())) {
+            if (!hasStatus(*draft, measured.get(), index, status) || (!text.isEmpty() && !holdsText())) {
                 continue;
             }
             Section& section = sections.empty() || sections.back().rule != candidate.rule
@@ -112,7 +112,7 @@ void FusionModel::list() {
         return [=, this] {
             beginResetModel();
             graph_ = graph;
-            work_ = work;
+            draft_ = draft;
             sections_ = sections;
             endResetModel();
         };
@@ -125,7 +125,7 @@ std::optional<std::size_t> FusionModel::candidateAt(const QModelIndex& index) co
     }
     const std::vector<std::size_t>& candidates = sections_[index.internalId()].candidates;
     const auto row = static_cast<std::size_t>(index.row());
-    const bool isCurrent = work_->choices.fusions == document_.work()->choices.fusions;
+    const bool isCurrent = draft_->choices.fusions == document_.draft()->choices.fusions;
     return row < candidates.size() && isCurrent ? std::optional(candidates[row]) : std::nullopt;
 }
 
@@ -195,8 +195,8 @@ QVariant FusionModel::data(const QModelIndex& index, int role) const {
 }
 
 QVariant FusionModel::ruleData(const Section& section, int column, int role) const {
-    const auto found = std::ranges::find(work_->totals, section.rule, &RuleTotals::rule);
-    const RuleTotals totals = found != work_->totals.end() ? *found : RuleTotals();
+    const auto found = std::ranges::find(draft_->totals, section.rule, &RuleTotals::rule);
+    const RuleTotals totals = found != draft_->totals.end() ? *found : RuleTotals();
     const auto& measured = document_.measured();
     const auto result = measured && measured->byRule.contains(section.rule)
                             ? std::optional(measured->byRule.at(section.rule))
@@ -233,9 +233,9 @@ QVariant FusionModel::ruleData(const Section& section, int column, int role) con
 }
 
 QVariant FusionModel::candidateData(std::size_t index, int column, int role) const {
-    const Candidate& candidate = work_->fusions().candidates[index];
+    const Candidate& candidate = draft_->fusions().candidates[index];
     const Check* check =
-        document_.measured() ? document_.measured()->checkOf(work_->fusions(), index) : nullptr;
+        document_.measured() ? document_.measured()->checkOf(draft_->fusions(), index) : nullptr;
     switch (role) {
     case Qt::DisplayRole:
         if (column == Gain) {
@@ -243,12 +243,12 @@ QVariant FusionModel::candidateData(std::size_t index, int column, int role) con
         }
         return plain(column == Result
                          ? resultText(candidate, check)
-                         : (candidate.refusal || work_->fusions().defaultPlan.contains(index) ? "" : "or ") +
+                         : (candidate.refusal || draft_->fusions().defaultPlan.contains(index) ? "" : "or ") +
                                placeText(*graph_, candidate, 2));
     case Qt::CheckStateRole:
-        return column != Place || candidate.refusal  ? QVariant()
-               : work_->choices.plan.contains(index) ? Qt::Checked
-                                                     : Qt::Unchecked;
+        return column != Place || candidate.refusal   ? QVariant()
+               : draft_->choices.plan.contains(index) ? Qt::Checked
+                                                      : Qt::Unchecked;
     case Qt::ToolTipRole:
         return "<p>" +
                escaped(placeText(*graph_, candidate) + (candidate.refusal  ? "\n" + candidate.refusal->reason

@@ -41,7 +41,7 @@ private:
         double gain = 0; ///< Of its candidates in the default plan.
     };
 
-    void onWork();
+    void onDraft();
     void list();
     [[nodiscard]] QVariant ruleData(const Section& section, int column, int role) const;
     [[nodiscard]] QVariant candidateData(std::size_t index, int column, int role) const;
@@ -49,7 +49,7 @@ private:
     Document& document_;
     /// What the rows are of. It lags behind the document while a new list is made.
     std::shared_ptr<const Graph> graph_;
-    std::shared_ptr<const Draft> work_;
+    std::shared_ptr<const Draft> draft_;
     std::vector<Section> sections_;
     QString text_;
     Status status_ = Status::Any;

@@ -62,7 +62,7 @@ FusionPanel::FusionPanel(Document& document, QWidget* parent)
     connect(model_, &QAbstractItemModel::modelReset, this, &FusionPanel::restoreRows);
     connect(&document, &Document::recordingChanged, this,
             [this](bool again) { expanded_ = again ? expanded_ : QSet<QString>(); });
-    connect(&document, &Document::workChanged, this, &FusionPanel::refresh);
+    connect(&document, &Document::draftChanged, this, &FusionPanel::refresh);
 }
 
 QLayout* FusionPanel::makeFilter() {
@@ -132,23 +132,23 @@ void FusionPanel::restoreRows() {
 }
 
 void FusionPanel::refresh() {
-    const Draft& work = *document_.work();
-    const std::size_t before = work.fusions().opsBefore;
+    const Draft& draft = *document_.draft();
+    const std::size_t before = draft.fusions().opsBefore;
     double saved = 0;
-    for (const RuleTotals& totals : work.totals) {
+    for (const RuleTotals& totals : draft.totals) {
         saved += totals.bytesSaved;
     }
-    std::string text = work.choices.plan.empty()
+    std::string text = draft.choices.plan.empty()
                            ? plural(before, "op") + ", none fused."
-                           : std::format("{} → {}", before, plural(work.opsAfter, "op"));
-    if (!work.choices.plan.empty()) {
+                           : std::format("{} → {}", before, plural(draft.opsAfter, "op"));
+    if (!draft.choices.plan.empty()) {
         text += std::format("{}; saves an estimated {}.",
-                            work.opsAfter == work.opsAfterRunnable
+                            draft.opsAfter == draft.opsAfterRunnable
                                 ? ""
-                                : std::format(" ({} without estimates)", work.opsAfterRunnable),
+                                : std::format(" ({} without estimates)", draft.opsAfterRunnable),
                             bytesText(saved));
     }
-    if (const auto& measured = document_.measured(); measured && measured->work == document_.work()) {
+    if (const auto& measured = document_.measured(); measured && measured->draft == document_.draft()) {
         const Check& whole = measured->proof.whole;
         text += whole.passed ? "\nVerified: " + errorsText(whole) + "." : "\nFailed: " + whole.note + ".";
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";

@@ -33,12 +33,13 @@ void showSummary(const Parts& parts) {
     constexpr std::size_t mostRows = 3000;
     const Document& document = parts.document;
     parts.document.inBackground(QObject::tr("Summing up"), [parts, opened = document.opened(),
-                                                            work = document.work(),
+                                                            draft = document.draft(),
                                                             depth = document.options().view.depth] {
-        const Plan& plan = work->choices.plan.empty() ? work->fusions().defaultPlan : work->choices.plan;
-        Summary summary(*opened->graph,
-                        *applyPlan(opened->graph, work->fusions(), runnablePart(work->fusions(), plan)).graph,
-                        depth.value_or(2));
+        const Plan& plan = draft->choices.plan.empty() ? draft->fusions().defaultPlan : draft->choices.plan;
+        Summary summary(
+            *opened->graph,
+            *applyPlan(opened->graph, draft->fusions(), runnablePart(draft->fusions(), plan)).graph,
+            depth.value_or(2));
         summary.rows.resize(std::min(summary.rows.size(), std::size_t{mostRows}));
         return [parts,
                 text = QString::fromStdString(writeToString([&](Output& out) { summary.writeText(out); }))] {
@@ -61,7 +62,7 @@ void fillEditMenu(QMenu& menu, const Parts& parts) {
         redo->setEnabled(parts.document.canRedo());
     };
     refresh();
-    QObject::connect(&parts.document, &Document::workChanged, &menu, refresh);
+    QObject::connect(&parts.document, &Document::draftChanged, &menu, refresh);
     QObject::connect(&parts.document, &Document::busyChanged, &menu, refresh);
     menu.addSeparator();
     edit.addWhenOpen("find", QObject::tr("&Find…"), QKeySequence::Find,

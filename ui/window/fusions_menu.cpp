@@ -46,11 +46,11 @@ void groupSelection(const Parts& parts) {
 
 /// The group that is the table's current row or, failing that, the selected box.
 std::optional<std::size_t> chosenGroup(const Parts& parts) {
-    const std::vector<Candidate>& all = parts.document.work()->fusions().candidates;
+    const std::vector<Candidate>& all = parts.document.draft()->fusions().candidates;
     const NodeId node = parts.navigator.selectedNode();
     std::optional<std::size_t> found;
     for (std::size_t index = all.size(); index-- > 0 && all[index].rule == groupRule;) {
-        const bool holds = parts.document.work()->choices.plan.contains(index) &&
+        const bool holds = parts.document.draft()->choices.plan.contains(index) &&
                            std::ranges::binary_search(all[index].ops, node);
         if (node ? holds && (!found || all[index].ops.size() > all[*found].ops.size())
                  : parts.fusions.current() == index) {
@@ -68,7 +68,7 @@ void renameGroup(const Parts& parts, std::size_t group) {
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     dialog->setWindowTitle(QObject::tr("Rename the group"));
     dialog->setLabelText(QObject::tr("Name"));
-    dialog->setTextValue(plain(parts.document.work()->fusions().candidates[group].name));
+    dialog->setTextValue(plain(parts.document.draft()->fusions().candidates[group].name));
     QObject::connect(dialog, &QInputDialog::textValueSelected, &parts.document,
                      [parts, group](const QString& name) {
                          parts.document.edit(edits::renameGroup(group, name.trimmed().toStdString()));
@@ -88,8 +88,8 @@ void addRuleSwitches(QMenu& menu, Document& document) {
         action->setCheckable(true);
         action->setChecked(true);
         action->setVisible(rule.name != groupRule);
-        QObject::connect(&document, &Document::workChanged, action, [&document, action, name = rule.name] {
-            action->setChecked(std::ranges::count(document.work()->fusions().rules, name) > 0);
+        QObject::connect(&document, &Document::draftChanged, action, [&document, action, name = rule.name] {
+            action->setChecked(std::ranges::count(document.draft()->fusions().rules, name) > 0);
         });
     }
 }
@@ -105,9 +105,9 @@ void addPlanFiles(const Actions& fusions, const Parts& parts) {
             parts.document.opened()->source.title, [parts](const std::string& path) {
                 parts.document.inBackground(
                     QObject::tr("Saving"),
-                    [parts, path, graph = parts.document.opened()->graph, work = parts.document.work()] {
+                    [parts, path, graph = parts.document.opened()->graph, draft = parts.document.draft()] {
                         writeFileWith(path, [&](Output& out) {
-                            PlanFile::of(*graph, work->fusions(), work->choices.plan).write(out);
+                            PlanFile::of(*graph, draft->fusions(), draft->choices.plan).write(out);
                         });
                         return [parts, path] { emit parts.document.informed(plain("Saved " + path)); };
                     });
@@ -130,7 +130,7 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
         "repeats", QObject::tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
             if (const auto candidate = parts.fusions.current()) {
                 parts.document.edit(edits::tickRepeats(
-                    *candidate, !parts.document.work()->choices.plan.contains(*candidate)));
+                    *candidate, !parts.document.draft()->choices.plan.contains(*candidate)));
             }
         });
     repeats->setIconText(QObject::tr("Repeats"));
@@ -139,7 +139,7 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
     repeats->setEnabled(false);
     QObject::connect(&parts.fusions, &FusionPanel::currentChanged, repeats, [parts, repeats] {
         const auto candidate = parts.fusions.current();
-        repeats->setEnabled(candidate && !parts.document.work()->fusions().candidates[*candidate].refusal);
+        repeats->setEnabled(candidate && !parts.document.draft()->fusions().candidates[*candidate].refusal);
     });
     addRuleSwitches(*menu.addMenu(QObject::tr("Ru&les")), document);
     menu.addSeparator();

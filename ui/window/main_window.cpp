@@ -70,7 +70,7 @@ MainWindow::MainWindow()
     restoreGeometry(QSettings().value("geometry").toByteArray());
     connect(&document_, &Document::recordingChanged, this, &MainWindow::onRecording);
     connect(&document_, &Document::failed, this, &MainWindow::showError);
-    connect(&document_, &Document::workChanged, this,
+    connect(&document_, &Document::draftChanged, this,
             [this] { setWindowModified(document_.hasUnsavedWork()); });
 }
 
@@ -193,7 +193,7 @@ void MainWindow::buildCentre() {
     connect(start, &StartPage::sourceChosen, this,
             [this](const QString& source) { files_->openSource(source.toStdString()); });
     connect(banner_, &Banner::optionsWanted, this, [this] { files_->askForOptions(document_.request()); });
-    connect(&document_, &Document::workChanged, banner_,
+    connect(&document_, &Document::draftChanged, banner_,
             [this] { // An edit that worked answers one that was refused.
                 banner_->setVisible(banner_->isVisible() && document_.opened()->failure);
             });

@@ -46,7 +46,7 @@ Navigator::Navigator(Document& document, Workspace& workspace, const Panels& pan
         isTravelling_ = static_cast<bool>(place_.node);
     });
     connect(&document, &Document::pictureChanged, this, &Navigator::onPicture);
-    connect(&document, &Document::workChanged, this, &Navigator::onWork);
+    connect(&document, &Document::draftChanged, this, &Navigator::onDraft);
     connect(&document, &Document::obstructed, this,
             [this](NodeId obstacle) { workspace_.canvas().highlight(selectedNodes(), obstacle); });
     for (Canvas* canvas : {&workspace.canvas(), &workspace.twin()}) {
@@ -74,7 +74,7 @@ void Navigator::goTo(NodeId node) {
 }
 
 void Navigator::goToCandidate(std::size_t candidate) {
-    if (candidate < document_.work()->fusions().candidates.size()) {
+    if (candidate < document_.draft()->fusions().candidates.size()) {
         go({{}, candidate});
     }
 }
@@ -151,7 +151,7 @@ void Navigator::pursue() {
     std::vector<NodeId> nodes;
     NodeId obstacle;
     if (place_.candidate) {
-        const Candidate& candidate = document_.work()->fusions().candidates[*place_.candidate];
+        const Candidate& candidate = document_.draft()->fusions().candidates[*place_.candidate];
         std::ranges::copy(candidate.ops | std::views::take(mostShown), std::back_inserter(nodes));
         obstacle = candidate.refusal ? candidate.refusal->obstacle : NodeId();
     } else if (place_.node) {
@@ -204,8 +204,8 @@ void Navigator::onPicture() {
 }
 
 /// The places of candidates are lost when the list is made anew.
-void Navigator::onWork() {
-    if (std::exchange(fusions_, document_.work()->choices.fusions) != fusions_) {
+void Navigator::onDraft() {
+    if (std::exchange(fusions_, document_.draft()->choices.fusions) != fusions_) {
         place_.candidate.reset();
         std::erase_if(history_, [](const Place& place) { return place.candidate.has_value(); });
     }
@@ -277,12 +277,13 @@ void Navigator::describe() {
                                        : NodeId();
     NodeId node = place_.node;
     if (place_.candidate && !shownOnly_) {
-        const Draft& work = *document_.work();
-        const Check* check =
-            document_.measured() ? document_.measured()->checkOf(work.fusions(), *place_.candidate) : nullptr;
-        panels_.inspector->showDetails(describeCandidate(recording, work, *place_.candidate, check));
+        const Draft& draft = *document_.draft();
+        const Check* check = document_.measured()
+                                 ? document_.measured()->checkOf(draft.fusions(), *place_.candidate)
+                                 : nullptr;
+        panels_.inspector->showDetails(describeCandidate(recording, draft, *place_.candidate, check));
         panels_.fusions->showCandidate(*place_.candidate);
-        node = work.fusions().candidates[*place_.candidate].ops.front();
+        node = draft.fusions().candidates[*place_.candidate].ops.front();
     } else if (place_.before && onTwin(place_)) {
         panels_.inspector->showDetails(describeNode(*workspace_.twin().picture()->shown, place_.before));
     } else {

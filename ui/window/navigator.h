@@ -61,7 +61,7 @@ private:
     void pursue();
     static bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOptions& view);
     void onPicture();
-    void onWork();
+    void onDraft();
     void onSelection(const Canvas& canvas);
     void follow(Target target, std::size_t number);
     void describe();

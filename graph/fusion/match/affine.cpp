@@ -59,11 +59,12 @@ std::optional<Affine> asAffine(const Context& context, NodeId op, bool (*isSourc
     return std::nullopt;
 }
 
-Verdict requireFixed(const Graph& graph, const Matcher& matcher, const Affine& affine, NodeId op) {
+std::optional<Refusal> requireFixed(const Graph& graph, const Matcher& matcher, const Affine& affine,
+                                    NodeId op) {
     if (affine.constant.tensor()) {
         return matcher.requireConstant(op, {graph.schema(op).arguments[1 - affine.operandAt]});
     }
-    return graph.op(op).arguments.size() > 1 ? matcher.requireFixedNumbers({op}) : Verdict();
+    return graph.op(op).arguments.size() > 1 ? matcher.requireFixedNumbers({op}) : std::optional<Refusal>();
 }
 
 } // namespace fusescope

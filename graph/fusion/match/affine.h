@@ -21,6 +21,7 @@ struct Affine {
 std::optional<Affine> asAffine(const Context& context, NodeId op, bool (*isSource)(const Graph&, NodeId));
 
 /// Checks that the constant is the same in every pass.
-Verdict requireFixed(const Graph& graph, const Matcher& matcher, const Affine& affine, NodeId op);
+std::optional<Refusal> requireFixed(const Graph& graph, const Matcher& matcher, const Affine& affine,
+                                    NodeId op);
 
 } // namespace fusescope

@@ -32,7 +32,7 @@ Refusal leavesAndReturns(const Graph& graph, NodeId from, const Path& path) {
 }
 
 /// A write that moves ahead must not pass an op that still uses the memory as it was.
-Verdict passedReader(const Graph& graph, NodeId first, const std::set<NodeId>& moving) {
+std::optional<Refusal> passedReader(const Graph& graph, NodeId first, const std::set<NodeId>& moving) {
     std::map<StorageId, NodeId> lastWriters;
     for (const NodeId op : moving | std::views::filter([&](NodeId id) { return graph.isOp(id); })) {
         for (const Value& argument : graph.op(op).arguments) {
@@ -59,7 +59,8 @@ Verdict passedReader(const Graph& graph, NodeId first, const std::set<NodeId>& m
 }
 
 /// An op of the pattern now runs after those that moved ahead, and before all the others.
-Verdict passedWriter(const Context& context, const Matcher& matcher, const std::set<NodeId>& moving) {
+std::optional<Refusal> passedWriter(const Context& context, const Matcher& matcher,
+                                    const std::set<NodeId>& moving) {
     const Graph& graph = context.graph;
     const NodeId first = matcher.ops().front();
     for (const NodeId node : moving) {
@@ -104,8 +105,8 @@ std::variant<std::vector<NodeId>, Refusal> hoistFor(const Context& context, cons
             }
         }
     }
-    if (Verdict verdict = matcher.crossedWrite()) {
-        return *verdict;
+    if (auto refusal = matcher.crossedWrite()) {
+        return *refusal;
     }
     std::set<NodeId> moving(matcher.ops().begin(), matcher.ops().end());
     std::vector<NodeId> hoisted;
@@ -113,11 +114,11 @@ std::variant<std::vector<NodeId>, Refusal> hoistFor(const Context& context, cons
         hoisted.push_back(node);
         moving.insert(node);
     }
-    if (Verdict verdict = passedWriter(context, matcher, moving)) {
-        return *verdict;
+    if (auto refusal = passedWriter(context, matcher, moving)) {
+        return *refusal;
     }
-    if (Verdict verdict = passedReader(graph, first, moving)) {
-        return *verdict;
+    if (auto refusal = passedReader(graph, first, moving)) {
+        return *refusal;
     }
     return hoisted;
 }

@@ -8,9 +8,9 @@
 
 namespace fusescope {
 
-Verdict firstOf(std::initializer_list<Verdict> verdicts) {
-    const auto* first = std::ranges::find_if(verdicts, &Verdict::has_value);
-    return first != verdicts.end() ? *first : std::nullopt;
+std::optional<Refusal> firstRefusal(std::initializer_list<std::optional<Refusal>> checks) {
+    const auto* first = std::ranges::find_if(checks, [](const auto& refusal) { return refusal.has_value(); });
+    return first != checks.end() ? *first : std::nullopt;
 }
 
 std::string resultOf(const Graph& graph, NodeId op) {
@@ -64,7 +64,7 @@ const TensorType& Matcher::resultType() const {
     return graph_.type(graph_.op(ops_.back()).firstResult);
 }
 
-Verdict Matcher::obstacle() const {
+std::optional<Refusal> Matcher::obstacle() const {
     for (const NodeId tensor : kept_) {
         if (const NodeId op = graph_.tensor(tensor).producer; has(op)) {
             return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
@@ -74,20 +74,20 @@ Verdict Matcher::obstacle() const {
         return Refusal{mention(graph_, ops_.back()) + " writes its result into another tensor; drop out=",
                        ops_.back()};
     }
-    Verdict verdict = unmovable();
+    std::optional<Refusal> refusal = unmovable();
     for (const NodeId op : ops_) {
-        verdict = verdict ? verdict : lostWrite(op);
+        refusal = refusal ? refusal : lostWrite(op);
     }
     for (const NodeId op : ops_) {
-        verdict = verdict ? verdict : outsideReader(op);
+        refusal = refusal ? refusal : outsideReader(op);
     }
-    return verdict;
+    return refusal;
 }
 
 /// Every op moves to where the last one is, so it must pass nothing that has to come after it.
-Verdict Matcher::unmovable() const {
-    if (Verdict verdict = crossedWrite()) {
-        return verdict;
+std::optional<Refusal> Matcher::unmovable() const {
+    if (auto refusal = crossedWrite()) {
+        return refusal;
     }
     for (const NodeId op : ops_) {
         for (const Edge& edge : graph_.edgesFrom(op)) {
@@ -103,7 +103,7 @@ Verdict Matcher::unmovable() const {
     return std::nullopt;
 }
 
-Verdict Matcher::crossedWrite() const {
+std::optional<Refusal> Matcher::crossedWrite() const {
     std::map<StorageId, NodeId> lastWriters; // From outside the pattern, before its last op.
     const auto writerAfter = [&](NodeId op, NodeId tensor) {
         const std::span<const NodeId> writers = context_.aliases.writers(tensor);
@@ -140,7 +140,7 @@ Verdict Matcher::crossedWrite() const {
 
 /// A kernel writes nothing in place. So `op` may only overwrite a tensor from outside the pattern if
 /// nothing else can see that memory.
-Verdict Matcher::lostWrite(NodeId op) const {
+std::optional<Refusal> Matcher::lostWrite(NodeId op) const {
     const NodeId target = graph_.firstOperand(op);
     if (!target || !graph_.op(op).arguments.front().written) {
         return std::nullopt;
@@ -160,14 +160,14 @@ Verdict Matcher::lostWrite(NodeId op) const {
                           !writes(graph_, maker) &&
                           std::ranges::all_of(graph_.edgesFrom(target), leavesNoAlias) &&
                           std::ranges::count(graph_.edgesFrom(op), EdgeKind::Write, &Edge::kind) == 0;
-    return unshared ? Verdict()
+    return unshared ? std::optional<Refusal>()
                     : Refusal{mention(graph_, op) +
                                   " overwrites a tensor that is in use elsewhere; use its out-of-place form",
                               op};
 }
 
 /// Only the last op's first result survives, so nothing outside may need any other.
-Verdict Matcher::outsideReader(NodeId op, NodeId until) const {
+std::optional<Refusal> Matcher::outsideReader(NodeId op, NodeId until) const {
     for (const NodeId result : graph_.results(op)) {
         if (op == ops_.back() && result == graph_.op(op).firstResult) {
             continue;
@@ -184,7 +184,8 @@ Verdict Matcher::outsideReader(NodeId op, NodeId until) const {
     return std::nullopt;
 }
 
-Verdict Matcher::requireConstant(NodeId op, std::initializer_list<std::string_view> arguments) const {
+std::optional<Refusal> Matcher::requireConstant(NodeId op,
+                                                std::initializer_list<std::string_view> arguments) const {
     for (const std::string_view name : arguments) {
         const NodeId tensor = graph_.argument(op, name).tensor();
         if (!tensor) {
@@ -210,7 +211,7 @@ Verdict Matcher::requireConstant(NodeId op, std::initializer_list<std::string_vi
     return std::nullopt;
 }
 
-Verdict Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
+std::optional<Refusal> Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
     for (const NodeId op : ops) {
         if (const NodeId escape = context_.constants.escapeBefore(op)) {
             return Refusal{std::format("the numbers given to {} may come from {}", mention(graph_, op),
@@ -219,8 +220,8 @@ Verdict Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
         }
         for (std::size_t i = 0; i < graph_.op(op).arguments.size(); ++i) {
             if (numberIn(graph_, graph_.op(op).arguments[i])) {
-                if (Verdict verdict = requireConstant(op, {graph_.schema(op).arguments[i]})) {
-                    return verdict;
+                if (auto refusal = requireConstant(op, {graph_.schema(op).arguments[i]})) {
+                    return refusal;
                 }
             }
         }
@@ -228,9 +229,9 @@ Verdict Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
     return std::nullopt;
 }
 
-Verdict Matcher::requireOneDtype(std::initializer_list<NodeId> except) const {
+std::optional<Refusal> Matcher::requireOneDtype(std::initializer_list<NodeId> except) const {
     const TensorType& result = resultType();
-    Verdict verdict;
+    std::optional<Refusal> refusal;
     for (const NodeId op : ops_) {
         graph_.op(op).forEachOperand([&](NodeId operand) {
             const TensorType& type = graph_.type(operand);
@@ -238,19 +239,19 @@ Verdict Matcher::requireOneDtype(std::initializer_list<NodeId> except) const {
             const bool isNumber = type.shape.empty() && !result.shape.empty() &&
                                   std::ranges::count(kept_, operand) == 0 &&
                                   graph_.meaning(op).category == Category::Elementwise;
-            if (!verdict && std::ranges::count(except, operand) == 0 && !isNumber &&
+            if (!refusal && std::ranges::count(except, operand) == 0 && !isNumber &&
                 (type.dtype != result.dtype || type.device != result.device)) {
-                verdict = Refusal{
+                refusal = Refusal{
                     std::format("{} reads {} on {}, but the result is {} on {}; convert the model instead "
                                 "of mixing them, as autocast does",
                                 mention(graph_, op), type.dtype, type.device, result.dtype, result.device),
                     op};
-            } else if (!verdict && type.layout != "strided") {
-                verdict = Refusal{std::format("{} reads a {} tensor", mention(graph_, op), type.layout), op};
+            } else if (!refusal && type.layout != "strided") {
+                refusal = Refusal{std::format("{} reads a {} tensor", mention(graph_, op), type.layout), op};
             }
         });
     }
-    return verdict;
+    return refusal;
 }
 
 Match Matcher::accept(Rewrite rewrite) const {
@@ -287,13 +288,13 @@ Match Matcher::accept(Rewrite rewrite) const {
 }
 
 Match Matcher::estimate(OpKind kind, bool keepsSums) const {
-    Verdict verdict = unmovable();
+    std::optional<Refusal> refusal = unmovable();
     for (const NodeId op : ops_ | std::views::take(ops_.size() - 1)) {
         const bool kept = keepsSums && (graph_.is(op, OpKind::Add) || isNoOp(graph_, op));
-        verdict = verdict ? verdict : outsideReader(op, kept ? ops_.back() : NodeId());
+        refusal = refusal ? refusal : outsideReader(op, kept ? ops_.back() : NodeId());
     }
-    if (verdict) {
-        return refuse(std::move(*verdict));
+    if (refusal) {
+        return refuse(std::move(*refusal));
     }
     Match match = compose(kind);
     match.claim.runnable = false;

@@ -6,7 +6,7 @@
 namespace fusescope {
 
 /// The first refusal among them, if any.
-Verdict firstOf(std::initializer_list<Verdict> verdicts);
+std::optional<Refusal> firstRefusal(std::initializer_list<std::optional<Refusal>> checks);
 
 /// "the convolution's result".
 std::string resultOf(const Graph& graph, NodeId op);
@@ -29,15 +29,16 @@ public:
     [[nodiscard]] bool has(NodeId op) const;
 
     /// Checks that the pattern can run as one kernel, where its last op is now.
-    [[nodiscard]] Verdict obstacle() const;
+    [[nodiscard]] std::optional<Refusal> obstacle() const;
     /// Checks that nothing outside the pattern writes to what its ops read or make, between them.
-    [[nodiscard]] Verdict crossedWrite() const;
+    [[nodiscard]] std::optional<Refusal> crossedWrite() const;
     /// Checks that these arguments of `op` are absent, or the same in every pass.
-    [[nodiscard]] Verdict requireConstant(NodeId op, std::initializer_list<std::string_view> arguments) const;
+    [[nodiscard]] std::optional<Refusal>
+    requireConstant(NodeId op, std::initializer_list<std::string_view> arguments) const;
     /// Checks that the numbers given to these ops are the same in every pass.
-    [[nodiscard]] Verdict requireFixedNumbers(const std::vector<NodeId>& ops) const;
+    [[nodiscard]] std::optional<Refusal> requireFixedNumbers(const std::vector<NodeId>& ops) const;
     /// Checks that every tensor that the pattern reads, but `except`, has its result's dtype and device.
-    [[nodiscard]] Verdict requireOneDtype(std::initializer_list<NodeId> except = {}) const;
+    [[nodiscard]] std::optional<Refusal> requireOneDtype(std::initializer_list<NodeId> except = {}) const;
 
     [[nodiscard]] const TensorType& resultType() const;
     [[nodiscard]] Match refuse(Refusal refusal) const { return {ops_, std::move(refusal)}; }
@@ -51,10 +52,10 @@ public:
     [[nodiscard]] Match compose(OpKind kind) const;
 
 private:
-    [[nodiscard]] Verdict unmovable() const;
-    [[nodiscard]] Verdict lostWrite(NodeId op) const;
+    [[nodiscard]] std::optional<Refusal> unmovable() const;
+    [[nodiscard]] std::optional<Refusal> lostWrite(NodeId op) const;
     /// Only readers up to `until` count.
-    [[nodiscard]] Verdict outsideReader(NodeId op, NodeId until = {}) const;
+    [[nodiscard]] std::optional<Refusal> outsideReader(NodeId op, NodeId until = {}) const;
 
     const Context& context_;
     const Graph& graph_;

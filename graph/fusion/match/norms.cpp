@@ -60,10 +60,11 @@ std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, 
     if (shape == nullptr) {
         return matcher.refuse(std::get<Refusal>(reduced));
     }
-    if (Verdict verdict = firstOf(
-            {norm.checkFormula != nullptr ? norm.checkFormula(graph, *found) : Verdict(), matcher.obstacle(),
-             matcher.requireFixedNumbers(found->withNumbers), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal(
+            {norm.checkFormula != nullptr ? norm.checkFormula(graph, *found) : std::optional<Refusal>(),
+             matcher.obstacle(), matcher.requireFixedNumbers(found->withNumbers),
+             matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     arguments.emplace_back("normalized_shape", Value::list(*shape));
     Rewrite rewrite(graph);

@@ -10,7 +10,7 @@ struct WrittenNorm {
     Pattern pattern;
     OpKind op; ///< What it becomes.
     /// Refuses a formula that is near the op's, but not it. May be null.
-    Verdict (*checkFormula)(const Graph& graph, const Found& found) = nullptr;
+    std::optional<Refusal> (*checkFormula)(const Graph& graph, const Found& found) = nullptr;
 };
 
 std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, NodeId last);

@@ -33,7 +33,7 @@ std::optional<PostOp> asPostOp(const Graph& graph, NodeId op) {
     return std::nullopt;
 }
 
-Verdict checkKernelFits(const Graph& graph, NodeId op, const Convolution& conv) {
+std::optional<Refusal> checkKernelFits(const Graph& graph, NodeId op, const Convolution& conv) {
     if (!conv.transposed && conv.batched && !conv.padding.empty()) {
         return std::nullopt;
     }

@@ -16,7 +16,7 @@ struct PostOp {
 std::optional<PostOp> asPostOp(const Graph& graph, NodeId op);
 
 /// Checks that the fused kernels can run this convolution.
-Verdict checkKernelFits(const Graph& graph, NodeId op, const Convolution& conv);
+std::optional<Refusal> checkKernelFits(const Graph& graph, NodeId op, const Convolution& conv);
 /// The arguments that all of those kernels take.
 Arguments kernelArguments(const Convolution& conv);
 

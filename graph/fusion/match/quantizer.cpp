@@ -17,7 +17,7 @@ Numbers numbersIn(const Graph& graph, const Value& value) {
     return value.number() ? Numbers{*value.number()} : Numbers();
 }
 
-Verdict checkSwitches(const Graph& graph, const Matcher& matcher, NodeId op) {
+std::optional<Refusal> checkSwitches(const Graph& graph, const Matcher& matcher, NodeId op) {
     if (graph.meaning(op).quirk != Quirk::Observer) {
         return std::nullopt;
     }
@@ -57,10 +57,10 @@ bool isQuantizer(const Graph& graph, NodeId op) {
 }
 
 std::variant<Quantizer, Refusal> quantizerOf(const Graph& graph, const Matcher& matcher, NodeId op) {
-    if (Verdict verdict =
-            firstOf({checkSwitches(graph, matcher, op), matcher.requireConstant(op, {"scale", "zero_point"}),
-                     matcher.requireFixedNumbers({op})})) {
-        return *verdict;
+    if (auto refusal = firstRefusal({checkSwitches(graph, matcher, op),
+                                     matcher.requireConstant(op, {"scale", "zero_point"}),
+                                     matcher.requireFixedNumbers({op})})) {
+        return *refusal;
     }
     const auto integer = [&](std::string_view name) {
         const Shape given = graph.argument(op, name).integers();

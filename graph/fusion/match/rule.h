@@ -15,8 +15,6 @@ struct Refusal {
     NodeId obstacle; ///< The op in the way, if one is.
 };
 
-using Verdict = std::optional<Refusal>;
-
 /// What is known of a fusion without running it.
 struct Claim {
     bool runnable = true; ///< False if no kernel runs the result, so that its gain is an estimate.
@@ -32,7 +30,7 @@ struct Claim {
 
 struct Match {
     std::vector<NodeId> ops; ///< In order.
-    Verdict refusal;
+    std::optional<Refusal> refusal;
     Rewrite rewrite; ///< Empty if refused.
     Claim claim;
     /// If set, the rewrite goes where the first op is, not the last, and these nodes move ahead of it.

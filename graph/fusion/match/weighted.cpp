@@ -29,7 +29,8 @@ NodeId scaleWeight(Rewrite& rewrite, const Weighted& weighted, NodeId weight, No
         {});
 }
 
-Verdict checkNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId norm) {
+std::optional<Refusal> checkNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
+                                 NodeId norm) {
     if (!graph.argument(norm, "running_mean").tensor() || !graph.argument(norm, "running_var").tensor()) {
         return Refusal{mention(graph, norm) +
                            " keeps no running statistics; build it with track_running_stats=True",
@@ -46,10 +47,10 @@ Verdict checkNorm(const Graph& graph, const Matcher& matcher, const Weighted& we
                                 : " has its features on the last axis, and the batch norm scales axis 1"),
                        weighted.op};
     }
-    return firstOf({matcher.obstacle(),
-                    matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
-                    matcher.requireConstant(norm, {"weight", "bias", "running_mean", "running_var"}),
-                    matcher.requireOneDtype()});
+    return firstRefusal({matcher.obstacle(),
+                         matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
+                         matcher.requireConstant(norm, {"weight", "bias", "running_mean", "running_var"}),
+                         matcher.requireOneDtype()});
 }
 
 } // namespace
@@ -109,8 +110,8 @@ void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted,
 
 /// (y - mean) / sqrt(var + eps) * gamma + beta
 Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId norm) {
-    if (Verdict verdict = checkNorm(graph, matcher, weighted, norm)) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = checkNorm(graph, matcher, weighted, norm)) {
+        return matcher.refuse(std::move(*refusal));
     }
     Rewrite rewrite(graph);
     const auto operand = [&](std::string_view name) { return graph.argument(norm, name).tensor(); };

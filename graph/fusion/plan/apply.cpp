@@ -1,7 +1,7 @@
 #include "graph/fusion/plan/apply.h"
 
+#include "graph/fusion/plan/driver.h"
 #include "graph/fusion/plan/groups.h"
-#include "graph/fusion/plan/turns.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace fusescope {
 namespace {
 
 /// Takes the matches that cover exactly the recorded ops of a chosen candidate.
-class Follower : public Referee {
+class Follower : public Selector {
 public:
     Follower(const Fusions& fusions, const Plan& plan) : recordingSize_(fusions.recordingSize) {
         for (const std::size_t index : plan) {
@@ -55,7 +55,7 @@ Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fu
         return Stage::of(recording);
     }
     Follower follower(fusions, plan);
-    return takeTurns(applyGroups(Stage::of(recording), fusions, plan), rules, follower);
+    return rewriteUntilSettled(applyGroups(Stage::of(recording), fusions, plan), rules, follower);
 }
 
 } // namespace fusescope

@@ -51,7 +51,7 @@ void removeGroups(Fusions& fusions) {
 }
 
 /// Groups may nest, but not overlap.
-Verdict straddled(const Graph& recording, const Candidate& group, const Candidate& smaller) {
+std::optional<Refusal> straddled(const Graph& recording, const Candidate& group, const Candidate& smaller) {
     const auto inside = [&](NodeId op) { return std::ranges::binary_search(group.ops, op); };
     const auto in = std::ranges::find_if(smaller.ops, inside);
     const auto out = std::ranges::find_if_not(smaller.ops, inside);
@@ -126,7 +126,7 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
             continue;
         }
         const std::vector<Match> matches{matchOn(stage, group, recording->size())};
-        if (const Verdict& refusal = matches.front().refusal) {
+        if (const std::optional<Refusal>& refusal = matches.front().refusal) {
             const NodeId obstacle = refusal->obstacle;
             group.refusal = {refusal->reason,
                              obstacle ? stage.recordedOps({&obstacle, 1}).front() : NodeId()};

@@ -13,7 +13,7 @@ struct Candidate : Claim {
     std::string rule;
     std::string name;               ///< Of a group.
     std::vector<NodeId> ops;        ///< In the recording, with those of the fused ops that it fuses further.
-    Verdict refusal;                ///< Its obstacle is in the recording too.
+    std::optional<Refusal> refusal; ///< Its obstacle is in the recording too.
     std::vector<std::size_t> needs; ///< The candidates whose results it fuses further.
     std::vector<std::size_t> neededBy;
     std::vector<std::size_t> alternatives; ///< Those that want one of the same ops.

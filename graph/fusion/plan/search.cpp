@@ -1,7 +1,7 @@
 #include "graph/fusion/plan/search.h"
 
 #include "graph/analysis/cost.h"
-#include "graph/fusion/plan/turns.h"
+#include "graph/fusion/plan/driver.h"
 
 #include <algorithm>
 #include <numeric>
@@ -32,7 +32,7 @@ std::vector<NodeId> around(const Graph& graph, const std::vector<Match>& matches
     return ops;
 }
 
-class Search : public Referee {
+class Search : public Selector {
 public:
     explicit Search(const MatchListener& listener) : listener_(listener) {}
 
@@ -208,7 +208,7 @@ private:
 Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
                     const std::stop_token& stop, const MatchListener& listener) {
     Search search(listener);
-    takeTurns(Stage::of(recording), rules, search, stop);
+    rewriteUntilSettled(Stage::of(recording), rules, search, stop);
     Fusions fusions = std::move(search).finish(rules);
     for (const Rule& rule : rules) {
         fusions.rules.emplace_back(rule.name);

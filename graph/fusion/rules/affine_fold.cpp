@@ -45,11 +45,11 @@ Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
                                    " varies along another axis than the output channels",
                                last});
     }
-    if (Verdict verdict =
-            firstOf({matcher.obstacle(),
-                     matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
-                     requireFixed(graph, matcher, affine, last), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal =
+            firstRefusal({matcher.obstacle(),
+                          matcher.requireConstant(weighted.op, {weighted.weightName, weighted.biasName}),
+                          requireFixed(graph, matcher, affine, last), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     using enum Affine::Kind;
     Rewrite rewrite(graph);

@@ -60,7 +60,7 @@ NodeId maskOf(const Found& found) {
     return std::min({found.tensor("bias"), found.tensor("hidden"), found.tensor("shown")});
 }
 
-Verdict checkForm(const Graph& graph, const Found& found, NodeId last) {
+std::optional<Refusal> checkForm(const Graph& graph, const Found& found, NodeId last) {
     const Shape& q = graph.type(found.tensor("q")).shape;
     const auto sameBatch = [&](std::string_view name) {
         const Shape& other = graph.type(found.tensor(name)).shape;
@@ -121,11 +121,11 @@ std::optional<Match> match(const Context& context, NodeId last) {
     const NodeId weights = graph.op(softmax).firstResult;
     const bool inFloat32 =
         graph.type(weights).dtype == "float32" && matcher.resultType().dtype.ends_with("float16");
-    if (Verdict verdict = firstOf({checkForm(graph, *found, last), matcher.obstacle(),
-                                   matcher.requireFixedNumbers(found->withNumbers),
-                                   matcher.requireOneDtype({found->tensor("hidden"), found->tensor("shown"),
-                                                            inFloat32 ? weights : NodeId()})})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({checkForm(graph, *found, last), matcher.obstacle(),
+                                     matcher.requireFixedNumbers(found->withNumbers),
+                                     matcher.requireOneDtype({found->tensor("hidden"), found->tensor("shown"),
+                                                              inFloat32 ? weights : NodeId()})})) {
+        return matcher.refuse(std::move(*refusal));
     }
 
     Rewrite rewrite(graph);

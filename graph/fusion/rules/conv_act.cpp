@@ -19,10 +19,11 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     }
     matcher.take(graph.firstOperand(activation));
     const bool hasNumbers = !postOp->scalars.front().isNone() && graph.op(activation).arguments.size() > 1;
-    if (Verdict verdict = firstOf({matcher.obstacle(), checkKernelFits(graph, before, *conv),
-                                   hasNumbers ? matcher.requireFixedNumbers({activation}) : Verdict(),
-                                   matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal =
+            firstRefusal({matcher.obstacle(), checkKernelFits(graph, before, *conv),
+                          hasNumbers ? matcher.requireFixedNumbers({activation}) : std::optional<Refusal>(),
+                          matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
 
     const TensorType& result = matcher.resultType();

@@ -7,8 +7,8 @@
 namespace fusescope::rules::conv_add_act {
 namespace {
 
-Verdict checkResidual(const Graph& graph, const Matcher& matcher, NodeId add, NodeId convOp,
-                      NodeId residual) {
+std::optional<Refusal> checkResidual(const Graph& graph, const Matcher& matcher, NodeId add, NodeId convOp,
+                                     NodeId residual) {
     const TensorType& own = graph.type(graph.op(convOp).firstResult);
     const TensorType& other = graph.type(residual);
     if (matcher.has(graph.tensor(residual).producer)) {
@@ -42,9 +42,9 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
     }
     matcher.take(graph.firstOperand(relu));
     matcher.take(summand);
-    if (Verdict verdict = firstOf({matcher.obstacle(), checkResidual(graph, matcher, add, before, residual),
-                                   checkKernelFits(graph, before, *conv), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), checkResidual(graph, matcher, add, before, residual),
+                                     checkKernelFits(graph, before, *conv), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     const TensorType& result = matcher.resultType();
     Arguments arguments = kernelArguments(*conv);

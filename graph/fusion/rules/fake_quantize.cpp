@@ -43,7 +43,8 @@ std::variant<Numbers, Refusal> constantFor(const Graph& graph, const Affine& aff
     return *values;
 }
 
-Verdict moveGrid(const Graph& graph, const Affine& affine, NodeId reader, Quantizer& quantizer) {
+std::optional<Refusal> moveGrid(const Graph& graph, const Affine& affine, NodeId reader,
+                                Quantizer& quantizer) {
     const auto constant = constantFor(graph, affine, reader, quantizer);
     if (const auto* refusal = std::get_if<Refusal>(&constant)) {
         return *refusal;
@@ -122,13 +123,14 @@ Match pull(const Context& context, const Matcher& matcher, NodeId op, const std:
         return matcher.refuse(std::get<Refusal>(grid));
     }
     const std::array before = quantizer->range();
-    Verdict verdict = firstOf({matcher.obstacle(), affine ? requireFixed(graph, matcher, *affine, reader)
-                                                          : matcher.requireFixedNumbers({reader})});
-    if (!verdict && matcher.resultType().dtype != graph.type(input).dtype) {
-        verdict = Refusal{mention(graph, reader) + " changes the dtype", reader};
+    std::optional<Refusal> refusal =
+        firstRefusal({matcher.obstacle(), affine ? requireFixed(graph, matcher, *affine, reader)
+                                                 : matcher.requireFixedNumbers({reader})});
+    if (!refusal && matcher.resultType().dtype != graph.type(input).dtype) {
+        refusal = Refusal{mention(graph, reader) + " changes the dtype", reader};
     }
-    if (verdict = verdict || !affine ? verdict : moveGrid(graph, *affine, reader, *quantizer); verdict) {
-        return matcher.refuse(std::move(*verdict));
+    if (refusal = refusal || !affine ? refusal : moveGrid(graph, *affine, reader, *quantizer); refusal) {
+        return matcher.refuse(std::move(*refusal));
     }
 
     Rewrite rewrite(graph);

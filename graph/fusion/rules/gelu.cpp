@@ -45,9 +45,9 @@ std::optional<Match> match(const Context& context, NodeId last) {
                  last});
         }
     }
-    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireFixedNumbers(found->withNumbers),
-                                   matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireFixedNumbers(found->withNumbers),
+                                     matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     Rewrite rewrite(context.graph);
     const std::string form = found->numbers.contains("slope") ? "tanh" : "none";

@@ -10,8 +10,8 @@ namespace {
 
 /// Refuses the first two ops that differ in a trait. An op for which it is empty agrees with all.
 template <class Trait>
-Verdict disagreement(const Graph& graph, const std::vector<NodeId>& ops, const Trait& traitOf,
-                     std::string_view advice) {
+std::optional<Refusal> disagreement(const Graph& graph, const std::vector<NodeId>& ops, const Trait& traitOf,
+                                    std::string_view advice) {
     NodeId first;
     for (const NodeId op : ops) {
         const std::string trait = traitOf(op);
@@ -38,10 +38,10 @@ Match matchGroup(const Context& context, std::vector<NodeId> ops) {
         const NodeId result = graph.op(op).firstResult;
         return result ? "on " + graph.type(result).device : "";
     };
-    if (Verdict verdict =
-            firstOf({disagreement(graph, matcher.ops(), modeOf, "call eval() or train() on both"),
-                     disagreement(graph, matcher.ops(), deviceOf, "a group has one device")})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal =
+            firstRefusal({disagreement(graph, matcher.ops(), modeOf, "call eval() or train() on both"),
+                          disagreement(graph, matcher.ops(), deviceOf, "a group has one device")})) {
+        return matcher.refuse(std::move(*refusal));
     }
     auto hoisted = hoistFor(context, matcher);
     if (auto* refusal = std::get_if<Refusal>(&hoisted)) {

@@ -19,7 +19,7 @@ Pattern written() {
     return either({weighted + tensor("bias"), weighted, plain});
 }
 
-Verdict checkFormula(const Graph& graph, const Found& found) {
+std::optional<Refusal> checkFormula(const Graph& graph, const Found& found) {
     for (const NodeId op : found.ops) {
         const Value& unbiased = graph.argument(op, "unbiased");
         const bool corrects =

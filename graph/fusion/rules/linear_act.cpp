@@ -48,8 +48,8 @@ std::optional<Match> match(const Context& context, NodeId activation) {
         return std::nullopt;
     }
     matcher.take(graph.firstOperand(activation), Through::Rows);
-    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     // The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA.
     const TensorType& result = matcher.resultType();

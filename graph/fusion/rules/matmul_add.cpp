@@ -40,8 +40,8 @@ Match fuse(const Context& context, Matcher& matcher, NodeId product, NodeId adde
     }
     const NodeId untransposed =
         isVector && !fitsAddmm ? takeTranspose(graph, matcher, dense->weight) : NodeId();
-    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     Rewrite rewrite(graph);
     const std::vector<Value>& factors = graph.op(product).arguments;

@@ -44,8 +44,8 @@ std::optional<Match> match(const Context& context, NodeId last) {
                                                       : " has its padding by name; give it in numbers"),
              last});
     }
-    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireFixedNumbers({pad})})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireFixedNumbers({pad})})) {
+        return matcher.refuse(std::move(*refusal));
     }
     Shape padding = conv->padding;
     for (std::size_t axis = 0; axis < std::min(padding.size(), sides.size() / 2); ++axis) {

@@ -26,7 +26,8 @@ std::optional<Shape> stridesApart(const TensorType& view, std::int64_t features,
 }
 
 /// Each result becomes some columns of a wider matrix, and so do its views.
-Verdict restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense, std::int64_t pitch) {
+std::optional<Refusal> restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense,
+                                     std::int64_t pitch) {
     const NodeId result = graph.op(dense.op).firstResult;
     if (elementCount(graph.type(result).shape) == static_cast<double>(dense.features)) {
         return std::nullopt; // One row has no gaps.
@@ -48,16 +49,16 @@ Verdict restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense, 
     return std::nullopt;
 }
 
-Verdict check(const Graph& graph, const Matcher& matcher, const std::vector<Dense>& siblings,
-              const std::vector<NodeId>& hoisted) {
+std::optional<Refusal> check(const Graph& graph, const Matcher& matcher, const std::vector<Dense>& siblings,
+                             const std::vector<NodeId>& hoisted) {
     for (const NodeId node : hoisted) {
         if (graph.isOp(node) && asDense(graph, node)) {
             return Refusal{mention(graph, node) + " makes one of the weights in between", node};
         }
     }
     for (const Dense& dense : siblings) {
-        if (Verdict verdict = matcher.requireConstant(dense.op, {dense.weightName, dense.biasName})) {
-            return verdict;
+        if (auto refusal = matcher.requireConstant(dense.op, {dense.weightName, dense.biasName})) {
+            return refusal;
         }
     }
     return matcher.requireOneDtype();
@@ -75,13 +76,14 @@ Match merge(const Context& context, const std::vector<Dense>& siblings) {
     const Matcher matcher(context, ops);
     auto hoisted = hoistFor(context, matcher);
     auto* ahead = std::get_if<std::vector<NodeId>>(&hoisted);
-    Verdict verdict = ahead != nullptr ? check(graph, matcher, siblings, *ahead) : std::get<Refusal>(hoisted);
+    std::optional<Refusal> refusal =
+        ahead != nullptr ? check(graph, matcher, siblings, *ahead) : std::get<Refusal>(hoisted);
     Rewrite rewrite(graph);
     for (const Dense& dense : siblings) {
-        verdict = verdict ? verdict : restrideViews(graph, rewrite, dense, pitch);
+        refusal = refusal ? refusal : restrideViews(graph, rewrite, dense, pitch);
     }
-    if (verdict) {
-        return matcher.refuse(std::move(*verdict));
+    if (refusal) {
+        return matcher.refuse(std::move(*refusal));
     }
 
     const bool hasBias =

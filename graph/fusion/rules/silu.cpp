@@ -12,8 +12,8 @@ std::optional<Match> match(const Context& context, NodeId last) {
         return std::nullopt;
     }
     const Matcher matcher(context, *found);
-    if (Verdict verdict = firstOf({matcher.obstacle(), matcher.requireOneDtype()})) {
-        return matcher.refuse(std::move(*verdict));
+    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireOneDtype()})) {
+        return matcher.refuse(std::move(*refusal));
     }
     Rewrite rewrite(context.graph);
     rewrite.run(OpKind::Silu, {{"self", {found->tensor("x")}}}, matcher.resultType());

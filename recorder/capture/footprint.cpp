@@ -1,12 +1,12 @@
-#include "recorder/capture/region.h"
+#include "recorder/capture/footprint.h"
 
 #include <algorithm>
 #include <limits>
 
 namespace fusescope {
 
-Region::Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides,
-               std::int64_t offset, std::int64_t elementSize) {
+Footprint::Footprint(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides,
+                     std::int64_t offset, std::int64_t elementSize) {
     if (std::ranges::find(sizes, 0) != sizes.end()) {
         return;
     }
@@ -29,23 +29,23 @@ Region::Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t
     }
 }
 
-Region Region::everything() {
-    Region region;
-    region.end_ = region.run_ = std::numeric_limits<std::int64_t>::max() / 2;
-    return region;
+Footprint Footprint::everything() {
+    Footprint footprint;
+    footprint.end_ = footprint.run_ = std::numeric_limits<std::int64_t>::max() / 2;
+    return footprint;
 }
 
-bool Region::mayOverlap(const Region& other) const {
+bool Footprint::mayOverlap(const Footprint& other) const {
     return std::max(begin_, other.begin_) < std::min(end_, other.end_) && !interleavesWith(other) &&
            !other.interleavesWith(*this);
 }
 
-bool Region::covers(const Region& other) const {
+bool Footprint::covers(const Footprint& other) const {
     return axes_.empty() ? begin_ <= other.begin_ && other.end_ <= end_ : *this == other;
 }
 
-/// Taken modulo `period`, the region lies in this many bytes from its beginning.
-std::int64_t Region::extentWithin(std::int64_t period) const {
+/// Taken modulo `period`, the footprint lies in this many bytes from its beginning.
+std::int64_t Footprint::extentWithin(std::int64_t period) const {
     std::int64_t extent = run_;
     for (const Axis& axis : axes_) {
         extent += (axis.size - 1) * (axis.stride % period);
@@ -53,8 +53,8 @@ std::int64_t Region::extentWithin(std::int64_t period) const {
     return extent;
 }
 
-/// Whether the two are apart modulo one of this region's strides, as two columns of a matrix are.
-bool Region::interleavesWith(const Region& other) const {
+/// Whether the two are apart modulo one of this footprint's strides, as two columns of a matrix are.
+bool Footprint::interleavesWith(const Footprint& other) const {
     return std::ranges::any_of(axes_, [&](const Axis& axis) {
         const std::int64_t period = axis.stride;
         const std::int64_t ahead = (((other.begin_ - begin_) % period) + period) % period;

@@ -8,12 +8,12 @@
 namespace fusescope {
 
 /// Decides which of a rule's matches are applied.
-class Referee {
+class Selector {
 public:
-    Referee() = default;
-    Referee(const Referee&) = delete;
-    Referee& operator=(const Referee&) = delete;
-    virtual ~Referee() = default;
+    Selector() = default;
+    Selector(const Selector&) = delete;
+    Selector& operator=(const Selector&) = delete;
+    virtual ~Selector() = default;
 
     /// Returns legal matches that share no op. `later` are the rules whose turn is still to come.
     virtual std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
@@ -21,8 +21,8 @@ public:
 };
 
 /// Throws Stopped if asked to stop.
-Stage takeTurns(Stage stage, const std::vector<Rule>& rules, Referee& referee,
-                const std::stop_token& stop = {});
+Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
+                          const std::stop_token& stop = {});
 
 /// Moves out the legal matches that share no op, preferring those that save most.
 std::vector<Match> takeBest(std::vector<Match>& matches);

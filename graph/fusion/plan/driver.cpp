@@ -1,4 +1,4 @@
-#include "graph/fusion/plan/turns.h"
+#include "graph/fusion/plan/driver.h"
 
 #include "graph/core/error.h"
 
@@ -9,7 +9,8 @@
 
 namespace fusescope {
 
-Stage takeTurns(Stage stage, const std::vector<Rule>& rules, Referee& referee, const std::stop_token& stop) {
+Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
+                          const std::stop_token& stop) {
     // Each change copies the graph. Without a limit, a linear layer with a long chain of constants after
     // it would take quadratic time.
     constexpr int mostChangesByRule = 32;
@@ -25,7 +26,7 @@ Stage takeTurns(Stage stage, const std::vector<Rule>& rules, Referee& referee, c
             }
             const std::vector<Match> taken =
                 changes[next] < mostChangesByRule
-                    ? referee.turn(stage, *context, rules[next], std::span(rules).subspan(next + 1))
+                    ? selector.turn(stage, *context, rules[next], std::span(rules).subspan(next + 1))
                     : std::vector<Match>();
             if (taken.empty()) {
                 ++idle;

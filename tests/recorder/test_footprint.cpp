@@ -1,4 +1,4 @@
-#include "recorder/capture/region.h"
+#include "recorder/capture/footprint.h"
 #include "tests/recorder/catch.h"
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-using fusescope::Region;
+using fusescope::Footprint;
 
 namespace {
 
@@ -15,7 +15,7 @@ struct Strided {
     std::array<std::int64_t, 3> strides;
     std::int64_t offset;
 
-    [[nodiscard]] Region region() const { return {sizes, strides, offset, 4}; }
+    [[nodiscard]] Footprint footprint() const { return {sizes, strides, offset, 4}; }
     [[nodiscard]] std::set<std::int64_t> elements() const {
         std::set<std::int64_t> all;
         for (std::int64_t i = 0; i < sizes[0] * sizes[1] * sizes[2]; ++i) {
@@ -28,7 +28,7 @@ struct Strided {
 
 } // namespace
 
-TEST_CASE("regions never miss an overlap, and never claim to cover what they do not") {
+TEST_CASE("footprints never miss an overlap, and never claim to cover what they do not") {
     for (unsigned seed = 0; seed < 20000; ++seed) {
         std::mt19937 dice(seed);
         const auto roll = [&](unsigned sides) { return static_cast<std::int64_t>(dice() % sides); };
@@ -41,12 +41,12 @@ TEST_CASE("regions never miss an overlap, and never claim to cover what they do 
         const std::set<std::int64_t> inB = b.elements();
         const bool share =
             std::ranges::any_of(inB, [&](std::int64_t element) { return inA.contains(element); });
-        REQUIRE((!share || a.region().mayOverlap(b.region())));
-        REQUIRE((!a.region().covers(b.region()) || std::ranges::includes(inA, inB)));
+        REQUIRE((!share || a.footprint().mayOverlap(b.footprint())));
+        REQUIRE((!a.footprint().covers(b.footprint()) || std::ranges::includes(inA, inB)));
     }
 }
 
 TEST_CASE("two columns of a matrix do not overlap") {
-    CHECK_FALSE(
-        Strided{{5, 1, 1}, {4, 1, 1}, 0}.region().mayOverlap(Strided{{5, 2, 1}, {4, 1, 1}, 1}.region()));
+    CHECK_FALSE(Strided{{5, 1, 1}, {4, 1, 1}, 0}.footprint().mayOverlap(
+        Strided{{5, 2, 1}, {4, 1, 1}, 1}.footprint()));
 }

@@ -7,21 +7,21 @@
 
 namespace fusescope {
 
-class Region {
+class Footprint {
 public:
-    Region() = default;
+    Footprint() = default;
     /// Sizes, strides and the offset count elements, as torch's do.
-    Region(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides, std::int64_t offset,
-           std::int64_t elementSize);
-    static Region everything();
+    Footprint(std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides, std::int64_t offset,
+              std::int64_t elementSize);
+    static Footprint everything();
 
-    /// Never false for regions that share a byte. It tells apart rows, columns and interleaved
+    /// Never false for footprints that share a byte. It tells apart rows, columns and interleaved
     /// slices, and may be true for stranger pairs that share none.
-    [[nodiscard]] bool mayOverlap(const Region& other) const;
-    /// True only if every byte of `other` is in this region.
-    [[nodiscard]] bool covers(const Region& other) const;
+    [[nodiscard]] bool mayOverlap(const Footprint& other) const;
+    /// True only if every byte of `other` is in this footprint.
+    [[nodiscard]] bool covers(const Footprint& other) const;
 
-    bool operator==(const Region&) const = default;
+    bool operator==(const Footprint&) const = default;
 
 private:
     struct Axis {
@@ -31,7 +31,7 @@ private:
     };
 
     [[nodiscard]] std::int64_t extentWithin(std::int64_t period) const;
-    [[nodiscard]] bool interleavesWith(const Region& other) const;
+    [[nodiscard]] bool interleavesWith(const Footprint& other) const;
 
     std::int64_t begin_ = 0;
     std::int64_t end_ = 0;
