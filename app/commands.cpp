@@ -9,6 +9,7 @@
 #include "graph/export/report.h"
 #include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/view/style_file.h"
 #include "ui/canvas/exporting.h"
 #include "ui/document/comparing.h"
 #include "ui/document/proving.h"

@@ -1,6 +1,7 @@
 #include "graph/analysis/cost.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/analysis/flops.h"
 #include "graph/core/fsr_format.h"
 
 #include <algorithm>

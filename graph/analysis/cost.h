@@ -13,10 +13,6 @@ double byteCount(const TensorType& type);
 /// Counts an entry once that an expanded tensor shows many times.
 double distinctBytes(const TensorType& type);
 
-/// Counts a multiply-add in a convolution, matrix product or attention as 2, and other work as 0.
-/// Nothing if the op has no formula.
-std::optional<double> flopsOf(const Graph& graph, NodeId op);
-
 /// Whether an op runs in every pass. Folded ops do not, nor do views that a rewrite added.
 bool runsInEveryPass(const Graph& graph, NodeId op);
 std::size_t runningOpCount(const Graph& graph);

@@ -1,4 +1,5 @@
-// The formulas behind flopsOf.
+#include "graph/analysis/flops.h"
+
 #include "graph/analysis/cost.h"
 #include "graph/analysis/einsum.h"
 #include "graph/core/convolution.h"

@@ -62,16 +62,4 @@ struct Grid {
     [[nodiscard]] std::size_t rankOf(const Pin& pin) const { return cells[pin.cell].rank; }
 };
 
-/// Gives each child a row, and each wire its hops and detours.
-Grid makeGrid(const ScopeProblem& problem);
-
-/// Fills the rows. Returns false if the engine failed and the plain one stood in.
-bool orderRows(Grid& grid, Engine& engine);
-
-/// Sets each cell's x.
-void placeCells(Grid& grid);
-
-/// Sizes the rows and the frame, and draws the wires: straight through rows, curved in the gaps.
-ScopeLayout route(const ScopeProblem& problem, Grid grid);
-
 } // namespace fusescope

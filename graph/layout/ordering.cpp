@@ -1,6 +1,4 @@
-// The second step of a scope's layout: the order within each row. The engine is not told where a
-// frame's ports are, which would make its pictures much wider, so its order is then mended to suit them.
-#include "graph/layout/grid.h"
+#include "graph/layout/ordering.h"
 
 #include <cmath>
 #include <span>

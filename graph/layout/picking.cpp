@@ -1,5 +1,4 @@
-// What lies at a point of a scene, or in an area.
-#include "graph/layout/scene.h"
+#include "graph/layout/picking.h"
 
 #include <cmath>
 
@@ -43,14 +42,14 @@ double distanceTo(Point point, const Path& path) {
 
 } // namespace
 
-std::vector<BoxId> Scene::childrenIn(BoxId frame, const Rect& area, std::size_t most) const {
+std::vector<BoxId> childrenIn(const Scene& scene, BoxId frame, const Rect& area, std::size_t most) {
     std::vector<BoxId> found;
-    if (view[frame].isFrame()) {
-        frames.at(frame).layout->childTree.visit(
-            area.moved({-rect(frame).x, -rect(frame).y}),
+    if (scene.view[frame].isFrame()) {
+        scene.frames.at(frame).layout->childTree.visit(
+            area.moved({-scene.rect(frame).x, -scene.rect(frame).y}),
             [&](std::size_t i) {
-                if (const BoxId child = view[frame].children[i];
-                    found.size() < most && rect(child).intersects(area)) {
+                if (const BoxId child = scene.view[frame].children[i];
+                    found.size() < most && scene.rect(child).intersects(area)) {
                     found.push_back(child);
                 }
             },
@@ -59,23 +58,24 @@ std::vector<BoxId> Scene::childrenIn(BoxId frame, const Rect& area, std::size_t 
     return found;
 }
 
-BoxId Scene::boxAt(Point point) const {
+BoxId boxAt(const Scene& scene, Point point) {
     BoxId found;
     for (std::vector<BoxId> hits;
-         !(hits = childrenIn(found ? found : BoxId(0), Rect{point.x, point.y}.grown(0.01), 1)).empty();) {
+         !(hits = childrenIn(scene, found ? found : BoxId(0), Rect{point.x, point.y}.grown(0.01), 1))
+              .empty();) {
         found = hits.front();
     }
     return found;
 }
 
-std::optional<std::size_t> Scene::linkNear(Point point, double reach) const {
-    const BoxId box = boxAt(point);
+std::optional<std::size_t> linkNear(const Scene& scene, Point point, double reach) {
+    const BoxId box = boxAt(scene, point);
     const BoxId id = box ? box : BoxId(0);
-    if (!view[id].isFrame()) {
+    if (!scene.view[id].isFrame()) {
         return std::nullopt;
     }
-    const Frame& frame = frames.at(id);
-    const Point local{point.x - rect(id).x, point.y - rect(id).y};
+    const Frame& frame = scene.frames.at(id);
+    const Point local{point.x - scene.rect(id).x, point.y - scene.rect(id).y};
     std::optional<std::size_t> nearest;
     frame.layout->routeTree.visit(Rect{local.x, local.y}.grown(reach), [&](std::size_t wire) {
         const ScopeLayout::Route& route = frame.layout->routes[wire];

@@ -1,6 +1,4 @@
-// The third step of a scope's layout: the main path and the long wires are made straight, which also
-// lines up the ports of frames, and the rest moves as near to its neighbours as it can.
-#include "graph/layout/grid.h"
+#include "graph/layout/placement.h"
 
 #include <cmath>
 #include <map>

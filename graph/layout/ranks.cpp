@@ -1,5 +1,4 @@
-// The first step of a scope's layout: rows, and which wires go round the side.
-#include "graph/layout/grid.h"
+#include "graph/layout/ranks.h"
 
 #include <algorithm>
 #include <map>

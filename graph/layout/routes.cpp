@@ -1,6 +1,4 @@
-// The last step of a scope's layout: heights, the frame around it, and the wires' paths. Wires run
-// vertically through rows, and only ever sideways in the gaps between, so none crosses a box.
-#include "graph/layout/grid.h"
+#include "graph/layout/routes.h"
 
 #include <cmath>
 #include <map>
@@ -375,15 +373,6 @@ private:
 
 ScopeLayout route(const ScopeProblem& problem, Grid grid) {
     return Router(problem, std::move(grid)).run();
-}
-
-ScopeLayout layOutScope(const ScopeProblem& problem, Engine& engine) {
-    Grid grid = makeGrid(problem);
-    const bool engineWorked = orderRows(grid, engine);
-    placeCells(grid);
-    ScopeLayout layout = route(problem, std::move(grid));
-    layout.usedFallback = !engineWorked;
-    return layout;
 }
 
 } // namespace fusescope

@@ -2,6 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/text.h"
+#include "graph/layout/picking.h"
 #include "graph/layout/text_layout.h"
 #include "graph/layout/wiring.h"
 
@@ -29,7 +30,7 @@ std::string keyOf(const ScopeProblem& problem) {
 }
 
 bool coversOtherBox(const Scene& scene, BoxId frame, const Rect& area, const std::vector<BoxId>& own) {
-    return std::ranges::any_of(scene.childrenIn(frame, area, own.size() + 1), [&](BoxId child) {
+    return std::ranges::any_of(childrenIn(scene, frame, area, own.size() + 1), [&](BoxId child) {
         return scene.view[child].isFrame() || !std::ranges::binary_search(own, child);
     });
 }

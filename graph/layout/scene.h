@@ -29,12 +29,7 @@ struct Scene {
 
     [[nodiscard]] const Rect& rect(BoxId box) const { return rects[box.index()]; }
     [[nodiscard]] const Rect& bounds() const { return rects.front(); }
-    /// The innermost box at a point; no id on the bare canvas.
-    [[nodiscard]] BoxId boxAt(Point point) const;
-    /// The first `most` of a frame's children that touch an area.
-    [[nodiscard]] std::vector<BoxId> childrenIn(BoxId frame, const Rect& area, std::size_t most) const;
-    /// The view's link that passes nearest to a point, within `reach`.
-    [[nodiscard]] std::optional<std::size_t> linkNear(Point point, double reach) const;
+
     /// The extra line of a closed layer that holds candidates, or an empty string.
     [[nodiscard]] std::string noteOn(BoxId box) const;
 };

@@ -49,9 +49,6 @@ struct Style {
     [[nodiscard]] Style renumbered(const std::vector<NodeId>& shownAs) const;
 };
 
-/// Throws Error with the file's name and the line of the first mistake.
-Style parseStyle(std::string_view text, const std::string& fileName);
-
 /// The theme that the style names, or else `usual`, with the style's font.
 Theme themeFor(const Style* style, const Theme& usual);
 

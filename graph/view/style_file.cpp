@@ -1,7 +1,7 @@
-// Reads a style file: JSON, with comments allowed.
+#include "graph/view/style_file.h"
+
 #include "graph/core/error.h"
 #include "graph/core/text.h"
-#include "graph/view/style.h"
 
 #define JSON_DIAGNOSTIC_POSITIONS 1
 #include <nlohmann/json.hpp>

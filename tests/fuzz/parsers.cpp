@@ -8,6 +8,7 @@
 #include "graph/fusion/plan/search.h"
 #include "graph/view/labels.h"
 #include "graph/view/style.h"
+#include "graph/view/style_file.h"
 #include "tests/graph/exercise.h"
 #include "ui/document/request.h"
 

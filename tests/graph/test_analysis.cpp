@@ -1,6 +1,7 @@
 #include "graph/analysis/axes.h"
 #include "graph/analysis/constants.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/flops.h"
 #include "tests/graph/sketch.h"
 
 #include <catch2/catch_test_macros.hpp>

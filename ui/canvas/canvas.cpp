@@ -1,285 +1,220 @@
-// What the canvas shows, and where. canvas_input.cpp has the mouse and the keys.
 #include "ui/canvas/canvas.h"
 
-#include "ui/canvas/minimap.h"
-#include "ui/canvas/painter_surface.h"
+#include "graph/layout/picking.h"
+#include "graph/view/labels.h"
 
-#include <QResizeEvent>
+#include <QApplication>
+#include <QHelpEvent>
+#include <QToolTip>
 
 #include <cmath>
 
 namespace fusescope {
-namespace {
 
-constexpr double largestScale = 6;
-constexpr double largestFit = 1.15;
-constexpr double readableScale = 0.8;
-
-Point topCentre(const Rect& rect) {
-    return {rect.centre().x, rect.y};
+bool Canvas::event(QEvent* event) {
+    if (const auto* help = event->type() == QEvent::ToolTip ? dynamic_cast<QHelpEvent*>(event) : nullptr) {
+        const BoxId box = boxAt(help->pos());
+        const QString text = QString::fromStdString(
+            hovered_ ? tooltipOf(picture_->scene.view, picture_->scene.view.links[*hovered_])
+            : box    ? tooltipOf(picture_->scene.view, box)
+                     : "");
+        QToolTip::showText(
+            help->globalPos(),
+            text.isEmpty() ? text : "<p style='white-space:pre'>" + text.toHtmlEscaped() + "</p>", this);
+        return true;
+    }
+    if (const auto* gesture =
+            event->type() == QEvent::NativeGesture ? dynamic_cast<QNativeGestureEvent*>(event) : nullptr;
+        gesture != nullptr && gesture->gestureType() == Qt::ZoomNativeGesture) {
+        zoomAt(gesture->position(), 1 + gesture->value());
+        return true;
+    }
+    if (event->type() == QEvent::Leave) {
+        hover(std::nullopt);
+    }
+    return QWidget::event(event);
 }
 
-} // namespace
-
-Canvas::Canvas(QWidget* parent) : QWidget(parent), minimap_(new Minimap(*this)) {
-    setFocusPolicy(Qt::StrongFocus);
-    setAttribute(Qt::WA_OpaquePaintEvent);
-    setMouseTracking(true);
-    setAccessibleName(tr("Graph"));
-    setMinimumSize(200, 160);
-    minimap_->hide();
-}
-
-void Canvas::reset(std::shared_ptr<const Picture> picture, bool keepsPlace) {
-    picture_ = std::move(picture);
-    spotlight_.reset();
-    hovered_.reset();
-    select({});
-    if (picture_ && keepsPlace && !fitted_) {
-        moveTo(corner_, {});
-    } else {
-        fit();
+void Canvas::hover(std::optional<std::size_t> link) {
+    if (std::exchange(hovered_, link) != link) {
+        update();
     }
 }
 
-void Canvas::replace(std::shared_ptr<const Picture> picture) {
-    const BoxId anchor = anchorBox();
-    const std::shared_ptr<const Picture> old = std::exchange(picture_, std::move(picture));
-    const auto counterpart = [&](BoxId box) {
-        return box ? picture_->boxOf(old->recorded(old->scene.view[box].node)) : box;
-    };
-    const ViewOptions& was = old->scene.view.options;
-    const ViewOptions& now = picture_->scene.view.options;
-    spotlight_.reset();
-    hovered_.reset();
-    if (const BoxId box = counterpart(anchor);
-        box && was.sideways == now.sideways && was.only == now.only && (!fitted_ || selection())) {
-        moveTo(topCentre(picture_->scene.rect(box)), toScreen(topCentre(old->scene.rect(anchor))));
-    } else {
-        fit();
-    }
-    std::vector<BoxId> boxes;
-    for (const BoxId box : selected_ | std::views::transform(counterpart)) {
-        boxes.insert(boxes.end(), box && std::ranges::count(boxes, box) == 0 ? 1 : 0, box);
-    }
-    selected_ = std::move(boxes);
-    emit selectionChanged();
-    update();
-}
-
-/// The selection if it is in sight, or else a leaf near the middle.
-BoxId Canvas::anchorBox() const {
-    const Scene& scene = picture_->scene;
-    const Rect area = viewport().area;
-    if (selection() && scene.rect(selection()).intersects(area)) {
-        return selection();
-    }
-    const Point middle = area.centre();
-    const auto distance = [&](BoxId box) {
-        const Rect& rect = scene.rect(box);
-        return std::hypot(middle.x - std::clamp(middle.x, rect.x, rect.right()),
-                          middle.y - std::clamp(middle.y, rect.y, rect.bottom()));
-    };
-    BoxId box(0);
-    for (double reach = 40; reach < 1e9 && !scene.view[box].children.empty();) {
-        const std::vector<BoxId> near = scene.childrenIn(box, Rect{middle.x, middle.y}.grown(reach), 200);
-        box = near.empty() ? box : std::ranges::min(near, {}, distance);
-        reach *= near.empty() ? 4 : 1;
-    }
-    return box;
-}
-
-void Canvas::select(BoxId box) {
-    setSelected(box ? std::vector{box} : std::vector<BoxId>());
-}
-
-void Canvas::setSelected(std::vector<BoxId> boxes) {
-    selected_ = std::move(boxes);
-    highlight({}, {});
-    emit selectionChanged();
-}
-
-void Canvas::highlight(std::vector<NodeId> nodes, NodeId obstacle) {
-    highlighted_ = std::move(nodes);
-    obstacle_ = obstacle;
-    update();
-}
-
-void Canvas::setSpotlight(std::shared_ptr<const Spotlight> spotlight) {
-    spotlight_ = std::move(spotlight);
-    update();
-}
-
-void Canvas::bringIntoView(const std::vector<NodeId>& nodes) {
-    std::optional<Rect> all;
-    for (const NodeId node : nodes) {
-        if (const BoxId box = picture_->boxOf(node)) {
-            all = all.value_or(picture_->scene.rect(box)).united(picture_->scene.rect(box));
+void Canvas::mousePressEvent(QMouseEvent* event) {
+    if (event->button() == Qt::BackButton) {
+        emit backWanted();
+    } else if (event->button() == Qt::RightButton) { // The context menu is about what is under it.
+        if (const BoxId box = boxAt(event->position()); std::ranges::count(selected_, box) == 0) {
+            select(box);
         }
-    }
-    const Rect area = viewport().area.grown(-26 / scale_);
-    if (!all || (scale_ >= readableScale && area.contains(all->corner()) &&
-                 area.contains({all->right(), all->bottom()}))) {
-        return;
-    }
-    const double fitting = std::min((height() - 70) / all->height, (width() - 30) / all->width);
-    scale_ = std::clamp(fitting, 0.55, std::max(scale_, readableScale));
-    if (all->height * scale_ < height() - 60) {
-        // As near the middle as it gets without leaving an end of the view empty.
-        const double half = (height() - 60) / scale_ / 2;
-        const double last = picture_->scene.bounds().height - half;
-        centreOn(
-            {all->centre().x, last < half ? (last + half) / 2 : std::clamp(all->centre().y, half, last)});
     } else {
-        moveTo(topCentre(*all), {width() / 2.0, 30});
+        pressedAt_ = event->position();
+        grabbed_ = toScene(event->position());
+        dragging_ = false;
     }
 }
 
-void Canvas::centreOn(Point point) {
-    moveTo(point, QRectF(rect()).center());
-}
-
-void Canvas::fit() {
-    if (picture_) {
-        const Rect& bounds = picture_->scene.bounds();
-        const double legendHeight = drawLegend(picture_->scene, theme(), nullptr, {}, width() - 20) + 8;
-        scale_ = std::min({largestFit, width() / std::max(bounds.width, 1.0),
-                           std::max(height() - legendHeight, 20.0) / std::max(bounds.height, 1.0)});
-        moveTo(bounds.centre(), {width() / 2.0, (height() - legendHeight) / 2});
-        fitted_ = true;
-    }
-}
-
-void Canvas::zoomBy(double factor) {
-    zoomAt(QRectF(rect()).center(), factor);
-}
-
-void Canvas::zoomAt(QPointF position, double factor) {
-    if (picture_) {
-        const Rect& bounds = picture_->scene.bounds();
-        const double smallest = std::min({0.2, scale_, 150 / std::max(bounds.width, bounds.height)});
-        const Point fixed = toScene(position);
-        scale_ = std::clamp(scale_ * factor, smallest, largestScale);
-        moveTo(fixed, position);
-    }
-}
-
-void Canvas::setMinimapShown(bool shown) {
-    wantsMinimap_ = shown;
-    if (picture_) {
-        const bool wasFitted = fitted_;
-        moveTo(corner_, {});
-        fitted_ = wasFitted;
-    }
-}
-
-/// Some of the picture always stays in sight.
-void Canvas::moveTo(Point scenePoint, QPointF position) {
-    const Rect& bounds = picture_->scene.bounds();
-    const double kept = 40 / scale_;
-    corner_ = {
-        std::clamp(scenePoint.x - (position.x() / scale_), kept - (width() / scale_), bounds.width - kept),
-        std::clamp(scenePoint.y - (position.y() / scale_), kept - (height() / scale_), bounds.height - kept)};
-    fitted_ = false;
-    const Rect area = viewport().area.grown(1);
-    minimap_->setVisible(wantsMinimap_ && height() > 260 && width() > 400 &&
-                         (bounds.width > area.width || bounds.height > area.height));
-    minimap_->place();
-    update();
-}
-
-QPointF Canvas::toScreen(Point point) const {
-    return {(point.x - corner_.x) * scale_, (point.y - corner_.y) * scale_};
-}
-
-Point Canvas::toScene(QPointF position) const {
-    return corner_ + Point{position.x() / scale_, position.y() / scale_};
-}
-
-Viewport Canvas::viewport() const {
-    return {{corner_.x, corner_.y, width() / scale_, height() / scale_}, scale_};
-}
-
-BoxId Canvas::boxAt(QPointF position) const {
-    return picture_ ? picture_->scene.boxAt(toScene(position)) : BoxId();
-}
-
-Theme Canvas::theme() const {
-    const bool isDark = palette().color(QPalette::Window).lightness() < 128;
-    return themeFor(picture_ ? picture_->scene.view.options.style.get() : nullptr,
-                    isDark ? Theme::dark() : Theme::light());
-}
-
-std::vector<std::size_t> Canvas::blockedLinks() const {
-    std::vector<std::size_t> links;
-    const BoxId obstacle = picture_->boxOf(obstacle_);
-    const auto isOwn = [&](BoxId box) {
-        return box != obstacle &&
-               std::ranges::any_of(highlighted_, [&](NodeId node) { return picture_->boxOf(node) == box; });
-    };
-    for (const bool forward : {false, true}) {
-        for (const Picture::Neighbour& neighbour :
-             picture_->neighbours(obstacle, forward) | std::views::take(64)) {
-            links.insert(links.end(), isOwn(neighbour.other) ? 1 : 0, neighbour.link);
-        }
-    }
-    return links;
-}
-
-void Canvas::paintEvent(QPaintEvent* /*event*/) {
-    QPainter painter(this);
-    const Theme colours = theme();
-    painter.fillRect(rect(), toQt(colours.background));
+void Canvas::mouseMoveEvent(QMouseEvent* event) {
     if (!picture_) {
         return;
     }
-    Emphasis emphasis{spotlight_.get()};
-    for (const std::size_t link : blockedLinks()) {
-        emphasis.links[link] = colours.danger;
-    }
-    if (hovered_) {
-        emphasis.links[*hovered_] = palette().color(QPalette::Active, QPalette::Highlight).rgb() & 0xFFFFFFU;
-    }
-    PainterSurface surface(painter, viewport(), colours.font);
-    drawScene(picture_->scene, colours, surface, viewport(), emphasis);
-    drawSelection(surface);
-
-    const Rect whole{0, 0, static_cast<double>(width()), static_cast<double>(height())};
-    const double legend = drawLegend(picture_->scene, colours, nullptr, {}, whole.width - 20);
-    PainterSurface overlay(painter, {whole}, colours.font);
-    painter.setOpacity(0.92);
-    overlay.rect({0, whole.height - legend - 8, whole.width, legend + 8}, 0, colours.background,
-                 std::nullopt);
-    painter.setOpacity(1);
-    drawLegend(picture_->scene, colours, &overlay, {10, whole.height - legend - 4}, whole.width - 20);
-}
-
-void Canvas::drawSelection(Surface& surface) const {
-    const auto ring = [&](BoxId box, Colour colour) {
-        if (box && picture_->scene.rect(box).intersects(viewport().area)) {
-            surface.rect(picture_->scene.rect(box).grown(1 / scale_), 6, std::nullopt,
-                         Stroke{colour, 2.5 / scale_});
+    const Point point = toScene(event->position());
+    if (!pressedAt_) {
+        hover(scale_ > 0.2 ? linkNear(picture_->scene, point, 5 / scale_) : std::nullopt);
+    } else if (dragging_ ||
+               (event->position() - *pressedAt_).manhattanLength() >= QApplication::startDragDistance()) {
+        if (band_ || (!std::exchange(dragging_, true) && event->modifiers().testFlag(Qt::ShiftModifier))) {
+            band_ = Rect{grabbed_.x, grabbed_.y}.united({point.x, point.y});
+            update();
+        } else {
+            setCursor(Qt::ClosedHandCursor);
+            moveTo(grabbed_, event->position());
         }
-    };
-    const Colour accent = palette().color(QPalette::Active, QPalette::Highlight).rgb() & 0xFFFFFFU;
-    for (const NodeId node : highlighted_) {
-        ring(picture_->boxOf(node), accent);
-    }
-    for (const BoxId box : selected_) {
-        ring(box, accent);
-    }
-    ring(picture_->boxOf(obstacle_), theme().danger);
-    if (band_) {
-        surface.rect(*band_, 0, std::nullopt, Stroke{accent, 1.2 / scale_, Dash::Dashed});
     }
 }
 
-void Canvas::resizeEvent(QResizeEvent* event) {
-    if (fitted_) {
-        fit();
-    } else if (picture_ && event->oldSize().isValid()) { // What was in the middle stays there.
-        centreOn(toScene(QPointF(event->oldSize().width(), event->oldSize().height()) / 2));
+void Canvas::mouseReleaseEvent(QMouseEvent* event) {
+    unsetCursor();
+    if (!std::exchange(pressedAt_, std::nullopt) || !picture_) {
+        return;
     }
+    if (const std::optional<Rect> band = std::exchange(band_, std::nullopt)) {
+        selectWithin(*band);
+    }
+    if (dragging_ || event->button() != Qt::LeftButton) {
+        return;
+    }
+    const BoxId box = boxAt(event->position());
+    if ((event->modifiers() & (Qt::ControlModifier | Qt::ShiftModifier)) != 0) {
+        std::vector<BoxId> boxes = selected_;
+        if (box && std::erase(boxes, box) == 0) {
+            boxes.push_back(box);
+        }
+        setSelected(std::move(boxes));
+    } else if (hovered_) {
+        const NodeId node = picture_->scene.view.links[*hovered_].node;
+        select({});
+        emit linkClicked(node);
+    } else {
+        select(box);
+    }
+}
+
+/// Adds the leaves that the area touches.
+void Canvas::selectWithin(const Rect& area) {
+    std::vector<BoxId> boxes = selected_;
+    for (std::vector pending{BoxId(0)}; !pending.empty() && boxes.size() < mostRinged;) {
+        const BoxId box = pending.back();
+        pending.pop_back();
+        std::ranges::reverse_copy(childrenIn(picture_->scene, box, area, mostRinged),
+                                  std::back_inserter(pending));
+        if (!picture_->scene.view[box].isFrame() && std::ranges::count(selected_, box) == 0) {
+            boxes.push_back(box);
+        }
+    }
+    setSelected(std::move(boxes));
+}
+
+void Canvas::mouseDoubleClickEvent(QMouseEvent* event) {
+    if (event->button() != Qt::LeftButton || event->modifiers().testFlag(Qt::ControlModifier)) {
+        mousePressEvent(event);
+        return;
+    }
+    select(boxAt(event->position()));
+    toggle(selection(), event->modifiers());
+}
+
+void Canvas::toggle(BoxId box, Qt::KeyboardModifiers modifiers) {
+    if (box && (picture_->scene.view[box].kind == BoxKind::OpenLayer ||
+                picture_->scene.view[box].kind == BoxKind::ClosedLayer)) {
+        emit toggled(box, modifiers.testFlag(Qt::AltModifier));
+    }
+}
+
+void Canvas::wheelEvent(QWheelEvent* event) {
+    if (event->modifiers().testFlag(Qt::ControlModifier)) {
+        zoomAt(event->position(), std::pow(1.0015, event->angleDelta().y()));
+    } else if (picture_) {
+        const QPointF delta =
+            event->pixelDelta().isNull() ? QPointF(event->angleDelta()) * 0.7 : QPointF(event->pixelDelta());
+        moveTo(corner_, event->modifiers().testFlag(Qt::ShiftModifier) ? delta.transposed() : delta);
+    }
+}
+
+void Canvas::keyPressEvent(QKeyEvent* event) {
+    switch (picture_ ? event->key() : 0) {
+    case Qt::Key_Return:
+    case Qt::Key_Enter:
+        toggle(selection(), event->modifiers());
+        break;
+    case Qt::Key_Escape:
+        select({});
+        break;
+    case Qt::Key_Space:
+        fit();
+        break;
+    case Qt::Key_Backspace:
+        emit backWanted();
+        break;
+    case Qt::Key_Home:
+        if (const BoxId parent = selection() ? picture_->scene.view[selection()].parent : BoxId();
+            parent && parent != BoxId(0)) {
+            select(parent);
+        }
+        break;
+    case Qt::Key_PageUp:
+    case Qt::Key_PageDown:
+        moveTo(corner_, {0, height() * (event->key() == Qt::Key_PageUp ? 0.8 : -0.8)});
+        break;
+    case Qt::Key_Up:
+    case Qt::Key_Down:
+    case Qt::Key_Left:
+    case Qt::Key_Right:
+        step(event->key(), event->modifiers().testFlag(Qt::ShiftModifier));
+        break;
+    default:
+        QWidget::keyPressEvent(event);
+    }
+}
+
+/// Along the flow, an arrow key follows the shortest link, or enters a frame. Across it, it goes to the
+/// nearest sibling.
+void Canvas::step(int key, bool adds) {
+    const Scene& scene = picture_->scene;
+    const BoxId from = selection();
+    if (!from) {
+        select(anchorBox() == BoxId(0) ? BoxId() : anchorBox());
+        return;
+    }
+    const bool vertical = key == Qt::Key_Up || key == Qt::Key_Down;
+    const bool forward = key == Qt::Key_Down || key == Qt::Key_Right;
+    const bool alongFlow = vertical != scene.view.options.sideways;
+    const Point here = scene.rect(from).centre();
+    std::vector<BoxId> choices;
+    if (alongFlow && !scene.view[from].isFrame()) {
+        std::ranges::transform(picture_->neighbours(from, forward) | std::views::take(mostRinged),
+                               std::back_inserter(choices), &Picture::Neighbour::other);
+    } else if (alongFlow && forward && !scene.view[from].children.empty()) {
+        choices = {scene.view[from].children.front()};
+    } else {
+        choices = childrenIn(scene, scene.view[from].parent, scene.rect(from).grown(1500), mostRinged);
+        std::erase_if(choices, [&](BoxId box) {
+            const Point there = scene.rect(box).centre();
+            return (vertical ? there.y - here.y : there.x - here.x) * (forward ? 1 : -1) <= 1;
+        });
+    }
+    if (choices.empty()) {
+        return;
+    }
+    const BoxId to = std::ranges::min(choices, {}, [&](BoxId box) {
+        return std::hypot(scene.rect(box).centre().x - here.x, scene.rect(box).centre().y - here.y);
+    });
+    std::vector<BoxId> boxes = adds ? selected_ : std::vector<BoxId>();
+    std::erase(boxes, to);
+    boxes.push_back(to);
+    setSelected(std::move(boxes));
+    bringIntoView({picture_->recorded(scene.view[to].node)});
 }
 
 } // namespace fusescope

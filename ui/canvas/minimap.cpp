@@ -1,7 +1,7 @@
 #include "ui/canvas/minimap.h"
 
-#include "ui/canvas/canvas.h"
 #include "ui/canvas/painter_surface.h"
+#include "ui/canvas/picture_widget.h"
 
 #include <QMouseEvent>
 
@@ -13,7 +13,7 @@ constexpr double shortSide = 56; ///< A longer picture is stretched across to th
 
 } // namespace
 
-Minimap::Minimap(Canvas& canvas) : QWidget(&canvas), canvas_(canvas) {
+Minimap::Minimap(PictureWidget& canvas) : QWidget(&canvas), canvas_(canvas) {
     setAccessibleName(tr("Minimap"));
     setCursor(Qt::PointingHandCursor);
 }

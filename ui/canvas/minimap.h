@@ -8,13 +8,13 @@
 
 namespace fusescope {
 
-class Canvas;
+class PictureWidget;
 struct Picture;
 
 class Minimap : public QWidget {
     Q_OBJECT
 public:
-    explicit Minimap(Canvas& canvas);
+    explicit Minimap(PictureWidget& canvas);
 
     /// Takes its size from the picture, and goes to its corner.
     void place();
@@ -28,7 +28,7 @@ protected:
 private:
     void render();
 
-    Canvas& canvas_;
+    PictureWidget& canvas_;
     std::weak_ptr<const Picture> drawn_;
     QImage image_;
     QRgb background_ = 0;

@@ -1,8 +1,8 @@
-// A candidate for the inspector: its ops before and after, with its reason or its proof.
+#include "ui/panels/candidate_details.h"
+
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"
-#include "ui/panels/details.h"
 #include "ui/panels/sheet.h"
 #include "ui/panels/source_code.h"
 

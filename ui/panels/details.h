@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ui/document/illustrator.h"
-#include "ui/document/work.h"
 
 #include <QString>
 
@@ -10,7 +9,5 @@ namespace fusescope {
 
 QString describeRecording(const Shown& shown);
 QString describeNode(const Shown& shown, NodeId id);
-/// `check` is null if the candidate was not run.
-QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index, const Check* check);
 
 } // namespace fusescope

@@ -1,4 +1,5 @@
-// The Edit and Go menus.
+#include "ui/window/edit_menus.h"
+
 #include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
 #include "ui/canvas/exporting.h"
@@ -7,7 +8,6 @@
 #include "ui/window/dialogs.h"
 #include "ui/window/export_dialog.h"
 #include "ui/window/find_bar.h"
-#include "ui/window/menus.h"
 #include "ui/window/navigator.h"
 #include "ui/window/workspace.h"
 

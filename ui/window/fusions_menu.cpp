@@ -1,8 +1,8 @@
-// The Fusions menu: ticking, groups, plans, and running the model to prove them.
+#include "ui/window/fusions_menu.h"
+
 #include "ui/panels/fusion_panel.h"
 #include "ui/window/actions.h"
 #include "ui/window/dialogs.h"
-#include "ui/window/menus.h"
 #include "ui/window/navigator.h"
 
 #include <QInputDialog>

@@ -9,11 +9,13 @@
 #include "ui/window/actions.h"
 #include "ui/window/banner.h"
 #include "ui/window/dialogs.h"
+#include "ui/window/edit_menus.h"
 #include "ui/window/file_commands.h"
-#include "ui/window/menus.h"
+#include "ui/window/fusions_menu.h"
 #include "ui/window/navigator.h"
 #include "ui/window/recent.h"
 #include "ui/window/start_page.h"
+#include "ui/window/view_menu.h"
 #include "ui/window/workspace.h"
 
 #include <QBoxLayout>

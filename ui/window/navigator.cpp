@@ -1,6 +1,7 @@
 #include "ui/window/navigator.h"
 
 #include "ui/document/finding.h"
+#include "ui/panels/candidate_details.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/details.h"
 #include "ui/panels/fusion_panel.h"

@@ -1,9 +1,10 @@
-// The View menu, and its part of the toolbar.
+#include "ui/window/view_menu.h"
+
 #include "graph/view/style.h"
+#include "graph/view/style_file.h"
 #include "ui/window/actions.h"
 #include "ui/window/appearance.h"
 #include "ui/window/dialogs.h"
-#include "ui/window/menus.h"
 #include "ui/window/navigator.h"
 #include "ui/window/workspace.h"
 

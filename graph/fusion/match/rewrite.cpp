@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/flops.h"
 
 #include <algorithm>
 #include <set>

@@ -1,0 +1,14 @@
+// The View menu, and its part of the toolbar.
+#pragma once
+
+#include "ui/window/parts.h"
+
+class QToolBar;
+
+namespace fusescope {
+
+void fillViewMenu(QMenu& menu, const Parts& parts);
+/// The depth, and what the colours stand for.
+void addViewWidgets(QToolBar& toolbar, Document& document);
+
+} // namespace fusescope
