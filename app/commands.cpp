@@ -4,6 +4,7 @@
 #include "graph/core/text.h"
 #include "graph/export/csv.h"
 #include "graph/export/diff_report.h"
+#include "graph/export/fusion_json.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/json.h"
 #include "graph/export/report.h"
@@ -69,7 +70,7 @@ public:
                  ? std::format("{} more of the plan are left out.", misfits.size() - mostMisfits)
                  : "");
         if (!added.empty()) {
-            const std::vector<Group> saved = groupsIn(*choices.fusions);
+            const std::vector<Group> saved = choices.fusions->groups;
             added.insert(added.begin(), saved.begin(), saved.end());
             choices.replaceGroups(recording, added);
         }
@@ -83,10 +84,9 @@ private:
 
 /// For the subcommands that do not list the candidates.
 void warnOfRefusedGroups(const Choices& choices) {
-    for (const Candidate& candidate : choices.fusions->candidates) {
-        warn(candidate.rule == groupRule && candidate.refusal
-                 ? "A group is refused: " + candidate.refusal->reason + "."
-                 : "");
+    for (const Candidate& candidate :
+         choices.fusions->candidates | std::views::drop(choices.fusions->firstGroup())) {
+        warn(candidate.refusal ? "A group is refused: " + candidate.refusal->reason + "." : "");
     }
 }
 

@@ -12,7 +12,7 @@ list(TRANSFORM rules REPLACE "(.*)\\.cpp" "FUSESCOPE_RULE(\\1)")
 list(JOIN rules "" rules)
 target_compile_definitions(fusescope_plan PRIVATE "FUSESCOPE_RULES=${rules}")
 
-fusescope_part(fusescope_view FOLDER graph/view USES fusescope_plan OUTSIDE nlohmann/)
+fusescope_part(fusescope_view FOLDER graph/view USES fusescope_analysis OUTSIDE nlohmann/)
 target_link_libraries(fusescope_view PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_layout FOLDER graph/layout USES fusescope_view OUTSIDE resources/)
@@ -23,5 +23,5 @@ fusescope_part(fusescope_graphviz FOLDER graph/layout/graphviz USES fusescope_la
 target_link_libraries(fusescope_graphviz PUBLIC PkgConfig::GRAPHVIZ)
 fusescope_program(fusescope-layout fusescope_graphviz)
 
-fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout OUTSIDE nlohmann/)
+fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusescope_plan OUTSIDE nlohmann/)
 target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)

@@ -192,7 +192,7 @@ Axes::Axes(const Graph& graph) {
     clashes_ = std::move(follower.clashes);
 }
 
-Axes Axes::renumbered(const std::vector<NodeId>& recorded) const {
+Axes Axes::renumbered(const std::vector<RecordedId>& recorded) const {
     Axes moved;
     moved.names_ = names_;
     for (std::size_t index = 0; index < recorded.size() && !byNode_.empty(); ++index) {

@@ -32,7 +32,7 @@ public:
     explicit Axes(const Graph& graph);
 
     /// For a rewritten graph, given the recording's node for each of its own.
-    [[nodiscard]] Axes renumbered(const std::vector<NodeId>& recorded) const;
+    [[nodiscard]] Axes renumbered(const std::vector<RecordedId>& recorded) const;
 
     /// A name or an empty string for each axis. Empty if no axis has a name.
     [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;

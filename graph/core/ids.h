@@ -25,7 +25,16 @@ private:
     std::uint32_t value_ = none;
 };
 
+/// A node of one Graph.
 using NodeId = Id<struct NodeTag>;
+
+/// A node of the recording, where a rewritten graph is at hand too. It serves as the NodeId that it is in the
+/// recording, but no NodeId passes for one unasked.
+struct RecordedId : NodeId {
+    constexpr RecordedId() = default;
+    constexpr explicit RecordedId(NodeId inRecording) : NodeId(inRecording) {}
+};
+
 using ModuleId = Id<struct ModuleTag>;
 using SchemaId = Id<struct SchemaTag>;
 using SiteId = Id<struct SiteTag>;
@@ -38,3 +47,6 @@ template <class Tag>
 struct std::hash<fusescope::Id<Tag>> { // NOLINT(bugprone-std-namespace-modification): Id is our type.
     std::size_t operator()(fusescope::Id<Tag> id) const noexcept { return id.index(); }
 };
+
+template <>
+struct std::hash<fusescope::RecordedId> : std::hash<fusescope::NodeId> {};

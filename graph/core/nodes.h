@@ -134,7 +134,7 @@ struct Body;
 /// What a fused op stands for.
 struct Fusion {
     struct Part {
-        NodeId op; ///< In the recording.
+        RecordedId op;
         OpKind kind;
         std::string name;
         std::string layer; ///< The path of its layer, if that ran no other op.

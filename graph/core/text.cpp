@@ -204,18 +204,4 @@ std::string printable(std::string_view text) {
     return result;
 }
 
-std::string jsonText(std::string_view text) {
-    std::string quoted = "\"";
-    for (std::size_t position = 0; position < text.size();) {
-        const std::size_t start = position;
-        const char32_t point = nextCodePoint(text, position);
-        if (point < 0x20 || point == '"' || point == '\\' || point == 0xFFFD) {
-            quoted += std::format("\\u{:04x}", static_cast<unsigned>(point));
-        } else {
-            quoted += text.substr(start, position - start);
-        }
-    }
-    return quoted + '"';
-}
-
 } // namespace fusescope

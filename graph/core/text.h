@@ -40,9 +40,6 @@ std::string relativePath(std::string_view path, std::string_view scope);
 /// "add at net.py:31", or "add in layer1.0" where the line is not known.
 std::string mention(const Graph& graph, NodeId op);
 
-/// A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
-std::string jsonText(std::string_view text);
-
 /// The code point at `position`, which moves past it. A byte that is not UTF-8 reads as U+FFFD.
 char32_t nextCodePoint(std::string_view text, std::size_t& position);
 /// Valid UTF-8 with no control characters but newlines, so that it is safe in XML and in a terminal.

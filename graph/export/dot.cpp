@@ -178,10 +178,10 @@ private:
         if (const auto marks = marksOf_.find(id); marks != marksOf_.end()) {
             for (const Mark* mark : marks->second) {
                 notes.push_back(
-                    std::format("{} #{}{}", mark->rule, mark->candidate, mark->blocked ? " (blocked)" : ""));
+                    std::format("{} #{}{}", mark->label, mark->region, mark->blocked ? " (blocked)" : ""));
             }
             const Mark& first = *marks->second.front();
-            attributes["color"] = hexText(theme_.ruleColour(first.rule));
+            attributes["color"] = hexText(theme_.regionColour(first.hue));
             attributes["penwidth"] = "2";
             attributes["style"] += first.blocked ? ",dashed" : "";
         }

@@ -2,8 +2,7 @@
 
 #include "graph/core/text.h"
 #include "graph/export/report.h"
-
-#include <nlohmann/json.hpp>
+#include "graph/fusion/plan/driver.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,9 +16,8 @@ template <class Say>
 std::string section(const Graph& graph, const Fusions& fusions, std::string_view heading, const Say& say) {
     std::vector<std::pair<std::string, std::vector<const Candidate*>>> groups;
     std::map<std::string, std::size_t> groupOf;
-    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
-        const Candidate& candidate = fusions.candidates[index];
-        if (const std::string said = say(index, candidate); !said.empty()) {
+    for (const Candidate& candidate : fusions.candidates) {
+        if (const std::string said = say(candidate); !said.empty()) {
             const auto [entry, isNew] = groupOf.try_emplace(candidate.rule + ": " + said, groups.size());
             if (isNew) {
                 groups.emplace_back(entry->first, std::vector<const Candidate*>());
@@ -64,9 +62,13 @@ std::string measuredTable(const Fusions& fusions, const Proof& proof) {
         bool hasControl = false;
     };
     std::vector<std::pair<std::string, Row>> rows;
-    for (const auto& [index, check] : proof.candidates) {
-        if (rows.empty() || rows.back().first != fusions.candidates[index].rule) {
-            rows.emplace_back(fusions.candidates[index].rule, Row());
+    for (const Candidate& candidate : fusions.candidates) {
+        if (proof.checkOf(candidate) == nullptr) {
+            continue;
+        }
+        const Check& check = *proof.checkOf(candidate);
+        if (rows.empty() || rows.back().first != candidate.rule) {
+            rows.emplace_back(candidate.rule, Row());
         }
         Row& row = rows.back().second;
         ++(check.passed ? row.passed : row.failed);
@@ -102,11 +104,10 @@ std::string measuredTable(const Fusions& fusions, const Proof& proof) {
 
 std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& proof) {
     std::string text = measuredTable(fusions, proof);
-    text +=
-        section(graph, fusions, "Failed, and left out of the plan", [&](std::size_t index, const Candidate&) {
-            const auto check = proof.candidates.find(index);
-            return check != proof.candidates.end() && !check->second.passed ? check->second.note : "";
-        });
+    text += section(graph, fusions, "Failed, and left out of the plan", [&](const Candidate& candidate) {
+        const Check* check = proof.checkOf(candidate);
+        return check != nullptr && !check->passed ? check->note : "";
+    });
     const Check& whole = proof.whole;
     text += std::format("\nThe unfused graph replays {}.\n",
                         proof.replayedExactly ? "bit for bit" : "within rounding");
@@ -121,20 +122,6 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
                             timingText(*timing));
     }
     return text;
-}
-
-Check checkFrom(const nlohmann::json& json) {
-    const auto optional = [](const nlohmann::json& number) {
-        return number.is_null() ? std::nullopt : std::optional<double>(number);
-    };
-    Check check{json.at("passed"), optional(json.at("error")).value_or(HUGE_VAL),
-                optional(json.at("error_float64")), optional(json.at("error_perturbed")),
-                json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
-    if (const nlohmann::json& timing = json.at("timing"); !timing.is_null()) {
-        check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
-                        timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};
-    }
-    return check;
 }
 
 } // namespace
@@ -184,25 +171,33 @@ std::string rangesText(const Claim& claim) {
                 : "";
 }
 
+std::string unsettledText(const Fusions& fusions) {
+    return fusions.unsettled.empty()
+               ? ""
+               : std::format(
+                     "Some fusions are not listed: {} still had matches after rewriting the graph {} times.",
+                     join(fusions.unsettled, " and "), mostTurnsByRule);
+}
+
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
     std::string text = fusions.candidates.empty()
                            ? std::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
                            : ruleTable(fusions, chosen);
-    text += section(graph, fusions, "Blocked", [](std::size_t, const Candidate& candidate) {
+    text += section(graph, fusions, "Blocked", [](const Candidate& candidate) {
         return candidate.refusal ? candidate.refusal->reason : "";
     });
-    text += section(graph, fusions, "Alternatives", [&](std::size_t, const Candidate& candidate) {
-        const auto rival = std::ranges::find_if(candidate.alternatives,
-                                                [&](std::size_t other) { return chosen.contains(other); });
+    text += section(graph, fusions, "Alternatives", [&](const Candidate& candidate) {
+        const auto rival = std::ranges::find_if(
+            candidate.alternatives, [&](std::size_t other) { return fusions.isChosen(chosen, other); });
         return rival != candidate.alternatives.end()
                    ? "the plan gives one of its ops to " + fusions.candidates[*rival].rule
                    : "";
     });
     text += section(graph, fusions, "Output ranges",
-                    [](std::size_t, const Candidate& candidate) { return rangesText(candidate); });
-    text += section(graph, fusions, "Differences", [&](std::size_t index, const Candidate& candidate) {
-        return chosen.contains(index) ? candidate.caveat : "";
+                    [](const Candidate& candidate) { return rangesText(candidate); });
+    text += section(graph, fusions, "Differences", [&](const Candidate& candidate) {
+        return chosen.contains(candidate.key) ? candidate.caveat : "";
     });
     if (!fusions.candidates.empty()) {
         const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
@@ -213,23 +208,8 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
                 ? ""
                 : std::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
     }
+    text += fusions.unsettled.empty() ? "" : unsettledText(fusions) + "\n";
     return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);
-}
-
-Proof readProof(std::string_view text) {
-    const auto json = nlohmann::json::parse(text);
-    Proof proof{.whole = checkFrom(json.at("plan").at("verified")),
-                .replayedExactly = json.at("plan").at("replayed_exactly")};
-    for (const nlohmann::json& candidate : json.at("candidates")) {
-        const std::size_t id = candidate.at("id");
-        if (candidate.at("selected").get<bool>()) {
-            proof.plan.insert(id);
-        }
-        if (!candidate.at("verified").is_null()) {
-            proof.candidates[id] = checkFrom(candidate.at("verified"));
-        }
-    }
-    return proof;
 }
 
 } // namespace fusescope

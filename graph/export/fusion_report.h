@@ -16,11 +16,11 @@ std::string errorsText(const Check& check);
 /// "[-4, 3.97] → [-2, 1.98]", or an empty string.
 std::string rangesText(const Claim& claim);
 
+/// A sentence if the search was stopped before it settled, or an empty string.
+std::string unsettledText(const Fusions& fusions);
+
 /// A table by rule, then the blocked candidates with their reasons, and what a proof found.
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan,
                         const Proof* proof = nullptr);
-
-/// Reads back what writeFusionsJson wrote of a proof.
-Proof readProof(std::string_view text);
 
 } // namespace fusescope

@@ -10,7 +10,6 @@ namespace fusescope {
 namespace {
 
 using json::Json;
-using OpName = PlanFile::OpName;
 
 constexpr unsigned format = 1;
 constexpr auto switches =
@@ -19,32 +18,23 @@ constexpr auto switches =
                                                                 {"tensors", &ViewOptions::tensorNodes},
                                                                 {"left_to_right", &ViewOptions::sideways}});
 
-template <class Visit>
-void forEachOpName(const Graph& graph, const Visit& visit) {
-    std::map<std::pair<NodeId, std::string_view>, std::uint32_t> counts;
-    for (const NodeId op : graph.ops()) {
-        const NodeId layer = graph.parent(op);
-        visit(op, OpName{layer ? graph.name(layer) : "", layer ? graph.layer(layer).call : 0,
-                         counts[{layer, graph.name(op)}]++, graph.name(op)});
-    }
-}
-
 /// By entry, its ops in order. None if the recording lacks one of them.
-std::vector<std::vector<NodeId>> locate(const std::vector<PlanFile::Entry>& entries, const Graph& graph) {
-    std::map<OpName, NodeId> wanted;
+std::vector<std::vector<RecordedId>> locate(const std::vector<PlanFile::Entry>& entries, const Graph& graph) {
+    std::map<OpName, RecordedId> wanted;
     for (const PlanFile::Entry& entry : entries) {
         std::ranges::for_each(entry.ops, [&](const OpName& name) { wanted[name]; });
     }
     if (!wanted.empty()) {
-        forEachOpName(graph, [&](NodeId op, const OpName& name) {
-            if (const auto found = wanted.find(name); found != wanted.end()) {
-                found->second = op;
+        const OpNames names(graph);
+        for (const NodeId op : graph.ops()) {
+            if (const auto found = wanted.find(names.of(RecordedId(op))); found != wanted.end()) {
+                found->second = RecordedId(op);
             }
-        });
+        }
     }
-    std::vector<std::vector<NodeId>> located;
+    std::vector<std::vector<RecordedId>> located;
     for (const PlanFile::Entry& entry : entries) {
-        std::set<NodeId> ops;
+        std::set<RecordedId> ops;
         std::ranges::for_each(entry.ops, [&](const OpName& name) { ops.insert(wanted.at(name)); });
         located.emplace_back(ops.contains({}) ? ops.end() : ops.begin(), ops.end());
     }
@@ -162,21 +152,17 @@ PlanFile planFrom(const Json& json, const std::string& fileName) {
 } // namespace
 
 PlanFile PlanFile::of(const Graph& recording, const Fusions& fusions, const Plan& plan) {
-    PlanFile file{fusions.rules.size() == allRules().size() ? std::vector<std::string>() : fusions.rules};
-    std::multimap<NodeId, std::size_t> entriesOf;
+    PlanFile file{filterFor(fusions.rules)};
+    const OpNames names(recording);
     for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
         if (const Candidate& candidate = fusions.candidates[index];
-            plan.contains(index) || candidate.rule == groupRule) {
-            std::ranges::for_each(candidate.ops,
-                                  [&](NodeId op) { entriesOf.emplace(op, file.entries.size()); });
-            file.entries.push_back({candidate.rule, candidate.name, {}, plan.contains(index)});
+            plan.contains(candidate.key) || index >= fusions.firstGroup()) {
+            file.entries.push_back({candidate.rule, candidate.name, {}, plan.contains(candidate.key)});
+            for (const RecordedId op : candidate.ops) {
+                file.entries.back().ops.push_back(names.of(op));
+            }
         }
     }
-    forEachOpName(recording, [&](NodeId op, const OpName& name) {
-        for (auto [entry, end] = entriesOf.equal_range(op); entry != end; ++entry) {
-            file.entries[entry->second].ops.push_back(name);
-        }
-    });
     return file;
 }
 
@@ -201,7 +187,7 @@ void PlanFile::write(Output& out) const {
     json::beginWith(out, head, "fusions");
     json::writeArray(out, entries, [](const Entry& entry) {
         Json json{{"rule", entry.rule}};
-        if (entry.rule == groupRule) {
+        if (entry.rule == groupLabel) {
             json["name"] = entry.name;
             json["chosen"] = entry.chosen;
         }
@@ -217,10 +203,10 @@ void PlanFile::write(Output& out) const {
 std::vector<Group> PlanFile::groupsIn(const Graph& recording) const {
     std::vector<Entry> own;
     std::ranges::copy_if(entries, std::back_inserter(own),
-                         [](const Entry& entry) { return entry.rule == groupRule; });
+                         [](const Entry& entry) { return entry.rule == groupLabel; });
     std::vector<Group> groups;
     auto entry = own.begin();
-    for (std::vector<NodeId>& ops : locate(own, recording)) {
+    for (std::vector<RecordedId>& ops : locate(own, recording)) {
         groups.push_back({(entry++)->name, std::move(ops)});
     }
     std::erase_if(groups, [](const Group& group) { return group.ops.empty(); });
@@ -235,10 +221,11 @@ Plan PlanFile::planIn(const Graph& recording, const Fusions& fusions,
     }
     Plan plan;
     auto entry = entries.begin();
-    for (const std::vector<NodeId>& ops : locate(entries, recording)) {
+    for (const std::vector<RecordedId>& ops : locate(entries, recording)) {
         std::string fault =
             ops.empty() ? "the recording lacks its ops" : "the rule does not match those ops now";
-        for (auto [at, end] = byLastOp.equal_range(ops.empty() ? NodeId() : ops.back()); at != end; ++at) {
+        for (auto [at, end] = byLastOp.equal_range(ops.empty() ? RecordedId() : ops.back()); at != end;
+             ++at) {
             const Candidate& candidate = fusions.candidates[at->second];
             if (candidate.rule == entry->rule && candidate.refusal && !fault.empty()) {
                 fault = candidate.refusal->reason;

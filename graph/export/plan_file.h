@@ -9,15 +9,7 @@
 namespace fusescope {
 
 struct PlanFile {
-    /// Names an op in a way that survives recording again, at other sizes too.
-    struct OpName {
-        std::string layer;
-        std::uint32_t call = 0;
-        std::uint32_t position = 0; ///< Among the ops of its name in that call.
-        std::string op;
 
-        auto operator<=>(const OpName&) const = default;
-    };
     struct Entry {
         std::string rule;
         std::string name;

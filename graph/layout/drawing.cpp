@@ -1,5 +1,6 @@
 #include "graph/layout/drawing.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/core/text.h"
 
 #include <cmath>
@@ -279,10 +280,10 @@ private:
 
     void drawOutline(const Mark& mark, const std::vector<Rect>& rects) {
         surface_->beginGroup([&] {
-            return Surface::Group{std::format("candidate-{}", mark.candidate),
+            return Surface::Group{std::format("candidate-{}", mark.region),
                                   mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};
         });
-        const Colour colour = theme_.ruleColour(mark.rule);
+        const Colour colour = theme_.regionColour(mark.hue);
         for (const Rect& rect : rects) {
             surface_->rect(rect, 8 + (3 * mark.level), std::nullopt,
                            Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
@@ -292,15 +293,15 @@ private:
 
     /// An outline around others is tagged at its last op alone, whose corner none of them shares.
     void drawTags(const Mark& mark, const std::vector<Rect>& rects) {
-        const Colour colour = theme_.ruleColour(mark.rule);
+        const Colour colour = theme_.regionColour(mark.hue);
         const std::size_t tags = mark.level == 0 && rects.size() <= 3 ? rects.size() : 1;
         for (const Rect& rect : std::span(rects).last(showsText_ ? tags : 0)) {
             const Font font = fontIn(theme_, {8.5, true});
-            const double width = textWidth(mark.rule, font) + 8;
+            const double width = textWidth(mark.label, font) + 8;
             const bool atRight = scene_.view.options.sideways != mark.blocked;
             const Rect tag{atRight ? rect.right() - width - 8 : rect.x + 8, rect.bottom() - 3.5, width, 12};
             surface_->rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
-            surface_->text({mark.rule, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
+            surface_->text({mark.label, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
                            mark.blocked ? colour : theme_.background);
         }
     }

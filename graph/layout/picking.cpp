@@ -74,7 +74,7 @@ std::optional<std::size_t> linkNear(const Scene& scene, Point point, double reac
     if (!scene.view[id].isFrame()) {
         return std::nullopt;
     }
-    const Frame& frame = scene.frames.at(id);
+    const Scene::Frame& frame = scene.frames.at(id);
     const Point local{point.x - scene.rect(id).x, point.y - scene.rect(id).y};
     std::optional<std::size_t> nearest;
     frame.layout->routeTree.visit(Rect{local.x, local.y}.grown(reach), [&](std::size_t wire) {

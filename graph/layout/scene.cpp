@@ -1,5 +1,6 @@
 #include "graph/layout/scene.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 #include "graph/layout/picking.h"
@@ -68,7 +69,7 @@ std::vector<Category> categoriesIn(const View& view) {
 
 std::string Scene::noteOn(BoxId box) const {
     const auto count = marks.counts.find(box);
-    return count == marks.counts.end() ? std::string() : plural(count->second, "fusion candidate");
+    return count == marks.counts.end() ? std::string() : plural(count->second, marks.noun);
 }
 
 Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const std::stop_token& stop) {

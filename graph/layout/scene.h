@@ -4,6 +4,7 @@
 #include "graph/layout/scope.h"
 #include "graph/view/marks.h"
 
+#include <set>
 #include <stop_token>
 #include <unordered_map>
 

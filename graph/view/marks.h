@@ -1,15 +1,20 @@
-// Where fusion candidates fall in a view.
+// Where regions fall in a view.
 #pragma once
 
-#include "graph/fusion/plan/plan.h"
+#include "graph/analysis/regions.h"
 #include "graph/view/view.h"
+
+#include <map>
+#include <string>
+#include <vector>
 
 namespace fusescope {
 
-/// A candidate whose ops are in more than one box, or are one op box.
+/// A region whose ops are in more than one box, or are one op box.
 struct Mark {
-    std::size_t candidate = 0; ///< The first, where folded copies share a mark.
-    std::string rule;
+    std::size_t region = 0; ///< Its id: the first one's, where folded copies share a mark.
+    std::string label;
+    std::size_t hue = 0;
     std::string tooltip;
     bool blocked = false;
     int level = 0; ///< How many other marks it surrounds, one inside another.
@@ -18,12 +23,11 @@ struct Mark {
 
 struct Marks {
     std::vector<Mark> outlines;
-    std::map<BoxId, std::size_t> counts; ///< The legal candidates wholly inside each closed layer.
+    std::map<BoxId, std::size_t> counts; ///< The regions wholly inside each closed layer, unless blocked.
+    std::string noun;                    ///< For what those count.
 };
 
-/// The view shows a graph in which the candidates of `applied` are fused already, and `shown` maps the
-/// recording's nodes to it. Of alternatives, the one in `preferred` is marked, or else the default one.
-Marks markCandidates(const View& view, const std::vector<NodeId>& shown, const Fusions& fusions,
-                     const Plan& applied, const Plan& preferred);
+/// `shown` maps the recording's nodes to those of the view's graph.
+Marks markRegions(const View& view, const std::vector<NodeId>& shown, const Regions& regions);
 
 } // namespace fusescope

@@ -1,7 +1,6 @@
 #include "graph/view/theme.h"
 
 #include "graph/core/error.h"
-#include "graph/fusion/match/rule.h"
 
 #include <algorithm>
 #include <cmath>
@@ -41,13 +40,13 @@ Colour Theme::fillOf(Colouring::Tone tone) const {
     return isInColour() ? mix(background, tone.hue, tone.share) : mix(background, text, tone.share / 2);
 }
 
-Colour Theme::ruleColour(std::string_view rule) const {
+Colour Theme::regionColour(std::size_t hue) const {
     constexpr std::array hues{Category::Normalisation, Category::Attention,     Category::Quantize,
                               Category::MatrixProduct, Category::Communication, Category::Convolution,
                               Category::Activation,    Category::Reduction,     Category::Lookup,
                               Category::Pooling};
-    const auto index = std::ranges::find(allRules(), rule, &Rule::name) - allRules().begin();
-    return mix(colourOf(hues[static_cast<std::size_t>(index) % hues.size()]), text, 0.2);
+
+    return mix(colourOf(hues[hue % hues.size()]), text, 0.2);
 }
 
 Theme Theme::light() {

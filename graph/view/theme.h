@@ -32,8 +32,8 @@ struct Theme {
     [[nodiscard]] bool isInColour() const {
         return colourOf(Category::Activation) != colourOf(Category::Pooling);
     }
-    /// Rules take their colours in the order of allRules().
-    [[nodiscard]] Colour ruleColour(std::string_view rule) const;
+    /// The hues repeat after ten.
+    [[nodiscard]] Colour regionColour(std::size_t hue) const;
 
     static Theme light();
     static Theme dark();

@@ -17,7 +17,7 @@ at::Tensor plain(const at::Tensor& tensor) {
 
 NodeId nameOf(const Side& side, NodeId name) {
     return side.names == nullptr               ? name
-           : name.index() < side.names->size() ? (*side.names)[name.index()]
+           : name.index() < side.names->size() ? NodeId((*side.names)[name.index()])
                                                : NodeId();
 }
 

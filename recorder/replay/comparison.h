@@ -12,7 +12,7 @@ bool sameBits(const at::Tensor& a, const at::Tensor& b);
 /// A program, with what its registers are called on the other side.
 struct Side {
     const Program& program;
-    const std::vector<NodeId>* names = nullptr; ///< By register. Null if they are called the same.
+    const std::vector<RecordedId>* names = nullptr; ///< By register. Null if they are called the same.
 };
 
 /// What a run gave, and what it saw wherever rounding could send another run another way.

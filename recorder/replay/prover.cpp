@@ -4,6 +4,7 @@
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
+#include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/apply.h"
 #include "recorder/replay/sources.h"
 #include "recorder/replay/trial.h"
@@ -22,7 +23,7 @@ struct Round {
 
 /// A match whose operands are being gathered as its stage is replayed.
 struct Gathering {
-    std::size_t candidate;
+    CandidateKey candidate;
     const Match* match;
     Tensors operands;
     Copier copy;
@@ -50,9 +51,9 @@ public:
         };
         fusions_ = findFusions(recording_, request_.rules, {}, collect);
         setGroups(fusions_, recording_, request_.groups, collect);
-        for (std::size_t index = 0; index < fusions_.candidates.size(); ++index) {
-            if (const Candidate& candidate = fusions_.candidates[index]; candidate.runnable) {
-                runnable_.emplace(std::pair(candidate.rule, candidate.ops), index);
+        for (const Candidate& candidate : fusions_.candidates) {
+            if (candidate.runnable) {
+                runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
             }
         }
         for (const Round& round : rounds) {
@@ -190,15 +191,16 @@ private:
 
     void choosePlan() {
         Plan& plan = proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
-        for (const auto& [index, check] : proof_.candidates) {
+        for (const auto& [key, check] : proof_.candidates) {
             if (!check.passed) {
-                choose(plan, fusions_, index, false);
+                choose(plan, fusions_, fusions_.positions.at(key), false);
             }
         }
         if (request_.onlyFaster) {
             Plan faster;
-            for (const std::size_t index : runnablePart(fusions_, plan)) {
-                if (const auto& timing = proof_.candidates.at(index).timing; timing && timing->helps()) {
+            for (const std::size_t index : fusions_.chosenIn(runnablePart(fusions_, plan))) {
+                if (const auto& timing = proof_.candidates.at(fusions_.candidates[index].key).timing;
+                    timing && timing->helps()) {
                     choose(faster, fusions_, index, true);
                 }
             }
@@ -216,7 +218,7 @@ private:
         trial.afterSources = sourcesFor(trial.after, fused, kept_);
         trial.names = &fused.recorded;
         trial.tolerance = toleranceFor(*recording_, recording_->ops(), true);
-        for (const std::size_t index : plan) {
+        for (const std::size_t index : fusions_.chosenIn(plan)) {
             trial.slack = std::max(trial.slack, fusions_.candidates[index].slack);
         }
         return trial;
@@ -231,8 +233,7 @@ private:
         proof_.whole = checkWhole(proof_.plan);
         for (int culprits = 0; !proof_.whole.passed && culprits < mostCulprits; ++culprits) {
             request_.progress("Looking for the fusion at fault");
-            const Plan runnable = runnablePart(fusions_, proof_.plan);
-            const std::vector<std::size_t> order(runnable.begin(), runnable.end());
+            const std::vector<std::size_t> order = fusions_.chosenIn(runnablePart(fusions_, proof_.plan));
             std::size_t passing = 0;
             std::size_t failing = order.size();
             Check failure = proof_.whole;
@@ -249,7 +250,7 @@ private:
             if (failing == 0) {
                 return;
             }
-            Check& culprit = proof_.candidates.at(order[failing - 1]);
+            Check& culprit = proof_.candidates.at(fusions_.candidates[order[failing - 1]].key);
             culprit.passed = false;
             culprit.note = "it passes alone, but with it the whole model fails: " + failure.note;
             choose(proof_.plan, fusions_, order[failing - 1], false);
@@ -267,7 +268,7 @@ private:
     const ProofRequest& request_;
     Trace decisions_;
     Fusions fusions_;
-    std::map<std::pair<std::string, std::vector<NodeId>>, std::size_t> runnable_;
+    std::map<std::pair<std::string, std::vector<RecordedId>>, CandidateKey> runnable_;
     Proof proof_;
 };
 

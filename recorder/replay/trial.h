@@ -12,7 +12,7 @@ struct Trial {
     Listing after;
     Tensors beforeSources;
     Tensors afterSources;
-    const std::vector<NodeId>* names =
+    const std::vector<RecordedId>* names =
         nullptr;                   ///< What the registers after are called before, for a whole pass.
     std::vector<NodeId> constants; ///< The sources that may be given other values.
     double slack = 0;

@@ -21,12 +21,16 @@ Job::Job(std::filesystem::path given) : folder(std::move(given)), events_(folder
     request.at("repeat").get_to(repeat);
     if (const nlohmann::json& asked = request.at("proof"); !asked.is_null()) {
         proof = ProofRequest{.rules = rulesNamed(asked.at("rules")),
-                             .plan = asked.at("plan").get<Plan>(),
+                             .plan = Plan(),
                              .times = asked.at("time"),
                              .onlyFaster = asked.at("only_faster")};
+        for (const std::string key : asked.at("plan")) {
+            proof->plan->insert(parseKey(key));
+        }
         for (const auto& group : asked.at("groups")) {
             const std::vector<std::size_t> ids = group.at(1);
-            proof->groups.push_back({group.at(0), {ids.begin(), ids.end()}});
+            const std::vector<NodeId> ops(ids.begin(), ids.end());
+            proof->groups.push_back({group.at(0), {ops.begin(), ops.end()}});
         }
         asked.at("save").get_to(saves);
     }

@@ -144,7 +144,7 @@ TEST_CASE("the frozen recording of format 2, and the plan of format 1, open whol
     setGroups(fusions, graph, file.groupsIn(*graph));
     std::vector<std::string> misfits;
     CHECK(file.planIn(*graph, fusions, misfits).size() == file.entries.size());
-    CHECK(groupsIn(fusions).at(0).name == "tail");
+    CHECK(fusions.groups.at(0).name == "tail");
     CHECK(misfits.empty());
 }
 

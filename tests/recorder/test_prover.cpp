@@ -72,15 +72,15 @@ Proof proofWith(Finder find) {
 TEST_CASE("the right fold passes") {
     const Proof proof = proofWith(rulesNamed({"conv-bn"}).front().find);
     CHECK(proof.passed());
-    CHECK(proof.plan == Plan{0});
-    CHECK(proof.candidates.at(0).errorInFloat64.value_or(1) < 1e-14);
+    CHECK((proof.plan == Plan{proof.candidates.begin()->first}));
+    CHECK(proof.candidates.begin()->second.errorInFloat64.value_or(1) < 1e-14);
 }
 
 TEST_CASE("a misplaced eps and a dropped batch norm pass in float32, and are caught in float64") {
     for (const auto wrong : {foldWrongly<Fault::MisplacedEps>, foldWrongly<Fault::DroppedNorm>}) {
         const Proof proof = proofWith(atEachOp(wrong));
-        CHECK(proof.candidates.at(0).error < 1e-5);
-        CHECK_THAT(proof.candidates.at(0).note, ContainsSubstring("in float64"));
+        CHECK(proof.candidates.begin()->second.error < 1e-5);
+        CHECK_THAT(proof.candidates.begin()->second.note, ContainsSubstring("in float64"));
         CHECK_FALSE(proof.passed());
         CHECK(proof.plan.empty());
     }
@@ -88,7 +88,7 @@ TEST_CASE("a misplaced eps and a dropped batch norm pass in float32, and are cau
 
 TEST_CASE("a fold that forgets the mean is caught with perturbed constants") {
     const Proof proof = proofWith(atEachOp(foldWrongly<Fault::OnlyEps>));
-    CHECK_THAT(proof.candidates.at(0).note, ContainsSubstring("with perturbed constants"));
+    CHECK_THAT(proof.candidates.begin()->second.note, ContainsSubstring("with perturbed constants"));
     CHECK_FALSE(proof.passed());
 }
 

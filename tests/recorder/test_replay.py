@@ -183,7 +183,9 @@ def test_any_subset_of_the_candidates_of_a_random_network_computes_the_same(seed
         fits = plan.issuperset(candidate["needs"]) and plan.isdisjoint(candidate["alternatives"])
         if candidate["status"] == "legal" and fits and rng.random() < 0.8:
             plan.add(candidate["id"])
-    report, program = proved(model, args, groups=groups, plan=plan, save=True)
+    report, program = proved(
+        model, args, groups=groups, plan={report["candidates"][each]["key"] for each in plan}, save=True
+    )
     assert {each["id"] for each in report["candidates"] if each["selected"]} == plan
     (other,) = image()
     results = []

@@ -28,7 +28,7 @@ TEST_CASE("ticking a candidate redraws it fused, with the candidate that it need
     User user;
     user.open("example:resnet");
     CHECK(user.the<FusionModel>().rowCount(user.row("conv-bn")) == 20);
-    CHECK(user.the<FusionModel>().rowCount() == std::ssize(allRules()));
+    CHECK(user.the<FusionModel>().rowCount() == std::ssize(allRules()) + 1); // And one for groups.
     CHECK_FALSE(user.scene().marks.outlines.empty());
 
     user.tick(user.row("conv-act", 0));

@@ -20,16 +20,16 @@ Choices Choices::find(const std::shared_ptr<const Graph>& recording, std::vector
 }
 
 void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups) {
-    const std::vector<Group> old = groupsIn(*fusions);
-    const std::size_t first = fusions->candidates.size() - old.size();
     Fusions changed = *fusions;
     setGroups(changed, recording, groups);
-    Plan next(plan.begin(), plan.lower_bound(first));
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-        const auto was =
-            static_cast<std::size_t>(std::ranges::find(old, groups[i].ops, &Group::ops) - old.begin());
-        if (was == old.size() || plan.contains(first + was)) {
-            choose(next, changed, first + i, true);
+    Plan next = plan;
+    for (const Candidate& old : fusions->candidates | std::views::drop(fusions->firstGroup())) {
+        next.erase(old.key);
+    }
+    for (std::size_t index = changed.firstGroup(); index < changed.candidates.size(); ++index) {
+        if (const CandidateKey key = changed.candidates[index].key;
+            !fusions->positions.contains(key) || plan.contains(key)) {
+            choose(next, changed, index, true);
         }
     }
     *this = {freedInBackground(std::move(changed)), std::move(next)};

@@ -3,6 +3,7 @@
 #include "graph/analysis/axes.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/fusion/plan/plan_regions.h"
 #include "graph/view/style.h"
 #include "ui/document/index.h"
 #include "ui/document/job.h"
@@ -13,11 +14,11 @@
 
 namespace fusescope {
 
-NodeId Picture::recorded(NodeId id) const {
+RecordedId Picture::recorded(NodeId id) const {
     if (id && graph().isOp(id) && graph().op(id).fusion) {
         return graph().op(id).fusion->parts.front().op;
     }
-    return id ? shown->stage.recorded[id.index()] : NodeId();
+    return id ? shown->stage.recorded[id.index()] : RecordedId();
 }
 
 BoxId Picture::boxOf(NodeId recorded) const {
@@ -77,7 +78,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     }
     View view = makeView(shown_->stage.graph, viewOptions, &layerTree_);
     Marks marks = options.outlines
-                      ? markCandidates(view, shown_->shownAs, *choices.fusions, plan, choices.plan)
+                      ? markRegions(view, shown_->shownAs, regionsOf(*choices.fusions, plan, choices.plan))
                       : Marks();
     LayoutHelper engine(helperProgram("fusescope-layout"), stop);
     Picture picture{shown_, layOut(std::move(view), std::move(marks), engine, cache_, stop)};

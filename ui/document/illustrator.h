@@ -39,7 +39,7 @@ struct Picture {
 
     [[nodiscard]] const Graph& graph() const { return *shown->stage.graph; }
     /// The recording's node for a node of the picture: for a fused op, its first part.
-    [[nodiscard]] NodeId recorded(NodeId id) const;
+    [[nodiscard]] RecordedId recorded(NodeId id) const;
     /// The box that shows or hides a node of the recording, or the nearest layer around it that has one.
     [[nodiscard]] BoxId boxOf(NodeId recorded) const;
     /// A warning if Graphviz failed, or an empty string.

@@ -1,7 +1,7 @@
 #include "ui/document/proving.h"
 
 #include "graph/core/files.h"
-#include "graph/export/fusion_report.h"
+#include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/groups.h"
 
 #include <QJsonArray>
@@ -17,13 +17,14 @@ QJsonObject proofRequest(const Fusions& fusions, const Plan& plan, const ProofOp
         }
     }
     QJsonArray groups;
-    for (const Group& group : groupsIn(fusions)) {
+    for (const Group& group : fusions.groups) {
         QJsonArray ops;
         std::ranges::for_each(group.ops, [&](NodeId op) { ops.append(static_cast<qint64>(op.index())); });
         groups.append(QJsonArray{QString::fromStdString(group.name), ops});
     }
     QJsonArray chosen;
-    std::ranges::for_each(plan, [&](std::size_t index) { chosen.append(static_cast<qint64>(index)); });
+    std::ranges::for_each(plan,
+                          [&](CandidateKey key) { chosen.append(QString::fromStdString(keyText(key))); });
     return {{"rules", rules},
             {"groups", groups},
             {"plan", chosen},

@@ -14,7 +14,7 @@ using Recording = std::shared_ptr<const Graph>;
 template <class Accept>
 void tickEach(Choices& choices, bool ticked, const Accept& accept) {
     for (std::size_t index = 0; index < choices.fusions->candidates.size(); ++index) {
-        if ((!ticked || choices.fusions->defaultPlan.contains(index)) &&
+        if ((!ticked || choices.fusions->isChosen(choices.fusions->defaultPlan, index)) &&
             accept(choices.fusions->candidates[index])) {
             choose(choices.plan, *choices.fusions, index, ticked);
         }
@@ -37,11 +37,11 @@ std::string likenessOf(const Graph& graph, const Candidate& candidate) {
 /// The group's place among the groups. Throws if the list has changed since it was picked.
 std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& choices,
                                      std::size_t candidate) {
-    const std::size_t fromEnd = choices.fusions->candidates.size() - candidate;
-    if (fromEnd == 0 || fromEnd > groups.size()) {
+    const std::size_t place = candidate - choices.fusions->firstGroup();
+    if (place >= groups.size()) {
         throw Error("That is not a group.", "Select one under 'group' in the Fusions panel.");
     }
-    return groups.end() - static_cast<std::ptrdiff_t>(fromEnd);
+    return groups.begin() + static_cast<std::ptrdiff_t>(place);
 }
 
 } // namespace
@@ -73,7 +73,8 @@ Edit tickRule(std::string rule, bool ticked) {
         for (std::size_t index = 0; ticked && index < choices.fusions->candidates.size(); ++index) {
             const Candidate& candidate = choices.fusions->candidates[index];
             const auto isOwnChoice = [&](std::size_t other) {
-                return choices.plan.contains(other) && choices.fusions->candidates[other].rule == rule;
+                return choices.fusions->isChosen(choices.plan, other) &&
+                       choices.fusions->candidates[other].rule == rule;
             };
             if (candidate.rule == rule && std::ranges::none_of(candidate.alternatives, isOwnChoice)) {
                 choose(choices.plan, *choices.fusions, index, true);
@@ -102,7 +103,7 @@ Edit tickAll(bool ticked) {
 
 Edit group(std::vector<NodeId> nodes) {
     return [nodes = std::move(nodes)](Choices& choices, const Recording& recording) {
-        std::vector<Group> groups = groupsIn(*choices.fusions);
+        std::vector<Group> groups = choices.fusions->groups;
         Group added = groupOf(*recording, nodes, std::format("group {}", groups.size() + 1));
         if (std::ranges::count(groups, added.ops, &Group::ops) > 0) {
             throw Error("These ops are a group already.", "Tick it in the Fusions panel.");
@@ -111,8 +112,8 @@ Edit group(std::vector<NodeId> nodes) {
         Choices changed = choices;
         changed.replaceGroups(recording, groups);
         // A new group may also be what spoils an older, larger one.
-        for (std::size_t index = changed.fusions->candidates.size() - groups.size();
-             index < changed.fusions->candidates.size(); ++index) {
+        for (std::size_t index = changed.fusions->firstGroup(); index < changed.fusions->candidates.size();
+             ++index) {
             const std::optional<Refusal>& refusal = changed.fusions->candidates[index].refusal;
             if (refusal && (index >= choices.fusions->candidates.size() ||
                             !choices.fusions->candidates[index].refusal)) {
@@ -126,7 +127,7 @@ Edit group(std::vector<NodeId> nodes) {
 
 Edit renameGroup(std::size_t candidate, std::string name) {
     return [candidate, name = std::move(name)](Choices& choices, const Recording& recording) {
-        std::vector<Group> groups = groupsIn(*choices.fusions);
+        std::vector<Group> groups = choices.fusions->groups;
         placeOf(groups, choices, candidate)->name = name;
         choices.replaceGroups(recording, groups);
     };
@@ -134,7 +135,7 @@ Edit renameGroup(std::size_t candidate, std::string name) {
 
 Edit ungroup(std::size_t candidate) {
     return [=](Choices& choices, const Recording& recording) {
-        std::vector<Group> groups = groupsIn(*choices.fusions);
+        std::vector<Group> groups = choices.fusions->groups;
         groups.erase(placeOf(groups, choices, candidate));
         choices.replaceGroups(recording, groups);
     };
@@ -164,20 +165,11 @@ Edit applyPlanFile(std::string path) {
 
 } // namespace edits
 
-const Check* Measured::checkOf(const Fusions& fusions, std::size_t candidate) const {
-    const auto check = proof.candidates.find(candidate);
-    if (check == proof.candidates.end()) {
-        return nullptr;
-    }
-    const Candidate& then = draft->fusions().candidates[candidate];
-    const Candidate& now = fusions.candidates[candidate];
-    return &then == &now || (then.rule == now.rule && then.ops == now.ops) ? &check->second : nullptr;
-}
-
 Measured Measured::of(std::shared_ptr<const Fusions> fusions, Proof proof) {
     Measured measured{Draft::of({std::move(fusions), proof.plan}), std::move(proof)};
-    for (const auto& [index, check] : measured.proof.candidates) {
-        RuleResult& result = measured.byRule[measured.draft->fusions().candidates.at(index).rule];
+    const Fusions& all = measured.draft->fusions();
+    for (const auto& [key, check] : measured.proof.candidates) {
+        RuleResult& result = measured.byRule[all.candidates[all.positions.at(key)].rule];
         ++(check.passed ? result.passed : result.failed);
         result.before += check.timing ? check.timing->before : 0;
         result.after += check.timing ? check.timing->before / check.timing->speedup : 0;

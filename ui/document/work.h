@@ -50,13 +50,10 @@ Edit applyPlanFile(std::string path);
 
 } // namespace edits
 
-/// What a worker measured, which holds for as long as the candidates are the same.
+/// What a worker measured, which holds for each candidate for as long as it is listed.
 struct Measured {
     std::shared_ptr<const Draft> draft; ///< With the plan that the proof left.
     Proof proof;
-
-    /// Null for a candidate that was not run.
-    [[nodiscard]] const Check* checkOf(const Fusions& fusions, std::size_t candidate) const;
 
     struct RuleResult {
         std::size_t passed = 0;

@@ -48,7 +48,7 @@ void addRelated(Sheet& sheet, const char* title, const Graph& recording, const D
     for (const std::size_t other : others | std::views::take(Sheet::longestList + 1)) {
         const Candidate& candidate = draft.fusions().candidates[other];
         sheet.richRow(candidate.rule, link(Target::Candidate, other, placeText(recording, candidate)) +
-                                          (draft.choices.plan.contains(other) ? " (ticked)" : ""));
+                                          (draft.choices.plan.contains(candidate.key) ? " (ticked)" : ""));
     }
 }
 
@@ -79,7 +79,7 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
     }
-    sheet.row("rule", std::ranges::find(allRules(), candidate.rule, &Rule::name)->summary);
+    sheet.row("rule", summaryOf(candidate.rule));
     addRelated(sheet, "Needs", recording, draft, candidate.needs);
     addRelated(sheet, "Alternatives", recording, draft, candidate.alternatives);
     addRelated(sheet, "Needed by", recording, draft, candidate.neededBy);

@@ -18,11 +18,12 @@ constexpr quintptr ruleRow = ~quintptr{0};
 
 bool hasStatus(const Draft& draft, const Measured* measured, std::size_t index, FusionModel::Status status) {
     const Candidate& candidate = draft.fusions().candidates[index];
-    const Check* check = measured != nullptr ? measured->checkOf(draft.fusions(), index) : nullptr;
+    const Check* check =
+        measured != nullptr ? measured->proof.checkOf(draft.fusions().candidates[index]) : nullptr;
     return std::array{true,
                       !candidate.refusal,
                       candidate.refusal.has_value(),
-                      draft.choices.plan.contains(index),
+                      draft.choices.plan.contains(candidate.key),
                       !candidate.refusal && !candidate.runnable,
                       check != nullptr && !check->passed}
         .at(static_cast<std::size_t>(status));
@@ -101,9 +102,11 @@ void FusionModel::list() {
                                    : sections.back();
             section.candidates.insert(section.candidates.end(), section.count++ < Index::mostRows ? 1 : 0,
                                       index);
-            section.gain += fusions.defaultPlan.contains(index) ? candidate.bytesSaved : 0;
+            section.gain += fusions.defaultPlan.contains(candidate.key) ? candidate.bytesSaved : 0;
         }
-        for (const std::string& rule : fusions.rules) { // Those that found nothing come last.
+        std::vector<std::string> headings = fusions.rules;
+        headings.emplace_back(groupLabel);
+        for (const std::string& rule : headings) { // Those that found nothing come last.
             if (text.isEmpty() && status == Status::Any &&
                 std::ranges::count(sections, rule, &Section::rule) == 0) {
                 sections.push_back({rule});
@@ -206,7 +209,7 @@ QVariant FusionModel::ruleData(const Section& section, int column, int role) con
             totals.blocked > 0 ? std::format(" legal, {} blocked", totals.blocked) : "";
         return plain(
             section.count == 0
-                ? section.rule + (section.rule == groupRule ? "  (select ops, then Ctrl+G)" : "  (none)")
+                ? section.rule + (section.rule == groupLabel ? "  (select ops, then Ctrl+G)" : "  (none)")
             : section.count < totals.legal + totals.blocked
                 ? std::format("{}  ({} of {})", section.rule, section.count, totals.legal + totals.blocked)
                 : std::format("{}  ({}{})", section.rule, totals.legal, blocked));
@@ -224,7 +227,7 @@ QVariant FusionModel::ruleData(const Section& section, int column, int role) con
                                   : inkFor(result->failed == 0);
     }
     if (role == Qt::ToolTipRole) {
-        return plain(std::ranges::find(allRules(), section.rule, &Rule::name)->summary);
+        return plain(summaryOf(section.rule));
     }
     if (role == Qt::CheckStateRole && column == Place && totals.legal > 0) {
         return totals.chosen == 0 ? Qt::Unchecked : totals.open == 0 ? Qt::Checked : Qt::PartiallyChecked;
@@ -234,21 +237,23 @@ QVariant FusionModel::ruleData(const Section& section, int column, int role) con
 
 QVariant FusionModel::candidateData(std::size_t index, int column, int role) const {
     const Candidate& candidate = draft_->fusions().candidates[index];
-    const Check* check =
-        document_.measured() ? document_.measured()->checkOf(draft_->fusions(), index) : nullptr;
+    const Check* check = document_.measured()
+                             ? document_.measured()->proof.checkOf(draft_->fusions().candidates[index])
+                             : nullptr;
     switch (role) {
     case Qt::DisplayRole:
         if (column == Gain) {
             return plain(candidate.bytesSaved > 0 ? bytesText(candidate.bytesSaved) : "");
         }
-        return plain(column == Result
-                         ? resultText(candidate, check)
-                         : (candidate.refusal || draft_->fusions().defaultPlan.contains(index) ? "" : "or ") +
-                               placeText(*graph_, candidate, 2));
+        return plain(
+            column == Result
+                ? resultText(candidate, check)
+                : (candidate.refusal || draft_->fusions().defaultPlan.contains(candidate.key) ? "" : "or ") +
+                      placeText(*graph_, candidate, 2));
     case Qt::CheckStateRole:
-        return column != Place || candidate.refusal   ? QVariant()
-               : draft_->choices.plan.contains(index) ? Qt::Checked
-                                                      : Qt::Unchecked;
+        return column != Place || candidate.refusal           ? QVariant()
+               : draft_->choices.plan.contains(candidate.key) ? Qt::Checked
+                                                              : Qt::Unchecked;
     case Qt::ToolTipRole:
         return "<p>" +
                escaped(placeText(*graph_, candidate) + (candidate.refusal  ? "\n" + candidate.refusal->reason

@@ -124,7 +124,7 @@ void FusionPanel::restoreRows() {
     for (int row = 0; row < model_->rowCount(); ++row) {
         const QString rule = model_->ruleAt(model_->index(row, 0));
         if (rules == 1 || (rules == 2 && model_->rowCount() == 2) || expanded_.contains(rule) ||
-            rule == groupRule.data()) {
+            rule == groupLabel.data()) {
             tree_->expand(model_->index(row, 0));
         }
     }
@@ -153,6 +153,7 @@ void FusionPanel::refresh() {
         text += whole.passed ? "\nVerified: " + errorsText(whole) + "." : "\nFailed: " + whole.note + ".";
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
     }
+    text += draft.fusions().unsettled.empty() ? "" : "\n" + unsettledText(draft.fusions());
     totals_->setText(plain(text));
 }
 

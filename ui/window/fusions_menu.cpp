@@ -49,9 +49,10 @@ std::optional<std::size_t> chosenGroup(const Parts& parts) {
     const std::vector<Candidate>& all = parts.document.draft()->fusions().candidates;
     const NodeId node = parts.navigator.selectedNode();
     std::optional<std::size_t> found;
-    for (std::size_t index = all.size(); index-- > 0 && all[index].rule == groupRule;) {
-        const bool holds = parts.document.draft()->choices.plan.contains(index) &&
-                           std::ranges::binary_search(all[index].ops, node);
+    for (std::size_t index = all.size();
+         index-- > 0 && index >= parts.document.draft()->fusions().firstGroup();) {
+        const bool holds = parts.document.draft()->choices.plan.contains(all[index].key) &&
+                           std::ranges::binary_search(all[index].ops, RecordedId(node));
         if (node ? holds && (!found || all[index].ops.size() > all[*found].ops.size())
                  : parts.fusions.current() == index) {
             found = index;
@@ -87,7 +88,7 @@ void addRuleSwitches(QMenu& menu, Document& document) {
         });
         action->setCheckable(true);
         action->setChecked(true);
-        action->setVisible(rule.name != groupRule);
+
         QObject::connect(&document, &Document::draftChanged, action, [&document, action, name = rule.name] {
             action->setChecked(std::ranges::count(document.draft()->fusions().rules, name) > 0);
         });
@@ -129,8 +130,9 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
     QAction* repeats = fusions.add(
         "repeats", QObject::tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
             if (const auto candidate = parts.fusions.current()) {
+                const Draft& draft = *parts.document.draft();
                 parts.document.edit(edits::tickRepeats(
-                    *candidate, !parts.document.draft()->choices.plan.contains(*candidate)));
+                    *candidate, !draft.fusions().isChosen(draft.choices.plan, *candidate)));
             }
         });
     repeats->setIconText(QObject::tr("Repeats"));

@@ -279,9 +279,10 @@ void Navigator::describe() {
     NodeId node = place_.node;
     if (place_.candidate && !shownOnly_) {
         const Draft& draft = *document_.draft();
-        const Check* check = document_.measured()
-                                 ? document_.measured()->checkOf(draft.fusions(), *place_.candidate)
-                                 : nullptr;
+        const Check* check =
+            document_.measured()
+                ? document_.measured()->proof.checkOf(draft.fusions().candidates[*place_.candidate])
+                : nullptr;
         panels_.inspector->showDetails(describeCandidate(recording, draft, *place_.candidate, check));
         panels_.fusions->showCandidate(*place_.candidate);
         node = draft.fusions().candidates[*place_.candidate].ops.front();

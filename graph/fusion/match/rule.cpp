@@ -7,13 +7,8 @@ Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op)
         std::vector<Match> matches;
         for (const NodeId id : ops) {
             const Op& op = context.graph.op(id);
-            try {
-                if (auto found = !op.folded && op.resultCount > 0 ? match(context, id) : std::nullopt) {
-                    matches.push_back(std::move(*found));
-                }
-            } catch (const std::out_of_range&) {
-                continue; // A file can give an op arguments that no real one has, and then it matches
-                          // nothing.
+            if (auto found = !op.folded && op.resultCount > 0 ? match(context, id) : std::nullopt) {
+                matches.push_back(std::move(*found));
             }
         }
         return matches;

@@ -55,7 +55,8 @@ struct Context {
 };
 
 /// Finds the matches that end at any of `ops`, which are in order. Of those that overlap, the one that
-/// saves most is taken.
+/// saves most is taken. A file can give an op arguments that no real one has, so a rule checks those that it
+/// reads; whatever it throws is a fault of its own.
 using Finder = std::function<std::vector<Match>(const Context& context, std::span<const NodeId> ops)>;
 
 /// For a rule that has at most one match whose last op is `op`.
@@ -71,8 +72,8 @@ struct Rule {
     std::vector<std::string_view> after;  ///< The rules that should have their turn first.
     std::vector<std::string_view> before; ///< And those that should have theirs later.
     Phase phase = Phase::Kernels;
+    /// It takes what other rules leave, so its matches are not listed as alternatives to theirs.
+    bool isFallback = false;
 };
-
-constexpr std::string_view groupRule = "group";
 
 } // namespace fusescope

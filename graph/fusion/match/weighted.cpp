@@ -3,6 +3,8 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/dense.h"
 
+#include <algorithm>
+
 namespace fusescope {
 namespace {
 
@@ -62,11 +64,18 @@ std::optional<Weighted> asWeighted(const Graph& graph, NodeId op) {
 
     const Shape& result = graph.type(graph.op(op).firstResult).shape;
     if (const auto conv = graph.is(op, OpKind::Conv) ? asConvolution(graph, op) : std::nullopt) {
-        return Weighted{
-            .op = op, .conv = conv, .channelAxis = conv->batched ? 1U : 0U, .channels = conv->outChannels};
+        const std::vector<std::string>& names = graph.schema(op).arguments;
+        const bool isUsual =
+            graph.argument(op, "weight").tensor() == conv->weight && std::ranges::count(names, "bias") > 0;
+        return isUsual ? std::optional(Weighted{.op = op,
+                                                .conv = conv,
+                                                .channelAxis = conv->batched ? 1U : 0U,
+                                                .channels = conv->outChannels})
+                       : std::nullopt;
     }
     const std::optional<Dense> dense = asDense(graph, op);
-    if (!dense || dense->biasName.empty()) {
+    if (!dense || dense->biasName.empty() ||
+        graph.argument(op, dense->weightName).tensor() != dense->weight) {
         return std::nullopt;
     }
     return Weighted{op,

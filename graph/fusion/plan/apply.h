@@ -5,7 +5,7 @@
 
 namespace fusescope {
 
-/// `rules` are those that found the candidates.
+/// `rules` are those that found the candidates. Throws Error, naming the choice, if one is not applied.
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
                 const std::vector<Rule>& rules = allRules());
 

@@ -9,13 +9,11 @@
 
 namespace fusescope {
 
-Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
-                          const std::stop_token& stop) {
-    // Each change copies the graph. Without a limit, a linear layer with a long chain of constants after
-    // it would take quadratic time.
-    constexpr int mostChangesByRule = 32;
+Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
+                              std::size_t mostTurns, const std::stop_token& stop) {
+    std::vector<std::string> unsettled;
     auto context = std::make_unique<Context>(*stage.graph);
-    std::vector<int> changes(rules.size());
+    std::vector<std::size_t> changes(rules.size());
     for (std::size_t begin = 0, end = 0; begin < rules.size(); begin = end) {
         while (end < rules.size() && rules[end].phase == rules[begin].phase) {
             ++end;
@@ -25,7 +23,7 @@ Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector&
                 throw Stopped();
             }
             const std::vector<Match> taken =
-                changes[next] < mostChangesByRule
+                changes[next] < mostTurns
                     ? selector.turn(stage, *context, rules[next], std::span(rules).subspan(next + 1))
                     : std::vector<Match>();
             if (taken.empty()) {
@@ -38,8 +36,15 @@ Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector&
                 context = std::make_unique<Context>(*stage.graph);
             }
         }
+        for (std::size_t rule = begin; rule < end; ++rule) {
+            if (changes[rule] == mostTurns &&
+                std::ranges::any_of(rules[rule].find(*context, stage.graph->ops()),
+                                    [](const Match& match) { return !match.refusal; })) {
+                unsettled.emplace_back(rules[rule].name);
+            }
+        }
     }
-    return stage;
+    return {std::move(stage), std::move(unsettled)};
 }
 
 std::vector<Match> takeBest(std::vector<Match>& matches) {

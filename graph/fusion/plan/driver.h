@@ -20,9 +20,18 @@ public:
                                     std::span<const Rule> later) = 0;
 };
 
+struct Rewritten {
+    Stage stage;
+    std::vector<std::string> unsettled; ///< The rules that were stopped while they still had matches.
+};
+
+/// Each turn that changes something copies the graph. Without a limit, a linear layer with a long chain of
+/// constants after it would take quadratic time.
+constexpr std::size_t mostTurnsByRule = 32;
+
 /// Throws Stopped if asked to stop.
-Stage rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
-                          const std::stop_token& stop = {});
+Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
+                              std::size_t mostTurns, const std::stop_token& stop = {});
 
 /// Moves out the legal matches that share no op, preferring those that save most.
 std::vector<Match> takeBest(std::vector<Match>& matches);

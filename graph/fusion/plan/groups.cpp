@@ -2,11 +2,12 @@
 
 #include "graph/core/error.h"
 #include "graph/core/text.h"
-#include "graph/fusion/rules/group.h"
+#include "graph/fusion/match/group_match.h"
 
 #include <algorithm>
 #include <charconv>
 #include <format>
+#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -14,38 +15,22 @@ namespace {
 constexpr const char* whereIdsAre =
     "Use the ids of ops or layers in the JSON export: fusescope export SOURCE -o OUT.json";
 
-bool overlap(const std::vector<NodeId>& sorted, const std::vector<NodeId>& others) {
+bool overlap(const std::vector<RecordedId>& sorted, const std::vector<RecordedId>& others) {
     return std::ranges::any_of(others, [&](NodeId op) { return std::ranges::binary_search(sorted, op); });
 }
 
-Match matchOn(const Stage& stage, const Candidate& group, std::size_t recordingSize) {
-    const std::vector<NodeId> shown = stage.shownAs(recordingSize);
-    std::vector<NodeId> ops;
-    ops.reserve(group.ops.size());
-    for (const NodeId op : group.ops) {
-        ops.push_back(shown[op.index()]);
-    }
-    Match match = rules::group::matchGroup(Context(*stage.graph), std::move(ops));
-    match.name = group.name;
-    return match;
-}
-
-std::vector<std::size_t> innermostFirst(const Fusions& fusions, const Plan& plan) {
-    std::vector<std::size_t> groups;
-    std::ranges::copy_if(plan, std::back_inserter(groups),
-                         [&](std::size_t index) { return fusions.candidates[index].rule == groupRule; });
-    std::ranges::stable_sort(groups, {},
-                             [&](std::size_t index) { return fusions.candidates[index].ops.size(); });
-    return groups;
-}
-
 void removeGroups(Fusions& fusions) {
-    std::erase_if(fusions.candidates, [](const Candidate& candidate) { return candidate.rule == groupRule; });
-    const auto isGone = [&](std::size_t index) { return index >= fusions.candidates.size(); };
-    for (Candidate& candidate : fusions.candidates) {
-        std::erase_if(candidate.alternatives, isGone);
+    bool wasChosen = false;
+    for (; !fusions.groups.empty(); fusions.groups.pop_back()) {
+        wasChosen = fusions.defaultPlan.erase(fusions.candidates.back().key) > 0 || wasChosen;
+        fusions.positions.erase(fusions.candidates.back().key);
+        fusions.candidates.pop_back();
     }
-    if (std::erase_if(fusions.defaultPlan, isGone) > 0) {
+    for (Candidate& candidate : fusions.candidates) {
+        std::erase_if(candidate.alternatives,
+                      [&](std::size_t index) { return index >= fusions.candidates.size(); });
+    }
+    if (wasChosen) {
         improve(fusions.defaultPlan, fusions);
     }
 }
@@ -80,7 +65,7 @@ Group groupOf(const Graph& recording, std::span<const NodeId> nodes, std::string
         const NodeId parent = recording.parent(id);
         picked[id.index()] = picked[id.index()] || (parent && picked[parent.index()]);
         if (picked[id.index()] && recording.isOp(id)) {
-            group.ops.push_back(id);
+            group.ops.emplace_back(id);
         }
     }
     if (group.ops.empty()) {
@@ -105,19 +90,42 @@ Group parseGroup(const Graph& recording, std::string_view text) {
     return groupOf(recording, nodes, std::string(trimmed(text.substr(0, named ? equals : 0))));
 }
 
+std::vector<std::size_t> groupsInnermostFirst(const Fusions& fusions) {
+    std::vector<std::size_t> groups(fusions.groups.size());
+    std::iota(groups.begin(), groups.end(), fusions.firstGroup());
+    std::ranges::stable_sort(groups, {},
+                             [&](std::size_t index) { return fusions.candidates[index].ops.size(); });
+    return groups;
+}
+
+Match matchOn(const Stage& stage, const Fusions& fusions, std::size_t candidate) {
+    const Group& group = fusions.groups.at(candidate - fusions.firstGroup());
+    const std::vector<NodeId> shown = stage.shownAs(fusions.recordingSize);
+    std::vector<NodeId> ops;
+    ops.reserve(group.ops.size());
+    for (const NodeId op : group.ops) {
+        ops.push_back(shown[op.index()]);
+    }
+    Match match = matchGroup(Context(*stage.graph), std::move(ops));
+    match.name = group.name;
+    return match;
+}
+
 void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
                const std::vector<Group>& groups, const MatchListener& listener) {
     removeGroups(fusions);
-    std::vector<Candidate>& candidates = fusions.candidates;
-    const std::size_t firstGroup = candidates.size();
-    Plan all;
-    for (const Group& group : groups) {
-        all.insert(candidates.size());
-        candidates.push_back({{.runnable = false}, std::string(groupRule), group.name, group.ops});
+    if (groups.empty()) {
+        return;
     }
+    const OpNames names(*recording);
+    for (const Group& group : groups) {
+        fusions.groups.push_back(group);
+        fusions.add({{.runnable = false}, std::string(groupLabel), group.name, group.ops}, names);
+    }
+    std::vector<Candidate>& candidates = fusions.candidates;
     Stage stage = Stage::of(recording);
     std::vector<std::size_t> applied; // By MatchId.
-    for (const std::size_t index : innermostFirst(fusions, all)) {
+    for (const std::size_t index : groupsInnermostFirst(fusions)) {
         Candidate& group = candidates[index];
         for (const std::size_t smaller : applied) {
             group.refusal = group.refusal ? group.refusal : straddled(*recording, group, candidates[smaller]);
@@ -125,11 +133,9 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
         if (group.refusal) {
             continue;
         }
-        const std::vector<Match> matches{matchOn(stage, group, recording->size())};
+        const std::vector<Match> matches{matchOn(stage, fusions, index)};
         if (const std::optional<Refusal>& refusal = matches.front().refusal) {
-            const NodeId obstacle = refusal->obstacle;
-            group.refusal = {refusal->reason,
-                             obstacle ? stage.recordedOps({&obstacle, 1}).front() : NodeId()};
+            group.refusal = {refusal->reason, stage.firstRecordedOp(refusal->obstacle)};
             continue;
         }
         static_cast<Claim&>(group) = matches.front().claim;
@@ -139,40 +145,19 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
                 candidates[group.needs.back()].neededBy.push_back(index);
             }
         }
-        for (std::size_t other = 0; other < firstGroup; ++other) {
+        for (std::size_t other = 0; other < fusions.firstGroup(); ++other) {
             if (!candidates[other].refusal && overlap(group.ops, candidates[other].ops)) {
                 group.alternatives.push_back(other);
                 candidates[other].alternatives.push_back(index);
             }
         }
         if (listener) {
-            listener(stage, groupRule, matches);
+            listener(stage, groupLabel, matches);
         }
-        stage = applyMatches(stage, groupRule, matches);
+        stage = applyMatches(stage, groupLabel, matches);
         applied.push_back(index);
         choose(fusions.defaultPlan, fusions, index, true);
     }
-}
-
-std::vector<Group> groupsIn(const Fusions& fusions) {
-    std::vector<Group> groups;
-    for (const Candidate& candidate : fusions.candidates | std::views::reverse) {
-        if (candidate.rule != groupRule) {
-            break;
-        }
-        groups.insert(groups.begin(), {candidate.name, candidate.ops});
-    }
-    return groups;
-}
-
-Stage applyGroups(Stage stage, const Fusions& fusions, const Plan& plan) {
-    for (const std::size_t index : innermostFirst(fusions, plan)) {
-        const std::vector<Match> matches{matchOn(stage, fusions.candidates[index], fusions.recordingSize)};
-        if (!matches.front().refusal) {
-            stage = applyMatches(stage, groupRule, matches);
-        }
-    }
-    return stage;
 }
 
 } // namespace fusescope

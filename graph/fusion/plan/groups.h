@@ -5,13 +5,6 @@
 
 namespace fusescope {
 
-struct Group {
-    std::string name;
-    std::vector<NodeId> ops; ///< In the recording, in order.
-
-    bool operator==(const Group&) const = default;
-};
-
 /// The group of these nodes, where a layer stands for all the ops inside it. Throws UsageError for an
 /// id that is no op or layer, and for a group without ops.
 Group groupOf(const Graph& recording, std::span<const NodeId> nodes, std::string name = {});
@@ -24,9 +17,9 @@ Group parseGroup(const Graph& recording, std::string_view text);
 /// and needs the groups inside it.
 void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
                const std::vector<Group>& groups, const MatchListener& listener = {});
-std::vector<Group> groupsIn(const Fusions& fusions);
-
-/// Applies the plan's groups, innermost first.
-Stage applyGroups(Stage stage, const Fusions& fusions, const Plan& plan);
+/// The positions of the groups' candidates, in the order in which they are applied.
+std::vector<std::size_t> groupsInnermostFirst(const Fusions& fusions);
+/// The match for the group at this position, in a stage where at most the groups inside it are applied.
+Match matchOn(const Stage& stage, const Fusions& fusions, std::size_t candidate);
 
 } // namespace fusescope

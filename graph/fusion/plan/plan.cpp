@@ -1,6 +1,9 @@
 #include "graph/fusion/plan/plan.h"
 
+#include "graph/core/error.h"
+
 #include <algorithm>
+#include <format>
 
 namespace fusescope {
 namespace {
@@ -12,7 +15,7 @@ struct Changes {
 };
 
 void remove(Plan& plan, const Fusions& fusions, std::size_t candidate, Changes& changes) {
-    if (plan.erase(candidate) > 0) {
+    if (plan.erase(fusions.candidates[candidate].key) > 0) {
         changes.removed.push_back(candidate);
         for (const std::size_t user : fusions.candidates[candidate].neededBy) {
             remove(plan, fusions, user, changes);
@@ -22,7 +25,7 @@ void remove(Plan& plan, const Fusions& fusions, std::size_t candidate, Changes& 
 
 void add(Plan& plan, const Fusions& fusions, std::size_t index, Changes& changes) {
     const Candidate& candidate = fusions.candidates.at(index);
-    if (candidate.refusal || plan.contains(index)) {
+    if (candidate.refusal || plan.contains(candidate.key)) {
         return;
     }
     for (const std::size_t need : candidate.needs) {
@@ -31,7 +34,7 @@ void add(Plan& plan, const Fusions& fusions, std::size_t index, Changes& changes
     for (const std::size_t rival : candidate.alternatives) {
         remove(plan, fusions, rival, changes);
     }
-    plan.insert(index);
+    plan.insert(candidate.key);
     changes.added.push_back(index);
 }
 
@@ -48,9 +51,32 @@ std::array<double, 3> gainOf(const Fusions& fusions, const std::vector<std::size
 
 } // namespace
 
+void Fusions::add(Candidate candidate, const OpNames& names) {
+    std::size_t twin = 0;
+    do {
+        candidate.key = names.keyOf(candidate.rule, candidate.ops, twin++);
+    } while (!positions.try_emplace(candidate.key, candidates.size()).second);
+    candidates.push_back(std::move(candidate));
+}
+
+std::vector<std::size_t> Fusions::chosenIn(const Plan& plan) const {
+    std::vector<std::size_t> chosen;
+    for (const CandidateKey key : plan) {
+        const auto found = positions.find(key);
+        if (found == positions.end()) {
+            throw Error(
+                std::format("The plan chooses the fusion {}, which this pass does not have.", keyText(key)),
+                "Record the model again, and choose among its fusions.");
+        }
+        chosen.push_back(found->second);
+    }
+    std::ranges::sort(chosen);
+    return chosen;
+}
+
 std::size_t Fusions::opsAfter(const Plan& plan) const {
     std::size_t left = opsBefore;
-    for (const std::size_t candidate : plan) {
+    for (const std::size_t candidate : chosenIn(plan)) {
         left -= candidates[candidate].opsRemoved;
     }
     return left;
@@ -62,7 +88,7 @@ void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chos
 }
 
 Plan runnablePart(const Fusions& fusions, Plan plan) {
-    for (const std::size_t candidate : Plan(plan)) {
+    for (const std::size_t candidate : fusions.chosenIn(plan)) {
         if (!fusions.candidates[candidate].runnable) {
             choose(plan, fusions, candidate, false);
         }
@@ -75,8 +101,12 @@ void improve(Plan& plan, const Fusions& fusions) {
         Changes changes;
         add(plan, fusions, candidate, changes);
         if (!changes.removed.empty() && gainOf(fusions, changes.added) <= gainOf(fusions, changes.removed)) {
-            std::ranges::for_each(changes.added, [&](std::size_t added) { plan.erase(added); });
-            plan.insert(changes.removed.begin(), changes.removed.end());
+            for (const std::size_t added : changes.added) {
+                plan.erase(fusions.candidates[added].key);
+            }
+            for (const std::size_t removed : changes.removed) {
+                plan.insert(fusions.candidates[removed].key);
+            }
         }
     }
 }
@@ -90,13 +120,14 @@ std::vector<RuleTotals> totalsByRule(const Fusions& fusions, const Plan& plan) {
         }
         RuleTotals& totals = rules.back();
         ++(candidate.refusal ? totals.blocked : totals.legal);
-        if (plan.contains(index)) {
+        if (plan.contains(candidate.key)) {
             ++totals.chosen;
             totals.estimates += candidate.runnable ? 0 : 1;
             totals.opsRemoved += candidate.opsRemoved;
             totals.bytesSaved += candidate.bytesSaved;
         } else if (!candidate.refusal && std::ranges::none_of(candidate.alternatives, [&](std::size_t other) {
-                       return plan.contains(other) && fusions.candidates[other].rule == candidate.rule;
+                       return fusions.isChosen(plan, other) &&
+                              fusions.candidates[other].rule == candidate.rule;
                    })) {
             ++totals.open;
         }

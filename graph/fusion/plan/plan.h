@@ -1,34 +1,59 @@
 // The fusion candidates of a recording, and plans: choices among them.
 #pragma once
 
+#include "graph/fusion/plan/keys.h"
 #include "graph/fusion/plan/rule_list.h"
 #include "graph/fusion/plan/stage.h"
 
 #include <set>
+#include <unordered_map>
 
 namespace fusescope {
 
-/// Its claim is beyond what the candidates that it needs remove and save.
+/// Ops that the user picked, to be made into one. No rule finds them.
+struct Group {
+    std::string name;
+    std::vector<RecordedId> ops; ///< In order.
+
+    bool operator==(const Group&) const = default;
+};
+
+/// A fusion that a plan can choose: a rule's match, or a group. Its claim is beyond what the candidates that
+/// it needs remove and save.
 struct Candidate : Claim {
-    std::string rule;
-    std::string name;               ///< Of a group.
-    std::vector<NodeId> ops;        ///< In the recording, with those of the fused ops that it fuses further.
+    std::string rule;               ///< For a group, groupLabel.
+    std::string name;               ///< What the user calls it.
+    std::vector<RecordedId> ops;    ///< With those of the fused ops that it fuses further.
     std::optional<Refusal> refusal; ///< Its obstacle is in the recording too.
+    CandidateKey key{};
+    // These are positions in its own list.
     std::vector<std::size_t> needs; ///< The candidates whose results it fuses further.
     std::vector<std::size_t> neededBy;
     std::vector<std::size_t> alternatives; ///< Those that want one of the same ops.
 };
 
-/// Positions in a list of candidates.
-using Plan = std::set<std::size_t>;
+/// The chosen candidates. It means the same in any list of candidates for the same model.
+using Plan = std::set<CandidateKey>;
 
 struct Fusions {
-    std::vector<Candidate> candidates; ///< By rule, then in the order of the pass. Groups come last.
+    /// The rules' matches, by rule and then in the order of the pass, and after them one for each group.
+    std::vector<Candidate> candidates;
+    std::vector<Group> groups;
+    std::unordered_map<CandidateKey, std::size_t> positions;
     Plan defaultPlan;
-    std::vector<std::string> rules; ///< Those that were tried.
-    std::size_t recordingSize = 0;  ///< In nodes.
+    std::vector<std::string> rules;     ///< Those that were tried.
+    std::vector<std::string> unsettled; ///< Those that were stopped while they still had matches.
+    std::size_t recordingSize = 0;      ///< In nodes.
     std::size_t opsBefore = 0;
 
+    /// Puts a candidate at the end of the list, and gives it its key.
+    void add(Candidate candidate, const OpNames& names);
+    [[nodiscard]] std::size_t firstGroup() const { return candidates.size() - groups.size(); }
+    /// The positions of a plan's candidates, in order. Throws Error if one is not in this list.
+    [[nodiscard]] std::vector<std::size_t> chosenIn(const Plan& plan) const;
+    [[nodiscard]] bool isChosen(const Plan& plan, std::size_t candidate) const {
+        return plan.contains(candidates[candidate].key);
+    }
     [[nodiscard]] std::size_t opsAfter(const Plan& plan) const;
 };
 

@@ -1,7 +1,6 @@
 // What running the fusions showed. Everything here was measured, unlike a Claim.
 #pragma once
 
-#include "graph/core/files.h"
 #include "graph/fusion/plan/plan.h"
 
 namespace fusescope {
@@ -31,16 +30,15 @@ struct Check {
 };
 
 struct Proof {
-    std::map<std::size_t, Check> candidates; ///< The runnable ones.
-    Plan plan;                               ///< What was asked for, less what failed or was too slow.
-    Check whole;                             ///< Of that plan, without its estimates.
-    bool replayedExactly = true;             ///< The unfused graph gave the real output bit for bit.
+    std::map<CandidateKey, Check> candidates; ///< The runnable ones.
+    Plan plan;                                ///< What was asked for, less what failed or was too slow.
+    Check whole;                              ///< Of that plan, without its estimates.
+    bool replayedExactly = true;              ///< The unfused graph gave the real output bit for bit.
 
     [[nodiscard]] bool passed() const;
+    /// Null for a candidate that was not run.
+    [[nodiscard]] const Check* checkOf(const Candidate& candidate) const;
 };
-
-/// The JSON of `fuse --json`. With a proof, its plan counts and `plan` does not.
-void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, const Proof* proof = nullptr);
 
 /// Throws Error, naming the op and its source line, if the pass holds only for its own input values.
 void requireGeneral(const Graph& recording);

@@ -47,6 +47,11 @@ const std::vector<Rule>& allRules() {
     return all;
 }
 
+std::string_view summaryOf(std::string_view rule) {
+    const auto found = std::ranges::find(allRules(), rule, &Rule::name);
+    return found != allRules().end() ? found->summary : "Makes one op of any that you pick";
+}
+
 std::vector<Rule> rulesNamed(const std::vector<std::string>& names) {
     const bool onlyLeavesOut =
         std::ranges::all_of(names, [](const std::string& name) { return name.starts_with('-'); });
@@ -59,6 +64,7 @@ std::vector<Rule> rulesNamed(const std::vector<std::string>& names) {
             chosen.push_back(rule);
         }
     }
+    known.emplace_back(groupLabel);
     for (const std::string& given : names) {
         const std::string name = given.substr(given.starts_with('-') ? 1 : 0);
         if (std::ranges::count(known, name) == 0) {
@@ -67,6 +73,13 @@ std::vector<Rule> rulesNamed(const std::vector<std::string>& names) {
         }
     }
     return chosen;
+}
+
+std::vector<std::string> filterFor(const std::vector<std::string>& names) {
+    if (names.empty()) {
+        return {std::string(groupLabel)};
+    }
+    return names.size() == allRules().size() ? std::vector<std::string>() : names;
 }
 
 } // namespace fusescope

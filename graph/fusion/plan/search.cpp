@@ -56,14 +56,14 @@ public:
         noteAlternatives(stage, rule, std::move(matches));
         const std::vector<NodeId> near = around(*stage.graph, taken);
         for (const Rule& other : later) {
-            if (other.name != "pointwise") { // It is for what remains.
+            if (!other.isFallback) {
                 noteAlternatives(stage, other, other.find(context, near));
             }
         }
         return taken;
     }
 
-    Fusions finish(const std::vector<Rule>& rules) && {
+    Fusions finish(const std::vector<Rule>& rules, const OpNames& names) && {
         dropSuperseded();
         for (auto& [end, candidate] : blocked_) {
             if (!legalEnds_.contains(end)) {
@@ -83,11 +83,11 @@ public:
         std::vector<std::optional<std::size_t>> place(found_.size());
         for (const auto& [key, i] : order) {
             place[i] = fusions.candidates.size();
-            fusions.candidates.push_back(std::move(found_[i]));
+            fusions.add(std::move(found_[i]), names);
         }
         link(fusions.candidates, place);
         for (const std::size_t i : applied_) {
-            fusions.defaultPlan.insert(*place[i]);
+            fusions.defaultPlan.insert(fusions.candidates[*place[i]].key);
         }
         improve(fusions.defaultPlan, fusions);
         return fusions;
@@ -132,9 +132,7 @@ private:
                                     stage.recordedOps(match.ops),
                                     match.refusal};
                 NodeId& obstacle = candidate.refusal->obstacle;
-                const std::vector<NodeId> recorded =
-                    obstacle ? stage.recordedOps({&obstacle, 1}) : std::vector<NodeId>();
-                obstacle = recorded.empty() ? NodeId() : recorded.front();
+                obstacle = stage.firstRecordedOp(obstacle);
                 const End end(rule.name, candidate.ops.back());
                 blocked_.try_emplace(end, std::move(candidate));
             }
@@ -208,8 +206,9 @@ private:
 Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
                     const std::stop_token& stop, const MatchListener& listener) {
     Search search(listener);
-    rewriteUntilSettled(Stage::of(recording), rules, search, stop);
-    Fusions fusions = std::move(search).finish(rules);
+    Rewritten rewritten = rewriteUntilSettled(Stage::of(recording), rules, search, mostTurnsByRule, stop);
+    Fusions fusions = std::move(search).finish(rules, OpNames(*recording));
+    fusions.unsettled = std::move(rewritten.unsettled);
     for (const Rule& rule : rules) {
         fusions.rules.emplace_back(rule.name);
     }

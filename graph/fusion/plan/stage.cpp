@@ -59,7 +59,7 @@ public:
         if (info.failure) {
             info.failure->node = moved(info.failure->node);
         }
-        Stage next{.recorded = std::vector<NodeId>(builder_.partial().size()),
+        Stage next{.recorded = std::vector<RecordedId>(builder_.partial().size()),
                    .madeBy = std::move(madeBy_),
                    .matchCount = stage_.matchCount + matches_.size()};
         next.madeBy.resize(next.recorded.size());
@@ -269,7 +269,7 @@ private:
             if (const auto& earlier = graph_.op(op).fusion) {
                 std::ranges::for_each(earlier->rules, credit);
                 fusion.parts.insert(fusion.parts.end(), earlier->parts.begin(), earlier->parts.end());
-            } else if (const NodeId recorded = stage_.recorded[op.index()]) {
+            } else if (const RecordedId recorded = stage_.recorded[op.index()]) {
                 const NodeId layer = graph_.parent(op);
                 const bool alone = layer && opsInside_[layer.index()] == 1;
                 fusion.parts.push_back({recorded, graph_.meaning(op).kind,
@@ -315,14 +315,14 @@ private:
 } // namespace
 
 Stage Stage::of(std::shared_ptr<const Graph> recording) {
-    std::vector<NodeId> ids(recording->size());
-    std::ranges::copy(recording->ids(), ids.begin());
+    std::vector<RecordedId> ids(recording->size());
+    std::ranges::transform(recording->ids(), ids.begin(), [](NodeId id) { return RecordedId(id); });
     std::vector<MatchId> nobody(ids.size());
     return {std::move(recording), std::move(ids), std::move(nobody)};
 }
 
-std::vector<NodeId> Stage::recordedOps(std::span<const NodeId> ops) const {
-    std::vector<NodeId> result;
+std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
+    std::vector<RecordedId> result;
     for (const NodeId op : ops) {
         if (const auto& fusion = graph->op(op).fusion) {
             std::ranges::transform(fusion->parts, std::back_inserter(result), &Fusion::Part::op);
@@ -332,6 +332,11 @@ std::vector<NodeId> Stage::recordedOps(std::span<const NodeId> ops) const {
     }
     std::ranges::sort(result);
     return result;
+}
+
+RecordedId Stage::firstRecordedOp(NodeId op) const {
+    const std::vector<RecordedId> ops = op ? recordedOps({&op, 1}) : std::vector<RecordedId>();
+    return ops.empty() ? RecordedId() : ops.front();
 }
 
 std::vector<NodeId> Stage::shownAs(std::size_t recordingSize) const {

@@ -10,14 +10,16 @@ using MatchId = Id<struct MatchTag>;
 struct Stage {
     std::shared_ptr<const Graph> graph;
     /// By node, the recording's node that it is, or whose value it has. No id for the rest.
-    std::vector<NodeId> recorded;
+    std::vector<RecordedId> recorded;
     /// By node, the match whose rewrite made it. Matches are numbered as they are applied.
     std::vector<MatchId> madeBy;
     std::size_t matchCount = 0;
 
     static Stage of(std::shared_ptr<const Graph> recording);
     /// The recording's ops that these ops stand for, in order.
-    [[nodiscard]] std::vector<NodeId> recordedOps(std::span<const NodeId> ops) const;
+    [[nodiscard]] std::vector<RecordedId> recordedOps(std::span<const NodeId> ops) const;
+    /// The first of those for one op. No id for no id, or for an op that stands for none.
+    [[nodiscard]] RecordedId firstRecordedOp(NodeId op) const;
     /// By node of the recording, the node that is it or has fused it.
     [[nodiscard]] std::vector<NodeId> shownAs(std::size_t recordingSize) const;
 };

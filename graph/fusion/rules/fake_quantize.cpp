@@ -86,7 +86,7 @@ bool isCut(const Graph& graph, NodeId op) {
 }
 
 /// A cut along the channels takes their scales and zero points with it.
-void cutGrid(const Graph& graph, NodeId cut, Quantizer& quantizer) {
+std::optional<Refusal> cutGrid(const Graph& graph, NodeId cut, Quantizer& quantizer) {
     const Shape& before = graph.type(graph.firstOperand(cut)).shape;
     const auto number = [&](std::string_view name, double otherwise) {
         return graph.argument(cut, name).number().value_or(otherwise);
@@ -97,11 +97,16 @@ void cutGrid(const Graph& graph, NodeId cut, Quantizer& quantizer) {
     if (quantizer.axis != axis) {
         quantizer.axis =
             quantizer.axis && dropsAxis && axis < *quantizer.axis ? *quantizer.axis - 1 : quantizer.axis;
-        return;
+        return std::nullopt;
     }
     const double start = number(dropsAxis ? "index" : "start", 0);
     const double first = std::max(0.0, start < 0 ? start + static_cast<double>(before[axis]) : start);
-    const std::int64_t count = dropsAxis ? 1 : graph.type(graph.op(cut).firstResult).shape.at(axis);
+    const Shape& after = graph.type(graph.op(cut).firstResult).shape;
+    const std::int64_t count = dropsAxis ? 1 : axis < after.size() ? after[axis] : 0;
+    const double last = first + (static_cast<double>(count - 1) * number("step", 1));
+    if (count == 0 || !(first <= last && last < static_cast<double>(quantizer.scales.size()))) {
+        return Refusal{mention(graph, cut) + " reaches outside the quantizer's channels", cut};
+    }
     for (Numbers* values : {&quantizer.scales, &quantizer.zeroPoints}) {
         Numbers kept;
         for (std::int64_t i = 0; i < count; ++i) {
@@ -111,6 +116,7 @@ void cutGrid(const Graph& graph, NodeId cut, Quantizer& quantizer) {
         *values = std::move(kept);
     }
     quantizer.axis = dropsAxis ? std::nullopt : quantizer.axis;
+    return std::nullopt;
 }
 
 Match pull(const Context& context, const Matcher& matcher, NodeId op, const std::optional<Affine>& affine) {
@@ -129,7 +135,10 @@ Match pull(const Context& context, const Matcher& matcher, NodeId op, const std:
     if (!refusal && matcher.resultType().dtype != graph.type(input).dtype) {
         refusal = Refusal{mention(graph, reader) + " changes the dtype", reader};
     }
-    if (refusal = refusal || !affine ? refusal : moveGrid(graph, *affine, reader, *quantizer); refusal) {
+    if (!refusal) {
+        refusal = affine ? moveGrid(graph, *affine, reader, *quantizer) : cutGrid(graph, reader, *quantizer);
+    }
+    if (refusal) {
         return matcher.refuse(std::move(*refusal));
     }
 
@@ -137,7 +146,7 @@ Match pull(const Context& context, const Matcher& matcher, NodeId op, const std:
     TensorType result = matcher.resultType();
     const std::string& operand = graph.schema(reader).arguments[affine ? affine->operandAt : 0];
     if (!affine) { // The quantized part now has memory of its own, without gaps.
-        cutGrid(graph, reader, *quantizer);
+
         result.strides.clear();
         for (const NodeId view : viewsOf(graph, graph.op(reader).firstResult)) {
             rewrite.restride(view, {});

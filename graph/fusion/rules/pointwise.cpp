@@ -97,7 +97,8 @@ Rule rule() {
             .summary = "Elementwise ops that remain, as one kernel",
             .find = find,
             .after = {"sibling-linear"},
-            .phase = Rule::Phase::Leftovers};
+            .phase = Rule::Phase::Leftovers,
+            .isFallback = true};
 }
 
 } // namespace fusescope::rules::pointwise

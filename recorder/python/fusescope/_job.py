@@ -26,7 +26,7 @@ class InputSpec:
 class ProofRequest:
     rules: list[str]
     groups: list[tuple[str, list[int]]]
-    plan: set[int] | None
+    plan: set[str] | None
     time: bool
     only_faster: bool
     save: bool

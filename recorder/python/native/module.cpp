@@ -148,10 +148,16 @@ py::tuple proveFusions(const Session& session, const std::string& bytes, const s
         requireGeneral(*recording);
     }
     ProofRequest request{.rules = rulesNamed(asked.attr("rules").cast<std::vector<std::string>>()),
-                         .plan = asked.attr("plan").cast<std::optional<Plan>>(),
+
                          .times = asked.attr("time").cast<bool>(),
                          .onlyFaster = asked.attr("only_faster").cast<bool>(),
                          .progress = [&](const std::string& text) { progress(text); }};
+    if (const auto keys = asked.attr("plan").cast<std::optional<std::set<std::string>>>()) {
+        request.plan.emplace();
+        for (const std::string& key : *keys) {
+            request.plan->insert(parseKey(key));
+        }
+    }
     using Picked = std::vector<std::pair<std::string, std::vector<std::size_t>>>;
     for (const auto& [name, ids] : asked.attr("groups").cast<Picked>()) {
         request.groups.push_back(groupOf(*recording, std::vector<NodeId>(ids.begin(), ids.end()), name));

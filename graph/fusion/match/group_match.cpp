@@ -1,11 +1,11 @@
-// group: any ops that the user picks, run in order as one.
-#include "graph/fusion/rules/group.h"
+#include "graph/fusion/match/group_match.h"
+
 #include "graph/core/text.h"
 #include "graph/fusion/match/hoist.h"
 
 #include <format>
 
-namespace fusescope::rules::group {
+namespace fusescope {
 namespace {
 
 /// Refuses the first two ops that differ in a trait. An op for which it is empty agrees with all.
@@ -54,13 +54,4 @@ Match matchGroup(const Context& context, std::vector<NodeId> ops) {
     return match;
 }
 
-Rule rule() {
-    return {groupRule,
-            "Makes one op of any that you pick",
-            [](const Context&, std::span<const NodeId>) { return std::vector<Match>(); },
-            {"pointwise"},
-            {},
-            Rule::Phase::Leftovers};
-}
-
-} // namespace fusescope::rules::group
+} // namespace fusescope
