@@ -1,18 +1,16 @@
 #include "app/commands.h"
 
 #include "app/terminal.h"
+#include "graph/api/reports.h"
 #include "graph/core/text.h"
-#include "graph/export/csv.h"
 #include "graph/export/diff_report.h"
 #include "graph/export/fusion_json.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/json.h"
 #include "graph/export/report.h"
-#include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
-#include "graph/view/style_file.h"
-#include "ui/canvas/exporting.h"
-#include "ui/document/comparing.h"
+#include "ui/canvas/painter_surface.h"
+#include "ui/canvas/painting.h"
 #include "ui/document/proving.h"
 #include "ui/window/main_window.h"
 
@@ -25,69 +23,12 @@
 namespace fusescope {
 namespace {
 
-ViewOptions withStyle(const Options& options) {
-    Style style = options.style.empty() ? Style() : parseStyle(readFile(options.style), options.style);
-    if (!options.theme.empty()) {
-        Theme::named(style.theme = options.theme);
-    }
-    if (!options.caption.empty()) {
-        style.caption = options.caption;
-    }
-    ViewOptions view = options.view;
-    view.style = std::make_shared<const Style>(std::move(style));
-    return view;
+QtPart partFor(const Format& format) {
+    return format.painted != Painted::No ? QtPart::Painting : QtPart::Core;
 }
 
-QtPart partFor(Format format) {
-    return format == Format::Png || format == Format::Pdf ? QtPart::Painting : QtPart::Core;
-}
-
-/// Reads --rules, --plan and --group. What can be checked without the recording is checked before it is made.
-class Chooser {
-public:
-    explicit Chooser(const Options& options) : options_(options) {
-        rulesNamed(options.rules);
-        if (!options.plan.empty()) {
-            file_ = PlanFile::parse(readFile(options.plan), options.plan);
-        }
-    }
-
-    Choices operator()(const std::shared_ptr<const Graph>& recording) const {
-        constexpr std::size_t mostMisfits = 8;
-        std::vector<Group> added;
-        added.reserve(options_.groups.size());
-        for (const std::string& text : options_.groups) {
-            added.push_back(parseGroup(*recording, text));
-        }
-        std::vector<std::string> misfits;
-        Choices choices = Choices::find(recording, options_.rules, file_ ? &*file_ : nullptr, misfits);
-        if (!misfits.empty() && misfits.size() == file_->entries.size()) {
-            throw Error(std::format("Nothing in {} fits this recording. {}", options_.plan, misfits.front()),
-                        "Check that the plan was saved from the same model, in the same mode.");
-        }
-        std::ranges::for_each(misfits | std::views::take(mostMisfits), warn);
-        warn(misfits.size() > mostMisfits
-                 ? std::format("{} more of the plan are left out.", misfits.size() - mostMisfits)
-                 : "");
-        if (!added.empty()) {
-            const std::vector<Group> saved = choices.fusions->groups;
-            added.insert(added.begin(), saved.begin(), saved.end());
-            choices.replaceGroups(recording, added);
-        }
-        return choices;
-    }
-
-private:
-    const Options& options_;
-    std::optional<PlanFile> file_;
-};
-
-/// For the subcommands that do not list the candidates.
-void warnOfRefusedGroups(const Choices& choices) {
-    for (const Candidate& candidate :
-         choices.fusions->candidates | std::views::drop(choices.fusions->firstGroup())) {
-        warn(candidate.refusal ? "A group is refused: " + candidate.refusal->reason + "." : "");
-    }
+Services services() {
+    return {warn, paintFile, helperProgram(LayoutHelper::programName)};
 }
 
 Proof prove(const Options& options, const Opened& opened, const Choices& choices) {
@@ -120,55 +61,37 @@ int runRecord(const Options& options) {
 }
 
 int runExport(const Options& options) {
-    const Format format = formatOf(options.output);
-    const ViewOptions view = withStyle(options);
-    const Chooser choose(options);
+    const Format& format = formatOf(options.output);
+    const ViewOptions view = withStyle(options.view, options.style);
+    const Chooser chooser(options.choices);
     const auto qt = startQt(partFor(format));
     checkOutput(options.request, options.output);
 
     const Opened opened = openInTerminal(options.request);
-    const bool fused =
-        options.fused || (!options.outlines && (!options.plan.empty() || !options.groups.empty()));
-    std::optional<Picture> picture;
-    warn(exportTo(options.output, *opened.graph, [&] {
-        Choices choices;
-        if (fused || options.outlines) {
-            warnOfRefusedGroups(choices = choose(opened.graph));
-        }
-        picture = Illustrator(opened.graph).draw({view, options.outlines, fused}, choices);
-        warn(picture->warning());
-        return Page{picture->scene, themeFor(view.style.get(), Theme::light()), view.style->caption};
-    }));
+    writeFileWith(options.output, exportOf(format, opened.graph, {view, options.outlines, options.fused},
+                                           chooser, services()));
     return statusOf(opened);
 }
 
 int runSummary(const Options& options) {
-    const Chooser choose(options);
+    const Chooser chooser(options.choices);
     const auto qt = startQt(QtPart::Core);
     const Opened opened = openInTerminal(options.request);
-    const Choices choices = choose(opened.graph);
-    warnOfRefusedGroups(choices);
-    const Stage fused =
-        applyPlan(opened.graph, *choices.fusions, runnablePart(*choices.fusions, choices.plan));
-    const Summary summary(*opened.graph, *fused.graph, options.view.depth.value_or(2));
-    print([&](Output& out) {
-        if (options.asCsv) {
-            writeCsv(out, *opened.graph, summary.findings, summary.rows);
-        } else {
-            options.asJson ? summary.writeJson(out) : summary.writeText(out);
-        }
-    });
+    const ReportForm form = options.asCsv    ? ReportForm::Csv
+                            : options.asJson ? ReportForm::Json
+                                             : ReportForm::Text;
+    print([&](Output& out) { writeSummary(out, form, opened.graph, options.view.depth, chooser, warn); });
     return statusOf(opened);
 }
 
 int runFuse(const Options& options) {
-    const Chooser choose(options);
+    const Chooser chooser(options.choices);
     const auto qt = startQt(QtPart::Core);
     for (const std::string& output : {options.graph, options.savePlan, options.save}) {
         checkOutput(options.request, output);
     }
     const Opened opened = openInTerminal(options.request);
-    const Choices choices = choose(opened.graph);
+    const Choices choices = chooser.choose(opened.graph, warn);
     const Fusions& fusions = *choices.fusions;
     const int status = statusOf(opened);
     std::optional<Proof> proof;
@@ -200,12 +123,9 @@ int runFuse(const Options& options) {
 }
 
 int runDiff(const Options& options) {
-    const Format format = options.output.empty() ? Format::Svg : formatOf(options.output);
-    if (format != Format::Svg && partFor(format) != QtPart::Painting) {
-        throw UsageError("A diff is drawn as .svg, .png or .pdf.", "For JSON, use --json.");
-    }
-    ViewOptions view = withStyle(options);
-    const auto qt = startQt(partFor(format));
+    const Format* format = options.output.empty() ? nullptr : &diffFormatOf(options.output);
+    const ViewOptions view = withStyle(options.view, options.style);
+    const auto qt = startQt(format != nullptr ? partFor(*format) : QtPart::Core);
     std::array requests{options.request, options.request};
     requests[1].source = options.secondSource;
     const auto isRecording = [](const Request& request) {
@@ -220,17 +140,9 @@ int runDiff(const Options& options) {
     const Opened before = openInTerminal(requests[0]);
     const Opened after = openInTerminal(requests[1]);
     const auto diff = std::make_shared<const Diff>(*before.graph, *after.graph);
-    if (!options.output.empty()) {
-        if (!view.depth) {
-            openChanges(view, *before.graph, *after.graph, *diff);
-        }
-        const Picture right = Illustrator(after.graph).draw({withChanges(view, diff, true)});
-        view.depth = right.scene.view.options.depth;
-        const Picture left = Illustrator(before.graph).draw({withChanges(view, diff, false)});
-        warn(exportTo(options.output, *after.graph, [&] {
-            return Page{left.scene, themeFor(view.style.get(), Theme::light()), view.style->caption,
-                        &right.scene};
-        }));
+    if (format != nullptr) {
+        writeFileWith(options.output,
+                      diffPictureOf(*format, before.graph, after.graph, diff, view, services()));
     }
     print([&](Output& out) {
         (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *diff);
@@ -239,7 +151,7 @@ int runDiff(const Options& options) {
 }
 
 int runWindow(const Options& options) {
-    const ViewOptions view = withStyle(options);
+    const ViewOptions view = withStyle(options.view, options.style);
     const Request& request = options.request;
     if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
                             qEnvironmentVariableIsEmpty)) {

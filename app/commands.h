@@ -1,7 +1,7 @@
 // What each subcommand does once its options are read. Each returns the exit status, or throws Error.
 #pragma once
 
-#include "graph/view/view.h"
+#include "graph/api/options.h"
 #include "ui/document/request.h"
 
 namespace fusescope {
@@ -15,15 +15,11 @@ struct Options {
     bool asCsv = false;
 
     ViewOptions view;
-    std::string style; ///< A file, which the two below override.
-    std::string theme;
-    std::string caption;
+    StyleOptions style;
     bool outlines = false;
     bool fused = false;
 
-    std::vector<std::string> rules;
-    std::vector<std::string> groups;
-    std::string plan;
+    PlanOptions choices;
     std::string savePlan;
     std::string graph;
     bool verify = false;

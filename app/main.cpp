@@ -4,7 +4,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <iostream>
 #include <malloc.h>
 
@@ -70,26 +69,18 @@ void addModelOptions(CLI::App& command, Request& request) {
 }
 
 void addPlanOptions(CLI::App& command, Options& options) {
-    command.add_option("--rules", options.rules, "Use only these fusion rules; --rules=-A leaves A out")
+    command
+        .add_option("--rules", options.choices.rules, "Use only these fusion rules; --rules=-A leaves A out")
         ->type_name("A,B")
         ->delimiter(',')
         ->allow_extra_args(false);
     command
-        .add_option("--group", options.groups,
+        .add_option("--group", options.choices.groups,
                     "Make one op of these ops or layers, by their ids in the JSON export. Repeatable")
         ->type_name("[NAME=]ID,ID")
         ->allow_extra_args(false);
-    command.add_option("--plan", options.plan, "Use a saved plan in place of the default one")
+    command.add_option("--plan", options.choices.plan, "Use a saved plan in place of the default one")
         ->type_name("FILE.json");
-}
-
-std::uint32_t parseDepth(const std::string& text) {
-    std::uint32_t depth = ViewOptions::allDepths;
-    const char* end = std::to_address(text.end());
-    if (text != "all" && (text.empty() || std::from_chars(text.data(), end, depth).ptr != end)) {
-        throw CLI::ValidationError("--depth", "'" + text + "' is not a whole number from 0 up, or 'all'");
-    }
-    return depth;
 }
 
 void addDepthOption(CLI::App& command, ViewOptions& view, const std::string& usual) {
@@ -101,9 +92,9 @@ void addDepthOption(CLI::App& command, ViewOptions& view, const std::string& usu
 }
 
 void addStyleOptions(CLI::App& command, Options& options) {
-    command.add_option("--theme", options.theme, "The picture's colours: light, dark or print")
+    command.add_option("--theme", options.style.theme, "The picture's colours: light, dark or print")
         ->type_name("NAME");
-    command.add_option("--style", options.style, "Rules for colours, shapes, labels and fonts")
+    command.add_option("--style", options.style.file, "Rules for colours, shapes, labels and fonts")
         ->type_name("FILE.json");
 }
 
@@ -115,21 +106,17 @@ void addPictureOptions(CLI::App& command, Options& options) {
     command.add_flag("--tensors", view.tensorNodes, "Draw every tensor and parameter as a node");
     command.add_flag("--left-to-right", view.sideways, "Instead of top to bottom");
     addStyleOptions(command, options);
-    command.add_option("--caption", options.caption, "A line of text under the picture");
+    command.add_option("--caption", options.style.caption, "A line of text under the picture");
 }
 
 void addHeatOption(CLI::App& command, ViewOptions& view) {
-    const auto choose = [&view](const std::string& name) {
-        view.colourBy = static_cast<ColourBy>(std::ranges::find(colourByNames, name) - colourByNames.begin());
-    };
+    const auto choose = [&view](const std::string& name) { view.colourBy = parseColourBy(name); };
     command.add_option_function<std::string>("--color-by", choose, "What the colours of boxes stand for")
         ->check(CLI::IsMember(std::vector<std::string>(colourByNames.begin(), colourByNames.end())));
 }
 
 void addExportOptions(CLI::App& command, Options& options) {
-    command
-        .add_option("-o,--output", options.output,
-                    "Its suffix is the format: .svg, .dot, .png, .pdf, .json or .csv")
+    command.add_option("-o,--output", options.output, "Its suffix is the format: " + suffixesText())
         ->type_name("OUT")
         ->required();
     addPictureOptions(command, options);
@@ -190,7 +177,8 @@ int run(int argc, char** argv) {
     addDepthOption(*summary, options.view, "2");
     addFuseOptions(*fuse, options);
     diff->add_option("SECOND", options.secondSource, "The model or recording after the change")->required();
-    diff->add_option("-o,--output", options.output, "Also draw both, as .svg, .png or .pdf")
+    diff->add_option("-o,--output", options.output,
+                     "Also draw both, as " + suffixesText(Format::Shows::Pictures))
         ->type_name("OUT");
     addPictureOptions(*diff, options);
     for (CLI::App* command : {exporting, summary, fuse}) {

@@ -1,6 +1,6 @@
 #include "app/terminal.h"
 
-#include "graph/analysis/findings.h"
+#include "graph/api/reports.h"
 #include "graph/core/text.h"
 
 #include <QApplication>
@@ -89,7 +89,7 @@ void print(const Writer& write) {
 
 Opened openInTerminal(const Request& request) {
     Opened opened = openSource(request, Interruption().progress);
-    std::ranges::for_each(warningsOf(*opened.graph, Axes(*opened.graph)), warn);
+    warnAbout(*opened.graph, warn);
     return opened;
 }
 

@@ -25,3 +25,5 @@ fusescope_program(fusescope-layout fusescope_graphviz)
 
 fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusescope_plan OUTSIDE nlohmann/)
 target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)
+
+fusescope_part(fusescope_api FOLDER graph/api USES fusescope_export)

@@ -38,8 +38,9 @@ fusescope_program(fusescope-worker fusescope_worker)
 # The Python package is assembled in build/python from links to its sources and the native module.
 set(package ${PROJECT_BINARY_DIR}/python/fusescope)
 Python_add_library(fusescope_native MODULE WITH_SOABI
-    python/native/model_walk.cpp python/native/module.cpp python/native/python_host.cpp)
-target_link_libraries(fusescope_native PRIVATE fusescope_script fusescope_replay ${TORCH_torch_python_LIBRARY})
+    python/native/model_walk.cpp python/native/module.cpp python/native/python_host.cpp
+    python/native/report_bindings.cpp)
+target_link_libraries(fusescope_native PRIVATE fusescope_api fusescope_script fusescope_replay ${TORCH_torch_python_LIBRARY})
 target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(fusescope_native PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)

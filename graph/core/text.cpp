@@ -56,6 +56,14 @@ std::string shapeText(const Shape& shape) {
     return shape.empty() ? "scalar" : text;
 }
 
+std::string withPlainCrosses(std::string text) {
+    constexpr std::string_view cross = "×";
+    for (std::size_t at = 0; (at = text.find(cross, at)) != std::string::npos;) {
+        text.replace(at, cross.size(), "x");
+    }
+    return text;
+}
+
 std::string numberText(double number) {
     return std::format("{}", number);
 }

@@ -14,6 +14,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 /// "1×3×224×224"; "scalar" for no axes.
 std::string shapeText(const Shape& shape);
+/// The text with "x" in the place of each "×".
+std::string withPlainCrosses(std::string text);
 /// The shortest text that reads back as `number`.
 std::string numberText(double number);
 /// "950", "11.7M".

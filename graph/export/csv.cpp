@@ -36,11 +36,8 @@ void writeCsv(Output& out, const Graph& graph, const Findings& findings, const s
         const NodeId layer = isOp ? graph.parent(id) : id;
         const NodeId result = findings.results[id.index()];
         const Cost& cost = findings.costs[id];
-        std::string shape = result ? findings.axes.shapeText(graph, result) : "";
-        for (std::size_t at = 0;
-             (at = shape.find("×", at)) != std::string::npos;) { // Excel reads CSV as ANSI.
-            shape.replace(at, std::string_view("×").size(), "x");
-        }
+        // Excel reads CSV as ANSI.
+        const std::string shape = withPlainCrosses(result ? findings.axes.shapeText(graph, result) : "");
         out += std::format("{},{},{},{},{},{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f},{}\r\n",
                            id.index(), kindName(graph.kind(id)), cell(layer ? graph.name(layer) : ""),
                            cell(isOp ? graph.name(id) : graph.module(id).type), graph.depth(id),

@@ -205,9 +205,8 @@ private:
 
 } // namespace
 
-void writeDot(Output& out, const View& view, const Marks& marks, const Theme& theme,
-              const std::string& caption) {
-    DotWriter(out, view, marks, theme).run(caption);
+void writeDot(Output& out, const Page& page) {
+    DotWriter(out, page.scene.view, page.scene.marks, page.theme).run(page.caption);
 }
 
 } // namespace fusescope

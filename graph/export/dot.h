@@ -2,12 +2,10 @@
 #pragma once
 
 #include "graph/core/files.h"
-#include "graph/view/marks.h"
-#include "graph/view/style.h"
+#include "graph/layout/page.h"
 
 namespace fusescope {
 
-void writeDot(Output& out, const View& view, const Marks& marks, const Theme& theme,
-              const std::string& caption);
+void writeDot(Output& out, const Page& page);
 
 } // namespace fusescope

@@ -85,6 +85,10 @@ std::string tableText(const std::vector<std::vector<std::string>>& rows, std::si
     return text;
 }
 
+std::string partialText(const Graph& graph, const std::string& title) {
+    return title + " is a partial recording. " + failureText(graph);
+}
+
 std::string failureText(const Graph& graph, const std::string& sourceLine) {
     const std::optional<Failure>& failure = graph.info().failure;
     if (!failure) {

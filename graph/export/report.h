@@ -23,5 +23,7 @@ std::string tableText(const std::vector<std::vector<std::string>>& rows, std::si
 /// Why a pass is partial: the message, and the failing op with what it was given and where it is.
 /// `sourceLine` is the text of that op's line, if the caller has it.
 std::string failureText(const Graph& graph, const std::string& sourceLine = {});
+/// The same for a recording that was saved earlier, and is called `title`.
+std::string partialText(const Graph& graph, const std::string& title);
 
 } // namespace fusescope

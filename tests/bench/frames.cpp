@@ -1,7 +1,8 @@
 // ui-bench RECORDING QUERY: the milliseconds that the real window takes for a frame, a find and opening a
 // layer.
+#include "graph/api/finding.h"
 #include "ui/canvas/canvas.h"
-#include "ui/document/finding.h"
+#include "ui/document/query.h"
 #include "ui/window/main_window.h"
 
 #include <QApplication>
@@ -56,7 +57,8 @@ void measure(const std::string& file, const QString& query) {
         }
         wait();
     });
-    const double finding = medianOf(5, [&](int) { findNodes(*document.opened()->graph, query, false); });
+    const double finding =
+        medianOf(5, [&](int) { findNodes(*document.opened()->graph, filterOf(query, false)); });
 
     PictureOptions options = document.options();
     options.view = {.depth = ViewOptions::allDepths, .fold = false};

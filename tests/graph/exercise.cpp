@@ -46,7 +46,7 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
                    const Scene scene =
                        layOut(makeView(shown, {.depth = ViewOptions::allDepths}), {}, engine, cache);
                    writeSvg(out, {scene, Theme::light()});
-                   writeDot(out, scene.view, scene.marks, Theme::light(), "");
+                   writeDot(out, {scene, Theme::light()});
                }
            })
         .size();

@@ -1,9 +1,9 @@
+#include "graph/api/illustrator.h"
+#include "graph/api/layout_helper.h"
 #include "graph/core/files.h"
 #include "tests/graph/geometry_checks.h"
 #include "tests/graph/sketch.h"
 #include "ui/canvas/painter_surface.h"
-#include "ui/document/illustrator.h"
-#include "ui/document/layout_helper.h"
 #include "ui/document/opening.h"
 
 #include <QFontInfo>
@@ -83,7 +83,7 @@ TEST_CASE("a layout helper that crashes, hangs, babbles or is missing gives no a
         writeFile(program, "#!/bin/sh\nread line\n" + body + "\n");
         std::filesystem::permissions(program, std::filesystem::perms::owner_all);
     }
-    LayoutHelper helper(QString::fromStdString(program), {}, std::chrono::milliseconds(100));
+    LayoutHelper helper(program, {}, std::chrono::milliseconds(100));
     CHECK_FALSE(helper.place({{{10, 0}, {10, 0}}, {}}));
 }
 

@@ -2,8 +2,8 @@
 // QGraphicsView does a thousand times slower at a million nodes.
 #pragma once
 
+#include "graph/api/illustrator.h"
 #include "graph/layout/drawing.h"
-#include "ui/document/illustrator.h"
 
 #include <QWidget>
 

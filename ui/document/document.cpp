@@ -1,8 +1,9 @@
 #include "ui/document/document.h"
 
+#include "graph/api/background.h"
+#include "graph/api/comparing.h"
+#include "graph/api/kept_work.h"
 #include "graph/core/text.h"
-#include "ui/document/comparing.h"
-#include "ui/document/kept_work.h"
 
 #include <format>
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "graph/analysis/diff.h"
-#include "ui/document/illustrator.h"
+#include "graph/api/draft.h"
+#include "graph/api/edits.h"
+#include "graph/api/illustrator.h"
 #include "ui/document/job.h"
 #include "ui/document/proving.h"
-#include "ui/document/work.h"
 
 #include <deque>
 

@@ -10,21 +10,6 @@
 
 namespace fusescope {
 
-/// Freeing a million nodes takes long enough to be felt, so whoever lets go last leaves it to another thread.
-template <class T>
-void deleteInBackground(const T* object) {
-    if (QThreadPool* pool = QThreadPool::globalInstance()) {
-        pool->start([object] { delete object; });
-    } else {
-        delete object;
-    }
-}
-
-template <class T>
-std::shared_ptr<const T> freedInBackground(T value) {
-    return {new T(std::move(value)), deleteInBackground<T>};
-}
-
 /// Runs one piece of work at a time. Starting the next asks the last to stop, and nothing that the
 /// last posts after that arrives.
 class Job : public QObject {

@@ -1,12 +1,12 @@
 #include "ui/document/opening.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/api/background.h"
 #include "graph/core/files.h"
 #include "graph/core/fsr_format.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
-#include "ui/document/job.h"
 
 #include <fstream>
 
@@ -31,7 +31,7 @@ std::string lineAt(const Site* site) {
 Error explainFailure(const Opened& opened, const Failure& failure) {
     const Graph& graph = *opened.graph;
     if (!opened.wasRecordedNow()) { // The files that a recording from elsewhere names are not ours to open.
-        return {opened.source.title + " is a partial recording. " + failureText(graph), ""};
+        return {partialText(graph, opened.source.title), ""};
     }
     const bool atOp = failure.node && graph.isOp(failure.node);
     const std::string cause =

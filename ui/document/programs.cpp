@@ -1,5 +1,7 @@
 #include "ui/document/programs.h"
 
+#include "graph/api/layout_helper.h"
+
 #include <QDir>
 #include <QProcess>
 
@@ -9,23 +11,19 @@
 
 namespace fusescope {
 
-QString helperProgram(const QString& name) {
-    // Qt would search the PATH for the name that the program was started under.
-    return QFileInfo(QFileInfo("/proc/self/exe").canonicalFilePath()).dir().filePath(name);
-}
-
 QString defaultPython() {
-    const QString installedBeside = helperProgram("python");
+    const QString installedBeside = QString::fromStdString(helperProgram("python"));
     return QFileInfo::exists(installedBeside) ? installedBeside : FUSESCOPE_PYTHON;
 }
 
 QString pythonPackageFolder() {
-    return QDir::cleanPath(helperProgram("../python"));
+    return QDir::cleanPath(QString::fromStdString(helperProgram("../python")));
 }
 
 QString sourceFolder() {
-    const QString installed = QDir::cleanPath(helperProgram("../share/fusescope"));
-    return QFileInfo::exists(installed) ? installed : QDir::cleanPath(helperProgram("../.."));
+    const QString installed = QDir::cleanPath(QString::fromStdString(helperProgram("../share/fusescope")));
+    return QFileInfo::exists(installed) ? installed
+                                        : QDir::cleanPath(QString::fromStdString(helperProgram("../..")));
 }
 
 void tieToCaller(QProcess& process) {

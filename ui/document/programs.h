@@ -7,8 +7,6 @@ class QProcess;
 
 namespace fusescope {
 
-/// A program that was built with this one.
-QString helperProgram(const QString& name);
 /// The Python that the package was built for, and the folder that holds the package.
 QString defaultPython();
 QString pythonPackageFolder();

@@ -1,6 +1,7 @@
 #include "ui/document/worker.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/api/layout_helper.h"
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/fsr_writer.h"
@@ -158,7 +159,7 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
         process.setArguments(
             {"-u", "-c", startPython, pythonPackageFolder(), folder, sourceFolder(), FUSESCOPE_VERSION});
     } else {
-        process.setProgram(helperProgram("fusescope-worker"));
+        process.setProgram(QString::fromStdString(helperProgram("fusescope-worker")));
         process.setArguments({folder});
     }
     if (std::error_code ignored; std::filesystem::is_directory(request.folder, ignored)) {

@@ -1,7 +1,7 @@
 // A candidate for the inspector: its ops before and after, with its reason or its proof.
 #pragma once
 
-#include "ui/document/work.h"
+#include "graph/api/draft.h"
 
 #include <QString>
 

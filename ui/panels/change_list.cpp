@@ -1,8 +1,8 @@
 #include "ui/panels/change_list.h"
 
+#include "graph/api/index.h"
 #include "graph/core/text.h"
 #include "graph/export/diff_report.h"
-#include "ui/document/index.h"
 #include "ui/panels/sheet.h"
 
 #include <QHeaderView>

@@ -1,8 +1,8 @@
 #include "ui/panels/details.h"
 
+#include "graph/api/index.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
-#include "ui/document/index.h"
 #include "ui/panels/sheet.h"
 #include "ui/panels/source_code.h"
 

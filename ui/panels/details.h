@@ -1,7 +1,7 @@
 // What the inspector says about a node, a candidate or a whole recording.
 #pragma once
 
-#include "ui/document/illustrator.h"
+#include "graph/api/illustrator.h"
 
 #include <QString>
 

@@ -1,8 +1,8 @@
 #include "ui/panels/fusion_model.h"
 
+#include "graph/api/index.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
-#include "ui/document/index.h"
 #include "ui/panels/sheet.h"
 
 #include <QGuiApplication>

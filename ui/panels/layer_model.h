@@ -1,7 +1,7 @@
 // A recording's layer calls with their costs, as a tree or as a list of the innermost.
 #pragma once
 
-#include "ui/document/index.h"
+#include "graph/api/index.h"
 
 #include <QAbstractItemModel>
 

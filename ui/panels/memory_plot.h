@@ -1,8 +1,8 @@
 // The bytes of activations that are live as the pass runs, as recorded and as fused.
 #pragma once
 
+#include "graph/api/index.h"
 #include "ui/document/document.h"
-#include "ui/document/index.h"
 
 #include <QWidget>
 

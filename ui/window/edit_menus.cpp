@@ -1,9 +1,9 @@
 #include "ui/window/edit_menus.h"
 
+#include "graph/api/index.h"
 #include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
-#include "ui/canvas/exporting.h"
-#include "ui/document/index.h"
+#include "ui/canvas/painting.h"
 #include "ui/window/actions.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/export_dialog.h"

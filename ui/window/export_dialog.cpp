@@ -1,6 +1,6 @@
 #include "ui/window/export_dialog.h"
 
-#include "ui/canvas/exporting.h"
+#include "ui/canvas/painting.h"
 
 #include <QComboBox>
 #include <QDialogButtonBox>
@@ -9,11 +9,12 @@
 #include <QLineEdit>
 #include <QPushButton>
 
+#include <format>
+
 namespace fusescope {
 namespace {
 
 constexpr QSize previewSize(520, 400);
-constexpr int pictureFormats = 4; ///< The rest hold the whole recording.
 
 } // namespace
 
@@ -32,8 +33,10 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
       note_(new QLabel) {
     setWindowTitle(tr("Export"));
     format_->setObjectName("format");
-    format_->addItems({"SVG (*.svg)", "PNG (*.png)", "PDF (*.pdf)", "Graphviz (*.dot)",
-                       tr("The whole recording (*.json)"), tr("Costs of all layers and ops (*.csv)")});
+    for (const Format& format : allFormats()) {
+        format_->addItem(
+            QString::fromStdString(std::format("{} (*{})", format.title, format.suffixes.front())));
+    }
     theme_->addItems({"light", "dark", "print"});
     if (const auto& style = document.options().view.style; style && !style->theme.empty()) {
         theme_->setCurrentText(QString::fromStdString(style->theme));
@@ -70,7 +73,7 @@ QString ExportDialog::filter() const {
 }
 
 void ExportDialog::refresh() {
-    const bool isPicture = format_->currentIndex() < pictureFormats;
+    const bool isPicture = allFormats()[static_cast<std::size_t>(format_->currentIndex())].isPicture();
     const auto& style = exhibit_.picture->scene.view.options.style;
     exhibit_.theme = Theme::named(theme_->currentText().toStdString());
     exhibit_.theme.font = style ? style->font : "";

@@ -1,6 +1,6 @@
 #include "ui/window/file_commands.h"
 
-#include "ui/canvas/exporting.h"
+#include "ui/canvas/painting.h"
 #include "ui/panels/sheet.h"
 #include "ui/window/actions.h"
 #include "ui/window/dialogs.h"
@@ -109,8 +109,12 @@ void FileCommands::exportPicture() {
         askWhereToSave(window_, tr("Export"), dialog->filter(), document_.opened()->source.title,
                        [this, exhibit = dialog->exhibit()](const std::string& path) {
                            document_.inBackground(tr("Exporting"), [this, exhibit, path] {
-                               const std::string warning =
-                                   exportTo(path, *exhibit.opened->graph, [&] { return exhibit.page(); });
+                               std::string warning;
+                               const Page page = exhibit.page();
+                               writeFileWith(path, [&](Output& out) {
+                                   writeAs(out, formatOf(path), {*exhibit.opened->graph, &page}, paintFile,
+                                           [&](const std::string& text) { warning = text; });
+                               });
                                return [this, message = plain("Exported " + path + ". " + warning)] {
                                    emit document_.informed(message);
                                };

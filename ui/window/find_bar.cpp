@@ -1,6 +1,7 @@
 #include "ui/window/find_bar.h"
 
-#include "ui/document/finding.h"
+#include "graph/api/finding.h"
+#include "ui/document/query.h"
 
 #include <QBoxLayout>
 #include <QCheckBox>
@@ -66,7 +67,8 @@ void FindBar::search(bool goes) {
     searching_.start([=, this, graph = document_.opened()->graph, query = query_->text(),
                       isPattern = pattern_->isChecked()](const Job::Channel&) {
         return [=, this,
-                hits = std::make_shared<const std::vector<NodeId>>(findNodes(*graph, query, isPattern))] {
+                hits = std::make_shared<const std::vector<NodeId>>(
+                    findNodes(*graph, filterOf(query, isPattern)))] {
             hits_ = hits;
             current_ = goes ? 0 : hits->size();
             showHit(goes);

@@ -1,6 +1,6 @@
 #include "ui/window/main_window.h"
 
-#include "ui/document/index.h"
+#include "graph/api/index.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/fusion_panel.h"
 #include "ui/panels/inspector.h"

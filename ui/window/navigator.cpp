@@ -1,6 +1,6 @@
 #include "ui/window/navigator.h"
 
-#include "ui/document/finding.h"
+#include "graph/api/finding.h"
 #include "ui/panels/candidate_details.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/details.h"

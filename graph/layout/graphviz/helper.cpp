@@ -4,7 +4,9 @@
 #include "graph/layout/engine.h"
 
 #include <graphviz/gvc.h>
+#include <sys/prctl.h>
 
+#include <csignal>
 #include <format>
 #include <iostream>
 #include <memory>
@@ -54,6 +56,7 @@ std::vector<double> place(GVC_t* context, const LayeredGraph& layered) {
 } // namespace fusescope
 
 int main() try {
+    prctl(PR_SET_PDEATHSIG, SIGKILL); // A layout that hangs would never notice the end of its input.
     const std::unique_ptr<GVC_t, int (*)(GVC_t*)> context(gvContext(), gvFreeContext);
     for (std::string line; std::getline(std::cin, line);) {
         const auto graph = fusescope::decodeGraph(line);

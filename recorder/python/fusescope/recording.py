@@ -2,23 +2,18 @@
 
 import json
 import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 import torch
 
-from . import _native
+from . import _app, _native
 from ._styling import Style, Styler, with_functions
 
 Depth = int | Literal["all"] | None
-_SWITCHES = ("fusions", "fused", "hide_views", "tensors", "left_to_right")
-_VALUES = ("depth", "layer", "theme", "caption", "color_by", "plan")
+_T = TypeVar("_T")
 
 
 class Options(TypedDict, total=False):
@@ -68,90 +63,95 @@ class Recording:
         `style` is a style file or its content as a dict. `node_style` and `edge_style` are functions
         that take a node or an edge of the JSON export, and return a style rule's settings or None.
         """
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
-        given = {"fold": True, **options, "depth": depth}
-        arguments = [f"--{name.replace('_', '-')}" for name in _SWITCHES if given.get(name)]
-        arguments += [f"--{name.replace('_', '-')}={given[name]}" for name in _VALUES if given.get(name) is not None]
-        arguments += [] if given["fold"] else ["--no-fold"]
-        with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
-            node_style, edge_style = options.get("node_style"), options.get("edge_style")
-            if node_style or edge_style:
-                style = with_functions(style, self.to_dict(), node_style, edge_style)
-            if isinstance(style, Mapping):
-                Path(folder, "style").write_text(json.dumps(style, indent=1))
-                style = Path(folder, "style")
-            arguments += [] if style is None else [f"--style={os.fspath(style)}"]
-            self._run_app(["export", "-o", os.path.abspath(_with_rank(path)), *arguments])
+        target = os.fsencode(os.path.abspath(_with_rank(path)))
+        settings = self._settings(depth, style, options)
+        if _native.is_painted(target):
+            self._warn(_app.export(self.data, target, settings))
+        else:
+            self._report(lambda reports: reports.export(target, _drawing(settings)), draws=_native.is_picture(target))
 
     def to_svg(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
-        return self._text("svg", depth, style, options)
+        drawing = _drawing(self._settings(depth, style, options))
+        return self._report(lambda reports: reports.text(b"graph.svg", drawing), draws=True)
 
     def to_dot(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
-        return self._text("dot", depth, style, options)
+        drawing = _drawing(self._settings(depth, style, options))
+        return self._report(lambda reports: reports.text(b"graph.dot", drawing), draws=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON export."""
-        return dict(json.loads(self._text("json", None, None, {})))
+        return dict(json.loads(self._report(lambda reports: reports.text(b"graph.json", _native.Drawing()))))
 
     def summary(self, depth: Depth = 2) -> dict[str, Any]:
         """What `fusescope summary --json` prints: cost by layer, totals, peak memory and the first NaN."""
-        return dict(json.loads(self._run_app(["summary", "--json", f"--depth={2 if depth is None else depth}"])))
+        return dict(json.loads(self._report(lambda reports: reports.summary(_depth_text(depth), True))))
 
     def table(self, depth: Depth = 2) -> str:
         """The same as text."""
-        return self._run_app(["summary", f"--depth={2 if depth is None else depth}"])
+        return self._report(lambda reports: reports.summary(_depth_text(depth), False))
 
     def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
-        names = [rules] if isinstance(rules, str) else rules
-        return dict(json.loads(self._run_app(["fuse", "--json", *(f"--rules={name}" for name in names)])))
+        names = [name for each in ([rules] if isinstance(rules, str) else rules) for name in each.split(",") if name]
+        return dict(json.loads(self._report(lambda reports: reports.fusions(names))))
 
     def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
-        picture = [] if path is None else ["-o", os.path.abspath(_with_rank(path))]
-        return dict(json.loads(self._run_app(["diff", "--json", *picture], after)))
+        target = b"" if path is None else os.fsencode(os.path.abspath(_with_rank(path)))
+        if target and _native.is_painted(target):
+            _app.run(["diff", "-o", target], self.data, after.data)
+            target = b""
+        other = _native.Reports(after.data, b"")
+        return dict(json.loads(self._report(lambda reports: reports.diff(other, target), draws=bool(target))))
 
     def show(self) -> None:
         """Opens the window on this recording, and returns when it is closed."""
-        self._run_app([])
+        self._warn(_app.run([], self.data))
 
     def _repr_svg_(self) -> str:
         """What a notebook shows."""
         return self.to_svg()
 
-    def _text(self, suffix: str, depth: Depth, style: Style, options: Options) -> str:
-        with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
-            self.export(file := Path(folder, f"graph.{suffix}"), depth, style=style, **options)
-            return file.read_text(encoding="utf-8")
+    def _settings(self, depth: Depth, style: Style, options: Options) -> dict[str, str | bytes | bool]:
+        """The options that were given, as `Drawing` and the command line take them."""
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
+        given: dict[str, Any] = {**options, "depth": depth}
+        node_style, edge_style = given.pop("node_style", None), given.pop("edge_style", None)
+        if node_style or edge_style:
+            style = with_functions(style, self.to_dict(), node_style, edge_style)
+        given |= {"style_text": json.dumps(style, indent=1)} if isinstance(style, Mapping) else {"style": style}
+        return {name: _setting(name, value) for name, value in given.items() if value is not None}
 
-    def _run_app(self, arguments: list[str], *others: "Recording") -> str:
-        with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
-            files = [Path(folder, name) for name in ("recording.fsr", "other.fsr")[: 1 + len(others)]]
-            for file, recording in zip(files, (self, *others), strict=True):
-                file.write_bytes(recording.data)
-            done = subprocess.run(
-                [_program(), *arguments, *files], capture_output=True, encoding="utf-8", errors="replace", check=False
-            )
-        if done.returncode != 0:
-            raise _native.Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
-        if done.stderr and self.error is None:
-            warnings.warn(done.stderr.strip().removeprefix("warning: "), stacklevel=3)
-        return done.stdout
+    def _report(self, make: Callable[[_native.Reports], _T], *, draws: bool = False) -> _T:
+        layout = os.fsencode(_app.find(_native.LAYOUT_PROGRAM)) if draws else b""
+        result = make(reports := _native.Reports(self.data, layout))
+        self._warn("\n".join(reports.warnings), stacklevel=4)
+        return result
+
+    def _warn(self, text: str, stacklevel: int = 3) -> None:
+        if text and self.error is None:
+            warnings.warn(text, stacklevel=stacklevel)
+
+
+def _depth_text(depth: Depth) -> str | None:
+    return None if depth is None else str(depth)
+
+
+def _setting(name: str, value: Any) -> str | bytes | bool:
+    if Options.__annotations__.get(name) is bool:
+        return bool(value)
+    return os.fsencode(value) if name in ("plan", "style") else str(value)
+
+
+def _drawing(settings: Mapping[str, str | bytes | bool]) -> _native.Drawing:
+    drawing = _native.Drawing()
+    for name, value in settings.items():
+        setattr(drawing, name, value)
+    return drawing
 
 
 def _with_rank(path: str | os.PathLike[str]) -> str:
     distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     rank = str(torch.distributed.get_rank()) if distributed else os.environ.get("RANK", "0")
     return os.fspath(path).replace("{rank}", rank)
-
-
-def _program() -> str:
-    built_or_installed_beside = [str(Path(__file__).parents[2] / "bin"), os.path.dirname(sys.executable)]
-    program = shutil.which("fusescope", path=os.pathsep.join([*built_or_installed_beside, *os.get_exec_path()]))
-    if program is None:
-        raise _native.Error(
-            "Pictures and the window need the fusescope program, which is not on the PATH. "
-            "Call save('net.fsr') instead, and open that file where fusescope is installed."
-        )
-    return program

@@ -5,6 +5,7 @@
 #include "graph/core/fsr_reader.h"
 #include "recorder/python/native/model_walk.h"
 #include "recorder/python/native/python_host.h"
+#include "recorder/python/native/report_bindings.h"
 #include "recorder/replay/comparison.h"
 #include "recorder/replay/prover.h"
 #include "recorder/replay/sources.h"
@@ -200,6 +201,7 @@ PYBIND11_MODULE(_native, module) {
         }));
     defineDeclarations(session);
     definePass(session);
+    defineReports(module);
     session.def("prove", proveFusions);
     module.def("steady_allocator", steadyAllocator);
     module.def("relative_error", [](const py::handle& tensor, const py::handle& reference) {

@@ -1,14 +1,12 @@
-#include "ui/document/illustrator.h"
+#include "graph/api/illustrator.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/api/background.h"
+#include "graph/api/index.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include "graph/view/style.h"
-#include "ui/document/index.h"
-#include "ui/document/job.h"
-#include "ui/document/layout_helper.h"
-#include "ui/document/programs.h"
 
 #include <format>
 
@@ -80,7 +78,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     Marks marks = options.outlines
                       ? markRegions(view, shown_->shownAs, regionsOf(*choices.fusions, plan, choices.plan))
                       : Marks();
-    LayoutHelper engine(helperProgram("fusescope-layout"), stop);
+    LayoutHelper engine(layoutProgram_, stop);
     Picture picture{shown_, layOut(std::move(view), std::move(marks), engine, cache_, stop)};
     const std::vector<Link>& links = picture.scene.view.links;
     for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {

@@ -1,8 +1,10 @@
-#include "ui/document/choices.h"
+#include "graph/api/choices.h"
 
-#include "ui/document/job.h"
+#include "graph/api/background.h"
+#include "graph/core/error.h"
 
 #include <algorithm>
+#include <format>
 
 namespace fusescope {
 
@@ -33,6 +35,13 @@ void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const
         }
     }
     *this = {freedInBackground(std::move(changed)), std::move(next)};
+}
+
+void requireSomeFit(const PlanFile& file, const std::string& path, const std::vector<std::string>& misfits) {
+    if (!misfits.empty() && misfits.size() == file.entries.size()) {
+        throw Error(std::format("Nothing in {} fits this recording. {}", path, misfits.front()),
+                    "Check that the plan was saved from the same model, in the same mode.");
+    }
 }
 
 } // namespace fusescope

@@ -1,4 +1,4 @@
-#include "ui/document/index.h"
+#include "graph/api/index.h"
 
 #include "graph/export/report.h"
 

@@ -1,8 +1,9 @@
 // Makes pictures of one recording, and keeps what the next picture can reuse.
 #pragma once
 
+#include "graph/api/choices.h"
+#include "graph/api/layout_helper.h"
 #include "graph/layout/scene.h"
-#include "ui/document/choices.h"
 
 #include <mutex>
 
@@ -49,7 +50,9 @@ struct Picture {
 /// It may be called from any thread.
 class Illustrator {
 public:
-    explicit Illustrator(std::shared_ptr<const Graph> recording) : recording_(std::move(recording)) {}
+    explicit Illustrator(std::shared_ptr<const Graph> recording,
+                         std::filesystem::path layoutProgram = helperProgram(LayoutHelper::programName))
+        : recording_(std::move(recording)), layoutProgram_(std::move(layoutProgram)) {}
 
     /// Its pictures come with what the window looks things up in.
     static std::shared_ptr<Illustrator> forWindow(std::shared_ptr<const Graph> recording);
@@ -62,6 +65,7 @@ public:
 
 private:
     std::shared_ptr<const Graph> recording_;
+    std::filesystem::path layoutProgram_;
     std::mutex drawing_;
     bool forWindow_ = false;
     Choices applied_;

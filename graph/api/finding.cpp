@@ -1,9 +1,6 @@
-#include "ui/document/finding.h"
+#include "graph/api/finding.h"
 
-#include "graph/core/error.h"
 #include "graph/core/text.h"
-
-#include <QRegularExpression>
 
 namespace fusescope {
 namespace {
@@ -11,43 +8,33 @@ namespace {
 /// Tries each entry of one of the graph's tables once, however many nodes share it.
 class Answers {
 public:
-    explicit Answers(const QRegularExpression& pattern) : pattern_(pattern) {}
+    explicit Answers(const TextFilter& accepts) : accepts_(accepts) {}
 
     template <class Texts>
     bool operator()(std::size_t entry, const Texts& texts) {
         known_.resize(std::max(known_.size(), entry + 1), -1);
         if (known_[entry] < 0) {
-            known_[entry] = std::ranges::any_of(texts(),
-                                                [&](const std::string& text) {
-                                                    return QString::fromStdString(text).contains(pattern_);
-                                                })
-                                ? 1
-                                : 0;
+            known_[entry] = std::ranges::any_of(texts(), accepts_) ? 1 : 0;
         }
         return known_[entry] > 0;
     }
 
 private:
-    const QRegularExpression& pattern_;
+    const TextFilter& accepts_;
     std::vector<std::int8_t> known_;
 };
 
 } // namespace
 
-std::vector<NodeId> findNodes(const Graph& graph, const QString& query, bool isPattern) {
-    const QRegularExpression pattern(isPattern ? query : QRegularExpression::escape(query),
-                                     QRegularExpression::CaseInsensitiveOption);
-    if (!pattern.isValid()) {
-        throw UsageError(pattern.errorString().toStdString(), "");
-    }
-    Answers modules(pattern);
-    Answers schemas(pattern);
-    Answers sites(pattern);
-    Answers types(pattern);
+std::vector<NodeId> findNodes(const Graph& graph, const TextFilter& accepts) {
+    Answers modules(accepts);
+    Answers schemas(accepts);
+    Answers sites(accepts);
+    Answers types(accepts);
     const auto fitsType = [&](NodeId tensor) {
         return types(graph.tensor(tensor).type.index(), [&] {
             const std::string text = typeText(graph.type(tensor));
-            return std::array{text, QString::fromStdString(text).replace("×", "x").toStdString(),
+            return std::array{text, withPlainCrosses(text),
                               valueText(graph, Value::list(graph.type(tensor).shape))};
         });
     };
@@ -68,8 +55,7 @@ std::vector<NodeId> findNodes(const Graph& graph, const QString& query, bool isP
                 (op.site && sites(op.site.index(), [&] { return std::array{sourceText(graph, id)}; })) ||
                 (op.firstResult && fitsType(op.firstResult));
         } else if (!graph.name(id).empty()) {
-            fits = QString::fromStdString(graph.name(id)).contains(pattern) ||
-                   (!graph.tensor(id).producer && fitsType(id));
+            fits = accepts(graph.name(id)) || (!graph.tensor(id).producer && fitsType(id));
         }
         // A layer that fits stands for its own parameters, and for the op that it begins with.
         const NodeId parent = graph.parent(id);

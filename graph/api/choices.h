@@ -19,4 +19,7 @@ struct Choices {
     void replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups);
 };
 
+/// Throws Error if every entry of the plan file at `path` is among the misfits.
+void requireSomeFit(const PlanFile& file, const std::string& path, const std::vector<std::string>& misfits);
+
 } // namespace fusescope

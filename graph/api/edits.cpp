@@ -1,7 +1,6 @@
-#include "ui/document/work.h"
+#include "graph/api/edits.h"
 
 #include "graph/core/text.h"
-#include "ui/document/job.h"
 
 #include <algorithm>
 #include <format>
@@ -45,17 +44,6 @@ std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& 
 }
 
 } // namespace
-
-std::shared_ptr<const Draft> Draft::of(Choices choices) {
-    const Fusions& fusions = *choices.fusions;
-    Draft draft{{},
-                totalsByRule(fusions, choices.plan),
-                fusions.opsAfter(choices.plan),
-                fusions.opsAfter(runnablePart(fusions, choices.plan)),
-                choices.plan == fusions.defaultPlan};
-    draft.choices = std::move(choices);
-    return freedInBackground(std::move(draft));
-}
 
 namespace edits {
 
@@ -155,26 +143,11 @@ Edit applyPlanFile(std::string path) {
         const PlanFile file = PlanFile::parse(readFile(path), path);
         std::vector<std::string> misfits;
         Choices found = Choices::find(recording, {}, &file, misfits);
-        if (!misfits.empty() && misfits.size() == file.entries.size()) {
-            throw Error(std::format("Nothing in {} fits this recording. {}", path, misfits.front()),
-                        "Check that the plan was saved from the same model, in the same mode.");
-        }
+        requireSomeFit(file, path, misfits);
         choices = std::move(found);
     };
 }
 
 } // namespace edits
-
-Measured Measured::of(std::shared_ptr<const Fusions> fusions, Proof proof) {
-    Measured measured{Draft::of({std::move(fusions), proof.plan}), std::move(proof)};
-    const Fusions& all = measured.draft->fusions();
-    for (const auto& [key, check] : measured.proof.candidates) {
-        RuleResult& result = measured.byRule[all.candidates[all.positions.at(key)].rule];
-        ++(check.passed ? result.passed : result.failed);
-        result.before += check.timing ? check.timing->before : 0;
-        result.after += check.timing ? check.timing->before / check.timing->speedup : 0;
-    }
-    return measured;
-}
 
 } // namespace fusescope

@@ -3,20 +3,23 @@
 
 #include "graph/layout/engine.h"
 
-#include <QString>
+#include <sys/types.h>
 
 #include <chrono>
-#include <memory>
+#include <filesystem>
 #include <stop_token>
 
-class QProcess;
-
 namespace fusescope {
+
+/// A program that was built with the one that is running.
+std::filesystem::path helperProgram(const std::string& name);
 
 /// Starts the helper when it is first needed, and again after a crash or a hang. Use it on one thread.
 class LayoutHelper : public Engine {
 public:
-    LayoutHelper(QString program, std::stop_token stop,
+    static constexpr const char* programName = "fusescope-layout";
+
+    LayoutHelper(std::filesystem::path program, std::stop_token stop,
                  std::chrono::milliseconds patience = std::chrono::seconds(5));
     LayoutHelper(const LayoutHelper&) = delete;
     LayoutHelper& operator=(const LayoutHelper&) = delete;
@@ -25,12 +28,16 @@ public:
     std::optional<std::vector<double>> place(const LayeredGraph& graph) override;
 
 private:
+    bool start();
+    /// Sends a line, and returns the line that answers it. Nothing if the helper ends or takes too long.
+    std::optional<std::string> ask(std::string_view line);
     void end();
 
-    QString program_;
+    std::filesystem::path program_;
     std::stop_token stop_;
     std::chrono::milliseconds patience_;
-    std::unique_ptr<QProcess> process_;
+    pid_t process_ = 0;
+    int socket_ = -1; ///< To its standard input and output.
     int failures_ = 0;
 };
 

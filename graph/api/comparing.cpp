@@ -1,4 +1,4 @@
-#include "ui/document/comparing.h"
+#include "graph/api/comparing.h"
 
 namespace fusescope {
 

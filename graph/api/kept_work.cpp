@@ -1,4 +1,4 @@
-#include "ui/document/kept_work.h"
+#include "graph/api/kept_work.h"
 
 #include "graph/core/error.h"
 

@@ -1,11 +1,5 @@
-#include "ui/canvas/exporting.h"
+#include "ui/canvas/painting.h"
 
-#include "graph/core/error.h"
-#include "graph/core/files.h"
-#include "graph/export/csv.h"
-#include "graph/export/dot.h"
-#include "graph/export/json.h"
-#include "graph/export/svg.h"
 #include "ui/canvas/painter_surface.h"
 
 #include <QBuffer>
@@ -30,13 +24,13 @@ void paint(QPaintDevice& device, const Page& page, double scale, double detail) 
     page.draw(surface, detail);
 }
 
-std::string toPng(const Page& page, std::string& warning) {
+std::string toPng(const Page& page, const Warn& warn) {
     const Size size = page.size();
     const QImage image = renderPage(page, {longestPngSide, longestPngSide});
     if (image.height() < static_cast<int>(size.height * pngScale)) {
-        warning = std::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
-                              "Export SVG, or a smaller depth, to keep it sharp.",
-                              image.width(), image.height());
+        warn(std::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
+                         "Export SVG, or a smaller depth, to keep it sharp.",
+                         image.width(), image.height()));
     }
     QBuffer buffer;
     buffer.open(QIODevice::WriteOnly);
@@ -75,44 +69,8 @@ QImage renderPage(const Page& page, QSize most) {
     return image;
 }
 
-Format formatOf(const std::filesystem::path& path) {
-    static const std::map<QString, Format> formats{
-        {".svg", Format::Svg}, {".dot", Format::Dot},   {".gv", Format::Dot}, {".png", Format::Png},
-        {".pdf", Format::Pdf}, {".json", Format::Json}, {".csv", Format::Csv}};
-    const auto format = formats.find(QString::fromStdString(path.extension().string()).toLower());
-    if (format == formats.end()) {
-        throw UsageError(std::format("Cannot tell a format from the name {}.", path.string()),
-                         "End it with .svg, .dot, .png, .pdf, .json or .csv.");
-    }
-    return format->second;
-}
-
-std::string exportTo(const std::filesystem::path& path, const Graph& recording,
-                     const std::function<Page()>& page) {
-    std::string warning;
-    switch (formatOf(path)) {
-    case Format::Svg:
-        writeFileWith(path, [shown = page()](Output& out) { writeSvg(out, shown); });
-        break;
-    case Format::Dot:
-        writeFileWith(path, [shown = page()](Output& out) {
-            writeDot(out, shown.scene.view, shown.scene.marks, shown.theme, shown.caption);
-        });
-        break;
-    case Format::Png:
-        writeFile(path, toPng(page(), warning));
-        break;
-    case Format::Pdf:
-        writeFile(path, toPdf(page()));
-        break;
-    case Format::Csv:
-        writeFileWith(path, [&](Output& out) { writeCsv(out, recording); });
-        break;
-    case Format::Json:
-        writeFileWith(path, [&](Output& out) { writeJson(out, recording); });
-        break;
-    }
-    return warning;
+std::string paintFile(Painted format, const Page& page, const Warn& warn) {
+    return format == Painted::Png ? toPng(page, warn) : toPdf(page);
 }
 
 } // namespace fusescope

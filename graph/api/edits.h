@@ -1,24 +1,10 @@
-// The user's choices among a recording's fusions, with their history and their proof.
+// The changes that a user can make to the choices among a recording's fusions.
 #pragma once
 
+#include "graph/api/choices.h"
 #include "graph/core/error.h"
-#include "graph/fusion/plan/proof.h"
-#include "ui/document/choices.h"
 
 namespace fusescope {
-
-/// One state of the choices, with the sums that the window shows. It never changes.
-struct Draft {
-    static std::shared_ptr<const Draft> of(Choices choices);
-
-    [[nodiscard]] const Fusions& fusions() const { return *choices.fusions; }
-
-    Choices choices;
-    std::vector<RuleTotals> totals;
-    std::size_t opsAfter = 0;
-    std::size_t opsAfterRunnable = 0;
-    bool isDefault = false;
-};
 
 /// A change to the choices. It runs in the background, and may throw Error to change nothing.
 using Edit = std::function<void(Choices& choices, const std::shared_ptr<const Graph>& recording)>;
@@ -49,21 +35,5 @@ Edit useRules(std::vector<std::string> rules);
 Edit applyPlanFile(std::string path);
 
 } // namespace edits
-
-/// What a worker measured, which holds for each candidate for as long as it is listed.
-struct Measured {
-    std::shared_ptr<const Draft> draft; ///< With the plan that the proof left.
-    Proof proof;
-
-    struct RuleResult {
-        std::size_t passed = 0;
-        std::size_t failed = 0;
-        double before = 0; ///< Seconds, if it was timed.
-        double after = 0;
-    };
-    std::map<std::string, RuleResult> byRule;
-
-    static Measured of(std::shared_ptr<const Fusions> fusions, Proof proof);
-};
 
 } // namespace fusescope

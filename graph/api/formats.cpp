@@ -1,0 +1,71 @@
+#include "graph/api/formats.h"
+
+#include "graph/core/error.h"
+#include "graph/core/text.h"
+#include "graph/export/csv.h"
+#include "graph/export/dot.h"
+#include "graph/export/json.h"
+#include "graph/export/svg.h"
+
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+
+std::span<const Format> allFormats() {
+    using enum Format::Shows;
+    static const std::vector<Format> formats{
+        {"SVG", {".svg"}, Pictures, [](Output& out, const Subject& it) { writeSvg(out, *it.page); }},
+        {"PNG", {".png"}, Pictures, nullptr, Painted::Png},
+        {"PDF", {".pdf"}, Pictures, nullptr, Painted::Pdf},
+        {"Graphviz",
+         {".dot", ".gv"},
+         Picture,
+         [](Output& out, const Subject& it) { writeDot(out, *it.page); }},
+        {"The whole recording",
+         {".json"},
+         Recording,
+         [](Output& out, const Subject& it) { writeJson(out, it.recording); }},
+        {"Costs of all layers and ops",
+         {".csv"},
+         Recording,
+         [](Output& out, const Subject& it) { writeCsv(out, it.recording); }},
+    };
+    return formats;
+}
+
+const Format& formatOf(std::string_view path) {
+    std::string suffix = std::filesystem::path(path).extension().string();
+    std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
+    for (const Format& format : allFormats()) {
+        if (std::ranges::count(format.suffixes, suffix) > 0) {
+            return format;
+        }
+    }
+    throw UsageError(std::format("Cannot tell a format from the name {}.", path),
+                     std::format("End it with {}.", suffixesText()));
+}
+
+std::string suffixesText(Format::Shows least) {
+    std::vector<std::string> suffixes;
+    for (const Format& format : allFormats()) {
+        if (format.shows >= least) {
+            suffixes.emplace_back(format.suffixes.front());
+        }
+    }
+    return join({suffixes.begin(), suffixes.end() - 1}, ", ") + " or " + suffixes.back();
+}
+
+void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint,
+             const Warn& warn) {
+    if (format.write != nullptr) {
+        format.write(out, subject);
+    } else if (paint) {
+        out += paint(format.painted, *subject.page, warn);
+    } else {
+        throw Error(std::format("Only the fusescope program writes {}.", format.title),
+                    "Export SVG instead.");
+    }
+}
+
+} // namespace fusescope

@@ -1,0 +1,54 @@
+// The table of what a recording can be exported as. The command line, the window and Python all read it.
+#pragma once
+
+#include "graph/core/files.h"
+#include "graph/layout/page.h"
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace fusescope {
+
+using Warn = std::function<void(const std::string& message)>;
+
+/// What is exported.
+struct Subject {
+    const Graph& recording;
+    const Page* page = nullptr; ///< Only for the formats that are pictures.
+};
+
+/// The formats that only Qt can write.
+enum class Painted : std::uint8_t { No, Png, Pdf };
+/// Returns the file's bytes. Programs without Qt have no painter.
+using Painter = std::function<std::string(Painted format, const Page& page, const Warn& warn)>;
+
+struct Format {
+    enum class Shows : std::uint8_t {
+        Recording, ///< All of it, whatever is drawn.
+        Picture,
+        Pictures, ///< One, or two side by side, as for a diff.
+    };
+
+    std::string_view title;                 ///< In the window's list.
+    std::vector<std::string_view> suffixes; ///< In lower case, the usual one first.
+    Shows shows = Shows::Recording;
+    void (*write)(Output& out, const Subject& subject) = nullptr; ///< Null if it is painted.
+    Painted painted = Painted::No;
+
+    [[nodiscard]] bool isPicture() const { return shows != Shows::Recording; }
+};
+
+std::span<const Format> allFormats();
+/// By the suffix. Throws UsageError for one that is unknown.
+const Format& formatOf(std::string_view path);
+/// ".svg, .png or .pdf": the formats that show at least this much.
+std::string suffixesText(Format::Shows least = Format::Shows::Recording);
+
+/// Throws Error for a painted format without a painter.
+void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint,
+             const Warn& warn);
+
+} // namespace fusescope

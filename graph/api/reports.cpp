@@ -1,0 +1,105 @@
+#include "graph/api/reports.h"
+
+#include "graph/api/comparing.h"
+#include "graph/core/error.h"
+#include "graph/export/csv.h"
+#include "graph/export/fusion_report.h"
+#include "graph/export/summary.h"
+#include "graph/fusion/plan/apply.h"
+#include "graph/view/style.h"
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+/// For the reports that do not list the candidates, and so would not show what became of some.
+Choices chooseUnlisted(const Chooser& chooser, const std::shared_ptr<const Graph>& recording,
+                       const Warn& warn) {
+    Choices choices = chooser.choose(recording, warn);
+    for (const Candidate& group :
+         choices.fusions->candidates | std::views::drop(choices.fusions->firstGroup())) {
+        if (group.refusal) {
+            warn("A group is refused: " + group.refusal->reason + ".");
+        }
+    }
+    if (!choices.fusions->unsettled.empty()) {
+        warn(unsettledText(*choices.fusions));
+    }
+    return choices;
+}
+
+std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& recording,
+                                        const PictureOptions& options, const Choices& choices,
+                                        const Services& services) {
+    auto picture = std::make_shared<const Picture>(
+        Illustrator(recording, services.layoutProgram).draw(options, choices));
+    if (const std::string warning = picture->warning(); !warning.empty()) {
+        services.warn(warning);
+    }
+    return picture;
+}
+
+Writer writerOf(const Format& format, const std::shared_ptr<const Picture>& picture,
+                const std::shared_ptr<const Picture>& beside, const Services& services) {
+    return [&format, picture, beside, services](Output& out) {
+        const Style* style = picture->scene.view.options.style.get();
+        const Page page{picture->scene, themeFor(style, Theme::light()),
+                        style != nullptr ? style->caption : "", beside ? &beside->scene : nullptr};
+        writeAs(out, format, {picture->graph(), &page}, services.paint, services.warn);
+    };
+}
+
+} // namespace
+
+void warnAbout(const Graph& recording, const Warn& warn) {
+    std::ranges::for_each(warningsOf(recording, Axes(recording)), warn);
+}
+
+Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& recording, PictureOptions options,
+                const Chooser& chooser, const Services& services) {
+    if (!format.isPicture()) {
+        return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}, {}); };
+    }
+    options.fused = options.fused || (!options.outlines && chooser.isExplicit());
+    const Choices choices =
+        options.fused || options.outlines ? chooseUnlisted(chooser, recording, services.warn) : Choices();
+    return writerOf(format, drawOnce(recording, options, choices, services), nullptr, services);
+}
+
+Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& before,
+                     const std::shared_ptr<const Graph>& after, const std::shared_ptr<const Diff>& diff,
+                     ViewOptions view, const Services& services) {
+    if (!view.depth) {
+        openChanges(view, *before, *after, *diff);
+    }
+    const auto right = drawOnce(after, {withChanges(view, diff, true)}, {}, services);
+    view.depth = right->scene.view.options.depth;
+    return writerOf(format, drawOnce(before, {withChanges(view, diff, false)}, {}, services), right,
+                    services);
+}
+
+const Format& diffFormatOf(std::string_view path) {
+    const Format& format = formatOf(path);
+    if (format.shows != Format::Shows::Pictures) {
+        throw UsageError("A diff is drawn as " + suffixesText(Format::Shows::Pictures) + ".",
+                         "For JSON, use --json.");
+    }
+    return format;
+}
+
+void writeSummary(Output& out, ReportForm form, const std::shared_ptr<const Graph>& recording,
+                  std::optional<std::uint32_t> depth, const Chooser& chooser, const Warn& warn) {
+    const Choices choices = chooseUnlisted(chooser, recording, warn);
+    const Stage fused = applyPlan(recording, *choices.fusions, runnablePart(*choices.fusions, choices.plan));
+    const Summary summary(*recording, *fused.graph, depth.value_or(2));
+    if (form == ReportForm::Csv) {
+        writeCsv(out, *recording, summary.findings, summary.rows);
+    } else if (form == ReportForm::Json) {
+        summary.writeJson(out);
+    } else {
+        summary.writeText(out);
+    }
+}
+
+} // namespace fusescope

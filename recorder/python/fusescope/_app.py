@@ -1,0 +1,51 @@
+"""Starts the fusescope program, for what needs Qt: PNG, PDF and the window."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import _native
+
+
+def find(name: str) -> str:
+    """One of the app's programs."""
+    built_or_installed_beside = [str(Path(_native.__file__).parents[2] / "bin"), os.path.dirname(sys.executable)]
+    program = shutil.which("fusescope", path=os.pathsep.join([*built_or_installed_beside, *os.get_exec_path()]))
+    if program is None:
+        raise _native.Error(
+            "Pictures and the window need the fusescope program, which is not on the PATH.\n"
+            "Call save('net.fsr') instead, and open that file where fusescope is installed."
+        )
+    return str(Path(program).resolve().with_name(name))
+
+
+def run(arguments: Sequence[str | bytes], *recordings: bytes) -> str:
+    """Gives it the recordings as files, and returns its warnings."""
+    with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
+        files = [os.path.join(folder, name) for name in ("recording.fsr", "other.fsr")[: len(recordings)]]
+        for file, recording in zip(files, recordings, strict=True):
+            Path(file).write_bytes(recording)
+        command = [find("fusescope"), *arguments, *files]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    if done.returncode != 0:
+        raise _native.Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
+    return done.stderr.strip().removeprefix("warning: ")
+
+
+def export(recording: bytes, path: bytes, settings: Mapping[str, str | bytes | bool]) -> str:
+    """`settings` are the attributes of a `Drawing`."""
+    with tempfile.NamedTemporaryFile("w", prefix="fusescope-style-") as style:
+        given = dict(settings)
+        if text := given.pop("style_text", None):
+            print(text, file=style, flush=True)
+            given["style"] = style.name
+        given["no_fold"] = not given.pop("fold", True)
+        flags = {f"--{name.replace('_', '-')}": value for name, value in given.items() if value}
+        arguments = [
+            flag if isinstance(value, bool) else f"{flag}={os.fsdecode(value)}" for flag, value in flags.items()
+        ]
+        return run(["export", "-o", path, *arguments], recording)

@@ -1,0 +1,142 @@
+#include "recorder/python/native/report_bindings.h"
+
+#include "graph/api/reports.h"
+#include "graph/core/fsr_reader.h"
+#include "graph/core/text.h"
+#include "graph/export/diff_report.h"
+#include "graph/export/fusion_json.h"
+#include "graph/export/report.h"
+
+#include <pybind11/stl.h>
+
+namespace fusescope {
+namespace {
+
+namespace py = pybind11;
+
+/// The keywords of `Recording.export`.
+struct Drawing {
+    std::optional<std::string> depth;
+    std::optional<std::string> layer;
+    std::string colourBy{colourByNames.front()};
+    std::string theme;
+    std::string caption;
+    std::string styleFile;
+    std::string styleText;
+    std::string plan;
+    bool fold = true;
+    bool outlines = false;
+    bool fused = false;
+    bool hideViews = false;
+    bool tensors = false;
+    bool sideways = false;
+
+    [[nodiscard]] ViewOptions view() const {
+        return withStyle({.depth = depth ? std::optional(parseDepth(*depth)) : std::nullopt,
+                          .only = layer,
+                          .fold = fold,
+                          .hideViews = hideViews,
+                          .tensorNodes = tensors,
+                          .sideways = sideways,
+                          .colourBy = parseColourBy(colourBy)},
+                         {styleFile, styleText, theme, caption});
+    }
+};
+
+/// An open recording, and the warnings that have come up about it.
+class Reports {
+public:
+    Reports(const std::string& bytes, std::string layoutProgram)
+        : graph_(std::make_shared<const Graph>(readRecording(bytes, "The recording"))),
+          layoutProgram_(std::move(layoutProgram)) {
+        warnAbout(*graph_, services().warn);
+        if (graph_->info().failure) {
+            warnings.push_back(partialText(*graph_, "This"));
+        }
+    }
+
+    void exportTo(const std::string& path, const Drawing& drawing) {
+        requireWritable(path);
+        writeFileWith(path, writerFor(path, drawing));
+    }
+
+    /// What exportTo would write to a file of this name.
+    std::string text(const std::string& name, const Drawing& drawing) {
+        return writeToString(writerFor(name, drawing));
+    }
+
+    std::string summary(const std::optional<std::string>& depth, bool asJson) {
+        return writeToString([&](Output& out) {
+            writeSummary(out, asJson ? ReportForm::Json : ReportForm::Text, graph_,
+                         Drawing{depth}.view().depth, Chooser(), services().warn);
+        });
+    }
+
+    std::string fusions(std::vector<std::string> rules) {
+        const Choices choices = Chooser({std::move(rules)}).choose(graph_, services().warn);
+        return writeToString([&](Output& out) { writeFusionsJson(out, *choices.fusions, choices.plan); });
+    }
+
+    /// It also draws the two, unless `path` is empty.
+    std::string diff(const Reports& after, const std::string& path) {
+        const auto changes = std::make_shared<const Diff>(*graph_, *after.graph_);
+        warnings.insert(warnings.end(), after.warnings.begin(), after.warnings.end());
+        if (!path.empty()) {
+            writeFileWith(path, diffPictureOf(diffFormatOf(path), graph_, after.graph_, changes,
+                                              Drawing().view(), services()));
+        }
+        return writeToString([&](Output& out) { writeDiffJson(out, *graph_, *after.graph_, *changes); });
+    }
+
+    std::vector<std::string> warnings;
+
+private:
+    Services services() {
+        return {[this](const std::string& message) { warnings.push_back(printable(message)); },
+                {},
+                layoutProgram_};
+    }
+
+    Writer writerFor(const std::string& name, const Drawing& drawing) {
+        return exportOf(formatOf(name), graph_, {drawing.view(), drawing.outlines, drawing.fused},
+                        Chooser({.plan = drawing.plan}), services());
+    }
+
+    std::shared_ptr<const Graph> graph_;
+    std::string layoutProgram_;
+};
+
+} // namespace
+
+void defineReports(pybind11::module_& module) {
+    const py::call_guard<py::gil_scoped_release> withoutGil;
+    py::class_<Drawing>(module, "Drawing")
+        .def(py::init<>())
+        .def_readwrite("depth", &Drawing::depth)
+        .def_readwrite("layer", &Drawing::layer)
+        .def_readwrite("color_by", &Drawing::colourBy)
+        .def_readwrite("theme", &Drawing::theme)
+        .def_readwrite("caption", &Drawing::caption)
+        .def_readwrite("style", &Drawing::styleFile)
+        .def_readwrite("style_text", &Drawing::styleText)
+        .def_readwrite("plan", &Drawing::plan)
+        .def_readwrite("fold", &Drawing::fold)
+        .def_readwrite("fusions", &Drawing::outlines)
+        .def_readwrite("fused", &Drawing::fused)
+        .def_readwrite("hide_views", &Drawing::hideViews)
+        .def_readwrite("tensors", &Drawing::tensors)
+        .def_readwrite("left_to_right", &Drawing::sideways);
+    py::class_<Reports>(module, "Reports")
+        .def(py::init<const std::string&, std::string>(), withoutGil)
+        .def_readonly("warnings", &Reports::warnings)
+        .def("export", &Reports::exportTo, withoutGil)
+        .def("text", &Reports::text, withoutGil)
+        .def("summary", &Reports::summary, withoutGil)
+        .def("fusions", &Reports::fusions, withoutGil)
+        .def("diff", &Reports::diff, withoutGil);
+    module.def("is_picture", [](const std::string& path) { return formatOf(path).isPicture(); });
+    module.def("is_painted", [](const std::string& path) { return formatOf(path).painted != Painted::No; });
+    module.attr("LAYOUT_PROGRAM") = LayoutHelper::programName;
+}
+
+} // namespace fusescope
