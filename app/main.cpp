@@ -218,7 +218,7 @@ int main(int argc, char** argv) {
         return run(argc, argv);
     } catch (const Error& error) {
         printError(error);
-        return dynamic_cast<const UsageError*>(&error) != nullptr ? wrongUsage : failed;
+        return error.code() == ErrorCode::Usage ? wrongUsage : failed;
     } catch (const Stopped&) {
         std::cerr << "Stopped.\n";
         return interrupted;

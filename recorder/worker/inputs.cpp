@@ -21,7 +21,8 @@ c10::ScalarType dtypeNamed(const std::string& name) {
             return dtype;
         }
     }
-    throw InputError(std::format("Cannot make an input of dtype {}.", name), "Use float32, int64 or bool.");
+    throw Error(std::format("Cannot make an input of dtype {}.", name), "Use float32, int64 or bool.",
+                ErrorCode::Inputs);
 }
 
 at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::string& name,
@@ -33,9 +34,9 @@ at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::s
     if (const double memory =
             static_cast<double>(sysconf(_SC_PAGE_SIZE)) * static_cast<double>(sysconf(_SC_PHYS_PAGES));
         needed > memory) {
-        throw InputError(std::format("An input of shape {} takes {}, and this machine has {}.",
-                                     shapeText(shape.vec()), bytesText(needed), bytesText(memory)),
-                         "Use a smaller input, or record shapes alone with --device meta.");
+        throw Error(std::format("An input of shape {} takes {}, and this machine has {}.",
+                                shapeText(shape.vec()), bytesText(needed), bytesText(memory)),
+                    "Use a smaller input, or record shapes alone with --device meta.", ErrorCode::Inputs);
     }
     if (!c10::isIntegralType(dtype, true)) {
         return at::randn(shape, dtype);
@@ -85,10 +86,9 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
                 ? next++
                 : static_cast<std::size_t>(std::ranges::find(names, input.name) - names.begin());
         if (position >= names.size()) {
-            throw InputError(input.name.empty()
-                                 ? "There are more inputs than the model takes."
-                                 : std::format("The model has no input called '{}'.", input.name),
-                             takes);
+            throw Error(input.name.empty() ? "There are more inputs than the model takes."
+                                           : std::format("The model has no input called '{}'.", input.name),
+                        takes, ErrorCode::Inputs);
         }
         const std::optional<c10::IValue>& example = signature.examples[position];
         const c10::ScalarType usual =
@@ -100,9 +100,8 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
     std::vector<c10::IValue> inputs;
     for (const std::optional<c10::IValue>& value : values) {
         if (!value) {
-            throw InputError(
-                std::format("The model has no example for its input '{}'.", names[inputs.size()]),
-                "Give its shape, as in --input 1x3x224x224. " + takes);
+            throw Error(std::format("The model has no example for its input '{}'.", names[inputs.size()]),
+                        "Give its shape, as in --input 1x3x224x224. " + takes, ErrorCode::Inputs);
         }
         inputs.push_back(given[inputs.size()] ? *value : filled(*value, names[inputs.size()], signature));
     }

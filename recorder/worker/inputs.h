@@ -16,7 +16,7 @@ struct Signature {
     std::int64_t indexLimit = 2; ///< Integers below this are valid in every embedding.
 };
 
-/// The job's inputs, by position or by name, with the examples for the rest. Throws InputError.
+/// The job's inputs, by position or by name, with the examples for the rest. Throws Error.
 std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature);
 
 } // namespace fusescope

@@ -47,8 +47,10 @@ void Job::stage(const std::string& text) {
 }
 
 void Job::report(const Error& error) {
-    const bool aboutInputs = dynamic_cast<const InputError*>(&error) != nullptr;
-    events_.append(line({{"cause", error.cause()}, {"next", error.nextStep()}, {"inputs", aboutInputs}}));
+
+    events_.append(line({{"cause", error.cause()},
+                         {"next", error.nextStep()},
+                         {"code", errorCodeNames.at(static_cast<std::size_t>(error.code()))}}));
 }
 
 } // namespace fusescope

@@ -13,12 +13,6 @@
 
 namespace fusescope {
 
-/// The model has no example inputs, or those given do not fit.
-class InputError : public Error {
-public:
-    using Error::Error;
-};
-
 class Job {
 public:
     struct Input {

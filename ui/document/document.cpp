@@ -138,8 +138,8 @@ void Document::open(const Request& request, NodeId selected) {
             emit draftChanged();
             emit pictureChanged();
             if (const auto& error = arrival.unreadWork) {
-                emit failed(qt(error->cause()),
-                            tr("The recording opened without it. Saving keeps a copy of that file."), false);
+                emit failed(
+                    {error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
             } else if (!arrival.misfits.empty()) {
                 emit informed(qt(std::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
                                              arrival.misfits.front())));
@@ -205,7 +205,7 @@ void Document::redraw() {
             } catch (const Error& error) {
                 const auto* inTheWay = dynamic_cast<const Obstructed*>(&error);
                 report = [this, error, obstacle = inTheWay != nullptr ? inTheWay->obstacle : NodeId()] {
-                    emit failed(qt(error.cause()), qt(error.nextStep()), false);
+                    emit failed(error);
                     emit obstructed(obstacle);
                 };
             }
@@ -292,11 +292,10 @@ void Document::prove(const Request& model, const ProofOptions& options) {
             redraw();
             const Check& whole = result->proof.whole;
             if (!passed) {
-                emit failed(
-                    whole.passed
-                        ? tr("Some fusions failed their verification, and were taken out of the plan.")
-                        : qt("The plan failed: " + whole.note + "."),
-                    tr("Choose Failed in the Fusions panel to see which, and why."), false);
+                emit failed({whole.passed
+                                 ? "Some fusions failed their verification, and were taken out of the plan."
+                                 : "The plan failed: " + whole.note + ".",
+                             "Choose Failed in the Fusions panel to see which, and why."});
             }
             emit informed(whole.passed && !options.save.empty() ? qt("Saved " + options.save)
                           : passed                              ? tr("The plan is verified.")

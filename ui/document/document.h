@@ -74,7 +74,7 @@ signals:
     void busyChanged();
     void stageChanged(const QString& stage);
     void printed(const QString& text);
-    void failed(const QString& cause, const QString& nextStep, bool aboutInputs);
+    void failed(const fusescope::Error& error);
     /// An edit failed because of this op of the recording.
     void obstructed(fusescope::NodeId obstacle);
     void informed(const QString& message);

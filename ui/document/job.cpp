@@ -1,7 +1,5 @@
 #include "ui/document/job.h"
 
-#include "ui/document/request.h"
-
 namespace fusescope {
 
 Job::~Job() {
@@ -20,21 +18,16 @@ void Job::start(Task task) {
         };
         QMetaObject::invokeMethod(this, unlessStale, Qt::QueuedConnection);
     };
-    const auto failure = [this](const std::string& cause, const std::string& next, bool aboutInputs) {
-        return [=, this] {
-            emit failed(QString::fromStdString(cause), QString::fromStdString(next), aboutInputs);
-        };
-    };
+    const auto failure = [this](const Error& error) { return [this, error] { emit failed(error); }; };
     setRunning(true);
     pool_.start([this, failure, task = std::move(task), channel = Channel{stop_.get_token(), post}] {
         std::function<void()> finish;
         try {
             finish = task(channel);
         } catch (const Error& error) {
-            finish =
-                failure(error.cause(), error.nextStep(), dynamic_cast<const InputError*>(&error) != nullptr);
+            finish = failure(error);
         } catch (const std::exception& problem) { // Stopped too, whose result is stale.
-            finish = failure(problem.what(), "This is a fault in fusescope, or memory ran out.", false);
+            finish = failure({problem.what(), "This is a fault in fusescope, or memory ran out."});
         }
         channel.post([this, finish] {
             running_ = false;

@@ -1,6 +1,8 @@
 // Background work whose stale results are dropped.
 #pragma once
 
+#include "graph/core/error.h"
+
 #include <QObject>
 #include <QThreadPool>
 
@@ -34,7 +36,7 @@ public:
 
 signals:
     void runningChanged();
-    void failed(const QString& cause, const QString& nextStep, bool aboutInputs);
+    void failed(const fusescope::Error& error);
 
 private:
     void setRunning(bool running);

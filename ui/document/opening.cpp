@@ -37,13 +37,17 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
     const std::string cause =
         "The forward pass failed. " + failureText(graph, atOp ? lineAt(graph.site(failure.node)) : "");
     if (atOp && graph.is(failure.node, OpKind::Embedding)) {
-        return {cause, "An embedding takes valid integer indices, as in --input 1x16:int64."};
+        return {cause, "An embedding takes valid integer indices, as in --input 1x16:int64.",
+                ErrorCode::Options};
     }
     if (failure.message.find("meta tensor") != std::string::npos) {
-        return {cause, "The model reads values, which meta tensors lack. Record it with --device cpu."};
+        return {cause, "The model reads values, which meta tensors lack. Record it with --device cpu.",
+                ErrorCode::Options};
     }
-    return {cause, "The recording holds the pass up to there. Check the inputs' shapes and dtypes (--input) "
-                   "and the model, and record again."};
+    return {cause,
+            "The recording holds the pass up to there. Check the inputs' shapes and dtypes (--input) "
+            "and the model, and record again.",
+            ErrorCode::Options};
 }
 
 void refuseModelOptions(const Request& request) {

@@ -45,10 +45,4 @@ struct InputSpec {
 /// Reads "[NAME=]SHAPE[:DTYPE]" or "[NAME=]FILE". Throws UsageError, or Error for a missing file.
 InputSpec parseInput(const std::string& text);
 
-/// The model lacks example inputs, or those given do not fit it.
-class InputError : public Error {
-public:
-    using Error::Error;
-};
-
 } // namespace fusescope

@@ -42,7 +42,7 @@ except ImportError as error:
     if sys.version_info < (3, 11) or error.name in ("torch", "numpy"):
         step = "Name a Python from 3.11 on that has torch and numpy with --python, or leave it out."
     with open(job + "/events.jsonl", "a") as events:
-        print(json.dumps({"cause": cause, "next": step}), file=events)
+        print(json.dumps({"code": "options", "cause": cause, "next": step}), file=events)
     sys.exit(1)
 fusescope._worker.main(job)
 )";
@@ -121,10 +121,8 @@ public:
         }
         const std::string cause = refusal_["cause"].toString().toStdString();
         const std::string next = refusal_["next"].toString().toStdString();
-        if (refusal_["inputs"].toBool()) {
-            throw InputError(cause, next);
-        }
-        throw Error(cause, next);
+        const auto* code = std::ranges::find(errorCodeNames, refusal_["code"].toString().toStdString());
+        throw Error(cause, next, static_cast<ErrorCode>(code - errorCodeNames.begin()));
     }
 
 private:
@@ -137,7 +135,8 @@ private:
 Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
     if (timedOut) {
         return {std::format("The model timed out: it was still running after {} s.", numberText(timeout)),
-                "Raise --timeout, use a smaller input, or record shapes alone with --device meta."};
+                "Raise --timeout, use a smaller input, or record shapes alone with --device meta.",
+                ErrorCode::Options};
     }
     if (process.exitStatus() == QProcess::NormalExit) {
         return {std::format("The model ended its process with exit status {}.", process.exitCode()),
@@ -145,7 +144,7 @@ Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
     }
     if (process.exitCode() == SIGKILL) {
         return {"The model's process was killed, which usually means that memory ran out.",
-                "Use a smaller input, or record shapes alone with --device meta."};
+                "Use a smaller input, or record shapes alone with --device meta.", ErrorCode::Options};
     }
     const char* name = sigabbrev_np(process.exitCode());
     return {std::format("The model crashed its process with signal {} (SIG{}).", process.exitCode(),
@@ -177,7 +176,8 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
         throw Error(std::format("Cannot start {}: {}.", process.program().toStdString(),
                                 process.errorString().toStdString()),
                     inPython && !request.python.empty() ? "Give --python the path of a Python program."
-                                                        : "Build or install fusescope again.");
+                                                        : "Build or install fusescope again.",
+                    ErrorCode::Options);
     }
 }
 

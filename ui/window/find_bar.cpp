@@ -46,7 +46,8 @@ FindBar::FindBar(Document& document, QWidget* parent)
     connect(query_, &QLineEdit::textChanged, this, [this] { search(false); });
     connect(pattern_, &QCheckBox::toggled, this, [this] { search(false); });
     connect(&document, &Document::recordingChanged, this, [this] { search(false); });
-    connect(&searching_, &Job::failed, count_, &QLabel::setText);
+    connect(&searching_, &Job::failed, count_,
+            [this](const Error& error) { count_->setText(QString::fromStdString(error.cause())); });
     hide();
 }
 

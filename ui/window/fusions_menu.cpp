@@ -29,16 +29,15 @@ void prove(const Parts& parts, const ProofOptions& options) {
                 {{QObject::tr("&Run it"), run}});
         }
     } catch (const Error& error) {
-        emit parts.document.failed(plain(error.cause()), plain(error.nextStep()), false);
+        emit parts.document.failed(error);
     }
 }
 
 void groupSelection(const Parts& parts) {
     std::vector<NodeId> nodes = parts.navigator.selectedNodes();
     if (nodes.empty()) {
-        emit parts.document.failed(QObject::tr("Nothing is selected to group."),
-                                   QObject::tr("Ctrl+click ops or layers, or Shift+drag around them."),
-                                   false);
+        emit parts.document.failed(
+            {"Nothing is selected to group.", "Ctrl+click ops or layers, or Shift+drag around them."});
     } else {
         parts.document.edit(edits::group(std::move(nodes)));
     }

@@ -256,16 +256,16 @@ void MainWindow::onRecording() {
     }
     workspace_->canvas().setFocus();
     if (opened.failure) {
-        showError(QString::fromStdString(opened.failure->cause()),
-                  QString::fromStdString(opened.failure->nextStep()), false);
+        showError(*opened.failure);
     }
 }
 
-void MainWindow::showError(const QString& cause, const QString& nextStep, bool aboutInputs) {
+void MainWindow::showError(const Error& error) {
+    const QString cause = QString::fromStdString(error.cause());
+    const QString nextStep = QString::fromStdString(error.nextStep());
     log_->appendPlainText(cause + "\n" + nextStep);
-    banner_->showError(cause, nextStep,
-                       nextStep.contains("--") || nextStep.startsWith("Name one") || aboutInputs);
-    if (aboutInputs) {
+    banner_->showError(cause, nextStep, error.code() != ErrorCode::Failed);
+    if (error.code() == ErrorCode::Inputs) {
         files_->askForOptions(document_.request(), cause + " " + QString(nextStep).remove("--input "));
     }
 }

@@ -43,7 +43,7 @@ private:
     QDockWidget* addPanel(const QString& title, QWidget* content, Qt::DockWidgetArea area);
 
     void onRecording();
-    void showError(const QString& cause, const QString& nextStep, bool aboutInputs);
+    void showError(const Error& error);
 
     Document document_;
     Banner* banner_;

@@ -372,8 +372,8 @@ void Navigator::editSource() {
     if (site == nullptr || !isSourceHere(*site)) {
         emit document_.informed(tr("Select an op whose source file is on this machine."));
     } else if (!openInEditor(*site)) {
-        emit document_.failed(tr("No editor was found."),
-                              tr("Set FUSESCOPE_EDITOR to a command such as: code -g {file}:{line}"), false);
+        emit document_.failed(
+            {"No editor was found.", "Set FUSESCOPE_EDITOR to a command such as: code -g {file}:{line}"});
     }
 }
 

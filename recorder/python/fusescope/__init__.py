@@ -7,7 +7,7 @@ recording.export("net.svg", depth=2)
 
 from . import _compatible  # noqa: F401  (must run before the native module loads)
 from ._build import VERSION as __version__
-from ._native import Error
+from ._errors import Error
 from .fusing import fuse
 from .recorder import Recorder, record
 from .recording import Recording

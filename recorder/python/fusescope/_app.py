@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _native
+from ._errors import Error
 
 
 def find(name: str) -> str:
@@ -16,9 +17,9 @@ def find(name: str) -> str:
     built_or_installed_beside = [str(Path(_native.__file__).parents[2] / "bin"), os.path.dirname(sys.executable)]
     program = shutil.which("fusescope", path=os.pathsep.join([*built_or_installed_beside, *os.get_exec_path()]))
     if program is None:
-        raise _native.Error(
-            "Pictures and the window need the fusescope program, which is not on the PATH.\n"
-            "Call save('net.fsr') instead, and open that file where fusescope is installed."
+        raise Error(
+            "Pictures and the window need the fusescope program, which is not on the PATH.",
+            "Call save('net.fsr') instead, and open that file where fusescope is installed.",
         )
     return str(Path(program).resolve().with_name(name))
 
@@ -32,7 +33,7 @@ def run(arguments: Sequence[str | bytes], *recordings: bytes) -> str:
         command = [find("fusescope"), *arguments, *files]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode != 0:
-        raise _native.Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
+        raise Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")
     return done.stderr.strip().removeprefix("warning: ")
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from . import _native, _tree
+from . import _tree
+from ._errors import Error
 
 
 def add_guard(module: fx.GraphModule, arguments: list[tuple[str, Any]]) -> None:
@@ -34,9 +35,9 @@ class Guard(nn.Module):
         for (name, facts), value in zip(self._expected, values, strict=True):
             for (path, expected), (_, given) in zip(facts, _facts(value, name), strict=True):
                 if given != expected:
-                    raise _native.Error(
-                        f"The model was fused with '{path}' as {expected}, and is given {given}.\n"
-                        "Fuse it again for these arguments."
+                    raise Error(
+                        f"The model was fused with '{path}' as {expected}, and is given {given}.",
+                        "Fuse it again for these arguments.",
                     )
 
 

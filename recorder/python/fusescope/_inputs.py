@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from . import _tree
-from ._job import InputSpec, Job, Loaded, Refusal
-from ._watch import describe_exception
+from ._errors import Error, describe_exception
+from ._job import InputSpec, Job, Loaded
 from ._weights import read_tensor_file
 
 
@@ -67,10 +67,10 @@ def _read(file: str) -> Any:
             return torch.from_numpy(np.load(file, allow_pickle=False))
         return read_tensor_file(file)
     except Exception as error:
-        raise Refusal(
+        raise Error(
             f"Cannot read the input {file}. {describe_exception(error).splitlines()[0]}",
             "Give a .npy, .pt or .safetensors file that holds only tensors.",
-            about_inputs=True,
+            code="inputs",
         ) from error
 
 
@@ -111,10 +111,10 @@ def _check_memory(spec: InputSpec, dtype: torch.dtype) -> None:
     for size in spec.shape:
         needed *= size
     if needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
-        raise Refusal(
+        raise Error(
             f"An input of shape {spec.shape} takes {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f}.",
             "Give a smaller shape.",
-            about_inputs=True,
+            code="inputs",
         )
 
 
@@ -127,11 +127,11 @@ def _check_fit(model: Any, args: list[Any], kwargs: dict[str, Any], names: list[
             inspect.signature(getattr(model, "forward", lambda x: x)).bind()
     except (TypeError, ValueError) as error:
         if args or kwargs:
-            raise Refusal(f"The inputs do not fit the model: {error}.", takes, about_inputs=True) from error
-        raise Refusal(
+            raise Error(f"The inputs do not fit the model: {error}.", takes, code="inputs") from error
+        raise Error(
             "The model has no example inputs.",
             f"Give their shapes, as in --input {_likely_shape(model)}. {takes}".strip(),
-            about_inputs=True,
+            code="inputs",
         ) from error
 
 

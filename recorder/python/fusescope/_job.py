@@ -6,14 +6,6 @@ from pathlib import Path
 from typing import Any
 
 
-class Refusal(Exception):
-    """What stopped a job before its pass began, and what the user can do about it."""
-
-    def __init__(self, cause: str, next_step: str, *, about_inputs: bool = False) -> None:
-        super().__init__(cause)
-        self.event = {"cause": cause, "next": next_step, "inputs": about_inputs}
-
-
 @dataclasses.dataclass(frozen=True)
 class InputSpec:
     name: str

@@ -14,7 +14,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._job import Job, Loaded, Refusal
+from ._errors import Error
+from ._job import Job, Loaded
 from ._load_library import example_inputs, on_device
 
 _USUAL_NAMES = ("model", "net", "build", "build_model", "get_model", "make_model", "create_model")
@@ -35,7 +36,7 @@ def from_import(job: Job) -> Loaded:
     except ModuleNotFoundError as error:
         if not f"{job.location}.".startswith(f"{error.name}."):
             raise
-        raise Refusal(
+        raise Error(
             f"There is no file or Python module called '{job.location}'.",
             "Check the spelling. Models from libraries are torchvision:NAME, timm:NAME and hf:ID.",
         ) from error
@@ -66,12 +67,12 @@ def _build(module: ModuleType, job: Job) -> Loaded:
     try:
         target: Any = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
-        raise Refusal(f"{job.location} has nothing called '{name}'.", _choices(module, job)) from None
+        raise Error(f"{job.location} has nothing called '{name}'.", _choices(module, job), code="options") from None
 
     is_class = isinstance(target, type)
     if callable(target) and not isinstance(target, nn.Module):
         if needed := _required_arguments(target):
-            raise Refusal(
+            raise Error(
                 f"{name} needs arguments: {', '.join(needed)}.",
                 f"Add a function that returns {name}(...), and name that function instead.",
             )
@@ -88,7 +89,7 @@ def _as_loaded(value: Any, name: str) -> Loaded:
     parts = list(value) if isinstance(value, (tuple, list)) and 1 < len(value) <= 3 else [value]
     model, args, kwargs = [*parts, None, None][:3]
     if not isinstance(model, (nn.Module, torch.export.ExportedProgram)) or not isinstance(kwargs, (dict, type(None))):
-        raise Refusal(
+        raise Error(
             f"{name} gives a {type(model).__name__}, which is not a model.",
             "Name an nn.Module, its class, or a function that returns model, (model, args) or (model, args, kwargs).",
         )
@@ -132,8 +133,8 @@ def _only_model(module: ModuleType, job: Job) -> str:
         if len(names) == 1:
             return names[0]
         if names:
-            raise Refusal(f"{job.location} has several models.", _choices(module, job))
-    raise Refusal(f"{job.location} has no model.", _choices(module, job))
+            raise Error(f"{job.location} has several models.", _choices(module, job), code="options")
+    raise Error(f"{job.location} has no model.", _choices(module, job), code="options")
 
 
 def _choices(module: ModuleType, job: Job) -> str:

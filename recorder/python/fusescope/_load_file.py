@@ -12,10 +12,10 @@ import torch
 from torch import nn
 from torch.jit._serialization import load as load_torchscript  # torch 2.16 has no torch.jit.load.
 
+from ._errors import Error, describe_exception
 from ._inputs import made_like
-from ._job import Job, Loaded, Refusal
+from ._job import Job, Loaded
 from ._load_library import example_inputs
-from ._watch import describe_exception
 from ._weights import load_without_code
 
 USE_WEIGHTS = "Name the model's code and load the file into it: fusescope net.py:Net --weights {}"
@@ -23,13 +23,14 @@ USE_WEIGHTS = "Name the model's code and load the file into it: fusescope net.py
 
 def exported(job: Job) -> Loaded:
     if job.training is not None:
-        raise Refusal(
+        raise Error(
             "An exported program keeps the mode that it was exported in.",
             "Leave out --train and --eval, or export the model again in that mode.",
+            code="options",
         )
     description = _read_description(job.location)
     if missing := sorted(_missing_ops(description)):
-        raise Refusal(
+        raise Error(
             f"{job.location} uses custom ops that are not loaded: {', '.join(missing)}.",
             "Write a net.py with a function that imports their library and returns torch.export.load(...).",
         )
@@ -40,11 +41,11 @@ def exported(job: Job) -> Loaded:
     except Exception as error:
         writer = str(description.get("torch_version", torch.__version__))
         if writer.split(".")[:2] != torch.__version__.split(".")[:2]:
-            raise Refusal(
+            raise Error(
                 f"{job.location} was exported by torch {writer}, and torch {torch.__version__} cannot load it.",
                 f"Export the model again with torch {torch.__version__}, or open its Python source.",
             ) from error
-        raise Refusal(
+        raise Error(
             f"Cannot load {job.location} as an exported program. {describe_exception(error.__cause__ or error)}",
             "Save it again with torch.export.save, or open the model's Python source.",
         ) from error
@@ -79,17 +80,20 @@ def _missing_ops(value: object) -> set[str]:
 
 
 def pickled(job: Job) -> Loaded:
-    only_weights = Refusal(f"{job.location} holds weights, but no graph.", USE_WEIGHTS.format(job.location))
+    only_weights = Error(
+        f"{job.location} holds weights, but no graph.", USE_WEIGHTS.format(job.location), code="options"
+    )
     try:
         load_without_code(job.location, "meta")
     except pickle.UnpicklingError:
         if not job.trust:
-            raise Refusal(
+            raise Error(
                 f"{job.location} holds pickled Python objects, such as a whole module, and loading those runs code.",
                 "If you trust where it came from, add --trust. If it is a checkpoint, use it with --weights.",
+                code="options",
             ) from None
     except (RuntimeError, EOFError) as error:
-        raise Refusal(
+        raise Error(
             f"Cannot read {job.location}. {describe_exception(error).splitlines()[0]}",
             "Copy or save the file again.",
         ) from error
@@ -100,10 +104,11 @@ def pickled(job: Job) -> Loaded:
     try:
         content = torch.load(job.location, map_location="cpu", weights_only=False)
     except (AttributeError, ImportError) as error:
-        raise Refusal(
+        raise Error(
             f"{job.location} needs code that cannot be imported here. {describe_exception(error)}",
             "Run fusescope in the folder that holds the model's code. "
             "If the class was defined in the script that saved it, save a state dict and use --weights.",
+            code="options",
         ) from error
     held = list(content.values()) if isinstance(content, dict) else [content]
     model = next((each for each in held if isinstance(each, nn.Module)), None)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from . import _tree
-from ._job import Job, Loaded, Refusal
-from ._watch import describe_exception
+from ._errors import Error, describe_exception
+from ._job import Job, Loaded
 
 Example = tuple[tuple[Any, ...] | None, dict[str, Any]]
 _TOKENS = 16
@@ -68,11 +68,12 @@ def hugging_face(job: Job) -> Loaded:
         config = transformers.AutoConfig.from_pretrained(job.location, trust_remote_code=job.trust)
     except (OSError, ValueError) as error:
         local = os.path.exists(job.location)
-        raise Refusal(
+        raise Error(
             f"Cannot read a configuration for hf:{job.location}. {describe_exception(error).splitlines()[0]}",
             "The folder needs a config.json of a type that transformers knows, or --trust for one with its own code."
             if local
             else "Check the id and the network, or name a folder that holds a config.json.",
+            code="options",
         ) from error
     named: Any = getattr(transformers, (config.architectures or [""])[0], None)
     options = {"trust_remote_code": job.trust} if named is None else {}
@@ -167,7 +168,7 @@ def _token_ids(config: Any, batch: int) -> Tensor:
 def _require_name(library: str, name: str, known: list[str]) -> None:
     if name not in known:
         near = difflib.get_close_matches(name.lower(), known, n=4, cutoff=0.5) or ["resnet18"]
-        raise Refusal(f"{library} has no model called '{name}'.", f"Did you mean {' or '.join(near)}?")
+        raise Error(f"{library} has no model called '{name}'.", f"Did you mean {' or '.join(near)}?")
 
 
 @contextlib.contextmanager
@@ -177,7 +178,8 @@ def _downloading(job: Job) -> Any:
     except OSError as error:
         if not job.pretrained:
             raise
-        raise Refusal(
+        raise Error(
             f"Cannot fetch pretrained weights for {job.location}. {describe_exception(error).splitlines()[0]}",
             "Check the network, load a local file with --weights, or leave out --pretrained.",
+            code="options",
         ) from error

@@ -19,8 +19,8 @@ from torch.utils import _pytree as pytree
 
 from . import _native, _tree
 from ._channels_last import may_gain, to_channels_last
+from ._errors import Error, describe_exception
 from ._guard import add_guard
-from ._watch import describe_exception
 
 
 class _Description(NamedTuple):
@@ -106,17 +106,17 @@ class FusedProgram:
                 warnings.filterwarnings("ignore", "No complete tensor")  # It is said of any transposed weight.
                 torch.export.save(torch.export.export(self.module(), args, kwargs), path)
                 off = self._error_of(torch.export.load(path).module())
-        except _native.Error:
+        except Error:
             raise
         except Exception as error:
-            raise _native.Error(
-                f"torch.export cannot save the fused model. {describe_exception(error).splitlines()[0]}\n"
-                "Use fusescope.fuse(model, args) in Python, which returns it as a module."
+            raise Error(
+                f"torch.export cannot save the fused model. {describe_exception(error).splitlines()[0]}",
+                "Use fusescope.fuse(model, args) in Python, which returns it as a module.",
             ) from error
         if not off <= self._description.tolerance:
-            raise _native.Error(
-                f"The exported model is off by {off:.2g} from the real one, so it was not written.\n"
-                "Find the fusions that hold with --rules."
+            raise Error(
+                f"The exported model is off by {off:.2g} from the real one, so it was not written.",
+                "Find the fusions that hold with --rules.",
             )
 
     def _error_of(self, module: nn.Module) -> float:
@@ -145,9 +145,10 @@ class FusedProgram:
         names = (name for name, leaf in found if isinstance(leaf, Tensor))
         for register, name in zip(self._description.inputs, names, strict=False):
             if first.setdefault(register, name) != name:
-                raise _native.Error(
+                raise Error(
                     f"The inputs '{first[register]}' and '{name}' are one tensor, so the pass does not tell them "
-                    "apart.\nGive each a tensor of its own, as with clone() or --input."
+                    "apart.",
+                    "Give each a tensor of its own, as with clone() or --input.",
                 )
 
     def _placeholders(self, graph: fx.Graph) -> Iterator[fx.Node]:
@@ -211,9 +212,9 @@ def _tensors_in(graph: fx.Graph, node: fx.Node, name: str, value: Any) -> Iterat
             if any(_tree.leaves(part, "", set())):
                 yield from _tensors_in(graph, graph.call_function(operator.getitem, (node, key)), name, part)
     elif any(isinstance(leaf, Tensor) for _, leaf in _tree.leaves(value, name, set())):
-        raise _native.Error(
-            f"The input '{name}' holds tensors in a {type(value).__name__}, which a fused model cannot take.\n"
-            "Pass them in tuples, lists or dicts."
+        raise Error(
+            f"The input '{name}' holds tensors in a {type(value).__name__}, which a fused model cannot take.",
+            "Pass them in tuples, lists or dicts.",
         )
 
 

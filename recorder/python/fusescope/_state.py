@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from . import _native, _tree
+from ._errors import Error
 from ._snapshot import Snapshot
 from ._watch import Watch
 
@@ -24,9 +25,9 @@ def require_stateless(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any],
     except Exception as error:
         cause = error
     what = ", ".join(f"'{name}'" for name in sorted(set(changed) - {""})[:4]) or "a list or a set that it holds"
-    raise _native.Error(
-        f"The fused model would be wrong from its second call: the model changes {what}, and reads that later.\n"
-        "Pass that state in and return it, or keep it in a buffer and write to it in place, as with copy_."
+    raise Error(
+        f"The fused model would be wrong from its second call: the model changes {what}, and reads that later.",
+        "Pass that state in and return it, or keep it in a buffer and write to it in place, as with copy_.",
     ) from cause
 
 

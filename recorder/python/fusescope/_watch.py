@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from . import _native, _tree
 from ._declare import Declarer
+from ._errors import describe_exception
 from .recording import Recording
 
 _T = TypeVar("_T")
@@ -32,15 +33,6 @@ def without_compile_wrapper(model: _T) -> _T:
     while dynamo is not None and isinstance(model, dynamo.OptimizedModule):
         model = vars(model)["_modules"]["_orig_mod"]
     return model
-
-
-def describe_exception(error: BaseException) -> str:
-    if isinstance(error, SystemExit):
-        return f"The model called exit({error.code!r})."
-    text = str(error).strip()
-    if "<--- HERE" in text:  # TorchScript puts two tracebacks before the message.
-        return text.splitlines()[-1]
-    return _tree.plain(f"{type(error).__name__}: {text}" if text else type(error).__name__)
 
 
 class Watch:

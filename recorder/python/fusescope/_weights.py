@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._job import Job, Refusal
-from ._watch import describe_exception
+from ._errors import Error, describe_exception
+from ._job import Job
 
 #: What training scripts commonly save beside their weights, and is only data.
 _HARMLESS: list[Any] = [argparse.Namespace, pathlib.PosixPath, collections.defaultdict, dict, list, int]
@@ -38,7 +38,7 @@ def load_weights(model: Any, job: Job) -> None:
     wanted: dict[str, Tensor] = model.state_dict(keep_vars=True) if isinstance(model, nn.Module) else model.state_dict
     readings = [renamed for table in _tables(_read(job)) for renamed in _renamings(table, wanted)]
     if not readings:
-        raise Refusal(f"{job.weights} holds no state dict.", "Save one with torch.save(model.state_dict(), FILE).")
+        raise Error(f"{job.weights} holds no state dict.", "Save one with torch.save(model.state_dict(), FILE).")
     given = max(readings, key=lambda table: len(table.keys() & wanted.keys()))
 
     filled = {id(wanted[key]) for key in given.keys() & wanted.keys()}  # Tied weights are often saved once.
@@ -52,7 +52,7 @@ def load_weights(model: Any, job: Job) -> None:
     problems = _listing("Missing from the file", missing) + _listing("Wrong shape", misshapen)
     leftovers = _listing("Not in the model", unexpected)
     if problems:
-        raise Refusal(
+        raise Error(
             f"The weights in {job.weights} do not fit the model.{problems}{leftovers}",
             "Check that they are for this model, built with the same settings.",
         )
@@ -76,12 +76,13 @@ def _read(job: Job) -> Any:
     except pickle.UnpicklingError as error:
         if job.trust:
             return torch.load(job.weights, map_location="cpu", weights_only=False)
-        raise Refusal(
+        raise Error(
             f"{job.weights} holds pickled Python objects beside its tensors, and loading those runs code.",
             "If you trust where it came from, add --trust.",
+            code="options",
         ) from error
     except Exception as error:
-        raise Refusal(
+        raise Error(
             f"Cannot read the weights in {job.weights}. {describe_exception(error).splitlines()[0]}",
             "Give a state dict, a training checkpoint or a safetensors file.",
         ) from error

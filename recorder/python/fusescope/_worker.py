@@ -15,10 +15,11 @@ from torch.export.passes import move_to_device_pass
 from torch.utils import _pytree as pytree
 
 from . import _load_code, _load_file, _load_library, _native
+from ._errors import Error, describe_exception
 from ._inputs import make_inputs
-from ._job import Job, Loaded, Refusal
+from ._job import Job, Loaded
 from ._program import FusedProgram, outline
-from ._watch import Watch, describe_exception, is_internal
+from ._watch import Watch, is_internal
 from ._weights import load_weights
 from .fusing import prove
 from .recorder import run_once, run_untouched, warm_times
@@ -45,13 +46,9 @@ def main(folder: str) -> NoReturn:
             job.report({"stage": "Recording"})
             with torch.set_grad_enabled(bool(getattr(model, "training", False))):
                 (_prove if job.proof else _record)(job, model, args, kwargs)
-    except Refusal as refusal:
-        job.report(refusal.event)
-    except _native.Error as error:
-        cause, _, next_step = str(error).rpartition("\n")
-        job.report(Refusal(cause, next_step).event)
-    except BaseException as error:
-        job.report(_loading_failure(error).event)
+    except BaseException as problem:
+        error = problem if isinstance(problem, Error) else _loading_failure(problem)
+        job.report({"code": error.code, "cause": error.cause, "next": error.next_step})
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Threads that the model left running must not keep the worker alive.
@@ -108,7 +105,7 @@ def _save(job: Job, program: FusedProgram) -> None:
 def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     job.report({"stage": "Loading the model"})
     if job.device.startswith("cuda") and not torch.cuda.is_available():
-        raise Refusal("This Python's torch finds no CUDA device.", "Use --device cpu or --device meta.")
+        raise Error("This Python's torch finds no CUDA device.", "Use --device cpu or --device meta.", code="options")
     _seed(job.seed)
     loaded = _LOADERS[job.kind](job)
     model = loaded.model
@@ -139,14 +136,14 @@ def _seed(seed: int) -> None:
     np.random.seed(seed % 2**32)
 
 
-def _loading_failure(error: BaseException) -> Refusal:
+def _loading_failure(error: BaseException) -> Error:
     cause = f"The model failed to load. {describe_exception(error)}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
     own = [frame for frame in frames if "-packages" not in frame.filename] or frames
     if own and not isinstance(error, SyntaxError):
         cause += f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}"
     if isinstance(error, ModuleNotFoundError):
-        return Refusal(cause, f"Install '{error.name}', or name a Python that has it with --python.")
+        return Error(cause, f"Install '{error.name}', or name a Python that has it with --python.", code="options")
     if isinstance(error, SystemExit):
-        return Refusal(cause, "Move the script's own work under: if __name__ == '__main__':")
-    return Refusal(cause, "Fix that, and record again.")
+        return Error(cause, "Move the script's own work under: if __name__ == '__main__':")
+    return Error(cause, "Fix that, and record again.")

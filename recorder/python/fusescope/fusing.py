@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from . import _native, _tree
+from . import _tree
+from ._errors import Error
 from ._job import ProofRequest
 from ._program import FusedProgram, outline
 from ._snapshot import Snapshot
@@ -44,9 +45,9 @@ def fuse(
         text, program = prove(model, args, named, request, fast_path)
     report = json.loads(text)
     if program is None:
-        raise _native.Error(
-            f"The fused model failed its verification: {report['plan']['verified']['note']}.\n"
-            "Find the fusions that hold with rules=[...]."
+        raise Error(
+            f"The fused model failed its verification: {report['plan']['verified']['note']}.",
+            "Find the fusions that hold with rules=[...].",
         )
     for caution in program.cautions:
         warnings.warn(caution, stacklevel=2)
@@ -66,9 +67,7 @@ def prove(
     model = without_compile_wrapper(model)
     for name, value in _tree.inputs_of(model, args, kwargs) if request.save else ():
         if not isinstance(value, Tensor):
-            raise _native.Error(
-                f"The input '{name}' is a NumPy array, which a fused model cannot take.\nPass a tensor."
-            )
+            raise Error(f"The input '{name}' is a NumPy array, which a fused model cannot take.", "Pass a tensor.")
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
     with Snapshot(model) as own, Snapshot(args, kwargs) as given:
         returned = run_once(watch, model, args, kwargs)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from . import _native
+from ._errors import Error
 from ._exported import ExportedModel
 from ._snapshot import Snapshot
 from ._watch import Watch, without_compile_wrapper
@@ -128,7 +129,7 @@ class Recorder:
     def recording(self) -> Recording:
         """The recording, once the block has ended. It is partial if the block raised."""
         if self._watch is None or self._watch.recording is None:
-            raise _native.Error("There is no recording yet. Read .recording after the 'with' block has ended.")
+            raise Error("There is no recording yet.", "Read .recording after the 'with' block has ended.")
         return self._watch.recording
 
 

@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
+#include "graph/core/text.h"
 #include "recorder/python/native/model_walk.h"
 #include "recorder/python/native/python_host.h"
 #include "recorder/python/native/report_bindings.h"
@@ -26,6 +27,18 @@ const at::Tensor& tensorOf(const py::handle& object) {
 
 ModuleId moduleId(std::optional<std::size_t> index) {
     return index ? ModuleId(*index) : ModuleId();
+}
+
+void raiseInPython(
+    std::exception_ptr thrown) { // NOLINT(performance-unnecessary-value-param): pybind11's type.
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+        const py::object kind = py::module_::import("fusescope._errors").attr("Error");
+        const py::object raised = kind(printable(error.cause()), printable(error.nextStep()),
+                                       errorCodeNames.at(static_cast<std::size_t>(error.code())));
+        PyErr_SetObject(kind.ptr(), raised.ptr());
+    }
 }
 
 struct Session {
@@ -174,7 +187,7 @@ py::tuple proveFusions(const Session& session, const std::string& bytes, const s
 
 PYBIND11_MODULE(_native, module) {
     using namespace fusescope;
-    py::register_exception<Error>(module, "Error");
+    py::register_local_exception_translator(raiseInPython);
     py::enum_<Origin>(module, "Origin")
         .value("PARAMETER", Origin::Parameter)
         .value("BUFFER", Origin::Buffer)
