@@ -27,3 +27,6 @@ fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusesc
 target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_api FOLDER graph/api USES fusescope_export)
+
+fusescope_part(fusescope_protocol FOLDER graph/protocol USES fusescope_plan OUTSIDE nlohmann/)
+target_link_libraries(fusescope_protocol PRIVATE nlohmann_json::nlohmann_json)

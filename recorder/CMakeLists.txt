@@ -19,7 +19,7 @@ foreach(target fusescope_core fusescope_capture)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endforeach()
 
-fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_export OUTSIDE ${torch_headers})
+fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_protocol OUTSIDE ${torch_headers})
 
 fusescope_part(fusescope_script FOLDER recorder/script USES fusescope_capture OUTSIDE ${torch_headers})
 
@@ -31,16 +31,16 @@ add_library(fusescope::recorder ALIAS fusescope_recorder)
 configure_file(library/fusescopeConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake COPYONLY)
 configure_file(include/fusescope/recorder.h ${PROJECT_BINARY_DIR}/include/fusescope/recorder.h COPYONLY)
 
-fusescope_part(fusescope_worker FOLDER recorder/worker USES fusescope_recorder fusescope_replay OUTSIDE ${torch_headers} fusescope/ nlohmann/)
-target_link_libraries(fusescope_worker PRIVATE nlohmann_json::nlohmann_json)
+fusescope_part(fusescope_models FOLDER recorder/models
+    USES fusescope_recorder fusescope_protocol fusescope_analysis OUTSIDE ${torch_headers} fusescope/)
+fusescope_part(fusescope_worker FOLDER recorder/worker USES fusescope_models)
 fusescope_program(fusescope-worker fusescope_worker)
 
 # The Python package is assembled in build/python from links to its sources and the native module.
 set(package ${PROJECT_BINARY_DIR}/python/fusescope)
-Python_add_library(fusescope_native MODULE WITH_SOABI
-    python/native/model_walk.cpp python/native/module.cpp python/native/python_host.cpp
-    python/native/report_bindings.cpp)
-target_link_libraries(fusescope_native PRIVATE fusescope_api fusescope_script fusescope_replay ${TORCH_torch_python_LIBRARY})
+file(GLOB bindings CONFIGURE_DEPENDS python/native/*.cpp)
+Python_add_library(fusescope_native MODULE WITH_SOABI ${bindings})
+target_link_libraries(fusescope_native PRIVATE fusescope_api fusescope_models fusescope_replay ${TORCH_torch_python_LIBRARY})
 target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(fusescope_native PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)

@@ -35,7 +35,7 @@ add_dependencies(everything ui-bench)
 
 # Only clang can link the fuzzer. Other builds compile its file, so that it is linted.
 add_library(fuzz-target OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz-target PUBLIC fusescope_export Qt6::Core)
+target_link_libraries(fuzz-target PUBLIC fusescope_export fusescope_protocol Qt6::Core)
 target_compile_definitions(fuzz-target PRIVATE FUSESCOPE_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(everything fuzz-target)
 if(FUSESCOPE_FUZZ)

@@ -1,6 +1,7 @@
 // The one exception that reaches users: what went wrong, and what to do about it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <stdexcept>
@@ -20,6 +21,16 @@ enum class ErrorCode : std::uint8_t {
 
 /// As Python and the workers spell them.
 constexpr auto errorCodeNames = std::to_array<std::string_view>({"failed", "usage", "options", "inputs"});
+
+inline std::string_view codeName(ErrorCode code) {
+    return errorCodeNames.at(static_cast<std::size_t>(code));
+}
+
+inline ErrorCode errorCodeNamed(std::string_view name) {
+    const auto* found = std::ranges::find(errorCodeNames, name);
+    return found == errorCodeNames.end() ? ErrorCode::Failed
+                                         : static_cast<ErrorCode>(found - errorCodeNames.begin());
+}
 
 class Error : public std::runtime_error {
 public:

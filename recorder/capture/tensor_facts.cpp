@@ -84,4 +84,17 @@ const c10::Storage* storageOf(const c10::TensorImpl& tensor) {
     return tensor.unsafe_storage() ? &tensor.unsafe_storage() : nullptr;
 }
 
+c10::ScalarType dtypeNamed(const std::string& name) {
+    const auto& dtypes = c10::getStringToDtypeMap();
+    return dtypes.contains(name) ? dtypes.at(name)
+                                 : throw std::runtime_error("torch has no dtype called " + name);
+}
+
+std::string briefly(const std::exception& problem) {
+    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
+    std::string text = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
+    text.erase(0, text.find_first_not_of('\n'));
+    return text.substr(0, text.find('\n'));
+}
+
 } // namespace fusescope

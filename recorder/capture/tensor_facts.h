@@ -19,4 +19,10 @@ Footprint footprintOf(const c10::TensorImpl& tensor);
 /// Null for sparse and opaque tensors.
 const c10::Storage* storageOf(const c10::TensorImpl& tensor);
 
+/// The way back from dtypeName. Throws std::runtime_error for a name that torch does not know.
+c10::ScalarType dtypeNamed(const std::string& name);
+
+/// What an exception says, without libtorch's backtrace.
+std::string briefly(const std::exception& problem);
+
 } // namespace fusescope

@@ -24,12 +24,6 @@ Enum named(const std::string& name, std::string (*nameOf)(Enum), std::initialize
     throw std::runtime_error("the replayer does not know " + name);
 }
 
-c10::ScalarType dtypeNamed(const std::string& name) {
-    const auto& dtypes = c10::getStringToDtypeMap();
-    return dtypes.contains(name) ? dtypes.at(name)
-                                 : throw std::runtime_error("the replayer does not know " + name);
-}
-
 c10::ScalarType widened(c10::ScalarType dtype) {
     return c10::isFloatingType(dtype)  ? c10::kDouble
            : c10::isComplexType(dtype) ? c10::kComplexDouble
@@ -367,13 +361,6 @@ at::Tensor Copier::operator()(const at::Tensor& tensor) {
     }
     return at::empty({0}, tensor.options())
         .set_(fresh, tensor.storage_offset(), tensor.sizes(), tensor.strides());
-}
-
-std::string briefly(const std::exception& problem) {
-    const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
-    std::string text = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
-    text.erase(0, text.find_first_not_of('\n'));
-    return text.substr(0, text.find('\n'));
 }
 
 } // namespace fusescope

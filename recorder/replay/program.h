@@ -76,7 +76,4 @@ private:
         copies_; ///< Old and new.
 };
 
-/// What an exception says, without libtorch's backtrace.
-std::string briefly(const std::exception& problem);
-
 } // namespace fusescope

@@ -4,8 +4,8 @@
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
-#include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/apply.h"
+#include "recorder/capture/tensor_facts.h"
 #include "recorder/replay/sources.h"
 #include "recorder/replay/trial.h"
 
@@ -31,11 +31,13 @@ struct Gathering {
 
 class Prover {
 public:
-    Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request)
-        : recording_(recording), plain_(Stage::of(recording)), kept_(kept), request_(request) {}
+    Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
+           const std::vector<Rule>& rules, const StageListener& progress)
+        : recording_(recording), plain_(Stage::of(recording)), kept_(kept), request_(request), rules_(rules),
+          progress_(progress) {}
 
     Proved run() && {
-        request_.progress("Replaying the pass");
+        progress_("Replaying the pass");
         replay();
         std::vector<Round> rounds;
         const MatchListener collect = [&](const Stage& stage, std::string_view rule,
@@ -49,13 +51,16 @@ public:
                 }
             }
         };
-        fusions_ = findFusions(recording_, request_.rules, {}, collect);
+        fusions_ = findFusions(recording_, rules_, {}, collect);
         setGroups(fusions_, recording_, request_.groups, collect);
         for (const Candidate& candidate : fusions_.candidates) {
             if (candidate.runnable) {
                 runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
             }
         }
+        proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
+        static_cast<void>(
+            fusions_.chosenIn(proof_.plan)); // A plan for another pass fails before any long work.
         for (const Round& round : rounds) {
             checkEach(round);
         }
@@ -63,7 +68,7 @@ public:
         checkPlan();
         Stage fused = fuse(proof_.plan);
         if (request_.times && proof_.whole.passed) {
-            request_.progress("Timing the plan");
+            progress_("Timing the plan");
             proof_.whole.timing = trialOf(fused, proof_.plan).time(1.5);
         }
         return {std::move(fusions_), std::move(proof_), std::move(fused)};
@@ -171,8 +176,8 @@ private:
     }
 
     void checkOne(const Stage& stage, const Context& context, const Gathering& gathering) {
-        request_.progress(std::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
-                                      proof_.candidates.size() + 1, runnable_.size()));
+        progress_(std::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
+                              proof_.candidates.size() + 1, runnable_.size()));
         const Match& match = *gathering.match;
         Trial trial{kept_, listOps(stage, match), listRewrite(stage, match), gathering.operands,
                     gathering.operands};
@@ -190,7 +195,7 @@ private:
     }
 
     void choosePlan() {
-        Plan& plan = proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
+        Plan& plan = proof_.plan;
         for (const auto& [key, check] : proof_.candidates) {
             if (!check.passed) {
                 choose(plan, fusions_, fusions_.positions.at(key), false);
@@ -209,7 +214,7 @@ private:
     }
 
     [[nodiscard]] Stage fuse(const Plan& plan) const {
-        return applyPlan(recording_, fusions_, runnablePart(fusions_, plan), request_.rules);
+        return applyPlan(recording_, fusions_, runnablePart(fusions_, plan), rules_);
     }
 
     [[nodiscard]] Trial trialOf(const Stage& fused, const Plan& plan) const {
@@ -229,10 +234,10 @@ private:
     /// While the plan fails, bisects to the candidate with which it begins to, and takes that out.
     void checkPlan() {
         constexpr int mostCulprits = 8;
-        request_.progress("Verifying the plan");
+        progress_("Verifying the plan");
         proof_.whole = checkWhole(proof_.plan);
         for (int culprits = 0; !proof_.whole.passed && culprits < mostCulprits; ++culprits) {
-            request_.progress("Looking for the fusion at fault");
+            progress_("Looking for the fusion at fault");
             const std::vector<std::size_t> order = fusions_.chosenIn(runnablePart(fusions_, proof_.plan));
             std::size_t passing = 0;
             std::size_t failing = order.size();
@@ -266,6 +271,8 @@ private:
     Stage plain_;
     const KeptPass& kept_;
     const ProofRequest& request_;
+    const std::vector<Rule>& rules_;
+    const StageListener& progress_;
     Trace decisions_;
     Fusions fusions_;
     std::map<std::pair<std::string, std::vector<RecordedId>>, CandidateKey> runnable_;
@@ -274,13 +281,9 @@ private:
 
 } // namespace
 
-std::string Proved::json() const {
-    return writeToString([&](Output& out) { writeFusionsJson(out, fusions, proof.plan, &proof); });
-}
-
-Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
-             const ProofRequest& request) {
-    return Prover(recording, kept, request).run();
+Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
+             const std::vector<Rule>& rules, const StageListener& progress) {
+    return Prover(recording, kept, request, rules, progress).run();
 }
 
 void steadyAllocator() {

@@ -3,31 +3,23 @@
 
 #include "graph/fusion/plan/groups.h"
 #include "graph/fusion/plan/proof.h"
+#include "graph/protocol/mailbox.h"
 
 namespace fusescope {
 
 struct KeptPass;
 
-struct ProofRequest {
-    std::vector<Rule> rules = allRules();
-    std::vector<Group> groups;
-    std::optional<Plan> plan; ///< The default plan if unset.
-    bool times = false;
-    bool onlyFaster = false; ///< Keep only the candidates that measurably help, and those that they need.
-    std::function<void(const std::string&)> progress = [](const std::string&) {};
-};
-
 struct Proved {
     Fusions fusions;
     Proof proof;
     Stage fused; ///< Under the proof's plan, without its estimates.
-
-    [[nodiscard]] std::string json() const;
 };
 
+/// `rules` are those that the request names, or a test's own.
 /// Throws Error if the unfused graph cannot be replayed, or does not give what the model gave.
-Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
-             const ProofRequest& request);
+Proved prove(
+    const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
+    const std::vector<Rule>& rules, const StageListener& progress = [](const std::string&) {});
 
 /// Reads the recording of a pass that was run to be proved. Throws Error if the pass failed, or is not
 /// the one in `expected`, unless that is empty.

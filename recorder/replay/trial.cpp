@@ -1,5 +1,7 @@
 #include "recorder/replay/trial.h"
 
+#include "recorder/capture/tensor_facts.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/GradMode.h>
 

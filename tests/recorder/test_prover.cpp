@@ -64,7 +64,7 @@ std::optional<Match> foldWrongly(const Context& context, NodeId norm) {
 
 Proof proofWith(Finder find) {
     const Pass pass;
-    return prove(pass.graph, *pass.kept, {.rules = {{"fold", "", std::move(find)}}}).proof;
+    return prove(pass.graph, *pass.kept, {}, {{"fold", "", std::move(find)}}).proof;
 }
 
 } // namespace

@@ -13,13 +13,15 @@ from torch.nn import functional as F
 
 import fusescope
 from fusescope._channels_last import to_channels_last
-from fusescope._job import ProofRequest
+from fusescope._native import Group, ProofRequest
 from fusescope.fusing import prove
 
 
 def proved(model, args, kwargs=None, rules=(), groups=(), plan=None, save=False):
     """The report and the program, as the worker makes them."""
-    request = ProofRequest(list(rules), list(groups), plan, False, False, save=save)
+    request = ProofRequest(
+        rules=list(rules), groups=[Group(name=name, ops=ops) for name, ops in groups], plan=plan, save=save
+    )
     with torch.no_grad():
         text, program = prove(model, args, kwargs or {}, request, True)
     return json.loads(text), program

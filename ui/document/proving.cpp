@@ -4,34 +4,8 @@
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/groups.h"
 
-#include <QJsonArray>
-
 namespace fusescope {
 namespace {
-
-QJsonObject proofRequest(const Fusions& fusions, const Plan& plan, const ProofOptions& options) {
-    QJsonArray rules;
-    for (const Rule& rule : allRules()) {
-        if (const std::string name(rule.name); std::ranges::count(fusions.rules, name) == 0) {
-            rules.append(QString::fromStdString("-" + name));
-        }
-    }
-    QJsonArray groups;
-    for (const Group& group : fusions.groups) {
-        QJsonArray ops;
-        std::ranges::for_each(group.ops, [&](NodeId op) { ops.append(static_cast<qint64>(op.index())); });
-        groups.append(QJsonArray{QString::fromStdString(group.name), ops});
-    }
-    QJsonArray chosen;
-    std::ranges::for_each(plan,
-                          [&](CandidateKey key) { chosen.append(QString::fromStdString(keyText(key))); });
-    return {{"rules", rules},
-            {"groups", groups},
-            {"plan", chosen},
-            {"time", options.times || options.onlyFaster},
-            {"only_faster", options.onlyFaster},
-            {"save", !options.save.empty()}};
-}
 
 void copyFile(const std::filesystem::path& from, const std::string& to) {
     constexpr std::size_t piece = 1U << 24U;
@@ -73,20 +47,19 @@ Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& f
     if (source.kind == Source::Kind::Recording) {
         throw Error(model.source + " is a recording, and no model.", "Name the model itself.");
     }
-    Workshop workshop(source, model, progress);
-    writeFile(workshop.file("expected.fsr"), opened.bytes);
-    if (const Error death = workshop.run({{"proof", proofRequest(fusions, plan, options)}});
-        !workshop.has("proof.json")) {
-        throw Error(death);
+    Worker worker(source, model,
+                  ProofRequest{filterFor(fusions.rules), fusions.groups, plan,
+                               options.times || options.onlyFaster, options.onlyFaster,
+                               !options.save.empty()});
+    const Mailbox& mailbox = worker.mailbox();
+    writeFile(mailbox.expected, opened.bytes);
+    worker.run(progress);
+    if (!std::filesystem::exists(mailbox.proof)) {
+        throw Error(worker.death());
     }
-    const Proof proof = readProof(readFile(workshop.file("proof.json")));
-    if (workshop.has("program.pt")) {
-        if (const Error death = workshop.run({{"kind", "program"}}); !workshop.has("fused.pt2")) {
-            throw Error(death);
-        }
-    }
-    if (workshop.has("fused.pt2")) {
-        copyFile(workshop.file("fused.pt2"), options.save);
+    const Proof proof = readProof(readFile(mailbox.proof));
+    if (std::filesystem::exists(mailbox.fusedModel)) {
+        copyFile(mailbox.fusedModel, options.save);
     }
     return proof;
 }

@@ -4,9 +4,6 @@
 #include "graph/core/text.h"
 #include "ui/document/source.h"
 
-#include <QJsonArray>
-#include <QJsonDocument>
-#include <QJsonObject>
 #include <QRegularExpression>
 #include <QString>
 
@@ -75,7 +72,7 @@ bool isFile(const QString& path) {
 
 } // namespace
 
-std::string storedRequest(Request request, bool withPython) {
+Request portable(Request request, bool withPython) {
     const auto absolute = [](const std::string& path) {
         return std::filesystem::absolute(path).lexically_normal().string();
     };
@@ -84,55 +81,18 @@ std::string storedRequest(Request request, bool withPython) {
             text.replace(text.rfind(path), path.size(), absolute(path));
         }
     };
-    if (const Source source = identify(request.source); source.isOnDisk()) {
+    if (const Source source = identify(request.source); isOnDisk(source)) {
         request.source = (source.kind == Source::Kind::HuggingFace ? "hf:" : "") + absolute(source.location) +
                          (source.name.empty() ? "" : ":" + source.name);
     }
     absoluteIn(request.weights, std::string(request.weights));
-    QJsonArray inputs;
+
     for (std::string& input : request.inputs) {
         absoluteIn(input, parseInput(input).file);
-        inputs.append(QString::fromStdString(input));
     }
-    const auto qt = QString::fromStdString;
-    const QJsonObject stored{{"source", qt(request.source)},
-                             {"inputs", inputs},
-                             {"dims", qt(join(request.dims, "\n"))},
-                             {"weights", qt(request.weights)},
-                             {"device", qt(request.device)},
-                             {"seed", static_cast<qint64>(request.seed)},
-                             {"timeout", request.timeout},
-                             {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
-                             {"python", qt(withPython ? request.python : "")},
-                             {"pretrained", request.pretrained},
-                             {"fast_path", request.fastPath},
-                             {"stats", request.statistics},
-                             {"repeat", static_cast<qint64>(request.repeat)},
-                             {"folder", qt(request.folder.empty() ? absolute(".") : request.folder)}};
-    return QJsonDocument(stored).toJson(QJsonDocument::Compact).toStdString();
-}
-
-std::optional<Request> restoredRequest(const std::string& text) {
-    const QJsonObject stored = QJsonDocument::fromJson(QByteArray::fromStdString(text)).object();
-    const auto textOf = [&](const char* key) { return stored[key].toString().toStdString(); };
-    Request request{.source = textOf("source"),
-                    .dims = split(textOf("dims"), '\n'),
-                    .weights = textOf("weights"),
-                    .device = textOf("device"),
-                    .seed = static_cast<std::uint64_t>(stored["seed"].toInteger()),
-                    .timeout = stored["timeout"].toDouble(),
-                    .training = stored["training"].isBool() ? std::optional(stored["training"].toBool())
-                                                            : std::nullopt,
-                    .python = textOf("python"),
-                    .pretrained = stored["pretrained"].toBool(),
-                    .fastPath = stored["fast_path"].toBool(true),
-                    .statistics = stored["stats"].toBool(),
-                    .repeat = static_cast<std::uint32_t>(stored["repeat"].toInt()),
-                    .folder = textOf("folder")};
-    for (const auto& input : stored["inputs"].toArray()) {
-        request.inputs.push_back(input.toString().toStdString());
-    }
-    return request.source.empty() ? std::nullopt : std::optional(request);
+    request.python = withPython ? request.python : "";
+    request.folder = request.folder.empty() ? absolute(".") : request.folder;
+    return request;
 }
 
 InputSpec parseInput(const std::string& text) {

@@ -116,16 +116,10 @@ Source fromPath(const std::string& path, const std::string& name) {
 
 } // namespace
 
-std::string_view Source::kindName() const {
-    constexpr auto names =
-        std::to_array<std::string_view>({"recording", "torchscript", "export", "pickle", "script", "import",
-                                         "example", "torchvision", "timm", "hf"});
-    return names.at(static_cast<std::size_t>(kind));
-}
-
-bool Source::isOnDisk() const {
+bool isOnDisk(const Source& source) {
     std::error_code ignored;
-    return kind <= Kind::Script || (kind == Kind::HuggingFace && fs::is_directory(location, ignored));
+    return source.kind <= Kind::Script ||
+           (source.kind == Kind::HuggingFace && fs::is_directory(source.location, ignored));
 }
 
 Source identify(const std::string& source) {
@@ -135,7 +129,9 @@ Source identify(const std::string& source) {
     }
     for (const Kind kind : {Kind::Example, Kind::Torchvision, Kind::Timm, Kind::HuggingFace}) {
         Source named{kind, "", "", source};
-        if (const std::string prefix = std::string(named.kindName()) + ":"; source.starts_with(prefix)) {
+        if (const std::string prefix =
+                std::string(Source::kindNames.at(static_cast<std::size_t>(kind))) + ":";
+            source.starts_with(prefix)) {
             named.location = source.substr(prefix.size());
             return named;
         }

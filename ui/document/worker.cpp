@@ -1,5 +1,6 @@
 #include "ui/document/worker.h"
 
+#include "embedded/start_worker.h"
 #include "graph/analysis/axes.h"
 #include "graph/api/layout_helper.h"
 #include "graph/core/files.h"
@@ -9,9 +10,6 @@
 #include "ui/document/programs.h"
 
 #include <QElapsedTimer>
-#include <QJsonArray>
-#include <QJsonDocument>
-#include <QJsonObject>
 #include <QProcess>
 #include <QScopeGuard>
 #include <QTemporaryDir>
@@ -22,30 +20,6 @@
 
 namespace fusescope {
 namespace {
-
-/// Our package comes last on the path, so that one installed for this Python wins. The current
-/// folder is taken off until the model is imported, so that a file there cannot shadow torch.
-constexpr const char* startPython = R"(
-import json, os, shlex, sys
-ours, job, source, version = sys.argv[1:]
-sys.path = [folder for folder in sys.path if folder and os.path.realpath(folder) != ours] + [ours]
-try:
-    if sys.version_info < (3, 11):
-        raise ImportError("it needs Python 3.11 or later")
-    import fusescope._worker
-    if fusescope.__version__ != version:
-        raise ImportError("it has version %s, and this is %s" % (fusescope.__version__, version))
-except ImportError as error:
-    cause = "%s cannot import fusescope: %s" % (sys.executable, str(error).partition("\n")[0])
-    words = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps", "--force-reinstall", source]
-    step = "Build it for that Python's torch: " + " ".join(map(shlex.quote, words))
-    if sys.version_info < (3, 11) or error.name in ("torch", "numpy"):
-        step = "Name a Python from 3.11 on that has torch and numpy with --python, or leave it out."
-    with open(job + "/events.jsonl", "a") as events:
-        print(json.dumps({"code": "options", "cause": cause, "next": step}), file=events)
-    sys.exit(1)
-fusescope._worker.main(job)
-)";
 
 void checkOptions(const Source& source, const Request& request, bool hasInputFiles) {
     std::ranges::for_each(request.dims, checkDimsSyntax);
@@ -64,72 +38,22 @@ void checkOptions(const Source& source, const Request& request, bool hasInputFil
     }
 }
 
-QJsonObject requestJson(const Source& source, const Request& request, const std::vector<InputSpec>& specs) {
-    QJsonArray inputs;
-    for (const InputSpec& spec : specs) {
-        QJsonArray shape;
-        for (const qint64 size : spec.shape) {
-            shape.append(size);
-        }
-        inputs.append(QJsonObject{{"name", QString::fromStdString(spec.name)},
-                                  {"shape", shape},
-                                  {"dtype", QString::fromStdString(spec.dtype)},
-                                  {"file", QString::fromStdString(spec.file)}});
-    }
-    const QJsonObject facts{{"model", QString::fromStdString(source.title)},
-                            {dimsFact, QString::fromStdString(join(request.dims, "\n"))},
-                            {requestFact, QString::fromStdString(storedRequest(request, false))}};
-    return QJsonObject{{"kind", QString::fromStdString(std::string(source.kindName()))},
-                       {"location", QString::fromStdString(source.location)},
-                       {"name", QString::fromStdString(source.name)},
-                       {"inputs", inputs},
-                       {"weights", QString::fromStdString(request.weights)},
-                       {"device", QString::fromStdString(request.device)},
-                       {"seed", static_cast<qint64>(request.seed)},
-                       {"training", request.training ? QJsonValue(*request.training) : QJsonValue()},
-                       {"pretrained", request.pretrained},
-                       {"fast_path", request.fastPath},
-                       {"trust", request.trust},
-                       {"facts", facts},
-                       {"statistics", request.statistics},
-                       {"repeat", static_cast<qint64>(request.repeat)},
-                       {"proof", QJsonValue()}};
+WorkOrder orderFor(const Source& source, const Request& request, std::optional<ProofRequest> proof) {
+    WorkOrder order{.options = request, .source = source, .proof = std::move(proof)};
+    std::ranges::transform(request.inputs, std::back_inserter(order.inputs), parseInput);
+    const bool hasInputFiles =
+        std::ranges::any_of(order.inputs, [](const InputSpec& spec) { return !spec.file.empty(); });
+    checkOptions(source, request, hasInputFiles);
+    // Python reads the tensor files, and holds many of the kernels for the meta device.
+    const bool needsPython =
+        hasInputFiles || request.device != "cpu" || !request.weights.empty() || !request.python.empty();
+    order.isNative =
+        source.kind == Source::Kind::Example || (source.kind == Source::Kind::TorchScript && !needsPython);
+    order.facts = {{"model", source.title},
+                   {dimsFact, join(request.dims, "\n")},
+                   {requestFact, storedRequest(portable(request, false))}};
+    return order;
 }
-
-/// Follows the file in which the worker reports its stages, and what stopped it.
-class Events {
-public:
-    explicit Events(std::filesystem::path file) : file_(std::move(file)) { writeFile(file_, ""); }
-
-    void poll(const Progress& progress) {
-        const std::string fresh = readFile(file_, std::string::npos, offset_);
-        const std::size_t whole = fresh.rfind('\n') + 1;
-        offset_ += whole;
-        for (const std::string& line : split(std::string_view(fresh).substr(0, whole), '\n')) {
-            const QJsonObject event = QJsonDocument::fromJson(QByteArray::fromStdString(line)).object();
-            if (event.contains("stage")) {
-                progress.stage(event["stage"].toString().toStdString());
-            } else if (event.contains("cause")) {
-                refusal_ = event;
-            }
-        }
-    }
-
-    void throwIfRefused() const {
-        if (refusal_.isEmpty()) {
-            return;
-        }
-        const std::string cause = refusal_["cause"].toString().toStdString();
-        const std::string next = refusal_["next"].toString().toStdString();
-        const auto* code = std::ranges::find(errorCodeNames, refusal_["code"].toString().toStdString());
-        throw Error(cause, next, static_cast<ErrorCode>(code - errorCodeNames.begin()));
-    }
-
-private:
-    std::filesystem::path file_;
-    std::size_t offset_ = 0;
-    QJsonObject refusal_;
-};
 
 /// Why a worker is gone, for when it did not say so itself.
 Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
@@ -155,8 +79,9 @@ Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
 void start(QProcess& process, bool inPython, const Request& request, const QString& folder) {
     if (inPython) {
         process.setProgram(request.python.empty() ? defaultPython() : QString::fromStdString(request.python));
-        process.setArguments(
-            {"-u", "-c", startPython, pythonPackageFolder(), folder, sourceFolder(), FUSESCOPE_VERSION});
+        process.setArguments({"-u", "-c", embedded::startWorker, pythonPackageFolder(), folder,
+                              QString::fromStdString(Mailbox(folder.toStdString()).events), sourceFolder(),
+                              FUSESCOPE_VERSION});
     } else {
         process.setProgram(QString::fromStdString(helperProgram("fusescope-worker")));
         process.setArguments({folder});
@@ -183,45 +108,22 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
 
 } // namespace
 
-Workshop::Workshop(const Source& source, const Request& request, const Progress& progress)
-    : request_(request), progress_(progress) {
-    std::vector<InputSpec> specs(request.inputs.size());
-    std::ranges::transform(request.inputs, specs.begin(), parseInput);
-    const bool hasInputFiles =
-        std::ranges::any_of(specs, [](const InputSpec& spec) { return !spec.file.empty(); });
-    checkOptions(source, request, hasInputFiles);
-    // Python reads the tensor files, and holds many of the kernels for the meta device.
-    const bool needsPython =
-        hasInputFiles || request.device != "cpu" || !request.weights.empty() || !request.python.empty();
-    inPython_ = source.kind == Source::Kind::TorchScript ? needsPython : source.kind != Source::Kind::Example;
-    job_ = requestJson(source, request, specs);
+Worker::Worker(const Source& source, const Request& request, std::optional<ProofRequest> proof)
+    : order_(orderFor(source, request, std::move(proof))), mailbox_(folder_.path().toStdString()) {
     if (!folder_.isValid()) {
         throw Error("Cannot make a temporary folder: " + folder_.errorString().toStdString(),
                     "Point TMPDIR at a folder that you can write to.");
     }
 }
 
-std::filesystem::path Workshop::file(const char* name) const {
-    return folder_.filePath(name).toStdString();
-}
-
-bool Workshop::has(const char* name) const {
-    std::error_code ignored;
-    return std::filesystem::exists(file(name), ignored);
-}
-
-Error Workshop::run(const QJsonObject& changes) {
-    QJsonObject job = job_;
-    for (auto change = changes.begin(); change != changes.end(); ++change) {
-        job[change.key()] = change.value();
-    }
-    writeFile(file("request.json"), QJsonDocument(job).toJson().toStdString());
-    Events events(file("events.jsonl"));
-
+void Worker::run(const Progress& progress) {
+    const Request& request = order_.options;
+    mailbox_.post(order_);
     QProcess process;
-    const bool inPython = inPython_ || job["kind"] == "program";
-    progress_.stage(inPython ? "Starting Python" : "Starting");
-    start(process, inPython, request_, folder_.path());
+    // The C++ worker starts sooner, but only records.
+    const bool inPython = !order_.isNative || order_.proof;
+    progress.stage(inPython ? "Starting Python" : "Starting");
+    start(process, inPython, request, folder_.path());
     const auto cleanUp = qScopeGuard([&, id = process.processId()] { killGroup(process, id); });
     QElapsedTimer clock;
     clock.start();
@@ -229,29 +131,32 @@ Error Workshop::run(const QJsonObject& changes) {
     for (bool running = true; running && !timedOut;) {
         running = process.state() != QProcess::NotRunning && !process.waitForFinished(25);
         if (const QByteArray printed = process.readAll(); !printed.isEmpty()) {
-            progress_.output(printed.toStdString());
+            progress.output(printed.toStdString());
         }
-        events.poll(progress_);
-        if (progress_.stop.stop_requested()) {
+        mailbox_.poll(progress.stage);
+        if (progress.stop.stop_requested()) {
             throw Stopped();
         }
         timedOut =
-            running && request_.timeout > 0 && static_cast<double>(clock.elapsed()) > request_.timeout * 1000;
+            running && request.timeout > 0 && static_cast<double>(clock.elapsed()) > request.timeout * 1000;
     }
-    events.throwIfRefused();
-    return explainDeath(process, timedOut, request_.timeout);
+    if (const std::optional<Error>& refusal = mailbox_.error()) {
+        throw Error(*refusal);
+    }
+    death_ = explainDeath(process, timedOut, request.timeout);
 }
 
 std::string recordInWorker(const Source& source, const Request& request, const Progress& progress) {
-    Workshop workshop(source, request, progress);
-    const Error death = workshop.run();
-    std::string bytes = workshop.has("recording.fsr") ? readFile(workshop.file("recording.fsr")) : "";
+    Worker worker(source, request);
+    worker.run(progress);
+    const std::filesystem::path& file = worker.mailbox().recording;
+    std::string bytes = std::filesystem::exists(file) ? readFile(file) : "";
     if (const RecordingExtent extent = measureRecording(bytes); !extent.ended) {
         if (extent.wholeSize <= fsr::fileHeaderSize) {
-            throw Error(death);
+            throw Error(worker.death());
         }
         bytes.resize(extent.wholeSize);
-        bytes += FsrWriter::closingChunk(death.what());
+        bytes += FsrWriter::closingChunk(worker.death().what());
     }
     return bytes;
 }

@@ -1,10 +1,10 @@
 // Runs a model in a process of its own, so that one that crashes, hangs, prints or exits costs only that.
 #pragma once
 
+#include "graph/protocol/mailbox.h"
 #include "ui/document/request.h"
 #include "ui/document/source.h"
 
-#include <QJsonObject>
 #include <QTemporaryDir>
 
 #include <filesystem>
@@ -20,24 +20,25 @@ struct Progress {
     std::stop_token stop;
 };
 
-/// The folder through which the app and a worker talk. docs/architecture.md lists its files.
-class Workshop {
+/// One run of a worker, with the folder that it leaves its results in.
+class Worker {
 public:
-    /// Throws Error if the options do not fit the source.
-    Workshop(const Source& source, const Request& request, const Progress& progress);
+    /// With `proof`, it verifies the model's fusions instead of recording it. Throws Error if the options do
+    /// not fit the source.
+    Worker(const Source& source, const Request& request, std::optional<ProofRequest> proof = std::nullopt);
 
-    [[nodiscard]] std::filesystem::path file(const char* name) const;
-    [[nodiscard]] bool has(const char* name) const;
-    /// Runs the model's worker, with `changes` laid over the request. Throws Error if it refuses the job, and
-    /// Stopped if asked to stop. Returns why it would have ended, for when it left its work unfinished.
-    Error run(const QJsonObject& changes = {});
+    /// Waits for it to end. Throws Error if it refuses the order, and Stopped if asked to stop.
+    void run(const Progress& progress);
+
+    [[nodiscard]] const Mailbox& mailbox() const { return mailbox_; }
+    /// After run(): why it ended, for when it left its results unfinished.
+    [[nodiscard]] const Error& death() const { return *death_; }
 
 private:
-    const Request& request_;
-    const Progress& progress_;
+    WorkOrder order_;
     QTemporaryDir folder_;
-    QJsonObject job_;
-    bool inPython_ = false;
+    Mailbox mailbox_;
+    std::optional<Error> death_;
 };
 
 /// Returns the bytes of the recording, which is partial if the pass failed or its worker died. Throws

@@ -25,7 +25,7 @@ void remember(const Request& request) {
     constexpr qsizetype mostRemembered = 50;
     std::string stored;
     try {
-        stored = storedRequest(request, true);
+        stored = storedRequest(portable(request, true));
     } catch (const Error&) {
         return; // Its file has gone since it was opened.
     }

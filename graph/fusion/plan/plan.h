@@ -16,6 +16,11 @@ struct Group {
     std::vector<RecordedId> ops; ///< In order.
 
     bool operator==(const Group&) const = default;
+    /// As a worker is told of it.
+    static void forEachField(const auto& visit) {
+        visit("name", &Group::name);
+        visit("ops", &Group::ops);
+    }
 };
 
 /// A fusion that a plan can choose: a rule's match, or a group. Its claim is beyond what the candidates that

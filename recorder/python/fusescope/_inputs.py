@@ -1,7 +1,6 @@
 """Makes the tensors that `--input` describes, and fits them among a model's own example inputs."""
 
 import inspect
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,20 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _tree
+from . import _native, _tree
 from ._errors import Error, describe_exception
-from ._job import InputSpec, Job, Loaded
+from ._loaded import Loaded
+from ._native import InputSpec, WorkOrder
 from ._weights import read_tensor_file
 
 
-def make_inputs(loaded: Loaded, job: Job) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """An input without a name takes the next place, and an example stays where no input replaces it."""
     model = loaded.model
     names = _tree.argument_names(model)
     args, kwargs = list(loaded.args or ()), dict(loaded.kwargs)
     places = [name for name, value in kwargs.items() if isinstance(value, Tensor)] if not args else []
     position = 0
-    for name, given in _expanded(job.inputs, names):
+    for name, given in _expanded(order.inputs, names):
         if not name and position < len(places):
             name = places[position]
             position += 1
@@ -38,7 +38,7 @@ def make_inputs(loaded: Loaded, job: Job) -> tuple[tuple[Any, ...], dict[str, An
 
 
 def made_like(example: Tensor, model: Any) -> Any:
-    return _value(InputSpec("", list(example.shape), "", ""), "", example, model)
+    return _value(InputSpec(shape=list(example.shape)), "", example, model)
 
 
 def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, Any]]:
@@ -81,22 +81,10 @@ def _value(given: Any, name: str, example: Any, model: Any) -> Any:
         images = _value(given, name, example[0], model)
         return list(images) if images.dim() > example[0].dim() else [images]
 
-    dtype = getattr(torch, given.dtype) if given.dtype else _usual_dtype(name, example, model)
-    _check_memory(given, dtype)
-    if dtype.is_floating_point or dtype.is_complex:
-        return torch.randn(given.shape, dtype=dtype)
-    if dtype == torch.bool or "mask" in name:
-        return torch.ones(given.shape, dtype=dtype)
-    return torch.randint(min(_index_limit(model), torch.iinfo(dtype).max), given.shape, dtype=dtype)
-
-
-def _usual_dtype(name: str, example: Any, model: Any) -> torch.dtype:
-    if isinstance(example, Tensor):
-        return example.dtype
-    if name.endswith("_ids") or name == "attention_mask":
-        return torch.int64
     floats = (parameter.dtype for parameter in model.parameters() if parameter.is_floating_point())
-    return next(floats, torch.float32)
+    types = (example.dtype if isinstance(example, Tensor) else "", next(floats, torch.float32))
+    example_type, float_type = (str(each).removeprefix("torch.") for each in types)
+    return _native.make_input(given, name, example_type, float_type, _index_limit(model)).to(torch.get_default_device())
 
 
 def _index_limit(model: Any) -> int:
@@ -104,18 +92,6 @@ def _index_limit(model: Any) -> int:
     modules = model.modules() if isinstance(model, nn.Module) else ()
     tables = [module for module in modules if "Embedding" in getattr(module, "original_name", type(module).__name__)]
     return min([2, *(len(weight) for table in tables if isinstance(weight := getattr(table, "weight", None), Tensor))])
-
-
-def _check_memory(spec: InputSpec, dtype: torch.dtype) -> None:
-    needed = dtype.itemsize
-    for size in spec.shape:
-        needed *= size
-    if needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
-        raise Error(
-            f"An input of shape {spec.shape} takes {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f}.",
-            "Give a smaller shape.",
-            code="inputs",
-        )
 
 
 def _check_fit(model: Any, args: list[Any], kwargs: dict[str, Any], names: list[str]) -> None:

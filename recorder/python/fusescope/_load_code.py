@@ -15,32 +15,33 @@ import torch
 from torch import nn
 
 from ._errors import Error
-from ._job import Job, Loaded
 from ._load_library import example_inputs, on_device
+from ._loaded import Loaded
+from ._native import WorkOrder
 
 _USUAL_NAMES = ("model", "net", "build", "build_model", "get_model", "make_model", "create_model")
 
 
-def from_script(job: Job) -> Loaded:
-    path = Path(job.location).absolute()
-    sys.argv = [job.location]
+def from_script(order: WorkOrder) -> Loaded:
+    path = Path(order.source.location).absolute()
+    sys.argv = [order.source.location]
     sys.path[:0] = [str(path.parent), os.getcwd()]
-    return _build(_import_file(path), job)
+    return _build(_import_file(path), order)
 
 
-def from_import(job: Job) -> Loaded:
-    sys.argv = [job.location]
+def from_import(order: WorkOrder) -> Loaded:
+    sys.argv = [order.source.location]
     sys.path.insert(0, os.getcwd())
     try:
-        module = importlib.import_module(job.location)
+        module = importlib.import_module(order.source.location)
     except ModuleNotFoundError as error:
-        if not f"{job.location}.".startswith(f"{error.name}."):
+        if not f"{order.source.location}.".startswith(f"{error.name}."):
             raise
         raise Error(
-            f"There is no file or Python module called '{job.location}'.",
+            f"There is no file or Python module called '{order.source.location}'.",
             "Check the spelling. Models from libraries are torchvision:NAME, timm:NAME and hf:ID.",
         ) from error
-    return _build(module, job)
+    return _build(module, order)
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -62,12 +63,14 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _build(module: ModuleType, job: Job) -> Loaded:
-    name = job.name or _only_model(module, job)
+def _build(module: ModuleType, order: WorkOrder) -> Loaded:
+    name = order.source.name or _only_model(module, order)
     try:
         target: Any = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
-        raise Error(f"{job.location} has nothing called '{name}'.", _choices(module, job), code="options") from None
+        raise Error(
+            f"{order.source.location} has nothing called '{name}'.", _choices(module, order), code="options"
+        ) from None
 
     is_class = isinstance(target, type)
     if callable(target) and not isinstance(target, nn.Module):
@@ -76,12 +79,12 @@ def _build(module: ModuleType, job: Job) -> Loaded:
                 f"{name} needs arguments: {', '.join(needed)}.",
                 f"Add a function that returns {name}(...), and name that function instead.",
             )
-        with on_device(job):
+        with on_device(order):
             target = target()
     loaded = _as_loaded(target, name)
     loaded.built = is_class
     if loaded.args is None:
-        loaded.args, loaded.kwargs = example_inputs(loaded.model, job)
+        loaded.args, loaded.kwargs = example_inputs(loaded.model, order)
     return loaded
 
 
@@ -115,7 +118,7 @@ def _candidates(module: ModuleType) -> tuple[list[str], list[str], list[str]]:
     )
 
 
-def _only_model(module: ModuleType, job: Job) -> str:
+def _only_model(module: ModuleType, order: WorkOrder) -> str:
     models, functions, classes = _candidates(module)
     methods = [method for name in classes for method in vars(vars(module)[name]).values() if inspect.isfunction(method)]
     used_by_others = {
@@ -133,12 +136,12 @@ def _only_model(module: ModuleType, job: Job) -> str:
         if len(names) == 1:
             return names[0]
         if names:
-            raise Error(f"{job.location} has several models.", _choices(module, job), code="options")
-    raise Error(f"{job.location} has no model.", _choices(module, job), code="options")
+            raise Error(f"{order.source.location} has several models.", _choices(module, order), code="options")
+    raise Error(f"{order.source.location} has no model.", _choices(module, order), code="options")
 
 
-def _choices(module: ModuleType, job: Job) -> str:
+def _choices(module: ModuleType, order: WorkOrder) -> str:
     names = [name for group in _candidates(module) for name in group]
     if not names:
         return "Define an nn.Module in it, or a function that returns one."
-    return f"Name one, as in {job.location}:{names[0]}. It has: {', '.join(names[:40])}."
+    return f"Name one, as in {order.source.location}:{names[0]}. It has: {', '.join(names[:40])}."

@@ -13,29 +13,34 @@ from torch import Tensor
 
 from . import _tree
 from ._errors import Error, describe_exception
-from ._job import Job, Loaded
+from ._loaded import Loaded
+from ._native import WorkOrder
 
 Example = tuple[tuple[Any, ...] | None, dict[str, Any]]
 _TOKENS = 16
 
 
-def on_device(job: Job) -> contextlib.AbstractContextManager[object]:
+def on_device(order: WorkOrder) -> contextlib.AbstractContextManager[object]:
     """A model for the meta device is built there, so that its weights never take memory."""
-    return torch.device("meta") if job.device == "meta" and not job.weights else contextlib.nullcontext()
+    return (
+        torch.device("meta")
+        if order.options.device == "meta" and not order.options.weights
+        else contextlib.nullcontext()
+    )
 
 
-def torchvision(job: Job) -> Loaded:
+def torchvision(order: WorkOrder) -> Loaded:
     from torchvision import models
 
-    _require_name("torchvision", job.location, models.list_models())
-    builder = models.get_model_builder(job.location)
-    weights = models.get_model_weights(job.location).DEFAULT
+    _require_name("torchvision", order.source.location, models.list_models())
+    builder = models.get_model_builder(order.source.location)
+    weights = models.get_model_weights(order.source.location).DEFAULT
     parameters = inspect.signature(builder).parameters
     options: dict[str, Any] = {"weights_backbone": None} if "weights_backbone" in parameters else {}
-    if job.location in ("googlenet", "inception_v3") and not job.pretrained:
+    if order.source.location in ("googlenet", "inception_v3") and not order.options.pretrained:
         options["init_weights"] = True  # Their default, which they warn about unless it is given.
-    with _downloading(job), contextlib.nullcontext() if job.pretrained else on_device(job):
-        model = builder(weights=weights if job.pretrained else None, **options)
+    with _downloading(order), contextlib.nullcontext() if order.options.pretrained else on_device(order):
+        model = builder(weights=weights if order.options.pretrained else None, **options)
 
     size = [*getattr(weights.transforms(), "crop_size", [224])] * 2
     family = builder.__module__.split(".")[2]
@@ -49,51 +54,51 @@ def torchvision(job: Job) -> Loaded:
     return Loaded(model, args, built=True)
 
 
-def timm(job: Job) -> Loaded:
+def timm(order: WorkOrder) -> Loaded:
     import timm as library
 
-    name = job.location
+    name = order.source.location
     if not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
         name = name.removeprefix("timm/")
         _require_name("timm", name.partition(".")[0], library.list_models())
-    with _downloading(job), contextlib.nullcontext() if job.pretrained else on_device(job):
-        model = library.create_model(name, pretrained=job.pretrained)
-    return Loaded(model, *example_inputs(model, job), built=True)
+    with _downloading(order), contextlib.nullcontext() if order.options.pretrained else on_device(order):
+        model = library.create_model(name, pretrained=order.options.pretrained)
+    return Loaded(model, *example_inputs(model, order), built=True)
 
 
-def hugging_face(job: Job) -> Loaded:
+def hugging_face(order: WorkOrder) -> Loaded:
     import transformers
 
     try:
-        config = transformers.AutoConfig.from_pretrained(job.location, trust_remote_code=job.trust)
+        config = transformers.AutoConfig.from_pretrained(order.source.location, trust_remote_code=order.options.trust)
     except (OSError, ValueError) as error:
-        local = os.path.exists(job.location)
+        local = os.path.exists(order.source.location)
         raise Error(
-            f"Cannot read a configuration for hf:{job.location}. {describe_exception(error).splitlines()[0]}",
+            f"Cannot read a configuration for hf:{order.source.location}. {describe_exception(error).splitlines()[0]}",
             "The folder needs a config.json of a type that transformers knows, or --trust for one with its own code."
             if local
             else "Check the id and the network, or name a folder that holds a config.json.",
             code="options",
         ) from error
     named: Any = getattr(transformers, (config.architectures or [""])[0], None)
-    options = {"trust_remote_code": job.trust} if named is None else {}
-    if job.pretrained:
-        with _downloading(job):
-            model = (named or transformers.AutoModel).from_pretrained(job.location, **options)
+    options = {"trust_remote_code": order.options.trust} if named is None else {}
+    if order.options.pretrained:
+        with _downloading(order):
+            model = (named or transformers.AutoModel).from_pretrained(order.source.location, **options)
     else:
         auto: Any = transformers.AutoModel
-        with on_device(job):
+        with on_device(order):
             model = named._from_config(config) if named else auto.from_config(config, **options)
-    return Loaded(model, *example_inputs(model, job), built=True)
+    return Loaded(model, *example_inputs(model, order), built=True)
 
 
-def example_inputs(model: Any, job: Job) -> Example:
+def example_inputs(model: Any, order: WorkOrder) -> Example:
     """The inputs that a model carries, or that its library's conventions give. Args are None if neither."""
     if isinstance(model, torch.export.ExportedProgram):
         return model.example_inputs or (None, {})
     transformers = sys.modules.get("transformers.modeling_utils")
     if transformers is not None and isinstance(model, transformers.PreTrainedModel):
-        batch = next((spec.shape[0] for spec in job.inputs if spec.shape), 1)
+        batch = next((spec.shape[0] for spec in order.inputs if spec.shape), 1)
         kwargs = transformers_inputs(model, batch)
         return (() if kwargs else None), kwargs
     if size := getattr(model, "pretrained_cfg", {}).get("input_size"):  # timm
@@ -172,14 +177,14 @@ def _require_name(library: str, name: str, known: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def _downloading(job: Job) -> Any:
+def _downloading(order: WorkOrder) -> Any:
     try:
         yield
     except OSError as error:
-        if not job.pretrained:
+        if not order.options.pretrained:
             raise
         raise Error(
-            f"Cannot fetch pretrained weights for {job.location}. {describe_exception(error).splitlines()[0]}",
+            f"Cannot fetch pretrained weights for {order.source.location}. {describe_exception(error).splitlines()[0]}",
             "Check the network, load a local file with --weights, or leave out --pretrained.",
             code="options",
         ) from error

@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -58,9 +59,8 @@ class Session:
     def resume(self) -> None: ...
     def fail(self, message: str, /) -> None: ...
     def finish(self) -> bytes: ...
-    def prove(
-        self, recording: bytes, expected: bytes, request: object, progress: Callable[[str], object], /
-    ) -> tuple[str, Any]: ...
+    @property
+    def kept(self) -> KeptPass: ...
 
 LAYOUT_PROGRAM: str
 
@@ -78,3 +78,89 @@ class Reports:
     def summary(self, depth: str | None, as_json: bool, /) -> str: ...
     def fusions(self, rules: list[str], /) -> str: ...
     def diff(self, after: Reports, path: bytes, /) -> str: ...
+
+class ScriptState:
+    def __init__(self, module: Any, /) -> None: ...
+    def restore(self) -> list[str]: ...
+
+# graph/protocol/messages.h defines these.
+
+class _Message:
+    def __init__(self, **fields: Any) -> None: ...
+
+class Request(_Message):
+    source: str
+    inputs: list[str]
+    dims: list[str]
+    weights: str
+    device: str
+    seed: int
+    timeout: float
+    training: bool | None
+    python: str
+    pretrained: bool
+    fast_path: bool
+    trust: bool
+    stats: bool
+    repeat: int
+    folder: str
+
+class InputSpec(_Message):
+    name: str
+    shape: list[int]
+    dtype: str
+    file: str
+
+class SourceKind:
+    name: str
+
+class Source(_Message):
+    kind: SourceKind
+    location: str
+    name: str
+    title: str
+
+class Group(_Message):
+    name: str
+    ops: list[int]
+
+class ProofRequest(_Message):
+    rules: list[str]
+    groups: list[Group]
+    plan: set[str] | None
+    time: bool
+    only_faster: bool
+    save: bool
+
+class WorkOrder(_Message):
+    options: Request
+    source: Source
+    inputs: list[InputSpec]
+    facts: dict[str, str]
+    is_native: bool
+    proof: ProofRequest | None
+
+class Mailbox:
+    recording: Path
+    expected: Path
+    proof: Path
+    fused_model: Path
+    def __init__(self, folder: str, /) -> None: ...
+    def order(self) -> WorkOrder: ...
+    def report_stage(self, stage: str, /) -> None: ...
+    def report_error(self, cause: str, next_step: str, code: str, /) -> None: ...
+
+class KeptPass:
+    def result(self) -> Any: ...
+
+class NativeModel:
+    input_names: list[str]
+    def __init__(self, order: WorkOrder, /) -> None: ...
+    def inputs(self) -> tuple[Any, ...]: ...
+    def script(self) -> Any: ...
+    def record_kept(self) -> tuple[bytes, KeptPass]: ...
+
+def make_input(spec: InputSpec, name: str, example_type: str, float_type: str, index_limit: int, /) -> Tensor: ...
+def prove(
+    kept: KeptPass, recording: bytes, expected: bytes, request: ProofRequest, progress: Callable[[str], object], /
+) -> tuple[str, Any]: ...

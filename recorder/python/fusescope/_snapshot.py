@@ -28,6 +28,7 @@ class Snapshot:
         self.changed: list[str] = []
         self._containers: list[tuple[Any, Any]] = []
         self._undo: list[Callable[[], object]] = []
+        self._scripts: list[_native.ScriptState] = []
         self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
         self._remember(random.setstate, random.getstate())
         self._remember(np.random.set_state, np.random.get_state())
@@ -41,6 +42,8 @@ class Snapshot:
     def __exit__(self, *_: object) -> None:
         for container, content in [*self._keeper.changed_containers(), *self._containers]:
             self.changed += _restore_container(container, content)
+        for script in self._scripts:
+            self.changed += script.restore()
         with torch.no_grad():
             for state in self._keeper.changed_tensors():
                 self.changed += _restore_tensor(*state)
@@ -52,10 +55,11 @@ class Snapshot:
         if isinstance(value, dict):
             self._containers.append((value, content := dict(value)))
             return content.values(), depth
-        if isinstance(value, nn.Module):
-            scripted = isinstance(value, torch.jit.ScriptModule)
-            # Otherwise it is lazy, and stays initialised, as after any first call.
-            return [*value.parameters(), *value.buffers()] if scripted else value.children(), 0
+        if isinstance(value, torch.jit.ScriptModule):
+            self._scripts.append(_native.ScriptState(value._c))
+            return [*value.parameters(recurse=False), *value.buffers(recurse=False), *value.children()], 0
+        if isinstance(value, nn.Module):  # It is lazy, and stays initialised, as after any first call.
+            return value.children(), 0
         if isinstance(value, _tree.MUTABLE):
             self._containers.append((value, items := list(value)))
             return items, depth

@@ -17,6 +17,12 @@ _TOLERANCE = 1e-4
 
 def require_stateless(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], changed: list[str]) -> None:
     """`changed` names what a pass assigned. Most of that is harmless: a cache, or a weight that a hook computes."""
+    if isinstance(model, torch.jit.ScriptModule):  # Its recorded pass ran on a copy, which took the assignments.
+        with Snapshot(model) as own, Snapshot(args, kwargs), Watch(undo_writes=True, fast_path=True, facts={}):
+            model(*args, **kwargs)
+        changed = own.changed
+    if not changed:
+        return
     try:
         kept, lost = (_second_outputs(model, args, kwargs, forgets) for forgets in (False, True))
         if all(_native.relative_error(a, b) <= _TOLERANCE for a, b in zip(lost, kept, strict=True)):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ._errors import Error, describe_exception
-from ._job import Job
+from ._native import WorkOrder
 
 #: What training scripts commonly save beside their weights, and is only data.
 _HARMLESS: list[Any] = [argparse.Namespace, pathlib.PosixPath, collections.defaultdict, dict, list, int]
@@ -34,11 +34,13 @@ def read_tensor_file(path: str) -> Any:
     return load_without_code(path)
 
 
-def load_weights(model: Any, job: Job) -> None:
+def load_weights(model: Any, order: WorkOrder) -> None:
     wanted: dict[str, Tensor] = model.state_dict(keep_vars=True) if isinstance(model, nn.Module) else model.state_dict
-    readings = [renamed for table in _tables(_read(job)) for renamed in _renamings(table, wanted)]
+    readings = [renamed for table in _tables(_read(order)) for renamed in _renamings(table, wanted)]
     if not readings:
-        raise Error(f"{job.weights} holds no state dict.", "Save one with torch.save(model.state_dict(), FILE).")
+        raise Error(
+            f"{order.options.weights} holds no state dict.", "Save one with torch.save(model.state_dict(), FILE)."
+        )
     given = max(readings, key=lambda table: len(table.keys() & wanted.keys()))
 
     filled = {id(wanted[key]) for key in given.keys() & wanted.keys()}  # Tied weights are often saved once.
@@ -53,11 +55,11 @@ def load_weights(model: Any, job: Job) -> None:
     leftovers = _listing("Not in the model", unexpected)
     if problems:
         raise Error(
-            f"The weights in {job.weights} do not fit the model.{problems}{leftovers}",
+            f"The weights in {order.options.weights} do not fit the model.{problems}{leftovers}",
             "Check that they are for this model, built with the same settings.",
         )
     if leftovers:
-        print(f"warning: some weights in {job.weights} were not used.{leftovers}", file=sys.stderr)
+        print(f"warning: some weights in {order.options.weights} were not used.{leftovers}", file=sys.stderr)
     if isinstance(model, nn.Module):
         model.load_state_dict(given, strict=False)
     else:
@@ -70,20 +72,20 @@ def _has_settled_shape(tensor: object) -> bool:
     return isinstance(tensor, Tensor) and not nn.parameter.is_lazy(tensor) and tensor.numel() > 1
 
 
-def _read(job: Job) -> Any:
+def _read(order: WorkOrder) -> Any:
     try:
-        return read_tensor_file(job.weights)
+        return read_tensor_file(order.options.weights)
     except pickle.UnpicklingError as error:
-        if job.trust:
-            return torch.load(job.weights, map_location="cpu", weights_only=False)
+        if order.options.trust:
+            return torch.load(order.options.weights, map_location="cpu", weights_only=False)
         raise Error(
-            f"{job.weights} holds pickled Python objects beside its tensors, and loading those runs code.",
+            f"{order.options.weights} holds pickled Python objects beside its tensors, and loading those runs code.",
             "If you trust where it came from, add --trust.",
             code="options",
         ) from error
     except Exception as error:
         raise Error(
-            f"Cannot read the weights in {job.weights}. {describe_exception(error).splitlines()[0]}",
+            f"Cannot read the weights in {order.options.weights}. {describe_exception(error).splitlines()[0]}",
             "Give a state dict, a training checkpoint or a safetensors file.",
         ) from error
 

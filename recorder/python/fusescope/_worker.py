@@ -1,11 +1,11 @@
 """The Python worker: loads one model, records a pass or proves its fusions, and ends. The app starts it."""
 
+import functools
 import os
 import random
 import sys
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,17 +14,18 @@ from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
 from torch.utils import _pytree as pytree
 
-from . import _load_code, _load_file, _load_library, _native
+from . import _load_code, _load_file, _load_library, _native, _tree
 from ._errors import Error, describe_exception
 from ._inputs import make_inputs
-from ._job import Job, Loaded
-from ._program import FusedProgram, outline
+from ._loaded import Loaded
+from ._native import Mailbox, ProofRequest, WorkOrder
+from ._program import FusedProgram
 from ._watch import Watch, is_internal
 from ._weights import load_weights
-from .fusing import prove
+from .fusing import prove, prove_native
 from .recorder import run_once, run_untouched, warm_times
 
-_LOADERS: dict[str, Callable[[Job], Loaded]] = {
+_LOADERS: dict[str, Callable[[WorkOrder], Loaded]] = {
     "script": _load_code.from_script,
     "import": _load_code.from_import,
     "export": _load_file.exported,
@@ -37,86 +38,81 @@ _LOADERS: dict[str, Callable[[Job], Loaded]] = {
 
 
 def main(folder: str) -> NoReturn:
-    job = Job.read(Path(folder))
+    mailbox = Mailbox(folder)
+    order = mailbox.order()
     try:
-        if job.kind == "program":
-            _save_for_the_cpp_worker(job)
+        mailbox.report_stage("Loading the model")
+        if order.proof is None:
+            _record(mailbox, order, *_prepare(order))
         else:
-            model, args, kwargs = _prepare(job)
-            job.report({"stage": "Recording"})
-            with torch.set_grad_enabled(bool(getattr(model, "training", False))):
-                (_prove if job.proof else _record)(job, model, args, kwargs)
+            _prove(mailbox, order, order.proof)
     except BaseException as problem:
         error = problem if isinstance(problem, Error) else _loading_failure(problem)
-        job.report({"code": error.code, "cause": error.cause, "next": error.next_step})
+        mailbox.report_error(_tree.plain(error.cause), _tree.plain(error.next_step), error.code)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Threads that the model left running must not keep the worker alive.
 
 
-def _record(job: Job, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    file = job.folder / "recording.fsr"
-    if job.kind in ("torchvision", "timm", "hf") and not job.facts["dims"]:
-        job.facts["dims"] = _load_library.usual_dims(model, args, kwargs)
+def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    mailbox.report_stage("Recording")
+    file, facts = mailbox.recording, order.facts
+    if order.source.kind.name in ("torchvision", "timm", "hf") and not facts["dims"]:
+        facts["dims"] = _load_library.usual_dims(model, args, kwargs)
     watch = Watch(
         file=os.fsencode(file),
-        facts=job.facts,
-        fast_path=job.fast_path,
-        statistics=job.statistics,
-        undo_writes=job.repeat > 0,
+        facts=facts,
+        fast_path=order.options.fast_path,
+        statistics=order.options.stats,
+        undo_writes=order.options.repeat > 0,
     )
     try:
-        (run_untouched if job.repeat else run_once)(watch, model, args, kwargs)
+        (run_untouched if order.options.repeat else run_once)(watch, model, args, kwargs)
     except BaseException:
         if watch.recording is None:
             raise
         return  # The recording tells of it.
-    if job.repeat:
-        job.report({"stage": "Repeating the pass"})
+    if order.options.repeat:
+        mailbox.report_stage("Repeating the pass")
         first = file.read_bytes()
-        file.write_bytes(first + warm_times(first, job.repeat, model, args, kwargs, job.fast_path))
+        file.write_bytes(first + warm_times(first, order.options.repeat, model, args, kwargs, order.options.fast_path))
 
 
-def _prove(job: Job, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    assert job.proof is not None
-    if job.proof.time:
+def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
+    run: Callable[..., tuple[str, FusedProgram | None]]
+    if order.is_native:
+        torch.set_grad_enabled(False)
+        run = functools.partial(prove_native, _native.NativeModel(order), request)
+    else:
+        run = functools.partial(prove, *_prepare(order), request, order.options.fast_path)
+    mailbox.report_stage("Recording")
+    if request.time:
         _native.steady_allocator()
-    expected = (job.folder / "expected.fsr").read_bytes()
-    report, program = prove(
-        model, args, kwargs, job.proof, job.fast_path, expected, lambda text: job.report({"stage": text})
-    )
+    report, program = run(mailbox.expected.read_bytes(), mailbox.report_stage)
     if program is not None:
-        _save(job, program)
-    (job.folder / "proof.json").write_text(report, encoding="utf-8")
+        mailbox.report_stage("Saving the fused model")
+        program.save(mailbox.fused_model)
+        for caution in program.cautions:
+            print(f"warning: {caution}", file=sys.stderr)
+    mailbox.proof.write_text(report, encoding="utf-8")
 
 
-def _save_for_the_cpp_worker(job: Job) -> None:
-    description, args, names, result = torch.load(job.folder / "program.pt", weights_only=False)
-    _save(job, FusedProgram(description, list(names), args, {}, outline(result)))
-
-
-def _save(job: Job, program: FusedProgram) -> None:
-    job.report({"stage": "Saving the fused model"})
-    program.save(job.folder / "fused.pt2")
-    for caution in program.cautions:
-        print(f"warning: {caution}", file=sys.stderr)
-
-
-def _prepare(job: Job) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    job.report({"stage": "Loading the model"})
-    if job.device.startswith("cuda") and not torch.cuda.is_available():
+def _prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Loads the model and makes its inputs. Gradients are on from then on if it is in train mode."""
+    if order.options.device.startswith("cuda") and not torch.cuda.is_available():
         raise Error("This Python's torch finds no CUDA device.", "Use --device cpu or --device meta.", code="options")
-    _seed(job.seed)
-    loaded = _LOADERS[job.kind](job)
+    _seed(order.options.seed)
+    loaded = _LOADERS[order.source.kind.name](order)
     model = loaded.model
-    if job.weights:
-        load_weights(model, job)
-    if isinstance(model, nn.Module) and (job.training is not None or loaded.built):
-        model.train(bool(job.training))
-    args, kwargs = make_inputs(loaded, job)
-    if job.device != "cpu":
-        model = _moved(model, job.device)
-        args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(job.device), (args, kwargs))
+    if order.options.weights:
+        load_weights(model, order)
+    if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
+        model.train(bool(order.options.training))
+    args, kwargs = make_inputs(loaded, order)
+    if order.options.device != "cpu":
+        model = _moved(model, order.options.device)
+        args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(order.options.device), (args, kwargs))
+    torch.set_grad_enabled(bool(getattr(model, "training", False)))
     return model, args, kwargs
 
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from . import _tree
+from . import _native, _tree
 from ._errors import Error
-from ._job import ProofRequest
+from ._native import ProofRequest
 from ._program import FusedProgram, outline
 from ._snapshot import Snapshot
 from ._state import require_stateless
@@ -39,7 +39,7 @@ def fuse(
     values, or only for the first call.
     """
     names = rules.split(",") if isinstance(rules, str) else list(rules)
-    request = ProofRequest(names, [], None, time or only_faster, only_faster, save=True)
+    request = ProofRequest(rules=names, time=time or only_faster, only_faster=only_faster, save=True)
     with torch.no_grad():
         args, named = _separated((args if type(args) is tuple else (args,), dict(kwargs or {})))
         text, program = prove(model, args, named, request, fast_path)
@@ -73,17 +73,31 @@ def prove(
         returned = run_once(watch, model, args, kwargs)
         result = outline(returned) if request.save else None  # Now, since it may hold what is about to be put back.
     assert watch.recording is not None
-    report, description = watch.session.prove(watch.recording.data, expected, request, progress)
+    report, description = _native.prove(watch.session.kept, watch.recording.data, expected, request, progress)
     if description is None:
         return report, None
-    if own.changed:
-        require_stateless(model, args, kwargs, own.changed)
+    require_stateless(model, args, kwargs, own.changed)
     program = FusedProgram(description, _tree.argument_names(model), args, kwargs, result)
     if given.changed:
         program.cautions.append(
             "The model changes a list, a dict or an object that it is given. The fused one does not."
         )
     return report, program
+
+
+def prove_native(
+    model: _native.NativeModel, request: ProofRequest, expected: bytes, progress: Callable[[str], object]
+) -> tuple[str, FusedProgram | None]:
+    """The same for a built-in example or a TorchScript file, run as the C++ worker runs it."""
+    script = model.script()
+    module = None if script is None else torch.jit._recursive.wrap_cpp_module(script)  # type: ignore[no-untyped-call]
+    with Snapshot(module):
+        recording, kept = model.record_kept()
+    report, description = _native.prove(kept, recording, expected, request, progress)
+    if description is None:
+        return report, None
+    require_stateless(module, args := model.inputs(), {}, [])
+    return report, FusedProgram(description, model.input_names, args, {}, outline(kept.result()))
 
 
 def _separated(arguments: _T) -> _T:

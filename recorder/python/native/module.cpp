@@ -4,26 +4,20 @@
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
+#include "recorder/capture/kept_pass.h"
 #include "recorder/python/native/model_walk.h"
+#include "recorder/python/native/proof_bindings.h"
+#include "recorder/python/native/protocol_bindings.h"
 #include "recorder/python/native/python_host.h"
 #include "recorder/python/native/report_bindings.h"
-#include "recorder/replay/comparison.h"
-#include "recorder/replay/prover.h"
-#include "recorder/replay/sources.h"
+#include "recorder/python/native/values.h"
 #include "recorder/script/script_model.h"
+#include "recorder/script/script_state.h"
 
 #include <pybind11/stl.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 namespace fusescope {
 namespace {
-
-const at::Tensor& tensorOf(const py::handle& object) {
-    if (!THPVariable_Check(object.ptr())) {
-        throw py::type_error("expected a tensor");
-    }
-    return THPVariable_Unpack(object.ptr());
-}
 
 ModuleId moduleId(std::optional<std::size_t> index) {
     return index ? ModuleId(*index) : ModuleId();
@@ -35,8 +29,8 @@ void raiseInPython(
         std::rethrow_exception(thrown);
     } catch (const Error& error) {
         const py::object kind = py::module_::import("fusescope._errors").attr("Error");
-        const py::object raised = kind(printable(error.cause()), printable(error.nextStep()),
-                                       errorCodeNames.at(static_cast<std::size_t>(error.code())));
+        const py::object raised =
+            kind(printable(error.cause()), printable(error.nextStep()), codeName(error.code()));
         PyErr_SetObject(kind.ptr(), raised.ptr());
     }
 }
@@ -133,55 +127,6 @@ void definePass(py::class_<Session>& session) {
     });
 }
 
-/// For what describeProgram makes.
-py::object toPython(const c10::IValue& value) {
-    if (value.isTuple()) {
-        py::list items;
-        for (const c10::IValue& item : value.toTupleRef().elements()) {
-            items.append(toPython(item));
-        }
-        return py::tuple(items);
-    }
-    if (value.isTensor()) {
-        return py::reinterpret_steal<py::object>(THPVariable_Wrap(value.toTensor()));
-    }
-    if (value.isString()) {
-        return py::str(value.toStringRef());
-    }
-    if (value.isDouble()) {
-        return py::float_(value.toDouble());
-    }
-    return value.isBool() ? py::bool_(value.toBool()) : value.isInt() ? py::cast(value.toInt()) : py::none();
-}
-
-py::tuple proveFusions(const Session& session, const std::string& bytes, const std::string& expected,
-                       const py::object& asked, const py::object& progress) {
-    const auto recording = readAgain(bytes, expected);
-    const bool saves = asked.attr("save").cast<bool>();
-    if (saves) {
-        requireGeneral(*recording);
-    }
-    ProofRequest request{.rules = rulesNamed(asked.attr("rules").cast<std::vector<std::string>>()),
-
-                         .times = asked.attr("time").cast<bool>(),
-                         .onlyFaster = asked.attr("only_faster").cast<bool>(),
-                         .progress = [&](const std::string& text) { progress(text); }};
-    if (const auto keys = asked.attr("plan").cast<std::optional<std::set<std::string>>>()) {
-        request.plan.emplace();
-        for (const std::string& key : *keys) {
-            request.plan->insert(parseKey(key));
-        }
-    }
-    using Picked = std::vector<std::pair<std::string, std::vector<std::size_t>>>;
-    for (const auto& [name, ids] : asked.attr("groups").cast<Picked>()) {
-        request.groups.push_back(groupOf(*recording, std::vector<NodeId>(ids.begin(), ids.end()), name));
-    }
-    const Proved proved = prove(recording, *session.kept, request);
-    const bool describes = saves && proved.proof.whole.passed;
-    return py::make_tuple(proved.json(),
-                          toPython(describes ? describeProgram(proved.fused, *session.kept) : c10::IValue()));
-}
-
 } // namespace
 } // namespace fusescope
 
@@ -214,12 +159,13 @@ PYBIND11_MODULE(_native, module) {
         }));
     defineDeclarations(session);
     definePass(session);
+    defineProtocol(module);
+    defineProofs(module);
     defineReports(module);
-    session.def("prove", proveFusions);
-    module.def("steady_allocator", steadyAllocator);
-    module.def("relative_error", [](const py::handle& tensor, const py::handle& reference) {
-        return relativeError(tensorOf(tensor), tensorOf(reference));
-    });
+    session.def_readonly("kept", &Session::kept);
+    py::class_<ScriptState>(module, "ScriptState")
+        .def(py::init([](const torch::jit::Module& script) { return ScriptState(script._ivalue()); }))
+        .def("restore", &ScriptState::restore);
     module.def("warm_times", [](const std::string& first, const std::vector<std::string>& warm) {
         return py::bytes(warmTimesChunk(readRecording(first, "the recording"), warm));
     });

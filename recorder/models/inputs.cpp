@@ -1,4 +1,4 @@
-#include "recorder/worker/inputs.h"
+#include "recorder/models/inputs.h"
 
 #include "graph/core/text.h"
 #include "recorder/capture/tensor_facts.h"
@@ -13,20 +13,8 @@
 namespace fusescope {
 namespace {
 
-c10::ScalarType dtypeNamed(const std::string& name) {
-    for (const c10::ScalarType dtype :
-         {c10::kFloat, c10::kDouble, c10::kHalf, c10::kBFloat16, c10::kLong, c10::kInt, c10::kShort,
-          c10::kChar, c10::kByte, c10::kBool, c10::kComplexFloat, c10::kComplexDouble}) {
-        if (dtypeName(dtype) == name) {
-            return dtype;
-        }
-    }
-    throw Error(std::format("Cannot make an input of dtype {}.", name), "Use float32, int64 or bool.",
-                ErrorCode::Inputs);
-}
-
 at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::string& name,
-                      const Signature& signature) {
+                      const InputHints& hints) {
     auto needed = static_cast<double>(c10::elementSize(dtype));
     for (const std::int64_t size : shape) {
         needed *= static_cast<double>(size);
@@ -36,7 +24,7 @@ at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::s
         needed > memory) {
         throw Error(std::format("An input of shape {} takes {}, and this machine has {}.",
                                 shapeText(shape.vec()), bytesText(needed), bytesText(memory)),
-                    "Use a smaller input, or record shapes alone with --device meta.", ErrorCode::Inputs);
+                    "Give a smaller shape.", ErrorCode::Inputs);
     }
     if (!c10::isIntegralType(dtype, true)) {
         return at::randn(shape, dtype);
@@ -44,12 +32,13 @@ at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::s
     if (dtype == c10::kBool || name.find("mask") != std::string::npos) {
         return at::ones(shape, dtype);
     }
-    return at::randint(signature.indexLimit, shape, dtype);
+    return at::randint(hints.indexLimit, shape, dtype);
 }
 
 c10::IValue filled(const c10::IValue& example, const std::string& name, const Signature& signature) {
     if (example.isTensor()) {
-        return makeTensor(example.toTensor().sizes(), example.toTensor().scalar_type(), name, signature);
+        return makeTensor(example.toTensor().sizes(), example.toTensor().scalar_type(), name,
+                          signature.hints);
     }
     if (example.isTuple()) {
         std::vector<c10::IValue> items;
@@ -73,14 +62,21 @@ c10::IValue filled(const c10::IValue& example, const std::string& name, const Si
 
 } // namespace
 
-std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) {
+at::Tensor makeInput(const InputSpec& spec, const std::string& name, std::optional<c10::ScalarType> example,
+                     const InputHints& hints) {
+    const bool holdsTokens = name.ends_with("_ids") || name == "attention_mask";
+    const c10::ScalarType usual = example.value_or(holdsTokens ? c10::kLong : hints.floatType);
+    return makeTensor(spec.shape, spec.dtype.empty() ? usual : dtypeNamed(spec.dtype), name, hints);
+}
+
+std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const Signature& signature) {
     const std::vector<std::string>& names = signature.names;
     const std::string takes =
         std::format("forward() takes: {}.", names.empty() ? "nothing" : join(names, ", "));
     std::vector<std::optional<c10::IValue>> values = signature.examples;
     std::vector<bool> given(names.size());
     std::size_t next = 0;
-    for (const Job::Input& input : job.inputs) {
+    for (const InputSpec& input : specs) {
         const std::size_t position =
             input.name.empty()
                 ? next++
@@ -91,10 +87,9 @@ std::vector<c10::IValue> makeInputs(const Job& job, const Signature& signature) 
                         takes, ErrorCode::Inputs);
         }
         const std::optional<c10::IValue>& example = signature.examples[position];
-        const c10::ScalarType usual =
-            example && example->isTensor() ? example->toTensor().scalar_type() : signature.floatType;
-        values[position] = makeTensor(input.shape, input.dtype.empty() ? usual : dtypeNamed(input.dtype),
-                                      names[position], signature);
+        const auto dtype =
+            example && example->isTensor() ? std::optional(example->toTensor().scalar_type()) : std::nullopt;
+        values[position] = makeInput(input, names[position], dtype, signature.hints);
         given[position] = true;
     }
     std::vector<c10::IValue> inputs;

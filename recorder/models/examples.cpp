@@ -1,4 +1,4 @@
-#include "recorder/worker/examples.h"
+#include "recorder/models/examples.h"
 
 #include "fusescope/recorder.h"
 

@@ -1,0 +1,149 @@
+// What the app and a worker tell each other. Each message lists its fields once, and both its JSON and its
+// Python class are made from that list. docs/architecture.md describes the folder that they share.
+#pragma once
+
+#include "graph/core/error.h"
+#include "graph/fusion/plan/plan.h"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fusescope {
+
+/// The model options of the command line and the record dialog.
+struct Request {
+    std::string source; ///< A model or a recording.
+    std::vector<std::string> inputs;
+    std::vector<std::string> dims;
+    std::string weights;
+    std::string device = "cpu";
+    std::uint64_t seed = 0;
+    double timeout = 0; ///< In seconds; 0 for none.
+    std::optional<bool> training;
+    std::string python;
+    bool pretrained = false;
+    bool fastPath = true;
+    bool trust = false;
+    bool statistics = false;
+    std::uint32_t repeat = 0; ///< Further passes, whose median times are kept.
+    std::string folder;       ///< Where the model runs, if not in the current folder.
+
+    /// Recordings store these under these names, so none may change.
+    static void forEachField(const auto& visit) {
+        visit("source", &Request::source);
+        visit("inputs", &Request::inputs);
+        visit("dims", &Request::dims);
+        visit("weights", &Request::weights);
+        visit("device", &Request::device);
+        visit("seed", &Request::seed);
+        visit("timeout", &Request::timeout);
+        visit("training", &Request::training);
+        visit("python", &Request::python);
+        visit("pretrained", &Request::pretrained);
+        visit("fast_path", &Request::fastPath);
+        visit("trust", &Request::trust);
+        visit("stats", &Request::statistics);
+        visit("repeat", &Request::repeat);
+        visit("folder", &Request::folder);
+    }
+};
+
+/// One `--input`: a shape, or a file.
+struct InputSpec {
+    std::string name;
+    Shape shape;
+    std::string dtype; ///< As torch spells it; empty if none was given.
+    std::string file;
+
+    static void forEachField(const auto& visit) {
+        visit("name", &InputSpec::name);
+        visit("shape", &InputSpec::shape);
+        visit("dtype", &InputSpec::dtype);
+        visit("file", &InputSpec::file);
+    }
+};
+
+/// What a Request's `source` turned out to name.
+struct Source {
+    enum class Kind : std::uint8_t {
+        Recording,
+        TorchScript,
+        Export,
+        Pickle,
+        Script,
+        Import,
+        Example,
+        Torchvision,
+        Timm,
+        HuggingFace
+    };
+    static constexpr auto kindNames =
+        std::to_array<std::string_view>({"recording", "torchscript", "export", "pickle", "script", "import",
+                                         "example", "torchvision", "timm", "hf"});
+
+    Kind kind = Kind::Recording;
+    std::string location; ///< A path, a module, or a library's name for the model.
+    std::string name;     ///< What to take from a script or a module.
+    std::string title;
+
+    static void forEachField(const auto& visit) {
+        visit("kind", &Source::kind);
+        visit("location", &Source::location);
+        visit("name", &Source::name);
+        visit("title", &Source::title);
+    }
+};
+
+/// Asks for the fusions of a pass to be verified.
+struct ProofRequest {
+    std::vector<std::string> rules; ///< As rulesNamed takes them.
+    std::vector<Group> groups;
+    std::optional<Plan> plan; ///< The default plan if unset.
+    bool times = false;
+    bool onlyFaster = false; ///< Keep only the candidates that measurably help, and those that they need.
+    bool saves = false;      ///< The fused model is wanted too.
+
+    static void forEachField(const auto& visit) {
+        visit("rules", &ProofRequest::rules);
+        visit("groups", &ProofRequest::groups);
+        visit("plan", &ProofRequest::plan);
+        visit("time", &ProofRequest::times);
+        visit("only_faster", &ProofRequest::onlyFaster);
+        visit("save", &ProofRequest::saves);
+    }
+};
+
+/// Everything that a worker is told.
+struct WorkOrder {
+    Request options;
+    Source source;
+    std::vector<InputSpec> inputs;            ///< The options' inputs, parsed.
+    std::map<std::string, std::string> facts; ///< For the recording.
+    /// The model is loaded by recorder/models, whichever worker runs it, and so gives the same pass in both.
+    bool isNative = false;
+    std::optional<ProofRequest> proof; ///< Unset to record a pass.
+
+    static void forEachField(const auto& visit) {
+        visit("options", &WorkOrder::options);
+        visit("source", &WorkOrder::source);
+        visit("inputs", &WorkOrder::inputs);
+        visit("facts", &WorkOrder::facts);
+        visit("is_native", &WorkOrder::isNative);
+        visit("proof", &WorkOrder::proof);
+    }
+};
+
+/// The key of the fact that says how a recording was made, so that it can be made again.
+constexpr const char* requestFact = "request";
+
+/// As JSON, without `trust`.
+std::string storedRequest(const Request& request);
+/// Nothing if the text is not that.
+std::optional<Request> restoredRequest(const std::string& text);
+
+std::string orderText(const WorkOrder& order);
+WorkOrder parseOrder(std::string_view text);
+
+} // namespace fusescope

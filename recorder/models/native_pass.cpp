@@ -1,0 +1,31 @@
+#include "recorder/models/native_pass.h"
+
+#include "graph/analysis/passes.h"
+#include "graph/core/fsr_reader.h"
+#include "recorder/models/native_model.h"
+
+#include <format>
+
+namespace fusescope {
+
+void recordNatively(const Mailbox& mailbox) {
+    const WorkOrder order = mailbox.order();
+    const std::size_t repeat = order.options.repeat;
+    mailbox.reportStage("Loading the model");
+    const NativeModel model = NativeModel::load(order);
+    mailbox.reportStage("Recording");
+    const Recording first = model.record(
+        {.streamTo = mailbox.recording, .facts = order.facts, .statistics = order.options.statistics});
+    if (!first.error().empty() || repeat == 0) {
+        return;
+    }
+    std::vector<std::string> warm;
+    while (warm.size() < repeat) {
+        mailbox.reportStage(std::format("Repeating, {} of {}", warm.size() + 1, repeat));
+        warm.push_back(model.record({}).bytes());
+    }
+    const std::string bytes = readFile(mailbox.recording);
+    writeFile(mailbox.recording, bytes + warmTimesChunk(readRecording(bytes, "the recording"), warm));
+}
+
+} // namespace fusescope

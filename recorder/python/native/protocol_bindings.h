@@ -1,0 +1,44 @@
+// The messages of graph/protocol as Python classes, and what a worker does with them without Python.
+#pragma once
+
+#include "graph/protocol/messages.h"
+
+#include <pybind11/pybind11.h>
+
+namespace fusescope {
+
+void defineProtocol(pybind11::module_& module);
+
+} // namespace fusescope
+
+namespace pybind11::detail {
+
+/// In Python, a key is its text.
+template <>
+struct type_caster<fusescope::CandidateKey> {
+    PYBIND11_TYPE_CASTER(fusescope::CandidateKey, const_name("str"));
+
+    bool load(handle text, bool /*converts*/) {
+        value = fusescope::parseKey(text.cast<std::string>());
+        return true;
+    }
+    static handle cast(fusescope::CandidateKey key, return_value_policy /*policy*/, handle /*parent*/) {
+        return str(fusescope::keyText(key)).release();
+    }
+};
+
+/// And an op is its number.
+template <>
+struct type_caster<fusescope::RecordedId> {
+    PYBIND11_TYPE_CASTER(fusescope::RecordedId, const_name("int"));
+
+    bool load(handle number, bool /*converts*/) {
+        value = fusescope::RecordedId(fusescope::NodeId(number.cast<std::size_t>()));
+        return true;
+    }
+    static handle cast(fusescope::RecordedId op, return_value_policy /*policy*/, handle /*parent*/) {
+        return int_(op.index()).release();
+    }
+};
+
+} // namespace pybind11::detail

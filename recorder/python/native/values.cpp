@@ -1,0 +1,53 @@
+#include "recorder/python/native/values.h"
+
+#include "graph/core/error.h"
+
+#include <torch/csrc/autograd/python_variable.h>
+
+namespace fusescope {
+
+namespace py = pybind11;
+
+const at::Tensor& tensorOf(const py::handle& object) {
+    if (!THPVariable_Check(object.ptr())) {
+        throw py::type_error("expected a tensor");
+    }
+    return THPVariable_Unpack(object.ptr());
+}
+
+py::object toPython(const c10::IValue& value) {
+    if (value.isTuple() || value.isList()) {
+        py::list items;
+        for (const c10::IValue& item :
+             value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef()) {
+            items.append(toPython(item));
+        }
+        return value.isList() ? py::object(items) : py::tuple(items);
+    }
+    if (value.isGenericDict()) {
+        const py::dict items;
+        for (const auto& item : value.toGenericDict()) {
+            items[toPython(item.key())] = toPython(item.value());
+        }
+        return items;
+    }
+    if (value.isTensor()) {
+        return py::reinterpret_steal<py::object>(THPVariable_Wrap(value.toTensor()));
+    }
+    if (value.isString()) {
+        return py::str(value.toStringRef());
+    }
+    if (value.isScalar() && !value.isComplexDouble()) {
+        return value.isBool()  ? py::cast(value.toBool())
+               : value.isInt() ? py::cast(value.toInt())
+                               : py::cast(value.toDouble());
+    }
+    if (!value.isNone()) {
+        throw Error("The model takes or returns a value of the kind " + value.tagKind() +
+                        ", which a fused model cannot.",
+                    "Use tensors and numbers, in tuples, lists or dicts.");
+    }
+    return py::none();
+}
+
+} // namespace fusescope

@@ -1,0 +1,14 @@
+// Carries libtorch's values between C++ and Python.
+#pragma once
+
+#include <ATen/core/ivalue.h>
+#include <pybind11/pybind11.h>
+
+namespace fusescope {
+
+const at::Tensor& tensorOf(const pybind11::handle& object);
+
+/// Tensors, numbers and text, in tuples, lists and dicts. Throws Error for anything else.
+pybind11::object toPython(const c10::IValue& value);
+
+} // namespace fusescope
