@@ -5,6 +5,7 @@
 #include "tests/graph/sketch.h"
 #include "ui/canvas/painter_surface.h"
 #include "ui/document/opening.h"
+#include "ui/document/script_scan.h"
 
 #include <QFontInfo>
 #include <QFontMetricsF>
@@ -96,4 +97,38 @@ TEST_CASE("the built-in metrics are those of the font that Qt loads") {
         CHECK(textWidth({&c, 1}, font) >= real);
         CHECK(textWidth({&c, 1}, font) <= real * 1.06);
     }
+}
+
+TEST_CASE("a Python file's models are read from its syntax, and not from its comments or strings") {
+    const QByteArray source = "\xEF\xBB\xBF"
+                              R"(import torch.nn as nn
+NOTE = """
+class Quoted(nn.Module):
+    pass
+"""
+class Stem(
+    nn.Module,  # (a comment with a bracket)
+):
+    def __init__(self):
+        # self.old = nn.Linear(7, 7)
+        self.conv = nn.Conv2d(in_channels=1, out_channels=8, kernel_size=3)
+class Net(nn.Module):
+    def __init__(self):
+        self.stem = Stem()
+model: nn.Module = Net().eval()
+def build(width=4):
+    return Net(), (example,)
+def helper(x):
+    return Net()
+open("ran", "w")
+)";
+    for (const QByteArray& saved : {source, QByteArray(source).replace("\n", "\r\n")}) {
+        QStringList found;
+        for (const ScannedModel& model : scanScript(saved)) {
+            found << model.name + " " + model.input;
+        }
+        CHECK(found.join(", ").toStdString() == "model 1x1x28x28, build , Net 1x1x28x28, Stem 1x1x28x28");
+    }
+    CHECK_FALSE(std::filesystem::exists("ran"));
+    CHECK(scanScript("class Broken(nn.Module:").empty());
 }

@@ -1,4 +1,4 @@
-// Guesses, from its text alone, which models a Python file holds. It runs nothing.
+// Guesses, from its syntax tree alone, which models a Python file holds. It runs nothing.
 #pragma once
 
 #include <QList>
@@ -11,7 +11,7 @@ struct ScannedModel {
     QString input; ///< A shape that suits its first layer. Empty if it brings its own, or nothing is known.
 };
 
-/// The likeliest first.
-QList<ScannedModel> scanScript(const QString& text);
+/// The likeliest first. None if Python cannot parse the file's bytes.
+QList<ScannedModel> scanScript(const QByteArray& source);
 
 } // namespace fusescope

@@ -203,9 +203,9 @@ QWidget* RecordDialog::withBrowse(QLineEdit* edit) {
 void RecordDialog::onSource() {
     constexpr qint64 mostBytes = 1'000'000;
     QFile file(source_->text().trimmed());
-    const bool isScript = file.fileName().endsWith(".py") && QFileInfo(file).isFile() &&
-                          file.open(QIODevice::ReadOnly | QIODevice::Text);
-    scanned_ = isScript ? scanScript(QString::fromUtf8(file.read(mostBytes))) : QList<ScannedModel>();
+    const bool isScript =
+        file.fileName().endsWith(".py") && QFileInfo(file).isFile() && file.open(QIODevice::ReadOnly);
+    scanned_ = isScript ? scanScript(file.read(mostBytes)) : QList<ScannedModel>();
     form_->setRowVisible(model_, isScript);
     {
         const QSignalBlocker quiet(model_);
