@@ -3,7 +3,8 @@ fusescope_part(fusescope_core FOLDER graph/core USES fusescope_ops)
 
 fusescope_part(fusescope_analysis FOLDER graph/analysis USES fusescope_core)
 
-fusescope_part(fusescope_match FOLDER graph/fusion/match USES fusescope_analysis)
+fusescope_part(fusescope_backends FOLDER graph/backends USES fusescope_core)
+fusescope_part(fusescope_match FOLDER graph/fusion/match USES fusescope_analysis fusescope_backends)
 fusescope_part(fusescope_rules FOLDER graph/fusion/rules USES fusescope_match)
 fusescope_part(fusescope_plan FOLDER graph/fusion/plan USES fusescope_rules)
 # Each file among the rules is one, so nothing else has to list it. See rule_list.cpp.
@@ -11,6 +12,8 @@ file(GLOB rules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusion/rules CONFIGURE_DEPE
 list(TRANSFORM rules REPLACE "(.*)\\.cpp" "FUSESCOPE_RULE(\\1)")
 list(JOIN rules "" rules)
 target_compile_definitions(fusescope_plan PRIVATE "FUSESCOPE_RULES=${rules}")
+
+fusescope_part(fusescope_lower FOLDER graph/lower USES fusescope_plan)
 
 fusescope_part(fusescope_view FOLDER graph/view USES fusescope_analysis OUTSIDE nlohmann/)
 target_link_libraries(fusescope_view PRIVATE nlohmann_json::nlohmann_json)

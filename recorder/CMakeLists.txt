@@ -19,7 +19,7 @@ foreach(target fusescope_core fusescope_capture)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endforeach()
 
-fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_protocol OUTSIDE ${torch_headers})
+fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers})
 
 fusescope_part(fusescope_script FOLDER recorder/script USES fusescope_capture OUTSIDE ${torch_headers})
 

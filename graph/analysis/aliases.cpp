@@ -43,6 +43,14 @@ bool isNoOp(const Graph& graph, NodeId op) {
            graph.tensor(graph.op(op).firstResult).type == graph.tensor(graph.firstOperand(op)).type;
 }
 
+std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf) {
+    Call call = Call::of(graph, op, registerOf);
+    call.isView = isView(graph, op);
+    const bool matters =
+        graph.op(op).outcome == Outcome::Returned && (!call.results.empty() || call.hasEffects());
+    return matters ? std::optional(std::move(call)) : std::nullopt;
+}
+
 bool writes(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.op(op).arguments, &Value::written);
 }

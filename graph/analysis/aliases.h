@@ -1,7 +1,7 @@
 // Which tensors share memory, and which ops write to it.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/core/call.h"
 
 #include <unordered_map>
 
@@ -25,6 +25,10 @@ private:
 bool isView(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
+/// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has
+/// neither a result nor an effect.
+std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf);
+
 bool writes(const Graph& graph, NodeId op);
 /// The tensors that ops made from `tensor` on its memory: its views, theirs, and later versions of them.
 std::vector<NodeId> viewsOf(const Graph& graph, NodeId tensor);

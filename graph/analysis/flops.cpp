@@ -2,6 +2,7 @@
 
 #include "graph/analysis/cost.h"
 #include "graph/analysis/einsum.h"
+#include "graph/core/call.h"
 #include "graph/core/convolution.h"
 
 #include <algorithm>

@@ -37,7 +37,7 @@ GraphBuilder GraphBuilder::withTablesOf(const Graph& graph) {
     builder.graph_.sites_ = graph.sites_;
     builder.graph_.types_ = graph.types_;
     builder.graph_.schemas_ = graph.schemas_;
-    builder.graph_.meanings_ = graph.meanings_;
+
     return builder;
 }
 
@@ -46,8 +46,8 @@ ModuleId GraphBuilder::add(Module module) {
 }
 
 SchemaId GraphBuilder::add(Schema schema) {
-    graph_.meanings_.push_back(meaningOf(schema.name, schema.overload));
-    return push<SchemaId>(graph_.schemas_, std::move(schema));
+
+    return push<SchemaId>(graph_.schemas_, std::make_shared<const Schema>(std::move(schema)));
 }
 
 SiteId GraphBuilder::add(Site site) {
@@ -81,7 +81,7 @@ NodeId GraphBuilder::addTensor(NodeId parent, Tensor tensor) {
 NodeId GraphBuilder::beginOp(NodeId parent, Op op) {
     require(op.schema.index() < graph_.schemas_.size(), "has an unknown schema");
     require(!op.site || op.site.index() < graph_.sites_.size(), "has an unknown source line");
-    require(op.arguments.size() == graph_.schemas_[op.schema.index()].arguments.size(),
+    require(op.arguments.size() == graph_.schemas_[op.schema.index()]->arguments.size(),
             "has another number of arguments than its schema");
     op.forEachOperand([&](NodeId operand) { requireNode(operand, &Graph::isTensor, "operand"); });
     op.outcome = Outcome::Unfinished;

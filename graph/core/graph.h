@@ -49,8 +49,11 @@ public:
     [[nodiscard]] const Module& module(NodeId layerId) const {
         return modules_[layer(layerId).module.index()];
     }
-    [[nodiscard]] const Schema& schema(NodeId opId) const { return schemas_[op(opId).schema.index()]; }
-    [[nodiscard]] const OpMeaning& meaning(NodeId opId) const { return meanings_[op(opId).schema.index()]; }
+    [[nodiscard]] const Schema& schema(NodeId opId) const { return *sharedSchema(opId); }
+    [[nodiscard]] const std::shared_ptr<const Schema>& sharedSchema(NodeId opId) const {
+        return schemas_[op(opId).schema.index()];
+    }
+    [[nodiscard]] const OpMeaning& meaning(NodeId opId) const { return schema(opId).meaning; }
     /// False for no id.
     [[nodiscard]] bool is(NodeId opId, OpKind kind) const { return opId && meaning(opId).kind == kind; }
     [[nodiscard]] const TensorType& type(NodeId tensorId) const {
@@ -73,7 +76,7 @@ public:
     [[nodiscard]] bool isOutput(NodeId id) const { return nodes_[id.index()].isOutput; }
 
     [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
-    [[nodiscard]] const std::vector<Schema>& schemas() const { return schemas_; }
+    [[nodiscard]] const TensorType& type(TypeId id) const { return types_[id.index()]; }
     [[nodiscard]] const PassInfo& info() const { return info_; }
     /// The fact called `key`, or an empty string.
     [[nodiscard]] std::string fact(const std::string& key) const;
@@ -96,8 +99,8 @@ private:
     std::vector<NodeId> opIds_;
 
     std::vector<Module> modules_;
-    std::vector<Schema> schemas_;
-    std::vector<OpMeaning> meanings_;
+    std::vector<std::shared_ptr<const Schema>> schemas_;
+
     std::vector<Site> sites_;
     std::vector<TensorType> types_;
 

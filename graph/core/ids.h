@@ -35,6 +35,8 @@ struct RecordedId : NodeId {
     constexpr explicit RecordedId(NodeId inRecording) : NodeId(inRecording) {}
 };
 
+/// Holds a tensor in a program, or in the body of a composite op.
+using Register = Id<struct RegisterTag>;
 using ModuleId = Id<struct ModuleTag>;
 using SchemaId = Id<struct SchemaTag>;
 using SiteId = Id<struct SiteTag>;

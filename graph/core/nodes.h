@@ -56,6 +56,7 @@ struct Schema {
     std::string name; ///< With its namespace and without its overload: "aten::add".
     std::string overload;
     std::vector<std::string> arguments;
+    OpMeaning meaning = meaningOf(name, overload);
 };
 
 /// The line of the user's code that called an op.
@@ -130,6 +131,7 @@ enum class Leak : std::uint8_t {
 };
 
 struct Body;
+struct Kernel;
 
 /// What a fused op stands for.
 struct Fusion {
@@ -141,8 +143,9 @@ struct Fusion {
     };
     std::vector<std::string> rules;
     std::vector<Part> parts;
-    std::string name;                 ///< What the user called a group.
-    std::shared_ptr<const Body> body; ///< For an op that no kernel runs: a group, or an estimate.
+    std::string name;                     ///< What the user called a group.
+    std::shared_ptr<const Body> body;     ///< For an op that no kernel runs: a group, or an estimate.
+    std::shared_ptr<const Kernel> kernel; ///< For an op that a back end runs: what it was asked for.
 };
 
 /// One invocation of an operator.
@@ -170,16 +173,6 @@ struct Op {
             argument.forEachTensor(visit);
         }
     }
-};
-
-/// The ops that a composite op runs in order. Their tensors are numbered from 0: the composite's
-/// operands, then each op's results.
-struct Body {
-    std::vector<Op> ops;
-    std::vector<NodeId> recorded;      ///< By op, its id in the recording, if it has one.
-    std::vector<std::uint32_t> places; ///< By tensor.
-    std::vector<NodeId> results;       ///< The tensors that the composite returns.
-    std::optional<double> flops;
 };
 
 /// A tensor that the pass was given or returned, under the name that it has there.

@@ -17,10 +17,12 @@ struct Symbol {
     std::string name;
 };
 
-struct Value {
-    using List = std::vector<Value>;
+/// `TensorId` says what stands for a tensor: a node in a graph, or a register in a program.
+template <class TensorId>
+struct BasicValue {
+    using List = std::vector<BasicValue>;
     using Data = std::variant<std::monostate, bool, std::int64_t, double, std::complex<double>, std::string,
-                              Symbol, NodeId, List>;
+                              Symbol, TensorId, List>;
 
     Data data;
     bool isDefault = false; ///< Equal to the schema's default.
@@ -34,18 +36,18 @@ struct Value {
     [[nodiscard]] bool isNone() const { return as<std::monostate>() != nullptr; }
     [[nodiscard]] bool isTrue() const { return as<bool>() != nullptr && *as<bool>(); }
     /// The tensor that this value is, or no id.
-    [[nodiscard]] NodeId tensor() const { return as<NodeId>() != nullptr ? *as<NodeId>() : NodeId(); }
+    [[nodiscard]] TensorId tensor() const { return as<TensorId>() != nullptr ? *as<TensorId>() : TensorId(); }
     [[nodiscard]] std::optional<double> number() const;
     /// An integer or a list of them; empty for anything else.
     [[nodiscard]] std::vector<std::int64_t> integers() const;
 
-    static Value list(const std::vector<std::int64_t>& integers);
+    static BasicValue list(const std::vector<std::int64_t>& integers);
 
     /// Calls `visit` with each value that is not a list, in order.
     template <class Visit>
     void forEachLeaf(const Visit& visit) const {
         if (const List* items = as<List>()) {
-            for (const Value& item : *items) {
+            for (const BasicValue& item : *items) {
                 item.forEachLeaf(visit);
             }
         } else {
@@ -55,12 +57,35 @@ struct Value {
 
     template <class Visit>
     void forEachTensor(const Visit& visit) const {
-        forEachLeaf([&](const Value& leaf) {
-            if (const NodeId id = leaf.tensor()) {
+        forEachLeaf([&](const BasicValue& leaf) {
+            if (const TensorId id = leaf.tensor()) {
                 visit(id);
             }
         });
     }
 };
+
+using Value = BasicValue<NodeId>;
+
+/// The same value, with `rename(id)` in the place of each tensor.
+template <class From, class Rename, class To = std::invoke_result_t<Rename, From>>
+BasicValue<To> withTensors(const BasicValue<From>& value, const Rename& rename) {
+    BasicValue<To> renamed{.isDefault = value.isDefault, .written = value.written};
+    std::visit(
+        [&]<class Data>(const Data& data) {
+            if constexpr (std::is_same_v<Data, From>) {
+                renamed.data = rename(data);
+            } else if constexpr (std::is_same_v<Data, typename BasicValue<From>::List>) {
+                auto& items = renamed.data.template emplace<typename BasicValue<To>::List>();
+                for (const BasicValue<From>& item : data) {
+                    items.push_back(withTensors(item, rename));
+                }
+            } else {
+                renamed.data = data;
+            }
+        },
+        value.data);
+    return renamed;
+}
 
 } // namespace fusescope

@@ -88,6 +88,12 @@ void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, con
                        {"verified", checkJson(proof != nullptr ? &proof->whole : nullptr)},
                        {"ops_after_runnable", fusions.opsAfter(runnablePart(fusions, chosen))},
                        {"replayed_exactly", proof != nullptr ? Json(proof->replayedExactly) : Json()},
+                       {"lowering", proof != nullptr ? json::arrayOf(proof->lowering,
+                                                                     [](const PassReport& each) {
+                                                                         return Json{{"pass", each.pass},
+                                                                                     {"effect", each.effect}};
+                                                                     })
+                                                     : Json()},
                        {"unsettled_rules", fusions.unsettled}});
     out += "}\n";
 }
@@ -96,6 +102,9 @@ Proof readProof(std::string_view text) {
     const Json report = Json::parse(text);
     Proof proof{.whole = checkFrom(report.at("plan").at("verified")),
                 .replayedExactly = report.at("plan").at("replayed_exactly")};
+    for (const Json& each : report.at("plan").at("lowering")) {
+        proof.lowering.push_back({each.at("pass"), each.at("effect")});
+    }
     for (const Json& candidate : report.at("candidates")) {
         const CandidateKey key = parseKey(candidate.at("key").get<std::string>());
         if (candidate.at("selected").get<bool>()) {

@@ -108,6 +108,10 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
         const Check* check = proof.checkOf(candidate);
         return check != nullptr && !check->passed ? check->note : "";
     });
+    text += proof.lowering.empty() ? "" : "\nLowering\n";
+    for (const PassReport& each : proof.lowering) {
+        text += std::format("  {}: {}\n", each.pass, each.effect);
+    }
     const Check& whole = proof.whole;
     text += std::format("\nThe unfused graph replays {}.\n",
                         proof.replayedExactly ? "bit for bit" : "within rounding");

@@ -104,6 +104,9 @@ struct ProofRequest {
     bool times = false;
     bool onlyFaster = false; ///< Keep only the candidates that measurably help, and those that they need.
     bool saves = false;      ///< The fused model is wanted too.
+    std::optional<bool>
+        channelsLast; ///< If unset, it is chosen by timing wherever the plan is timed or saved.
+    std::vector<std::size_t> unusedOutputs; ///< Those that the fused model will not return, by position.
 
     static void forEachField(const auto& visit) {
         visit("rules", &ProofRequest::rules);
@@ -112,6 +115,8 @@ struct ProofRequest {
         visit("time", &ProofRequest::times);
         visit("only_faster", &ProofRequest::onlyFaster);
         visit("save", &ProofRequest::saves);
+        visit("channels_last", &ProofRequest::channelsLast);
+        visit("unused_outputs", &ProofRequest::unusedOutputs);
     }
 };
 

@@ -140,7 +140,7 @@ struct OpCallbacks {
     /// DTensor runs collectives inside other ops.
     static bool isNestedCollective(const ThreadState& thread, const at::RecordFunction& event) {
         return thread.openOps == 1 && isCommunication(event.name()) && thread.outermost->node &&
-               thread.outermost->op->meaning.category != Category::Communication;
+               thread.outermost->op->schema.meaning.category != Category::Communication;
     }
 };
 

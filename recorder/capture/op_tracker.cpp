@@ -17,7 +17,7 @@ bool insideTensorConstructor() {
 }
 
 Leak leakOf(const Operator& op, Values inputs) {
-    switch (op.meaning.quirk) {
+    switch (op.schema.meaning.quirk) {
     case Quirk::Branch:
         return Leak::Branch;
     case Quirk::Number:
@@ -32,7 +32,7 @@ Leak leakOf(const Operator& op, Values inputs) {
 } // namespace
 
 bool OpTracker::leavesOut(const Operator& op, Values inputs) {
-    switch (op.meaning.quirk) {
+    switch (op.schema.meaning.quirk) {
     case Quirk::Bookkeeping:
         return true;
     case Quirk::Resolve:
@@ -46,9 +46,11 @@ bool OpTracker::leavesOut(const Operator& op, Values inputs) {
     default:
         break;
     }
-    const bool detachesLiteral = op.changesOnlyMetadata && op.meaning.kind == OpKind::Detach && afterLiteral_;
+    const bool detachesLiteral =
+        op.changesOnlyMetadata && op.schema.meaning.kind == OpKind::Detach && afterLiteral_;
     return detachesLiteral ||
-           ((op.meaning.kind == OpKind::Empty || op.meaning.kind == OpKind::To) && insideTensorConstructor());
+           ((op.schema.meaning.kind == OpKind::Empty || op.schema.meaning.kind == OpKind::To) &&
+            insideTensorConstructor());
 }
 
 void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId site, Origin ifNew,
@@ -56,7 +58,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     if (!op.id) {
         op.id = writer_.add(op.schema);
     }
-    if (op.meaning.kind != OpKind::To) {
+    if (op.schema.meaning.kind != OpKind::To) {
         afterLiteral_ = false;
     }
     if (layers_.infers()) {
@@ -80,12 +82,12 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         node.arguments.push_back(toValue(inputs[i], argument, [&](const at::Tensor& tensor) {
             const Origin origin = outer != nullptr ? Origin::Alias : ifNew;
             Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin, written));
-            if (i == 0 && op.meaning.quirk == Quirk::ShapeOnly) {
+            if (i == 0 && op.schema.meaning.quirk == Quirk::ShapeOnly) {
                 operand.writers.clear();
             }
             // An observer that is off still works out its scale again, from the range that it has.
             const bool touched =
-                written || (argument.writtenWhenActive && op.meaning.quirk == Quirk::Observer);
+                written || (argument.writtenWhenActive && op.schema.meaning.quirk == Quirk::Observer);
             if (touched && undo_ != nullptr && operand.memory && operand.memory->predatesPass) {
                 undo_->save(operand.tensor.storage());
             }
@@ -131,7 +133,8 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
         }
     }
     // `unsqueeze_` on a parameter is no passing no-op: like `as_strided`, it changes what is viewed.
-    const bool restrides = pending.op->meaning.quirk == Quirk::Restride || pending.op->changesOnlyMetadata;
+    const bool restrides =
+        pending.op->schema.meaning.quirk == Quirk::Restride || pending.op->changesOnlyMetadata;
     if (outcome == Outcome::Returned) {
         constants_.keepFor(*pending.op, pending.operands);
     }

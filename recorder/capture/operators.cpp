@@ -14,8 +14,7 @@ namespace {
 using NodeOf = c10::function_ref<NodeId(const at::Tensor&)>;
 
 Operator describe(const c10::FunctionSchema& schema) {
-    Operator op{.schema = {schema.name(), schema.overload_name(), {}},
-                .meaning = meaningOf(schema.name(), schema.overload_name())};
+    Operator op{.schema = {schema.name(), schema.overload_name(), {}}};
     op.returnCount = schema.returns().size();
     if (const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name())) {
         op.seeded = handle->hasTag(at::Tag::nondeterministic_seeded);
@@ -33,10 +32,10 @@ Operator describe(const c10::FunctionSchema& schema) {
         op.arguments.push_back({
             .fallback = argument.default_value(),
             .kind = (optional ? optional->getElementType() : argument.real_type())->kind(),
-            .written = (declared && !op.changesOnlyMetadata && op.meaning.quirk != Quirk::Observer) ||
-                       (op.meaning.quirk == Quirk::Collective && op.arguments.empty()),
-            .writtenWhenActive = among(hiddenWrites(op.meaning.quirk)),
-            .isSwitch = among(stateSwitches(op.meaning)),
+            .written = (declared && !op.changesOnlyMetadata && op.schema.meaning.quirk != Quirk::Observer) ||
+                       (op.schema.meaning.quirk == Quirk::Collective && op.arguments.empty()),
+            .writtenWhenActive = among(hiddenWrites(op.schema.meaning.quirk)),
+            .isSwitch = among(stateSwitches(op.schema.meaning)),
         });
         op.schema.arguments.push_back(argument.name());
     }
@@ -151,7 +150,7 @@ Values Operator::outputsOf(const at::RecordFunction& event) const {
 }
 
 bool Operator::isActive(Values inputs) const {
-    if (meaning.quirk == Quirk::Observer) {
+    if (schema.meaning.quirk == Quirk::Observer) {
         return numbersOf(inputs[1].toTensor()) != Numbers{0}; // observer_on
     }
     bool hasSwitch = false;
@@ -163,7 +162,7 @@ bool Operator::isActive(Values inputs) const {
             }
         }
     }
-    return hasSwitch || meaning.quirk != Quirk::RunningStats;
+    return hasSwitch || schema.meaning.quirk != Quirk::RunningStats;
 }
 
 Operator* Operators::find(const at::RecordFunction& event) {

@@ -25,7 +25,7 @@ struct Operator {
 
     Schema schema;
     SchemaId id; ///< Given when it is first recorded.
-    OpMeaning meaning;
+
     std::vector<Argument> arguments;
     std::size_t returnCount = 0;
     bool seeded = false;

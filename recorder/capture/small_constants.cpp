@@ -23,8 +23,8 @@ bool isVector(const at::Tensor& tensor) {
 } // namespace
 
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
-    const bool quantizes = op.meaning.category == Category::Quantize;
-    if (!quantizes && op.meaning.category != Category::Elementwise) {
+    const bool quantizes = op.schema.meaning.category == Category::Quantize;
+    if (!quantizes && op.schema.meaning.category != Category::Elementwise) {
         return;
     }
     const bool nearQuantizer = quantizes || readsQuantized(operands);
@@ -49,9 +49,9 @@ Lineage SmallConstants::lineageOf(const Operator& op, const Operands& operands) 
     for (const Operand& operand : operands) {
         lineage.include(operand.memory ? operand.memory->lineage : Lineage{.fromInput = true});
     }
-    lineage.quantized = op.meaning.category == Category::Quantize ||
-                        (lineage.quantized && op.meaning.category == Category::Elementwise);
-    lineage.unfilled = op.meaning.has(Trait::Allocates);
+    lineage.quantized = op.schema.meaning.category == Category::Quantize ||
+                        (lineage.quantized && op.schema.meaning.category == Category::Elementwise);
+    lineage.unfilled = op.schema.meaning.has(Trait::Allocates);
     return lineage;
 }
 

@@ -15,24 +15,14 @@ at::Tensor plain(const at::Tensor& tensor) {
     return tensor.layout() == c10::kStrided ? tensor.detach() : tensor.detach().to_dense();
 }
 
-NodeId nameOf(const Side& side, NodeId name) {
-    return side.names == nullptr               ? name
-           : name.index() < side.names->size() ? NodeId((*side.names)[name.index()])
-                                               : NodeId();
-}
-
-bool isQuantizer(const Instruction& instruction) {
-    return meaningOf(instruction.schema.name).has(Trait::Quantizer);
-}
-
-/// The real-valued operands of an instruction that has just made integers or truth values of them.
-std::vector<NodeId> decidedFrom(const Instruction& instruction, Registers& registers) {
-    std::vector<NodeId> operands;
-    const bool decides = std::ranges::any_of(instruction.results, [&](const auto& result) {
-        return c10::isIntegralType(registers[result.second].scalar_type(), true);
+/// The real-valued operands of a call that has just made integers or truth values of them.
+std::vector<Register> decidedFrom(const Call& call, Registers& registers) {
+    std::vector<Register> operands;
+    const bool decides = std::ranges::any_of(call.results, [&](const auto& result) {
+        return c10::isIntegralType(registers[result.to].scalar_type(), true);
     });
-    instruction.forEachOperand([&](NodeId operand) {
-        if (decides && !instruction.isView && registers[operand].is_floating_point()) {
+    call.forEachOperand([&](Register operand) {
+        if (decides && !call.isView && registers[operand].is_floating_point()) {
             operands.push_back(operand);
         }
     });
@@ -40,11 +30,9 @@ std::vector<NodeId> decidedFrom(const Instruction& instruction, Registers& regis
 }
 
 /// The smallest and the largest step of a quantizer's grid.
-std::pair<double, double> stepsOf(const Instruction& quantizer, Registers& registers) {
-    const std::vector<std::string>& names = quantizer.schema.arguments;
-    const Value& scale =
-        quantizer.arguments.at(static_cast<std::size_t>(std::ranges::find(names, "scale") - names.begin()));
-    if (const NodeId tensor = scale.tensor()) {
+std::pair<double, double> stepsOf(const Call& quantizer, Registers& registers) {
+    const Argument& scale = quantizer.argument("scale");
+    if (const Register tensor = scale.tensor()) {
         return {registers[tensor].min().item<double>(), registers[tensor].max().item<double>()};
     }
     return {scale.number().value_or(0), scale.number().value_or(0)};
@@ -101,61 +89,63 @@ bool sameBits(const at::Tensor& a, const at::Tensor& b) {
            (plain(a).numel() == 0 || bytes(a).equal(bytes(b)));
 }
 
-void followDecisions(const Trace& guide, const Side& side, const Instruction& instruction,
-                     Registers& registers) {
-    for (const auto& [slot, result] : instruction.results) {
-        if (const auto taken = guide.decisions.find(nameOf(side, result));
-            taken != guide.decisions.end() && !instruction.hasEffects()) {
+void followDecisions(const Trace& guide, const Side& side, const Call& call, Registers& registers) {
+    for (const auto& [slot, result] : call.results) {
+        if (const auto taken = guide.decisions.find(side.nameOf(result));
+            taken != guide.decisions.end() && !call.hasEffects()) {
             registers[result] = taken->second.clone();
         }
     }
 }
 
-Trace traceReference(const Program& reference, const Side& other, const Trace* guide) {
+Trace traceReference(const Executable& reference, const Side& other, const Trace* guide) {
     std::set<NodeId> quantized;
-    for (const Instruction& instruction : other.program.listing().instructions) {
-        if (isQuantizer(instruction)) {
-            quantized.insert(nameOf(other, instruction.results.front().second));
+    for (const Call& call : other.executable.program().calls) {
+        if (call.meaning().has(Trait::Quantizer)) {
+            quantized.insert(other.nameOf(call.results.front().to));
         }
     }
+    const Side own{reference};
     Trace trace;
-    trace.outputs =
-        reference.run(reference.start(), {}, [&](const Instruction& instruction, Registers& registers) {
-            if (guide != nullptr) {
-                followDecisions(*guide, {reference}, instruction, registers);
+    trace.outputs = reference.run(reference.start(), {}, [&](const Call& call, Registers& registers) {
+        if (guide != nullptr) {
+            followDecisions(*guide, own, call, registers);
+        }
+        const std::vector<Register> operands = decidedFrom(call, registers);
+        for (const Register operand : operands) {
+            trace.compared[own.nameOf(operand)] = registers[operand].clone();
+        }
+        for (const auto& [slot, result] : call.results) {
+            if (!operands.empty() && !registers[result].is_floating_point()) {
+                trace.decisions[own.nameOf(result)] = registers[result].clone();
+            } else if (quantized.contains(own.nameOf(result))) {
+                trace.compared[own.nameOf(result)] = registers[result].clone();
             }
-            const std::vector<NodeId> operands = decidedFrom(instruction, registers);
-            for (const NodeId operand : operands) {
-                trace.compared[operand] = registers[operand].clone();
-            }
-            for (const auto& [slot, result] : instruction.results) {
-                if (!operands.empty() && !registers[result].is_floating_point()) {
-                    trace.decisions[result] = registers[result].clone();
-                } else if (quantized.contains(result)) {
-                    trace.compared[result] = registers[result].clone();
-                }
-            }
-        });
+        }
+    });
+    trace.compared.erase(NodeId());
+    trace.decisions.erase(NodeId());
     return trace;
 }
 
 double errorAgainst(const Trace& reference, const Side& side, double flipShare) {
     Tensors compared;
-    const auto after = [&](const Instruction& instruction, Registers& registers) {
-        for (const NodeId operand : decidedFrom(instruction, registers)) {
-            compared[nameOf(side, operand)] = registers[operand].clone();
+    const auto after = [&](const Call& call, Registers& registers) {
+        for (const Register operand : decidedFrom(call, registers)) {
+            compared[side.nameOf(operand)] = registers[operand].clone();
         }
-        followDecisions(reference, side, instruction, registers);
-        const NodeId result = isQuantizer(instruction) ? instruction.results.front().second : NodeId();
-        if (const auto seen = reference.compared.find(result ? nameOf(side, result) : result);
+        followDecisions(reference, side, call, registers);
+        const Register result = call.meaning().has(Trait::Quantizer) ? call.results.front().to : Register();
+        if (const auto seen = reference.compared.find(result ? side.nameOf(result) : NodeId());
             seen != reference.compared.end()) {
-            forgiveFlips(registers[result], seen->second, stepsOf(instruction, registers), flipShare);
+            forgiveFlips(registers[result], seen->second, stepsOf(call, registers), flipShare);
         }
     };
-    const std::vector<at::Tensor> outputs = side.program.run(side.program.start(), {}, after);
+    const std::vector<at::Tensor> outputs = side.executable.run(side.executable.start(), {}, after);
     double error = 0;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-        error = std::max(error, relativeError(outputs[i], reference.outputs.at(i)));
+        error =
+            std::max(error, outputs[i].defined() ? relativeError(outputs[i], reference.outputs.at(i)) : 0);
     }
     for (const auto& [name, tensor] : compared) {
         if (const auto seen = reference.compared.find(name); seen != reference.compared.end()) {

@@ -1,7 +1,7 @@
 // Runs two programs that should compute the same, and says how far apart they are.
 #pragma once
 
-#include "recorder/replay/program.h"
+#include "recorder/replay/executable.h"
 
 namespace fusescope {
 
@@ -9,10 +9,18 @@ namespace fusescope {
 double relativeError(const at::Tensor& tensor, const at::Tensor& reference);
 bool sameBits(const at::Tensor& a, const at::Tensor& b);
 
-/// A program, with what its registers are called on the other side.
+/// A program, with the graph whose nodes name its registers in the comparison.
 struct Side {
-    const Program& program;
-    const std::vector<RecordedId>* names = nullptr; ///< By register. Null if they are called the same.
+    enum class Names : std::uint8_t { OwnGraph, Recording };
+
+    const Executable& executable;
+    Names names = Names::OwnGraph;
+
+    /// No id for a register that the other side cannot have.
+    [[nodiscard]] NodeId nameOf(Register id) const {
+        const RegisterInfo& info = executable.program()[id];
+        return names == Names::Recording ? NodeId(info.recorded) : info.node;
+    }
 };
 
 /// What a run gave, and what it saw wherever rounding could send another run another way.
@@ -28,13 +36,12 @@ struct Trace {
 };
 
 /// `other` is the side that will be compared with this one. With `guide`, it takes that run's decisions.
-Trace traceReference(const Program& reference, const Side& other, const Trace* guide = nullptr);
+Trace traceReference(const Executable& reference, const Side& other, const Trace* guide = nullptr);
 
 /// The largest error. `flipShare` is the share of a quantizer's results that may be one step apart.
 double errorAgainst(const Trace& reference, const Side& side, double flipShare);
 
-/// Call after an instruction to make it take the decision of `guide`.
-void followDecisions(const Trace& guide, const Side& side, const Instruction& instruction,
-                     Registers& registers);
+/// Call after a call to make it take the decision of `guide`.
+void followDecisions(const Trace& guide, const Side& side, const Call& call, Registers& registers);
 
 } // namespace fusescope

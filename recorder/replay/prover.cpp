@@ -5,8 +5,9 @@
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/lower/from_graph.h"
+#include "graph/lower/kernels.h"
 #include "recorder/capture/tensor_facts.h"
-#include "recorder/replay/sources.h"
 #include "recorder/replay/trial.h"
 
 #include <format>
@@ -33,8 +34,7 @@ class Prover {
 public:
     Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
            const std::vector<Rule>& rules, const StageListener& progress)
-        : recording_(recording), plain_(Stage::of(recording)), kept_(kept), request_(request), rules_(rules),
-          progress_(progress) {}
+        : recording_(recording), kept_(kept), request_(request), rules_(rules), progress_(progress) {}
 
     Proved run() && {
         progress_("Replaying the pass");
@@ -65,13 +65,16 @@ public:
             checkEach(round);
         }
         choosePlan();
+        chooseLowering();
         checkPlan();
-        Stage fused = fuse(proof_.plan);
+        const Trial trial = trialOf(proof_.plan);
         if (request_.times && proof_.whole.passed) {
             progress_("Timing the plan");
-            proof_.whole.timing = trialOf(fused, proof_.plan).time(1.5);
+            proof_.whole.timing = trial.time(1.5);
         }
-        return {std::move(fusions_), std::move(proof_), std::move(fused)};
+        Program program = trial.lowered();
+        proof_.lowering = program.passes;
+        return {std::move(fusions_), std::move(proof_), std::move(program)};
     }
 
 private:
@@ -85,16 +88,16 @@ private:
             throw Error("The pass returned no tensor, so there is nothing to compare.",
                         "Make the model return its result.");
         }
-        const Listing listing = listPass(plain_, kept_.aliasOffsets);
-        const Tensors sources = sourcesFor(listing, plain_, kept_);
+        unfused_ = programOfPass(Stage::of(recording_), kept_.aliasOffsets);
+        const Tensors sources = sourcesFor(unfused_, kept_);
         std::vector<at::Tensor> outputs;
         try {
-            const Program program(listing, sources, kept_);
+            const Executable program(unfused_, sources, kept_);
             decisions_ = traceReference(program, {program});
             decisions_.compared.clear();
             outputs = std::exchange(decisions_.outputs, {});
             if (!std::ranges::equal(outputs, kept_.outputs, sameBits) && !kept_.gradients.empty()) {
-                outputs = Program(listing, sources, kept_, {.gradients = true}).run();
+                outputs = Executable(unfused_, sources, kept_, {.gradients = true}).run();
             }
         } catch (const std::exception& problem) {
             throw Error("The pass cannot be replayed: " + briefly(problem), unseenWork);
@@ -139,18 +142,19 @@ private:
             return;
         }
         const Context context(*stage.graph);
-        const auto gather = [&](const Instruction& instruction, Registers& registers) {
-            while (!byOp.empty() && instruction.node && byOp.begin()->first <= instruction.node) {
+        std::unordered_map<NodeId, Register> registerOf;
+        const auto gather = [&](const Call& call, Registers& registers) {
+            while (!byOp.empty() && call.node && byOp.begin()->first <= call.node) {
                 const auto [op, index] = *byOp.begin();
                 byOp.erase(byOp.begin());
                 Gathering& gathering = gatherings[index];
                 for (const NodeId operand :
-                     op == instruction.node ? distinctOperands(context.graph, op) : std::vector<NodeId>()) {
+                     op == call.node ? distinctOperands(context.graph, op) : std::vector<NodeId>()) {
                     if (!std::ranges::binary_search(gathering.match->ops,
                                                     context.graph.tensor(operand).producer)) {
                         const bool changes = !context.aliases.writers(operand).empty();
-                        gathering.operands.try_emplace(operand, changes ? gathering.copy(registers[operand])
-                                                                        : registers[operand]);
+                        const at::Tensor& tensor = registers[registerOf.at(operand)];
+                        gathering.operands.try_emplace(operand, changes ? gathering.copy(tensor) : tensor);
                     }
                 }
                 if (op == gathering.match->ops.back()) {
@@ -160,11 +164,16 @@ private:
         };
         Check unreached{.note = "it has no result of its own to compare"};
         try {
-            Listing listing = lowered(listPass(stage, kept_.aliasOffsets), Backend::Plain);
-            const Tensors sources = sourcesFor(listing, stage, kept_);
-            const Program program(std::move(listing), sources, kept_);
-            program.run(program.start(), gather, [&](const Instruction& instruction, Registers& registers) {
-                followDecisions(decisions_, {program, &stage.recorded}, instruction, registers);
+            Program whole = programOfPass(stage, kept_.aliasOffsets);
+            chooseKernels(
+                whole, {.kernels = Lowering::Kernels::Portable}); // No other pass, so that every op is met.
+            for (std::size_t index = 0; index < whole.registers.size(); ++index) {
+                registerOf[whole.registers[index].node] = Register(index);
+            }
+            const Tensors sources = sourcesFor(whole, kept_);
+            const Executable program(std::move(whole), sources, kept_);
+            program.run(program.start(), gather, [&](const Call& call, Registers& registers) {
+                followDecisions(decisions_, {program, Side::Names::Recording}, call, registers);
             });
         } catch (const std::exception& problem) {
             unreached = {
@@ -179,15 +188,18 @@ private:
         progress_(std::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
                               proof_.candidates.size() + 1, runnable_.size()));
         const Match& match = *gathering.match;
-        Trial trial{kept_, listOps(stage, match), listRewrite(stage, match), gathering.operands,
+        Trial trial{kept_, programOfOps(stage, match), programOfRewrite(stage, match), gathering.operands,
                     gathering.operands};
         trial.slack = match.claim.slack;
         trial.tolerance = toleranceFor(context.graph, match.ops, false);
         // The rewrite holds the values of the small constants as numbers, so those stay as they are.
-        std::ranges::copy_if(trial.before.sources, std::back_inserter(trial.constants), [&](NodeId source) {
-            return context.constants.isConstant(source) && !context.graph.tensor(source).values &&
-                   gathering.operands.contains(source);
-        });
+        for (const Register id : trial.before.sources) {
+            const NodeId source = trial.before[id].node;
+            if (context.constants.isConstant(source) && !context.graph.tensor(source).values &&
+                gathering.operands.contains(source)) {
+                trial.constants.push_back(source);
+            }
+        }
         Check& check = proof_.candidates[gathering.candidate] = trial.check();
         if (request_.times && check.passed) {
             check.timing = trial.time(0.04);
@@ -213,15 +225,27 @@ private:
         }
     }
 
-    [[nodiscard]] Stage fuse(const Plan& plan) const {
-        return applyPlan(recording_, fusions_, runnablePart(fusions_, plan), rules_);
+    void chooseLowering() {
+        for (const Terminal& output : recording_->info().outputs) {
+            const bool isUnused = std::ranges::count(request_.unusedOutputs, lowering_.outputs.size()) > 0;
+            const bool isPlain = isContiguous(recording_->type(output.tensor));
+            lowering_.outputs.push_back(isUnused  ? Lowering::Output::Unused
+                                        : isPlain ? Lowering::Output::Contiguous
+                                                  : Lowering::Output::Any);
+        }
+        lowering_.channelsLast = request_.channelsLast.value_or(false);
+        if (!request_.channelsLast && (request_.times || request_.saves)) {
+            progress_("Choosing the layout");
+            lowering_.channelsLast = trialOf(proof_.plan).gainsFromChannelsLast();
+        }
     }
 
-    [[nodiscard]] Trial trialOf(const Stage& fused, const Plan& plan) const {
-        Trial trial{kept_, listPass(plain_, kept_.aliasOffsets), listPass(fused, kept_.aliasOffsets)};
-        trial.beforeSources = sourcesFor(trial.before, plain_, kept_);
-        trial.afterSources = sourcesFor(trial.after, fused, kept_);
-        trial.names = &fused.recorded;
+    [[nodiscard]] Trial trialOf(const Plan& plan) const {
+        const Stage fused = applyPlan(recording_, fusions_, runnablePart(fusions_, plan), rules_);
+        Trial trial{kept_, unfused_, programOfPass(fused, kept_.aliasOffsets)};
+        trial.beforeSources = sourcesFor(trial.before, kept_);
+        trial.afterSources = sourcesFor(trial.after, kept_);
+        trial.lowering = lowering_;
         trial.tolerance = toleranceFor(*recording_, recording_->ops(), true);
         for (const std::size_t index : fusions_.chosenIn(plan)) {
             trial.slack = std::max(trial.slack, fusions_.candidates[index].slack);
@@ -229,13 +253,17 @@ private:
         return trial;
     }
 
-    [[nodiscard]] Check checkWhole(const Plan& plan) const { return trialOf(fuse(plan), plan).check(); }
+    [[nodiscard]] Check checkWhole(const Plan& plan) const { return trialOf(plan).check(); }
 
     /// While the plan fails, bisects to the candidate with which it begins to, and takes that out.
     void checkPlan() {
         constexpr int mostCulprits = 8;
         progress_("Verifying the plan");
         proof_.whole = checkWhole(proof_.plan);
+        if (!proof_.whole.passed && lowering_.channelsLast && !request_.channelsLast) {
+            lowering_.channelsLast = false;
+            proof_.whole = checkWhole(proof_.plan);
+        }
         for (int culprits = 0; !proof_.whole.passed && culprits < mostCulprits; ++culprits) {
             progress_("Looking for the fusion at fault");
             const std::vector<std::size_t> order = fusions_.chosenIn(runnablePart(fusions_, proof_.plan));
@@ -268,11 +296,13 @@ private:
         "Verify a part of it that has none.";
 
     const std::shared_ptr<const Graph>& recording_;
-    Stage plain_;
+
     const KeptPass& kept_;
     const ProofRequest& request_;
     const std::vector<Rule>& rules_;
     const StageListener& progress_;
+    Program unfused_;
+    Lowering lowering_;
     Trace decisions_;
     Fusions fusions_;
     std::map<std::pair<std::string, std::vector<RecordedId>>, CandidateKey> runnable_;

@@ -3,6 +3,7 @@
 
 #include "graph/fusion/plan/groups.h"
 #include "graph/fusion/plan/proof.h"
+#include "graph/lower/program.h"
 #include "graph/protocol/mailbox.h"
 
 namespace fusescope {
@@ -12,7 +13,7 @@ struct KeptPass;
 struct Proved {
     Fusions fusions;
     Proof proof;
-    Stage fused; ///< Under the proof's plan, without its estimates.
+    Program program; ///< What was verified, and timed: the proof's plan without its estimates, lowered.
 };
 
 /// `rules` are those that the request names, or a test's own.

@@ -35,12 +35,16 @@ Tensors perturbed(const Tensors& sources, const std::vector<NodeId>& constants) 
     return changed;
 }
 
-double secondsOf(const Program& program) {
+double secondsOf(const Executable& program) {
     Registers registers = program.start();
     const auto start = std::chrono::steady_clock::now();
     const std::vector<at::Tensor> outputs = program.run(std::move(registers));
-    if (!outputs.empty() && !outputs.back().is_cpu() && outputs.back().numel() > 0) {
-        outputs.back().flatten().select(0, 0).item(); // Waits for the device.
+    const auto isOnDevice = [](const at::Tensor& output) {
+        return output.defined() && !output.is_cpu() && output.numel() > 0;
+    };
+    if (const auto last = std::ranges::find_if(outputs.rbegin(), outputs.rend(), isOnDevice);
+        last != outputs.rend()) {
+        last->flatten().select(0, 0).item(); // Waits for the device.
     }
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
@@ -50,11 +54,35 @@ double quantile(std::vector<double> values, double share) {
     return values[static_cast<std::size_t>(std::lround(share * static_cast<double>(values.size() - 1)))];
 }
 
+/// The first program before, the second after, and any third as the control.
+Timing race(const std::vector<Executable>& programs, double seconds, std::size_t fewestRounds,
+            std::size_t mostRounds) {
+    for (int warmUp = 0; warmUp < 2; ++warmUp) {
+        std::ranges::for_each(programs, secondsOf);
+    }
+    std::vector<std::vector<double>> times(programs.size());
+    for (std::size_t round = 0; round < fewestRounds || (seconds > 0 && round < mostRounds); ++round) {
+        for (std::size_t turn = 0; turn < programs.size(); ++turn) { // Each goes first equally often.
+            const std::size_t which = (round + turn) % programs.size();
+            seconds -= times[which].emplace_back(secondsOf(programs[which]));
+        }
+    }
+    const auto speedup = [&](std::size_t which, double share) {
+        std::vector<double> ratios(times[0].size());
+        std::ranges::transform(times[0], times[which], ratios.begin(), std::divides());
+        return quantile(std::move(ratios), share);
+    };
+    return {quantile(times[0], 0.5), quantile(times[1], 0.5),
+            speedup(1, 0.5),         speedup(1, 0.25),
+            speedup(1, 0.75),        programs.size() > 2 ? std::optional(speedup(2, 0.5)) : std::nullopt};
+}
+
 /// Compares in both precisions on one set of sources, and writes the first fault into the check.
 std::pair<double, std::optional<double>> compare(const Trial& trial, const Tensors& before,
                                                  const Tensors& after, std::string_view circumstance,
                                                  Check& check) {
-    const bool isWhole = trial.names != nullptr;
+    const bool isWhole = trial.isWholePass();
+    const Side::Names names = isWhole ? Side::Names::Recording : Side::Names::OwnGraph;
     const auto judge = [&](double error, double tolerance, std::string_view precision) {
         if (!(error <= tolerance) && std::exchange(check.passed, false)) {
             check.note =
@@ -68,18 +96,18 @@ std::pair<double, std::optional<double>> compare(const Trial& trial, const Tenso
     };
     const double flipShare = isWhole ? 1e-3 : 5e-5;
     const double slack = trial.slack * (isWhole ? 100 : 10);
-    const Program fused(trial.after, after, trial.kept);
-    const Program plain(trial.before, before, trial.kept);
-    const Trace reference = traceReference(plain, {fused, trial.names});
-    const double error = errorAgainst(reference, {fused, trial.names}, flipShare);
+    const Executable fused(trial.lowered(), after, trial.kept);
+    const Executable plain(trial.before, before, trial.kept);
+    const Trace reference = traceReference(plain, {fused, names});
+    const double error = errorAgainst(reference, {fused, names}, flipShare);
     const double tolerance = std::max(trial.tolerance, slack);
 
     const ReplayOptions wide{.inFloat64 = true};
-    const Program fused64(lowered(trial.after, Backend::Plain), after, trial.kept, wide);
+    const Executable fused64(trial.lowered(Lowering::Kernels::Portable), after, trial.kept, wide);
     Trace reference64;
     try {
-        reference64 = traceReference(Program(lowered(trial.before, Backend::Plain), before, trial.kept, wide),
-                                     {fused64, trial.names}, &reference);
+        reference64 =
+            traceReference(Executable(trial.before, before, trial.kept, wide), {fused64, names}, &reference);
     } catch (const std::exception& problem) {
         judge(error, tolerance, "");
         check.note = check.passed ? "float64 was skipped: " + briefly(problem) : check.note;
@@ -93,7 +121,7 @@ std::pair<double, std::optional<double>> compare(const Trial& trial, const Tenso
         check.note = std::format("the error is above {:.2g}, but the original's own rounding is {:.2g}",
                                  tolerance, rounding);
     }
-    return {error, judge(errorAgainst(reference64, {fused64, trial.names}, flipShare),
+    return {error, judge(errorAgainst(reference64, {fused64, names}, flipShare),
                          (isWhole ? 10 * float64Tolerance : float64Tolerance) + slack, " in float64")};
 }
 
@@ -116,34 +144,36 @@ Check Trial::check() const {
     return result;
 }
 
+Program Trial::lowered(Lowering::Kernels kernels) const {
+    Lowering changed = lowering;
+    changed.kernels = kernels;
+    return lower(after, changed);
+}
+
 Timing Trial::time(double seconds) const {
-    constexpr std::size_t fewestRounds = 9;
-    constexpr std::size_t mostRounds = 301;
-    const ReplayOptions options{.foldAhead = true};
-    std::vector<Program> programs;
-    programs.emplace_back(before, beforeSources, kept, options);
-    programs.emplace_back(after, afterSources, kept, options);
-    if (usesOneDnn(after)) {
-        programs.emplace_back(lowered(after, Backend::Control), afterSources, kept, options);
+    std::vector<Executable> programs;
+    programs.emplace_back(before, beforeSources, kept);
+    programs.emplace_back(lowered(), afterSources, kept);
+    if (std::ranges::any_of(after.calls, [](const Call& call) { return call.kernel != nullptr; })) {
+        programs.emplace_back(lowered(Lowering::Kernels::Unfused), afterSources, kept);
     }
-    for (int warmUp = 0; warmUp < 2; ++warmUp) {
-        std::ranges::for_each(programs, secondsOf);
+    return race(programs, seconds, 9, 301);
+}
+
+bool Trial::gainsFromChannelsLast() const {
+    Program plain = lower(after, {.outputs = lowering.outputs});
+    Program converted = lower(after, {.channelsLast = true, .outputs = lowering.outputs});
+    if (converted.registers.size() == plain.registers.size()) {
+        return false; // It has no convolution that could change.
     }
-    std::vector<std::vector<double>> times(programs.size());
-    for (std::size_t round = 0; round < fewestRounds || (seconds > 0 && round < mostRounds); ++round) {
-        for (std::size_t turn = 0; turn < programs.size(); ++turn) { // Each goes first equally often.
-            const std::size_t which = (round + turn) % programs.size();
-            seconds -= times[which].emplace_back(secondsOf(programs[which]));
-        }
+    try {
+        std::vector<Executable> programs;
+        programs.emplace_back(std::move(plain), afterSources, kept);
+        programs.emplace_back(std::move(converted), afterSources, kept);
+        return race(programs, 5, 3, 25).speedup > 1;
+    } catch (const std::exception&) {
+        return false; // If the plain one fails too, its check will say why.
     }
-    const auto speedup = [&](std::size_t which, double share) {
-        std::vector<double> ratios(times[0].size());
-        std::ranges::transform(times[0], times[which], ratios.begin(), std::divides());
-        return quantile(std::move(ratios), share);
-    };
-    return {quantile(times[0], 0.5), quantile(times[1], 0.5),
-            speedup(1, 0.5),         speedup(1, 0.25),
-            speedup(1, 0.75),        programs.size() > 2 ? std::optional(speedup(2, 0.5)) : std::nullopt};
 }
 
 double toleranceFor(const Graph& graph, std::span<const NodeId> ops, bool wholeModel) {

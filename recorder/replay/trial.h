@@ -2,26 +2,32 @@
 #pragma once
 
 #include "graph/fusion/plan/proof.h"
+#include "graph/lower/lowering.h"
 #include "recorder/replay/comparison.h"
 
 namespace fusescope {
 
 struct Trial {
     const KeptPass& kept;
-    Listing before;
-    Listing after;
+    Program before;
+    Program after; ///< Not lowered yet.
     Tensors beforeSources;
     Tensors afterSources;
-    const std::vector<RecordedId>* names =
-        nullptr;                   ///< What the registers after are called before, for a whole pass.
+    Lowering lowering;             ///< What makes `after` the program that is delivered.
     std::vector<NodeId> constants; ///< The sources that may be given other values.
     double slack = 0;
     double tolerance = 0; ///< In the model's dtype.
+
+    [[nodiscard]] bool isWholePass() const { return !lowering.outputs.empty(); }
+    /// `after` as it is delivered or, for the checks and the control that need that, with other kernels.
+    [[nodiscard]] Program lowered(Lowering::Kernels kernels = Lowering::Kernels::Fused) const;
 
     /// In the model's dtype and in float64, with the real constants and with perturbed ones.
     [[nodiscard]] Check check() const;
     /// Takes about `seconds`, or as long as a few rounds do.
     [[nodiscard]] Timing time(double seconds) const;
+    /// Whether `after` is faster with its images channels-last than without. It takes some seconds.
+    [[nodiscard]] bool gainsFromChannelsLast() const;
 };
 
 /// The error that passes, which follows from the least precise dtype among the results of these ops.

@@ -1,8 +1,9 @@
 // Verification catches rules that are wrong on purpose, and the replayer frees what it no longer needs.
 #include "fusescope/recorder.h"
 #include "graph/fusion/match/weighted.h"
+#include "graph/lower/from_graph.h"
+#include "recorder/replay/delivery.h"
 #include "recorder/replay/prover.h"
-#include "recorder/replay/sources.h"
 #include "tests/recorder/catch.h"
 
 #include <ATen/Functions.h>
@@ -94,13 +95,11 @@ TEST_CASE("a fold that forgets the mean is caught with perturbed constants") {
 
 TEST_CASE("the replayer frees a tensor after its last use") {
     const Pass pass;
-    const Stage stage = Stage::of(pass.graph);
-    const Listing listing = listPass(stage, pass.kept->aliasOffsets);
-    const Program program(listing, sourcesFor(listing, stage, *pass.kept), *pass.kept);
-    const NodeId convolved = pass.graph->op(pass.graph->ops().front()).firstResult;
+    const Program listed = programOfPass(Stage::of(pass.graph), pass.kept->aliasOffsets);
+    const Executable program(listed, sourcesFor(listed, *pass.kept), *pass.kept);
+    const Register convolved = listed.calls.front().results.front().to;
     std::vector<bool> isLive;
-    program.run(program.start(), {}, [&](const Instruction&, Registers& registers) {
-        isLive.push_back(registers[convolved].defined());
-    });
+    program.run(program.start(), {},
+                [&](const Call&, Registers& registers) { isLive.push_back(registers[convolved].defined()); });
     CHECK(isLive == std::vector{true, true, false});
 }

@@ -12,16 +12,13 @@ from torch import nn
 from torch.nn import functional as F
 
 import fusescope
-from fusescope._channels_last import to_channels_last
 from fusescope._native import Group, ProofRequest
 from fusescope.fusing import prove
 
 
-def proved(model, args, kwargs=None, rules=(), groups=(), plan=None, save=False):
+def proved(model, args, kwargs=None, rules=(), groups=(), **fields):
     """The report and the program, as the worker makes them."""
-    request = ProofRequest(
-        rules=list(rules), groups=[Group(name=name, ops=ops) for name, ops in groups], plan=plan, save=save
-    )
+    request = ProofRequest(rules=list(rules), groups=[Group(name=name, ops=ops) for name, ops in groups], **fields)
     with torch.no_grad():
         text, program = prove(model, args, kwargs or {}, request, True)
     return json.loads(text), program
@@ -185,13 +182,13 @@ def test_any_subset_of_the_candidates_of_a_random_network_computes_the_same(seed
         fits = plan.issuperset(candidate["needs"]) and plan.isdisjoint(candidate["alternatives"])
         if candidate["status"] == "legal" and fits and rng.random() < 0.8:
             plan.add(candidate["id"])
-    report, program = proved(
-        model, args, groups=groups, plan={report["candidates"][each]["key"] for each in plan}, save=True
-    )
+    keys = {report["candidates"][each]["key"] for each in plan}
+    report, program = proved(model, args, groups=groups, plan=keys, save=True, channels_last=False)
+    _, converted = proved(model, args, groups=groups, plan=keys, save=True, channels_last=True)
     assert {each["id"] for each in report["candidates"] if each["selected"]} == plan
     (other,) = image()
     results = []
-    for module in (model, plain := program.plain_module(), to_channels_last(plain, args)):
+    for module in (model, program.module(), converted.module()):
         torch.manual_seed(1)
         with torch.no_grad():
             results.append(module(other))
@@ -211,7 +208,7 @@ def by_memory_order(m, x):
 
 def test_channels_last_is_hidden_from_views_writes_and_the_caller():
     model, args, (other,) = conv_bn(by_memory_order), image(), image()
-    converted = to_channels_last(proved(model, args, save=True)[1].plain_module(), args)
+    converted = proved(model, args, save=True, channels_last=True)[1].module()
     assert torch.ops.aten.clone.default in [node.target for node in converted.graph.nodes]
     assert error_of(converted(other), model(other)) < 1e-5
     assert [each.stride() for each in converted(other)] == [each.stride() for each in model(other)]
@@ -221,7 +218,7 @@ def test_channels_last_is_hidden_from_views_writes_and_the_caller():
 @pytest.mark.parametrize("model_name", ["torchvision:mobilenet_v2", "torchvision:mobilenet_v3_small"])
 def test_a_convolutional_network_stays_channels_last_until_its_head(model_name):
     model, (x,), _ = corpus.build(model_name)
-    converted = to_channels_last(proved(model, (x,), save=True)[1].plain_module(), (x,))
+    converted = proved(model, (x,), save=True, channels_last=True)[1].module()
     assert [node.target for node in converted.graph.nodes].count(torch.ops.aten.clone.default) == 1
     torch.export.save(torch.export.export(converted, (x,)), "fused.pt2")
     assert error_of(torch.export.load("fused.pt2").module()(-x), model(-x)) < 1e-4

@@ -152,6 +152,9 @@ void FusionPanel::refresh() {
         const Check& whole = measured->proof.whole;
         text += whole.passed ? "\nVerified: " + errorsText(whole) + "." : "\nFailed: " + whole.note + ".";
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
+        for (const PassReport& each : measured->proof.lowering) {
+            text += "\n" + each.effect;
+        }
     }
     text += draft.fusions().unsettled.empty() ? "" : "\n" + unsettledText(draft.fusions());
     totals_->setText(plain(text));

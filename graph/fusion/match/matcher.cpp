@@ -254,7 +254,7 @@ std::optional<Refusal> Matcher::requireOneDtype(std::initializer_list<NodeId> ex
     return refusal;
 }
 
-Match Matcher::accept(Rewrite rewrite) const {
+Match Matcher::accept(Rewrite rewrite, Claim claim) const {
     if (rewrite.replacements().empty() && !rewrite.steps().back().body) {
         rewrite.replace(graph_.op(ops_.back()).firstResult, rewrite.steps().back().firstResult);
     }
@@ -263,7 +263,6 @@ Match Matcher::accept(Rewrite rewrite) const {
         survivors.push_back(graph_.tensor(replacement.old).storage);
     }
     std::ranges::sort(survivors);
-    Claim claim;
     for (const NodeId op : ops_) {
         claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
         for (const NodeId result :

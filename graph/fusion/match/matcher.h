@@ -44,7 +44,7 @@ public:
     [[nodiscard]] Match refuse(Refusal refusal) const { return {ops_, std::move(refusal)}; }
     /// Works out the ops removed, and the traffic: each intermediate that goes was written once and read
     /// once.
-    [[nodiscard]] Match accept(Rewrite rewrite) const;
+    [[nodiscard]] Match accept(Rewrite rewrite, Claim claim = {}) const;
     /// Makes the pattern one composite op, for which there is no kernel, or refuses. With `keepsSums`,
     /// the results of its `add`, and no-ops on them, may be read afterwards too.
     [[nodiscard]] Match estimate(OpKind kind, bool keepsSums = false) const;

@@ -47,10 +47,20 @@ NodeId Rewrite::run(const Callee& op, Arguments arguments, TensorType result) {
     return add(stepOf(StepKind::Run, op, std::move(arguments), {std::move(result)}));
 }
 
+NodeId Rewrite::run(const Call& call, const std::vector<NodeId>& operands, TensorType result) {
+    Step step{.schema = *call.schema, .results = {std::move(result)}, .kernel = call.kernel};
+    for (const Argument& argument : call.arguments) {
+        step.arguments.push_back(withTensors(
+            argument, [&](Register operand) { return operand ? operands[operand.index()] : NodeId(); }));
+    }
+    return add(std::move(step));
+}
+
 NodeId Rewrite::rerun(NodeId op, const Arguments& changes, TensorType result) {
     Step step{StepKind::Run, graph_->schema(op), graph_->op(op).arguments, {std::move(result)}};
     if (std::exchange(step.arguments.front().written, false)) {
-        step.schema.name = outOfPlaceName(graph_->name(op));
+        step.schema = {std::string(outOfPlaceName(graph_->name(op))), step.schema.overload,
+                       step.schema.arguments};
     }
     for (const auto& [name, value] : changes) {
         const auto position = std::ranges::find(step.schema.arguments, name) - step.schema.arguments.begin();
@@ -78,10 +88,10 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
     const Graph& graph = *graph_;
     Step step{StepKind::Run, {Callee(kind).name}};
     Body body{.flops = 0};
-    std::unordered_map<NodeId, NodeId> local;
-    const auto number = [&](NodeId tensor) {
-        body.places.push_back(graph.tensor(tensor).slot);
-        local[tensor] = NodeId(body.places.size() - 1);
+    std::unordered_map<NodeId, Register> local;
+    const auto registerOf = [&](NodeId tensor) {
+        Register& known = local[tensor];
+        return known = known ? known : body.addRegister(graph.tensor(tensor).type);
     };
     std::set<StorageId> written;
     for (const NodeId op : ops) {
@@ -89,7 +99,7 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
             argument.forEachTensor([&](NodeId operand) {
                 if (!local.contains(operand) &&
                     !std::ranges::binary_search(ops, graph.tensor(operand).producer)) {
-                    number(operand);
+                    registerOf(operand);
                     step.schema.arguments.push_back("input" + std::to_string(step.arguments.size()));
                     step.arguments.emplace_back().data = operand;
                 }
@@ -103,11 +113,12 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
         argument.written = written.contains(graph.tensor(argument.tensor()).storage);
     }
     for (const NodeId op : ops) {
-        Op& inner = body.ops.emplace_back(graph.op(op));
-        renumberTensors(inner.arguments, [&](NodeId tensor) { return local.at(tensor); });
-        inner.firstResult = NodeId(body.places.size());
-        std::ranges::for_each(graph.results(op), number);
-        body.recorded.push_back(op); // The stage turns these into the recording's ids.
+        std::optional<Call> call = callOf(graph, op, registerOf);
+        if (const auto& inner = graph.op(op).fusion; call && inner && inner->body) {
+            appendBody(body.calls, *inner->body, *call, [&](TypeId type) { return body.addRegister(type); });
+        } else if (call) {
+            body.calls.push_back(std::move(*call));
+        }
         const std::optional<double> flops = flopsOf(graph, op);
         body.flops = flops && body.flops ? std::optional(*flops + *body.flops) : std::nullopt;
     }

@@ -1,7 +1,7 @@
 // The ordinary ops that a rule puts in the place of those it matched.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/core/call.h"
 
 #include <string_view>
 
@@ -14,7 +14,8 @@ inline Value tensorOrNone(NodeId tensor) {
     return tensor ? Value{tensor} : Value{};
 }
 
-/// Steps refer to the graph's tensors by their ids, and to each other's results by ids past its end.
+/// A step is the draft of an op, and its results are drafts of tensors: they have the ids that they would get
+/// at the end of the graph.
 class Rewrite {
 public:
     struct Step {
@@ -28,6 +29,7 @@ public:
         NodeId standsFor; ///< A matched op that it is, in a new place.
         std::shared_ptr<const Numbers> values;
         std::shared_ptr<const Body> body;
+        std::shared_ptr<const Kernel> kernel;
     };
     struct Replacement {
         NodeId old;
@@ -43,6 +45,8 @@ public:
     NodeId literal(TensorType type, Numbers values);
     /// An op that runs in every pass.
     NodeId run(const Callee& op, Arguments arguments, TensorType result);
+    /// A back end's call, with `operands` for its first registers.
+    NodeId run(const Call& call, const std::vector<NodeId>& operands, TensorType result);
     /// Runs the graph's own `op` again, out of place, with some of its arguments changed.
     NodeId rerun(NodeId op, const Arguments& changes, TensorType result);
     /// Looks at the memory of its first argument. Returns the first result; the others follow it.

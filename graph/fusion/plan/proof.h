@@ -29,11 +29,18 @@ struct Check {
     std::optional<Timing> timing;
 };
 
+/// What one pass of lowering did to the program that was verified.
+struct PassReport {
+    std::string pass;
+    std::string effect; ///< A sentence.
+};
+
 struct Proof {
     std::map<CandidateKey, Check> candidates; ///< The runnable ones.
     Plan plan;                                ///< What was asked for, less what failed or was too slow.
     Check whole;                              ///< Of that plan, without its estimates.
     bool replayedExactly = true;              ///< The unfused graph gave the real output bit for bit.
+    std::vector<PassReport> lowering;
 
     [[nodiscard]] bool passed() const;
     /// Null for a candidate that was not run.

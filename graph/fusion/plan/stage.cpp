@@ -195,14 +195,13 @@ private:
             }
             Fusion fusion = fusionOf(ops);
             fusion.name = match.name;
+            fusion.kernel = step.kernel;
             if (step.body) {
-                Body body = *step.body;
-                for (NodeId& inner : body.recorded) {
+                for (const NodeId inner : match.ops) {
                     op.random = op.random || graph_.op(inner).random;
                     op.leak = std::max(op.leak, graph_.op(inner).leak);
-                    inner = stage_.recorded[inner.index()];
                 }
-                fusion.body = std::make_shared<const Body>(std::move(body));
+                fusion.body = std::make_shared<const Body>(stage_.withRecordedOps(*step.body));
             }
             op.fusion = std::make_shared<const Fusion>(std::move(fusion));
         } else if (step.standsFor) {
@@ -332,6 +331,13 @@ std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
     }
     std::ranges::sort(result);
     return result;
+}
+
+Body Stage::withRecordedOps(Body body) const {
+    for (Call& call : body.calls) {
+        call.recorded = call.recorded ? call.recorded : recorded[call.node.index()];
+    }
+    return body;
 }
 
 RecordedId Stage::firstRecordedOp(NodeId op) const {

@@ -18,7 +18,10 @@ struct Stage {
     static Stage of(std::shared_ptr<const Graph> recording);
     /// The recording's ops that these ops stand for, in order.
     [[nodiscard]] std::vector<RecordedId> recordedOps(std::span<const NodeId> ops) const;
-    /// The first of those for one op. No id for no id, or for an op that stands for none.
+    /// A body that a rewrite composed of this stage's ops, with its calls told which of the recording's they
+    /// are.
+    [[nodiscard]] Body withRecordedOps(Body body) const;
+    /// The first recorded op that this one stands for. No id for no id, or for an op that stands for none.
     [[nodiscard]] RecordedId firstRecordedOp(NodeId op) const;
     /// By node of the recording, the node that is it or has fused it.
     [[nodiscard]] std::vector<NodeId> shownAs(std::size_t recordingSize) const;

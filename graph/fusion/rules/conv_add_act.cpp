@@ -1,6 +1,6 @@
 // conv-add-act: relu(conv(x) + residual) as one kernel.
 #include "graph/core/text.h"
-#include "graph/fusion/match/post_ops.h"
+#include "graph/fusion/match/kernels.h"
 
 #include <format>
 
@@ -46,20 +46,11 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
                                      checkKernelFits(graph, before, *conv), matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*refusal));
     }
-    const TensorType& result = matcher.resultType();
-    Arguments arguments = kernelArguments(*conv);
-    arguments.insert(arguments.begin() + 1, {"other", {residual}});
-    arguments.insert(arguments.end(), {{"binary_attr", {std::string("add")}},
-                                       {"alpha", {}},
-                                       {"unary_attr", {std::string("relu")}},
-                                       {"unary_scalars", {Value::List()}},
-                                       {"unary_algorithm", {}}});
     Rewrite rewrite(graph);
-    rewrite.run(OpKind::OneDnnConvAdd, std::move(arguments), result);
-    Match accepted = matcher.accept(std::move(rewrite));
-    accepted.claim.runnable = result.device == "cpu" && result.dtype == "float32" && conv->kernel.size() > 1;
-    accepted.claim.caveat = reluCaveat;
-    return accepted;
+    Claim claim;
+    runKernel(rewrite, kernelFor(graph, relu, conv).value(),
+              {conv->input, conv->weight, conv->bias, residual}, matcher.resultType(), claim);
+    return matcher.accept(std::move(rewrite), claim);
 }
 
 /// Where two convolutions are added, either could take the other as its residual.

@@ -1,7 +1,7 @@
 // linear-act: runs ReLU or GELU inside the matrix product before it.
 #include "graph/analysis/cost.h"
 #include "graph/fusion/match/dense.h"
-#include "graph/fusion/match/post_ops.h"
+#include "graph/fusion/match/kernels.h"
 
 namespace fusescope::rules::linear_act {
 namespace {
@@ -21,19 +21,15 @@ NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, 
                        result);
 }
 
-NodeId runInOneDnn(const Context& context, Rewrite& rewrite, const Dense& dense, const PostOp& postOp) {
+NodeId runInKernel(const Context& context, Rewrite& rewrite, const Dense& dense, NodeId activation,
+                   Claim& claim) {
     NodeId weight = orientedWeight(context, rewrite, dense, true);
     if (!dense.outputsFirst && rewrite.steps().back().kind == Rewrite::Step::Kind::Folded) {
         weight = rewrite.fold(OpKind::Contiguous, {{"self", {weight}}}); // Or it is copied in every pass.
     }
-    return rewrite.run(OpKind::OneDnnLinear,
-                       {{"X", {dense.input}},
-                        {"W", {weight}},
-                        {"B", tensorOrNone(dense.bias)},
-                        {"attr", {postOp.name}},
-                        {"scalars", {postOp.scalars}},
-                        {"algorithm", postOp.algorithm}},
-                       context.graph.type(context.graph.op(dense.op).firstResult));
+    const Graph& graph = context.graph;
+    return runKernel(rewrite, kernelFor(graph, activation, {}).value(), {dense.input, weight, dense.bias},
+                     graph.type(graph.op(dense.op).firstResult), claim);
 }
 
 std::optional<Match> match(const Context& context, NodeId activation) {
@@ -57,13 +53,12 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     const bool fitsAddmm =
         kind == OpKind::Relu || (form != nullptr && *form == "tanh") == result.device.starts_with("cuda");
     Rewrite rewrite(graph);
+    Claim claim;
     const NodeId product = fitsAddmm ? runInAddmm(context, rewrite, *dense, result, kind == OpKind::Gelu)
-                                     : runInOneDnn(context, rewrite, *dense, *asPostOp(graph, activation));
+                                     : runInKernel(context, rewrite, *dense, activation, claim);
     rewrite.markMain();
     rewrite.reshaped(product, result.shape);
-    Match accepted = matcher.accept(std::move(rewrite));
-    accepted.claim.runnable = fitsAddmm || (result.device == "cpu" && result.dtype == "float32");
-    return accepted;
+    return matcher.accept(std::move(rewrite), claim);
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 import enum
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch import Tensor
 
@@ -131,6 +131,8 @@ class ProofRequest(_Message):
     time: bool
     only_faster: bool
     save: bool
+    channels_last: bool | None
+    unused_outputs: list[int]
 
 class WorkOrder(_Message):
     options: Request
@@ -163,4 +165,37 @@ class NativeModel:
 def make_input(spec: InputSpec, name: str, example_type: str, float_type: str, index_limit: int, /) -> Tensor: ...
 def prove(
     kept: KeptPass, recording: bytes, expected: bytes, request: ProofRequest, progress: Callable[[str], object], /
-) -> tuple[str, Any]: ...
+) -> tuple[str, Delivery | None]: ...
+
+# graph/lower/program.h and recorder/replay/delivery.h define these.
+
+class Register:
+    index: int
+
+class Symbol:
+    name: str
+
+Argument: TypeAlias = bool | int | float | complex | str | Symbol | Register | list[Argument] | None
+
+class Result:
+    slot: int
+    to: Register
+
+class Call:
+    name: str
+    overload: str
+    arguments: dict[str, Argument]
+    results: list[Result]
+
+class Program:
+    inputs: list[Register]
+    calls: list[Call]
+    outputs: list[Register]
+    def name_of(self, register: Register, /) -> str: ...
+
+class Delivery:
+    program: Program
+    constants: dict[Register, Tensor]
+    real_outputs: list[Tensor]
+    tolerance: float
+    random_state: Tensor | None

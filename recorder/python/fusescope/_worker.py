@@ -19,7 +19,7 @@ from ._errors import Error, describe_exception
 from ._inputs import make_inputs
 from ._loaded import Loaded
 from ._native import Mailbox, ProofRequest, WorkOrder
-from ._program import FusedProgram
+from ._program import FusedModel
 from ._watch import Watch, is_internal
 from ._weights import load_weights
 from .fusing import prove, prove_native
@@ -79,7 +79,7 @@ def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...
 
 
 def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
-    run: Callable[..., tuple[str, FusedProgram | None]]
+    run: Callable[..., tuple[str, FusedModel | None]]
     if order.is_native:
         torch.set_grad_enabled(False)
         run = functools.partial(prove_native, _native.NativeModel(order), request)

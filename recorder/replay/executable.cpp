@@ -1,4 +1,4 @@
-#include "recorder/replay/program.h"
+#include "recorder/replay/executable.h"
 
 #include "graph/core/error.h"
 #include "recorder/capture/operators.h"
@@ -10,6 +10,7 @@
 #include <ATen/ops/empty.h>
 
 #include <format>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -56,16 +57,16 @@ c10::TypePtr withoutOptional(const c10::TypePtr& type) {
 }
 
 /// A tensor becomes a placeholder. Schemas show dtypes as integers in `type`, and as they are in `realType`.
-c10::IValue toIValue(const Value& value, const c10::TypePtr& type, const c10::TypePtr& realType,
+c10::IValue toIValue(const Argument& value, const c10::TypePtr& type, const c10::TypePtr& realType,
                      bool inFloat64) {
     const c10::TypeKind kind = withoutOptional(realType)->kind();
     if (value.isNone() || value.tensor()) {
         return value.tensor() || type->kind() == c10::TypeKind::TensorType ? at::Tensor() : c10::IValue();
     }
-    if (const auto* items = value.as<Value::List>()) {
+    if (const auto* items = value.as<Argument::List>()) {
         const c10::TypePtr element = withoutOptional(type)->containedType(0);
         c10::impl::GenericList list(element);
-        for (const Value& item : *items) {
+        for (const Argument& item : *items) {
             list.push_back(toIValue(item, element, element, inFloat64));
         }
         return list;
@@ -90,10 +91,10 @@ c10::IValue toIValue(const Value& value, const c10::TypePtr& type, const c10::Ty
                                              : scalar;
 }
 
-at::Tensor fromLiteral(const Listing::Literal& literal) {
-    const at::Tensor plain = at::empty(literal.type.shape, at::kDouble);
-    std::ranges::copy(*literal.values, plain.mutable_data_ptr<double>());
-    return plain.to(c10::Device(literal.type.device), dtypeNamed(literal.type.dtype));
+at::Tensor fromLiteral(const RegisterInfo& info) {
+    const at::Tensor plain = at::empty(info.type->shape, at::kDouble);
+    std::ranges::copy(*info.literal, plain.mutable_data_ptr<double>());
+    return plain.to(c10::Device(info.type->device), dtypeNamed(info.type->dtype));
 }
 
 /// Puts the thread into the state that the pass was in at one op, and back.
@@ -137,156 +138,126 @@ private:
 
 } // namespace
 
-struct Program::Call {
+struct Executable::BoundCall {
     struct Operand {
         std::size_t argument;
         std::optional<std::size_t> item; ///< Its place in a list.
-        std::size_t place;
+        Register from;
     };
 
-    const Instruction* instruction;
+    const Call* call;
     c10::OperatorHandle op;
-    std::vector<c10::IValue> arguments;
+    std::vector<c10::IValue> arguments; ///< With placeholders for the operands.
     std::vector<Operand> operands;
-    std::vector<std::pair<std::size_t, std::size_t>> results; ///< Slot and place.
-    std::vector<std::size_t> frees;
-    bool isQuantizer = false;
+    std::vector<Register> frees;
 };
 
-Program::Program(Listing listing, const Tensors& sources, const KeptPass& kept, const ReplayOptions& options)
-    : listing_(std::move(listing)), kept_(kept), options_(options) {
+Executable::Executable(Program program, const Tensors& sources, const KeptPass& kept,
+                       const ReplayOptions& options)
+    : program_(std::move(program)), kept_(kept), options_(options), initial_(program_.registers.size()) {
     const c10::AutoGradMode noGradients(false);
-    const auto begin = [&](NodeId name, const at::Tensor& tensor) {
-        const std::size_t at = place(name);
-        initial_[at] = options.inFloat64 ? tensor.to(widened(tensor.scalar_type()), false, true) : tensor;
+    const auto begin = [&](Register id, const at::Tensor& tensor) {
+        initial_[id] = options.inFloat64 ? tensor.to(widened(tensor.scalar_type()), false, true) : tensor;
     };
-    for (const NodeId source : listing_.sources) {
-        begin(source, sources.at(source));
+    for (const Register source : program_.sources) {
+        begin(source, sources.at(program_[source].node));
     }
-    for (const auto& [name, literal] : listing_.literals) {
-        begin(name, fromLiteral(literal));
+    for (std::size_t index = 0; index < program_.registers.size(); ++index) {
+        if (program_.registers[index].literal) {
+            begin(Register(index), fromLiteral(program_.registers[index]));
+        }
     }
-    for (const Instruction& instruction : listing_.instructions) {
-        calls_.push_back(compile(instruction));
-    }
-    if (options.foldAhead) {
-        foldAhead();
+    runSetup();
+    for (const Call& call : program_.calls) {
+        calls_.push_back(bind(call));
     }
     planFrees();
 }
 
-Program::Program(Program&&) noexcept = default;
-Program::~Program() = default;
+Executable::Executable(Executable&&) noexcept = default;
+Executable::~Executable() = default;
 
-std::size_t Program::place(NodeId name) {
-    const std::size_t at = places_.try_emplace(name, places_.size()).first->second;
-    initial_.resize(places_.size());
-    return at;
-}
-
-Program::Call Program::compile(const Instruction& instruction) {
-    const Schema& schema = instruction.schema;
-    Call call{&instruction,
-              c10::Dispatcher::singleton().findSchemaOrThrow(schema.name.c_str(), schema.overload.c_str())};
-    call.isQuantizer = meaningOf(schema.name).has(Trait::Quantizer);
-    for (const c10::Argument& argument : call.op.schema().arguments()) {
-        const std::size_t position = call.arguments.size();
-        const auto given = static_cast<std::size_t>(std::ranges::find(schema.arguments, argument.name()) -
-                                                    schema.arguments.begin());
-        if (const auto object = kept_.objects.find({instruction.recorded, position});
+Executable::BoundCall Executable::bind(const Call& call) const {
+    const Schema& schema = *call.schema;
+    BoundCall bound{
+        &call, c10::Dispatcher::singleton().findSchemaOrThrow(schema.name.c_str(), schema.overload.c_str())};
+    for (const c10::Argument& argument : bound.op.schema().arguments()) {
+        const std::size_t position = bound.arguments.size();
+        if (const auto object = kept_.objects.find({call.recorded, position});
             object != kept_.objects.end()) {
-            call.arguments.push_back(object->second);
-        } else if (given == schema.arguments.size()) {
-            call.arguments.push_back(argument.default_value().value());
+            bound.arguments.push_back(object->second);
+        } else if (std::ranges::count(schema.arguments, argument.name()) == 0) {
+            bound.arguments.push_back(argument.default_value().value());
         } else {
-            const Value& value = instruction.arguments[given];
-            call.arguments.push_back(
+            const Argument& value = call.argument(argument.name());
+            bound.arguments.push_back(
                 toIValue(value, argument.type(), argument.real_type(), options_.inFloat64));
             std::size_t item = 0;
-            value.forEachLeaf([&](const Value& leaf) {
+            value.forEachLeaf([&](const Argument& leaf) {
                 if (leaf.tensor()) {
-                    call.operands.push_back({position, value.tensor() ? std::nullopt : std::optional(item),
-                                             place(leaf.tensor())});
+                    bound.operands.push_back(
+                        {position, value.tensor() ? std::nullopt : std::optional(item), leaf.tensor()});
                 }
                 ++item;
             });
         }
     }
-    for (const auto& [slot, result] : instruction.results) {
-        call.results.emplace_back(slot, place(result));
-    }
-    return call;
+    return bound;
 }
 
-void Program::foldAhead() {
-    std::vector<bool> neededAhead(places_.size());
-    std::vector<bool> neededLater(places_.size());
-    for (const NodeId output : listing_.outputs) {
-        neededLater[places_.at(output)] = true;
+void Executable::runSetup() {
+    if (program_.setup.empty()) {
+        return;
     }
-    std::vector<Call> ahead;
-    std::vector<Call> later;
-    for (const Call& call : calls_ | std::views::reverse) {
-        const auto feeds = [&](const std::vector<bool>& needed) {
-            return std::ranges::any_of(call.results,
-                                       [&](const auto& result) { return needed[result.second]; });
-        };
-        const bool runsAhead = call.instruction->folded || feeds(neededAhead);
-        const bool runsLater = !call.instruction->folded && (!runsAhead || feeds(neededLater));
-        for (const Call::Operand& operand : call.operands) {
-            neededAhead[operand.place] = neededAhead[operand.place] || runsAhead;
-            neededLater[operand.place] = neededLater[operand.place] || runsLater;
-        }
-        if (runsAhead) {
-            ahead.push_back(call);
-        }
-        if (runsLater) {
-            later.push_back(call);
+    Registers registers = start();
+    for (const Call& call : program_.setup) {
+        execute(bind(call), registers);
+    }
+
+    std::set<Register> constants;
+    for (const Call& call : program_.setup) {
+        if (call.folded) {
+            constants.insert(call.results.front().to);
         }
     }
-    std::vector<at::Tensor> tensors = start().tensors_;
-    for (const Call& call : ahead | std::views::reverse) {
-        execute(call, tensors);
-        for (const auto& [slot, at] : call.results) {
-            initial_[at] = call.instruction->folded && neededLater[at] ? tensors[at] : at::Tensor();
-        }
+    for (const Call& call : program_.calls) {
+        call.forEachOperand([&](Register operand) {
+            if (constants.contains(operand)) {
+                initial_[operand] = registers[operand];
+            }
+        });
     }
-    calls_.assign(later.rbegin(), later.rend());
 }
 
-void Program::planFrees() {
-    std::vector<bool> usedLater(places_.size());
-    for (const NodeId output : listing_.outputs) {
-        usedLater[places_.at(output)] = true;
-    }
-    for (Call& call : calls_ | std::views::reverse) {
-        const auto use = [&](std::size_t at) {
-            if (!usedLater[at]) {
-                usedLater[at] = true;
-                call.frees.push_back(at);
+void Executable::planFrees() {
+    std::set<Register> usedLater(program_.outputs.begin(), program_.outputs.end());
+    for (BoundCall& bound : calls_ | std::views::reverse) {
+        const auto use = [&](Register id) {
+            if (usedLater.insert(id).second) {
+                bound.frees.push_back(id);
             }
         };
-        std::ranges::for_each(call.results, use, &std::pair<std::size_t, std::size_t>::second);
-        std::ranges::for_each(call.operands, use, &Call::Operand::place);
+        std::ranges::for_each(bound.call->results, use, &Call::Result::to);
+        bound.call->forEachOperand(use);
     }
 }
 
-Registers Program::start() const {
-    Registers registers;
-    registers.places_ = &places_;
-    registers.tensors_ = initial_;
+Registers Executable::start() const {
+    Registers registers = initial_;
     Copier copy;
-    for (const NodeId source : listing_.dirty) {
+    for (const Register source : program_.dirty) {
         registers[source] = copy(registers[source]);
     }
     return registers;
 }
 
-void Program::execute(const Call& call, std::vector<at::Tensor>& tensors) const {
-    std::vector<c10::IValue> stack = call.arguments;
-    for (const Call::Operand& operand : call.operands) {
-        at::Tensor tensor = tensors[operand.place];
-        if (options_.inFloat64 && call.isQuantizer && operand.argument > 0 && tensor.is_floating_point()) {
+void Executable::execute(const BoundCall& bound, Registers& registers) const try {
+    const Call& call = *bound.call;
+    std::vector<c10::IValue> stack = bound.arguments;
+    for (const BoundCall::Operand& operand : bound.operands) {
+        at::Tensor tensor = registers[operand.from];
+        if (options_.inFloat64 && call.meaning().has(Trait::Quantizer) && operand.argument > 0 &&
+            tensor.is_floating_point()) {
             tensor = tensor.to(c10::kFloat); // Its settings are float32 whatever it quantizes.
         }
         c10::IValue& argument = stack[operand.argument];
@@ -294,59 +265,63 @@ void Program::execute(const Call& call, std::vector<at::Tensor>& tensors) const 
             argument = std::move(tensor);
             continue;
         }
-        if (argument.is(call.arguments[operand.argument])) {
+        if (argument.is(bound.arguments[operand.argument])) {
             argument = argument.toList().copy();
         }
         argument.toList().set(*operand.item, std::move(tensor));
     }
     {
-        const Surroundings surroundings(kept_, call.instruction->recorded, options_);
-        call.op.callBoxed(stack);
+        const Surroundings surroundings(kept_, call.recorded, options_);
+        bound.op.callBoxed(stack);
     }
     std::vector<at::Tensor> results;
     for (const c10::IValue& returned : stack) {
         forEachTensor(returned, [&](const at::Tensor& tensor) { results.push_back(tensor); });
     }
-    for (const auto& [slot, at] : call.results) {
-        tensors[at] = results.at(slot);
+    for (const auto& [slot, to] : call.results) {
+        registers[to] = results.at(slot);
         if (options_.inFloat64) { // A cast that copied must still copy, in case its result is written to.
-            const bool copies = call.instruction->schema.name == "aten::to" && !call.instruction->isView;
-            tensors[at] = tensors[at].to(widened(tensors[at].scalar_type()), false, copies);
+            const bool copies = call.meaning().kind == OpKind::To && !call.isView;
+            registers[to] = registers[to].to(widened(registers[to].scalar_type()), false, copies);
         }
     }
+} catch (const std::exception& problem) {
+    throw std::runtime_error(std::format("{} failed: {}", bound.call->schema->name, briefly(problem)));
 }
 
-std::vector<at::Tensor> Program::run(Registers registers, const Hook& before, const Hook& after) const {
+std::vector<at::Tensor> Executable::run(Registers registers, const Hook& before, const Hook& after) const {
     const c10::AutoGradMode noGradients(false);
-    for (const Call& call : calls_) {
+    for (const BoundCall& bound : calls_) {
         if (before) {
-            before(*call.instruction, registers);
+            before(*bound.call, registers);
         }
-        try {
-            execute(call, registers.tensors_);
-        } catch (const std::exception& problem) {
-            throw std::runtime_error(
-                std::format("{} failed: {}", call.instruction->schema.name, briefly(problem)));
-        }
+        execute(bound, registers);
         if (after) {
-            after(*call.instruction, registers);
+            after(*bound.call, registers);
         }
-        for (const std::size_t at : call.frees) {
-            registers.tensors_[at].reset();
+        for (const Register id : bound.frees) {
+            registers[id].reset();
         }
     }
     std::vector<at::Tensor> outputs;
-    outputs.reserve(listing_.outputs.size());
-    for (const NodeId output : listing_.outputs) {
-        outputs.push_back(registers[output]);
+    outputs.reserve(program_.outputs.size());
+    for (const Register output : program_.outputs) {
+        outputs.push_back(output ? registers[output] : at::Tensor());
     }
     return outputs;
 }
 
-std::vector<const Instruction*> Program::instructions() const {
-    std::vector<const Instruction*> all(calls_.size());
-    std::ranges::transform(calls_, all.begin(), &Call::instruction);
-    return all;
+Tensors sourcesFor(const Program& program, const KeptPass& kept) {
+    Tensors sources;
+    for (const Register id : program.sources) {
+        const RegisterInfo& source = program[id];
+        at::Tensor& tensor = sources[source.node] = kept.sources.at(source.recorded).detach();
+        // Whether a weight requires gradients decides, even without them, which kernel matmul takes.
+        if (source.requiresGrad && !tensor.is_inference()) {
+            tensor.set_requires_grad(true);
+        }
+    }
+    return sources;
 }
 
 at::Tensor Copier::operator()(const at::Tensor& tensor) {

@@ -1,0 +1,49 @@
+#include "graph/fusion/match/kernels.h"
+
+#include "graph/core/text.h"
+
+#include <format>
+
+namespace fusescope {
+
+std::optional<Kernel> kernelFor(const Graph& graph, NodeId activation,
+                                const std::optional<Convolution>& conv) {
+    Kernel kernel{.activation = {graph.meaning(activation).kind}};
+    const std::vector<Value>& arguments = graph.op(activation).arguments;
+    for (std::size_t i = 1; i < arguments.size(); ++i) {
+        if (const std::string& name = graph.schema(activation).arguments[i]; name != "out") {
+            kernel.activation.settings.emplace_back(
+                name, Argument{withTensors(arguments[i], [](NodeId) { return Register(); }).data});
+        }
+    }
+    if (conv) {
+        kernel.convolution = {conv->stride, conv->padding, conv->dilation, conv->groups};
+    }
+    return takerOf(kernel, {}) ? std::optional(kernel) : std::nullopt;
+}
+
+std::optional<Refusal> checkKernelFits(const Graph& graph, NodeId op, const Convolution& conv) {
+    if (!conv.transposed && conv.batched && !conv.padding.empty()) {
+        return std::nullopt;
+    }
+    const char* trait = conv.transposed ? "is transposed"
+                        : !conv.batched ? "has no batch axis"
+                                        : "pads its two sides differently";
+    return Refusal{std::format("{} {}, which the fused kernel does not support", mention(graph, op), trait),
+                   op};
+}
+
+NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, const TensorType& result,
+                 Claim& claim) {
+    kernel.hasBias = static_cast<bool>(tensors.bias);
+    kernel.hasResidual = static_cast<bool>(tensors.residual);
+    Backend::Offer offer = takerOf(kernel, result).value().offer;
+    claim.runnable = offer.runs;
+    claim.caveat = offer.caveat;
+    std::vector operands{tensors.input, tensors.residual, tensors.weight, tensors.bias};
+    std::erase(operands, NodeId());
+    offer.call.kernel = std::make_shared<const Kernel>(std::move(kernel));
+    return rewrite.run(offer.call, operands, result);
+}
+
+} // namespace fusescope

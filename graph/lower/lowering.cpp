@@ -1,0 +1,37 @@
+#include "graph/lower/lowering.h"
+
+#include "graph/lower/boundary.h"
+#include "graph/lower/dead_code.h"
+#include "graph/lower/fold.h"
+#include "graph/lower/kernels.h"
+#include "graph/lower/layout.h"
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <format>
+
+namespace fusescope {
+
+Program lower(Program program, const Lowering& lowering) {
+    constexpr auto passes = std::to_array<std::pair<const char*, LoweringPass>>({
+        {"boundary", fitBoundary},
+        {"fold", foldConstants},
+        {"layout", keepChannelsLast},
+        {"kernels", chooseKernels},
+        {"dead code", removeDeadCode},
+    });
+    const bool dumps = !lowering.outputs.empty() && std::getenv("FUSESCOPE_DUMP_PASSES") != nullptr;
+    for (const auto& [name, pass] : passes) {
+        if (std::string effect = pass(program, lowering); !effect.empty()) {
+            program.passes.push_back({name, std::move(effect)});
+        }
+        if (dumps) {
+            static_cast<void>(
+                std::fputs(std::format("# after {}\n{}", name, programText(program)).c_str(), stderr));
+        }
+    }
+    return program;
+}
+
+} // namespace fusescope
