@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from . import _native
+from ._capture.exported import ExportedModel
+from ._capture.snapshot import Snapshot
+from ._capture.watch import Watch, without_compile_wrapper
 from ._errors import Error
-from ._exported import ExportedModel
-from ._snapshot import Snapshot
-from ._watch import Watch, without_compile_wrapper
 from .recording import Recording
 
 Model = Callable[..., Any] | torch.export.ExportedProgram

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._errors import Error, describe_exception
-from ._native import WorkOrder
+from .._errors import Error, describe_exception
+from .._native import WorkOrder
 
 #: What training scripts commonly save beside their weights, and is only data.
 _HARMLESS: list[Any] = [argparse.Namespace, pathlib.PosixPath, collections.defaultdict, dict, list, int]

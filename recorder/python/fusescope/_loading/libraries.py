@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _tree
-from ._errors import Error, describe_exception
-from ._loaded import Loaded
-from ._native import WorkOrder
+from .. import _tree
+from .._errors import Error, describe_exception
+from .._native import WorkOrder
+from .loaded import Loaded
 
 Example = tuple[tuple[Any, ...] | None, dict[str, Any]]
 _TOKENS = 16

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, fx, nn
 from torch.utils import _pytree as pytree
 
-from . import _tree
-from ._errors import Error
-from ._native import Call, Delivery, Register, Symbol
+from .. import _tree
+from .._errors import Error
+from .._native import Call, Delivery, Register, Symbol
 from ._results import Output
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from . import _native, _tree
-from ._errors import Error
-from ._snapshot import Snapshot
-from ._watch import Watch
+from .. import _native, _tree
+from .._capture.snapshot import Snapshot
+from .._capture.watch import Watch
+from .._errors import Error
 
 _TOLERANCE = 1e-4
 

@@ -12,12 +12,12 @@ import torch
 from torch import nn
 from torch.jit._serialization import load as load_torchscript  # torch 2.16 has no torch.jit.load.
 
-from ._errors import Error, describe_exception
-from ._inputs import made_like
-from ._load_library import example_inputs
-from ._loaded import Loaded
-from ._native import WorkOrder
-from ._weights import load_without_code
+from .._errors import Error, describe_exception
+from .._native import WorkOrder
+from .inputs import made_like
+from .libraries import example_inputs
+from .loaded import Loaded
+from .weights import load_without_code
 
 USE_WEIGHTS = "Name the model's code and load the file into it: fusescope net.py:Net --weights {}"
 

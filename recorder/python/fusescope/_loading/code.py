@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._errors import Error
-from ._load_library import example_inputs, on_device
-from ._loaded import Loaded
-from ._native import WorkOrder
+from .._errors import Error
+from .._native import WorkOrder
+from .libraries import example_inputs, on_device
+from .loaded import Loaded
 
 _USUAL_NAMES = ("model", "net", "build", "build_model", "get_model", "make_model", "create_model")
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 import torch
 
-from . import _app, _native
+from .. import _native
+from . import _app
 from ._styling import Style, Styler, with_functions
 
 Depth = int | Literal["all"] | None

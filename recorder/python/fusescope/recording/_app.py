@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import _native
-from ._errors import Error
+from .. import _native
+from .._errors import Error
 
 
 def find(name: str) -> str:

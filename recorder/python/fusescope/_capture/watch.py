@@ -11,13 +11,13 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from . import _native, _tree
-from ._declare import Declarer
-from ._errors import describe_exception
-from .recording import Recording
+from .. import _native, _tree
+from .._errors import describe_exception
+from ..recording import Recording
+from .declare import Declarer
 
 _T = TypeVar("_T")
-_OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, _tree.__file__))
 _GENERATED = ("<frozen", "<string>", "<eval_with_key")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 

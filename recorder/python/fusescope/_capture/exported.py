@@ -9,8 +9,8 @@ from torch import Tensor, fx
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from ._native import Origin, Session
-from ._watch import is_internal
+from .._native import Origin, Session
+from .watch import is_internal
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _ORIGINS = {InputKind.PARAMETER: Origin.PARAMETER, InputKind.BUFFER: Origin.BUFFER}

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from . import _tree
+from .. import _tree
 
 
 class Output:

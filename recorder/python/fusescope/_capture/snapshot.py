@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _native, _tree
+from .. import _native, _tree
 
 _LARGEST_ARRAY = 2**28
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.utils import _pytree as pytree
 
-from . import _native, _tree
-from ._errors import Error, describe_exception
+from .. import _native, _tree
+from .._errors import Error, describe_exception
 from ._guard import add_guard
 from ._results import Output
 from ._translate import translate

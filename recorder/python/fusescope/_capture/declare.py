@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from . import _tree
-from ._native import Origin, Session
+from .. import _tree
+from .._native import Origin, Session
 
 
 class Declarer:

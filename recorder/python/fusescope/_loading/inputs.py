@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _native, _tree
-from ._errors import Error, describe_exception
-from ._loaded import Loaded
-from ._native import InputSpec, WorkOrder
-from ._weights import read_tensor_file
+from .. import _native, _tree
+from .._errors import Error, describe_exception
+from .._native import InputSpec, WorkOrder
+from .loaded import Loaded
+from .weights import read_tensor_file
 
 
 def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Connects the native recorder to PyTorch for one pass, and puts back what that pass changed."""
