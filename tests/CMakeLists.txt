@@ -15,10 +15,9 @@ endfunction()
 add_custom_target(everything)
 add_dependencies(everything fusescope fusescope-layout fusescope-worker fusescope_native)
 
-fusescope_tests(graph-tests
-    SOURCES graph/exercise.cpp graph/geometry_checks.cpp graph/sketch.cpp graph/test_analysis.cpp
-            graph/test_file.cpp graph/test_layout.cpp graph/test_view.cpp
-    USES fusescope_export Catch2::Catch2WithMain)
+file(GLOB graph_tests CONFIGURE_DEPENDS graph/*.cpp)
+fusescope_tests(graph-tests SOURCES ${graph_tests}
+    USES fusescope_export fusescope_lower fusescope_protocol Catch2::Catch2WithMain)
 
 fusescope_tests(recorder-tests
     SOURCES recorder/test_library.cpp recorder/test_op_table.cpp recorder/test_prover.cpp recorder/test_footprint.cpp

@@ -214,14 +214,7 @@ private:
             }
         }
         if (request_.onlyFaster) {
-            Plan faster;
-            for (const std::size_t index : fusions_.chosenIn(runnablePart(fusions_, plan))) {
-                if (const auto& timing = proof_.candidates.at(fusions_.candidates[index].key).timing;
-                    timing && timing->helps()) {
-                    choose(faster, fusions_, index, true);
-                }
-            }
-            plan = std::move(faster);
+            plan = fasterPart(fusions_, proof_);
         }
     }
 

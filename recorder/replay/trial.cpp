@@ -49,11 +49,6 @@ double secondsOf(const Executable& program) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-double quantile(std::vector<double> values, double share) {
-    std::ranges::sort(values);
-    return values[static_cast<std::size_t>(std::lround(share * static_cast<double>(values.size() - 1)))];
-}
-
 /// The first program before, the second after, and any third as the control.
 Timing race(const std::vector<Executable>& programs, double seconds, std::size_t fewestRounds,
             std::size_t mostRounds) {
@@ -67,14 +62,7 @@ Timing race(const std::vector<Executable>& programs, double seconds, std::size_t
             seconds -= times[which].emplace_back(secondsOf(programs[which]));
         }
     }
-    const auto speedup = [&](std::size_t which, double share) {
-        std::vector<double> ratios(times[0].size());
-        std::ranges::transform(times[0], times[which], ratios.begin(), std::divides());
-        return quantile(std::move(ratios), share);
-    };
-    return {quantile(times[0], 0.5), quantile(times[1], 0.5),
-            speedup(1, 0.5),         speedup(1, 0.25),
-            speedup(1, 0.75),        programs.size() > 2 ? std::optional(speedup(2, 0.5)) : std::nullopt};
+    return Timing::of(times);
 }
 
 /// Compares in both precisions on one set of sources, and writes the first fault into the check.

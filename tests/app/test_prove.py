@@ -44,17 +44,24 @@ def test_a_saved_model_runs_without_fusescope_on_new_inputs():
     subprocess.run([sys.executable, "-c", WITHOUT_FUSESCOPE], check=True)
 
     timings = {each["rule"]: each["verified"] for each in report["candidates"] if each["runnable"]}
-    assert all(each["timing"]["low"] <= each["speedup"] <= each["timing"]["high"] for each in timings.values())
+    assert all(each["timing"]["helps"] == (each["timing"]["low"] > 1.01) for each in timings.values())
     assert {rule for rule, each in timings.items() if each["timing"]["control"]} == {"conv-act", "conv-add-act"}
     assert report["plan"]["verified"]["speedup"] > 0
 
 
 def test_only_what_helps_is_kept_with_what_it_needs():
     report = json.loads(run("fuse", "example:transformer", "--only-faster", "--json").stdout)
-    kept = [each for each in report["candidates"] if each["selected"]]
-    needed = {need for each in kept for need in each["needs"]}
-    assert all(each["verified"]["timing"]["helps"] or each["id"] in needed for each in kept)
-    assert all(each["selected"] or not each["runnable"] or each["verified"]["timing"] for each in report["candidates"])
+    candidates = report["candidates"]
+    by_default = json.loads(run("fuse", "example:transformer", "--json").stdout)["candidates"]
+    runnable = [each for each in candidates if each["runnable"]]
+    assert len(runnable) >= 6
+    assert all(each["verified"]["timing"] for each in runnable)
+    wanted = [
+        each["id"] for each in runnable if by_default[each["id"]]["selected"] and each["verified"]["timing"]["helps"]
+    ]
+    for each in wanted:  # It grows as it is read.
+        wanted += candidates[each]["needs"]
+    assert {each["id"] for each in candidates if each["selected"]} == set(wanted)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -76,5 +76,16 @@ def test_torchscript_is_what_its_interpreter_ran(model_name, convert):
     assert {node["id"] for node in made_of_the_input} <= graph.reached_from(graph.inputs[0], ["data"])
 
 
-def test_the_corpus_is_wide():
-    assert len(corpus.names(whole=True)) >= 60
+def test_every_name_in_the_manifest_is_a_model_of_its_library():
+    import timm
+    import torchvision
+    import transformers
+
+    known = {
+        "torchvision": torchvision.models.list_models(),
+        "timm": timm.list_models(),
+        "transformers": dir(transformers),
+    }
+    names = [name.split(":") for name in corpus.names(whole=True)]
+    assert [name for library, name in names if name not in known[library]] == []
+    assert {name.split(":")[0] for name in corpus.names(whole=False)} == set(known)

@@ -4,9 +4,29 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <format>
 
 namespace fusescope {
+namespace {
+
+double quantile(std::vector<double> values, double share) {
+    std::ranges::sort(values);
+    return values[static_cast<std::size_t>(std::lround(share * static_cast<double>(values.size() - 1)))];
+}
+
+} // namespace
+
+Timing Timing::of(const std::vector<std::vector<double>>& times) {
+    const auto speedup = [&](std::size_t which, double share) {
+        std::vector<double> ratios(times[0].size());
+        std::ranges::transform(times[0], times[which], ratios.begin(), std::divides());
+        return quantile(std::move(ratios), share);
+    };
+    return {quantile(times[0], 0.5), quantile(times[1], 0.5),
+            speedup(1, 0.5),         speedup(1, 0.25),
+            speedup(1, 0.75),        times.size() > 2 ? std::optional(speedup(2, 0.5)) : std::nullopt};
+}
 
 bool Proof::passed() const {
     return whole.passed &&
@@ -16,6 +36,17 @@ bool Proof::passed() const {
 const Check* Proof::checkOf(const Candidate& candidate) const {
     const auto found = candidates.find(candidate.key);
     return found != candidates.end() ? &found->second : nullptr;
+}
+
+Plan fasterPart(const Fusions& fusions, const Proof& proof) {
+    Plan faster;
+    for (const std::size_t index : fusions.chosenIn(runnablePart(fusions, proof.plan))) {
+        if (const Check* check = proof.checkOf(fusions.candidates[index]);
+            check != nullptr && check->timing && check->timing->helps()) {
+            choose(faster, fusions, index, true);
+        }
+    }
+    return faster;
 }
 
 void requireGeneral(const Graph& recording) {

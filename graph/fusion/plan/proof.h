@@ -15,6 +15,9 @@ struct Timing {
     /// The speed-up from the fused op's back end alone, without fusing. Nothing if it has no other back end.
     std::optional<double> control;
 
+    /// By program and then by round, in seconds: before, after, and perhaps the control.
+    static Timing of(const std::vector<std::vector<double>>& times);
+
     [[nodiscard]] bool helps() const { return low > 1.01; }
     [[nodiscard]] bool hurts() const { return high < 0.99; }
 };
@@ -46,6 +49,9 @@ struct Proof {
     /// Null for a candidate that was not run.
     [[nodiscard]] const Check* checkOf(const Candidate& candidate) const;
 };
+
+/// Of the proof's plan, the candidates that measurably help, with those that they need.
+Plan fasterPart(const Fusions& fusions, const Proof& proof);
 
 /// Throws Error, naming the op and its source line, if the pass holds only for its own input values.
 void requireGeneral(const Graph& recording);
