@@ -1,4 +1,4 @@
-"""`./run lint [--fix]`: clang-format, ruff, mypy and clang-tidy.
+"""`./run lint [--fix]`: clang-format, ruff, mypy, our own conventions and clang-tidy.
 
 clang-tidy reads each target as the one file that it is compiled as. That takes minutes, so a pass is
 remembered, outside the checkout, under a hash of everything that it depends on.
@@ -12,6 +12,8 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+import conventions
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
@@ -82,6 +84,7 @@ def main() -> int:
         succeeds("ruff", "format", *([] if fix else ["--check"]), ".", ".ci"),
         succeeds("ruff", "check", *(["--fix"] if fix else []), ".", ".ci"),
         succeeds("mypy"),
+        conventions.check(),
         tidy_all(),
     ]
     return 0 if all(results) else 1
