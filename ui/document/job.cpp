@@ -1,26 +1,37 @@
 #include "ui/document/job.h"
 
+#include <QPointer>
+
+#include <utility>
+
 namespace fusescope {
 
 Job::~Job() {
     stop_.request_stop();
-    pool_.waitForDone();
+    tasks_.clear(); // Waits for each.
 }
 
 void Job::start(Task task) {
     stop_.request_stop();
     stop_ = {};
     const auto post = [this, stop = stop_.get_token()](std::function<void()> action) {
-        const auto unlessStale = [stop, action = std::move(action)] {
-            if (!stop.stop_requested()) {
-                action();
-            }
-        };
-        QMetaObject::invokeMethod(this, unlessStale, Qt::QueuedConnection);
+        {
+            const std::scoped_lock lock(posting_);
+            posted_.emplace_back([stop, action = std::move(action)] {
+                if (!stop.stop_requested()) {
+                    action();
+                }
+            });
+        }
+        QMetaObject::invokeMethod(this, "deliver", Qt::QueuedConnection);
     };
     const auto failure = [this](const Error& error) { return [this, error] { emit failed(error); }; };
     setRunning(true);
-    pool_.start([this, failure, task = std::move(task), channel = Channel{stop_.get_token(), post}] {
+    std::erase_if(tasks_, [](const std::future<void>& each) {
+        return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    // Mutable, so that it can let go of what the task holds without waiting for the next start.
+    auto run = [this, failure, task = std::move(task), channel = Channel{stop_.get_token(), post}]() mutable {
         std::function<void()> finish;
         try {
             finish = task(channel);
@@ -34,7 +45,21 @@ void Job::start(Task task) {
             finish();
             emit runningChanged();
         });
-    });
+        task = {};
+    };
+    tasks_.push_back(std::async(std::launch::async, std::move(run)));
+}
+
+void Job::deliver() {
+    std::unique_lock lock(posting_);
+    const std::vector<std::function<void()>> actions = std::exchange(posted_, {});
+    lock.unlock();
+    const QPointer<Job> self(this); // An action may close the dialog that owns this.
+    for (const std::function<void()>& action : actions) {
+        if (!self.isNull()) {
+            action();
+        }
+    }
 }
 
 void Job::stop() {

@@ -4,11 +4,13 @@
 #include "graph/core/error.h"
 
 #include <QObject>
-#include <QThreadPool>
 
 #include <functional>
+#include <future>
 #include <memory>
+#include <mutex>
 #include <stop_token>
+#include <vector>
 
 namespace fusescope {
 
@@ -40,10 +42,16 @@ signals:
 
 private:
     void setRunning(bool running);
+    /// Runs what the tasks have posted.
+    Q_INVOKABLE void deliver();
 
     std::stop_source stop_;
     bool running_ = false;
-    QThreadPool pool_;
+    // Threads and their results go through the standard library, because ThreadSanitizer cannot see Qt's
+    // locks.
+    std::mutex posting_;
+    std::vector<std::function<void()>> posted_;
+    std::vector<std::future<void>> tasks_; ///< The last, and stale ones that may not have stopped yet.
 };
 
 } // namespace fusescope
