@@ -30,8 +30,8 @@ public:
             return same();
         case AxisRule::Broadcast:
             return pointwise();
-        case AxisRule::Reduce:
-            return reduce();
+        case AxisRule::Reduce: // `max` and `min` of two tensors collapse nothing.
+            return graph_.argument(op_, "other").tensor() ? pointwise() : reduce();
         case AxisRule::Cut:
             return cut();
         case AxisRule::Drop:

@@ -1,8 +1,8 @@
 // The op table: OP(kind, spellings, category, further columns of OpRow). op.h explains the columns.
 //
 // Spellings are separated by spaces. One without a namespace is in aten. Each stands for its in-place form
-// too, and for all overloads that no other row names, as "max.other" and "where.default" do. Rewrites call
-// the first spelling.
+// too, and for all overloads that no other row names, as "where.default" does. Rewrites call the first
+// spelling.
 
 // Convolutions
 OP(Conv, "conv1d conv2d conv3d convolution _convolution _convolution_mode conv_transpose1d "
@@ -244,8 +244,8 @@ OP(Trunc, "trunc", Elementwise, .traits = Pointwise)
 OP(Clamp, "clamp clip", Elementwise, .traits = Pointwise)
 OP(ClampMin, "clamp_min", Elementwise, .traits = Pointwise)
 OP(ClampMax, "clamp_max", Elementwise, .traits = Pointwise)
-OP(Maximum, "maximum max.other", Elementwise, .traits = Pointwise)
-OP(Minimum, "minimum min.other", Elementwise, .traits = Pointwise)
+OP(Maximum, "maximum", Elementwise, .traits = Pointwise)
+OP(Minimum, "minimum", Elementwise, .traits = Pointwise)
 OP(Lerp, "lerp", Elementwise, .traits = Pointwise)
 OP(Addcmul, "addcmul", Elementwise, .traits = Pointwise)
 OP(Addcdiv, "addcdiv", Elementwise, .traits = Pointwise)

@@ -104,7 +104,8 @@ TEST_CASE("every spelling in the op table is an operator of torch, and is in one
 
 TEST_CASE("the op table agrees with torch's tags") {
     // torch tags these pointwise too, but copies only move data, and `equal` returns one truth value.
-    const std::set<OpKind> others{OpKind::Clone, OpKind::Copy, OpKind::Equal};
+    // `max` and `min` of two tensors may only end a region: saved plans name the regions on each side of one.
+    const std::set<OpKind> others{OpKind::Clone, OpKind::Copy, OpKind::Equal, OpKind::Max, OpKind::Min};
     // Whether these have a shape that depends on values is up to their arguments: see shapeDecider.
     const std::set<OpKind> byArguments{OpKind::Index, OpKind::MaskedSelect, OpKind::RepeatInterleave,
                                        OpKind::OneHot};
