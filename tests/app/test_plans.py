@@ -149,3 +149,16 @@ def test_a_bad_plan_is_refused(text, said):
     record(Net(lambda m, x: x.sin()), image())
     Path("plan.json").write_text(text)
     assert said in run("fuse", "net.fsr", "--plan=plan.json", status=1).stderr
+
+
+def test_a_group_is_an_alternative_to_a_fusion_that_it_spoils_without_sharing_an_op():
+    def body(m, x):  # Grouped with the cosine of the input, the sine of the weight is no constant.
+        return m.bn(torch.conv2d(x.cos(), m.conv.weight.sin()))
+
+    graph = record(conv_bn(body), image())
+    [fold] = [each for each in fuse_again()[0] if each["rule"] == "conv-bn"]
+    assert fold["selected"]
+    candidates, fused = fuse_again("--group", ids(graph, "cos", "sin"))
+    assert [each["rule"] for each in candidates if each["selected"]] == ["group"]
+    assert candidates[-1]["alternatives"] == [fold["id"]]
+    assert fused.op_names == ["fusescope::group", "conv2d", "batch_norm"]

@@ -8,38 +8,41 @@
 #include <algorithm>
 #include <format>
 #include <limits>
+#include <ranges>
 
 namespace fusescope {
 namespace {
 
-Error notApplied(const Graph& recording, std::string_view rule, const std::vector<RecordedId>& ops,
-                 std::string_view reason) {
-    return {std::format("The plan's {} that ends with {} cannot be applied: {}.", rule,
-                        mention(recording, ops.back()), reason),
+Error notApplied(const Graph& recording, const Candidate& choice, std::string_view reason) {
+    return {std::format("The plan's {} that ends with {} cannot be applied: {}.", choice.rule,
+                        mention(recording, choice.ops.back()), reason),
             "Take it out of the plan."};
 }
 
 /// Takes the matches that cover exactly the recorded ops of a chosen candidate.
 class Follower : public Selector {
+    /// By its ops, the position of each chosen candidate that has not been matched yet.
+    using Waiting = std::map<std::vector<RecordedId>, std::size_t>;
+
 public:
     Follower(const Fusions& fusions, const Plan& plan) : recordingSize_(fusions.recordingSize) {
         for (const std::size_t index : fusions.chosenIn(plan)) {
             if (index < fusions.firstGroup()) {
-                waiting_[fusions.candidates[index].rule].insert(fusions.candidates[index].ops);
+                waiting_[fusions.candidates[index].rule].emplace(fusions.candidates[index].ops, index);
             }
         }
     }
 
     std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
                             std::span<const Rule> /*later*/) override {
-        std::set<std::vector<RecordedId>>& waiting = waiting_[rule.name];
+        Waiting& waiting = waiting_[rule.name];
         if (waiting.empty()) {
             return {};
         }
         const std::vector<NodeId> shown = stage.shownAs(recordingSize_);
         context.teams.assign(stage.graph->size(), 0);
         std::uint32_t team = 0;
-        for (const std::vector<RecordedId>& ops : waiting) {
+        for (const auto& [ops, index] : waiting) {
             ++team;
             for (const NodeId op : ops) {
                 context.teams[shown[op.index()].index()] = team;
@@ -55,42 +58,59 @@ public:
         return taken;
     }
 
-    void requireAllTaken(const Graph& recording) const {
+    [[nodiscard]] std::vector<std::size_t> missed() const {
+        std::vector<std::size_t> positions;
         for (const auto& [rule, waiting] : waiting_) {
-            if (!waiting.empty()) {
-                throw notApplied(recording, rule, *waiting.begin(),
-                                 "its rule does not match those ops once the rest is applied");
-            }
+            std::ranges::copy(waiting | std::views::values, std::back_inserter(positions));
         }
+        std::ranges::sort(positions);
+        return positions;
     }
 
 private:
     std::size_t recordingSize_;
-    std::map<std::string_view, std::set<std::vector<RecordedId>>> waiting_;
+    std::map<std::string_view, Waiting> waiting_;
 };
 
+/// Applies the groups, and then lets the rules take their turns.
+Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
+             const std::vector<Rule>& rules, Follower& follower) {
+    Stage stage = Stage::of(recording);
+    for (const std::size_t index : groupsInnermostFirst(fusions)) {
+        if (const Candidate& group = fusions.candidates[index]; plan.contains(group.key)) {
+            const std::vector<Match> matches{matchOn(stage, fusions, index)};
+            if (const std::optional<Refusal>& refusal = matches.front().refusal) {
+                throw notApplied(*recording, group, refusal->reason);
+            }
+            stage = applyMatches(stage, groupLabel, matches);
+        }
+    }
+
+    // Each turn uses up a choice, so this settles without a limit.
+    return rewriteUntilSettled(std::move(stage), rules, follower, std::numeric_limits<std::size_t>::max())
+        .stage;
+}
+
 } // namespace
+
+std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording, const Fusions& fusions,
+                                  const Plan& plan) {
+    Follower follower(fusions, plan);
+    follow(recording, fusions, plan, allRules(), follower);
+    return follower.missed();
+}
 
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
                 const std::vector<Rule>& rules) {
     if (plan.empty()) {
         return Stage::of(recording);
     }
-    Stage stage = Stage::of(recording);
-    for (const std::size_t index : groupsInnermostFirst(fusions)) {
-        if (const Candidate& group = fusions.candidates[index]; plan.contains(group.key)) {
-            const std::vector<Match> matches{matchOn(stage, fusions, index)};
-            if (const std::optional<Refusal>& refusal = matches.front().refusal) {
-                throw notApplied(*recording, groupLabel, group.ops, refusal->reason);
-            }
-            stage = applyMatches(stage, groupLabel, matches);
-        }
-    }
     Follower follower(fusions, plan);
-    // Each turn uses up a choice, so this settles without a limit.
-    stage =
-        rewriteUntilSettled(std::move(stage), rules, follower, std::numeric_limits<std::size_t>::max()).stage;
-    follower.requireAllTaken(*recording);
+    Stage stage = follow(recording, fusions, plan, rules, follower);
+    if (const std::vector<std::size_t> missed = follower.missed(); !missed.empty()) {
+        throw notApplied(*recording, fusions.candidates[missed.front()],
+                         "its rule does not match those ops once the rest is applied");
+    }
     return stage;
 }
 

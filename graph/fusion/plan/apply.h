@@ -5,6 +5,10 @@
 
 namespace fusescope {
 
+/// The positions of the plan's candidates that no rule matches once its groups and the rest are applied.
+std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording, const Fusions& fusions,
+                                  const Plan& plan);
+
 /// `rules` are those that found the candidates. Throws Error, naming the choice, if one is not applied.
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
                 const std::vector<Rule>& rules = allRules());

@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 #include "graph/fusion/match/group_match.h"
+#include "graph/fusion/plan/apply.h"
 
 #include <algorithm>
 #include <charconv>
@@ -33,6 +34,44 @@ void removeGroups(Fusions& fusions) {
     if (wasChosen) {
         improve(fusions.defaultPlan, fusions);
     }
+}
+
+void makeAlternatives(Fusions& fusions, std::size_t group, std::size_t other) {
+    fusions.candidates[group].alternatives.push_back(other);
+    fusions.candidates[other].alternatives.push_back(group);
+}
+
+/// A group can spoil a fusion that it shares no op with, as when it takes in the op that makes a constant
+/// weight together with one that reads the input. That shows only by trying the group with `others`.
+void findSpoiled(Fusions& fusions, const std::shared_ptr<const Graph>& recording, const Plan& others,
+                 const std::vector<std::size_t>& groups) {
+    const auto missedWith = [&](const std::vector<std::size_t>& chosen) {
+        Plan plan = others;
+        for (const std::size_t group : chosen) {
+            choose(plan, fusions, group, true);
+        }
+        return missedBy(recording, fusions, plan);
+    };
+    if (missedWith(groups).empty()) {
+        return;
+    }
+    for (std::vector<std::size_t> first; first.size() < groups.size();) {
+        first.push_back(groups[first.size()]);
+        for (const std::size_t spoiled : missedWith(first)) {
+            makeAlternatives(fusions, first.back(), spoiled);
+        }
+    }
+}
+
+/// The plan with each legal candidate chosen that is not in it.
+Plan withAlternatives(const Fusions& fusions, const Plan& plan) {
+    Plan swapped = plan;
+    for (std::size_t index = 0; index < fusions.firstGroup(); ++index) {
+        if (!fusions.isChosen(plan, index)) {
+            choose(swapped, fusions, index, true);
+        }
+    }
+    return swapped;
 }
 
 /// Groups may nest, but not overlap.
@@ -147,8 +186,7 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
         }
         for (std::size_t other = 0; other < fusions.firstGroup(); ++other) {
             if (!candidates[other].refusal && overlap(group.ops, candidates[other].ops)) {
-                group.alternatives.push_back(other);
-                candidates[other].alternatives.push_back(index);
+                makeAlternatives(fusions, index, other);
             }
         }
         if (listener) {
@@ -156,6 +194,12 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
         }
         stage = applyMatches(stage, groupLabel, matches);
         applied.push_back(index);
+    }
+    findSpoiled(fusions, recording, fusions.defaultPlan, applied);
+    if (const Plan swapped = withAlternatives(fusions, fusions.defaultPlan); swapped != fusions.defaultPlan) {
+        findSpoiled(fusions, recording, swapped, applied);
+    }
+    for (const std::size_t index : applied) {
         choose(fusions.defaultPlan, fusions, index, true);
     }
 }

@@ -13,8 +13,8 @@ Group groupOf(const Graph& recording, std::span<const NodeId> nodes, std::string
 Group parseGroup(const Graph& recording, std::string_view text);
 
 /// Puts a candidate for each group at the end of the list, in place of any groups there, and the legal
-/// ones into the default plan. A group is an alternative to every fusion that wants one of its ops,
-/// and needs the groups inside it.
+/// ones into the default plan. A group is an alternative to every fusion that wants one of its ops or that it
+/// spoils, and needs the groups inside it.
 void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
                const std::vector<Group>& groups, const MatchListener& listener = {});
 /// The positions of the groups' candidates, in the order in which they are applied.
