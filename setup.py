@@ -5,6 +5,7 @@ import concurrent.futures
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,12 +14,37 @@ from typing import Any
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ("recorder/python/native", "recorder/script", "recorder/replay", "recorder/capture")
-FOLDERS_WITHOUT_TORCH = ("graph/fusion", "graph/analysis", "graph/core", "graph/ops")
+#: Every part but the worker and the layout helper, which are programs. The slowest to compile come first.
+PARTS = [
+    "recorder/python/native",
+    *(f"recorder/{name}" for name in ("models", "capture", "replay", "library", "script")),
+]
+PARTS += [
+    str(folder) for pattern in ("*", "fusion/*") for folder in Path("graph").glob(pattern) if any(folder.glob("*.cpp"))
+]
 RULES = Path("graph/fusion/rules")
 
 if importlib.util.find_spec("torch") is None:
     sys.exit("fusescope is built against your torch. Install torch, and give pip install --no-build-isolation.")
+
+
+def json_headers(searched: list[str]) -> list[str]:
+    """Where nlohmann/json is, if the compiler would not find it. Without isolation, pip fetches nothing itself."""
+    if any(Path(folder, "nlohmann/json.hpp").exists() for folder in [*searched, "/usr/include"]):
+        return []
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", scratch, "nlohmann-json==3.12.*"]
+    if subprocess.run(command, check=False).returncode != 0:
+        sys.exit(
+            "fusescope needs the headers of nlohmann/json, and pip could not fetch them. Install them, and try again."
+        )
+    return [f"{scratch}/nlohmann_json/include"]
+
+
+def as_one_file(part: str) -> str:
+    """As CMake compiles it."""
+    file = Path(scratch, part.replace("/", "_") + ".cpp")
+    file.write_text("".join(f'#include "{source.as_posix()}"\n' for source in sorted(Path(part).glob("*.cpp"))))
+    return str(file)
 
 
 class Build(build_ext):  # type: ignore[misc]
@@ -29,6 +55,7 @@ class Build(build_ext):  # type: ignore[misc]
         # As -I, these come before another torch's headers in the environment that a venv was made from.
         extension.include_dirs += [str(home / "include"), str(home / "include/torch/csrc/api/include")]
         extension.extra_compile_args += [f"-isystem{prefix / 'include'}"]  # conda's pybind11 and fmt
+        extension.include_dirs += json_headers([*extension.include_dirs, str(prefix / "include")])
         extension.extra_compile_args += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
         for part in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI"):  # With others, pybind11 does not know torch's classes.
             if value := getattr(torch._C, f"_PYBIND11_{part}", None):
@@ -40,6 +67,7 @@ class Build(build_ext):  # type: ignore[misc]
                 return list(pool.map(lambda source: compile_some([source], **options)[0], sources))
 
         compile_some, self.compiler.compile = self.compiler.compile, compile_all
+        extension.sources = [as_one_file(part) for part in PARTS]
         super().build_extension(extension)
         versions = f"VERSION = {self.distribution.get_version()!r}\nTORCH_VERSION = {str(torch.__version__)!r}\n"
         Path(self.get_ext_fullpath(extension.name)).with_name("_build.py").write_text(versions)
@@ -50,8 +78,8 @@ scratch = tempfile.mkdtemp(prefix="fusescope-")
 atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 native = Extension(
     "fusescope._native",
-    [str(file) for folder in FOLDERS + FOLDERS_WITHOUT_TORCH for file in Path(folder).rglob("*.cpp")],
-    include_dirs=[".", "packaging/shims"],
+    [],
+    include_dirs=[".", "recorder/include", "packaging/shims"],
     define_macros=[("FUSESCOPE_RULES", "".join(f"FUSESCOPE_RULE({file.stem})" for file in RULES.glob("*.cpp")))],
     libraries=["c10", "torch_cpu", "torch_python"],
     extra_compile_args=["-std=c++20", "-O2", "-g0", "-w", "-DNDEBUG", "-fvisibility=hidden"],

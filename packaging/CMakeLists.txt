@@ -16,5 +16,5 @@ install(FILES ../resources/icon.svg DESTINATION share/icons/hicolor/scalable/app
 
 # So that the app can name a folder to pip install for another torch.
 install(FILES ../LICENSE ../README.md ../pyproject.toml ../setup.py DESTINATION share/fusescope)
-install(DIRECTORY ../docs ../graph ../recorder DESTINATION share/fusescope PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ../docs ../graph ../recorder ../resources DESTINATION share/fusescope PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY shims DESTINATION share/fusescope/packaging)
