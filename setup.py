@@ -17,7 +17,7 @@ from setuptools.command.build_ext import build_ext
 #: Every part but the worker and the layout helper, which are programs. The slowest to compile come first.
 PARTS = [
     "recorder/python/native",
-    *(f"recorder/{name}" for name in ("models", "capture", "replay", "library", "script")),
+    *(f"recorder/{name}" for name in ("models", "capture", "replay", "library")),
 ]
 PARTS += [
     str(folder) for pattern in ("*", "fusion/*") for folder in Path("graph").glob(pattern) if any(folder.glob("*.cpp"))

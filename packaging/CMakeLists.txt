@@ -1,7 +1,7 @@
 # What `cmake --install` puts into a conda environment.
 set(programs fusescope fusescope-layout fusescope-worker)
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-install(TARGETS ${programs} fusescope_recorder fusescope_script fusescope_capture fusescope_core fusescope_ops)
+install(TARGETS ${programs} fusescope_recorder fusescope_capture fusescope_core fusescope_ops)
 install(DIRECTORY ../recorder/include/ TYPE INCLUDE)
 install(FILES ../recorder/library/fusescopeConfig.cmake DESTINATION lib/cmake/fusescope)
 

@@ -21,9 +21,7 @@ endforeach()
 
 fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers})
 
-fusescope_part(fusescope_script FOLDER recorder/script USES fusescope_capture OUTSIDE ${torch_headers})
-
-fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_script OUTSIDE ${torch_headers} fusescope/)
+fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_capture OUTSIDE ${torch_headers} fusescope/)
 target_include_directories(fusescope_recorder PUBLIC include)
 add_library(fusescope::recorder ALIAS fusescope_recorder)
 

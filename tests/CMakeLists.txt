@@ -1,6 +1,7 @@
 find_package(Catch2 3.16 REQUIRED)
 find_package(Qt6 6.8 REQUIRED COMPONENTS Test)
 include(Catch)
+add_compile_options(-O0) # Tests spend their time in the product.
 
 function(fusescope_tests name)
     cmake_parse_arguments(TESTS "" "" "SOURCES;USES" ${ARGN})

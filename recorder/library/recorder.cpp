@@ -2,8 +2,8 @@
 
 #include "graph/core/files.h"
 #include "recorder/capture/kept_pass.h"
-#include "recorder/script/script_model.h"
-#include "recorder/script/script_sites.h"
+#include "recorder/library/script_model.h"
+#include "recorder/library/script_sites.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
@@ -30,7 +30,7 @@ const torch::nn::Module*& awaitedModule() {
 }
 
 /// "Conv2d" for "torch::nn::Conv2dImpl".
-std::string className(const torch::nn::Module& module) {
+std::string cppClassName(const torch::nn::Module& module) {
     std::string name = module.name().substr(0, module.name().find('<'));
     name.erase(0, name.find_last_of(':') + 1);
     constexpr std::string_view suffix = "Impl";
@@ -42,7 +42,7 @@ void declare(Capture& capture, const torch::nn::Module& module, const std::strin
         return;
     }
     const ModuleId id =
-        capture.declareModule(&module, {{path, className(module)}, parent, module.is_training(), true});
+        capture.declareModule(&module, {{path, cppClassName(module)}, parent, module.is_training(), true});
     const std::string prefix = path.empty() ? "" : path + ".";
     for (const auto& parameter : module.named_parameters(false)) {
         capture.declareTensor(parameter.value(), Origin::Parameter, prefix + parameter.key(), id);
@@ -145,7 +145,7 @@ void Recording::save(const std::filesystem::path& path) const {
 
 Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IValue>& inputs,
                      const std::function<c10::IValue()>& forward, const RecordOptions& options) {
-    const auto capture = makeCapture(options, className(model), std::make_unique<Host>());
+    const auto capture = makeCapture(options, cppClassName(model), std::make_unique<Host>());
     declare(*capture, model, "", {});
     return run(
         *capture, inputs, options.inputNames,

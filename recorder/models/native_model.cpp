@@ -1,9 +1,9 @@
 #include "recorder/models/native_model.h"
 
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/library/script_model.h"
 #include "recorder/models/examples.h"
 #include "recorder/models/inputs.h"
-#include "recorder/script/script_model.h"
 
 #include <ATen/Context.h>
 #include <caffe2/serialize/inline_container.h>

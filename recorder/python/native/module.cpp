@@ -5,14 +5,14 @@
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "recorder/capture/kept_pass.h"
+#include "recorder/library/script_model.h"
+#include "recorder/library/script_state.h"
 #include "recorder/python/native/model_walk.h"
 #include "recorder/python/native/proof_bindings.h"
 #include "recorder/python/native/protocol_bindings.h"
 #include "recorder/python/native/python_host.h"
 #include "recorder/python/native/report_bindings.h"
 #include "recorder/python/native/values.h"
-#include "recorder/script/script_model.h"
-#include "recorder/script/script_state.h"
 
 #include <pybind11/stl.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recorder/capture/capture.h"
-#include "recorder/script/script_sites.h"
+#include "recorder/library/script_sites.h"
 
 #include <pybind11/pybind11.h>
 

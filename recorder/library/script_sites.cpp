@@ -1,4 +1,4 @@
-#include "recorder/script/script_sites.h"
+#include "recorder/library/script_sites.h"
 
 #include "recorder/capture/capture.h"
 

@@ -1,4 +1,4 @@
-#include "recorder/script/script_state.h"
+#include "recorder/library/script_state.h"
 
 #include <ATen/core/class_type.h>
 

@@ -1,4 +1,4 @@
-#include "recorder/script/script_model.h"
+#include "recorder/library/script_model.h"
 
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
