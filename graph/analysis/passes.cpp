@@ -70,7 +70,7 @@ std::string warmTimesChunk(const Graph& first, const std::vector<std::string>& w
                                 [&](NodeId a, NodeId b) { return first.name(a) == graph.name(b); })) {
             throw Error("The model ran other ops when it was repeated: " + firstDifference(first, graph) +
                             ".",
-                        "Leave out --repeat.");
+                        "Leave out --repeat.", ErrorCode::Options);
         }
         std::vector<std::uint64_t>& times = passes.emplace_back();
         for (const NodeId id : timed(graph)) {

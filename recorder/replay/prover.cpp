@@ -82,7 +82,7 @@ private:
         const Graph& graph = *recording_;
         if (std::ranges::any_of(kept_.sources, [](const auto& source) { return source.second.is_meta(); })) {
             throw Error("The pass ran on meta tensors, which hold no values to verify with.",
-                        "Use --device cpu.");
+                        "Use --device cpu.", ErrorCode::Options);
         }
         if (graph.info().outputs.empty()) {
             throw Error("The pass returned no tensor, so there is nothing to compare.",

@@ -13,6 +13,7 @@
 #include <QPushButton>
 #include <QWindow>
 
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <csignal>
@@ -189,4 +190,18 @@ TEST_CASE("Stop ends the worker") {
     QTest::mouseClick(&stop, Qt::LeftButton);
     CHECK_FALSE(user.window.document().isBusy());
     CHECK(QTest::qWaitFor([&] { return kill(worker, 0) != 0; }, patience));
+}
+
+TEST_CASE("a failure offers the options by its code, whatever its words") {
+    const auto [name, content, offers] = GENERATE(table<const char*, const char*, bool>(
+        {{"two.py", "from torch import nn\nclass A(nn.Module): pass\nclass B(nn.Module): pass\n", true},
+         {"broken.py", "import torch\nraise ValueError('Name one, as in --input')\n", false}}));
+    User user;
+    user.window.open({user.file(name, content)});
+    user.wait();
+    REQUIRE_FALSE(user.error().empty());
+    const QList<QPushButton*> buttons = user.the<QWidget>("banner").findChildren<QPushButton*>();
+    CHECK(std::ranges::any_of(buttons, [](const QPushButton* button) {
+              return button->isVisible() && button->text() == "Options…";
+          }) == offers);
 }
