@@ -108,7 +108,8 @@ private:
         Register& reordered = reordered_[weight];
         if (!reordered) {
             program_.setup.push_back(permuted(weight, {0, 2, 3, 1}));
-            reordered = program_.addRegister({.name = program_[weight].name + " channels last"});
+            reordered = program_.addRegister(
+                {.node = program_[weight].node, .name = program_[weight].name + " channels last"});
             program_.setup.push_back(plainCopy(program_.setup.back().results.front().to, reordered));
             program_.setup.back().folded = true;
         }

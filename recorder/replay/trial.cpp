@@ -154,11 +154,15 @@ bool Trial::gainsFromChannelsLast() const {
     if (converted.registers.size() == plain.registers.size()) {
         return false; // It has no convolution that could change.
     }
+    // The module makes each further call from Python, which this timing does not see.
+    constexpr double secondsPerCall = 5e-6;
+    const double overhead = secondsPerCall * static_cast<double>(converted.calls.size() - plain.calls.size());
     try {
         std::vector<Executable> programs;
         programs.emplace_back(std::move(plain), afterSources, kept);
         programs.emplace_back(std::move(converted), afterSources, kept);
-        return race(programs, 5, 3, 25).speedup > 1;
+        const Timing timing = race(programs, 5, 3, 25);
+        return timing.before * (1 - (1 / timing.speedup)) > overhead;
     } catch (const std::exception&) {
         return false; // If the plain one fails too, its check will say why.
     }

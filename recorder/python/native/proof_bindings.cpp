@@ -12,6 +12,8 @@
 #include <pybind11/operators.h>
 #include <pybind11/stl.h>
 
+#include <format>
+
 namespace fusescope {
 namespace {
 
@@ -35,7 +37,7 @@ py::object pythonArgument(const Argument& argument) {
 
 void defineDelivery(py::module_& module) {
     py::class_<Register>(module, "Register")
-        .def_property_readonly("index", &Register::index)
+
         .def(py::hash(py::self))
         .def("__eq__", [](Register a, Register b) { return a == b; }, py::is_operator());
     py::class_<Symbol>(module, "Symbol").def_readonly("name", &Symbol::name);
@@ -57,7 +59,10 @@ void defineDelivery(py::module_& module) {
         .def_readonly("inputs", &Program::inputs)
         .def_readonly("calls", &Program::calls)
         .def_readonly("outputs", &Program::outputs)
-        .def("name_of", [](const Program& self, Register id) { return printable(self[id].name); });
+        // Users may have stored state dicts under these names.
+        .def("name_of", [](const Program& self, Register id) {
+            return printable(std::format("w{} {}", self[id].node.index(), self[id].name));
+        });
     py::class_<Delivery>(module, "Delivery")
         .def_readonly("program", &Delivery::program)
         .def_readonly("tolerance", &Delivery::tolerance)

@@ -46,12 +46,12 @@ struct Drawing {
 /// An open recording, and the warnings that have come up about it.
 class Reports {
 public:
-    Reports(const std::string& bytes, std::string layoutProgram)
-        : graph_(std::make_shared<const Graph>(readRecording(bytes, "The recording"))),
+    Reports(const std::string& bytes, const std::string& title, std::string layoutProgram)
+        : graph_(std::make_shared<const Graph>(readRecording(bytes, title))),
           layoutProgram_(std::move(layoutProgram)) {
         warnAbout(*graph_, services().warn);
         if (graph_->info().failure) {
-            warnings.push_back(partialText(*graph_, "This"));
+            warnings.push_back(partialText(*graph_, title));
         }
     }
 
@@ -127,7 +127,7 @@ void defineReports(pybind11::module_& module) {
         .def_readwrite("tensors", &Drawing::tensors)
         .def_readwrite("left_to_right", &Drawing::sideways);
     py::class_<Reports>(module, "Reports")
-        .def(py::init<const std::string&, std::string>(), withoutGil)
+        .def(py::init<const std::string&, const std::string&, std::string>(), withoutGil)
         .def_readonly("warnings", &Reports::warnings)
         .def("export", &Reports::exportTo, withoutGil)
         .def("text", &Reports::text, withoutGil)

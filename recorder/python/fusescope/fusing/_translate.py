@@ -22,7 +22,7 @@ def translate(delivery: Delivery, arguments: list[tuple[str, Any]], result: Any)
     program, graph, root = delivery.program, fx.Graph(), nn.Module()
     nodes = dict(zip(program.inputs, _placeholders(graph, arguments), strict=True))
     for register, value in delivery.constants.items():
-        attribute = "_".join([f"w{register.index}", *re.findall(r"[A-Za-z0-9]+", program.name_of(register))])
+        attribute = "_".join(re.findall(r"[A-Za-z0-9]+", program.name_of(register)))
         root.register_buffer(attribute, _on_its_own(value))
         nodes[register] = graph.get_attr(attribute)
     for call in program.calls:

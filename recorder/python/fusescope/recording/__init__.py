@@ -93,7 +93,9 @@ class Recording:
 
     def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
-        names = [name for each in ([rules] if isinstance(rules, str) else rules) for name in each.split(",") if name]
+        names = [
+            name for each in ([rules] if isinstance(rules, str) else rules) for name in str(each).split(",") if name
+        ]
         return dict(json.loads(self._report(lambda reports: reports.fusions(names))))
 
     def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -102,7 +104,7 @@ class Recording:
         if target and _native.is_painted(target):
             _app.run(["diff", "-o", target], self.data, after.data)
             target = b""
-        other = _native.Reports(after.data, b"")
+        other = _native.Reports(after.data, "The other", b"")
         return dict(json.loads(self._report(lambda reports: reports.diff(other, target), draws=bool(target))))
 
     def show(self) -> None:
@@ -113,7 +115,7 @@ class Recording:
         """What a notebook shows."""
         return self.to_svg()
 
-    def _settings(self, depth: Depth, style: Style, options: Options) -> dict[str, str | bytes | bool]:
+    def _settings(self, depth: Depth, style: Style, options: Options) -> dict[str, bytes | bool]:
         """The options that were given, as `Drawing` and the command line take them."""
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
@@ -126,7 +128,7 @@ class Recording:
 
     def _report(self, make: Callable[[_native.Reports], _T], *, draws: bool = False) -> _T:
         layout = os.fsencode(_app.find(_native.LAYOUT_PROGRAM)) if draws else b""
-        result = make(reports := _native.Reports(self.data, layout))
+        result = make(reports := _native.Reports(self.data, "This", layout))
         self._warn("\n".join(reports.warnings), stacklevel=4)
         return result
 
@@ -139,13 +141,13 @@ def _depth_text(depth: Depth) -> str | None:
     return None if depth is None else str(depth)
 
 
-def _setting(name: str, value: Any) -> str | bytes | bool:
+def _setting(name: str, value: Any) -> bytes | bool:
     if Options.__annotations__.get(name) is bool:
         return bool(value)
-    return os.fsencode(value) if name in ("plan", "style") else str(value)
+    return os.fsencode(value if isinstance(value, (bytes, os.PathLike)) else str(value))
 
 
-def _drawing(settings: Mapping[str, str | bytes | bool]) -> _native.Drawing:
+def _drawing(settings: Mapping[str, bytes | bool]) -> _native.Drawing:
     drawing = _native.Drawing()
     for name, value in settings.items():
         setattr(drawing, name, value)

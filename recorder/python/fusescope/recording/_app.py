@@ -37,13 +37,13 @@ def run(arguments: Sequence[str | bytes], *recordings: bytes) -> str:
     return done.stderr.strip().removeprefix("warning: ")
 
 
-def export(recording: bytes, path: bytes, settings: Mapping[str, str | bytes | bool]) -> str:
+def export(recording: bytes, path: bytes, settings: Mapping[str, bytes | bool]) -> str:
     """`settings` are the attributes of a `Drawing`."""
-    with tempfile.NamedTemporaryFile("w", prefix="fusescope-style-") as style:
+    with tempfile.NamedTemporaryFile(prefix="fusescope-style-") as style:
         given = dict(settings)
-        if text := given.pop("style_text", None):
-            print(text, file=style, flush=True)
-            given["style"] = style.name
+        if isinstance(text := given.pop("style_text", None), bytes):
+            Path(style.name).write_bytes(text)
+            given["style"] = os.fsencode(style.name)
         given["no_fold"] = not given.pop("fold", True)
         flags = {f"--{name.replace('_', '-')}": value for name, value in given.items() if value}
         arguments = [
