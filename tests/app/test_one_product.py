@@ -147,3 +147,12 @@ def test_a_fused_module_that_version_0_1_pickled_still_runs_and_guards():
     assert error_of(fused(x := torch.randn(4)), x * x.sigmoid()) < 1e-6
     with pytest.raises(fusescope.Error, match="shape"):
         fused(torch.ones(5))
+
+
+def test_a_fused_modules_state_dict_has_the_names_that_version_0_1_gave_it():
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 2)).eval()
+    assert set(fusescope.fuse(model, torch.randn(2, 4))[0].state_dict()) == {"w23", "w27", "w34_3_weight", "w35_3_bias"}
+
+
+def test_a_caption_may_come_from_a_file_name_that_is_not_utf_8():
+    assert "a\ufffdb" in fusescope.Recording.load(FIXTURES / "format-2.fsr").to_svg(caption="a\udcffb")
