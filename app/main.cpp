@@ -152,8 +152,7 @@ int run(int argc, char** argv) {
 
     Options options;
     CLI::App* record = app.add_subcommand("record", "Record a model's forward pass into a .fsr file");
-    CLI::App* exporting =
-        app.add_subcommand("export", "Write a picture, or the whole recording as data");
+    CLI::App* exporting = app.add_subcommand("export", "Write a picture, or the whole recording as data");
     CLI::App* summary = app.add_subcommand("summary", "Print parameters, FLOPs, memory and time by layer");
     CLI::App* fuse =
         app.add_subcommand("fuse", "List the fusions and why some are blocked; verify, time and save them");

@@ -31,6 +31,7 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
         }
     }
     std::vector<std::string> parts;
+    parts.reserve(fused.size() + apart.size());
     for (const auto& [backend, count] : fused) {
         parts.push_back(std::format("{} in {}", plural(count, "fused kernel"), backend));
     }

@@ -42,6 +42,7 @@ public:
     /// Frees each tensor after its last use, and leaves the random state as it was. The hooks are called
     /// around each call, while its operands are live. Throws what an op throws. An output that is not wanted
     /// is undefined.
+    // NOLINTNEXTLINE(modernize-use-nodiscard): it is also run for its hooks alone.
     std::vector<at::Tensor> run(Registers registers, const Hook& before = {}, const Hook& after = {}) const;
     [[nodiscard]] std::vector<at::Tensor> run() const { return run(start()); }
 

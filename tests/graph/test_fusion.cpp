@@ -78,7 +78,7 @@ TEST_CASE("a pattern matches either order of operands, and saves its intermediat
     for (const Candidate& candidate : fusions.candidates) {
         CHECK_FALSE(candidate.refusal);
         CHECK(candidate.opsRemoved == 1);
-        CHECK(candidate.bytesSaved == 2 * (2 * 4) * sizeof(float));
+        CHECK(candidate.bytesSaved == sizeof(float) * 2 * 4 * 2);
     }
     CHECK(fusions.opsAfter(fusions.defaultPlan) == 2);
     CHECK(fusions.unsettled.empty());

@@ -38,6 +38,7 @@ public:
 
 signals:
     void runningChanged();
+    // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): moc writes the definition.
     void failed(const fusescope::Error& error);
 
 private:

@@ -48,11 +48,10 @@ std::optional<std::size_t> chosenGroup(const Parts& parts) {
     const std::vector<Candidate>& all = parts.document.draft()->fusions().candidates;
     const NodeId node = parts.navigator.selectedNode();
     std::optional<std::size_t> found;
-    for (std::size_t index = all.size();
-         index-- > 0 && index >= parts.document.draft()->fusions().firstGroup();) {
+    for (std::size_t index = parts.document.draft()->fusions().firstGroup(); index < all.size(); ++index) {
         const bool holds = parts.document.draft()->choices.plan.contains(all[index].key) &&
                            std::ranges::binary_search(all[index].ops, RecordedId(node));
-        if (node ? holds && (!found || all[index].ops.size() > all[*found].ops.size())
+        if (node ? holds && (!found || all[index].ops.size() >= all[*found].ops.size())
                  : parts.fusions.current() == index) {
             found = index;
         }

@@ -14,7 +14,7 @@ std::string keyText(CandidateKey key) {
 
 CandidateKey parseKey(std::string_view text) {
     std::uint64_t key = 0;
-    std::from_chars(text.data(), std::to_address(text.end()), key, 16);
+    std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), key, 16);
     if (keyText(CandidateKey{key}) != text) {
         throw UsageError(std::format("'{}' is not a candidate's key.", text),
                          "Take one from: fusescope fuse SOURCE --json");

@@ -104,7 +104,8 @@ std::optional<Refusal> cutGrid(const Graph& graph, NodeId cut, Quantizer& quanti
     const Shape& after = graph.type(graph.op(cut).firstResult).shape;
     const std::int64_t count = dropsAxis ? 1 : axis < after.size() ? after[axis] : 0;
     const double last = first + (static_cast<double>(count - 1) * number("step", 1));
-    if (count == 0 || !(first <= last && last < static_cast<double>(quantizer.scales.size()))) {
+    const bool isInside = first <= last && last < static_cast<double>(quantizer.scales.size());
+    if (count == 0 || !isInside) {
         return Refusal{mention(graph, cut) + " reaches outside the quantizer's channels", cut};
     }
     for (Numbers* values : {&quantizer.scales, &quantizer.zeroPoints}) {

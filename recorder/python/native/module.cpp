@@ -23,10 +23,9 @@ ModuleId moduleId(std::optional<std::size_t> index) {
     return index ? ModuleId(*index) : ModuleId();
 }
 
-void raiseInPython(
-    std::exception_ptr thrown) { // NOLINT(performance-unnecessary-value-param): pybind11's type.
+void raiseInPython(std::exception_ptr thrown) {
     try {
-        std::rethrow_exception(thrown);
+        std::rethrow_exception(std::move(thrown));
     } catch (const Error& error) {
         const py::object kind = py::module_::import("fusescope._errors").attr("Error");
         const py::object raised =

@@ -25,7 +25,7 @@ py::object toPython(const c10::IValue& value) {
         return value.isList() ? py::object(items) : py::tuple(items);
     }
     if (value.isGenericDict()) {
-        const py::dict items;
+        py::dict items;
         for (const auto& item : value.toGenericDict()) {
             items[toPython(item.key())] = toPython(item.value());
         }
