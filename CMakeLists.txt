@@ -17,6 +17,8 @@ set(CMAKE_INSTALL_LIBDIR lib)
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+# Lets GCC use 1.5 GB before it spends time on collecting garbage.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1500000>)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 find_package(nlohmann_json 3.12 REQUIRED)
