@@ -148,16 +148,19 @@ void FusionPanel::refresh() {
                                 : std::format(" ({} without estimates)", draft.opsAfterRunnable),
                             bytesText(saved));
     }
+    std::string lowering;
     if (const auto& measured = document_.measured(); measured && measured->draft == document_.draft()) {
         const Check& whole = measured->proof.whole;
         text += whole.passed ? "\nVerified: " + errorsText(whole) + "." : "\nFailed: " + whole.note + ".";
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
         for (const PassReport& each : measured->proof.lowering) {
-            text += "\n" + each.effect;
+            lowering += each.effect + "\n";
+            text += each.pass == "layout" ? " With images channels-last." : "";
         }
     }
     text += draft.fusions().unsettled.empty() ? "" : "\n" + unsettledText(draft.fusions());
     totals_->setText(plain(text));
+    totals_->setToolTip(lowering.empty() ? QString() : "<p>" + escaped(trimmed(lowering)) + "</p>");
 }
 
 } // namespace fusescope
