@@ -90,7 +90,8 @@ Theme Theme::print() {
 }
 
 Theme Theme::named(const std::string& name) {
-    for (const auto& [known, make] : {std::pair{"light", light}, {"dark", dark}, {"print", print}}) {
+    for (const auto& [known, make] :
+         {std::pair<std::string_view, Theme (*)()>{"light", light}, {"dark", dark}, {"print", print}}) {
         if (name == known) {
             return make();
         }
