@@ -46,7 +46,7 @@ struct Backend {
     struct Offer {
         Call call;           ///< The one op that a picture shows, on the registers of KernelOperands.
         bool runs = false;   ///< For this dtype and device. Otherwise the gain is an estimate.
-        bool savable = true; ///< torch.export takes `call`. Otherwise the kernel is delivered unfused.
+        bool savable = true; ///< torch.export takes `call`. Otherwise the kernel is delivered as aten ops.
         std::string caveat;
     };
 

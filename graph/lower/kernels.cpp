@@ -19,9 +19,9 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
             continue;
         }
         const Taker taker = takerOf(*call.kernel, program[call.results.front().to].type.value()).value();
-        const Backend& backend =
-            lowering.kernels == Lowering::Kernels::Portable ? portableBackend : taker.backend;
-        if (lowering.kernels == Lowering::Kernels::Fused && taker.offer.savable) {
+        const bool isPortable = lowering.kernels == Lowering::Kernels::Portable || !taker.offer.savable;
+        const Backend& backend = isPortable ? portableBackend : taker.backend;
+        if (lowering.kernels == Lowering::Kernels::Fused && !isPortable) {
             ++fused[backend.name];
             program.calls.push_back(std::move(call));
         } else {

@@ -67,10 +67,12 @@ TEST_CASE("a kernel that cannot be saved is split in the program that is timed t
     const Program lowered = lower(fusedProgram(resnet18()), {});
     CHECK(callsOf(lowered, OpKind::BatchNorm) == 0);
     CHECK(callsOf(lowered, OpKind::OneDnnConvAdd) == 0);
-    CHECK(callsOf(lowered, OpKind::OneDnnConv) == 9 + 8);
+    CHECK(callsOf(lowered, OpKind::OneDnnConv) == 9);
+    CHECK(callsOf(lowered, OpKind::Conv) == 20 - 9);
     CHECK(callsOf(lowered, OpKind::Add) == 8);
     CHECK(callsOf(lowered, OpKind::Relu) == 8);
-    CHECK_THAT(lowered.passes.back().effect, ContainsSubstring("9 fused kernels in oneDNN, and 8 products"));
+    CHECK_THAT(lowered.passes.back().effect,
+               ContainsSubstring("9 fused kernels in oneDNN, and 8 products in aten"));
 }
 
 TEST_CASE("the portable back end leaves only aten ops") {
