@@ -3,6 +3,7 @@
 #include "graph/fusion/match/matcher.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace fusescope::rules::attention {
 namespace {
@@ -106,6 +107,38 @@ std::optional<Refusal> checkForm(const Graph& graph, const Found& found, NodeId 
     return std::nullopt;
 }
 
+/// The op's mask is added to the scores, or is bool and says what to keep.
+NodeId fusedMask(const Graph& graph, Rewrite& rewrite, const Found& found, TensorType number) {
+    const NodeId hidden = found.tensor("hidden");
+    if (!std::isfinite(found.number("fill", -HUGE_VAL))) {
+        return hidden ? rewrite.run(OpKind::LogicalNot, {{"self", {hidden}}}, graph.type(hidden))
+                      : maskOf(found);
+    }
+    // A finite fill weighs the keys of a row that is masked whole alike. So does adding a number that
+    // swallows any score, even in float64. It is a power of two, so that a kernel can scale it exactly.
+    number.shape = {};
+    const NodeId hides = rewrite.literal(number, {number.dtype == "float16" ? -HUGE_VAL : -0x1p100});
+    const NodeId shows = rewrite.literal(number, {0});
+    number.shape = graph.type(maskOf(found)).shape;
+    number.strides.clear();
+    return rewrite.run(Callee(OpKind::Where).withOverload("self"),
+                       {{"condition", {maskOf(found)}},
+                        {"self", {hidden ? hides : shows}},
+                        {"other", {hidden ? shows : hides}}},
+                       number);
+}
+
+std::string caveatOf(const Found& found) {
+    const std::string row =
+        "A row whose keys are all masked with -inf gives zeros, where the original gives NaN.";
+    const std::string key =
+        "A NaN or an infinity in a masked key reaches the result, where the original drops it.";
+    if (!found.numbers.contains("fill")) {
+        return maskOf(found) ? row : "";
+    }
+    return std::isfinite(found.number("fill", 0)) ? key : row + " " + key;
+}
+
 std::optional<Match> match(const Context& context, NodeId last) {
     static const Pattern pattern = written();
     const Graph& graph = context.graph;
@@ -136,10 +169,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
         turned.strides.clear();
         key = rewrite.view(OpKind::MT, {{"self", {key}}}, {turned});
     }
-    NodeId mask = maskOf(*found);
-    if (const NodeId hidden = found->tensor("hidden")) { // The op's bool mask says what to keep.
-        mask = rewrite.run(OpKind::LogicalNot, {{"self", {hidden}}}, graph.type(hidden));
-    }
+    const NodeId mask = fusedMask(graph, rewrite, *found, matcher.resultType());
     const NodeId attended = rewrite.run(OpKind::Attention,
                                         {{"query", {query.tensor}},
                                          {"key", {key}},
@@ -151,9 +181,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
     // The op lays its result out as the query is, and a later view may need what matmul gave.
     rewrite.run(OpKind::Contiguous, {{"self", {attended}}}, matcher.resultType());
     Match accepted = matcher.accept(std::move(rewrite));
-    accepted.claim.caveat =
-        mask ? "A row whose keys are all masked gives zeros, where the original gives NaN or their mean."
-             : "";
+    accepted.claim.caveat = caveatOf(*found);
     return accepted;
 }
 
