@@ -70,6 +70,20 @@ Call withResidual(const Kernel& kernel, const KernelOperands& operands, const Po
     return Call::to(OpKind::OneDnnConvAdd, std::move(arguments), result);
 }
 
+/// oneDNN clips with max and min, which pass over a NaN.
+std::string nanCaveat(OpKind activation) {
+    switch (activation) {
+    case OpKind::Relu:
+        return "The fused ReLU turns NaN into 0.";
+    case OpKind::Relu6:
+    case OpKind::Hardtanh:
+    case OpKind::Hardsigmoid:
+        return "The fused " + meaningOf(activation).name + " turns NaN into an end of its range.";
+    default:
+        return {};
+    }
+}
+
 std::optional<Backend::Offer> oneDnnOffer(const Kernel& kernel, const TensorType& result) {
     const std::optional<PostOp> postOp = postOpOf(kernel.activation);
     const bool isRelu = kernel.activation.kind == OpKind::Relu;
@@ -80,16 +94,15 @@ std::optional<Backend::Offer> oneDnnOffer(const Kernel& kernel, const TensorType
     const KernelOperands operands(kernel, body);
     const bool onCpu = result.device == "cpu";
     if (kernel.hasResidual) { // That op has no meta kernel, which torch.export needs.
-        return Backend::Offer{
-            .call = withResidual(kernel, operands, *postOp, body.addRegister()),
-            .runs = onCpu && result.dtype == "float32" && kernel.convolution->stride.size() > 1,
-            .savable = false,
-            .caveat = "It is delivered, and timed, as three ops: torch.export cannot save its kernel."};
+        return Backend::Offer{.call = withResidual(kernel, operands, *postOp, body.addRegister()),
+                              .runs =
+                                  onCpu && result.dtype == "float32" && kernel.convolution->stride.size() > 1,
+                              .savable = false};
     }
     return Backend::Offer{
         .call = withPostOp(kernel, operands, *postOp, body.addRegister()),
         .runs = onCpu && (result.dtype == "float32" || (kernel.convolution && result.dtype == "bfloat16")),
-        .caveat = isRelu ? "The fused ReLU turns NaN into 0." : ""};
+        .caveat = nanCaveat(kernel.activation.kind)};
 }
 
 Call oneDnnProduct(const Kernel& kernel, const KernelOperands& operands, Register result) {
