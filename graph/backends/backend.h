@@ -47,6 +47,7 @@ struct Backend {
         Call call;           ///< The one op that a picture shows, on the registers of KernelOperands.
         bool runs = false;   ///< For this dtype and device. Otherwise the gain is an estimate.
         bool savable = true; ///< torch.export takes `call`. Otherwise the kernel is delivered as aten ops.
+        bool posesAsChannelsLast = false; ///< torch.export takes its result to be so, whatever it is.
         std::string caveat;
     };
 

@@ -99,10 +99,14 @@ std::optional<Backend::Offer> oneDnnOffer(const Kernel& kernel, const TensorType
                                   onCpu && result.dtype == "float32" && kernel.convolution->stride.size() > 1,
                               .savable = false};
     }
+    // The meta kernel takes every result to be channels-last, which one of three axes cannot be.
+    const bool savable = !kernel.convolution || kernel.convolution->stride.size() > 1;
     return Backend::Offer{
         .call = withPostOp(kernel, operands, *postOp, body.addRegister()),
         .runs = onCpu && (result.dtype == "float32" || (kernel.convolution && result.dtype == "bfloat16")),
-        .caveat = nanCaveat(kernel.activation.kind)};
+        .savable = savable,
+        .posesAsChannelsLast = kernel.convolution.has_value(),
+        .caveat = savable ? nanCaveat(kernel.activation.kind) : ""};
 }
 
 Call oneDnnProduct(const Kernel& kernel, const KernelOperands& operands, Register result) {

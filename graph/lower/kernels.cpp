@@ -1,5 +1,6 @@
 #include "graph/lower/kernels.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/backends/portable.h"
 #include "graph/core/text.h"
 
@@ -8,6 +9,19 @@
 #include <utility>
 
 namespace fusescope {
+namespace {
+
+/// Follows the last call with a `contiguous` that does nothing, but lets torch.export accept a later `view`.
+void declareStrides(Program& program) {
+    const Register result = program.calls.back().results.front().to;
+    if (const TensorType type = program[result].type.value(); isContiguous(type)) {
+        const Register direct = program.calls.back().results.front().to = program.addRegister({type});
+        program.calls.push_back(Call::to(OpKind::Contiguous, {{"self", {direct}}}, result));
+        program.calls.back().isView = true;
+    }
+}
+
+} // namespace
 
 std::string chooseKernels(Program& program, const Lowering& lowering) {
 
@@ -24,6 +38,9 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
         if (lowering.kernels == Lowering::Kernels::Fused && !isPortable) {
             ++fused[backend.name];
             program.calls.push_back(std::move(call));
+            if (taker.offer.posesAsChannelsLast && !lowering.outputs.empty()) {
+                declareStrides(program);
+            }
         } else {
             ++apart[backend.name];
             appendBody(program.calls, unfused(*call.kernel, backend), call,

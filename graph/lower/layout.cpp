@@ -54,7 +54,11 @@ private:
         if (returnsFirst) {
             origins_[call.results.front().to] = originOf(first);
         } else if (isIndifferent && (reorderWeight(call) || readsChanged)) {
-            changed_.insert(call.results.front().to);
+            const Register result = call.results.front().to;
+            changed_.insert(result);
+            TensorType& type = program_.registers[result.index()].type.value();
+            type.strides = {type.shape[1] * type.shape[2] * type.shape[3], 1, type.shape[1] * type.shape[3],
+                            type.shape[1]};
         }
         program_.calls.push_back(std::move(call));
     }
@@ -78,8 +82,9 @@ private:
 
     Register withItsOwnStrides(Register id) {
         if (changed_.erase(originOf(id)) > 0) {
-            program_.calls.push_back(
-                plainCopy(id, copies[originOf(id)] = program_.addRegister(program_[id])));
+            RegisterInfo plain = program_[id];
+            plain.type.value().strides = contiguousStrides(plain.type.value().shape);
+            program_.calls.push_back(plainCopy(id, copies[originOf(id)] = program_.addRegister(plain)));
         }
         return current(id);
     }

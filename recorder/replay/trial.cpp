@@ -151,12 +151,13 @@ Timing Trial::time(double seconds) const {
 bool Trial::gainsFromChannelsLast() const {
     Program plain = lower(after, {.outputs = lowering.outputs});
     Program converted = lower(after, {.channelsLast = true, .outputs = lowering.outputs});
-    if (converted.registers.size() == plain.registers.size()) {
+    if (converted.setup.size() == plain.setup.size()) {
         return false; // It has no convolution that could change.
     }
     // The module makes each further call from Python, which this timing does not see.
     constexpr double secondsPerCall = 5e-6;
-    const double overhead = secondsPerCall * static_cast<double>(converted.calls.size() - plain.calls.size());
+    const double overhead =
+        secondsPerCall * static_cast<double>(std::ssize(converted.calls) - std::ssize(plain.calls));
     try {
         std::vector<Executable> programs;
         programs.emplace_back(std::move(plain), afterSources, kept);
