@@ -20,6 +20,8 @@ constexpr std::string_view recordsChunk = "RECS";
 constexpr const char* repeatFact = "repeat";
 /// Of the fact that counts the entries of the parameters that no op read, and which are therefore no nodes.
 constexpr const char* unreadFact = "unread parameters";
+/// The key of the fact that lists the kernels that the processor lacked, a line each: "oneDNN bfloat16".
+constexpr const char* lackingFact = "lacking kernels";
 
 enum class Record : std::uint8_t {
     Fact = 1,

@@ -6,6 +6,7 @@
 #include "graph/core/files.h"
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/op_tracker.h"
+#include "recorder/capture/processor.h"
 #include "recorder/capture/readings.h"
 
 #include <ATen/Parallel.h>
@@ -159,6 +160,9 @@ bool Capture::Pause::inEffect() {
 Capture::Capture(const CaptureOptions& options, std::unique_ptr<Host> host)
     : host_(std::move(host)), state_(std::make_unique<State>(options, *host_)) {
     state_->writer.fact("torch", TORCH_VERSION);
+    if (!lackingKernels().empty()) {
+        state_->writer.fact(fsr::lackingFact, lackingKernels());
+    }
     for (const auto& [key, value] : options.facts) {
         state_->writer.fact(key, value);
     }

@@ -1,7 +1,9 @@
 #include "graph/fusion/match/kernels.h"
 
+#include "graph/core/fsr_format.h"
 #include "graph/core/text.h"
 
+#include <algorithm>
 #include <format>
 
 namespace fusescope {
@@ -37,8 +39,10 @@ NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, 
                  Claim& claim) {
     kernel.hasBias = static_cast<bool>(tensors.bias);
     kernel.hasResidual = static_cast<bool>(tensors.residual);
-    Backend::Offer offer = takerOf(kernel, result).value().offer;
-    claim.runnable = offer.runs;
+    auto [backend, offer] = takerOf(kernel, result).value();
+    const std::vector<std::string> lacking = split(rewrite.graph().fact(fsr::lackingFact), '\n');
+    claim.runnable =
+        offer.runs && std::ranges::count(lacking, std::format("{} {}", backend.name, result.dtype)) == 0;
     claim.caveat = offer.caveat;
     std::vector operands{tensors.input, tensors.residual, tensors.weight, tensors.bias};
     std::erase(operands, NodeId());

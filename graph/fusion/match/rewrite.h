@@ -69,6 +69,7 @@ public:
     void restride(NodeId tensor, Shape strides) { restrided_.emplace_back(tensor, std::move(strides)); }
     [[nodiscard]] const std::vector<std::pair<NodeId, Shape>>& restrided() const { return restrided_; }
 
+    [[nodiscard]] const Graph& graph() const { return *graph_; }
     [[nodiscard]] const TensorType& type(NodeId tensor) const;
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
