@@ -44,7 +44,7 @@ std::string fitBoundary(Program& program, const Lowering& lowering) {
     }
     return copies.empty() && packed == 0
                ? ""
-               : std::format("Copies {} that each call writes to, and makes {} contiguous again.",
+               : std::format("Copies {} that each call writes to or returns, and makes {} contiguous again.",
                              plural(copies.size(), "literal"), plural(packed, "output"));
 }
 

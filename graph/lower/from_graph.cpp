@@ -88,15 +88,20 @@ public:
 
     template <class Items, class Projection>
     Program finish(const Items& outputs, Projection tensorOf) && {
+        std::set<StorageId> returned;
         for (const auto& output : outputs) {
             program_.outputs.push_back(registerOf(std::invoke(tensorOf, output)));
+            returned.insert(graph_.tensor(std::invoke(tensorOf, output)).storage);
         }
         std::vector<bool> isFilled(program_.registers.size());
         const auto need = [&](Register id) {
             if (!isFilled[id.index()] && !program_[id].literal) {
                 isFilled[id.index()] = true;
                 program_.sources.push_back(id);
-                if (written_.contains(graph_.tensor(program_[id].node).storage)) {
+                const Tensor& tensor = graph_.tensor(program_[id].node);
+                // The caller may write to a literal that it is given.
+                if (written_.contains(tensor.storage) ||
+                    (tensor.origin == Origin::Literal && returned.contains(tensor.storage))) {
                     program_.dirty.insert(id);
                 }
             }
