@@ -38,9 +38,16 @@ bool isView(const Graph& graph, NodeId op) {
     });
 }
 
+bool takesSize(const Graph& graph, NodeId op) {
+    return std::ranges::any_of(graph.edgesInto(op), [&](const Edge& edge) {
+        return edge.kind == EdgeKind::Escape && graph.isTensor(edge.from);
+    });
+}
+
 bool isNoOp(const Graph& graph, NodeId op) {
     return graph.op(op).resultCount == 1 && isView(graph, op) && graph.meaning(op).quirk != Quirk::Restride &&
-           graph.tensor(graph.op(op).firstResult).type == graph.tensor(graph.firstOperand(op)).type;
+           graph.tensor(graph.op(op).firstResult).type == graph.tensor(graph.firstOperand(op)).type &&
+           !takesSize(graph, op);
 }
 
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf) {

@@ -23,6 +23,10 @@ private:
 
 /// True if the op returned only other looks at an operand's memory, and changed nothing.
 bool isView(const Graph& graph, NodeId op);
+/// True if what the op does depends on a size that may differ in another call, in a way that its types do not
+/// show: `x / x.size(1)`, `table[:length]`. Only the recording of a graph with symbolic sizes has such ops,
+/// and gives each an escape edge from an input.
+bool takesSize(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
 /// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has

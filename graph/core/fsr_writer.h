@@ -38,6 +38,7 @@ public:
     NodeId addTensor(NodeId parent, const Tensor& tensor);
     NodeId beginOp(NodeId parent, const Op& op);
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results);
+    [[nodiscard]] std::size_t nodeCount() const { return nodeCount_; }
     void addEdge(const Edge& edge);
     void values(NodeId tensor, const Numbers& numbers);
     void statistics(NodeId tensor, const Statistics& measured);

@@ -304,6 +304,21 @@ bool Capture::knows(const at::Tensor& tensor) {
     return state_->tensors.knows(tensor);
 }
 
+std::size_t Capture::nodeCount() {
+    const Lock lock(*host_);
+    return state_->writer.nodeCount();
+}
+
+NodeId Capture::nodeOf(const at::Tensor& tensor) {
+    const Lock lock(*host_);
+    return state_->tensors.nodeOf(tensor);
+}
+
+void Capture::linkSize(NodeId input, NodeId dependent) {
+    const Lock lock(*host_);
+    state_->writer.addEdge({input, dependent, EdgeKind::Escape});
+}
+
 bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer) {
     const Lock lock(*host_);
     State& state = *state_;

@@ -69,6 +69,13 @@ public:
     bool insideCall();
     bool knows(const at::Tensor& tensor);
 
+    /// How many nodes there are so far, which is the id of the next.
+    std::size_t nodeCount();
+    /// The latest node of a tensor. No id if it has none yet.
+    NodeId nodeOf(const at::Tensor& tensor);
+    /// Says that an op or a literal depends on a size of this input: see takesSize.
+    void linkSize(NodeId input, NodeId dependent);
+
     /// Marks the pass as failed, at the op or in the layer that the exception came from.
     void fail(const std::string& message);
     /// Stops recording and closes the file. Returns the recording, unless it went to a file.

@@ -8,6 +8,7 @@
 namespace fusescope {
 
 void KeptPass::noteOp(NodeId op, bool random, std::span<const c10::IValue> arguments) {
+    ops.push_back(op);
     c10::Device device(c10::kCPU);
     std::optional<at::Generator> generator;
     for (std::size_t i = 0; i < arguments.size(); ++i) {

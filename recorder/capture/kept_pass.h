@@ -24,6 +24,8 @@ struct KeptPass {
     std::vector<at::Tensor> outputs; ///< Copies of what the pass really returned.
     c10::IValue result;              ///< Of a C++ model, with the tuples and dicts around those.
 
+    std::vector<NodeId> ops; ///< In order.
+
     // By op.
     std::unordered_map<NodeId, Randomness> randomness;
     std::unordered_map<NodeId, std::pair<c10::DeviceType, c10::ScalarType>> autocast;

@@ -354,6 +354,10 @@ void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, c
     }
 }
 
+NodeId TensorTracker::nodeOf(const at::Tensor& tensor) {
+    return knows(tensor) ? entryOf(innermost(tensor)).version.node : NodeId();
+}
+
 void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, Origin origin) {
     measure(node, inner);
     if (kept_ == nullptr) {

@@ -82,6 +82,8 @@ public:
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
     [[nodiscard]] bool knows(const at::Tensor& tensor);
+    /// No id if it has no node yet.
+    [[nodiscard]] NodeId nodeOf(const at::Tensor& tensor);
     /// The entries of the declared parameters that no op has read.
     [[nodiscard]] std::int64_t unreadParameters() const;
 

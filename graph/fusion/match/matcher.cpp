@@ -7,6 +7,17 @@
 #include <format>
 
 namespace fusescope {
+namespace {
+
+std::optional<Refusal> varyingSize(const Graph& graph, NodeId op) {
+    return takesSize(graph, op)
+               ? std::optional(Refusal{mention(graph, op) +
+                                           " depends on a size or a number that differs from call to call",
+                                       op})
+               : std::nullopt;
+}
+
+} // namespace
 
 std::optional<Refusal> firstRefusal(std::initializer_list<std::optional<Refusal>> checks) {
     const auto* first = std::ranges::find_if(checks, [](const auto& refusal) { return refusal.has_value(); });
@@ -76,6 +87,7 @@ std::optional<Refusal> Matcher::obstacle() const {
     }
     std::optional<Refusal> refusal = unmovable();
     for (const NodeId op : ops_) {
+        refusal = refusal ? refusal : varyingSize(graph_, op);
         refusal = refusal ? refusal : lostWrite(op);
     }
     for (const NodeId op : ops_) {
@@ -213,6 +225,9 @@ std::optional<Refusal> Matcher::requireConstant(NodeId op,
 
 std::optional<Refusal> Matcher::requireFixedNumbers(const std::vector<NodeId>& ops) const {
     for (const NodeId op : ops) {
+        if (auto refusal = varyingSize(graph_, op)) {
+            return refusal;
+        }
         if (const NodeId escape = context_.constants.escapeBefore(op)) {
             return Refusal{std::format("the numbers given to {} may come from {}", mention(graph_, op),
                                        mention(graph_, escape)),

@@ -108,7 +108,8 @@ private:
 };
 
 bool keepsRows(const Graph& graph, NodeId op) {
-    if (graph.op(op).resultCount != 1 || !isView(graph, op) || graph.meaning(op).quirk == Quirk::Restride) {
+    if (graph.op(op).resultCount != 1 || !isView(graph, op) || graph.meaning(op).quirk == Quirk::Restride ||
+        takesSize(graph, op)) {
         return false;
     }
     const TensorType& before = graph.type(graph.firstOperand(op));

@@ -149,6 +149,16 @@ const TensorType& Rewrite::type(NodeId tensor) const {
     return step.results.at(tensor.index() - step.firstResult.index());
 }
 
+NodeId Rewrite::asRows(NodeId tensor) {
+    const Shape shape = type(tensor).shape;
+    const auto rows = static_cast<std::int64_t>(elementCount({shape.begin(), shape.end() - 1}));
+    const NodeId matrix = reshaped(tensor, {rows, shape.back()});
+    if (matrix != tensor && shape.back() > 0) {
+        steps_.back().arguments.back() = Value::list({-1, shape.back()});
+    }
+    return matrix;
+}
+
 NodeId Rewrite::add(Step step) {
     step.firstResult = NodeId(next_);
     next_ += step.results.size();

@@ -53,6 +53,8 @@ public:
     NodeId view(const Callee& op, Arguments arguments, std::vector<TensorType> results);
     /// `tensor` in another shape, which is `tensor` itself if it has that shape.
     NodeId reshaped(NodeId tensor, const Shape& shape);
+    /// `tensor` as a matrix with the same last axis, and however many rows it has in a call.
+    NodeId asRows(NodeId tensor);
     /// One op that runs `ops` in order and returns `results`, which it replaces.
     void compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results);
 

@@ -1,5 +1,4 @@
 // linear-act: runs ReLU or GELU inside the matrix product before it.
-#include "graph/analysis/cost.h"
 #include "graph/fusion/match/dense.h"
 #include "graph/fusion/match/kernels.h"
 
@@ -8,13 +7,11 @@ namespace {
 
 NodeId runInAddmm(const Context& context, Rewrite& rewrite, const Dense& dense, TensorType result,
                   bool isGelu) {
-    const Shape& shape = context.graph.type(dense.input).shape;
-    const auto rows = static_cast<std::int64_t>(elementCount({shape.begin(), shape.end() - 1}));
     result.shape = {1};
     const NodeId bias = dense.bias ? dense.bias : rewrite.literal(result, {0});
     const NodeId weight = orientedWeight(context, rewrite, dense, false);
-    const NodeId matrix = rewrite.reshaped(dense.input, {rows, shape.back()});
-    result.shape = {rows, dense.features};
+    const NodeId matrix = rewrite.asRows(dense.input);
+    result.shape = {rewrite.type(matrix).shape.front(), dense.features};
     result.strides = contiguousStrides(result.shape);
     return rewrite.run(OpKind::AddmmActivation,
                        {{"self", {bias}}, {"mat1", {matrix}}, {"mat2", {weight}}, {"use_gelu", {isGelu}}},

@@ -115,6 +115,20 @@ void definePass(py::class_<Session>& session) {
                 [](Session& self, const std::optional<std::pair<std::string, std::uint32_t>>& site) {
                     self.host->fixSite(site ? self.capture->site({site->first, site->second}) : SiteId());
                 });
+    session.def("node_count", [](Session& self) { return self.capture->nodeCount(); });
+    session.def("ops_since", [](Session& self, std::size_t node) {
+        std::vector<std::size_t> ops;
+        std::transform(std::ranges::lower_bound(self.kept->ops, NodeId(node)), self.kept->ops.end(),
+                       std::back_inserter(ops), [](NodeId op) { return op.index(); });
+        return ops;
+    });
+    session.def("node_of", [](Session& self, const py::handle& tensor) {
+        const NodeId node = self.capture->nodeOf(tensorOf(tensor));
+        return node ? std::optional(node.index()) : std::nullopt;
+    });
+    session.def("link_size", [](Session& self, std::size_t input, std::size_t dependent) {
+        self.capture->linkSize(NodeId(input), NodeId(dependent));
+    });
     session.def("pause", [](Session& self) { self.pause.emplace(); });
     session.def("resume", [](Session& self) { self.pause.reset(); });
     session.def("fail", [](Session& self, const std::string& message) { self.capture->fail(message); });
