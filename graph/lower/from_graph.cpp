@@ -124,7 +124,8 @@ private:
             const RecordedId recorded = stage_.recorded[id.index()];
             const bool isMadeUp = !tensor.producer && !recorded;
             known = program_.addRegister({graph_.type(id), id, recorded, tensor.name, tensor.requiresGrad,
-                                          isMadeUp ? tensor.values : nullptr});
+                                          isMadeUp ? tensor.values : nullptr,
+                                          isMadeUp ? nullptr : tensor.values});
         }
         return known;
     }

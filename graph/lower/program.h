@@ -17,6 +17,7 @@ struct RegisterInfo {
     std::string name;    ///< Of a tensor of the model, or an input.
     bool requiresGrad = false;
     std::shared_ptr<const Numbers> literal; ///< Its entries, if a rewrite made them up.
+    std::shared_ptr<const Numbers> seen;    ///< Its entries, if the recording holds them for rules to read.
 };
 
 struct Program {

@@ -91,9 +91,9 @@ c10::IValue toIValue(const Argument& value, const c10::TypePtr& type, const c10:
                                              : scalar;
 }
 
-at::Tensor fromLiteral(const RegisterInfo& info) {
+at::Tensor filledWith(const Numbers& numbers, const RegisterInfo& info) {
     const at::Tensor plain = at::empty(info.type->shape, at::kDouble);
-    std::ranges::copy(*info.literal, plain.mutable_data_ptr<double>());
+    std::ranges::copy(numbers, plain.mutable_data_ptr<double>());
     return plain.to(c10::Device(info.type->device), dtypeNamed(info.type->dtype));
 }
 
@@ -164,7 +164,7 @@ Executable::Executable(Program program, const Tensors& sources, const KeptPass& 
     }
     for (std::size_t index = 0; index < program_.registers.size(); ++index) {
         if (program_.registers[index].literal) {
-            begin(Register(index), fromLiteral(program_.registers[index]));
+            begin(Register(index), filledWith(*program_.registers[index].literal, program_.registers[index]));
         }
     }
     runSetup();
@@ -282,6 +282,11 @@ void Executable::execute(const BoundCall& bound, Registers& registers) const try
         registers[to] = results.at(slot);
         if (options_.inFloat64) { // A cast that copied must still copy, in case its result is written to.
             const bool copies = call.meaning().kind == OpKind::To && !call.isView;
+            // A rule may have read a constant such as sqrt(8), and holds it as float32 rounded it.
+            if (program_[to].seen && !call.isView && !call.hasEffects() &&
+                registers[to].is_floating_point()) {
+                registers[to] = filledWith(*program_[to].seen, program_[to]);
+            }
             registers[to] = registers[to].to(widened(registers[to].scalar_type()), false, copies);
         }
     }

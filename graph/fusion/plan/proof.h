@@ -30,6 +30,7 @@ struct Check {
     std::optional<double> errorPerturbed; ///< With other constants. Nothing if there are none.
     std::string note;                     ///< Why it failed, or what was skipped.
     std::optional<Timing> timing;
+    std::optional<double> errorOnOtherInputs; ///< With other values and masks. Nothing if there are none.
 };
 
 /// What one pass of lowering did to the program that was verified.
