@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
 #include <ranges>
+#include <utility>
 
 namespace fusescope {
 
@@ -42,6 +44,36 @@ std::string foldConstants(Program& program, const Lowering& /*lowering*/) {
     return once.empty()
                ? ""
                : std::format("Runs {} on constants once, ahead of every call.", plural(once.size(), "op"));
+}
+
+Program withSetupInline(Program program) {
+    // A call may be in both lists, so the setup gets registers of its own for all but what it hands over.
+    std::map<Register, Register> own;
+    std::map<Register, std::size_t> readyAfter;
+    for (std::size_t index = 0; Call& call : program.setup) {
+        ++index;
+        call.renameOperands([&](Register id) { return own.contains(id) ? own.at(id) : id; });
+        for (Call::Result& result : call.results) {
+            if (call.folded) {
+                readyAfter[result.to] = index;
+            } else {
+                const Register shared = result.to;
+                result.to = own[shared] = program.addRegister(program[shared]);
+            }
+        }
+    }
+    std::vector<Call> setup = std::exchange(program.setup, {});
+    std::size_t done = 0;
+    for (Call& call : std::exchange(program.calls, {})) {
+        call.forEachOperand([&](Register operand) {
+            for (const auto ready = readyAfter.find(operand);
+                 ready != readyAfter.end() && done < ready->second; ++done) {
+                program.calls.push_back(std::move(setup[done]));
+            }
+        });
+        program.calls.push_back(std::move(call));
+    }
+    return program;
 }
 
 } // namespace fusescope

@@ -51,29 +51,35 @@ void forgiveFlips(at::Tensor& result, const at::Tensor& reference, std::pair<dou
 
 } // namespace
 
-double relativeError(const at::Tensor& tensor, const at::Tensor& reference) {
+double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans nans) {
+    const at::Tensor whole = plain(tensor);
+    const at::Tensor wanted = plain(reference);
+    if (whole.sizes() != wanted.sizes() || whole.numel() == 0) {
+        return whole.sizes() == wanted.sizes() ? 0 : HUGE_VAL;
+    }
+    constexpr std::int64_t piece = 1 << 18; // So that the temporaries stay small.
     const c10::ScalarType wide = reference.is_complex() ? c10::kComplexDouble : c10::kDouble;
-    const at::Tensor a = plain(tensor).to(wide);
-    const at::Tensor b = plain(reference).to(wide);
-    if (a.sizes() != b.sizes() || a.numel() == 0) {
-        return a.sizes() == b.sizes() ? 0 : HUGE_VAL;
-    }
-    at::Tensor apart = a.sub(b).abs();
-    at::Tensor size = b.abs();
-    if (!std::isfinite(apart.max().item<double>())) {
-        const at::Tensor odd = apart.isfinite().logical_not();
-        if (a.ne(b)
-                .logical_and(a.isnan().logical_and(b.isnan()).logical_not())
-                .logical_and(odd)
-                .any()
-                .item<bool>()) {
-            return HUGE_VAL;
+    const std::vector<at::Tensor> pieces = whole.reshape({-1}).split(piece);
+    double most = 0;
+    double largest = 0;
+    for (std::size_t index = 0; const at::Tensor& part : wanted.reshape({-1}).split(piece)) {
+        const at::Tensor a = pieces[index++].to(wide);
+        const at::Tensor b = part.to(wide);
+        at::Tensor apart = a.sub(b).abs();
+        at::Tensor size = b.abs();
+        if (!std::isfinite(apart.max().item<double>())) {
+            const at::Tensor odd = apart.isfinite().logical_not();
+            const at::Tensor excused = nans == Nans::Skipped ? b.isnan() : b.isnan().logical_and(a.isnan());
+            if (a.ne(b).logical_and(excused.logical_not()).logical_and(odd).any().item<bool>()) {
+                return HUGE_VAL;
+            }
+            apart = apart.masked_fill(odd, 0);
+            size = size.masked_fill(odd, 0);
         }
-        apart = apart.masked_fill(odd, 0);
-        size = size.masked_fill(odd, 0);
+        most = std::max(most, apart.max().item<double>());
+        largest = std::max(largest, size.max().item<double>());
     }
-    const auto most = apart.max().item<double>();
-    return most == 0 ? 0 : most / size.max().item<double>();
+    return most == 0 ? 0 : most / largest;
 }
 
 bool sameBits(const at::Tensor& a, const at::Tensor& b) {
@@ -128,7 +134,7 @@ Trace traceReference(const Executable& reference, const Side& other, const Trace
     return trace;
 }
 
-double errorAgainst(const Trace& reference, const Side& side, double flipShare) {
+double errorAgainst(const Trace& reference, const Side& side, double flipShare, Nans nans) {
     Tensors compared;
     const auto after = [&](const Call& call, Registers& registers) {
         for (const Register operand : decidedFrom(call, registers)) {
@@ -144,12 +150,12 @@ double errorAgainst(const Trace& reference, const Side& side, double flipShare) 
     const std::vector<at::Tensor> outputs = side.executable.run(side.executable.start(), {}, after);
     double error = 0;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-        error =
-            std::max(error, outputs[i].defined() ? relativeError(outputs[i], reference.outputs.at(i)) : 0);
+        error = std::max(error,
+                         outputs[i].defined() ? relativeError(outputs[i], reference.outputs.at(i), nans) : 0);
     }
     for (const auto& [name, tensor] : compared) {
         if (const auto seen = reference.compared.find(name); seen != reference.compared.end()) {
-            error = std::max(error, relativeError(tensor, seen->second));
+            error = std::max(error, relativeError(tensor, seen->second, nans));
         }
     }
     return error;

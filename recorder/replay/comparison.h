@@ -5,8 +5,11 @@
 
 namespace fusescope {
 
+/// What becomes of the entries where the reference has a NaN. An input that we made up may cause some.
+enum class Nans : std::uint8_t { Compared, Skipped };
+
 /// max|Δ| / max|reference|. Infinite if the shapes differ, or a NaN or an infinity is on one side only.
-double relativeError(const at::Tensor& tensor, const at::Tensor& reference);
+double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans nans = Nans::Compared);
 bool sameBits(const at::Tensor& a, const at::Tensor& b);
 
 /// A program, with the graph whose nodes name its registers in the comparison.
@@ -39,7 +42,7 @@ struct Trace {
 Trace traceReference(const Executable& reference, const Side& other, const Trace* guide = nullptr);
 
 /// The largest error. `flipShare` is the share of a quantizer's results that may be one step apart.
-double errorAgainst(const Trace& reference, const Side& side, double flipShare);
+double errorAgainst(const Trace& reference, const Side& side, double flipShare, Nans nans = Nans::Compared);
 
 /// Call after a call to make it take the decision of `guide`.
 void followDecisions(const Trace& guide, const Side& side, const Call& call, Registers& registers);

@@ -156,8 +156,12 @@ Executable::Executable(Program program, const Tensors& sources, const KeptPass& 
                        const ReplayOptions& options)
     : program_(std::move(program)), kept_(kept), options_(options), initial_(program_.registers.size()) {
     const c10::AutoGradMode noGradients(false);
+    // Beyond this, a source that no call changes is widened each time that it is read.
+    std::int64_t entriesLeft = 1 << 21;
     const auto begin = [&](Register id, const at::Tensor& tensor) {
-        initial_[id] = options.inFloat64 ? tensor.to(widened(tensor.scalar_type()), false, true) : tensor;
+        const bool widens =
+            options.inFloat64 && (program_.dirty.contains(id) || (entriesLeft -= tensor.numel()) > 0);
+        initial_[id] = widens ? tensor.to(widened(tensor.scalar_type()), false, true) : tensor;
     };
     for (const Register source : program_.sources) {
         begin(source, sources.at(program_[source].node));
@@ -256,9 +260,11 @@ void Executable::execute(const BoundCall& bound, Registers& registers) const try
     std::vector<c10::IValue> stack = bound.arguments;
     for (const BoundCall::Operand& operand : bound.operands) {
         at::Tensor tensor = registers[operand.from];
-        if (options_.inFloat64 && call.meaning().has(Trait::Quantizer) && operand.argument > 0 &&
-            tensor.is_floating_point()) {
+        if (options_.inFloat64 && tensor.is_floating_point() && call.meaning().has(Trait::Quantizer) &&
+            operand.argument > 0) {
             tensor = tensor.to(c10::kFloat); // Its settings are float32 whatever it quantizes.
+        } else if (options_.inFloat64 && widened(tensor.scalar_type()) != tensor.scalar_type()) {
+            tensor = tensor.to(widened(tensor.scalar_type()));
         }
         c10::IValue& argument = stack[operand.argument];
         if (!operand.item) {

@@ -1,5 +1,6 @@
 #include "recorder/replay/trial.h"
 
+#include "graph/lower/fold.h"
 #include "recorder/capture/tensor_facts.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -84,14 +85,15 @@ std::pair<double, std::optional<double>> compare(const Trial& trial, const Tenso
     };
     const double flipShare = isWhole ? 1e-3 : 5e-5;
     const double slack = trial.slack * (isWhole ? 100 : 10);
-    const Executable fused(trial.lowered(), after, trial.kept);
+    const Executable fused(withSetupInline(trial.lowered()), after, trial.kept);
     const Executable plain(trial.before, before, trial.kept);
     const Trace reference = traceReference(plain, {fused, names});
     const double error = errorAgainst(reference, {fused, names}, flipShare);
     const double tolerance = std::max(trial.tolerance, slack);
 
     const ReplayOptions wide{.inFloat64 = true};
-    const Executable fused64(trial.lowered(Lowering::Kernels::Portable), after, trial.kept, wide);
+    const Executable fused64(withSetupInline(trial.lowered(Lowering::Kernels::Portable)), after, trial.kept,
+                             wide);
     Trace reference64;
     try {
         reference64 =
