@@ -23,6 +23,7 @@ Json checkJson(const Check* check) {
             {"speedup", timing ? finiteOrNull(timing->speedup) : Json()},
             {"error_float64", finiteOrNull(check->errorInFloat64)},
             {"error_perturbed", finiteOrNull(check->errorPerturbed)},
+            {"error_other_inputs", finiteOrNull(check->errorOnOtherInputs)},
             {"note", json::orNull(check->note)},
             {"timing", timing ? Json{{"before", timing->before},
                                      {"after", timing->after},
@@ -66,6 +67,7 @@ Check checkFrom(const Json& json) {
     Check check{json.at("passed"), optional(json.at("error")).value_or(HUGE_VAL),
                 optional(json.at("error_float64")), optional(json.at("error_perturbed")),
                 json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
+    check.errorOnOtherInputs = optional(json.at("error_other_inputs"));
     if (const Json& timing = json.at("timing"); !timing.is_null()) {
         check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
                         timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};

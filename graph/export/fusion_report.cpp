@@ -163,9 +163,10 @@ std::string timingText(const Timing& timing) {
 
 std::string errorsText(const Check& check) {
     return std::format(
-        "error {:.1e}{}{}", check.error,
+        "error {:.1e}{}{}{}", check.error,
         check.errorInFloat64 ? std::format(", in float64 {:.1e}", *check.errorInFloat64) : "",
-        check.errorPerturbed ? std::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "");
+        check.errorPerturbed ? std::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "",
+        check.errorOnOtherInputs ? std::format(", on other inputs {:.1e}", *check.errorOnOtherInputs) : "");
 }
 
 std::string rangesText(const Claim& claim) {

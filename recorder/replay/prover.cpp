@@ -198,6 +198,9 @@ private:
             if (context.constants.isConstant(source) && !context.graph.tensor(source).values &&
                 gathering.operands.contains(source)) {
                 trial.constants.push_back(source);
+            } else if (context.graph.type(source).dtype == "bool" &&
+                       context.constants.dependsOnInput(source)) {
+                trial.inputs.emplace_back(source, source);
             }
         }
         Check& check = proof_.candidates[gathering.candidate] = trial.check();
@@ -239,6 +242,12 @@ private:
         trial.beforeSources = sourcesFor(trial.before, kept_);
         trial.afterSources = sourcesFor(trial.after, kept_);
         trial.lowering = lowering_;
+        for (std::size_t place = 0; place < trial.before.inputs.size(); ++place) {
+            if (const NodeId input = trial.before[trial.before.inputs[place]].node;
+                trial.beforeSources.contains(input)) {
+                trial.inputs.emplace_back(input, trial.after[trial.after.inputs[place]].node);
+            }
+        }
         trial.tolerance = toleranceFor(*recording_, recording_->ops(), true);
         for (const std::size_t index : fusions_.chosenIn(plan)) {
             trial.slack = std::max(trial.slack, fusions_.candidates[index].slack);

@@ -2,8 +2,8 @@
 
 #include "graph/lower/fold.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/replay/variation.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/GradMode.h>
 
 #include <chrono>
@@ -13,28 +13,8 @@ namespace fusescope {
 namespace {
 
 constexpr double float64Tolerance = 1e-10;
-
-/// Untrained weights hide errors: a fresh batch norm changes next to nothing. Adding only what is
-/// positive keeps a variance one.
-Tensors perturbed(const Tensors& sources, const std::vector<NodeId>& constants) {
-    const at::Generator generator = at::detail::createCPUGenerator(1);
-    Tensors changed;
-    for (const NodeId name : constants) {
-        const at::Tensor tensor = sources.at(name).detach();
-        const bool usable =
-            tensor.is_floating_point() && tensor.layout() == c10::kStrided && tensor.numel() > 0;
-        const double size = usable ? tensor.abs().mean(c10::kDouble).item<double>() : HUGE_VAL;
-        const auto uniform = [&](double low, double high) {
-            return tensor.new_empty(tensor.sizes(), tensor.options().device(c10::kCPU))
-                .uniform_(low, high, generator)
-                .to(tensor.device());
-        };
-        if (size < 1e4) { // Anything larger is a mask.
-            changed[name] = tensor.mul(uniform(0.5, 1.5)).add_(uniform(0, size > 0 ? size / 4 : 0.5));
-        }
-    }
-    return changed;
-}
+/// An error passes if it is at most this many times the original's own distance from float64.
+constexpr double roundingsAllowed = 5;
 
 double secondsOf(const Executable& program) {
     Registers registers = program.start();
@@ -66,52 +46,80 @@ Timing race(const std::vector<Executable>& programs, double seconds, std::size_t
     return Timing::of(times);
 }
 
-/// Compares in both precisions on one set of sources, and writes the first fault into the check.
-std::pair<double, std::optional<double>> compare(const Trial& trial, const Tensors& before,
-                                                 const Tensors& after, std::string_view circumstance,
-                                                 Check& check) {
+/// What the two sides are run on.
+struct Circumstance {
+    const Tensors& before;
+    const Tensors& after;
+    std::string_view said;
+    bool isMadeUp = false; ///< Its inputs are ours, so the original may fail on them, or give NaN.
+};
+
+struct Errors {
+    std::optional<double> own;
+    std::optional<double> inFloat64;
+};
+
+/// Compares in the model's dtype and in float64, and writes the first fault into the check.
+Errors compare(const Trial& trial, const Circumstance& given, Check& check) {
     const bool isWhole = trial.isWholePass();
     const Side::Names names = isWhole ? Side::Names::Recording : Side::Names::OwnGraph;
+    const Nans nans = given.isMadeUp ? Nans::Skipped : Nans::Compared;
     const auto judge = [&](double error, double tolerance, std::string_view precision) {
         if (!(error <= tolerance) && std::exchange(check.passed, false)) {
             check.note =
                 std::isfinite(error)
                     ? std::format("the error is {:.2g}{}{}, and at most {:.2g} passes", error, precision,
-                                  circumstance, tolerance)
+                                  given.said, tolerance)
                     : std::format("one side has a NaN, an infinity or a shape that the other lacks{}{}",
-                                  precision, circumstance);
+                                  precision, given.said);
         }
         return error;
     };
+    const auto remark = [&](const std::string& note) {
+        check.note = check.passed && check.note.empty() ? note : check.note;
+    };
     const double flipShare = isWhole ? 1e-3 : 5e-5;
     const double slack = trial.slack * (isWhole ? 100 : 10);
-    const Executable fused(withSetupInline(trial.lowered()), after, trial.kept);
-    const Executable plain(trial.before, before, trial.kept);
-    const Trace reference = traceReference(plain, {fused, names});
-    const double error = errorAgainst(reference, {fused, names}, flipShare);
+    const Executable fused(withSetupInline(trial.lowered()), given.after, trial.kept);
+    const Executable plain(trial.before, given.before, trial.kept);
+    Trace reference;
+    try {
+        reference = traceReference(plain, {fused, names});
+    } catch (const std::exception& problem) {
+        if (!given.isMadeUp) {
+            throw;
+        }
+        remark("other inputs were skipped: " + briefly(problem));
+        return {};
+    }
+    const double error = errorAgainst(reference, {fused, names}, flipShare, nans);
     const double tolerance = std::max(trial.tolerance, slack);
+    if (given.isMadeUp && error <= tolerance) {
+        return {error};
+    }
 
+    reference.outputs.clear();
     const ReplayOptions wide{.inFloat64 = true};
-    const Executable fused64(withSetupInline(trial.lowered(Lowering::Kernels::Portable)), after, trial.kept,
-                             wide);
+    const Executable fused64(withSetupInline(trial.lowered(Lowering::Kernels::Portable)), given.after,
+                             trial.kept, wide);
     Trace reference64;
     try {
-        reference64 =
-            traceReference(Executable(trial.before, before, trial.kept, wide), {fused64, names}, &reference);
+        reference64 = traceReference(Executable(trial.before, given.before, trial.kept, wide),
+                                     {fused64, names}, &reference);
     } catch (const std::exception& problem) {
         judge(error, tolerance, "");
-        check.note = check.passed ? "float64 was skipped: " + briefly(problem) : check.note;
-        return {error, std::nullopt};
+        remark("float64 was skipped: " + briefly(problem));
+        return {error};
     }
-    // Some models magnify their own rounding past the tolerance, and no fusion can be blamed for that.
-    const bool isNearMiss = isWhole && error > tolerance && error <= std::min(10 * tolerance, 1e-3);
-    const double rounding = isNearMiss ? errorAgainst(reference64, {plain}, flipShare) : 0;
-    judge(error, std::max(tolerance, 4 * rounding), "");
-    if (isNearMiss && check.passed) {
-        check.note = std::format("the error is above {:.2g}, but the original's own rounding is {:.2g}",
-                                 tolerance, rounding);
+    // No fusion can be blamed for the rounding that the original has too.
+    const double measured = error > tolerance ? errorAgainst(reference64, {plain}, flipShare, nans) : 0;
+    const double rounding = std::isfinite(measured) ? measured : 0;
+    judge(error, std::max(tolerance, roundingsAllowed * rounding), "");
+    if (error > tolerance) {
+        remark(std::format("the error{} is above {:.2g}, but the original is itself {:.2g} from float64",
+                           given.said, tolerance, rounding));
     }
-    return {error, judge(errorAgainst(reference64, {fused64, names}, flipShare),
+    return {error, judge(errorAgainst(reference64, {fused64, names}, flipShare, nans),
                          (isWhole ? 10 * float64Tolerance : float64Tolerance) + slack, " in float64")};
 }
 
@@ -121,12 +129,30 @@ Check Trial::check() const {
     const c10::AutoGradMode noGradients(false);
     Check result;
     try {
-        std::tie(result.error, result.errorInFloat64) =
-            compare(*this, beforeSources, afterSources, "", result);
-        if (Tensors changed = perturbed(beforeSources, constants); !changed.empty()) {
+        const Errors errors = compare(*this, {beforeSources, afterSources}, result);
+        result.error = errors.own.value();
+        result.errorInFloat64 = errors.inFloat64;
+
+        Tensors changed;
+        for (const NodeId constant : constants) {
+            if (at::Tensor other = perturbed(beforeSources.at(constant), constant.index()); other.defined()) {
+                changed[constant] = std::move(other);
+            }
+        }
+        if (!changed.empty()) {
             changed.insert(beforeSources.begin(), beforeSources.end());
             result.errorPerturbed =
-                compare(*this, changed, changed, " with perturbed constants", result).first;
+                compare(*this, {changed, changed, " with perturbed constants"}, result).own;
+        }
+
+        changed = beforeSources;
+        Tensors changedAfter = afterSources;
+        for (const auto& [old, fresh] : inputs) {
+            changed[old] = changedAfter[fresh] = otherInput(beforeSources.at(old), old.index());
+        }
+        if (!inputs.empty()) {
+            result.errorOnOtherInputs =
+                compare(*this, {changed, changedAfter, " on other inputs", true}, result).own;
         }
     } catch (const std::exception& problem) {
         result = {.passed = false, .error = HUGE_VAL, .note = briefly(problem)};
@@ -168,6 +194,19 @@ bool Trial::gainsFromChannelsLast() const {
         return timing.before * (1 - (1 / timing.speedup)) > overhead;
     } catch (const std::exception&) {
         return false; // If the plain one fails too, its check will say why.
+    }
+}
+
+double allowedError(const Graph& recording, const Program& pass, const KeptPass& kept) {
+    const double tolerance = toleranceFor(recording, recording.ops(), true);
+    try {
+        const Tensors sources = sourcesFor(pass, kept);
+        const Executable plain(pass, sources, kept);
+        const Trace wide = traceReference(Executable(pass, sources, kept, {.inFloat64 = true}), {plain});
+        const double rounding = errorAgainst(wide, {plain}, 1e-3, Nans::Skipped);
+        return std::isfinite(rounding) ? std::max(tolerance, roundingsAllowed * rounding) : tolerance;
+    } catch (const std::exception&) {
+        return tolerance; // An op has no float64 kernel.
     }
 }
 
