@@ -89,6 +89,7 @@ void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, con
                        {"ops_after", fusions.opsAfter(chosen)},
                        {"verified", checkJson(proof != nullptr ? &proof->whole : nullptr)},
                        {"ops_after_runnable", fusions.opsAfter(runnablePart(fusions, chosen))},
+                       {"fusions_run", proof != nullptr ? Json(proof->fusionsRun) : Json()},
                        {"replayed_exactly", proof != nullptr ? Json(proof->replayedExactly) : Json()},
                        {"lowering", proof != nullptr ? json::arrayOf(proof->lowering,
                                                                      [](const PassReport& each) {
@@ -103,7 +104,8 @@ void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, con
 Proof readProof(std::string_view text) {
     const Json report = Json::parse(text);
     Proof proof{.whole = checkFrom(report.at("plan").at("verified")),
-                .replayedExactly = report.at("plan").at("replayed_exactly")};
+                .replayedExactly = report.at("plan").at("replayed_exactly"),
+                .fusionsRun = report.at("plan").at("fusions_run")};
     for (const Json& each : report.at("plan").at("lowering")) {
         proof.lowering.push_back({each.at("pass"), each.at("effect")});
     }

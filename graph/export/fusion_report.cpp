@@ -115,9 +115,7 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
     const Check& whole = proof.whole;
     text += std::format("\nThe unfused graph replays {}.\n",
                         proof.replayedExactly ? "bit for bit" : "within rounding");
-    text += whole.passed ? std::format("The plan is verified: {}{}.\n", errorsText(whole),
-                                       whole.note.empty() ? "" : "; " + whole.note)
-                         : std::format("The plan FAILED: {}.\n", whole.note);
+    text += verdictText(proof) + "\n";
     if (const auto& timing = whole.timing) {
         const auto time = [](double seconds) {
             return durationText(static_cast<std::uint64_t>(seconds * 1e9));
@@ -167,6 +165,16 @@ std::string errorsText(const Check& check) {
         check.errorInFloat64 ? std::format(", in float64 {:.1e}", *check.errorInFloat64) : "",
         check.errorPerturbed ? std::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "",
         check.errorOnOtherInputs ? std::format(", on other inputs {:.1e}", *check.errorOnOtherInputs) : "");
+}
+
+std::string verdictText(const Proof& proof) {
+    const Check& whole = proof.whole;
+    if (!whole.passed) {
+        return std::format("The plan FAILED: {}.", whole.note);
+    }
+    return proof.fusionsRun == 0 ? "No fusion ran: the plan has none, or only estimates."
+                                 : std::format("The plan is verified: {}{}.", errorsText(whole),
+                                               whole.note.empty() ? "" : "; " + whole.note);
 }
 
 std::string rangesText(const Claim& claim) {

@@ -13,6 +13,8 @@ std::string placeText(const Graph& graph, const Candidate& candidate, std::size_
 std::string timingText(const Timing& timing);
 /// "error 4e-07, in float64 2e-15".
 std::string errorsText(const Check& check);
+/// One sentence on the plan as a whole.
+std::string verdictText(const Proof& proof);
 /// "[-4, 3.97] → [-2, 1.98]", or an empty string.
 std::string rangesText(const Claim& claim);
 

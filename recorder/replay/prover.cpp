@@ -74,6 +74,7 @@ public:
         }
         Program program = trial.lowered();
         proof_.lowering = program.passes;
+        proof_.fusionsRun = runnablePart(fusions_, proof_.plan).size();
         return {std::move(fusions_), std::move(proof_), std::move(program)};
     }
 

@@ -4,6 +4,7 @@
 #include "graph/api/comparing.h"
 #include "graph/api/kept_work.h"
 #include "graph/core/text.h"
+#include "graph/export/fusion_report.h"
 
 #include <format>
 
@@ -298,8 +299,9 @@ void Document::prove(const Request& model, const ProofOptions& options) {
                              "Choose Failed in the Fusions panel to see which, and why."});
             }
             emit informed(whole.passed && !options.save.empty() ? qt("Saved " + options.save)
-                          : passed                              ? tr("The plan is verified.")
-                                                                : QString());
+                          : passed ? (result->proof.fusionsRun > 0 ? tr("The plan is verified.")
+                                                                   : qt(verdictText(result->proof)))
+                                   : QString());
         };
     });
 }

@@ -151,7 +151,9 @@ void FusionPanel::refresh() {
     std::string lowering;
     if (const auto& measured = document_.measured(); measured && measured->draft == document_.draft()) {
         const Check& whole = measured->proof.whole;
-        text += whole.passed ? "\nVerified: " + errorsText(whole) + "." : "\nFailed: " + whole.note + ".";
+        text += !whole.passed                    ? "\nFailed: " + whole.note + "."
+                : measured->proof.fusionsRun > 0 ? "\nVerified: " + errorsText(whole) + "."
+                                                 : "\n" + verdictText(measured->proof);
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
         for (const PassReport& each : measured->proof.lowering) {
             lowering += each.effect + "\n";

@@ -45,6 +45,7 @@ struct Proof {
     Check whole;                              ///< Of that plan, without its estimates.
     bool replayedExactly = true;              ///< The unfused graph gave the real output bit for bit.
     std::vector<PassReport> lowering;
+    std::size_t fusionsRun = 0; ///< In that plan. With none, `whole` shows only that the pass replays.
 
     [[nodiscard]] bool passed() const;
     /// Null for a candidate that was not run.
