@@ -40,11 +40,15 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
     }
     const Proof proof =
         proveInWorker(opened, model, *choices.fusions, choices.plan,
-                      {options.time, options.onlyFaster, options.save}, Interruption().progress);
+                      {options.time, options.onlyFaster, options.save, options.portable, options.dynamic},
+                      Interruption().progress);
     if (!options.save.empty()) {
         std::cerr << printable(proof.whole.passed
                                    ? "Saved " + options.save + ".\n"
                                    : options.save + " was not written, because the plan failed.\n");
+        if (const std::string random = randomWeightsWarning(model); proof.whole.passed && !random.empty()) {
+            warn(random + " For trained ones, add --pretrained or --weights FILE.");
+        }
     }
     return proof;
 }
@@ -92,10 +96,15 @@ int runFuse(const Options& options) {
     }
     const Opened opened = openInTerminal(options.request);
     const Choices choices = chooser.choose(opened.graph, warn);
-    const Fusions& fusions = *choices.fusions;
+    std::optional<Fusions> portable;
+    if (options.portable) {
+        dropKernelCaveats(portable.emplace(*choices.fusions));
+    }
+    const Fusions& fusions = portable ? *portable : *choices.fusions;
     const int status = statusOf(opened);
     std::optional<Proof> proof;
-    if (status == 0 && (options.verify || options.time || options.onlyFaster || !options.save.empty())) {
+    if (status == 0 && (options.verify || options.time || options.onlyFaster || !options.save.empty() ||
+                        options.portable || !options.dynamic.empty())) {
         proof = prove(options, opened, choices);
     }
     const Plan& plan = proof ? proof->plan : choices.plan;

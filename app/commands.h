@@ -26,6 +26,8 @@ struct Options {
     bool time = false;
     bool onlyFaster = false;
     std::string save;
+    bool portable = false;
+    std::vector<std::string> dynamic;
 };
 
 int runRecord(const Options& options);

@@ -134,6 +134,14 @@ void addFuseOptions(CLI::App& command, Options& options) {
                      "Time, and keep only the fusions that measurably help");
     command.add_option("--save", options.save, "Verify, and write the fused model for torch.export.load")
         ->type_name("OUT.pt2");
+    command
+        .add_option("--dynamic", options.dynamic,
+                    "Verify, and let these named axes have any size in the saved model")
+        ->type_name("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_flag("--portable", options.portable,
+                     "Verify and save plain aten ops only, for any processor or device");
     command.add_option("--save-plan", options.savePlan, "Write the plan, for --plan")->type_name("OUT.json");
     command
         .add_option("--graph", options.graph,

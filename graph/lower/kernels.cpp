@@ -21,6 +21,22 @@ void declareStrides(Program& program) {
     }
 }
 
+/// The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA.
+void spellOutGelu(Program& program, const Call& call) {
+    NamedArguments arguments;
+    for (const std::string& name : call.schema->arguments) {
+        if (name != "use_gelu") {
+            arguments.emplace_back(name, call.argument(name));
+        }
+    }
+    const Register result = call.results.front().to;
+    const Register product = program.addRegister();
+    const std::string form = program[result].type.value().device.starts_with("cuda") ? "tanh" : "none";
+    program.calls.push_back(Call::to(OpKind::Addmm, std::move(arguments), product));
+    program.calls.push_back(Call::to(OpKind::Gelu, {{"self", {product}}, {"approximate", {form}}}, result));
+    program.calls.back().node = program.calls.rbegin()[1].node = call.node;
+}
+
 } // namespace
 
 std::string chooseKernels(Program& program, const Lowering& lowering) {
@@ -28,6 +44,11 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
     std::map<std::string_view, std::size_t> fused;
     std::map<std::string_view, std::size_t> apart;
     for (Call& call : std::exchange(program.calls, {})) {
+        if (lowering.kernels == Lowering::Kernels::Portable &&
+            call.meaning().kind == OpKind::AddmmActivation && call.argument("use_gelu").isTrue()) {
+            spellOutGelu(program, call);
+            continue;
+        }
         if (!call.kernel) {
             program.calls.push_back(std::move(call));
             continue;

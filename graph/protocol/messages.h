@@ -108,6 +108,9 @@ struct ProofRequest {
         channelsLast; ///< If unset, it is chosen by timing wherever the plan is timed or saved.
     std::vector<std::size_t> unusedOutputs; ///< Those that the fused model will not return, by position.
 
+    bool portable = false;            ///< Lower to plain aten ops.
+    std::vector<std::string> dynamic; ///< The names of the axes that may have any size in the fused model.
+
     static void forEachField(const auto& visit) {
         visit("rules", &ProofRequest::rules);
         visit("groups", &ProofRequest::groups);
@@ -117,6 +120,8 @@ struct ProofRequest {
         visit("save", &ProofRequest::saves);
         visit("channels_last", &ProofRequest::channelsLast);
         visit("unused_outputs", &ProofRequest::unusedOutputs);
+        visit("portable", &ProofRequest::portable);
+        visit("dynamic", &ProofRequest::dynamic);
     }
 };
 

@@ -37,6 +37,7 @@ public:
         : recording_(recording), kept_(kept), request_(request), rules_(rules), progress_(progress) {}
 
     Proved run() && {
+        lowering_.kernels = request_.portable ? Lowering::Kernels::Portable : Lowering::Kernels::Fused;
         progress_("Replaying the pass");
         replay();
         std::vector<Round> rounds;
@@ -53,6 +54,9 @@ public:
         };
         fusions_ = findFusions(recording_, rules_, {}, collect);
         setGroups(fusions_, recording_, request_.groups, collect);
+        if (request_.portable) {
+            dropKernelCaveats(fusions_);
+        }
         for (const Candidate& candidate : fusions_.candidates) {
             if (candidate.runnable) {
                 runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
@@ -191,6 +195,7 @@ private:
         const Match& match = *gathering.match;
         Trial trial{kept_, programOfOps(stage, match), programOfRewrite(stage, match), gathering.operands,
                     gathering.operands};
+        trial.lowering.kernels = lowering_.kernels;
         trial.slack = match.claim.slack;
         trial.tolerance = toleranceFor(context.graph, match.ops, false);
         // The rewrite holds the values of the small constants as numbers, so those stay as they are.
@@ -231,7 +236,7 @@ private:
                                                   : Lowering::Output::Any);
         }
         lowering_.channelsLast = request_.channelsLast.value_or(false);
-        if (!request_.channelsLast && (request_.times || request_.saves)) {
+        if (!request_.channelsLast && !request_.portable && (request_.times || request_.saves)) {
             progress_("Choosing the layout");
             lowering_.channelsLast = trialOf(proof_.plan).gainsFromChannelsLast();
         }

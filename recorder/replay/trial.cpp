@@ -160,9 +160,9 @@ Check Trial::check() const {
     return result;
 }
 
-Program Trial::lowered(Lowering::Kernels kernels) const {
+Program Trial::lowered(std::optional<Lowering::Kernels> kernels) const {
     Lowering changed = lowering;
-    changed.kernels = kernels;
+    changed.kernels = kernels.value_or(lowering.kernels);
     return lower(after, changed);
 }
 
@@ -170,15 +170,19 @@ Timing Trial::time(double seconds) const {
     std::vector<Executable> programs;
     programs.emplace_back(before, beforeSources, kept);
     programs.emplace_back(lowered(), afterSources, kept);
-    if (std::ranges::any_of(after.calls, [](const Call& call) { return call.kernel != nullptr; })) {
+    if (lowering.kernels == Lowering::Kernels::Fused &&
+        std::ranges::any_of(after.calls, [](const Call& call) { return call.kernel != nullptr; })) {
         programs.emplace_back(lowered(Lowering::Kernels::Unfused), afterSources, kept);
     }
     return race(programs, seconds, 9, 301);
 }
 
 bool Trial::gainsFromChannelsLast() const {
-    Program plain = lower(after, {.outputs = lowering.outputs});
-    Program converted = lower(after, {.channelsLast = true, .outputs = lowering.outputs});
+    Lowering changed = lowering;
+    changed.channelsLast = false;
+    Program plain = lower(after, changed);
+    changed.channelsLast = true;
+    Program converted = lower(after, changed);
     if (converted.setup.size() == plain.setup.size()) {
         return false; // It has no convolution that could change.
     }

@@ -22,7 +22,7 @@ struct Trial {
 
     [[nodiscard]] bool isWholePass() const { return !lowering.outputs.empty(); }
     /// `after` as it is delivered or, for the checks and the control that need that, with other kernels.
-    [[nodiscard]] Program lowered(Lowering::Kernels kernels = Lowering::Kernels::Fused) const;
+    [[nodiscard]] Program lowered(std::optional<Lowering::Kernels> kernels = {}) const;
 
     /// In the model's dtype and in float64, with perturbed constants, and on other inputs.
     [[nodiscard]] Check check() const;

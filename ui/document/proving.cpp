@@ -4,6 +4,8 @@
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/groups.h"
 
+#include <format>
+
 namespace fusescope {
 namespace {
 
@@ -37,20 +39,35 @@ Request modelBehind(const Opened& opened) {
     return *stored;
 }
 
+std::string randomWeightsWarning(const Request& model) {
+    using enum Source::Kind;
+    const Source::Kind kind = identify(model.source).kind;
+    const bool isNamed = kind == Torchvision || kind == Timm || kind == HuggingFace || kind == Example;
+    return isNamed && !model.pretrained && model.weights.empty()
+               ? std::format("{} has random weights, so the saved model predicts nothing.", model.source)
+               : "";
+}
+
 Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& fusions, const Plan& plan,
                     const ProofOptions& options, const Progress& progress) {
     if (!options.save.empty()) {
         requireWritable(options.save);
-        requireGeneral(*opened.graph);
     }
     const Source source = identify(model.source);
     if (source.kind == Source::Kind::Recording) {
         throw Error(model.source + " is a recording, and no model.", "Name the model itself.");
     }
     Worker worker(source, model,
-                  ProofRequest{filterFor(fusions.rules), fusions.groups, plan,
-                               options.times || options.onlyFaster, options.onlyFaster,
-                               !options.save.empty()});
+                  ProofRequest{filterFor(fusions.rules),
+                               fusions.groups,
+                               plan,
+                               options.times || options.onlyFaster,
+                               options.onlyFaster,
+                               !options.save.empty(),
+                               {},
+                               {},
+                               options.portable,
+                               options.dynamic});
     const Mailbox& mailbox = worker.mailbox();
     writeFile(mailbox.expected, opened.bytes);
     worker.run(progress);

@@ -10,10 +10,15 @@ struct ProofOptions {
     bool times = false;
     bool onlyFaster = false;
     std::string save; ///< Where to write the fused model, if anywhere.
+    bool portable = false;
+    std::vector<std::string> dynamic;
 };
 
 /// How to run again the model that `opened` is a pass of. Throws Error if that is not known.
 Request modelBehind(const Opened& opened);
+
+/// A sentence if `model` is a library's with made-up weights, which nobody wants to serve. Otherwise empty.
+std::string randomWeightsWarning(const Request& model);
 
 /// Runs `model`, which must still match the recording. The file is written only if the plan, less any
 /// fusion that failed, passes. Throws Error or Stopped.

@@ -44,6 +44,7 @@ NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, 
     claim.runnable =
         offer.runs && std::ranges::count(lacking, std::format("{} {}", backend.name, result.dtype)) == 0;
     claim.caveat = offer.caveat;
+    claim.usesKernel = true;
     std::vector operands{tensors.input, tensors.residual, tensors.weight, tensors.bias};
     std::erase(operands, NodeId());
     offer.call.kernel = std::make_shared<const Kernel>(std::move(kernel));

@@ -21,6 +21,7 @@ struct Claim {
     std::size_t opsRemoved = 0;
     double bytesSaved = 0;            ///< Of memory traffic.
     std::string caveat;               ///< How the result differs, beyond rounding.
+    bool usesKernel = false;          ///< A back end runs it, and the caveat is that back end's.
     std::vector<std::string> becomes; ///< The ops that run in its place.
     /// The relative error that remains in float64, as when the model spells a constant to nine digits.
     double slack = 0;

@@ -87,6 +87,12 @@ void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chos
     (chosen ? add : remove)(plan, fusions, candidate, changes);
 }
 
+void dropKernelCaveats(Fusions& fusions) {
+    for (Candidate& candidate : fusions.candidates) {
+        candidate.caveat = candidate.usesKernel ? "" : candidate.caveat;
+    }
+}
+
 Plan runnablePart(const Fusions& fusions, Plan plan) {
     for (const std::size_t candidate : fusions.chosenIn(plan)) {
         if (!fusions.candidates[candidate].runnable) {

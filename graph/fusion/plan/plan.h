@@ -69,6 +69,9 @@ void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chos
 /// The plan without its estimates.
 Plan runnablePart(const Fusions& fusions, Plan plan);
 
+/// For a plan that runs as plain aten ops.
+void dropKernelCaveats(Fusions& fusions);
+
 /// Swaps alternatives into the plan wherever that gains more than it loses.
 void improve(Plan& plan, const Fusions& fusions);
 
