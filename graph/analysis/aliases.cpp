@@ -53,8 +53,9 @@ bool isNoOp(const Graph& graph, NodeId op) {
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf) {
     Call call = Call::of(graph, op, registerOf);
     call.isView = isView(graph, op);
-    const bool matters =
-        graph.op(op).outcome == Outcome::Returned && (!call.results.empty() || call.hasEffects());
+    const bool matters = graph.op(op).outcome == Outcome::Returned &&
+                         (!call.results.empty() || call.hasEffects() || graph.op(op).leak == Leak::Branch ||
+                          graph.op(op).leak == Leak::Number);
     return matters ? std::optional(std::move(call)) : std::nullopt;
 }
 

@@ -30,7 +30,7 @@ bool takesSize(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
 /// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has
-/// neither a result nor an effect.
+/// neither a result nor an effect, and hands the program no number.
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf);
 
 bool writes(const Graph& graph, NodeId op);

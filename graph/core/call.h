@@ -24,7 +24,7 @@ struct Call {
     std::vector<Argument> arguments;
     std::vector<Result> results;
     NodeId node;         ///< The op of the graph that it is, or is a part of.
-    RecordedId recorded; ///< The recording's op, if it is exactly that.
+    RecordedId recorded; ///< The recording's op if it is exactly that, or its tensor if no op made that.
     bool folded = false; ///< Arithmetic on constants, which may be done once.
     bool isView = false;
     bool random = false;

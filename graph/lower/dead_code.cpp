@@ -8,7 +8,10 @@
 
 namespace fusescope {
 
-std::string removeDeadCode(Program& program, const Lowering& /*lowering*/) {
+std::string removeDeadCode(Program& program, const Lowering& lowering) {
+    if (lowering.pinned) {
+        return {};
+    }
 
     std::vector<bool> isNeeded(program.registers.size());
     for (const Register output : program.outputs) {
@@ -19,9 +22,9 @@ std::string removeDeadCode(Program& program, const Lowering& /*lowering*/) {
     const auto sweep = [&](std::vector<Call>& calls) {
         std::vector<Call> live;
         for (Call& call : calls | std::views::reverse) {
-            if (call.hasEffects() || std::ranges::any_of(call.results, [&](const Call::Result& result) {
-                    return isNeeded[result.to.index()];
-                })) {
+            if (call.hasEffects() || lowering.guards.contains(call.recorded) ||
+                std::ranges::any_of(
+                    call.results, [&](const Call::Result& result) { return isNeeded[result.to.index()]; })) {
                 call.forEachOperand([&](Register operand) { isNeeded[operand.index()] = true; });
                 live.push_back(std::move(call));
             }

@@ -49,6 +49,7 @@ public:
                                                    {"storage_offset", {offset->second}}},
                                                   registerOf(id)));
                 program_.calls.back().isView = true;
+                program_.calls.back().recorded = stage_.recorded[id.index()];
                 return;
             }
         }

@@ -19,8 +19,9 @@ bool isPlainImage(const std::optional<TensorType>& type) {
 
 class LayoutChange {
 public:
-    explicit LayoutChange(Program& program)
-        : program_(program), fixed_(program.sources.begin(), program.sources.end()) {
+    LayoutChange(Program& program, std::set<RecordedId> pinned)
+        : program_(program), pinned_(std::move(pinned)),
+          fixed_(program.sources.begin(), program.sources.end()) {
         std::erase_if(fixed_, [&](Register id) {
             return program.dirty.contains(id) || std::ranges::count(program.inputs, id) > 0;
         });
@@ -64,8 +65,8 @@ private:
     }
 
     [[nodiscard]] bool takesAnyStrides(const Call& call) const {
-        if (call.results.size() != 1 || call.random || !call.argument("out").isNone() ||
-            !call.meaning().has(Trait::Pointwise | Trait::AnyLayout)) {
+        if (call.results.size() != 1 || call.random || pinned_.contains(call.recorded) ||
+            !call.argument("out").isNone() || !call.meaning().has(Trait::Pointwise | Trait::AnyLayout)) {
             return false;
         }
         const std::optional<TensorType>& result = program_[call.results.front().to].type;
@@ -120,11 +121,13 @@ private:
         }
         program_.calls.push_back(permuted(reordered, {0, 3, 1, 2}));
         call.arguments[position].data = program_.calls.back().results.front().to;
+        call.recorded = {};
         ++convolutions;
         return true;
     }
 
     Program& program_;
+    std::set<RecordedId> pinned_;
     std::set<Register> fixed_;   ///< The same in every call.
     std::set<Register> changed_; ///< Origins that may be channels-last now.
     std::map<Register, Register> origins_;
@@ -138,7 +141,7 @@ std::string keepChannelsLast(Program& program, const Lowering& lowering) {
     if (!lowering.channelsLast) {
         return {};
     }
-    const LayoutChange change(program);
+    const LayoutChange change(program, lowering.pinned.value_or(std::set<RecordedId>()));
     return change.convolutions == 0
                ? ""
                : std::format("Keeps images channels-last through {}, and copies {} back.",

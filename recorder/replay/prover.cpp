@@ -33,8 +33,9 @@ struct Gathering {
 class Prover {
 public:
     Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
-           const std::vector<Rule>& rules, const StageListener& progress)
-        : recording_(recording), kept_(kept), request_(request), rules_(rules), progress_(progress) {}
+           const std::vector<Rule>& rules, const ProofSetting& setting)
+        : recording_(recording), kept_(kept), request_(request), rules_(rules), setting_(setting),
+          progress_(setting.progress) {}
 
     Proved run() && {
         lowering_.kernels = request_.portable ? Lowering::Kernels::Portable : Lowering::Kernels::Fused;
@@ -57,14 +58,15 @@ public:
         if (request_.portable) {
             dropKernelCaveats(fusions_);
         }
-        for (const Candidate& candidate : fusions_.candidates) {
-            if (candidate.runnable) {
-                runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
-            }
-        }
         proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
         static_cast<void>(
             fusions_.chosenIn(proof_.plan)); // A plan for another pass fails before any long work.
+        blockPinned();
+        for (const Candidate& candidate : fusions_.candidates) {
+            if (candidate.runnable && !candidate.refusal) {
+                runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
+            }
+        }
         for (const Round& round : rounds) {
             checkEach(round);
         }
@@ -74,7 +76,7 @@ public:
         const Trial trial = trialOf(proof_.plan);
         if (request_.times && proof_.whole.passed) {
             progress_("Timing the plan");
-            proof_.whole.timing = trial.time(1.5);
+            setting_.timed([&] { proof_.whole.timing = trial.time(1.5); });
         }
         Program program = trial.lowered();
         proof_.lowering = program.passes;
@@ -116,6 +118,28 @@ private:
                         "Replaying the unfused graph does not give the model's '{}': the error is {:.2g}{}.",
                         graph.info().outputs[i].name, error, escapeHint()),
                     unseenWork);
+            }
+        }
+    }
+
+    void blockPinned() {
+        if (!setting_.pinned) {
+            return;
+        }
+        const std::map<RecordedId, std::string>& pinned = *setting_.pinned;
+        for (std::size_t index = 0; index < fusions_.candidates.size(); ++index) {
+            Candidate& candidate = fusions_.candidates[index];
+            const auto op =
+                std::ranges::find_if(candidate.ops, [&](RecordedId each) { return pinned.contains(each); });
+            if (op != candidate.ops.end() && candidate.runnable && !candidate.refusal) {
+                choose(proof_.plan, fusions_, index, false);
+                candidate.refusal = Refusal{mention(*recording_, *op) + " " + pinned.at(*op), *op};
+            }
+        }
+        std::set<RecordedId>& fixed = lowering_.pinned.emplace();
+        for (const NodeId op : recording_->ops()) {
+            if (pinned.contains(RecordedId(op)) || takesSize(*recording_, op)) {
+                fixed.emplace(op);
             }
         }
     }
@@ -211,7 +235,7 @@ private:
         }
         Check& check = proof_.candidates[gathering.candidate] = trial.check();
         if (request_.times && check.passed) {
-            check.timing = trial.time(0.04);
+            setting_.timed([&] { check.timing = trial.time(0.04); });
         }
     }
 
@@ -235,6 +259,7 @@ private:
                                         : isPlain ? Lowering::Output::Contiguous
                                                   : Lowering::Output::Any);
         }
+        lowering_.guards = setting_.guards;
         lowering_.channelsLast = request_.channelsLast.value_or(false);
         if (!request_.channelsLast && !request_.portable && (request_.times || request_.saves)) {
             progress_("Choosing the layout");
@@ -308,6 +333,7 @@ private:
     const KeptPass& kept_;
     const ProofRequest& request_;
     const std::vector<Rule>& rules_;
+    const ProofSetting& setting_;
     const StageListener& progress_;
     Program unfused_;
     Lowering lowering_;
@@ -320,8 +346,8 @@ private:
 } // namespace
 
 Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
-             const std::vector<Rule>& rules, const StageListener& progress) {
-    return Prover(recording, kept, request, rules, progress).run();
+             const std::vector<Rule>& rules, const ProofSetting& setting) {
+    return Prover(recording, kept, request, rules, setting).run();
 }
 
 void steadyAllocator() {

@@ -16,11 +16,21 @@ struct Proved {
     Program program; ///< What was verified, and timed: the proof's plan without its estimates, lowered.
 };
 
+/// What the caller adds to a request.
+struct ProofSetting {
+    StageListener progress = [](const std::string&) {};
+    /// Runs a timing. Checks run with reduced precision turned off, and timings as the user has it.
+    std::function<void(const std::function<void()>&)> timed = [](const auto& timing) { timing(); };
+    std::set<RecordedId> guards; ///< As in Lowering.
+    /// Set if the pass ran a graph that torch made, and will be patched into it: the ops that no fusion can
+    /// take there, each with the reason.
+    std::optional<std::map<RecordedId, std::string>> pinned;
+};
+
 /// `rules` are those that the request names, or a test's own.
 /// Throws Error if the unfused graph cannot be replayed, or does not give what the model gave.
-Proved prove(
-    const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
-    const std::vector<Rule>& rules, const StageListener& progress = [](const std::string&) {});
+Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
+             const std::vector<Rule>& rules, const ProofSetting& setting = {});
 
 /// Reads the recording of a pass that was run to be proved. Throws Error if the pass failed, or is not
 /// the one in `expected`, unless that is empty.
