@@ -97,6 +97,11 @@ void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, con
                                                                                      {"effect", each.effect}};
                                                                      })
                                                      : Json()},
+                       {"saving", proof != nullptr && proof->saving
+                                      ? Json{{"route", json::orNull(proof->saving->route)},
+                                             {"refusal", json::orNull(proof->saving->refusal)},
+                                             {"sizes", proof->saving->sizes}}
+                                      : Json()},
                        {"unsettled_rules", fusions.unsettled}});
     out += "}\n";
 }
@@ -106,6 +111,12 @@ Proof readProof(std::string_view text) {
     Proof proof{.whole = checkFrom(report.at("plan").at("verified")),
                 .replayedExactly = report.at("plan").at("replayed_exactly"),
                 .fusionsRun = report.at("plan").at("fusions_run")};
+    if (const Json& saving = report.at("plan").at("saving"); !saving.is_null()) {
+        const auto field = [&](const char* key) {
+            return saving.at(key).is_null() ? "" : saving.at(key).get<std::string>();
+        };
+        proof.saving = {field("route"), field("refusal"), saving.at("sizes")};
+    }
     for (const Json& each : report.at("plan").at("lowering")) {
         proof.lowering.push_back({each.at("pass"), each.at("effect")});
     }

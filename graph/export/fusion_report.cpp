@@ -123,6 +123,20 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
         text += std::format("It takes {} in place of {}: {}.\n", time(timing->after), time(timing->before),
                             timingText(*timing));
     }
+    if (proof.saving && !proof.saving->sizes.empty()) {
+        std::vector<std::string> trials;
+        for (const auto& sizes : proof.saving->sizes) {
+            std::vector<std::string> axes;
+            std::ranges::transform(sizes, std::back_inserter(axes), [](const auto& axis) {
+                return std::format("{}={}", axis.first, axis.second);
+            });
+            trials.push_back(join(axes, ", "));
+        }
+        text += std::format("It also gives the model's results at {}.\n", join(trials, "; "));
+    }
+    if (proof.saving && !proof.saving->refusal.empty()) {
+        text += std::format("\nSaving would be refused. {}\n", proof.saving->refusal);
+    }
     return text;
 }
 

@@ -155,6 +155,10 @@ void FusionPanel::refresh() {
                 : measured->proof.fusionsRun > 0 ? "\nVerified: " + errorsText(whole) + "."
                                                  : "\n" + verdictText(measured->proof);
         text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
+        if (const auto& saving = measured->proof.saving; saving && !saving->refusal.empty()) {
+            text += "\nSaving would be refused: hover here for the reason.";
+            lowering += saving->refusal + "\n";
+        }
         for (const PassReport& each : measured->proof.lowering) {
             lowering += each.effect + "\n";
             text += each.pass == "layout" ? " With images channels-last." : "";

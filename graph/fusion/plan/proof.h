@@ -39,6 +39,14 @@ struct PassReport {
     std::string effect; ///< A sentence.
 };
 
+/// Whether the fused model can be saved.
+struct Saving {
+    std::string route;   ///< "traced" or "exported". Empty if it cannot.
+    std::string refusal; ///< Why not, and what to do.
+    /// The sizes of its dynamic axes, other than those recorded, at which it gave the model's results.
+    std::vector<std::map<std::string, std::int64_t>> sizes;
+};
+
 struct Proof {
     std::map<CandidateKey, Check> candidates; ///< The runnable ones.
     Plan plan;                                ///< What was asked for, less what failed or was too slow.
@@ -47,6 +55,8 @@ struct Proof {
     std::vector<PassReport> lowering;
     std::size_t fusionsRun = 0; ///< In that plan. With none, `whole` shows only that the pass replays.
 
+    std::optional<Saving> saving; ///< Nothing if that was not looked into.
+
     [[nodiscard]] bool passed() const;
     /// Null for a candidate that was not run.
     [[nodiscard]] const Check* checkOf(const Candidate& candidate) const;
@@ -54,8 +64,5 @@ struct Proof {
 
 /// Of the proof's plan, the candidates that measurably help, with those that they need.
 Plan fasterPart(const Fusions& fusions, const Proof& proof);
-
-/// Throws Error, naming the op and its source line, if the pass holds only for its own input values.
-void requireGeneral(const Graph& recording);
 
 } // namespace fusescope
