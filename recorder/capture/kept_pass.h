@@ -29,6 +29,7 @@ struct KeptPass {
     // By op.
     std::unordered_map<NodeId, Randomness> randomness;
     std::unordered_map<NodeId, std::pair<c10::DeviceType, c10::ScalarType>> autocast;
+    std::unordered_map<NodeId, bool> truths;    ///< What a branch gave the program.
     std::unordered_map<NodeId, bool> gradients; ///< Only where they were on.
     /// By op and position, the arguments that are objects: generators, packed weights, process groups.
     std::map<std::pair<NodeId, std::size_t>, c10::IValue> objects;

@@ -126,6 +126,8 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     for (const c10::IValue& output : outputs) {
         if (pending.leak == Leak::None) {
             forEachTensor(output, [&](const at::Tensor& tensor) { results.push_back(tensor); });
+        } else if (output.isBool() && kept_ != nullptr) {
+            kept_->truths[pending.node] = output.toBool();
         } else if (pending.leak == Leak::Number && (output.isDouble() || output.isInt())) {
             if (const double number = output.toScalar().toDouble(); !std::isnan(number)) {
                 leakedNumbers_[number] = pending.node;

@@ -367,7 +367,7 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, Origin orig
     if (origin == Origin::Alias) {
         kept_->aliasOffsets[node] = inner.storage_offset();
     } else { // A literal's memory may be NumPy's, which changes unseen. Any tensor's shape may change.
-        kept_->sources[node] = origin == Origin::Literal ? inner.clone() : inner.variable_data();
+        kept_->sources[node] = origin == Origin::Literal ? inner.clone() : inner.detach();
     }
 }
 

@@ -1,7 +1,6 @@
 #include "recorder/replay/delivery.h"
 
-#include "graph/core/error.h"
-#include "graph/core/text.h"
+#include "graph/analysis/constants.h"
 #include "recorder/replay/trial.h"
 
 #include <set>
@@ -9,44 +8,72 @@
 namespace fusescope {
 namespace {
 
-void requireSavable(const Graph& recording, NodeId op, const KeptPass& kept) {
-    const auto object = kept.objects.lower_bound({op, 0});
-    if (object != kept.objects.end() && object->first.first == op) {
-        throw Error("The fused model cannot be saved: " + mention(recording, op) +
-                        " takes an object, such as a generator or packed weights.",
-                    "Give it tensors and numbers only.");
-    }
-    if (kept.autocast.contains(op)) {
-        throw Error("The fused model cannot be saved: " + mention(recording, op) + " runs under autocast.",
-                    "Convert the model to that dtype instead.");
-    }
-}
-
-} // namespace
-
-Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept) {
-    Delivery delivery{.program = program,
-                      .realOutputs = kept.outputs,
-                      .tolerance = toleranceFor(recording, recording.ops(), true)};
-    Registers registers = Executable(program, sourcesFor(program, kept), kept).start();
-    std::set<Register> known(program.inputs.begin(), program.inputs.end());
+/// What `calls` and `outputs` need, other than `known` and the calls' own results.
+std::map<Register, at::Tensor> readBy(const std::vector<Call>& calls, const std::vector<Register>& outputs,
+                                      std::set<Register> known, Registers& registers) {
+    std::map<Register, at::Tensor> tensors;
     const auto need = [&](Register id) {
         if (id && known.insert(id).second) {
-            delivery.constants[id] = registers[id].detach();
+            tensors[id] = registers[id].detach();
         }
     };
-    for (const Call& call : program.calls) {
-        requireSavable(recording, call.recorded, kept);
+    for (const Call& call : calls) {
         call.forEachOperand(need);
         for (const Call::Result& result : call.results) {
             known.insert(result.to);
         }
-        if (const auto random = kept.randomness.find(call.recorded);
-            random != kept.randomness.end() && !delivery.randomState.defined()) {
+    }
+    std::ranges::for_each(outputs, need);
+    return tensors;
+}
+
+std::map<RecordedId, at::Tensor> bakedInto(const Program& program, const Graph& recording,
+                                           const KeptPass& kept, bool isPatch) {
+    const Aliases aliases(recording);
+    const Constants constants(recording, aliases);
+    std::set<NodeId> staying;
+    for (const Call& call : program.calls) {
+        staying.insert(call.recorded);
+    }
+    std::map<RecordedId, at::Tensor> baked;
+    std::vector<bool> isBaked(recording.size());
+    for (const NodeId id : recording.ids() | std::views::reverse) {
+        const bool leaks = recording.isOp(id) && recording.op(id).leak != Leak::None && !isPatch;
+        const bool wasRead = recording.isTensor(id) && recording.tensor(id).values &&
+                             std::ranges::any_of(recording.edgesFrom(id), [&](const Edge& edge) {
+                                 return !staying.contains(edge.to);
+                             });
+        if ((isBaked[id.index()] || leaks || wasRead) && constants.isConstant(id)) {
+            std::ranges::for_each(recording.edgesInto(id),
+                                  [&](const Edge& edge) { isBaked[edge.from.index()] = true; });
+            if (const auto source = kept.sources.find(id); source != kept.sources.end()) {
+                baked.emplace(id, source->second);
+            }
+        }
+    }
+    return baked;
+}
+
+} // namespace
+
+Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept, bool isPatch) {
+    const Executable executable(program, sourcesFor(program, kept), kept);
+    Registers registers = executable.start();
+    Delivery delivery{.program = program,
+                      .constants = readBy(program.calls, program.outputs,
+                                          {program.inputs.begin(), program.inputs.end()}, registers),
+                      .foldedFrom = readBy(program.setup, {}, {}, registers),
+                      .baked = bakedInto(program, recording, kept, isPatch),
+                      .outputs = executable.run(),
+                      .tolerance = toleranceFor(recording, recording.ops(), true)};
+    for (const Call& call : program.calls) {
+        const auto random = kept.randomness.find(call.recorded);
+        delivery.draws = delivery.draws || random != kept.randomness.end();
+        if (random != kept.randomness.end() && random->second.generator.device().is_cpu() &&
+            !delivery.randomState.defined()) {
             delivery.randomState = random->second.state;
         }
     }
-    std::ranges::for_each(program.outputs, need);
     return delivery;
 }
 

@@ -11,12 +11,20 @@ struct Delivery {
     Program program;
     /// What its calls read, other than inputs and each other's results. Those that they write to are copies.
     std::map<Register, at::Tensor> constants;
-    std::vector<at::Tensor> realOutputs;
+    /// What its setup reads.
+    std::map<Register, at::Tensor> foldedFrom;
+    /// By the recording's node, the model's tensors whose values are in the calls as numbers, or chose their
+    /// path.
+    std::map<RecordedId, at::Tensor> baked;
+    std::vector<at::Tensor>
+        outputs; ///< What it gives on the recorded inputs. Undefined where one is not wanted.
     double tolerance = 0;
-    at::Tensor randomState; ///< Before its first random call. Undefined if it has none.
+    bool draws = false;     ///< It has a random call.
+    at::Tensor randomState; ///< The CPU's, before its first random call. Undefined if it has none there.
 };
 
-/// Throws Error if a module could not do what the program does.
-Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept);
+/// With `isPatch`, the graph that the program goes into still reads for itself the numbers that the pass
+/// read.
+Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept, bool isPatch);
 
 } // namespace fusescope

@@ -60,6 +60,10 @@ at::Tensor otherInput(const at::Tensor& input, std::uint64_t seed) {
         c10::isBarebonesUnsignedType(input.scalar_type())) {
         return input;
     }
+    // An index out of range is an exception on the CPU, and ends every later use of a GPU.
+    if (!input.is_cpu() && !isReal && input.scalar_type() != c10::kBool) {
+        return input;
+    }
     at::Tensor other = input.new_empty_strided(input.sizes(), input.strides());
     if (at::has_internal_overlap(other) == at::MemOverlap::Yes) {
         return input;
@@ -75,7 +79,7 @@ at::Tensor otherInput(const at::Tensor& input, std::uint64_t seed) {
                                                                                 : 0));
     }
     const at::Tensor order = at::randperm(input.numel(), generator, at::device(c10::kCPU).dtype(at::kLong));
-    other.copy_(input.flatten().index_select(0, order.to(input.device())).view(input.sizes()));
+    other.copy_(input.is_cpu() ? input.flatten().index_select(0, order).view(input.sizes()) : input);
     if (isReal) {
         return lowest == 0 && highest == 0 ? other.copy_(uniformLike(input, 0, 1, generator))
                                            : other.mul_(uniformLike(input, 0.5, 1, generator));

@@ -153,6 +153,8 @@ PYBIND11_MODULE(_native, module) {
     module.def("write_file",
                [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
 
+    module.def("is_recording", [] { return Capture::active() != nullptr; });
+
     py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());
     py::class_<Keeper>(module, "Keeper")
         .def(py::init<Kinds, const py::object&, const py::object&>())

@@ -1,103 +1,102 @@
 #include "recorder/python/native/proof_bindings.h"
 
+#include "graph/analysis/axes.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_json.h"
+#include "graph/fusion/plan/transfer.h"
+#include "graph/lower/from_graph.h"
+#include "recorder/python/native/delivery_bindings.h"
 #include "recorder/python/native/protocol_bindings.h"
 #include "recorder/python/native/values.h"
-#include "recorder/replay/comparison.h"
 #include "recorder/replay/delivery.h"
+#include "recorder/replay/generality.h"
 #include "recorder/replay/prover.h"
+#include "recorder/replay/repetition.h"
+#include "recorder/replay/trial.h"
+#include "recorder/replay/variation.h"
 
-#include <pybind11/complex.h>
-#include <pybind11/operators.h>
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
-
-#include <format>
 
 namespace fusescope {
 namespace {
 
 namespace py = pybind11;
 
-py::object pythonArgument(const Argument& argument) {
-    return std::visit(
-        []<class Data>(const Data& data) -> py::object {
-            if constexpr (std::is_same_v<Data, Argument::List>) {
-                py::list items;
-                for (const Argument& item : data) {
-                    items.append(pythonArgument(item));
-                }
-                return items;
-            } else {
-                return py::cast(data, py::return_value_policy::copy);
-            }
-        },
-        argument.data);
+/// A recording with its values.
+struct Pass {
+    std::shared_ptr<const KeptPass> kept;
+    std::shared_ptr<const Graph> graph;
+};
+
+std::string reportOf(const Fusions& fusions, const Proof& proof) {
+    return writeToString([&](Output& out) { writeFusionsJson(out, fusions, proof.plan, &proof); });
 }
 
-void defineDelivery(py::module_& module) {
-    py::class_<Register>(module, "Register")
-
-        .def(py::hash(py::self))
-        .def("__eq__", [](Register a, Register b) { return a == b; }, py::is_operator());
-    py::class_<Symbol>(module, "Symbol").def_readonly("name", &Symbol::name);
-    py::class_<Call::Result>(module, "Result")
-        .def_readonly("slot", &Call::Result::slot)
-        .def_readonly("to", &Call::Result::to);
-    py::class_<Call>(module, "Call")
-        .def_property_readonly("name", [](const Call& self) { return self.schema->name; })
-        .def_property_readonly("overload", [](const Call& self) { return self.schema->overload; })
-        .def_readonly("results", &Call::results)
-        .def_property_readonly("arguments", [](const Call& self) {
-            py::dict arguments;
-            for (const std::string& name : self.schema->arguments) {
-                arguments[name.c_str()] = pythonArgument(self.argument(name));
-            }
-            return arguments;
-        });
-    py::class_<Program>(module, "Program")
-        .def_readonly("inputs", &Program::inputs)
-        .def_readonly("calls", &Program::calls)
-        .def_readonly("outputs", &Program::outputs)
-        // Users may have stored state dicts under these names.
-        .def("name_of", [](const Program& self, Register id) {
-            return printable(std::format("w{} {}", self[id].node.index(), self[id].name));
-        });
-    py::class_<Delivery>(module, "Delivery")
-        .def_readonly("program", &Delivery::program)
-        .def_readonly("tolerance", &Delivery::tolerance)
-        .def_property_readonly("real_outputs",
-                               [](const Delivery& self) { return toPython(self.realOutputs); })
-        .def_property_readonly("random_state",
-                               [](const Delivery& self) {
-                                   return self.randomState.defined() ? toPython(self.randomState)
-                                                                     : py::none();
-                               })
-        .def_property_readonly("constants", [](const Delivery& self) {
-            py::dict constants;
-            for (const auto& [id, tensor] : self.constants) {
-                constants[py::cast(Register(id))] = toPython(tensor);
-            }
-            return constants;
-        });
-}
-
-py::tuple proveFusions(const KeptPass& kept, const std::string& bytes, const std::string& expected,
-                       ProofRequest request, const py::object& progress) {
-    const auto recording = readAgain(bytes, expected);
-    if (request.saves) {
-        requireGeneral(*recording);
-    }
+/// If `chosenOn` is not null, the request's plan and the report are in terms of that recording of the same
+/// model.
+py::tuple proveFusions(const Pass& pass, ProofRequest request, const ProofSetting& setting,
+                       const Pass* chosenOn) {
+    const std::vector<Rule> rules = rulesNamed(request.rules);
+    const std::shared_ptr<const Graph>& named = chosenOn != nullptr ? chosenOn->graph : pass.graph;
     for (Group& group : request.groups) {
-        group = groupOf(*recording, std::vector<NodeId>(group.ops.begin(), group.ops.end()), group.name);
+        group = groupOf(*named, std::vector<NodeId>(group.ops.begin(), group.ops.end()), group.name);
     }
-    const Proved proved = prove(recording, kept, request, rulesNamed(request.rules),
-                                [&](const std::string& stage) { progress(stage); });
-    const std::string report = writeToString(
-        [&](Output& out) { writeFusionsJson(out, proved.fusions, proved.proof.plan, &proved.proof); });
+    Proved proved;
+    std::string report;
+    if (chosenOn == nullptr) {
+        proved = prove(pass.graph, *pass.kept, request, rules, setting);
+        report = reportOf(proved.fusions, proved.proof);
+    } else {
+        Fusions own = findFusions(named, rules);
+        setGroups(own, named, std::exchange(request.groups, {}));
+        const Fusions other = findFusions(pass.graph, rules);
+        const Transfer transfer(*named, own, *pass.graph, other);
+        const Plan asked = request.plan.value_or(own.defaultPlan);
+        request.plan = transfer.there(asked);
+        proved = prove(pass.graph, *pass.kept, request, rules, setting);
+        if (request.portable) {
+            dropKernelCaveats(own);
+        }
+        report = reportOf(own, transfer.back(proved.proof, asked));
+    }
     const bool delivers = request.saves && proved.proof.whole.passed;
-    return py::make_tuple(report,
-                          delivers ? std::optional(deliver(proved.program, *recording, kept)) : std::nullopt);
+    return py::make_tuple(report, delivers ? std::optional(deliver(proved.program, *pass.graph, *pass.kept,
+                                                                   setting.pinned.has_value()))
+                                           : std::nullopt);
+}
+
+void defineKeptPass(py::module_& module) {
+    py::class_<Pass>(module, "Pass")
+        .def(py::init(
+            [](std::shared_ptr<KeptPass> kept, const std::string& bytes, const std::string& expected) {
+                return Pass{std::move(kept), readAgain(bytes, expected)};
+            }))
+        .def("prove", proveFusions)
+        .def("generality", [](const Pass& self) { return generalityOf(*self.graph, *self.kept); })
+        .def("excuses",
+             [](const Pass& self, double error) {
+                 return error <= toleranceFor(*self.graph, self.graph->ops(), true) ||
+                        error <= allowedError(*self.graph,
+                                              programOfPass(Stage::of(self.graph), self.kept->aliasOffsets),
+                                              *self.kept);
+             })
+        .def("first_departure",
+             [](const Pass& self, const std::vector<std::pair<std::size_t, std::size_t>>& places) {
+                 std::vector<PassStart> starts;
+                 std::ranges::transform(places, std::back_inserter(starts), [](const auto& place) {
+                     return PassStart{place.first, place.second};
+                 });
+                 return printable(firstDeparture(*self.graph, *self.kept, starts));
+             })
+        .def("axis_names", [](const Pass& self, const std::string& dims) {
+            AxisNames names = nameAxes(*self.graph, dims);
+            std::map<std::string, std::vector<std::string>> byInput;
+            for (const Terminal& input : self.graph->info().inputs) {
+                byInput[input.name] = names[input.tensor];
+            }
+            return byInput;
+        });
 }
 
 } // namespace
@@ -106,10 +105,31 @@ void defineProofs(pybind11::module_& module) {
     py::class_<KeptPass, std::shared_ptr<KeptPass>>(module, "KeptPass")
         .def("result", [](const KeptPass& self) { return toPython(self.result); });
     defineDelivery(module);
-    module.def("prove", proveFusions);
+    py::class_<Generality::Branch>(module, "Branch")
+        .def_readonly("taken", &Generality::Branch::taken)
+        .def_property_readonly("text", [](const Generality::Branch& self) { return printable(self.text); });
+    py::class_<Generality>(module, "Generality")
+        .def_property_readonly("fault", [](const Generality& self) { return printable(self.fault); })
+        .def_property_readonly("untraceable",
+                               [](const Generality& self) { return printable(self.untraceable); })
+        .def_readonly("branches", &Generality::branches)
+        .def_readonly("shapes", &Generality::shapes);
+    py::class_<ProofSetting>(module, "ProofSetting")
+        .def(py::init<>())
+        .def_readwrite("progress", &ProofSetting::progress)
+        .def_readwrite("timed", &ProofSetting::timed)
+        .def_readwrite("guards", &ProofSetting::guards)
+        .def_readwrite("pinned", &ProofSetting::pinned);
+    defineKeptPass(module);
+    module.def("check_rules",
+               [](const std::vector<std::string>& names) { static_cast<void>(rulesNamed(names)); });
     module.def("steady_allocator", steadyAllocator);
-    module.def("relative_error", [](const py::handle& tensor, const py::handle& reference) {
-        return relativeError(tensorOf(tensor), tensorOf(reference));
+    module.def("relative_error", [](const py::handle& tensor, const py::handle& reference, bool skipsNans) {
+        return relativeError(tensorOf(tensor), tensorOf(reference),
+                             skipsNans ? Nans::Skipped : Nans::Compared);
+    });
+    module.def("other_input", [](const py::handle& tensor, std::uint64_t seed) {
+        return toPython(otherInput(tensorOf(tensor), seed));
     });
 }
 

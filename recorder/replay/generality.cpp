@@ -1,0 +1,111 @@
+#include "recorder/replay/generality.h"
+
+#include "graph/analysis/constants.h"
+#include "graph/core/text.h"
+#include "recorder/capture/tensor_facts.h"
+#include "recorder/replay/executable.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/empty.h>
+
+namespace fusescope {
+namespace {
+
+/// What the values of an op's operands decide, beyond the values of its results.
+enum class Dependence : std::uint8_t { None, Number, Shape, PerhapsShape };
+
+/// An op that runs on tensors without values reads none for its shapes and numbers.
+bool runsWithoutValues(const Graph& graph, NodeId op, const KeptPass& kept) {
+    Program program;
+    Tensors sources;
+    try {
+        program.calls.push_back(Call::of(graph, op, [&](NodeId tensor) {
+            const TensorType& type = graph.type(tensor);
+            const Register id = program.addRegister({type, tensor});
+            if (graph.tensor(tensor).producer != op) {
+                program.sources.push_back(id);
+                sources[tensor] = at::empty(type.shape, at::device(c10::kMeta).dtype(dtypeNamed(type.dtype)));
+            }
+            return id;
+        }));
+        static_cast<void>(Executable(std::move(program), sources, kept).run());
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+}
+
+Dependence dependenceOf(const Graph& graph, NodeId op, const Constants& constants, const KeptPass& kept) {
+    if (graph.op(op).leak != Leak::None) {
+        return Dependence::Number;
+    }
+    const Schema& schema = graph.schema(op);
+    const auto handle = c10::Dispatcher::singleton().findSchema({schema.name, schema.overload});
+    if (!handle || schema.meaning.has(Trait::Pointwise) || schema.meaning.kind == OpKind::To) {
+        return Dependence::None;
+    }
+    const auto isNumber = [](const c10::Argument& returned) {
+        c10::TypePtr type = returned.type();
+        while (type->containedTypeSize() == 1) {
+            type = type->containedType(0);
+        }
+        return type->kind() != c10::TypeKind::TensorType;
+    };
+    bool takesIntegers = false;
+    graph.op(op).forEachOperand([&](NodeId operand) {
+        takesIntegers = takesIntegers || (!constants.isConstant(operand) &&
+                                          graph.type(operand).dtype.find("float") == std::string::npos);
+    });
+    // A composite op carries no tag for the ops inside it, which take their sizes from integers.
+    const bool isUnknown = takesIntegers || schema.meaning.kind == OpKind::Unlisted;
+    const Dependence suspected = handle->hasTag(at::Tag::data_dependent_output) ||
+                                         std::ranges::any_of(handle->schema().returns(), isNumber)
+                                     ? Dependence::Number
+                                 : handle->hasTag(at::Tag::dynamic_output_shape) ? Dependence::Shape
+                                 : isUnknown && graph.op(op).resultCount > 0     ? Dependence::PerhapsShape
+                                                                                 : Dependence::None;
+    return suspected == Dependence::None || runsWithoutValues(graph, op, kept) ? Dependence::None : suspected;
+}
+
+} // namespace
+
+Generality generalityOf(const Graph& recording, const KeptPass& kept) {
+    const Aliases aliases(recording);
+    const Constants constants(recording, aliases);
+    Generality found;
+    for (const NodeId op : recording.ops()) {
+        const auto say = [&](std::string& first, const std::string& what) {
+            first = first.empty() ? what + mention(recording, op) : first;
+        };
+        const auto object = kept.objects.lower_bound({op, 0});
+        if (recording.op(op).outcome != Outcome::Returned) {
+            say(found.fault, "caught an exception, which other values may not raise, from ");
+        } else if (object != kept.objects.end() && object->first.first == op) {
+            say(found.untraceable, "gave an object, such as a generator or packed weights, to ");
+        } else if (kept.autocast.contains(op)) {
+            say(found.untraceable, "used autocast for ");
+        }
+
+        const NodeId decider = shapeDecider(recording, op);
+        if (constants.isConstant(decider ? decider : op)) {
+            continue;
+        }
+        const Dependence dependence =
+            decider ? Dependence::Shape : dependenceOf(recording, op, constants, kept);
+        if (dependence == Dependence::PerhapsShape) {
+            say(found.shapes[RecordedId(op)], "took a shape from ");
+        } else if (dependence != Dependence::None && !constants.dependsOnInput(decider ? decider : op)) {
+            say(found.fault, "took its own state or a random number out of torch, through ");
+        } else if (dependence == Dependence::Shape) {
+            say(found.untraceable, "took a shape from its input's values, through ");
+        } else if (dependence == Dependence::Number && kept.truths.contains(op)) {
+            found.branches[RecordedId(op)] = {kept.truths.at(op), "branched on its input's values, through " +
+                                                                      mention(recording, op)};
+        } else if (dependence == Dependence::Number) {
+            say(found.untraceable, "took values of its input out of torch, through ");
+        }
+    }
+    return found;
+}
+
+} // namespace fusescope

@@ -1,0 +1,28 @@
+// Whether one recorded pass stands for every call on inputs of its shapes, as far as its own ops can show.
+#pragma once
+
+#include "graph/core/graph.h"
+#include "recorder/capture/kept_pass.h"
+
+namespace fusescope {
+
+/// Each text finishes the sentence "The pass …", and names an op with its source line.
+struct Generality {
+    struct Branch {
+        bool taken = false;
+        std::string text;
+    };
+
+    /// What no graph of the pass can hold. Empty if there is nothing.
+    std::string fault;
+    /// What a trace cannot hold, and the graph of torch.export may.
+    std::string untraceable;
+    /// The pass holds for the calls in which these go the same way,
+    std::map<RecordedId, Branch> branches;
+    /// and in which these give the same shapes, which torch cannot work out without values.
+    std::map<RecordedId, std::string> shapes;
+};
+
+Generality generalityOf(const Graph& recording, const KeptPass& kept);
+
+} // namespace fusescope
