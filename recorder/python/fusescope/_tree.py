@@ -1,10 +1,11 @@
 """Finds the tensors inside arguments, results and attributes, and names them."""
 
 import collections
+import copy
 import inspect
 import logging
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,24 @@ def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Itera
         yield from leaves(part, name + suffix, visited, depth + (not container))
     if container:
         visited.remove(id(value))
+
+
+def with_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
+    """A copy of nested dicts, lists and tuples, with each tensor changed in the order in which `leaves` gives them."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, Mapping):
+        parts = {key: with_tensors(part, change) for key, part in value.items()}
+        if not isinstance(value, MutableMapping):
+            return parts
+        mapping = copy.copy(value)
+        for key, part in parts.items():
+            mapping[key] = part
+        return mapping
+    if isinstance(value, (list, tuple)) and type(value) not in ATOMS:
+        items = [with_tensors(part, change) for part in value]
+        return getattr(value, "_make", type(value))(items)
+    return value
 
 
 def argument_names(model: Any) -> list[str]:

@@ -68,21 +68,25 @@ def warm_times(
     return _native.warm_times(first, warm)
 
 
-def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """One pass under `watch`. Returns what the model returned."""
-    forward: Callable[..., Any]
+def declared(watch: Watch, model: Model) -> Callable[..., Any]:
+    """Tells `watch` of the model's layers and tensors, and returns what to call."""
     if isinstance(model, torch.export.ExportedProgram):
-        forward = ExportedModel(model, watch.session)
+        forward: Callable[..., Any] = ExportedModel(model).declared(watch.session)
     elif isinstance(model, torch.jit.ScriptModule):
         forward = watch.session.declare_script(model._c)._get_method("forward")
     elif isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")
     elif callable(model):
-        forward = model = without_compile_wrapper(model)
-        watch.declare(model)
+        watch.declare(forward := without_compile_wrapper(model))
     else:
         raise TypeError(f"Cannot record a {type(model).__name__}. Pass an nn.Module, or a function that calls one.")
-    watch.add_inputs(model, args, kwargs)
+    return forward
+
+
+def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """One pass under `watch`. Returns what the model returned."""
+    forward = declared(watch, model)
+    watch.add_inputs(without_compile_wrapper(model), args, kwargs)
     with watch:
         watch.add_outputs(result := forward(*args, **kwargs))
     return result

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import pickle
 import random
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -28,10 +29,12 @@ class Snapshot:
         self.changed: list[str] = []
         self._containers: list[tuple[Any, Any]] = []
         self._undo: list[Callable[[], object]] = []
+        self._generators: list[tuple[Callable[[], object], object]] = []
+        self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
         self._scripts: list[_native.ScriptState] = []
         self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
-        self._remember(random.setstate, random.getstate())
-        self._remember(np.random.set_state, np.random.get_state())
+        self._remember_generator(random.getstate, random.setstate)
+        self._remember_generator(np.random.get_state, np.random.set_state)
         self._remember(torch.set_rng_state, torch.get_rng_state())
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self._remember(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
@@ -40,7 +43,7 @@ class Snapshot:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for container, content in [*self._keeper.changed_containers(), *self._containers]:
+        for container, content in self.containers():
             self.changed += _restore_container(container, content)
         for script in self._scripts:
             self.changed += script.restore()
@@ -49,6 +52,17 @@ class Snapshot:
                 self.changed += _restore_tensor(*state)
         for undo in self._undo:
             undo()
+
+    def has_drawn(self) -> bool:
+        """Whether a generator of Python or NumPy has moved."""
+        return any(pickle.dumps(state_of()) != pickle.dumps(state) for state_of, state in self._generators)
+
+    def has_written_array(self) -> bool:
+        return any(array.tobytes() != before.tobytes() for array, before in self._arrays)
+
+    def containers(self) -> list[tuple[Any, Any]]:
+        """Those that may have changed, each with what it held."""
+        return [*self._keeper.changed_containers(), *self._containers]
 
     def _save(self, value: Any, depth: int) -> tuple[Iterable[Any], int]:
         """Returns the parts that need saving in turn, and how many objects deep in a module they are."""
@@ -72,17 +86,25 @@ class Snapshot:
 
     def _save_opaque(self, value: Any) -> bool:
         """Random generators, and arrays that are not so large that a copy would cost."""
-        if isinstance(value, (torch.Generator, np.random.RandomState)):
+        if isinstance(value, torch.Generator):
             self._remember(value.set_state, value.get_state())
+        elif isinstance(value, np.random.RandomState):
+            self._remember_generator(value.get_state, value.set_state)
         elif isinstance(value, np.random.Generator):
-            self._remember(functools.partial(setattr, value.bit_generator, "state"), value.bit_generator.state)
+            bits = value.bit_generator
+            self._remember_generator(lambda: bits.state, functools.partial(setattr, bits, "state"))
         elif type(value) is random.Random:
-            self._remember(value.setstate, value.getstate())
+            self._remember_generator(value.getstate, value.setstate)
         elif type(value) is np.ndarray and value.flags.writeable and value.nbytes <= _LARGEST_ARRAY:
-            self._remember(functools.partial(np.copyto, value), value.copy())
+            self._arrays.append((value, before := value.copy()))
+            self._remember(functools.partial(np.copyto, value), before)
         else:
             return False
         return True
+
+    def _remember_generator(self, state_of: Callable[[], object], restore: Callable[[Any], object]) -> None:
+        self._generators.append((state_of, state := state_of()))
+        self._remember(restore, state)
 
     def _remember(self, restore: Callable[[Any], object], state: object) -> None:
         self._undo.append(functools.partial(restore, state))

@@ -101,11 +101,26 @@ class Watch:
             if isinstance(tensor, Tensor) and not self.session.knows(tensor):
                 self.session.add_input(tensor, name)
 
+    def kept_pass(self, expected: bytes = b"") -> _native.Pass:
+        """Once it has ended, for one that keeps values. Raises if the pass is not the `expected` recording."""
+        assert self.recording is not None
+        return _native.Pass(self.session.kept, self.recording.data, expected)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.session.pause()
+        try:
+            yield
+        finally:
+            self.session.resume()
+
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as changes:
             self._run_eagerly(changes)
             _dispatch_custom_ops(changes)
             self._hide_lazy_initialisation(changes)
+            if self.after_model is None:
+                changes.enter_context(_replaced(Tensor, "__deepcopy__", _copy_as_an_op))
             self.session.start()
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
             changes.enter_context(_replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
@@ -152,6 +167,19 @@ def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:
         for op in ops:
             changes.callback(op._enable_pyobj_dispatch, op._is_pyobj_dispatcher_enabled())
             op._enable_pyobj_dispatch(False)
+
+
+def _copy_as_an_op(tensor: Tensor, memo: dict[Any, Any], usual: Any = Tensor.__deepcopy__) -> Any:
+    """`copy.deepcopy` copies a tensor's storage, which no replay can follow. For most tensors that is `clone`."""
+    is_plain = (
+        type(tensor) is Tensor and tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+    )
+    if is_plain and not (tensor.requires_grad or vars(tensor)) and tensor.is_contiguous():
+        storage, copies = tensor.untyped_storage(), memo.setdefault("torch", {})
+        if storage.nbytes() == tensor.nbytes and storage._cdata not in copies:
+            copies[storage._cdata] = (copy := tensor.clone()).untyped_storage()
+            return copy
+    return usual(tensor, memo)
 
 
 @contextlib.contextmanager
