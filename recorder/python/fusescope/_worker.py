@@ -1,6 +1,7 @@
 """The Python worker: loads one model, records a pass or proves its fusions, and ends. The app starts it."""
 
 import functools
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -13,8 +14,7 @@ from ._capture.watch import Watch
 from ._errors import Error
 from ._loading import explain_failure, libraries, prepare
 from ._native import Mailbox, ProofRequest, WorkOrder
-from .fusing._model import FusedModel
-from .fusing._proving import prove, prove_native
+from .fusing._proving import Proved, Proving
 from .recorder import run_once, run_untouched, warm_times
 
 
@@ -60,19 +60,24 @@ def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...
 
 
 def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
-    run: Callable[..., tuple[str, FusedModel | None]]
+    saves = request.save
+    proving = Proving(request, order.facts["dims"], mailbox.expected.read_bytes(), mailbox.report_stage)
+    run: Callable[[], Proved]
     if order.is_native:
         torch.set_grad_enabled(False)
-        run = functools.partial(prove_native, _native.NativeModel(order), request)
+        run = functools.partial(proving.prove_native, _native.NativeModel(order))
     else:
-        run = functools.partial(prove, *prepare(order), request, order.options.fast_path)
+        model, args, kwargs = prepare(order)
+        proving.dims = proving.dims or libraries.usual_dims(model, args, kwargs)
+        proving.more_inputs = libraries.serving_inputs(model, kwargs) if order.source.kind.name == "hf" else {}
+        run = functools.partial(proving.prove, model, args, kwargs, order.options.fast_path)
     mailbox.report_stage("Recording")
     if request.time:
         _native.steady_allocator()
-    report, program = run(mailbox.expected.read_bytes(), mailbox.report_stage)
-    if program is not None:
+    report, fused = run()
+    if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
-        program.save(mailbox.fused_model)
-        for caution in program.cautions:
-            print(f"warning: {caution}", file=sys.stderr)
-    mailbox.proof.write_text(report, encoding="utf-8")
+        fused.save(mailbox.fused_model)
+    for caution in fused.cautions if fused is not None else ():
+        print(f"warning: {caution}", file=sys.stderr)
+    mailbox.proof.write_text(json.dumps(report), encoding="utf-8")

@@ -139,6 +139,12 @@ def transformers_inputs(model: Any, batch: int = 1) -> dict[str, Any]:
     return inputs
 
 
+def serving_inputs(model: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """What a text model also takes once sentences of several lengths share a batch."""
+    takes_mask = "attention_mask" in inspect.signature(model.forward).parameters and "attention_mask" not in kwargs
+    return {"attention_mask": torch.ones_like(kwargs["input_ids"])} if takes_mask and "input_ids" in kwargs else {}
+
+
 def usual_dims(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """The --dims of a library's model: names for the inputs whose axes go by convention, and agree in size."""
     image, clip = "batch,channels,height,width", "batch,channels,frames,height,width"

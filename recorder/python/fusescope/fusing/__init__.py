@@ -1,22 +1,20 @@
 """`fuse`: the fused model, verified."""
 
-import json
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils import _pytree as pytree
+from torch import nn
 
 from .._errors import Error
+from .._loading.libraries import usual_dims
 from .._native import ProofRequest
 from ..recorder import Model
-from ._proving import prove
+from ._example import Example
+from ._proving import Proving
 
-__all__ = ["fuse", "prove"]
-
-_T = TypeVar("_T")
+__all__ = ["caveats_of", "fuse", "listed"]
 
 
 def fuse(
@@ -28,37 +26,47 @@ def fuse(
     time: bool = False,
     only_faster: bool = False,
     fast_path: bool = True,
+    dims: str | Sequence[str] = (),
+    dynamic: str | Sequence[str] = (),
+    portable: bool = False,
 ) -> tuple[nn.Module, dict[str, Any]]:
     """Fuses `model` as it runs on these inputs, and returns the fused module with the report of `fuse --json`.
 
-    The module is for inference, on tensors of these shapes and with the other arguments as they are here. It returns
-    plain tuples and dicts, and shares with `model` the weights that were not folded or reordered. A fusion that fails
-    its verification is left out, and the report says why. Raises `Error` if the pass holds only for these inputs'
-    values, or only for the first call.
+    The module is for inference, on tensors of these shapes and dtypes, and with the other arguments as they are here.
+    The axes named in `dynamic` may have any size; `dims` gives axes their names. With `portable`, it has only plain
+    aten ops. It returns plain tuples and dicts, and shares with `model` the weights that were not folded or reordered.
+
+    A fusion that fails its verification is left out, and the report says why. Raises `Error` if the module would be
+    wrong on another call, for which there is `torch.compile(model, backend="fusescope")`.
     """
-    names = rules.split(",") if isinstance(rules, str) else list(rules)
-    request = ProofRequest(rules=names, time=time or only_faster, only_faster=only_faster, save=True)
+    request = ProofRequest(
+        rules=listed(rules),
+        time=time or only_faster,
+        only_faster=only_faster,
+        save=True,
+        portable=portable,
+        dynamic=listed(dynamic),
+    )
     with torch.no_grad():
-        args, named = _separated((args if type(args) is tuple else (args,), dict(kwargs or {})))
-        text, program = prove(model, args, named, request, fast_path)
-    report = json.loads(text)
-    if program is None:
+        example = Example([], args if type(args) is tuple else (args,), dict(kwargs or {})).copied()
+        names = dims if isinstance(dims, str) else "\n".join(dims)
+        names = names or (usual_dims(model, example.args, example.kwargs) if dynamic else "")
+        report, fused = Proving(request, names).prove(model, example.args, example.kwargs, fast_path)
+    if fused is None:
         raise Error(
             f"The fused model failed its verification: {report['plan']['verified']['note']}.",
             "Find the fusions that hold with rules=[...].",
         )
-    for caution in program.cautions:
+    for caution in [*fused.cautions, *caveats_of(report)]:
         warnings.warn(caution, stacklevel=2)
-    return program.guarded_module(), report
+    return fused.guarded_module(), report
 
 
-def _separated(arguments: _T) -> _T:
-    """A tensor that is given twice is copied, so that the pass tells the two inputs apart."""
-    leaves, structure = pytree.tree_flatten(arguments)
-    seen: set[int] = set()
-    for index, leaf in enumerate(leaves):
-        if isinstance(leaf, Tensor) and id(leaf) in seen:
-            leaves[index] = leaf.clone()
-            arguments = pytree.tree_unflatten(leaves, structure)
-        seen.add(id(leaf))
-    return arguments
+def listed(names: str | Sequence[str]) -> list[str]:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
+
+
+def caveats_of(report: dict[str, Any]) -> list[str]:
+    """How the results of a report's plan differ from the model's, beyond rounding."""
+    running = (each for each in report["candidates"] if each["selected"] and each["runnable"] and each["caveat"])
+    return list(dict.fromkeys(f"{each['rule']}: {each['caveat']}" for each in running))

@@ -1,58 +1,126 @@
-"""Keeps a fused module from being called with arguments that it was not made for."""
+"""Keeps a fused module from being called with arguments that it was not made for, or on weights that have changed.
 
+Pickled modules hold these classes, so none may move.
+"""
+
+import enum
+import inspect
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
-from .. import _tree
+from .. import _native, _tree
 from .._errors import Error
+from ._checks import ANY_CALL, overlap
+
+#: The default of every argument of a fused module that has one.
+OMITTED = ...
+#: Where it is, and a text or a shape. An axis that may have any size has its name there.
+Fact = tuple[str, str | tuple[int | str, ...]]
 
 
-def add_guard(module: fx.GraphModule, arguments: list[tuple[str, Any]]) -> None:
-    """As a step of the graph, since a copy of a GraphModule loses its hooks."""
-    placeholders = module.graph.find_nodes(op="placeholder")
-    if placeholders:
-        module.add_submodule("guard", Guard(arguments))
-        with module.graph.inserting_after(placeholders[-1]):
-            module.graph.call_module("guard", (tuple(placeholders),))
-        module.recompile()
+class Expected(NamedTuple):
+    name: str
+    facts: list[Fact]
+    if_omitted: list[Fact]  #: Those of the model's own default.
 
 
-class Guard(nn.Module):
-    """Shapes, and whatever is not a tensor, are constants in the fused module."""
+class ArgumentGuard(nn.Module):
+    """Shapes, dtypes and whatever is not a tensor are constants in the fused module."""
 
     _is_impure = True  # So that fx does not drop it as dead code.
 
-    def __init__(self, arguments: list[tuple[str, Any]]) -> None:
+    def __init__(self, expected: list[Expected], written: list[int]) -> None:
+        """`written` are the places, among the input tensors, of those that the module writes to."""
         super().__init__()
-        self._expected = [(name, list(_facts(value, name))) for name, value in arguments]
+        self._expected, self._written = expected, written
 
     def forward(self, values: tuple[Any, ...]) -> None:
         if torch.jit.is_tracing() or isinstance(values[0], fx.Proxy):  # type: ignore[attr-defined, no-untyped-call]
             return
-        for (name, facts), value in zip(self._expected, values, strict=True):
-            for (path, expected), (_, given) in zip(facts, _facts(value, name), strict=True):
-                if given != expected:
+        for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
+            found = if_omitted if value is OMITTED else facts_of(value, name)
+            for (path, expected), (_, given) in itertools.zip_longest(facts, found, fillvalue=(name, "nothing")):
+                if not _fits(given, expected):
                     raise Error(
-                        f"The model was fused with '{path}' as {expected}, and is given {given}.",
-                        "Fuse it again for these arguments.",
+                        f"The model was fused with '{path}' as {_text(expected)}, and is given {_text(given)}.",
+                        f"Fuse it again for these arguments, with dynamic=[...] for any size. {ANY_CALL}",
                     )
+        if self._written and not torch.compiler.is_compiling():
+            tensors = [leaf for _, leaf in _tree.leaves(values, "", set()) if isinstance(leaf, Tensor)]
+            if overlap([tensors[place] for place in self._written], tensors):
+                raise Error("The model writes to an input that shares its memory with another.", "Give it a clone().")
 
 
-def _facts(value: Any, path: str) -> Iterator[tuple[str, str]]:
+class WeightGuard(nn.Module):
+    """The fused module shares some weights with the model, and has folded others. They must stay in step."""
+
+    _is_impure = True
+
+    def __init__(self, folded: list[Tensor]) -> None:
+        super().__init__()
+        self._folded, self._witness = folded, _native.Witness(folded)
+
+    def forward(self) -> None:
+        if self._folded and not torch.compiler.is_compiling() and not self._witness.holds(self._folded):
+            raise Error(
+                "The model's weights have changed since it was fused, and some of them were folded.",
+                f"Fuse it again, or keep a copy.deepcopy of the fused model before changing them. {ANY_CALL}",
+            )
+
+    def release(self) -> None:
+        self._folded = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has weights of its own."""
+        self.forward()
+        return WeightGuard, ([],)
+
+
+def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
     """A container comes before its parts, so two lists of facts stay in step until they differ."""
+    parts: Mapping[Any, Any] = {}
     if isinstance(value, Tensor):
-        yield path, f"a tensor of shape {list(value.shape)}"
+        yield path, "a nested tensor" if value.is_nested else tuple(value.shape)
+        yield (
+            path,
+            str(value.dtype).removeprefix("torch.")
+            if value.layout == torch.strided
+            else f"{value.dtype} {value.layout}",
+        )
     elif isinstance(value, Mapping):
-        keys = sorted(value, key=repr)
-        yield path, f"a dict of {keys}"
-        for key in keys:
-            yield from _facts(value[key], f"{path}[{key!r}]")
+        yield path, f"a dict of {list(parts := value)}"
     elif isinstance(value, (tuple, list)):
-        yield path, f"a sequence of {len(value)}"
-        for index, part in enumerate(value):
-            yield from _facts(part, f"{path}[{index}]")
+        yield path, f"a sequence of {len(parts := dict(enumerate(value)))}"
+    elif isinstance(value, (np.generic, np.ndarray)):
+        yield path, f"{value.dtype} {value.tolist()!r}"
+    elif isinstance(value, (set, frozenset)):
+        yield path, f"a set of {sorted(map(repr, value))}"
+    elif inspect.isfunction(value):
+        code = value.__code__
+        yield path, f"the function {value.__module__}.{value.__qualname__} of line {code.co_firstlineno}"
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        constants = [each for each in code.co_consts if not inspect.iscode(each)]
+        parts = {"code": (code.co_code, code.co_names, constants), "defaults": value.__defaults__, "closure": cells}
+    elif _tree.is_open(value) and not isinstance(value, enum.Enum) and type(value).__repr__ is object.__repr__:
+        yield path, f"a {type(value).__name__}"
+        parts = _tree.attributes_of(value)
     else:
-        yield path, repr(value) if type(value) in _tree.ATOMS else f"a {type(value).__name__}"
+        yield path, repr(value).partition(" at 0x")[0]
+        parts = _tree.attributes_of(value) if _tree.is_open(value) and not isinstance(value, enum.Enum) else {}
+    for key, part in parts.items() if depth < 4 * _tree.MAX_OBJECT_DEPTH else ():
+        yield from facts_of(part, f"{path}[{key!r}]", depth + (1 if _tree.is_container(value) else 4))
+
+
+def _fits(given: Any, expected: Any) -> bool:
+    if isinstance(given, str) or isinstance(expected, str) or len(given) != len(expected):
+        return bool(given == expected)
+    return all(isinstance(want, str) or size == want for size, want in zip(given, expected, strict=True))
+
+
+def _text(fact: str | tuple[int | str, ...]) -> str:
+    return fact if isinstance(fact, str) else f"a tensor of shape [{', '.join(map(str, fact))}]"

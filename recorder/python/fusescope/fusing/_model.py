@@ -1,87 +1,103 @@
 """A verified program with the arguments that it was made for: as a guarded module, or saved with torch.export."""
 
+import abc
 import warnings
+import weakref
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
-from torch.utils import _pytree as pytree
+from torch import fx, nn
 
-from .. import _native, _tree
-from .._errors import Error, describe_exception
-from ._guard import add_guard
-from ._results import Output
-from ._translate import translate
+from .._errors import Error
+from .._native import Delivery
+from ._agreement import distance, outcome
+from ._axes import DynamicAxes
+from ._example import Example
+from ._exporting import exported, reason_of
+from ._frame import Frame
+from ._guard import WeightGuard
 
 
-class FusedModel:
-    def __init__(
-        self, delivery: _native.Delivery, names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
-    ) -> None:
-        """`result` is what `structure_of` makes."""
-        self._delivery = delivery
-        self._args, self._kwargs, self._result = args, kwargs, result
-        self._arguments = _tree.named_arguments(names, args, kwargs)
-        self._require_separate_inputs()
+class FusedModel(abc.ABC):
+    def __init__(self, model: Any, example: Example, axes: DynamicAxes, delivery: Delivery) -> None:
+        self._model, self._example, self._axes, self._delivery = model, example, axes, delivery
+        #: Further examples, on which a saved file must give what the module gives, or raise if that does.
+        self._trials: list[Example] = []
         #: What a user may not expect of the module.
         self.cautions: list[str] = []
-        if self._delivery.random_state is not None:
+        if delivery.draws:
             self.cautions.append(
                 "The fused model draws random numbers. If that is dropout, put the model in eval mode."
             )
 
-    def guarded_module(self) -> fx.GraphModule:
-        module = self.module()
-        add_guard(module, self._arguments)
-        return module.eval()
+    @abc.abstractmethod
+    def _fill(self, frame: Frame) -> None:
+        """Adds the ops and the output."""
 
-    def module(self) -> fx.GraphModule:
-        return translate(self._delivery, self._arguments, self._result)
+    def guarded_module(self) -> fx.GraphModule:
+        frame, delivery, program = Frame(self._model, self._example), self._delivery, self._delivery.program
+        self._fill(frame)
+        written = program.written
+        frame.guard_arguments(
+            [{axis: str(size) for axis, size in axes.items()} for axes in self._axes.by_input],
+            [place for place, register in enumerate(program.inputs) if register in written],
+        )
+        folded = [*delivery.folded_from.values(), *delivery.baked.values()]
+        shares = any(program.is_the_models(each) and each not in written for each in delivery.constants)
+        if folded and shares:
+            frame.guard("weight_guard", guard := WeightGuard(folded))
+            if isinstance(self._model, nn.Module):  # Once it is gone, nothing changes them, and their memory is freed.
+                weakref.finalize(self._model, _release, weakref.ref(guard))
+        return frame.finish()
 
     def save(self, path: Path) -> None:
         """Exports the module, and loads and runs the file before calling it done."""
+        frame = Frame(self._model, self._example)
+        frame.check_dtypes()
+        self._fill(frame)
+        module = frame.finish()
         try:
-            args, kwargs = self._copied_inputs()
             with torch.no_grad(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "No complete tensor")  # It is said of any transposed weight.
-                torch.export.save(torch.export.export(self.module(), args, kwargs), path)
-                off = self._error_of(torch.export.load(path).module())
-        except Error:
-            raise
+                torch.export.save(exported(module, self._example.copied(), self._axes), path)
+                loaded = torch.export.load(path).module()
+                off = distance(outcome(loaded, self._example, calls=2), outcome(module, self._example, calls=2))
+                off = max([off, *(_distance_or_refusal(loaded, module, each) for each in self._trials)])
         except Exception as error:
             raise Error(
-                f"torch.export cannot save the fused model. {describe_exception(error).splitlines()[0]}",
+                f"torch.export cannot save the fused model. {reason_of(error)}",
                 "Use fusescope.fuse(model, args) in Python, which returns it as a module.",
             ) from error
         if not off <= self._delivery.tolerance:
             raise Error(
-                f"The exported model is off by {off:.2g} from the real one, so it was not written.",
+                f"The exported model is off by {off:.2g} from the verified one, so it was not written.",
                 "Find the fusions that hold with --rules.",
             )
 
-    def _error_of(self, module: nn.Module) -> float:
-        """The largest among its outputs, against the real ones."""
-        if self._delivery.random_state is not None:
-            torch.set_rng_state(self._delivery.random_state)
-        args, kwargs = self._copied_inputs()
-        outputs = zip(pytree.tree_leaves(module(*args, **kwargs)), pytree.tree_leaves(self._result), strict=True)
-        real = self._delivery.real_outputs
-        errors = [_native.relative_error(got, real[each.place]) for got, each in outputs if isinstance(each, Output)]
-        return max(errors, default=0.0)
+    def _require_as_verified(self, wanted: Any) -> None:
+        """`wanted` is the result of the program on the example."""
+        with torch.random.fork_rng(devices=()):
+            if self._delivery.random_state is not None:
+                torch.set_rng_state(self._delivery.random_state)
+            off = distance(outcome(self.guarded_module(), self._example)[0][0], wanted)
+        if not off <= self._delivery.tolerance:
+            raise Error(
+                f"The fused module is off by {off:.2g} from the program that was verified.",
+                "Find the fusions that hold with --rules.",
+            )
 
-    def _copied_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        copied = pytree.tree_map_only(Tensor, lambda each: each.detach().clone(), (self._args, self._kwargs))
-        return copied[0], copied[1]
 
-    def _require_separate_inputs(self) -> None:
-        found = (leaf for name, value in self._arguments for leaf in _tree.leaves(value, name, set()))
-        first: dict[_native.Register, str] = {}
-        names = (name for name, leaf in found if isinstance(leaf, Tensor))
-        for register, name in zip(self._delivery.program.inputs, names, strict=False):
-            if first.setdefault(register, name) != name:
-                raise Error(
-                    f"The inputs '{first[register]}' and '{name}' are one tensor, so the pass does not tell them "
-                    "apart.",
-                    "Give each a tensor of its own, as with clone() or --input.",
-                )
+def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example) -> float:
+    results = []
+    for each in (loaded, module):
+        try:
+            results.append(outcome(each, example))
+        except (Error, RuntimeError, AssertionError):
+            results.append(None)
+    return distance(results[0], results[1])
+
+
+def _release(guard: "weakref.ref[WeightGuard]") -> None:
+    if (alive := guard()) is not None:
+        alive.release()

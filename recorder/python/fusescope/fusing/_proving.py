@@ -1,72 +1,130 @@
 """Runs a model once with its values kept, and has its fusions verified. `fuse` and the worker both come here."""
 
+import dataclasses
+import json
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from .. import _native, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, without_compile_wrapper
 from .._errors import Error
-from .._native import ProofRequest
+from .._native import Generality, ProofRequest, ProofSetting
 from ..recorder import Model, run_once
+from ._axes import DynamicAxes
+from ._example import Example
+from ._exporting import Export
 from ._model import FusedModel
+from ._patched import PatchedModel, recorded
+from ._precision import FullPrecision
 from ._results import structure_of, unused_outputs
-from ._state import require_stateless
+from ._routes import Run, route_for
+from ._traced import TracedModel
+
+Proved = tuple[dict[str, Any], FusedModel | None]
 
 
-def prove(
-    model: Model,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    request: ProofRequest,
-    fast_path: bool,
-    expected: bytes = b"",
-    progress: Callable[[str], object] = lambda _: None,
-) -> tuple[str, FusedModel | None]:
-    """The report as JSON and, if it is wanted and has passed, the fused program."""
-    model = without_compile_wrapper(model)
-    for name, value in _tree.inputs_of(model, args, kwargs) if request.save else ():
-        if not isinstance(value, Tensor):
-            raise Error(f"The input '{name}' is a NumPy array, which a fused model cannot take.", "Pass a tensor.")
-    watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
-    with Snapshot(model) as own, Snapshot(args, kwargs) as given:
-        returned = run_once(watch, model, args, kwargs)
-        result = _structure_for(request, returned)  # Now, since it may hold what is about to be put back.
-    assert watch.recording is not None
-    report, delivery = _native.prove(watch.session.kept, watch.recording.data, expected, request, progress)
-    if delivery is None:
-        return report, None
-    require_stateless(model, args, kwargs, own.changed)
-    program = FusedModel(delivery, _tree.argument_names(model), args, kwargs, result)
-    if given.changed:
-        program.cautions.append(
-            "The model changes a list, a dict or an object that it is given. The fused one does not."
-        )
-    return report, program
+@dataclasses.dataclass
+class Proving:
+    """`prove` and `prove_native` return the report and, if it is wanted and has passed, the fused model."""
+
+    request: ProofRequest
+    dims: str = ""
+    #: The recording that the request's plan was chosen on, which the model must still give.
+    expected: bytes = b""
+    progress: Callable[[str], object] = lambda _: None
+    #: Further keyword arguments for a model with dynamic axes.
+    more_inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def prove(self, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any], fast_path: bool) -> Proved:
+        model = without_compile_wrapper(model)
+        watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
+        with FullPrecision() as precision:
+            with Snapshot(model) as own, Snapshot(args, kwargs) as given:
+                result = _shape_of(run_once(watch, model, args, kwargs))  # Now, since it may hold what is put back.
+                has_drawn = own.has_drawn() or given.has_drawn()
+            example = Example(_tree.argument_names(model), args, kwargs)
+            run = Run(
+                model, example, watch.kept_pass(self.expected), fast_path, *result, has_drawn, bool(given.changed)
+            )
+            return self._prove(run, precision)
+
+    def prove_native(self, model: _native.NativeModel) -> Proved:
+        """For a built-in example or a TorchScript file, run as the C++ worker runs it."""
+        script = model.script()
+        module = None if script is None else torch.jit._recursive.wrap_cpp_module(script)  # type: ignore[no-untyped-call]
+        with FullPrecision() as precision:
+            with Snapshot(module):
+                recording, kept = model.record_kept()
+            try:
+                result = _shape_of(kept.result())
+            except Error as error:
+                result = error, []
+            example = Example(model.input_names, model.inputs(), {})
+            return self._prove(
+                Run(module, example, _native.Pass(kept, recording, self.expected), True, *result), precision
+            )
+
+    def _prove(self, run: Run, precision: FullPrecision) -> Proved:
+        request, setting = self.request, ProofSetting()
+        setting.progress, setting.timed = self.progress, precision.suspended
+        request.save = request.save or bool(request.dynamic)
+        if not request.save:
+            report = json.loads(run.kept.prove(request, setting, None)[0])
+            try:
+                report["plan"]["saving"] = _saving(self._route_for(run))
+            except Error as refusal:
+                report["plan"]["saving"] = {
+                    "route": None,
+                    "refusal": f"{refusal.cause} {refusal.next_step}",
+                    "sizes": [],
+                }
+            return report, None
+
+        fused: FusedModel | None
+        if isinstance(route := self._route_for(run), Export):
+            kept, steps, result = recorded(route)
+            setting.pinned = steps.pinned
+            text, delivery = kept.prove(request, setting, run.kept if self.expected else None)
+            self.progress("Verifying at other sizes" if route.axes else "Verifying the module")
+            fused = delivery and PatchedModel(route, steps, result, delivery)
+        else:
+            setting.guards, request.unused_outputs = set(route.branches), run.unused_outputs
+            text, delivery = run.kept.prove(request, setting, None)
+            fused = delivery and TracedModel(run, route, delivery)
+        report = json.loads(text)
+        report["plan"]["saving"] = _saving(route) | {
+            "sizes": fused.verified_sizes if isinstance(fused, PatchedModel) else []
+        }
+        if fused is not None and run.changed_arguments:
+            fused.cautions.append(
+                "The model changes a list, a dict or an object that it is given. The fused one does not."
+            )
+        return report, fused
+
+    def _route_for(self, run: Run) -> Generality | Export:
+        self.progress("Checking that the pass holds for other calls")
+        example, axes = run.example, None
+        if self.request.dynamic:
+            example = dataclasses.replace(example, kwargs=example.kwargs | self.more_inputs)
+            is_dynamic_already = isinstance(run.model, torch.export.ExportedProgram) and run.model.range_constraints
+            axes = (
+                None
+                if is_dynamic_already
+                else DynamicAxes.named(example, run.kept.axis_names(self.dims), self.request.dynamic)
+            )
+        return route_for(run, example, axes)
 
 
-def prove_native(
-    model: _native.NativeModel, request: ProofRequest, expected: bytes, progress: Callable[[str], object]
-) -> tuple[str, FusedModel | None]:
-    """The same for a built-in example or a TorchScript file, run as the C++ worker runs it."""
-    script = model.script()
-    module = None if script is None else torch.jit._recursive.wrap_cpp_module(script)  # type: ignore[no-untyped-call]
-    with Snapshot(module):
-        recording, kept = model.record_kept()
-    result = _structure_for(request, kept.result() if request.save else None)
-    report, delivery = _native.prove(kept, recording, expected, request, progress)
-    if delivery is None:
-        return report, None
-    require_stateless(module, args := model.inputs(), {}, [])
-    return report, FusedModel(delivery, model.input_names, args, {}, result)
+def _shape_of(result: Any) -> tuple[Any, list[int]]:
+    """What a fused model would return, or why it cannot, and the outputs that this leaves out."""
+    try:
+        return structure_of(result), unused_outputs(result)
+    except Error as error:
+        return error, []
 
 
-def _structure_for(request: ProofRequest, returned: Any) -> Any:
-    """If a fused model is wanted: what it will return. The request is told which outputs that leaves out."""
-    if not request.save:
-        return None
-    request.unused_outputs = unused_outputs(returned)
-    return structure_of(returned)
+def _saving(route: Generality | Export) -> dict[str, Any]:
+    return {"route": "exported" if isinstance(route, Export) else "traced", "refusal": None, "sizes": []}

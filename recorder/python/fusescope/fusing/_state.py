@@ -1,51 +1,195 @@
-"""Finds out whether a pass leaves Python state for the next one, which a fused model would not keep."""
+"""Finds out whether a model's Python does the same in every call, as a graph of it would."""
 
+import collections
 import contextlib
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils import _pytree as pytree
+from torch import Tensor, nn
 
-from .. import _native, _tree
+from .. import _tree
 from .._capture.snapshot import Snapshot
-from .._capture.watch import Watch
-from .._errors import Error
+from .._capture.watch import Watch, is_internal
+from .._errors import describe_exception
+from ._example import Example
+from ._results import structure_of
 
-_TOLERANCE = 1e-4
+#: Says what was changed, and makes reading it show.
+_Spoiler = tuple[str, Callable[[], object]]
 
 
-def require_stateless(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], changed: list[str]) -> None:
-    """`changed` names what a pass assigned. Most of that is harmless: a cache, or a weight that a hook computes."""
-    if isinstance(model, torch.jit.ScriptModule):  # Its recorded pass ran on a copy, which took the assignments.
-        with Snapshot(model) as own, Snapshot(args, kwargs), Watch(undo_writes=True, fast_path=True, facts={}):
-            model(*args, **kwargs)
-        changed = own.changed
-    if not changed:
-        return
+def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool) -> str:
+    """Why the model is no function of its inputs and its tensors. Empty if it is one.
+
+    With `reads_values`, other inputs are known to give other passes, and are no sign of anything.
+    """
+    scripts = [each for each in _modules_of(model) if isinstance(each, torch.jit.ScriptModule)]
+    if any("prim::tolist" in str(each.inlined_graph) for each in scripts if each._c._has_method("forward")):
+        return "for other inputs: TorchScript takes values out of torch, through tolist"
+    for integers in () if reads_values else (True, False):
+        others = [example.varied(seed, integers) for seed in (1, 2)]
+        fault, raised = _run_passes(model, [example.copied(), *others], fast_path)
+        if not fault:
+            return ""
+        if not raised:
+            alike = _run_passes(model, [example.copied() for _ in range(3)], fast_path)[0]
+            return alike or f"for other inputs: {fault.partition(': ')[2]}"
+    return _run_passes(model, [example.copied() for _ in range(3)], fast_path)[0]
+
+
+def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
+    """Records them one after another. Returns the fault, and whether that is an exception."""
+    watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
+    if not isinstance(model, torch.jit.ScriptModule):
+        watch.declare(model)
+    starts: list[tuple[int, int]] = []
+    results: list[str] = []
+    outputs, spare, numbers = 0, examples[-1].copied(), _Numbers(model)
+
+    def run(example: Example) -> None:
+        nonlocal outputs
+        starts.append((watch.session.node_count(), outputs))
+        watch.add_inputs(model, example.args, example.kwargs)
+        # The fused model cannot tell in what order keywords were given, so that must not matter.
+        keywords = dict(reversed(example.kwargs.items())) if len(starts) == 2 else example.kwargs
+        with _kept(watch, example.args, example.kwargs):
+            watch.add_outputs(result := model(*example.args, **keywords))
+            outputs += len(list(_tree.outputs_of(result)))
+            results.append(repr(structure_of(result)))
+
+    departure, raised, spoiled = "", False, []
+    with Snapshot(model) as own, numbers:
+        try:
+            with watch:
+                run(examples[0])
+                run(examples[1])
+                # What a third pass still changes is no cache. It may be a count that matters only much later.
+                before = numbers.values()
+                with _kept(watch, model) as third:
+                    run(examples[2])
+                    spoiled = [*_spoilers(third), *numbers.spoilers(before)]
+                    if third.has_written_array():
+                        departure = "finds a NumPy array changed"
+                    elif spoiled:
+                        for _, spoil in spoiled:
+                            spoil()
+                        run(spare)
+                if counted := _script_numbers(model, third.changed):
+                    departure = f"finds '{counted}' changed"
+        except Exception as error:
+            is_read = isinstance(error, TypeError) and _Tally.__name__ in str(error)
+            departure, raised = "reads it" if is_read else f"raises {describe_exception(error).splitlines()[0]}", True
+    if not raised:
+        departure = watch.kept_pass().first_departure(starts) or departure
+    departure = departure or ("returns something else" if len(set(results)) > 1 else "")
+    if not departure:
+        return "", False
+    names = sorted({*own.changed, *(name for name, _ in spoiled)} - {""})[:4]
+    what = ", ".join(f"'{name}'" for name in names) or ("a list or a set that it holds" if own.changed else "")
+    cause = f"the model changes {what}, and a later pass" if what else "a later pass"
+    return f"from its second call: {cause} {departure}", raised
+
+
+@contextlib.contextmanager
+def _kept(watch: Watch, *roots: object) -> Iterator[Snapshot]:
+    """A snapshot whose own ops are no part of the recording."""
+    with watch.paused():
+        snapshot = Snapshot(*roots)
     try:
-        kept, lost = (_second_outputs(model, args, kwargs, forgets) for forgets in (False, True))
-        if all(_native.relative_error(a, b) <= _TOLERANCE for a, b in zip(lost, kept, strict=True)):
-            return
-        cause = None
-    except Exception as error:
-        cause = error
-    what = ", ".join(f"'{name}'" for name in sorted(set(changed) - {""})[:4]) or "a list or a set that it holds"
-    raise Error(
-        f"The fused model would be wrong from its second call: the model changes {what}, and reads that later.",
-        "Pass that state in and return it, or keep it in a buffer and write to it in place, as with copy_.",
-    ) from cause
+        yield snapshot
+    finally:
+        with watch.paused():
+            snapshot.__exit__()
 
 
-def _second_outputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], forgets: bool) -> list[Tensor]:
-    """After a pass on other inputs. Writes to tensors always reach the second pass, as in a fused model."""
-    first, second = (pytree.tree_map_only(Tensor, change, (args, kwargs)) for change in (_shuffled, Tensor.clone))
-    with Snapshot(model, args, kwargs), Watch(undo_writes=True, fast_path=True, facts={}):
-        with Snapshot(model) if forgets else contextlib.nullcontext(), torch.random.fork_rng(devices=()):
-            model(*first[0], **first[1])
-        return [tensor.clone() for _, tensor in _tree.outputs_of(model(*second[0], **second[1]))]
+class _Tally:
+    """Stands for a value that may be added to or replaced. Anything else that is done with it raises."""
+
+    def _add(self, other: object) -> "_Tally":
+        return self if isinstance(other, (int, float)) else NotImplemented
+
+    def _read(self, *_: object) -> bool:
+        raise TypeError(f"A {_Tally.__name__} was read.")
+
+    __add__ = __radd__ = __sub__ = _add
+    __bool__ = __eq__ = __ne__ = __hash__ = _read
 
 
-def _shuffled(tensor: Tensor) -> Tensor:
-    """Integers stay, since they may be offsets that must be in order."""
-    return tensor.roll(1) if tensor.is_floating_point() and tensor.layout == torch.strided else tensor.clone()
+def _has_moved(before: object, after: object) -> bool:
+    return type(after) in _tree.ATOMS and (type(before) is not type(after) or before != after)
+
+
+def _spoilers(snapshot: Snapshot) -> Iterator[_Spoiler]:
+    for container, content in snapshot.containers():
+        if isinstance(container, dict):
+            for key in (key for key in content if key in container and _has_moved(content[key], container[key])):
+                yield str(key), functools.partial(operator.setitem, container, key, _Tally())
+        elif isinstance(container, list) and len(container) == len(content):
+            for index in (index for index, item in enumerate(content) if _has_moved(item, container[index])):
+                yield "", functools.partial(operator.setitem, container, index, _Tally())
+        if len(container) > len(content):  # As if it had gone on growing.
+            junk = dict.fromkeys(object() for _ in range(5039))
+            grow = container.extend if isinstance(container, (list, collections.deque)) else container.update
+            yield "", functools.partial(grow, junk)
+
+
+def _modules_of(model: Any) -> list[nn.Module]:
+    module = getattr(model, "__self__", model)
+    return list(module.modules()) if isinstance(module, nn.Module) else []
+
+
+def _script_numbers(model: Any, changed: list[str]) -> str:
+    """TorchScript's attributes have types, so no tally can stand for one."""
+    scripts = [each._c for each in _modules_of(model) if isinstance(each, torch.jit.ScriptModule)]
+    names = (name for name in changed for each in scripts if each.hasattr(name) and _is_plain(each.getattr(name)))
+    return next(names, "")
+
+
+def _is_plain(value: object) -> bool:
+    return not isinstance(value, Tensor)
+
+
+class _Numbers(contextlib.ExitStack):
+    """The numbers in the classes, globals and closures of the user's own code. It puts them back."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        modules = _modules_of(model)
+        classes = {kind for each in modules for kind in type(each).__mro__}
+        held = [model, *(value for owner in (*modules, *classes) for value in vars(owner).values())]
+        functions = [each for each in held if inspect.isfunction(each) and _is_the_users(each.__code__.co_filename)]
+        self._places: list[tuple[str, Callable[[], object], Callable[[object], object]]] = []
+        for kind in (
+            kind
+            for kind in classes
+            if any(each in functions for each in vars(kind).values() if inspect.isfunction(each))
+        ):
+            self._add(kind, list(vars(kind)), getattr, setattr)
+        for names in {id(each.__globals__): each.__globals__ for each in functions}.values():
+            self._add(names, list(names), operator.getitem, operator.setitem)
+        for cell in (cell for each in functions for cell in each.__closure__ or ()):
+            with contextlib.suppress(ValueError):  # It is empty.
+                self._add(cell, ["cell_contents"], getattr, setattr)
+
+    def values(self) -> list[object]:
+        return [get() for _, get, _ in self._places]
+
+    def spoilers(self, before: list[object]) -> Iterator[_Spoiler]:
+        for (name, get, put), old in zip(self._places, before, strict=True):
+            if _has_moved(old, get()):
+                yield name, functools.partial(put, _Tally())
+
+    def _add(self, owner: Any, names: list[str], get: Callable[..., Any], put: Callable[..., Any]) -> None:
+        for name in names:
+            if not name.startswith("__") and type(value := get(owner, name)) in (int, float):
+                shown = "" if name == "cell_contents" else name
+                self._places.append((shown, functools.partial(get, owner, name), functools.partial(put, owner, name)))
+                self.callback(put, owner, name, value)
+
+
+def _is_the_users(file: str) -> bool:
+    return (file == "<string>" or not is_internal(file)) and "-packages" not in file

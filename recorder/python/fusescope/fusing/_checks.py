@@ -1,0 +1,59 @@
+"""What a fused module checks as it runs. Pickled modules name these functions, so none may move."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._errors import Error
+
+ANY_CALL = 'torch.compile(model, backend="fusescope") takes every call.'
+#: The truth that an op hands to Python, as a tensor.
+_TRUTHS: dict[str, Any] = {
+    "equal": lambda a, b: (a == b).all(),
+    "allclose": lambda *operands: torch.isclose(*operands).all(),
+    "is_nonzero": Tensor.bool,
+    "item": Tensor.bool,
+    "_local_scalar_dense": Tensor.bool,
+}
+
+
+def require(holds: Any, cause: str) -> None:
+    """For a condition on sizes."""
+    if torch.compiler.is_exporting():
+        torch._assert_scalar(holds, cause)
+    elif not holds:
+        raise Error(cause, ANY_CALL)
+
+
+def require_branch(op: str, operands: list[Any], taken: bool, cause: str) -> None:
+    if not torch.compiler.is_exporting():
+        require(bool(_TRUTHS[op](*operands) if len(operands) == 1 else getattr(torch, op)(*operands)) == taken, cause)
+    elif op == "equal" and operands[0].shape != operands[1].shape:
+        return  # They differ in every call, as they did.
+    else:  # On the CPU, since a failed assertion on a GPU ends every later use of it.
+        torch._assert_async((_TRUTHS[op](*operands) == taken).cpu(), cause)
+
+
+def require_shape(tensor: Tensor, shape: list[int], cause: str) -> None:
+    for size, expected in zip(tensor.shape, shape, strict=True):
+        require(size == expected, cause)
+
+
+def require_dtype(tensor: Tensor, dtype: torch.dtype) -> None:
+    """A file of torch.export checks the shapes of its inputs, and no more. A module's guard checks the rest."""
+    if torch.compiler.is_exporting():
+        torch._assert_tensor_metadata(tensor, dtype=dtype)
+
+
+def overlap(written: list[Tensor], tensors: list[Tensor]) -> bool:
+    """Whether a write to one of `written`, which are among `tensors`, may reach another of those."""
+    spans = [_span(each) for each in tensors] if written else []
+    return any(sum(low < end and start < high for start, end in spans) > 1 for low, high in map(_span, written))
+
+
+def _span(tensor: Tensor) -> tuple[int, int]:
+    if tensor.layout != torch.strided or tensor.is_nested or not tensor.numel():
+        return 0, 0
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()

@@ -1,0 +1,60 @@
+"""The arguments that a model is fused on, and others like them."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from .. import _native, _tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    names: list[str]  #: Of the arguments that the model takes by position.
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @property
+    def arguments(self) -> list[tuple[str, Any]]:
+        return _tree.named_arguments(self.names, self.args, self.kwargs)
+
+    @property
+    def leaves(self) -> list[tuple[str, Any]]:
+        return [leaf for name, value in self.arguments for leaf in _tree.leaves(value, name, set())]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """In the order in which the recorder lists them."""
+        return [leaf for _, leaf in self.leaves if isinstance(leaf, Tensor)]
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> Self:
+        args, kwargs = _tree.with_tensors((self.args, self.kwargs), change)
+        return dataclasses.replace(self, args=args, kwargs=kwargs)
+
+    def holding(self, tensors: Iterable[Tensor]) -> Self:
+        remaining = iter(tensors)
+        return self.changed(lambda _: next(remaining))
+
+    def copied(self) -> Self:
+        """Each tensor has memory of its own, even one that is given twice or that the model holds too."""
+        return self.changed(_copy)
+
+    def varied(self, seed: int, integers: bool = True) -> Self:
+        """With other values and masks. Other integers may not be valid, as when they are offsets."""
+        seeds = itertools.count(1000 * seed)
+        return self.copied().changed(
+            lambda each: _native.other_input(each, next(seeds)) if integers or each.is_floating_point() else each
+        )
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    """It keeps the strides, since they decide whether `contiguous` and `reshape` copy."""
+    plain = tensor.detach()
+    if type(plain) is not Tensor or plain.layout != torch.strided or plain.is_nested or plain.is_quantized:
+        return plain.clone()
+    span = 1 + sum((size - 1) * stride for size, stride in zip(plain.shape, plain.stride(), strict=True))
+    memory = plain.as_strided((span if plain.numel() else 0,), (1,)).clone()
+    return memory.as_strided(plain.shape, plain.stride()).detach().requires_grad_(tensor.requires_grad)

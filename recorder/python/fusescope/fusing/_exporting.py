@@ -1,0 +1,145 @@
+"""Has torch.export make a graph of a model, and checks that the graph does what the model does."""
+
+import contextlib
+import dataclasses
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+
+from .._capture.exported import ExportedModel
+from .._capture.snapshot import Snapshot
+from .._errors import Error, describe_exception
+from ._agreement import distance, is_rounding, outcome
+from ._axes import DynamicAxes
+from ._example import Example
+from ._results import plain_result
+from ._sizes import expression, noted
+
+
+@dataclasses.dataclass
+class Export:
+    """A model's graph, with an example at whose sizes it is recorded."""
+
+    model: Any
+    graph: ExportedModel
+    example: Example
+    axes: DynamicAxes
+    fast_path: bool
+
+    @classmethod
+    def given(cls, program: ExportedProgram, example: Example) -> Self:
+        graph = ExportedModel(program)
+        values = zip(graph.values(example.args, example.kwargs), graph.graph.find_nodes(op="placeholder"), strict=True)
+        shapes = {id(value): noted(node).shape for value, node in values if isinstance(value, Tensor)}
+        sizes = [enumerate(map(expression, shapes.get(id(tensor), ()))) for tensor in example.tensors]
+        axes = DynamicAxes([{axis: size for axis, size in each if not isinstance(size, int)} for each in sizes])
+        return cls(program, graph, axes.without_ones(example), axes, True)
+
+    @classmethod
+    def of(cls, model: Any, example: Example, axes: DynamicAxes, fast_path: bool) -> Self:
+        """Raises an Error whose cause says why there is none."""
+        example = axes.without_ones(example).copied()
+        try:
+            with Snapshot(model, example.args, example.kwargs):
+                program = exported(_Flat(model, example), Example([], tuple(example.copied().tensors), {}), axes)
+        except Exception as error:
+            raise Error(f"torch.export does not take the model{_at_any_size(axes)}. {reason_of(error)}") from error
+        export = cls(model, ExportedModel(program, wrapper="model"), example, axes, fast_path)
+        export._require_faithful()
+        return export
+
+    def arguments(self, example: Example) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """As the graph takes them."""
+        return (example.args, example.kwargs) if self.model is self.graph.program else (tuple(example.tensors), {})
+
+    def reference(self) -> Any:
+        """The model, as something to call."""
+        return self.model.module() if self.model is self.graph.program else self.model
+
+    def _require_faithful(self) -> None:
+        module = self.graph.program.module()
+
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            return module(*Example(self.example.names, args, kwargs).tensors)
+
+        for example, calls in ((self.example, 2), (self.example.varied(1), 1)):
+            try:
+                wanted = outcome(self.model, example, self.fast_path, calls)
+            except Exception:
+                continue  # What we made up is no input for this model.
+            try:
+                error = distance(outcome(forward, example, calls=calls), wanted, skips_nans=calls == 1)
+            except Exception as problem:
+                raise Error(f"The graph that torch.export makes of the model fails. {reason_of(problem)}") from problem
+            if not is_rounding(error, self.model, example, self.fast_path):
+                raise Error(
+                    f"The graph that torch.export makes of the model gives other results: the error is {error:.2g}."
+                )
+
+
+class _Flat(nn.Module):
+    """torch.export takes only tensors in containers that it knows, in and out."""
+
+    def __init__(self, model: Any, example: Example) -> None:
+        super().__init__()
+        self.model = getattr(model, "__self__", model)
+        self._call = lambda tensors: model(*(given := example.holding(tensors)).args, **given.kwargs)
+
+    def forward(self, *tensors: Tensor) -> Any:
+        return plain_result(self._call(tensors))
+
+
+def exported(module: nn.Module, example: Example, axes: DynamicAxes) -> ExportedProgram:
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for tensor, dynamic in zip(example.tensors, axes.by_input, strict=True):
+        if dynamic:
+            shapes[tensor] = dict.fromkeys(dynamic, Dim.DYNAMIC)
+    # Whatever the model asks of a size becomes a check in the graph. Otherwise torch assumes that none is 1.
+    options: Any = {"dynamic_shapes": shapes, "prefer_deferred_runtime_asserts_over_guards": True} if axes else {}
+    if torch.__version__ < "2.9":
+        options.pop("prefer_deferred_runtime_asserts_over_guards", None)
+    config: Any = torch.fx.experimental._config
+    with torch.no_grad(), _quietly():
+        with (
+            contextlib.suppress(Exception) if axes else contextlib.nullcontext(),
+            config.patch(backed_size_oblivious=bool(axes)),
+        ):
+            return torch.export.export(module, example.args, example.kwargs, **options)
+        return torch.export.export(module, example.args, example.kwargs, **options)
+
+
+def reason_of(error: BaseException) -> str:
+    lines = [line.strip(" -") for line in describe_exception(error).splitlines()]
+    if (
+        "ConstraintViolation" in type(error).__name__
+        or "specializ" in lines[0]
+        or "Constraints violated" in lines[0]
+        or any("specialized it" in line for line in lines)
+    ):
+        return "The model holds for one size only, or another input has that axis too and needs its name."
+    if "DataDependent" in type(error).__name__:
+        return "It cannot follow Python that depends on a tensor's values."
+    return lines[0]
+
+
+def _at_any_size(axes: DynamicAxes) -> str:
+    names = dict.fromkeys(str(size) for each in axes.by_input for size in each.values())
+    return f" at any {' and '.join(names)}" if names else ""
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """An export that fails prints its graph so far."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,110 @@
+"""The part of a fused module around its ops: the model's signature, the guards, and the tensors that it holds."""
+
+import inspect
+import keyword
+import operator
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch import Tensor, fx, nn
+
+from .. import _tree
+from . import _checks
+from ._example import Example
+from ._guard import OMITTED, ArgumentGuard, Expected, Fact, facts_of
+from ._module import FusedModule
+
+
+class Frame:
+    def __init__(self, model: Any, example: Example) -> None:
+        self.graph, self._root = fx.Graph(), nn.Module()
+        self._example, self._defaults = example, _defaults_of(model)
+        given = dict(example.arguments)
+        positional = list(given)[: len(example.args)]
+        names = dict.fromkeys([*positional, *example.names, *self._defaults, *given])
+        #: By the name of each argument, whether or not the example gave it.
+        self.arguments: dict[str, fx.Node] = {}
+        optional = False
+        for name in names:
+            optional = optional or name in self._defaults or name not in given
+            valid = name if name.isidentifier() and not keyword.iskeyword(name) else "input"
+            self.arguments[name] = self.graph.placeholder(
+                valid, default_value=OMITTED if optional else inspect.Signature.empty
+            )
+        #: The input tensors, in the order in which the recorder lists them.
+        self.inputs = [node for name, value in given.items() for node in self._tensors_in(self.arguments[name], value)]
+
+    def hold(self, name: str, value: Any) -> fx.Node:
+        attribute = "_".join(re.findall(r"[A-Za-z0-9]+", name))
+        if isinstance(value, Tensor):
+            self._root.register_buffer(attribute, _on_its_own(value))
+        else:
+            setattr(self._root, attribute, value)
+        return self.graph.get_attr(attribute)
+
+    def check_dtypes(self) -> None:
+        for node, tensor in zip(self.inputs, self._example.tensors, strict=True):
+            self.graph.call_function(_checks.require_dtype, (node, tensor.dtype))
+
+    def guard_arguments(self, axes: list[dict[int, str]], written: list[int]) -> None:
+        """`axes` names those of each input tensor that may have any size."""
+        given, remaining = dict(self._example.arguments), iter(axes)
+        expected = []
+        for name in self.arguments:
+            if_omitted = list(facts_of(self._defaults[name], name)) if name in self._defaults else []
+            facts = [_widened(fact, remaining) for fact in facts_of(given[name], name)] if name in given else if_omitted
+            # A tensor that is the model's own default is a constant here, and no other can stand for it.
+            holds_tensor = any(isinstance(fact, tuple) for _, fact in if_omitted)
+            unlike: list[Fact] = [(name, "its default")]
+            expected.append(
+                Expected(
+                    name,
+                    unlike if holds_tensor and name not in given else facts,
+                    unlike if holds_tensor else if_omitted,
+                )
+            )
+        if self.arguments:
+            self.guard("guard", ArgumentGuard(expected, written), tuple(self.arguments.values()))
+
+    def guard(self, name: str, guard: nn.Module, *args: Any) -> None:
+        """As a step of the graph, since a copy of a GraphModule loses its hooks."""
+        self._root.add_module(name, guard)
+        with self.graph.inserting_after(next(reversed(self.arguments.values()), None)):
+            self.graph.call_module(name, args)
+
+    def finish(self) -> FusedModule:
+        module: FusedModule = FusedModule(self._root, self.graph, "Fused").eval()
+        return module
+
+    def _tensors_in(self, node: fx.Node, value: Any) -> Iterator[fx.Node]:
+        if isinstance(value, Tensor):
+            yield node
+        elif isinstance(value, (Mapping, tuple, list)):
+            for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
+                if any(_tree.leaves(part, "", set())):
+                    yield from self._tensors_in(self.graph.call_function(operator.getitem, (node, key)), part)
+
+
+def _defaults_of(model: Any) -> dict[str, Any]:
+    forward = model.forward if isinstance(model, nn.Module) else model
+    if schema := getattr(forward, "schema", None):
+        return {each.name: each.default_value for each in schema.arguments if each.has_default_value()}
+    try:
+        parameters = inspect.signature(forward).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _widened(fact: Fact, axes: Iterator[dict[int, str]]) -> Fact:
+    path, shape = fact
+    if isinstance(shape, str):
+        return fact
+    names = next(axes, {})
+    return path, tuple(names.get(axis, size) for axis, size in enumerate(shape))
+
+
+def _on_its_own(tensor: Tensor) -> Tensor:
+    """Autograd cannot take a tensor made in inference mode, and torch.export warns of one that overlaps itself."""
+    return tensor.clone() if tensor.is_inference() or 0 in tensor.stride() else tensor.detach()

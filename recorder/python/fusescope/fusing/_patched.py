@@ -1,0 +1,179 @@
+"""A fused model that is the graph of torch.export with the fusions patched in, and so takes other sizes."""
+
+import functools
+import math
+import operator
+import re
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from .. import _native, _tree
+from .._capture.snapshot import Snapshot
+from .._capture.watch import Watch
+from .._errors import Error
+from . import _checks
+from ._agreement import distance, is_rounding, outcome
+from ._exporting import Export
+from ._frame import Frame
+from ._model import FusedModel
+from ._patch import Patch
+from ._results import filled, plain_result, structure_of
+from ._sizes import Sizes, expression, noted
+from ._steps import Steps
+
+
+def recorded(export: Export) -> tuple[_native.Pass, Steps, Any]:
+    """A pass of the graph, what its nodes became, and the structure of its result."""
+    watch, example = Watch(undo_writes=True, keeps_values=True, fast_path=True, facts={}), export.example
+    steps = Steps(watch, example.tensors)
+    forward = export.graph.declared(watch.session, steps)
+    watch.add_inputs(export.model, example.args, example.kwargs)
+    args, kwargs = export.arguments(example)
+    with Snapshot(example.tensors), watch:
+        watch.add_outputs(result := forward(*args, **kwargs))
+    return watch.kept_pass(), steps, structure_of(result)
+
+
+class PatchedModel(FusedModel):
+    def __init__(self, export: Export, steps: Steps, result: Any, delivery: _native.Delivery) -> None:
+        super().__init__(export.model, export.example, export.axes, delivery)
+        self._export, self._steps = export, steps
+        self._never_one: set[Any] = set()
+        #: The other sizes at which it gave the model's results.
+        self.verified_sizes: list[dict[str, int]] = []
+        self._require_as_verified(filled(result, delivery.outputs))
+        if export.axes:
+            self._try_other_sizes()
+
+    def _try_other_sizes(self) -> None:
+        export, axes, module = self._export, self._axes, self.guarded_module()
+        model, refused = export.reference(), []
+        for seed, trial in enumerate(axes.trials(self._example)):
+            sizes = {str(symbol): size for symbol, size in (axes.sizes_in(self._example) | trial).items()}
+            said = ", ".join(f"{name}={size}" for name, size in sizes.items())
+            for integers in (True, False):
+                try:
+                    example = axes.resized(self._example, trial).varied(seed, integers)
+                    wanted = outcome(model, example, export.fast_path)
+                    break
+                except Exception:
+                    continue
+            else:
+                continue  # The model itself does not take it.
+            self._trials.append(example)
+            try:
+                error = distance(outcome(module, example), wanted, skips_nans=True)
+            except (Error, RuntimeError, IndexError):
+                refused.append(said)
+                continue
+            if error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path):
+                self.verified_sizes.append(sizes)
+            elif ones := {symbol for symbol, size in trial.items() if size == 1}:  # torch assumed that it is more.
+                self._never_one |= ones
+                refused.append(said)
+                module = self.guarded_module()
+            else:
+                raise Error(
+                    f"At {said}, the fused model is off by {error:.2g} from the model.",
+                    f"Leave those axes fixed. {_checks.ANY_CALL}",
+                )
+        if not self.verified_sizes:
+            cause = (
+                f"raises at {refused[0]}"
+                if refused
+                else "cannot be verified: the model fails at every other size tried"
+            )
+            raise Error(f"The fused model {cause}.", f"Leave those axes fixed. {_checks.ANY_CALL}")
+        if refused:
+            self.cautions.append(
+                f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
+            )
+
+    def _fill(self, frame: Frame) -> None:
+        old, program, constants = self._export.graph, self._delivery.program, self._delivery.constants
+        placeholders = old.graph.find_nodes(op="placeholder")
+        values = dict(zip(placeholders, old.values(*self._export.arguments(self._example)), strict=True))
+        inputs = {id(tensor): node for tensor, node in zip(self._example.tensors, frame.inputs, strict=True)}
+        by_slot = {self._steps.slot_of(program.recorded(register)): register for register in constants}
+
+        def outside(node: fx.Node) -> Any:
+            value = values[node] if node in values else operator.attrgetter(str(node.target))(old.program.graph_module)
+            if id(value) in inputs or _tree.ATOMS & {type(value)}:
+                return inputs.get(id(value), value)
+            if isinstance(value, Tensor) and (register := by_slot.get(self._steps.slots[node])) is not None:
+                return constant(register)
+            return frame.hold(node.name, value)
+
+        @functools.cache
+        def constant(register: _native.Register) -> fx.Node:
+            return frame.hold(program.name_of(register), constants[register])
+
+        patch = Patch(frame.graph, program, self._steps, outside, constant)
+        given = [(inputs[id(value)], noted(node)) for node, value in values.items() if id(value) in inputs]
+        self._check_sizes(frame, patch.sizes, given)
+        outputs = patch.run(old.graph)
+        self._explain_assertions(frame.graph, given)
+        # Its result is made plain as a real one would be, with a tensor standing for each node.
+        stand_ins = [torch.empty(0) if isinstance(each, fx.Node) else each for each in outputs]
+        nodes = {id(each): node for each, node in zip(stand_ins, outputs, strict=True)}
+        frame.graph.output(_tree.with_tensors(plain_result(old.result_of(stand_ins)), lambda each: nodes[id(each)]))
+
+    def _check_sizes(self, frame: Frame, sizes: Sizes, given: list[tuple[fx.Node, Tensor]]) -> None:
+        """torch keeps these beside its graph: ranges, sizes that follow from others, and any other condition."""
+        tracer, program = fx.proxy.GraphAppendingTracer(frame.graph), self._export.graph.program
+        names = dict(zip(frame.inputs, self._axes.by_input, strict=True))
+
+        def require(holds: Any, cause: str) -> None:
+            frame.graph.call_function(
+                _checks.require, (getattr(holds, "node", holds), f"The fused model needs {cause}.")
+            )
+
+        seen = set()
+        for node, fake in given:
+            sizes.learn(node, fake)
+        for node, fake in given:
+            for axis, name in names[node].items():
+                size, found = fx.Proxy(node, tracer).size(axis), expression(fake.shape[axis])
+                if found in seen or isinstance(found, int) or not found.is_Symbol:
+                    require(size == _proxy(sizes.node_for(found), tracer), f"the same {name} in every input")
+                seen.add(found)
+                bounds = program.range_constraints.get(found)
+                if bounds is not None and bounds.lower > 2:
+                    require(size >= int(bounds.lower), f"{name} to be at least {bounds.lower}")
+                if bounds is not None and bounds.upper < 2**62:
+                    require(size <= int(bounds.upper), f"{name} to be at most {bounds.upper}")
+                if name in self._never_one:
+                    require(size != 1, f"{name} to be more than 1")
+
+        flat = [fx.Proxy(node, tracer) for node in frame.inputs]
+        named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}
+        scope = {"L": {**named, "flat_args": flat, "tensors": flat, "args": list(named.values())}, "math": math}
+        for code in getattr(program, "_guards_code", ()):
+            try:  # As torch does with these lines, when it makes a module of the program.
+                require(eval(code, scope | {"min": torch.sym_min, "max": torch.sym_max}), code)
+            except Exception as error:
+                raise Error(
+                    f"The exported graph holds only if {code}, which a fused model cannot check.", _checks.ANY_CALL
+                ) from error
+
+    def _explain_assertions(self, graph: fx.Graph, given: list[tuple[fx.Node, Tensor]]) -> None:
+        """torch's own checks of sizes raise as ours do, and go by the names of the axes."""
+        names = {
+            str(expression(fake.shape[axis])): str(name)
+            for (_, fake), axes in zip(given, self._axes.by_input, strict=False)
+            for axis, name in axes.items()
+        }
+        for node in graph.nodes:
+            if getattr(node.target, "_opname", "") == "_assert_scalar":
+                condition = re.sub(r"^.*expression | on node .*$", "", str(node.args[1]))
+                condition = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), condition)
+                node.target, node.args = (
+                    _checks.require,
+                    (node.args[0], f"The fused model holds only where {condition}."),
+                )
+
+
+def _proxy(size: Any, tracer: fx.proxy.GraphAppendingTracer) -> Any:
+    return fx.Proxy(size, tracer) if isinstance(size, fx.Node) else size

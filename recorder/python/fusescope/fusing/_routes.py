@@ -1,0 +1,96 @@
+"""Chooses how a model becomes a module: from the trace of its own pass, or from the graph of torch.export."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import ExportedProgram
+
+from .. import _native
+from .._errors import Error
+from ._axes import DynamicAxes
+from ._checks import ANY_CALL
+from ._example import Example
+from ._exporting import Export
+from ._state import state_fault
+
+
+@dataclasses.dataclass
+class Run:
+    """One pass of a model, with its values kept."""
+
+    model: Any  #: None for one in C++.
+    example: Example
+    kept: _native.Pass
+    fast_path: bool
+    #: What `structure_of` makes of its result, or why it cannot.
+    result: Any
+    unused_outputs: list[int] = dataclasses.field(default_factory=list)
+    has_drawn: bool = False  #: From Python's or NumPy's generator.
+    changed_arguments: bool = False
+
+
+def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.Generality | Export:
+    """What the trace must check in each call, or the exported graph. Raises Error if neither would be right.
+
+    `example` is the run's, or has more inputs for an export.
+    """
+    _require_plain_inputs(run.example)
+    if isinstance(run.result, Error):
+        raise run.result
+    found = run.kept.generality()
+    if isinstance(run.model, ExportedProgram):
+        export = Export.given(run.model, example)
+        if axes and not export.axes:
+            raise Error(
+                "The program was exported for fixed sizes.",
+                "Open the model's source, or export it again with dynamic_shapes.",
+            )
+        return export if export.axes or found.fault or found.untraceable or found.branches else found
+
+    fault = "drew from Python's or NumPy's random generator" if run.has_drawn else found.fault
+    if fault:
+        raise _refusal(f"for other calls: the pass {fault}")
+    reads_values = bool(found.untraceable or found.branches or found.shapes)
+    if run.model is not None and (fault := state_fault(run.model, run.example, run.fast_path, reads_values)):
+        raise _refusal(
+            fault, "Or pass that state in and return it, or write to a buffer in place." * ("second" in fault)
+        )
+    if not (axes or found.untraceable or found.branches):
+        return found
+
+    try:
+        if run.model is None or isinstance(run.model, torch.jit.ScriptModule):
+            raise Error("torch.export takes neither TorchScript nor C++.")
+        return Export.of(run.model, example, axes or DynamicAxes([{} for _ in example.tensors]), run.fast_path)
+    except Error as error:
+        if axes:
+            raise Error(error.cause, f"Leave those axes fixed. {ANY_CALL}") from error
+        if found.untraceable:
+            raise _refusal(f"for other inputs: the pass {found.untraceable}. {error.cause.rstrip('.')}") from error
+        return found
+
+
+def _refusal(why: str, or_else: str = "") -> Error:
+    return Error(f"The fused model would be wrong {why}.", f"{ANY_CALL} {or_else}".strip())
+
+
+def _require_plain_inputs(example: Example) -> None:
+    first: dict[int, str] = {}
+    reached: list[Tensor] = []
+    example.changed(lambda tensor: reached.append(tensor) or tensor)  # type: ignore[func-returns-value]
+    for name, leaf in example.leaves:
+        if not isinstance(leaf, Tensor):
+            kind = "a module" if isinstance(leaf, torch.nn.Module) else "a NumPy array"
+            raise Error(f"The input '{name}' is {kind}, which a fused model cannot take.", f"Pass a tensor. {ANY_CALL}")
+        if not any(leaf is each for each in reached):
+            raise Error(
+                f"The input '{name}' is a tensor inside an object, which a fused model cannot take.",
+                f"Pass tensors in tuples, lists or dicts. {ANY_CALL}",
+            )
+        if first.setdefault(id(leaf), name) != name:
+            raise Error(
+                f"The inputs '{first[id(leaf)]}' and '{name}' are one tensor, so the pass does not tell them apart.",
+                "Give each a tensor of its own, as with clone() or --input.",
+            )
