@@ -10,6 +10,7 @@ set_target_properties(fusescope_native PROPERTIES INSTALL_RPATH "$ORIGIN/../../.
 install(TARGETS fusescope_native DESTINATION ${package})
 install(DIRECTORY ../recorder/python/fusescope/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/python/fusescope/_build.py DESTINATION ${package})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/python/fusescope.dist-info/ DESTINATION ${package}-${PROJECT_VERSION}.dist-info)
 
 install(FILES ../resources/fusescope.desktop DESTINATION share/applications)
 install(FILES ../resources/icon.svg DESTINATION share/icons/hicolor/scalable/apps RENAME fusescope.svg)

@@ -61,3 +61,8 @@ list(TRANSFORM parts REPLACE "[^0-9]" "")
 list(JOIN parts . torch_version)
 file(CONFIGURE OUTPUT ${package}/_build.py CONTENT
      "VERSION = \"${PROJECT_VERSION}\"\nTORCH_VERSION = \"${torch_version}\"\n")
+# torch.compile finds the back end by this entry point, which pip makes from pyproject.toml.
+file(CONFIGURE OUTPUT ${package}.dist-info/METADATA CONTENT
+     "Metadata-Version: 2.1\nName: fusescope\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${package}.dist-info/entry_points.txt CONTENT
+     "[torch_dynamo_backends]\nfusescope = fusescope.compiling:backend\n")

@@ -8,8 +8,12 @@ recording.export("net.svg", depth=2)
 from . import _compatible  # noqa: F401  (must run before the native module loads)
 from ._build import VERSION as __version__
 from ._errors import Error
+from .compiling import GraphReport, reports
+from .compiling import register as _register
 from .fusing import fuse
 from .recorder import Recorder, record
 from .recording import Recording
 
-__all__ = ["Error", "Recorder", "Recording", "__version__", "fuse", "record"]
+__all__ = ["Error", "GraphReport", "Recorder", "Recording", "__version__", "fuse", "record", "reports"]
+
+_register()

@@ -1,0 +1,57 @@
+"""What Dynamo calls in the place of one graph: it fuses the graph on the first call, and then runs that."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from torch import fx
+
+from .. import _native
+from ..fusing import caveats_of
+from ._dynamo import Role, obstacle_in, placeholders_of
+from ._fused import FusedGraph, fuse_graph
+from ._reports import GraphReport
+
+_FUSING = threading.Lock()  # A process can record one pass at a time.
+
+
+class CompiledGraph:
+    def __init__(
+        self, module: fx.GraphModule, request: _native.ProofRequest, keep: Callable[[GraphReport], None]
+    ) -> None:
+        self._module, self._request, self._keep = module, request, keep
+        self._placeholders = placeholders_of(module.graph)
+        self._fused: FusedGraph | None = None
+        self._is_settled = False
+
+    def __call__(self, *values: Any) -> Any:
+        if not self._is_settled:
+            self._settle(values)
+        fused = self._fused
+        if fused is None or not fused.takes(values):
+            return self._module(*values)
+        constants = fused.constants_for(values)
+        if constants is None:  # What has changed once may change again, so the next plan does not rely on it.
+            for place in fused.outdated(values):
+                self._placeholders[place].role = Role.INPUT
+            self._fused, self._is_settled = None, False
+            return self(*values)
+        return fused(values, constants)
+
+    def _settle(self, values: tuple[Any, ...]) -> None:
+        if _native.is_recording() or not _FUSING.acquire(blocking=False):
+            return  # This call runs as it is, and a later one tries again.
+        try:
+            if obstacle := obstacle_in(self._module.graph):
+                report = GraphReport(skipped=obstacle)
+            else:
+                report, self._fused = fuse_graph(self._module, self._placeholders, values, self._request)
+            self._is_settled = True
+        finally:
+            _FUSING.release()
+        self._keep(report)
+        if report.skipped is not None:
+            warnings.warn(f"fusescope leaves a graph unfused. {report.skipped}", stacklevel=1)
+        for caveat in caveats_of(report.report) if report.report and report.skipped is None else ():
+            warnings.warn(caveat, stacklevel=1)
