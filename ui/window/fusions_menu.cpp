@@ -4,6 +4,7 @@
 #include "ui/window/actions.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/navigator.h"
+#include "ui/window/save_model_dialog.h"
 
 #include <QInputDialog>
 #include <QMenu>
@@ -28,6 +29,24 @@ void prove(const Parts& parts, const ProofOptions& options) {
                     QObject::tr("\n\nThat runs its code, and loads any pickles in its files."),
                 {{QObject::tr("&Run it"), run}});
         }
+    } catch (const Error& error) {
+        emit parts.document.failed(error);
+    }
+}
+
+void saveModel(const Parts& parts) {
+    const std::shared_ptr<const Opened> opened = parts.document.opened();
+    const auto askWhere = [parts, opened](const ProofOptions& chosen) {
+        askWhereToSave(&parts.window, QObject::tr("Save the fused model"),
+                       QObject::tr("Exported program (*.pt2)"), opened->source.title,
+                       [parts, chosen](const std::string& path) {
+                           ProofOptions options = chosen;
+                           options.save = path;
+                           prove(parts, options);
+                       });
+    };
+    try {
+        askHowToSave(&parts.window, *opened->graph, randomWeightsWarning(modelBehind(*opened)), askWhere);
     } catch (const Error& error) {
         emit parts.document.failed(error);
     }
@@ -164,12 +183,7 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
                         [parts] { prove(parts, {.onlyFaster = true}); });
     fusions
         .addWhenOpen("saveModel", QObject::tr("&Save the fused model…"), Qt::Key_F8,
-                     [parts] {
-                         askWhereToSave(&parts.window, QObject::tr("Save the fused model"),
-                                        QObject::tr("Exported program (*.pt2)"),
-                                        parts.document.opened()->source.title,
-                                        [parts](const std::string& path) { prove(parts, {.save = path}); });
-                     })
+                     [parts] { saveModel(parts); })
         ->setIconText(QObject::tr("Save model…"));
     menu.addSeparator();
     addPlanFiles(fusions, parts);
