@@ -11,14 +11,22 @@ class FullPrecision:
     def __enter__(self) -> Self:
         self._undo = contextlib.ExitStack()
         backends: Any = torch.backends
-        if not hasattr(backends, "fp32_precision"):  # Before torch 2.9.
+        cudnn, mkldnn = backends.cudnn, backends.mkldnn
+        has_owners = hasattr(backends, "fp32_precision")  # From torch 2.9.
+        owners = (
+            [backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn] if has_owners else []
+        )
+        for owner in owners:
+            self._undo.callback(_set_precision, owner, owner.fp32_precision)
+        # torch has two sets of switches. Reading the older raises if they disagree, and torch.export reads them.
+        with contextlib.suppress(RuntimeError):
             self._undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
-            self._set([backends.cudnn, backends.mkldnn], "allow_tf32", False)
-            return self
-        cudnn, mkldnn = backends.cudnn, backends.mkldnn
-        owners = [backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
-        self._set([owner for owner in owners if owner.fp32_precision in ("tf32", "bf16")], "fp32_precision", "ieee")
+        with contextlib.suppress(RuntimeError):
+            self._undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        for owner in (owner for owner in owners if owner.fp32_precision in ("tf32", "bf16")):
+            owner.fp32_precision = "ieee"
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -32,7 +40,7 @@ class FullPrecision:
         finally:
             self.__enter__()
 
-    def _set(self, owners: list[Any], name: str, value: object) -> None:
-        for owner in owners:
-            self._undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+
+def _set_precision(owner: Any, precision: str) -> None:
+    if owner.fp32_precision != precision:  # Setting it would stop it from following its parent's.
+        owner.fp32_precision = precision
