@@ -18,6 +18,7 @@ struct RegisterInfo {
     bool requiresGrad = false;
     std::shared_ptr<const Numbers> literal; ///< Its entries, if a rewrite made them up.
     std::shared_ptr<const Numbers> seen;    ///< Its entries, if the recording holds them for rules to read.
+    bool isMadeAnew = false;                ///< The model made it from Python numbers, in each pass.
 };
 
 struct Program {

@@ -90,7 +90,9 @@ void defineDelivery(py::module_& module) {
         .def_readonly("outputs", &Program::outputs)
         .def("recorded", [](const Program& self, Register id) { return unlessNone(self[id].recorded); })
         .def("is_the_models",
-             [](const Program& self, Register id) { return self[id].recorded && !self[id].name.empty(); })
+             [](const Program& self, Register id) {
+                 return self[id].recorded && !self[id].name.empty() && !self[id].isMadeAnew;
+             })
         .def("shape_of", [](const Program& self, Register id) { return self[id].type.value().shape; })
         // Users may have stored state dicts under these names.
         .def("name_of", [](const Program& self, Register id) {
