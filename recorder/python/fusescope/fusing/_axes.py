@@ -72,7 +72,7 @@ class DynamicAxes:
         fewer = {symbol: max(size - 1, 2) for symbol, size in sizes.items()}
         alone = [{symbol: size} for symbol in sizes for size in (far[symbol], 1)]
         seen = [sizes]
-        for trial in [near, fewer, *alone, dict.fromkeys(sizes, 1)]:
+        for trial in [near, fewer, *alone, *(far | {symbol: 1} for symbol in sizes), dict.fromkeys(sizes, 1)]:
             if sizes | trial not in seen:
                 seen.append(sizes | trial)
                 yield trial

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
 
 from .._capture.exported import ExportedModel
@@ -19,7 +19,7 @@ from ._agreement import distance, is_rounding, outcome
 from ._axes import DynamicAxes
 from ._example import Example
 from ._results import plain_result
-from ._sizes import expression, noted
+from ._sizes import expression, holds_above_one, is_assertion, noted
 
 
 @dataclasses.dataclass
@@ -110,17 +110,24 @@ def exported(module: nn.Module, example: Example, axes: DynamicAxes) -> Exported
             contextlib.suppress(Exception) if axes else contextlib.nullcontext(),
             config.patch(backed_size_oblivious=bool(axes)),
         ):
-            return torch.export.export(module, example.args, example.kwargs, **options)
-        return torch.export.export(module, example.args, example.kwargs, **options)
+            return _allowing_ones(torch.export.export(module, example.args, example.kwargs, **options))
+        return _allowing_ones(torch.export.export(module, example.args, example.kwargs, **options))
+
+
+def _allowing_ones(program: ExportedProgram) -> ExportedProgram:
+    """torch asserts that a size is not 1 wherever an op looked at strides. Whether it matters is tried instead."""
+    for node in list(program.graph.nodes):
+        is_torchs = is_assertion(node) and str(node.args[1]).startswith("Runtime assertion")
+        if is_torchs and isinstance(node.args[0], fx.Node) and holds_above_one(noted(node.args[0])):
+            program.graph.erase_node(node)
+    program.graph_module.recompile()
+    return program
 
 
 def reason_of(error: BaseException) -> str:
     lines = [line.strip(" -") for line in describe_exception(error).splitlines()]
-    if (
-        "ConstraintViolation" in type(error).__name__
-        or "specializ" in lines[0]
-        or "Constraints violated" in lines[0]
-        or any("specialized it" in line for line in lines)
+    if "ConstraintViolation" in type(error).__name__ or any(
+        word in line for line in lines for word in ("specializ", "user-specified ranges")
     ):
         return "The model holds for one size only, or another input has that axis too and needs its name."
     if "DataDependent" in type(error).__name__:

@@ -15,12 +15,13 @@ from .._capture.watch import Watch
 from .._errors import Error
 from . import _checks
 from ._agreement import distance, is_rounding, outcome
+from ._example import Example
 from ._exporting import Export
 from ._frame import Frame
 from ._model import FusedModel
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
-from ._sizes import Sizes, expression, noted
+from ._sizes import Sizes, expression, is_assertion, noted
 from ._steps import Steps
 
 
@@ -53,32 +54,22 @@ class PatchedModel(FusedModel):
         for seed, trial in enumerate(axes.trials(self._example)):
             sizes = {str(symbol): size for symbol, size in (axes.sizes_in(self._example) | trial).items()}
             said = ", ".join(f"{name}={size}" for name, size in sizes.items())
-            for integers in (True, False):
-                try:
-                    example = axes.resized(self._example, trial).varied(seed, integers)
-                    wanted = outcome(model, example, export.fast_path)
-                    break
-                except Exception:
-                    continue
-            else:
-                continue  # The model itself does not take it.
-            self._trials.append(example)
-            try:
-                error = distance(outcome(module, example), wanted, skips_nans=True)
-            except (Error, RuntimeError, IndexError):
-                refused.append(said)
+            ones = {symbol for symbol, size in trial.items() if size == 1}
+            if ones & self._never_one:
                 continue
-            if error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path):
+            error = self._distance_at(model, module, axes.resized(self._example, trial), seed)
+            if error is not None and error <= 0:
                 self.verified_sizes.append(sizes)
-            elif ones := {symbol for symbol, size in trial.items() if size == 1}:  # torch assumed that it is more.
-                self._never_one |= ones
-                refused.append(said)
-                module = self.guarded_module()
-            else:
+                continue
+            if error is not None and not ones and not math.isnan(error):
                 raise Error(
                     f"At {said}, the fused model is off by {error:.2g} from the model.",
                     f"Leave those axes fixed. {_checks.ANY_CALL}",
                 )
+            refused += [said] * (error is not None)
+            if ones:  # The graph was made for more, so only a trial can show that it holds for 1.
+                self._never_one |= ones
+                module = self.guarded_module()
         if not self.verified_sizes:
             cause = (
                 f"raises at {refused[0]}"
@@ -90,6 +81,23 @@ class PatchedModel(FusedModel):
             self.cautions.append(
                 f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
             )
+
+    def _distance_at(self, model: Any, module: fx.GraphModule, resized: Example, seed: int) -> float | None:
+        """Zero if they agree, NaN if the module raises, and None if the model does."""
+        export = self._export
+        for integers in (True, False):
+            try:
+                wanted = outcome(model, example := resized.varied(seed, integers), export.fast_path)
+            except Exception:
+                continue
+            self._trials.append(example)
+            try:
+                error = distance(outcome(module, example), wanted, skips_nans=True)
+            except (Error, RuntimeError, IndexError):
+                return math.nan
+            agrees = error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path)
+            return 0 if agrees else error
+        return None
 
     def _fill(self, frame: Frame) -> None:
         old, program, constants = self._export.graph, self._delivery.program, self._delivery.constants
@@ -114,7 +122,7 @@ class PatchedModel(FusedModel):
         given = [(inputs[id(value)], noted(node)) for node, value in values.items() if id(value) in inputs]
         self._check_sizes(frame, patch.sizes, given)
         outputs = patch.run(old.graph)
-        self._explain_assertions(frame.graph, given)
+        self._explain_assertions(frame, given)
         # Its result is made plain as a real one would be, with a tensor standing for each node.
         stand_ins = [torch.empty(0) if isinstance(each, fx.Node) else each for each in outputs]
         nodes = {id(each): node for each, node in zip(stand_ins, outputs, strict=True)}
@@ -158,15 +166,16 @@ class PatchedModel(FusedModel):
                     f"The exported graph holds only if {code}, which a fused model cannot check.", _checks.ANY_CALL
                 ) from error
 
-    def _explain_assertions(self, graph: fx.Graph, given: list[tuple[fx.Node, Tensor]]) -> None:
+    def _explain_assertions(self, frame: Frame, given: list[tuple[fx.Node, Tensor]]) -> None:
         """torch's own checks of sizes raise as ours do, and go by the names of the axes."""
+        by_node = dict(zip(frame.inputs, self._axes.by_input, strict=True))
         names = {
-            str(expression(fake.shape[axis])): str(name)
-            for (_, fake), axes in zip(given, self._axes.by_input, strict=False)
-            for axis, name in axes.items()
+            str(getattr(getattr(fake.shape[axis], "node", None), "_expr", "")): str(name)
+            for node, fake in given
+            for axis, name in by_node[node].items()
         }
-        for node in graph.nodes:
-            if getattr(node.target, "_opname", "") == "_assert_scalar":
+        for node in frame.graph.nodes:
+            if is_assertion(node):
                 condition = re.sub(r"^.*expression | on node .*$", "", str(node.args[1]))
                 condition = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), condition)
                 node.target, node.args = (

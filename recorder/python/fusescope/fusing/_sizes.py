@@ -14,6 +14,20 @@ def noted(node: fx.Node) -> Any:
     return node.meta.get("example_value", node.meta.get("val"))
 
 
+def is_assertion(node: fx.Node) -> bool:
+    return getattr(node.target, "_opname", "") == "_assert_scalar"
+
+
+def holds_above_one(condition: Any) -> bool:
+    """Whether a symbolic truth is true for all sizes of 2 or more."""
+    import sympy
+
+    found = condition.node._expr if isinstance(condition, torch.SymBool) else sympy.false
+    is_size = all(symbol.name.startswith("s") for symbol in found.free_symbols)
+    above = {symbol: sympy.Dummy(integer=True, positive=True) + 1 for symbol in found.free_symbols}
+    return bool(is_size and above and found.xreplace(above) == sympy.true)
+
+
 def leaves_of(value: Any) -> list[Any]:
     return list(value) if isinstance(value, torch.Size) else pytree.tree_leaves(value)
 
