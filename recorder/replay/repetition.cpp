@@ -93,6 +93,13 @@ private:
         return mix(looks_[tensor.index()], memory.content);
     }
 
+    /// TorchScript's `torch.tensor` runs no op, so its result seems to be another held tensor in each pass.
+    [[nodiscard]] bool isLikeLiteral(NodeId id) const {
+        const Tensor& tensor = graph_.tensor(id);
+        return tensor.origin == Origin::Held && tensor.name.empty() && !memories_.contains(keyOf(id)) &&
+               aliases_.writers(id).empty();
+    }
+
     void visitSource(NodeId id) {
         const Origin origin = graph_.tensor(id).origin;
         const auto offset = kept_.aliasOffsets.find(id);
@@ -107,7 +114,7 @@ private:
             looks_[id.index()] = mix(looks_[id.index()], ++inputs_);
             memories_.try_emplace(
                 key, Memory{.content = mix(1, inputs_), .first = id, .varies = true, .isInput = true});
-        } else if (origin == Origin::Literal && hasOffset) {
+        } else if (hasOffset && (origin == Origin::Literal || isLikeLiteral(id))) {
             const at::Tensor values = source->second.cpu().contiguous();
             memories_.insert_or_assign(
                 key,
