@@ -19,6 +19,7 @@ PARTS = (
     drawing.shapes,
     drawing.window,
     fusing.search,
+    fusing.verifying,
     fusing.gains,
 )
 

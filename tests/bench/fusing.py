@@ -2,6 +2,7 @@
 
 import copy
 import statistics
+import tempfile
 
 import models
 import torch
@@ -81,3 +82,12 @@ def gains():
         ("mobilenet_v2", models.mobilenet),
     ):
         row(name, *gains_of(*build()))
+
+
+def verifying():
+    table("Peak memory of a whole command. Target: at most 2", "Model", "record", "fuse --verify", "Ratio")
+    for name, *options in (("torchvision:resnet50", "--input=8x3x224x224"), ("hf:openai-community/gpt2",)):
+        with tempfile.TemporaryDirectory() as folder:
+            recording = process("fusescope", "record", name, *options, "-o", f"{folder}/net.fsr", rounds=1)[1]
+        proving = process("fusescope", "fuse", name, *options, "--verify", rounds=1)[1]
+        row(name, f"{recording / 1e6:.0f} MB", f"{proving / 1e6:.0f} MB", f"{proving / recording:.2f}")
