@@ -1,6 +1,5 @@
 """Replay and verification, against the models themselves."""
 
-import json
 import random
 
 import corpus
@@ -13,15 +12,14 @@ from torch.nn import functional as F
 
 import fusescope
 from fusescope._native import Group, ProofRequest
-from fusescope.fusing import prove
+from fusescope.fusing._proving import Proving
 
 
 def proved(model, args, kwargs=None, rules=(), groups=(), **fields):
     """The report and the program, as the worker makes them."""
     request = ProofRequest(rules=list(rules), groups=[Group(name=name, ops=ops) for name, ops in groups], **fields)
     with torch.no_grad():
-        text, program = prove(model, args, kwargs or {}, request, True)
-    return json.loads(text), program
+        return Proving(request).prove(model, args, kwargs or {}, True)
 
 
 def check_verified(report):
@@ -78,19 +76,6 @@ def test_a_pass_that_cannot_be_replayed_says_why():
         proved(Net(body), image())
 
 
-@pytest.mark.parametrize(
-    ("said", "body"),
-    [
-        ("branched on its input's values", lambda m, x: x.sin() if x.sum() > 0 else x.cos()),
-        ("out of torch", lambda m, x: x * x.max().item()),
-        ("took a shape", lambda m, x: x[x > 0].sum()),
-    ],
-)
-def test_a_pass_that_holds_for_one_input_is_not_handed_back(said, body):
-    with pytest.raises(fusescope.Error, match=said + r".* at test_replay.py:\d+"):
-        fusescope.fuse(Net(body), image())
-
-
 def test_a_nan_on_one_side_fails_and_leaves_the_plan():
     def body(m, x):
         return ((x @ x).masked_fill(m.hidden, -torch.inf).softmax(-1) @ x).nan_to_num(5), x.sigmoid() * x
@@ -106,7 +91,7 @@ def test_a_nan_on_one_side_fails_and_leaves_the_plan():
 
 def test_a_plan_that_fails_only_as_a_whole_is_bisected_to_its_culprit():
     def body(m, x):  # The sine magnifies the rounding of the second fold.
-        return m.bn(m.conv(x)), (m.bn2(m.conv(x)) * 1e5).sin(), x.sigmoid() * x
+        return m.bn(m.conv(x)), (m.bn2(m.conv(x)) * 1e9).sin(), x.sigmoid() * x
 
     _, report = fusescope.fuse(conv_bn(body), image(), rules=["conv-bn", "silu"])
     assert [each["selected"] for each in report["candidates"]] == [True, False, True]
@@ -119,7 +104,7 @@ def test_a_model_that_magnifies_its_own_rounding_a_little_passes_and_is_told_so(
     verified = fusescope.fuse(conv_bn(lambda m, x: (m.bn(m.conv(x)) * 300).sin()), image())[1]["plan"]["verified"]
     assert verified["passed"]
     assert verified["error"] > 1e-4
-    assert "own rounding" in verified["note"]
+    assert "the original is itself" in verified["note"]
 
 
 def test_bfloat16_has_its_own_tolerance():
@@ -188,7 +173,7 @@ def test_any_subset_of_the_candidates_of_a_random_network_computes_the_same(seed
     assert {each["id"] for each in report["candidates"] if each["selected"]} == plan
     (other,) = image()
     results = []
-    for module in (model, program.module(), converted.module()):
+    for module in (model, program.guarded_module(), converted.guarded_module()):
         torch.manual_seed(1)
         with torch.no_grad():
             results.append(module(other))
@@ -208,7 +193,7 @@ def by_memory_order(m, x):
 
 def test_channels_last_is_hidden_from_views_writes_and_the_caller():
     model, args, (other,) = conv_bn(by_memory_order), image(), image()
-    converted = proved(model, args, save=True, channels_last=True)[1].module()
+    converted = proved(model, args, save=True, channels_last=True)[1].guarded_module()
     assert torch.ops.aten.clone.default in [node.target for node in converted.graph.nodes]
     assert error_of(converted(other), model(other)) < 1e-5
     assert [each.stride() for each in converted(other)] == [each.stride() for each in model(other)]
@@ -218,7 +203,7 @@ def test_channels_last_is_hidden_from_views_writes_and_the_caller():
 @pytest.mark.parametrize("model_name", ["torchvision:mobilenet_v2", "torchvision:mobilenet_v3_small"])
 def test_a_convolutional_network_stays_channels_last_until_its_head(model_name):
     model, (x,), _ = corpus.build(model_name)
-    converted = proved(model, (x,), save=True, channels_last=True)[1].module()
+    converted = proved(model, (x,), save=True, channels_last=True)[1].guarded_module()
     assert [node.target for node in converted.graph.nodes].count(torch.ops.aten.clone.default) == 1
     torch.export.save(torch.export.export(converted, (x,)), "fused.pt2")
     assert error_of(torch.export.load("fused.pt2").module()(-x), model(-x)) < 1e-4

@@ -102,7 +102,7 @@ class Options(nn.Module):
         ({"x": torch.ones(3, 2)}, r"'x' as a tensor of shape \[2, 3\], and is given a tensor of shape \[3, 2\]"),
         ({"mask": torch.ones(3)}, "'mask' as None, and is given a tensor"),
         ({"more": {"heat": 5.0}}, "'more\\['heat'\\]' as 2.0, and is given 5.0"),
-        ({"more": {"heat": 2.0, "cold": 1}}, r"a dict of \['cold', 'heat'\]"),
+        ({"more": {"heat": 2.0, "cold": 1}}, r"a dict of \['heat', 'cold'\]"),
     ],
 )
 def test_other_shapes_and_options_are_refused(change, said):

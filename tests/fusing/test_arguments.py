@@ -1,0 +1,124 @@
+"""A fused module binds its arguments as the model does, and raises for any that it was not made for."""
+
+import copy
+import enum
+import io
+import pickle
+import types
+
+import numpy as np
+import pytest
+import torch
+from calls import R, built, compare, net
+from support import error_of
+from torch import nn
+
+import fusescope
+
+
+def reloaded(module):
+    torch.save(module, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+
+COPIES = [lambda module: module, copy.deepcopy, reloaded, lambda module: pickle.loads(pickle.dumps(reloaded(module)))]
+
+
+class Affine(nn.Module):
+    def forward(self, x, scale, shift=None, heat=1.0):
+        return x * x.sigmoid() * scale / heat + (0 if shift is None else shift)
+
+
+@pytest.mark.parametrize("copied", COPIES)
+def test_arguments_are_bound_by_the_models_signature(copied):
+    x, scale, shift = R(3, 4).unbind()
+    fused = copied(fusescope.fuse(Affine(), (), {"shift": shift, "x": x, "scale": scale})[0])
+    wanted = Affine()(x, scale, shift)
+    for result in (fused(x, scale, shift), fused(x, shift=shift, scale=scale), fused(x, scale, shift, 1.0)):
+        assert error_of(result, wanted) < 1e-6
+    with pytest.raises(fusescope.Error, match="'shift' as a tensor"):
+        fused(x, scale)
+    with pytest.raises(fusescope.Error, match=r"'heat' as 1\.0, and is given 2\.0"):
+        fused(x, scale, shift, heat=2.0)
+
+
+class Mode(enum.Enum):
+    A, B = 1, 2
+
+
+A, B = R(2, 8), R(2, 8)
+OTHERS = {
+    "the order of a dict": ({"a": A, "b": B}, {"b": B, "a": A}),
+    "a NumPy number": (np.float64(1), np.float64(0.5)),
+    "a dtype": (A, A.to(torch.uint8)),
+    "a dtype in a list": ([A], [A.double()]),
+    "the length of a list": ([A], [A, B]),
+    "an int for a float": (1.0, 1),
+    "a bool for an int": (1, True),
+    "an enum": (Mode.A, Mode.B),
+    "an object": (types.SimpleNamespace(heat=1), types.SimpleNamespace(heat=2)),
+    "a set": ({1}, {2}),
+    "a function": (torch.relu, torch.tanh),
+    "a slice": (slice(1), slice(2)),
+}
+
+
+@pytest.mark.parametrize("case", OTHERS)
+def test_any_other_argument_raises(case):
+    example, other = OTHERS[case]
+    model, x = net(lambda m, x, more: m.fc(x).relu()), R(4, 8)
+    fused, _ = fusescope.fuse(model, (x, example))
+    for module in (copied(fused) for copied in COPIES):
+        assert error_of(module(x, example), model(x, example)) < 1e-6
+        with pytest.raises(fusescope.Error, match="was fused with"):
+            module(x, other)
+
+
+def test_an_example_that_the_model_holds_too_stays_the_models():
+    model, x, h = net(lambda m, x, h: m.fc(x + h).relu() + m.h0, h0=R(4, 8)), R(4, 8), R(4, 8)
+    assert error_of(fusescope.fuse(model, (x, model.h0))[0](x, h), model(x, h)) < 1e-6
+
+
+def test_an_input_that_is_written_may_not_overlap_another():
+    fused, _ = fusescope.fuse(net(lambda m, a, b: m.fc(a.add_(1)).relu() + b), (R(4, 8), R(4, 8)))
+    with pytest.raises(fusescope.Error, match="shares its memory"):
+        fused(x := R(4, 8), x[:])
+
+
+@pytest.mark.parametrize("copied", COPIES)
+def test_a_copy_keeps_its_state_and_its_draws_alive(copied):
+    def build():
+        return net(lambda m, x: m.fc(x).relu() + m.count.add_(1) + torch.rand(8), count=torch.zeros(()))
+
+    with pytest.warns(UserWarning, match="draws random numbers"):
+        fused, _ = fusescope.fuse(built(build), R(4, 8))
+    assert compare(copied(fused), build, [(R(4, 8),)] * 3) == 3
+
+
+def normed():
+    model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 8)).eval()
+    nn.init.normal_(model[1].running_mean)
+    return model
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.load_state_dict(normed().state_dict()),
+        lambda model: model[1].running_mean.add_(1),
+        lambda model: model[0].weight.data.mul_(2),
+    ],
+)
+def test_it_never_mixes_old_weights_with_new_ones(change):
+    model, x = normed(), R(4, 8)
+    fused, old = fusescope.fuse(model, x)[0], model(x)
+    kept = copy.deepcopy(fused)
+    change(model)
+    with pytest.raises(fusescope.Error, match="weights have changed"):
+        fused(x)
+    assert error_of(kept(x), old) < 1e-5
+
+
+def test_numbers_come_back_as_numbers():
+    fused, _ = fusescope.fuse(net(lambda m, x: (m.fc(x).relu(), np.int64(4), np.float32(0.5), x.shape, "a")), R(4, 8))
+    assert fused(R(4, 8))[1:] == (4, 0.5, (4, 8), "a")

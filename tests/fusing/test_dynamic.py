@@ -1,0 +1,147 @@
+"""--dynamic and dynamic=, and models that only torch.export can follow."""
+
+import inspect
+import json
+import pickle
+
+import corpus
+import pytest
+import torch
+from calls import R, net
+from support import error_of, run, script
+from test_backend import Block, Classifier, padded
+from torch.export import Dim
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*NaN", "ignore:attention")
+SIZES = [(2, 6), (1, 1), (1, 9), (5, 1), (8, 8), (3, 70)]
+
+
+def selected(report):
+    return {each["rule"] for each in report["candidates"] if each["selected"] and each["runnable"]}
+
+
+@pytest.mark.parametrize("example", [(2, 6), (1, 1), (8, 8)])
+def test_a_module_takes_any_size_whatever_its_example(example):
+    model = Block()
+    fused, report = fusescope.fuse(model, padded(*example), dims=["x=batch,seq", "keep=batch,seq"], dynamic="batch,seq")
+    assert {"attention", "rms-norm", "sibling-linear"} <= selected(report)
+    assert {"batch": 1, "seq": 1} in report["plan"]["saving"]["sizes"]
+    for module in (fused, pickle.loads(pickle.dumps(fused))):
+        for size in SIZES:
+            assert error_of(module(*(args := padded(*size))), model(*args)) < 1e-5
+        with pytest.raises(fusescope.Error, match="the same seq in every input"):
+            module(R(2, 6, 8), torch.ones(2, 1, dtype=torch.bool))
+
+
+def test_an_axis_that_is_not_named_dynamic_stays_fixed():
+    fused, _ = fusescope.fuse(net(lambda m, x: m.fc(x).relu()), R(2, 6, 8), dims="batch,seq", dynamic=["batch"])
+    assert fused(R(3, 6, 8)).shape == (3, 6, 8)
+    with pytest.raises(fusescope.Error, match=r"shape \[batch, 6, 8\]"):
+        fused(R(2, 5, 8))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: m.fc(x).relu() if len(x) > 3 else x,
+        lambda m, x: m.fc(x).relu() if len(x) > 1 else x,
+        lambda m, x: m.fc(x).relu() if len(x) < 40 else x,
+        lambda m, x: m.fc(x).relu() if len(x) % 2 == 0 else x,
+        lambda m, x: m.fc(x).relu().squeeze().sum(0),
+        lambda m, x: sum(m.fc(row).relu() for row in x),
+        lambda m, x: m.fc(x * x.shape[0]).relu(),
+        lambda m, x: m.fc(x[:4]).relu(),
+        lambda m, x: (x @ x.T / x.shape[0] ** 0.5).softmax(-1) @ x,
+        lambda m, x: x * (x.pow(2).sum(-1, keepdim=True) / (2 * x.shape[0]) + 1e-6).rsqrt(),
+    ],
+)
+def test_what_depends_on_a_size_is_followed_or_raises(body):
+    model = net(body)
+    try:
+        fused, _ = fusescope.fuse(model, R(4, 8), dims="batch", dynamic="batch")
+    except fusescope.Error as refusal:
+        assert "Leave those axes fixed" in refusal.next_step
+        return
+    answered = []
+    for size in (1, 2, 3, 4, 5, 6, 8, 50):
+        try:
+            result = fused(x := R(size, 8))
+        except fusescope.Error:
+            continue
+        torch.testing.assert_close(result, model(x))
+        answered.append(size)
+    assert len(answered) > 1
+
+
+def test_a_saved_classifier_takes_any_batch_and_image():
+    torch.save((model := Classifier()).state_dict(), "net.pth")
+    script("from torch.nn import functional as F\n" + inspect.getsource(Classifier))
+    options = [
+        "--input=1x3x8x8",
+        "--dims=batch,c,h,w",
+        "--dynamic=batch,h,w",
+        "--save=f.pt2",
+        "--weights=net.pth",
+        "--json",
+    ]
+    report = json.loads(run("fuse", "net.py", *options).stdout)
+    assert selected(report) == {"conv-bn", "conv-act"}
+    saved = torch.export.load("f.pt2").module()
+    for shape in [(1, 3, 8, 8), (4, 3, 20, 9), (2, 3, 5, 5)]:
+        assert error_of(saved(x := R(shape)), model(x)) < 1e-5
+
+
+def test_an_exported_file_that_is_dynamic_stays_so():
+    model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
+    program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)
+    torch.export.save(program, "net.pt2")
+    assert "attention" in selected(json.loads(run("fuse", "net.pt2", "--save=f.pt2", "--json").stdout))
+    for module in (torch.export.load("f.pt2").module(), fusescope.fuse(program, padded(2, 6))[0]):
+        for size in SIZES[:-1]:
+            assert error_of(module(*(args := padded(*size))), model(*args)) < 1e-5
+        with pytest.raises((fusescope.Error, RuntimeError, AssertionError), match="64"):
+            module(*padded(2, 65))
+
+
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+@pytest.mark.parametrize("dynamic", [(), ("batch", "seq")])
+def test_a_library_encoder_takes_any_mask(attention, dynamic):
+    model, _, inputs = corpus.build("transformers:BertForMaskedLM", attn_implementation=attention)
+    ids = inputs["input_ids"][:1].repeat(2, 1)
+    right = (torch.arange(ids.shape[1])[None] < torch.tensor([[99], [3]])).long()
+    fused, report = fusescope.fuse(model, (), {"input_ids": ids, "attention_mask": right}, dynamic=dynamic)
+    assert "sibling-linear" in selected(report)
+    for mask in [right, right.flip(1), torch.ones_like(right), *([right[1:, :5], right[:, :1]] if dynamic else [])]:
+        given = {"input_ids": torch.randint_like(mask, 20), "attention_mask": mask}
+        assert error_of(fused(**given), dict(model(**given))) < 1e-4
+
+
+def test_a_plan_that_was_chosen_on_the_recording_is_the_one_saved():
+    script("""
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).relu(), x * x.sigmoid()
+    def build():
+        return Net(8, 8), (torch.randn(2, 8),)
+    """)
+    run("fuse", "net.py:build", "--rules=silu", "--save-plan=plan.json")
+    run("fuse", "net.py:build", "--plan=plan.json", "--dims=batch", "--dynamic=batch", "--save=f.pt2")
+    graph = str(torch.export.load("f.pt2").graph)
+    assert "silu" in graph
+    assert "relu" in graph
+    assert "mkldnn" not in graph
+
+
+@pytest.mark.parametrize(
+    ("options", "said", "status"),
+    [
+        (["--dynamic=batch"], "Name the axes with --dims", 2),
+        (["--dims=batch", "--dynamic=rows"], "The names are: batch", 2),
+        (["--dims=batch,width", "--dynamic=width"], "holds for one size only", 1),
+    ],
+)
+def test_an_axis_that_cannot_be_dynamic_is_explained(options, said, status):
+    script("def build():\n    return nn.Sequential(nn.Linear(8, 8), nn.ReLU()), (torch.randn(2, 8),)\n")
+    assert said in run("fuse", "net.py:build", "--save=f.pt2", *options, status=status).stderr
