@@ -1,10 +1,12 @@
 """A fused module binds its arguments as the model does, and raises for any that it was not made for."""
 
+import contextlib
 import copy
 import enum
 import io
 import pickle
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -117,6 +119,36 @@ def test_it_never_mixes_old_weights_with_new_ones(change):
     with pytest.raises(fusescope.Error, match="weights have changed"):
         fused(x)
     assert error_of(kept(x), old) < 1e-5
+
+
+def test_weights_that_are_replaced_leave_it_with_all_of_the_old_ones():
+    model, x = normed(), R(4, 8)
+    fused, old = fusescope.fuse(model, x)[0], model(x)
+    model.load_state_dict(normed().state_dict(), assign=True)
+    assert error_of(fused(x), old) < 1e-5
+
+
+@pytest.mark.parametrize("dynamic", [(), "batch"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: m.fc(x.contiguous().sub_(0.5)).relu() + x,
+        lambda m, x: m.fc(x.reshape(-1).mul_(2).view(-1, 8)).relu() + x,
+        lambda m, x: m.fc(x).relu() + x.is_contiguous(),
+    ],
+)
+def test_other_strides_give_the_models_result_or_raise(body, dynamic):
+    model, x = net(body), R(8, 4)
+    with warnings.catch_warnings(action="ignore"):
+        fused, _ = fusescope.fuse(model, R(4, 8), dims="batch", dynamic=dynamic)
+    assert error_of(fused(x.T.contiguous()), model(x.T.contiguous())) < 1e-6
+    with contextlib.suppress(fusescope.Error, RuntimeError):
+        assert error_of(fused(x.clone().T), model(x.clone().T)) < 1e-6
+
+
+def test_strides_that_do_not_matter_are_not_checked():
+    model, x = net(lambda m, x: m.fc(x.contiguous()).relu()), R(8, 4).T
+    assert error_of(fusescope.fuse(model, R(4, 8))[0](x), model(x)) < 1e-6
 
 
 def test_numbers_come_back_as_numbers():

@@ -93,6 +93,24 @@ def test_a_saved_classifier_takes_any_batch_and_image():
         assert error_of(saved(x := R(shape)), model(x)) < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("result", "other"),
+    [("y if x.shape[0] > 1 else -y", R(1, 8)), ("y + x.is_contiguous()", R(8, 3).T)],
+)
+def test_a_saved_file_raises_where_the_model_takes_another_path(result, other):
+    script(f"""
+    class Net(nn.Module):
+        def forward(self, x):
+            y = x * x.sigmoid()
+            return {result}
+    """)
+    run("fuse", "net.py", "--input=4x8", "--dims=batch", "--dynamic=batch", "--save=f.pt2")
+    saved = torch.export.load("f.pt2").module()
+    assert error_of(saved(x := R(3, 8)), x * x.sigmoid() + ("contiguous" in result)) < 1e-6
+    with pytest.raises((RuntimeError, AssertionError)):
+        saved(other)
+
+
 def test_an_exported_file_that_is_dynamic_stays_so():
     model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
     program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)

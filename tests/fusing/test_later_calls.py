@@ -287,6 +287,7 @@ def test_a_padded_encoder_is_right_for_any_mask():
     right = torch.arange(6)[None] >= torch.tensor([[6], [4]])
     calls = [(R(2, 6, 8), None, mask) for mask in (right, right.flip(0), right.flip(1))]
     assert answered_when_fused(build, calls) in (None, 2, 3)
+    assert answered_when_fused(build, [(R(2, 6, 8), None, torch.zeros_like(right)), *calls]) in (None, 1, 4)
     torch.backends.mha.set_fastpath_enabled(False)
     try:
         assert answered_when_fused(build, calls, fast_path=False) == 3

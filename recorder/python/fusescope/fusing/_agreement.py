@@ -15,6 +15,10 @@ from ._example import Example
 from ._results import plain_result
 
 
+def callable_of(model: Any) -> Any:
+    return model.module() if isinstance(model, torch.export.ExportedProgram) else model
+
+
 def outcome(forward: Callable[..., Any], example: Example, fast_path: bool = True, calls: int = 1) -> Any:
     """The results of calls in a row, and the inputs as those left them."""
     given = example.copied()

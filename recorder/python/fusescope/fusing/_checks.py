@@ -46,6 +46,26 @@ def require_dtype(tensor: Tensor, dtype: torch.dtype) -> None:
         torch._assert_tensor_metadata(tensor, dtype=dtype)
 
 
+def require_more_than_one(size: Any, cause: str) -> None:
+    """As an op on a tensor when exporting, since torch takes it for granted of a size, and would drop the check."""
+    if torch.compiler.is_exporting():
+        torch._assert_async(torch.scalar_tensor(size) != 1, cause)
+    else:
+        require(size != 1, cause)
+
+
+def require_order(tensor: Tensor, order: list[int] | None, strides: list[int], cause: str) -> None:
+    """That its axes lie in memory in this order, with no gaps or, without an order, that it has these strides."""
+    if order is None:
+        if torch.compiler.is_exporting():
+            raise Error("The model depends on the strides of an input that has gaps, which a file cannot check.")
+        require(list(tensor.stride()) == strides, cause)
+    elif torch.compiler.is_exporting():  # A file cannot assert strides, but these two views raise for any others.
+        torch._assert_async(tensor.permute(order).view(-1).view(torch.uint8)[:1].sum().cpu() >= 0, cause)
+    else:
+        require(tensor.permute(order).is_contiguous(), cause)
+
+
 def overlap(written: list[Tensor], tensors: list[Tensor]) -> bool:
     """Whether a write to one of `written`, which are among `tensors`, may reach another of those."""
     spans = [_span(each) for each in tensors] if written else []

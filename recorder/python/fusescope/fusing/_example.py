@@ -42,6 +42,10 @@ class Example:
         """Each tensor has memory of its own, even one that is given twice or that the model holds too."""
         return self.changed(_copy)
 
+    def restrided(self) -> Self:
+        """The same values, in another order in memory."""
+        return self.copied().changed(_restrided)
+
     def varied(self, seed: int, integers: bool = True) -> Self:
         """With other values and masks. Other integers may not be valid, as when they are offsets."""
         seeds = itertools.count(1000 * seed)
@@ -50,10 +54,24 @@ class Example:
         )
 
 
+def _restrided(tensor: Tensor) -> Tensor:
+    if not is_strided(tensor) or not tensor.dim():
+        return tensor
+    if not tensor.is_contiguous():
+        return tensor.contiguous()
+    backwards = list(reversed(range(tensor.dim())))
+    turned = tensor.permute(backwards).contiguous().permute(backwards)
+    return torch.stack([tensor, tensor], -1)[..., 0] if turned.is_contiguous() else turned
+
+
+def is_strided(tensor: Tensor) -> bool:
+    return type(tensor) is Tensor and tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+
+
 def _copy(tensor: Tensor) -> Tensor:
     """It keeps the strides, since they decide whether `contiguous` and `reshape` copy."""
     plain = tensor.detach()
-    if type(plain) is not Tensor or plain.layout != torch.strided or plain.is_nested or plain.is_quantized:
+    if not is_strided(plain):
         return plain.clone()
     span = 1 + sum((size - 1) * stride for size, stride in zip(plain.shape, plain.stride(), strict=True))
     memory = plain.as_strided((span if plain.numel() else 0,), (1,)).clone()

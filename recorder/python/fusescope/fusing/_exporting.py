@@ -58,17 +58,14 @@ class Export:
         """As the graph takes them."""
         return (example.args, example.kwargs) if self.model is self.graph.program else (tuple(example.tensors), {})
 
-    def reference(self) -> Any:
-        """The model, as something to call."""
-        return self.model.module() if self.model is self.graph.program else self.model
-
     def _require_faithful(self) -> None:
         module = self.graph.program.module()
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             return module(*Example(self.example.names, args, kwargs).tensors)
 
-        for example, calls in ((self.example, 2), (self.example.varied(1), 1)):
+        other = self.example.varied(1)  # Varying that again moves the padding of its masks to the other end.
+        for example, calls in ((self.example, 2), (other, 1), (other.varied(2), 1)):
             try:
                 wanted = outcome(self.model, example, self.fast_path, calls)
             except Exception:
@@ -129,7 +126,10 @@ def reason_of(error: BaseException) -> str:
     if "ConstraintViolation" in type(error).__name__ or any(
         word in line for line in lines for word in ("specializ", "user-specified ranges")
     ):
-        return "The model holds for one size only, or another input has that axis too and needs its name."
+        return (
+            "Its graph holds for one size only: the model needs that size as a plain number, as len(), an LSTM or "
+            "math.sqrt does, or another input has that axis too and needs its name."
+        )
     if "DataDependent" in type(error).__name__:
         return "It cannot follow Python that depends on a tensor's values."
     return lines[0]

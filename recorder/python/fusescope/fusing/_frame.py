@@ -11,7 +11,7 @@ from torch import Tensor, fx, nn
 
 from .. import _tree
 from . import _checks
-from ._example import Example
+from ._example import Example, is_strided
 from ._guard import OMITTED, ArgumentGuard, Expected, Fact, facts_of
 from ._module import FusedModule
 
@@ -46,6 +46,18 @@ class Frame:
     def check_dtypes(self) -> None:
         for node, tensor in zip(self.inputs, self._example.tensors, strict=True):
             self.graph.call_function(_checks.require_dtype, (node, tensor.dtype))
+
+    def check_strides(self) -> None:
+        cause = (
+            "The model's result depends on how its inputs lie in memory, and one lies otherwise than in the example."
+        )
+        for node, tensor in zip(self.inputs, self._example.tensors, strict=True):
+            if is_strided(tensor):
+                order = sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis))
+                is_dense = tensor.permute(order).is_contiguous()
+                self.graph.call_function(
+                    _checks.require_order, (node, order if is_dense else None, list(tensor.stride()), cause)
+                )
 
     def guard_arguments(self, axes: list[dict[int, str]], written: list[int]) -> None:
         """`axes` names those of each input tensor that may have any size."""

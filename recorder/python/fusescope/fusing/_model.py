@@ -11,7 +11,7 @@ from torch import fx, nn
 
 from .._errors import Error
 from .._native import Delivery
-from ._agreement import distance, outcome
+from ._agreement import distance, is_rounding, outcome
 from ._axes import DynamicAxes
 from ._example import Example
 from ._exporting import exported, reason_of
@@ -26,6 +26,7 @@ class FusedModel(abc.ABC):
         self._trials: list[Example] = []
         #: What a user may not expect of the module.
         self.cautions: list[str] = []
+        self._needs_strides = False
         if delivery.draws:
             self.cautions.append(
                 "The fused model draws random numbers. If that is dropout, put the model in eval mode."
@@ -35,8 +36,14 @@ class FusedModel(abc.ABC):
     def _fill(self, frame: Frame) -> None:
         """Adds the ops and the output."""
 
+    def _frame(self) -> Frame:
+        frame = Frame(self._model, self._example)
+        if self._needs_strides:
+            frame.check_strides()
+        return frame
+
     def guarded_module(self) -> fx.GraphModule:
-        frame, delivery, program = Frame(self._model, self._example), self._delivery, self._delivery.program
+        frame, delivery, program = self._frame(), self._delivery, self._delivery.program
         self._fill(frame)
         written = program.written
         frame.guard_arguments(
@@ -53,7 +60,7 @@ class FusedModel(abc.ABC):
 
     def save(self, path: Path) -> None:
         """Exports the module, and loads and runs the file before calling it done."""
-        frame = Frame(self._model, self._example)
+        frame = self._frame()
         frame.check_dtypes()
         self._fill(frame)
         module = frame.finish()
@@ -73,6 +80,19 @@ class FusedModel(abc.ABC):
             raise Error(
                 f"The exported model is off by {off:.2g} from the verified one, so it was not written.",
                 "Find the fusions that hold with --rules.",
+            )
+
+    def _try_other_strides(self, model: Any, fast_path: bool) -> None:
+        """Whether `contiguous` and `reshape` copy depends on the strides, and so does what a write then reaches."""
+        other = self._example.restrided()
+        try:
+            error = distance(outcome(self.guarded_module(), other), outcome(model, other, fast_path), skips_nans=True)
+        except Exception:
+            return  # A call that raises gives no wrong result.
+        if not (error <= self._delivery.tolerance or is_rounding(error, self._model, other, fast_path)):
+            self._needs_strides = True
+            self.cautions.append(
+                "The model's result depends on how its inputs lie in memory. The fused one raises for other strides."
             )
 
     def _require_as_verified(self, wanted: Any) -> None:

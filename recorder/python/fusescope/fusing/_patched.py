@@ -14,7 +14,7 @@ from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch
 from .._errors import Error
 from . import _checks
-from ._agreement import distance, is_rounding, outcome
+from ._agreement import callable_of, distance, is_rounding, outcome
 from ._example import Example
 from ._exporting import Export
 from ._frame import Frame
@@ -47,10 +47,11 @@ class PatchedModel(FusedModel):
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
+        self._try_other_strides(callable_of(export.model), export.fast_path)
 
     def _try_other_sizes(self) -> None:
         export, axes, module = self._export, self._axes, self.guarded_module()
-        model, refused = export.reference(), []
+        model, refused = callable_of(export.model), []
         for seed, trial in enumerate(axes.trials(self._example)):
             sizes = {str(symbol): size for symbol, size in (axes.sizes_in(self._example) | trial).items()}
             said = ", ".join(f"{name}={size}" for name, size in sizes.items())
@@ -153,7 +154,8 @@ class PatchedModel(FusedModel):
                 if bounds is not None and bounds.upper < 2**62:
                     require(size <= int(bounds.upper), f"{name} to be at most {bounds.upper}")
                 if name in self._never_one:
-                    require(size != 1, f"{name} to be more than 1")
+                    cause = f"The fused model needs {name} to be more than 1."
+                    frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
 
         flat = [fx.Proxy(node, tracer) for node in frame.inputs]
         named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._native import Delivery, Generality
 from . import _checks
+from ._agreement import callable_of
 from ._axes import DynamicAxes
 from ._frame import Frame
 from ._model import FusedModel
@@ -21,6 +22,8 @@ class TracedModel(FusedModel):
                 f"The pass {branch.text}. The fused model raises on inputs that go the other way. {_checks.ANY_CALL}"
             )
         self._require_as_verified(filled(run.result, delivery.outputs))
+        if run.model is not None:
+            self._try_other_strides(callable_of(run.model), run.fast_path)
 
     def _fill(self, frame: Frame) -> None:
         program, graph = self._delivery.program, frame.graph
