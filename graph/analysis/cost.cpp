@@ -63,6 +63,7 @@ void Cost::add(const Cost& other) {
     pointwise += other.pointwise;
     bytes += other.bytes;
     time += other.time;
+    unfusedTime += other.unfusedTime;
     ops += other.ops;
     unknown += other.unknown;
 }
@@ -78,6 +79,7 @@ Cost costOf(const Graph& graph, NodeId op) {
         return {};
     }
     Cost cost{.time = static_cast<double>(graph.op(op).time.duration), .ops = 1};
+    cost.unfusedTime = graph.op(op).fusion && !graph.op(op).fusion->isTimed ? cost.time : 0;
     const OpMeaning& meaning = graph.meaning(op);
     if (isView(graph, op) || meaning.has(Trait::Allocates)) {
         return cost;

@@ -18,12 +18,13 @@ bool runsInEveryPass(const Graph& graph, NodeId op);
 std::size_t runningOpCount(const Graph& graph);
 
 struct Cost {
-    double flops = 0;      ///< Of the ops that have a formula.
-    double pointwise = 0;  ///< The entries that other arithmetic goes through.
-    double bytes = 0;      ///< Each operand read once and each result written once. A view moves none.
-    double time = 0;       ///< Nanoseconds inside ops, so without Python and the recorder.
-    double parameters = 0; ///< The entries of those that are read, each counted once.
-    double frozen = 0;     ///< Of these, those that require no gradient.
+    double flops = 0;       ///< Of the ops that have a formula.
+    double pointwise = 0;   ///< The entries that other arithmetic goes through.
+    double bytes = 0;       ///< Each operand read once and each result written once. A view moves none.
+    double time = 0;        ///< Nanoseconds inside ops, so without Python and the recorder.
+    double unfusedTime = 0; ///< Of those, what the parts took of fused ops that have not been timed.
+    double parameters = 0;  ///< The entries of those that are read, each counted once.
+    double frozen = 0;      ///< Of these, those that require no gradient.
     std::uint32_t ops = 0;
     std::uint32_t unknown = 0; ///< The ops that have no formula for FLOPs.
 

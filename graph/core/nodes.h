@@ -140,12 +140,15 @@ struct Fusion {
         OpKind kind;
         std::string name;
         std::string layer; ///< The path of its layer, if that ran no other op.
+        OpKind function =
+            OpKind::Unlisted; ///< The activation that it spells out with other parts, if it does.
     };
     std::vector<std::string> rules;
     std::vector<Part> parts;
     std::string name;                     ///< What the user called a group.
     std::shared_ptr<const Body> body;     ///< For an op that no kernel runs: a group, or an estimate.
     std::shared_ptr<const Kernel> kernel; ///< For an op that a back end runs: what it was asked for.
+    bool isTimed = false;                 ///< The op's time was measured. Otherwise it is that of its parts.
 };
 
 /// One invocation of an operator.

@@ -120,7 +120,11 @@ OpText describeOp(const Graph& graph, NodeId op) {
         std::vector<std::string> others;
         std::size_t products = 0;
         for (const Fusion::Part& part : fusion->parts) {
-            const OpMeaning meaning = meaningOf(part.kind);
+            const bool isInFunction = part.function != OpKind::Unlisted;
+            const OpMeaning meaning = meaningOf(isInFunction ? part.function : part.kind);
+            if (isInFunction && std::ranges::count(others, meaning.name) > 0) {
+                continue;
+            }
             products += meaning.category == category ? 1U : 0U;
             if (meaning.category != category &&
                 (meaning.category != Category::Reshaping || meaning.kind == OpKind::Pad)) {

@@ -86,16 +86,4 @@ private:
     std::vector<std::pair<NodeId, Shape>> restrided_;
 };
 
-/// Puts `renumber(id)` in the place of each tensor among the values.
-template <class Renumber>
-void renumberTensors(std::vector<Value>& values, const Renumber& renumber) {
-    for (Value& value : values) {
-        if (const NodeId tensor = value.tensor()) {
-            value.data = renumber(tensor);
-        } else if (auto* items = std::get_if<Value::List>(&value.data)) {
-            renumberTensors(*items, renumber);
-        }
-    }
-}
-
 } // namespace fusescope

@@ -74,8 +74,10 @@ private:
 
 /// Applies the groups, and then lets the rules take their turns.
 Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
-             const std::vector<Rule>& rules, Follower& follower) {
+             const std::vector<Rule>& rules, Follower& follower,
+             std::shared_ptr<const FusedTimes> times = nullptr) {
     Stage stage = Stage::of(recording);
+    stage.times = std::move(times);
     for (const std::size_t index : groupsInnermostFirst(fusions)) {
         if (const Candidate& group = fusions.candidates[index]; plan.contains(group.key)) {
             const std::vector<Match> matches{matchOn(stage, fusions, index)};
@@ -101,12 +103,12 @@ std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording,
 }
 
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
-                const std::vector<Rule>& rules) {
+                const std::vector<Rule>& rules, std::shared_ptr<const FusedTimes> times) {
     if (plan.empty()) {
         return Stage::of(recording);
     }
     Follower follower(fusions, plan);
-    Stage stage = follow(recording, fusions, plan, rules, follower);
+    Stage stage = follow(recording, fusions, plan, rules, follower, std::move(times));
     if (const std::vector<std::size_t> missed = follower.missed(); !missed.empty()) {
         throw notApplied(*recording, fusions.candidates[missed.front()],
                          "its rule does not match those ops once the rest is applied");

@@ -61,7 +61,8 @@ public:
         }
         Stage next{.recorded = std::vector<RecordedId>(builder_.partial().size()),
                    .madeBy = std::move(madeBy_),
-                   .matchCount = stage_.matchCount + matches_.size()};
+                   .matchCount = stage_.matchCount + matches_.size(),
+                   .times = stage_.times};
         next.madeBy.resize(next.recorded.size());
         for (const NodeId id : graph_.ids()) {
             if (moved(id) && matchOf_[id.index()] == nullptr) {
@@ -164,9 +165,10 @@ private:
             }
             Op op = opFor(match, step);
             renumberTensors(op.arguments, renumbered);
+            const std::uint64_t duration = op.time.duration;
             const NodeId id = builder_.beginOp(layer, std::move(op));
             mainOp = &step == &main ? id : mainOp;
-            const NodeId first = builder_.endOp(id, Outcome::Returned, 0, resultsOf(match, step, id));
+            const NodeId first = builder_.endOp(id, Outcome::Returned, duration, resultsOf(match, step, id));
             for (std::size_t i = 0; i < step.results.size(); ++i) {
                 made.emplace_back(first.index() + i);
             }
@@ -194,6 +196,7 @@ private:
                 std::erase(ops, other.standsFor);
             }
             Fusion fusion = fusionOf(ops);
+            setTime(op, fusion, ops, ops.size() == match.ops.size());
             fusion.name = match.name;
             fusion.kernel = step.kernel;
             if (step.body) {
@@ -206,9 +209,22 @@ private:
             op.fusion = std::make_shared<const Fusion>(std::move(fusion));
         } else if (step.standsFor) {
             op.fusion = std::make_shared<const Fusion>(fusionOf({step.standsFor}));
+            op.time.duration = first.time.duration;
         }
         op.helper = !op.fusion && !op.folded;
         return op;
+    }
+
+    /// A measurement is of a whole match, so it serves only an op that stands for all of one.
+    void setTime(Op& op, Fusion& fusion, const std::vector<NodeId>& parts, bool isWhole) const {
+        for (const NodeId part : parts) {
+            op.time.duration += graph_.op(part).time.duration;
+        }
+        if (stage_.times && isWhole) {
+            const auto measured = stage_.times->find(stage_.recordedOps(parts));
+            fusion.isTimed = measured != stage_.times->end();
+            op.time.duration = fusion.isTimed ? measured->second : op.time.duration;
+        }
     }
 
     /// A composite does to memory what its ops did. Any other result has memory of its own, even if
@@ -267,7 +283,12 @@ private:
         for (const NodeId op : ops) {
             if (const auto& earlier = graph_.op(op).fusion) {
                 std::ranges::for_each(earlier->rules, credit);
-                fusion.parts.insert(fusion.parts.end(), earlier->parts.begin(), earlier->parts.end());
+                for (Fusion::Part part : earlier->parts) {
+                    part.function = graph_.meaning(op).category == Category::Activation
+                                        ? graph_.meaning(op).kind
+                                        : part.function;
+                    fusion.parts.push_back(std::move(part));
+                }
             } else if (const RecordedId recorded = stage_.recorded[op.index()]) {
                 const NodeId layer = graph_.parent(op);
                 const bool alone = layer && opsInside_[layer.index()] == 1;

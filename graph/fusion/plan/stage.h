@@ -7,6 +7,9 @@ namespace fusescope {
 
 using MatchId = Id<struct MatchTag>;
 
+/// By the recording's ops that a fused op stands for, the nanoseconds that it was measured to take.
+using FusedTimes = std::map<std::vector<RecordedId>, std::uint64_t>;
+
 struct Stage {
     std::shared_ptr<const Graph> graph;
     /// By node, the recording's node that it is, or whose value it has. No id for the rest.
@@ -14,6 +17,7 @@ struct Stage {
     /// By node, the match whose rewrite made it. Matches are numbered as they are applied.
     std::vector<MatchId> madeBy;
     std::size_t matchCount = 0;
+    std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
 
     static Stage of(std::shared_ptr<const Graph> recording);
     /// The recording's ops that these ops stand for, in order.
