@@ -26,7 +26,9 @@ std::string parametersText(const Cost& cost) {
     return cost.parameters > 0 ? groupedText(cost.parameters) + mark : "";
 }
 
-std::string totalsText(const Summary& summary) {
+using SummaryLines = std::vector<std::pair<std::string, std::string>>;
+
+SummaryLines costTotals(const Summary& summary) {
     const Costs& costs = summary.findings.costs;
     const Cost& total = costs.total;
     std::vector<std::string> remarks;
@@ -36,41 +38,42 @@ std::string totalsText(const Summary& summary) {
     if (costs.unreadParameters > 0) {
         remarks.push_back(groupedText(costs.unreadParameters) + " that no op read");
     }
-    std::string text =
-        std::format("Parameters   {}{}\n", groupedText(total.parameters + costs.unreadParameters),
-                    remarks.empty() ? "" : ", with " + join(remarks, " and "));
-    text += std::format("FLOPs        {}, and {} entries through pointwise ops\n", groupedText(total.flops),
-                        countText(total.pointwise));
+    SummaryLines lines{{"Parameters", groupedText(total.parameters + costs.unreadParameters) +
+                                          (remarks.empty() ? "" : ", with " + join(remarks, " and "))},
+                       {"FLOPs", std::format("{}, and {} entries through pointwise ops",
+                                             groupedText(total.flops), countText(total.pointwise))}};
     for (const auto& [name, count] : summary.unknownOps) {
-        text += std::format("             unknown for {} ({})\n", shortName(name), plural(count, "call"));
+        lines.emplace_back("", std::format("unknown for {} ({})", shortName(name), plural(count, "call")));
     }
-    text +=
-        std::format("Bytes moved  {}, or {:.3g} FLOPs a byte\n", bytesText(total.bytes), total.intensity());
-    return text + std::format("Time in ops  {}, {}\n", durationText(static_cast<std::uint64_t>(total.time)),
-                              timesText(summary.graph));
+    lines.emplace_back("Bytes moved",
+                       std::format("{}, or {:.3g} FLOPs a byte", bytesText(total.bytes), total.intensity()));
+    lines.emplace_back("Time in ops", durationText(static_cast<std::uint64_t>(total.time)) + ", " +
+                                          timesText(summary.graph));
+    return lines;
 }
 
-std::string memoryText(const Summary& summary) {
+void addMemory(SummaryLines& lines, const Summary& summary) {
     constexpr std::size_t mostTensors = 5;
     const Graph& graph = summary.graph;
     const MemoryUse& memory = summary.findings.memory;
     if (!memory.peakOp) {
-        return {};
+        return;
     }
-    std::string text =
-        std::format("Peak memory  {} of activations, at {}; {} once fused\n", bytesText(memory.peak),
-                    whereText(graph, memory.peakOp), bytesText(summary.peakAfter));
+    lines.emplace_back("Peak memory",
+                       std::format("{} of activations, at {}; {} once fused", bytesText(memory.peak),
+                                   whereText(graph, memory.peakOp), bytesText(summary.peakAfter)));
     for (const NodeId tensor : memory.atPeak | std::views::take(mostTensors)) {
         const NodeId producer = graph.tensor(tensor).producer;
-        text += std::format(
-            "             {:>9}  {} from {}\n", bytesText(distinctBytes(graph.type(tensor))),
-            summary.findings.axes.shapeText(graph, tensor),
-            producer ? whereText(graph, producer)
-                     : std::format("the {} {}", originName(graph.tensor(tensor).origin), graph.name(tensor)));
+        lines.emplace_back(
+            "", std::format("{:>9}  {} from {}", bytesText(distinctBytes(graph.type(tensor))),
+                            summary.findings.axes.shapeText(graph, tensor),
+                            producer ? whereText(graph, producer)
+                                     : std::format("the {} {}", originName(graph.tensor(tensor).origin),
+                                                   graph.name(tensor))));
     }
-    return memory.atPeak.size() > mostTensors
-               ? text + std::format("             and {} more\n", memory.atPeak.size() - mostTensors)
-               : text;
+    if (memory.atPeak.size() > mostTensors) {
+        lines.emplace_back("", std::format("and {} more", memory.atPeak.size() - mostTensors));
+    }
 }
 
 } // namespace
@@ -87,20 +90,33 @@ Summary::Summary(const Graph& recording, const Graph& fused, std::uint32_t depth
     rows = rows.empty() ? graph.ops() : rows;
 }
 
-void Summary::writeText(Output& out) const {
-    std::vector<std::vector<std::string>> table{
+std::vector<std::vector<std::string>> Summary::table() const {
+    std::vector<std::vector<std::string>> cells{
         {"Layer", "Output", "Parameters", "FLOPs", "Bytes", "FLOPs/byte", "Time"}};
     for (const NodeId id : rows) {
         const Cost& cost = findings.costs[id];
         const NodeId result = findings.results[id.index()];
-        table.push_back({rowTitle(graph, id), result ? findings.axes.shapeText(graph, result) : "",
+        cells.push_back({rowTitle(graph, id), result ? findings.axes.shapeText(graph, result) : "",
                          parametersText(cost), flopsText(cost), cost.bytes > 0 ? bytesText(cost.bytes) : "",
                          cost.flops > 0 ? std::format("{:.1f}", cost.intensity()) : "",
                          cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : ""});
     }
+    return cells;
+}
+
+SummaryLines Summary::totals() const {
+    SummaryLines lines = costTotals(*this);
+    addMemory(lines, *this);
+    return lines;
+}
+
+void Summary::writeText(Output& out) const {
+    out += tableText(table(), 2) + "\n";
+    for (const auto& [name, value] : totals()) {
+        out += printable(std::format("{:<13}{}\n", name, value));
+    }
     const std::string nan = nanText(graph);
-    out += tableText(table, 2);
-    out += printable("\n" + totalsText(*this) + memoryText(*this) + (nan.empty() ? "" : "\n" + nan + "\n"));
+    out += printable(nan.empty() ? "" : "\n" + nan + "\n");
 }
 
 void Summary::writeJson(Output& out) const {

@@ -10,6 +10,10 @@ struct Summary {
     /// `fused` is the recording after a plan.
     Summary(const Graph& recording, const Graph& fused, std::uint32_t depth);
 
+    /// With a heading row. A layer's name is indented by its depth.
+    [[nodiscard]] std::vector<std::vector<std::string>> table() const;
+    /// Names and values. A line that continues the one before has no name.
+    [[nodiscard]] std::vector<std::pair<std::string, std::string>> totals() const;
     void writeText(Output& out) const;
     void writeJson(Output& out) const;
 
