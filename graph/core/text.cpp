@@ -88,6 +88,10 @@ std::string durationText(std::uint64_t nanoseconds) {
     return scaled(static_cast<double>(nanoseconds), {" ns", " µs", " ms", " s"});
 }
 
+std::uint64_t nanosecondsIn(double seconds) {
+    return seconds > 0 ? static_cast<std::uint64_t>(std::min(seconds, 1e9) * 1e9) : 0;
+}
+
 std::string_view kindName(NodeKind kind) {
     return nameOf(kind, std::to_array<std::string_view>({"layer", "op", "tensor", "param"}));
 }

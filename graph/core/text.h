@@ -24,6 +24,7 @@ std::string countText(double count);
 std::string plural(std::size_t count, std::string_view noun);
 std::string bytesText(double bytes);
 std::string durationText(std::uint64_t nanoseconds);
+std::uint64_t nanosecondsIn(double seconds);
 
 std::string_view kindName(NodeKind kind);
 std::string_view kindName(EdgeKind kind);

@@ -117,9 +117,7 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
                         proof.replayedExactly ? "bit for bit" : "within rounding");
     text += verdictText(proof) + "\n";
     if (const auto& timing = whole.timing) {
-        const auto time = [](double seconds) {
-            return durationText(static_cast<std::uint64_t>(seconds * 1e9));
-        };
+        const auto time = [](double seconds) { return durationText(nanosecondsIn(seconds)); };
         text += std::format("It takes {} in place of {}: {}.\n", time(timing->after), time(timing->before),
                             timingText(*timing));
     }
@@ -171,6 +169,14 @@ std::string timingText(const Timing& timing) {
         timing.helps() || timing.hurts() ? std::format("{:.2f}×", timing.speedup) : "no measurable gain",
         timing.low, timing.high,
         timing.control ? std::format("; its back end alone gives {:.2f}×", *timing.control) : "");
+}
+
+std::string answerText(const Timing& timing) {
+    const std::string before = durationText(nanosecondsIn(timing.before));
+    const std::string after = durationText(nanosecondsIn(timing.after));
+    return timing.helps()   ? std::format("{:.2f}× faster, {} to {}", timing.speedup, before, after)
+           : timing.hurts() ? std::format("{:.2f}× slower, {} to {}", 1 / timing.speedup, before, after)
+                            : std::format("No measurable gain, {} and {}", before, after);
 }
 
 std::string errorsText(const Check& check) {

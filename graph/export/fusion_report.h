@@ -11,6 +11,8 @@ std::string placeText(const Graph& graph, const Candidate& candidate, std::size_
 
 /// "1.12× (1.09–1.15)", or "no measurable gain (0.98–1.02)", with the control if there is one.
 std::string timingText(const Timing& timing);
+/// "1.48× faster, 139 ms to 94 ms".
+std::string answerText(const Timing& timing);
 /// "error 4e-07, in float64 2e-15".
 std::string errorsText(const Check& check);
 /// One sentence on the plan as a whole.

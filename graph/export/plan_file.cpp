@@ -2,7 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/text.h"
-#include "graph/export/json_parts.h"
+#include "graph/export/proof_json.h"
 
 #include <format>
 
@@ -146,6 +146,9 @@ PlanFile planFrom(const Json& json, const std::string& fileName) {
     if (fields.has("view")) {
         file.view = viewFrom({json.at("view"), "'view'"});
     }
+    if (fields.has("measured")) {
+        file.measured = keptProofFrom(json.at("measured"));
+    }
     return file;
 }
 
@@ -183,6 +186,9 @@ void PlanFile::write(Output& out) const {
     }
     if (view) {
         head["view"] = viewJson(*view);
+    }
+    if (measured) {
+        head["measured"] = keptProofJson(*measured);
     }
     json::beginWith(out, head, "fusions");
     json::writeArray(out, entries, [](const Entry& entry) {

@@ -4,6 +4,7 @@
 
 #include "graph/core/files.h"
 #include "graph/fusion/plan/groups.h"
+#include "graph/fusion/plan/proof.h"
 #include "graph/view/view.h"
 
 namespace fusescope {
@@ -20,6 +21,7 @@ struct PlanFile {
     std::vector<std::string> rules;
     std::vector<Entry> entries;
     std::optional<ViewOptions> view;
+    std::optional<KeptProof> measured;
 
     static PlanFile of(const Graph& recording, const Fusions& fusions, const Plan& plan);
     /// Throws Error with the file's name and what is wrong where.

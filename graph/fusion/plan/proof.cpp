@@ -34,6 +34,22 @@ const Check* Proof::checkOf(const Candidate& candidate) const {
     return found != candidates.end() ? &found->second : nullptr;
 }
 
+void KeptProof::keepTimingsOf(const KeptProof& earlier) {
+    if (!timedOn.empty()) {
+        return;
+    }
+    timedOn = earlier.timedOn;
+    for (auto& [key, check] : proof.candidates) {
+        if (const auto old = earlier.proof.candidates.find(key);
+            old != earlier.proof.candidates.end() && check.passed) {
+            check.timing = old->second.timing;
+        }
+    }
+    if (proof.plan == earlier.proof.plan && proof.whole.passed) {
+        proof.whole.timing = earlier.proof.whole.timing;
+    }
+}
+
 Plan fasterPart(const Fusions& fusions, const Proof& proof) {
     Plan faster;
     for (const std::size_t index : fusions.chosenIn(runnablePart(fusions, proof.plan))) {

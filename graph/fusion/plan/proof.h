@@ -62,6 +62,17 @@ struct Proof {
     [[nodiscard]] const Check* checkOf(const Candidate& candidate) const;
 };
 
+/// A proof with what it is a proof of, and where it was made, so that it can be stored.
+struct KeptProof {
+    Proof proof;
+    std::string recording;  ///< A hash of the recording's file.
+    std::string verifiedOn; ///< The machine and the day, in words.
+    std::string timedOn;    ///< Likewise. Empty if nothing was timed.
+
+    /// If this one timed nothing, it takes the timings of `earlier` that still hold.
+    void keepTimingsOf(const KeptProof& earlier);
+};
+
 /// Of the proof's plan, the candidates that measurably help, with those that they need.
 Plan fasterPart(const Fusions& fusions, const Proof& proof);
 

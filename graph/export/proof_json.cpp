@@ -1,0 +1,113 @@
+#include "graph/export/proof_json.h"
+
+#include "graph/core/error.h"
+#include <cmath>
+
+namespace fusescope {
+
+using json::Json;
+
+Json finiteOrNull(std::optional<double> value) {
+    return value && std::isfinite(*value) ? Json(*value) : Json();
+}
+
+Json checkJson(const Check* check) {
+    if (check == nullptr) {
+        return {};
+    }
+    const std::optional<Timing>& timing = check->timing;
+    return {{"passed", check->passed},
+            {"error", finiteOrNull(check->error)},
+            {"speedup", timing ? finiteOrNull(timing->speedup) : Json()},
+            {"error_float64", finiteOrNull(check->errorInFloat64)},
+            {"error_perturbed", finiteOrNull(check->errorPerturbed)},
+            {"error_other_inputs", finiteOrNull(check->errorOnOtherInputs)},
+            {"note", json::orNull(check->note)},
+            {"timing", timing ? Json{{"before", timing->before},
+                                     {"after", timing->after},
+                                     {"low", timing->low},
+                                     {"high", timing->high},
+                                     {"control", finiteOrNull(timing->control)},
+                                     {"helps", timing->helps()}}
+                              : Json()}};
+}
+
+Check checkFrom(const Json& json) {
+    const auto optional = [](const Json& number) {
+        return number.is_null() ? std::nullopt : std::optional<double>(number);
+    };
+    Check check{json.at("passed"), optional(json.at("error")).value_or(HUGE_VAL),
+                optional(json.at("error_float64")), optional(json.at("error_perturbed")),
+                json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
+    check.errorOnOtherInputs = optional(json.at("error_other_inputs"));
+    if (const Json& timing = json.at("timing"); !timing.is_null()) {
+        check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
+                        timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};
+    }
+    return check;
+}
+
+void addWholeProof(Json& plan, const Proof* proof) {
+    const auto passJson = [](const PassReport& each) {
+        return Json{{"pass", each.pass}, {"effect", each.effect}};
+    };
+    plan["verified"] = checkJson(proof != nullptr ? &proof->whole : nullptr);
+    plan["fusions_run"] = proof != nullptr ? Json(proof->fusionsRun) : Json();
+    plan["replayed_exactly"] = proof != nullptr ? Json(proof->replayedExactly) : Json();
+    plan["lowering"] = proof != nullptr ? json::arrayOf(proof->lowering, passJson) : Json();
+    plan["saving"] = proof != nullptr && proof->saving
+                         ? Json{{"route", json::orNull(proof->saving->route)},
+                                {"refusal", json::orNull(proof->saving->refusal)},
+                                {"sizes", proof->saving->sizes}}
+                         : Json();
+}
+
+Proof wholeProofFrom(const Json& plan) {
+    Proof proof{.whole = checkFrom(plan.at("verified")),
+                .replayedExactly = plan.at("replayed_exactly"),
+                .fusionsRun = plan.at("fusions_run")};
+    if (const Json& saving = plan.at("saving"); !saving.is_null()) {
+        const auto field = [&](const char* key) {
+            return saving.at(key).is_null() ? "" : saving.at(key).get<std::string>();
+        };
+        proof.saving = {field("route"), field("refusal"), saving.at("sizes")};
+    }
+    for (const Json& each : plan.at("lowering")) {
+        proof.lowering.push_back({each.at("pass"), each.at("effect")});
+    }
+    return proof;
+}
+
+Json keptProofJson(const KeptProof& kept) {
+    Json json{{"recording", kept.recording},
+              {"verified_on", kept.verifiedOn},
+              {"timed_on", kept.timedOn},
+              {"plan", json::arrayOf(kept.proof.plan, keyText)}};
+    addWholeProof(json, &kept.proof);
+    json["candidates"] = json::arrayOf(kept.proof.candidates, [](const auto& entry) {
+        return Json{{"key", keyText(entry.first)}, {"verified", checkJson(&entry.second)}};
+    });
+    return json;
+}
+
+KeptProof keptProofFrom(const Json& json) {
+    constexpr const char* damaged = "'measured' is not as fusescope wrote it, and can be deleted";
+    try {
+        KeptProof kept{wholeProofFrom(json), json.at("recording"), json.at("verified_on"),
+                       json.at("timed_on")};
+        for (const Json& key : json.at("plan")) {
+            kept.proof.plan.insert(parseKey(key.get<std::string>()));
+        }
+        for (const Json& each : json.at("candidates")) {
+            kept.proof.candidates[parseKey(each.at("key").get<std::string>())] =
+                checkFrom(each.at("verified"));
+        }
+        return kept;
+    } catch (const Json::exception&) {
+        throw std::invalid_argument(damaged);
+    } catch (const UsageError&) {
+        throw std::invalid_argument(damaged);
+    }
+}
+
+} // namespace fusescope
