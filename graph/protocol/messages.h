@@ -29,6 +29,9 @@ struct Request {
     bool statistics = false;
     std::uint32_t repeat = 0; ///< Further passes, whose median times are kept.
     std::string folder;       ///< Where the model runs, if not in the current folder.
+    /// Without `repeat`, a few further passes if the first is short and they run the same ops. It is not
+    /// stored.
+    bool warmsIfShort = false;
 
     /// Recordings store these under these names, so none may change.
     static void forEachField(const auto& visit) {
@@ -134,6 +137,12 @@ struct WorkOrder {
     /// The model is loaded by recorder/models, whichever worker runs it, and so gives the same pass in both.
     bool isNative = false;
     std::optional<ProofRequest> proof; ///< Unset to record a pass.
+    bool warmsIfShort = false;         ///< As in the options.
+
+    /// How many further passes to run after a first one of this many seconds.
+    [[nodiscard]] std::uint32_t passesAfter(double seconds) const {
+        return options.repeat == 0 && warmsIfShort && seconds < 1.5 ? 3 : options.repeat;
+    }
 
     static void forEachField(const auto& visit) {
         visit("options", &WorkOrder::options);
@@ -142,6 +151,7 @@ struct WorkOrder {
         visit("facts", &WorkOrder::facts);
         visit("is_native", &WorkOrder::isNative);
         visit("proof", &WorkOrder::proof);
+        visit("warms_if_short", &WorkOrder::warmsIfShort);
     }
 };
 

@@ -4,18 +4,22 @@
 #include "graph/core/fsr_reader.h"
 #include "recorder/models/native_model.h"
 
+#include <chrono>
 #include <format>
 
 namespace fusescope {
 
 void recordNatively(const Mailbox& mailbox) {
     const WorkOrder order = mailbox.order();
-    const std::size_t repeat = order.options.repeat;
+
     mailbox.reportStage("Loading the model");
     const NativeModel model = NativeModel::load(order);
     mailbox.reportStage("Recording");
+    const auto start = std::chrono::steady_clock::now();
     const Recording first = model.record(
         {.streamTo = mailbox.recording, .facts = order.facts, .statistics = order.options.statistics});
+    const std::size_t repeat =
+        order.passesAfter(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     if (!first.error().empty() || repeat == 0) {
         return;
     }
@@ -25,7 +29,13 @@ void recordNatively(const Mailbox& mailbox) {
         warm.push_back(model.record({}).bytes());
     }
     const std::string bytes = readFile(mailbox.recording);
-    writeFile(mailbox.recording, bytes + warmTimesChunk(readRecording(bytes, "the recording"), warm));
+    try {
+        writeFile(mailbox.recording, bytes + warmTimesChunk(readRecording(bytes, "the recording"), warm));
+    } catch (const Error&) {
+        if (order.options.repeat > 0) { // Otherwise nobody asked, and the times stay cold.
+            throw;
+        }
+    }
 }
 
 } // namespace fusescope

@@ -39,7 +39,10 @@ void checkOptions(const Source& source, const Request& request, bool hasInputFil
 }
 
 WorkOrder orderFor(const Source& source, const Request& request, std::optional<ProofRequest> proof) {
-    WorkOrder order{.options = request, .source = source, .proof = std::move(proof)};
+    WorkOrder order{.options = request,
+                    .source = source,
+                    .proof = std::move(proof),
+                    .warmsIfShort = request.warmsIfShort && request.device != "meta"};
     std::ranges::transform(request.inputs, std::back_inserter(order.inputs), parseInput);
     const bool hasInputFiles =
         std::ranges::any_of(order.inputs, [](const InputSpec& spec) { return !spec.file.empty(); });

@@ -1,9 +1,11 @@
 """The Python worker: loads one model, records a pass or proves its fusions, and ends. The app starts it."""
 
+import contextlib
 import functools
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -40,23 +42,27 @@ def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...
     file, facts = mailbox.recording, order.facts
     if order.source.kind.name in ("torchvision", "timm", "hf") and not facts["dims"]:
         facts["dims"] = libraries.usual_dims(model, args, kwargs)
+    may_repeat = _native.passes_after(order, 0) > 0
     watch = Watch(
         file=os.fsencode(file),
         facts=facts,
         fast_path=order.options.fast_path,
         statistics=order.options.stats,
-        undo_writes=order.options.repeat > 0,
+        undo_writes=may_repeat,
     )
+    start = time.monotonic()
     try:
-        (run_untouched if order.options.repeat else run_once)(watch, model, args, kwargs)
+        (run_untouched if may_repeat else run_once)(watch, model, args, kwargs)
     except BaseException:
         if watch.recording is None:
             raise
         return  # The recording tells of it.
-    if order.options.repeat:
+    if passes := _native.passes_after(order, time.monotonic() - start):
         mailbox.report_stage("Repeating the pass")
-        first = file.read_bytes()
-        file.write_bytes(first + warm_times(first, order.options.repeat, model, args, kwargs, order.options.fast_path))
+        # Unless the user asked for them, passes that fail or differ only leave the times cold.
+        with contextlib.nullcontext() if order.options.repeat else contextlib.suppress(Exception):
+            first = file.read_bytes()
+            file.write_bytes(first + warm_times(first, passes, model, args, kwargs, order.options.fast_path))
 
 
 def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:

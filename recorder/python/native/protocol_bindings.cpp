@@ -64,6 +64,7 @@ void defineProtocol(pybind11::module_& module) {
     defineMessage<Group>(module, "Group");
     defineMessage<ProofRequest>(module, "ProofRequest");
     defineMessage<WorkOrder>(module, "WorkOrder");
+    module.def("passes_after", &WorkOrder::passesAfter);
     py::class_<Mailbox>(module, "Mailbox")
         .def(py::init<std::filesystem::path>())
         .def("order", &Mailbox::order)
