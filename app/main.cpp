@@ -122,7 +122,7 @@ void addExportOptions(CLI::App& command, Options& options) {
     addPictureOptions(command, options);
     addHeatOption(command, options.view);
     command.add_option("--layer", options.view.only, "Draw only the layer with this path")->type_name("PATH");
-    command.add_flag("--fusions", options.outlines, "Outline the fusion candidates");
+    command.add_flag("--fusions", options.outlines, "Draw the fusion candidates as regions");
     command.add_flag("--fused", options.fused, "Draw the graph after the plan");
 }
 

@@ -1,4 +1,4 @@
-// Sets of ops that belong together, whoever says so. An op may be in several.
+// Sets of ops that belong together, whoever says so.
 #pragma once
 
 #include "graph/core/ids.h"
@@ -8,18 +8,18 @@
 
 namespace fusescope {
 
+enum class RegionState : std::uint8_t { Proposed, Fused, Blocked };
+
+/// No op is in two of the regions that are drawn together.
 struct Region {
     std::size_t id = 0; ///< By which its maker knows it.
     std::string label;
-    std::size_t hue = 0; ///< Regions of one kind have the same.
     std::vector<RecordedId> ops;
-    std::string blockedBy; ///< Why its ops cannot become one after all. Empty if they can.
-    int level = 0;         ///< How many others it surrounds, one inside another.
-};
-
-struct Regions {
-    std::string noun; ///< What to call one where they are counted: "fusion candidate".
-    std::vector<Region> all;
+    RegionState state = RegionState::Proposed;
+    bool isEstimate = false; ///< Nothing can run it as one.
+    std::string note;        ///< A few words under the label.
+    std::string story;       ///< What it is and why, in sentences.
+    RecordedId obstacle;     ///< The op that blocks it, if one outside it does.
 };
 
 } // namespace fusescope

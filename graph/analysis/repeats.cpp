@@ -95,17 +95,18 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 
 } // namespace
 
-Repeats::Repeats(const Graph& graph) : graph_(graph), ranges_(graph.size()), classes_(graph.size()) {
+Repeats::Repeats(const Graph& graph, std::span<const NodeId> marked)
+    : graph_(graph), ranges_(graph.size()), classes_(graph.size()) {
     for (std::size_t position = 0; position < graph.ops().size(); ++position) {
         for (NodeId id = graph.ops()[position]; id; id = graph.parent(id)) {
             OpRange& range = ranges_[id.index()];
             range = {range.end == 0 ? position : range.begin, position + 1};
         }
     }
-    classify();
+    classify(marked);
 }
 
-void Repeats::classify() {
+void Repeats::classify(std::span<const NodeId> marked) {
     Interner key;
     std::unordered_map<NodeId, std::vector<std::uint32_t>> contents;
     for (const NodeId id : graph_.ids() | std::views::reverse) {
@@ -115,6 +116,7 @@ void Repeats::classify() {
         key.add(static_cast<std::uint64_t>(graph_.kind(id)));
         if (graph_.isOp(id)) {
             addOp(key, graph_, id);
+            key.add(std::ranges::binary_search(marked, id) ? 1 : 0);
         } else {
             key.add(graph_.module(id).type);
             for (const std::uint32_t inner : contents[id]) {

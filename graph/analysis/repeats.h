@@ -23,7 +23,8 @@ struct Repeat {
 /// Only parameters' names and values may differ.
 class Repeats {
 public:
-    explicit Repeats(const Graph& graph);
+    /// `marked` are ops, in order, that differ from any other that is not.
+    explicit Repeats(const Graph& graph, std::span<const NodeId> marked = {});
 
     /// Where an op, or everything in a layer, lies among the ops.
     [[nodiscard]] OpRange rangeOf(NodeId id) const { return ranges_[id.index()]; }
@@ -33,7 +34,7 @@ public:
     [[nodiscard]] std::vector<Repeat> among(const std::vector<NodeId>& siblings) const;
 
 private:
-    void classify();
+    void classify(std::span<const NodeId> marked);
     [[nodiscard]] Repeat measure(const std::vector<NodeId>& siblings, std::size_t first,
                                  std::size_t period) const;
     [[nodiscard]] bool wiredAlike(std::size_t start, std::size_t length, std::size_t copy,

@@ -58,12 +58,13 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     }
     const Plan none;
     const Plan& plan = options.fused ? choices.plan : none;
-    if (plan != applied_.plan || (!plan.empty() && choices.fusions != applied_.fusions)) {
+    if (plan != applied_.plan ||
+        (!plan.empty() && (choices.fusions != applied_.fusions || options.times != shown_->stage.times))) {
         layerTree_.reset();
         applied_ = {};
         shown_ = plain_;
         if (!plan.empty()) {
-            Stage stage = applyPlan(recording_, *choices.fusions, plan);
+            Stage stage = applyPlan(recording_, *choices.fusions, plan, allRules(), options.times);
             auto axes = std::make_shared<const Axes>(plain_->axes->renumbered(stage.recorded));
             shown_ = show(std::move(stage), std::move(axes));
             applied_ = choices;
@@ -74,12 +75,15 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     if (viewOptions.style) {
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
-    View view = makeView(shown_->stage.graph, viewOptions, &layerTree_);
-    Marks marks = options.outlines
-                      ? markRegions(view, shown_->shownAs, regionsOf(*choices.fusions, plan, choices.plan))
-                      : Marks();
+    // The window's ticks show on the original too. An export has none but what it draws fused.
+    const std::vector<Region> regions =
+        options.outlines
+            ? regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan)
+            : std::vector<Region>();
     LayoutHelper engine(layoutProgram_, stop);
-    Picture picture{shown_, layOut(std::move(view), std::move(marks), engine, cache_, stop)};
+    Picture picture{
+        shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),
+                       engine, cache_, stop)};
     const std::vector<Link>& links = picture.scene.view.links;
     for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
         for (const BoxId target : links[link].to) {

@@ -13,8 +13,9 @@ struct Index;
 
 struct PictureOptions {
     ViewOptions view;
-    bool outlines = false; ///< Of the fusion candidates.
-    bool fused = false;    ///< Draw the plan's candidates fused.
+    bool outlines = false;                   ///< Draw the fusion candidates as regions.
+    bool fused = false;                      ///< Draw the plan's candidates fused.
+    std::shared_ptr<const FusedTimes> times; ///< For the fused ops that were timed.
 };
 
 /// A recording after a plan, with the way between the two.

@@ -24,7 +24,7 @@ std::string literal(std::string_view raw) {
     return result + '"';
 }
 
-std::string labelText(const Label& label, const std::string& note) {
+std::string labelText(const Label& label) {
     std::vector<std::string> lines;
     const auto add = [&](const std::string& left, const std::string& right) {
         lines.push_back(left.empty() || right.empty() ? left + right : left + "   " + right);
@@ -36,7 +36,7 @@ std::string labelText(const Label& label, const std::string& note) {
         add(row.left, row.right);
     }
     add(label.figure, "");
-    add(note, label.warning);
+    add(label.note, label.warning);
     std::erase(lines, "");
     return join(lines, "\n");
 }
@@ -75,14 +75,7 @@ std::string listOf(Attributes attributes, const Appearance& own) {
 
 class DotWriter {
 public:
-    DotWriter(Output& out, const View& view, const Marks& marks, const Theme& theme)
-        : out_(out), view_(view), marks_(marks), theme_(theme) {
-        for (const Mark& mark : marks.outlines) {
-            for (const BoxId box : mark.boxes) {
-                marksOf_[box].push_back(&mark);
-            }
-        }
-    }
+    DotWriter(Output& out, const View& view, const Theme& theme) : out_(out), view_(view), theme_(theme) {}
 
     void run(const std::string& caption) {
         const std::string font =
@@ -139,7 +132,7 @@ private:
             const Label label = labelOf(view_, id);
             out_ += std::format("{}subgraph cluster_{} {{\n", indent, id.index());
             Attributes attributes{
-                {"label", labelText(label, "")},
+                {"label", labelText(label)},
                 {"tooltip", tooltipOf(view_, id)},
                 {"labeljust", "l"},
                 {"labelloc", "t"},
@@ -151,6 +144,9 @@ private:
             // A cluster passes its attributes on to those inside it, so each sets back what a style can
             // change.
             attributes.insert({{"penwidth", "1"}, {"fontcolor", hexText(theme_.text)}});
+            if (view_[id].kind == BoxKind::Region) {
+                styleRegion(attributes, view_.marks.all[view_[id].mark].region);
+            }
             out_ +=
                 std::format("{}  graph{};\n", indent, listOf(std::move(attributes), appearanceOf(view_, id)));
             writeChildren(id, indent + "  ");
@@ -158,7 +154,15 @@ private:
         }
     }
 
-    /// Clusters cannot overlap, so a candidate's ops get its colour and its name instead of an outline.
+    void styleRegion(Attributes& attributes, const Region& region) const {
+        const Colour colour = theme_.colourOf(region.state);
+        attributes["color"] = attributes["fontcolor"] = hexText(colour);
+        attributes["fillcolor"] = hexText(mix(theme_.background, colour, 0.1));
+        attributes["penwidth"] = region.state == RegionState::Fused ? "2" : "1";
+        attributes["style"] += region.state == RegionState::Blocked ? ",dotted"
+                               : region.isEstimate                  ? ",dashed"
+                                                                    : "";
+    }
     void writeLeaf(BoxId id, const std::string& indent) {
         const Label label = labelOf(view_, id);
         const bool isOp = label.look == Look::Op;
@@ -171,42 +175,27 @@ private:
             attributes["color"] = hexText(theme_.frame);
             attributes["fillcolor"] = hexText(theme_.fillOf(view_.colouring.tones[id.index()]));
         }
-        std::vector<std::string> notes;
-        if (const auto count = marks_.counts.find(id); count != marks_.counts.end()) {
-            notes.push_back(plural(count->second, "fusion candidate"));
-        }
-        if (const auto marks = marksOf_.find(id); marks != marksOf_.end()) {
-            for (const Mark* mark : marks->second) {
-                notes.push_back(
-                    std::format("{} #{}{}", mark->label, mark->region, mark->blocked ? " (blocked)" : ""));
-            }
-            const Mark& first = *marks->second.front();
-            attributes["color"] = hexText(theme_.regionColour(first.hue));
-            attributes["penwidth"] = "2";
-            attributes["style"] += first.blocked ? ",dashed" : "";
-        }
         if (label.look == Look::Terminal || label.look == Look::Tensor) {
             attributes["shape"] = "ellipse";
         }
         if (view_[id].failed) {
             attributes["color"] = hexText(theme_.danger);
         }
-        attributes["label"] = labelText(label, join(notes, ", "));
+        attributes["label"] = labelText(label);
         out_ += std::format("{}b{}{};\n", indent, id.index(),
                             listOf(std::move(attributes), appearanceOf(view_, id)));
     }
 
     Output& out_;
     const View& view_;
-    const Marks& marks_;
+
     const Theme& theme_;
-    std::map<BoxId, std::vector<const Mark*>> marksOf_;
 };
 
 } // namespace
 
 void writeDot(Output& out, const Page& page) {
-    DotWriter(out, page.scene.view, page.scene.marks, page.theme).run(page.caption);
+    DotWriter(out, page.scene.view, page.theme).run(page.caption);
 }
 
 } // namespace fusescope

@@ -3,6 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/core/text.h"
 
+#include "graph/layout/chips.h"
 #include <cmath>
 #include <format>
 #include <numeric>
@@ -14,21 +15,29 @@ constexpr double smallestFramePixels = 12;
 constexpr double smallestTextScale = 0.3;
 constexpr double smallestRunPixels = 20;
 constexpr double smallestWireScale = 0.03; ///< Below it, the gap between two rows is under a pixel.
-constexpr Font legendFont{10};
-
-Stroke strokeOf(const Theme& theme, EdgeKind kind) {
-    const Dash indirect = kind == EdgeKind::Order ? Dash::Dotted : Dash::Dashed;
-    return {theme.colourOf(kind), 1.2, kind == EdgeKind::Data ? Dash::Solid : indirect};
-}
 
 Stroke restyled(const Stroke& usual, const Appearance& own) {
     return {own.line.value_or(usual.colour), own.width.value_or(usual.width), own.dash.value_or(usual.dash)};
 }
 
 std::string groupKind(const Box& box) {
-    constexpr std::array names{"canvas", "layer open", "loop",   "layer closed", "op",
-                               "input",  "output",     "tensor", "param"};
+    constexpr std::array names{"canvas", "layer open", "loop",   "fusion", "layer closed",
+                               "op",     "input",      "output", "tensor", "param"};
     return names.at(static_cast<std::size_t>(box.kind));
+}
+
+Surface::Group groupOf(const View& view, BoxId id) {
+    const Box& box = view[id];
+    if (box.kind == BoxKind::Region) {
+        const Mark& mark = view.marks.all[box.mark];
+        return {std::format("candidate-{}{}", mark.region.id,
+                            id == mark.frames.front() ? "" : std::format("-{}", id.index())),
+                mark.region.state == RegionState::Blocked ? "fusion blocked" : "fusion legal",
+                tooltipOf(view, id)};
+    }
+    const bool isNode = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input;
+    return {isNode ? std::format("node-{}", box.node.index()) : std::format("box-{}", id.index()),
+            groupKind(box), tooltipOf(view, id)};
 }
 
 /// Draws on another surface, in colours near the background's.
@@ -69,25 +78,7 @@ public:
           surface_(&surface), viewport_(viewport), emphasis_(emphasis),
           showsText_(viewport.scale >= smallestTextScale) {}
 
-    void run() {
-        drawInside(BoxId(0), 0);
-        lightUp(emphasis_.spotlight == nullptr);
-        if (emphasis_.boxesOnly || viewport_.scale < smallestWireScale) {
-            return;
-        }
-        std::map<std::size_t, std::vector<Rect>> inSight;
-        scene_.outlineTree.visit(viewport_.area.grown(12), [&](std::size_t piece) {
-            if (const auto& [mark, rect] = scene_.outlinePieces[piece]; isVisible(rect)) {
-                inSight[mark].push_back(rect);
-            }
-        });
-        for (const auto& [mark, rects] : inSight) {
-            drawOutline(scene_.marks.outlines[mark], rects);
-        }
-        for (const auto& [mark, rects] : inSight) { // Above every outline, since two may share a box.
-            drawTags(scene_.marks.outlines[mark], rects);
-        }
-    }
+    void run() { drawInside(BoxId(0), 0); }
 
 private:
     [[nodiscard]] bool isVisible(const Rect& rect) const { return rect.grown(12).intersects(viewport_.area); }
@@ -128,17 +119,17 @@ private:
             return;
         }
         const Box& box = scene_.view[id];
-        bright_.beginGroup([&] {
-            const std::string name = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input
-                                         ? std::format("node-{}", box.node.index())
-                                         : std::format("box-{}", id.index());
-            return Surface::Group{name, groupKind(box), tooltipOf(scene_.view, id)};
-        });
+        bright_.beginGroup([&] { return groupOf(scene_.view, id); });
         lightUp(emphasis_.spotlight == nullptr || emphasis_.spotlight->boxes[id.index()]);
-        if (box.isFrame()) {
+        if (box.kind == BoxKind::Region) {
+            drawRegion(id, nesting);
+        } else if (box.isFrame()) {
             drawFrame(id, nesting);
         } else {
             drawLeaf(id);
+        }
+        if (emphasis_.openers && showsText_ && (box.kind == BoxKind::OpenLayer || box.contents)) {
+            drawOpener(*surface_, theme_, openerOf(scene_.rect(id)), box.isFrame());
         }
         bright_.endGroup();
     }
@@ -149,6 +140,9 @@ private:
         const Point origin = scene_.rect(frame).corner();
         const Appearance own = appearanceOf(scene_.view, link);
         Stroke stroke = restyled(strokeOf(theme_, link.kind), own);
+        if (scene_.view.marks.blockingLinks.contains(linkIndex)) {
+            stroke = {theme_.danger, 2.2, stroke.dash};
+        }
         if (const auto stressed = emphasis_.links.find(linkIndex); stressed != emphasis_.links.end()) {
             stroke = {stressed->second, std::max(2.4, 2.4 / viewport_.scale), stroke.dash};
         }
@@ -194,9 +188,24 @@ private:
         surface_->rect(scene_.rect(id), radius, fill, stroke);
     }
 
+    [[nodiscard]] Colour frameFill(int nesting) const {
+        return nesting < 0 ? theme_.background
+                           : mix(theme_.background, theme_.frame, nesting % 2 == 0 ? 0.045 : 0.09);
+    }
+
+    void drawRegion(BoxId id, int nesting) {
+        const Region& region = scene_.view.marks.all[scene_.view[id].mark].region;
+        drawTint(*surface_, theme_, region, scene_.rect(id), frameFill(nesting - 1));
+        if (showsText_) {
+            drawChip(*surface_, theme_, region, layOutTitle(labelOf(scene_.view, id), false),
+                     scene_.titleOf(id).corner());
+        }
+        drawInside(id, nesting);
+    }
+
     void drawFrame(BoxId id, int nesting) {
         const Rect& rect = scene_.rect(id);
-        const Colour fill = mix(theme_.background, theme_.frame, nesting % 2 == 0 ? 0.045 : 0.09);
+        const Colour fill = frameFill(nesting);
         const Dash dash = scene_.view[id].kind == BoxKind::Loop ? Dash::Dashed : Dash::Solid;
         drawBody(id, 9, fill, {mix(theme_.background, theme_.frame, 0.4), 1, dash});
         if (std::max(rect.width, rect.height) * viewport_.scale < smallestFramePixels) {
@@ -238,7 +247,7 @@ private:
                      {isTerminal ? theme_.text : line, isTerminal ? 1.3 : 1.0});
         }
         if (showsText_) {
-            const TextLayout text = layOutLabel(labelOf(scene_.view, id), scene_.noteOn(id));
+            const TextLayout text = layOutLabel(labelOf(scene_.view, id));
             if (text.ruleY) {
                 const Path rule{{Segment::Kind::Move, {0, *text.ruleY}},
                                 {Segment::Kind::Line, {rect.width, *text.ruleY}}};
@@ -267,42 +276,19 @@ private:
         if (text.badge) {
             surface_->rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
         }
+        if (text.note && emphasis_.openers) { // So that it looks like the button that it is.
+            surface_->rect(text.note->moved(origin), 4, mix(theme_.background, theme_.region, 0.13),
+                           std::nullopt);
+        }
         const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
         const std::optional<Colour> own = appearanceOf(scene_.view, id).text;
         const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones;
         const Colour muted =
             !tones.empty() && tones[id.index()].share > 0.2F ? theme_.text : theme_.mutedText;
-        const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning, theme_.background};
+        const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning, theme_.background,
+                              theme_.region};
         for (const TextRun& run : text.runs) {
             surface_->text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
-        }
-    }
-
-    void drawOutline(const Mark& mark, const std::vector<Rect>& rects) {
-        surface_->beginGroup([&] {
-            return Surface::Group{std::format("candidate-{}", mark.region),
-                                  mark.blocked ? "fusion blocked" : "fusion legal", mark.tooltip};
-        });
-        const Colour colour = theme_.regionColour(mark.hue);
-        for (const Rect& rect : rects) {
-            surface_->rect(rect, 8 + (3 * mark.level), std::nullopt,
-                           Stroke{colour, 1.6, mark.blocked ? Dash::Dashed : Dash::Solid});
-        }
-        surface_->endGroup();
-    }
-
-    /// An outline around others is tagged at its last op alone, whose corner none of them shares.
-    void drawTags(const Mark& mark, const std::vector<Rect>& rects) {
-        const Colour colour = theme_.regionColour(mark.hue);
-        const std::size_t tags = mark.level == 0 && rects.size() <= 3 ? rects.size() : 1;
-        for (const Rect& rect : std::span(rects).last(showsText_ ? tags : 0)) {
-            const Font font = fontIn(theme_, {8.5, true});
-            const double width = textWidth(mark.label, font) + 8;
-            const bool atRight = scene_.view.options.sideways != mark.blocked;
-            const Rect tag{atRight ? rect.right() - width - 8 : rect.x + 8, rect.bottom() - 3.5, width, 12};
-            surface_->rect(tag, 6, mark.blocked ? theme_.background : colour, Stroke{colour});
-            surface_->text({mark.label, {tag.centre().x, tag.y + 9}, font, Ink::OnBadge, Align::Centre}, {},
-                           mark.blocked ? colour : theme_.background);
         }
     }
 
@@ -331,45 +317,9 @@ void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const V
     Drawer(scene, theme, surface, viewport, emphasis).run();
 }
 
-double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width) {
-    constexpr double lineHeight = 17;
-    Point at{0, 0};
-    const auto addEntry = [&](std::string_view name, double swatchWidth,
-                              const std::function<void(Point)>& drawSwatch) {
-        const double entryWidth = swatchWidth + 5 + textWidth(name, fontIn(theme, legendFont));
-        if (at.x > 0 && at.x + entryWidth > width) {
-            at = {0, at.y + lineHeight};
-        }
-        if (surface != nullptr) {
-            drawSwatch(corner + at);
-            surface->text({std::string(name), {at.x + swatchWidth + 5, at.y + 11.5}, legendFont}, corner,
-                          theme.mutedText);
-        }
-        at.x += entryWidth + 12;
-    };
-    const Colouring& colouring = scene.view.colouring;
-    if (!colouring.title.empty()) {
-        addEntry(colouring.title + ":", -5, [](Point) {});
-    }
-    for (const auto& [name, tone] : colouring.legend) {
-        addEntry(name, 14, [&](Point p) {
-            surface->rect({p.x, p.y + 3, 14, 10}, 2, theme.fillOf(tone), Stroke{theme.edge, 0.6});
-        });
-    }
-    const bool byCategory = theme.isInColour() && colouring.tones.empty();
-    for (const Category category : byCategory ? scene.categories : std::vector<Category>()) {
-        addEntry(categoryName(category), 10, [&](Point p) {
-            surface->rect({p.x, p.y + 3, 10, 10}, 2, mix(theme.background, theme.colourOf(category), 0.6),
-                          Stroke{theme.colourOf(category)});
-        });
-    }
-    for (const EdgeKind kind : scene.indirectEdges) {
-        addEntry(kindName(kind), 20, [&](Point p) {
-            surface->path({{Segment::Kind::Move, {0, 8}}, {Segment::Kind::Line, {20, 8}}}, p,
-                          strokeOf(theme, kind));
-        });
-    }
-    return at.x > 0 ? at.y + lineHeight : 0;
+Stroke strokeOf(const Theme& theme, EdgeKind kind) {
+    const Dash indirect = kind == EdgeKind::Order ? Dash::Dotted : Dash::Dashed;
+    return {theme.colourOf(kind), 1.2, kind == EdgeKind::Data ? Dash::Solid : indirect};
 }
 
 } // namespace fusescope

@@ -59,13 +59,12 @@ struct Emphasis {
     const Spotlight* spotlight = nullptr;
     std::map<std::size_t, Colour> links; ///< Drawn heavier, from end to end.
     bool boxesOnly = false;
+    bool openers = false;
 };
 
 void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport,
                const Emphasis& emphasis = {});
 
-/// Draws the legend from `corner`, in lines no wider than `width`, and returns its height. Without
-/// a surface it only measures.
-double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width);
+Stroke strokeOf(const Theme& theme, EdgeKind kind);
 
 } // namespace fusescope

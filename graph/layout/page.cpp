@@ -2,6 +2,7 @@
 
 #include "graph/core/text.h"
 
+#include "graph/layout/legend.h"
 #include <cmath>
 
 namespace fusescope {

@@ -1,5 +1,6 @@
 #include "graph/layout/picking.h"
 
+#include "graph/layout/chips.h"
 #include <cmath>
 
 namespace fusescope {
@@ -66,6 +67,45 @@ BoxId boxAt(const Scene& scene, Point point) {
         found = hits.front();
     }
     return found;
+}
+
+std::optional<Rect> rectOf(const Scene& scene, Control control) {
+    const Box& box = scene.view[control.box];
+    const Rect& rect = scene.rect(control.box);
+    const auto inScene = [](const std::optional<Rect>& part, Point corner) {
+        return part ? std::optional(part->moved(corner)) : part;
+    };
+    if (control.kind == Control::Kind::Opener) {
+        const bool isLayer = box.kind == BoxKind::OpenLayer || box.kind == BoxKind::ClosedLayer;
+        return isLayer ? std::optional(openerOf(rect)) : std::nullopt;
+    }
+    if (control.kind == Control::Kind::Count) {
+        return box.contents ? inScene(layOutLabel(labelOf(scene.view, control.box)).note, rect.corner())
+                            : std::nullopt;
+    }
+    if (box.kind != BoxKind::Region) {
+        return std::nullopt;
+    }
+    const Rect title = scene.titleOf(control.box);
+    if (control.kind == Control::Kind::Chip) {
+        return title;
+    }
+    const bool isBlocked = scene.view.marks.all[box.mark].region.state == RegionState::Blocked;
+    return isBlocked ? std::nullopt : std::optional(signOf(title.corner()));
+}
+
+std::optional<Control> controlAt(const Scene& scene, Point point) {
+    using enum Control::Kind;
+    // An opener stands out from its box, on the top right corner.
+    for (const BoxId box : {boxAt(scene, point), boxAt(scene, point + Point{-7, 7})}) {
+        for (const Control::Kind kind : {Opener, Count, Tick, Chip}) {
+            if (const auto rect = box ? rectOf(scene, {kind, box}) : std::nullopt;
+                rect && rect->contains(point)) {
+                return Control{kind, box};
+            }
+        }
+    }
+    return std::nullopt;
 }
 
 std::optional<std::size_t> linkNear(const Scene& scene, Point point, double reach) {

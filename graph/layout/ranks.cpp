@@ -21,7 +21,7 @@ public:
         : problem_(problem), childCount_(problem.children.size()) {}
 
     Grid run() && {
-        grid_.margin = problem_.roomy ? 17 : 9;
+        grid_.margin = 9;
         addCells();
         rank();
         chooseDetours();

@@ -13,7 +13,6 @@ namespace {
 using Kind = Grid::Cell::Kind;
 using Step = Segment::Kind;
 
-constexpr double titleInset = 10;
 constexpr double laneSpacing = 9;
 constexpr double tapSpacing = 6;
 constexpr std::size_t mostTapLevels = 6;
@@ -50,8 +49,8 @@ void appendLine(Path& path, Point to) {
 class Router {
 public:
     Router(const ScopeProblem& problem, Grid grid)
-        : problem_(problem), grid_(std::move(grid)), padding_(problem.roomy ? 22 : 14),
-          gaps_(grid_.rankCount) {}
+        : problem_(problem), grid_(std::move(grid)), padding_(problem.tight ? 9 : 14),
+          titleInset_(problem.tight ? 6 : 10), gaps_(grid_.rankCount) {}
 
     ScopeLayout run() && {
         spreadPins();
@@ -218,14 +217,14 @@ private:
         if (problem_.sideways) {
             left -= title.height;
         } else if (title.width > 0) {
-            const double room = std::min(firstPort, right) - left - (2 * titleInset);
+            const double room = std::min(firstPort, right) - left - (2 * titleInset_);
             layout_.titleStacked = title.width > room && problem_.stackedTitle.width < title.width;
             title = layout_.titleStacked ? problem_.stackedTitle : title;
             const double missing = std::max(0.0, title.width - room);
             left -= std::isfinite(firstPort) ? missing : missing / 2;
             right += std::isfinite(firstPort) ? 0 : missing / 2;
         }
-        layout_.title = {titleInset, 6, title.width, title.height};
+        layout_.title = {titleInset_, 6, title.width, title.height};
         for (Grid::Cell& cell : grid_.cells) {
             cell.x -= left;
         }
@@ -247,13 +246,13 @@ private:
         for (std::size_t rank = 0; rank + 1 < grid_.rankCount; ++rank) {
             Gap& gap = gaps_[rank];
             const bool atBoundary = rank == 0 || rank + 2 == grid_.rankCount;
-            const double least = (atBoundary ? 13 : 20) + (problem_.roomy ? 9 : 0);
+            const double least = !atBoundary ? 20 : problem_.tight ? 9 : 13;
             const double forCurves = gap.widestHop > 1 ? std::min(20 + (gap.widestHop / 7), 72.0) : 0;
             gap.top = y + heights[rank];
             y = gap.bottom = gap.top + std::ceil(std::max(least, forCurves) + gap.tapHeight());
         }
         if (problem_.sideways) {
-            y = std::max(y, layout_.title.right() + titleInset);
+            y = std::max(y, layout_.title.right() + titleInset_);
         }
         layout_.size.height = gaps_.back().top = y;
     }
@@ -362,6 +361,7 @@ private:
     const ScopeProblem& problem_;
     Grid grid_;
     double padding_;
+    double titleInset_;
     std::vector<Gap> gaps_;
     std::vector<std::size_t> laneOf_;
     std::size_t laneCount_ = 0;

@@ -2,8 +2,6 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/core/error.h"
-#include "graph/core/text.h"
-#include "graph/layout/picking.h"
 #include "graph/layout/text_layout.h"
 #include "graph/layout/wiring.h"
 
@@ -19,7 +17,7 @@ std::string keyOf(const ScopeProblem& problem) {
     const auto add = [&](auto... values) {
         (key.append(std::bit_cast<std::array<char, sizeof(values)>>(values).data(), sizeof(values)), ...);
     };
-    add(problem.title, problem.stackedTitle, problem.sideways, problem.roomy, problem.children.size());
+    add(problem.title, problem.stackedTitle, problem.sideways, problem.tight, problem.children.size());
     for (const ScopeProblem::Child& child : problem.children) {
         add(child.size, reinterpret_cast<std::uintptr_t>(child.inner.get()));
     }
@@ -28,25 +26,6 @@ std::string keyOf(const ScopeProblem& problem) {
         std::ranges::for_each(wire.to, add);
     }
     return key;
-}
-
-bool coversOtherBox(const Scene& scene, BoxId frame, const Rect& area, const std::vector<BoxId>& own) {
-    return std::ranges::any_of(childrenIn(scene, frame, area, own.size() + 1), [&](BoxId child) {
-        return scene.view[child].isFrame() || !std::ranges::binary_search(own, child);
-    });
-}
-
-std::vector<Rect> outlineOf(const Scene& scene, const Mark& mark) {
-    const double margin = 4 + (4 * std::min(mark.level, 2));
-    const BoxId frame = scene.view[mark.boxes.front()].parent;
-    std::vector<Rect> each;
-    Rect all = scene.rect(mark.boxes.front()).grown(margin);
-    bool together = true;
-    for (const BoxId box : mark.boxes) {
-        all = all.united(each.emplace_back(scene.rect(box).grown(margin)));
-        together = together && scene.view[box].parent == frame;
-    }
-    return together && !coversOtherBox(scene, frame, all, mark.boxes) ? std::vector{all} : each;
 }
 
 std::vector<Category> categoriesIn(const View& view) {
@@ -67,21 +46,10 @@ std::vector<Category> categoriesIn(const View& view) {
 
 } // namespace
 
-std::string Scene::noteOn(BoxId box) const {
-    const auto count = marks.counts.find(box);
-    return count == marks.counts.end() ? std::string() : plural(count->second, marks.noun);
-}
-
-Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const std::stop_token& stop) {
-    Scene scene{std::move(view), std::move(marks)};
+Scene layOut(View view, Engine& engine, LayoutCache& cache, const std::stop_token& stop) {
+    Scene scene{std::move(view)};
     const View& shown = scene.view;
     Wiring wiring(scene);
-    std::set<BoxId> outlined; // The frames that hold an outline.
-    for (const Mark& mark : scene.marks.outlines) {
-        for (const BoxId box : mark.boxes) {
-            outlined.insert(shown[box].parent);
-        }
-    }
     for (const BoxId id : shown.ids() | std::views::reverse) {
         if (!shown[id].isFrame()) {
             continue;
@@ -91,7 +59,7 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
         }
         ScopeProblem problem = wiring.take(id);
         problem.sideways = shown.options.sideways;
-        problem.roomy = outlined.contains(id);
+        problem.tight = shown[id].kind == BoxKind::Region;
         if (shown[id].kind != BoxKind::Canvas) {
             const Label label = labelOf(shown, id);
             problem.title = layOutTitle(label, false).size;
@@ -100,7 +68,7 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
         for (const BoxId child : shown[id].children) {
             const auto inner = shown[child].isFrame() ? scene.frames.at(child).layout : nullptr;
             problem.children.push_back(
-                {inner ? inner->size : layOutLabel(labelOf(shown, child), scene.noteOn(child)).size, inner});
+                {inner ? inner->size : layOutLabel(labelOf(shown, child)).size, inner});
         }
         std::shared_ptr<const ScopeLayout>& solution = cache[keyOf(problem)];
         if (!solution) {
@@ -122,14 +90,13 @@ Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const s
                 scene.frames.at(id).layout->children[i].moved(scene.rect(id).corner());
         }
     }
-    for (const Mark& mark : scene.marks.outlines) {
-        for (const Rect& piece : scene.outlines.emplace_back(outlineOf(scene, mark))) {
-            scene.outlinePieces.emplace_back(scene.outlines.size() - 1, piece);
-        }
+    for (const Mark& mark : shown.marks.all) {
+        scene.regionLooks.emplace(mark.region.isEstimate ? RegionState::Proposed : mark.region.state,
+                                  mark.region.isEstimate);
     }
-    scene.outlineTree = {scene.outlinePieces.size(),
-                         [&](std::size_t i) { return scene.outlinePieces[i].second; }};
     scene.categories = categoriesIn(shown);
+    scene.hasClosedLayers = std::ranges::count(shown.boxes, BoxKind::ClosedLayer, &Box::kind) > 0;
+    scene.hasCopies = std::ranges::any_of(shown.boxes, [](const Box& box) { return box.copies > 1; });
     for (const Link& link : shown.links) {
         scene.indirectEdges.insert(link.kind);
     }

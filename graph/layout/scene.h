@@ -2,8 +2,8 @@
 #pragma once
 
 #include "graph/layout/scope.h"
-#include "graph/view/marks.h"
 
+#include "graph/view/view.h"
 #include <set>
 #include <stop_token>
 #include <unordered_map>
@@ -17,28 +17,30 @@ struct Scene {
     };
 
     View view;
-    Marks marks;
+
     std::vector<Rect> rects; ///< By box.
     std::unordered_map<BoxId, Frame> frames;
-    std::vector<std::vector<Rect>> outlines; ///< By mark: one around all its boxes, or one around each.
-    /// Each rectangle of those, with its mark, since one candidate may run the length of the picture.
-    std::vector<std::pair<std::size_t, Rect>> outlinePieces;
-    RectTree outlineTree;             ///< Of the pieces.
     std::vector<Category> categories; ///< Those in the picture, for the legend.
     std::set<EdgeKind> indirectEdges; ///< Likewise, the kinds other than data.
-    std::size_t fallbacks = 0;        ///< How many frames the engine failed on.
+    std::set<std::pair<RegionState, bool>>
+        regionLooks; ///< And the regions' states, with whether they are estimates.
+    bool hasClosedLayers = false;
+    bool hasCopies = false;
+    std::size_t fallbacks = 0; ///< How many frames the engine failed on.
 
     [[nodiscard]] const Rect& rect(BoxId box) const { return rects[box.index()]; }
     [[nodiscard]] const Rect& bounds() const { return rects.front(); }
 
-    /// The extra line of a closed layer that holds candidates, or an empty string.
-    [[nodiscard]] std::string noteOn(BoxId box) const;
+    /// Where a frame's title is. For a region, that is its chip and the line under it.
+    [[nodiscard]] Rect titleOf(BoxId frame) const {
+        return frames.at(frame).layout->title.moved(rect(frame).corner());
+    }
 };
 
 /// Solutions by the bytes of their problems. Keep one between layouts of the same recording.
 using LayoutCache = std::unordered_map<std::string, std::shared_ptr<const ScopeLayout>>;
 
 /// Lays out each open frame by itself, innermost first. Throws Stopped if asked to stop.
-Scene layOut(View view, Marks marks, Engine& engine, LayoutCache& cache, const std::stop_token& stop = {});
+Scene layOut(View view, Engine& engine, LayoutCache& cache, const std::stop_token& stop = {});
 
 } // namespace fusescope

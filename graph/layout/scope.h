@@ -38,7 +38,7 @@ struct ScopeProblem {
     Size title;        ///< On one line. Empty for the canvas.
     Size stackedTitle; ///< On two.
     bool sideways = false;
-    bool roomy = false; ///< Leaves space for outlines around boxes.
+    bool tight = false; ///< For a region, which hugs its boxes.
 };
 
 /// In the frame's own coordinates.

@@ -55,6 +55,21 @@ void addBadge(TextLayout& layout, const Label& label, double x, double baseline)
     }
 }
 
+/// The chip begins with a square for its sign.
+TextLayout layOutChip(const Label& label) {
+    const Font font{10, true, label.otherFont};
+    const std::string text = label.count.empty() ? label.title.left : label.title.left + " " + label.count;
+    const Rect chip{0, 0, badgeHeight + 3 + textWidth(text, font) + 4, badgeHeight + 2};
+    TextLayout layout{
+        {chip.width, chip.height}, {{text, {badgeHeight + 3, 12.5}, font, Ink::OnBadge}}, {}, chip};
+    for (const std::string& note : split(label.note, '\n')) {
+        layout.runs.push_back({note, {2, layout.size.height + 10.5}, fontsOf(label).small, Ink::Region});
+        layout.size = {std::max(layout.size.width, textWidth(note, fontsOf(label).small) + 2),
+                       layout.size.height + 12};
+    }
+    return layout;
+}
+
 } // namespace
 
 double textWidth(std::string_view text, Font font) {
@@ -67,7 +82,7 @@ double textWidth(std::string_view text, Font font) {
     return thousandths / 1000 * font.size * slack;
 }
 
-TextLayout layOutLabel(const Label& label, const std::string& note) {
+TextLayout layOutLabel(const Label& label) {
     const Fonts fonts = fontsOf(label);
     const bool isMinor =
         label.look == Look::MinorOp || label.look == Look::Tensor || label.look == Look::Param;
@@ -95,7 +110,10 @@ TextLayout layOutLabel(const Label& label, const std::string& note) {
     addBadge(layout, label, inset + textWidth(label.title.left, heading) + 5, margin + 12.2);
     addLine(label.details, fonts.plain, Ink::Muted, fonts.plain, 14, 0);
     addLine({label.figure, ""}, fonts.badge, Ink::Text, fonts.plain, 14, 0);
-    addLine({note, ""}, fonts.plain, Ink::Text, fonts.plain, 14, 0);
+    if (!label.note.empty()) {
+        layout.note = {inset - 3, y, textWidth(label.note, fonts.badge) + 6, 15};
+    }
+    addLine({label.note, ""}, fonts.badge, Ink::Region, fonts.plain, 15, 0);
     if (!label.rows.empty()) {
         layout.ruleY = y + 3;
         y += 6;
@@ -120,6 +138,9 @@ TextLayout layOutLabel(const Label& label, const std::string& note) {
 }
 
 TextLayout layOutTitle(const Label& label, bool stacked) {
+    if (label.look == Look::Region) {
+        return layOutChip(label);
+    }
     constexpr double baseline = 12;
     TextLayout layout{.runs = {{label.title.left, {0, baseline}, fontsOf(label).title}}};
     double x = textWidth(label.title.left, fontsOf(label).title);

@@ -17,7 +17,7 @@ struct Font {
 /// In the diagram font, with slack for the fonts that stand in where that is missing.
 double textWidth(std::string_view text, Font font);
 
-enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge };
+enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge, Region };
 enum class Align : std::uint8_t { Left, Centre, Right };
 
 struct TextRun {
@@ -33,11 +33,11 @@ struct TextLayout {
     Size size;
     std::vector<TextRun> runs;
     std::optional<double> ruleY; ///< The line above the parameters.
-    std::optional<Rect> badge;   ///< Behind the count of copies.
+    std::optional<Rect> badge;   ///< Behind the count of copies. For a region, its chip.
+    std::optional<Rect> note;    ///< Around the count of the regions inside.
 };
 
-/// `note` is one more line, such as the count of candidates inside.
-TextLayout layOutLabel(const Label& label, const std::string& note);
+TextLayout layOutLabel(const Label& label);
 TextLayout layOutTitle(const Label& label, bool stacked);
 
 } // namespace fusescope

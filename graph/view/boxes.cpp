@@ -165,10 +165,10 @@ private:
 
 } // namespace
 
-LayerTree::LayerTree(const Graph& graph, const ViewOptions& options)
+LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
     : only(options.only ? firstCallOf(graph, *options.only) : NodeId()), aliases(graph),
       constants(graph, aliases), shownOps_(graph.size()), onlyPath_(options.only),
-      hidesViews_(options.hideViews) {
+      hidesViews_(options.hideViews), marked_(std::move(marked)) {
     std::vector<bool> holdsOps(graph.size());
     for (const NodeId id : graph.ids() | std::views::reverse) {
         if (graph.isOp(id)) {
@@ -186,7 +186,7 @@ LayerTree::LayerTree(const Graph& graph, const ViewOptions& options)
         std::ranges::reverse(children);
     }
     if (options.fold) {
-        repeats.emplace(graph);
+        repeats.emplace(graph, marked_);
     }
 }
 

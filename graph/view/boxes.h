@@ -10,9 +10,10 @@ namespace fusescope {
 /// The layer tree of a graph, which is the same at every depth.
 class LayerTree {
 public:
-    LayerTree(const Graph& graph, const ViewOptions& options);
-    [[nodiscard]] bool serves(const ViewOptions& options) const {
-        return options.only == onlyPath_ && options.hideViews == hidesViews_ &&
+    /// No copy that has one of the `marked` ops is folded with one that has an unmarked op in its place.
+    LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked);
+    [[nodiscard]] bool serves(const ViewOptions& options, const std::vector<NodeId>& marked) const {
+        return marked == marked_ && options.only == onlyPath_ && options.hideViews == hidesViews_ &&
                options.fold == repeats.has_value();
     }
 
@@ -31,6 +32,7 @@ private:
     std::vector<std::uint32_t> shownOps_;
     std::optional<std::string> onlyPath_;
     bool hidesViews_;
+    std::vector<NodeId> marked_;
 };
 
 /// A view that depends on anything besides the tensor that it views stays visible.

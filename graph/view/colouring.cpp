@@ -6,6 +6,7 @@
 #include "graph/core/text.h"
 #include "graph/view/theme.h"
 
+#include "graph/core/fsr_format.h"
 #include <algorithm>
 #include <cmath>
 #include <format>
@@ -62,6 +63,11 @@ std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
     return {std::move(costs), total};
 }
 
+std::string timeTitle(const Graph& graph) {
+    return std::string(runsOnCuda(graph) ? "launch time" : "time") +
+           (graph.fact(fsr::repeatFact).empty() ? ", cold" : "");
+}
+
 Colouring byCost(const View& view) {
     const ColourBy by = view.options.colourBy;
     const auto [costs, total] = costsOfBoxes(view);
@@ -71,9 +77,8 @@ Colouring byCost(const View& view) {
                                                : &Cost::parameters;
     const double most = std::ranges::max(costs | std::views::transform(field));
     const char* unit = by == ColourBy::Flops ? " FLOPs" : by == ColourBy::Params ? " params" : "";
-    const bool launches = by == ColourBy::Time && runsOnCuda(*view.graph);
     Colouring colouring{
-        std::array{"", launches ? "launch time" : "time", "FLOPs", "bytes moved", "parameters"}.at(
+        std::array<std::string, 5>{"", timeTitle(*view.graph), "FLOPs", "bytes moved", "parameters"}.at(
             static_cast<std::size_t>(by))};
     for (const double share : {0.0, 0.05, 0.25, 0.5, 1.0}) {
         if (most > 0 || share == 0) {
@@ -85,7 +90,9 @@ Colouring byCost(const View& view) {
         colouring.tones.push_back(heatTone(most > 0 ? cost.*field / most : 0));
         if (const bool unknown = by == ColourBy::Flops && cost.unknown > 0; cost.*field > 0) {
             colouring.figures[box] =
-                std::format("{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
+                std::format("{}{}{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
+                            by == ColourBy::Time && cost.unfusedTime > 0 ? " as unfused" : "",
+                            view.copiesOf(box) > 1 ? std::format(" for all {}", view.copiesOf(box)) : "",
                             100 * cost.*field / total.*field);
         } else if (unknown) {
             colouring.figures[box] = "FLOPs unknown";

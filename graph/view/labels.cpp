@@ -196,11 +196,46 @@ Label layerLabel(const View& view, const Box& box) {
         if (contents->parameters > 0) {
             label.details.left += std::format(" · {} params", countText(contents->parameters));
         }
+        label.details.left += box.copies > 1 ? " each" : "";
         label.details.right =
             contents->result && !view.options.tensorNodes ? briefType(view, contents->result) : "";
         label.warning = box.varies ? "the input's values leave torch" : "";
     }
     return label;
+}
+
+Label regionLabel(const View& view, BoxId id) {
+    const Mark& mark = view.marks.all[view[id].mark];
+    std::vector<std::string> notes{mark.region.note};
+    if (mark.frames.size() > 1) {
+        notes.push_back(std::format("part {} of {}",
+                                    std::ranges::lower_bound(mark.frames, id) - mark.frames.begin() + 1,
+                                    mark.frames.size()));
+    } else if (!mark.isWhole) {
+        const std::string rest =
+            mark.rest ? relativePath(view.graph->name(mark.rest), scopeOf(view, view[id])) : "";
+        notes.push_back(rest.empty() ? "a part" : fitted("the rest is in " + rest));
+    }
+    std::erase(notes, "");
+    return {.look = Look::Region,
+            .title = {mark.region.label, ""},
+            .count = mark.ids.size() < view.copiesOf(id)
+                         ? std::format("in {} of {}", mark.ids.size(), view.copiesOf(id))
+                     : mark.ids.size() > 1 ? std::format("×{}", mark.ids.size())
+                                           : "",
+            .note = join(notes, "\n")};
+}
+
+/// "4 fusions proposed", or "3 of 4 fused, 1 blocked".
+std::string tallyText(const Tally& tally) {
+    const auto [proposed, fused, blocked] = tally.byState;
+    if (proposed + fused == 0) {
+        return plural(blocked, "fusion") + " blocked";
+    }
+    const std::string legal = fused == 0      ? plural(proposed, "fusion") + (blocked == 0 ? " proposed" : "")
+                              : proposed == 0 ? std::format("{} fused", fused)
+                                              : std::format("{} of {} fused", fused, fused + proposed);
+    return blocked == 0 ? legal : std::format("{}, {} blocked", legal, blocked);
 }
 
 Label bareLabel(const View& view, const Box& box) {
@@ -236,7 +271,10 @@ Label bareLabel(const View& view, const Box& box) {
 
 Label labelOf(const View& view, BoxId id) {
     const Box& box = view[id];
-    Label label = bareLabel(view, box);
+    Label label = box.kind == BoxKind::Region ? regionLabel(view, id) : bareLabel(view, box);
+    if (const auto tally = view.marks.inside.find(id); tally != view.marks.inside.end()) {
+        label.note = tallyText(tally->second) + (box.copies > 1 ? " in each" : "");
+    }
     label.otherFont = view.options.style && !view.options.style->font.empty();
     if (const auto own = appearanceOf(view, id).label) {
         std::vector<std::string> lines = split(*own, '\n');
@@ -276,6 +314,9 @@ Label labelOf(const View& view, BoxId id) {
 std::string tooltipOf(const View& view, BoxId id) {
     const Graph& graph = *view.graph;
     const Box& box = view[id];
+    if (box.kind == BoxKind::Region) {
+        return printable(view.marks.all[box.mark].region.story);
+    }
     std::vector<std::string> lines;
     NodeId layer = box.node;
     if (box.kind == BoxKind::Op) {

@@ -6,7 +6,7 @@
 namespace fusescope {
 
 /// How a box is drawn: its shape and its colours.
-enum class Look : std::uint8_t { Frame, Layer, Op, MinorOp, Terminal, Tensor, Param };
+enum class Look : std::uint8_t { Frame, Region, Layer, Op, MinorOp, Terminal, Tensor, Param };
 
 struct Line {
     std::string left;
@@ -20,6 +20,7 @@ struct Label {
     Line details;           ///< Empty if the title says everything.
     std::vector<Line> rows; ///< Parameters and constants.
     std::string count;      ///< "×12", if it stands for several.
+    std::string note;       ///< Of a closed layer, the regions inside. Of a region, a line under its chip.
     std::string warning;
     std::string figure;     ///< What its colour stands for, if not its category.
     bool otherFont = false; ///< A style chose a font whose widths are not known.

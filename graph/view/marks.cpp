@@ -1,36 +1,141 @@
 #include "graph/view/marks.h"
 
-#include "graph/core/text.h"
+#include "graph/analysis/aliases.h"
+#include "graph/view/grouping.h"
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 
 namespace fusescope {
+namespace {
 
-Marks markRegions(const View& view, const std::vector<NodeId>& shown, const Regions& regions) {
-    Marks marks{.noun = regions.noun};
-    std::set<std::pair<std::string, std::vector<BoxId>>> drawn;
-    for (const Region& region : regions.all) {
-        std::vector<BoxId> boxes;
-        for (const RecordedId op : region.ops) {
-            if (const BoxId box = view.boxOf[shown[op.index()].index()]) {
-                boxes.push_back(box);
+class Marker {
+public:
+    Marker(View& view, std::span<const NodeId> shown)
+        : view_(view), graph_(*view.graph), shown_(shown), holder_(view.boxes.size(), nobody) {}
+
+    void add(const Region& region) {
+        // By box, how many of its ops are there, not counting views.
+        std::map<BoxId, std::size_t> found;
+        std::set<NodeId> seen;
+        for (const RecordedId recorded : region.ops) {
+            const NodeId op = shown_[recorded.index()];
+            if (const BoxId box = op ? view_.boxOf[op.index()] : BoxId(); box && seen.insert(op).second) {
+                found[box] += isView(graph_, op) ? 0U : 1U;
             }
         }
-        std::ranges::sort(boxes);
-        boxes.erase(std::ranges::unique(boxes).begin(), boxes.end());
-        const bool blocked = !region.blockedBy.empty();
-        if (boxes.size() == 1 && view[boxes.front()].kind == BoxKind::ClosedLayer) {
-            if (!blocked) {
-                ++marks.counts[boxes.front()];
+        std::vector<BoxId> members;
+        NodeId rest;
+        for (const auto& [box, count] : found) {
+            if (const Contents* contents = view_[box].contents.get();
+                contents == nullptr || (count > 0 && count == std::reduce(contents->opsByCategory.begin(),
+                                                                          contents->opsByCategory.end()))) {
+                members.push_back(box);
+            } else {
+                rest = count > 0 ? view_[box].node : rest;
             }
-        } else if (!boxes.empty() && drawn.emplace(region.label, boxes).second) {
-            const std::string tooltip = region.label + (blocked ? " is blocked: " + region.blockedBy : "");
-            marks.outlines.push_back({region.id, region.label, region.hue, printable(tooltip), blocked,
-                                      region.level, std::move(boxes)});
+        }
+        if (!members.empty()) {
+            mark(region, members, rest);
+        } else if (!found.empty()) {
+            tally(region);
         }
     }
-    return marks;
+
+    void finish() {
+        includeTensors();
+        for (std::size_t link = 0; link < view_.links.size(); ++link) {
+            const BoxId from = view_.links[link].from;
+            if (std::ranges::any_of(view_.links[link].to,
+                                    [&](BoxId to) { return blocks(from, to) || blocks(to, from); })) {
+                view_.marks.blockingLinks.insert(link);
+            }
+        }
+        const std::vector<std::vector<BoxId>> frames = frameTogether(view_, members_);
+        for (std::uint32_t mark = 0; mark < frames.size(); ++mark) {
+            view_.marks.all[mark].frames = frames[mark];
+            std::ranges::for_each(frames[mark], [&](BoxId frame) { view_.boxes[frame.index()].mark = mark; });
+        }
+        for (const auto& [op, each] : tallies_ | std::views::values) {
+            view_.marks.inside[view_.boxOf[op.index()]] = each;
+        }
+    }
+
+private:
+    static constexpr std::size_t nobody = std::numeric_limits<std::size_t>::max();
+
+    /// Copies that are folded onto one another share boxes, and so a mark.
+    void mark(const Region& region, std::vector<BoxId> members, NodeId rest) {
+        std::vector<Mark>& all = view_.marks.all;
+        if (const std::size_t other = holder_[members.front().index()];
+            other != nobody && members_[other] == members && all[other].region.label == region.label &&
+            all[other].region.state == region.state) {
+            all[other].ids.push_back(region.id);
+            view_.marks.byId[region.id] = other;
+            return;
+        }
+        const bool isWhole =
+            std::erase_if(members, [&](BoxId box) { return holder_[box.index()] != nobody; }) == 0 && !rest;
+        if (!members.empty()) {
+            std::ranges::for_each(members, [&](BoxId box) { holder_[box.index()] = all.size(); });
+            view_.marks.byId[region.id] = all.size();
+            all.push_back({region, {region.id}, {}, rest, isWhole});
+            all.back().region.ops.clear();
+            members_.push_back(std::move(members));
+        }
+    }
+
+    /// Counts it once, in the layer of its last op, unless that is a copy which is folded away.
+    void tally(const Region& region) {
+        const NodeId op =
+            shown_[std::ranges::find_if(region.ops.rbegin(), region.ops.rend(), [&](RecordedId each) {
+                       return shown_[each.index()] && view_.boxOf[shown_[each.index()].index()];
+                   })->index()];
+        if (const BoxId box = view_.boxOf[op.index()];
+            commonLayer(graph_, op, view_[box].node) == view_[box].node) {
+            Tally& sum = tallies_.try_emplace(box, op, Tally()).first->second.second;
+            ++sum.byState.at(static_cast<std::size_t>(region.state));
+            sum.ids.push_back(region.id);
+        }
+    }
+
+    /// A tensor that has a box is in the region that makes it, if that reads it too.
+    void includeTensors() {
+        for (const Link& link : view_.links) {
+            const Box& box = view_[link.from];
+            const NodeId maker = box.kind == BoxKind::Tensor ? graph_.tensor(box.node).producer : NodeId();
+            const BoxId source = maker ? view_.boxOf[maker.index()] : BoxId();
+            const std::size_t mark = source ? holder_[source.index()] : nobody;
+            if (mark != nobody && holder_[link.from.index()] == nobody &&
+                std::ranges::any_of(link.to, [&](BoxId to) { return holder_[to.index()] == mark; })) {
+                members_[holder_[link.from.index()] = mark].push_back(link.from);
+            }
+        }
+    }
+
+    [[nodiscard]] bool blocks(BoxId obstacle, BoxId member) const {
+        const std::size_t mark = holder_[member.index()];
+        const RecordedId op = mark != nobody ? view_.marks.all[mark].region.obstacle : RecordedId();
+        const NodeId shown = op ? shown_[op.index()] : NodeId();
+        return shown && view_.boxOf[shown.index()] == obstacle;
+    }
+
+    View& view_;
+    const Graph& graph_;
+    std::span<const NodeId> shown_;
+    std::vector<std::size_t> holder_;                   ///< By box, its mark.
+    std::vector<std::vector<BoxId>> members_;           ///< By mark.
+    std::map<BoxId, std::pair<NodeId, Tally>> tallies_; ///< With an op by which to find the box again.
+};
+
+} // namespace
+
+void addMarks(View& view, const Overlay& overlay) {
+    if (!overlay.regions.empty()) {
+        Marker marker(view, overlay.shown);
+        std::ranges::for_each(overlay.regions, [&](const Region& region) { marker.add(region); });
+        marker.finish();
+    }
 }
 
 } // namespace fusescope

@@ -40,18 +40,9 @@ Colour Theme::fillOf(Colouring::Tone tone) const {
     return isInColour() ? mix(background, tone.hue, tone.share) : mix(background, text, tone.share / 2);
 }
 
-Colour Theme::regionColour(std::size_t hue) const {
-    constexpr std::array hues{Category::Normalisation, Category::Attention,     Category::Quantize,
-                              Category::MatrixProduct, Category::Communication, Category::Convolution,
-                              Category::Activation,    Category::Reduction,     Category::Lookup,
-                              Category::Pooling};
-
-    return mix(colourOf(hues[hue % hues.size()]), text, 0.2);
-}
-
 Theme Theme::light() {
     // The hues of the nine main categories come from the palettes of Okabe and Ito and of Paul Tol,
-    // which readers with any common colour blindness can tell apart. The rest are greys.
+    // which readers with any common colour blindness can tell apart. The rest differ in lightness too.
     return {.background = 0xFFFFFF,
             .text = 0x1B2230,
             .mutedText = 0x566072,
@@ -59,9 +50,11 @@ Theme Theme::light() {
             .frame = 0x5A6E96,
             .danger = 0xC62828,
             .caution = 0xB25E00,
+            .region = 0x0B7A85,
+            .selection = 0xE500A4,
             .tint = 0.17,
             .categories = {0x0072B2, 0x5B4BB7, 0x009E73, 0xE69F00, 0xC2569A, 0x3FB0DE, 0x9AA3B2, 0xD55E00,
-                           0x882255, 0x6B7A90, 0x999933, 0xA0785A, 0xB3A99A, 0x7D7D85}};
+                           0x882255, 0x55708F, 0x999933, 0xA0785A, 0xF08C78, 0x26262B}};
 }
 
 Theme Theme::dark() {
@@ -73,7 +66,10 @@ Theme Theme::dark() {
     theme.frame = 0x8FA3CC;
     theme.danger = 0xFF7B72;
     theme.caution = 0xF0A84A;
+    theme.region = 0x4CC9D4;
+    theme.selection = 0xFF5CD6;
     theme.tint = 0.24;
+    theme.categories[static_cast<std::size_t>(Category::Other)] = 0xE4E4EA;
     for (Colour& colour : theme.categories) {
         colour = mix(colour, 0xFFFFFF, 0.18);
     }

@@ -18,7 +18,9 @@ struct Theme {
     Colour frame = 0; ///< The hue that layers are tinted with.
     Colour danger = 0;
     Colour caution = 0;
-    double tint = 0; ///< How much of its category's colour an op is filled with.
+    Colour region = 0;
+    Colour selection = 0; ///< Nothing else in a picture has it.
+    double tint = 0;      ///< How much of its category's colour an op is filled with.
     std::array<Colour, categoryCount> categories{};
     std::string font; ///< Empty for the diagram font.
 
@@ -32,8 +34,9 @@ struct Theme {
     [[nodiscard]] bool isInColour() const {
         return colourOf(Category::Activation) != colourOf(Category::Pooling);
     }
-    /// The hues repeat after ten.
-    [[nodiscard]] Colour regionColour(std::size_t hue) const;
+    [[nodiscard]] Colour colourOf(RegionState state) const {
+        return state == RegionState::Blocked ? danger : region;
+    }
 
     static Theme light();
     static Theme dark();

@@ -4,6 +4,7 @@
 #include "graph/view/colouring.h"
 #include "graph/view/links.h"
 
+#include "graph/view/marks.h"
 #include <algorithm>
 
 namespace fusescope {
@@ -65,23 +66,49 @@ std::uint32_t readableDepth(const LayerTree& layerTree, const std::shared_ptr<co
     }
 }
 
+/// Those in fused regions that are drawn unfused, so that an original folds as the fused graph beside it
+/// does.
+std::vector<NodeId> tickedOps(const Graph& graph, const Overlay& overlay) {
+    std::vector<NodeId> ops;
+    for (const Region& region : overlay.regions) {
+        for (const RecordedId recorded : region.ops) {
+            if (const NodeId op = overlay.shown[recorded.index()];
+                region.state == RegionState::Fused && op && !graph.op(op).fusion) {
+                ops.push_back(op);
+            }
+        }
+    }
+    std::ranges::sort(ops);
+    return ops;
+}
+
 } // namespace
+
+std::size_t View::copiesOf(BoxId id) const {
+    std::size_t copies = 1;
+    for (; id; id = (*this)[id].parent) {
+        copies *= (*this)[id].copies;
+    }
+    return copies;
+}
 
 LayerKey keyOf(const Graph& graph, NodeId layer) {
     return {graph.name(layer), graph.layer(layer).call};
 }
 
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const LayerTree>* cache) {
-    const auto shared = cache != nullptr && *cache && (*cache)->serves(options)
+              std::shared_ptr<const LayerTree>* cache, const Overlay& overlay) {
+    const std::vector<NodeId> ticked = tickedOps(*graph, overlay);
+    const auto shared = cache != nullptr && *cache && (*cache)->serves(options, ticked)
                             ? *cache
-                            : std::make_shared<const LayerTree>(*graph, options);
+                            : std::make_shared<const LayerTree>(*graph, options, ticked);
     if (cache != nullptr) {
         *cache = shared;
     }
     const LayerTree& layerTree = *shared;
     const std::uint32_t depth = options.depth ? *options.depth : readableDepth(layerTree, graph, options);
     View view = viewAt(layerTree, std::move(graph), options, depth);
+    addMarks(view, overlay);
     view.colouring = colouringOf(view);
     view.alerts = alertsOf(view);
     return view;

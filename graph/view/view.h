@@ -3,8 +3,12 @@
 
 #include "graph/core/graph.h"
 
+#include "graph/analysis/regions.h"
 #include <array>
 #include <memory>
+#include <set>
+#include <span>
+#include <unordered_map>
 
 namespace fusescope {
 
@@ -46,7 +50,8 @@ struct ViewOptions {
 enum class BoxKind : std::uint8_t {
     Canvas, ///< Box 0, which holds everything and is not drawn.
     OpenLayer,
-    Loop, ///< A frame around one copy of several siblings that repeat.
+    Loop,   ///< A frame around one copy of several siblings that repeat.
+    Region, ///< A frame around the siblings that are in one region.
     ClosedLayer,
     Op,
     Input,
@@ -77,9 +82,10 @@ struct Box {
     bool failed = false;
     bool varies = false; ///< It lets input-dependent data, or a decision on it, out of torch.
     std::unique_ptr<Contents> contents;
-    std::string name; ///< Of an input or output.
+    std::string name;       ///< Of an input or output.
+    std::uint32_t mark = 0; ///< For a region's frame, its place among the marks.
 
-    [[nodiscard]] bool isFrame() const { return kind <= BoxKind::Loop; }
+    [[nodiscard]] bool isFrame() const { return kind <= BoxKind::Region; }
 };
 
 /// One tensor, or one dependence of another kind, on its way from one leaf to others.
@@ -107,6 +113,28 @@ struct Colouring {
     std::map<BoxId, std::string> figures; ///< What a box's tone stands for.
 };
 
+/// A region as it is drawn.
+struct Mark {
+    Region region;                ///< Without its ops.
+    std::vector<std::size_t> ids; ///< Its own, and those of the regions in copies that are folded onto it.
+    std::vector<BoxId> frames;    ///< One for each part of it that can be drawn in one piece.
+    NodeId rest;                  ///< The closed layer that hides some of it, if one does.
+    bool isWhole = true;          ///< None of it is hidden in a closed layer that holds other ops too.
+};
+
+/// The regions in one copy of a closed layer.
+struct Tally {
+    std::array<std::size_t, 3> byState{};
+    std::vector<std::size_t> ids;
+};
+
+struct Marks {
+    std::vector<Mark> all;
+    std::unordered_map<std::size_t, std::size_t> byId;
+    std::map<BoxId, Tally> inside;
+    std::set<std::size_t> blockingLinks; ///< Between a blocked region and what is in its way.
+};
+
 struct View {
     std::shared_ptr<const Graph> graph;
     ViewOptions options;    ///< With the depth that was used.
@@ -116,6 +144,10 @@ struct View {
     std::vector<BoxId> boxOf;
     Colouring colouring;
     std::map<BoxId, std::string> alerts; ///< The first NaN, and axes that clash.
+    Marks marks;
+
+    /// How many copies a box stands for, with those of the frames around it.
+    [[nodiscard]] std::size_t copiesOf(BoxId id) const;
 
     [[nodiscard]] const Box& operator[](BoxId id) const { return boxes[id.index()]; }
     [[nodiscard]] auto ids() const {
@@ -126,9 +158,15 @@ struct View {
 
 class LayerTree;
 
+/// Regions to draw.
+struct Overlay {
+    std::span<const Region> regions;
+    std::span<const NodeId> shown; ///< By node of the recording, that of the view's graph.
+};
+
 /// Throws UsageError if `options.only` names no layer that ran. `cache` keeps, between views of one graph,
 /// what does not depend on which layers are open.
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const LayerTree>* cache = nullptr);
+              std::shared_ptr<const LayerTree>* cache = nullptr, const Overlay& overlay = {});
 
 } // namespace fusescope

@@ -44,7 +44,7 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
                    PlainEngine engine;
                    LayoutCache cache;
                    const Scene scene =
-                       layOut(makeView(shown, {.depth = ViewOptions::allDepths}), {}, engine, cache);
+                       layOut(makeView(shown, {.depth = ViewOptions::allDepths}), engine, cache);
                    writeSvg(out, {scene, Theme::light()});
                    writeDot(out, {scene, Theme::light()});
                }

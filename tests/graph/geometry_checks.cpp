@@ -49,6 +49,9 @@ public:
 
     std::vector<std::string> run() && {
         for (const BoxId id : view_.ids()) {
+            if (view_[id].kind == BoxKind::Region) {
+                checkRegion(id);
+            }
             if (view_[id].isFrame()) {
                 checkFrame(id);
             } else {
@@ -97,10 +100,22 @@ private:
         }
     }
 
+    /// Its frame keeps all else out, and its chip is that frame's title, so those are checked as any frame's
+    /// are.
+    void checkRegion(BoxId id) {
+        const Mark& mark = view_.marks.all.at(view_[id].mark);
+        const TextLayout chip = layOutTitle(labelOf(view_, id), false);
+        expect(holds(scene_.titleOf(id), chip.badge.value().moved(scene_.titleOf(id).corner())),
+               "a chip sticks out", id);
+        expect(std::ranges::count(mark.frames, id) == 1, "a region is not its mark's", id);
+        expect(std::ranges::none_of(view_[id].children, [&](BoxId child) { return view_[child].isFrame(); }),
+               "a region holds a frame", id);
+    }
+
     void checkText(BoxId id) {
         const Rect box{0, 0, scene_.rect(id).width, scene_.rect(id).height};
         std::vector<Rect> taken;
-        for (const TextRun& run : layOutLabel(labelOf(view_, id), scene_.noteOn(id)).runs) {
+        for (const TextRun& run : layOutLabel(labelOf(view_, id)).runs) {
             const double width = textWidth(run.text, run.font);
             const Rect ink{run.at.x - (width * static_cast<int>(run.align) / 2),
                            run.at.y - (run.font.size * 0.75), width, run.font.size};

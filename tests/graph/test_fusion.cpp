@@ -94,7 +94,7 @@ TEST_CASE("a refusal names the other reader of an intermediate") {
     REQUIRE(fusions.candidates.size() == 1);
     CHECK(fusions.candidates[0].refusal.value().obstacle == graph->tensor(other).producer);
     CHECK(fusions.defaultPlan.empty());
-    CHECK_THAT(regionsOf(fusions, {}, {}).all.at(0).blockedBy, ContainsSubstring("also read by flip"));
+    CHECK_THAT(regionsOf(*graph, fusions, {}, {}).at(0).story, ContainsSubstring("also read by flip"));
 }
 
 TEST_CASE("a key follows its candidate to other sizes, other node ids and other lists") {

@@ -20,7 +20,7 @@ constexpr std::uint32_t allDepths = ViewOptions::allDepths;
 Scene sceneOf(const std::shared_ptr<const Graph>& graph, const ViewOptions& options) {
     PlainEngine engine;
     LayoutCache cache;
-    return layOut(makeView(graph, options), {}, engine, cache);
+    return layOut(makeView(graph, options), engine, cache);
 }
 
 std::shared_ptr<const Graph> tower(int blocks) {
@@ -85,11 +85,11 @@ TEST_CASE("identical blocks are laid out once, and opening one redoes only it an
     const auto graph = tower(50);
     PlainEngine engine;
     LayoutCache cache;
-    layOut(makeView(graph, {.depth = 1, .fold = false}), {}, engine, cache);
+    layOut(makeView(graph, {.depth = 1, .fold = false}), engine, cache);
     CHECK(cache.size() == 2); // The canvas and the model.
-    layOut(makeView(graph, {.depth = 1, .opened = {{{"h.007", 0}, true}}, .fold = false}), {}, engine, cache);
+    layOut(makeView(graph, {.depth = 1, .opened = {{{"h.007", 0}, true}}, .fold = false}), engine, cache);
     CHECK(cache.size() == 2 + 3);
-    layOut(makeView(graph, {.depth = allDepths, .fold = false}), {}, engine, cache);
+    layOut(makeView(graph, {.depth = allDepths, .fold = false}), engine, cache);
     CHECK(cache.size() == 2 + 3 + 2);
 }
 
@@ -112,7 +112,7 @@ TEST_CASE("an engine that fails costs a plainer layout, and is reported") {
         }
     } engine;
     LayoutCache cache;
-    const Scene scene = layOut(makeView(tower(2), {.depth = allDepths}), {}, engine, cache);
+    const Scene scene = layOut(makeView(tower(2), {.depth = allDepths}), engine, cache);
     CHECK(scene.fallbacks > 0);
     CHECK_THAT(faultsOf(scene), IsEmpty());
 }

@@ -75,6 +75,9 @@ struct Rule {
     Phase phase = Phase::Kernels;
     /// It takes what other rules leave, so its matches are not listed as alternatives to theirs.
     bool isFallback = false;
+    /// Its pattern is one function, written out. A picture then calls it by the rule's name, and not by its
+    /// ops'.
+    bool isOneFunction = false;
 };
 
 } // namespace fusescope

@@ -191,7 +191,8 @@ Rule rule() {
     return {.name = "attention",
             .summary = "Replaces attention written out with scaled_dot_product_attention",
             .find = atEachOp(match),
-            .after = {"rms-norm"}};
+            .after = {"rms-norm"},
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::attention

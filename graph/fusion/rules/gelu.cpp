@@ -64,7 +64,8 @@ Rule rule() {
     return {.name = "gelu",
             .summary = "Replaces GELU written out with the one op",
             .find = atEachOp(match),
-            .after = {"conv-bn"}};
+            .after = {"conv-bn"},
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::gelu

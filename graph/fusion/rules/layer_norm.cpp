@@ -50,7 +50,8 @@ Rule rule() {
     return {.name = "layer-norm",
             .summary = "Replaces a layer norm written out with the one op",
             .find = atEachOp(match),
-            .after = {"silu"}};
+            .after = {"silu"},
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::layer_norm

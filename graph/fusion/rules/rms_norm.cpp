@@ -24,7 +24,8 @@ Rule rule() {
     return {.name = "rms-norm",
             .summary = "Replaces an RMS norm written out with the one op",
             .find = atEachOp(match),
-            .after = {"layer-norm"}};
+            .after = {"layer-norm"},
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::rms_norm

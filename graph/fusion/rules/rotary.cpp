@@ -44,7 +44,8 @@ Rule rule() {
             .find = atEachOp(match),
             .after = {"swiglu"},
             .before = {"pointwise"},
-            .phase = Rule::Phase::Leftovers};
+            .phase = Rule::Phase::Leftovers,
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::rotary

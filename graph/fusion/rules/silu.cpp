@@ -26,7 +26,8 @@ Rule rule() {
     return {.name = "silu",
             .summary = "Replaces x * sigmoid(x) with the one op",
             .find = atEachOp(match),
-            .after = {"gelu"}};
+            .after = {"gelu"},
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::silu

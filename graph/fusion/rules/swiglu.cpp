@@ -24,7 +24,8 @@ Rule rule() {
             .find = atEachOp(match),
             .after = {"add-norm", "sibling-linear"},
             .before = {"pointwise"},
-            .phase = Rule::Phase::Leftovers};
+            .phase = Rule::Phase::Leftovers,
+            .isOneFunction = true};
 }
 
 } // namespace fusescope::rules::swiglu

@@ -1,0 +1,21 @@
+// Draws a region's tint and chip, and a layer's opener. States differ in line and sign, so they read without
+// colour.
+#pragma once
+
+#include "graph/layout/drawing.h"
+
+namespace fusescope {
+
+/// The square at the start of a chip, which ticks it.
+Rect signOf(Point chip);
+
+/// `under` is the colour of the frame that it is in.
+void drawTint(Surface& surface, const Theme& theme, const Region& region, const Rect& area, Colour under);
+void drawChip(Surface& surface, const Theme& theme, const Region& region, const TextLayout& text,
+              Point corner);
+
+/// The round button that opens or closes a layer in the window.
+Rect openerOf(const Rect& layer);
+void drawOpener(Surface& surface, const Theme& theme, const Rect& button, bool isOpen);
+
+} // namespace fusescope
