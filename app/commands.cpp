@@ -174,11 +174,10 @@ int runWindow(const Options& options) {
     if (qEnvironmentVariableIsEmpty("XDG_CURRENT_DESKTOP")) { // No desktop has chosen a font.
         QApplication::setFont(QFont(diagramFont, 10));
     }
-    MainWindow window;
-    window.document().setOptions({view, true, true});
-    window.show();
+    MainWindow* window = MainWindow::showNew();
+    window->document().setOptions({view, true, true});
     if (!request.source.empty()) {
-        window.open(request);
+        window->open(request);
     }
     return QApplication::exec();
 }

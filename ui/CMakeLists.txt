@@ -4,6 +4,7 @@ set(CMAKE_AUTOGEN_ORIGIN_DEPENDS OFF) # moc needs no library to be built first.
 
 # Links QtCore alone, so the headers of QtGui and QtWidgets are not on its include path.
 fusescope_part(fusescope_document FOLDER ui/document USES fusescope_api fusescope_protocol OUTSIDE Q embedded/ nlohmann/)
+fusescope_embed(fusescope_document list_models.py listModels)
 fusescope_embed(fusescope_document scan_script.py scanScript)
 fusescope_embed(fusescope_document start_worker.py startWorker)
 target_link_libraries(fusescope_document PUBLIC Qt6::Core)
@@ -17,3 +18,6 @@ fusescope_part(fusescope_panels FOLDER ui/panels USES fusescope_document OUTSIDE
 target_link_libraries(fusescope_panels PUBLIC Qt6::Widgets)
 
 fusescope_part(fusescope_window FOLDER ui/window USES fusescope_canvas fusescope_panels OUTSIDE Q)
+file(GLOB manual CONFIGURE_DEPENDS ../docs/*.md ../docs/images/*)
+qt_add_resources(fusescope_window manual PREFIX /manual BASE ../docs FILES ${manual})
+target_compile_definitions(fusescope_window PRIVATE FUSESCOPE_VERSION="${PROJECT_VERSION}")

@@ -4,27 +4,20 @@
 
 namespace fusescope {
 
-std::shared_ptr<const Draft> Draft::of(Choices choices) {
+std::shared_ptr<const Draft> Draft::of(const Graph& recording, Choices choices, const Draft* earlier) {
     const Fusions& fusions = *choices.fusions;
-    Draft draft{{},
-                totalsByRule(fusions, choices.plan),
-                fusions.opsAfter(choices.plan),
-                fusions.opsAfter(runnablePart(fusions, choices.plan)),
-                choices.plan == fusions.defaultPlan};
+    Draft draft{.catalogue = earlier != nullptr && earlier->choices.fusions == choices.fusions
+                                 ? earlier->catalogue
+                                 : std::make_shared<const Catalogue>(recording, fusions),
+                .opsAfter = fusions.opsAfter(choices.plan),
+                .opsAfterRunnable = fusions.opsAfter(runnablePart(fusions, choices.plan))};
+    draft.tickedIn.resize(draft.catalogue->families.size());
+    for (const std::size_t index : fusions.chosenIn(choices.plan)) {
+        ++draft.tickedIn[draft.catalogue->familyPlaces[index]];
+        draft.trafficSaved += fusions.candidates[index].bytesSaved;
+    }
     draft.choices = std::move(choices);
     return freedInBackground(std::move(draft));
-}
-
-Measured Measured::of(std::shared_ptr<const Fusions> fusions, Proof proof) {
-    Measured measured{Draft::of({std::move(fusions), proof.plan}), std::move(proof)};
-    const Fusions& all = measured.draft->fusions();
-    for (const auto& [key, check] : measured.proof.candidates) {
-        RuleResult& result = measured.byRule[all.candidates[all.positions.at(key)].rule];
-        ++(check.passed ? result.passed : result.failed);
-        result.before += check.timing ? check.timing->before : 0;
-        result.after += check.timing ? check.timing->before / check.timing->speedup : 0;
-    }
-    return measured;
 }
 
 } // namespace fusescope

@@ -1,43 +1,28 @@
-// The user's choices among a recording's fusions at one moment, and what was measured of them.
+// The user's choices among a recording's fusions at one moment.
 #pragma once
 
+#include "graph/api/catalogue.h"
 #include "graph/api/choices.h"
-#include "graph/fusion/plan/proof.h"
-
-#include <map>
-#include <memory>
-#include <string>
-#include <vector>
 
 namespace fusescope {
 
 /// One state of the choices, with the sums that the window shows. It never changes.
 struct Draft {
-    static std::shared_ptr<const Draft> of(Choices choices);
+    /// It shares the catalogue of an `earlier` one that has the same candidates.
+    static std::shared_ptr<const Draft> of(const Graph& recording, Choices choices,
+                                           const Draft* earlier = nullptr);
 
     [[nodiscard]] const Fusions& fusions() const { return *choices.fusions; }
+    [[nodiscard]] bool isTicked(std::size_t candidate) const {
+        return fusions().isChosen(choices.plan, candidate);
+    }
 
     Choices choices;
-    std::vector<RuleTotals> totals;
+    std::shared_ptr<const Catalogue> catalogue;
+    std::vector<std::size_t> tickedIn; ///< By family, how many of its members are.
+    double trafficSaved = 0;
     std::size_t opsAfter = 0;
     std::size_t opsAfterRunnable = 0;
-    bool isDefault = false;
-};
-
-/// What a worker measured, which holds for each candidate for as long as it is listed.
-struct Measured {
-    std::shared_ptr<const Draft> draft; ///< With the plan that the proof left.
-    Proof proof;
-
-    struct RuleResult {
-        std::size_t passed = 0;
-        std::size_t failed = 0;
-        double before = 0; ///< Seconds, if it was timed.
-        double after = 0;
-    };
-    std::map<std::string, RuleResult> byRule;
-
-    static Measured of(std::shared_ptr<const Fusions> fusions, Proof proof);
 };
 
 } // namespace fusescope

@@ -2,6 +2,7 @@
 
 #include "graph/core/text.h"
 
+#include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
 #include <format>
 
@@ -10,35 +11,12 @@ namespace {
 
 using Recording = std::shared_ptr<const Graph>;
 
-template <class Accept>
-void tickEach(Choices& choices, bool ticked, const Accept& accept) {
-    for (std::size_t index = 0; index < choices.fusions->candidates.size(); ++index) {
-        if ((!ticked || choices.fusions->isChosen(choices.fusions->defaultPlan, index)) &&
-            accept(choices.fusions->candidates[index])) {
-            choose(choices.plan, *choices.fusions, index, ticked);
-        }
-    }
-}
-
-std::string likenessOf(const Graph& graph, const Candidate& candidate) {
-    std::string likeness = candidate.rule;
-    for (const NodeId op : candidate.ops) {
-        std::string path = graph.parent(op) ? graph.name(graph.parent(op)) : "";
-        const auto leaf = static_cast<std::ptrdiff_t>(path.rfind('.') + 1);
-        path.erase(
-            std::remove_if(path.begin(), path.begin() + leaf, [](char c) { return c >= '0' && c <= '9'; }),
-            path.begin() + leaf);
-        likeness += std::format("\n{} {} {}", graph.name(op), graph.op(op).site.index(), path);
-    }
-    return likeness;
-}
-
 /// The group's place among the groups. Throws if the list has changed since it was picked.
 std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& choices,
                                      std::size_t candidate) {
     const std::size_t place = candidate - choices.fusions->firstGroup();
     if (place >= groups.size()) {
-        throw Error("That is not a group.", "Select one under 'group' in the Fusions panel.");
+        throw Error("That is not a group.", "Select one under 'Your groups' in the Fusions panel.");
     }
     return groups.begin() + static_cast<std::ptrdiff_t>(place);
 }
@@ -47,37 +25,19 @@ std::vector<Group>::iterator placeOf(std::vector<Group>& groups, const Choices& 
 
 namespace edits {
 
-Edit tick(std::size_t candidate, bool ticked) {
-    return [=](Choices& choices, const Recording&) {
-        if (candidate < choices.fusions->candidates.size()) {
-            choose(choices.plan, *choices.fusions, candidate, ticked);
-        }
-    };
-}
-
-Edit tickRule(std::string rule, bool ticked) {
-    return [rule = std::move(rule), ticked](Choices& choices, const Recording&) {
-        tickEach(choices, ticked, [&](const Candidate& candidate) { return candidate.rule == rule; });
-        for (std::size_t index = 0; ticked && index < choices.fusions->candidates.size(); ++index) {
-            const Candidate& candidate = choices.fusions->candidates[index];
-            const auto isOwnChoice = [&](std::size_t other) {
-                return choices.fusions->isChosen(choices.plan, other) &&
-                       choices.fusions->candidates[other].rule == rule;
-            };
-            if (candidate.rule == rule && std::ranges::none_of(candidate.alternatives, isOwnChoice)) {
-                choose(choices.plan, *choices.fusions, index, true);
+Edit tick(std::vector<std::size_t> candidates, bool ticked) {
+    return [candidates = std::move(candidates), ticked](Choices& choices, const Recording&) {
+        const Fusions& fusions = *choices.fusions;
+        const auto isChosen = [&](std::size_t index) { return fusions.isChosen(choices.plan, index); };
+        for (const std::size_t candidate : candidates) {
+            if (candidate >= fusions.candidates.size() || isChosen(candidate) == ticked) {
+                continue;
             }
-        }
-    };
-}
-
-Edit tickRepeats(std::size_t candidate, bool ticked) {
-    return [=](Choices& choices, const Recording& recording) {
-        const std::vector<Candidate>& all = choices.fusions->candidates;
-        const std::string likeness = candidate < all.size() ? likenessOf(*recording, all[candidate]) : "";
-        for (std::size_t index = 0; index < all.size() && candidate < all.size(); ++index) {
-            if (all[index].rule == all[candidate].rule && likenessOf(*recording, all[index]) == likeness) {
-                choose(choices.plan, *choices.fusions, index, ticked);
+            choose(choices.plan, fusions, candidate, ticked);
+            for (const std::size_t step : stepsOf(fusions, candidate) | std::views::reverse) {
+                if (std::ranges::none_of(fusions.candidates[step].neededBy, isChosen)) {
+                    choose(choices.plan, fusions, step, false);
+                }
             }
         }
     };

@@ -20,11 +20,8 @@ public:
 
 namespace edits {
 
-Edit tick(std::size_t candidate, bool ticked);
-/// The rule's part of the default plan, or none of its candidates.
-Edit tickRule(std::string rule, bool ticked);
-/// The candidates of the same rule, on the same ops and lines, in layers whose paths differ only by numbers.
-Edit tickRepeats(std::size_t candidate, bool ticked);
+/// Unticking one takes its smaller steps with it, unless another that stays needs them.
+Edit tick(std::vector<std::size_t> candidates, bool ticked);
 Edit tickAll(bool ticked);
 /// `nodes` are ops and layers.
 Edit group(std::vector<NodeId> nodes);

@@ -1,15 +1,19 @@
 // Fusing, grouping, proving and keeping work in the real window.
 #include "graph/analysis/cost.h"
+#include "graph/api/index.h"
 #include "tests/ui/user.h"
-#include "ui/panels/fusion_model.h"
+#include "ui/panels/fusion_list.h"
 
 #include <QApplication>
-#include <QComboBox>
 #include <QDialog>
 
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "graph/view/labels.h"
+#include "ui/window/recent.h"
+#include <QSettings>
+#include <QTextBrowser>
 #include <random>
 
 using namespace fusescope;
@@ -24,45 +28,165 @@ const Plan& planOf(User& user) {
 
 } // namespace
 
-TEST_CASE("ticking a candidate redraws it fused, with the candidate that it needs") {
+TEST_CASE("the list has a row for each distinct fusion, the most valuable first") {
     User user;
     user.open("example:resnet");
-    CHECK(user.the<FusionModel>().rowCount(user.row("conv-bn")) == 20);
-    CHECK(user.the<FusionModel>().rowCount() == std::ssize(allRules()) + 1); // And one for groups.
-    CHECK_FALSE(user.scene().marks.outlines.empty());
+    // ResNet-18 has a stem, eight blocks of two convolutions, and three shortcuts with one.
+    std::vector<std::string> rows;
+    for (const FusionRow& row : FusionList::rowOf(&user.row("Proposed (20)"))->children) {
+        rows.push_back(row.title + " in " + row.place);
+    }
+    CHECK(rows == std::vector<std::string>{"conv + bn + add + relu in layer1–4.0–1.conv2 ×8",
+                                           "conv + bn + relu in conv1",
+                                           "conv + bn + relu in layer1–4.0–1.conv1 ×8",
+                                           "conv + bn in layer2–4.0.downsample.0 ×3"});
+    // The stem no longer writes and reads two tensors of 64 × 112 × 112 floats.
+    CHECK(FusionList::rowOf(&user.row("conv + bn + relu", "conv1"))->traffic == "≈ 12.8 MB");
+}
 
-    user.tick(user.row("conv-act", 0));
+TEST_CASE("ticking a row redraws it fused with its smaller steps, and unticking takes those away") {
+    User user;
+    user.open("example:resnet");
+    user.tick(user.row("conv + bn + relu", "conv1"));
     CHECK(user.box("conv2d 7×7 /2 + batch_norm + relu"));
-    CHECK(user.row("conv-bn", 0).data(Qt::CheckStateRole) == Qt::Checked);
-    CHECK(user.row("conv-bn").data(Qt::CheckStateRole) == Qt::PartiallyChecked);
-
-    user.tick(user.row("conv-bn", 0));
+    CHECK(planOf(user).size() == 2);
+    CHECK(user.row("Proposed (20)").checkState(0) == Qt::PartiallyChecked);
+    user.tick(user.row("conv + bn + relu", "conv1"));
     CHECK(user.box("conv2d 7×7 /2"));
     CHECK(planOf(user).empty());
 
-    user.tick(user.row("conv-bn", 1));
-    user.tick(user.row("conv-bn", 1));
+    user.tick(user.row("layer2.1.conv1"));
+    CHECK(planOf(user).size() == 2);
+    CHECK(user.row("conv + bn + relu", "×8").checkState(0) == Qt::PartiallyChecked);
+    user.clickRow(user.row("layer2.1.conv1"));
     user.press(Qt::CTRL | Qt::Key_Space);
-    CHECK(planOf(user).size() == 8); // conv1 and bn1 of each block.
+    CHECK(planOf(user).size() == 16);
 }
 
-TEST_CASE("choosing a candidate opens the layers around it, even in a folded copy") {
+TEST_CASE(
+    "choosing a candidate opens the layers around it, even in a folded copy, and draws it before and after") {
     User user;
     user.open("example:resnet");
-    user.clickRow(user.the<QTreeView>("fusions"), user.row("conv-bn", 3), 60);
+    user.clickRow(user.row("layer1.1.conv1"));
     CHECK(user.scene().view[user.box("layer1.0–1")].kind == BoxKind::OpenLayer);
-    CHECK_THAT(user.details(), ContainsSubstring("layer1.1") && ContainsSubstring("batch_norm"));
+    CHECK(user.scene().view[user.canvas().selection()].kind == BoxKind::Region);
+    CHECK_THAT(user.details(), ContainsSubstring("layer1.1: conv1, bn1"));
+    CHECK(QTest::qWaitFor([&] { return user.the<QTextBrowser>("details").toHtml().contains("<img"); }));
 }
 
-TEST_CASE("the filter finds blocked candidates by their reason") {
+TEST_CASE("blocked candidates are one row for each reason, which the filter finds") {
     User user;
     user.window.open({.source = "example:resnet", .training = true});
     user.wait();
     QTest::keyClicks(&user.the<QLineEdit>("filter"), "eval()");
     user.wait();
-    CHECK(user.the<FusionModel>().rowCount() == 1);
-    user.clickRow(user.the<QTreeView>("fusions"), user.row("conv-bn", 19), 60);
+    CHECK(user.the<FusionList>().topLevelItemCount() == 1);
+    REQUIRE(user.row("Blocked (20)").childCount() < 6);
+    CHECK_THAT(FusionList::rowOf(&user.row("conv-bn"))->reason, ContainsSubstring("eval()"));
+    user.clickRow(user.row("conv-bn"));
     CHECK_THAT(user.details(), ContainsSubstring("Blocked: batch_norm") && ContainsSubstring("in the way"));
+}
+
+TEST_CASE("one fusion and then all of its kind are fused from the canvas alone") {
+    User user;
+    user.open("example:resnet");
+    user.click({Control::Kind::Count, user.box("layer1")});
+    user.choose("conv + bn + add + relu");
+    CHECK_THAT(user.text("cardText"),
+               ContainsSubstring("layer1.0.conv2") && ContainsSubstring("Smaller steps"));
+    user.clickButton("fuseOne");
+    CHECK(planOf(user).size() == 2);
+    CHECK(user.scene().view[user.canvas().selection()].kind == BoxKind::Region);
+    user.clickButton("fuseFamily");
+    CHECK(planOf(user).size() == 16);
+
+    // The chip stands for both blocks of layer1.
+    user.click({Control::Kind::Tick, user.region("conv + bn + add + relu")});
+    CHECK(planOf(user).size() == 12);
+    user.click({Control::Kind::Chip, user.region("conv + bn + relu")});
+    CHECK(planOf(user).size() == 12);
+    CHECK_THAT(user.details(), ContainsSubstring("conv1, bn1"));
+    QTest::keyClick(&user.canvas(), Qt::Key_Return);
+    user.wait();
+    CHECK(planOf(user).size() == 14);
+    QTest::keyClick(&user.canvas(), Qt::Key_Escape);
+    CHECK_FALSE(user.the<QWidget>("card").isVisible());
+}
+
+TEST_CASE("next and previous step through the distinct fusions") {
+    User user;
+    user.open("example:resnet");
+    for (const char* place :
+         {">conv1 ", "layer1.0.conv1", "layer1.0.conv2", "layer2.0.downsample", ">conv1 "}) {
+        user.press(Qt::Key_N);
+        CHECK_THAT(user.text("cardText"), ContainsSubstring(place));
+    }
+    user.press(Qt::Key_P);
+    CHECK_THAT(user.text("cardText"), ContainsSubstring("downsample"));
+}
+
+TEST_CASE("an op says which fusions it is in, or why it is in none") {
+    User user;
+    user.open("example:resnet");
+    user.click("max_pool2d 3×3 /2");
+    CHECK_THAT(user.details(),
+               ContainsSubstring("No rule joins max_pool2d with the relu before it or the conv2d after it."));
+    user.click("batch_norm");
+    CHECK_THAT(user.details(), ContainsSubstring("conv + bn + relu · proposed") &&
+                                   ContainsSubstring("conv + bn · a smaller step"));
+    emit user.canvas().customContextMenuRequested(user.at("batch_norm"));
+    user.choose("a smaller step");
+    user.clickButton("fuseOne");
+    CHECK(user.box("conv2d 7×7 /2 + batch_norm"));
+}
+
+TEST_CASE("a fused op takes its parts' time until it is timed, and timings outlast saving and restarting") {
+    QSettings().clear();
+    User user;
+    user.open("example:qat");
+    CHECK(user.document().index()->times == "medians of 3 warm passes");
+    const auto shownCost = [](User& who) {
+        return who.document().picture()->shown->index->findings.costs.total;
+    };
+    const double whole = shownCost(user).time;
+    user.press(Qt::CTRL | Qt::SHIFT | Qt::Key_A);
+    CHECK(shownCost(user).time == whole);
+    CHECK(shownCost(user).unfusedTime > 0);
+    CHECK_THAT(user.details(), ContainsSubstring("have not been timed"));
+
+    user.press(Qt::Key_F7);
+    const std::string answer = user.text("answer");
+    CHECK_THAT(answer, Catch::Matchers::Matches(R"((.*× (faster|slower), .*s to .*s)|No measurable gain.*)"));
+    const Cost timed = shownCost(user);
+    CHECK(timed.time != whole);
+    user.press(Qt::Key_F8);
+    user.answer("Save anyway…");
+    user.chooseFile(user.scratch("fused.pt2"));
+    CHECK(std::filesystem::exists(user.scratch("fused.pt2")));
+    CHECK(user.text("answer") == answer);
+    user.press(Qt::CTRL | Qt::Key_S);
+    user.chooseFile(user.scratch("net"));
+    CHECK_FALSE(user.document().hasUnsavedWork());
+
+    REQUIRE(recentEntries().size() == 1);
+    User later;
+    later.window.open(recentEntries().front());
+    later.wait();
+    CHECK(later.text("answer") == answer);
+    CHECK_THAT(later.text("totals"), ContainsSubstring("Timed on " + machineText({})));
+    CHECK(shownCost(later).time == timed.time);
+
+    later.press(Qt::Key_F5);
+    later.answer("Run it");
+    CHECK(later.document().opened()->wasRecordedNow());
+    CHECK(planOf(later) == planOf(user));
+    CHECK(later.text("answer") == "Not timed yet");
+
+    // They are not shown for another recording in that file.
+    user.file("net.fsr", later.document().opened()->bytes);
+    User other;
+    other.open(user.scratch("net.fsr"));
+    CHECK(other.text("answer") == "Not timed yet");
 }
 
 TEST_CASE("a whole task: open, find, fuse, undo, verify, export, save and reopen") {
@@ -81,7 +205,7 @@ TEST_CASE("a whole task: open, find, fuse, undo, verify, export, save and reopen
 
     user.press(Qt::Key_F6);
     CHECK_THAT(user.text("totals"), ContainsSubstring("Verified: error"));
-    CHECK(user.row("gelu", 0).siblingAtColumn(FusionModel::Result).data().toString().startsWith("ok"));
+    CHECK(FusionList::rowOf(&user.row("gelu"))->result == "verified");
     user.exportTo(user.scratch("fused"));
     CHECK_THAT(readFile(user.scratch("fused.svg")), ContainsSubstring("gelu"));
 
@@ -98,7 +222,7 @@ TEST_CASE("a whole task: open, find, fuse, undo, verify, export, save and reopen
     CHECK(planOf(later) == plan);
     CHECK(later.document().options().view.opened == user.document().options().view.opened);
     later.press(Qt::Key_F6);
-    CHECK_FALSE(later.document().measured());
+    CHECK_FALSE(later.document().hasRunModel()); // A stored proof is no leave to run its code.
     later.answer("Run it");
     CHECK_THAT(later.text("totals"), ContainsSubstring("Verified: error"));
 }
@@ -125,6 +249,33 @@ TEST_CASE("Ctrl+G makes a group, or says why not") {
     CHECK(user.box("relu"));
     user.press(Qt::CTRL | Qt::Key_Z);
     CHECK(user.box("<b>stem"));
+}
+
+TEST_CASE("side by side scrolls, zooms, opens and folds in step") {
+    User user;
+    user.open("example:resnet");
+    user.tick(user.row("layer1.0.conv1"));
+    user.press(Qt::CTRL | Qt::Key_Backslash);
+    auto& twin = user.the<Canvas>("twin");
+    user.click({Control::Kind::Opener, user.box("layer2")});
+    const auto titlesOf = [](const View& view) {
+        std::vector<std::string> titles;
+        for (const BoxId id : view.ids()) {
+            titles.insert(titles.end(), view[id].kind == BoxKind::OpenLayer || view[id].contents ? 1 : 0,
+                          labelOf(view, id).title.left);
+        }
+        return titles;
+    };
+    CHECK(titlesOf(twin.picture()->scene.view) == titlesOf(user.scene().view));
+
+    const NodeId layer3 = user.document().picture()->recorded(user.scene().view[user.box("layer3")].node);
+    const auto placeOn = [&](const Canvas& side) {
+        return side.toScreen(side.picture()->scene.rect(side.picture()->boxOf(layer3)).centre());
+    };
+    twin.centreOn(twin.picture()->scene.rect(twin.picture()->boxOf(layer3)).centre());
+    twin.zoomBy(1.3);
+    CHECK(user.canvas().scale() == twin.scale());
+    CHECK((placeOn(twin) - placeOn(user.canvas())).manhattanLength() <= 3);
 }
 
 TEST_CASE("the split view links its selections") {
@@ -162,7 +313,7 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
             "undo redo stopWork fuseAll fuseNone repeats group group ungroup split deeper shallower only "
             "fold "
             "hideViews tensors sideways outlines back toggle toggleAll upstream downstream peak fit zoomIn "
-            "findNext verify again copyImage")
+            "findNext verify again copyImage nextFusion previousFusion tick forward")
             .split(' ');
     const auto act = [&] {
         auto& canvas = user.the<Canvas>(roll(5) == 0 ? "twin" : "canvas");
@@ -183,7 +334,7 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
         case 4:
             return static_cast<void>(tree.model()->setData(row, roll(2) * Qt::Checked, Qt::CheckStateRole));
         case 5:
-            return user.the<QComboBox>("status").setCurrentIndex(roll(6));
+            return user.the<QLineEdit>("filter").setText(roll(2) == 0 ? "" : "conv");
         case 6:
             return roll(8) == 0 ? user.document().compareWith({FUSESCOPE_TESTS "/fixtures/format-1.fsr"})
                                 : void();
@@ -193,6 +344,9 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
     };
     for (int step = 0; step < 300; ++step) {
         act();
+        if (QWidget* menu = QApplication::activePopupWidget()) {
+            menu->close();
+        }
         QTest::qWait(roll(3) * roll(6));
     }
     user.wait();

@@ -16,6 +16,12 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "ui/window/control_names.h"
+#include <QApplication>
+#include <QCompleter>
+#include <QTableWidget>
+#include <QTextBlock>
+#include <QTextBrowser>
 #include <csignal>
 
 using namespace fusescope;
@@ -51,6 +57,9 @@ TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
     User user;
     user.open("example:resnet");
     auto& canvas = user.canvas();
+    CHECK(canvas.scale() >= 0.8); // It opens where it can be read, at the top.
+    CHECK(canvas.viewport().area.y <= 0);
+    QTest::keyClick(&canvas, Qt::Key_Space);
     const QPoint start = user.at("layer2");
     QTest::mousePress(&canvas, Qt::LeftButton, {}, start);
     QTest::mouseMove(&canvas, start + QPoint(60, -40));
@@ -114,6 +123,13 @@ TEST_CASE("find goes to each hit, opens the layers around it, and Back returns")
     CHECK(user.the<QTreeView>("layers").currentIndex().data().toString().contains("bn2"));
     user.press(Qt::ALT | Qt::Key_Left);
     CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2"));
+    user.press(Qt::ALT | Qt::Key_Right);
+    CHECK_THAT(user.details(), ContainsSubstring("layer3.1.bn2"));
+    user.find("downsample.1");
+    auto& results = user.the<QTreeWidget>("results");
+    REQUIRE(results.topLevelItemCount() >= 3);
+    user.clickRow(*results.topLevelItem(results.topLevelItemCount() - 1));
+    CHECK_THAT(user.details(), ContainsSubstring("layer4.0.downsample.1"));
     user.find("no such thing");
     CHECK(user.text("hits") == "No match");
 }
@@ -127,7 +143,8 @@ TEST_CASE("the layer list sorts by cost, and a row selects its box") {
     while (tree.model()->headerData(column, Qt::Horizontal).toString() != "FLOPs") {
         REQUIRE(++column < tree.model()->columnCount());
     }
-    tree.scrollTo(tree.model()->index(0, column));
+    user.the<QComboBox>("cost").setCurrentText("FLOPs");
+    CHECK(tree.header()->length() <= tree.viewport()->width());
     QTest::mouseClick(tree.header()->viewport(), Qt::LeftButton, {},
                       {tree.header()->sectionViewportPosition(column) + 20, 8});
     user.clickRow(tree, tree.model()->index(0, column), 20);
@@ -178,18 +195,23 @@ TEST_CASE("bad input leaves what was open usable") {
     CHECK(user.error().empty());
 }
 
-TEST_CASE("Stop ends the worker") {
+TEST_CASE("Stop ends the worker, and F5 then records the model that is on screen") {
     User user;
+    user.open("example:qat");
     user.window.open(
         {user.file("hang.py", "import os, time, torch\nprint(os.getpid(), end='!')\ntime.sleep(600)\n")});
     const auto& log = user.the<QPlainTextEdit>("log");
-    auto& stop = user.the<QPushButton>("stop");
+    auto& stop = user.the<QPushButton>("loadingStop");
     REQUIRE(QTest::qWaitFor([&] { return log.toPlainText().endsWith('!') && stop.isVisible(); }, patience));
     const int worker = log.toPlainText().chopped(1).toInt();
     REQUIRE(worker > 0);
     QTest::mouseClick(&stop, Qt::LeftButton);
     CHECK_FALSE(user.window.document().isBusy());
     CHECK(QTest::qWaitFor([&] { return kill(worker, 0) != 0; }, patience));
+    const auto before = user.document().opened();
+    user.press(Qt::Key_F5);
+    CHECK(user.document().opened() != before);
+    CHECK(user.document().opened()->request.source == "example:qat");
 }
 
 TEST_CASE("a failure offers the options by its code, whatever its words") {
@@ -204,4 +226,90 @@ TEST_CASE("a failure offers the options by its code, whatever its words") {
     CHECK(std::ranges::any_of(buttons, [](const QPushButton* button) {
               return button->isVisible() && button->text() == "Options…";
           }) == offers);
+}
+
+TEST_CASE("a click on an edge selects its tensor and moves nothing, and a box lights its edges") {
+    User user;
+    user.open("example:resnet");
+    auto& canvas = user.canvas();
+    const Rect above = user.scene().rect(user.box("layer1"));
+    const Point corner = canvas.viewport().area.corner();
+    const std::size_t boxes = user.scene().view.boxes.size();
+    QTest::mouseClick(&canvas, Qt::LeftButton, {},
+                      canvas.toScreen({above.centre().x, above.bottom() + 7}).toPoint());
+    user.wait();
+    CHECK_THAT(user.details(), ContainsSubstring("Tensor") && ContainsSubstring("1×64×56×56"));
+    CHECK(canvas.selectedLinks().size() == 1);
+    CHECK(canvas.viewport().area.corner() == corner);
+    CHECK(user.scene().view.boxes.size() == boxes);
+    user.click("layer1");
+    CHECK(canvas.selectedLinks().size() == 2);
+}
+
+TEST_CASE("a selection of several shows their totals") {
+    User user;
+    user.open("example:resnet");
+    user.click("conv2d 7×7 /2");
+    user.click("layer1", Qt::ControlModifier);
+    // 2 × 64 × 112² × 3 × 7², and four times 2 × 64 × 56² × 64 × 3².
+    CHECK_THAT(user.details(),
+               ContainsSubstring("2 selected") && ContainsSubstring("15 ops") && ContainsSubstring("1.16G"));
+}
+
+TEST_CASE("at 1100 × 700 the picture has half of the width") {
+    User user;
+    user.open("example:transformer");
+    user.window.resize(1100, 700);
+    CHECK(QTest::qWaitFor([&] { return user.window.width() == 1100 && user.canvas().width() >= 550; }));
+}
+
+TEST_CASE("times stay cold if the passes differ") {
+    User user;
+    user.open(user.file("net.py",
+                        "import itertools, torch\ncalls = itertools.count()\nclass Net(torch.nn.Module):\n"
+                        "    def forward(self, x):\n        return x.sin() if next(calls) else x.cos()\n"
+                        "def build():\n    return Net(), (torch.ones(2),)\n") +
+              ":build");
+    CHECK(user.error().empty());
+    CHECK(user.box("cos"));
+    CHECK(user.document().index()->times == "of one cold pass");
+}
+
+TEST_CASE("advice names the window's controls") {
+    const auto [advice, wanted] = GENERATE(table<const char*, const char*>(
+        {{"Give its shape, as in --input 1x3x224x224.", "Give its shape, as in 1x3x224x224 under “Inputs”."},
+         {"Raise --timeout, or record with --device meta.",
+          "Raise “Time limit”, or record with “Device” set to meta."},
+         {"If you trust it, add --trust. Use it with --weights.",
+          "If you trust it, tick “Trust the file”. Use it with “Weights”."}}));
+    CHECK(inWindowTerms(advice).toStdString() == wanted);
+}
+
+TEST_CASE("the record dialog completes the names of a library's models") {
+    User user;
+    user.press(Qt::CTRL | Qt::Key_R);
+    auto& source = user.the<QLineEdit>("source");
+    CHECK(user.the<RecordDialog>().focusWidget() == &source);
+    QTest::keyClicks(&source, "vision:densenet12");
+    CHECK(QTest::qWaitFor(
+        [&] { return source.completer()->currentCompletion() == "torchvision:densenet121"; }, patience));
+}
+
+TEST_CASE("the manual, the summary and other windows open") {
+    User user;
+    user.open("example:resnet");
+    user.the<QAction>("summary").trigger();
+    user.wait();
+    CHECK(user.the<QTableWidget>("summary").item(0, 2)->text() == "11,689,512");
+    user.the<QAction>("keys").trigger();
+    CHECK(user.the<QTextBrowser>("manual").textCursor().block().text() == "Mouse and keys");
+
+    user.the<QAction>("close").trigger();
+    CHECK_FALSE(user.window.isVisible());
+    const QWidgetList all = QApplication::topLevelWidgets();
+    const auto fresh = std::ranges::find_if(
+        all, [](QWidget* each) { return each->isVisible() && qobject_cast<MainWindow*>(each) != nullptr; });
+    REQUIRE(fresh != all.end());
+    CHECK_FALSE(qobject_cast<MainWindow*>(*fresh)->document().opened());
+    delete *fresh;
 }

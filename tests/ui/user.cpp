@@ -1,12 +1,14 @@
 #include "tests/ui/user.h"
 
 #include "graph/view/labels.h"
-#include "ui/panels/fusion_model.h"
+#include "ui/panels/fusion_list.h"
+#include "ui/panels/fusion_panel.h"
 
 #include <QAbstractItemModelTester>
 #include <QApplication>
 #include <QFileDialog>
 #include <QLabel>
+#include <QMenu>
 #include <QPushButton>
 #include <QTextBrowser>
 
@@ -27,7 +29,7 @@ User::User() {
 
 BoxId User::box(std::string_view title) {
     for (const BoxId id : scene().view.ids()) {
-        if (labelOf(scene().view, id).title.left == title) {
+        if (scene().view[id].kind != BoxKind::Region && labelOf(scene().view, id).title.left == title) {
             return id;
         }
     }
@@ -41,14 +43,21 @@ QPoint User::at(std::string_view title) {
     return canvas().toScreen({rect.centre().x, rect.y + 6}).toPoint();
 }
 
-QModelIndex User::row(const char* rule, std::optional<int> candidate) {
-    const auto& model = the<FusionModel>();
-    int found = 0;
-    while (found < model.rowCount() && model.ruleAt(model.index(found, 0)) != rule) {
-        ++found;
+QTreeWidgetItem& User::row(std::string_view title, std::string_view place) {
+    CAPTURE(title, place);
+    QTreeWidgetItemIterator each(&the<FusionList>());
+    while (*each != nullptr && (FusionList::rowOf(*each)->title != title ||
+                                FusionList::rowOf(*each)->place.find(place) == std::string::npos)) {
+        ++each;
     }
-    REQUIRE(found < model.rowCount());
-    return candidate ? model.index(*candidate, 0, model.index(found, 0)) : model.index(found, 0);
+    REQUIRE(*each != nullptr);
+    return **each;
+}
+
+BoxId User::region(std::string_view label) {
+    const std::vector<Mark>& marks = scene().view.marks.all;
+    const auto found = std::ranges::find(marks, label, [](const Mark& mark) { return mark.region.label; });
+    return found != marks.end() ? found->frames.front() : BoxId();
 }
 
 std::string User::text(const char* label) {
@@ -66,7 +75,7 @@ std::string User::error() {
 void User::wait() {
     QTest::qWait(1);
     REQUIRE(
-        QTest::qWaitFor([&] { return !document().isBusy() && !the<FusionModel>().isFiltering(); }, patience));
+        QTest::qWaitFor([&] { return !document().isBusy() && !the<FusionPanel>().isListing(); }, patience));
 }
 
 void User::open(const std::string& source) {
@@ -95,6 +104,39 @@ void User::clickRow(QAbstractItemView& view, const QModelIndex& index, int x) {
     view.scrollTo(index);
     const QRect cell = view.visualRect(index);
     QTest::mouseClick(view.viewport(), Qt::LeftButton, {}, {cell.left() + x, cell.center().y()});
+    wait();
+}
+
+void User::clickRow(QTreeWidgetItem& row, int x) {
+    clickRow(*row.treeWidget(), row.treeWidget()->indexFromItem(&row), x);
+}
+
+void User::click(Control control) {
+    REQUIRE(control.box);
+    const Point middle = rectOf(scene(), control).value().centre();
+    if (!canvas().rect().adjusted(0, 0, 0, -100).contains(canvas().toScreen(middle).toPoint())) {
+        canvas().centreOn(middle);
+    }
+    QTest::mouseClick(&canvas(), Qt::LeftButton, {}, canvas().toScreen(middle).toPoint());
+    wait();
+}
+
+void User::clickButton(const char* name) {
+    REQUIRE(the<QAbstractButton>(name).isVisible());
+    QTest::mouseClick(&the<QAbstractButton>(name), Qt::LeftButton);
+    wait();
+}
+
+void User::choose(const char* entry) {
+    CAPTURE(entry);
+    auto* menu = qobject_cast<QMenu*>(QApplication::activePopupWidget());
+    REQUIRE(menu != nullptr);
+    const QList<QAction*> actions = menu->actions();
+    const auto found =
+        std::ranges::find_if(actions, [&](const QAction* each) { return each->text().contains(entry); });
+    REQUIRE(found != actions.end());
+    menu->setActiveAction(*found);
+    QTest::keyClick(menu, Qt::Key_Return);
     wait();
 }
 
@@ -129,7 +171,8 @@ void User::chooseFile(const std::string& path) {
 void User::exportTo(const std::string& path) {
     press(Qt::CTRL | Qt::Key_E);
     REQUIRE(QTest::qWaitFor([&] { return !the<QLabel>("preview").pixmap().isNull(); }, patience));
-    answer("Export…");
+    QTest::keyClick(&the<QLineEdit>("caption"), Qt::Key_Return);
+    wait();
     chooseFile(path);
 }
 

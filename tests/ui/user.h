@@ -8,7 +8,7 @@
 #include <QLineEdit>
 #include <QTemporaryDir>
 #include <QTest>
-#include <QTreeView>
+#include <QTreeWidget>
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -34,8 +34,10 @@ public:
     BoxId box(std::string_view title);
     /// A point just inside the top of a box, which for a frame is not on any child.
     QPoint at(std::string_view title);
-    /// The row of a rule in the fusion table, or of one of its candidates.
-    QModelIndex row(const char* rule, std::optional<int> candidate = {});
+    /// The first row in the list of fusions with this title, and this in its place.
+    QTreeWidgetItem& row(std::string_view title, std::string_view place = {});
+    /// The region whose chip has this name.
+    BoxId region(std::string_view label);
     std::string text(const char* label);
     std::string details();
     /// What the banner says, if it shows.
@@ -48,7 +50,12 @@ public:
     void click(std::string_view title, Qt::KeyboardModifiers modifiers = {});
     void doubleClick(std::string_view title);
     void clickRow(QAbstractItemView& view, const QModelIndex& index, int x);
-    void tick(const QModelIndex& index) { clickRow(the<QTreeView>("fusions"), index, 9); }
+    void clickRow(QTreeWidgetItem& row, int x = 60);
+    void tick(QTreeWidgetItem& row) { clickRow(row, 9); }
+    void click(Control control);
+    void clickButton(const char* name);
+    /// In the menu that is open.
+    void choose(const char* entry);
     void find(const char* query);
     /// In the dialog that is open.
     void answer(const char* button);

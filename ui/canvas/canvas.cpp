@@ -8,19 +8,16 @@
 #include <QToolTip>
 
 #include <cmath>
+#include <format>
 
 namespace fusescope {
 
 bool Canvas::event(QEvent* event) {
     if (const auto* help = event->type() == QEvent::ToolTip ? dynamic_cast<QHelpEvent*>(event) : nullptr) {
-        const BoxId box = boxAt(help->pos());
-        const QString text = QString::fromStdString(
-            hovered_ ? tooltipOf(picture_->scene.view, picture_->scene.view.links[*hovered_])
-            : box    ? tooltipOf(picture_->scene.view, box)
-                     : "");
+        const QString text = QString::fromStdString(tooltipAt(help->pos()));
         QToolTip::showText(
             help->globalPos(),
-            text.isEmpty() ? text : "<p style='white-space:pre'>" + text.toHtmlEscaped() + "</p>", this);
+            text.isEmpty() ? text : "<p>" + text.toHtmlEscaped().replace('\n', "<br>") + "</p>", this);
         return true;
     }
     if (const auto* gesture =
@@ -30,14 +27,63 @@ bool Canvas::event(QEvent* event) {
         return true;
     }
     if (event->type() == QEvent::Leave) {
-        hover(std::nullopt);
+        hover({}, {});
     }
     return QWidget::event(event);
 }
 
-void Canvas::hover(std::optional<std::size_t> link) {
-    if (std::exchange(hovered_, link) != link) {
+std::string Canvas::tooltipAt(QPointF position) const {
+    const BoxId box = control_ ? control_->box : boxAt(position);
+    if (hovered_ || !box) {
+        return hovered_ ? tooltipOf(picture_->scene.view, picture_->scene.view.links[*hovered_]) : "";
+    }
+    const View& view = picture_->scene.view;
+    if (!control_) {
+        return tooltipOf(view, box);
+    }
+    if (control_->kind == Control::Kind::Opener) {
+        return view[box].isFrame() ? "Close this layer" : "Open this layer. With Alt, all inside it too.";
+    }
+    if (control_->kind == Control::Kind::Count) {
+        return "Click to go to the fusions in this layer.";
+    }
+    const Mark& mark = view.marks.all[view[box].mark];
+    const char* verb = mark.region.state == RegionState::Fused ? "undo" : "fuse";
+    return tooltipOf(view, box) +
+           (control_->kind == Control::Kind::Chip ? "\nClick for more."
+            : mark.ids.size() == 1
+                ? std::format("\nClick to {} it.", verb)
+                : std::format("\nClick to {} all {} copies, or click the name to choose one.", verb,
+                              mark.ids.size()));
+}
+
+void Canvas::hover(std::optional<std::size_t> link, std::optional<Control> control) {
+    if (hovered_ != link || control_ != control) {
+        hovered_ = link;
+        control_ = control;
         update();
+    }
+    setCursor(control ? Qt::PointingHandCursor : Qt::ArrowCursor);
+}
+
+void Canvas::hoverAt(QPointF position) {
+    const Point point = toScene(position);
+    const bool isOnPicture = position.y() < height() - legendHeight();
+    const auto control = isOnPicture && scale_ >= 0.3 ? controlAt(picture_->scene, point) : std::nullopt;
+    hover(isOnPicture && !control && scale_ > 0.2 ? linkNear(picture_->scene, point, 5 / scale_)
+                                                  : std::nullopt,
+          control);
+}
+
+void Canvas::use(Control control, const QMouseEvent& event) {
+    usedControl_ = true;
+    select(control.box);
+    if (control.kind == Control::Kind::Opener) {
+        toggle(control.box, event.modifiers());
+    } else if (control.kind == Control::Kind::Tick) {
+        emit ticked(control.box);
+    } else if (control.kind == Control::Kind::Count) {
+        emit countClicked(control.box, event.globalPosition().toPoint());
     }
 }
 
@@ -51,7 +97,7 @@ void Canvas::mousePressEvent(QMouseEvent* event) {
     } else {
         pressedAt_ = event->position();
         grabbed_ = toScene(event->position());
-        dragging_ = false;
+        dragging_ = usedControl_ = false;
     }
 }
 
@@ -61,7 +107,7 @@ void Canvas::mouseMoveEvent(QMouseEvent* event) {
     }
     const Point point = toScene(event->position());
     if (!pressedAt_) {
-        hover(scale_ > 0.2 ? linkNear(picture_->scene, point, 5 / scale_) : std::nullopt);
+        hoverAt(event->position());
     } else if (dragging_ ||
                (event->position() - *pressedAt_).manhattanLength() >= QApplication::startDragDistance()) {
         if (band_ || (!std::exchange(dragging_, true) && event->modifiers().testFlag(Qt::ShiftModifier))) {
@@ -85,6 +131,7 @@ void Canvas::mouseReleaseEvent(QMouseEvent* event) {
     if (dragging_ || event->button() != Qt::LeftButton) {
         return;
     }
+    hoverAt(event->position());
     const BoxId box = boxAt(event->position());
     if ((event->modifiers() & (Qt::ControlModifier | Qt::ShiftModifier)) != 0) {
         std::vector<BoxId> boxes = selected_;
@@ -92,10 +139,13 @@ void Canvas::mouseReleaseEvent(QMouseEvent* event) {
             boxes.push_back(box);
         }
         setSelected(std::move(boxes));
+    } else if (control_) {
+        use(*control_, *event);
     } else if (hovered_) {
-        const NodeId node = picture_->scene.view.links[*hovered_].node;
-        select({});
-        emit linkClicked(node);
+        selected_.clear();
+        highlight({}, {});
+        clickedLink_ = hovered_;
+        emit linkClicked(picture_->scene.view.links[*hovered_].node);
     } else {
         select(box);
     }
@@ -121,8 +171,11 @@ void Canvas::mouseDoubleClickEvent(QMouseEvent* event) {
         mousePressEvent(event);
         return;
     }
-    select(boxAt(event->position()));
-    toggle(selection(), event->modifiers());
+    if (!std::exchange(usedControl_,
+                       false)) { // The first click has done all, and the picture may be another by now.
+        select(boxAt(event->position()));
+        toggle(selection(), event->modifiers());
+    }
 }
 
 void Canvas::toggle(BoxId box, Qt::KeyboardModifiers modifiers) {
@@ -146,7 +199,11 @@ void Canvas::keyPressEvent(QKeyEvent* event) {
     switch (picture_ ? event->key() : 0) {
     case Qt::Key_Return:
     case Qt::Key_Enter:
-        toggle(selection(), event->modifiers());
+        if (selection() && rectOf(picture_->scene, {Control::Kind::Tick, selection()})) {
+            emit ticked(selection());
+        } else {
+            toggle(selection(), event->modifiers());
+        }
         break;
     case Qt::Key_Escape:
         select({});
@@ -198,7 +255,10 @@ void Canvas::step(int key, bool adds) {
     } else if (alongFlow && forward && !scene.view[from].children.empty()) {
         choices = {scene.view[from].children.front()};
     } else {
-        choices = childrenIn(scene, scene.view[from].parent, scene.rect(from).grown(1500), mostRinged);
+        BoxId around = scene.view[from].parent;
+        around = scene.view[around].kind == BoxKind::Region ? scene.view[around].parent : around;
+        choices = childrenIn(scene, around, scene.rect(from).grown(1500), mostRinged);
+        std::erase(choices, scene.view[from].parent);
         std::erase_if(choices, [&](BoxId box) {
             const Point there = scene.rect(box).centre();
             return (vertical ? there.y - here.y : there.x - here.x) * (forward ? 1 : -1) <= 1;
@@ -214,7 +274,8 @@ void Canvas::step(int key, bool adds) {
     std::erase(boxes, to);
     boxes.push_back(to);
     setSelected(std::move(boxes));
-    bringIntoView({picture_->recorded(scene.view[to].node)});
+    bringIntoView(
+        {picture_->recorded(scene.view[scene.view[to].node ? to : scene.view[to].children.front()].node)});
 }
 
 } // namespace fusescope

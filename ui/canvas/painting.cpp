@@ -69,6 +69,48 @@ QImage renderPage(const Page& page, QSize most) {
     return image;
 }
 
+QImage renderPreview(const Page& page, int width, double pixelRatio) {
+    const Size size = page.size();
+    const double scale = std::clamp(width / size.width, 0.7, 1.0);
+    QImage image((QSizeF(size.width, size.height) * scale).boundedTo({3000, 5000}).toSize() * pixelRatio,
+                 QImage::Format_RGB32);
+    image.fill(toQt(page.theme.background));
+    paint(image, page, scale * pixelRatio, scale);
+    image.setDevicePixelRatio(pixelRatio);
+    return image;
+}
+
+QImage renderInRow(std::span<const Scene> scenes, const Theme& theme, int width, double pixelRatio) {
+    constexpr double trim = 12; // Of a scene's own margin.
+    constexpr double gap = 18;
+    Size size{-gap, 1};
+    for (const Scene& scene : scenes) {
+        size = {size.width + gap + scene.bounds().grown(-trim).width,
+                std::max(size.height, scene.bounds().grown(-trim).height)};
+    }
+    const double scale = std::min(0.9, width / size.width) * pixelRatio;
+    QImage image((QSizeF(size.width, size.height) * scale).toSize().expandedTo({1, 1}), QImage::Format_RGB32);
+    image.fill(toQt(theme.background));
+    QPainter painter(&image);
+    double left = 0;
+    for (const Scene& scene : scenes) {
+        PainterSurface surface(painter, {{trim - left, trim, size.width, size.height}, scale}, theme.font);
+        drawScene(scene, theme, surface, {scene.bounds(), 1});
+        if (left > 0) {
+            surface.text({"→",
+                          {trim - (gap / 2), std::min(scene.bounds().height / 2, 120.0)},
+                          {16, true},
+                          Ink::Text,
+                          Align::Centre},
+                         {}, theme.text);
+        }
+        left += scene.bounds().grown(-trim).width + gap;
+    }
+    painter.end();
+    image.setDevicePixelRatio(pixelRatio);
+    return image;
+}
+
 std::string paintFile(Painted format, const Page& page, const Warn& warn) {
     return format == Painted::Png ? toPng(page, warn) : toPdf(page);
 }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "graph/api/illustrator.h"
-#include "graph/layout/drawing.h"
+#include "graph/layout/legend.h"
+#include "graph/layout/picking.h"
 
 #include <QWidget>
 
@@ -16,7 +17,7 @@ class PictureWidget : public QWidget {
 public:
     explicit PictureWidget(QWidget* parent = nullptr);
 
-    /// Shows another recording, fitted unless `keepsPlace`.
+    /// Shows another recording: unless `keepsPlace`, from its top and at a size that can be read.
     void reset(std::shared_ptr<const Picture> picture, bool keepsPlace = false);
     /// Shows the same recording drawn another way. The selection, or else the box in the middle, stays
     /// where it is on screen.
@@ -35,6 +36,12 @@ public:
     /// Pans, and zooms in if need be, so that the boxes of these nodes can be read.
     void bringIntoView(const std::vector<NodeId>& nodes);
     void centreOn(Point point);
+    /// Takes the other's zoom, and puts what that has in its middle here too. `counterpart` gives this
+    /// picture's node of the recording for one of the other's.
+    void follow(const PictureWidget& other, const std::function<NodeId(NodeId)>& counterpart);
+    /// On screen, around what is selected or ringed. Empty if nothing is.
+    [[nodiscard]] QRectF markedArea() const;
+    [[nodiscard]] double legendHeight() const;
 
     void fit();
     void zoomBy(double factor);
@@ -43,11 +50,16 @@ public:
     [[nodiscard]] Viewport viewport() const;
     [[nodiscard]] QPointF toScreen(Point point) const;
     [[nodiscard]] std::optional<std::size_t> hoveredLink() const { return hovered_; }
+    /// Those of the selected boxes, or the one that was clicked.
+    [[nodiscard]] std::vector<std::size_t> selectedLinks() const;
     /// Light or dark, as the widget's palette is, unless a style says otherwise.
     [[nodiscard]] Theme theme() const;
 
 signals:
     void selectionChanged();
+    /// It was panned or zoomed.
+    void moved();
+    void resized();
 
 protected:
     void paintEvent(QPaintEvent* event) override;
@@ -59,6 +71,10 @@ protected:
     [[nodiscard]] Point toScene(QPointF position) const;
     [[nodiscard]] BoxId boxAt(QPointF position) const;
     [[nodiscard]] BoxId anchorBox() const;
+    [[nodiscard]] BoxId middleBox() const;
+    [[nodiscard]] Legend legendDetail() const { return width() < 500 ? Legend::Brief : Legend::Full; }
+    void showStart();
+    void keepTitleInView(BoxId layer);
     [[nodiscard]] std::vector<std::size_t> blockedLinks() const;
     void moveTo(Point scenePoint, QPointF position);
     void zoomAt(QPointF position, double factor);
@@ -72,11 +88,15 @@ protected:
     bool wantsMinimap_ = true;
     Point corner_; ///< The scene's point at the widget's top left.
     double scale_ = 1;
-    bool fitted_ = true; ///< Untouched since the last fit, so it fits again when the widget is resized.
+    /// Until the user moves it, a view is made again when the widget is resized.
+    enum class Rest : std::uint8_t { AtStart, Fitted, Moved };
+    Rest rest_ = Rest::AtStart;
     std::vector<BoxId> selected_;
     std::vector<NodeId> highlighted_;
     NodeId obstacle_;
     std::optional<std::size_t> hovered_;
+    std::optional<std::size_t> clickedLink_;
+    std::optional<Control> control_; ///< Under the pointer.
 
     std::optional<Rect> band_; ///< What Shift and a drag have swept.
 };

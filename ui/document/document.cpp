@@ -16,6 +16,7 @@ struct Arrival {
     std::shared_ptr<const Opened> opened;
     PictureOptions options;
     std::shared_ptr<const Draft> draft;
+    std::shared_ptr<const Measured> measured;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
 };
@@ -37,7 +38,12 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         file.reset();
     }
     const PlanFile none;
-    arrival.draft = Draft::of(Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
+    arrival.draft = Draft::of(*opened.graph,
+                              Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
+    if (file && file->measured && file->measured->recording == opened.hash()) {
+        arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
+    }
+    arrival.options.times = arrival.measured ? arrival.measured->times : nullptr;
 }
 
 void openAroundFailure(const Graph& graph, ViewOptions& view) {
@@ -81,9 +87,10 @@ Progress Document::progressFor(const Job::Channel& channel) {
     return {relay(&Document::stageChanged), relay(&Document::printed), channel.stop};
 }
 
-void Document::open(const Request& request, NodeId selected) {
+void Document::open(const Request& request, NodeId selected, bool isSame) {
     request_ = request;
-    const bool again = opened_ && request.source == opened_->request.source;
+    request_.warmsIfShort = true;
+    const bool again = opened_ && (isSame || request.source == opened_->request.source);
     PictureOptions options = options_;
     options.view.only.reset();
     if (!again) {
@@ -92,16 +99,18 @@ void Document::open(const Request& request, NodeId selected) {
         options.view.openedWhole.clear();
     }
     emit stageChanged(tr("Opening"));
-    opening_.start([=, this, old = opened_, oldDraft = draft_](const Job::Channel& channel) {
+    opening_.start([=, this, asked = request_, old = opened_, oldDraft = draft_,
+                    oldMeasured = measured_](const Job::Channel& channel) {
         const Progress progress = progressFor(channel);
-        Arrival arrival{freedInBackground(openSource(request, progress)), options};
+        Arrival arrival{freedInBackground(openSource(asked, progress)), options};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
         progress.stage("Finding fusions");
-        bringDraft(arrival,
-                   again
-                       ? std::optional(PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan))
-                       : std::nullopt,
-                   channel.stop);
+        std::optional<PlanFile> work;
+        if (again) {
+            work = PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan);
+            work->measured = oldMeasured ? std::optional<KeptProof>(*oldMeasured) : std::nullopt;
+        }
+        bringDraft(arrival, std::move(work), channel.stop);
         openAroundFailure(*graph, arrival.options.view);
         const NodeId carried = again && selected.index() < old->graph->size()
                                    ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
@@ -117,7 +126,7 @@ void Document::open(const Request& request, NodeId selected) {
             }
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
-                again && (isSaved ? draft_ != savedDraft_ : !arrival.draft->choices.plan.empty());
+                again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
             opened_ = arrival.opened;
             illustrator_ = illustrator;
             index_ = illustrator->index();
@@ -129,7 +138,8 @@ void Document::open(const Request& request, NodeId selected) {
             twinIllustrator_.reset();
             comparison_.reset();
             twin_.reset();
-            measured_.reset();
+            savedMeasured_ = measured_ = arrival.measured;
+            hasRunModel_ = opened_->wasRecordedNow();
             undone_.clear();
             redone_.clear();
             pending_.clear();
@@ -186,6 +196,7 @@ void Document::redraw() {
     if (!illustrator_) {
         return;
     }
+    options_.times = measured_ ? measured_->times : nullptr;
     if (isSplit_ && !twinIllustrator_) {
         twinIllustrator_ = Illustrator::forWindow(opened_->graph);
     }
@@ -201,7 +212,7 @@ void Document::redraw() {
                 Choices choices = draft->choices;
                 change(choices, recording);
                 draft = choices.fusions != draft->choices.fusions || choices.plan != draft->choices.plan
-                            ? Draft::of(std::move(choices))
+                            ? Draft::of(*recording, std::move(choices), draft.get())
                             : draft;
             } catch (const Error& error) {
                 const auto* inTheWay = dynamic_cast<const Obstructed*>(&error);
@@ -279,24 +290,31 @@ void Document::redo() {
 }
 
 void Document::prove(const Request& model, const ProofOptions& options) {
-    proving_.start([=, this, opened = opened_, draft = draft_](const Job::Channel& channel) {
+    proving_.start([=, this, opened = opened_, draft = draft_,
+                    earlier = measured_](const Job::Channel& channel) {
         const Choices& choices = draft->choices;
         const Plan& plan = choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan;
-        Measured measured = Measured::of(choices.fusions, proveInWorker(*opened, model, *choices.fusions,
-                                                                        plan, options, progressFor(channel)));
-        measured.draft = measured.proof.plan == choices.plan ? draft : measured.draft;
-        const bool passed = measured.proof.passed();
-        return [=, this, result = freedInBackground(std::move(measured))] {
+        KeptProof kept{proveInWorker(*opened, model, *choices.fusions, plan, options, progressFor(channel)),
+                       opened->hash(), machineText(model)};
+        kept.timedOn = options.times || options.onlyFaster ? kept.verifiedOn : "";
+        if (earlier) {
+            kept.keepTimingsOf(*earlier);
+        }
+        const auto left = kept.proof.plan == choices.plan
+                              ? draft
+                              : Draft::of(*opened->graph, {choices.fusions, kept.proof.plan}, draft.get());
+        const bool passed = kept.proof.passed();
+        return [=, this, result = freedInBackground(Measured(std::move(kept), *choices.fusions))] {
             measured_ = result;
-            const bool isCurrent = draft_ == draft && pending_.empty();
-            commit(isCurrent ? result->draft : draft_);
+            hasRunModel_ = true;
+            commit(draft_ == draft && pending_.empty() ? left : draft_);
             redraw();
             const Check& whole = result->proof.whole;
             if (!passed) {
                 emit failed({whole.passed
                                  ? "Some fusions failed their verification, and were taken out of the plan."
                                  : "The plan failed: " + whole.note + ".",
-                             "Choose Failed in the Fusions panel to see which, and why."});
+                             "Type 'failed' into the filter of the Fusions panel to see which, and why."});
             }
             emit informed(whole.passed && !options.save.empty() ? qt("Saved " + options.save)
                           : passed ? (result->proof.fusionsRun > 0 ? tr("The plan is verified.")
@@ -309,18 +327,21 @@ void Document::prove(const Request& model, const ProofOptions& options) {
 void Document::saveWork(const std::string& path, std::function<void()> then) {
     emit stageChanged(tr("Saving"));
     saving_.start([=, this, then = std::move(then), isThere = path == savedAt_, opened = opened_,
-                   draft = draft_, view = options_.view](const Job::Channel&) {
+                   draft = draft_, measured = measured_, view = options_.view](const Job::Channel&) {
         if (!isThere) {
             writeFile(path, opened->bytes);
         }
         PlanFile file = PlanFile::of(*opened->graph, draft->fusions(), draft->choices.plan);
         file.view = view;
+        file.measured = measured ? std::optional<KeptProof>(*measured) : std::nullopt;
         writeWork(path, file);
         return [=, this] {
             if (opened == opened_) {
                 savedAt_ = path;
                 savedDraft_ = draft;
+                savedMeasured_ = measured;
                 emit draftChanged();
+                emit workSaved();
             }
             emit informed(qt("Saved " + (isThere ? "" : path + " and ") + workFileOf(path)));
             if (then) {
@@ -336,6 +357,9 @@ void Document::inBackground(const QString& stage, std::function<std::function<vo
 }
 
 void Document::stop() {
+    if (opening_.isRunning() && opened_) {
+        request_ = opened_->request;
+    }
     for (Job* job : {&opening_, &proving_, &other_}) {
         job->stop();
     }

@@ -8,6 +8,7 @@
 #include "ui/document/job.h"
 #include "ui/document/proving.h"
 
+#include "graph/api/measured.h"
 #include <deque>
 
 namespace fusescope {
@@ -26,7 +27,8 @@ public:
 
     /// What was open stays open until the new recording is ready, and if that fails. If it is of the same
     /// source, the view and the plan stay too, and recordingChanged says what became of the node `selected`.
-    void open(const Request& request, NodeId selected = {});
+    /// With `isSame`, it counts as the same source whatever its name.
+    void open(const Request& request, NodeId selected = {}, bool isSame = false);
     /// Draws again. The old picture stays until the new one is ready.
     void setOptions(const PictureOptions& options);
     /// Draws the original beside the fused graph.
@@ -47,7 +49,7 @@ public:
     void inBackground(const QString& stage, std::function<std::function<void()>()> task);
     void stop();
 
-    /// What was last asked for, whether or not it opened.
+    /// What was last asked for, whether or not it opened, unless that was stopped.
     [[nodiscard]] const Request& request() const { return request_; }
     /// These three are null until something has opened.
     [[nodiscard]] const std::shared_ptr<const Opened>& opened() const { return opened_; }
@@ -66,7 +68,12 @@ public:
     [[nodiscard]] bool isSplit() const { return isSplit_; }
     [[nodiscard]] bool canUndo() const { return !undone_.empty() || !pending_.empty(); }
     [[nodiscard]] bool canRedo() const { return !redone_.empty(); }
-    [[nodiscard]] bool hasUnsavedWork() const { return draft_ != savedDraft_ || !pending_.empty(); }
+    [[nodiscard]] bool hasUnsavedWork() const {
+        return draft_ != savedDraft_ || measured_ != savedMeasured_ || !pending_.empty();
+    }
+    /// Whether the model has run for this recording since it was opened. A stored proof does not count.
+    [[nodiscard]] bool hasRunModel() const { return hasRunModel_; }
+    [[nodiscard]] bool isOpening() const { return opening_.isRunning(); }
     [[nodiscard]] bool isProving() const { return proving_.isRunning(); }
     [[nodiscard]] bool isBusy() const;
 
@@ -84,6 +91,7 @@ signals:
     /// The candidates, the plan, the proof, or whether they are saved.
     void draftChanged();
     void pictureChanged();
+    void workSaved();
 
 private:
     Progress progressFor(const Job::Channel& channel);
@@ -107,6 +115,8 @@ private:
     std::shared_ptr<const Draft> drawnDraft_;
     std::shared_ptr<const Draft> savedDraft_;
     std::shared_ptr<const Measured> measured_;
+    std::shared_ptr<const Measured> savedMeasured_;
+    bool hasRunModel_ = false;
     std::vector<std::shared_ptr<const Draft>> undone_; ///< What undo goes back to.
     std::vector<std::shared_ptr<const Draft>> redone_;
     std::deque<Edit> pending_;

@@ -8,6 +8,7 @@
 #include "graph/core/text.h"
 #include "graph/export/report.h"
 
+#include <QCryptographicHash>
 #include <fstream>
 
 namespace fusescope {
@@ -59,6 +60,10 @@ void refuseModelOptions(const Request& request) {
 }
 
 } // namespace
+
+std::string Opened::hash() const {
+    return QCryptographicHash::hash(QByteArrayView(bytes), QCryptographicHash::Sha256).toHex().toStdString();
+}
 
 Opened openSource(const Request& request, const Progress& progress) {
     Opened opened{identify(request.source), request};

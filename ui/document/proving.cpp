@@ -4,6 +4,11 @@
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/groups.h"
 
+#include "graph/core/text.h"
+#include <QDate>
+#include <QFile>
+#include <QRegularExpression>
+#include <QThread>
 #include <format>
 
 namespace fusescope {
@@ -25,6 +30,12 @@ Request modelBehind(const Opened& opened) {
         throw Error("The recording is partial, so there is no result to verify against.",
                     "Fix the model, and record it again.");
     }
+    Request model = storedModel(opened);
+    model.trust = model.trust || !opened.wasRecordedNow();
+    return model;
+}
+
+Request storedModel(const Opened& opened) {
     if (opened.wasRecordedNow()) {
         return opened.request;
     }
@@ -35,8 +46,20 @@ Request modelBehind(const Opened& opened) {
     }
     stored->python = opened.request.python; // Never a program that a file names.
     stored->timeout = opened.request.timeout;
-    stored->trust = true;
     return *stored;
+}
+
+std::string machineText(const Request& model) {
+    static const QRegularExpression name(R"(model name\s*:\s*(.+))");
+    QFile processors("/proc/cpuinfo");
+    const QString found =
+        processors.open(QIODevice::ReadOnly) ? name.match(processors.read(4096)).captured(1) : "";
+    return std::format(
+        "{}, {}{}, {}",
+        (found.isEmpty() ? QSysInfo::currentCpuArchitecture() : found.simplified()).toStdString(),
+        plural(static_cast<std::size_t>(QThread::idealThreadCount()), "core"),
+        model.device == "cpu" ? "" : ", on " + model.device,
+        QDate::currentDate().toString(Qt::ISODate).toStdString());
 }
 
 std::string randomWeightsWarning(const Request& model) {

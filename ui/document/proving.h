@@ -17,6 +17,12 @@ struct ProofOptions {
 /// How to run again the model that `opened` is a pass of. Throws Error if that is not known.
 Request modelBehind(const Opened& opened);
 
+/// Likewise, but even if the pass is partial, and without trust in its files.
+Request storedModel(const Opened& opened);
+
+/// This machine, the device that `model` runs on, and the day.
+std::string machineText(const Request& model);
+
 /// A sentence if `model` is a library's with made-up weights, which nobody wants to serve. Otherwise empty.
 std::string randomWeightsWarning(const Request& model);
 

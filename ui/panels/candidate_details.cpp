@@ -3,87 +3,145 @@
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"
-#include "ui/panels/sheet.h"
+#include "graph/fusion/plan/plan_regions.h"
+#include "ui/panels/inspector.h"
 #include "ui/panels/source_code.h"
-
 #include <QStringList>
-
 #include <format>
 
 namespace fusescope {
 namespace {
 
-/// Small boxes in a column.
-QString chainOf(const QStringList& cells, const char* kind) {
-    QString html = "<table width='100%' cellspacing='2' cellpadding='2'>";
-    for (const QString& cell : cells) {
-        html += QString("<tr><td align='center' class='") + kind + "'>" + cell + "</td></tr>";
+QStringList linksTo(const Graph& recording, const Draft& draft, const std::vector<std::size_t>& others,
+                    std::size_t most) {
+    QStringList links;
+    for (const std::size_t other : others | std::views::take(most)) {
+        links << link(Target::Candidate, other, labelOf(recording, draft.fusions(), other)) +
+                     (draft.isTicked(other) ? " (fused)" : "");
     }
-    return html + "</table>";
+    return links;
 }
 
-QString beforeAndAfter(const Graph& recording, const Candidate& candidate) {
-    constexpr std::size_t mostOps = 12;
-    QStringList before;
-    for (const NodeId op : candidate.ops | std::views::take(mostOps)) {
-        before << link(Target::Recorded, op.index(), shortName(recording.name(op)));
-    }
-    if (candidate.ops.size() > mostOps) {
-        before << escaped(std::format("and {} more", candidate.ops.size() - mostOps));
-    }
-    QStringList after;
-    for (const std::string& name : candidate.becomes) {
-        after << escaped(name.substr(name.find_last_of(':') + 1));
-    }
-    return "<table width='100%' cellspacing='0'><tr><td width='42%' valign='middle'>" +
-           chainOf(before, "before") +
-           "</td><td align='center' valign='middle'>→</td><td width='52%' valign='middle'>" +
-           (candidate.refusal ? chainOf({"blocked"}, "blocked") : chainOf(after, "after")) +
-           "</td></tr></table>";
+std::array<std::pair<const char*, std::vector<std::size_t>>, 3> relativesOf(const Fusions& fusions,
+                                                                            std::size_t index) {
+    return {{{"Smaller steps", stepsOf(fusions, index)},
+             {"Larger steps", fusions.candidates[index].neededBy},
+             {"Alternatives", fusions.candidates[index].alternatives}}};
 }
 
-void addRelated(Sheet& sheet, const char* title, const Graph& recording, const Draft& draft,
-                const std::vector<std::size_t>& others) {
-    sheet.section(title);
-    for (const std::size_t other : others | std::views::take(Sheet::longestList + 1)) {
-        const Candidate& candidate = draft.fusions().candidates[other];
-        sheet.richRow(candidate.rule, link(Target::Candidate, other, placeText(recording, candidate)) +
-                                          (draft.choices.plan.contains(candidate.key) ? " (ticked)" : ""));
+QString styled(const char* kind, const std::string& text) {
+    return QString("<span class='") + kind + "'>" + escaped(text) + "</span>";
+}
+
+/// What is known for sure: why it is blocked, or what was measured.
+QString verdictOn(const Draft& draft, std::size_t index, const Measured* measured) {
+    const Candidate& candidate = draft.fusions().candidates[index];
+    const Check* check = measured != nullptr ? measured->proof.checkOf(candidate) : nullptr;
+    if (candidate.refusal) {
+        return styled("danger", "Blocked: " + candidate.refusal->reason + ".");
     }
+    if (check == nullptr) {
+        return styled("muted", candidate.runnable
+                                   ? "Not verified or timed yet."
+                                   : "Estimate only: no kernel runs it, so it cannot be verified or timed.");
+    }
+    if (!check->passed) {
+        return styled("danger", "Failed: " + check->note + ".");
+    }
+    const Tested tested(draft.fusions(), measured->proof, {&index, 1});
+    return styled("good", !check->timing ? "Verified."
+                                         : std::format("Verified. Measured: {}, {} to {}.", tested.text(),
+                                                       durationText(nanosecondsIn(tested.before)),
+                                                       durationText(nanosecondsIn(tested.after))));
+}
+
+std::string savingText(const Fusions& fusions, std::size_t index) {
+    std::size_t removed = fusions.candidates[index].opsRemoved;
+    for (const std::size_t step : stepsOf(fusions, index)) {
+        removed += fusions.candidates[step].opsRemoved;
+    }
+    return std::format("{}, and an estimated {} of memory traffic", plural(removed, "op"),
+                       bytesText(trafficSavedBy(fusions, index)));
 }
 
 } // namespace
 
-QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index, const Check* check) {
+std::string stateText(const Draft& draft, std::size_t index) {
     const Candidate& candidate = draft.fusions().candidates[index];
-    Sheet sheet(candidate.rule, placeText(recording, candidate, 4));
-    if (const std::optional<Refusal>& refusal = candidate.refusal) {
-        sheet.wide("<span class='danger'>Blocked: " + escaped(refusal->reason) + ".</span>");
-    } else if (check != nullptr) {
-        sheet.wide(check->passed ? "<span class='good'>Verified: " + escaped(errorsText(*check)) + ".</span>"
-                                 : "<span class='danger'>Failed: " + escaped(check->note) + ".</span>");
-        sheet.row("speed", check->timing ? timingText(*check->timing) : "");
-        sheet.row("note", check->passed ? check->note : "");
-    }
-    sheet.wide(beforeAndAfter(recording, candidate));
+    const bool isOther = draft.catalogue->familyOf(index).shelf == Shelf::Other;
+    const char* state = candidate.refusal                                     ? "blocked"
+                        : draft.isTicked(index)                               ? "fused"
+                        : !isOther                                            ? "proposed"
+                        : draft.fusions().defaultPlan.contains(candidate.key) ? "a smaller step"
+                                                                              : "an alternative";
+    return state + std::string(candidate.refusal || candidate.runnable ? "" : ", estimate only");
+}
+
+QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index,
+                          const Measured* measured) {
+    const Candidate& candidate = draft.fusions().candidates[index];
+    Sheet sheet(labelOf(recording, draft.fusions(), index),
+                placeText(recording, candidate, 4) + " · " + stateText(draft, index));
+    sheet.wide(verdictOn(draft, index, measured));
+    sheet.wide(Inspector::drawingTag);
     if (const NodeId obstacle = candidate.refusal ? candidate.refusal->obstacle : NodeId()) {
         sheet.richRow("in the way", link(Target::Recorded, obstacle.index(), whereText(recording, obstacle)));
         sheet.wide(recording.site(obstacle) != nullptr ? contextOf(*recording.site(obstacle)) : QString());
     }
     if (!candidate.refusal) {
-        sheet.row("removes", plural(candidate.opsRemoved, "op"));
-        sheet.row("saves", "an estimated " + bytesText(candidate.bytesSaved) + " of memory traffic");
-        sheet.row("runs", !candidate.runnable ? "no: there is no kernel for it, so it cannot be verified"
-                          : check == nullptr  ? "yes; not verified yet"
-                                              : "");
+        sheet.row("saves", savingText(draft.fusions(), index));
+        sheet.row("becomes", join(candidate.becomes, ", "));
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
     }
-    sheet.row("rule", summaryOf(candidate.rule));
-    addRelated(sheet, "Needs", recording, draft, candidate.needs);
-    addRelated(sheet, "Alternatives", recording, draft, candidate.alternatives);
-    addRelated(sheet, "Needed by", recording, draft, candidate.neededBy);
+    sheet.row("rule", candidate.rule + ": " + std::string(summaryOf(candidate.rule)));
+    if (const Check* check = measured != nullptr ? measured->proof.checkOf(candidate) : nullptr;
+        check != nullptr && check->passed) {
+        sheet.section(candidate.needs.empty() ? "Measured" : "Measured, for the last step");
+        sheet.row("accuracy", errorsText(*check));
+        sheet.row("speed-up", check->timing ? timingText(*check->timing) : "");
+        sheet.row("note", check->note);
+        sheet.row("machine", check->timing ? measured->timedOn : measured->verifiedOn);
+    }
+    for (const auto& [title, others] : relativesOf(draft.fusions(), index)) {
+        sheet.section(title);
+        sheet.wide(linksTo(recording, draft, others, Sheet::longestList).join("<br>"));
+    }
     return sheet.html();
+}
+
+QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t index,
+                        const Measured* measured) {
+    const Fusions& fusions = draft.fusions();
+    QStringList lines{
+        styled("muted", placesText(recording, fusions, {&index, 1}) + " · " + stateText(draft, index))};
+    if (const Candidate& candidate = fusions.candidates[index]; candidate.refusal) {
+        lines << escaped("The rule: " + std::string(summaryOf(candidate.rule)) + ".");
+    } else {
+        lines << escaped("Saves " + savingText(fusions, index) + ".");
+    }
+    lines << verdictOn(draft, index, measured);
+    for (const auto& [title, others] : relativesOf(fusions, index)) {
+        if (!others.empty()) {
+            lines << styled("muted", title + std::string(": ")) +
+                         linksTo(recording, draft, others, 4).join(", ");
+        }
+    }
+    return "<p>" + lines.join("</p><p>") + "</p>";
+}
+
+void addFusionsOf(Sheet& sheet, const Graph& recording, const Draft& draft, NodeId op) {
+    sheet.section("Fusions");
+    const std::vector<std::size_t> holding = draft.catalogue->holding(op);
+    if (holding.empty()) {
+        sheet.wide(escaped("None. " + whyUnfused(recording, draft.fusions(), op)));
+    }
+    for (const std::size_t index : holding | std::views::take(8)) {
+        const std::optional<Refusal>& refusal = draft.fusions().candidates[index].refusal;
+        sheet.wide(link(Target::Candidate, index, labelOf(recording, draft.fusions(), index)) + " · " +
+                   (refusal ? styled("danger", "blocked: " + refusal->reason)
+                            : styled("muted", stateText(draft, index))));
+    }
 }
 
 } // namespace fusescope

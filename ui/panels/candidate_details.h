@@ -1,13 +1,22 @@
-// A candidate for the inspector: its ops before and after, with its reason or its proof.
+// Candidates in words: for the inspector, and for the card on the canvas.
 #pragma once
 
 #include "graph/api/draft.h"
-
-#include <QString>
+#include "graph/api/measured.h"
+#include "ui/panels/sheet.h"
 
 namespace fusescope {
 
-/// `check` is null if the candidate was not run.
-QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index, const Check* check);
+/// `measured` may be null. The text has room for the inspector's drawing.
+QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index,
+                          const Measured* measured);
+/// What and why in a few lines, with links to its steps and alternatives.
+QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t index,
+                        const Measured* measured);
+
+/// "fused", "proposed", "blocked", "estimate only", and so on.
+std::string stateText(const Draft& draft, std::size_t index);
+/// The candidates that an op of the recording is in, or why it is in none.
+void addFusionsOf(Sheet& sheet, const Graph& recording, const Draft& draft, NodeId op);
 
 } // namespace fusescope

@@ -17,9 +17,23 @@ namespace {
 
 class Describer {
 public:
-    explicit Describer(const Shown& shown)
-        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes),
-          isFused_(shown.stage.matchCount > 0) {}
+    explicit Describer(const Shown& shown, std::size_t copies = 1)
+        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes), copies_(copies) {}
+
+    [[nodiscard]] QString several(const std::vector<NodeId>& nodes, bool hasCopies) const {
+        Cost total;
+        std::ranges::for_each(nodes, [&](NodeId id) { total.add(index_.findings.costs[id]); });
+        Sheet sheet(std::format("{} selected", nodes.size()),
+                    plural(total.ops, "op") + " in all" +
+                        (hasCopies ? ", counting one copy of each ×N box" : ""));
+        addCost(sheet, total);
+        sheet.section("Selected");
+        for (const NodeId id : nodes | first) {
+            sheet.richRow(durationText(static_cast<std::uint64_t>(index_.findings.costs[id].time)),
+                          linkTo(id));
+        }
+        return sheet.html() + "<p class='muted hint'>Ctrl+G makes a group of them.</p>";
+    }
 
     [[nodiscard]] QString recording() const {
         Sheet sheet(graph_.fact("model"), index_.overview);
@@ -49,11 +63,10 @@ public:
         for (const Module* module : index_.unused) {
             sheet.row(module->type, module->path);
         }
-        return sheet.html() + "<p class='muted hint'>Click a box for its details. Double-click a layer to "
-                              "open or close it.</p>";
+        return sheet.html() + "<p class='muted hint'>Click a box or an edge for its details.</p>";
     }
 
-    [[nodiscard]] QString op(NodeId id) const {
+    [[nodiscard]] QString op(NodeId id, const std::function<void(Sheet&)>& addFusions) const {
         const Op& op = graph_.op(id);
         const Schema& schema = graph_.schema(id);
         Sheet sheet(op.fusion && !op.fusion->name.empty() ? op.fusion->name
@@ -69,6 +82,9 @@ public:
                 escaped(sourceText(graph_, id)) +
                     (context.isEmpty() ? "" : " · " + link(Target::Editor, id.index(), "Open in editor")));
             sheet.wide(context);
+        }
+        if (addFusions) {
+            addFusions(sheet);
         }
         if (op.fusion) {
             sheet.section("Fused from");
@@ -86,7 +102,7 @@ public:
             const NodeId result(op.firstResult.index() + i);
             sheet.richRow(std::to_string(graph_.tensor(result).slot), linkTo(result) + rangeOf(result));
         }
-        addCost(sheet, index_.findings.costs[id]);
+        addCost(sheet, index_.findings.costs[id], op.fusion && op.fusion->isTimed);
         addKin(sheet, id, "Other invocations from this line");
         addOtherEdges(sheet, id);
         return sheet.html();
@@ -213,18 +229,23 @@ private:
         }
     }
 
-    void addCost(Sheet& sheet, const Cost& cost) const {
+    void addCost(Sheet& sheet, const Cost& cost, bool isTimed = false) const {
         const Cost& total = index_.findings.costs.total;
         const auto withShare = [&](const std::string& text, double Cost::* field) {
             return cost.*field > 0 && cost.*field < total.*field
                        ? std::format("{} · {:.1f}%", text, 100 * cost.*field / total.*field)
                        : text;
         };
-        sheet.section("Cost");
+        sheet.section(copies_ > 1 ? "Cost of this one copy" : "Cost");
+        const std::string unfused = durationText(static_cast<std::uint64_t>(cost.unfusedTime));
         sheet.row("time", cost.time > 0
                               ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
-                                    (&cost == &total ? ", " + index_.times : "") +
-                                    (isFused_ ? ", without fused ops" : "")
+                                    (isTimed ? ", measured fused" : ", " + index_.times) +
+                                    (cost.unfusedTime == 0 ? ""
+                                     : cost.unfusedTime == cost.time
+                                         ? ". That is what its parts took: it has not been timed fused."
+                                         : ". Fused ops that have not been timed count as their parts: " +
+                                               unfused + ".")
                               : "");
         sheet.row("FLOPs", withShare(flopsText(cost), &Cost::flops));
         sheet.row("pointwise", cost.pointwise > 0 ? countText(cost.pointwise) + " entries" : "");
@@ -268,7 +289,7 @@ private:
     const Graph& graph_;
     const Index& index_;
     const Axes& axes_;
-    bool isFused_;
+    std::size_t copies_;
 };
 
 } // namespace
@@ -277,11 +298,26 @@ QString describeRecording(const Shown& shown) {
     return Describer(shown).recording();
 }
 
-QString describeNode(const Shown& shown, NodeId id) {
+QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasCopies) {
     const Graph& graph = *shown.stage.graph;
-    const Describer describer(shown);
+    const std::set<NodeId> all(nodes.begin(), nodes.end());
+    std::erase_if(nodes, [&](NodeId id) { // What is inside a selected layer is counted with that.
+        NodeId around = graph.parent(id);
+        while (around && !all.contains(around)) {
+            around = graph.parent(around);
+        }
+        return graph.isTensor(id) || around;
+    });
+    std::ranges::sort(nodes);
+    return Describer(shown).several(nodes, hasCopies);
+}
+
+QString describeNode(const Shown& shown, NodeId id, std::size_t copies,
+                     const std::function<void(Sheet&)>& addFusions) {
+    const Graph& graph = *shown.stage.graph;
+    const Describer describer(shown, copies);
     return graph.isTensor(id) ? describer.tensor(id)
-           : graph.isOp(id)   ? describer.op(id)
+           : graph.isOp(id)   ? describer.op(id, addFusions)
                               : describer.layer(id);
 }
 

@@ -3,11 +3,15 @@
 
 #include "graph/api/illustrator.h"
 
-#include <QString>
+#include "ui/panels/sheet.h"
 
 namespace fusescope {
 
 QString describeRecording(const Shown& shown);
-QString describeNode(const Shown& shown, NodeId id);
+/// `copies` is how many its box stands for. `addFusions` adds a section to an op's details.
+QString describeNode(const Shown& shown, NodeId id, std::size_t copies = 1,
+                     const std::function<void(Sheet&)>& addFusions = {});
+/// The totals of several ops and layers.
+QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasCopies);
 
 } // namespace fusescope

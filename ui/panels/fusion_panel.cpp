@@ -2,96 +2,127 @@
 
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
+#include "ui/document/query.h"
+#include "ui/panels/fusion_list.h"
 #include "ui/panels/sheet.h"
-
 #include <QBoxLayout>
-#include <QComboBox>
-#include <QHeaderView>
 #include <QLabel>
 #include <QLineEdit>
-#include <QScopedValueRollback>
 #include <QToolButton>
-#include <QTreeView>
-
 #include <format>
 
 namespace fusescope {
+namespace {
+
+/// A headline, the lines under it, and what only a tooltip has room for.
+struct PlanText {
+    std::string answer;
+    std::vector<std::string> lines;
+    std::vector<std::string> more;
+};
+
+PlanText estimateOf(const Draft& draft) {
+    const std::size_t before = draft.fusions().opsBefore;
+    if (draft.fusions().candidates.empty()) {
+        return {"No fusion was found", {"To group ops yourself, select them and press Ctrl+G."}};
+    }
+    if (draft.choices.plan.empty()) {
+        return {"Nothing is fused yet", {"Tick fusions here or on the picture, and then press Time."}};
+    }
+    return {"Not timed yet",
+            {std::format("{} → {}{}, and an estimated {} less memory traffic.", before,
+                         plural(draft.opsAfter, "op"),
+                         draft.opsAfter == draft.opsAfterRunnable
+                             ? ""
+                             : std::format(" ({} without estimates)", draft.opsAfterRunnable),
+                         bytesText(draft.trafficSaved))}};
+}
+
+PlanText planTextOf(const Draft& draft, const Measured* measured) {
+    PlanText text = estimateOf(draft);
+    if (measured == nullptr) {
+        return text;
+    }
+    const Proof& proof = measured->proof;
+    const Check& whole = proof.whole;
+    if (proof.plan != draft.choices.plan) {
+        if (whole.timing) {
+            text.lines.push_back("With other ticks: " + answerText(*whole.timing) + ".");
+        }
+        return text;
+    }
+    if (!whole.passed || proof.fusionsRun == 0) {
+        text.answer = whole.passed ? "No fusion ran" : "The plan failed";
+        text.lines.push_back(verdictText(proof));
+        return text;
+    }
+    text.answer = whole.timing ? answerText(*whole.timing) : "Verified, and not timed";
+    text.lines.push_back(std::format("Verified: error {:.1e}. {} on {}.", whole.error,
+                                     whole.timing ? "Timed" : "Run",
+                                     whole.timing ? measured->timedOn : measured->verifiedOn));
+    text.more = {verdictText(proof), "Verified on " + measured->verifiedOn + "."};
+    if (whole.timing) {
+        text.more.push_back("Speed-up: " + timingText(*whole.timing) + ".");
+    }
+    std::ranges::transform(proof.lowering, std::back_inserter(text.more), &PassReport::effect);
+    if (proof.saving && !proof.saving->refusal.empty()) {
+        text.lines.emplace_back("Saving would be refused: hover here for the reason.");
+        text.more.push_back(proof.saving->refusal);
+    }
+    return text;
+}
+
+} // namespace
 
 FusionPanel::FusionPanel(Document& document, QWidget* parent)
-    : QWidget(parent), document_(document), model_(new FusionModel(document, this)), tree_(new QTreeView),
-      totals_(new QLabel) {
-    tree_->setObjectName("fusions");
-    tree_->setAccessibleName(tr("Fusion candidates"));
-    tree_->setModel(model_);
-    tree_->setFrameShape(QFrame::NoFrame);
-    tree_->setUniformRowHeights(true);
-    tree_->setIndentation(14);
-    tree_->setTextElideMode(Qt::ElideLeft);
-    tree_->setContextMenuPolicy(Qt::ActionsContextMenu);
-    tree_->header()->setStretchLastSection(false);
-    tree_->header()->setDefaultSectionSize(fontMetrics().horizontalAdvance("ok, no gain") + 10);
-    tree_->header()->setSectionResizeMode(FusionModel::Place, QHeaderView::Stretch);
+    : QWidget(parent), document_(document), answer_(new QLabel), totals_(new QLabel), filter_(new QLineEdit),
+      list_(new FusionList) {
+    answer_->setObjectName("answer");
+    QFont large = font();
+    large.setPointSizeF(large.pointSizeF() * 1.2);
+    large.setWeight(QFont::DemiBold);
+    answer_->setFont(large);
     totals_->setObjectName("totals");
-    totals_->setTextFormat(Qt::PlainText);
-    totals_->setWordWrap(true);
-    totals_->setTextInteractionFlags(Qt::TextSelectableByMouse);
-    totals_->setContentsMargins(8, 5, 6, 3);
-
+    totals_->setForegroundRole(QPalette::PlaceholderText);
+    filter_->setObjectName("filter");
+    filter_->setAccessibleName(tr("Filter the candidates"));
+    filter_->setPlaceholderText(tr("Filter by rule, layer or reason"));
+    filter_->setClearButtonEnabled(true);
+    auto* head = new QVBoxLayout;
+    head->setContentsMargins(8, 2, 8, 5);
+    head->setSpacing(3);
+    for (QLabel* label : {answer_, totals_}) {
+        label->setTextFormat(Qt::PlainText);
+        label->setWordWrap(true);
+        label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+        head->addWidget(label);
+    }
+    head->addWidget(filter_);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
-    layout->addLayout(makeFilter());
-    layout->addWidget(tree_, 1);
-    layout->addWidget(totals_);
+    layout->addLayout(head);
+    layout->addWidget(list_, 1);
 
-    const auto announce = [this](const QModelIndex& index) {
-        emit currentChanged();
-        if (const auto candidate = model_->candidateAt(index); candidate && !isQuiet_) {
-            emit candidateChosen(*candidate);
-        }
-    };
-    connect(tree_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, announce);
-    connect(tree_, &QTreeView::clicked, this, announce);
-    connect(tree_, &QTreeView::expanded, this, [this](const QModelIndex& index) {
-        if (!isQuiet_) {
-            expanded_ << model_->ruleAt(index);
+    connect(list_, &FusionList::candidateChosen, this, [this](std::size_t candidate) {
+        if (listed_ == document_.draft()->choices.fusions) {
+            emit candidateChosen(candidate);
         }
     });
-    connect(tree_, &QTreeView::collapsed, this,
-            [this](const QModelIndex& index) { expanded_.remove(model_->ruleAt(index)); });
-    connect(model_, &QAbstractItemModel::modelReset, this, &FusionPanel::restoreRows);
-    connect(&document, &Document::recordingChanged, this,
-            [this](bool again) { expanded_ = again ? expanded_ : QSet<QString>(); });
-    connect(&document, &Document::draftChanged, this, &FusionPanel::refresh);
-}
-
-QLayout* FusionPanel::makeFilter() {
-    auto* text = new QLineEdit;
-    text->setObjectName("filter");
-    text->setAccessibleName(tr("Filter the candidates"));
-    text->setPlaceholderText(tr("Filter by rule, layer or reason"));
-    text->setClearButtonEnabled(true);
-    auto* status = new QComboBox;
-    status->setObjectName("status");
-    status->setAccessibleName(tr("Which candidates to list"));
-    status->addItems({tr("All"), tr("Legal"), tr("Blocked"), tr("Ticked"), tr("Estimates"), tr("Failed")});
-    const auto apply = [=, this] {
-        model_->setFilter(text->text(), static_cast<FusionModel::Status>(status->currentIndex()));
-    };
-    connect(text, &QLineEdit::textChanged, this, apply);
-    connect(status, &QComboBox::currentIndexChanged, this, apply);
-    auto* row = new QHBoxLayout;
-    row->setContentsMargins(6, 2, 6, 4);
-    row->setSpacing(6);
-    row->addWidget(text, 1);
-    row->addWidget(status);
-    return row;
+    connect(list_, &FusionList::tickWanted, this,
+            [this](const std::vector<std::size_t>& candidates, bool ticked) {
+                if (listed_ == document_.draft()->choices.fusions) {
+                    document_.edit(edits::tick(candidates, ticked));
+                }
+            });
+    connect(filter_, &QLineEdit::textChanged, this, &FusionPanel::list);
+    connect(&document, &Document::draftChanged, this, &FusionPanel::list);
 }
 
 void FusionPanel::offer(const QList<QAction*>& buttons, const QList<QAction*>& context) {
     auto* row = new QHBoxLayout;
-    row->setContentsMargins(6, 2, 6, 6);
-    row->setSpacing(4);
+    row->setContentsMargins(6, 5, 6, 5);
+    row->setSpacing(3);
     for (QAction* action : buttons) {
         auto* button = new QToolButton;
         button->setDefaultAction(action);
@@ -100,73 +131,37 @@ void FusionPanel::offer(const QList<QAction*>& buttons, const QList<QAction*>& c
         row->addWidget(button);
     }
     qobject_cast<QBoxLayout*>(layout())->addLayout(row);
-    tree_->addActions(context);
+    list_->setContextMenuPolicy(Qt::ActionsContextMenu);
+    list_->addActions(context);
 }
 
-std::optional<std::size_t> FusionPanel::current() const {
-    return model_->candidateAt(tree_->currentIndex());
+void FusionPanel::showCandidate(std::optional<std::size_t> candidate) {
+    list_->showCandidate(current_ = candidate);
 }
 
-void FusionPanel::showCandidate(std::size_t candidate) {
-    const QScopedValueRollback quiet(isQuiet_, true);
-    if (current() != candidate) {
-        tree_->setCurrentIndex(model_->indexOf(candidate));
+void FusionPanel::list() {
+    if (!document_.draft()) {
+        return;
     }
-}
-
-/// A short list is shown whole. In a long one, the rules that were open stay open.
-void FusionPanel::restoreRows() {
-    const QScopedValueRollback quiet(isQuiet_, true);
-    int rules = 0;
-    for (int row = 0; row < model_->rowCount(); ++row) {
-        rules += model_->hasChildren(model_->index(row, 0)) ? 1 : 0;
-    }
-    for (int row = 0; row < model_->rowCount(); ++row) {
-        const QString rule = model_->ruleAt(model_->index(row, 0));
-        if (rules == 1 || (rules == 2 && model_->rowCount() == 2) || expanded_.contains(rule) ||
-            rule == groupLabel.data()) {
-            tree_->expand(model_->index(row, 0));
+    listing_.start([this, graph = document_.opened()->graph, draft = document_.draft(),
+                    measured = document_.measured(), query = filter_->text().trimmed()](const Job::Channel&) {
+        const auto rows = std::make_shared<const std::vector<FusionRow>>(
+            fusionRows(*graph, *draft, measured ? &measured->proof : nullptr,
+                       query.isEmpty() ? TextFilter() : filterOf(query, false)));
+        PlanText text = planTextOf(*draft, measured.get());
+        if (!draft->fusions().unsettled.empty()) {
+            text.lines.push_back(unsettledText(draft->fusions()));
         }
-    }
-    emit currentChanged();
-}
-
-void FusionPanel::refresh() {
-    const Draft& draft = *document_.draft();
-    const std::size_t before = draft.fusions().opsBefore;
-    double saved = 0;
-    for (const RuleTotals& totals : draft.totals) {
-        saved += totals.bytesSaved;
-    }
-    std::string text = draft.choices.plan.empty()
-                           ? plural(before, "op") + ", none fused."
-                           : std::format("{} → {}", before, plural(draft.opsAfter, "op"));
-    if (!draft.choices.plan.empty()) {
-        text += std::format("{}; saves an estimated {}.",
-                            draft.opsAfter == draft.opsAfterRunnable
-                                ? ""
-                                : std::format(" ({} without estimates)", draft.opsAfterRunnable),
-                            bytesText(saved));
-    }
-    std::string lowering;
-    if (const auto& measured = document_.measured(); measured && measured->draft == document_.draft()) {
-        const Check& whole = measured->proof.whole;
-        text += !whole.passed                    ? "\nFailed: " + whole.note + "."
-                : measured->proof.fusionsRun > 0 ? "\nVerified: " + errorsText(whole) + "."
-                                                 : "\n" + verdictText(measured->proof);
-        text += whole.timing ? "\nMeasured: " + timingText(*whole.timing) + "." : "";
-        if (const auto& saving = measured->proof.saving; saving && !saving->refusal.empty()) {
-            text += "\nSaving would be refused: hover here for the reason.";
-            lowering += saving->refusal + "\n";
-        }
-        for (const PassReport& each : measured->proof.lowering) {
-            lowering += each.effect + "\n";
-            text += each.pass == "layout" ? " With images channels-last." : "";
-        }
-    }
-    text += draft.fusions().unsettled.empty() ? "" : "\n" + unsettledText(draft.fusions());
-    totals_->setText(plain(text));
-    totals_->setToolTip(lowering.empty() ? QString() : "<p>" + escaped(trimmed(lowering)) + "</p>");
+        return [this, rows, text, fusions = draft->choices.fusions] {
+            listed_ = fusions;
+            list_->showRows(rows);
+            list_->showCandidate(current_);
+            answer_->setText(plain(text.answer));
+            totals_->setText(plain(join(text.lines, "\n")));
+            totals_->setToolTip(text.more.empty() ? QString()
+                                                  : "<p>" + escaped(join(text.more, "\n")) + "</p>");
+        };
+    });
 }
 
 } // namespace fusescope

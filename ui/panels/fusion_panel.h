@@ -1,42 +1,41 @@
-// The table of fusion candidates, with its filter and the plan's totals.
+// The answer for the ticked plan, and under it the list of fusions with its filter.
 #pragma once
 
-#include "ui/panels/fusion_model.h"
-
-#include <QSet>
+#include "ui/document/document.h"
 #include <QWidget>
 
 class QLabel;
-class QTreeView;
+class QLineEdit;
 
 namespace fusescope {
+
+class FusionList;
 
 class FusionPanel : public QWidget {
     Q_OBJECT
 public:
     explicit FusionPanel(Document& document, QWidget* parent = nullptr);
 
-    /// `buttons` go under the table, and `context` into its menu.
+    /// `buttons` go under the list, and `context` into its menu.
     void offer(const QList<QAction*>& buttons, const QList<QAction*>& context);
-    [[nodiscard]] std::optional<std::size_t> current() const;
-    /// Makes a candidate the current row, without announcing it.
-    void showCandidate(std::size_t candidate);
+    /// Makes a candidate's row the current one, without announcing it.
+    void showCandidate(std::optional<std::size_t> candidate);
+    [[nodiscard]] bool isListing() const { return listing_.isRunning(); }
 
 signals:
     void candidateChosen(std::size_t candidate);
-    void currentChanged();
 
 private:
-    QLayout* makeFilter();
-    void restoreRows();
-    void refresh();
+    void list();
 
     Document& document_;
-    FusionModel* model_;
-    QTreeView* tree_;
+    QLabel* answer_;
     QLabel* totals_;
-    QSet<QString> expanded_;
-    bool isQuiet_ = false;
+    QLineEdit* filter_;
+    FusionList* list_;
+    std::shared_ptr<const Fusions> listed_; ///< What the rows are of. It lags while a new list is made.
+    std::optional<std::size_t> current_;
+    Job listing_;
 };
 
 } // namespace fusescope

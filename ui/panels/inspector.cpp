@@ -1,6 +1,7 @@
 #include "ui/panels/inspector.h"
 
 #include <QEvent>
+#include <QScrollBar>
 
 namespace fusescope {
 
@@ -28,31 +29,33 @@ void Inspector::changeEvent(QEvent* event) {
     QTextBrowser::changeEvent(event);
     if (event->type() == QEvent::PaletteChange) {
         render();
+        emit drawingOutdated();
     }
 }
 
-void Inspector::render() {
-    const bool isDark = palette().color(QPalette::Base).lightness() < 128;
-    QString sheet =
-        "h3 { margin: 0 } p { margin-top: 2px; margin-bottom: 6px } .hint { margin-top: 14px } "
-        ".below { margin: 0 0 0 16px } "
-        ".name { padding-right: 10px } .section { font-weight: 600; padding-top: 10px } "
-        "a { text-decoration: none } .code { font-family: monospace; font-size: 11px; padding-left: 4px } ";
-    for (const auto& [selector, light, dark] : std::to_array<std::array<const char*, 3>>({
-             {".muted { color: %1 }", "#566072", "#aab3c3"},
-             {"a { color: %1 }", "#0b62b8", "#79b8ff"},
-             {".danger { color: %1 }", "#b3261e", "#ff8a80"},
-             {".caution { color: %1 }", "#9a5200", "#f0a84a"},
-             {".good { color: %1 }", "#0a7350", "#5fd3a6"},
-             {".listing, .before { background-color: %1 }", "#eff2f6", "#262c36"},
-             {".current { background-color: %1 }", "#fdf0c8", "#4a4124"},
-             {".after { background-color: %1 }", "#d7f0e6", "#1f4538"},
-             {".blocked { background-color: %1 }", "#fbe3e1", "#4d2a2a"},
-         })) {
-        sheet += QString(selector).arg(isDark ? dark : light);
+void Inspector::resizeEvent(QResizeEvent* event) {
+    QTextBrowser::resizeEvent(event);
+    if (std::exchange(width_, width()) != width()) {
+        emit drawingOutdated();
     }
-    document()->setDefaultStyleSheet(sheet);
-    setHtml(html_);
+}
+
+void Inspector::setDrawing(const QImage& drawing) {
+    drawing_ = drawing;
+    if (html_.contains(drawingTag)) {
+        render();
+    }
+}
+
+int Inspector::drawingWidth() const {
+    return std::max(width() - verticalScrollBar()->sizeHint().width() - 28, 100);
+}
+
+void Inspector::render() {
+    document()->setDefaultStyleSheet(styleSheetFor(palette()));
+    document()->addResource(QTextDocument::ImageResource, QUrl("drawing"), drawing_);
+    setHtml(QString(html_).replace(drawingTag,
+                                   drawing_.isNull() ? "" : "<p align='center'><img src='drawing'></p>"));
 }
 
 } // namespace fusescope

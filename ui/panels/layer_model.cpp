@@ -4,6 +4,7 @@
 #include "graph/export/report.h"
 #include "ui/panels/sheet.h"
 
+#include "graph/core/fsr_format.h"
 #include <algorithm>
 #include <format>
 
@@ -123,6 +124,11 @@ QVariant LayerModel::data(const QModelIndex& index, int role) const {
     case Qt::DisplayRole:
         return plain(index.column() == 0 ? nameOf(layer)
                                          : figureOf(layer, static_cast<LayerOrder>(index.column())));
+    case shareRole: {
+        const auto order = static_cast<LayerOrder>(index.column());
+        const double whole = sortKey(index_->findings.costs.total, order);
+        return whole > 0 ? sortKey(index_->findings.costs[layer], order) / whole : 0;
+    }
     case Qt::ToolTipRole:
         return "<p style='white-space:pre'>" +
                escaped(std::format("{} ({})", graph_->name(layer), graph_->module(layer).type)) + "</p>";
@@ -141,7 +147,9 @@ QVariant LayerModel::headerData(int section, Qt::Orientation orientation, int ro
         return section == 1 ? plain("Time inside ops, " + index_->times) : tr("Click to sort");
     }
     return role == Qt::DisplayRole
-               ? QStringList{tr("Layer"), tr("Time"), tr("FLOPs"), tr("Params"), tr("Bytes")}[section]
+               ? QStringList{tr("Layer"),
+                             graph_ && graph_->fact(fsr::repeatFact).empty() ? tr("Cold time") : tr("Time"),
+                             tr("FLOPs"), tr("Params"), tr("Bytes")}[section]
                : QVariant();
 }
 

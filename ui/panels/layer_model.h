@@ -12,6 +12,9 @@ class LayerModel : public QAbstractItemModel {
 public:
     using QAbstractItemModel::QAbstractItemModel;
 
+    /// Under which a figure has its share of the whole pass.
+    static constexpr int shareRole = Qt::UserRole;
+
     void setGraph(std::shared_ptr<const Graph> graph, std::shared_ptr<const Index> index);
     void setFlat(bool flat);
     /// No id for the last row of a list that was cut short.

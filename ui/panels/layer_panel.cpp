@@ -2,12 +2,32 @@
 
 #include <QBoxLayout>
 #include <QCheckBox>
+#include <QComboBox>
 #include <QEvent>
 #include <QHeaderView>
+#include <QPainter>
 #include <QScopedValueRollback>
+#include <QStyledItemDelegate>
 #include <QTreeView>
 
 namespace fusescope {
+namespace {
+
+/// A bar behind each figure, as long as its share of the pass.
+class CostBars : public QStyledItemDelegate {
+public:
+    using QStyledItemDelegate::QStyledItemDelegate;
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& option,
+               const QModelIndex& index) const override {
+        QRectF bar = QRectF(option.rect).adjusted(2, 2, -1, -2);
+        bar.setWidth(bar.width() * std::min(index.data(LayerModel::shareRole).toDouble(), 1.0));
+        painter->fillRect(bar, QColor(0xE8, 0x96, 0x20, 105));
+        QStyledItemDelegate::paint(painter, option, index);
+    }
+};
+
+} // namespace
 
 LayerPanel::LayerPanel(Document& document, QWidget* parent)
     : QWidget(parent), model_(new LayerModel(this)), tree_(new QTreeView) {
@@ -18,10 +38,11 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
     tree_->setUniformRowHeights(true);
     tree_->setIndentation(12);
     tree_->setTextElideMode(Qt::ElideLeft);
-    tree_->setHorizontalScrollMode(QAbstractItemView::ScrollPerPixel);
+    tree_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    tree_->setItemDelegate(new CostBars(this));
     QHeaderView* header = tree_->header();
     header->setStretchLastSection(false);
-    header->setDefaultSectionSize(fontMetrics().horizontalAdvance("00.0 MiB") + 10);
+    header->setDefaultSectionSize(fontMetrics().horizontalAdvance("Cold time") + 14);
     tree_->viewport()->installEventFilter(this);
     header->setSortIndicator(0, Qt::AscendingOrder);
     header->setSortIndicatorShown(true);
@@ -36,12 +57,22 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
                 }
             });
 
-    auto* flat = new QCheckBox(tr("List only the innermost layers"));
+    auto* flat = new QCheckBox(tr("Innermost only"));
     flat->setObjectName("flat");
     flat->setToolTip(tr("Then sort by a column to find the slowest or largest layer of all"));
     auto* footer = new QHBoxLayout;
     footer->setContentsMargins(8, 5, 6, 5);
-    footer->addWidget(flat);
+    footer->addWidget(flat, 1);
+    auto* cost = new QComboBox;
+    cost->setObjectName("cost");
+    cost->setAccessibleName(tr("The cost to show"));
+    cost->setToolTip(tr("The cost to show. A wider panel shows several."));
+    cost->addItems({tr("Time"), tr("FLOPs"), tr("Params"), tr("Bytes")});
+    footer->addWidget(cost);
+    connect(cost, &QComboBox::currentIndexChanged, this, [this](int choice) {
+        cost_ = choice + 1;
+        fitColumns();
+    });
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
@@ -68,15 +99,22 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
     connect(tree_, &QTreeView::activated, this, announce);
 }
 
-/// The names take the room that whole columns leave, so that no column is cut in two.
 bool LayerPanel::eventFilter(QObject* /*watched*/, QEvent* event) {
     if (event->type() == QEvent::Resize) {
-        const int room = tree_->viewport()->width();
-        const int column = tree_->header()->defaultSectionSize();
-        const int shown = std::clamp((room - (2 * column)) / column, 1, model_->columnCount() - 1);
-        tree_->header()->resizeSection(0, room - (shown * column));
+        fitColumns();
     }
     return false;
+}
+
+/// The names take the room that whole columns leave, and a column that does not fit is hidden.
+void LayerPanel::fitColumns() {
+    const int room = tree_->viewport()->width();
+    const int width = tree_->header()->defaultSectionSize();
+    const int shown = std::clamp((room - (2 * width)) / width, 1, model_->columnCount() - 1);
+    for (int column = 1; column < model_->columnCount(); ++column) {
+        tree_->setColumnHidden(column, column != cost_ && column > (cost_ > shown ? shown - 1 : shown));
+    }
+    tree_->header()->resizeSection(0, room - (shown * width));
 }
 
 void LayerPanel::showLayer(NodeId layer) {

@@ -25,8 +25,11 @@ protected:
     bool eventFilter(QObject* watched, QEvent* event) override;
 
 private:
+    void fitColumns();
+
     LayerModel* model_;
     QTreeView* tree_;
+    int cost_ = 1; ///< The column that is shown even where there is room for no other.
     bool isQuiet_ = false;
 };
 

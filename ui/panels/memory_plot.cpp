@@ -7,15 +7,25 @@
 #include <QMouseEvent>
 #include <QPainter>
 
+#include <cmath>
 #include <format>
 
 namespace fusescope {
+namespace {
+
+/// The smallest of 1, 2 or 5 times a power of ten that is no less than `least`.
+double roundStep(double least) {
+    const double power = std::pow(10, std::floor(std::log10(std::max(least, 1.0))));
+    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+}
+
+} // namespace
 
 MemoryPlot::MemoryPlot(Document& document, QWidget* parent) : QWidget(parent), document_(document) {
     setAccessibleName(tr("Memory over the pass"));
     setMouseTracking(true);
     setFocusPolicy(Qt::StrongFocus);
-    setMinimumHeight(90);
+    setMinimumHeight(110);
     connect(&document, &Document::recordingChanged, this, [this] {
         marked_ = {};
         hovered_.reset();
@@ -32,7 +42,8 @@ void MemoryPlot::showOp(NodeId op) {
 }
 
 QRectF MemoryPlot::area() const {
-    return QRectF(rect()).adjusted(10, fontMetrics().height() + 12, -10, -8);
+    return QRectF(rect()).adjusted(fontMetrics().horizontalAdvance("000 MB") + 16,
+                                   fontMetrics().height() + 16, -14, -fontMetrics().height() - 8);
 }
 
 std::span<const Index::Bar> MemoryPlot::bars() const {
@@ -68,6 +79,26 @@ QString MemoryPlot::caption() const {
                              whereText(graph, memory.peakOp)));
 }
 
+void MemoryPlot::drawAxes(QPainter& painter, double top) const {
+    const QRectF plot = area();
+    const double line = fontMetrics().height();
+    const double bytes = roundStep(top * 1.5 * line / plot.height());
+    for (int tick = 0; tick * bytes <= top; ++tick) {
+        const double y = plot.bottom() - (plot.height() * tick * bytes / top);
+        painter.fillRect(QRectF(plot.left() - 3, y, plot.width() + 3, 1), palette().mid());
+        painter.drawText(QRectF(0, y - (line / 2), plot.left() - 6, line), Qt::AlignRight,
+                         tick == 0 ? "0" : plain(bytesText(tick * bytes)));
+    }
+    const auto count = static_cast<double>(document_.opened()->graph->ops().size());
+    const double ops = roundStep(count * 90 / plot.width());
+    for (int tick = 0; tick * ops < count; ++tick) {
+        const double x = plot.left() + (plot.width() * tick * ops / count);
+        painter.fillRect(QRectF(x, plot.bottom(), 1, 4), palette().mid());
+        painter.drawText(QRectF(x - 45, plot.bottom() + 4, 90, line), Qt::AlignHCenter,
+                         tick == 0 ? tr("op 0") : plain(groupedText(tick * ops)));
+    }
+}
+
 void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
     QPainter painter(this);
     painter.fillRect(rect(), palette().base());
@@ -85,6 +116,8 @@ void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
         return QPointF(plot.left() + (step * static_cast<double>(bar)),
                        plot.bottom() - (plot.height() * bytes / top));
     };
+    painter.setPen(palette().placeholderText().color());
+    drawAxes(painter, top);
     QPolygonF outline{plot.bottomLeft()};
     for (std::size_t bar = 0; bar < bars().size(); ++bar) {
         outline << at(bar, bars()[bar].bytes) << at(bar + 1, bars()[bar].bytes);

@@ -15,7 +15,7 @@ public:
 
     /// Marks where an op of the recording is.
     void showOp(NodeId op);
-    [[nodiscard]] QSize sizeHint() const override { return {400, 130}; }
+    [[nodiscard]] QSize sizeHint() const override { return {400, 160}; }
 
 signals:
     void opChosen(fusescope::NodeId op);
@@ -33,6 +33,7 @@ private:
     [[nodiscard]] std::size_t barAt(double x) const;
     [[nodiscard]] std::size_t barOf(NodeId op) const;
     [[nodiscard]] QString caption() const;
+    void drawAxes(QPainter& painter, double top) const;
 
     Document& document_;
     NodeId marked_;

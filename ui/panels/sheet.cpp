@@ -2,6 +2,8 @@
 
 #include "graph/core/text.h"
 
+#include <QPalette>
+#include <array>
 #include <utility>
 
 namespace fusescope {
@@ -51,6 +53,27 @@ void Sheet::add(const QString& cells) {
     if (++rows_ <= longestList + 1) {
         html_ += "<tr>" + (rows_ > longestList ? "<td class='muted'>and more</td>" : cells) + "</tr>";
     }
+}
+
+QString styleSheetFor(const QPalette& palette) {
+    const bool isDark = palette.color(QPalette::Base).lightness() < 128;
+    QString sheet =
+        "h3 { margin: 0 } p { margin-top: 2px; margin-bottom: 6px } .hint { margin-top: 14px } "
+        ".below { margin: 0 0 0 16px } "
+        ".name { padding-right: 10px } .section { font-weight: 600; padding-top: 10px } "
+        "a { text-decoration: none } .code { font-family: monospace; font-size: 11px; padding-left: 4px } ";
+    for (const auto& [selector, light, dark] : std::to_array<std::array<const char*, 3>>({
+             {".muted { color: %1 }", "#566072", "#aab3c3"},
+             {"a { color: %1 }", "#0b62b8", "#79b8ff"},
+             {".danger { color: %1 }", "#b3261e", "#ff8a80"},
+             {".caution { color: %1 }", "#9a5200", "#f0a84a"},
+             {".good { color: %1 }", "#0a7350", "#5fd3a6"},
+             {".listing { background-color: %1 }", "#eff2f6", "#262c36"},
+             {".current { background-color: %1 }", "#fdf0c8", "#4a4124"},
+         })) {
+        sheet += QString(selector).arg(isDark ? dark : light);
+    }
+    return sheet;
 }
 
 } // namespace fusescope

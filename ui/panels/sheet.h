@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+class QPalette;
+
 namespace fusescope {
 
 /// What a link leads to. Its address is this letter and a number.
@@ -20,6 +22,9 @@ enum class Target : char {
 QString plain(std::string_view text);
 QString escaped(std::string_view text);
 QString link(Target target, std::size_t number, std::string_view text);
+
+/// For the classes that this rich text uses.
+QString styleSheetFor(const QPalette& palette);
 
 class Sheet {
 public:

@@ -1,5 +1,6 @@
 #include "ui/window/actions.h"
 
+#include "ui/window/icons.h"
 #include <QMenu>
 
 namespace fusescope {
@@ -8,6 +9,8 @@ QAction* Actions::add(const char* name, const QString& text, const QKeySequence&
                       const std::function<void()>& run) const {
     QAction* action = menu.addAction(text, key, &menu, run);
     action->setObjectName(name);
+    action->setIcon(iconFor(name));
+    action->setIconVisibleInMenu(false);
     if (!key.isEmpty()) {
         action->setToolTip(action->iconText() + " (" + key.toString(QKeySequence::NativeText) + ")");
     }
@@ -22,15 +25,16 @@ QAction* Actions::addWhenOpen(const char* name, const QString& text, const QKeyS
     return action;
 }
 
-void Actions::addSwitch(const char* name, const QString& text, const QKeySequence& key,
+void Actions::addSwitch(const char* name, const QString& text, const QString& tip,
                         bool& (*field)(PictureOptions&)) const {
     Document* target = &document;
-    QAction* action = addWhenOpen(name, text, key, [target, field] {
+    QAction* action = addWhenOpen(name, text, {}, [target, field] {
         PictureOptions options = target->options();
         field(options) = !field(options);
         target->setOptions(options);
     });
     action->setCheckable(true);
+    action->setToolTip(action->iconText() + ": " + tip);
     QObject::connect(target, &Document::optionsChanged, action, [target, action, field] {
         PictureOptions options = target->options();
         action->setChecked(field(options));

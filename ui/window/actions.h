@@ -21,7 +21,7 @@ struct Actions {
     QAction* addWhenOpen(const char* name, const QString& text, const QKeySequence& key,
                          const std::function<void()>& run) const; // NOLINT(modernize-use-nodiscard)
     /// One that shows and sets a flag of the picture.
-    void addSwitch(const char* name, const QString& text, const QKeySequence& key,
+    void addSwitch(const char* name, const QString& text, const QString& tip,
                    bool& (*field)(PictureOptions&)) const;
 };
 

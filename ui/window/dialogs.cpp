@@ -1,11 +1,9 @@
 #include "ui/window/dialogs.h"
 
-#include <QBoxLayout>
-#include <QDialogButtonBox>
+#include "ui/panels/sheet.h"
+
 #include <QFileDialog>
-#include <QFontDatabase>
 #include <QMessageBox>
-#include <QPlainTextEdit>
 #include <QPushButton>
 #include <QRegularExpression>
 
@@ -55,23 +53,10 @@ void ask(QWidget* parent, const QString& question, const QString& details, const
     box->open();
 }
 
-void showText(QWidget* parent, const QString& title, const QString& text) {
-    auto* dialog = new QDialog(parent);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle(title);
-    dialog->resize(900, 600);
-    auto* page = new QPlainTextEdit(text);
-    page->setObjectName("page");
-    page->setAccessibleName(title);
-    page->setReadOnly(true);
-    page->setLineWrapMode(QPlainTextEdit::NoWrap);
-    page->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
-    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
-    QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
-    auto* layout = new QVBoxLayout(dialog);
-    layout->addWidget(page);
-    layout->addWidget(buttons);
-    dialog->show();
+void askToRun(QWidget* parent, const std::string& source, const std::function<void()>& then) {
+    ask(parent, QObject::tr("Run the model that this recording names?"),
+        plain(source) + QObject::tr("\n\nThat runs its code, and loads any pickles in its files."),
+        {{QObject::tr("&Run it"), then}});
 }
 
 } // namespace fusescope

@@ -24,6 +24,7 @@ struct Answer {
 /// Offers these answers, and Cancel, which is the default.
 void ask(QWidget* parent, const QString& question, const QString& details, const QList<Answer>& answers);
 
-void showText(QWidget* parent, const QString& title, const QString& text);
+/// Before running a model that a file names.
+void askToRun(QWidget* parent, const std::string& source, const std::function<void()>& then);
 
 } // namespace fusescope

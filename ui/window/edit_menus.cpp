@@ -5,12 +5,12 @@
 #include "graph/fusion/plan/apply.h"
 #include "ui/canvas/painting.h"
 #include "ui/window/actions.h"
-#include "ui/window/dialogs.h"
 #include "ui/window/export_dialog.h"
 #include "ui/window/find_bar.h"
 #include "ui/window/navigator.h"
 #include "ui/window/workspace.h"
 
+#include "ui/window/summary_dialog.h"
 #include <QClipboard>
 #include <QGuiApplication>
 #include <QMenu>
@@ -41,9 +41,8 @@ void showSummary(const Parts& parts) {
             *applyPlan(opened->graph, draft->fusions(), runnablePart(draft->fusions(), plan)).graph,
             depth.value_or(2));
         summary.rows.resize(std::min(summary.rows.size(), std::size_t{mostRows}));
-        return [parts,
-                text = QString::fromStdString(writeToString([&](Output& out) { summary.writeText(out); }))] {
-            showText(&parts.window, QObject::tr("Summary"), text);
+        return [parts, table = summary.table(), totals = summary.totals()] {
+            showSummaryTable(&parts.window, table, totals);
         };
     });
 }
@@ -82,8 +81,15 @@ void fillEditMenu(QMenu& menu, const Parts& parts) {
 
 void fillGoMenu(QMenu& menu, const Parts& parts) {
     const Actions go{menu, parts.document};
-    go.addWhenOpen("back", QObject::tr("&Back (or Backspace)"), Qt::ALT | Qt::Key_Left,
-                   [parts] { parts.navigator.goBack(); });
+    for (const bool forward : {false, true}) {
+        QAction* action =
+            go.add(forward ? "forward" : "back", forward ? QObject::tr("&Forward") : QObject::tr("&Back"),
+                   Qt::ALT | (forward ? Qt::Key_Right : Qt::Key_Left),
+                   [parts, forward] { forward ? parts.navigator.goForward() : parts.navigator.goBack(); });
+        action->setEnabled(false);
+        QObject::connect(&parts.navigator, &Navigator::placeChanged, action,
+                         [parts, action, forward] { action->setEnabled(parts.navigator.canGo(forward)); });
+    }
     go.addWhenOpen("toggle", QObject::tr("&Open or close the layer\tEnter"), {},
                    [parts] { parts.navigator.toggleSelected(false); });
     go.addWhenOpen("toggleAll", QObject::tr("Open or close &all inside\tAlt+Enter"), {},

@@ -9,12 +9,14 @@
 #include <QLineEdit>
 #include <QPushButton>
 
+#include <QScrollArea>
+#include <QScrollBar>
 #include <format>
 
 namespace fusescope {
 namespace {
 
-constexpr QSize previewSize(520, 400);
+constexpr QSize previewSize(640, 420);
 
 } // namespace
 
@@ -45,20 +47,27 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     caption_->setPlaceholderText(tr("A line of text under the picture"));
     preview_->setObjectName("preview");
     preview_->setAccessibleName(tr("Preview"));
-    preview_->setFixedSize(previewSize + QSize(4, 4));
+
     preview_->setAlignment(Qt::AlignCenter);
-    preview_->setFrameShape(QFrame::StyledPanel);
+    auto* pane = new QScrollArea;
+    pane->setWidget(preview_);
+    pane->setWidgetResizable(true);
+    pane->setFocusPolicy(Qt::NoFocus);
+    pane->setMinimumSize(previewSize + QSize(24, 0));
+    connect(pane->horizontalScrollBar(), &QScrollBar::rangeChanged, pane,
+            [pane](int /*least*/, int most) { pane->horizontalScrollBar()->setValue(most / 2); });
     note_->setForegroundRole(QPalette::PlaceholderText);
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
-    buttons->addButton(tr("Export…"), QDialogButtonBox::AcceptRole)->setDefault(true);
+    QPushButton* accept = buttons->addButton(tr("Export…"), QDialogButtonBox::AcceptRole);
     auto* form = new QFormLayout(this);
-    form->addRow(preview_);
+    form->addRow(pane);
     form->addRow(note_);
     form->addRow(tr("&Format"), format_);
     form->addRow(tr("&Theme"), theme_);
     form->addRow(tr("&Caption"), caption_);
     form->addRow(buttons);
+    accept->setDefault(true); // Only once it is in the dialog.
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
     connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
@@ -87,9 +96,9 @@ void ExportDialog::refresh() {
                                    .arg(size.height, 0, 'f', 0)
                              : tr("It holds every layer and op, whatever is drawn."));
     rendering_.start([this, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
-        QImage image = renderPage(exhibit.page(), previewSize * ratio);
-        image.setDevicePixelRatio(ratio);
-        return [this, image] { preview_->setPixmap(QPixmap::fromImage(image)); };
+        return [this, image = renderPreview(exhibit.page(), previewSize.width(), ratio)] {
+            preview_->setPixmap(QPixmap::fromImage(image));
+        };
     });
 }
 

@@ -24,12 +24,8 @@ FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu
     file.add("open", tr("&Open…"), QKeySequence::Open, [this] { browse(); });
     QMenu* recent = menu.addMenu(tr("Open r&ecent"));
     connect(recent, &QMenu::aboutToShow, this, [this, recent] { listRecent(*recent); });
-    file.add("record", tr("&Record…"), Qt::CTRL | Qt::Key_R, [this] { askForOptions(document_.request()); });
-    file.add("again", tr("Record &again"), Qt::Key_F5, [this] {
-        if (!document_.request().source.empty()) {
-            open(Request(document_.request()));
-        }
-    });
+    file.add("record", tr("&Record…"), Qt::CTRL | Qt::Key_R, [this] { askForOptions(modelToRecord()); });
+    file.add("again", tr("Record &again"), Qt::Key_F5, [this] { recordAgain(); });
     file.addWhenOpen("compare", tr("&Compare with…"), Qt::CTRL | Qt::Key_D, [this] {
         askForFile(window_, tr("The earlier recording, or a model, which is run"), openable,
                    [this](const std::string& path) {
@@ -38,8 +34,8 @@ FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu
     });
     file.addWhenOpen("compareRun", tr("Compare with another run…"), Qt::CTRL | Qt::SHIFT | Qt::Key_D, [this] {
         auto* dialog = new RecordDialog(
-            document_.opened()->request,
-            tr("Change an option, such as the mode. That run is drawn on the left."), window_);
+            modelToRecord(), tr("Change an option, such as the mode. That run is drawn on the left."),
+            window_);
         dialog->setAttribute(Qt::WA_DeleteOnClose);
         connect(dialog, &QDialog::accepted, this,
                 [this, dialog] { document_.compareWith(dialog->request()); });
@@ -49,9 +45,45 @@ FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu
     file.addWhenOpen("save", tr("&Save"), QKeySequence::Save, [this] { save(false); });
     file.addWhenOpen("saveAs", tr("Save as…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { save(true); });
     file.addWhenOpen("export", tr("E&xport…"), Qt::CTRL | Qt::Key_E, [this] { exportPicture(); });
-    menu.addSeparator();
-    file.add("quit", tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { window_->close(); });
     connect(&document, &Document::recordingChanged, this, [this] { remember(document_.opened()->request); });
+    connect(&document, &Document::workSaved, this, [this] {
+        const Opened& opened = *document_.opened();
+        opened.wasRecordedNow() ? rememberSaved(opened.request, document_.savedAt())
+                                : remember({document_.savedAt()});
+    });
+}
+
+Request FileCommands::modelToRecord() const {
+    const auto& opened = document_.opened();
+    try {
+        return opened && opened->request.source == document_.request().source ? storedModel(*opened)
+                                                                              : document_.request();
+    } catch (const Error&) {
+        return {}; // It names no model.
+    }
+}
+
+void FileCommands::recordAgain() {
+    const std::shared_ptr<const Opened> opened = document_.opened();
+    const Request last = document_.request();
+    const bool isFile = opened && !opened->wasRecordedNow() && opened->request.source == last.source;
+    if (!isFile ||
+        opened->graph->fact(requestFact).empty()) { // A program may have written its recording anew.
+        if (!last.source.empty()) {
+            open(last);
+        }
+        return;
+    }
+    try {
+        Request model = storedModel(*opened);
+        model.trust = true;
+        askToRun(window_, model.source, [this, model, opened] {
+            emit opening();
+            document_.open(model, navigator_.selectedNode(), document_.opened() == opened);
+        });
+    } catch (const Error& error) {
+        emit document_.failed(error);
+    }
 }
 
 void FileCommands::open(const Request& request) {
@@ -88,7 +120,8 @@ void FileCommands::keepingWork(const std::function<void()>& then) {
         then();
         return;
     }
-    ask(window_, tr("Save the plan and groups first?"), tr("They are kept in a file beside the recording."),
+    ask(window_, tr("Save your work first?"),
+        tr("The plan, groups, proofs and timings are kept in a file beside the recording."),
         {{tr("&Save"), [this, then] { save(false, then); }}, {tr("&Discard"), then}});
 }
 
@@ -127,7 +160,7 @@ void FileCommands::exportPicture() {
 void FileCommands::listRecent(QMenu& menu) {
     constexpr qsizetype mostListed = 12;
     menu.clear();
-    for (const Request& request : recentRequests().mid(0, mostListed)) {
+    for (const Request& request : recentEntries().mid(0, mostListed)) {
         menu.addAction(plain(request.source).replace('&', "&&"), this, [this, request] { open(request); });
     }
     if (menu.isEmpty()) {

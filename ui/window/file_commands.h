@@ -29,6 +29,9 @@ signals:
 
 private:
     void save(bool elsewhere, const std::function<void()>& then = {});
+    void recordAgain();
+    /// What the Record dialog starts from: for a recording, the model that it names.
+    [[nodiscard]] Request modelToRecord() const;
     void exportPicture();
     void listRecent(QMenu& menu);
 

@@ -9,13 +9,17 @@
 #include <QLabel>
 #include <QLineEdit>
 
+#include "graph/core/text.h"
+#include "ui/panels/sheet.h"
+#include <QHeaderView>
 #include <QToolButton>
+#include <QTreeWidget>
 
 namespace fusescope {
 
 FindBar::FindBar(Document& document, QWidget* parent)
     : QWidget(parent), document_(document), query_(new QLineEdit), pattern_(new QCheckBox(tr("Regex"))),
-      count_(new QLabel) {
+      count_(new QLabel), list_(new QTreeWidget) {
     query_->setObjectName("query");
     query_->setAccessibleName(tr("Find"));
     query_->setPlaceholderText(tr("Name, class, shape or source line"));
@@ -23,8 +27,27 @@ FindBar::FindBar(Document& document, QWidget* parent)
     pattern_->setToolTip(tr("Read the text as a regular expression"));
     count_->setObjectName("hits");
     count_->setTextFormat(Qt::PlainText);
-    auto* layout = new QHBoxLayout(this);
-    layout->setContentsMargins(8, 0, 6, 4);
+    list_->setObjectName("results");
+    list_->setAccessibleName(tr("What was found"));
+    list_->setColumnCount(3);
+    list_->setHeaderHidden(true);
+    list_->setRootIsDecorated(false);
+    list_->setFocusPolicy(Qt::NoFocus);
+    list_->setTextElideMode(Qt::ElideLeft);
+    list_->header()->setSectionResizeMode(QHeaderView::Stretch);
+    list_->hide();
+    connect(list_, &QTreeWidget::clicked, this, [this](const QModelIndex& index) {
+        if (hits_) {
+            current_ = static_cast<std::size_t>(index.row());
+            showHit(true);
+        }
+    });
+    auto* layout = new QHBoxLayout;
+    auto* column = new QVBoxLayout(this);
+    column->setContentsMargins(8, 0, 6, 4);
+    column->setSpacing(4);
+    column->addLayout(layout);
+    column->addWidget(list_);
     layout->setSpacing(5);
     layout->addWidget(query_, 1);
     layout->addWidget(count_);
@@ -63,6 +86,7 @@ void FindBar::search(bool goes) {
     if (query_->text().isEmpty() || !document_.opened()) {
         searching_.stop();
         count_->clear();
+        list_->hide();
         return;
     }
     searching_.start([=, this, graph = document_.opened()->graph, query = query_->text(),
@@ -71,6 +95,7 @@ void FindBar::search(bool goes) {
                 hits = std::make_shared<const std::vector<NodeId>>(
                     findNodes(*graph, filterOf(query, isPattern)))] {
             hits_ = hits;
+            listHits();
             current_ = goes ? 0 : hits->size();
             showHit(goes);
         };
@@ -87,18 +112,39 @@ void FindBar::step(bool forward) {
     }
 }
 
+void FindBar::listHits() {
+    constexpr std::size_t mostListed = 500;
+    constexpr int mostInView = 6;
+    const Graph& graph = *document_.opened()->graph;
+    list_->clear();
+    for (const NodeId hit : *hits_ | std::views::take(mostListed)) {
+        const NodeId layer = graph.isLayer(hit) ? hit : graph.parent(hit);
+        const NodeId result = document_.index()->findings.results[hit.index()];
+        new QTreeWidgetItem(list_, {plain(graph.isLayer(hit) ? graph.module(hit).type
+                                                             : std::string(shortName(graph.name(hit)))),
+                                    plain(layer ? graph.name(layer) : ""),
+                                    plain(result ? shapeText(graph.type(result).shape) : "")});
+    }
+    list_->setFixedHeight(
+        (std::min(list_->topLevelItemCount(), mostInView) * std::max(list_->sizeHintForRow(0), 0)) + 4);
+    list_->setVisible(!hits_->empty());
+}
+
 void FindBar::showHit(bool goes) {
     if (hits_->empty() || !goes) {
         count_->setText(hits_->empty() ? tr("No match") : tr("%1 found").arg(hits_->size()));
         return;
     }
     count_->setText(tr("%1 of %2").arg(current_ + 1).arg(hits_->size()));
+    list_->setCurrentItem(list_->topLevelItem(static_cast<int>(current_)));
     emit found((*hits_)[current_]);
 }
 
 void FindBar::keyPressEvent(QKeyEvent* event) {
     if (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter) {
         step(!event->modifiers().testFlag(Qt::ShiftModifier));
+    } else if (event->key() == Qt::Key_Down || event->key() == Qt::Key_Up) {
+        step(event->key() == Qt::Key_Down);
     } else if (event->key() == Qt::Key_Escape) {
         emit dismissed();
     } else {

@@ -8,6 +8,7 @@
 class QCheckBox;
 class QLabel;
 class QLineEdit;
+class QTreeWidget;
 
 namespace fusescope {
 
@@ -31,12 +32,14 @@ protected:
 
 private:
     void search(bool goes);
+    void listHits();
     void showHit(bool goes);
 
     Document& document_;
     QLineEdit* query_;
     QCheckBox* pattern_;
     QLabel* count_;
+    QTreeWidget* list_;
     std::shared_ptr<const std::vector<NodeId>> hits_;
     std::size_t current_ = 0;
     Job searching_;

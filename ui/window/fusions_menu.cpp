@@ -1,6 +1,5 @@
 #include "ui/window/fusions_menu.h"
 
-#include "ui/panels/fusion_panel.h"
 #include "ui/window/actions.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/navigator.h"
@@ -21,13 +20,10 @@ void prove(const Parts& parts, const ProofOptions& options) {
                 parts.document.prove(model, options);
             }
         };
-        if (opened->wasRecordedNow() || parts.document.measured()) {
+        if (parts.document.hasRunModel()) {
             run();
         } else {
-            ask(&parts.window, QObject::tr("Run the model that this recording names?"),
-                plain(modelBehind(*opened).source) +
-                    QObject::tr("\n\nThat runs its code, and loads any pickles in its files."),
-                {{QObject::tr("&Run it"), run}});
+            askToRun(&parts.window, modelBehind(*opened).source, run);
         }
     } catch (const Error& error) {
         emit parts.document.failed(error);
@@ -62,7 +58,7 @@ void groupSelection(const Parts& parts) {
     }
 }
 
-/// The group that is the table's current row or, failing that, the selected box.
+/// The group that is selected, or that the selected box is.
 std::optional<std::size_t> chosenGroup(const Parts& parts) {
     const std::vector<Candidate>& all = parts.document.draft()->fusions().candidates;
     const NodeId node = parts.navigator.selectedNode();
@@ -71,7 +67,7 @@ std::optional<std::size_t> chosenGroup(const Parts& parts) {
         const bool holds = parts.document.draft()->choices.plan.contains(all[index].key) &&
                            std::ranges::binary_search(all[index].ops, RecordedId(node));
         if (node ? holds && (!found || all[index].ops.size() >= all[*found].ops.size())
-                 : parts.fusions.current() == index) {
+                 : parts.navigator.selectedCandidate() == index) {
             found = index;
         }
     }
@@ -112,6 +108,35 @@ void addRuleSwitches(QMenu& menu, Document& document) {
     }
 }
 
+/// For the selected candidate alone, or for it and its repeats.
+void addTick(const Actions& fusions, const Parts& parts, bool withRepeats) {
+    const auto chosen = [parts, withRepeats] {
+        const Draft& draft = *parts.document.draft();
+        const std::size_t candidate = parts.navigator.selectedCandidate().value();
+        const std::vector<std::size_t>& members = draft.catalogue->familyOf(candidate).members;
+        return withRepeats ? std::pair(members, draft.tickedIn[draft.catalogue->familyPlaces[candidate]] <
+                                                    members.size())
+                           : std::pair(std::vector{candidate}, !draft.isTicked(candidate));
+    };
+    QAction* action =
+        fusions.add(withRepeats ? "repeats" : "tick",
+                    withRepeats ? QObject::tr("Fuse every repeat") : QObject::tr("Fuse this one"),
+                    withRepeats ? Qt::CTRL | Qt::Key_Space : QKeySequence(), [parts, chosen] {
+                        const auto [candidates, ticks] = chosen();
+                        parts.document.edit(edits::tick(candidates, ticks));
+                    });
+    action->setEnabled(false);
+    QObject::connect(
+        &parts.navigator, &Navigator::placeChanged, action, [parts, action, chosen, withRepeats] {
+            const auto candidate = parts.navigator.selectedCandidate();
+            action->setEnabled(candidate &&
+                               !parts.document.draft()->fusions().candidates[*candidate].refusal);
+            action->setText(
+                (!action->isEnabled() || chosen().second ? QObject::tr("Fuse %1") : QObject::tr("Unfuse %1"))
+                    .arg(withRepeats ? QObject::tr("every repeat") : QObject::tr("this one")));
+        });
+}
+
 void addPlanFiles(const Actions& fusions, const Parts& parts) {
     fusions.addWhenOpen("applyPlan", QObject::tr("Apply a &plan file…"), {}, [parts] {
         askForFile(&parts.window, QObject::tr("Apply a plan"), QObject::tr("Plan (*.json);;All files (*)"),
@@ -144,22 +169,12 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
         .addWhenOpen("fuseNone", QObject::tr("Fuse &none"), Qt::CTRL | Qt::SHIFT | Qt::Key_N,
                      [&document] { document.edit(edits::tickAll(false)); })
         ->setIconText(QObject::tr("None"));
-    QAction* repeats = fusions.add(
-        "repeats", QObject::tr("Tick or untick every r&epeat of it"), Qt::CTRL | Qt::Key_Space, [parts] {
-            if (const auto candidate = parts.fusions.current()) {
-                const Draft& draft = *parts.document.draft();
-                parts.document.edit(edits::tickRepeats(
-                    *candidate, !draft.fusions().isChosen(draft.choices.plan, *candidate)));
-            }
-        });
-    repeats->setIconText(QObject::tr("Repeats"));
-    repeats->setToolTip(
-        QObject::tr("Tick or untick the selected candidate in every repeated block (Ctrl+Space)"));
-    repeats->setEnabled(false);
-    QObject::connect(&parts.fusions, &FusionPanel::currentChanged, repeats, [parts, repeats] {
-        const auto candidate = parts.fusions.current();
-        repeats->setEnabled(candidate && !parts.document.draft()->fusions().candidates[*candidate].refusal);
-    });
+    addTick(fusions, parts, false);
+    addTick(fusions, parts, true);
+    fusions.addWhenOpen("nextFusion", QObject::tr("Ne&xt fusion"), Qt::Key_N,
+                        [parts] { parts.navigator.stepToFusion(true); });
+    fusions.addWhenOpen("previousFusion", QObject::tr("Pr&evious fusion"), Qt::Key_P,
+                        [parts] { parts.navigator.stepToFusion(false); });
     addRuleSwitches(*menu.addMenu(QObject::tr("Ru&les")), document);
     menu.addSeparator();
     fusions.addWhenOpen("group", QObject::tr("&Group the selection"), Qt::CTRL | Qt::Key_G,

@@ -8,7 +8,6 @@
 #include "ui/panels/memory_plot.h"
 #include "ui/window/actions.h"
 #include "ui/window/banner.h"
-#include "ui/window/dialogs.h"
 #include "ui/window/edit_menus.h"
 #include "ui/window/file_commands.h"
 #include "ui/window/fusions_menu.h"
@@ -18,6 +17,12 @@
 #include "ui/window/view_menu.h"
 #include "ui/window/workspace.h"
 
+#include "ui/window/canvas_menus.h"
+#include "ui/window/control_names.h"
+#include "ui/window/help_menu.h"
+#include "ui/window/progress_view.h"
+#include "ui/window/toolbar.h"
+#include <QApplication>
 #include <QBoxLayout>
 #include <QDialog>
 #include <QDockWidget>
@@ -26,36 +31,19 @@
 #include <QMenuBar>
 #include <QMimeData>
 #include <QPlainTextEdit>
-#include <QProgressBar>
-#include <QPushButton>
 #include <QScreen>
 #include <QSettings>
 #include <QStackedWidget>
 #include <QStatusBar>
-#include <QToolBar>
 
 namespace fusescope {
 namespace {
 
-enum Panel : std::uint8_t { Layers, Details, FusionList, Memory, Changes, Log };
+enum Panel : std::uint8_t { Layers, Details, Candidates, Memory, Changes, Log };
 
 QString droppedFile(const QMimeData& data) {
     return data.urls().isEmpty() ? QString() : data.urls().front().toLocalFile();
 }
-
-constexpr const char* keys = R"(On the graph. The menus show all other keys.
-
-Drag, or the wheel            Pan; Shift+wheel goes sideways
-Ctrl+wheel, or pinch          Zoom
-Space                         Fit
-Click                         Select a box, or the tensor of an edge
-Ctrl+click, Shift+drag        Add to the selection
-Escape                        Clear it, and end a trace
-Double-click, Enter           Open or close a layer; with Alt, all inside
-Arrow keys                    Follow edges; with Shift, add to the selection
-Home                          The layer around the selection
-Backspace, the back button    Return to where you were
-Right-click, the menu key     Trace, group, open the source)";
 
 } // namespace
 
@@ -84,6 +72,13 @@ MainWindow::~MainWindow() {
     delete navigator_;
     qDeleteAll(panels_);
     delete workspace_;
+}
+
+MainWindow* MainWindow::showNew() {
+    auto* window = new MainWindow;
+    window->setAttribute(Qt::WA_DeleteOnClose);
+    window->show();
+    return window;
 }
 
 void MainWindow::open(const Request& request) {
@@ -136,8 +131,10 @@ void MainWindow::buildPanels() {
 }
 
 void MainWindow::buildMenus() {
-    const Parts parts{*this, document_, *workspace_, *navigator_, *fusions_};
-    files_ = new FileCommands(document_, *navigator_, *menuBar()->addMenu(tr("&File")), this);
+    const Parts parts{*this, document_, *workspace_, *navigator_};
+    QMenu* file = menuBar()->addMenu(tr("&File"));
+    files_ = new FileCommands(document_, *navigator_, *file, this);
+    addWindowCommands(*file);
     fillEditMenu(*menuBar()->addMenu(tr("&Edit")), parts);
     fillViewMenu(*menuBar()->addMenu(tr("&View")), parts);
     fillGoMenu(*menuBar()->addMenu(tr("&Go")), parts);
@@ -146,42 +143,52 @@ void MainWindow::buildMenus() {
     for (const QDockWidget* panel : std::as_const(panels_)) {
         panels->addAction(panel->toggleViewAction());
     }
-    addHelp();
+    fillHelpMenu(*menuBar()->addMenu(tr("&Help")), parts);
     connect(files_, &FileCommands::opening, this, [this] {
         banner_->hide();
         log_->clear();
     });
 
-    QToolBar* tools = addToolBar(tr("Toolbar"));
-    tools->setObjectName("toolbar");
-    tools->setMovable(false);
-    tools->addActions(actionsNamed(*this, {"open", "record", "export", "", "find", "fit"}));
-    addViewWidgets(*tools, document_);
-    tools->addActions(
-        actionsNamed(*this, {"", "outlines", "fold", "hideViews", "tensors", "sideways", "", "split"}));
-    tools->addActions({panels_[Memory]->toggleViewAction(), panels_[Log]->toggleViewAction()});
-    fusions_->offer(actionsNamed(*this, {"fuseAll", "fuseNone", "repeats", "verify", "time", "saveModel"}),
-                    actionsNamed(*this, {"repeats", "rename", "ungroup"}));
-    workspace_->canvas().setContextMenuPolicy(Qt::ActionsContextMenu);
-    workspace_->canvas().addActions(
-        actionsNamed(*this, {"toggle", "only", "", "upstream", "downstream", "", "group", "ungroup", "rename",
-                             "", "editor", "copyImage"}));
+    QList<QAction*> switches = panels->actions();
+    switches.remove(Changes); // It appears with a comparison.
+    addToolbar(*this, document_, switches);
+    fusions_->offer(actionsNamed(*this, {"fuseAll", "fuseNone", "verify", "time", "saveModel"}),
+                    actionsNamed(*this, {"rename", "ungroup"}));
+    connectCanvasMenus(parts);
 }
 
-void MainWindow::addHelp() {
-    const Actions help{*menuBar()->addMenu(tr("&Help")), document_};
-    help.add("keys", tr("&Mouse and keys"), Qt::Key_F1,
-             [this] { showText(this, tr("Mouse and keys"), keys); });
+void MainWindow::addWindowCommands(QMenu& file) {
+    const Actions window{file, document_};
+    file.addSeparator();
+    window.add("newWindow", tr("&New window"), QKeySequence::New, [] { showNew(); });
+    window.addWhenOpen("close", tr("C&lose"), Qt::CTRL | Qt::Key_W,
+                       [this] { closeAfter([this] { showNew()->restoreGeometry(saveGeometry()); }); });
+    window.add("quit", tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { quit(); });
+}
+
+void MainWindow::closeAfter(const std::function<void()>& then) {
+    files_->keepingWork([this, then] {
+        mayClose_ = true;
+        then();
+        close();
+    });
+}
+
+/// Each window in turn asks about its own work, and Cancel stops there.
+void MainWindow::quit() {
+    closeAfter([] {
+        for (QWidget* widget : QApplication::topLevelWidgets()) {
+            if (auto* other = qobject_cast<MainWindow*>(widget);
+                other != nullptr && other->isVisible() && !other->mayClose_) {
+                other->quit();
+                return;
+            }
+        }
+    });
 }
 
 void MainWindow::buildCentre() {
-    QStringList recent;
-    for (const Request& request : recentRequests()) {
-        if (recent.size() < 8 && !request.source.starts_with("example:")) {
-            recent << QString::fromStdString(request.source);
-        }
-    }
-    auto* start = new StartPage(recent);
+    auto* start = new StartPage(recentEntries());
     pages_->addWidget(start);
     pages_->addWidget(workspace_);
     setCentralWidget(new QWidget);
@@ -192,8 +199,7 @@ void MainWindow::buildCentre() {
     layout->addWidget(pages_, 1);
     connect(start, &StartPage::browseWanted, files_, &FileCommands::browse);
     connect(start, &StartPage::recordWanted, this, [this] { files_->askForOptions({}); });
-    connect(start, &StartPage::sourceChosen, this,
-            [this](const QString& source) { files_->openSource(source.toStdString()); });
+    connect(start, &StartPage::requestChosen, this, &MainWindow::open);
     connect(banner_, &Banner::optionsWanted, this, [this] { files_->askForOptions(document_.request()); });
     connect(&document_, &Document::draftChanged, banner_,
             [this] { // An edit that worked answers one that was refused.
@@ -202,41 +208,26 @@ void MainWindow::buildCentre() {
 }
 
 void MainWindow::buildStatusBar() {
-    auto* busy = new QWidget;
-    auto* stage = new QLabel;
-    auto* bar = new QProgressBar;
-    auto* stop = new QPushButton(tr("Stop"));
-    stop->setObjectName("stop");
-    bar->setRange(0, 0);
-    bar->setFixedSize(140, 14);
-    auto* layout = new QHBoxLayout(busy);
-    layout->setContentsMargins({});
-    layout->addStretch(1);
-    layout->addWidget(stage);
-    layout->addWidget(bar);
-    layout->addWidget(stop);
     overview_->setContentsMargins(6, 0, 0, 0);
-    statusBar()->setMinimumHeight(busy->sizeHint().height() + 6);
     statusBar()->addWidget(overview_);
-    statusBar()->addPermanentWidget(busy);
-    busy->hide();
-
-    busyDelay_.setSingleShot(true);
-    busyDelay_.setInterval(150); // Quick work should not flash a progress bar.
-    connect(&busyDelay_, &QTimer::timeout, busy, &QWidget::show);
-    connect(&document_, &Document::busyChanged, busy, [this, busy] {
-        if (!document_.isBusy()) {
-            busyDelay_.stop();
-            busy->hide();
-        } else if (!busyDelay_.isActive()) {
-            busyDelay_.start();
-        }
-    });
-    connect(&document_, &Document::stageChanged, stage,
-            [stage](const QString& text) { stage->setText(text + "…"); });
+    addProgress(*statusBar(), *centralWidget(), document_);
     connect(&document_, &Document::informed, this,
             [this](const QString& text) { statusBar()->showMessage(text, 8000); });
-    connect(stop, &QPushButton::clicked, &document_, &Document::stop);
+}
+
+void MainWindow::leaveHalfForThePicture() {
+    const auto widthOf = [&](Panel panel) {
+        return panels_[panel]->isVisible() && !panels_[panel]->isFloating() ? panels_[panel]->width() : 0;
+    };
+    if (widthOf(Layers) + std::max(widthOf(Details), widthOf(Candidates)) > (width() / 2) - 12) {
+        resizeDocks({panels_[Layers], panels_[Details], panels_[Candidates]},
+                    {width() * 18 / 100, width() * 30 / 100, width() * 30 / 100}, Qt::Horizontal);
+    }
+}
+
+void MainWindow::resizeEvent(QResizeEvent* event) {
+    QMainWindow::resizeEvent(event);
+    leaveHalfForThePicture();
 }
 
 void MainWindow::onRecording() {
@@ -249,10 +240,12 @@ void MainWindow::onRecording() {
         start->deleteLater();
         if (!restoreState(QSettings().value("panels").toByteArray())) {
             std::ranges::for_each(panels_.first(3), &QWidget::show);
-            resizeDocks({panels_[Layers], panels_[Details]}, {280, 400}, Qt::Horizontal);
-            resizeDocks({panels_[Details], panels_[FusionList]}, {1, 1}, Qt::Vertical);
+            resizeDocks({panels_[Layers], panels_[Details]},
+                        {width() * 18 / 100, std::min(width() * 30 / 100, 410)}, Qt::Horizontal);
+            resizeDocks({panels_[Details], panels_[Candidates]}, {1, 1}, Qt::Vertical);
         }
         panels_[Changes]->hide();
+        QMetaObject::invokeMethod(this, &MainWindow::leaveHalfForThePicture, Qt::QueuedConnection);
     }
     workspace_->canvas().setFocus();
     if (opened.failure) {
@@ -261,12 +254,14 @@ void MainWindow::onRecording() {
 }
 
 void MainWindow::showError(const Error& error) {
-    const QString cause = QString::fromStdString(error.cause());
-    const QString nextStep = QString::fromStdString(error.nextStep());
+    // Any other cause may quote the model's own words.
+    const QString written = QString::fromStdString(error.cause());
+    const QString cause = error.code() == ErrorCode::Usage ? inWindowTerms(written) : written;
+    const QString nextStep = inWindowTerms(QString::fromStdString(error.nextStep()));
     log_->appendPlainText(cause + "\n" + nextStep);
     banner_->showError(cause, nextStep, error.code() != ErrorCode::Failed);
     if (error.code() == ErrorCode::Inputs) {
-        files_->askForOptions(document_.request(), cause + " " + QString(nextStep).remove("--input "));
+        files_->askForOptions(document_.request(), cause + " " + nextStep);
     }
 }
 
@@ -283,10 +278,7 @@ void MainWindow::dropEvent(QDropEvent* event) {
 void MainWindow::closeEvent(QCloseEvent* event) {
     if (document_.hasUnsavedWork() && !mayClose_) {
         event->ignore();
-        files_->keepingWork([this] {
-            mayClose_ = true;
-            close();
-        });
+        closeAfter([] {});
         return;
     }
     QSettings settings;

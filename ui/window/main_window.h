@@ -4,7 +4,6 @@
 #include "ui/document/document.h"
 
 #include <QMainWindow>
-#include <QTimer>
 
 class QLabel;
 class QPlainTextEdit;
@@ -26,6 +25,9 @@ public:
     MainWindow& operator=(const MainWindow&) = delete;
     ~MainWindow() override;
 
+    /// Shows an empty window, which deletes itself when it is closed.
+    static MainWindow* showNew();
+
     void open(const Request& request);
     [[nodiscard]] Document& document() { return document_; }
 
@@ -33,15 +35,20 @@ protected:
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dropEvent(QDropEvent* event) override;
     void closeEvent(QCloseEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     void buildPanels();
     void buildMenus();
     void buildCentre();
     void buildStatusBar();
-    void addHelp();
+    void addWindowCommands(QMenu& file);
     QDockWidget* addPanel(const QString& title, QWidget* content, Qt::DockWidgetArea area);
 
+    /// Runs `then` and closes, once any unsaved work is saved or given up.
+    void closeAfter(const std::function<void()>& then);
+    void quit();
+    void leaveHalfForThePicture();
     void onRecording();
     void showError(const Error& error);
 
@@ -55,7 +62,7 @@ private:
     Navigator* navigator_ = nullptr;
     FileCommands* files_ = nullptr;
     QList<QDockWidget*> panels_;
-    QTimer busyDelay_;
+
     bool mayClose_ = false;
 };
 

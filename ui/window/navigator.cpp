@@ -12,35 +12,22 @@
 #include "ui/window/find_bar.h"
 #include "ui/window/workspace.h"
 
+#include "graph/api/revealing.h"
+#include "ui/window/candidate_view.h"
+#include "ui/window/fusion_card.h"
 #include <QScopedValueRollback>
 
 namespace fusescope {
-namespace {
-
-/// The node whose box shows this one: for a tensor without a box, the op that makes or first reads it.
-NodeId standInFor(const Picture& picture, const Graph& recording, NodeId node) {
-    if (!recording.isTensor(node)) {
-        return node;
-    }
-    const NodeId shown = picture.shown->shownAs[node.index()];
-    const BoxId box = shown ? picture.scene.view.boxOf[shown.index()] : BoxId();
-    if (box && picture.scene.view[box].node == shown) {
-        return node;
-    }
-    const NodeId producer = recording.tensor(node).producer;
-    return producer                            ? producer
-           : recording.edgesFrom(node).empty() ? node
-                                               : recording.edgesFrom(node).front().to;
-}
-
-} // namespace
 
 Navigator::Navigator(Document& document, Workspace& workspace, const Panels& panels, QObject* parent)
-    : QObject(parent), document_(document), workspace_(workspace), panels_(panels) {
+    : QObject(parent), document_(document), workspace_(workspace), panels_(panels),
+      candidates_(new CandidateView(document, workspace.canvas(), *panels.inspector, this)) {
     connect(&document, &Document::recordingChanged, this, [this](bool again, NodeId selected) {
         const auto& failure = document_.opened()->graph->info().failure;
         arrived_ = again;
         history_.clear();
+        future_.clear();
+        candidates_->show({});
         tracesUpstream_.reset();
         shownOnly_ = {};
         place_ = {failure && failure->node ? failure->node : selected};
@@ -56,8 +43,16 @@ Navigator::Navigator(Document& document, Workspace& workspace, const Panels& pan
                 [this, canvas](BoxId box, bool deep) { toggle(*canvas, box, deep); });
         connect(canvas, &Canvas::backWanted, this, &Navigator::goBack);
     }
-    connect(&workspace.canvas(), &Canvas::linkClicked, this,
-            [this](NodeId shown) { follow(Target::Shown, shown.index()); });
+    connect(&workspace.canvas(), &Canvas::linkClicked, this, &Navigator::onLink);
+    connect(&workspace.twin(), &Canvas::linkClicked, this, [this](NodeId shown) {
+        if (!document_.comparison()) {
+            const QScopedValueRollback syncing(isSyncing_, true);
+            workspace_.canvas().select({});
+            arrive({workspace_.twin().picture()->recorded(shown)});
+        }
+    });
+    connect(&candidates_->card(), &FusionCard::candidateChosen, this, &Navigator::goToCandidate);
+    connect(&candidates_->card(), &FusionCard::stepWanted, this, &Navigator::stepToFusion);
     connect(&workspace, &Workspace::crumbClicked, this, &Navigator::goTo);
     connect(&workspace.findBar(), &FindBar::found, this, &Navigator::goTo);
     connect(panels.inspector, &Inspector::followed, this, &Navigator::follow);
@@ -80,23 +75,35 @@ void Navigator::goToCandidate(std::size_t candidate) {
     }
 }
 
-void Navigator::goBack() {
-    if (!history_.empty()) {
-        place_ = history_.back();
-        history_.pop_back();
+void Navigator::stepToFusion(bool forward) {
+    if (const auto next = document_.draft()->catalogue->beside(place_.candidate, forward)) {
+        goToCandidate(*next);
+    } else {
+        emit document_.informed(tr("No fusion was found in this pass."));
+    }
+}
+
+void Navigator::revisit(std::vector<Place>& from, std::vector<Place>& to) {
+    if (!from.empty()) {
+        to.insert(to.end(), place_ != Place() ? 1 : 0, place_);
+        place_ = from.back();
+        from.pop_back();
         go(Place(place_));
     }
 }
 
 void Navigator::go(const Place& place) {
-    arrive(place);
     isTravelling_ = true;
+    arrive(place);
     pursue();
 }
 
 void Navigator::arrive(const Place& place) {
     if (place != place_ && place_ != Place()) {
         history_.push_back(place_);
+    }
+    if (place != place_) {
+        future_.clear();
     }
     place_ = place;
     shownOnly_ = {};
@@ -116,73 +123,73 @@ NodeId Navigator::onTwin(const Place& place) const {
                         : place.before;
 }
 
-/// Returns whether it opened any. The box that hides a node may be a copy that the node is folded onto, whose
-/// own inner layers are found only once it is open.
-bool Navigator::openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOptions& view) {
-    const Graph& graph = picture.graph();
-    const View& drawn = picture.scene.view;
-    const ViewOptions before = view;
-    for (const NodeId node : nodes) {
-        const BoxId box = picture.boxOf(node);
-        const NodeId shown = picture.shown->shownAs[node.index()];
-        if (!box && shown && graph.parent(shown)) {
-            view.only.reset();
-        }
-        if (!box || !shown || drawn[box].kind != BoxKind::ClosedLayer ||
-            graph.depth(shown) <= graph.depth(drawn[box].node)) {
-            continue;
-        }
-        view.opened[keyOf(graph, drawn[box].node)] = true;
-        for (NodeId layer = graph.parent(shown);
-             commonLayer(graph, layer, drawn[box].node) == drawn[box].node; layer = graph.parent(layer)) {
-            view.opened[keyOf(graph, layer)] = true;
+std::vector<NodeId> Navigator::nodesAtPlace() const {
+    constexpr std::size_t mostShown = 200;
+    std::vector<NodeId> nodes;
+    if (place_.candidate) {
+        const Candidate& candidate = document_.draft()->fusions().candidates[*place_.candidate];
+        std::ranges::copy(candidate.ops | std::views::take(mostShown), std::back_inserter(nodes));
+    } else if (place_.node) {
+        nodes = {standInFor(*workspace_.canvas().picture(), *document_.opened()->graph, place_.node)};
+    }
+    return nodes;
+}
+
+void Navigator::markPlace() {
+    const QScopedValueRollback syncing(isSyncing_, true);
+    const std::vector<NodeId> nodes = nodesAtPlace();
+    for (Canvas* side : {&workspace_.canvas(), &workspace_.twin()}) {
+        const Picture* picture = side->picture().get();
+        const bool isOther =
+            side == &workspace_.twin() && picture != nullptr && picture->scene.view.options.changes;
+        if (picture != nullptr && place_.candidate && !isOther) {
+            const auto& refusal = document_.draft()->fusions().candidates[*place_.candidate].refusal;
+            const BoxId region = regionOf(*picture, *place_.candidate);
+            const View& view = picture->scene.view;
+            if (!region || !side->selection() || view[side->selection()].kind != BoxKind::Region ||
+                view[side->selection()].mark != view[region].mark) {
+                side->select(region);
+            }
+            side->highlight(nodes, refusal ? refusal->obstacle : NodeId());
+        } else if (picture != nullptr) {
+            side->select(picture->boxOf(isOther ? onTwin(place_) : nodes.empty() ? NodeId() : nodes.front()));
         }
     }
-    return view != before;
 }
 
 void Navigator::pursue() {
-    constexpr std::size_t mostShown = 200;
     if (!isTravelling_) {
         return;
     }
     Canvas& canvas = workspace_.canvas();
     Canvas& twin = workspace_.twin();
-    const Picture& picture = *canvas.picture();
-    std::vector<NodeId> nodes;
-    NodeId obstacle;
-    if (place_.candidate) {
-        const Candidate& candidate = document_.draft()->fusions().candidates[*place_.candidate];
-        std::ranges::copy(candidate.ops | std::views::take(mostShown), std::back_inserter(nodes));
-        obstacle = candidate.refusal ? candidate.refusal->obstacle : NodeId();
-    } else if (place_.node) {
-        nodes = {standInFor(picture, *document_.opened()->graph, place_.node)};
-    }
-    std::vector<NodeId> all = nodes;
-    all.insert(all.end(), obstacle ? 1 : 0, obstacle);
-    const bool sharesIds = twin.picture() && !twin.picture()->scene.view.options.changes;
-    const std::vector<NodeId> twins =
-        sharesIds ? all : std::vector<NodeId>(onTwin(place_) ? 1 : 0, onTwin(place_));
+    const std::vector<NodeId> nodes = nodesAtPlace();
+    const std::vector<NodeId> twins(onTwin(place_) ? 1 : 0, onTwin(place_));
     PictureOptions options = document_.options();
-    const bool opensHere = openAround(picture, all, options.view);
-    if ((twin.picture() && openAround(*twin.picture(), twins, options.view)) || opensHere) {
+    const auto open = [&](const Picture& picture) {
+        return place_.candidate ? openAroundRegion(picture, *document_.opened()->graph, *place_.candidate,
+                                                   nodes, options.view)
+                                : openAround(picture, nodes, options.view);
+    };
+    const bool opensHere = open(*canvas.picture());
+    if ((twin.picture() &&
+         (twin.picture()->scene.view.options.changes ? openAround(*twin.picture(), twins, options.view)
+                                                     : open(*twin.picture()))) ||
+        opensHere) {
         document_.setOptions(options);
         return;
     }
-    if (options.view.opened != picture.scene.view.options.opened && document_.isBusy()) {
+    if (options.view.opened != canvas.picture()->scene.view.options.opened && document_.isBusy()) {
         return; // The picture that opens them is on its way.
     }
     isTravelling_ = false;
-    const QScopedValueRollback syncing(isSyncing_, true);
-    for (const auto& [side, targets] : {std::pair{&canvas, all}, {&twin, twins}}) {
-        if (side->picture()) {
-            side->select(place_.candidate || targets.empty() ? BoxId()
-                                                             : side->picture()->boxOf(targets.front()));
-            side->highlight(place_.candidate && !targets.empty() ? nodes : std::vector<NodeId>(),
-                            targets.empty() ? NodeId() : obstacle);
-            side->bringIntoView(targets);
-        }
+    markPlace();
+    if (!nodes.empty()) {
+        canvas.bringIntoView(nodes);
+    } else if (twin.picture()) {
+        twin.bringIntoView(twins);
     }
+    describe();
 }
 
 void Navigator::onPicture() {
@@ -196,7 +203,12 @@ void Navigator::onPicture() {
     }
     if (!document_.comparison()) {
         place_.before = {};
-        std::erase_if(history_, [](const Place& place) { return static_cast<bool>(place.before); });
+        for (std::vector<Place>* places : {&history_, &future_}) {
+            std::erase_if(*places, [](const Place& place) { return static_cast<bool>(place.before); });
+        }
+    }
+    if (place_.candidate) {
+        markPlace();
     }
     shownOnly_ = {};
     describe();
@@ -208,11 +220,19 @@ void Navigator::onPicture() {
 void Navigator::onDraft() {
     if (std::exchange(fusions_, document_.draft()->choices.fusions) != fusions_) {
         place_.candidate.reset();
-        std::erase_if(history_, [](const Place& place) { return place.candidate.has_value(); });
+        for (std::vector<Place>* places : {&history_, &future_}) {
+            std::erase_if(*places, [](const Place& place) { return place.candidate.has_value(); });
+        }
     }
-    if (place_.candidate) {
-        describe();
-    }
+    describe();
+}
+
+void Navigator::onLink(NodeId shown) {
+    const NodeId node = workspace_.canvas().picture()->recorded(shown);
+    isTravelling_ = false;
+    arrive({node});
+    shownOnly_ = node ? NodeId() : shown;
+    describe();
 }
 
 void Navigator::onSelection(const Canvas& canvas) {
@@ -223,6 +243,20 @@ void Navigator::onSelection(const Canvas& canvas) {
     const NodeId shown = canvas.selection() ? picture.scene.view[canvas.selection()].node : NodeId();
     const bool isMain = &canvas == &workspace_.canvas();
     Place place{picture.recorded(shown)};
+    if (const View& view = picture.scene.view;
+        canvas.selected().size() == 1 && view[canvas.selection()].kind == BoxKind::Region) {
+        const std::vector<std::size_t>& ids = view.marks.all[view[canvas.selection()].mark].ids;
+        const std::size_t first = std::ranges::min(ids);
+        if (first < document_.draft()->fusions().candidates.size()) {
+            isTravelling_ = false;
+            arrive({{},
+                    place_.candidate && std::ranges::count(ids, *place_.candidate) > 0 ? place_.candidate
+                                                                                       : first});
+            markPlace();
+            candidates_->show(place_.candidate);
+            return;
+        }
+    }
     if (!isMain && picture.scene.view.options.changes) {
         const auto& comparison = document_.comparison();
         const NodeId after =
@@ -244,7 +278,6 @@ void Navigator::onSelection(const Canvas& canvas) {
             !document_.comparison()) {
             other.highlight(selectedNodes(), {});
         }
-        other.bringIntoView({node});
     }
 }
 
@@ -267,6 +300,36 @@ void Navigator::follow(Target target, std::size_t number) {
     }
 }
 
+QString Navigator::detailsOf(NodeId shown) const {
+    const Canvas& canvas = workspace_.canvas();
+    const Picture& picture = *canvas.picture();
+    const View& view = picture.scene.view;
+    if (canvas.selected().size() > 1 && !isTravelling_) {
+        std::set<NodeId> nodes;
+        bool hasCopies = false;
+        for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
+            const BoxId box = pending.back();
+            pending.pop_back();
+            hasCopies = hasCopies || view.copiesOf(box) > 1;
+            if (view[box].node) {
+                nodes.insert(view[box].node);
+            } else {
+                pending.insert(pending.end(), view[box].children.begin(), view[box].children.end());
+            }
+        }
+        return describeSeveral(*picture.shown, {nodes.begin(), nodes.end()}, hasCopies);
+    }
+    if (!shown) {
+        return describeRecording(*picture.shown);
+    }
+    const Graph& recording = *document_.opened()->graph;
+    return describeNode(*picture.shown, shown, view.copiesOf(view.boxOf[shown.index()]), [&](Sheet& sheet) {
+        if (place_.node && recording.isOp(place_.node) && !shownOnly_) {
+            addFusionsOf(sheet, recording, *document_.draft(), place_.node);
+        }
+    });
+}
+
 void Navigator::describe() {
     const std::shared_ptr<const Picture>& picture = workspace_.canvas().picture();
     const Graph& recording = *document_.opened()->graph;
@@ -277,20 +340,15 @@ void Navigator::describe() {
                          : place_.node ? picture->shown->shownAs[place_.node.index()]
                                        : NodeId();
     NodeId node = place_.node;
-    if (place_.candidate && !shownOnly_) {
-        const Draft& draft = *document_.draft();
-        const Check* check =
-            document_.measured()
-                ? document_.measured()->proof.checkOf(draft.fusions().candidates[*place_.candidate])
-                : nullptr;
-        panels_.inspector->showDetails(describeCandidate(recording, draft, *place_.candidate, check));
-        panels_.fusions->showCandidate(*place_.candidate);
-        node = draft.fusions().candidates[*place_.candidate].ops.front();
+    const std::optional<std::size_t> candidate = shownOnly_ ? std::nullopt : place_.candidate;
+    candidates_->show(candidate);
+    panels_.fusions->showCandidate(candidate);
+    if (candidate) {
+        node = document_.draft()->fusions().candidates[*candidate].ops.front();
     } else if (place_.before && onTwin(place_)) {
         panels_.inspector->showDetails(describeNode(*workspace_.twin().picture()->shown, place_.before));
     } else {
-        panels_.inspector->showDetails(shown ? describeNode(*picture->shown, shown)
-                                             : describeRecording(*picture->shown));
+        panels_.inspector->showDetails(detailsOf(shown));
     }
     workspace_.showPath(node);
     panels_.layers->showLayer(!node || recording.isLayer(node) ? node : recording.parent(node));
@@ -305,7 +363,7 @@ std::vector<NodeId> Navigator::selectedNodes() const {
     for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
         const Box& box = picture.scene.view[pending.back()];
         pending.pop_back();
-        if (box.kind == BoxKind::Loop) {
+        if (box.kind == BoxKind::Loop || box.kind == BoxKind::Region) {
             pending.insert(pending.end(), box.children.begin(), box.children.end());
         } else if (picture.graph().isOp(box.node)) {
             std::ranges::copy(picture.shown->stage.recordedOps({&box.node, 1}), std::back_inserter(nodes));
@@ -350,8 +408,11 @@ void Navigator::retrace() {
     const std::shared_ptr<const Picture> picture = workspace_.canvas().picture();
     std::vector<NodeId> starts;
     for (const BoxId box : workspace_.canvas().selected()) {
-        const NodeId node = picture->scene.view[box].node;
-        starts.insert(starts.end(), node ? 1 : 0, node);
+        const Box& own = picture->scene.view[box];
+        for (const BoxId part : own.kind == BoxKind::Region ? own.children : std::vector{box}) {
+            const NodeId node = picture->scene.view[part].node;
+            starts.insert(starts.end(), node ? 1 : 0, node);
+        }
     }
     if (!tracesUpstream_ || starts.empty()) {
         tracing_.stop();

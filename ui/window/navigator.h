@@ -6,6 +6,7 @@
 
 namespace fusescope {
 
+class CandidateView;
 class Canvas;
 class ChangeList;
 class FusionPanel;
@@ -31,7 +32,11 @@ public:
     void goTo(NodeId node);
     /// Likewise for a candidate, which it explains.
     void goToCandidate(std::size_t candidate);
-    void goBack();
+    /// To the next distinct fusion in the pass, or the one before.
+    void stepToFusion(bool forward);
+    void goBack() { revisit(history_, future_); }
+    void goForward() { revisit(future_, history_); }
+    [[nodiscard]] bool canGo(bool forward) const { return !(forward ? future_ : history_).empty(); }
     /// Fades all but what the selection depends on, or what depends on it.
     void trace(bool upstream);
     void toggleSelected(bool deep);
@@ -39,6 +44,7 @@ public:
 
     /// The node of the recording that the inspector shows, or no id.
     [[nodiscard]] NodeId selectedNode() const { return place_.node; }
+    [[nodiscard]] std::optional<std::size_t> selectedCandidate() const { return place_.candidate; }
     /// The recording's ops and layers that the selected boxes are. A fold stands for its first copy.
     [[nodiscard]] std::vector<NodeId> selectedNodes() const;
     [[nodiscard]] bool isTracing() const { return tracing_.isRunning(); }
@@ -58,8 +64,15 @@ private:
 
     void go(const Place& place);
     void arrive(const Place& place);
+    void revisit(std::vector<Place>& from, std::vector<Place>& to);
     void pursue();
-    static bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOptions& view);
+    /// The recording's nodes that are at the place.
+    [[nodiscard]] std::vector<NodeId> nodesAtPlace() const;
+    /// Selects the place on both canvases, without moving either.
+    void markPlace();
+    void onLink(NodeId shown);
+    [[nodiscard]] QString detailsOf(NodeId shown) const;
+
     void onPicture();
     void onDraft();
     void onSelection(const Canvas& canvas);
@@ -72,9 +85,11 @@ private:
     Document& document_;
     Workspace& workspace_;
     Panels panels_;
+    CandidateView* candidates_;
     Place place_;
     NodeId shownOnly_; ///< A node that only the fused graph has, if the inspector shows one.
     std::vector<Place> history_;
+    std::vector<Place> future_;
     std::shared_ptr<const Fusions> fusions_; ///< Those that the candidates of places are among.
     bool isTravelling_ = false;              ///< The layers around the place are still opening.
     bool isSyncing_ = false;

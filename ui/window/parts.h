@@ -8,7 +8,7 @@ class QWidget;
 namespace fusescope {
 
 class Document;
-class FusionPanel;
+
 class Navigator;
 class Workspace;
 
@@ -17,7 +17,6 @@ struct Parts {
     Document& document;
     Workspace& workspace;
     Navigator& navigator;
-    FusionPanel& fusions;
 };
 
 } // namespace fusescope

@@ -7,6 +7,16 @@
 namespace fusescope {
 namespace {
 
+QList<Request> recentRequests() {
+    QList<Request> requests;
+    for (const QString& stored : QSettings().value("requests").toStringList()) {
+        if (std::optional<Request> request = restoredRequest(stored.toStdString())) {
+            requests << std::move(*request);
+        }
+    }
+    return requests;
+}
+
 template <class Accept>
 std::optional<Request> lastWhere(const std::string& source, const Accept& accept) {
     std::error_code ignored;
@@ -19,9 +29,7 @@ std::optional<Request> lastWhere(const std::string& source, const Accept& accept
     return std::nullopt;
 }
 
-} // namespace
-
-void remember(const Request& request) {
+void store(const Request& request, bool isSaved) {
     constexpr qsizetype mostRemembered = 50;
     std::string stored;
     try {
@@ -37,15 +45,28 @@ void remember(const Request& request) {
     });
     all.prepend(QString::fromStdString(stored));
     settings.setValue("requests", all.mid(0, mostRemembered));
+    QStringList saved = settings.value("saved").toStringList();
+    saved.removeAll(QString::fromStdString(source));
+    saved.insert(0, isSaved ? 1 : 0, QString::fromStdString(source));
+    settings.setValue("saved", saved.mid(0, mostRemembered));
 }
 
-QList<Request> recentRequests() {
-    QList<Request> requests;
-    for (const QString& stored : QSettings().value("requests").toStringList()) {
-        if (std::optional<Request> request = restoredRequest(stored.toStdString())) {
-            requests << std::move(*request);
-        }
-    }
+} // namespace
+
+void remember(const Request& request) {
+    store(request, false);
+}
+
+void rememberSaved(const Request& model, const std::string& path) {
+    store(model, true);
+    store({path}, false);
+}
+
+QList<Request> recentEntries() {
+    const QStringList saved = QSettings().value("saved").toStringList();
+    QList<Request> requests = recentRequests();
+    requests.removeIf(
+        [&](const Request& request) { return saved.contains(QString::fromStdString(request.source)); });
     return requests;
 }
 

@@ -8,8 +8,10 @@
 namespace fusescope {
 
 void remember(const Request& request);
-/// The latest first.
-QList<Request> recentRequests();
+/// From now on, the list leads to the file in place of the model, until that is recorded again.
+void rememberSaved(const Request& model, const std::string& path);
+/// What to offer, the latest first.
+QList<Request> recentEntries();
 std::optional<Request> lastRequestFor(const std::string& source);
 /// For any model in this Python file.
 std::optional<Request> lastRequestIn(const std::string& file);

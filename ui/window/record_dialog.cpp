@@ -17,6 +17,10 @@
 #include <QPushButton>
 #include <QSpinBox>
 
+#include "ui/document/model_names.h"
+#include <QCompleter>
+#include <QSettings>
+#include <QStringListModel>
 #include <cmath>
 
 namespace fusescope {
@@ -75,7 +79,7 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
       python_(lineEdit(tr("Python"), tr("The one that fusescope was built with"))), mode_(new QComboBox),
       device_(new QComboBox), seed_(spinBox(tr("Seed"), std::numeric_limits<int>::max(), {})),
       timeout_(spinBox(tr("Time limit"), 1'000'000, tr("None"), " s")),
-      repeat_(spinBox(tr("Warm passes"), 10'000, tr("None"))),
+      repeat_(spinBox(tr("Warm passes"), 10'000, tr("Automatic"))),
       pretrained_(new QCheckBox(tr("Download &pretrained weights (torchvision, timm, hf)"))),
       statistics_(new QCheckBox(tr("Record &value ranges, and find the first NaN"))),
       slowPath_(new QCheckBox(tr("&Open nn.Transformer layers that run as one op"))),
@@ -93,7 +97,8 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     mode_->setAccessibleName(tr("Mode"));
     device_->addItems({"cpu", "meta", "cuda"});
     device_->setAccessibleName(tr("Device"));
-    repeat_->setToolTip(tr("Runs this many more passes, and keeps their median times"));
+    repeat_->setToolTip(
+        tr("Runs this many more passes, and keeps their median times. Automatic is 3 if the pass is short."));
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
     record_ = buttons->addButton(tr("Run and record"), QDialogButtonBox::AcceptRole);
@@ -140,7 +145,42 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     connect(dims_, &QLineEdit::textChanged, this, &RecordDialog::check);
     check();
     inputs_->selectAll();
-    (request.source.empty() ? static_cast<QWidget*>(source_) : inputs_)->setFocus();
+    offerNames();
+    const bool lacksModel = form_->isRowVisible(model_) && model_->currentText().isEmpty();
+    const bool lacksInputs =
+        !hint.isEmpty() || (form_->isRowVisible(model_) && inputs_->toPlainText() == guessed_);
+    source_->selectAll();
+    (request.source.empty() ? static_cast<QWidget*>(source_)
+     : lacksModel           ? static_cast<QWidget*>(model_)
+     : lacksInputs          ? static_cast<QWidget*>(inputs_)
+                            : source_)
+        ->setFocus();
+}
+
+/// Asking the libraries takes seconds, so their last answer serves until then.
+void RecordDialog::offerNames() {
+    const QStringList examples{"example:resnet", "example:transformer", "example:qat"};
+    auto* names = new QStringListModel(examples + QSettings().value("models").toStringList(), this);
+    auto* completer = new QCompleter(names, this);
+    completer->setFilterMode(Qt::MatchContains);
+    completer->setCaseSensitivity(Qt::CaseInsensitive);
+    source_->setCompleter(completer);
+    connect(
+        source_, &QLineEdit::textEdited, this,
+        [=, this] {
+            listing_.start([=, this](const Job::Channel& channel) {
+                return [=, this, found = libraryModels(channel.stop)] {
+                    QSettings().setValue("models", found);
+                    if (names->stringList() != examples + found) {
+                        names->setStringList(examples + found);
+                        if (source_->hasFocus() && !found.contains(source_->text())) {
+                            completer->complete();
+                        }
+                    }
+                };
+            });
+        },
+        Qt::SingleShotConnection);
 }
 
 void RecordDialog::fill(const Request& request) {

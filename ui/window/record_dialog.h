@@ -4,6 +4,7 @@
 #include "ui/document/request.h"
 #include "ui/document/script_scan.h"
 
+#include "ui/document/job.h"
 #include <QDialog>
 
 class QCheckBox;
@@ -28,6 +29,7 @@ private:
     QWidget* withBrowse(QLineEdit* edit);
 
     void fill(const Request& request);
+    void offerNames();
     void onSource();
     void onModel();
     void check();
@@ -52,6 +54,7 @@ private:
     QCheckBox* trust_;
     QPushButton* record_ = nullptr;
     QList<ScannedModel> scanned_;
+    Job listing_;
     QString guessed_; ///< The inputs that the dialog filled in, which it may change again.
 };
 

@@ -84,8 +84,8 @@ void askHowToSave(QWidget* parent, const Graph& recording, const std::string& wa
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
     QPushButton* save = buttons->addButton(
         warning.empty() ? QObject::tr("&Save…") : QObject::tr("&Save anyway…"), QDialogButtonBox::AcceptRole);
-    (warning.empty() ? save : buttons->button(QDialogButtonBox::Cancel))->setDefault(true);
     layout->addWidget(buttons);
+    (warning.empty() ? save : buttons->button(QDialogButtonBox::Cancel))->setDefault(true);
     QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
     QObject::connect(buttons, &QDialogButtonBox::accepted, dialog, [=] {
         ProofOptions options{.portable = portable->isChecked()};

@@ -1,12 +1,14 @@
 #include "ui/window/start_page.h"
 
+#include "ui/panels/sheet.h"
 #include <QBoxLayout>
+#include <QFileInfo>
 #include <QLabel>
 #include <QPushButton>
 
 namespace fusescope {
 
-StartPage::StartPage(const QStringList& recent, QWidget* parent) : QWidget(parent) {
+StartPage::StartPage(const QList<Request>& recent, QWidget* parent) : QWidget(parent) {
     setAutoFillBackground(true);
     setBackgroundRole(QPalette::Base);
     auto* open = new QPushButton(tr("Open a file…"));
@@ -25,12 +27,31 @@ StartPage::StartPage(const QStringList& recent, QWidget* parent) : QWidget(paren
 
     auto* column = new QVBoxLayout;
     column->addStretch(2);
-    column->addWidget(new QLabel(tr(
-        "<h1>fusescope</h1><p>Drop a Python file, a TorchScript or .pt2 model, or a recording here.</p>")));
+    column->addWidget(new QLabel(
+        tr("<h1>fusescope</h1><p>See what a PyTorch model really runs, and make it faster.</p>"
+           "<p>It records one pass and draws its layers, ops and tensors. It marks the ops that can be<br>"
+           "fused into one, checks that the results stay the same, times them, and saves the fused model.</p>"
+           "<p>Drop a Python file, a TorchScript or .pt2 model, or a recording here.</p>")));
     column->addSpacing(8);
     column->addLayout(buttons);
-    addList(*column, tr("Examples"), {"example:resnet", "example:transformer", "example:qat"});
-    addList(*column, tr("Recent"), recent);
+    QList<Entry> lately;
+    for (const Request& request : recent) {
+        const QFileInfo file(plain(request.source));
+        if (lately.size() < 6 && !request.source.starts_with("example:")) {
+            lately << Entry{request, file.isAbsolute() ? file.fileName() : file.filePath(),
+                            (file.suffix() == "fsr" ? tr("saved recording") : tr("runs the model")) +
+                                (file.isAbsolute() ? tr(", in ") + file.path() : "")};
+        }
+    }
+    addList(*column, tr("Recent"), lately);
+    addList(*column, tr("Examples"),
+            {{{"example:resnet"}, "ResNet-18", tr("batch norms and ReLUs that fold into their convolutions")},
+             {{"example:transformer"},
+              tr("A small GPT"),
+              tr("attention and GELU written out, each of which can be one op")},
+             {{"example:qat"},
+              tr("A quantized CNN"),
+              tr("fake quantizers, as quantization-aware training leaves them")}});
     column->addSpacing(18);
     column->addWidget(warning);
     column->addStretch(3);
@@ -40,20 +61,23 @@ StartPage::StartPage(const QStringList& recent, QWidget* parent) : QWidget(paren
     layout->addStretch();
 }
 
-void StartPage::addList(QVBoxLayout& column, const QString& title, const QStringList& sources) {
-    if (sources.isEmpty()) {
+void StartPage::addList(QVBoxLayout& column, const QString& title, const QList<Entry>& entries) {
+    if (entries.isEmpty()) {
         return;
     }
-    QStringList links;
-    for (const QString& source : sources) {
-        links << "<a style='text-decoration:none' href='" + QString::number(links.size()) + "'>" +
-                     fontMetrics().elidedText(source, Qt::ElideMiddle, 480).toHtmlEscaped() + "</a>";
+    const auto fitted = [&](const QString& text, int width) {
+        return fontMetrics().elidedText(text, Qt::ElideMiddle, width).toHtmlEscaped();
+    };
+    QStringList rows;
+    for (const Entry& entry : entries) {
+        rows << "<tr><td width='190'><a style='text-decoration:none' href='" + QString::number(rows.size()) +
+                    "'>" + fitted(entry.name, 180) + "</a></td><td>" + fitted(entry.note, 420) + "</td></tr>";
     }
-    auto* list =
-        new QLabel("<p style='line-height:135%'><b>" + title + "</b><br>" + links.join("<br>") + "</p>");
+    auto* list = new QLabel("<b>" + title + "</b><table cellspacing='0' cellpadding='2'>" + rows.join("") +
+                            "</table>");
     list->setTextInteractionFlags(Qt::LinksAccessibleByMouse | Qt::LinksAccessibleByKeyboard);
     connect(list, &QLabel::linkActivated, this,
-            [this, sources](const QString& link) { emit sourceChosen(sources[link.toInt()]); });
+            [this, entries](const QString& link) { emit requestChosen(entries[link.toInt()].request); });
     column.addSpacing(14);
     column.addWidget(list);
 }

@@ -1,6 +1,7 @@
 // What the window shows before anything is open.
 #pragma once
 
+#include "ui/document/request.h"
 #include <QWidget>
 
 class QVBoxLayout;
@@ -10,15 +11,21 @@ namespace fusescope {
 class StartPage : public QWidget {
     Q_OBJECT
 public:
-    StartPage(const QStringList& recent, QWidget* parent = nullptr);
+    explicit StartPage(const QList<Request>& recent, QWidget* parent = nullptr);
 
 signals:
     void browseWanted();
     void recordWanted();
-    void sourceChosen(const QString& source);
+    void requestChosen(const fusescope::Request& request);
 
 private:
-    void addList(QVBoxLayout& column, const QString& title, const QStringList& sources);
+    struct Entry {
+        Request request;
+        QString name;
+        QString note;
+    };
+
+    void addList(QVBoxLayout& column, const QString& title, const QList<Entry>& entries);
 };
 
 } // namespace fusescope

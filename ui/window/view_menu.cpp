@@ -91,19 +91,14 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     constexpr double zoomStep = 1.25;
     Document& document = parts.document;
     const Actions view{menu, document};
-    const auto onBoth = [parts](const std::function<void(Canvas&)>& act) {
-        return [parts, act] {
-            act(parts.workspace.canvas());
-            act(parts.workspace.twin());
-        };
-    };
-    view.addWhenOpen("fit", QObject::tr("&Fit (or Space)"), Qt::CTRL | Qt::Key_0, onBoth(&Canvas::fit))
-        ->setIconText(QObject::tr("Fit"));
-    view.addWhenOpen("zoomIn", QObject::tr("Zoom &in"), {},
-                     onBoth([](Canvas& canvas) { canvas.zoomBy(zoomStep); }))
-        ->setShortcuts({QKeySequence::ZoomIn, Qt::CTRL | Qt::Key_Equal});
+    Canvas& canvas = parts.workspace.canvas();
+    view.addWhenOpen("fit", QObject::tr("&Fit (or Space)"), Qt::CTRL | Qt::Key_0, [&canvas] { canvas.fit(); })
+        ->setToolTip(QObject::tr("Fit the whole picture (Space)"));
+    QAction* zoomIn = view.addWhenOpen("zoomIn", QObject::tr("Zoom &in"), QKeySequence::ZoomIn,
+                                       [&canvas] { canvas.zoomBy(zoomStep); });
+    zoomIn->setShortcuts({QKeySequence::ZoomIn, Qt::CTRL | Qt::Key_Equal});
     view.addWhenOpen("zoomOut", QObject::tr("Zoom &out"), QKeySequence::ZoomOut,
-                     onBoth([](Canvas& canvas) { canvas.zoomBy(1 / zoomStep); }));
+                     [&canvas] { canvas.zoomBy(1 / zoomStep); });
     view.addWhenOpen("deeper", QObject::tr("One level &deeper"), Qt::CTRL | Qt::Key_Down,
                      [&document] { setDepth(document, depthOf(document) + 1); });
     view.addWhenOpen("shallower", QObject::tr("One level &up"), Qt::CTRL | Qt::Key_Up,
@@ -114,15 +109,18 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     QObject::connect(&document, &Document::optionsChanged, only,
                      [&document, only] { only->setChecked(document.options().view.only.has_value()); });
     menu.addSeparator();
-    view.addSwitch("outlines", QObject::tr("Outline fusio&ns"), {},
+    view.addSwitch("outlines", QObject::tr("Show fusio&ns"),
+                   QObject::tr("a tinted region around the ops of each"),
                    [](PictureOptions& o) -> bool& { return o.outlines; });
-    view.addSwitch("fold", QObject::tr("Fold &repeats"), {},
+    view.addSwitch("fold", QObject::tr("Fold &repeats"), QObject::tr("identical blocks are drawn once"),
                    [](PictureOptions& o) -> bool& { return o.view.fold; });
-    view.addSwitch("hideViews", QObject::tr("Hide &views"), {},
+    view.addSwitch("hideViews", QObject::tr("Hide &views"),
+                   QObject::tr("leaves out reshapes and other ops that move no data"),
                    [](PictureOptions& o) -> bool& { return o.view.hideViews; });
-    view.addSwitch("tensors", QObject::tr("&Tensors as nodes"), {},
+    view.addSwitch("tensors", QObject::tr("&Tensors as nodes"),
+                   QObject::tr("every tensor and parameter gets a box"),
                    [](PictureOptions& o) -> bool& { return o.view.tensorNodes; });
-    view.addSwitch("sideways", QObject::tr("&Left to right"), {},
+    view.addSwitch("sideways", QObject::tr("&Left to right"), QObject::tr("data flows sideways"),
                    [](PictureOptions& o) -> bool& { return o.view.sideways; });
     addColourChoice(*menu.addMenu(QObject::tr("&Colour by")), document);
     menu.addSeparator();
@@ -136,8 +134,8 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     QAction* minimap = menu.addAction(QObject::tr("&Minimap"));
     minimap->setCheckable(true);
     minimap->setChecked(true);
-    for (Canvas* canvas : {&parts.workspace.canvas(), &parts.workspace.twin()}) {
-        QObject::connect(minimap, &QAction::toggled, canvas, &Canvas::setMinimapShown);
+    for (Canvas* side : {&canvas, &parts.workspace.twin()}) {
+        QObject::connect(minimap, &QAction::toggled, side, &Canvas::setMinimapShown);
     }
     addThemeChoice(*menu.addMenu(QObject::tr("T&heme")));
     view.addWhenOpen("style", QObject::tr("Use a style fil&e…"), {}, [parts] { loadStyle(parts); });

@@ -6,6 +6,7 @@
 
 #include <QBoxLayout>
 #include <QLabel>
+#include <QScopedValueRollback>
 #include <QSplitter>
 
 namespace fusescope {
@@ -47,6 +48,11 @@ Workspace::Workspace(Document& document, QWidget* parent)
             [this](const QString& address) { emit crumbClicked(NodeId(address.toUInt())); });
     connect(findBar_, &FindBar::dismissed, canvas_, qOverload<>(&QWidget::setFocus));
 
+    for (Canvas* side : {canvas_, twin_}) {
+        connect(side, &Canvas::moved, this, [this, side] { lead(*side); });
+        connect(side, &Canvas::resized, this, [this] { lead(*canvas_); });
+    }
+
     auto* splitter = new QSplitter;
     splitter->setChildrenCollapsible(false);
     splitter->addWidget(twinSide_ = underHeading(twinHeading_, twin_));
@@ -61,7 +67,21 @@ Workspace::Workspace(Document& document, QWidget* parent)
     layout->addWidget(splitter, 1);
 }
 
+void Workspace::lead(const Canvas& leader) {
+    if (isFollowing_ || !twin_->picture() || !canvas_->picture()) {
+        return;
+    }
+    const QScopedValueRollback following(isFollowing_, true);
+    const bool isMain = &leader == canvas_;
+    (isMain ? twin_ : canvas_)->follow(leader, [&](NodeId node) {
+        return !shownComparison_ ? node
+                                 : (isMain ? shownComparison_->diff->after : shownComparison_->diff->before)
+                                       .counterparts[node.index()];
+    });
+}
+
 void Workspace::showPictures(bool isNewRecording, bool again) {
+    isFollowing_ = true;
     const std::shared_ptr<const Picture>& twin = document_.twin();
     const std::shared_ptr<const Comparison>& comparison = document_.comparison();
     heading_->setText(comparison ? plain("After: " + document_.opened()->source.title) : tr("Fused"));
@@ -80,6 +100,8 @@ void Workspace::showPictures(bool isNewRecording, bool again) {
     } else {
         canvas_->replace(document_.picture());
     }
+    isFollowing_ = false;
+    lead(*canvas_);
 }
 
 void Workspace::showPath(NodeId node) {

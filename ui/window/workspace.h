@@ -29,6 +29,9 @@ signals:
     void crumbClicked(fusescope::NodeId layer);
 
 private:
+    /// Makes the other canvas show what this one does.
+    void lead(const Canvas& leader);
+
     Document& document_;
     Canvas* canvas_;
     Canvas* twin_;
@@ -38,6 +41,7 @@ private:
     QLabel* crumbs_;
     FindBar* findBar_;
     std::shared_ptr<const Comparison> shownComparison_;
+    bool isFollowing_ = false;
 };
 
 } // namespace fusescope

@@ -1,0 +1,44 @@
+#include "graph/api/before_after.h"
+
+#include "graph/analysis/excerpt.h"
+#include "graph/fusion/plan/apply.h"
+
+namespace fusescope {
+namespace {
+
+Scene sceneOfOps(const Graph& graph, const std::vector<NodeId>& ops) {
+    PlainEngine engine;
+    LayoutCache cache;
+    return layOut(makeView(std::make_shared<const Graph>(excerptOf(graph, ops)),
+                           {.depth = ViewOptions::allDepths, .fold = false}),
+                  engine, cache);
+}
+
+} // namespace
+
+std::vector<Scene> beforeAndAfter(const std::shared_ptr<const Graph>& recording, const Fusions& fusions,
+                                  std::size_t candidate) {
+    constexpr std::size_t mostOps = 60;
+    const Candidate& own = fusions.candidates[candidate];
+    std::vector<Scene> scenes;
+    if (own.ops.size() > mostOps) {
+        return scenes;
+    }
+    std::set<NodeId> before(own.ops.begin(), own.ops.end());
+    if (own.refusal && own.refusal->obstacle && recording->isOp(own.refusal->obstacle)) {
+        before.insert(own.refusal->obstacle);
+    }
+    scenes.push_back(sceneOfOps(*recording, {before.begin(), before.end()}));
+    if (!own.refusal) {
+        Plan plan;
+        choose(plan, fusions, candidate, true);
+        const Stage stage = applyPlan(recording, fusions, plan);
+        std::vector<NodeId> made;
+        std::ranges::copy_if(stage.graph->ops(), std::back_inserter(made),
+                             [&](NodeId op) { return static_cast<bool>(stage.madeBy[op.index()]); });
+        scenes.push_back(sceneOfOps(*stage.graph, made));
+    }
+    return scenes;
+}
+
+} // namespace fusescope

@@ -1,0 +1,202 @@
+#include "graph/api/catalogue.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/core/text.h"
+#include "graph/fusion/plan/plan_regions.h"
+#include <algorithm>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+constexpr const char* digits = "0123456789";
+
+/// Its text and its numbers by turns, starting and ending with a text.
+std::vector<std::string> piecesOf(const std::string& path) {
+    std::vector<std::string> pieces{""};
+    for (const char c : path) {
+        if ((c >= '0' && c <= '9') == (pieces.size() % 2 == 1)) {
+            pieces.emplace_back();
+        }
+        pieces.back() += c;
+    }
+    pieces.resize(pieces.size() | 1U);
+    return pieces;
+}
+
+std::string withoutDigits(std::string text) {
+    std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
+    return text;
+}
+
+/// The layer that holds it all. For one op alone in its layer, that is the layer.
+NodeId homeOf(const Graph& graph, const Candidate& candidate) {
+    NodeId home = graph.parent(candidate.ops.back());
+    for (const NodeId op : candidate.ops) {
+        home = commonLayer(graph, home, op);
+    }
+    return home;
+}
+
+std::string likenessOf(const Graph& graph, const Candidate& candidate) {
+    if (const auto& refusal = candidate.refusal) {
+        const NodeId obstacle = refusal->obstacle;
+        return std::format("{} {} {}", candidate.rule, withoutDigits(refusal->reason),
+                           obstacle && graph.isOp(obstacle) ? graph.op(obstacle).site.index() : 0);
+    }
+    const NodeId home = homeOf(graph, candidate);
+    std::string likeness = candidate.rule + " " + (home ? graph.module(home).type : "");
+    for (const NodeId op : candidate.ops) {
+        const NodeId layer = graph.parent(op);
+        const std::string& path = layer != home ? graph.name(layer) : std::string();
+        const std::string leaf = path.substr(path.rfind('.') + 1);
+        likeness += "\n" + graph.name(op) + " " + std::to_string(graph.op(op).site.index()) + " ";
+        likeness += leaf.find_first_not_of(digits) == std::string::npos ? "" : leaf;
+    }
+    return likeness;
+}
+
+Shelf shelfOf(const Fusions& fusions, const Plan& runnable, std::size_t index) {
+    const Candidate& candidate = fusions.candidates[index];
+    const auto isLargestIn = [&](const Plan& plan) {
+        return plan.contains(candidate.key) &&
+               std::ranges::none_of(candidate.neededBy,
+                                    [&](std::size_t user) { return fusions.isChosen(plan, user); });
+    };
+    return index >= fusions.firstGroup()      ? Shelf::Group
+           : candidate.refusal                ? Shelf::Blocked
+           : isLargestIn(runnable)            ? Shelf::Proposed
+           : isLargestIn(fusions.defaultPlan) ? Shelf::Estimate
+                                              : Shelf::Other;
+}
+
+/// The path of its layer and, if that holds much else, of the first layer inside that it has.
+std::string pathOf(const Graph& graph, const Candidate& candidate) {
+    const NodeId home = homeOf(graph, candidate);
+    const auto inner =
+        std::ranges::find_if(candidate.ops, [&](NodeId op) { return graph.parent(op) != home; });
+    const NodeId layer = inner == candidate.ops.end() ? home : graph.parent(*inner);
+    return !layer ? "" : graph.name(layer).empty() ? graph.module(layer).type : graph.name(layer);
+}
+
+/// "h.0–5.mlp" for "h.0.mlp" to "h.5.mlp". Nothing if they differ by more than numbers.
+std::optional<std::string> rangeOf(const std::vector<std::string>& paths) {
+    std::vector<std::string> low = piecesOf(paths.front());
+    std::vector<std::string> high = low;
+    const auto bySize = [](const std::string& a, const std::string& b) {
+        return std::pair(a.size(), std::string_view(a)) < std::pair(b.size(), std::string_view(b));
+    };
+    for (const std::string& path : paths) {
+        const std::vector<std::string> pieces = piecesOf(path);
+        for (std::size_t i = 0; i < low.size(); ++i) {
+            if (pieces.size() != low.size() || (i % 2 == 0 && pieces[i] != low[i])) {
+                return std::nullopt;
+            }
+            low[i] = std::min(low[i], pieces[i], bySize);
+            high[i] = std::max(high[i], pieces[i], bySize);
+        }
+    }
+    std::string text;
+    for (std::size_t i = 0; i < low.size(); ++i) {
+        text += low[i] == high[i] ? low[i] : low[i] + "–" + high[i];
+    }
+    return text;
+}
+
+/// The op that makes its first operand, or the first that reads its result, looking through views.
+NodeId neighbourOf(const Graph& graph, NodeId op, bool forward) {
+    constexpr int mostViews = 16;
+    for (int step = 0; op && step < mostViews && (step == 0 || isView(graph, op)); ++step) {
+        const NodeId tensor = forward ? graph.op(op).firstResult : graph.firstOperand(op);
+        op = !tensor                           ? NodeId()
+             : !forward                        ? graph.tensor(tensor).producer
+             : graph.edgesFrom(tensor).empty() ? NodeId()
+                                               : graph.edgesFrom(tensor).front().to;
+        op = op && graph.isOp(op) ? op : NodeId();
+    }
+    return op;
+}
+
+} // namespace
+
+Catalogue::Catalogue(const Graph& recording, const Fusions& fusions)
+    : familyPlaces(fusions.candidates.size()) {
+    const Plan runnable = runnablePart(fusions, fusions.defaultPlan);
+    const auto startOf = [&](std::size_t index) { return fusions.candidates[index].ops.front(); };
+    std::map<std::pair<Shelf, std::string>, std::size_t> known;
+    for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
+        const Candidate& candidate = fusions.candidates[index];
+        const Shelf shelf = shelfOf(fusions, runnable, index);
+        const auto [entry, isNew] = known.try_emplace(
+            {shelf, shelf == Shelf::Group ? std::to_string(index) : likenessOf(recording, candidate)},
+            families.size());
+        if (isNew) {
+            families.push_back({shelf, labelOf(recording, fusions, index)});
+        }
+        families[entry->second].members.push_back(index);
+        families[entry->second].traffic += candidate.refusal ? 0 : trafficSavedBy(fusions, index);
+        std::ranges::for_each(candidate.ops, [&](NodeId op) { byOp.emplace_back(op, index); });
+    }
+    std::ranges::stable_sort(families, {}, [](const Family& family) {
+        return std::tuple(family.shelf, -family.traffic, -std::ssize(family.members));
+    });
+    for (std::size_t place = 0; place < families.size(); ++place) {
+        std::vector<std::size_t>& members = families[place].members;
+        std::ranges::stable_sort(members, {}, startOf);
+        std::ranges::for_each(members, [&](std::size_t member) { familyPlaces[member] = place; });
+        tour.insert(tour.end(), families[place].shelf == Shelf::Other ? 0 : 1, members.front());
+    }
+    std::ranges::stable_sort(tour, {}, startOf);
+    std::ranges::stable_sort(byOp, {}, [&](const auto& entry) {
+        return std::pair(entry.first, -std::ssize(fusions.candidates[entry.second].ops));
+    });
+}
+
+std::vector<std::size_t> Catalogue::holding(NodeId op) const {
+    const auto found =
+        std::ranges::equal_range(byOp, op, {}, &std::pair<NodeId, std::size_t>::first) | std::views::values;
+    return {found.begin(), found.end()};
+}
+
+std::optional<std::size_t> Catalogue::beside(std::optional<std::size_t> candidate, bool forward) const {
+    if (tour.empty()) {
+        return std::nullopt;
+    }
+    const auto here = candidate ? std::ranges::find(tour, familyOf(*candidate).members.front()) : tour.end();
+    if (forward) {
+        return here == tour.end() || here + 1 == tour.end() ? tour.front() : *(here + 1);
+    }
+    return here == tour.begin() ? tour.back() : *(here - 1);
+}
+
+std::string placesText(const Graph& recording, const Fusions& fusions, std::span<const std::size_t> members) {
+    constexpr std::size_t mostCompared = 2000;
+    std::vector<std::string> paths;
+    for (const std::size_t member : members | std::views::take(mostCompared)) {
+        paths.push_back(pathOf(recording, fusions.candidates[member]));
+    }
+    if (members.size() == 1) {
+        return paths.front();
+    }
+    paths.push_back(pathOf(recording, fusions.candidates[members.back()]));
+    return std::format("{} ×{}", rangeOf(paths).value_or(paths.front() + " and others"), members.size());
+}
+
+std::string whyUnfused(const Graph& recording, const Fusions& fusions, NodeId op) {
+    if (isView(recording, op) || isNoOp(recording, op)) {
+        return "It moves no data, so fusing it would save nothing.";
+    }
+    std::vector<std::string> neighbours;
+    for (const bool forward : {false, true}) {
+        if (const NodeId other = neighbourOf(recording, op, forward)) {
+            neighbours.push_back(
+                std::format("the {} {} it", shortName(recording.name(other)), forward ? "after" : "before"));
+        }
+    }
+    const char* rules = fusions.rules.size() < allRules().size() ? "No rule that is switched on" : "No rule";
+    return neighbours.empty() ? "It has no neighbour to fuse with."
+                              : std::format("{} joins {} with {}.", rules, shortName(recording.name(op)),
+                                            join(neighbours, " or "));
+}
+
+} // namespace fusescope
