@@ -17,5 +17,5 @@ LISTS: list[tuple[str, str, Callable[[Any], Iterable[str]]]] = [
 
 for prefix, module, names_in in LISTS:
     with contextlib.suppress(Exception):  # A library that is missing or broken offers no names.
-        for name in names_in(importlib.import_module(module)):
+        for name in sorted(names_in(importlib.import_module(module)), key=len):
             print(f"{prefix}:{name}")

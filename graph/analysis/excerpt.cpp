@@ -41,11 +41,6 @@ Graph excerptOf(const Graph& graph, std::span<const NodeId> ops) {
             builder.endOp(builder.beginOp({}, std::move(op)), graph.op(id).outcome, 0, std::move(tensors));
         for (const NodeId result : results) {
             moved[result] = std::exchange(made, NodeId(made.index() + 1));
-            if (graph.isOutput(result) || std::ranges::any_of(graph.edgesFrom(result), [&](const Edge& edge) {
-                    return edge.kind == EdgeKind::Data && !std::ranges::binary_search(ops, edge.to);
-                })) {
-                builder.info().outputs.push_back({moved[result], "out"});
-            }
         }
     }
     return std::move(builder).finish();

@@ -5,8 +5,7 @@
 
 namespace fusescope {
 
-/// `ops` are in order. What they read from other ops becomes an input, and what others read of them an
-/// output. It has no layers.
+/// `ops` are in order. What they read from other ops becomes an input. It has no outputs and no layers.
 Graph excerptOf(const Graph& graph, std::span<const NodeId> ops);
 
 } // namespace fusescope

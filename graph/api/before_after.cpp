@@ -6,12 +6,19 @@
 namespace fusescope {
 namespace {
 
+/// Downwards, unless it is narrower from left to right.
 Scene sceneOfOps(const Graph& graph, const std::vector<NodeId>& ops) {
     PlainEngine engine;
     LayoutCache cache;
-    return layOut(makeView(std::make_shared<const Graph>(excerptOf(graph, ops)),
-                           {.depth = ViewOptions::allDepths, .fold = false}),
-                  engine, cache);
+    const auto excerpt = std::make_shared<const Graph>(excerptOf(graph, ops));
+    const auto sceneOf = [&](bool sideways) {
+        return layOut(
+            makeView(excerpt, {.depth = ViewOptions::allDepths, .fold = false, .sideways = sideways}), engine,
+            cache);
+    };
+    Scene down = sceneOf(false);
+    Scene across = sceneOf(true);
+    return std::move(across.bounds().width < down.bounds().width ? across : down);
 }
 
 } // namespace

@@ -179,7 +179,13 @@ std::string placesText(const Graph& recording, const Fusions& fusions, std::span
         return paths.front();
     }
     paths.push_back(pathOf(recording, fusions.candidates[members.back()]));
-    return std::format("{} ×{}", rangeOf(paths).value_or(paths.front() + " and others"), members.size());
+    // The members of a family that is not blocked are in layers of one class.
+    const Candidate& first = fusions.candidates[members.front()];
+    const NodeId home = first.refusal ? NodeId() : homeOf(recording, first);
+    return std::format(
+        "{} ×{}",
+        rangeOf(paths).value_or(home ? "in " + recording.module(home).type : paths.front() + " and others"),
+        members.size());
 }
 
 std::string whyUnfused(const Graph& recording, const Fusions& fusions, NodeId op) {

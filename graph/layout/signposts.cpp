@@ -23,7 +23,7 @@ void drawSignposts(const Scene& scene, const Theme& theme, Surface& surface, con
         const Box& box = scene.view[id];
         const Rect at = scene.rect(id).moved({-viewport.area.x, -viewport.area.y});
         const Rect shown{at.x * scale, at.y * scale, at.width * scale, at.height * scale};
-        if (shown.height > 2 * signpostHeight) {
+        if (shown.height > (box.kind == BoxKind::Region ? 1 : 2) * signpostHeight) {
             std::ranges::copy_if(
                 childrenIn(scene, id, viewport.area, mostSignposts), std::back_inserter(pending),
                 [&](BoxId child) { return scene.view[child].isFrame() || scene.view[child].contents; });

@@ -20,7 +20,8 @@ Minimap::Minimap(PictureWidget& canvas) : QWidget(&canvas), canvas_(canvas) {
 
 void Minimap::place() {
     const Rect& bounds = canvas_.picture()->scene.bounds();
-    const double scale = longSide / std::max({bounds.width, bounds.height, 1.0});
+    const double scale = std::min(longSide / std::max(bounds.height, 1.0),
+                                  canvas_.width() / 7.0 / std::max(bounds.width, 1.0));
     const QSize size =
         QSizeF(std::max(shortSide, bounds.width * scale), std::max(shortSide, bounds.height * scale))
             .toSize();

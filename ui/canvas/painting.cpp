@@ -80,31 +80,35 @@ QImage renderPreview(const Page& page, int width, double pixelRatio) {
     return image;
 }
 
-QImage renderInRow(std::span<const Scene> scenes, const Theme& theme, int width, double pixelRatio) {
+QImage renderSequence(std::span<const Scene> scenes, const Theme& theme, int width, double pixelRatio) {
     constexpr double trim = 12; // Of a scene's own margin.
-    constexpr double gap = 18;
-    Size size{-gap, 1};
+    constexpr double gap = 22;
+    Size row{-gap, 1};
+    Size column{1, -gap};
     for (const Scene& scene : scenes) {
-        size = {size.width + gap + scene.bounds().grown(-trim).width,
-                std::max(size.height, scene.bounds().grown(-trim).height)};
+        const Rect own = scene.bounds().grown(-trim);
+        row = {row.width + gap + own.width, std::max(row.height, own.height)};
+        column = {std::max(column.width, own.width), column.height + gap + own.height};
     }
+    const bool inRow = width / row.width >= 0.68;
+    const Size size = inRow ? row : column;
     const double scale = std::min(0.9, width / size.width) * pixelRatio;
     QImage image((QSizeF(size.width, size.height) * scale).toSize().expandedTo({1, 1}), QImage::Format_RGB32);
     image.fill(toQt(theme.background));
     QPainter painter(&image);
-    double left = 0;
+    double along = 0;
     for (const Scene& scene : scenes) {
-        PainterSurface surface(painter, {{trim - left, trim, size.width, size.height}, scale}, theme.font);
+        const Rect own = scene.bounds().grown(-trim);
+        const Point corner = inRow ? Point{along, 0} : Point{(size.width - own.width) / 2, along};
+        PainterSurface surface(painter, {{trim - corner.x, trim - corner.y, size.width, size.height}, scale},
+                               theme.font);
         drawScene(scene, theme, surface, {scene.bounds(), 1});
-        if (left > 0) {
-            surface.text({"→",
-                          {trim - (gap / 2), std::min(scene.bounds().height / 2, 120.0)},
-                          {16, true},
-                          Ink::Text,
-                          Align::Centre},
-                         {}, theme.text);
+        if (along > 0) {
+            const Point arrow =
+                inRow ? Point{trim - (gap / 2), own.centre().y} : Point{own.centre().x, trim - 5};
+            surface.text({inRow ? "→" : "↓", arrow, {16, true}, Ink::Text, Align::Centre}, {}, theme.text);
         }
-        left += scene.bounds().grown(-trim).width + gap;
+        along += (inRow ? own.width : own.height) + gap;
     }
     painter.end();
     image.setDevicePixelRatio(pixelRatio);

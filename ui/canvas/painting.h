@@ -13,8 +13,9 @@ QImage renderPage(const Page& page, QSize most);
 /// As wide as `width` if its labels can then be read, and otherwise wider. A very large one is cut off.
 QImage renderPreview(const Page& page, int width, double pixelRatio);
 
-/// Scenes side by side with an arrow between them, no wider than `width` together.
-QImage renderInRow(std::span<const Scene> scenes, const Theme& theme, int width, double pixelRatio);
+/// Scenes with an arrow between them, within `width`: side by side if they can then be read, or else in a
+/// column.
+QImage renderSequence(std::span<const Scene> scenes, const Theme& theme, int width, double pixelRatio);
 
 /// The app's Painter. It needs a QGuiApplication.
 std::string paintFile(Painted format, const Page& page, const Warn& warn);

@@ -27,7 +27,7 @@ PlanText estimateOf(const Draft& draft) {
         return {"No fusion was found", {"To group ops yourself, select them and press Ctrl+G."}};
     }
     if (draft.choices.plan.empty()) {
-        return {"Nothing is fused yet", {"Tick fusions here or on the picture, and then press Time."}};
+        return {"Nothing is fused yet", {"Tick some fusions, and then press Time."}};
     }
     return {"Not timed yet",
             {std::format("{} → {}{}, and an estimated {} less memory traffic.", before,

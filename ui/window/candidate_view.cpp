@@ -44,7 +44,7 @@ void CandidateView::paint() {
     theme.font.clear();
     inspector_.setDrawing(
         scenes_ && !scenes_->empty()
-            ? renderInRow(*scenes_, theme, inspector_.drawingWidth(), inspector_.devicePixelRatio())
+            ? renderSequence(*scenes_, theme, inspector_.drawingWidth(), inspector_.devicePixelRatio())
             : QImage());
 }
 

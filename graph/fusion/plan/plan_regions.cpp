@@ -16,6 +16,9 @@ std::string briefName(const Graph& graph, NodeId op) {
     if (graph.is(op, OpKind::BatchNorm)) {
         return "bn";
     }
+    if (graph.is(op, OpKind::To)) {
+        return "cast";
+    }
     std::string name =
         graph.is(op, OpKind::Addmm) ? meaningOf(OpKind::Linear).name : std::string(shortName(graph.name(op)));
     return name.ends_with('_') && !name.starts_with('_') ? name.substr(0, name.size() - 1) : name;
@@ -96,8 +99,7 @@ std::string labelOf(const Graph& recording, const Fusions& fusions, std::size_t 
         return own.rule;
     }
     const bool areAlike = std::ranges::count(parts, parts.front()) == std::ssize(parts);
-    return areAlike && parts.size() > 2 ? std::format("{} {}s as one", parts.size(), parts.front())
-                                        : join(parts, " + ");
+    return areAlike ? std::format("{} {}s as one", parts.size(), parts.front()) : join(parts, " + ");
 }
 
 std::vector<std::size_t> stepsOf(const Fusions& fusions, std::size_t candidate) {
