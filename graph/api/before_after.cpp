@@ -12,9 +12,8 @@ Scene sceneOfOps(const Graph& graph, const std::vector<NodeId>& ops) {
     LayoutCache cache;
     const auto excerpt = std::make_shared<const Graph>(excerptOf(graph, ops));
     const auto sceneOf = [&](bool sideways) {
-        return layOut(
-            makeView(excerpt, {.depth = ViewOptions::allDepths, .fold = false, .sideways = sideways}), engine,
-            cache);
+        return layOut(makeView(excerpt, {.depth = ViewOptions::allDepths, .sideways = sideways}), engine,
+                      cache);
     };
     Scene down = sceneOf(false);
     Scene across = sceneOf(true);

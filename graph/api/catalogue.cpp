@@ -5,6 +5,7 @@
 #include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
 #include <format>
+#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -96,9 +97,13 @@ std::optional<std::string> rangeOf(const std::vector<std::string>& paths) {
             high[i] = std::max(high[i], pieces[i], bySize);
         }
     }
+    const int ranges =
+        std::inner_product(low.begin(), low.end(), high.begin(), 0, std::plus(), std::not_equal_to());
     std::string text;
     for (std::size_t i = 0; i < low.size(); ++i) {
-        text += low[i] == high[i] ? low[i] : low[i] + "–" + high[i];
+        text += low[i] == high[i] ? low[i]
+                : ranges > 1      ? std::format("({}–{})", low[i], high[i])
+                                  : low[i] + "–" + high[i];
     }
     return text;
 }

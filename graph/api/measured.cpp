@@ -10,7 +10,7 @@ Measured::Measured(KeptProof kept, const Fusions& fusions) : KeptProof(std::move
     FusedTimes byOps;
     for (const Candidate& candidate : fusions.candidates) {
         if (const Check* check = proof.checkOf(candidate); check != nullptr && check->timing) {
-            byOps[candidate.ops] = nanosecondsIn(check->timing->after);
+            byOps[candidate.ops] = nanosecondsIn(check->timing->afterBySpeedup());
         }
     }
     times = byOps.empty() ? nullptr : std::make_shared<const FusedTimes>(std::move(byOps));
@@ -30,8 +30,8 @@ Tested::Tested(const Fusions& fusions, const Proof& proof, std::span<const std::
         for (const std::size_t step : steps) {
             const Check* check = proof.checkOf(fusions.candidates[step]);
             holds = holds && (check == nullptr || check->passed);
-            if (check != nullptr && check->timing && own->timing && check->timing->speedup > 0) {
-                const double fused = check->timing->before / check->timing->speedup;
+            if (check != nullptr && check->timing && own->timing) {
+                const double fused = check->timing->afterBySpeedup();
                 before += check->timing->before - (step == candidate ? 0 : fused);
                 after += step == candidate ? fused : 0;
                 differs = differs || check->timing->helps() || check->timing->hurts();
@@ -51,7 +51,7 @@ std::string Tested::text() const {
     }
     const double ratio = std::max(before / after, after / before);
     return differs && ratio > least ? std::format("{:.2f}× {}", ratio, before > after ? "faster" : "slower")
-                                    : "no gain";
+                                    : "within noise";
 }
 
 } // namespace fusescope

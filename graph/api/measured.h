@@ -15,7 +15,7 @@ struct Measured : KeptProof {
 struct Tested {
     Tested(const Fusions& fusions, const Proof& proof, std::span<const std::size_t> candidates);
 
-    /// "1.32× faster", "no gain", "verified", "2 failed", or an empty string if none was run.
+    /// "1.32× faster", "within noise", "verified", "2 failed", or an empty string if none was run.
     [[nodiscard]] std::string text() const;
 
     std::size_t passed = 0;

@@ -1,5 +1,7 @@
 #include "graph/api/revealing.h"
 
+#include "graph/api/index.h"
+
 namespace fusescope {
 
 NodeId standInFor(const Picture& picture, const Graph& recording, NodeId node) {
@@ -46,7 +48,7 @@ bool openAroundRegion(const Picture& picture, const Graph& recording, std::size_
                       const std::vector<NodeId>& ops, ViewOptions& view) {
     const View& drawn = picture.scene.view;
     if (const BoxId region = regionOf(picture, candidate);
-        region && drawn.marks.all[drawn[region].mark].isWhole) {
+        region && drawn.marks.all[drawn[region].mark].isWhole()) {
         return false;
     }
     NodeId home = recording.parent(ops.front());
@@ -66,6 +68,15 @@ BoxId regionOf(const Picture& picture, std::size_t candidate) {
     const Marks& marks = picture.scene.view.marks;
     const auto found = marks.byId.find(candidate);
     return found != marks.byId.end() ? marks.all[found->second].frames.front() : BoxId();
+}
+
+NodeId unlessFusedAway(const Picture& picture, const Graph& recording, NodeId node) {
+    const NodeId shown = picture.shown->shownAs[node.index()];
+    const auto first = std::ranges::lower_bound(recording.ops(), node);
+    const bool isEmpty =
+        recording.isLayer(node) && shown && picture.shown->index->findings.costs[shown].ops == 0;
+    return isEmpty && first != recording.ops().end() && commonLayer(recording, *first, node) == node ? *first
+                                                                                                     : node;
 }
 
 } // namespace fusescope

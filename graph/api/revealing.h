@@ -8,6 +8,9 @@ namespace fusescope {
 /// The node whose box shows this one: for a tensor without a box, the op that makes or first reads it.
 NodeId standInFor(const Picture& picture, const Graph& recording, NodeId node);
 
+/// For a layer whose ops have all been fused into another, its first op. Otherwise the node itself.
+NodeId unlessFusedAway(const Picture& picture, const Graph& recording, NodeId node);
+
 /// Opens in `view` the layers that hide these nodes of the recording, and returns whether it opened any. It
 /// may take several turns of drawing and opening.
 bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOptions& view);

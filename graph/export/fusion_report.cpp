@@ -118,8 +118,8 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
     text += verdictText(proof) + "\n";
     if (const auto& timing = whole.timing) {
         const auto time = [](double seconds) { return durationText(nanosecondsIn(seconds)); };
-        text += std::format("It takes {} in place of {}: {}.\n", time(timing->after), time(timing->before),
-                            timingText(*timing));
+        text += std::format("It takes {} in place of {}: {}.\n", time(timing->afterBySpeedup()),
+                            time(timing->before), timingText(*timing));
     }
     if (proof.saving && !proof.saving->sizes.empty()) {
         std::vector<std::string> trials;
@@ -173,7 +173,7 @@ std::string timingText(const Timing& timing) {
 
 std::string answerText(const Timing& timing) {
     const std::string before = durationText(nanosecondsIn(timing.before));
-    const std::string after = durationText(nanosecondsIn(timing.after));
+    const std::string after = durationText(nanosecondsIn(timing.afterBySpeedup()));
     return timing.helps()   ? std::format("{:.2f}× faster, {} to {}", timing.speedup, before, after)
            : timing.hurts() ? std::format("{:.2f}× slower, {} to {}", 1 / timing.speedup, before, after)
                             : std::format("No measurable gain, {} and {}", before, after);

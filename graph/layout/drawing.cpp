@@ -144,7 +144,7 @@ private:
             stroke = {theme_.danger, 2.2, stroke.dash};
         }
         if (const auto stressed = emphasis_.links.find(linkIndex); stressed != emphasis_.links.end()) {
-            stroke = {stressed->second, std::max(2.4, 2.4 / viewport_.scale), stroke.dash};
+            stroke = {stressed->second, std::max(2.4, 1.3 / viewport_.scale), stroke.dash};
         }
         surface_->beginGroup([&] {
             return Surface::Group{"", std::format("edge {}", kindName(link.kind)),
@@ -277,7 +277,7 @@ private:
             surface_->rect(text.badge->moved(origin), text.badge->height / 2, theme_.text, std::nullopt);
         }
         if (text.note && emphasis_.openers) { // So that it looks like the button that it is.
-            surface_->rect(text.note->moved(origin), 4, mix(theme_.background, theme_.region, 0.13),
+            surface_->rect(text.note->moved(origin), 4, mix(theme_.background, theme_.frame, 0.13),
                            std::nullopt);
         }
         const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
@@ -285,8 +285,8 @@ private:
         const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones;
         const Colour muted =
             !tones.empty() && tones[id.index()].share > 0.2F ? theme_.text : theme_.mutedText;
-        const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning, theme_.background,
-                              theme_.region};
+        const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning,
+                              theme_.background,         theme_.region,       theme_.danger};
         for (const TextRun& run : text.runs) {
             surface_->text(run, origin, inks.at(static_cast<std::size_t>(run.ink)));
         }

@@ -37,7 +37,7 @@ public:
 
     void addLayerMarks(const Scene& scene) {
         if (scene.hasClosedLayers && scene.view.colouring.tones.empty()) {
-            add("a closed layer's ops, by kind", 24, [&](Point p) {
+            add("share of a layer's ops", 24, [&](Point p) {
                 for (std::size_t i = 0; i < std::min<std::size_t>(3, scene.categories.size()); ++i) {
                     surface_->rect({p.x + (8.0 * static_cast<double>(i)), p.y + 6.5, 7.5, 3.5}, 1,
                                    theme_.colourOf(scene.categories[i]), std::nullopt);

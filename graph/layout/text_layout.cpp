@@ -113,7 +113,7 @@ TextLayout layOutLabel(const Label& label) {
     if (!label.note.empty()) {
         layout.note = {inset - 3, y, textWidth(label.note, fonts.badge) + 6, 15};
     }
-    addLine({label.note, ""}, fonts.badge, Ink::Region, fonts.plain, 15, 0);
+    addLine({label.note, ""}, fonts.badge, label.isBlocked ? Ink::Blocked : Ink::Region, fonts.plain, 15, 0);
     if (!label.rows.empty()) {
         layout.ruleY = y + 3;
         y += 6;

@@ -17,7 +17,7 @@ struct Font {
 /// In the diagram font, with slack for the fonts that stand in where that is missing.
 double textWidth(std::string_view text, Font font);
 
-enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge, Region };
+enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge, Region, Blocked };
 enum class Align : std::uint8_t { Left, Centre, Right };
 
 struct TextRun {

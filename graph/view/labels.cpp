@@ -211,10 +211,14 @@ Label regionLabel(const View& view, BoxId id) {
         notes.push_back(std::format("part {} of {}",
                                     std::ranges::lower_bound(mark.frames, id) - mark.frames.begin() + 1,
                                     mark.frames.size()));
-    } else if (!mark.isWhole) {
-        const std::string rest =
-            mark.rest ? relativePath(view.graph->name(mark.rest), scopeOf(view, view[id])) : "";
-        notes.push_back(rest.empty() ? "a part" : fitted("the rest is in " + rest));
+    } else if (!mark.isWhole()) {
+        const BoxId rest = mark.rest ? view.boxOf[mark.rest.index()] : BoxId();
+        BoxId around = id;
+        while (around && around != rest) {
+            around = view[around].parent;
+        }
+        notes.push_back(fitted("the rest is in " +
+                               (!rest || around ? "the next copy" : layerName(view, view[rest], mark.rest))));
     }
     std::erase(notes, "");
     return {.look = Look::Region,
@@ -226,16 +230,20 @@ Label regionLabel(const View& view, BoxId id) {
             .note = join(notes, "\n")};
 }
 
-/// "4 fusions proposed", or "3 of 4 fused, 1 blocked".
+/// "4 fusions proposed", or "3 fused, 1 proposed, 1 blocked".
 std::string tallyText(const Tally& tally) {
     const auto [proposed, fused, blocked] = tally.byState;
-    if (proposed + fused == 0) {
-        return plural(blocked, "fusion") + " blocked";
+    std::vector<std::string> parts;
+    for (const auto& [count, state] : {std::pair{fused, "fused"},
+                                       {proposed, "proposed"},
+                                       {tally.estimates, "estimated"},
+                                       {blocked, "blocked"}}) {
+        if (count > 0) {
+            const bool isAll = count == tally.ids.size() && fused == 0;
+            parts.push_back((isAll ? plural(count, "fusion") : std::to_string(count)) + " " + state);
+        }
     }
-    const std::string legal = fused == 0      ? plural(proposed, "fusion") + (blocked == 0 ? " proposed" : "")
-                              : proposed == 0 ? std::format("{} fused", fused)
-                                              : std::format("{} of {} fused", fused, fused + proposed);
-    return blocked == 0 ? legal : std::format("{}, {} blocked", legal, blocked);
+    return join(parts, ", ");
 }
 
 Label bareLabel(const View& view, const Box& box) {
@@ -274,6 +282,7 @@ Label labelOf(const View& view, BoxId id) {
     Label label = box.kind == BoxKind::Region ? regionLabel(view, id) : bareLabel(view, box);
     if (const auto tally = view.marks.inside.find(id); tally != view.marks.inside.end()) {
         label.note = tallyText(tally->second) + (box.copies > 1 ? " in each" : "");
+        label.isBlocked = tally->second.byState.back() == tally->second.ids.size();
     }
     label.otherFont = view.options.style && !view.options.style->font.empty();
     if (const auto own = appearanceOf(view, id).label) {

@@ -23,6 +23,7 @@ struct Label {
     std::string note;       ///< Of a closed layer, the regions inside. Of a region, a line under its chip.
     std::string warning;
     std::string figure;     ///< What its colour stands for, if not its category.
+    bool isBlocked = false; ///< All of the regions inside are.
     bool otherFont = false; ///< A style chose a font whose widths are not known.
 };
 

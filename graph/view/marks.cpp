@@ -67,19 +67,28 @@ private:
     /// Copies that are folded onto one another share boxes, and so a mark.
     void mark(const Region& region, std::vector<BoxId> members, NodeId rest) {
         std::vector<Mark>& all = view_.marks.all;
-        if (const std::size_t other = holder_[members.front().index()];
-            other != nobody && members_[other] == members && all[other].region.label == region.label &&
-            all[other].region.state == region.state) {
-            all[other].ids.push_back(region.id);
-            view_.marks.byId[region.id] = other;
-            return;
+        const auto isHeld = [&](BoxId box) { return holder_[box.index()] != nobody; };
+        for (const BoxId box : std::ranges::all_of(members, isHeld) ? members : std::vector<BoxId>()) {
+            const std::size_t other = holder_[box.index()];
+            if (std::ranges::includes(members, members_[other]) && all[other].region.label == region.label &&
+                all[other].region.state == region.state &&
+                (members == members_[other] || all[other].spansCopies)) {
+                all[other].ids.push_back(region.id);
+                view_.marks.byId[region.id] = other;
+                return;
+            }
         }
-        const bool isWhole =
-            std::erase_if(members, [&](BoxId box) { return holder_[box.index()] != nobody; }) == 0 && !rest;
+        // A region that runs from one copy of a fold into the next finds a box there taken by another.
+        const auto taken = std::ranges::find_if(members, isHeld);
+        const bool spansCopies = taken != members.end();
+        for (BoxId around = spansCopies ? *taken : BoxId(); around && !rest; around = view_[around].parent) {
+            rest = view_[around].copies > 1 ? view_[around].node : rest;
+        }
+        std::erase_if(members, isHeld);
         if (!members.empty()) {
             std::ranges::for_each(members, [&](BoxId box) { holder_[box.index()] = all.size(); });
             view_.marks.byId[region.id] = all.size();
-            all.push_back({region, {region.id}, {}, rest, isWhole});
+            all.push_back({region, {region.id}, {}, rest, spansCopies});
             all.back().region.ops.clear();
             members_.push_back(std::move(members));
         }
@@ -94,7 +103,9 @@ private:
         if (const BoxId box = view_.boxOf[op.index()];
             commonLayer(graph_, op, view_[box].node) == view_[box].node) {
             Tally& sum = tallies_.try_emplace(box, op, Tally()).first->second.second;
-            ++sum.byState.at(static_cast<std::size_t>(region.state));
+            ++(region.isEstimate && region.state == RegionState::Proposed
+                   ? sum.estimates
+                   : sum.byState.at(static_cast<std::size_t>(region.state)));
             sum.ids.push_back(region.id);
         }
     }

@@ -118,13 +118,16 @@ struct Mark {
     Region region;                ///< Without its ops.
     std::vector<std::size_t> ids; ///< Its own, and those of the regions in copies that are folded onto it.
     std::vector<BoxId> frames;    ///< One for each part of it that can be drawn in one piece.
-    NodeId rest;                  ///< The closed layer that hides some of it, if one does.
-    bool isWhole = true;          ///< None of it is hidden in a closed layer that holds other ops too.
+    NodeId rest; ///< The closed or folded layer that has the rest of it, if it is not all in its frames.
+    bool spansCopies = false; ///< Some of it is in another copy of a fold.
+
+    [[nodiscard]] bool isWhole() const { return !rest && !spansCopies; }
 };
 
 /// The regions in one copy of a closed layer.
 struct Tally {
     std::array<std::size_t, 3> byState{};
+    std::size_t estimates = 0; ///< That are proposed. `byState` leaves them out.
     std::vector<std::size_t> ids;
 };
 

@@ -75,7 +75,9 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
     Generality found;
     for (const NodeId op : recording.ops()) {
         const auto say = [&](std::string& first, const std::string& what) {
-            first = first.empty() ? what + mention(recording, op) : first;
+            if (first.empty()) {
+                first.append(what).append(mention(recording, op));
+            }
         };
         const auto object = kept.objects.lower_bound({op, 0});
         if (recording.op(op).outcome != Outcome::Returned) {

@@ -105,7 +105,8 @@ def test_a_failure_is_shown_and_sets_the_status():
 
 def test_a_refused_save_leaves_the_old_file():
     script(
-        "class Net(nn.Module):\n    def forward(self, x):\n        return x * x.sum().item() if x.sum().item() > 0 else -x\n"
+        "class Net(nn.Module):\n    def forward(self, x):\n"
+        "        return x * x.sum().item() if x.sum().item() > 0 else -x\n"
     )
     Path("fused.pt2").write_text("old")
     assert "at net.py:5" in run("fuse", "net.py", "--input=4", "--save=fused.pt2", status=1).stderr

@@ -196,7 +196,7 @@ def test_a_branch_is_checked_in_each_call(case):
 
 
 def test_a_saved_file_checks_its_branch_too():
-    build, calls = CASES["a branch"]
+    _, calls = CASES["a branch"]
     torch.jit.script(built(Branching)).save("net.pt")
     torch.save(calls[0][0], "x.pt")
     assert "raises on inputs that go the other way" in run("fuse", "net.pt", "--input=x.pt", "--save=f.pt2").stderr

@@ -36,9 +36,9 @@ TEST_CASE("the list has a row for each distinct fusion, the most valuable first"
     for (const FusionRow& row : FusionList::rowOf(&user.row("Proposed (20)"))->children) {
         rows.push_back(row.title + " in " + row.place);
     }
-    CHECK(rows == std::vector<std::string>{"conv + bn + add + relu in layer1–4.0–1.conv2 ×8",
+    CHECK(rows == std::vector<std::string>{"conv + bn + add + relu in layer(1–4).(0–1).conv2 ×8",
                                            "conv + bn + relu in conv1",
-                                           "conv + bn + relu in layer1–4.0–1.conv1 ×8",
+                                           "conv + bn + relu in layer(1–4).(0–1).conv1 ×8",
                                            "conv + bn in layer2–4.0.downsample.0 ×3"});
     // The stem no longer writes and reads two tensors of 64 × 112 × 112 floats.
     CHECK(FusionList::rowOf(&user.row("conv + bn + relu", "conv1"))->traffic == "≈ 12.8 MB");
@@ -54,6 +54,7 @@ TEST_CASE("ticking a row redraws it fused with its smaller steps, and unticking 
     user.tick(user.row("conv + bn + relu", "conv1"));
     CHECK(user.box("conv2d 7×7 /2"));
     CHECK(planOf(user).empty());
+    CHECK_FALSE(user.document().hasUnsavedWork());
 
     user.tick(user.row("layer2.1.conv1"));
     CHECK(planOf(user).size() == 2);
@@ -138,6 +139,8 @@ TEST_CASE("an op says which fusions it is in, or why it is in none") {
     user.choose("a smaller step");
     user.clickButton("fuseOne");
     CHECK(user.box("conv2d 7×7 /2 + batch_norm"));
+    user.find("bn1"); // The layer is empty now.
+    CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2 + batch_norm"));
 }
 
 TEST_CASE("a fused op takes its parts' time until it is timed, and timings outlast saving and restarting") {

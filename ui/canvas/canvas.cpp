@@ -33,6 +33,14 @@ bool Canvas::event(QEvent* event) {
 }
 
 std::string Canvas::tooltipAt(QPointF position) const {
+    if (picture_ && position.y() >= height() - legendHeight()) {
+        return "A fusion makes several ops into one, which saves memory traffic: the bytes that ops read and "
+               "write.\n"
+               "Proposed: tick it to fuse it.\nEstimate only: no kernel runs it yet, so its saving cannot be "
+               "measured.\n"
+               "Blocked: click it for the reason.\nA closed layer's bar shows how many ops of each kind it "
+               "holds.";
+    }
     const BoxId box = control_ ? control_->box : boxAt(position);
     if (hovered_ || !box) {
         return hovered_ ? tooltipOf(picture_->scene.view, picture_->scene.view.links[*hovered_]) : "";

@@ -6,6 +6,7 @@
 
 #include <QResizeEvent>
 
+#include "graph/layout/chips.h"
 #include "graph/layout/signposts.h"
 #include <cmath>
 
@@ -259,7 +260,8 @@ void PictureWidget::zoomBy(double factor) {
 void PictureWidget::zoomAt(QPointF position, double factor) {
     if (picture_) {
         const Rect& bounds = picture_->scene.bounds();
-        const double smallest = std::min({0.2, scale_, 150 / std::max(bounds.width, bounds.height)});
+        const double smallest =
+            std::min({0.5, scale_, 0.6 * std::min(width() / bounds.width, height() / bounds.height)});
         const Point fixed = toScene(position);
         scale_ = std::clamp(scale_ * factor, smallest, largestScale);
         moveTo(fixed, position);
@@ -304,7 +306,9 @@ Viewport PictureWidget::viewport() const {
 }
 
 BoxId PictureWidget::boxAt(QPointF position) const {
-    return picture_ ? fusescope::boxAt(picture_->scene, toScene(position)) : BoxId();
+    return picture_ && position.y() < height() - legendHeight()
+               ? fusescope::boxAt(picture_->scene, toScene(position))
+               : BoxId();
 }
 
 Theme PictureWidget::theme() const {
@@ -398,6 +402,9 @@ void PictureWidget::drawSelection(Surface& surface) const {
     }
     for (const BoxId box : selected_) {
         ring(box, colours.selection);
+        if (const auto opener = rectOf(scene, {Control::Kind::Opener, box}); opener && scale_ >= 0.3) {
+            drawOpener(surface, colours, *opener, scene.view[box].isFrame());
+        }
     }
     ring(picture_->boxOf(obstacle_), colours.danger);
     if (band_) {

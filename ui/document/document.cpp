@@ -73,6 +73,13 @@ Document::Document() {
     });
 }
 
+bool Document::hasUnsavedWork() const {
+    const bool isAsSaved =
+        draft_ == savedDraft_ || (savedDraft_ && draft_->choices.fusions == savedDraft_->choices.fusions &&
+                                  draft_->choices.plan == savedDraft_->choices.plan);
+    return !isAsSaved || measured_ != savedMeasured_ || !pending_.empty();
+}
+
 bool Document::isBusy() const {
     return std::ranges::any_of(std::array{&opening_, &drawing_, &proving_, &saving_, &other_},
                                &Job::isRunning);

@@ -68,9 +68,7 @@ public:
     [[nodiscard]] bool isSplit() const { return isSplit_; }
     [[nodiscard]] bool canUndo() const { return !undone_.empty() || !pending_.empty(); }
     [[nodiscard]] bool canRedo() const { return !redone_.empty(); }
-    [[nodiscard]] bool hasUnsavedWork() const {
-        return draft_ != savedDraft_ || measured_ != savedMeasured_ || !pending_.empty();
-    }
+    [[nodiscard]] bool hasUnsavedWork() const;
     /// Whether the model has run for this recording since it was opened. A stored proof does not count.
     [[nodiscard]] bool hasRunModel() const { return hasRunModel_; }
     [[nodiscard]] bool isOpening() const { return opening_.isRunning(); }

@@ -49,10 +49,16 @@ QString verdictOn(const Draft& draft, std::size_t index, const Measured* measure
         return styled("danger", "Failed: " + check->note + ".");
     }
     const Tested tested(draft.fusions(), measured->proof, {&index, 1});
-    return styled("good", !check->timing ? "Verified."
-                                         : std::format("Verified. Measured: {}, {} to {}.", tested.text(),
-                                                       durationText(nanosecondsIn(tested.before)),
-                                                       durationText(nanosecondsIn(tested.after))));
+    const std::vector<std::size_t>& family = draft.catalogue->familyOf(index).members;
+    const std::string all = family.size() > 1 && family.size() < 5000
+                                ? std::format(" All {}: {}.", family.size(),
+                                              Tested(draft.fusions(), measured->proof, family).text())
+                                : "";
+    return styled("good", "Verified.") +
+           escaped(!check->timing ? ""
+                                  : std::format(" Timed alone: {}, {} to {}.{}", tested.text(),
+                                                durationText(nanosecondsIn(tested.before)),
+                                                durationText(nanosecondsIn(tested.after)), all));
 }
 
 std::string savingText(const Fusions& fusions, std::size_t index) {
@@ -90,7 +96,7 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
     }
     if (!candidate.refusal) {
         sheet.row("saves", savingText(draft.fusions(), index));
-        sheet.row("becomes", join(candidate.becomes, ", "));
+
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
     }
@@ -121,6 +127,10 @@ QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t 
         lines << escaped("Saves " + savingText(fusions, index) + ".");
     }
     lines << verdictOn(draft, index, measured);
+    if (const auto& refusal = fusions.candidates[index].refusal; refusal && refusal->obstacle) {
+        lines << styled("muted", "In the way: ") +
+                     link(Target::Recorded, refusal->obstacle.index(), mention(recording, refusal->obstacle));
+    }
     for (const auto& [title, others] : relativesOf(fusions, index)) {
         if (!others.empty()) {
             lines << styled("muted", title + std::string(": ")) +

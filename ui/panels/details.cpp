@@ -18,7 +18,8 @@ namespace {
 class Describer {
 public:
     explicit Describer(const Shown& shown, std::size_t copies = 1)
-        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes), copies_(copies) {}
+        : graph_(*shown.stage.graph), index_(*shown.index), axes_(*shown.axes), copies_(copies),
+          isFused_(shown.stage.matchCount > 0) {}
 
     [[nodiscard]] QString several(const std::vector<NodeId>& nodes, bool hasCopies) const {
         Cost total;
@@ -36,7 +37,7 @@ public:
     }
 
     [[nodiscard]] QString recording() const {
-        Sheet sheet(graph_.fact("model"), index_.overview);
+        Sheet sheet(graph_.fact("model"), (isFused_ ? "With the ticked fusions: " : "") + index_.overview);
         for (const std::string& warning : index_.warnings) {
             sheet.wide("<span class='caution'>" + escaped(warning) + "</span>");
         }
@@ -111,7 +112,9 @@ public:
     [[nodiscard]] QString tensor(NodeId id) const {
         const Tensor& tensor = graph_.tensor(id);
         const TensorType& type = graph_.type(id);
-        Sheet sheet(tensor.name.empty() ? "Tensor" : tensor.name,
+        Sheet sheet(!tensor.name.empty() ? tensor.name
+                    : tensor.producer ? std::format("Result of {}", shortName(graph_.name(tensor.producer)))
+                                      : "Unnamed",
                     std::format("Tensor · {}", originName(tensor.origin)));
         addAlerts(sheet, id);
         sheet.row("shape", axes_.shapeText(graph_, id));
@@ -236,11 +239,13 @@ private:
                        ? std::format("{} · {:.1f}%", text, 100 * cost.*field / total.*field)
                        : text;
         };
-        sheet.section(copies_ > 1 ? "Cost of this one copy" : "Cost");
+        sheet.section(std::array{"Cost", "Cost of this one copy", "Cost, with the ticked fusions",
+                                 "Cost of this one copy, with the ticked fusions"}
+                          .at((copies_ > 1 ? 1U : 0U) + (isFused_ ? 2U : 0U)));
         const std::string unfused = durationText(static_cast<std::uint64_t>(cost.unfusedTime));
         sheet.row("time", cost.time > 0
                               ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
-                                    (isTimed ? ", measured fused" : ", " + index_.times) +
+                                    (isTimed ? ", measured fused" : " inside ops, " + index_.times) +
                                     (cost.unfusedTime == 0 ? ""
                                      : cost.unfusedTime == cost.time
                                          ? ". That is what its parts took: it has not been timed fused."
@@ -290,6 +295,7 @@ private:
     const Index& index_;
     const Axes& axes_;
     std::size_t copies_;
+    bool isFused_;
 };
 
 } // namespace

@@ -115,6 +115,8 @@ FusionPanel::FusionPanel(Document& document, QWidget* parent)
                     document_.edit(edits::tick(candidates, ticked));
                 }
             });
+    connect(&document, &Document::recordingChanged, list_,
+            [this](bool again) { again ? void() : list_->clear(); });
     connect(filter_, &QLineEdit::textChanged, this, &FusionPanel::list);
     connect(&document, &Document::draftChanged, this, &FusionPanel::list);
 }

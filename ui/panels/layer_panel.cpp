@@ -5,6 +5,7 @@
 #include <QComboBox>
 #include <QEvent>
 #include <QHeaderView>
+#include <QLabel>
 #include <QPainter>
 #include <QScopedValueRollback>
 #include <QStyledItemDelegate>
@@ -76,6 +77,14 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
+    auto* note = new QLabel(tr("As recorded, before fusing"));
+    note->setContentsMargins(6, 0, 0, 3);
+    note->setForegroundRole(QPalette::PlaceholderText);
+    note->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    note->hide();
+    connect(&document, &Document::draftChanged, note,
+            [note, &document] { note->setVisible(!document.draft()->choices.plan.empty()); });
+    layout->addWidget(note);
     layout->addWidget(tree_);
     layout->addLayout(footer);
 

@@ -20,7 +20,8 @@ public:
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override {
         QProxyStyle::drawPrimitive(element, option, painter, widget);
-        if (element == PE_IndicatorCheckBox && QApplication::palette().base().color().lightness() < 128) {
+        if ((element == PE_IndicatorCheckBox || element == PE_PanelMenu) &&
+            QApplication::palette().base().color().lightness() < 128) {
             painter->save();
             painter->setPen(QApplication::palette().placeholderText().color());
             painter->drawRect(QRectF(option->rect).adjusted(0.5, 0.5, -0.5, -0.5));
@@ -76,6 +77,12 @@ QPalette paletteFor(bool dark) {
 void apply(const QString& theme) {
     const bool systemIsDark = QGuiApplication::styleHints()->colorScheme() == Qt::ColorScheme::Dark;
     QApplication::setPalette(paletteFor(theme == "dark" || (theme != "light" && systemIsDark)));
+    for (QWidget* widget :
+         QApplication::allWidgets()) { // A style sheet keeps the palette that it was set under.
+        if (const QString sheet = widget->styleSheet(); !sheet.isEmpty()) {
+            widget->setStyleSheet(sheet);
+        }
+    }
 }
 
 } // namespace

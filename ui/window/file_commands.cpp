@@ -42,7 +42,8 @@ FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu
         dialog->open();
     });
     menu.addSeparator();
-    file.addWhenOpen("save", tr("&Save"), QKeySequence::Save, [this] { save(false); });
+    file.addWhenOpen("save", tr("&Save"), QKeySequence::Save, [this] { save(false); })
+        ->setToolTip(tr("Save your work: the recording, its ticks and its timings (Ctrl+S)"));
     file.addWhenOpen("saveAs", tr("Save as…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { save(true); });
     file.addWhenOpen("export", tr("E&xport…"), Qt::CTRL | Qt::Key_E, [this] { exportPicture(); });
     connect(&document, &Document::recordingChanged, this, [this] { remember(document_.opened()->request); });
@@ -121,7 +122,7 @@ void FileCommands::keepingWork(const std::function<void()>& then) {
         return;
     }
     ask(window_, tr("Save your work first?"),
-        tr("The plan, groups, proofs and timings are kept in a file beside the recording."),
+        tr("Your ticks, groups and measurements are kept in a file beside the recording."),
         {{tr("&Save"), [this, then] { save(false, then); }}, {tr("&Discard"), then}});
 }
 

@@ -120,10 +120,12 @@ void FindBar::listHits() {
     for (const NodeId hit : *hits_ | std::views::take(mostListed)) {
         const NodeId layer = graph.isLayer(hit) ? hit : graph.parent(hit);
         const NodeId result = document_.index()->findings.results[hit.index()];
-        new QTreeWidgetItem(list_, {plain(graph.isLayer(hit) ? graph.module(hit).type
-                                                             : std::string(shortName(graph.name(hit)))),
-                                    plain(layer ? graph.name(layer) : ""),
-                                    plain(result ? shapeText(graph.type(result).shape) : "")});
+        new QTreeWidgetItem(
+            list_,
+            {plain(graph.isLayer(hit) ? graph.module(hit).type : std::string(shortName(graph.name(hit)))),
+             plain(layer ? graph.name(layer) : "") +
+                 (layer && graph.layer(layer).call > 0 ? tr(" #%1").arg(graph.layer(layer).call) : ""),
+             plain(result ? shapeText(graph.type(result).shape) : "")});
     }
     list_->setFixedHeight(
         (std::min(list_->topLevelItemCount(), mostInView) * std::max(list_->sizeHintForRow(0), 0)) + 4);

@@ -57,8 +57,9 @@ FusionCard::FusionCard(Document& document, Canvas& canvas)
     layout->addLayout(head);
     layout->addWidget(text_);
     layout->addLayout(buttons);
-    connect(text_, &QLabel::linkActivated, this,
-            [this](const QString& address) { emit candidateChosen(address.sliced(1).toULongLong()); });
+    connect(text_, &QLabel::linkActivated, this, [this](const QString& address) {
+        emit followed(static_cast<Target>(address.front().toLatin1()), address.sliced(1).toULongLong());
+    });
     connect(&canvas, &Canvas::moved, this, &FusionCard::place);
     connect(&canvas, &Canvas::resized, this, &FusionCard::place);
     hide();

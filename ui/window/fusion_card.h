@@ -3,6 +3,7 @@
 
 #include "ui/canvas/canvas.h"
 #include "ui/document/document.h"
+#include "ui/panels/sheet.h"
 #include <QFrame>
 
 class QLabel;
@@ -19,7 +20,7 @@ public:
     void showCandidate(std::optional<std::size_t> candidate);
 
 signals:
-    void candidateChosen(std::size_t candidate);
+    void followed(fusescope::Target target, std::size_t number);
     void stepWanted(bool forward);
 
 protected:

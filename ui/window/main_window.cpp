@@ -233,7 +233,7 @@ void MainWindow::resizeEvent(QResizeEvent* event) {
 void MainWindow::onRecording() {
     const Opened& opened = *document_.opened();
     setWindowTitle(QString::fromStdString(opened.source.title).replace("[*]", "[*][*]") + "[*] — fusescope");
-    overview_->setText(QString::fromStdString(document_.index()->overview));
+    overview_->setText(tr("Recorded: ") + QString::fromStdString(document_.index()->overview));
     if (pages_->currentWidget() != workspace_) {
         QWidget* start = pages_->currentWidget();
         pages_->removeWidget(start); // Or its width would stay the least that the canvas can have.

@@ -51,7 +51,7 @@ Navigator::Navigator(Document& document, Workspace& workspace, const Panels& pan
             arrive({workspace_.twin().picture()->recorded(shown)});
         }
     });
-    connect(&candidates_->card(), &FusionCard::candidateChosen, this, &Navigator::goToCandidate);
+    connect(&candidates_->card(), &FusionCard::followed, this, &Navigator::follow);
     connect(&candidates_->card(), &FusionCard::stepWanted, this, &Navigator::stepToFusion);
     connect(&workspace, &Workspace::crumbClicked, this, &Navigator::goTo);
     connect(&workspace.findBar(), &FindBar::found, this, &Navigator::goTo);
@@ -65,7 +65,7 @@ Navigator::Navigator(Document& document, Workspace& workspace, const Panels& pan
 
 void Navigator::goTo(NodeId node) {
     if (node) {
-        go({node});
+        go({unlessFusedAway(*workspace_.canvas().picture(), *document_.opened()->graph, node)});
     }
 }
 
@@ -193,6 +193,9 @@ void Navigator::pursue() {
 }
 
 void Navigator::onPicture() {
+    Canvas& canvas = workspace_.canvas();
+    const bool wasInView = place_.candidate && canvas.picture() && canvas.scale() > 0.5 &&
+                           canvas.markedArea().intersects(canvas.rect());
     if (document_.twin() && !workspace_.twin().picture() && place_ != Place()) {
         isTravelling_ = true; // The new side goes to the same place.
     }
@@ -209,6 +212,9 @@ void Navigator::onPicture() {
     }
     if (place_.candidate) {
         markPlace();
+        if (wasInView && !QRectF(canvas.rect()).contains(canvas.markedArea())) {
+            canvas.bringIntoView(nodesAtPlace());
+        }
     }
     shownOnly_ = {};
     describe();

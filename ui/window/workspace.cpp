@@ -109,7 +109,9 @@ void Workspace::showPath(NodeId node) {
     const Graph& graph = *document_.opened()->graph;
     QStringList crumbs;
     if (node && !graph.isLayer(node)) {
-        crumbs << escaped(graph.isOp(node) ? shortName(graph.name(node)) : graph.name(node));
+        crumbs << (graph.name(node).empty()
+                       ? tr("a tensor")
+                       : escaped(graph.isOp(node) ? shortName(graph.name(node)) : graph.name(node)));
         node = graph.parent(node);
     }
     for (; node && crumbs.size() < mostCrumbs; node = graph.parent(node)) {

@@ -18,6 +18,9 @@ struct Timing {
     /// By program and then by round, in seconds: before, after, and perhaps the control.
     static Timing of(const std::vector<std::vector<double>>& times);
 
+    /// The time after that agrees with the speed-up. On a busy machine, the ratio of the two medians does
+    /// not.
+    [[nodiscard]] double afterBySpeedup() const { return speedup > 0 ? before / speedup : after; }
     [[nodiscard]] bool helps() const { return low > 1.01; }
     [[nodiscard]] bool hurts() const { return high < 0.99; }
 };

@@ -179,7 +179,7 @@ def _token_ids(config: Any, batch: int) -> Tensor:
 def _require_name(library: str, name: str, known: list[str]) -> None:
     if name not in known:
         near = difflib.get_close_matches(name.lower(), known, n=4, cutoff=0.5) or ["resnet18"]
-        raise Error(f"{library} has no model called '{name}'.", f"Did you mean {' or '.join(near)}?")
+        raise Error(f"{library} has no model called '{name}'.", f"Did you mean {' or '.join(near)}?", code="options")
 
 
 @contextlib.contextmanager

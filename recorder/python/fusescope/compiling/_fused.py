@@ -94,7 +94,10 @@ class FusedGraph:
 
         places = {steps.slots.get(each.node): place for place, each in enumerate(placeholders)}
         places.pop(None, None)
-        place_of = lambda recorded: places.get(steps.slot_of(recorded))  # noqa: E731
+
+        def place_of(recorded: int | None) -> int | None:
+            return places.get(steps.slot_of(recorded))
+
         sources = {each: place_of(program.recorded(each)) for each in delivery.folded_from}
         self._fold = _folder(delivery, sources, constants)
         self._written = [place for each in program.written if (place := place_of(program.recorded(each))) is not None]
@@ -131,7 +134,7 @@ class FusedGraph:
         if self.outdated(values):
             return None
         with torch.no_grad():
-            constants = self._fold(values)
+            constants: list[Tensor] = self._fold(values)
         self._folded = {other: each for other, each in self._folded.items() if not each[0].is_expired()}
         self._folded[key] = Witness(weights), constants
         return constants

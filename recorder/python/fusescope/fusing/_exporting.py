@@ -5,7 +5,7 @@ import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import torch
@@ -86,7 +86,9 @@ class _Flat(nn.Module):
     def __init__(self, model: Any, example: Example) -> None:
         super().__init__()
         self.model = getattr(model, "__self__", model)
-        self._call = lambda tensors: model(*(given := example.holding(tensors)).args, **given.kwargs)
+        self._call: Callable[..., Any] = lambda tensors: model(
+            *(given := example.holding(tensors)).args, **given.kwargs
+        )
 
     def forward(self, *tensors: Tensor) -> Any:
         return plain_result(self._call(tensors))

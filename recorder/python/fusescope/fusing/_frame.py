@@ -53,7 +53,7 @@ class Frame:
         )
         for node, tensor in zip(self.inputs, self._example.tensors, strict=True):
             if is_strided(tensor):
-                order = sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis))
+                order = sorted(range(tensor.dim()), key=tensor.stride().__getitem__, reverse=True)
                 is_dense = tensor.permute(order).is_contiguous()
                 self.graph.call_function(
                     _checks.require_order, (node, order if is_dense else None, list(tensor.stride()), cause)

@@ -106,7 +106,7 @@ def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         constants = [each for each in code.co_consts if not inspect.iscode(each)]
         parts = {"code": (code.co_code, code.co_names, constants), "defaults": value.__defaults__, "closure": cells}
-    elif _tree.is_open(value) and not isinstance(value, enum.Enum) and type(value).__repr__ is object.__repr__:
+    elif _tree.is_open(value) and not isinstance(value, enum.Enum) and _has_no_repr(type(value)):
         yield path, f"a {type(value).__name__}"
         parts = _tree.attributes_of(value)
     else:
@@ -114,6 +114,10 @@ def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
         parts = _tree.attributes_of(value) if _tree.is_open(value) and not isinstance(value, enum.Enum) else {}
     for key, part in parts.items() if depth < 4 * _tree.MAX_OBJECT_DEPTH else ():
         yield from facts_of(part, f"{path}[{key!r}]", depth + (1 if _tree.is_container(value) else 4))
+
+
+def _has_no_repr(kind: Any) -> bool:
+    return kind.__repr__ is object.__repr__
 
 
 def _fits(given: Any, expected: Any) -> bool:

@@ -11,13 +11,13 @@ from torch import fx, nn
 class FusedModule(fx.GraphModule):
     def __reduce__(self) -> tuple[Any, ...]:
         """torch pickles the code and traces it again, which runs each op on buffers, and each random one, for good."""
-        places = {node: _Place(place) for place, node in enumerate(self.graph.nodes)}
+        places: dict[fx.Node, Any] = {node: _Place(place) for place, node in enumerate(self.graph.nodes)}
         steps = [
             (node.op, _stored(node.target), node.name, *fx.node.map_arg((node.args, node.kwargs), places.__getitem__))
             for node in places
         ]
         held = {
-            node.target: operator.attrgetter(node.target)(self)
+            node.target: operator.attrgetter(str(node.target))(self)
             for node in places
             if node.op in ("get_attr", "call_module")
         }
@@ -36,12 +36,12 @@ class _Operator:
 
 def _stored(target: Any) -> Any:
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return _Operator(f"{target.namespace}.{target.name()}")
+        return _Operator(f"{target.namespace}.{target.__name__}")
     return _Operator(str(target)) if isinstance(target, torch._ops.OpOverload) else target
 
 
 def _whole(value: Any) -> Any:
-    if type(value).__reduce__ is not fx.GraphModule.__reduce__:
+    if not isinstance(value, fx.GraphModule) or isinstance(value, FusedModule):
         return value
     graph = fx.Graph()
     graph.output(graph.graph_copy(value.graph, {}))

@@ -144,7 +144,8 @@ class PatchedModel(FusedModel):
             sizes.learn(node, fake)
         for node, fake in given:
             for axis, name in names[node].items():
-                size, found = fx.Proxy(node, tracer).size(axis), expression(fake.shape[axis])
+                size: Any = fx.Proxy(node, tracer).size(axis)
+                found = expression(fake.shape[axis])
                 if found in seen or isinstance(found, int) or not found.is_Symbol:
                     require(size == _proxy(sizes.node_for(found), tracer), f"the same {name} in every input")
                 seen.add(found)

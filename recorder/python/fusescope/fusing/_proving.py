@@ -89,11 +89,11 @@ class Proving:
             setting.pinned = steps.pinned
             text, delivery = kept.prove(request, setting, run.kept if self.expected else None)
             self.progress("Verifying at other sizes" if route.axes else "Verifying the module")
-            fused = delivery and PatchedModel(route, steps, result, delivery)
+            fused = PatchedModel(route, steps, result, delivery) if delivery else None
         else:
             setting.guards, request.unused_outputs = set(route.branches), run.unused_outputs
             text, delivery = run.kept.prove(request, setting, None)
-            fused = delivery and TracedModel(run, route, delivery)
+            fused = TracedModel(run, route, delivery) if delivery else None
         report = json.loads(text)
         report["plan"]["saving"] = _saving(route) | {
             "sizes": fused.verified_sizes if isinstance(fused, PatchedModel) else []

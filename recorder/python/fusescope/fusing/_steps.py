@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import math
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -25,7 +25,7 @@ class Steps:
     def __init__(self, watch: Watch, inputs: list[Tensor], fixed: Collection[fx.Node] = ()) -> None:
         """`inputs` are those that the watch was told of. `fixed` placeholders hold numbers that the caller guards."""
         self._watch, self._inputs, self._fixed = watch, inputs, set(fixed)
-        self._slots: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._slots: Any = WeakIdKeyDictionary()
         self._owners: dict[Any, int] = {}  # By symbol, an input that has it in its shape.
         self._starts: list[tuple[int, fx.Node]] = []
         self._holders: dict[int, Slot] = {}
@@ -117,7 +117,9 @@ class Steps:
         is_view = value is not operand and value.untyped_storage() is operand.untyped_storage()
         if not (is_view or "reshape" in str(node.target)) or not symbols_in(source):
             return bool(self._numbers_of(node))
-        before, after = ([expression(size) for size in each.shape] for each in (source, result))
+        before, after = (
+            [expression(size) for size in each.shape] for each in cast("tuple[Tensor, ...]", (source, result))
+        )
         keeps_rows = value.numel() == operand.numel() and value.shape[-1:] == operand.shape[-1:]
         same_count = (
             math.prod(before) == math.prod(after) or "view" in str(node.target) or "reshape" in str(node.target)
@@ -130,5 +132,6 @@ class Steps:
     def _link(self, node: fx.Node, made: list[int]) -> None:
         symbols = symbols_in([self._numbers_of(node), noted(node)])
         source = next((owner for symbol, owner in self._owners.items() if symbol in symbols), self._first_input)
-        for each in made if source is not None else ():
-            self._watch.session.link_size(source, each)
+        if source is not None:
+            for each in made:
+                self._watch.session.link_size(source, each)
