@@ -76,10 +76,12 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
     // The window's ticks show on the original too. An export has none but what it draws fused.
-    const std::vector<Region> regions =
-        options.outlines
-            ? regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan)
-            : std::vector<Region>();
+    if (options.outlines &&
+        (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan || !forWindow_)) {
+        regions_ = regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan);
+        outlined_ = choices;
+    }
+    const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);
     Picture picture{
         shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),

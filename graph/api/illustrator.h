@@ -70,6 +70,8 @@ private:
     std::mutex drawing_;
     bool forWindow_ = false;
     Choices applied_;
+    Choices outlined_;
+    std::vector<Region> regions_; ///< Of those.
     std::shared_ptr<const Shown> plain_;
     std::shared_ptr<const Shown> shown_;
     std::shared_ptr<const LayerTree> layerTree_;
