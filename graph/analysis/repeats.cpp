@@ -1,4 +1,5 @@
 #include "graph/analysis/repeats.h"
+#include "graph/analysis/constants.h"
 
 #include <algorithm>
 #include <array>
@@ -34,22 +35,57 @@ private:
     std::unordered_map<std::string, std::uint32_t> numbers_;
 };
 
+/// By node, whether its sizes may differ between copies.
+using FreeSizes = std::vector<bool>;
+
+/// A size that the data decides lasts until its tensor is put into another of a fixed size.
+FreeSizes decidedSizes(const Graph& graph) {
+    FreeSizes decided(graph.size());
+    for (const NodeId op : graph.ops()) {
+        const OpMeaning& meaning = graph.meaning(op);
+        bool varies = false;
+        for (const Edge& edge : graph.edgesInto(op)) {
+            varies = varies || (edge.kind == EdgeKind::Escape ? meaning.category == Category::Reshaping
+                                                              : decided[edge.from.index()]);
+        }
+        const NodeId first = graph.firstOperand(op);
+        const bool picks = meaning.kind == OpKind::Index || meaning.kind == OpKind::IndexSelect ||
+                           meaning.kind == OpKind::Gather || meaning.kind == OpKind::Embedding;
+        varies = meaning.category == Category::Lookup && !picks && first ? decided[first.index()] : varies;
+        if (varies || shapeDecider(graph, op)) {
+            decided[op.index()] = true;
+            std::ranges::for_each(graph.results(op), [&](NodeId result) { decided[result.index()] = true; });
+        }
+    }
+    return decided;
+}
+
+FreeSizes freeSizes(const Graph& graph, Sizes sizes) {
+    FreeSizes free = sizes == Sizes::Undecided ? decidedSizes(graph) : FreeSizes(graph.size());
+    for (std::size_t index = 0; sizes == Sizes::None && index < graph.size(); ++index) {
+        const Origin origin =
+            graph.isTensor(NodeId(index)) ? graph.tensor(NodeId(index)).origin : Origin::Result;
+        free[index] = origin == Origin::Result || origin == Origin::Input || origin == Origin::Alias;
+    }
+    return free;
+}
+
 /// Strides are left out: they are not drawn, and differ where a first block gets a transposed input.
-void addTensor(Interner& key, const Graph& graph, NodeId tensor) {
+void addTensor(Interner& key, const Graph& graph, NodeId tensor, const FreeSizes& free) {
     const TensorType& type = graph.type(tensor);
     key.add(type.dtype);
     key.add(type.device);
     key.add(type.shape.size());
     for (const std::int64_t size : type.shape) {
-        key.add(static_cast<std::uint64_t>(size));
+        key.add(free[tensor.index()] ? 0 : static_cast<std::uint64_t>(size));
     }
     key.add(static_cast<std::uint64_t>(graph.kind(tensor)));
 }
 
-void addLeaf(Interner& key, const Graph& graph, const Value& leaf) {
+void addLeaf(Interner& key, const Graph& graph, const Value& leaf, const FreeSizes& free) {
     key.add(leaf.data.index());
     if (leaf.tensor()) {
-        addTensor(key, graph, leaf.tensor());
+        addTensor(key, graph, leaf.tensor(), free);
     } else if (const auto* integer = leaf.as<std::int64_t>()) {
         key.add(static_cast<std::uint64_t>(*integer));
     } else if (const auto* real = leaf.as<double>()) {
@@ -66,21 +102,34 @@ void addLeaf(Interner& key, const Graph& graph, const Value& leaf) {
     }
 }
 
-void addOp(Interner& key, const Graph& graph, NodeId id) {
+/// Whether the op's whole numbers, other than axes, are sizes or places in a tensor.
+bool countsEntries(const Graph& graph, NodeId op) {
+    const Category category = graph.meaning(op).category;
+    const NodeId result = graph.op(op).firstResult;
+    return category == Category::Reshaping || category == Category::Creation ||
+           (category == Category::Elementwise && result && !isFloating(graph.type(result)));
+}
+
+void addOp(Interner& key, const Graph& graph, NodeId id, const FreeSizes& free) {
     const Op& op = graph.op(id);
     key.add(op.schema.index());
     key.add(static_cast<std::uint64_t>(op.outcome));
     key.add(op.fusion ? op.fusion->parts.size() : 0);
     // `x[t]` is the same step of a loop for every t.
     const bool picksStep = graph.is(id, OpKind::Select);
-    for (const Value& argument : op.arguments) {
-        if (!picksStep || &argument != &op.arguments.back()) {
-            argument.forEachLeaf([&](const Value& leaf) { addLeaf(key, graph, leaf); });
-        }
+    const bool hasFreeNumbers = free[id.index()] && countsEntries(graph, id);
+    for (std::size_t i = 0; i < op.arguments.size(); ++i) {
+        const bool isFree = (picksStep && i + 1 == op.arguments.size()) ||
+                            (hasFreeNumbers && !graph.schema(id).arguments[i].starts_with("dim"));
+        op.arguments[i].forEachLeaf([&](const Value& leaf) {
+            if (!isFree || leaf.as<std::int64_t>() == nullptr) {
+                addLeaf(key, graph, leaf, free);
+            }
+        });
         key.add(",");
     }
     for (const NodeId result : graph.results(id)) {
-        addTensor(key, graph, result);
+        addTensor(key, graph, result, free);
     }
 }
 
@@ -95,18 +144,26 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 
 } // namespace
 
-Repeats::Repeats(const Graph& graph, std::span<const NodeId> marked)
-    : graph_(graph), ranges_(graph.size()), classes_(graph.size()) {
+Repeats::Repeats(const Graph& graph, std::vector<std::uint8_t> marks)
+    : graph_(graph), marks_(std::move(marks)), ranges_(graph.size()) {
     for (std::size_t position = 0; position < graph.ops().size(); ++position) {
         for (NodeId id = graph.ops()[position]; id; id = graph.parent(id)) {
             OpRange& range = ranges_[id.index()];
             range = {range.end == 0 ? position : range.begin, position + 1};
         }
     }
-    classify(marked);
 }
 
-void Repeats::classify(std::span<const NodeId> marked) {
+const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {
+    Classes& classes = classes_.at(static_cast<std::size_t>(sizes));
+    if (!classes.empty()) {
+        return classes;
+    }
+    const FreeSizes free = freeSizes(graph_, sizes);
+    if (sizes == Sizes::Undecided && std::ranges::count(free, true) == 0) {
+        return classes = classesFor(Sizes::All);
+    }
+    classes.resize(graph_.size());
     Interner key;
     std::unordered_map<NodeId, std::vector<std::uint32_t>> contents;
     for (const NodeId id : graph_.ids() | std::views::reverse) {
@@ -114,30 +171,39 @@ void Repeats::classify(std::span<const NodeId> marked) {
             continue;
         }
         key.add(static_cast<std::uint64_t>(graph_.kind(id)));
+        key.add(marks_.empty() ? 0 : marks_[id.index()]);
         if (graph_.isOp(id)) {
-            addOp(key, graph_, id);
-            key.add(std::ranges::binary_search(marked, id) ? 1 : 0);
+            addOp(key, graph_, id, free);
         } else {
             key.add(graph_.module(id).type);
+            key.add(sizes == Sizes::None ? graph_.layer(id).module.index() : 0);
             for (const std::uint32_t inner : contents[id]) {
                 key.add(inner);
             }
             contents.erase(id);
         }
-        classes_[id.index()] = key.finish();
-        contents[graph_.parent(id)].push_back(classes_[id.index()]);
+        classes[id.index()] = key.finish();
+        contents[graph_.parent(id)].push_back(classes[id.index()]);
     }
+    return classes;
 }
 
-std::vector<Repeat> Repeats::among(const std::vector<NodeId>& siblings) const {
+bool Repeats::ranInTurn(std::span<const NodeId> siblings) const {
+    return std::ranges::adjacent_find(siblings, [&](NodeId a, NodeId b) {
+               return rangeOf(a).end != rangeOf(b).begin;
+           }) == siblings.end();
+}
+
+std::vector<Repeat> Repeats::among(std::span<const NodeId> siblings, Sizes sizes) const {
+    if (siblings.size() < 2 || !ranInTurn(siblings)) {
+        return {};
+    }
+    const Classes& classes = classesFor(sizes);
     std::vector<std::size_t> nextAlike(siblings.size());
     std::unordered_map<std::uint32_t, std::size_t> latest;
     for (std::size_t i = siblings.size(); i-- > 0;) {
-        if (i > 0 && rangeOf(siblings[i - 1]).end != rangeOf(siblings[i]).begin) {
-            return {}; // Threads ran these at once.
-        }
-        nextAlike[i] = std::exchange(
-            latest.try_emplace(classes_[siblings[i].index()], siblings.size()).first->second, i);
+        nextAlike[i] =
+            std::exchange(latest.try_emplace(classes[siblings[i].index()], siblings.size()).first->second, i);
     }
 
     std::vector<Repeat> repeats;
@@ -147,7 +213,7 @@ std::vector<Repeat> Repeats::among(const std::vector<NodeId>& siblings) const {
         for (int tried = 0; tried < periodsTried && next < siblings.size() && next - first <= longestPeriod &&
                             best.period * best.count <= longestPeriod;
              ++tried, next = nextAlike[next]) {
-            const Repeat repeat = measure(siblings, first, next - first);
+            const Repeat repeat = measure(siblings, classes, first, next - first);
             const std::size_t ops = rangeOf(siblings[next]).begin - rangeOf(siblings[first]).begin;
             if (worthFolding(repeat, ops) && repeat.period * repeat.count > best.period * best.count) {
                 best = repeat;
@@ -161,13 +227,45 @@ std::vector<Repeat> Repeats::among(const std::vector<NodeId>& siblings) const {
     return repeats;
 }
 
-Repeat Repeats::measure(const std::vector<NodeId>& siblings, std::size_t first, std::size_t period) const {
+bool Repeats::areAlike(std::span<const NodeId> a, std::span<const NodeId> b) const {
+    const Classes& classes = classesFor(Sizes::None);
+    if (!std::ranges::equal(a, b,
+                            [&](NodeId x, NodeId y) { return classes[x.index()] == classes[y.index()]; })) {
+        return false;
+    }
+    const OpRange first = a.empty() ? OpRange() : rangeOf(a);
+    const std::size_t second = b.empty() ? 0 : rangeOf(b).begin;
+    for (std::size_t offset = 0; first.begin + offset < first.end; ++offset) {
+        if (!std::ranges::equal(sourcesOf(first.begin + offset, first.begin),
+                                sourcesOf(second + offset, second), [&](const auto& x, const auto& y) {
+                                    return x.first && y.first ? *x.first + second == *y.first + first.begin &&
+                                                                    x.second == y.second
+                                                              : !x.first && !y.first;
+                                })) {
+            return false;
+        }
+    }
+    return true;
+}
+
+std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>>
+Repeats::sourcesOf(std::size_t position, std::size_t start) const {
+    std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>> sources;
+    graph_.op(graph_.ops()[position]).forEachOperand([&](NodeId operand) {
+        const Tensor& tensor = graph_.tensor(operand);
+        const bool inRun = tensor.producer && rangeOf(tensor.producer).begin >= start;
+        sources.emplace_back(inRun ? std::optional(rangeOf(tensor.producer).begin) : std::nullopt,
+                             tensor.slot);
+    });
+    return sources;
+}
+
+Repeat Repeats::measure(std::span<const NodeId> siblings, const Classes& classes, std::size_t first,
+                        std::size_t period) const {
     const std::size_t start = rangeOf(siblings[first]).begin;
     const std::size_t length = rangeOf(siblings[first + period]).begin - start;
-    const auto copyAt = [&](std::size_t copy) {
-        return std::span(siblings).subspan(first + (copy * period), period);
-    };
-    const auto alike = [&](NodeId a, NodeId b) { return classes_[a.index()] == classes_[b.index()]; };
+    const auto copyAt = [&](std::size_t copy) { return siblings.subspan(first + (copy * period), period); };
+    const auto alike = [&](NodeId a, NodeId b) { return classes[a.index()] == classes[b.index()]; };
     Repeat repeat{first, period, 1};
     while (first + ((repeat.count + 1) * period) <= siblings.size() &&
            std::ranges::equal(copyAt(0), copyAt(repeat.count), alike) &&
@@ -181,20 +279,10 @@ Repeat Repeats::measure(const std::vector<NodeId>& siblings, std::size_t first, 
 /// same place in its own copy, from the same place in the previous copy, or from outside the run.
 bool Repeats::wiredAlike(std::size_t start, std::size_t length, std::size_t copy, bool& chained) const {
     const std::size_t begin = start + (copy * length);
-    const auto operandsOf = [&](std::size_t position) {
-        std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>> sources;
-        graph_.op(graph_.ops()[position]).forEachOperand([&](NodeId operand) {
-            const Tensor& tensor = graph_.tensor(operand);
-            const bool inRun = tensor.producer && rangeOf(tensor.producer).begin >= start;
-            sources.emplace_back(inRun ? std::optional(rangeOf(tensor.producer).begin) : std::nullopt,
-                                 tensor.slot);
-        });
-        return sources;
-    };
     bool carries = false;
     for (std::size_t position = begin; position < begin + length; ++position) {
-        const auto before = operandsOf(position - length);
-        const auto now = operandsOf(position);
+        const auto before = sourcesOf(position - length, start);
+        const auto now = sourcesOf(position, start);
         for (std::size_t i = 0; i < now.size(); ++i) {
             const auto& [source, slot] = now[i];
             const auto& [earlierSource, earlierSlot] = before[i];

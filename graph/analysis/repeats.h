@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/core/graph.h"
+#include <array>
 
 namespace fusescope {
 
@@ -19,30 +20,53 @@ struct Repeat {
     bool chained = false; ///< Each copy reads the one before; otherwise they are side by side.
 };
 
+/// Which sizes must be equal for ops to count as identical. Those of parameters always must.
+enum class Sizes : std::uint8_t {
+    All,
+    Undecided, ///< All but those that the data decides, such as how many tokens an expert gets.
+    None,      ///< None, but then layers must be calls of one and the same module.
+};
+
 /// Identical means the same layer classes, ops, arguments, shapes and wiring, compared in full.
-/// Only parameters' names and values may differ.
+/// Only parameters' names and values may differ. One thread may use it at a time.
 class Repeats {
 public:
-    /// `marked` are ops, in order, that differ from any other that is not.
-    explicit Repeats(const Graph& graph, std::span<const NodeId> marked = {});
+    /// Nodes with different `marks` are never identical. There is one for each node, or none at all.
+    explicit Repeats(const Graph& graph, std::vector<std::uint8_t> marks = {});
 
     /// Where an op, or everything in a layer, lies among the ops.
     [[nodiscard]] OpRange rangeOf(NodeId id) const { return ranges_[id.index()]; }
+    /// Likewise for one or more siblings in a row.
+    [[nodiscard]] OpRange rangeOf(std::span<const NodeId> siblings) const {
+        return {rangeOf(siblings.front()).begin, rangeOf(siblings.back()).end};
+    }
+    /// False if threads ran some of them at once.
+    [[nodiscard]] bool ranInTurn(std::span<const NodeId> siblings) const;
 
     /// `siblings` are the ops, and the layers that hold ops, of one parent in order. Returns runs that
     /// do not overlap and are worth drawing once.
-    [[nodiscard]] std::vector<Repeat> among(const std::vector<NodeId>& siblings) const;
+    [[nodiscard]] std::vector<Repeat> among(std::span<const NodeId> siblings, Sizes sizes) const;
+    /// Whether two rows of siblings are identical but for sizes, and for what they read from elsewhere.
+    [[nodiscard]] bool areAlike(std::span<const NodeId> a, std::span<const NodeId> b) const;
 
 private:
-    void classify(std::span<const NodeId> marked);
-    [[nodiscard]] Repeat measure(const std::vector<NodeId>& siblings, std::size_t first,
+    /// Equal for ops or layers that are identical but for wiring.
+    using Classes = std::vector<std::uint32_t>;
+
+    [[nodiscard]] const Classes& classesFor(Sizes sizes) const;
+    [[nodiscard]] Repeat measure(std::span<const NodeId> siblings, const Classes& classes, std::size_t first,
                                  std::size_t period) const;
     [[nodiscard]] bool wiredAlike(std::size_t start, std::size_t length, std::size_t copy,
                                   bool& chained) const;
+    /// For each operand of an op, the position of the op that made it unless that is before `start`, and its
+    /// slot.
+    [[nodiscard]] std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>>
+    sourcesOf(std::size_t position, std::size_t start) const;
 
     const Graph& graph_;
+    std::vector<std::uint8_t> marks_;
     std::vector<OpRange> ranges_;
-    std::vector<std::uint32_t> classes_; ///< Equal for ops or layers that are identical but for wiring.
+    mutable std::array<Classes, 3> classes_; ///< By Sizes, made when first needed.
 };
 
 } // namespace fusescope

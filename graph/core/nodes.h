@@ -78,6 +78,11 @@ struct TensorType {
     std::string layout = "strided";
 };
 
+/// Whether its entries are real or complex numbers, and not indices or truth values.
+inline bool isFloating(const TensorType& type) {
+    return !type.dtype.starts_with("int") && !type.dtype.starts_with("uint") && type.dtype != "bool";
+}
+
 /// Nanoseconds, counted from the start of the pass.
 struct Interval {
     std::uint64_t start = 0;
