@@ -98,9 +98,30 @@ void addStyleOptions(CLI::App& command, Options& options) {
         ->type_name("FILE.json");
 }
 
+void addLayerPatterns(CLI::App& command, ViewOptions& view) {
+    command
+        .add_option(
+            "--open", view.openPatterns,
+            "Open the layers whose path or class fits, such as '*.attn', or a card by its title. Repeatable")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false);
+    command
+        .add_option("--close", view.closePatterns,
+                    "Close them, even if --open or --depth would not. Repeatable")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false);
+}
+
 void addPictureOptions(CLI::App& command, Options& options) {
     ViewOptions& view = options.view;
-    addDepthOption(command, view, "what fits a screen");
+    addDepthOption(command, view, "the layers that tell most, and fit");
+    addLayerPatterns(command, view);
+    command
+        .add_option_function<std::string>(
+            "--page", [&view](const std::string& text) { view.paper = parsePaper(text); },
+            "Fit one page, in columns if need be; WxH is in points")
+        ->type_name("a4|letter|16:9|WxH");
+    command.add_flag("--hide-params", view.hideParams, "Leave the rows of parameters out of the ops' boxes");
     command.add_flag_callback("--no-fold", [&view] { view.fold = false; }, "Draw every repeat");
     command.add_flag("--hide-views", view.hideViews, "Leave out views and no-ops");
     command.add_flag("--tensors", view.tensorNodes, "Draw every tensor and parameter as a node");
@@ -121,7 +142,12 @@ void addExportOptions(CLI::App& command, Options& options) {
         ->required();
     addPictureOptions(command, options);
     addHeatOption(command, options.view);
-    command.add_option("--layer", options.view.only, "Draw only the layer with this path")->type_name("PATH");
+    CLI::Option* layer =
+        command.add_option("--layer", options.view.only, "Draw only the layer with this path")
+            ->type_name("PATH");
+    command.add_option("--call", options.view.call, "Which call of that layer, counted from 0")
+        ->type_name("N")
+        ->needs(layer);
     command.add_flag("--fusions", options.outlines, "Draw the fusion candidates as regions");
     command.add_flag("--fused", options.fused, "Draw the graph after the plan");
 }
@@ -178,6 +204,7 @@ int run(int argc, char** argv) {
         command->add_flag("--json", options.asJson, "Print JSON");
     }
     addStyleOptions(app, options);
+    addLayerPatterns(app, options.view);
     addHeatOption(app, options.view);
     addExportOptions(*exporting, options);
     summary->add_flag("--csv", options.asCsv, "Print the table as CSV")->excludes("--json");

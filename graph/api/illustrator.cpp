@@ -6,6 +6,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/plan_regions.h"
+#include "graph/layout/first_picture.h"
 #include "graph/view/style.h"
 
 #include <format>
@@ -42,6 +43,19 @@ std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph>
                                              deleteInBackground<Illustrator>);
     illustrator->forWindow_ = true;
     return illustrator;
+}
+
+const std::set<LayerKey>& Illustrator::firstChoice(ViewOptions options, Engine& engine,
+                                                   const std::stop_token& stop) {
+    options.axes = plain_->axes;
+    if (const auto question = std::pair(options.only, options.call); !firstChoices_.contains(question)) {
+        std::shared_ptr<const LayerTree> own;
+        std::shared_ptr<const LayerTree>* tree = shown_ == plain_ ? &layerTree_ : &own;
+        firstChoices_[question] = chooseLayers(*recording_, options, [&](const ViewOptions& tried) {
+            return layOut(makeView(recording_, tried, tree), engine, cache_, stop);
+        });
+    }
+    return firstChoices_.at({options.only, options.call});
 }
 
 Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
@@ -83,6 +97,9 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     }
     const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);
+    if (!viewOptions.depth && !viewOptions.chosen) {
+        viewOptions.chosen = firstChoice(options.view, engine, stop);
+    }
     Picture picture{
         shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),
                        engine, cache_, stop)};

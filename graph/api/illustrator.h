@@ -65,7 +65,12 @@ public:
                  const std::stop_token& stop = {});
 
 private:
+    /// It is made once, on the recording itself, so that no tick or switch changes which layers are open.
+    const std::set<LayerKey>& firstChoice(ViewOptions options, Engine& engine, const std::stop_token& stop);
+
     std::shared_ptr<const Graph> recording_;
+    std::map<std::pair<std::optional<std::string>, std::uint32_t>, std::set<LayerKey>>
+        firstChoices_; ///< By `only` and `call`.
     std::filesystem::path layoutProgram_;
     std::mutex drawing_;
     bool forWindow_ = false;

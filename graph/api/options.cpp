@@ -30,6 +30,28 @@ ColourBy parseColourBy(const std::string& name) {
     return static_cast<ColourBy>(found - colourByNames.begin());
 }
 
+Paper parsePaper(const std::string& text) {
+    constexpr auto papers = std::to_array<Paper>({{595, 842, true}, {612, 792, true}, {960, 540, false}});
+    std::string name = withPlainCrosses(text);
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    if (const auto* found = std::ranges::find(paperNames, name); found != paperNames.end()) {
+        return papers.at(static_cast<std::size_t>(found - paperNames.begin()));
+    }
+    std::vector<double> sides;
+    for (const std::string& side : split(name, 'x')) {
+        double points = 0;
+        const char* end = std::to_address(side.end());
+        sides.push_back(std::from_chars(side.data(), end, points).ptr == end ? points : 0);
+    }
+    if (sides.size() != 2 ||
+        !std::ranges::all_of(sides, [](double side) { return side >= 72 && side <= 14400; })) {
+        throw UsageError(
+            std::format("'{}' is not a page.", text),
+            "Use a4, letter, 16:9, or a width and a height from 72 to 14400 points, such as 500x700.");
+    }
+    return {sides[0], sides[1]};
+}
+
 ViewOptions withStyle(ViewOptions view, const StyleOptions& options) {
     Style style = !options.file.empty()   ? parseStyle(readFile(options.file), options.file)
                   : !options.text.empty() ? parseStyle(options.text, "style")

@@ -11,9 +11,13 @@
 
 namespace fusescope {
 
-/// Reads a whole number or "all". These two throw UsageError.
+/// Reads a whole number or "all". These three throw UsageError.
 std::uint32_t parseDepth(const std::string& text);
 ColourBy parseColourBy(const std::string& name);
+
+constexpr auto paperNames = std::to_array<std::string_view>({"a4", "letter", "16:9"});
+/// One of those, or "WxH" in points.
+Paper parsePaper(const std::string& text);
 
 struct StyleOptions {
     std::string file;

@@ -6,6 +6,7 @@
 #include "graph/export/fusion_report.h"
 #include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
 
 #include <algorithm>
@@ -29,6 +30,22 @@ Choices chooseUnlisted(const Chooser& chooser, const std::shared_ptr<const Graph
     return choices;
 }
 
+void warnOfIdlePatterns(const View& view, const Warn& warn) {
+    for (const auto* patterns : {&view.options.openPatterns, &view.options.closePatterns}) {
+        for (const std::string& pattern : *patterns) {
+            const auto fits = [&](const std::string& text) { return fitsPattern(text, pattern); };
+            if (std::ranges::none_of(
+                    view.graph->modules(),
+                    [&](const Module& module) { return fits(module.path) || fits(module.type); }) &&
+                std::ranges::none_of(view.boxes,
+                                     [&](const Box& box) { return box.card && fits(box.name); })) {
+                warn("No layer's path or class, and no card in the picture, fits '" + pattern +
+                     "'. A pattern must fit the whole name, as '*.attn' or '*Attention' does.");
+            }
+        }
+    }
+}
+
 std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& recording,
                                         const PictureOptions& options, const Choices& choices,
                                         const Services& services) {
@@ -37,6 +54,7 @@ std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& reco
     if (const std::string warning = picture->warning(); !warning.empty()) {
         services.warn(warning);
     }
+    warnOfIdlePatterns(picture->scene.view, services.warn);
     return picture;
 }
 
@@ -44,8 +62,12 @@ Writer writerOf(const Format& format, const std::shared_ptr<const Picture>& pict
                 const std::shared_ptr<const Picture>& beside, const Services& services) {
     return [&format, picture, beside, services](Output& out) {
         const Style* style = picture->scene.view.options.style.get();
-        const Page page{picture->scene, themeFor(style, Theme::light()),
-                        style != nullptr ? style->caption : "", beside ? &beside->scene : nullptr};
+        const Page page = Page{picture->scene, themeFor(style, Theme::light()),
+                               style != nullptr ? style->caption : "", beside ? &beside->scene : nullptr}
+                              .arranged(picture->scene.view.options.paper);
+        if (const std::string warning = page.warning(); !warning.empty()) {
+            services.warn(warning);
+        }
         writeAs(out, format, {picture->graph(), &page}, services.paint, services.warn);
     };
 }
@@ -74,7 +96,7 @@ Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& b
         openChanges(view, *before, *after, *diff);
     }
     const auto right = drawOnce(after, {withChanges(view, diff, true)}, {}, services);
-    view.depth = right->scene.view.options.depth;
+    view.chosen = right->scene.view.options.chosen;
     return writerOf(format, drawOnce(before, {withChanges(view, diff, false)}, {}, services), right,
                     services);
 }

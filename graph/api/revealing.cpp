@@ -31,6 +31,9 @@ bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOp
         if (!box && shown && graph.parent(shown)) {
             view.only.reset();
         }
+        if (box && drawn[box].kind == BoxKind::ClosedCard) {
+            view.opened[drawn.keyOf(box)] = true;
+        }
         if (!box || !shown || drawn[box].kind != BoxKind::ClosedLayer ||
             graph.depth(shown) <= graph.depth(drawn[box].node)) {
             continue;

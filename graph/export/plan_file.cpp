@@ -16,6 +16,7 @@ constexpr auto switches =
     std::to_array<std::pair<const char*, bool ViewOptions::*>>({{"fold", &ViewOptions::fold},
                                                                 {"hide_views", &ViewOptions::hideViews},
                                                                 {"tensors", &ViewOptions::tensorNodes},
+                                                                {"hide_params", &ViewOptions::hideParams},
                                                                 {"left_to_right", &ViewOptions::sideways}});
 
 /// By entry, its ops in order. None if the recording lacks one of them.

@@ -80,7 +80,11 @@ public:
         constexpr std::array anchors{"", "\" text-anchor=\"middle", "\" text-anchor=\"end"};
         put("<text x=\"", run.at.x + origin.x, "\" y=\"", run.at.y + origin.y, "\" font-size=\"",
             run.font.size, "\" fill=\"", hexText(colour), run.font.bold ? "\" font-weight=\"600" : "",
-            anchors.at(static_cast<std::size_t>(run.align)), "\">", escaped(run.text), "</text>");
+            anchors.at(static_cast<std::size_t>(run.align)));
+        if (run.isTurned) {
+            put("\" transform=\"rotate(90 ", run.at + origin, ")");
+        }
+        put("\">", escaped(run.text), "</text>");
     }
 
 private:
@@ -125,8 +129,9 @@ void writeSvg(Output& out, const Page& page) {
     const Size size = page.size();
     SvgSurface surface(out);
     surface.put(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n",
-                R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", size.width, R"(" height=")",
-                size.height, R"(" viewBox="0 0 )", Point{size.width, size.height}, R"(" font-family="')",
+                R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", size.width * page.paperScale(),
+                R"(" height=")", size.height * page.paperScale(), R"(" viewBox="0 0 )",
+                Point{size.width, size.height}, R"(" font-family="')",
                 page.theme.font.empty() ? diagramFont : escaped(page.theme.font),
                 "', Helvetica, Arial, sans-serif\">\n<title>", escaped(page.scene.view.graph->fact("model")),
                 "</title>\n");

@@ -21,8 +21,8 @@ Stroke restyled(const Stroke& usual, const Appearance& own) {
 }
 
 std::string groupKind(const Box& box) {
-    constexpr std::array names{"canvas", "layer open", "loop",   "fusion", "layer closed",
-                               "op",     "input",      "output", "tensor", "param"};
+    constexpr std::array names{"canvas",      "layer open", "loop",  "card open", "fusion", "layer closed",
+                               "card closed", "op",         "input", "output",    "tensor", "param"};
     return names.at(static_cast<std::size_t>(box.kind));
 }
 
@@ -33,11 +33,11 @@ Surface::Group groupOf(const View& view, BoxId id) {
         return {std::format("candidate-{}{}", mark.region.id,
                             id == mark.frames.front() ? "" : std::format("-{}", id.index())),
                 mark.region.state == RegionState::Blocked ? "fusion blocked" : "fusion legal",
-                tooltipOf(view, id)};
+                tooltipOf(view, id), id};
     }
     const bool isNode = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input;
     return {isNode ? std::format("node-{}", box.node.index()) : std::format("box-{}", id.index()),
-            groupKind(box), tooltipOf(view, id)};
+            groupKind(box), tooltipOf(view, id), id};
 }
 
 /// Draws on another surface, in colours near the background's.
@@ -128,7 +128,7 @@ private:
         } else {
             drawLeaf(id);
         }
-        if (emphasis_.openers && showsText_ && (box.kind == BoxKind::OpenLayer || box.contents)) {
+        if (emphasis_.openers && showsText_ && box.opens()) {
             drawOpener(*surface_, theme_, openerOf(scene_.rect(id)), box.isFrame());
         }
         bright_.endGroup();
@@ -139,10 +139,7 @@ private:
         lightUp(emphasis_.spotlight == nullptr || emphasis_.spotlight->links[linkIndex]);
         const Point origin = scene_.rect(frame).corner();
         const Appearance own = appearanceOf(scene_.view, link);
-        Stroke stroke = restyled(strokeOf(theme_, link.kind), own);
-        if (scene_.view.marks.blockingLinks.contains(linkIndex)) {
-            stroke = {theme_.danger, 2.2, stroke.dash};
-        }
+        Stroke stroke = strokeOf(scene_, theme_, linkIndex);
         if (const auto stressed = emphasis_.links.find(linkIndex); stressed != emphasis_.links.end()) {
             stroke = {stressed->second, std::max(2.4, 1.3 / viewport_.scale), stroke.dash};
         }
@@ -156,6 +153,10 @@ private:
             const Point beside = scene_.view.options.sideways ? Point{3, -3} : Point{5, 10.5};
             surface_->text({printable(*own.label), route.path.front().to + beside, fontIn(theme_, {9})},
                            origin, own.text.value_or(theme_.mutedText));
+        }
+        if (const auto tag = scene_.tags.find(linkIndex);
+            showsText_ && tag != scene_.tags.end() && tag->second.frame == frame) {
+            surface_->text(tag->second.run, {}, theme_.mutedText);
         }
         const Point back = scene_.view.options.sideways ? Point{-6.5, 0} : Point{0, -6.5};
         const Point side = scene_.view.options.sideways ? Point{0, 3.2} : Point{3.2, 0};
@@ -206,7 +207,7 @@ private:
     void drawFrame(BoxId id, int nesting) {
         const Rect& rect = scene_.rect(id);
         const Colour fill = frameFill(nesting);
-        const Dash dash = scene_.view[id].kind == BoxKind::Loop ? Dash::Dashed : Dash::Solid;
+        const Dash dash = scene_.view[id].kind == BoxKind::OpenLayer ? Dash::Solid : Dash::Dashed;
         drawBody(id, 9, fill, {mix(theme_.background, theme_.frame, 0.4), 1, dash});
         if (std::max(rect.width, rect.height) * viewport_.scale < smallestFramePixels) {
             return;
@@ -225,7 +226,7 @@ private:
         const Graph& graph = *scene_.view.graph;
         Colour line = mix(theme_.background, theme_.frame, 0.85);
         if (const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones; !tones.empty()) {
-            const bool isCard = box.kind == BoxKind::Op || box.kind == BoxKind::ClosedLayer;
+            const bool isCard = box.kind == BoxKind::Op || box.contents;
             const Colouring::Tone tone = tones[id.index()];
             line = mix(mix(theme_.background, theme_.frame, 0.7), theme_.fillOf({tone.hue, 1}), tone.share);
             drawBody(id, isCard ? 6 : std::min(rect.height / 2, 14.0), theme_.fillOf(tone), {line});
@@ -236,8 +237,10 @@ private:
             line = theme_.colourOf(graph.meaning(box.node).category);
             drawBody(id, 5, theme_.fillOf(graph.meaning(box.node).category),
                      {line, graph.op(box.node).fusion ? 2.2 : 1.0});
-        } else if (box.kind == BoxKind::ClosedLayer) {
-            drawBody(id, 8, theme_.background, {line, 1.3});
+        } else if (box.card && box.card->kind == Card::Kind::Unused) {
+            drawBody(id, 4, theme_.background, {line, 1, Dash::Dashed});
+        } else if (box.contents) {
+            drawBody(id, 8, theme_.background, box.card ? Stroke{line, 1, Dash::Dashed} : Stroke{line, 1.3});
             drawMixture(*box.contents, {rect.x + 10, rect.bottom() - 9, rect.width - 20, 3.5});
         } else if (box.kind == BoxKind::Param) {
             drawBody(id, 0, mix(theme_.background, theme_.frame, 0.18), {line});
@@ -315,6 +318,14 @@ Font fontIn(const Theme& theme, Font font) {
 void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const Viewport& viewport,
                const Emphasis& emphasis) {
     Drawer(scene, theme, surface, viewport, emphasis).run();
+}
+
+Stroke strokeOf(const Scene& scene, const Theme& theme, std::size_t link) {
+    const Link& own = scene.view.links[link];
+    Stroke usual = strokeOf(theme, own.kind);
+    usual.width = own.tensors > 1 ? 2 : usual.width;
+    const Stroke stroke = restyled(usual, appearanceOf(scene.view, own));
+    return scene.view.marks.blockingLinks.contains(link) ? Stroke{theme.danger, 2.2, stroke.dash} : stroke;
 }
 
 Stroke strokeOf(const Theme& theme, EdgeKind kind) {

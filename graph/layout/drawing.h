@@ -25,6 +25,7 @@ public:
         std::string id;
         std::string kind;
         std::string tooltip;
+        BoxId box;
     };
 
     Surface() = default;
@@ -66,5 +67,6 @@ void drawScene(const Scene& scene, const Theme& theme, Surface& surface, const V
                const Emphasis& emphasis = {});
 
 Stroke strokeOf(const Theme& theme, EdgeKind kind);
+Stroke strokeOf(const Scene& scene, const Theme& theme, std::size_t link);
 
 } // namespace fusescope

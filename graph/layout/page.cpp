@@ -4,6 +4,7 @@
 
 #include "graph/layout/legend.h"
 #include <cmath>
+#include <format>
 
 namespace fusescope {
 namespace {
@@ -58,27 +59,91 @@ double columnWidth(const Scene& scene, const Theme& theme) {
 
 Size pictureSize(const Page& page) {
     if (page.beside == nullptr) {
-        return {page.scene.bounds().width, page.scene.bounds().height};
+        return page.columns.size();
     }
     return {columnWidth(page.scene, page.theme) + columnWidth(*page.beside, page.theme),
             headingHeight + std::max(page.scene.bounds().height, page.beside->bounds().height)};
 }
 
-} // namespace
-
-Size Page::size() const {
-    const Size picture = pictureSize(*this);
-    const double width = std::max(
-        {picture.width, 200.0, textWidth(printable(caption), fontIn(theme, captionFont)) + (2 * pageMargin)});
-    const double legend = drawLegend(scene, theme, nullptr, {}, width - (2 * pageMargin));
-    return {std::ceil(width), std::ceil(picture.height + legend + (caption.empty() ? 0 : 24) + 10)};
+/// The picture with its legend and caption.
+Size contentSize(const Page& page) {
+    const Size picture = pictureSize(page);
+    const double width =
+        std::max({picture.width, 200.0,
+                  textWidth(printable(page.caption), fontIn(page.theme, captionFont)) + (2 * pageMargin)});
+    const double legend = drawLegend(page.scene, page.theme, nullptr, {}, width - (2 * pageMargin));
+    return {std::ceil(width), std::ceil(picture.height + legend + (page.caption.empty() ? 0 : 24) + 10)};
 }
 
-void Page::draw(Surface& surface, double scale) const {
-    const Size page = size();
-    surface.rect({0, 0, page.width, page.height}, 0, theme.background, std::nullopt);
+bool isStrip(const Page& page) {
+    const Size size = contentSize(page);
+    return !page.scene.view.options.sideways && size.height > std::max(1000.0, 2.6 * size.width);
+}
+
+} // namespace
+
+Page Page::arranged(const std::optional<Paper>& sheet) const {
+    constexpr std::size_t mostColumns = 12;
+    const bool cuts =
+        beside == nullptr && (sheet || (!scene.view.options.depth && scene.view.boxes.size() < 2000));
+    std::optional<Page> best;
+    double bestScore = 0;
+    for (const Columns& way :
+         cuts ? Columns::waysToCut(scene, sheet ? mostColumns : 6) : std::vector{Columns(scene)}) {
+        for (const bool isTurned : {false, true}) {
+            Page page{scene, theme, caption, beside, way};
+            double score = !page.fits() ? 0 : isStrip(page) ? 1 : 2;
+            if (sheet) { // One more column, or turning a slide, must gain something.
+                page.paper = isTurned ? Size{sheet->height, sheet->width} : Size{sheet->width, sheet->height};
+                score = std::min(page.paperScale(), 1.0) * std::pow(0.94, way.count()) *
+                            (!isTurned            ? 1
+                             : sheet->turnsFreely ? 0.99
+                                                  : 0.3) +
+                        (page.fits() ? 1 : 0);
+            }
+            if (!best || score > bestScore) {
+                best.emplace(std::move(page));
+                bestScore = score;
+            }
+        }
+    }
+    return best.value_or(*this);
+}
+
+double Page::paperScale() const {
+    constexpr double largest = 1.25;
+    if (!paper) {
+        return 1;
+    }
+    const Size content = contentSize(*this);
+    const double inside = 0.97; // The picture has a margin of its own too.
+    return std::min(
+        {largest, inside * paper->width / content.width, inside * paper->height / content.height});
+}
+
+bool Page::fits() const {
+    return paper ? paperScale() >= smallestPaperScale
+                 : size().width <= usualRoom.width && size().height <= usualRoom.height;
+}
+
+std::string Page::warning() const {
+    return !paper || fits() ? ""
+                            : std::format("On this page the smallest text is {:.1f} points high. For 6 or "
+                                          "more, use a larger page, or open fewer layers.",
+                                          std::floor(10 * tagFont.size * paperScale()) / 10);
+}
+
+Size Page::size() const {
+    return paper ? Size{paper->width / paperScale(), paper->height / paperScale()} : contentSize(*this);
+}
+
+void Page::draw(Surface& sheet, double scale) const {
+    const Size whole = size();
+    const Size page = contentSize(*this);
+    sheet.rect({0, 0, whole.width, whole.height}, 0, theme.background, std::nullopt);
+    Shifted surface(sheet, {(whole.width - page.width) / 2, (whole.height - page.height) / 2}, "");
     if (beside == nullptr) {
-        drawScene(scene, theme, surface, {scene.bounds(), scale});
+        columns.draw(scene, theme, surface, scale);
     } else {
         for (const Scene* side : {&scene, beside}) {
             const double left = side == beside ? columnWidth(scene, theme) : 0;

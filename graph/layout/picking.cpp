@@ -76,8 +76,7 @@ std::optional<Rect> rectOf(const Scene& scene, Control control) {
         return part ? std::optional(part->moved(corner)) : part;
     };
     if (control.kind == Control::Kind::Opener) {
-        const bool isLayer = box.kind == BoxKind::OpenLayer || box.kind == BoxKind::ClosedLayer;
-        return isLayer ? std::optional(openerOf(rect)) : std::nullopt;
+        return box.opens() ? std::optional(openerOf(rect)) : std::nullopt;
     }
     if (control.kind == Control::Kind::Count) {
         return box.contents ? inScene(layOutLabel(labelOf(scene.view, control.box)).note, rect.corner())

@@ -4,6 +4,7 @@
 #include <map>
 #include <queue>
 #include <ranges>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -143,10 +144,33 @@ private:
                 }
             }
         }
+        placeLoners(last);
         grid_.rankCount = last + 2;
         for (std::size_t cell = childCount_ + static_cast<std::size_t>(problem_.inPorts);
              cell < grid_.cells.size(); ++cell) {
             rankOf(cell) = last + 1;
+        }
+    }
+
+    /// A box without wires goes into the row that has the most room.
+    void placeLoners(std::size_t last) {
+        std::vector<bool> isWired(grid_.cells.size());
+        for (const Connection& connection : connections_) {
+            isWired[connection.from.cell] = isWired[connection.to.cell] = true;
+        }
+        std::vector<double> widths(last + 1);
+        for (std::size_t cell = 0; cell < childCount_; ++cell) {
+            widths[rankOf(cell)] += isWired[cell] ? grid_.cells[cell].size.width : 0;
+        }
+        std::set<std::pair<double, std::size_t>> rows;
+        for (std::size_t cell = 0; cell < childCount_; ++cell) {
+            if (!isWired[cell]) {
+                for (std::size_t rank = rows.empty() ? 1 : last + 1; rank <= last; ++rank) {
+                    rows.emplace(widths[rank], rank);
+                }
+                const auto [width, rank] = rows.extract(rows.begin()).value();
+                rows.emplace(width + grid_.cells[cell].size.width, rankOf(cell) = rank);
+            }
         }
     }
 

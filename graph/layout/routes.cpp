@@ -13,7 +13,7 @@ namespace {
 using Kind = Grid::Cell::Kind;
 using Step = Segment::Kind;
 
-constexpr double laneSpacing = 9;
+constexpr double laneSpacing = 12;
 constexpr double tapSpacing = 6;
 constexpr std::size_t mostTapLevels = 6;
 constexpr double cornerRadius = 6;
@@ -107,10 +107,15 @@ private:
     };
 
     /// Wires meet a box at separate points, in the order of where they go, with the straight one in
-    /// the middle. One wire's branches leave together, and all that come from the lanes arrive together.
+    /// the middle. One wire's branches leave together. Those from the lanes arrive together only if they are
+    /// many.
     void spreadPins() {
         constexpr double farRight = std::numeric_limits<double>::max();
         constexpr std::size_t lanes = std::numeric_limits<std::size_t>::max();
+        constexpr std::size_t mostApart = 5;
+        std::map<std::size_t, std::size_t> fromLanes; // By cell.
+        std::ranges::for_each(grid_.detours,
+                              [&](const Grid::Detour& detour) { ++fromLanes[detour.to.cell]; });
         for (const bool isSource : {true, false}) {
             std::vector<Meeting> meetings;
             const auto meet = [&](const Meeting& meeting) {
@@ -123,7 +128,9 @@ private:
                       hop.straight});
             }
             for (Grid::Detour& detour : grid_.detours) {
-                meet({isSource ? &detour.from : &detour.to, isSource ? detour.wire : lanes, farRight, false});
+                meet({isSource ? &detour.from : &detour.to,
+                      isSource || fromLanes[detour.to.cell] <= mostApart ? detour.wire : lanes, farRight,
+                      false});
             }
             std::ranges::stable_sort(meetings, {}, [](const Meeting& each) {
                 return std::tuple(each.pin->cell, each.wire, !each.straight);

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/core/error.h"
+#include "graph/layout/tags.h"
 #include "graph/layout/text_layout.h"
 #include "graph/layout/wiring.h"
 
@@ -94,8 +95,10 @@ Scene layOut(View view, Engine& engine, LayoutCache& cache, const std::stop_toke
         scene.regionLooks.emplace(mark.region.isEstimate ? RegionState::Proposed : mark.region.state,
                                   mark.region.isEstimate);
     }
+    addTags(scene);
     scene.categories = categoriesIn(shown);
-    scene.hasClosedLayers = std::ranges::count(shown.boxes, BoxKind::ClosedLayer, &Box::kind) > 0;
+    scene.hasClosedLayers =
+        std::ranges::any_of(shown.boxes, [](const Box& box) { return box.opens() && !box.isFrame(); });
     scene.hasCopies = std::ranges::any_of(shown.boxes, [](const Box& box) { return box.copies > 1; });
     for (const Link& link : shown.links) {
         scene.indirectEdges.insert(link.kind);

@@ -3,6 +3,7 @@
 
 #include "graph/layout/scope.h"
 
+#include "graph/layout/text_layout.h"
 #include "graph/view/view.h"
 #include <set>
 #include <stop_token>
@@ -16,10 +17,18 @@ struct Scene {
         std::vector<std::size_t> links; ///< By wire, the view's link that it is a part of.
     };
 
+    /// Says what a wire carries.
+    struct Tag {
+        BoxId frame;
+        TextRun run; ///< In the scene's coordinates.
+        Rect bounds;
+    };
+
     View view;
 
     std::vector<Rect> rects; ///< By box.
     std::unordered_map<BoxId, Frame> frames;
+    std::map<std::size_t, Tag> tags;  ///< By link.
     std::vector<Category> categories; ///< Those in the picture, for the legend.
     std::set<EdgeKind> indirectEdges; ///< Likewise, the kinds other than data.
     std::set<std::pair<RegionState, bool>>

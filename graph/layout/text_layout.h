@@ -26,6 +26,7 @@ struct TextRun {
     Font font;
     Ink ink = Ink::Text;
     Align align = Align::Left;
+    bool isTurned = false; ///< It reads downward.
 };
 
 /// In the box's own coordinates.

@@ -1,7 +1,8 @@
 #include "graph/view/boxes.h"
 
 #include "graph/analysis/cost.h"
-#include "graph/core/error.h"
+#include "graph/core/text.h"
+#include "graph/view/bookkeeping.h"
 
 #include <algorithm>
 #include <format>
@@ -10,106 +11,267 @@
 namespace fusescope {
 namespace {
 
-NodeId firstCallOf(const Graph& graph, const std::string& path) {
-    for (const NodeId id : graph.ids()) {
-        if (graph.isLayer(id) && graph.name(id) == path) {
-            return id;
-        }
-    }
-    throw UsageError(
-        std::format("No layer called '{}' ran.", path),
-        "Give a dotted path as named_modules() does, such as layer1.0. The JSON export lists them.");
-}
-
 class BoxMaker {
 public:
     BoxMaker(View& view, const LayerTree& layerTree)
-        : view_(view), graph_(*view.graph), layerTree_(layerTree) {}
+        : view_(view), graph_(*view.graph), options_(view.options), layerTree_(layerTree),
+          repeats_(layerTree.repeats) {}
 
     Twins run() && {
         view_.boxOf.assign(graph_.size(), {});
         const BoxId canvas = addBox(view_, BoxKind::Canvas, {}, {});
-        if (layerTree_.only) {
-            addItem(layerTree_.only, canvas, 0);
+        if (const NodeId only = onlyLayer(graph_, options_)) {
+            addItem(only, canvas, 0);
         } else {
-            addItems(layerTree_.childrenOf({}), canvas, 0);
+            addInside({}, canvas, 0);
         }
         markFailure();
         return std::move(twins_);
     }
 
 private:
-    void addItems(const std::vector<NodeId>& items, BoxId parent, std::uint32_t depth) {
-        std::size_t next = 0;
-        for (const Repeat& repeat :
-             layerTree_.repeats ? layerTree_.repeats->among(items) : std::vector<Repeat>()) {
-            for (; next < repeat.first; ++next) {
-                addItem(items[next], parent, depth);
-            }
-            addRepeat(std::span(items).subspan(next, repeat.period * repeat.count), repeat, parent, depth);
-            next += repeat.period * repeat.count;
+    using Items = std::span<const NodeId>;
+
+    void addInside(NodeId layer, BoxId frame, std::uint32_t depth) {
+        const Items items = layerTree_.childrenOf(layer);
+        if (!options_.fold || isInStep_ || layerTree_.stepsIn(layer).runs.empty()) {
+            addItems(items, frame, depth, !options_.depth);
+            return;
         }
-        for (; next < items.size(); ++next) {
-            addItem(items[next], parent, depth);
+        const Steps& steps = layerTree_.stepsIn(layer);
+        isInStep_ = true;
+        for (const std::vector<Steps::Step>& run : steps.runs) {
+            addRun(items, run, frame, depth,
+                   !steps.decodes              ? ""
+                   : &run == steps.runs.data() ? "prefill"
+                                               : "decode");
+        }
+        addBetween({items.subspan(steps.runs.back().back().call + 1)}, "after the last call", frame, depth);
+        isInStep_ = false;
+    }
+
+    void addRun(Items items, const std::vector<Steps::Step>& run, BoxId parent, std::uint32_t depth,
+                const std::string& name) {
+        const BoxId frame = run.size() > 1 ? addBox(view_, BoxKind::Loop, {}, parent) : parent;
+        std::vector<Items> betweens;
+        std::vector<Items> calls;
+        twins_.steps.resize(graph_.size());
+        for (const Steps::Step& step : run) {
+            betweens.push_back(items.subspan(step.begin, step.call - step.begin));
+            calls.push_back(items.subspan(step.call, 1));
+            const OpRange call = repeats_.rangeOf(calls.back());
+            for (std::size_t position = repeats_.rangeOf(items[step.begin]).begin; position < call.end;
+                 ++position) {
+                twins_.steps[graph_.ops()[position].index()] = {
+                    static_cast<std::uint32_t>(run.front().call + 1),
+                    static_cast<std::uint32_t>(calls.size()), position < call.begin};
+            }
+        }
+        addBetween(betweens, run.front().begin == 0 ? "before the first call" : "between calls", frame,
+                   depth);
+        const BoxId call(view_.boxes.size());
+        addOnce(calls, [&] { addItem(calls.front().front(), frame, depth); });
+        if (frame != parent) {
+            view_.boxes[frame.index()].copies = static_cast<std::uint32_t>(run.size());
+        }
+        if (const BoxId named = frame != parent ? frame : call; named.index() < view_.boxes.size()) {
+            view_.boxes[named.index()].name = name;
         }
     }
 
-    void addRepeat(std::span<const NodeId> items, const Repeat& repeat, BoxId parent, std::uint32_t depth) {
-        const std::span<const NodeId> copy = items.first(repeat.period);
-        if (std::ranges::none_of(copy, [&](NodeId id) { return layerTree_.shownOps(id) > 0; })) {
+    /// One card for what runs before each of several calls. Open, it shows each different kind of that once.
+    void addBetween(const std::vector<Items>& betweens, const std::string& title, BoxId parent,
+                    std::uint32_t depth) {
+        std::vector<std::vector<Items>> kinds;
+        std::vector<std::size_t> sizes;
+        for (const Items between : betweens) {
+            sizes.push_back(shownOps(between));
+            if (sizes.back() > 0) {
+                const auto kind = std::ranges::find_if(
+                    kinds, [&](const auto& each) { return repeats_.areAlike(each.front(), between); });
+                (kind != kinds.end() ? *kind : kinds.emplace_back()).push_back(between);
+            }
+        }
+        const auto addKinds = [&](BoxId box) {
+            for (const std::vector<Items>& kind : kinds) {
+                addOnce(kind, [&] { fill(box, kind.front(), depth); });
+            }
+        };
+        const auto [fewest, most] = std::ranges::minmax(sizes);
+        const bool isUniform = kinds.size() < 2 && fewest == most;
+        const auto isModel = [&](NodeId id) { return graph_.isLayer(id) && layerTree_.shownOps(id) > 1; };
+        if (most == 0) {
+            return;
+        }
+        if (isUniform && most == 1) {
+            addKinds(parent);
+        } else if (const Items first = kinds.front().front();
+                   betweens.size() == 1 && std::ranges::any_of(first, isModel)) {
+            // An encoder, say, which is too much to hide.
+            const auto model = static_cast<std::size_t>(std::ranges::find_if(first, isModel) - first.begin());
+            addBetween({first.first(model)}, "before " + graph_.name(first[model]), parent, depth);
+            addItem(first[model], parent, depth);
+            addBetween({first.subspan(model + 1)}, "after " + graph_.name(first[model]), parent, depth);
+        } else {
+            Card card{Card::Kind::Between};
+            std::ranges::for_each(kinds, [&](const auto& kind) {
+                card.members.insert(card.members.end(), kind.front().begin(), kind.front().end());
+            });
+            card.remark = isUniform ? ""
+                                    : (fewest < most ? std::format("{}–", fewest) : "") + plural(most, "op") +
+                                          ", not the same each time";
+            addKinds(addCardOfOps(std::move(card), title, parent));
+        }
+    }
+
+    [[nodiscard]] std::size_t shownOps(Items items) const {
+        std::size_t ops = 0;
+        std::ranges::for_each(items, [&](NodeId id) { ops += layerTree_.shownOps(id); });
+        return ops;
+    }
+
+    BoxId addCardOfOps(Card card, const std::string& title, BoxId parent) {
+        const NodeId layer = graph_.parent(card.members.front());
+        card.key = layer ? keyOf(graph_, layer) : LayerKey();
+        const BoxId box = addCard(view_, layerTree_, std::move(card), title, parent,
+                                  inherited_.value_or(options_.depth == ViewOptions::allDepths));
+        if (!view_[box].isFrame()) {
+            view_.boxes[box.index()].contents = std::make_unique<Contents>();
+        }
+        return box;
+    }
+
+    void fill(BoxId box, Items items, std::uint32_t depth) {
+        if (view_[box].isFrame()) {
+            addItems(items, box, depth, false);
+        } else {
+            std::ranges::for_each(items, [&](NodeId id) { swallow(id, box); });
+        }
+    }
+
+    void addItems(Items items, BoxId parent, std::uint32_t depth, bool makesCards) {
+        std::vector<Repeat> units;
+        const auto addSingles = [&](std::size_t end) {
+            for (std::size_t next =
+                     units.empty() ? 0 : units.back().first + (units.back().period * units.back().count);
+                 next < end; ++next) {
+                units.push_back({next, 1, 1});
+            }
+        };
+        for (const Repeat& repeat :
+             options_.fold ? layerTree_.repeatsAmong(items, !options_.depth) : std::vector<Repeat>()) {
+            addSingles(repeat.first);
+            units.push_back(repeat);
+        }
+        addSingles(items.size());
+        const auto itemsOf = [&](const Repeat& unit) {
+            return items.subspan(unit.first, unit.period * unit.count);
+        };
+        const std::vector<Role> roles =
+            makesCards ? bookkeepingAmong(graph_, layerTree_, items, units, shifts_) : std::vector<Role>();
+        std::map<Role, BoxId> cards;
+        for (std::size_t i = 0; i < units.size(); ++i) {
+            const Role role = makesCards ? roles[i] : Role::Main;
+            if (role != Role::Main && !cards.contains(role)) {
+                Card card{role == Role::Side ? Card::Kind::Side : Card::Kind::Unused};
+                for (std::size_t member = i; member < units.size(); ++member) {
+                    const Items own = roles[member] == role ? itemsOf(units[member]) : Items();
+                    card.members.insert(card.members.end(), own.begin(), own.end());
+                }
+                const std::string title =
+                    role == Role::Side ? sideTitle(graph_, layerTree_, card.members) : "unused";
+                cards[role] = addCardOfOps(std::move(card), title, parent);
+            }
+            const BoxId home = role == Role::Main ? parent : cards.at(role);
+            if (!view_[home].isFrame()) {
+                fill(home, itemsOf(units[i]), depth);
+            } else if (units[i].count == 1) {
+                addItem(items[units[i].first], home, depth);
+            } else {
+                addRepeat(itemsOf(units[i]), units[i], home, depth, makesCards && home == parent);
+            }
+        }
+    }
+
+    void addRepeat(Items items, const Repeat& repeat, BoxId parent, std::uint32_t depth, bool makesCards) {
+        std::vector<Items> copies;
+        for (std::size_t first = 0; first < items.size(); first += repeat.period) {
+            copies.push_back(items.subspan(first, repeat.period));
+        }
+        if (shownOps(copies.front()) == 0) {
             return;
         }
         const BoxId box(view_.boxes.size());
-        if (repeat.period == 1) {
-            addItem(copy.front(), parent, depth);
-        } else {
-            addItems({copy.begin(), copy.end()}, addBox(view_, BoxKind::Loop, {}, parent), depth);
-        }
+        addOnce(copies, [&] {
+            if (repeat.period == 1) {
+                addItem(items.front(), parent, depth);
+            } else {
+                addItems(copies.front(), addBox(view_, BoxKind::Loop, {}, parent), depth, makesCards);
+            }
+        });
         view_.boxes[box.index()].copies = static_cast<std::uint32_t>(repeat.count);
         view_.boxes[box.index()].lastCopy = items.back();
         view_.boxes[box.index()].sideBySide = !repeat.chained;
+    }
 
-        const Repeats& repeats = *layerTree_.repeats;
-        const std::size_t begin = repeats.rangeOf(items.front()).begin;
-        const std::size_t length = repeats.rangeOf(copy.back()).end - begin;
-        twins_.resize(graph_.size());
-        for (std::size_t position = begin + length; position < repeats.rangeOf(items.back()).end;
-             ++position) {
-            NodeId op = graph_.ops()[position];
-            NodeId twin = graph_.ops()[begin + ((position - begin) % length)];
-            twins_[op.index()] = twins_[twin.index()] ? twins_[twin.index()] : twin;
-            for (; op != twin && !view_.boxOf[op.index()];
-                 op = graph_.parent(op), twin = graph_.parent(twin)) {
-                view_.boxOf[op.index()] = view_.boxOf[twin.index()];
+    /// `addFirst` adds the first copy, and the others are folded onto it.
+    template <class AddFirst>
+    void addOnce(const std::vector<Items>& copies, const AddFirst& addFirst) {
+        const OpRange first = repeats_.rangeOf(copies.front());
+        const std::size_t outer = shifts_.size();
+        for (const Items copy : copies | std::views::drop(1)) {
+            for (std::size_t i = 0; i < outer; ++i) {
+                shifts_.push_back(shifts_[i] + repeats_.rangeOf(copy).begin - first.begin);
             }
         }
+        addFirst();
+        shifts_.resize(outer);
+
+        twins_.ops.resize(graph_.size());
+        for (const Items copy : copies | std::views::drop(1)) {
+            const std::size_t shift = repeats_.rangeOf(copy).begin - first.begin;
+            for (std::size_t position = first.begin; position < first.end; ++position) {
+                NodeId op = graph_.ops()[position + shift];
+                NodeId twin = graph_.ops()[position];
+                twins_.ops[op.index()] = twins_.of(twin) ? twins_.of(twin) : twin;
+                for (; op != twin && !view_.boxOf[op.index()];
+                     op = graph_.parent(op), twin = graph_.parent(twin)) {
+                    view_.boxOf[op.index()] = view_.boxOf[twin.index()];
+                }
+            }
+        }
+    }
+
+    [[nodiscard]] bool isOpen(NodeId layer, const LayerKey& key, std::uint32_t depth) const {
+        if (const auto choice = options_.opened.find(key); choice != options_.opened.end()) {
+            return choice->second;
+        }
+        const bool usual = options_.depth    ? depth < options_.depth
+                           : options_.chosen ? options_.chosen->contains(key)
+                                             : depth == 0;
+        return inherited_.value_or(layerTree_.wishFor(layer).value_or(usual));
     }
 
     void addItem(NodeId id, BoxId parent, std::uint32_t depth) {
         if (layerTree_.shownOps(id) == 0) {
             return;
         }
-        if (graph_.isLayer(id) && layerTree_.shownOps(id) > 1) {
-            const auto& opened = view_.options.opened;
-            const auto choice = opened.empty() ? opened.end() : opened.find(keyOf(graph_, id));
-            if (choice != opened.end() ? choice->second : inherited_.value_or(depth < view_.options.depth)) {
-                const auto& whole = view_.options.openedWhole;
-                const auto own = whole.empty() ? whole.end() : whole.find(keyOf(graph_, id));
-                const std::optional<bool> outer =
-                    std::exchange(inherited_, own != whole.end() ? own->second : inherited_);
-                view_.boxOf[id.index()] = addBox(view_, BoxKind::OpenLayer, id, parent);
-                addItems(layerTree_.childrenOf(id), view_.boxOf[id.index()], depth + 1);
-                inherited_ = outer;
-            } else {
-                const BoxId box = addBox(view_, BoxKind::ClosedLayer, id, parent);
-                view_.boxes[box.index()].contents = std::make_unique<Contents>();
-                swallow(id, box);
-            }
-            return;
+        if (!graph_.isLayer(id) || layerTree_.shownOps(id) == 1) {
+            const BoxId box = addBox(view_, BoxKind::Op, id, parent);
+            view_.boxes[box.index()].outer = id;
+            swallow(id, box);
+        } else if (const LayerKey key = keyOf(graph_, id); isOpen(id, key, depth)) {
+            const auto whole = options_.openedWhole.find(key);
+            const std::optional<bool> outer =
+                std::exchange(inherited_, whole != options_.openedWhole.end() ? whole->second : inherited_);
+            view_.boxOf[id.index()] = addBox(view_, BoxKind::OpenLayer, id, parent);
+            addInside(id, view_.boxOf[id.index()], depth + 1);
+            inherited_ = outer;
+        } else {
+            const BoxId box = addBox(view_, BoxKind::ClosedLayer, id, parent);
+            view_.boxes[box.index()].contents = std::make_unique<Contents>();
+            swallow(id, box);
         }
-        const BoxId box = addBox(view_, BoxKind::Op, id, parent);
-        view_.boxes[box.index()].outer = id;
-        swallow(id, box);
     }
 
     /// Puts a layer's whole content, or an op, into one box.
@@ -157,48 +319,18 @@ private:
 
     View& view_;
     const Graph& graph_;
+    const ViewOptions& options_;
     const LayerTree& layerTree_;
+    const Repeats& repeats_;
     Twins twins_;
+    /// How far each copy of what is being added lies behind it, among the ops.
+    std::vector<std::size_t> shifts_{0};
+    bool isInStep_ = false;
     std::optional<bool> inherited_; ///< From the nearest layer around that was opened or closed whole.
     std::unordered_map<NodeId, BoxId> countedIn_;
 };
 
 } // namespace
-
-LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
-    : only(options.only ? firstCallOf(graph, *options.only) : NodeId()), aliases(graph),
-      constants(graph, aliases), shownOps_(graph.size()), onlyPath_(options.only),
-      hidesViews_(options.hideViews), marked_(std::move(marked)) {
-    std::vector<bool> holdsOps(graph.size());
-    for (const NodeId id : graph.ids() | std::views::reverse) {
-        if (graph.isOp(id)) {
-            shownOps_[id.index()] = graph.op(id).folded || isHiddenView(graph, id, options) ? 0 : 1;
-        } else if (!holdsOps[id.index()]) {
-            continue;
-        }
-        children_[graph.parent(id)].push_back(id);
-        if (const NodeId parent = graph.parent(id)) {
-            shownOps_[parent.index()] += shownOps_[id.index()];
-            holdsOps[parent.index()] = true;
-        }
-    }
-    for (auto& [layer, children] : children_) {
-        std::ranges::reverse(children);
-    }
-    if (options.fold) {
-        repeats.emplace(graph, marked_);
-    }
-}
-
-const std::vector<NodeId>& LayerTree::childrenOf(NodeId layer) const {
-    static const std::vector<NodeId> none;
-    const auto found = children_.find(layer);
-    return found == children_.end() ? none : found->second;
-}
-
-bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options) {
-    return options.hideViews && graph.edgesInto(op).size() == 1 && isView(graph, op);
-}
 
 Twins addBoxes(View& view, const LayerTree& layerTree) {
     return BoxMaker(view, layerTree).run();
@@ -210,6 +342,18 @@ BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent) {
     if (parent) {
         view.boxes[parent.index()].children.push_back(id);
     }
+    return id;
+}
+
+BoxId addCard(View& view, const LayerTree& layerTree, Card card, const std::string& title, BoxId parent,
+              bool usual) {
+    card.key.first += ": " + title;
+    const auto choice = view.options.opened.find(card.key);
+    const bool isOpen =
+        choice != view.options.opened.end() ? choice->second : layerTree.wishFor(title).value_or(usual);
+    const BoxId id = addBox(view, isOpen ? BoxKind::OpenCard : BoxKind::ClosedCard, {}, parent);
+    view.boxes[id.index()].card = std::make_unique<Card>(std::move(card));
+    view.boxes[id.index()].name = title;
     return id;
 }
 

@@ -165,7 +165,7 @@ std::map<BoxId, std::string> alertsOf(const View& view) {
     std::map<BoxId, std::string> alerts;
     const auto alert = [&](NodeId id, const char* here, const char* inside) {
         if (const BoxId box = id ? leafOf(view, id) : BoxId()) {
-            alerts[box] = view[box].kind == BoxKind::ClosedLayer ? inside : here;
+            alerts[box] = view[box].contents ? inside : here;
         }
     };
     if (view.options.axes) {

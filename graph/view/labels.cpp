@@ -1,9 +1,9 @@
 #include "graph/view/labels.h"
 
-#include "graph/analysis/axes.h"
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"
+#include "graph/view/ranges.h"
 #include "graph/view/style.h"
 
 #include <algorithm>
@@ -51,19 +51,6 @@ std::string layerName(const View& view, const Box& box, NodeId layer) {
         name += sameStem ? "–" + last.substr(stem) : " – " + last;
     }
     return name;
-}
-
-std::string fullType(const View& view, NodeId tensor) {
-    return view.options.axes ? view.options.axes->typeText(*view.graph, tensor)
-                             : typeText(view.graph->type(tensor));
-}
-
-/// Shapes leave out float32, which most tensors are.
-std::string briefType(const View& view, NodeId tensor) {
-    constexpr std::string_view usual = "float32 ";
-    std::string text = fullType(view, tensor);
-    return text.starts_with(usual) && view.graph->type(tensor).layout == "strided" ? text.substr(usual.size())
-                                                                                   : text;
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
@@ -133,7 +120,7 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
                 return;
             }
             Line row{rowName(view, box, tensor, graph.schema(box.node).arguments[i]),
-                     briefType(view, tensor)};
+                     typeLabel(view, tensor)};
             if (!rows.empty() && rows.back().right == row.right &&
                 rows.back().left.size() + row.left.size() < longestRow) {
                 rows.back().left += ", " + row.left;
@@ -152,9 +139,12 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
 Label opLabel(const View& view, const Box& box) {
     const Graph& graph = *view.graph;
     const Op& op = graph.op(box.node);
-    const OpText text = describeOp(graph, box.node);
+    OpText text = describeOp(graph, box.node);
+    if (const auto range = view.ranges.find(box.node); range != view.ranges.end()) {
+        text.settings = range->second;
+    }
     std::string result =
-        op.resultCount > 0 && !view.options.tensorNodes ? briefType(view, op.firstResult) : "";
+        op.resultCount > 0 && !view.options.tensorNodes ? typeLabel(view, op.firstResult) : "";
     if (op.resultCount > 1 && !result.empty()) {
         result += std::format(" +{}", op.resultCount - 1);
     }
@@ -162,7 +152,7 @@ Label opLabel(const View& view, const Box& box) {
                 .category = graph.meaning(box.node).category,
                 .title = {text.name, opOwner(view, box, text.name)},
                 .details = {text.settings, result},
-                .rows = rowsOf(view, box)};
+                .rows = view.options.hideParams ? std::vector<Line>() : rowsOf(view, box)};
     if (label.look == Look::MinorOp && !label.title.right.empty()) {
         const std::string owner = label.title.right == text.name ? "" : label.title.right;
         label.title = {std::string(trimmed(text.name + " " + text.settings)),
@@ -184,13 +174,13 @@ Label opLabel(const View& view, const Box& box) {
 
 Label layerLabel(const View& view, const Box& box) {
     const Graph& graph = *view.graph;
-    const std::string name = layerName(view, box, box.node);
-    std::string type = graph.module(box.node).type;
-    if (graph.layer(box.node).via == Via::Inferred) {
-        type += " (inferred)";
+    Label label{.look = box.contents ? Look::Layer : Look::Frame, .title = {box.name, ""}};
+    if (box.node) {
+        const std::string name = std::string(trimmed(box.name + " " + layerName(view, box, box.node)));
+        const std::string type =
+            graph.module(box.node).type + (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "");
+        label.title = name.empty() ? Line{type, ""} : Line{name, type};
     }
-    Label label{.look = box.contents ? Look::Layer : Look::Frame,
-                .title = name.empty() ? Line{type, ""} : Line{name, type}};
     if (const Contents* contents = box.contents.get()) {
         label.details.left = plural(contents->ops, "op");
         if (contents->parameters > 0) {
@@ -198,9 +188,26 @@ Label layerLabel(const View& view, const Box& box) {
         }
         label.details.left += box.copies > 1 ? " each" : "";
         label.details.right =
-            contents->result && !view.options.tensorNodes ? briefType(view, contents->result) : "";
+            contents->result && !view.options.tensorNodes ? typeLabel(view, contents->result) : "";
         label.warning = box.varies ? "the input's values leave torch" : "";
     }
+    return label;
+}
+
+Label cardLabel(const View& view, const Box& box) {
+    const Card& card = *box.card;
+    Label label = layerLabel(view, box);
+    if (box.isFrame()) {
+        label.title.right = card.remark;
+    } else if (card.kind == Card::Kind::Terminals) {
+        label = {.look = Look::Terminal, .title = {box.name, plural(card.members.size(), "tensor")}};
+    } else if (card.kind == Card::Kind::Unused) {
+        label = {.look = Look::MinorOp, .title = {"unused", plural(box.contents->ops, "op")}};
+    } else if (!card.remark.empty()) {
+        label.details.left = card.remark;
+    }
+    // What a loop does between its calls always depends on their results.
+    label.warning = card.kind == Card::Kind::Between ? "" : label.warning;
     return label;
 }
 
@@ -217,8 +224,10 @@ Label regionLabel(const View& view, BoxId id) {
         while (around && around != rest) {
             around = view[around].parent;
         }
-        notes.push_back(fitted("the rest is in " +
-                               (!rest || around ? "the next copy" : layerName(view, view[rest], mark.rest))));
+        notes.push_back(
+            fitted("the rest is in " + (!rest || around   ? "the next copy"
+                                        : view[rest].card ? view[rest].name
+                                                          : layerName(view, view[rest], mark.rest))));
     }
     std::erase(notes, "");
     return {.look = Look::Region,
@@ -254,13 +263,16 @@ Label bareLabel(const View& view, const Box& box) {
     case BoxKind::OpenLayer:
     case BoxKind::ClosedLayer:
         return layerLabel(view, box);
+    case BoxKind::OpenCard:
+    case BoxKind::ClosedCard:
+        return cardLabel(view, box);
     case BoxKind::Input:
     case BoxKind::Output:
         if (box.name.size() > 16) { // Outputs stand side by side, so long ones take two lines.
             return {
-                .look = Look::Terminal, .title = {box.name, ""}, .details = {fullType(view, box.node), ""}};
+                .look = Look::Terminal, .title = {box.name, ""}, .details = {typeLabel(view, box.node), ""}};
         }
-        return {.look = Look::Terminal, .title = {box.name, fullType(view, box.node)}};
+        return {.look = Look::Terminal, .title = {box.name, typeLabel(view, box.node)}};
     case BoxKind::Tensor:
     case BoxKind::Param: {
         std::string name = relativePath(graph.name(box.node), scopeOf(view, box));
@@ -268,10 +280,14 @@ Label bareLabel(const View& view, const Box& box) {
             name = origin != Origin::Result ? originName(origin) : box.kind == BoxKind::Param ? "folded" : "";
         }
         return {.look = box.kind == BoxKind::Param ? Look::Param : Look::Tensor,
-                .title = {name, briefType(view, box.node)}};
+                .title = {name, typeLabel(view, box.node)}};
     }
     default:
-        return {.look = Look::Frame, .title = {box.sideBySide ? "each" : "loop", ""}};
+        return {.look = Look::Frame,
+                .title = {!box.name.empty() ? box.name
+                          : box.sideBySide  ? "each"
+                                            : "loop",
+                          ""}};
     }
 }
 
@@ -335,23 +351,32 @@ std::string tooltipOf(const View& view, BoxId id) {
         layer = graph.parent(box.node);
     } else if (box.node && graph.isTensor(box.node)) {
         lines.emplace_back(
-            trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " + fullType(view, box.node)));
+            trimmed((box.name.empty() ? graph.name(box.node) : box.name) + " " + typeLabel(view, box.node)));
         layer = {};
     }
     if (layer) {
         const Module& module = graph.module(layer);
         lines.push_back(module.path.empty() ? module.type : std::format("{} ({})", module.path, module.type));
     }
+    if (box.card) {
+        lines.emplace_back(std::array{"Ops that read no weight, and nothing that was computed from one",
+                                      "Ops that ran, and whose results reach no output",
+                                      "Ops that ran outside the calls of the model",
+                                      "The tensors of one container"}
+                               .at(static_cast<std::size_t>(box.card->kind)));
+    }
     if (box.copies > 1) {
-        lines.push_back(std::format("{} identical copies, {}", box.copies,
-                                    box.sideBySide ? "side by side" : "one after another"));
+        lines.push_back(std::format("{} copies, identical but for any sizes that are shown as ranges, {}",
+                                    box.copies, box.sideBySide ? "side by side" : "one after another"));
     }
     return printable(join(lines, "\n"));
 }
 
 std::string tooltipOf(const View& view, const Link& link) {
     const Graph& graph = *view.graph;
-    const std::string source = graph.isOp(link.node) ? mention(graph, link.node) : fullType(view, link.node);
+    const std::string source = graph.isOp(link.node) ? mention(graph, link.node)
+                               : link.tensors > 1    ? plural(link.tensors, "tensor")
+                                                     : typeLabel(view, link.node);
     return printable(
         link.kind == EdgeKind::Data ? source : std::format("{} edge from {}", kindName(link.kind), source));
 }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -27,6 +28,13 @@ std::string withoutIndices(const std::string& name) {
     return pattern;
 }
 
+constexpr std::size_t fewestToFold = 4;
+
+/// "cache" for "cache.layers[3].keys".
+std::string containerOf(const std::string& name) {
+    return name.substr(0, name.find_first_of(".[", 1));
+}
+
 class LinkMaker {
 public:
     LinkMaker(View& view, const LayerTree& layerTree, const Twins& twins)
@@ -38,7 +46,8 @@ public:
                          [&](NodeId tensor, BoxId box) { tensorBoxes_.try_emplace(tensor, box); });
         }
         for (const NodeId op : graph_.ops()) {
-            if (const BoxId box = boxOf(op); box && !graph_.op(op).folded) {
+            if (const BoxId box = boxOf(op);
+                box && !graph_.op(op).folded && !isClosed(box, Card::Kind::Unused)) {
                 for (const Edge& edge : graph_.edgesInto(op)) {
                     connect(edge.from, edge.kind, box, op);
                 }
@@ -57,20 +66,55 @@ public:
             std::ranges::sort(link.to);
             link.to.erase(std::ranges::unique(link.to).begin(), link.to.end());
         }
+        tidyCards();
+        if (view_.options.fold) {
+            bundle();
+        }
     }
 
 private:
     [[nodiscard]] BoxId boxOf(NodeId op) const { return op ? view_.boxOf[op.index()] : BoxId(); }
-    [[nodiscard]] NodeId twinOf(NodeId op) const {
-        return op && !twins_.empty() ? twins_[op.index()] : NodeId();
+    [[nodiscard]] NodeId twinOf(NodeId op) const { return twins_.of(op); }
+    /// The tensor that is drawn for one of a folded copy.
+    [[nodiscard]] NodeId drawnAs(NodeId tensor) const {
+        const NodeId twin = twinOf(graph_.tensor(tensor).producer);
+        return twin ? NodeId(graph_.op(twin).firstResult.index() + graph_.tensor(tensor).slot) : tensor;
+    }
+    [[nodiscard]] bool isClosed(BoxId box, Card::Kind kind) const {
+        return view_[box].kind == BoxKind::ClosedCard && view_[box].card->kind == kind;
+    }
+
+    /// The tensors of a container, such as a cache, go onto one card.
+    template <class Use>
+    void addTerminals(const std::vector<Terminal>& terminals, BoxKind kind, const Use& use) {
+        std::vector<std::pair<std::string, std::vector<Terminal>>> containers;
+        std::map<std::string, std::size_t> places;
+        for (const Terminal& terminal : terminals) {
+            const std::string name = view_.options.depth ? "" : containerOf(terminal.name);
+            const auto [place, isNew] = places.try_emplace(name, containers.size());
+            (isNew ? containers.emplace_back(name, std::vector<Terminal>()) : containers[place->second])
+                .second.push_back(terminal);
+        }
+        for (const auto& [name, members] : containers) {
+            BoxId home(0);
+            if (!view_.options.depth && view_.options.fold && members.size() >= fewestToFold) {
+                Card card{Card::Kind::Terminals, {kind == BoxKind::Input ? "input" : "output", 0}};
+                std::ranges::transform(members, std::back_inserter(card.members), &Terminal::tensor);
+                home = addCard(view_, layerTree_, std::move(card), name, home, false);
+            }
+            if (view_[home].isFrame()) {
+                addEach(members, kind, home, use);
+            } else {
+                std::ranges::for_each(members, [&](const Terminal& member) { use(member.tensor, home); });
+            }
+        }
     }
 
     /// When folding, terminals that differ only in an index and are alike in type share a box.
     template <class Use>
-    void addTerminals(const std::vector<Terminal>& terminals, BoxKind kind, const Use& use) {
-        constexpr std::size_t fewestToFold = 4;
+    void addEach(const std::vector<Terminal>& terminals, BoxKind kind, BoxId parent, const Use& use) {
         const auto groupOf = [&](const Terminal& terminal) {
-            const TensorType& type = graph_.type(terminal.tensor);
+            const TensorType& type = graph_.type(drawnAs(terminal.tensor));
             return std::tuple(withoutIndices(terminal.name), type.shape, type.dtype);
         };
         std::map<std::tuple<std::string, Shape, std::string>, std::pair<std::uint32_t, BoxId>> groups;
@@ -81,7 +125,7 @@ private:
             auto& [count, box] = groups[groupOf(terminal)];
             const bool folds = view_.options.fold && count >= fewestToFold;
             if (!folds || !box) {
-                box = addBox(view_, kind, terminal.tensor, BoxId(0));
+                box = addBox(view_, kind, terminal.tensor, parent);
                 view_.boxes[box.index()].name = folds ? withoutIndices(terminal.name) : terminal.name;
                 view_.boxes[box.index()].copies = folds ? count : 1;
                 view_.boxes[box.index()].sideBySide = true;
@@ -90,10 +134,49 @@ private:
         }
     }
 
+    /// A card has no one result if it hands on several, and then its wires say what they carry.
+    void tidyCards() {
+        for (const Link& link : view_.links) {
+            Box& box = view_.boxes[link.from.index()];
+            if (box.card && box.contents && link.kind == EdgeKind::Data &&
+                link.node != box.contents->result) {
+                box.contents->result = {};
+            }
+        }
+    }
+
+    /// Many tensors that go the same way, as a cache does, are one wire. So are any that go only into a
+    /// container.
+    void bundle() {
+        constexpr std::size_t mostApart = 4;
+        const auto wayOf = [](const Link& link) { return std::tuple(link.from, link.kind, link.to); };
+        std::vector<std::size_t> leaving(view_.boxes.size());
+        std::ranges::for_each(view_.links, [&](const Link& link) { ++leaving[link.from.index()]; });
+        std::map<std::tuple<BoxId, EdgeKind, std::vector<BoxId>>, std::size_t> counts;
+        for (const Link& link : view_.links) {
+            if (leaving[link.from.index()] > 1) {
+                ++counts[wayOf(link)];
+            }
+        }
+        std::vector<Link> kept;
+        for (Link& link : view_.links) {
+            const auto count = leaving[link.from.index()] > 1 ? counts.find(wayOf(link)) : counts.end();
+            if (count != counts.end() && count->second == 0) {
+                continue;
+            }
+            if (count != counts.end() &&
+                (count->second > mostApart || isClosed(link.to.front(), Card::Kind::Terminals))) {
+                link.tensors = std::exchange(count->second, 0);
+            }
+            kept.push_back(std::move(link));
+        }
+        view_.links = std::move(kept);
+    }
+
     /// For a view of one layer: what its ops made for the rest of the model.
     [[nodiscard]] std::vector<Terminal> tensorsLeaving() const {
         std::vector<Terminal> leaving;
-        const NodeId layer = layerTree_.only;
+        const NodeId layer = onlyLayer(graph_, view_.options);
         const auto isInside = [&](NodeId id) { return commonLayer(graph_, id, layer) == layer; };
         for (const NodeId op : graph_.ops()) {
             for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
@@ -132,9 +215,7 @@ private:
             return;
         }
         if (const NodeId twin = twinOf(maker); twin && from) {
-            source = source == maker ? twin
-                                     : NodeId(graph_.op(twin).firstResult.index() + source.index() -
-                                              graph_.op(maker).firstResult.index());
+            source = source == maker ? twin : drawnAs(source);
         }
         if (from && reader && isBetweenCopies(maker, reader)) {
             return;
@@ -142,8 +223,8 @@ private:
         if (from && graph_.isTensor(source) && view_[from].contents && kind == EdgeKind::Data) {
             noteResult(*view_[from].contents, source, reader);
         }
-        if (!from ||
-            (view_.options.tensorNodes && graph_.isTensor(source) && view_[target].kind != BoxKind::Output)) {
+        if (!from || (view_.options.tensorNodes && graph_.isTensor(source) &&
+                      view_[target].kind != BoxKind::Output && !isClosed(target, Card::Kind::Terminals))) {
             from = tensorBox(source, from, target);
         }
         // Copies that each read a tensor of their own are drawn reading one.
@@ -155,6 +236,17 @@ private:
 
     /// What one copy hands to the next is what the fold's count says, and is not drawn.
     [[nodiscard]] bool isBetweenCopies(NodeId maker, NodeId reader) const {
+        if (!twins_.steps.empty()) {
+            const Twins::Step from = twins_.steps[maker.index()];
+            const Twins::Step to = twins_.steps[reader.index()];
+            if (from.loop != 0 && from.loop == to.loop &&
+                (from.number != to.number || from.isBetween != to.isBetween)) {
+                return from.number != to.number;
+            }
+            if (from.loop != to.loop) {
+                return false;
+            }
+        }
         if (!twinOf(reader)) {
             return false;
         }
@@ -181,7 +273,7 @@ private:
             view_.boxes[input.index()].name = graph_.name(tensor).empty() ? "input" : graph_.name(tensor);
             return input;
         }
-        if (!maker && !isConstant && view_[firstReader].kind == BoxKind::ClosedLayer) {
+        if (!maker && !isConstant && view_[firstReader].contents) {
             tensorBoxes_[tensor] = firstReader;
         } else {
             const bool isParam =

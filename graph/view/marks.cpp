@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -32,7 +33,9 @@ public:
                                                                           contents->opsByCategory.end()))) {
                 members.push_back(box);
             } else {
-                rest = count > 0 ? view_[box].node : rest;
+                rest = count == 0        ? rest
+                       : view_[box].card ? view_[box].card->members.front()
+                                         : view_[box].node;
             }
         }
         if (!members.empty()) {
@@ -100,8 +103,11 @@ private:
             shown_[std::ranges::find_if(region.ops.rbegin(), region.ops.rend(), [&](RecordedId each) {
                        return shown_[each.index()] && view_.boxOf[shown_[each.index()].index()];
                    })->index()];
-        if (const BoxId box = view_.boxOf[op.index()];
-            commonLayer(graph_, op, view_[box].node) == view_[box].node) {
+        const BoxId box = view_.boxOf[op.index()];
+        if (std::ranges::any_of(
+                view_[box].card ? std::span(std::as_const(view_[box].card->members))
+                                : std::span(&view_[box].node, 1),
+                [&](NodeId member) { return member == op || commonLayer(graph_, op, member) == member; })) {
             Tally& sum = tallies_.try_emplace(box, op, Tally()).first->second.second;
             ++(region.isEstimate && region.state == RegionState::Proposed
                    ? sum.estimates

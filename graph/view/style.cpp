@@ -1,10 +1,10 @@
 #include "graph/view/style.h"
 
 #include "graph/core/text.h"
+#include "graph/view/layer_tree.h"
 #include "graph/view/op_text.h"
 
 #include <algorithm>
-#include <fnmatch.h>
 #include <stdexcept>
 
 namespace fusescope {
@@ -49,8 +49,7 @@ Appearance resolve(const StyleRules& rules, const Traits& traits, const std::vec
     const auto apply = [&](const StyleRule& rule) {
         const bool matches = std::ranges::all_of(rule.patterns, [&](const auto& pattern) {
             const auto trait = traits.find(pattern.first);
-            return trait != traits.end() && (pattern.second == trait->second ||
-                                             fnmatch(pattern.second.c_str(), trait->second.c_str(), 0) == 0);
+            return trait != traits.end() && fitsPattern(trait->second, pattern.second);
         });
         if (matches) {
             overlay(result, rule.appearance);

@@ -27,18 +27,34 @@ enum class ColourBy : std::uint8_t { Category, Time, Flops, Bytes, Params, Dtype
 constexpr auto colourByNames =
     std::to_array<std::string_view>({"category", "time", "flops", "bytes", "params", "dtype"});
 
+/// A page to fit, in points.
+struct Paper {
+    double width = 0;
+    double height = 0;
+    bool turnsFreely = false; ///< Otherwise it is turned only if the picture cannot be read on it as it is.
+
+    bool operator==(const Paper&) const = default;
+};
+
 struct ViewOptions {
     static constexpr std::uint32_t allDepths = std::numeric_limits<std::uint32_t>::max();
 
-    /// 0 shows the model as one box, 1 its children. Unset, the deepest that can be read on a screen.
+    /// 0 shows the model as one box, 1 its children. Unset, `chosen` says what is open, and bookkeeping is
+    /// put on cards.
     std::optional<std::uint32_t> depth;
-    std::map<LayerKey, bool> opened;      ///< Layers that are open, or closed, whatever the depth.
+    std::map<LayerKey, bool> opened;      ///< Layers and cards that are open, or closed, whatever else says.
     std::map<LayerKey, bool> openedWhole; ///< Likewise for all the layers inside them, unless `opened` says.
-    std::optional<std::string> only;      ///< Show just the first call of the layer with this path.
+    std::optional<std::string> only;      ///< Show just one call of the layer with this path.
+    std::uint32_t call = 0;               ///< Which, counted from 0.
     bool fold = true;                     ///< Draw identical neighbours once.
     bool hideViews = false;
-    bool tensorNodes = false; ///< Draw every tensor and parameter as a box.
-    bool sideways = false;    ///< Left to right.
+    bool tensorNodes = false;              ///< Draw every tensor and parameter as a box.
+    bool sideways = false;                 ///< Left to right.
+    bool hideParams = false;               ///< Leave the rows of parameters out of the ops' boxes.
+    std::vector<std::string> openPatterns; ///< Of paths, classes, or the titles of cards.
+    std::vector<std::string> closePatterns;
+    std::optional<std::set<LayerKey>> chosen; ///< The layers that the first picture opens.
+    std::optional<Paper> paper;
     std::shared_ptr<const Style> style;
     ColourBy colourBy = ColourBy::Category;
     std::shared_ptr<const Axes> axes;
@@ -50,9 +66,11 @@ struct ViewOptions {
 enum class BoxKind : std::uint8_t {
     Canvas, ///< Box 0, which holds everything and is not drawn.
     OpenLayer,
-    Loop,   ///< A frame around one copy of several siblings that repeat.
+    Loop, ///< A frame around one copy of several siblings that repeat.
+    OpenCard,
     Region, ///< A frame around the siblings that are in one region.
     ClosedLayer,
+    ClosedCard,
     Op,
     Input,
     Output,
@@ -62,12 +80,22 @@ enum class BoxKind : std::uint8_t {
 
 constexpr std::size_t categoryCount = static_cast<std::size_t>(Category::Other) + 1;
 
-/// What is inside a closed layer.
+/// Siblings that are no layer, and open and close like one.
+struct Card {
+    enum class Kind : std::uint8_t { Side, Unused, Between, Terminals };
+
+    Kind kind = Kind::Side;
+    LayerKey key;
+    std::vector<NodeId> members; ///< Layers and ops, or tensors.
+    std::string remark;
+};
+
+/// What is inside a closed layer, or a closed card of ops.
 struct Contents {
     std::size_t ops = 0;
     double parameters = 0;
     std::array<std::uint32_t, categoryCount> opsByCategory{};
-    NodeId result; ///< The last tensor that it hands on.
+    NodeId result; ///< The last tensor that it hands on. A card that hands on several has none.
 };
 
 struct Box {
@@ -82,10 +110,15 @@ struct Box {
     bool failed = false;
     bool varies = false; ///< It lets input-dependent data, or a decision on it, out of torch.
     std::unique_ptr<Contents> contents;
-    std::string name;       ///< Of an input or output.
+    std::unique_ptr<Card> card;
+    std::string name; ///< Of an input, an output or a card. For a call or a loop, its part in generating.
     std::uint32_t mark = 0; ///< For a region's frame, its place among the marks.
 
     [[nodiscard]] bool isFrame() const { return kind <= BoxKind::Region; }
+    /// Whether it can be opened or closed.
+    [[nodiscard]] bool opens() const {
+        return card || kind == BoxKind::OpenLayer || kind == BoxKind::ClosedLayer;
+    }
 };
 
 /// One tensor, or one dependence of another kind, on its way from one leaf to others.
@@ -94,6 +127,7 @@ struct Link {
     NodeId node; ///< The tensor; for the other kinds, the op that the edges start at.
     EdgeKind kind = EdgeKind::Data;
     std::vector<BoxId> to;
+    std::size_t tensors = 1; ///< Many that go the same way are one link, which has the first as its node.
 };
 
 /// 0xRRGGBB.
@@ -140,7 +174,7 @@ struct Marks {
 
 struct View {
     std::shared_ptr<const Graph> graph;
-    ViewOptions options;    ///< With the depth that was used.
+    ViewOptions options;
     std::vector<Box> boxes; ///< A parent comes before its children.
     std::vector<Link> links;
     /// By node, the box that shows it, hides it inside, or shows the copy that it is folded onto.
@@ -148,6 +182,12 @@ struct View {
     Colouring colouring;
     std::map<BoxId, std::string> alerts; ///< The first NaN, and axes that clash.
     Marks marks;
+    /// What a tensor's type or an op's settings read as, where they differ among the copies that it stands
+    /// for.
+    std::unordered_map<NodeId, std::string> ranges;
+
+    /// By which `options.opened` knows a box that opens.
+    [[nodiscard]] LayerKey keyOf(BoxId id) const;
 
     /// How many copies a box stands for, with those of the frames around it.
     [[nodiscard]] std::size_t copiesOf(BoxId id) const;

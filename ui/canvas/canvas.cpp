@@ -187,8 +187,7 @@ void Canvas::mouseDoubleClickEvent(QMouseEvent* event) {
 }
 
 void Canvas::toggle(BoxId box, Qt::KeyboardModifiers modifiers) {
-    if (box && (picture_->scene.view[box].kind == BoxKind::OpenLayer ||
-                picture_->scene.view[box].kind == BoxKind::ClosedLayer)) {
+    if (box && picture_->scene.view[box].opens()) {
         emit toggled(box, modifiers.testFlag(Qt::AltModifier));
     }
 }

@@ -92,6 +92,7 @@ void PainterSurface::text(const TextRun& run, Point origin, Colour colour) {
     const double width = before > 0 ? QFontMetricsF(entry->second).horizontalAdvance(text) : 0;
     const QTransform outer = painter_.transform();
     painter_.translate(map(run.at + origin));
+    painter_.rotate(run.isTurned ? 90 : 0);
     painter_.scale(viewport_.scale / textMagnification, viewport_.scale / textMagnification);
     painter_.setFont(entry->second);
     painter_.setPen(toQt(colour));

@@ -40,7 +40,7 @@ std::string toPng(const Page& page, const Warn& warn) {
 
 std::string toPdf(const Page& page) {
     const Size size = page.size();
-    const double scale = std::min(1.0, longestPdfSide / std::max(size.width, size.height));
+    const double scale = std::min(page.paperScale(), longestPdfSide / std::max(size.width, size.height));
     QBuffer buffer;
     buffer.open(QIODevice::WriteOnly);
     QPdfWriter writer(&buffer);
@@ -49,8 +49,9 @@ std::string toPdf(const Page& page) {
     // Finer than points, so that the thinnest line that is painted stays thin on a scaled-down page.
     constexpr int unitsPerPoint = 20;
     writer.setResolution(72 * unitsPerPoint);
-    writer.setPageSize(QPageSize(QSizeF(std::ceil(size.width * scale), std::ceil(size.height * scale)),
-                                 QPageSize::Point, {}, QPageSize::ExactMatch));
+    writer.setPageSize(
+        QPageSize(QSizeF(std::ceil((size.width * scale) - 0.01), std::ceil((size.height * scale) - 0.01)),
+                  QPageSize::Point, {}, QPageSize::ExactMatch));
     writer.setPageMargins({});
     paint(writer, page, scale * unitsPerPoint, 1);
     return buffer.data().toStdString();
@@ -71,7 +72,7 @@ QImage renderPage(const Page& page, QSize most) {
 
 QImage renderPreview(const Page& page, int width, double pixelRatio) {
     const Size size = page.size();
-    const double scale = std::clamp(width / size.width, 0.7, 1.0);
+    const double scale = std::clamp(width / size.width, 0.45, 1.0);
     QImage image((QSizeF(size.width, size.height) * scale).boundedTo({3000, 5000}).toSize() * pixelRatio,
                  QImage::Format_RGB32);
     image.fill(toQt(page.theme.background));

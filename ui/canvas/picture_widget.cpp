@@ -36,7 +36,16 @@ BoxId counterpartOf(BoxId box, const Picture& from, const Picture& to,
         }
         box = view[box].children.front();
     }
-    const NodeId recorded = box ? from.recorded(view[box].node) : RecordedId();
+    if (box && view[box].card) {
+        const View& other = to.scene.view;
+        for (const BoxId id : other.ids()) {
+            if (other[id].card && other[id].card->key == view[box].card->key) {
+                return id;
+            }
+        }
+    }
+    const NodeId recorded =
+        box ? from.recorded(view[box].card ? view[box].card->members.front() : view[box].node) : RecordedId();
     return recorded ? to.boxOf(node(recorded)) : BoxId();
 }
 

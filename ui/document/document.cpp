@@ -126,7 +126,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph);
         const auto picture =
             freedInBackground(illustrator->draw(arrival.options, arrival.draft->choices, channel.stop));
-        arrival.options.view.depth = picture->scene.view.options.depth;
+
         return [=, this] {
             for (Job* job : {&drawing_, &proving_, &other_}) {
                 job->stop();

@@ -1,5 +1,6 @@
 #include "ui/window/export_dialog.h"
 
+#include "graph/api/options.h"
 #include "ui/canvas/painting.h"
 
 #include <QComboBox>
@@ -26,13 +27,14 @@ Exhibit::Exhibit(const Document& document, Theme colours)
       caption(document.options().view.style ? document.options().view.style->caption : "") {}
 
 Page Exhibit::page() const {
-    return twin ? Page{twin->scene, theme, caption, &picture->scene} : Page{picture->scene, theme, caption};
+    return (twin ? Page{twin->scene, theme, caption, &picture->scene} : Page{picture->scene, theme, caption})
+        .arranged(paper);
 }
 
 ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     : QDialog(parent), exhibit_(document, Theme::light()), format_(new QComboBox), theme_(new QComboBox),
-      caption_(new QLineEdit(QString::fromStdString(exhibit_.caption))), preview_(new QLabel),
-      note_(new QLabel) {
+      paper_(new QComboBox), caption_(new QLineEdit(QString::fromStdString(exhibit_.caption))),
+      preview_(new QLabel), note_(new QLabel) {
     setWindowTitle(tr("Export"));
     format_->setObjectName("format");
     for (const Format& format : allFormats()) {
@@ -43,6 +45,8 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     if (const auto& style = document.options().view.style; style && !style->theme.empty()) {
         theme_->setCurrentText(QString::fromStdString(style->theme));
     }
+    paper_->setObjectName("paper");
+    paper_->addItems({tr("As large as the picture"), "A4", "Letter", "16:9"});
     caption_->setObjectName("caption");
     caption_->setPlaceholderText(tr("A line of text under the picture"));
     preview_->setObjectName("preview");
@@ -65,6 +69,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     form->addRow(note_);
     form->addRow(tr("&Format"), format_);
     form->addRow(tr("&Theme"), theme_);
+    form->addRow(tr("&Page"), paper_);
     form->addRow(tr("&Caption"), caption_);
     form->addRow(buttons);
     accept->setDefault(true); // Only once it is in the dialog.
@@ -72,6 +77,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
     connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(theme_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
+    connect(paper_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(caption_, &QLineEdit::textChanged, this, &ExportDialog::refresh);
     format_->setFocus();
     refresh();
@@ -87,16 +93,23 @@ void ExportDialog::refresh() {
     exhibit_.theme = Theme::named(theme_->currentText().toStdString());
     exhibit_.theme.font = style ? style->font : "";
     exhibit_.caption = caption_->text().toStdString();
-    for (QWidget* widget : std::initializer_list<QWidget*>{theme_, caption_, preview_}) {
+    for (QWidget* widget : std::initializer_list<QWidget*>{theme_, paper_, caption_, preview_}) {
         widget->setEnabled(isPicture);
     }
-    const Size size = exhibit_.page().size();
-    note_->setText(isPicture ? tr("%1 × %2 points. The View menu sets what is drawn.")
-                                   .arg(size.width, 0, 'f', 0)
-                                   .arg(size.height, 0, 'f', 0)
-                             : tr("It holds every layer and op, whatever is drawn."));
-    rendering_.start([this, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
-        return [this, image = renderPreview(exhibit.page(), previewSize.width(), ratio)] {
+    exhibit_.paper = paper_->currentIndex() > 0
+                         ? std::optional(parsePaper(paper_->currentText().toStdString()))
+                         : std::nullopt;
+    rendering_.start([this, isPicture, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
+        const Page page = exhibit.page();
+        const Size size = page.paper.value_or(page.size());
+        const QString note = !isPicture ? tr("It holds every layer and op, whatever is drawn.")
+                             : page.warning().empty()
+                                 ? tr("%1 × %2 points. The View menu sets what is drawn.")
+                                       .arg(size.width, 0, 'f', 0)
+                                       .arg(size.height, 0, 'f', 0)
+                                 : QString::fromStdString(page.warning());
+        return [this, note, image = renderPreview(page, previewSize.width(), ratio)] {
+            note_->setText(note);
             preview_->setPixmap(QPixmap::fromImage(image));
         };
     });

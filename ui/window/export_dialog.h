@@ -23,6 +23,7 @@ struct Exhibit {
     std::shared_ptr<const Picture> twin;
     Theme theme;
     std::string caption;
+    std::optional<Paper> paper;
 };
 
 class ExportDialog : public QDialog {
@@ -40,6 +41,7 @@ private:
     Exhibit exhibit_;
     QComboBox* format_;
     QComboBox* theme_;
+    QComboBox* paper_;
     QLineEdit* caption_;
     QLabel* preview_;
     QLabel* note_;

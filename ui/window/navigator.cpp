@@ -310,7 +310,8 @@ QString Navigator::detailsOf(NodeId shown) const {
     const Canvas& canvas = workspace_.canvas();
     const Picture& picture = *canvas.picture();
     const View& view = picture.scene.view;
-    if (canvas.selected().size() > 1 && !isTravelling_) {
+    if ((canvas.selected().size() > 1 || (canvas.selection() && view[canvas.selection()].card)) &&
+        !isTravelling_) {
         std::set<NodeId> nodes;
         bool hasCopies = false;
         for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
@@ -319,6 +320,8 @@ QString Navigator::detailsOf(NodeId shown) const {
             hasCopies = hasCopies || view.copiesOf(box) > 1;
             if (view[box].node) {
                 nodes.insert(view[box].node);
+            } else if (view[box].card) {
+                nodes.insert(view[box].card->members.begin(), view[box].card->members.end());
             } else {
                 pending.insert(pending.end(), view[box].children.begin(), view[box].children.end());
             }
@@ -369,8 +372,14 @@ std::vector<NodeId> Navigator::selectedNodes() const {
     for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
         const Box& box = picture.scene.view[pending.back()];
         pending.pop_back();
-        if (box.kind == BoxKind::Loop || box.kind == BoxKind::Region) {
+        if (box.isFrame() && !box.node) {
             pending.insert(pending.end(), box.children.begin(), box.children.end());
+        } else if (box.card) {
+            for (const NodeId member : box.card->members) {
+                nodes.insert(nodes.end(),
+                             picture.recorded(member) && !picture.graph().isTensor(member) ? 1 : 0,
+                             picture.recorded(member));
+            }
         } else if (picture.graph().isOp(box.node)) {
             std::ranges::copy(picture.shown->stage.recordedOps({&box.node, 1}), std::back_inserter(nodes));
         } else if (picture.graph().isLayer(box.node)) {
@@ -382,17 +391,15 @@ std::vector<NodeId> Navigator::selectedNodes() const {
 
 void Navigator::toggleSelected(bool deep) {
     const Canvas& canvas = workspace_.canvas();
-    if (const BoxId box = canvas.selection();
-        box && canvas.picture()->scene.view[box].node &&
-        canvas.picture()->graph().isLayer(canvas.picture()->scene.view[box].node)) {
+    if (const BoxId box = canvas.selection(); box && canvas.picture()->scene.view[box].opens()) {
         toggle(canvas, box, deep);
     }
 }
 
 void Navigator::toggle(const Canvas& canvas, BoxId box, bool deep) {
     const View& view = canvas.picture()->scene.view;
-    const LayerKey key = keyOf(*view.graph, view[box].node);
-    const bool open = view[box].kind == BoxKind::ClosedLayer;
+    const LayerKey key = view.keyOf(box);
+    const bool open = !view[box].isFrame();
     PictureOptions options = document_.options();
     options.view.opened[key] = open;
     if (deep) {
@@ -415,6 +422,9 @@ void Navigator::retrace() {
     std::vector<NodeId> starts;
     for (const BoxId box : workspace_.canvas().selected()) {
         const Box& own = picture->scene.view[box];
+        if (own.card) {
+            starts.insert(starts.end(), own.card->members.begin(), own.card->members.end());
+        }
         for (const BoxId part : own.kind == BoxKind::Region ? own.children : std::vector{box}) {
             const NodeId node = picture->scene.view[part].node;
             starts.insert(starts.end(), node ? 1 : 0, node);

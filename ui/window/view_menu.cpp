@@ -1,5 +1,6 @@
 #include "ui/window/view_menu.h"
 
+#include "graph/core/text.h"
 #include "graph/view/style.h"
 #include "graph/view/style_file.h"
 #include "ui/window/actions.h"
@@ -10,6 +11,10 @@
 
 #include <QActionGroup>
 #include <QComboBox>
+#include <QDialog>
+#include <QDialogButtonBox>
+#include <QFormLayout>
+#include <QLineEdit>
 #include <QMenu>
 #include <QSpinBox>
 #include <QToolBar>
@@ -28,14 +33,25 @@ void changeView(Document& document, const Change& change) {
 
 void setDepth(Document& document, int depth) {
     changeView(document, [&](ViewOptions& view) {
-        view.depth = std::clamp(depth, 0, deepest);
+        view.depth = depth < 0 ? std::nullopt : std::optional<std::uint32_t>(std::min(depth, deepest));
         view.opened.clear();
         view.openedWhole.clear();
     });
 }
 
+/// For a first picture, that of its deepest open layer.
 int depthOf(const Document& document) {
-    return static_cast<int>(std::min<std::uint32_t>(document.options().view.depth.value_or(0), deepest));
+    std::uint32_t depth = document.options().view.depth.value_or(0);
+    if (!document.options().view.depth && document.picture()) {
+        const View& view = document.picture()->scene.view;
+        std::vector<std::uint32_t> depths(view.boxes.size());
+        for (const BoxId id : view.ids() | std::views::drop(1)) {
+            depths[id.index()] =
+                depths[view[id].parent.index()] + (view[id].kind == BoxKind::OpenLayer ? 1 : 0);
+        }
+        depth = std::ranges::max(depths);
+    }
+    return static_cast<int>(std::min<std::uint32_t>(depth, deepest));
 }
 
 QStringList colourChoices() {
@@ -70,7 +86,42 @@ void showOnlySelected(const Parts& parts) {
     }
     changeView(parts.document, [&](ViewOptions& view) {
         view.only = view.only || !layer ? std::nullopt : std::optional(graph.name(layer));
+        view.call = view.only ? graph.layer(layer).call : 0;
     });
+}
+
+void askForPatterns(const Parts& parts) {
+    auto* dialog = new QDialog(&parts.window);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(QObject::tr("Open or close by name"));
+    dialog->setMinimumWidth(460);
+    auto* form = new QFormLayout(dialog);
+    const auto addField = [&](const QString& title, const char* name,
+                              const std::vector<std::string>& patterns, const QString& hint) {
+        auto* field = new QLineEdit(QString::fromStdString(join(patterns, ", ")));
+        field->setObjectName(name);
+        field->setPlaceholderText(hint);
+        form->addRow(title, field);
+        return field;
+    };
+    const ViewOptions& now = parts.document.options().view;
+    QLineEdit* open = addField(QObject::tr("&Open"), "open", now.openPatterns,
+                               QObject::tr("Paths or classes, such as *.attn, *MLP"));
+    QLineEdit* close =
+        addField(QObject::tr("&Close"), "close", now.closePatterns, QObject::tr("These win, such as *Norm"));
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
+    form->addRow(buttons);
+    QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
+    QObject::connect(buttons, &QDialogButtonBox::accepted, dialog, [=] {
+        changeView(parts.document, [&](ViewOptions& view) {
+            view.openPatterns = split(open->text().toStdString(), ',');
+            view.closePatterns = split(close->text().toStdString(), ',');
+            view.opened.clear();
+            view.openedWhole.clear();
+        });
+        dialog->accept();
+    });
+    dialog->open();
 }
 
 void loadStyle(const Parts& parts) {
@@ -102,7 +153,11 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addWhenOpen("deeper", QObject::tr("One level &deeper"), Qt::CTRL | Qt::Key_Down,
                      [&document] { setDepth(document, depthOf(document) + 1); });
     view.addWhenOpen("shallower", QObject::tr("One level &up"), Qt::CTRL | Qt::Key_Up,
-                     [&document] { setDepth(document, depthOf(document) - 1); });
+                     [&document] { setDepth(document, std::max(depthOf(document) - 1, 0)); });
+    view.addWhenOpen("first", QObject::tr("Back to the first &picture"), Qt::CTRL | Qt::Key_Home,
+                     [&document] { setDepth(document, -1); });
+    view.addWhenOpen("patterns", QObject::tr("Open or close by n&ame…"), {},
+                     [parts] { askForPatterns(parts); });
     QAction* only = view.addWhenOpen("only", QObject::tr("Only the selected la&yer"), Qt::CTRL | Qt::Key_L,
                                      [parts] { showOnlySelected(parts); });
     only->setCheckable(true);
@@ -117,6 +172,9 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addSwitch("hideViews", QObject::tr("Hide &views"),
                    QObject::tr("leaves out reshapes and other ops that move no data"),
                    [](PictureOptions& o) -> bool& { return o.view.hideViews; });
+    view.addSwitch("hideParams", QObject::tr("Hide para&meters"),
+                   QObject::tr("leaves their rows out of the ops' boxes"),
+                   [](PictureOptions& o) -> bool& { return o.view.hideParams; });
     view.addSwitch("tensors", QObject::tr("&Tensors as nodes"),
                    QObject::tr("every tensor and parameter gets a box"),
                    [](PictureOptions& o) -> bool& { return o.view.tensorNodes; });
@@ -131,7 +189,7 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     split->setCheckable(true);
     QObject::connect(&document, &Document::optionsChanged, split,
                      [&document, split] { split->setChecked(document.isSplit() || document.comparison()); });
-    QAction* minimap = menu.addAction(QObject::tr("&Minimap"));
+    QAction* minimap = menu.addAction(QObject::tr("Minimap"));
     minimap->setCheckable(true);
     minimap->setChecked(true);
     for (Canvas* side : {&canvas, &parts.workspace.twin()}) {
@@ -148,9 +206,10 @@ void addViewWidgets(QToolBar& toolbar, Document& document) {
     auto* depth = new QSpinBox;
     depth->setObjectName("depth");
     depth->setAccessibleName(QObject::tr("Depth"));
-    depth->setToolTip(QObject::tr("How many levels of layers are open"));
+    depth->setToolTip(QObject::tr("How many levels of layers are open. Auto opens those that tell most."));
     depth->setPrefix(QObject::tr("Depth "));
-    depth->setMaximum(deepest);
+    depth->setRange(-1, deepest);
+    depth->setSpecialValueText(QObject::tr("Depth auto"));
     depth->setKeyboardTracking(false);
     auto* colours = new QComboBox;
     colours->setObjectName("colours");
@@ -166,11 +225,14 @@ void addViewWidgets(QToolBar& toolbar, Document& document) {
     }
     QObject::connect(&document, &Document::optionsChanged, depth, [&document, depth, colours] {
         const QSignalBlocker quiet(depth);
-        depth->setValue(depthOf(document));
+        depth->setValue(document.options().view.depth ? depthOf(document) : -1);
         colours->setCurrentIndex(static_cast<int>(document.options().view.colourBy));
     });
     QObject::connect(depth, &QSpinBox::valueChanged, &document,
-                     [&document](int value) { setDepth(document, value); });
+                     [&document](int value) { // A step up from auto goes deeper than auto does.
+                         setDepth(document,
+                                  value == 0 && !document.options().view.depth ? depthOf(document) : value);
+                     });
     QObject::connect(colours, &QComboBox::activated, &document,
                      [&document](int choice) { setColours(document, choice); });
 }

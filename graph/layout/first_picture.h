@@ -1,0 +1,15 @@
+// Decides what the first picture of a model opens: as much as tells something, and fits.
+#pragma once
+
+#include "graph/layout/scene.h"
+
+#include <functional>
+
+namespace fusescope {
+
+/// For `options.chosen`. `draw` lays out a view with the options that it is given, which it does a number of
+/// times that is bounded whatever the model.
+std::set<LayerKey> chooseLayers(const Graph& graph, ViewOptions options,
+                                const std::function<Scene(const ViewOptions&)>& draw);
+
+} // namespace fusescope

@@ -1,0 +1,161 @@
+#include "graph/view/layer_tree.h"
+
+#include "graph/core/error.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <fnmatch.h>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+constexpr std::uint8_t wishedOpen = 1;
+constexpr std::uint8_t wishedClosed = 2;
+
+bool fitsAny(const std::string& text, const std::vector<std::string>& patterns) {
+    return std::ranges::any_of(patterns,
+                               [&](const std::string& pattern) { return fitsPattern(text, pattern); });
+}
+
+/// To open a layer, those around it are opened too, unless they are wished closed.
+std::vector<std::uint8_t> wishesOf(const Graph& graph, const ViewOptions& options,
+                                   const std::vector<NodeId>& marked) {
+    std::vector<std::uint8_t> byModule;
+    for (const Module& module : graph.modules()) {
+        const auto fits = [&](const auto& patterns) {
+            return fitsAny(module.path, patterns) || fitsAny(module.type, patterns);
+        };
+        byModule.push_back(fits(options.closePatterns)  ? wishedClosed
+                           : fits(options.openPatterns) ? wishedOpen
+                                                        : 0);
+    }
+    std::vector<std::uint8_t> wishes(graph.size());
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        std::uint8_t& wish = wishes[id.index()];
+        wish = graph.isLayer(id) ? std::max(wish, byModule[graph.layer(id).module.index()]) : 0;
+        if (wish == wishedOpen && graph.parent(id)) {
+            wishes[graph.parent(id).index()] = wishedOpen;
+        }
+    }
+    std::ranges::for_each(marked, [&](NodeId op) { wishes[op.index()] = 1; });
+    return wishes;
+}
+
+std::size_t foldedAway(const std::vector<Repeat>& repeats) {
+    std::size_t siblings = 0;
+    for (const Repeat& repeat : repeats) {
+        siblings += repeat.period * (repeat.count - 1);
+    }
+    return siblings;
+}
+
+} // namespace
+
+LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
+    : wishes_(wishesOf(graph, options, marked)), repeats(graph, wishes_), aliases(graph),
+      constants(graph, aliases), graph_(graph), shownOps_(graph.size()), hidesViews_(options.hideViews),
+      marked_(std::move(marked)), opens_(options.openPatterns), closes_(options.closePatterns) {
+    std::vector<bool> holdsOps(graph.size());
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        if (graph.isOp(id)) {
+            shownOps_[id.index()] = graph.op(id).folded || isHiddenView(graph, id, options) ? 0 : 1;
+        } else if (!holdsOps[id.index()]) {
+            continue;
+        }
+        children_[graph.parent(id)].push_back(id);
+        if (const NodeId parent = graph.parent(id)) {
+            shownOps_[parent.index()] += shownOps_[id.index()];
+            holdsOps[parent.index()] = true;
+        }
+    }
+    for (auto& [layer, children] : children_) {
+        std::ranges::reverse(children);
+    }
+}
+
+std::optional<bool> LayerTree::wishFor(NodeId layer) const {
+    return wishes_[layer.index()] == 0 ? std::nullopt : std::optional(wishes_[layer.index()] == wishedOpen);
+}
+
+std::optional<bool> LayerTree::wishFor(const std::string& title) const {
+    return fitsAny(title, closes_)  ? std::optional(false)
+           : fitsAny(title, opens_) ? std::optional(true)
+                                    : std::nullopt;
+}
+
+bool LayerTree::allHaveRole(OpRange range, Role role) const {
+    if (roles_.empty()) {
+        roles_ = rolesOf(graph_);
+        sameRoleUntil_.resize(roles_.size());
+        for (std::size_t i = roles_.size(); i-- > 0;) {
+            const bool goesOn = i + 1 < roles_.size() && roles_[i + 1] == roles_[i];
+            sameRoleUntil_[i] = goesOn ? sameRoleUntil_[i + 1] : static_cast<std::uint32_t>(i + 1);
+        }
+    }
+    return roles_[range.begin] == role && sameRoleUntil_[range.begin] >= range.end;
+}
+
+const std::vector<Repeat>& LayerTree::repeatsAmong(std::span<const NodeId> siblings, bool anySize) const {
+    constexpr std::size_t few = 3;
+    const auto [entry, isNew] =
+        found_.try_emplace({siblings.empty() ? NodeId() : siblings.front(), siblings.size(), anySize});
+    std::vector<Repeat>& best = entry->second;
+    for (const Sizes sizes : {Sizes::All, Sizes::Undecided, Sizes::None}) {
+        if (isNew && (sizes == Sizes::All || siblings.size() - foldedAway(best) > few) &&
+            (anySize || sizes != Sizes::None)) {
+            std::vector<Repeat> others = repeats.among(siblings, sizes);
+            if (foldedAway(others) > foldedAway(best)) {
+                best = std::move(others);
+            }
+        }
+    }
+    return best;
+}
+
+const Steps& LayerTree::stepsIn(NodeId layer) const {
+    const auto [entry, isNew] = steps_.try_emplace(layer);
+    if (isNew) {
+        entry->second = stepsAmong(graph_, repeats, childrenOf(layer));
+    }
+    return entry->second;
+}
+
+const std::vector<NodeId>& LayerTree::childrenOf(NodeId layer) const {
+    static const std::vector<NodeId> none;
+    const auto found = children_.find(layer);
+    return found == children_.end() ? none : found->second;
+}
+
+bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options) {
+    return options.hideViews && graph.edgesInto(op).size() == 1 && isView(graph, op);
+}
+
+NodeId onlyLayer(const Graph& graph, const ViewOptions& options) {
+    if (!options.only) {
+        return {};
+    }
+    std::size_t calls = 0;
+    for (const NodeId id : graph.ids()) {
+        if (graph.isLayer(id) && graph.name(id) == *options.only) {
+            if (graph.layer(id).call == options.call) {
+                return id;
+            }
+            ++calls;
+        }
+    }
+    if (calls > 0) {
+        throw UsageError(std::format("The layer '{}' has no call {}: the pass has {} of it.", *options.only,
+                                     options.call, plural(calls, "call")),
+                         "Calls are counted from 0, as in the summary.");
+    }
+    throw UsageError(
+        std::format("No layer called '{}' ran.", *options.only),
+        "Give a dotted path as named_modules() does, such as layer1.0. The JSON export lists them.");
+}
+
+bool fitsPattern(const std::string& text, const std::string& pattern) {
+    return text == pattern || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+} // namespace fusescope

@@ -1,0 +1,68 @@
+// What is known of a graph's layers whichever of them are open.
+#pragma once
+
+#include "graph/analysis/constants.h"
+#include "graph/analysis/repeats.h"
+#include "graph/analysis/roles.h"
+#include "graph/analysis/steps.h"
+#include "graph/view/view.h"
+
+namespace fusescope {
+
+/// One thread may use it at a time.
+class LayerTree {
+public:
+    /// No copy that has one of the `marked` ops is folded with one that has an unmarked op in its place.
+    LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked);
+    [[nodiscard]] bool serves(const ViewOptions& options, const std::vector<NodeId>& marked) const {
+        return marked == marked_ && options.hideViews == hidesViews_ &&
+               std::tie(options.openPatterns, options.closePatterns) == std::tie(opens_, closes_);
+    }
+
+    /// The ops, and the layers that hold ops, directly inside `layer`; for no id, outside all layers.
+    [[nodiscard]] const std::vector<NodeId>& childrenOf(NodeId layer) const;
+    /// How many ops that can be drawn are in a layer, or 1 or 0 for an op.
+    [[nodiscard]] std::size_t shownOps(NodeId id) const { return shownOps_[id.index()]; }
+    /// Whether the patterns want a layer open or closed.
+    [[nodiscard]] std::optional<bool> wishFor(NodeId layer) const;
+    /// Likewise for a card.
+    [[nodiscard]] std::optional<bool> wishFor(const std::string& title) const;
+    [[nodiscard]] bool allHaveRole(OpRange range, Role role) const;
+
+    /// The repeats that leave the least to draw. With `anySize`, a loop over the same modules is one too.
+    [[nodiscard]] const std::vector<Repeat>& repeatsAmong(std::span<const NodeId> siblings,
+                                                          bool anySize) const;
+    [[nodiscard]] const Steps& stepsIn(NodeId layer) const;
+
+private:
+    std::vector<std::uint8_t> wishes_; ///< By node. Repeats is made from them.
+
+public:
+    Repeats repeats;
+    Aliases aliases;
+    Constants constants;
+
+private:
+    const Graph& graph_;
+    std::unordered_map<NodeId, std::vector<NodeId>> children_;
+    std::vector<std::uint32_t> shownOps_;
+    bool hidesViews_;
+    std::vector<NodeId> marked_;
+    std::vector<std::string> opens_;
+    std::vector<std::string> closes_;
+    mutable std::vector<Role> roles_;
+    mutable std::vector<std::uint32_t> sameRoleUntil_; ///< By position of an op.
+    mutable std::map<std::tuple<NodeId, std::size_t, bool>, std::vector<Repeat>> found_;
+    mutable std::map<NodeId, Steps> steps_;
+};
+
+/// The layer that the options limit a view to, or no id. Throws UsageError if there is no such call.
+NodeId onlyLayer(const Graph& graph, const ViewOptions& options);
+
+/// A view that depends on anything besides the tensor that it views stays visible.
+bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options);
+
+/// Whether the text is the pattern, or fits it as a shell pattern.
+bool fitsPattern(const std::string& text, const std::string& pattern);
+
+} // namespace fusescope

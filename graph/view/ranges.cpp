@@ -1,0 +1,125 @@
+#include "graph/view/ranges.h"
+
+#include "graph/analysis/axes.h"
+#include "graph/core/text.h"
+#include "graph/view/op_text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <format>
+
+namespace fusescope {
+namespace {
+
+/// Texts that are equal but for their whole numbers, as one.
+class Spread {
+public:
+    explicit Spread(std::string first) : first_(std::move(first)), bounds_(numbersOf(first_, words_)) {}
+
+    void add(const std::string& text) {
+        std::vector<std::string> words;
+        const std::vector<Bounds> numbers = numbersOf(text, words);
+        isMixed_ = isMixed_ || words != words_;
+        for (std::size_t i = 0; !isMixed_ && i < numbers.size(); ++i) {
+            bounds_[i] = {std::min(bounds_[i].first, numbers[i].first),
+                          std::max(bounds_[i].second, numbers[i].first)};
+        }
+    }
+
+    [[nodiscard]] std::string text() const {
+        std::string text = words_.front();
+        for (std::size_t i = 0; i < bounds_.size(); ++i) {
+            const auto [least, most] = bounds_[i];
+            text +=
+                (least == most ? std::to_string(least) : std::format("({}–{})", least, most)) + words_[i + 1];
+        }
+        return isMixed_ ? first_ + " and others" : text;
+    }
+
+private:
+    using Bounds = std::pair<std::uint64_t, std::uint64_t>;
+
+    /// Digits after a point, or after a letter as in "int64", belong to the words.
+    static std::vector<Bounds> numbersOf(const std::string& text, std::vector<std::string>& words) {
+        std::vector<Bounds> numbers;
+        words.emplace_back();
+        const char* end = std::to_address(text.end());
+        for (const char* at = text.data(); at < end;) {
+            const auto before = static_cast<unsigned char>(at == text.data() ? ' ' : at[-1]);
+            std::uint64_t number = 0;
+            const auto [next, problem] = std::from_chars(at, end, number);
+            if (problem != std::errc() || std::isalnum(before) != 0 || before == '.' ||
+                (*at == '0' && next > at + 1)) {
+                words.back() += *at++;
+            } else {
+                numbers.emplace_back(number, number);
+                words.emplace_back();
+                at = next;
+            }
+        }
+        return numbers;
+    }
+
+    std::string first_;
+    std::vector<std::string> words_; ///< Before, between and after the numbers.
+    std::vector<Bounds> bounds_;
+    bool isMixed_ = false;
+};
+
+std::string ownType(const View& view, NodeId tensor) {
+    constexpr std::string_view usual = "float32 ";
+    const Graph& graph = *view.graph;
+    std::string text =
+        view.options.axes ? view.options.axes->typeText(graph, tensor) : typeText(graph.type(tensor));
+    return text.starts_with(usual) && graph.type(tensor).layout == "strided" ? text.substr(usual.size())
+                                                                             : text;
+}
+
+bool hasSameNumbers(const Op& a, const Op& b) {
+    return std::ranges::equal(a.arguments, b.arguments,
+                              [](const Value& x, const Value& y) { return x.number() == y.number(); });
+}
+
+} // namespace
+
+void addRanges(View& view, const Twins& twins) {
+    const Graph& graph = *view.graph;
+    std::unordered_map<NodeId, Spread> spreads;
+    std::set<std::pair<NodeId, TypeId>> seen;
+    const auto spreadOf = [&](NodeId id, const auto& text) -> Spread& {
+        const auto known = spreads.find(id);
+        return known != spreads.end() ? known->second : spreads.try_emplace(id, text(id)).first->second;
+    };
+    const auto type = [&](NodeId tensor) { return ownType(view, tensor); };
+    const auto settings = [&](NodeId op) { return describeOp(graph, op).settings; };
+    for (const NodeId op : twins.ops.empty() ? std::span<const NodeId>() : graph.ops()) {
+        const NodeId twin = twins.of(op);
+        const BoxId box = view.boxOf[op.index()];
+        if (!twin || !box) {
+            continue;
+        }
+        bool differs = false;
+        for (std::size_t slot = 0; slot < graph.op(op).resultCount; ++slot) {
+            const NodeId own = NodeId(graph.op(op).firstResult.index() + slot);
+            const NodeId drawn = NodeId(graph.op(twin).firstResult.index() + slot);
+            if (graph.type(own).shape != graph.type(drawn).shape &&
+                seen.emplace(drawn, graph.tensor(own).type).second) {
+                spreadOf(drawn, type).add(type(own));
+                differs = true;
+            }
+        }
+        if (view[box].kind == BoxKind::Op && (differs || !hasSameNumbers(graph.op(op), graph.op(twin)))) {
+            spreadOf(twin, settings).add(settings(op));
+        }
+    }
+    for (const auto& [node, spread] : spreads) {
+        view.ranges[node] = spread.text();
+    }
+}
+
+std::string typeLabel(const View& view, NodeId tensor) {
+    const auto range = view.ranges.find(tensor);
+    return range != view.ranges.end() ? range->second : ownType(view, tensor);
+}
+
+} // namespace fusescope
