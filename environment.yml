@@ -32,3 +32,6 @@ dependencies:
   - clangxx=22.1.*
   - ruff=0.16.*
   - mypy=1.20.*
+  - eslint=10.1.*
+  - typescript=5.9.*
+  - selenium=4.51.*
