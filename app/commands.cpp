@@ -84,7 +84,10 @@ int runSummary(const Options& options) {
     const ReportForm form = options.asCsv    ? ReportForm::Csv
                             : options.asJson ? ReportForm::Json
                                              : ReportForm::Text;
-    print([&](Output& out) { writeSummary(out, form, opened.graph, options.view.depth, chooser, warn); });
+    print([&](Output& out) {
+        writeSummary(out, form, opened.graph,
+                     {options.view.depth, options.by, options.top, options.view.fold}, chooser, warn);
+    });
     return statusOf(opened);
 }
 

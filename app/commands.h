@@ -14,6 +14,9 @@ struct Options {
     bool asJson = false;
     bool asCsv = false;
 
+    GroupBy by = GroupBy::Layer;
+    std::optional<std::size_t> top;
+
     ViewOptions view;
     StyleOptions style;
     bool outlines = false;

@@ -152,6 +152,22 @@ void addExportOptions(CLI::App& command, Options& options) {
     command.add_flag("--fused", options.fused, "Draw the graph after the plan");
 }
 
+void addSummaryOptions(CLI::App& command, Options& options) {
+    command.add_flag("--csv", options.asCsv, "Print the table as CSV")->excludes("--json");
+    addDepthOption(command, options.view, "2");
+    command
+        .add_option_function<std::string>(
+            "--by", [&options](const std::string& name) { options.by = parseGroupBy(name); },
+            "Add up the costs by this, the slowest first")
+        ->check(CLI::IsMember(std::vector<std::string>(groupByNames.begin(), groupByNames.end())));
+    command.add_option("--top", options.top, "Only the N slowest rows")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000'000).description(""));
+    command.add_flag_callback(
+        "--no-fold", [&options] { options.view.fold = false; },
+        "Give every repeat its own row, as JSON and CSV always do");
+}
+
 void addFuseOptions(CLI::App& command, Options& options) {
     command.add_flag("--verify", options.verify,
                      "Run each fusion and the whole plan, and compare the results");
@@ -207,8 +223,7 @@ int run(int argc, char** argv) {
     addLayerPatterns(app, options.view);
     addHeatOption(app, options.view);
     addExportOptions(*exporting, options);
-    summary->add_flag("--csv", options.asCsv, "Print the table as CSV")->excludes("--json");
-    addDepthOption(*summary, options.view, "2");
+    addSummaryOptions(*summary, options);
     addFuseOptions(*fuse, options);
     diff->add_option("SECOND", options.secondSource, "The model or recording after the change")->required();
     diff->add_option("-o,--output", options.output,

@@ -10,6 +10,19 @@
 #include <format>
 
 namespace fusescope {
+namespace {
+
+template <class Choice>
+Choice choiceNamed(const std::string& name, std::span<const std::string_view> names, std::string_view verb) {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+        throw UsageError(std::format("Cannot {} by '{}'.", verb, name),
+                         std::format("Use one of: {}.", join({names.begin(), names.end()}, ", ")));
+    }
+    return static_cast<Choice>(found - names.begin());
+}
+
+} // namespace
 
 std::uint32_t parseDepth(const std::string& text) {
     std::uint32_t depth = ViewOptions::allDepths;
@@ -21,13 +34,11 @@ std::uint32_t parseDepth(const std::string& text) {
 }
 
 ColourBy parseColourBy(const std::string& name) {
-    const auto* found = std::ranges::find(colourByNames, name);
-    if (found == colourByNames.end()) {
-        throw UsageError(
-            std::format("Cannot colour by '{}'.", name),
-            std::format("Use one of: {}.", join({colourByNames.begin(), colourByNames.end()}, ", ")));
-    }
-    return static_cast<ColourBy>(found - colourByNames.begin());
+    return choiceNamed<ColourBy>(name, colourByNames, "colour");
+}
+
+GroupBy parseGroupBy(const std::string& name) {
+    return choiceNamed<GroupBy>(name, groupByNames, "add up");
 }
 
 Paper parsePaper(const std::string& text) {

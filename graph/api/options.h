@@ -2,6 +2,7 @@
 // recording is checked before one is made.
 #pragma once
 
+#include "graph/analysis/cost_rows.h"
 #include "graph/api/choices.h"
 #include "graph/api/formats.h"
 
@@ -11,9 +12,10 @@
 
 namespace fusescope {
 
-/// Reads a whole number or "all". These three throw UsageError.
+/// Reads a whole number or "all". These four throw UsageError.
 std::uint32_t parseDepth(const std::string& text);
 ColourBy parseColourBy(const std::string& name);
+GroupBy parseGroupBy(const std::string& name);
 
 constexpr auto paperNames = std::to_array<std::string_view>({"a4", "letter", "16:9"});
 /// One of those, or "WxH" in points.

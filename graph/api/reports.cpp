@@ -2,9 +2,7 @@
 
 #include "graph/api/comparing.h"
 #include "graph/core/error.h"
-#include "graph/export/csv.h"
 #include "graph/export/fusion_report.h"
-#include "graph/export/summary.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
@@ -111,12 +109,13 @@ const Format& diffFormatOf(std::string_view path) {
 }
 
 void writeSummary(Output& out, ReportForm form, const std::shared_ptr<const Graph>& recording,
-                  std::optional<std::uint32_t> depth, const Chooser& chooser, const Warn& warn) {
+                  SummaryOptions options, const Chooser& chooser, const Warn& warn) {
     const Choices choices = chooseUnlisted(chooser, recording, warn);
     const Stage fused = applyPlan(recording, *choices.fusions, runnablePart(*choices.fusions, choices.plan));
-    const Summary summary(*recording, *fused.graph, depth.value_or(2));
+    options.fold = options.fold && form == ReportForm::Text;
+    const Summary summary(*recording, *fused.graph, options);
     if (form == ReportForm::Csv) {
-        writeCsv(out, *recording, summary.findings, summary.rows);
+        summary.writeCsv(out);
     } else if (form == ReportForm::Json) {
         summary.writeJson(out);
     } else {

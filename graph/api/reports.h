@@ -4,6 +4,7 @@
 #include "graph/analysis/diff.h"
 #include "graph/api/illustrator.h"
 #include "graph/api/options.h"
+#include "graph/export/summary.h"
 
 namespace fusescope {
 
@@ -32,6 +33,6 @@ const Format& diffFormatOf(std::string_view path);
 enum class ReportForm : std::uint8_t { Text, Json, Csv };
 
 void writeSummary(Output& out, ReportForm form, const std::shared_ptr<const Graph>& recording,
-                  std::optional<std::uint32_t> depth, const Chooser& chooser, const Warn& warn);
+                  SummaryOptions options, const Chooser& chooser, const Warn& warn);
 
 } // namespace fusescope

@@ -216,4 +216,10 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+std::string pathRange(const std::string& first, const std::string& last) {
+    const std::size_t stem = first.find_last_not_of("0123456789") + 1;
+    const bool sameStem = stem < first.size() && last.starts_with(first.substr(0, stem));
+    return first == last ? first : sameStem ? first + "–" + last.substr(stem) : first + " – " + last;
+}
+
 } // namespace fusescope

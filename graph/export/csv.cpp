@@ -56,4 +56,15 @@ void writeCsv(Output& out, const Graph& graph) {
     writeCsv(out, graph, Findings(graph), nodes);
 }
 
+void writeGroupsCsv(Output& out, const std::vector<CostRow>& groups) {
+    out += "name,calls,ops,parameters,frozen_parameters,flops,unknown_flops,pointwise,bytes,intensity,time_"
+           "ns\r\n";
+    for (const auto& [name, nodes, cost] : groups) {
+        out += std::format("{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f}\r\n", cell(name),
+                           nodes.size(), cost.ops, cost.parameters, cost.frozen,
+                           cost.unknown > 0 && cost.flops == 0 ? "" : std::format("{:.0f}", cost.flops),
+                           cost.unknown, cost.pointwise, cost.bytes, cost.intensity(), cost.time);
+    }
+}
+
 } // namespace fusescope

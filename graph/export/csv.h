@@ -1,6 +1,7 @@
 // A recording's layers and ops as a table for spreadsheets.
 #pragma once
 
+#include "graph/analysis/cost_rows.h"
 #include "graph/analysis/findings.h"
 #include "graph/core/files.h"
 
@@ -10,5 +11,7 @@ namespace fusescope {
 void writeCsv(Output& out, const Graph& graph, const Findings& findings, const std::vector<NodeId>& nodes);
 /// For all of them.
 void writeCsv(Output& out, const Graph& graph);
+
+void writeGroupsCsv(Output& out, const std::vector<CostRow>& groups);
 
 } // namespace fusescope

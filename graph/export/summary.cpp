@@ -1,24 +1,56 @@
 #include "graph/export/summary.h"
 
 #include "graph/core/text.h"
+#include "graph/export/csv.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/report.h"
 
+#include <algorithm>
 #include <format>
 
 namespace fusescope {
 namespace {
 
-std::string rowTitle(const Graph& graph, NodeId id) {
-    if (graph.isOp(id)) {
-        return mention(graph, id);
+std::string rowTitle(const Summary& summary, const CostRow& row) {
+    const Graph& graph = summary.graph;
+    const NodeId id = row.nodes.front();
+    if (summary.options.by == GroupBy::Source) {
+        return row.name.empty() ? "(no line outside torch)" : sourceText(graph, id);
     }
-    const NodeId parent = graph.parent(id);
-    const std::string name = relativePath(graph.name(id), parent ? graph.name(parent) : "");
+    if (summary.options.by != GroupBy::Layer || graph.isOp(id)) {
+        return row.name;
+    }
+    const bool isRanked = summary.options.top.has_value();
+    const std::string name = isRanked ? pathRange(graph.name(id), graph.name(row.nodes.back())) : row.name;
     const std::uint32_t call = graph.layer(id).call;
-    return std::string(std::size_t{2} * graph.depth(id), ' ') +
+    return std::string(isRanked ? 0 : std::size_t{2} * graph.depth(id), ' ') +
            (name.empty() ? graph.module(id).type : std::format("{} ({})", name, graph.module(id).type)) +
-           (call > 0 ? std::format(" #{}", call) : "");
+           (row.nodes.size() > 1 ? std::format(" ×{}", row.nodes.size())
+            : call > 0           ? std::format(" #{}", call)
+                                 : "");
+}
+
+std::string outputText(const Summary& summary, const CostRow& row) {
+    const auto textOf = [&](NodeId id) {
+        const NodeId result = summary.findings.results[id.index()];
+        return result ? summary.findings.axes.shapeText(summary.graph, result) : "";
+    };
+    const std::string first = textOf(row.nodes.front());
+    return std::ranges::all_of(row.nodes, [&](NodeId id) { return textOf(id) == first; }) ? first : "varies";
+}
+
+/// Those with no row inside them.
+std::vector<CostRow> innermost(const Graph& graph, std::vector<CostRow> rows) {
+    std::vector<bool> holdsRow(graph.size());
+    for (const CostRow& row : rows) {
+        for (const NodeId id : row.nodes) {
+            if (const NodeId parent = graph.parent(id)) {
+                holdsRow[parent.index()] = true;
+            }
+        }
+    }
+    std::erase_if(rows, [&](const CostRow& row) { return holdsRow[row.nodes.front().index()]; });
+    return rows;
 }
 
 std::string parametersText(const Cost& cost) {
@@ -78,30 +110,56 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
 
 } // namespace
 
-Summary::Summary(const Graph& recording, const Graph& fused, std::uint32_t depth)
-    : graph(recording), findings(recording), peakAfter(MemoryUse(fused).peak) {
-    for (const NodeId id : graph.ids()) {
-        if (graph.isLayer(id) && graph.depth(id) <= depth) {
-            rows.push_back(id);
-        } else if (graph.isOp(id) && findings.costs[id].unknown > 0) {
-            ++unknownOps[graph.name(id)];
+Summary::Summary(const Graph& recording, const Graph& fused, const SummaryOptions& wanted)
+    : graph(recording), findings(recording), options(wanted), peakAfter(MemoryUse(fused).peak) {
+    for (const NodeId op : graph.ops()) {
+        if (findings.costs[op].unknown > 0) {
+            ++unknownOps[graph.name(op)];
         }
     }
-    rows = rows.empty() ? graph.ops() : rows;
+    const bool byLayer = options.by == GroupBy::Layer;
+    rows =
+        byLayer ? layerRows(graph, options.depth.value_or(2), options.fold) : groupedRows(graph, options.by);
+    if (byLayer && options.top) {
+        rows = innermost(graph, std::move(rows));
+    }
+    if (!byLayer || options.top) {
+        std::ranges::stable_sort(rows, std::greater(), [](const CostRow& row) { return row.cost.time; });
+    }
+    rowsLeftOut = rows.size() - std::min(rows.size(), options.top.value_or(rows.size()));
+    rows.resize(rows.size() - rowsLeftOut);
 }
 
 std::vector<std::vector<std::string>> Summary::table() const {
+    const bool byLayer = options.by == GroupBy::Layer;
     std::vector<std::vector<std::string>> cells{
-        {"Layer", "Output", "Parameters", "FLOPs", "Bytes", "FLOPs/byte", "Time"}};
-    for (const NodeId id : rows) {
-        const Cost& cost = findings.costs[id];
-        const NodeId result = findings.results[id.index()];
-        cells.push_back({rowTitle(graph, id), result ? findings.axes.shapeText(graph, result) : "",
-                         parametersText(cost), flopsText(cost), cost.bytes > 0 ? bytesText(cost.bytes) : "",
-                         cost.flops > 0 ? std::format("{:.1f}", cost.intensity()) : "",
-                         cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : ""});
+        {std::array{"Layer", "Op", "Class", "Source"}.at(static_cast<std::size_t>(options.by)),
+         byLayer ? "Output" : "Calls", "Parameters", "FLOPs", "Bytes", "FLOPs/byte", "Time", "Share"}};
+    for (const CostRow& row : rows) {
+        const Cost& cost = row.cost;
+        cells.push_back(
+            {rowTitle(*this, row),
+             byLayer ? outputText(*this, row) : groupedText(static_cast<double>(row.nodes.size())),
+             parametersText(cost), flopsText(cost), cost.bytes > 0 ? bytesText(cost.bytes) : "",
+             cost.flops > 0 ? std::format("{:.1f}", cost.intensity()) : "",
+             cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
+             cost.time > 0 ? std::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
     }
     return cells;
+}
+
+std::string Summary::remark() const {
+    std::vector<std::string> sentences;
+    if (options.by == GroupBy::Class) {
+        sentences.emplace_back("A class counts all that runs inside its layers, so the rows overlap.");
+    } else if (options.by == GroupBy::Layer &&
+               std::ranges::any_of(rows, [](const CostRow& row) { return row.nodes.size() > 1; })) {
+        sentences.emplace_back("A row with ×N has the costs of all N together.");
+    }
+    if (rowsLeftOut > 0) {
+        sentences.push_back(std::format("Left out: {}.", plural(rowsLeftOut, "faster row")));
+    }
+    return join(sentences, " ");
 }
 
 SummaryLines Summary::totals() const {
@@ -111,7 +169,8 @@ SummaryLines Summary::totals() const {
 }
 
 void Summary::writeText(Output& out) const {
-    out += tableText(table(), 2) + "\n";
+    out += tableText(table(), options.by == GroupBy::Layer ? 2 : 1) +
+           (remark().empty() ? "" : remark() + "\n") + "\n";
     for (const auto& [name, value] : totals()) {
         out += printable(std::format("{:<13}{}\n", name, value));
     }
@@ -133,8 +192,21 @@ void Summary::writeJson(Output& out) const {
     }
     head["memory"]["peak_bytes_fused"] = countOf(peakAfter);
     addFindings(head, graph, findings.axes);
+    head["rows_left_out"] = rowsLeftOut;
+    if (options.by != GroupBy::Layer) {
+        head["by"] = groupByNames.at(static_cast<std::size_t>(options.by));
+        beginWith(out, head, "groups");
+        writeArray(out, rows, [](const CostRow& group) {
+            Json row{{"name", orNull(group.name)}, {"calls", group.nodes.size()}, {"ops", group.cost.ops}};
+            addCost(row, group.cost);
+            return row;
+        });
+        out += "}\n";
+        return;
+    }
     beginWith(out, head, "layers");
-    writeArray(out, rows, [&](NodeId id) {
+    writeArray(out, rows, [&](const CostRow& layer) {
+        const NodeId id = layer.nodes.front();
         const NodeId result = findings.results[id.index()];
         const bool isLayer = graph.isLayer(id);
         Json row{
@@ -150,6 +222,17 @@ void Summary::writeJson(Output& out) const {
         return row;
     });
     out += "}\n";
+}
+
+void Summary::writeCsv(Output& out) const {
+    if (options.by != GroupBy::Layer) {
+        writeGroupsCsv(out, rows);
+        return;
+    }
+    std::vector<NodeId> nodes;
+    std::ranges::transform(rows, std::back_inserter(nodes),
+                           [](const CostRow& row) { return row.nodes.front(); });
+    fusescope::writeCsv(out, graph, findings, nodes);
 }
 
 } // namespace fusescope

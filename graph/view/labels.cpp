@@ -43,14 +43,9 @@ std::string_view scopeOf(const View& view, const Box& box) {
 /// "h.0" for one layer, and "h.0–11" for a fold of twelve.
 std::string layerName(const View& view, const Box& box, NodeId layer) {
     const Graph& graph = *view.graph;
-    std::string name = relativePath(graph.name(layer), scopeOf(view, box));
-    if (box.lastCopy && graph.isLayer(box.lastCopy) && graph.name(box.lastCopy) != graph.name(layer)) {
-        const std::string last = relativePath(graph.name(box.lastCopy), scopeOf(view, box));
-        const std::size_t stem = name.find_last_not_of("0123456789") + 1;
-        const bool sameStem = stem < name.size() && last.starts_with(name.substr(0, stem));
-        name += sameStem ? "–" + last.substr(stem) : " – " + last;
-    }
-    return name;
+    const NodeId last = box.lastCopy && graph.isLayer(box.lastCopy) ? box.lastCopy : layer;
+    return pathRange(relativePath(graph.name(layer), scopeOf(view, box)),
+                     relativePath(graph.name(last), scopeOf(view, box)));
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.

@@ -36,7 +36,7 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
     return writeToString([&](Output& out) {
                writeJson(out, *graph);
                writeCsv(out, *graph);
-               Summary(*graph, *fused.graph, 2).writeText(out);
+               Summary(*graph, *fused.graph, {}).writeText(out);
                out += fusionsText(*graph, fusions, fusions.defaultPlan);
                PlanFile::of(*graph, fusions, fusions.defaultPlan).write(out);
                writeDiffText(out, *graph, *fused.graph, Diff(*graph, *fused.graph));

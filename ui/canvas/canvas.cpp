@@ -281,8 +281,12 @@ void Canvas::step(int key, bool adds) {
     std::erase(boxes, to);
     boxes.push_back(to);
     setSelected(std::move(boxes));
-    bringIntoView(
-        {picture_->recorded(scene.view[scene.view[to].node ? to : scene.view[to].children.front()].node)});
+    BoxId named = to;
+    while (!scene.view[named].node && !scene.view[named].card) {
+        named = scene.view[named].children.front();
+    }
+    bringIntoView({picture_->recorded(scene.view[named].card ? scene.view[named].card->members.front()
+                                                             : scene.view[named].node)});
 }
 
 } // namespace fusescope

@@ -1,8 +1,6 @@
 #include "ui/window/edit_menus.h"
 
 #include "graph/api/index.h"
-#include "graph/export/summary.h"
-#include "graph/fusion/plan/apply.h"
 #include "ui/canvas/painting.h"
 #include "ui/window/actions.h"
 #include "ui/window/export_dialog.h"
@@ -27,24 +25,6 @@ void copyImage(const Parts& parts) {
                     QObject::tr("Copied an image of %1 × %2 pixels.").arg(image.width()).arg(image.height()));
             };
         });
-}
-
-void showSummary(const Parts& parts) {
-    constexpr std::size_t mostRows = 3000;
-    const Document& document = parts.document;
-    parts.document.inBackground(QObject::tr("Summing up"), [parts, opened = document.opened(),
-                                                            draft = document.draft(),
-                                                            depth = document.options().view.depth] {
-        const Plan& plan = draft->choices.plan.empty() ? draft->fusions().defaultPlan : draft->choices.plan;
-        Summary summary(
-            *opened->graph,
-            *applyPlan(opened->graph, draft->fusions(), runnablePart(draft->fusions(), plan)).graph,
-            depth.value_or(2));
-        summary.rows.resize(std::min(summary.rows.size(), std::size_t{mostRows}));
-        return [parts, table = summary.table(), totals = summary.totals()] {
-            showSummaryTable(&parts.window, table, totals);
-        };
-    });
 }
 
 } // namespace
@@ -112,7 +92,7 @@ void fillGoMenu(QMenu& menu, const Parts& parts) {
     go.addWhenOpen("editor", QObject::tr("The source in an &editor"), Qt::Key_F4,
                    [parts] { parts.navigator.editSource(); });
     go.addWhenOpen("summary", QObject::tr("A &summary by layer"), Qt::CTRL | Qt::Key_I,
-                   [parts] { showSummary(parts); });
+                   [parts] { showSummary(&parts.window, parts.document); });
 }
 
 } // namespace fusescope

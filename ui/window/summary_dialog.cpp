@@ -1,7 +1,12 @@
 #include "ui/window/summary_dialog.h"
 
 #include "graph/core/text.h"
+#include "graph/export/summary.h"
+#include "graph/fusion/plan/apply.h"
 #include "ui/panels/sheet.h"
+
+#include <QCheckBox>
+#include <QComboBox>
 #include <QDialog>
 #include <QDialogButtonBox>
 #include <QFormLayout>
@@ -10,48 +15,120 @@
 #include <QTableWidget>
 
 namespace fusescope {
+namespace {
 
-void showSummaryTable(QWidget* parent, const std::vector<std::vector<std::string>>& table,
-                      const std::vector<std::pair<std::string, std::string>>& totals) {
-    auto* dialog = new QDialog(parent);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle(QObject::tr("Summary"));
-    dialog->resize(940, 640);
-    auto* form = new QFormLayout(dialog);
-    form->setVerticalSpacing(3);
-    for (const auto& [name, value] : totals) {
-        auto* label = new QLabel(plain(trimmed(value)));
-        label->setTextFormat(Qt::PlainText);
-        label->setTextInteractionFlags(Qt::TextSelectableByMouse);
-        label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-        form->addRow(new QLabel("<b>" + escaped(name) + "</b>"), label);
+class SummaryDialog : public QDialog {
+public:
+    SummaryDialog(QWidget* parent, const Document& document)
+        : QDialog(parent), opened_(document.opened()), draft_(document.draft()),
+          depth_(document.options().view.depth) {
+        setAttribute(Qt::WA_DeleteOnClose);
+        setWindowTitle(tr("Summary"));
+        resize(940, 640);
+        by_->setObjectName("by");
+        by_->addItems({tr("By layer"), tr("By op"), tr("By class"), tr("By source line")});
+        fold_->setChecked(true);
+        cells_->setObjectName("summary");
+        cells_->setEditTriggers(QAbstractItemView::NoEditTriggers);
+        cells_->setSelectionBehavior(QAbstractItemView::SelectRows);
+        cells_->setAlternatingRowColors(true);
+        cells_->setShowGrid(false);
+        cells_->setWordWrap(false);
+        cells_->verticalHeader()->hide();
+        cells_->verticalHeader()->setDefaultSectionSize(cells_->fontMetrics().height() + 6);
+        remark_->setForegroundRole(QPalette::PlaceholderText);
+        totals_->setVerticalSpacing(3);
+
+        auto* controls = new QHBoxLayout;
+        controls->addWidget(by_);
+        controls->addWidget(fold_);
+        controls->addWidget(ranked_, 1);
+        auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
+        auto* column = new QVBoxLayout(this);
+        column->addLayout(totals_);
+        column->addLayout(controls);
+        column->addWidget(cells_, 1);
+        column->addWidget(remark_);
+        column->addWidget(buttons);
+        connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+        connect(by_, &QComboBox::currentIndexChanged, this, &SummaryDialog::refresh);
+        connect(fold_, &QCheckBox::toggled, this, &SummaryDialog::refresh);
+        connect(ranked_, &QCheckBox::toggled, this, &SummaryDialog::refresh);
+        refresh();
     }
-    auto* cells =
-        new QTableWidget(static_cast<int>(table.size()) - 1, static_cast<int>(table.front().size()));
-    cells->setObjectName("summary");
-    cells->setEditTriggers(QAbstractItemView::NoEditTriggers);
-    cells->setSelectionBehavior(QAbstractItemView::SelectRows);
-    cells->setAlternatingRowColors(true);
-    cells->setShowGrid(false);
-    cells->setWordWrap(false);
-    cells->verticalHeader()->hide();
-    cells->verticalHeader()->setDefaultSectionSize(cells->fontMetrics().height() + 6);
-    for (int row = -1; const std::vector<std::string>& texts : table) {
-        for (int column = 0; const std::string& text : texts) {
-            auto* item = new QTableWidgetItem(plain(text));
-            item->setTextAlignment((column < 2 ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
-            row < 0 ? cells->setHorizontalHeaderItem(column, item) : cells->setItem(row, column, item);
-            ++column;
+
+private:
+    void refresh() {
+        static constexpr std::size_t mostRows = 3000;
+        const SummaryOptions options{depth_, static_cast<GroupBy>(by_->currentIndex()),
+                                     ranked_->isChecked() ? std::optional(mostRows) : std::nullopt,
+                                     fold_->isChecked()};
+        fold_->setEnabled(options.by == GroupBy::Layer);
+        ranked_->setEnabled(options.by == GroupBy::Layer);
+        remark_->setText(tr("Summing up…"));
+        summing_.start([this, options, opened = opened_, draft = draft_](const Job::Channel&) {
+            const Plan& plan =
+                draft->choices.plan.empty() ? draft->fusions().defaultPlan : draft->choices.plan;
+            Summary summary(
+                *opened->graph,
+                *applyPlan(opened->graph, draft->fusions(), runnablePart(draft->fusions(), plan)).graph,
+                options);
+            QString remark = plain(summary.remark());
+            if (summary.rows.size() > mostRows) {
+                remark += tr(" These are the first %1 of %2 rows.").arg(mostRows).arg(summary.rows.size());
+                summary.rows.resize(mostRows);
+            }
+            return [this, remark, table = summary.table(), totals = summary.totals(), by = options.by] {
+                remark_->setText(remark);
+                showTotals(totals);
+                showTable(table, by == GroupBy::Layer ? 2 : 1);
+            };
+        });
+    }
+
+    void showTotals(const std::vector<std::pair<std::string, std::string>>& totals) {
+        for (const auto& [name, value] : totals | std::views::drop(totals_->rowCount())) {
+            auto* label = new QLabel(plain(trimmed(value)));
+            label->setTextFormat(Qt::PlainText);
+            label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+            label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+            totals_->addRow(new QLabel("<b>" + escaped(name) + "</b>"), label);
         }
-        ++row;
     }
-    cells->resizeColumnsToContents();
-    cells->horizontalHeader()->setSectionResizeMode(0, QHeaderView::Stretch);
-    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
-    QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
-    form->addRow(cells);
-    form->addRow(buttons);
-    dialog->show();
+
+    void showTable(const std::vector<std::vector<std::string>>& table, int leftColumns) {
+        cells_->setRowCount(static_cast<int>(table.size()) - 1);
+        cells_->setColumnCount(static_cast<int>(table.front().size()));
+        for (int row = -1; const std::vector<std::string>& texts : table) {
+            for (int column = 0; const std::string& text : texts) {
+                auto* item = new QTableWidgetItem(plain(text));
+                item->setTextAlignment((column < leftColumns ? Qt::AlignLeft : Qt::AlignRight) |
+                                       Qt::AlignVCenter);
+                row < 0 ? cells_->setHorizontalHeaderItem(column, item) : cells_->setItem(row, column, item);
+                ++column;
+            }
+            ++row;
+        }
+        cells_->resizeColumnsToContents();
+        cells_->horizontalHeader()->setSectionResizeMode(0, QHeaderView::Stretch);
+    }
+
+    std::shared_ptr<const Opened> opened_;
+    std::shared_ptr<const Draft> draft_;
+    std::optional<std::uint32_t> depth_;
+    QFormLayout* totals_ = new QFormLayout;
+    QComboBox* by_ = new QComboBox;
+    QCheckBox* fold_ = new QCheckBox(tr("&Fold repeats"));
+    QCheckBox* ranked_ = new QCheckBox(tr("&Slowest first"));
+    QTableWidget* cells_ = new QTableWidget;
+    QLabel* remark_ = new QLabel;
+    Job summing_;
+};
+
+} // namespace
+
+void showSummary(QWidget* parent, const Document& document) {
+    (new SummaryDialog(parent, document))->show();
 }
 
 } // namespace fusescope

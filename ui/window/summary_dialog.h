@@ -1,15 +1,12 @@
-// The summary by layer, as a table under its totals.
+// The summary, as a table under its totals.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "ui/document/document.h"
 
 class QWidget;
 
 namespace fusescope {
 
-/// Takes what a Summary gives.
-void showSummaryTable(QWidget* parent, const std::vector<std::vector<std::string>>& table,
-                      const std::vector<std::pair<std::string, std::string>>& totals);
+void showSummary(QWidget* parent, const Document& document);
 
 } // namespace fusescope

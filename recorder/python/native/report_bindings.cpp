@@ -65,10 +65,12 @@ public:
         return writeToString(writerFor(name, drawing));
     }
 
-    std::string summary(const std::optional<std::string>& depth, bool asJson) {
+    std::string summary(const std::optional<std::string>& depth, const std::string& by,
+                        std::optional<std::size_t> top, bool fold, bool asJson) {
         return writeToString([&](Output& out) {
             writeSummary(out, asJson ? ReportForm::Json : ReportForm::Text, graph_,
-                         Drawing{depth}.view().depth, Chooser(), services().warn);
+                         {Drawing{depth}.view().depth, parseGroupBy(by), top, fold}, Chooser(),
+                         services().warn);
         });
     }
 

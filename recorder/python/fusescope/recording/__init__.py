@@ -14,6 +14,7 @@ from . import _app
 from ._styling import Style, Styler, with_functions
 
 Depth = int | Literal["all"] | None
+By = Literal["layer", "op", "class", "source"]
 _T = TypeVar("_T")
 
 
@@ -83,13 +84,13 @@ class Recording:
         """The JSON export."""
         return dict(json.loads(self._report(lambda reports: reports.text(b"graph.json", _native.Drawing()))))
 
-    def summary(self, depth: Depth = 2) -> dict[str, Any]:
+    def summary(self, depth: Depth = 2, *, by: By = "layer", top: int | None = None) -> dict[str, Any]:
         """What `fusescope summary --json` prints: cost by layer, totals, peak memory and the first NaN."""
-        return dict(json.loads(self._report(lambda reports: reports.summary(_depth_text(depth), True))))
+        return dict(json.loads(self._report(_summary(depth, by, top, fold=False, as_json=True))))
 
-    def table(self, depth: Depth = 2) -> str:
-        """The same as text."""
-        return self._report(lambda reports: reports.summary(_depth_text(depth), False))
+    def table(self, depth: Depth = 2, *, by: By = "layer", top: int | None = None, fold: bool = True) -> str:
+        """The same as text, in which repeats share a row unless `fold` is false."""
+        return self._report(_summary(depth, by, top, fold=fold, as_json=False))
 
     def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
@@ -137,8 +138,10 @@ class Recording:
             warnings.warn(text, stacklevel=stacklevel)
 
 
-def _depth_text(depth: Depth) -> str | None:
-    return None if depth is None else str(depth)
+def _summary(depth: Depth, by: By, top: int | None, *, fold: bool, as_json: bool) -> Callable[[_native.Reports], str]:
+    if top is not None and top < 1:
+        raise ValueError(f"top is how many rows to keep, and must be 1 or more, not {top}.")
+    return lambda reports: reports.summary(None if depth is None else str(depth), by, top, fold, as_json)
 
 
 def _setting(name: str, value: Any) -> bytes | bool:

@@ -1,0 +1,135 @@
+#include "graph/analysis/cost_rows.h"
+
+#include "graph/analysis/repeats.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+namespace fusescope {
+namespace {
+
+void addUpRows(const Graph& graph, std::vector<CostRow>& rows) {
+    std::vector<CostRow*> rowOf(graph.size());
+    for (CostRow& row : rows) {
+        std::ranges::for_each(row.nodes, [&](NodeId id) { rowOf[id.index()] = &row; });
+    }
+    std::vector<NodeId> counted(rows.size());
+    const auto oncePerRow = [&](NodeId op, NodeId what, const auto& add) {
+        for (NodeId id = op; id; id = graph.parent(id)) {
+            if (CostRow* row = rowOf[id.index()];
+                row != nullptr &&
+                std::exchange(counted[static_cast<std::size_t>(row - rows.data())], what) != what) {
+                add(row->cost);
+            }
+        }
+    };
+    for (const NodeId op : graph.ops()) {
+        oncePerRow(op, op, [own = costOf(graph, op)](Cost& cost) { cost.add(own); });
+    }
+    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
+        oncePerRow(op, parameter, [&](Cost& cost) { cost.addParameter(graph, parameter); });
+    });
+}
+
+std::string nameInParent(const Graph& graph, NodeId layer) {
+    return relativePath(graph.name(layer), graph.parent(layer) ? graph.name(graph.parent(layer)) : "");
+}
+
+class RowFolder {
+public:
+    RowFolder(const Graph& graph, std::uint32_t depth) : graph_(graph), depth_(depth), repeats_(graph) {
+        for (const NodeId id : graph.ids()) {
+            if (!graph.isTensor(id) && graph.depth(id) <= depth) {
+                children_[graph.parent(id)].push_back(id);
+            }
+        }
+    }
+
+    void addInside(const std::vector<NodeId>& parents, std::vector<CostRow>& rows) {
+        std::vector<CostRow> own;
+        std::map<std::pair<std::string, std::string_view>, std::size_t> places;
+        for (const NodeId parent : parents) {
+            const std::unordered_map<NodeId, std::string> ranges = rangesAmong(children_[parent]);
+            for (const NodeId id : children_[parent]) {
+                if (graph_.isLayer(id)) {
+                    const std::string name = ranges.contains(id) ? ranges.at(id) : nameInParent(graph_, id);
+                    const auto [place, isNew] =
+                        places.try_emplace({name, graph_.module(id).type}, own.size());
+                    (isNew ? own.emplace_back(CostRow{name}) : own[place->second]).nodes.push_back(id);
+                }
+            }
+        }
+        for (const CostRow& row : own) {
+            rows.push_back(row);
+            if (graph_.depth(row.nodes.front()) < depth_) {
+                addInside(row.nodes, rows);
+            }
+        }
+    }
+
+private:
+    /// "h.0–11" for each of twelve identical layers.
+    [[nodiscard]] std::unordered_map<NodeId, std::string> rangesAmong(std::vector<NodeId> siblings) const {
+        std::erase_if(siblings,
+                      [&](NodeId id) { return repeats_.rangeOf(id).begin >= repeats_.rangeOf(id).end; });
+        std::unordered_map<NodeId, std::string> ranges;
+        for (const Repeat& repeat : repeats_.among(siblings, Sizes::Undecided)) {
+            const std::size_t toLast = repeat.period * (repeat.count - 1);
+            for (std::size_t first = repeat.first; first < repeat.first + repeat.period; ++first) {
+                for (std::size_t i = first; i <= first + toLast && graph_.isLayer(siblings[first]);
+                     i += repeat.period) {
+                    ranges[siblings[i]] = pathRange(nameInParent(graph_, siblings[first]),
+                                                    nameInParent(graph_, siblings[first + toLast]));
+                }
+            }
+        }
+        return ranges;
+    }
+
+    const Graph& graph_;
+    std::uint32_t depth_;
+    Repeats repeats_;
+    std::unordered_map<NodeId, std::vector<NodeId>> children_;
+};
+
+} // namespace
+
+std::vector<CostRow> layerRows(const Graph& graph, std::uint32_t depth, bool fold) {
+    std::vector<CostRow> rows;
+    if (fold) {
+        RowFolder(graph, depth).addInside({NodeId()}, rows);
+    }
+    for (const NodeId id : graph.ids()) {
+        if (!fold && graph.isLayer(id) && graph.depth(id) <= depth) {
+            rows.push_back({nameInParent(graph, id), {id}});
+        }
+    }
+    for (const NodeId op : graph.ops() | std::views::take(rows.empty() ? graph.size() : 0)) {
+        rows.push_back({mention(graph, op), {op}});
+    }
+    addUpRows(graph, rows);
+    return rows;
+}
+
+std::vector<CostRow> groupedRows(const Graph& graph, GroupBy by) {
+    std::vector<CostRow> rows;
+    std::unordered_map<std::string, std::size_t> places;
+    for (const NodeId id : graph.ids()) {
+        if (by == GroupBy::Class ? graph.isLayer(id) : graph.isOp(id)) {
+            // Two files may have one name, so a line goes by its whole path.
+            const Site* site = by == GroupBy::Source ? graph.site(id) : nullptr;
+            const std::string name = by == GroupBy::Class ? graph.module(id).type
+                                     : by == GroupBy::Op  ? graph.name(id)
+                                     : site != nullptr    ? site->file + ":" + std::to_string(site->line)
+                                                          : "";
+            const auto [place, isNew] = places.try_emplace(name, rows.size());
+            (isNew ? rows.emplace_back(CostRow{name}) : rows[place->second]).nodes.push_back(id);
+        }
+    }
+    addUpRows(graph, rows);
+    return rows;
+}
+
+} // namespace fusescope
