@@ -1,14 +1,11 @@
 // The lines around an op's source, and the user's editor.
 #pragma once
 
-#include "graph/core/nodes.h"
+#include "graph/core/source_lines.h"
 
 #include <QString>
 
 namespace fusescope {
-
-/// A recording may come from anywhere, so only a file of Python or C++ counts as source.
-bool isSourceHere(const Site& site);
 
 /// The line with its neighbours, as rich text. Empty if the file is not here.
 QString contextOf(const Site& site);
