@@ -174,7 +174,8 @@ Label layerLabel(const View& view, const Box& box) {
         const std::string name = std::string(trimmed(box.name + " " + layerName(view, box, box.node)));
         const std::string type =
             graph.module(box.node).type + (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "");
-        label.title = name.empty() ? Line{type, ""} : Line{name, type};
+        label.title = name.empty() || (!view.options.namesOnly && box.parent == BoxId(0)) ? Line{type, ""}
+                                                                                          : Line{name, type};
     }
     if (const Contents* contents = box.contents.get()) {
         label.details.left = plural(contents->ops, "op");
@@ -220,7 +221,8 @@ Label regionLabel(const View& view, BoxId id) {
             around = view[around].parent;
         }
         notes.push_back(
-            fitted("the rest is in " + (!rest || around   ? "the next copy"
+            fitted("the rest is in " + (mark.isOutside    ? "another layer"
+                                        : !rest || around ? "the next copy"
                                         : view[rest].card ? view[rest].name
                                                           : layerName(view, view[rest], mark.rest))));
     }

@@ -19,10 +19,13 @@ public:
         // By box, how many of its ops are there, not counting views.
         std::map<BoxId, std::size_t> found;
         std::set<NodeId> seen;
+        bool isOutside = false;
         for (const RecordedId recorded : region.ops) {
             const NodeId op = shown_[recorded.index()];
             if (const BoxId box = op ? view_.boxOf[op.index()] : BoxId(); box && seen.insert(op).second) {
                 found[box] += isView(graph_, op) ? 0U : 1U;
+            } else if (op && !box && view_.options.only && !isView(graph_, op) && !graph_.op(op).folded) {
+                isOutside = true;
             }
         }
         std::vector<BoxId> members;
@@ -39,7 +42,7 @@ public:
             }
         }
         if (!members.empty()) {
-            mark(region, members, rest);
+            mark(region, members, rest, isOutside);
         } else if (!found.empty()) {
             tally(region);
         }
@@ -68,7 +71,7 @@ private:
     static constexpr std::size_t nobody = std::numeric_limits<std::size_t>::max();
 
     /// Copies that are folded onto one another share boxes, and so a mark.
-    void mark(const Region& region, std::vector<BoxId> members, NodeId rest) {
+    void mark(const Region& region, std::vector<BoxId> members, NodeId rest, bool isOutside) {
         std::vector<Mark>& all = view_.marks.all;
         const auto isHeld = [&](BoxId box) { return holder_[box.index()] != nobody; };
         for (const BoxId box : std::ranges::all_of(members, isHeld) ? members : std::vector<BoxId>()) {
@@ -91,7 +94,7 @@ private:
         if (!members.empty()) {
             std::ranges::for_each(members, [&](BoxId box) { holder_[box.index()] = all.size(); });
             view_.marks.byId[region.id] = all.size();
-            all.push_back({region, {region.id}, {}, rest, spansCopies});
+            all.push_back({region, {region.id}, {}, rest, spansCopies, isOutside});
             all.back().region.ops.clear();
             members_.push_back(std::move(members));
         }

@@ -46,6 +46,7 @@ struct ViewOptions {
     std::map<LayerKey, bool> openedWhole; ///< Likewise for all the layers inside them, unless `opened` says.
     std::optional<std::string> only;      ///< Show just one call of the layer with this path.
     std::uint32_t call = 0;               ///< Which, counted from 0.
+    bool namesOnly = true;                ///< Otherwise that layer goes by its class alone.
     bool fold = true;                     ///< Draw identical neighbours once.
     bool hideViews = false;
     bool tensorNodes = false;              ///< Draw every tensor and parameter as a box.
@@ -154,8 +155,9 @@ struct Mark {
     std::vector<BoxId> frames;    ///< One for each part of it that can be drawn in one piece.
     NodeId rest; ///< The closed or folded layer that has the rest of it, if it is not all in its frames.
     bool spansCopies = false; ///< Some of it is in another copy of a fold.
+    bool isOutside = false;   ///< Some of it is outside the one layer that is shown.
 
-    [[nodiscard]] bool isWhole() const { return !rest && !spansCopies; }
+    [[nodiscard]] bool isWhole() const { return !rest && !spansCopies && !isOutside; }
 };
 
 /// The regions in one copy of a closed layer.
