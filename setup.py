@@ -47,6 +47,15 @@ def as_one_file(part: str) -> str:
     return str(file)
 
 
+def embed_page() -> None:
+    """As fusescope_embed does for CMake."""
+    Path(scratch, "embedded").mkdir(exist_ok=True)
+    for name, pattern in {"pageMarkup": "*.html", "pageStyles": "*.css", "pageScript": "*.js"}.items():
+        text = "".join(file.read_text("utf-8") for file in sorted(Path("resources/page").glob(pattern)))
+        header = f'namespace fusescope::embedded {{ constexpr const char* {name} = R"embedded({text})embedded"; }}\n'
+        Path(scratch, "embedded", f"{name}.h").write_text(header, "utf-8")
+
+
 class Build(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Any) -> None:
         import torch
@@ -67,6 +76,7 @@ class Build(build_ext):  # type: ignore[misc]
                 return list(pool.map(lambda source: compile_some([source], **options)[0], sources))
 
         compile_some, self.compiler.compile = self.compiler.compile, compile_all
+        embed_page()
         extension.sources = [as_one_file(part) for part in PARTS]
         super().build_extension(extension)
         versions = f"VERSION = {self.distribution.get_version()!r}\nTORCH_VERSION = {str(torch.__version__)!r}\n"
@@ -79,7 +89,7 @@ atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 native = Extension(
     "fusescope._native",
     [],
-    include_dirs=[".", "recorder/include", "packaging/shims"],
+    include_dirs=[".", "recorder/include", "packaging/shims", scratch],
     define_macros=[("FUSESCOPE_RULES", "".join(f"FUSESCOPE_RULE({file.stem})" for file in RULES.glob("*.cpp")))],
     libraries=["c10", "torch_cpu", "torch_python"],
     extra_compile_args=["-std=c++20", "-O2", "-g0", "-w", "-DNDEBUG", "-fvisibility=hidden"],

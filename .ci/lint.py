@@ -1,4 +1,4 @@
-"""`./run lint [--fix]`: clang-format, ruff, mypy, our own conventions and clang-tidy.
+"""`./run lint [--fix]`: clang-format, ruff, mypy, ESLint, TypeScript, our own conventions and clang-tidy.
 
 clang-tidy reads each target as the one file that it is compiled as. That takes minutes, so a pass is
 remembered, outside the checkout, under a hash of everything that it depends on.
@@ -84,6 +84,8 @@ def main() -> int:
         succeeds("ruff", "format", *([] if fix else ["--check"]), ".", ".ci"),
         succeeds("ruff", "check", *(["--fix"] if fix else []), ".", ".ci"),
         succeeds("mypy"),
+        succeeds("eslint", "--config", ".ci/eslint.config.mjs", *(["--fix"] if fix else []), *files("*.js")),
+        succeeds("tsc", "--project", "resources/page"),
         conventions.check(),
         tidy_all(),
     ]

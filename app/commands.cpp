@@ -65,15 +65,17 @@ int runRecord(const Options& options) {
 }
 
 int runExport(const Options& options) {
-    const Format& format = formatOf(options.output);
+    const Format& format = formatOf(options.output, options.trace);
     const ViewOptions view = withStyle(options.view, options.style);
     const Chooser chooser(options.choices);
     const auto qt = startQt(partFor(format));
     checkOutput(options.request, options.output);
 
     const Opened opened = openInTerminal(options.request);
-    writeFileWith(options.output, exportOf(format, opened.graph, {view, options.outlines, options.fused},
-                                           chooser, services()));
+    writeFileWith(options.output,
+                  exportOf(format, opened.graph,
+                           {view, options.outlines, options.fused, nullptr, options.withSource}, chooser,
+                           services()));
     return statusOf(opened);
 }
 

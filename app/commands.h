@@ -21,6 +21,8 @@ struct Options {
     StyleOptions style;
     bool outlines = false;
     bool fused = false;
+    bool trace = false;
+    bool withSource = true;
 
     PlanOptions choices;
     std::string savePlan;

@@ -150,6 +150,11 @@ void addExportOptions(CLI::App& command, Options& options) {
         ->needs(layer);
     command.add_flag("--fusions", options.outlines, "Draw the fusion candidates as regions");
     command.add_flag("--fused", options.fused, "Draw the graph after the plan");
+    command.add_flag_callback(
+        "--no-source", [&options] { options.withSource = false; },
+        "Keep your source code out of an .html file, which otherwise quotes the lines around each op");
+    command.add_flag("--trace", options.trace,
+                     "Write OUT.json as a trace of layers, ops and memory, for Perfetto");
 }
 
 void addSummaryOptions(CLI::App& command, Options& options) {

@@ -37,14 +37,17 @@ function(fusescope_program name part)
     target_link_libraries(${name} PRIVATE ${part})
 endfunction()
 
-# fusescope_embed(<target> <file> <name>): "embedded/STEM.h" gives the target a file of resources/ as
-# the text embedded::<name>.
-function(fusescope_embed target file name)
-    cmake_path(GET file STEM stem)
-    set(file ${PROJECT_SOURCE_DIR}/resources/${file})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-    file(READ ${file} text)
-    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/embedded/${stem}.h @ONLY CONTENT
+# fusescope_embed(<target> <files> <name>): "embedded/<name>.h" gives the target the files of resources/
+# that fit a pattern, one after another, as the text embedded::<name>.
+function(fusescope_embed target pattern name)
+    file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/resources/${pattern})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+    set(text "")
+    foreach(file IN LISTS files)
+        file(READ ${file} part)
+        string(APPEND text "${part}")
+    endforeach()
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h @ONLY CONTENT
          "namespace fusescope::embedded {\nconstexpr const char* @name@ = R\"embedded(@text@)embedded\";\n}\n")
     target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
 endfunction()

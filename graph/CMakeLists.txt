@@ -26,7 +26,11 @@ fusescope_part(fusescope_graphviz FOLDER graph/layout/graphviz USES fusescope_la
 target_link_libraries(fusescope_graphviz PUBLIC PkgConfig::GRAPHVIZ)
 fusescope_program(fusescope-layout fusescope_graphviz)
 
-fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusescope_plan OUTSIDE nlohmann/)
+fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusescope_plan OUTSIDE embedded/ nlohmann/)
+# setup.py embeds the same.
+fusescope_embed(fusescope_export page/*.html pageMarkup)
+fusescope_embed(fusescope_export page/*.css pageStyles)
+fusescope_embed(fusescope_export page/*.js pageScript)
 target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_api FOLDER graph/api USES fusescope_export)

@@ -4,8 +4,10 @@
 #include "graph/core/text.h"
 #include "graph/export/csv.h"
 #include "graph/export/dot.h"
+#include "graph/export/html.h"
 #include "graph/export/json.h"
 #include "graph/export/svg.h"
+#include "graph/export/trace.h"
 
 #include <algorithm>
 #include <format>
@@ -18,6 +20,14 @@ std::span<const Format> allFormats() {
         {"SVG", {".svg"}, Pictures, [](Output& out, const Subject& it) { writeSvg(out, *it.page); }},
         {"PNG", {".png"}, Pictures, nullptr, Painted::Png},
         {"PDF", {".pdf"}, Pictures, nullptr, Painted::Pdf},
+        {"A web page to explore",
+         {".html", ".htm"},
+         Tour,
+         [](Output& out, const Subject& it) {
+             if (const std::string leftOut = writeHtml(out, *it.tour); !leftOut.empty()) {
+                 it.warn(leftOut);
+             }
+         }},
         {"Graphviz",
          {".dot", ".gv"},
          Picture,
@@ -30,17 +40,27 @@ std::span<const Format> allFormats() {
          {".csv"},
          Recording,
          [](Output& out, const Subject& it) { writeCsv(out, it.recording); }},
+        {"A trace for Perfetto",
+         {".json"},
+         Recording,
+         [](Output& out, const Subject& it) { writeTrace(out, it.recording); },
+         Painted::No,
+         true},
     };
     return formats;
 }
 
-const Format& formatOf(std::string_view path) {
+const Format& formatOf(std::string_view path, bool isTrace) {
     std::string suffix = std::filesystem::path(path).extension().string();
     std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
     for (const Format& format : allFormats()) {
-        if (std::ranges::count(format.suffixes, suffix) > 0) {
+        if (std::ranges::count(format.suffixes, suffix) > 0 && format.isTrace == isTrace) {
             return format;
         }
+    }
+    if (isTrace) {
+        throw UsageError(std::format("A trace is JSON, and {} is not named so.", path),
+                         "End the name with .json.");
     }
     throw UsageError(std::format("Cannot tell a format from the name {}.", path),
                      std::format("End it with {}.", suffixesText()));
@@ -49,19 +69,18 @@ const Format& formatOf(std::string_view path) {
 std::string suffixesText(Format::Shows least) {
     std::vector<std::string> suffixes;
     for (const Format& format : allFormats()) {
-        if (format.shows >= least) {
+        if (format.shows >= least && !format.isTrace) {
             suffixes.emplace_back(format.suffixes.front());
         }
     }
     return join({suffixes.begin(), suffixes.end() - 1}, ", ") + " or " + suffixes.back();
 }
 
-void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint,
-             const Warn& warn) {
+void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint) {
     if (format.write != nullptr) {
         format.write(out, subject);
     } else if (paint) {
-        out += paint(format.painted, *subject.page, warn);
+        out += paint(format.painted, *subject.page, subject.warn);
     } else {
         throw Error(std::format("Only the fusescope program writes {}.", format.title),
                     "Export SVG instead.");

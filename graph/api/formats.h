@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/core/files.h"
+#include "graph/export/tour.h"
 #include "graph/layout/page.h"
 
 #include <filesystem>
@@ -18,6 +19,8 @@ using Warn = std::function<void(const std::string& message)>;
 struct Subject {
     const Graph& recording;
     const Page* page = nullptr; ///< Only for the formats that are pictures.
+    const Tour* tour = nullptr; ///< Only for a tour.
+    Warn warn;
 };
 
 /// The formats that only Qt can write.
@@ -28,6 +31,7 @@ using Painter = std::function<std::string(Painted format, const Page& page, cons
 struct Format {
     enum class Shows : std::uint8_t {
         Recording, ///< All of it, whatever is drawn.
+        Tour,      ///< A picture, and one of each layer besides.
         Picture,
         Pictures, ///< One, or two side by side, as for a diff.
     };
@@ -37,18 +41,18 @@ struct Format {
     Shows shows = Shows::Recording;
     void (*write)(Output& out, const Subject& subject) = nullptr; ///< Null if it is painted.
     Painted painted = Painted::No;
+    bool isTrace = false;
 
     [[nodiscard]] bool isPicture() const { return shows != Shows::Recording; }
 };
 
 std::span<const Format> allFormats();
-/// By the suffix. Throws UsageError for one that is unknown.
-const Format& formatOf(std::string_view path);
+/// By the suffix, which a trace shares with the JSON export. Throws UsageError for one that is unknown.
+const Format& formatOf(std::string_view path, bool isTrace = false);
 /// ".svg, .png or .pdf": the formats that show at least this much.
 std::string suffixesText(Format::Shows least = Format::Shows::Recording);
 
 /// Throws Error for a painted format without a painter.
-void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint,
-             const Warn& warn);
+void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint);
 
 } // namespace fusescope

@@ -90,10 +90,11 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
     // The window's ticks show on the original too. An export has none but what it draws fused.
-    if (options.outlines &&
-        (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan || !forWindow_)) {
+    if (options.outlines && (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan ||
+                             (!forWindow_ && outlinedFused_ != options.fused))) {
         regions_ = regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan);
         outlined_ = choices;
+        outlinedFused_ = options.fused;
     }
     const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);

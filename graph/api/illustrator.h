@@ -16,6 +16,7 @@ struct PictureOptions {
     bool outlines = false;                   ///< Draw the fusion candidates as regions.
     bool fused = false;                      ///< Draw the plan's candidates fused.
     std::shared_ptr<const FusedTimes> times; ///< For the fused ops that were timed.
+    bool withSource = true;                  ///< For a tour: it quotes the lines around each op's source.
 };
 
 /// A recording after a plan, with the way between the two.
@@ -76,6 +77,7 @@ private:
     bool forWindow_ = false;
     Choices applied_;
     Choices outlined_;
+    bool outlinedFused_ = false;
     std::vector<Region> regions_; ///< Of those.
     std::shared_ptr<const Shown> plain_;
     std::shared_ptr<const Shown> shown_;

@@ -1,6 +1,7 @@
 #include "graph/api/reports.h"
 
 #include "graph/api/comparing.h"
+#include "graph/api/touring.h"
 #include "graph/core/error.h"
 #include "graph/export/fusion_report.h"
 #include "graph/fusion/plan/apply.h"
@@ -66,7 +67,7 @@ Writer writerOf(const Format& format, const std::shared_ptr<const Picture>& pict
         if (const std::string warning = page.warning(); !warning.empty()) {
             services.warn(warning);
         }
-        writeAs(out, format, {picture->graph(), &page}, services.paint, services.warn);
+        writeAs(out, format, {picture->graph(), &page, nullptr, services.warn}, services.paint);
     };
 }
 
@@ -79,9 +80,17 @@ void warnAbout(const Graph& recording, const Warn& warn) {
 Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& recording, PictureOptions options,
                 const Chooser& chooser, const Services& services) {
     if (!format.isPicture()) {
-        return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}, {}); };
+        return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}); };
     }
     options.fused = options.fused || (!options.outlines && chooser.isExplicit());
+    if (format.shows == Format::Shows::Tour) {
+        const Tour tour = tourOf(recording, options, chooseUnlisted(chooser, recording, services.warn),
+                                 services.layoutProgram);
+        warnOfIdlePatterns(tour.looks.front().first.scene->view, services.warn);
+        return [&format, tour, warn = services.warn](Output& out) {
+            writeAs(out, format, {*tour.recording, nullptr, &tour, warn}, {});
+        };
+    }
     const Choices choices =
         options.fused || options.outlines ? chooseUnlisted(chooser, recording, services.warn) : Choices();
     return writerOf(format, drawOnce(recording, options, choices, services), nullptr, services);

@@ -35,7 +35,7 @@ std::string escaped(std::string_view raw) {
 /// Styles are attributes, because drawing programs drop style sheets.
 class SvgSurface : public Surface {
 public:
-    explicit SvgSurface(Output& out) : out_(out) {}
+    explicit SvgSurface(Output& out, const SvgHooks* hooks = nullptr) : out_(out), hooks_(hooks) {}
 
     template <class... Parts>
     void put(const Parts&... parts) {
@@ -44,8 +44,11 @@ public:
 
     void beginGroup(const std::function<Group()>& describe) override {
         const Group group = describe();
-        put("<g class=\"", group.kind, group.id.empty() ? "" : "\" id=\"", group.id, "\">");
-        if (!group.tooltip.empty()) {
+        const bool isInline = hooks_ != nullptr;
+        put("<g class=\"", group.kind, isInline || group.id.empty() ? "" : "\" id=\"" + group.id, "\"",
+            isInline && group.box ? hooks_->attributes(group.box) : "", ">");
+        if (!group.tooltip.empty() &&
+            (!isInline || group.kind == "edge data" || group.kind.starts_with("card"))) {
             put("<title>", escaped(group.tooltip), "</title>");
         }
     }
@@ -55,7 +58,7 @@ public:
     void rect(const Rect& rect, double radius, std::optional<Colour> fill,
               std::optional<Stroke> stroke) override {
         put("<rect x=\"", rect.x, "\" y=\"", rect.y, "\" width=\"", rect.width, "\" height=\"", rect.height,
-            "\" rx=\"", radius, "\" fill=\"", fill ? hexText(*fill) : "none");
+            "\" rx=\"", radius, "\" fill=\"", fill ? textOf(*fill) : "none");
         close(stroke);
     }
 
@@ -72,14 +75,13 @@ public:
     }
 
     void triangle(const std::array<Point, 3>& corners, Colour fill) override {
-        put("<path d=\"M", corners[0], "L", corners[1], "L", corners[2], "Z\" fill=\"", hexText(fill),
-            "\"/>");
+        put("<path d=\"M", corners[0], "L", corners[1], "L", corners[2], "Z\" fill=\"", textOf(fill), "\"/>");
     }
 
     void text(const TextRun& run, Point origin, Colour colour) override {
         constexpr std::array anchors{"", "\" text-anchor=\"middle", "\" text-anchor=\"end"};
         put("<text x=\"", run.at.x + origin.x, "\" y=\"", run.at.y + origin.y, "\" font-size=\"",
-            run.font.size, "\" fill=\"", hexText(colour), run.font.bold ? "\" font-weight=\"600" : "",
+            run.font.size, "\" fill=\"", textOf(colour), run.font.bold ? "\" font-weight=\"600" : "",
             anchors.at(static_cast<std::size_t>(run.align)));
         if (run.isTurned) {
             put("\" transform=\"rotate(90 ", run.at + origin, ")");
@@ -88,6 +90,10 @@ public:
     }
 
 private:
+    [[nodiscard]] std::string textOf(Colour colour) const {
+        return hooks_ != nullptr ? hooks_->colour(colour) : hexText(colour);
+    }
+
     void putOne(std::string_view text) { out_ += text; }
     void putOne(Point point) { put(point.x, " ", point.y); }
 
@@ -108,7 +114,7 @@ private:
     /// Ends an element whose last attribute is still open.
     void close(const std::optional<Stroke>& stroke) {
         if (stroke) {
-            put("\" stroke=\"", hexText(stroke->colour));
+            put("\" stroke=\"", textOf(stroke->colour));
             if (stroke->width != 1) {
                 put("\" stroke-width=\"", stroke->width);
             }
@@ -121,6 +127,7 @@ private:
     }
 
     Output& out_;
+    const SvgHooks* hooks_;
 };
 
 } // namespace
@@ -137,6 +144,17 @@ void writeSvg(Output& out, const Page& page) {
                 "</title>\n");
     page.draw(surface);
     out += "</svg>\n";
+}
+
+std::string inlineSvg(const Page& page, const SvgHooks& hooks) {
+    return writeToString([&](Output& out) {
+        const Size size = page.size();
+        SvgSurface surface(out, &hooks);
+        surface.put(R"(<svg width=")", size.width, R"(" height=")", size.height, R"(" viewBox="0 0 )",
+                    Point{size.width, size.height}, R"(">)");
+        page.draw(surface);
+        out += "</svg>";
+    });
 }
 
 } // namespace fusescope

@@ -1,6 +1,6 @@
 #include "ui/document/model_names.h"
 
-#include "embedded/list_models.h"
+#include "embedded/listModels.h"
 #include "graph/core/error.h"
 #include "ui/document/programs.h"
 #include <QProcess>

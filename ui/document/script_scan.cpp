@@ -1,6 +1,6 @@
 #include "ui/document/script_scan.h"
 
-#include "embedded/scan_script.h"
+#include "embedded/scanScript.h"
 #include "ui/document/programs.h"
 
 #include <QProcess>

@@ -1,6 +1,6 @@
 #include "ui/document/worker.h"
 
-#include "embedded/start_worker.h"
+#include "embedded/startWorker.h"
 #include "graph/analysis/axes.h"
 #include "graph/api/layout_helper.h"
 #include "graph/core/files.h"

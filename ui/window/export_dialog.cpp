@@ -1,6 +1,8 @@
 #include "ui/window/export_dialog.h"
 
 #include "graph/api/options.h"
+#include "graph/api/touring.h"
+#include "ui/canvas/painter_surface.h"
 #include "ui/canvas/painting.h"
 
 #include <QComboBox>
@@ -10,6 +12,7 @@
 #include <QLineEdit>
 #include <QPushButton>
 
+#include <QCheckBox>
 #include <QScrollArea>
 #include <QScrollBar>
 #include <format>
@@ -23,7 +26,7 @@ constexpr QSize previewSize(640, 420);
 
 Exhibit::Exhibit(const Document& document, Theme colours)
     : opened(document.opened()), picture(document.picture()), twin(document.twin()),
-      theme(std::move(colours)),
+      options(document.options()), choices(document.draft()->choices), theme(std::move(colours)),
       caption(document.options().view.style ? document.options().view.style->caption : "") {}
 
 Page Exhibit::page() const {
@@ -31,10 +34,34 @@ Page Exhibit::page() const {
         .arranged(paper);
 }
 
+std::string Exhibit::writeTo(const std::string& path) const {
+    const Format& format = formatOf(path, isTrace);
+    const Page drawn = page();
+    std::optional<Tour> tour;
+    if (format.shows == Format::Shows::Tour) {
+        const Choices offered{choices.fusions,
+                              choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan};
+        PictureOptions own = options;
+        own.fused = options.fused && !choices.plan.empty();
+        own.view.changes.reset();
+        Style style = own.view.style ? *own.view.style : Style();
+        style.caption = caption;
+        style.theme = theme.background == Theme::dark().background ? "dark" : "";
+        own.view.style = std::make_shared<const Style>(std::move(style));
+        tour = tourOf(opened->graph, own, offered, helperProgram(LayoutHelper::programName));
+    }
+    std::string warning;
+    const Subject subject{*opened->graph, &drawn, tour ? &*tour : nullptr,
+                          [&](const std::string& text) { warning = text; }};
+    writeFileWith(path, [&](Output& out) { writeAs(out, format, subject, paintFile); });
+    return warning;
+}
+
 ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     : QDialog(parent), exhibit_(document, Theme::light()), format_(new QComboBox), theme_(new QComboBox),
       paper_(new QComboBox), caption_(new QLineEdit(QString::fromStdString(exhibit_.caption))),
-      preview_(new QLabel), note_(new QLabel) {
+      source_(new QCheckBox(tr("Quote the &source code around each op"))), preview_(new QLabel),
+      note_(new QLabel) {
     setWindowTitle(tr("Export"));
     format_->setObjectName("format");
     for (const Format& format : allFormats()) {
@@ -49,6 +76,8 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     paper_->addItems({tr("As large as the picture"), "A4", "Letter", "16:9"});
     caption_->setObjectName("caption");
     caption_->setPlaceholderText(tr("A line of text under the picture"));
+    source_->setObjectName("source");
+    source_->setChecked(true);
     preview_->setObjectName("preview");
     preview_->setAccessibleName(tr("Preview"));
 
@@ -71,6 +100,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     form->addRow(tr("&Theme"), theme_);
     form->addRow(tr("&Page"), paper_);
     form->addRow(tr("&Caption"), caption_);
+    form->addRow("", source_);
     form->addRow(buttons);
     accept->setDefault(true); // Only once it is in the dialog.
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
@@ -79,6 +109,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     connect(theme_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(paper_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(caption_, &QLineEdit::textChanged, this, &ExportDialog::refresh);
+    connect(source_, &QCheckBox::toggled, this, &ExportDialog::refresh);
     format_->setFocus();
     refresh();
 }
@@ -88,7 +119,12 @@ QString ExportDialog::filter() const {
 }
 
 void ExportDialog::refresh() {
-    const bool isPicture = allFormats()[static_cast<std::size_t>(format_->currentIndex())].isPicture();
+    const Format& format = allFormats()[static_cast<std::size_t>(format_->currentIndex())];
+    const bool isPicture = format.isPicture();
+    const bool isTour = format.shows == Format::Shows::Tour;
+    exhibit_.isTrace = format.isTrace;
+    exhibit_.options.withSource = source_->isChecked();
+    source_->setVisible(isTour);
     const auto& style = exhibit_.picture->scene.view.options.style;
     exhibit_.theme = Theme::named(theme_->currentText().toStdString());
     exhibit_.theme.font = style ? style->font : "";
@@ -96,23 +132,27 @@ void ExportDialog::refresh() {
     for (QWidget* widget : std::initializer_list<QWidget*>{theme_, paper_, caption_, preview_}) {
         widget->setEnabled(isPicture);
     }
-    exhibit_.paper = paper_->currentIndex() > 0
+    paper_->setEnabled(isPicture && !isTour);
+    exhibit_.paper = paper_->isEnabled() && paper_->currentIndex() > 0
                          ? std::optional(parsePaper(paper_->currentText().toStdString()))
                          : std::nullopt;
-    rendering_.start([this, isPicture, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
-        const Page page = exhibit.page();
-        const Size size = page.paper.value_or(page.size());
-        const QString note = !isPicture ? tr("It holds every layer and op, whatever is drawn.")
-                             : page.warning().empty()
-                                 ? tr("%1 × %2 points. The View menu sets what is drawn.")
-                                       .arg(size.width, 0, 'f', 0)
-                                       .arg(size.height, 0, 'f', 0)
-                                 : QString::fromStdString(page.warning());
-        return [this, note, image = renderPreview(page, previewSize.width(), ratio)] {
-            note_->setText(note);
-            preview_->setPixmap(QPixmap::fromImage(image));
-        };
-    });
+    rendering_.start(
+        [this, isPicture, isTour, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
+            const Page page = exhibit.page();
+            const Size size = page.paper.value_or(page.size());
+            const QString note =
+                !isPicture ? tr("It holds every layer and op, whatever is drawn.")
+                : isTour
+                    ? tr("It opens on this picture, and has one of every layer too. It needs only a browser.")
+                : page.warning().empty() ? tr("%1 × %2 points. The View menu sets what is drawn.")
+                                               .arg(size.width, 0, 'f', 0)
+                                               .arg(size.height, 0, 'f', 0)
+                                         : QString::fromStdString(page.warning());
+            return [this, note, image = renderPreview(page, previewSize.width(), ratio)] {
+                note_->setText(note);
+                preview_->setPixmap(QPixmap::fromImage(image));
+            };
+        });
 }
 
 } // namespace fusescope

@@ -1,11 +1,12 @@
 // Chooses how the picture is exported, with a preview.
 #pragma once
 
-#include "graph/layout/page.h"
+#include "graph/api/formats.h"
 #include "ui/document/document.h"
 
 #include <QDialog>
 
+class QCheckBox;
 class QComboBox;
 class QLabel;
 class QLineEdit;
@@ -17,10 +18,15 @@ struct Exhibit {
     Exhibit(const Document& document, Theme colours);
 
     [[nodiscard]] Page page() const;
+    /// Returns a warning, or an empty string.
+    [[nodiscard]] std::string writeTo(const std::string& path) const;
 
     std::shared_ptr<const Opened> opened;
     std::shared_ptr<const Picture> picture;
     std::shared_ptr<const Picture> twin;
+    PictureOptions options;
+    Choices choices;
+    bool isTrace = false;
     Theme theme;
     std::string caption;
     std::optional<Paper> paper;
@@ -43,6 +49,7 @@ private:
     QComboBox* theme_;
     QComboBox* paper_;
     QLineEdit* caption_;
+    QCheckBox* source_;
     QLabel* preview_;
     QLabel* note_;
     Job rendering_;

@@ -143,12 +143,7 @@ void FileCommands::exportPicture() {
         askWhereToSave(window_, tr("Export"), dialog->filter(), document_.opened()->source.title,
                        [this, exhibit = dialog->exhibit()](const std::string& path) {
                            document_.inBackground(tr("Exporting"), [this, exhibit, path] {
-                               std::string warning;
-                               const Page page = exhibit.page();
-                               writeFileWith(path, [&](Output& out) {
-                                   writeAs(out, formatOf(path), {*exhibit.opened->graph, &page}, paintFile,
-                                           [&](const std::string& text) { warning = text; });
-                               });
+                               const std::string warning = exhibit.writeTo(path);
                                return [this, message = plain("Exported " + path + ". " + warning)] {
                                    emit document_.informed(message);
                                };

@@ -30,14 +30,26 @@ struct Drawing {
     bool hideViews = false;
     bool tensors = false;
     bool sideways = false;
+    std::optional<std::string> page;
+    std::vector<std::string> open;
+    std::vector<std::string> close;
+    std::uint32_t call = 0;
+    bool hideParams = false;
+    bool source = true;
+    bool trace = false;
 
     [[nodiscard]] ViewOptions view() const {
         return withStyle({.depth = depth ? std::optional(parseDepth(*depth)) : std::nullopt,
                           .only = layer,
+                          .call = call,
                           .fold = fold,
                           .hideViews = hideViews,
                           .tensorNodes = tensors,
                           .sideways = sideways,
+                          .hideParams = hideParams,
+                          .openPatterns = open,
+                          .closePatterns = close,
+                          .paper = page ? std::optional(parsePaper(*page)) : std::nullopt,
                           .colourBy = parseColourBy(colourBy)},
                          {styleFile, styleText, theme, caption});
     }
@@ -100,7 +112,8 @@ private:
     }
 
     Writer writerFor(const std::string& name, const Drawing& drawing) {
-        return exportOf(formatOf(name), graph_, {drawing.view(), drawing.outlines, drawing.fused},
+        return exportOf(formatOf(name, drawing.trace), graph_,
+                        {drawing.view(), drawing.outlines, drawing.fused, nullptr, drawing.source},
                         Chooser({.plan = drawing.plan}), services());
     }
 
@@ -127,6 +140,13 @@ void defineReports(pybind11::module_& module) {
         .def_readwrite("fused", &Drawing::fused)
         .def_readwrite("hide_views", &Drawing::hideViews)
         .def_readwrite("tensors", &Drawing::tensors)
+        .def_readwrite("page", &Drawing::page)
+        .def_readwrite("open", &Drawing::open)
+        .def_readwrite("close", &Drawing::close)
+        .def_readwrite("call", &Drawing::call)
+        .def_readwrite("hide_params", &Drawing::hideParams)
+        .def_readwrite("source", &Drawing::source)
+        .def_readwrite("trace", &Drawing::trace)
         .def_readwrite("left_to_right", &Drawing::sideways);
     py::class_<Reports>(module, "Reports")
         .def(py::init<const std::string&, const std::string&, std::string>(), withoutGil)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 import torch
 
 from .. import _native
-from . import _app
+from . import _app, _showing
 from ._styling import Style, Styler, with_functions
 
 Depth = int | Literal["all"] | None
@@ -27,7 +27,14 @@ class Options(TypedDict, total=False):
     hide_views: bool
     tensors: bool
     left_to_right: bool
+    hide_params: bool
     layer: str
+    call: int
+    open: str | Sequence[str]
+    close: str | Sequence[str]
+    page: str
+    source: bool
+    trace: bool
     theme: Literal["light", "dark", "print"]
     caption: str
     color_by: Literal["category", "time", "flops", "bytes", "params", "dtype"]
@@ -76,6 +83,11 @@ class Recording:
         drawing = _drawing(self._settings(depth, style, options))
         return self._report(lambda reports: reports.text(b"graph.svg", drawing), draws=True)
 
+    def to_html(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
+        """A page to explore in a browser. It quotes the lines around each op's source, unless `source` is false."""
+        drawing = _drawing(self._settings(depth, style, options))
+        return self._report(lambda reports: reports.text(b"graph.html", drawing), draws=True)
+
     def to_dot(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
         drawing = _drawing(self._settings(depth, style, options))
         return self._report(lambda reports: reports.text(b"graph.dot", drawing), draws=True)
@@ -108,15 +120,27 @@ class Recording:
         other = _native.Reports(after.data, "The other", b"")
         return dict(json.loads(self._report(lambda reports: reports.diff(other, target), draws=bool(target))))
 
-    def show(self) -> None:
-        """Opens the window on this recording, and returns when it is closed."""
-        self._warn(_app.run([], self.data))
+    def show(self) -> Path | None:
+        """Opens the window on this recording, and returns when it is closed.
+
+        Without a display, it writes a page for a browser instead, and returns its path.
+        """
+        if _showing.has_display():
+            self._warn(_app.run([], self.data))
+            return None
+        return _showing.keep(self.to_html())
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The page has them, and the notebook asks for the SVG too.
+            return _showing.framed(self.to_html(), self.to_svg())
 
     def _repr_svg_(self) -> str:
-        """What a notebook shows."""
+        """What a notebook shows that takes no HTML."""
         return self.to_svg()
 
-    def _settings(self, depth: Depth, style: Style, options: Options) -> dict[str, bytes | bool]:
+    def _settings(self, depth: Depth, style: Style, options: Options) -> dict[str, _app.Setting]:
         """The options that were given, as `Drawing` and the command line take them."""
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"export() has no option {unknown.pop()!r}. It has: {', '.join(Options.__annotations__)}.")
@@ -144,13 +168,19 @@ def _summary(depth: Depth, by: By, top: int | None, *, fold: bool, as_json: bool
     return lambda reports: reports.summary(None if depth is None else str(depth), by, top, fold, as_json)
 
 
-def _setting(name: str, value: Any) -> bytes | bool:
+def _setting(name: str, value: Any) -> _app.Setting:
     if Options.__annotations__.get(name) is bool:
         return bool(value)
+    if name == "call":
+        if value < 0:
+            raise ValueError(f"Calls are counted from 0, so there is no call {value}.")
+        return int(value)
+    if name in ("open", "close"):
+        return [os.fsencode(pattern) for pattern in ([value] if isinstance(value, str) else value)]
     return os.fsencode(value if isinstance(value, (bytes, os.PathLike)) else str(value))
 
 
-def _drawing(settings: Mapping[str, bytes | bool]) -> _native.Drawing:
+def _drawing(settings: Mapping[str, _app.Setting]) -> _native.Drawing:
     drawing = _native.Drawing()
     for name, value in settings.items():
         setattr(drawing, name, value)

@@ -11,6 +11,8 @@ from pathlib import Path
 from .. import _native
 from .._errors import Error
 
+Setting = bytes | bool | int | list[bytes]
+
 
 def find(name: str) -> str:
     """One of the app's programs."""
@@ -37,7 +39,7 @@ def run(arguments: Sequence[str | bytes], *recordings: bytes) -> str:
     return done.stderr.strip().removeprefix("warning: ")
 
 
-def export(recording: bytes, path: bytes, settings: Mapping[str, bytes | bool]) -> str:
+def export(recording: bytes, path: bytes, settings: Mapping[str, Setting]) -> str:
     """`settings` are the attributes of a `Drawing`."""
     with tempfile.NamedTemporaryFile(prefix="fusescope-style-") as style:
         given = dict(settings)
@@ -45,8 +47,12 @@ def export(recording: bytes, path: bytes, settings: Mapping[str, bytes | bool]) 
             Path(style.name).write_bytes(text)
             given["style"] = os.fsencode(style.name)
         given["no_fold"] = not given.pop("fold", True)
-        flags = {f"--{name.replace('_', '-')}": value for name, value in given.items() if value}
-        arguments = [
-            flag if isinstance(value, bool) else f"{flag}={os.fsdecode(value)}" for flag, value in flags.items()
-        ]
+        given["no_source"] = not given.pop("source", True)
+        arguments = []
+        for name, value in given.items():
+            flag = f"--{name.replace('_', '-')}"
+            for each in filter(None, value if isinstance(value, list) else [value]):
+                arguments.append(
+                    flag if each is True else f"{flag}={os.fsdecode(each) if isinstance(each, bytes) else each}"
+                )
         return run(["export", "-o", path, *arguments], recording)

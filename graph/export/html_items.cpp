@@ -1,0 +1,95 @@
+#include "graph/export/html_items.h"
+
+#include "graph/core/source_lines.h"
+#include "graph/core/text.h"
+
+namespace fusescope {
+namespace {
+
+constexpr std::size_t mostFacts = 24;
+
+void addFact(json::Json& facts, const std::string& name, const std::string& value) {
+    constexpr std::size_t longest = 400;
+    if (facts.size() <= mostFacts) {
+        facts.push_back(facts.size() == mostFacts
+                            ? json::Json::array({"", "and more"})
+                            : json::Json::array({printable(name), printable(value.substr(0, longest)) +
+                                                                      (value.size() > longest ? "…" : "")}));
+    }
+}
+
+} // namespace
+
+using json::Json;
+
+Json HtmlItems::itemAt(std::size_t place) {
+    const NodeId id = outline_[place];
+    Json kind = !id ? kindOfPass() : graph_.isOp(id) ? kindOfOp(id) : kindOfLayer(id);
+    const bool isPart = !id && outline_.size() > 1 && outline_.endOf(1) == outline_.size();
+    const Cost& cost = id || isPart ? findings_.costs[id ? id : outline_[1]] : findings_.costs.total;
+    kind["size"] = outline_.endOf(place) - place;
+    kind["ops"] = cost.ops;
+    kind["flops"] = json::countOf(cost.flops);
+    kind["unknown"] = cost.unknown;
+    kind["bytes"] = json::countOf(cost.bytes);
+    kind["params"] = json::countOf(cost.parameters);
+    return {place, json::idOf(id), kinds.add(kind), json::countOf(cost.time),
+            id && graph_.isLayer(id) ? graph_.layer(id).call : 0};
+}
+
+Json HtmlItems::kindOfPass() const {
+    Json facts = Json::array();
+    for (const auto& [title, terminals] :
+         {std::pair{"input ", &graph_.info().inputs}, {"output ", &graph_.info().outputs}}) {
+        for (const Terminal& terminal : *terminals) {
+            addFact(facts, title + terminal.name, findings_.axes.typeText(graph_, terminal.tensor));
+        }
+    }
+    return {{"type", "Pass"}, {"path", ""}, {"facts", facts}};
+}
+
+Json HtmlItems::kindOfLayer(NodeId layer) const {
+    Json facts = Json::array();
+    if (const NodeId result = findings_.results[layer.index()]) {
+        addFact(facts, "output", findings_.axes.typeText(graph_, result));
+    }
+    addFact(facts, "mode", graph_.layer(layer).training ? "train" : "eval");
+    const std::string& path = graph_.name(layer);
+    const std::string around =
+        outline_.placeOf(graph_.parent(layer)) > 0 ? graph_.name(graph_.parent(layer)) : "";
+    const bool isBelow = path.starts_with(around);
+    return {{"type", printable(graph_.module(layer).type)},
+            {isBelow ? "suffix" : "path", printable(path.substr(isBelow ? around.size() : 0))},
+            {"facts", facts}};
+}
+
+Json HtmlItems::kindOfOp(NodeId op) {
+    Json facts = Json::array();
+    const std::string scope = graph_.parent(op) ? graph_.name(graph_.parent(op)) : "";
+    for (std::size_t i = 0; const Value& argument : graph_.op(op).arguments) {
+        const NodeId tensor = argument.tensor();
+        addFact(facts, graph_.schema(op).arguments[i++],
+                tensor ? std::string(trimmed(findings_.axes.typeText(graph_, tensor) + " " +
+                                             relativePath(graph_.name(tensor), scope)))
+                       : valueText(graph_, argument));
+    }
+    for (const NodeId result : graph_.results(op)) {
+        addFact(facts, "result", findings_.axes.typeText(graph_, result));
+    }
+    Json kind{{"type", printable(graph_.name(op))},
+              {"op", printable(shortName(graph_.name(op)))},
+              {"facts", facts}};
+    if (const Site* site = graph_.site(op)) {
+        if (!siteIndices_.contains(site)) {
+            const SourceLines source = withSource_ ? linesAround(*site) : SourceLines();
+            siteIndices_[site] = sites.add({{"where", printable(sourceText(graph_, op))},
+                                            {"line", site->line},
+                                            {"first", source.first},
+                                            {"lines", source.lines}});
+        }
+        kind["site"] = siteIndices_.at(site);
+    }
+    return kind;
+}
+
+} // namespace fusescope

@@ -1,0 +1,122 @@
+// Describes what is selected.
+/* exported Details */
+
+class Details {
+  element = byId("details");
+
+  /** @param {Explorer} explorer */
+  constructor(explorer) {
+    this.explorer = explorer;
+    this.recording = explorer.recording;
+  }
+
+  /** @param {(Node | string)[]} parts */
+  fill(...parts) {
+    this.element.replaceChildren(...parts);
+    this.element.scrollTop = 0;
+  }
+
+  /**
+   * @param {string} heading
+   * @param {[string, Node | string][]} rows
+   */
+  static table(heading, rows) {
+    const cells = rows.flatMap(([name, value]) => [make("dt", "", name), make("dd", "", value)]);
+    return rows.length > 0 ? [make("h3", "", heading), make("dl", "", ...cells)] : [];
+  }
+
+  /** @param {Item[]} items */
+  costs(items) {
+    const share = (100 * costOf(items, "time")) / (this.recording.pass.time || 1);
+    /** @type {[string, string][]} */
+    const rows = [
+      ["time", `${costText(items, "time")} · ${share.toFixed(1)}% · ${this.recording.data.times}`],
+      ["FLOPs", costText(items, "flops")],
+      ["bytes moved", costText(items, "bytes")],
+    ];
+    if (items.length === 1 && items[0].kind.params > 0) {
+      rows.push(["parameters", scaled(items[0].kind.params, "params")]);
+    }
+    return Details.table(items.length > 1 ? "Cost of them all" : "Cost", rows);
+  }
+
+  /** @param {Item[]} items */
+  links(items) {
+    const rowOf = (/** @type {Item} */ item) =>
+      make(
+        "div",
+        "",
+        link(titleOf(item, true), () => this.explorer.enter(item)),
+        make("span", "muted", ` ${item.kind.op ? item.path : item.kind.type} · ${costText([item], "time")}`),
+      );
+    return listSome(make("div", ""), items, rowOf, 12);
+  }
+
+  /** @param {Item} op */
+  source(op) {
+    const site = op.kind.site === undefined ? null : this.recording.data.sites[op.kind.site];
+    const lines = site?.lines.map((text, i) =>
+      make("div", site.first + i === site.line ? "current" : "", make("span", "muted", `${site.first + i}  `), text),
+    );
+    return site ? [make("h3", "", "Source"), make("p", "", site.where), make("pre", "", ...(lines ?? []))] : [];
+  }
+
+  /**
+   * @param {Item} item
+   * @param {Item[]} others All that its box stands for.
+   */
+  showItem(item, others) {
+    const { data } = this.recording;
+    const op = item.kind.ops === 1 ? this.recording.nearest(item.place + item.kind.size - 1) : item;
+    const member = this.recording.members.get(op.place);
+    const isPass = item === this.recording.pass;
+    const what = item.kind.op ? `Op in ${item.path || "the model"}` : isPass ? "" : item.kind.type;
+    const canEnter = item.sheets.length > 0 && item !== this.explorer.layer && !isPass;
+    const hint = "Click a box for its details, and double-click a layer to go into it. Drag to move, and pinch or use Ctrl with the wheel to zoom.";
+    this.fill(
+      make("h2", "", isPass ? data.title : item.kind.op ? item.kind.type : titleOf(item, true)),
+      make("p", "muted", [what, item.kind.op ? "" : plural(item.kind.ops, "op")].filter(Boolean).join(" · ")),
+      isPass ? make("p", "muted", hint) : "",
+      canEnter ? make("p", "", button("", () => this.explorer.enter(item), "Go inside")) : "",
+      member ? make("p", "", link(`${member.series.label}: ${member.series.note || member.series.state}`, () => this.explorer.showMember(op.place))) : "",
+      ...this.source(op),
+      ...this.costs([item]),
+      ...Details.table(op.kind.op ? op.kind.type : isPass ? "Tensors" : "Layer", op.kind.facts),
+      ...(others.length > 1 ? [make("h3", "", `Its box stands for ${others.length}`), this.links(others)] : []),
+    );
+  }
+
+  /**
+   * @param {string} title
+   * @param {string} meaning
+   * @param {Item[]} items
+   */
+  showCard(title, meaning, items) {
+    const inside = items.length > 0 ? [...this.costs(items), make("h3", "", "Inside"), this.links(items)] : [];
+    this.fill(make("h2", "", title), make("p", "muted", meaning), ...inside);
+  }
+
+  /** @param {Member} member */
+  showMember({ series, story, places }) {
+    const whereOf = (/** @type {number[]} */ ops) => this.recording.nearest(ops[ops.length - 1]).path || "the model";
+    const drawn = series.members[0][1];
+    const drawings = series.drawings.flatMap(([caption, svg]) => {
+      const figure = make("div", "");
+      figure.innerHTML = svg; // graph/export/svg.cpp has escaped its text.
+      return [make("h3", "", caption), figure];
+    });
+    const rowOf = (/** @type {Series["members"][0]} */ [, ops]) =>
+      make("div", "", link(whereOf(ops), () => this.explorer.showMember(ops[0])));
+    const missing = series.count - series.members.length;
+    this.fill(
+      make("h2", series.state, series.label),
+      make("p", "muted", `In ${whereOf(places)}`),
+      make("p", "", story),
+      ...drawings,
+      drawn !== places && drawings.length > 0 ? make("p", "muted", `Drawn with the shapes in ${whereOf(drawn)}.`) : "",
+      make("h3", "", plural(series.count, "place")),
+      listSome(make("div", ""), series.members, rowOf, 12),
+      missing > 0 ? make("p", "muted", `${missing.toLocaleString("en")} of them did not fit this file.`) : "",
+    );
+  }
+}

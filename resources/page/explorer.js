@@ -1,0 +1,207 @@
+// Holds where the reader is, and keeps the picture, the lists, the details and the address in step with that.
+/* exported Explorer */
+
+class Explorer {
+  /** @type {Item | null} The layer that is shown, or null for the first picture. */
+  layer = null;
+  /** @type {Item | null} */
+  selected = null;
+  /** @type {SVGGElement | null} */
+  box = null;
+  /** @type {Measure | null} */
+  measure = null;
+  /** A frame in a notebook has no address of its own. */
+  hasAddress = window === window.top;
+
+  /** @param {Recording} recording */
+  constructor(recording) {
+    this.recording = recording;
+    this.look = recording.data.firstLook;
+    this.picture = new Picture(recording);
+    this.viewport = new Viewport((target, isDouble) => this.tap(target, isDouble));
+    this.lists = new Lists(this);
+    this.details = new Details(this);
+  }
+
+  /** @param {Item | null} layer */
+  draw(layer) {
+    const { data } = this.recording;
+    const sheets = layer?.sheets ?? data.first;
+    this.layer = layer;
+    this.picture.show(data.sheets[sheets[this.look] ?? sheets[0] ?? 0], layer?.place ?? 0);
+    this.picture.colour(this.measure);
+    this.viewport.fit(0.75);
+    const crumbs = [];
+    for (let each = layer; each; each = Explorer.around(each)) {
+      const goal = each;
+      crumbs.unshift(" › ", each === layer ? make("b", "", titleOf(each)) : link(titleOf(each), () => this.enter(goal)));
+    }
+    const remark = sheets[this.look] === null ? make("span", "muted", " (as recorded: fusing leaves no such layer)") : "";
+    byId("crumbs").replaceChildren(layer ? link(data.title, () => this.go(null, null)) : make("b", "", data.title), ...crumbs, remark);
+    byId("up").toggleAttribute("disabled", !layer);
+  }
+
+  /**
+   * The nearest layer around an item that has a picture.
+   * @param {Item} item
+   */
+  static around(item) {
+    let layer = item.parent;
+    while (layer && layer.sheets.length === 0) {
+      layer = layer.parent;
+    }
+    return layer;
+  }
+
+  /**
+   * @param {Item | null} layer
+   * @param {Item | null} selected
+   */
+  go(layer, selected) {
+    if (layer !== this.layer) {
+      if (this.hasAddress) {
+        history.pushState(null, "");
+      }
+      this.draw(layer);
+    }
+    this.select(selected);
+    this.showBox();
+  }
+
+  showBox() {
+    if (this.box) {
+      this.viewport.bringIntoView(this.box);
+    }
+  }
+
+  /** @param {Item | null} item */
+  select(item) {
+    this.selected = item;
+    this.box = item && this.picture.boxOf(item);
+    this.picture.select(this.box ? [this.box] : []);
+    const others = this.box && !this.box.classList.contains("card") ? this.picture.itemsOf(this.box) : [];
+    this.details.showItem(item ?? this.layer ?? this.recording.pass, others);
+    this.lists.showLayers(item ?? this.layer);
+    if (this.hasAddress) {
+      const address = item ? `#node-${item.id}` : this.layer?.parent ? `#inside-${this.layer.id}` : "#";
+      history.replaceState([this.layer?.place ?? -1, item?.place ?? -1], "", address);
+    }
+  }
+
+  /** Shows what the address names. Going back and forward also knows which picture that was on. */
+  followAddress() {
+    const [, verb, id] = /^#(node|inside)-(\d+)$/.exec(location.hash) ?? [];
+    const named = verb ? this.recording.withId(Number(id)) : null;
+    const itemAt = (/** @type {number} */ place) => this.recording.items.get(place) ?? null;
+    const isInside = verb === "inside" && named && named.sheets.length > 0;
+    /** @type {(Item | null)[]} */
+    const [layer, selected] = history.state?.map(itemAt) ?? (isInside ? [named, null] : [named && Explorer.around(named), named]);
+    this.draw(layer);
+    this.select(selected);
+    this.showBox();
+    if (verb && !named) {
+      this.details.showCard(`There is no node ${id} here`, "The link may be to another file, to a tensor, or to a level that this file leaves out.", []);
+    }
+  }
+
+  /** @param {Item} item */
+  enter(item) {
+    if (item.sheets.length > 0) {
+      this.go(item, null);
+    } else {
+      this.reveal(item);
+    }
+  }
+
+  /**
+   * Selects an item: on this picture if it has a box to itself here, or else on that of its layer.
+   * @param {Item} item
+   */
+  reveal(item) {
+    const box = this.picture.boxOf(item);
+    const shown = box ? this.picture.itemsOf(box) : [];
+    const isHere = shown.length === 1 && shown[0].kind.ops === item.kind.ops;
+    this.go(isHere ? this.layer : Explorer.around(item), item);
+  }
+
+  up() {
+    if (this.layer) {
+      this.go(Explorer.around(this.layer), this.layer.parent && this.layer);
+    }
+  }
+
+  /**
+   * Goes to the region that has the op at this place, on the picture of the innermost layer that holds all of it.
+   * @param {number} place
+   */
+  showMember(place) {
+    const member = /** @type {Member} */ (this.recording.members.get(place));
+    const first = this.recording.nearest(member.places[0]);
+    let layer = Explorer.around(first);
+    while (layer && !Recording.holds(layer, member.places[member.places.length - 1])) {
+      layer = Explorer.around(layer);
+    }
+    if (this.look === 0) {
+      this.setLook(1);
+    }
+    this.go(layer, first);
+    this.selectMember(member);
+  }
+
+  /** @param {Member} member */
+  selectMember(member) {
+    const boxes = member.places.flatMap((place) => this.picture.boxOf(this.recording.nearest(place)) ?? []);
+    this.picture.select(boxes.map((box) => box.parentElement?.closest(".fusion, [data-box]")).flatMap((frame, i) => (frame?.matches(".fusion") ? frame : boxes[i])));
+    this.details.showMember(member);
+  }
+
+  /** @param {number} look */
+  setLook(look) {
+    this.look = look;
+    /** @type {HTMLSelectElement} */ (byId("look")).selectedIndex = look;
+    this.draw(this.layer);
+    this.select(this.selected);
+    this.showBox();
+  }
+
+  /** @param {SVGGElement} box */
+  selectBox(box) {
+    const items = this.picture.itemsOf(box);
+    const isCard = box.classList.contains("card") || items.length === 0;
+    this.select(isCard ? null : items[0]);
+    this.picture.select([(this.box = box)]);
+    if (isCard) {
+      const texts = [...box.querySelectorAll(":scope > text:not(.figure)")].map((text) => text.textContent);
+      this.details.showCard(texts[0] ?? "", [texts.slice(1).join(" · "), box.querySelector(":scope > title")?.textContent ?? ""].join("\n"), items);
+    }
+  }
+
+  /** Goes into the selected box. What is on a card is drawn in full on the picture of its layer. */
+  open() {
+    const item = this.selected ?? (this.box && this.picture.itemsOf(this.box).at(0));
+    if (item) {
+      this[this.selected ? "enter" : "reveal"](item);
+    }
+  }
+
+  /**
+   * @param {Element} target
+   * @param {boolean} isDouble
+   */
+  tap(target, isDouble) {
+    const box = /** @type {SVGGElement | null} */ (target.closest("g[data-box]"));
+    const inside = [...this.picture.boxes].filter(([each]) => box?.matches(".fusion") && box.contains(each));
+    const places = inside.flatMap(([each]) => this.picture.itemsOf(each)).map((item) => item.place + item.kind.size - 1);
+    const member = places.map((place) => this.recording.members.get(place)).find(Boolean);
+    if (member) {
+      this.select(this.recording.nearest(member.places[0]));
+      this.selectMember(member);
+    } else if (!box || (box.matches(".layer") && !this.picture.boxes.has(box) && box.parentElement?.matches("svg"))) {
+      this.select(null);
+    } else if (isDouble && box === this.box) {
+      this.open();
+    } else {
+      this.selectBox(box);
+    }
+  }
+}

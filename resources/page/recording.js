@@ -1,0 +1,115 @@
+// The data as a tree of items, and what is asked of it.
+/* exported Recording, titleOf, costOf, costText */
+
+class Recording {
+  /** @param {Data} data */
+  constructor(data) {
+    this.data = data;
+    /** @type {Map<number, Item>} */
+    this.items = new Map();
+    /** @type {Item[]} */
+    const around = [];
+    const insides = new Map(data.insides);
+    for (const [place, id, index, time, call] of data.items.sort((a, b) => a[0] - b[0])) {
+      while (around.length > 0 && !Recording.holds(around[around.length - 1], place)) {
+        around.pop();
+      }
+      const parent = around.at(-1) ?? null;
+      const kind = data.kinds[index];
+      const path = kind.path ?? (parent?.path ?? "") + (kind.suffix ?? "");
+      const item = { place, id, kind, time, call, path, parent, children: [], sheets: insides.get(place) ?? [] };
+      this.items.set(place, item);
+      parent?.children.push(item);
+      around.push(item);
+    }
+    this.pass = around[0];
+
+    /** @type {Map<number, Member>} By the place of each op. */
+    this.members = new Map();
+    for (const series of data.series) {
+      for (const [story, places] of series.members) {
+        const member = { series, story: data.stories[story], places };
+        places.forEach((place) => this.members.set(place, member));
+      }
+    }
+  }
+
+  /**
+   * @param {Item} item
+   * @param {number} place
+   */
+  static holds(item, place) {
+    return place >= item.place && place < item.place + item.kind.size;
+  }
+
+  /**
+   * The item there or, if the file leaves that out, the innermost around it.
+   * @param {number} place
+   */
+  nearest(place) {
+    let item = this.items.get(place) ?? this.pass;
+    for (let next; (next = item.children.find((child) => Recording.holds(child, place))); ) {
+      item = next;
+    }
+    return item;
+  }
+
+  /** @param {number} id */
+  withId(id) {
+    return [...this.items.values()].find((item) => item.id === id) ?? null;
+  }
+
+  /**
+   * A layer that fits stands for the only op in it.
+   * @param {string} query
+   */
+  find(query) {
+    const plain = (/** @type {string} */ text) => text.toLowerCase().replaceAll("×", "x");
+    const wanted = plain(query.trim());
+    const fits = (/** @type {string} */ text) => plain(text).includes(wanted);
+    const kinds = new Set(
+      this.data.kinds.filter(
+        ({ type, site, facts }) =>
+          fits(type) ||
+          (site !== undefined && fits(this.data.sites[site].where)) ||
+          facts.some(([name, value]) => name === "result" && fits(value)),
+      ),
+    );
+    /** @type {Item[]} */
+    const found = [];
+    for (const item of wanted ? this.items.values() : []) {
+      const isCovered = item.parent === found.at(-1) && item.parent?.kind.ops === 1;
+      if (item.parent && !isCovered && (kinds.has(item.kind) || (!item.kind.op && fits(item.path)))) {
+        found.push(item);
+      }
+    }
+    return found;
+  }
+}
+
+/**
+ * A layer's path as seen from the layer around it, or the whole path.
+ * @param {Item} item
+ */
+function titleOf(item, whole = false) {
+  const name = whole ? item.path : (item.kind.suffix?.replace(/^\./, "") ?? item.path);
+  return item.kind.op ?? (name || item.kind.type) + (item.call > 0 ? ` #${item.call}` : "");
+}
+
+/**
+ * @param {Item[]} items
+ * @param {Measure} measure
+ */
+function costOf(items, measure) {
+  return items.reduce((sum, item) => sum + (measure === "time" ? item.time : item.kind[measure]), 0);
+}
+
+/**
+ * @param {Item[]} items
+ * @param {Measure} measure
+ */
+function costText(items, measure) {
+  const amount = costOf(items, measure);
+  const isPartly = measure === "flops" && items.some((item) => item.kind.unknown > 0);
+  return isPartly && amount === 0 ? "unknown" : (isPartly ? "over " : "") + scaled(amount, measure);
+}

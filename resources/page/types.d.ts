@@ -1,0 +1,102 @@
+// The data that graph/export/html.cpp puts into the page.
+//
+// Layers and ops are *items*. Their *places* number them so that all inside a layer follow it, and place 0 is the
+// whole pass. A picture names its items by their offsets from the layer that it shows, so identical layers share one.
+
+/** All that identical items have in common. */
+interface Kind {
+  /** A layer's class, or an op's full name. */
+  type: string;
+  /** An op's short name. */
+  op?: string;
+  /** A layer has its path, or what that adds to the path of the layer around it. */
+  path?: string;
+  suffix?: string;
+  facts: [name: string, value: string][];
+  site?: number;
+  /** How many places it takes, with all inside it. */
+  size: number;
+  ops: number;
+  flops: number;
+  /** How many of its ops have no formula for FLOPs. */
+  unknown: number;
+  bytes: number;
+  params: number;
+}
+
+interface Site {
+  where: string;
+  line: number;
+  /** The number of the first of the lines, of which there may be none. */
+  first: number;
+  lines: string[];
+}
+
+interface Sheet {
+  svg: string;
+  /** By the `data-box` of an element, the items that it stands for. */
+  homes: [box: number, offsets: number[]][];
+}
+
+/** Regions that a person counts as one. */
+interface Series {
+  label: string;
+  note: string;
+  state: "proposed" | "fused" | "blocked";
+  where: string;
+  /** It is more than the members if some did not fit the file. */
+  count: number;
+  members: [story: number, places: number[]][];
+  /** Of the first member. */
+  drawings: [caption: string, svg: string][];
+}
+
+interface Data {
+  title: string;
+  caption: string;
+  font: string;
+  theme: string;
+  colourBy: string;
+  /** The titles of the ways to draw everything. */
+  looks: string[];
+  firstLook: number;
+  /** By look, the sheet of the first picture. */
+  first: number[];
+  times: string;
+  warnings: string[];
+  regionsTitle: string;
+  series: Series[];
+  stories: string[];
+  /** Level by level. The id is that of the JSON export. */
+  items: [place: number, id: number | null, kind: number, nanoseconds: number, call: number][];
+  insides: [place: number, sheetsByLook: (number | null)[]][];
+  kinds: Kind[];
+  sites: Site[];
+  sheets: Sheet[];
+  /** What `var(--c0)`, `var(--c1)`… stand for in the sheets. */
+  palette: [light: string, dark: string][];
+}
+
+// What the script makes of that.
+
+interface Item {
+  place: number;
+  id: number | null;
+  kind: Kind;
+  time: number;
+  call: number;
+  /** For an op, that of its layer. */
+  path: string;
+  parent: Item | null;
+  children: Item[];
+  /** By look. There are none if it has no picture of its own. */
+  sheets: (number | null)[];
+}
+
+interface Member {
+  series: Series;
+  story: string;
+  places: number[];
+}
+
+type Measure = "time" | "flops" | "bytes";
