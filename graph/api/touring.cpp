@@ -26,14 +26,17 @@ Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recordi
     options.view.opened.clear();
     options.view.openedWhole.clear();
     options.view.closePatterns.clear();
-    options.view.openPatterns = {"before *", "between calls", "after *"};
+    options.view.openPatterns.clear();
+    options.view.depth.reset();
+    options.view.opensCards = true;
     const auto inside = [=, shown = first.shown](NodeId layer) {
         PictureOptions own = options;
-        own.view.depth = layer ? 1 : 0;
+        own.view.chosen.emplace();
         if (layer) {
             if (!shown->shownAs[layer.index()]) {
                 return Plate();
             }
+            own.view.chosen->insert(keyOf(*recording, layer));
             own.view.only = recording->name(layer);
             own.view.call = recording->layer(layer).call;
             own.view.namesOnly = false;

@@ -161,8 +161,11 @@ std::string relativePath(std::string_view path, std::string_view scope) {
         return std::string(path);
     }
     const std::string_view rest = path.substr(scope.size() + 1);
-    const bool isIndex = rest.find_first_not_of("0123456789") == std::string_view::npos;
-    return std::string(isIndex ? path.substr(scope.rfind('.') + 1) : rest);
+    if (rest.find_first_not_of("0123456789") != std::string_view::npos) {
+        return std::string(rest);
+    }
+    const std::size_t name = scope.find_last_not_of("0123456789.");
+    return std::string(path.substr(name == std::string_view::npos ? 0 : scope.rfind('.', name) + 1));
 }
 
 std::string mention(const Graph& graph, NodeId op) {
@@ -220,6 +223,18 @@ std::string pathRange(const std::string& first, const std::string& last) {
     const std::size_t stem = first.find_last_not_of("0123456789") + 1;
     const bool sameStem = stem < first.size() && last.starts_with(first.substr(0, stem));
     return first == last ? first : sameStem ? first + "–" + last.substr(stem) : first + " – " + last;
+}
+
+std::string withoutIndices(const std::string& name) {
+    std::string pattern;
+    for (const char c : name) {
+        if (c < '0' || c > '9') {
+            pattern += c;
+        } else if (!pattern.ends_with('*')) {
+            pattern += '*';
+        }
+    }
+    return pattern;
 }
 
 } // namespace fusescope

@@ -2,6 +2,7 @@
 
 #include "graph/core/source_lines.h"
 #include "graph/core/text.h"
+#include <format>
 
 namespace fusescope {
 namespace {
@@ -40,9 +41,20 @@ Json HtmlItems::itemAt(std::size_t place) {
 Json HtmlItems::kindOfPass() const {
     Json facts = Json::array();
     for (const auto& [title, terminals] :
-         {std::pair{"input ", &graph_.info().inputs}, {"output ", &graph_.info().outputs}}) {
+         {std::pair{"in", &graph_.info().inputs}, {"out", &graph_.info().outputs}}) {
+        std::map<std::pair<std::string, std::string>, std::pair<std::size_t, std::string>>
+            alike; // With the first's name.
         for (const Terminal& terminal : *terminals) {
-            addFact(facts, title + terminal.name, findings_.axes.typeText(graph_, terminal.tensor));
+            ++alike
+                  .try_emplace(
+                      {withoutIndices(terminal.name), findings_.axes.typeText(graph_, terminal.tensor)}, 0,
+                      terminal.name)
+                  .first->second.first;
+        }
+        for (const auto& [what, found] : alike) {
+            const auto& [count, name] = found;
+            addFact(facts, title,
+                    (count > 1 ? std::format("{}, {} times", what.first, count) : name) + ": " + what.second);
         }
     }
     return {{"type", "Pass"}, {"path", ""}, {"facts", facts}};
@@ -69,9 +81,11 @@ Json HtmlItems::kindOfOp(NodeId op) {
     for (std::size_t i = 0; const Value& argument : graph_.op(op).arguments) {
         const NodeId tensor = argument.tensor();
         addFact(facts, graph_.schema(op).arguments[i++],
-                tensor ? std::string(trimmed(findings_.axes.typeText(graph_, tensor) + " " +
-                                             relativePath(graph_.name(tensor), scope)))
-                       : valueText(graph_, argument));
+                tensor
+                    ? std::string(trimmed(
+                          findings_.axes.typeText(graph_, tensor) + " " +
+                          (graph_.tensor(tensor).producer ? "" : relativePath(graph_.name(tensor), scope))))
+                    : valueText(graph_, argument));
     }
     for (const NodeId result : graph_.results(op)) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));

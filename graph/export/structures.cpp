@@ -45,7 +45,9 @@ std::string Structures::textOfOp(NodeId op, std::size_t layer,
     const auto tensorText = [&](NodeId tensor) {
         return std::format(
             " {} {} {} {}", axes_.typeText(graph_, tensor), originName(graph_.tensor(tensor).origin),
-            relativePath(graph_.name(tensor), graph_.name(outline_[layer])), singular_.contains(tensor));
+            graph_.tensor(tensor).producer ? withoutIndices(graph_.name(tensor))
+                                           : relativePath(graph_.name(tensor), graph_.name(outline_[layer])),
+            singular_.contains(tensor));
     };
     // Whether a leak is a warning depends on all that came before it.
     std::string text = std::format("{} {} {}", graph_.name(op), sourceText(graph_, op),

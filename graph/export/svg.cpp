@@ -83,11 +83,16 @@ public:
         put("<text x=\"", run.at.x + origin.x, "\" y=\"", run.at.y + origin.y, "\" font-size=\"",
             run.font.size, "\" fill=\"", textOf(colour), run.font.bold ? "\" font-weight=\"600" : "",
             anchors.at(static_cast<std::size_t>(run.align)));
+        if (fitsText) { // A browser seldom has our font, and another may be wider.
+            put("\" textLength=\"", textWidth(run.text, run.font));
+        }
         if (run.isTurned) {
             put("\" transform=\"rotate(90 ", run.at + origin, ")");
         }
         put("\">", escaped(run.text), "</text>");
     }
+
+    bool fitsText = false;
 
 private:
     [[nodiscard]] std::string textOf(Colour colour) const {
@@ -150,6 +155,7 @@ std::string inlineSvg(const Page& page, const SvgHooks& hooks) {
     return writeToString([&](Output& out) {
         const Size size = page.size();
         SvgSurface surface(out, &hooks);
+        surface.fitsText = page.theme.font.empty();
         surface.put(R"(<svg width=")", size.width, R"(" height=")", size.height, R"(" viewBox="0 0 )",
                     Point{size.width, size.height}, R"(">)");
         page.draw(surface);

@@ -86,11 +86,12 @@ std::vector<Columns::Cut> possibleCuts(const Scene& scene) {
         return std::span(std::ranges::lower_bound(cuts, begin, {}, &Columns::Cut::y),
                          std::ranges::lower_bound(cuts, end, {}, &Columns::Cut::y));
     };
-    forEachPiece(scene, [&](Point from, Point to, bool isStraight, std::size_t link) {
-        for (Columns::Cut& cut : between(from.y, isStraight ? to.y : from.y)) {
-            cut.wires.emplace_back(from.x, link);
-        }
-    });
+    forEachPiece(scene,
+                 [&](Point from, Point to, bool, std::size_t link) { // A bend may begin right at a cut.
+                     for (Columns::Cut& cut : between(from.y, std::max(from.y, to.y))) {
+                         cut.wires.emplace_back(from.x, link);
+                     }
+                 });
     for (const BoxId id : scene.view.ids() | std::views::drop(1)) {
         const Rect rect = turned(scene, scene.rect(id));
         std::ranges::for_each(between(rect.y, rect.bottom()),
@@ -173,14 +174,15 @@ public:
     void path(const Path& path, Point origin, const Stroke& stroke) override {
         Path moved;
         std::size_t column = 0;
+        Point at;
         for (const Segment& segment : path) {
             const Point to = segment.to + origin;
             for (; segment.kind != Segment::Kind::Move && column < columnOf(to); ++column) {
-                const Point cut = turned(scene_, Point{turned(scene_, to).x, cuts_[column].y});
+                const Point cut = turned(scene_, Point{turned(scene_, at).x, cuts_[column].y});
                 moved.push_back({Segment::Kind::Line, cut + moveOf(column)});
                 moved.push_back({Segment::Kind::Move, cut + moveOf(column + 1)});
             }
-            column = columnOf(to);
+            column = columnOf(at = to);
             const Point by = origin + moveOf(column);
             moved.push_back({segment.kind, segment.to + by, segment.first + by, segment.second + by});
         }
@@ -244,9 +246,11 @@ std::vector<Columns> Columns::waysToCut(const Scene& scene, std::size_t most) {
     for (std::size_t count = 2; count <= std::min(most, cuts.size()); ++count) {
         const double even = length / static_cast<double>(count);
         const auto costOf = [&](double begin, const Cut& cut) {
+            const auto repeats =
+                std::ranges::count_if(cut.frames, [&](BoxId frame) { return scene.view[frame].copies > 1; });
             return (500 * std::pow(std::max(0.0, ((cut.y - begin) / even) - 1), 2)) +
                    (100 * std::pow(((cut.y - begin) / even) - 1, 2)) +
-                   (12 * static_cast<double>(cut.frames.size())) +
+                   (12 * static_cast<double>(cut.frames.size())) + (50 * static_cast<double>(repeats)) +
                    (3 * static_cast<double>(cut.wires.size()));
         };
         // By number of columns and last cut: the least cost, and the cut before.

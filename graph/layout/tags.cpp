@@ -7,7 +7,7 @@ namespace fusescope {
 namespace {
 
 constexpr double tagHeight = 9;
-constexpr double tagGap = 1.5;
+constexpr double tagGap = 2;
 constexpr double longWire = 130;
 constexpr std::size_t mostTaggedLinks = 2000;
 
@@ -99,7 +99,7 @@ private:
             for (const Rect& place : places) {
                 if (isFree(frame, place)) {
                     const bool isTurned = place.height != tagHeight;
-                    const Point at = place.corner() + (isTurned ? Point{1.5, 0} : Point{0, tagHeight - 1.5});
+                    const Point at = place.corner() + (isTurned ? Point{2.2, 0} : Point{0, tagHeight - 1.5});
                     scene_.tags[link] = {
                         frame, {text, at, tagFont, Ink::Muted, Align::Left, isTurned}, place};
                     solids_[frame].push_back(place);

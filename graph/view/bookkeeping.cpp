@@ -113,7 +113,8 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
             const NodeId result = graph.op(op).firstResult;
             masks = masks || graph.is(op, OpKind::Tril) || graph.is(op, OpKind::Triu) ||
                     (result && graph.type(result).dtype == "bool" && graph.type(result).shape.size() > 1);
-            counts = counts || graph.is(op, OpKind::Arange) || graph.is(op, OpKind::Cumsum);
+            counts = counts || graph.is(op, OpKind::Arange) || graph.is(op, OpKind::Cumsum) ||
+                     graph.is(op, OpKind::Cos);
             varies = varies || !layerTree.constants.isConstant(op);
         }
     }

@@ -133,8 +133,9 @@ private:
     BoxId addCardOfOps(Card card, const std::string& title, BoxId parent) {
         const NodeId layer = graph_.parent(card.members.front());
         card.key = layer ? keyOf(graph_, layer) : LayerKey();
-        const BoxId box = addCard(view_, layerTree_, std::move(card), title, parent,
-                                  inherited_.value_or(options_.depth == ViewOptions::allDepths));
+        const BoxId box =
+            addCard(view_, layerTree_, std::move(card), title, parent,
+                    inherited_.value_or(options_.opensCards || options_.depth == ViewOptions::allDepths));
         if (!view_[box].isFrame()) {
             view_.boxes[box.index()].contents = std::make_unique<Contents>();
         }

@@ -264,12 +264,13 @@ Label bareLabel(const View& view, const Box& box) {
     case BoxKind::ClosedCard:
         return cardLabel(view, box);
     case BoxKind::Input:
-    case BoxKind::Output:
-        if (box.name.size() > 16) { // Outputs stand side by side, so long ones take two lines.
-            return {
-                .look = Look::Terminal, .title = {box.name, ""}, .details = {typeLabel(view, box.node), ""}};
-        }
-        return {.look = Look::Terminal, .title = {box.name, typeLabel(view, box.node)}};
+    case BoxKind::Output: { // They stand side by side, so long ones take two lines.
+        const std::string type = typeLabel(view, box.node, box.kind == BoxKind::Input);
+        const bool isLong = box.name.size() + type.size() > 30;
+        return {.look = Look::Terminal,
+                .title = {box.name, isLong ? "" : type},
+                .details = {isLong ? type : "", ""}};
+    }
     case BoxKind::Tensor:
     case BoxKind::Param: {
         std::string name = relativePath(graph.name(box.node), scopeOf(view, box));

@@ -1,32 +1,13 @@
 #include "graph/view/links.h"
+#include "graph/core/text.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
 namespace fusescope {
 namespace {
-
-bool isConstantLeaf(const Graph& graph, NodeId tensor) {
-    const NodeId producer = graph.tensor(tensor).producer;
-    return producer ? graph.op(producer).folded
-                    : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
-}
-
-/// "cache.layers[*].keys" for "cache.layers[3].keys".
-std::string withoutIndices(const std::string& name) {
-    std::string pattern;
-    for (const char c : name) {
-        if (std::isdigit(static_cast<unsigned char>(c)) == 0) {
-            pattern += c;
-        } else if (!pattern.ends_with('*')) {
-            pattern += '*';
-        }
-    }
-    return pattern;
-}
 
 constexpr std::size_t fewestToFold = 4;
 
@@ -41,8 +22,8 @@ public:
         : view_(view), graph_(*view.graph), layerTree_(layerTree), twins_(twins) {}
 
     void run() {
-        if (!view_.options.only) {
-            addTerminals(graph_.info().inputs, BoxKind::Input,
+        if (!view_.options.only || (!view_.options.depth && view_.options.fold)) {
+            addTerminals(view_.options.only ? containersEntering() : graph_.info().inputs, BoxKind::Input,
                          [&](NodeId tensor, BoxId box) { tensorBoxes_.try_emplace(tensor, box); });
         }
         for (const NodeId op : graph_.ops()) {
@@ -145,32 +126,85 @@ private:
         }
     }
 
-    /// Many tensors that go the same way, as a cache does, are one wire. So are any that go only into a
-    /// container.
+    /// Many tensors that go from one box to another, as a cache does, are one wire. So are any that come from
+    /// or go to a container, or the ops between calls.
     void bundle() {
         constexpr std::size_t mostApart = 4;
-        const auto wayOf = [](const Link& link) { return std::tuple(link.from, link.kind, link.to); };
+        const auto gathers = [&](BoxId box) {
+            return isClosed(box, Card::Kind::Terminals) || isClosed(box, Card::Kind::Between);
+        };
         std::vector<std::size_t> leaving(view_.boxes.size());
         std::ranges::for_each(view_.links, [&](const Link& link) { ++leaving[link.from.index()]; });
-        std::map<std::tuple<BoxId, EdgeKind, std::vector<BoxId>>, std::size_t> counts;
+        std::map<std::tuple<BoxId, EdgeKind, BoxId>, Link> ways;
         for (const Link& link : view_.links) {
-            if (leaving[link.from.index()] > 1) {
-                ++counts[wayOf(link)];
+            for (const BoxId to :
+                 link.to | std::views::take(leaving[link.from.index()] > 1 ? link.to.size() : 0)) {
+                ++ways.try_emplace({link.from, link.kind, to}, Link{link.from, link.node, link.kind, {to}, 0})
+                      .first->second.tensors;
             }
         }
-        std::vector<Link> kept;
+        std::erase_if(ways, [&](const auto& entry) {
+            const Link& way = entry.second;
+            return way.tensors <=
+                   (gathers(way.from) || gathers(way.to.front()) || view_[way.from].name == "prefill"
+                        ? 1
+                        : mostApart);
+        });
         for (Link& link : view_.links) {
-            const auto count = leaving[link.from.index()] > 1 ? counts.find(wayOf(link)) : counts.end();
-            if (count != counts.end() && count->second == 0) {
-                continue;
-            }
-            if (count != counts.end() &&
-                (count->second > mostApart || isClosed(link.to.front(), Card::Kind::Terminals))) {
-                link.tensors = std::exchange(count->second, 0);
-            }
-            kept.push_back(std::move(link));
+            std::erase_if(link.to, [&](BoxId to) { return ways.contains({link.from, link.kind, to}); });
         }
-        view_.links = std::move(kept);
+        std::erase_if(view_.links, [](const Link& link) { return link.to.empty(); });
+        std::ranges::copy(ways | std::views::values, std::back_inserter(view_.links));
+    }
+
+    /// For a view of one layer: the tensors of large containers that it reads. Its other inputs get their
+    /// boxes as they are read.
+    [[nodiscard]] std::vector<Terminal> containersEntering() const {
+        std::map<std::string, std::set<NodeId>> containers;
+        for (const NodeId op : graph_.ops()) {
+            for (const NodeId tensor : boxOf(op) ? distinctOperands(graph_, op) : std::vector<NodeId>()) {
+                const NodeId maker = graph_.tensor(tensor).producer;
+                if (!graph_.name(tensor).empty() && !isConstantLeaf(graph_, tensor) &&
+                    (maker ? !boxOf(maker) : graph_.edgesInto(tensor).empty())) {
+                    containers[containerOf(graph_.name(tensor))].insert(tensor);
+                }
+            }
+        }
+        std::vector<Terminal> entering;
+        for (const std::set<NodeId>& tensors : containers | std::views::values) {
+            for (const NodeId tensor :
+                 tensors | std::views::take(tensors.size() >= fewestToFold ? tensors.size() : 0)) {
+                entering.push_back({tensor, terminalName(tensor, "")});
+            }
+        }
+        return entering;
+    }
+
+    [[nodiscard]] std::string terminalName(NodeId tensor, const char* usual) const {
+        const std::string& name = graph_.name(tensor);
+        return name.empty() ? usual : view_.options.namesOnly ? name : withoutIndices(name);
+    }
+
+    /// An op such as `x.to(x.dtype)` returns the tensor that it was given, so whoever reads `x` later seems
+    /// to read its result. If that op is in another layer, which goes on to use the result itself, the wire
+    /// starts where `x` was made: a residual comes from before a norm, not out of it.
+    [[nodiscard]] NodeId beforeNoOps(NodeId tensor, NodeId reader) const {
+        for (NodeId op = graph_.tensor(tensor).producer;
+             op && graph_.parent(op) && isNoOp(graph_, op) && graph_.edgesInto(op).size() == 1;
+             op = graph_.tensor(tensor).producer) {
+            const auto isInside = [&](NodeId id) {
+                return commonLayer(graph_, id, graph_.parent(op)) == graph_.parent(op);
+            };
+            const NodeId given = graph_.firstOperand(op);
+            const NodeId maker = graph_.tensor(given).producer;
+            const auto readers = graph_.edgesFrom(tensor);
+            if (isInside(reader) || (maker && isInside(maker)) || isConstantLeaf(graph_, given) ||
+                std::ranges::none_of(readers | std::views::take(8), isInside, &Edge::to)) {
+                break;
+            }
+            tensor = given;
+        }
+        return tensor;
     }
 
     /// For a view of one layer: what its ops made for the rest of the model.
@@ -181,8 +215,11 @@ private:
         for (const NodeId op : graph_.ops()) {
             for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
                 if (graph_.isOutput(result) ||
-                    !std::ranges::all_of(graph_.edgesFrom(result), isInside, &Edge::to)) {
-                    leaving.push_back({result, graph_.name(result).empty() ? "output" : graph_.name(result)});
+                    std::ranges::any_of(graph_.edgesFrom(result), [&](const Edge& edge) {
+                        return !isInside(edge.to) &&
+                               (!graph_.isOp(edge.to) || beforeNoOps(result, edge.to) == result);
+                    })) {
+                    leaving.push_back({result, terminalName(result, "output")});
                 }
             }
         }
@@ -203,7 +240,8 @@ private:
     /// Links `source`, a tensor or an op, to `target`. `reader` is the op there, if it is one.
     void connect(NodeId source, EdgeKind kind, BoxId target, NodeId reader) {
         if (graph_.isTensor(source)) {
-            source = throughHiddenViews(view_, source);
+            source = throughHiddenViews(
+                view_, reader && !view_.options.tensorNodes ? beforeNoOps(source, reader) : source);
         }
         const NodeId maker = graph_.isOp(source) ? source : graph_.tensor(source).producer;
         if (reader && graph_.isTensor(source) && isConstantLeaf(graph_, source) &&
@@ -270,7 +308,7 @@ private:
         if (view_.options.only && !maker && !isConstant &&
             (graph_.tensor(tensor).producer || graph_.edgesInto(tensor).empty())) {
             const BoxId input = tensorBoxes_[tensor] = addBox(view_, BoxKind::Input, tensor, BoxId(0));
-            view_.boxes[input.index()].name = graph_.name(tensor).empty() ? "input" : graph_.name(tensor);
+            view_.boxes[input.index()].name = terminalName(tensor, "input");
             return input;
         }
         if (!maker && !isConstant && view_[firstReader].contents) {
@@ -327,6 +365,12 @@ NodeId throughHiddenViews(const View& view, NodeId tensor) {
 
 bool isShownAsRow(const View& view, NodeId tensor) {
     return !view.options.tensorNodes && isConstantLeaf(*view.graph, tensor);
+}
+
+bool isConstantLeaf(const Graph& graph, NodeId tensor) {
+    const NodeId producer = graph.tensor(tensor).producer;
+    return producer ? graph.op(producer).folded
+                    : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
 }
 
 } // namespace fusescope

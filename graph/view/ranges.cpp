@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/core/text.h"
+#include "graph/view/links.h"
 #include "graph/view/op_text.h"
 
 #include <algorithm>
@@ -66,13 +67,29 @@ private:
     bool isMixed_ = false;
 };
 
-std::string ownType(const View& view, NodeId tensor) {
-    constexpr std::string_view usual = "float32 ";
-    const Graph& graph = *view.graph;
-    std::string text =
-        view.options.axes ? view.options.axes->typeText(graph, tensor) : typeText(graph.type(tensor));
-    return text.starts_with(usual) && graph.type(tensor).layout == "strided" ? text.substr(usual.size())
-                                                                             : text;
+/// An axis that has a name goes by it. The inputs say how long each is.
+std::string ownType(const View& view, NodeId tensor, bool withSizes = false) {
+    const TensorType& type = view.graph->type(tensor);
+    std::vector<std::string> axes =
+        view.options.axes ? view.options.axes->of(tensor) : std::vector<std::string>();
+    const bool isNamed = !axes.empty() && axes.size() == type.shape.size();
+    std::string shape = shapeText(type.shape);
+    if (isNamed) {
+        for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+            axes[axis] += axes[axis].empty() || withSizes
+                              ? (axes[axis].empty() ? "" : "=") + shapeText({type.shape[axis]})
+                              : "";
+        }
+        shape = join(axes, withSizes ? " × " : "×");
+    }
+    // Alone, a number would read as a value. Beside the name of a parameter it does not.
+    if (type.shape.size() == 1 &&
+        (!isConstantLeaf(*view.graph, tensor) || view.graph->tensor(tensor).origin == Origin::Literal)) {
+        shape = "[" + shape + "]";
+    }
+    const bool isStrided = type.layout == "strided";
+    return (type.dtype == "float32" && isStrided ? "" : type.dtype + " ") + shape +
+           (isStrided ? "" : " " + type.layout);
 }
 
 bool hasSameNumbers(const Op& a, const Op& b) {
@@ -117,9 +134,9 @@ void addRanges(View& view, const Twins& twins) {
     }
 }
 
-std::string typeLabel(const View& view, NodeId tensor) {
+std::string typeLabel(const View& view, NodeId tensor, bool withSizes) {
     const auto range = view.ranges.find(tensor);
-    return range != view.ranges.end() ? range->second : ownType(view, tensor);
+    return range != view.ranges.end() ? range->second : ownType(view, tensor, withSizes);
 }
 
 } // namespace fusescope

@@ -8,7 +8,7 @@ namespace fusescope {
 /// Fills `view.ranges`.
 void addRanges(View& view, const Twins& twins);
 
-/// "1×2×(9–47)×16". It leaves out float32, which most tensors are.
-std::string typeLabel(const View& view, NodeId tensor);
+/// "1×2×(9–47)×16". It leaves out float32, which most tensors are, and the sizes of named axes.
+std::string typeLabel(const View& view, NodeId tensor, bool withSizes = false);
 
 } // namespace fusescope

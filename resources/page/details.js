@@ -100,11 +100,7 @@ class Details {
   showMember({ series, story, places }) {
     const whereOf = (/** @type {number[]} */ ops) => this.recording.nearest(ops[ops.length - 1]).path || "the model";
     const drawn = series.members[0][1];
-    const drawings = series.drawings.flatMap(([caption, svg]) => {
-      const figure = make("div", "");
-      figure.innerHTML = svg; // graph/export/svg.cpp has escaped its text.
-      return [make("h3", "", caption), figure];
-    });
+    const drawings = series.drawings.flatMap(([caption, svg]) => [make("h3", "", caption), withSvg(make("div", ""), svg)]);
     const rowOf = (/** @type {Series["members"][0]} */ [, ops]) =>
       make("div", "", link(whereOf(ops), () => this.explorer.showMember(ops[0])));
     const missing = series.count - series.members.length;

@@ -1,5 +1,5 @@
 // Makes elements, and writes numbers as the rest of fusescope does. Text always goes in as text.
-/* exported byId, make, button, link, listSome, plural, scaled */
+/* exported byId, make, withSvg, button, link, listSome, plural, scaled */
 
 /** @param {string} id */
 function byId(id) {
@@ -15,6 +15,16 @@ function make(tag, classes, ...children) {
   const element = document.createElement(tag);
   element.className = classes;
   element.append(...children);
+  return element;
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {string} svg From graph/export/svg.cpp, which has escaped its text.
+ */
+function withSvg(element, svg) {
+  element.innerHTML = svg;
+  element.querySelectorAll("text").forEach((text) => text.setAttribute("lengthAdjust", "spacingAndGlyphs"));
   return element;
 }
 

@@ -30,14 +30,14 @@ class Explorer {
     this.layer = layer;
     this.picture.show(data.sheets[sheets[this.look] ?? sheets[0] ?? 0], layer?.place ?? 0);
     this.picture.colour(this.measure);
-    this.viewport.fit(0.75);
+    this.viewport.fit(true);
     const crumbs = [];
     for (let each = layer; each; each = Explorer.around(each)) {
       const goal = each;
       crumbs.unshift(" › ", each === layer ? make("b", "", titleOf(each)) : link(titleOf(each), () => this.enter(goal)));
     }
     const remark = sheets[this.look] === null ? make("span", "muted", " (as recorded: fusing leaves no such layer)") : "";
-    byId("crumbs").replaceChildren(layer ? link(data.title, () => this.go(null, null)) : make("b", "", data.title), ...crumbs, remark);
+    byId("crumbs").replaceChildren(layer ? link("Overview", () => this.go(null, null)) : make("b", "", data.title), ...crumbs, remark);
     byId("up").toggleAttribute("disabled", !layer);
   }
 

@@ -11,7 +11,10 @@ class Lists {
   constructor(explorer) {
     this.explorer = explorer;
     const { data, pass } = explorer.recording;
-    pass.children.slice(0, 1).forEach((model) => this.unfolded.add(model));
+    // A wrapper around one large layer says little.
+    for (let layer = pass.children.at(0); layer; layer = layer.children.find((each) => each.kind.size > 0.9 * pass.kind.size)) {
+      this.unfolded.add(layer);
+    }
     for (const name of ["layers", "series", "found"]) {
       byId(`${name}-tab`).addEventListener("click", () => this.turnTo(name));
     }

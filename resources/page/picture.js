@@ -16,7 +16,7 @@ class Picture {
    * @param {number} origin The place that its offsets are from.
    */
   show(sheet, origin) {
-    this.element.innerHTML = sheet.svg; // graph/export/svg.cpp has escaped its text.
+    withSvg(this.element, sheet.svg);
     const homes = new Map(sheet.homes);
     this.boxes.clear();
     for (const box of /** @type {NodeListOf<SVGGElement>} */ (this.element.querySelectorAll("g[data-box]"))) {

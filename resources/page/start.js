@@ -116,7 +116,7 @@ function start() {
   let width = byId("canvas").clientWidth;
   new ResizeObserver(() => {
     if (width === 0) {
-      explorer.viewport.fit(0.75);
+      explorer.viewport.fit(true);
     }
     width = byId("canvas").clientWidth;
   }).observe(byId("canvas"));

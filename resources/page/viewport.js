@@ -97,12 +97,10 @@ class Viewport {
     return Math.min(canvas.clientWidth / sheet.offsetWidth, canvas.clientHeight / sheet.offsetHeight, 1.25);
   }
 
-  /**
-   * Shows all of it or, if that would be smaller than `least`, its top.
-   * @param {number} least
-   */
-  fit(least = 0) {
-    this.scale = Math.max(this.wholeScale(), least);
+  /** Shows all of it or, if that would be too small and it must be legible, its top. */
+  fit(isLegible = false) {
+    const least = Math.max(0.5, Math.min(this.canvas.clientWidth / this.sheet.offsetWidth, 0.85));
+    this.scale = Math.max(this.wholeScale(), isLegible ? least : 0);
     this.x = (this.canvas.clientWidth - this.sheet.offsetWidth * this.scale) / 2;
     this.y = Math.max((this.canvas.clientHeight - this.sheet.offsetHeight * this.scale) / 2, 0);
     this.pan(0, 0);
