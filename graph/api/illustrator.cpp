@@ -6,7 +6,6 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/plan_regions.h"
-#include "graph/layout/first_picture.h"
 #include "graph/view/style.h"
 
 #include <format>
@@ -45,8 +44,8 @@ std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph>
     return illustrator;
 }
 
-const std::set<LayerKey>& Illustrator::firstChoice(ViewOptions options, Engine& engine,
-                                                   const std::stop_token& stop) {
+const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine,
+                                             const std::stop_token& stop) {
     options.axes = plain_->axes;
     if (const auto question = std::pair(options.only, options.call); !firstChoices_.contains(question)) {
         std::shared_ptr<const LayerTree> own;
@@ -99,7 +98,11 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
-        viewOptions.chosen = firstChoice(options.view, engine, stop);
+        const FirstPicture& first = firstChoice(options.view, engine, stop);
+        viewOptions.chosen = first.layers;
+        if (first.isSpare) {
+            viewOptions.hideViews = viewOptions.hideParams = viewOptions.isSpare = true;
+        }
     }
     Picture picture{
         shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),

@@ -3,7 +3,7 @@
 
 #include "graph/api/choices.h"
 #include "graph/api/layout_helper.h"
-#include "graph/layout/scene.h"
+#include "graph/layout/first_picture.h"
 
 #include <mutex>
 
@@ -67,10 +67,10 @@ public:
 
 private:
     /// It is made once, on the recording itself, so that no tick or switch changes which layers are open.
-    const std::set<LayerKey>& firstChoice(ViewOptions options, Engine& engine, const std::stop_token& stop);
+    const FirstPicture& firstChoice(ViewOptions options, Engine& engine, const std::stop_token& stop);
 
     std::shared_ptr<const Graph> recording_;
-    std::map<std::pair<std::optional<std::string>, std::uint32_t>, std::set<LayerKey>>
+    std::map<std::pair<std::optional<std::string>, std::uint32_t>, FirstPicture>
         firstChoices_; ///< By `only` and `call`.
     std::filesystem::path layoutProgram_;
     std::mutex drawing_;

@@ -103,7 +103,9 @@ Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& b
         openChanges(view, *before, *after, *diff);
     }
     const auto right = drawOnce(after, {withChanges(view, diff, true)}, {}, services);
-    view.chosen = right->scene.view.options.chosen;
+    const ViewOptions& chosen = right->scene.view.options;
+    std::tie(view.chosen, view.hideViews, view.hideParams, view.isSpare) =
+        std::tie(chosen.chosen, chosen.hideViews, chosen.hideParams, chosen.isSpare);
     return writerOf(format, drawOnce(before, {withChanges(view, diff, false)}, {}, services), right,
                     services);
 }

@@ -69,7 +69,7 @@ public:
         options_.changes.reset();
     }
 
-    std::set<LayerKey> run() && {
+    std::set<LayerKey> run() {
         adopt(sceneWith({}));
         const View& view = scene_.view;
         const bool isAlone =
@@ -82,7 +82,18 @@ public:
         for (std::vector<Option> options; trials_ > 0 && !(options = optionsNow()).empty();) {
             consider(options);
         }
-        return std::move(chosen_);
+        return chosen_;
+    }
+
+    /// The most heavy ops that one box of the picture hides, in one of its copies.
+    [[nodiscard]] std::size_t mostHidden() const {
+        std::size_t most = 0;
+        for (const Box& box : scene_.view.boxes) {
+            if (box.kind == BoxKind::ClosedLayer && box.name != "prefill") {
+                most = std::max(most, designs_.at(box.node).heavy);
+            }
+        }
+        return fitted_ ? most : graph_.size();
     }
 
 private:
@@ -213,9 +224,20 @@ private:
 
 } // namespace
 
-std::set<LayerKey> chooseLayers(const Graph& graph, ViewOptions options,
-                                const std::function<Scene(const ViewOptions&)>& draw) {
-    return LayerChooser(graph, std::move(options), draw).run();
+FirstPicture chooseLayers(const Graph& graph, ViewOptions options,
+                          const std::function<Scene(const ViewOptions&)>& draw) {
+    constexpr std::size_t oneBlock = 12;
+    LayerChooser full(graph, options, draw);
+    FirstPicture picture{full.run()};
+    if (options.paper && full.mostHidden() > oneBlock) {
+        options.hideViews = options.hideParams = options.isSpare = true;
+        LayerChooser spare(graph, options, draw);
+        if (std::set<LayerKey> layers = spare.run();
+            spare.mostHidden() < full.mostHidden() || layers.size() > picture.layers.size()) {
+            picture = {std::move(layers), true};
+        }
+    }
+    return picture;
 }
 
 } // namespace fusescope

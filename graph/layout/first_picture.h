@@ -7,9 +7,14 @@
 
 namespace fusescope {
 
-/// For `options.chosen`. `draw` lays out a view with the options that it is given, which it does a number of
-/// times that is bounded whatever the model.
-std::set<LayerKey> chooseLayers(const Graph& graph, ViewOptions options,
-                                const std::function<Scene(const ViewOptions&)>& draw);
+struct FirstPicture {
+    std::set<LayerKey> layers; ///< For `options.chosen`.
+    bool isSpare = false;      ///< For `options.isSpare`.
+};
+
+/// `draw` lays out a view with the options that it is given, which it does a number of times that is bounded
+/// whatever the model.
+FirstPicture chooseLayers(const Graph& graph, ViewOptions options,
+                          const std::function<Scene(const ViewOptions&)>& draw);
 
 } // namespace fusescope

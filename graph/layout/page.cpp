@@ -13,6 +13,7 @@ constexpr Font captionFont{12};
 constexpr Font headingFont{13, true};
 constexpr double pageMargin = 14;
 constexpr double headingHeight = 26;
+constexpr double omissionsHeight = 16;
 
 /// Draws elsewhere on another surface, and keeps the ids of two scenes apart.
 class Shifted : public Surface {
@@ -65,14 +66,33 @@ Size pictureSize(const Page& page) {
             headingHeight + std::max(page.scene.bounds().height, page.beside->bounds().height)};
 }
 
+/// What was left out without being asked.
+std::string omissionsOf(const View& view) {
+
+    const Graph& graph = *view.graph;
+    const auto hidden = std::ranges::count_if(graph.ops(), [&](NodeId op) {
+        NodeId shown = op;
+        while (shown && !view.boxOf[shown.index()]) {
+            shown = graph.parent(shown);
+        }
+        return !graph.op(op).folded &&
+               (shown ? view[view.boxOf[shown.index()]].isFrame() : !view.options.only);
+    });
+    return "Left out to fit the page: the rows of parameters" +
+           (hidden > 0 ? ", and " + plural(static_cast<std::size_t>(hidden), "view") + " or no-op" +
+                             (hidden > 1 ? "s" : "")
+                       : "");
+}
+
 /// The picture with its legend and caption.
 Size contentSize(const Page& page) {
     const Size picture = pictureSize(page);
     const double width =
-        std::max({picture.width, 200.0,
+        std::max({picture.width, page.scene.view.options.isSpare ? 480.0 : 200.0,
                   textWidth(printable(page.caption), fontIn(page.theme, captionFont)) + (2 * pageMargin)});
     const double legend = drawLegend(page.scene, page.theme, nullptr, {}, width - (2 * pageMargin));
-    return {std::ceil(width), std::ceil(picture.height + legend + (page.caption.empty() ? 0 : 24) + 10)};
+    return {std::ceil(width), std::ceil(picture.height + legend + (page.caption.empty() ? 0 : 24) +
+                                        (page.scene.view.options.isSpare ? omissionsHeight : 0) + 10)};
 }
 
 bool isStrip(const Page& page) {
@@ -161,9 +181,13 @@ void Page::draw(Surface& sheet, double scale) const {
     }
     const double bottom = pictureSize(*this).height;
     surface.beginGroup([] { return Surface::Group{"legend", "legend", ""}; });
-    const double legend =
-        drawLegend(scene, theme, &surface, {pageMargin, bottom}, page.width - (2 * pageMargin));
+    double legend = drawLegend(scene, theme, &surface, {pageMargin, bottom}, page.width - (2 * pageMargin));
     surface.endGroup();
+    if (scene.view.options.isSpare) {
+        legend += omissionsHeight;
+        surface.text({omissionsOf(scene.view), {pageMargin, bottom + legend - 3}, {9.5}}, {},
+                     theme.mutedText);
+    }
     if (!caption.empty()) {
         surface.text({printable(caption), {pageMargin, bottom + legend + 18}, captionFont}, {}, theme.text);
     }

@@ -1,5 +1,6 @@
 #include "graph/layout/placement.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -179,6 +180,44 @@ private:
 
 void placeCells(Grid& grid) {
     Placer(grid).run();
+}
+
+void tuckEnds(Grid& grid) {
+    double left = HUGE_VAL;
+    double right = -HUGE_VAL;
+    for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
+        if (grid.cells[cell].kind == Grid::Cell::Kind::Frame) {
+            left = std::min(left, grid.cells[cell].x - grid.halfWidth(cell));
+            right = std::max(right, grid.cells[cell].x + grid.halfWidth(cell));
+        }
+    }
+    if (left > right) {
+        return;
+    }
+    for (const std::size_t rank : {std::size_t{1}, grid.rankCount - 2}) {
+        const std::vector<std::size_t>& row = grid.rows[rank];
+        if (!std::ranges::all_of(
+                row, [&](std::size_t cell) { return grid.cells[cell].kind == Grid::Cell::Kind::Box; })) {
+            continue;
+        }
+        double width = 0;
+        std::ranges::for_each(row, [&](std::size_t cell) { width += 2 * grid.halfWidth(cell); });
+        // A little overhang is better than a bend.
+        const double overhang = std::max(20.0, (width - (right - left)) / 2);
+        double edge = right + overhang;
+        for (const std::size_t cell : row | std::views::reverse) {
+            grid.cells[cell].x = std::min(grid.cells[cell].x, edge - grid.halfWidth(cell));
+            edge = grid.cells[cell].x - grid.halfWidth(cell);
+        }
+        edge = left - overhang;
+        for (const std::size_t cell : row) {
+            grid.cells[cell].x = std::max(grid.cells[cell].x, edge + grid.halfWidth(cell));
+            edge = grid.cells[cell].x + grid.halfWidth(cell);
+        }
+    }
+    for (Grid::Hop& hop : grid.hops) {
+        hop.straight = hop.straight && std::abs(grid.xOf(hop.from) - grid.xOf(hop.to)) < 0.01;
+    }
 }
 
 } // namespace fusescope

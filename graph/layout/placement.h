@@ -9,4 +9,7 @@ namespace fusescope {
 /// Sets each cell's x.
 void placeCells(Grid& grid);
 
+/// For the canvas. Moves the inputs and the outputs in, so that they widen it only if they must.
+void tuckEnds(Grid& grid);
+
 } // namespace fusescope

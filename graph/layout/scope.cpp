@@ -11,6 +11,9 @@ ScopeLayout layOutScope(const ScopeProblem& problem, Engine& engine) {
     Grid grid = makeGrid(problem);
     const bool engineWorked = orderRows(grid, engine);
     placeCells(grid);
+    if (problem.title.width == 0) {
+        tuckEnds(grid);
+    }
     ScopeLayout layout = route(problem, std::move(grid));
     layout.usedFallback = !engineWorked;
     return layout;

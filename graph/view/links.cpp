@@ -187,10 +187,12 @@ private:
 
     /// An op such as `x.to(x.dtype)` returns the tensor that it was given, so whoever reads `x` later seems
     /// to read its result. If that op is in another layer, which goes on to use the result itself, the wire
-    /// starts where `x` was made: a residual comes from before a norm, not out of it.
+    /// starts where `x` was made: a residual comes from before a norm, not out of it. With a depth, wires are
+    /// exactly the edges.
     [[nodiscard]] NodeId beforeNoOps(NodeId tensor, NodeId reader) const {
         for (NodeId op = graph_.tensor(tensor).producer;
-             op && graph_.parent(op) && isNoOp(graph_, op) && graph_.edgesInto(op).size() == 1;
+             !view_.options.depth && !view_.options.tensorNodes && op && graph_.parent(op) &&
+             isNoOp(graph_, op) && graph_.edgesInto(op).size() == 1;
              op = graph_.tensor(tensor).producer) {
             const auto isInside = [&](NodeId id) {
                 return commonLayer(graph_, id, graph_.parent(op)) == graph_.parent(op);
@@ -240,8 +242,7 @@ private:
     /// Links `source`, a tensor or an op, to `target`. `reader` is the op there, if it is one.
     void connect(NodeId source, EdgeKind kind, BoxId target, NodeId reader) {
         if (graph_.isTensor(source)) {
-            source = throughHiddenViews(
-                view_, reader && !view_.options.tensorNodes ? beforeNoOps(source, reader) : source);
+            source = throughHiddenViews(view_, reader ? beforeNoOps(source, reader) : source);
         }
         const NodeId maker = graph_.isOp(source) ? source : graph_.tensor(source).producer;
         if (reader && graph_.isTensor(source) && isConstantLeaf(graph_, source) &&

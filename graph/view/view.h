@@ -58,6 +58,7 @@ struct ViewOptions {
     std::vector<std::string> closePatterns;
     std::optional<std::set<LayerKey>> chosen; ///< The layers that the first picture opens.
     std::optional<Paper> paper;
+    bool isSpare = false; ///< Views and parameters are hidden to fit the paper, and the page says so.
     std::shared_ptr<const Style> style;
     ColourBy colourBy = ColourBy::Category;
     std::shared_ptr<const Axes> axes;
