@@ -79,7 +79,7 @@ def test_exactly_the_batch_axes_of_a_vision_model_change(name):
 def test_pairing_two_names_is_warned_of():
     recording = fusescope.record(Body(lambda m, x: x / x.sum(1)), torch.ones(3, 3), dims="batch,seq")
     with pytest.warns(UserWarning, match=r"div at test_axes.py:\d+ pairs the axis seq=3 with batch=3"):
-        assert "[batch=3, seq=3]" in recording.to_svg()
+        assert "batch=3 × seq=3" in recording.to_svg()
 
 
 def test_a_saved_recording_can_be_named_and_wrong_names_are_refused():

@@ -9,6 +9,7 @@
 #include "graph/export/plan_file.h"
 #include "graph/export/summary.h"
 #include "graph/export/svg.h"
+#include "graph/export/trace.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/search.h"
 
@@ -37,6 +38,8 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
                writeJson(out, *graph);
                writeCsv(out, *graph);
                Summary(*graph, *fused.graph, {}).writeText(out);
+               Summary(*graph, *fused.graph, {.by = GroupBy::Class, .top = 3}).writeText(out);
+               writeTrace(out, *graph);
                out += fusionsText(*graph, fusions, fusions.defaultPlan);
                PlanFile::of(*graph, fusions, fusions.defaultPlan).write(out);
                writeDiffText(out, *graph, *fused.graph, Diff(*graph, *fused.graph));
@@ -47,6 +50,8 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
                        layOut(makeView(shown, {.depth = ViewOptions::allDepths}), engine, cache);
                    writeSvg(out, {scene, Theme::light()});
                    writeDot(out, {scene, Theme::light()});
+                   const Scene first = layOut(makeView(shown, {.opensCards = true}), engine, cache);
+                   writeSvg(out, Page{first, Theme::light()}.arranged(Paper{200, 300}));
                }
            })
         .size();

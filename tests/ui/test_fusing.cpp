@@ -91,6 +91,7 @@ TEST_CASE("blocked candidates are one row for each reason, which the filter find
 TEST_CASE("one fusion and then all of its kind are fused from the canvas alone") {
     User user;
     user.open("example:resnet");
+    user.showDepth(1);
     user.click({Control::Kind::Count, user.box("layer1")});
     user.choose("conv + bn + add + relu");
     CHECK_THAT(user.text("cardText"),

@@ -34,6 +34,7 @@ TEST_CASE("a model is opened, explored and exported") {
     user.press(Qt::CTRL | Qt::Key_O);
     user.chooseFile(FUSESCOPE_TESTS "/fixtures/format-1.fsr");
     CHECK(user.window.windowHandle()->title().toStdString() == "format-1.fsr — fusescope");
+    user.showDepth(1);
     auto& canvas = user.canvas();
 
     QTest::mouseClick(&canvas, Qt::LeftButton, {}, user.at("conv2d 7×7 /2"));
@@ -231,6 +232,7 @@ TEST_CASE("a failure offers the options by its code, whatever its words") {
 TEST_CASE("a click on an edge selects its tensor and moves nothing, and a box lights its edges") {
     User user;
     user.open("example:resnet");
+    user.showDepth(1);
     auto& canvas = user.canvas();
     const Rect above = user.scene().rect(user.box("layer1"));
     const Point corner = canvas.viewport().area.corner();
@@ -244,6 +246,25 @@ TEST_CASE("a click on an edge selects its tensor and moves nothing, and a box li
     CHECK(user.scene().view.boxes.size() == boxes);
     user.click("layer1");
     CHECK(canvas.selectedLinks().size() == 2);
+}
+
+TEST_CASE("a card is selected, stepped over and opened like a layer, and the window exports a web page") {
+    User user;
+    user.open(user.file("net.py",
+                        "import torch\nclass Net(torch.nn.Linear):\n    def forward(self, x):\n"
+                        "        x.sin().cos().exp()  # idle\n        return super().forward(x).tanh()\ndef "
+                        "make():\n    return Net(2, 2), torch.ones(2)\n") +
+              ":make");
+    user.click("unused");
+    CHECK_THAT(user.details(), ContainsSubstring("3 ops"));
+    for (const Qt::Key key : {Qt::Key_Left, Qt::Key_Right, Qt::Key_Right, Qt::Key_Left}) {
+        QTest::keyClick(&user.canvas(), key);
+    }
+    user.doubleClick("unused");
+    CHECK(user.scene().view[user.box("unused")].kind == BoxKind::OpenCard);
+    CHECK(user.box("cos"));
+    user.exportTo(user.scratch("net.html"));
+    CHECK_THAT(readFile(user.scratch("net.html")), ContainsSubstring("# idle"));
 }
 
 TEST_CASE("a selection of several shows their totals") {
@@ -299,8 +320,12 @@ TEST_CASE("the manual, the summary and other windows open") {
     User user;
     user.open("example:resnet");
     user.the<QAction>("summary").trigger();
-    user.wait();
-    CHECK(user.the<QTableWidget>("summary").item(0, 2)->text() == "11,689,512");
+    const auto& cells = user.the<QTableWidget>("summary");
+    REQUIRE(QTest::qWaitFor([&] { return cells.rowCount() > 0; }, testing::patience));
+    CHECK(cells.item(0, 2)->text() == "11,689,512");
+    user.the<QComboBox>("by").setCurrentText("By op");
+    REQUIRE(QTest::qWaitFor([&] { return cells.item(0, 0)->text() == "aten::conv2d"; }, testing::patience));
+    CHECK(cells.item(0, 1)->text() == "20");
     user.the<QAction>("keys").trigger();
     CHECK(user.the<QTextBrowser>("manual").textCursor().block().text() == "Mouse and keys");
 

@@ -83,6 +83,13 @@ void User::open(const std::string& source) {
     wait();
 }
 
+void User::showDepth(std::uint32_t depth) {
+    PictureOptions options = document().options();
+    options.view.depth = depth;
+    document().setOptions(options);
+    wait();
+}
+
 void User::press(QKeyCombination keys) {
     window.activateWindow();
     REQUIRE(QTest::qWaitForWindowActive(&window));

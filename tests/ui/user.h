@@ -46,6 +46,7 @@ public:
     // Each of these returns once the work that it started is done.
     void wait();
     void open(const std::string& source);
+    void showDepth(std::uint32_t depth);
     void press(QKeyCombination keys);
     void click(std::string_view title, Qt::KeyboardModifiers modifiers = {});
     void doubleClick(std::string_view title);
