@@ -18,7 +18,8 @@ def blocks(language):
 @pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.splitlines()[-1][:30])
 def test_python_examples_run_and_write_their_files(code):
     exec(code, {})
-    assert list(Path().iterdir())
+    named = re.findall(r'(?:save|export)\(.*?"(\w+\.\w+)"', code)
+    assert [name for name in named if not Path(name).exists()] == []
 
 
 def test_the_cpp_example_builds_as_another_project_and_records():

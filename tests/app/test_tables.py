@@ -1,0 +1,113 @@
+"""Summaries added up in other ways, and the trace for Perfetto."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from support import Body, Graph, run
+from torch import nn
+
+import fusescope
+
+UP, DOWN = 2 * 3 * 8 * 16, 2 * 3 * 16 * 8  # FLOPs
+PARAMETERS = 8 * 16 + 16 + 16 * 8 + 8
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = nn.Linear(8, 16), nn.Linear(16, 8)
+
+    def forward(self, x):
+        hidden = self.up(x).relu()
+        return x + self.down(hidden)
+
+
+@pytest.fixture
+def recording():
+    blocks = nn.Sequential(*(Block() for _ in range(5)))
+    made = fusescope.record(
+        Body(lambda m, x: m.tied(m.tied(m.blocks(x))), blocks=blocks, tied=Block()), torch.ones(3, 8)
+    )
+    made.save("net.fsr")
+    return made
+
+
+def groups(recording, by):
+    return {row["name"]: (row["calls"], row["flops"], row["parameters"]) for row in recording.summary(by=by)["groups"]}
+
+
+def test_costs_add_up_by_op_class_and_source_with_each_parameter_once(recording):
+    whole = (7 * (UP + DOWN), 6 * PARAMETERS)
+    assert groups(recording, "op") == {"aten::linear": (14, *whole), "aten::relu": (7, 0, 0), "aten::add": (7, 0, 0)}
+    assert groups(recording, "class") == {
+        "Body": (1, *whole),
+        "Sequential": (1, 5 * (UP + DOWN), 5 * PARAMETERS),
+        "Block": (7, *whole),
+        "Linear": (14, *whole),
+    }
+    line = Block.forward.__code__.co_firstlineno
+    assert groups(recording, "source") == {
+        f"{__file__}:{line + 1}": (14, 7 * UP, 6 * (8 * 16 + 16)),
+        f"{__file__}:{line + 2}": (14, 7 * DOWN, 6 * (16 * 8 + 8)),
+    }
+
+
+def test_top_keeps_the_slowest_and_counts_the_rest(recording):
+    times = {}
+    for op in Graph.of(recording).ops:
+        times[op["name"]] = times.get(op["name"], 0) + op["time_ns"]
+    slowest = sorted(times.items(), key=lambda each: -each[1])[:2]
+    rows = csv.DictReader(io.StringIO(run("summary", "net.fsr", "--by", "op", "--top", "2", "--csv").stdout))
+    assert [(row["name"], int(row["time_ns"])) for row in rows] == slowest
+    assert "Left out: 1 faster row." in recording.table(by="op", top=2)
+    layers = recording.summary(3, top=3)["layers"]
+    assert [layer["type"] for layer in layers] == ["Linear"] * 3
+    assert "--top" in run("summary", "net.fsr", "--top", "0", status=2).stderr
+    with pytest.raises(fusescope.Error, match="layer, op, class, source"):
+        recording.summary(by="kind")
+
+
+def test_repeats_share_a_row_in_the_text_alone(recording):
+    def rows(*options):
+        lines = run("summary", "net.fsr", "--depth", "3", *options).stdout.splitlines()
+        return {line.strip().split("  ")[0]: line.split() for line in lines if "(" in line and "Peak" not in line}
+
+    folded = rows()
+    assert f"{5 * PARAMETERS:,}" in folded["blocks.0–4 (Block) ×5"]
+    assert f"{PARAMETERS:,}" in folded["tied (Block) ×2"]
+    assert {"up (Linear) ×5", "down (Linear) ×2"} <= folded.keys()
+    assert "blocks.3 (Block)" in rows("--no-fold")
+    assert len(json.loads(run("summary", "net.fsr", "--depth", "3", "--json").stdout)["layers"]) == 2 + 7 * 3
+
+
+def test_a_trace_nests_layers_and_ops_as_the_trace_event_format_says(recording):
+    run("export", "net.fsr", "--trace", "-o", "trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert all(event["ph"] in "BECM" and {"pid", "tid"} <= event.keys() for event in events)
+    timed = [event for event in events if event["ph"] != "M"]
+    assert [event["ts"] for event in timed] == sorted(event["ts"] for event in timed)
+
+    graph, stack, seen = Graph.of(recording), [], []
+    for event in timed:
+        if event["ph"] == "B":
+            assert graph.nodes[event["args"]["id"]]["parent"] == (stack[-1]["args"]["id"] if stack else None)
+            stack.append(event)
+        elif event["ph"] == "E":
+            begin = stack.pop()
+            seen.append(node := graph.nodes[begin["args"]["id"]])
+            if node["kind"] == "op":  # Times are in microseconds.
+                assert (begin["name"], 1000 * (event["ts"] - begin["ts"])) == (
+                    node["name"],
+                    pytest.approx(node["time_ns"]),
+                )
+    assert (stack, len(seen)) == ([], len(graph.ops) + len(graph.layers))
+    live = [event["args"]["bytes"] for event in timed if event["ph"] == "C"]
+    assert (live[0], max(live)) == (4 * 3 * (8 + 16), graph.data["memory"]["peak_bytes"])
+
+    recording.export("same.json", trace=True)
+    assert Path("same.json").read_text() == Path("trace.json").read_text()
+    assert "End the name with .json" in run("export", "net.fsr", "--trace", "-o", "trace.svg", status=2).stderr
