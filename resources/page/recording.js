@@ -92,7 +92,9 @@ class Recording {
  * @param {Item} item
  */
 function titleOf(item, whole = false) {
-  const name = whole ? item.path : (item.kind.suffix?.replace(/^\./, "") ?? item.path);
+  const own = item.kind.suffix?.replace(/^\./, "") ?? item.path;
+  // A bare index says little, so it keeps the name before it.
+  const name = whole ? item.path : /^\d+$/.test(own) ? item.path.replace(/^.*\.(?=[^.\d][^.]*(\.\d+)+$)/, "") : own;
   return item.kind.op ?? (name || item.kind.type) + (item.call > 0 ? ` #${item.call}` : "");
 }
 

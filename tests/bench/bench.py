@@ -15,6 +15,7 @@ PARTS = (
     recording.overhead,
     recording.files,
     drawing.pictures,
+    drawing.page,
     drawing.scale,
     drawing.shapes,
     drawing.window,

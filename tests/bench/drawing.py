@@ -1,7 +1,10 @@
 """Pictures and the window."""
 
+import importlib
 import os
 import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import models
@@ -26,6 +29,34 @@ def pictures():
     ):
         theirs, ours = compare(*build(), rounds)
         row(name, f"{theirs:.2f} s", f"{ours:.3f} s", f"{theirs / ours:.1f}×", f"{target}×")
+
+
+def page():
+    sys.path.append(str(Path(__file__).parents[1]))
+    browser = importlib.import_module("browser")
+    if browser.MISSING:
+        sys.exit(browser.MISSING)
+    table(
+        "The HTML export of the 80-layer Llama. Targets: under 2 MB, and open in under 1 s",
+        "File",
+        "Size",
+        "Export",
+        "Open",
+    )
+    recording = fusescope.record(*models.llama())
+    painted = "requestAnimationFrame(() => setTimeout(arguments[0]))"
+    with browser.start() as driver:
+
+        def show(file):
+            driver.get("about:blank")
+            driver.get(file.resolve().as_uri())
+            driver.execute_async_script(painted)
+
+        files = {Path("net.html"): {}, Path("open.svg"): {"depth": "all", "fold": False}}
+        writing = medians([partial(recording.export, file, **options) for file, options in files.items()], 3)
+        opening = medians([partial(show, file) for file in files], 7)
+    for title, file, written, opened in zip(("HTML", "SVG, fully open"), files, writing, opening, strict=True):
+        row(title, f"{file.stat().st_size / 1e6:.2f} MB", f"{written:.2f} s", f"{opened:.2f} s")
 
 
 def export(file):
