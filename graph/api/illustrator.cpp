@@ -98,11 +98,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
-        const FirstPicture& first = firstChoice(options.view, engine, stop);
-        viewOptions.chosen = first.layers;
-        if (first.isSpare) {
-            viewOptions.hideViews = viewOptions.hideParams = viewOptions.isSpare = true;
-        }
+        firstChoice(options.view, engine, stop).applyTo(viewOptions);
     }
     Picture picture{
         shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),

@@ -104,8 +104,9 @@ Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& b
     }
     const auto right = drawOnce(after, {withChanges(view, diff, true)}, {}, services);
     const ViewOptions& chosen = right->scene.view.options;
-    std::tie(view.chosen, view.hideViews, view.hideParams, view.isSpare) =
-        std::tie(chosen.chosen, chosen.hideViews, chosen.hideParams, chosen.isSpare);
+    if (chosen.chosen) {
+        FirstPicture{*chosen.chosen, chosen.mostSiblings, chosen.isSpare}.applyTo(view);
+    }
     return writerOf(format, drawOnce(before, {withChanges(view, diff, false)}, {}, services), right,
                     services);
 }

@@ -28,6 +28,7 @@ Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recordi
     options.view.closePatterns.clear();
     options.view.openPatterns.clear();
     options.view.depth.reset();
+    options.view.mostSiblings = 0;
     options.view.opensCards = true;
     const auto inside = [=, shown = first.shown](NodeId layer) {
         PictureOptions own = options;

@@ -10,6 +10,8 @@
 namespace fusescope {
 namespace {
 
+constexpr std::size_t oneBlock = 12; ///< The heavy ops of a transformer's block, at most.
+
 /// How long a picture may get, along the flow, for the sake of a layer.
 enum class Worth : std::uint8_t {
     Little, ///< A norm or an activation, which is opened only in a picture that stays small.
@@ -69,7 +71,7 @@ public:
         options_.changes.reset();
     }
 
-    std::set<LayerKey> run() {
+    FirstPicture run() {
         adopt(sceneWith({}));
         const View& view = scene_.view;
         const bool isAlone =
@@ -79,10 +81,17 @@ public:
             chosen_ = {keyOf(graph_, options.front().layer)};
             adopt(sceneWith(chosen_));
         }
+        for (const std::size_t most : {24U, 16U, 12U, 8U, 5U, 3U}) {
+            if (!fitted_ && trials_ > 0) {
+                --trials_;
+                options_.mostSiblings = most;
+                adopt(sceneWith(chosen_));
+            }
+        }
         for (std::vector<Option> options; trials_ > 0 && !(options = optionsNow()).empty();) {
             consider(options);
         }
-        return chosen_;
+        return {chosen_, options_.mostSiblings, options_.isSpare};
     }
 
     /// The most heavy ops that one box of the picture hides, in one of its copies.
@@ -187,6 +196,10 @@ private:
             (isNew && (all == one ? !design.isStack : first.worth != Worth::Little) &&
              tryOut(one, first.worth))) {
             shown_.insert(design.hash);
+        } else if (first.worth == Worth::Much && design.heavy > oneBlock && options_.mostSiblings == 0) {
+            constexpr std::size_t few = 10;
+            options_.mostSiblings = few;
+            options_.mostSiblings = design.parts > few && tryOut(one, first.worth) ? few : 0;
         }
     }
 
@@ -224,17 +237,25 @@ private:
 
 } // namespace
 
+void FirstPicture::applyTo(ViewOptions& options) const {
+    options.chosen = layers;
+    options.mostSiblings = mostSiblings;
+    options.isSpare = isSpare;
+    options.hideViews = options.hideViews || isSpare;
+    options.hideParams = options.hideParams || isSpare;
+}
+
 FirstPicture chooseLayers(const Graph& graph, ViewOptions options,
                           const std::function<Scene(const ViewOptions&)>& draw) {
-    constexpr std::size_t oneBlock = 12;
+
     LayerChooser full(graph, options, draw);
-    FirstPicture picture{full.run()};
+    FirstPicture picture = full.run();
     if (options.paper && full.mostHidden() > oneBlock) {
         options.hideViews = options.hideParams = options.isSpare = true;
         LayerChooser spare(graph, options, draw);
-        if (std::set<LayerKey> layers = spare.run();
-            spare.mostHidden() < full.mostHidden() || layers.size() > picture.layers.size()) {
-            picture = {std::move(layers), true};
+        if (FirstPicture other = spare.run();
+            spare.mostHidden() < full.mostHidden() || other.layers.size() > picture.layers.size()) {
+            picture = std::move(other);
         }
     }
     return picture;

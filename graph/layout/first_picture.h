@@ -8,8 +8,11 @@
 namespace fusescope {
 
 struct FirstPicture {
-    std::set<LayerKey> layers; ///< For `options.chosen`.
-    bool isSpare = false;      ///< For `options.isSpare`.
+    std::set<LayerKey> layers;
+    std::size_t mostSiblings = 0;
+    bool isSpare = false;
+
+    void applyTo(ViewOptions& options) const;
 };
 
 /// `draw` lays out a view with the options that it is given, which it does a number of times that is bounded

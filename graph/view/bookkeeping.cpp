@@ -124,4 +124,37 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
     return varies ? "preparation" : "constants";
 }
 
+std::vector<std::size_t> runsAmong(const Graph& graph, const LayerTree& layerTree,
+                                   std::span<const NodeId> siblings, const std::vector<Repeat>& units,
+                                   std::size_t most) {
+    constexpr std::size_t heavyWeight = 40;
+    std::vector<std::size_t> weights;
+    std::vector<bool> isPlain; // It has no layer and no heavy op.
+
+    for (const Repeat& unit : units) {
+        const OpRange range =
+            layerTree.repeats.rangeOf(siblings.subspan(unit.first, unit.period * unit.count));
+        std::size_t& weight = weights.emplace_back();
+        for (const NodeId op : std::span(graph.ops()).subspan(range.begin, range.end - range.begin)) {
+            weight += isHeavy(graph.meaning(op).category) ? heavyWeight : 1;
+        }
+        isPlain.push_back(weight == range.end - range.begin && graph.isOp(siblings[unit.first]));
+    }
+    const auto endsFor = [&](std::size_t limit) {
+        std::vector<std::size_t> ends;
+        for (std::size_t i = 0, sum = 0; i < weights.size(); ++i) {
+            sum += weights[i];
+            if (i + 1 == weights.size() ||
+                (sum + weights[i + 1] > limit && !(isPlain[i] && isPlain[i + 1]))) {
+                ends.push_back(i + 1);
+                sum = 0;
+            }
+        }
+        return ends;
+    };
+    const auto limits = std::views::iota(std::size_t{1}, (heavyWeight * graph.size()) + 2);
+    return endsFor(*std::ranges::partition_point(
+        limits, [&](std::size_t limit) { return endsFor(limit).size() > most; }));
+}
+
 } // namespace fusescope

@@ -15,4 +15,10 @@ std::vector<Role> bookkeepingAmong(const Graph& graph, const LayerTree& layerTre
 /// "mask and positions", going by what the ops are.
 std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std::vector<NodeId>& members);
 
+/// Splits the units into at most `most` runs, so that the heaviest is as light as can be. Light ops in a row
+/// stay together. Returns where each run ends.
+std::vector<std::size_t> runsAmong(const Graph& graph, const LayerTree& layerTree,
+                                   std::span<const NodeId> siblings, const std::vector<Repeat>& units,
+                                   std::size_t most);
+
 } // namespace fusescope

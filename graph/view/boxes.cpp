@@ -132,7 +132,7 @@ private:
 
     BoxId addCardOfOps(Card card, const std::string& title, BoxId parent) {
         const NodeId layer = graph_.parent(card.members.front());
-        card.key = layer ? keyOf(graph_, layer) : LayerKey();
+        card.key = {(layer ? graph_.name(layer) : "") + card.key.first, layer ? graph_.layer(layer).call : 0};
         const BoxId box =
             addCard(view_, layerTree_, std::move(card), title, parent,
                     inherited_.value_or(options_.opensCards || options_.depth == ViewOptions::allDepths));
@@ -168,6 +168,10 @@ private:
         const auto itemsOf = [&](const Repeat& unit) {
             return items.subspan(unit.first, unit.period * unit.count);
         };
+        if (makesCards && isCrowded(items, units.size())) {
+            addRuns(items, units, parent, depth);
+            return;
+        }
         const std::vector<Role> roles =
             makesCards ? bookkeepingAmong(graph_, layerTree_, items, units, shifts_) : std::vector<Role>();
         std::map<Role, BoxId> cards;
@@ -190,6 +194,46 @@ private:
                 addItem(items[units[i].first], home, depth);
             } else {
                 addRepeat(itemsOf(units[i]), units[i], home, depth, makesCards && home == parent);
+            }
+        }
+    }
+
+    [[nodiscard]] bool isCrowded(Items items, std::size_t units) const {
+        if (options_.mostSiblings == 0 || units <= options_.mostSiblings || !repeats_.ranInTurn(items)) {
+            return false;
+        }
+        const NodeId layer = graph_.parent(items.front());
+        return !layer || (options_.chosen && options_.chosen->contains(keyOf(graph_, layer)));
+    }
+
+    /// No path leaves siblings that ran in a row and comes back, so any run of them can be a card.
+    void addRuns(Items items, const std::vector<Repeat>& units, BoxId parent, std::uint32_t depth) {
+        const auto nameOf = [&](NodeId id) {
+            return graph_.isOp(id) ? std::string(shortName(graph_.name(id)))
+                                   : relativePath(graph_.name(id),
+                                                  graph_.parent(id) ? graph_.name(graph_.parent(id)) : "");
+        };
+        std::size_t begin = 0;
+        for (const std::size_t end : runsAmong(graph_, layerTree_, items, units, options_.mostSiblings)) {
+            const Repeat& first = units[std::exchange(begin, end)];
+            const Items run = items.subspan(
+                first.first, (end < units.size() ? units[end].first : items.size()) - first.first);
+            if (&first == &units[end - 1] && first.count > 1) {
+                addRepeat(run, first, parent, depth, false);
+            } else if (run.size() == 1 || shownOps(run) < 2) {
+                addItems(run, parent, depth, false);
+            } else {
+                // Layers say more than ops do.
+                std::vector<NodeId> named;
+                std::ranges::copy_if(run, std::back_inserter(named),
+                                     [&](NodeId id) { return graph_.isLayer(id); });
+                const std::string title = named.size() == 1
+                                              ? nameOf(named.front()) + " and ops around it"
+                                              : nameOf(named.empty() ? run.front() : named.front()) + " … " +
+                                                    nameOf(named.empty() ? run.back() : named.back());
+                fill(addCardOfOps({Card::Kind::Run, {std::format("[{}]", end), 0}, {run.begin(), run.end()}},
+                                  title, parent),
+                     run, depth);
             }
         }
     }

@@ -357,11 +357,12 @@ std::string tooltipOf(const View& view, BoxId id) {
         lines.push_back(module.path.empty() ? module.type : std::format("{} ({})", module.path, module.type));
     }
     if (box.card) {
-        lines.emplace_back(std::array{"Ops that read no weight, and nothing that was computed from one",
-                                      "Ops that ran, and whose results reach no output",
-                                      "Ops that ran outside the calls of the model",
-                                      "The tensors of one container"}
-                               .at(static_cast<std::size_t>(box.card->kind)));
+        lines.emplace_back(
+            std::array{"Ops that read no weight, and nothing that was computed from one",
+                       "Ops that ran, and whose results reach no output",
+                       "Ops that ran outside the calls of the model", "The tensors of one container",
+                       "Layers and ops that ran one after another, put together to fit the picture"}
+                .at(static_cast<std::size_t>(box.card->kind)));
     }
     if (box.copies > 1) {
         lines.push_back(std::format("{} copies, identical but for any sizes that are shown as ranges, {}",

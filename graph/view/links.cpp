@@ -127,11 +127,12 @@ private:
     }
 
     /// Many tensors that go from one box to another, as a cache does, are one wire. So are any that come from
-    /// or go to a container, or the ops between calls.
+    /// or go to a container, a run, or the ops between calls.
     void bundle() {
         constexpr std::size_t mostApart = 4;
         const auto gathers = [&](BoxId box) {
-            return isClosed(box, Card::Kind::Terminals) || isClosed(box, Card::Kind::Between);
+            return isClosed(box, Card::Kind::Terminals) || isClosed(box, Card::Kind::Between) ||
+                   isClosed(box, Card::Kind::Run);
         };
         std::vector<std::size_t> leaving(view_.boxes.size());
         std::ranges::for_each(view_.links, [&](const Link& link) { ++leaving[link.from.index()]; });

@@ -57,6 +57,7 @@ struct ViewOptions {
     std::vector<std::string> openPatterns; ///< Of paths, classes, or the titles of cards.
     std::vector<std::string> closePatterns;
     std::optional<std::set<LayerKey>> chosen; ///< The layers that the first picture opens.
+    std::size_t mostSiblings = 0; ///< If one of those has more, runs of them go onto cards. 0 for no limit.
     std::optional<Paper> paper;
     bool isSpare = false; ///< Views and parameters are hidden to fit the paper, and the page says so.
     std::shared_ptr<const Style> style;
@@ -86,7 +87,7 @@ constexpr std::size_t categoryCount = static_cast<std::size_t>(Category::Other) 
 
 /// Siblings that are no layer, and open and close like one.
 struct Card {
-    enum class Kind : std::uint8_t { Side, Unused, Between, Terminals };
+    enum class Kind : std::uint8_t { Side, Unused, Between, Terminals, Run };
 
     Kind kind = Kind::Side;
     LayerKey key;

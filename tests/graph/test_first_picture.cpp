@@ -17,7 +17,7 @@ Scene firstSceneOf(unsigned seed, ViewOptions options) {
     PlainEngine engine;
     LayoutCache cache;
     const auto draw = [&](const ViewOptions& tried) { return layOut(makeView(graph, tried), engine, cache); };
-    options.chosen = chooseLayers(*graph, options, draw).layers;
+    chooseLayers(*graph, options, draw).applyTo(options);
     return draw(options);
 }
 
