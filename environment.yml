@@ -14,12 +14,13 @@ dependencies:
   # The app
   - qt6-main=6.12.*
   - graphviz=14.1.*
-  - cli11=2.7.*
+  - fmt=12.1.*
   - nlohmann_json=3.12.*
   - pybind11=3.0.*
   - font-ttf-ibm-plex-sans=1.1.*
   # Building
   - cxx-compiler=2.0.*
+  - sysroot_linux-64=2.28 # The glibc of RHEL 8.
   - cmake=4.4.*
   - ninja=1.13.*
   - ccache=4.14.*

@@ -17,7 +17,7 @@
 #include <QApplication>
 #include <QIcon>
 
-#include <format>
+#include <fmt/format.h>
 #include <iostream>
 
 namespace fusescope {
@@ -34,7 +34,7 @@ Services services() {
 Proof prove(const Options& options, const Opened& opened, const Choices& choices) {
     const Request model = modelBehind(opened);
     if (!opened.wasRecordedNow() && !options.request.trust) {
-        throw Error(std::format("Verifying runs the model that {} names, which is {}.", opened.source.title,
+        throw Error(fmt::format("Verifying runs the model that {} names, which is {}.", opened.source.title,
                                 model.source),
                     "If you trust that model and the recording, add --trust.");
     }

@@ -5,7 +5,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -22,7 +22,7 @@ Dims parse(std::string_view text) {
               split(text.substr(named ? equals + 1 : 0), ',')};
     if (dims.axes.empty() || std::ranges::count(dims.axes, "") > 0 ||
         std::ranges::count(dims.axes, "...") > 1 || text.find('\n') != std::string_view::npos) {
-        throw UsageError(std::format("Cannot read --dims {}.", text),
+        throw UsageError(fmt::format("Cannot read --dims {}.", text),
                          "Write a name for each axis, with _ for none, as in --dims batch,_,height,width.");
     }
     return dims;
@@ -39,8 +39,8 @@ const Terminal& inputFor(const Graph& graph, const Dims& dims, std::size_t& next
         std::ranges::transform(inputs, names.begin(), &Terminal::name);
         throw UsageError(dims.input.empty()
                              ? "There are more --dims than inputs."
-                             : std::format("--dims names '{}', which is not an input.", dims.input),
-                         std::format("The inputs are: {}.", join(names, ", ")));
+                             : fmt::format("--dims names '{}', which is not an input.", dims.input),
+                         fmt::format("The inputs are: {}.", join(names, ", ")));
     }
     return inputs[index];
 }
@@ -116,7 +116,7 @@ private:
 
     void noteClash(NodeId op, Axis a, Axis b) {
         if (clashes.empty() || clashes.back().op != op) {
-            clashes.push_back({op, std::format("{} pairs the axis {}={} with {}={}. If that is not meant, it "
+            clashes.push_back({op, fmt::format("{} pairs the axis {}={} with {}={}. If that is not meant, it "
                                                "lacks an unsqueeze or a transpose.",
                                                mention(graph_, op), terms_.label(a), terms_.size(a),
                                                terms_.label(b), terms_.size(b))});
@@ -145,7 +145,7 @@ AxisNames nameAxes(const Graph& graph, std::string_view dims) {
         const Shape& shape = graph.type(input.tensor).shape;
         std::vector<std::string>& axes = parsed.axes;
         if (axes.size() - static_cast<std::size_t>(std::ranges::count(axes, "...")) > shape.size()) {
-            throw UsageError(std::format("--dims {} names more axes than '{}' has: it is {}.", line,
+            throw UsageError(fmt::format("--dims {} names more axes than '{}' has: it is {}.", line,
                                          input.name, shapeText(shape)),
                              "Give at most one name for each axis.");
         }
@@ -154,10 +154,10 @@ AxisNames nameAxes(const Graph& graph, std::string_view dims) {
         axes.insert(gap, shape.size() - axes.size(), "");
         std::ranges::replace(axes, "_", "");
         for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-            const std::string place = std::format("axis {} of '{}'", axis, input.name);
+            const std::string place = fmt::format("axis {} of '{}'", axis, input.name);
             const auto& [size, where] = bound.try_emplace(axes[axis], shape[axis], place).first->second;
             if (!axes[axis].empty() && size != shape[axis]) {
-                throw UsageError(std::format("'{}' is {} at {}, and {} at {}.", axes[axis], size, where,
+                throw UsageError(fmt::format("'{}' is {} at {}, and {} at {}.", axes[axis], size, where,
                                              shape[axis], place),
                                  "Give axes of different sizes different names.");
             }

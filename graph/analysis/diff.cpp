@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <format>
+#include <fmt/format.h>
 #include <unordered_map>
 
 namespace fusescope {
@@ -138,7 +138,7 @@ private:
             const std::string& was = first_.graph.module(a).type;
             const std::string& now = second_.graph.module(b).type;
             if (was != now) {
-                diff_.entries.push_back({Change::Changed, a, b, std::format("class {} → {}", was, now)});
+                diff_.entries.push_back({Change::Changed, a, b, fmt::format("class {} → {}", was, now)});
             }
             compareInside(a, b);
         } else if (std::string detail = differenceOf(a, b); !detail.empty()) {
@@ -153,7 +153,7 @@ private:
         std::vector<std::string> parts;
         const auto note = [&](std::string_view what, std::string_view was, std::string_view now) {
             if (was != now) {
-                parts.push_back(std::format("{} {} → {}", what, was, now));
+                parts.push_back(fmt::format("{} {} → {}", what, was, now));
             }
         };
         note("op", shortName(left.name(a)), shortName(right.name(b)));
@@ -175,7 +175,7 @@ private:
             const Source now = sourceOf(right, diff_.after, operands[1][i]);
             if (was.isShared && now.isShared &&
                 (was.input != now.input || was.counterpart != now.op || was.slot != now.slot)) {
-                parts.push_back(std::format("reads {} in place of {}", nameOf(right, operands[1][i]),
+                parts.push_back(fmt::format("reads {} in place of {}", nameOf(right, operands[1][i]),
                                             nameOf(left, operands[0][i])));
                 break;
             }

@@ -5,7 +5,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <set>
 
 namespace fusescope {
@@ -30,7 +30,7 @@ std::string nanText(const Graph& graph) {
         return {};
     }
     if (graph.isTensor(id)) {
-        return std::format("The first NaN was there before any op, in the {} '{}'.",
+        return fmt::format("The first NaN was there before any op, in the {} '{}'.",
                            originName(graph.tensor(id).origin), graph.name(id));
     }
     std::string text = "The first NaN was made by " + mention(graph, id);
@@ -41,7 +41,7 @@ std::string nanText(const Graph& graph) {
     std::vector<std::string> ranges;
     for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
         if (const auto& seen = graph.tensor(operand).statistics) {
-            ranges.push_back(std::format(
+            ranges.push_back(fmt::format(
                 "values from {:.4g} to {:.4g}{}", seen->min, seen->max,
                 seen->infinities > 0 ? " and " + plural(seen->infinities, "infinite value") : ""));
         }

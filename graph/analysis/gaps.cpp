@@ -5,7 +5,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -75,7 +75,7 @@ std::vector<std::string> strandedInputs(const Graph& graph) {
 std::vector<std::string> caveatsOf(const Graph& graph) {
     std::vector<std::string> caveats = graph.info().notes;
     if (const NodeId allocation = firstUnfilledAllocation(graph)) {
-        caveats.push_back(std::format(
+        caveats.push_back(fmt::format(
             "The result of {} is used, but no recorded op filled it. If a C++ extension or a Triton kernel "
             "did, the graph lacks that kernel and its edges; register it with torch.library to see it.",
             mention(graph, allocation)));
@@ -87,7 +87,7 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
         caveats.emplace_back("The pass returned no tensor.");
     } else if (std::vector<std::string> names = strandedInputs(graph); !names.empty()) {
         names.resize(std::min<std::size_t>(names.size(), 8));
-        caveats.push_back(std::format(
+        caveats.push_back(fmt::format(
             "No path leads to an output from: {}. Either the result does not depend on it, or its data left "
             "torch in a way that is not seen, such as pickling.",
             join(names, ", ")));

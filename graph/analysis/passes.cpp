@@ -6,7 +6,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -16,17 +16,17 @@ std::string describe(const Graph& graph, NodeId id) {
         return "nothing more";
     }
     if (graph.isLayer(id)) {
-        return std::format("the layer '{}' ({})", graph.name(id), graph.module(id).type);
+        return fmt::format("the layer '{}' ({})", graph.name(id), graph.module(id).type);
     }
     if (graph.isTensor(id)) {
-        return std::format("a tensor {}{}", graph.name(id).empty() ? "" : "'" + graph.name(id) + "' of ",
+        return fmt::format("a tensor {}{}", graph.name(id).empty() ? "" : "'" + graph.name(id) + "' of ",
                            typeText(graph.type(id)));
     }
     std::vector<std::string> arguments;
     for (const Value& argument : graph.op(id).arguments) {
         arguments.push_back(valueText(graph, argument));
     }
-    return std::format("{}({})", shortName(graph.name(id)), join(arguments, ", "));
+    return fmt::format("{}({})", shortName(graph.name(id)), join(arguments, ", "));
 }
 
 bool sameValues(const Tensor& a, const Tensor& b) {
@@ -46,7 +46,7 @@ std::string firstDifference(const Graph& first, const Graph& again) {
         const std::string now = describe(again, id);
         if (was != now) {
             const bool located = index < again.size() && again.isOp(id) && again.site(id) != nullptr;
-            return std::format("the recording has {}, and the model now has {}{}", was, now,
+            return fmt::format("the recording has {}, and the model now has {}{}", was, now,
                                located ? " at " + sourceText(again, id) : "");
         }
         if (!std::ranges::equal(sourcesOf(first, id), sourcesOf(again, id))) {

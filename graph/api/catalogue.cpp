@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <numeric>
 
 namespace fusescope {
@@ -42,7 +42,7 @@ NodeId homeOf(const Graph& graph, const Candidate& candidate) {
 std::string likenessOf(const Graph& graph, const Candidate& candidate) {
     if (const auto& refusal = candidate.refusal) {
         const NodeId obstacle = refusal->obstacle;
-        return std::format("{} {} {}", candidate.rule, withoutDigits(refusal->reason),
+        return fmt::format("{} {} {}", candidate.rule, withoutDigits(refusal->reason),
                            obstacle && graph.isOp(obstacle) ? graph.op(obstacle).site.index() : 0);
     }
     const NodeId home = homeOf(graph, candidate);
@@ -102,7 +102,7 @@ std::optional<std::string> rangeOf(const std::vector<std::string>& paths) {
     std::string text;
     for (std::size_t i = 0; i < low.size(); ++i) {
         text += low[i] == high[i] ? low[i]
-                : ranges > 1      ? std::format("({}–{})", low[i], high[i])
+                : ranges > 1      ? fmt::format("({}–{})", low[i], high[i])
                                   : low[i] + "–" + high[i];
     }
     return text;
@@ -187,7 +187,7 @@ std::string placesText(const Graph& recording, const Fusions& fusions, std::span
     // The members of a family that is not blocked are in layers of one class.
     const Candidate& first = fusions.candidates[members.front()];
     const NodeId home = first.refusal ? NodeId() : homeOf(recording, first);
-    return std::format(
+    return fmt::format(
         "{} ×{}",
         rangeOf(paths).value_or(home ? "in " + recording.module(home).type : paths.front() + " and others"),
         members.size());
@@ -201,12 +201,12 @@ std::string whyUnfused(const Graph& recording, const Fusions& fusions, NodeId op
     for (const bool forward : {false, true}) {
         if (const NodeId other = neighbourOf(recording, op, forward)) {
             neighbours.push_back(
-                std::format("the {} {} it", shortName(recording.name(other)), forward ? "after" : "before"));
+                fmt::format("the {} {} it", shortName(recording.name(other)), forward ? "after" : "before"));
         }
     }
     const char* rules = fusions.rules.size() < allRules().size() ? "No rule that is switched on" : "No rule";
     return neighbours.empty() ? "It has no neighbour to fuse with."
-                              : std::format("{} joins {} with {}.", rules, shortName(recording.name(op)),
+                              : fmt::format("{} joins {} with {}.", rules, shortName(recording.name(op)),
                                             join(neighbours, " or "));
 }
 

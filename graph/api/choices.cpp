@@ -4,7 +4,7 @@
 #include "graph/core/error.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -39,7 +39,7 @@ void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const
 
 void requireSomeFit(const PlanFile& file, const std::string& path, const std::vector<std::string>& misfits) {
     if (!misfits.empty() && misfits.size() == file.entries.size()) {
-        throw Error(std::format("Nothing in {} fits this recording. {}", path, misfits.front()),
+        throw Error(fmt::format("Nothing in {} fits this recording. {}", path, misfits.front()),
                     "Check that the plan was saved from the same model, in the same mode.");
     }
 }

@@ -4,7 +4,7 @@
 
 #include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -52,7 +52,7 @@ Edit tickAll(bool ticked) {
 Edit group(std::vector<NodeId> nodes) {
     return [nodes = std::move(nodes)](Choices& choices, const Recording& recording) {
         std::vector<Group> groups = choices.fusions->groups;
-        Group added = groupOf(*recording, nodes, std::format("group {}", groups.size() + 1));
+        Group added = groupOf(*recording, nodes, fmt::format("group {}", groups.size() + 1));
         if (std::ranges::count(groups, added.ops, &Group::ops) > 0) {
             throw Error("These ops are a group already.", "Tick it in the Fusions panel.");
         }

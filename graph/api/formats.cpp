@@ -10,7 +10,7 @@
 #include "graph/export/trace.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -59,11 +59,11 @@ const Format& formatOf(std::string_view path, bool isTrace) {
         }
     }
     if (isTrace) {
-        throw UsageError(std::format("A trace is JSON, and {} is not named so.", path),
+        throw UsageError(fmt::format("A trace is JSON, and {} is not named so.", path),
                          "End the name with .json.");
     }
-    throw UsageError(std::format("Cannot tell a format from the name {}.", path),
-                     std::format("End it with {}.", suffixesText()));
+    throw UsageError(fmt::format("Cannot tell a format from the name {}.", path),
+                     fmt::format("End it with {}.", suffixesText()));
 }
 
 std::string suffixesText(Format::Shows least) {
@@ -82,7 +82,7 @@ void writeAs(Output& out, const Format& format, const Subject& subject, const Pa
     } else if (paint) {
         out += paint(format.painted, *subject.page, subject.warn);
     } else {
-        throw Error(std::format("Only the fusescope program writes {}.", format.title),
+        throw Error(fmt::format("Only the fusescope program writes {}.", format.title),
                     "Export SVG instead.");
     }
 }

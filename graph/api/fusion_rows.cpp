@@ -4,7 +4,7 @@
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"
 #include "graph/fusion/plan/plan_regions.h"
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -107,7 +107,7 @@ std::vector<FusionRow> fusionRows(const Graph& recording, const Draft& draft, co
     }
     std::erase_if(shelves, [](const FusionRow& shelf) { return shelf.members.empty(); });
     for (FusionRow& shelf : shelves) {
-        shelf.title += std::format(" ({})", groupedText(static_cast<double>(shelf.members.size())));
+        shelf.title += fmt::format(" ({})", groupedText(static_cast<double>(shelf.members.size())));
     }
     return shelves;
 }

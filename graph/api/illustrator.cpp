@@ -8,7 +8,7 @@
 #include "graph/fusion/plan/plan_regions.h"
 #include "graph/view/style.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -29,7 +29,7 @@ BoxId Picture::boxOf(NodeId recorded) const {
 
 std::string Picture::warning() const {
     return scene.fallbacks == 0 ? std::string()
-                                : std::format("Graphviz failed on {}, which got a plainer layout.",
+                                : fmt::format("Graphviz failed on {}, which got a plainer layout.",
                                               plural(scene.fallbacks, "layer"));
 }
 

@@ -2,7 +2,7 @@
 
 #include "graph/core/text.h"
 #include "graph/fusion/plan/plan_regions.h"
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -44,13 +44,13 @@ Tested::Tested(const Fusions& fusions, const Proof& proof, std::span<const std::
 std::string Tested::text() const {
     constexpr double least = 1.01;
     if (failed > 0) {
-        return passed + failed == 1 ? "failed" : std::format("{} failed", failed);
+        return passed + failed == 1 ? "failed" : fmt::format("{} failed", failed);
     }
     if (after <= 0 || before <= 0) {
         return passed > 0 ? "verified" : "";
     }
     const double ratio = std::max(before / after, after / before);
-    return differs && ratio > least ? std::format("{:.2f}× {}", ratio, before > after ? "faster" : "slower")
+    return differs && ratio > least ? fmt::format("{:.2f}× {}", ratio, before > after ? "faster" : "slower")
                                     : "within noise";
 }
 

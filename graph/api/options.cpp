@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -16,8 +16,8 @@ template <class Choice>
 Choice choiceNamed(const std::string& name, std::span<const std::string_view> names, std::string_view verb) {
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-        throw UsageError(std::format("Cannot {} by '{}'.", verb, name),
-                         std::format("Use one of: {}.", join({names.begin(), names.end()}, ", ")));
+        throw UsageError(fmt::format("Cannot {} by '{}'.", verb, name),
+                         fmt::format("Use one of: {}.", join({names.begin(), names.end()}, ", ")));
     }
     return static_cast<Choice>(found - names.begin());
 }
@@ -28,7 +28,7 @@ std::uint32_t parseDepth(const std::string& text) {
     std::uint32_t depth = ViewOptions::allDepths;
     const char* end = std::to_address(text.end());
     if (text != "all" && (text.empty() || std::from_chars(text.data(), end, depth).ptr != end)) {
-        throw UsageError(std::format("--depth: '{}' is not a whole number from 0 up, or 'all'.", text), "");
+        throw UsageError(fmt::format("--depth: '{}' is not a whole number from 0 up, or 'all'.", text), "");
     }
     return depth;
 }
@@ -57,7 +57,7 @@ Paper parsePaper(const std::string& text) {
     if (sides.size() != 2 ||
         !std::ranges::all_of(sides, [](double side) { return side >= 72 && side <= 14400; })) {
         throw UsageError(
-            std::format("'{}' is not a page.", text),
+            fmt::format("'{}' is not a page.", text),
             "Use a4, letter, 16:9, or a width and a height from 72 to 14400 points, such as 500x700.");
     }
     return {sides[0], sides[1]};
@@ -99,7 +99,7 @@ Choices Chooser::choose(const std::shared_ptr<const Graph>& recording, const War
 
     std::ranges::for_each(misfits | std::views::take(mostMisfits), warn);
     if (misfits.size() > mostMisfits) {
-        warn(std::format("{} more of the plan are left out.", misfits.size() - mostMisfits));
+        warn(fmt::format("{} more of the plan are left out.", misfits.size() - mostMisfits));
     }
     if (!added.empty()) {
         const std::vector<Group> saved = choices.fusions->groups;

@@ -1,6 +1,6 @@
 #include "graph/core/builder.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <numeric>
 #include <unordered_map>
 
@@ -164,7 +164,7 @@ NodeId GraphBuilder::append(NodeKind kind, NodeId parent, std::size_t detail) {
     }
     const std::uint32_t depth = parent ? graph_.depth(parent) + 1 : 0;
     if (depth > maxDepth) {
-        require(false, std::format("is nested in more than {} layers, which is the limit", maxDepth));
+        require(false, fmt::format("is nested in more than {} layers, which is the limit", maxDepth));
     }
     return push<NodeId>(
         graph_.nodes_,
@@ -181,13 +181,13 @@ NodeId GraphBuilder::appendTensor(NodeId parent, Tensor tensor) {
 
 void GraphBuilder::require(bool condition, std::string_view problem) const {
     if (!condition) {
-        throw InvalidGraph(std::format("node {} {}", graph_.size(), problem));
+        throw InvalidGraph(fmt::format("node {} {}", graph_.size(), problem));
     }
 }
 
 void GraphBuilder::requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, std::string_view role) const {
     if (id.index() >= graph_.size() || !(graph_.*isKind)(id)) {
-        require(false, std::format("refers to node {}, which cannot be its {}", id.index(), role));
+        require(false, fmt::format("refers to node {}, which cannot be its {}", id.index(), role));
     }
 }
 

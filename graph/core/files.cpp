@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <format>
+#include <fmt/format.h>
 #include <random>
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
     } else if (code == EISDIR) {
         next = "Name a file inside it.";
     }
-    throw Error(std::format("Cannot read {}: {}.", path.string(), std::generic_category().message(code)),
+    throw Error(fmt::format("Cannot read {}: {}.", path.string(), std::generic_category().message(code)),
                 next);
 }
 
@@ -34,7 +34,7 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
     } else if (code == EISDIR) {
         next = "Name a file, not a folder.";
     }
-    throw Error(std::format("Cannot write {}: {}.", path.string(), std::generic_category().message(code)),
+    throw Error(fmt::format("Cannot write {}: {}.", path.string(), std::generic_category().message(code)),
                 next);
 }
 
@@ -127,7 +127,7 @@ void writeFileWith(const fs::path& path, const Writer& write) {
     }
 
     const fs::path draft =
-        target.parent_path() / std::format(".fusescope-{:08x}.part", std::random_device()());
+        target.parent_path() / fmt::format(".fusescope-{:08x}.part", std::random_device()());
     const File file(std::fopen(draft.c_str(), "wbxe"));
     if (!file) {
         failToWrite(path, errno);

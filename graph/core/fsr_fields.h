@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::fsr {
 
@@ -14,7 +14,7 @@ namespace fusescope::fsr {
 class TooLarge : public std::length_error {
 public:
     TooLarge(std::size_t limit, std::string_view things)
-        : std::length_error(std::format("more than {} {}", limit, things)) {}
+        : std::length_error(fmt::format("more than {} {}", limit, things)) {}
 };
 
 /// Takes fields off the front of some bytes, and throws InvalidGraph rather than read past them.
@@ -65,7 +65,7 @@ public:
     Enum choice(Enum last) {
         const std::uint64_t value = number();
         if (value > static_cast<std::uint64_t>(last)) {
-            throw InvalidGraph(std::format("{} is not a known kind", value));
+            throw InvalidGraph(fmt::format("{} is not a known kind", value));
         }
         return static_cast<Enum>(value);
     }

@@ -5,7 +5,7 @@
 #include "graph/core/fsr_fields.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <set>
 
 namespace fusescope {
@@ -303,7 +303,7 @@ void checkHeader(std::string_view bytes, const std::string& fileName) {
         throw Error(fileName + " is damaged: its header fails its checksum.", copyAgain);
     }
     if (const std::uint32_t version = fsr::wordAt(bytes, fsr::magic.size()); version > fsr::version) {
-        throw Error(std::format("{} has format version {}, and this fusescope reads up to version {}.",
+        throw Error(fmt::format("{} has format version {}, and this fusescope reads up to version {}.",
                                 fileName, version, fsr::version),
                     "Update fusescope, or record the model again with this one.");
     }
@@ -333,15 +333,15 @@ Graph readRecording(std::string_view bytes, const std::string& fileName,
         }
         std::string problem;
         if (ending == Ending::Damaged) {
-            problem = std::format("The file is damaged after byte {}.\n{}", offset, copyAgain);
+            problem = fmt::format("The file is damaged after byte {}.\n{}", offset, copyAgain);
         } else if (ending == Ending::Cut || !reader.ended()) {
-            problem = std::format("The file is cut off after byte {}.\n{}", offset, copyAgain);
+            problem = fmt::format("The file is cut off after byte {}.\n{}", offset, copyAgain);
         }
         return std::move(reader).finish(problem, facts);
     } catch (const InvalidGraph& invalid) {
-        throw Error(std::format("{} is damaged: {}.", fileName, invalid.what()), copyAgain);
+        throw Error(fmt::format("{} is damaged: {}.", fileName, invalid.what()), copyAgain);
     } catch (const fsr::TooLarge& excess) {
-        throw Error(std::format("{} is past a limit: it holds {}.", fileName, excess.what()),
+        throw Error(fmt::format("{} is past a limit: it holds {}.", fileName, excess.what()),
                     "Record a part of the model, or a shorter run of it.");
     }
 }

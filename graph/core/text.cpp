@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -21,7 +21,7 @@ std::string scaled(double number, std::initializer_list<std::string_view> units)
     for (; number >= 999.5 && unit + 1 != units.end(); ++unit) {
         number /= 1000;
     }
-    return number >= 999.5 ? std::format("{:.0f}{}", number, *unit) : std::format("{:.3g}{}", number, *unit);
+    return number >= 999.5 ? fmt::format("{:.0f}{}", number, *unit) : fmt::format("{:.3g}{}", number, *unit);
 }
 
 } // namespace
@@ -65,7 +65,7 @@ std::string withPlainCrosses(std::string text) {
 }
 
 std::string numberText(double number) {
-    return std::format("{}", number);
+    return fmt::format("{}", number);
 }
 
 std::string countText(double count) {
@@ -77,7 +77,7 @@ std::string plural(std::size_t count, std::string_view noun) {
     for (std::size_t end = digits.size(); end > 3; end -= 3) {
         digits.insert(end - 3, 1, ',');
     }
-    return std::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+    return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
 }
 
 std::string bytesText(double bytes) {
@@ -110,7 +110,7 @@ std::string_view originName(Origin origin) {
 }
 
 std::string typeText(const TensorType& type) {
-    return std::format("{} {}{}", type.dtype, shapeText(type.shape),
+    return fmt::format("{} {}{}", type.dtype, shapeText(type.shape),
                        type.layout == "strided" ? "" : " " + type.layout);
 }
 
@@ -121,7 +121,7 @@ std::string valueText(const Graph& graph, const Value& value) {
         for (const Value& item : *items) {
             parts.push_back(valueText(graph, item));
         }
-        return std::format("[{}]", join(parts, ", "));
+        return fmt::format("[{}]", join(parts, ", "));
     }
     if (const NodeId tensor = value.tensor()) {
         return typeText(graph.type(tensor));
@@ -133,10 +133,10 @@ std::string valueText(const Graph& graph, const Value& value) {
         return numberText(*real);
     }
     if (const auto* number = value.as<std::complex<double>>()) {
-        return std::format("{}{:+}j", number->real(), number->imag());
+        return fmt::format("{}{:+}j", number->real(), number->imag());
     }
     if (const auto* text = value.as<std::string>()) {
-        return std::format("'{}'", *text);
+        return fmt::format("'{}'", *text);
     }
     if (const auto* symbol = value.as<Symbol>()) {
         return symbol->name;
@@ -152,7 +152,7 @@ std::string sourceText(const Graph& graph, NodeId op) {
     if (site == nullptr) {
         return {};
     }
-    return std::format("{}:{}", site->file.substr(site->file.find_last_of("/\\") + 1), site->line);
+    return fmt::format("{}:{}", site->file.substr(site->file.find_last_of("/\\") + 1), site->line);
 }
 
 std::string relativePath(std::string_view path, std::string_view scope) {

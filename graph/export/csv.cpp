@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -38,12 +38,12 @@ void writeCsv(Output& out, const Graph& graph, const Findings& findings, const s
         const Cost& cost = findings.costs[id];
         // Excel reads CSV as ANSI.
         const std::string shape = withPlainCrosses(result ? findings.axes.shapeText(graph, result) : "");
-        out += std::format("{},{},{},{},{},{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f},{}\r\n",
+        out += fmt::format("{},{},{},{},{},{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f},{}\r\n",
                            id.index(), kindName(graph.kind(id)), cell(layer ? graph.name(layer) : ""),
                            cell(isOp ? graph.name(id) : graph.module(id).type), graph.depth(id),
                            isOp ? graph.op(id).call : graph.layer(id).call, cell(shape),
                            cell(result ? graph.type(result).dtype : ""), cost.parameters, cost.frozen,
-                           isOp && cost.unknown > 0 ? "" : std::format("{:.0f}", cost.flops), cost.unknown,
+                           isOp && cost.unknown > 0 ? "" : fmt::format("{:.0f}", cost.flops), cost.unknown,
                            cost.pointwise, cost.bytes, cost.intensity(), cost.time,
                            cell(isOp ? sourceText(graph, id) : ""));
     }
@@ -60,9 +60,9 @@ void writeGroupsCsv(Output& out, const std::vector<CostRow>& groups) {
     out += "name,calls,ops,parameters,frozen_parameters,flops,unknown_flops,pointwise,bytes,intensity,time_"
            "ns\r\n";
     for (const auto& [name, nodes, cost] : groups) {
-        out += std::format("{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f}\r\n", cell(name),
+        out += fmt::format("{},{},{},{:.0f},{:.0f},{},{},{:.0f},{:.0f},{:.4g},{:.0f}\r\n", cell(name),
                            nodes.size(), cost.ops, cost.parameters, cost.frozen,
-                           cost.unknown > 0 && cost.flops == 0 ? "" : std::format("{:.0f}", cost.flops),
+                           cost.unknown > 0 && cost.flops == 0 ? "" : fmt::format("{:.0f}", cost.flops),
                            cost.unknown, cost.pointwise, cost.bytes, cost.intensity(), cost.time);
     }
 }

@@ -5,7 +5,7 @@
 #include "graph/export/report.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -33,7 +33,7 @@ std::string entryTitle(const Graph& before, const Graph& after, const Diff::Entr
     const Graph& graph = entry.after ? after : before;
     const NodeId id = entry.after ? entry.after : entry.before;
     return graph.isOp(id) ? whereText(graph, id)
-                          : std::format("{} ({})", graph.name(id).empty() ? "the model" : graph.name(id),
+                          : fmt::format("{} ({})", graph.name(id).empty() ? "the model" : graph.name(id),
                                         graph.module(id).type);
 }
 
@@ -52,16 +52,16 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
             !flops.empty()) {
             detail += (detail.empty() ? "" : "; ") + flops + " FLOPs";
         }
-        out += printable(std::format("{} {}{}{}\n",
+        out += printable(fmt::format("{} {}{}{}\n",
                                      std::string_view(" +-~").at(static_cast<std::size_t>(entry.change)),
                                      entryTitle(before, after, entry), detail.empty() ? "" : ": ", detail));
     }
     if (diff.entries.size() > mostEntries) {
-        out += std::format("and {} more, which --json lists\n", diff.entries.size() - mostEntries);
+        out += fmt::format("and {} more, which --json lists\n", diff.entries.size() - mostEntries);
     }
     out += diff.entries.empty()
                ? std::string("No differences in layers, ops, arguments or shapes.\n\n")
-               : std::format("\n{} added, {} removed, {} changed.\n\n",
+               : fmt::format("\n{} added, {} removed, {} changed.\n\n",
                              plural(countOps(diff.after, Change::Added), "op"),
                              countOps(diff.before, Change::Removed), countOps(diff.after, Change::Changed));
     std::vector<std::vector<std::string>> table{{"", "Before", "After", "Change"}};
@@ -76,8 +76,8 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     row("Time in ops", was.costs.total.time, now.costs.total.time,
         [](double time) { return durationText(static_cast<std::uint64_t>(time)); });
     out += tableText(table, 1);
-    out += timesText(before) == timesText(after) ? std::format("\nThe times are {}.\n", timesText(after))
-                                                 : std::format("\nThe times are {} before, and {} after.\n",
+    out += timesText(before) == timesText(after) ? fmt::format("\nThe times are {}.\n", timesText(after))
+                                                 : fmt::format("\nThe times are {} before, and {} after.\n",
                                                                timesText(before), timesText(after));
 }
 

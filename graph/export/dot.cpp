@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 #include "graph/view/labels.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -79,14 +79,14 @@ public:
 
     void run(const std::string& caption) {
         const std::string font =
-            std::format(R"(fontname={}, fontsize=11, fontcolor="{}")",
+            fmt::format(R"(fontname={}, fontsize=11, fontcolor="{}")",
                         literal(theme_.font.empty() ? "Helvetica" : theme_.font), hexText(theme_.text));
-        out_ += std::format("digraph {} {{\n", literal(view_.graph->fact("model")));
-        out_ += std::format("  graph [rankdir={}, ranksep=0.3, nodesep=0.3, bgcolor=\"{}\", label={}, {}];\n",
+        out_ += fmt::format("digraph {} {{\n", literal(view_.graph->fact("model")));
+        out_ += fmt::format("  graph [rankdir={}, ranksep=0.3, nodesep=0.3, bgcolor=\"{}\", label={}, {}];\n",
                             view_.options.sideways ? "LR" : "TB", hexText(theme_.background),
                             literal(caption), font);
-        out_ += std::format("  node [shape=box, height=0.3, margin=\"0.12,0.05\", {}];\n", font);
-        out_ += std::format("  edge [arrowsize=0.6, color=\"{}\", {}];\n", hexText(theme_.edge), font);
+        out_ += fmt::format("  node [shape=box, height=0.3, margin=\"0.12,0.05\", {}];\n", font);
+        out_ += fmt::format("  edge [arrowsize=0.6, color=\"{}\", {}];\n", hexText(theme_.edge), font);
         writeChildren(BoxId(0), "  ");
         for (const Link& link : view_.links) {
             Attributes attributes;
@@ -101,7 +101,7 @@ public:
             }
             const std::string list = listOf(std::move(attributes), own);
             for (const BoxId target : link.to) {
-                out_ += std::format("  b{} -> b{}{};\n", link.from.index(), target.index(), list);
+                out_ += fmt::format("  b{} -> b{}{};\n", link.from.index(), target.index(), list);
             }
         }
         writeLegend();
@@ -115,10 +115,10 @@ private:
             return;
         }
         out_ +=
-            std::format("  subgraph cluster_legend {{\n    graph [label={}];\n", literal(colouring.title));
+            fmt::format("  subgraph cluster_legend {{\n    graph [label={}];\n", literal(colouring.title));
         for (std::size_t i = 0; i < colouring.legend.size(); ++i) {
             const auto& [name, tone] = colouring.legend[i];
-            out_ += std::format("    legend{} [label={}, style=filled, fillcolor=\"{}\"];\n", i,
+            out_ += fmt::format("    legend{} [label={}, style=filled, fillcolor=\"{}\"];\n", i,
                                 literal(name), hexText(theme_.fillOf(tone)));
         }
         out_ += "  }\n";
@@ -130,7 +130,7 @@ private:
                 continue;
             }
             const Label label = labelOf(view_, id);
-            out_ += std::format("{}subgraph cluster_{} {{\n", indent, id.index());
+            out_ += fmt::format("{}subgraph cluster_{} {{\n", indent, id.index());
             Attributes attributes{
                 {"label", labelText(label)},
                 {"tooltip", tooltipOf(view_, id)},
@@ -148,7 +148,7 @@ private:
                 styleRegion(attributes, view_.marks.all[view_[id].mark].region);
             }
             out_ +=
-                std::format("{}  graph{};\n", indent, listOf(std::move(attributes), appearanceOf(view_, id)));
+                fmt::format("{}  graph{};\n", indent, listOf(std::move(attributes), appearanceOf(view_, id)));
             writeChildren(id, indent + "  ");
             out_ += indent + "}\n";
         }
@@ -182,7 +182,7 @@ private:
             attributes["color"] = hexText(theme_.danger);
         }
         attributes["label"] = labelText(label);
-        out_ += std::format("{}b{}{};\n", indent, id.index(),
+        out_ += fmt::format("{}b{}{};\n", indent, id.index(),
                             listOf(std::move(attributes), appearanceOf(view_, id)));
     }
 

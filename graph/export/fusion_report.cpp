@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -25,11 +25,11 @@ std::string section(const Graph& graph, const Fusions& fusions, std::string_view
             groups[entry->second].second.push_back(&candidate);
         }
     }
-    std::string text = groups.empty() ? "" : std::format("\n{}\n", heading);
+    std::string text = groups.empty() ? "" : fmt::format("\n{}\n", heading);
     for (const auto& [said, candidates] : groups) {
         const std::string more =
-            candidates.size() > 1 ? std::format(", and {} more", candidates.size() - 1) : "";
-        text += std::format("  {}\n    in {}{}\n", said, placeText(graph, *candidates.front()), more);
+            candidates.size() > 1 ? fmt::format(", and {} more", candidates.size() - 1) : "";
+        text += fmt::format("  {}\n    in {}{}\n", said, placeText(graph, *candidates.front()), more);
     }
     return text;
 }
@@ -90,13 +90,13 @@ std::string measuredTable(const Fusions& fusions, const Proof& proof) {
     }
     for (const auto& [rule, row] : rows) {
         table.push_back({rule, std::to_string(row.passed), std::to_string(row.failed),
-                         std::format("{:.1e}", row.error),
-                         row.error64 ? std::format("{:.1e}", *row.error64) : "skipped"});
+                         fmt::format("{:.1e}", row.error),
+                         row.error64 ? fmt::format("{:.1e}", *row.error64) : "skipped"});
         if (proof.whole.timing && row.after > 0) {
             table.back().insert(table.back().end(),
                                 {std::to_string(row.faster), std::to_string(row.slower),
-                                 std::format("{:.2f}×", row.before / row.after),
-                                 row.hasControl ? std::format("{:.2f}×", row.before / row.control) : ""});
+                                 fmt::format("{:.2f}×", row.before / row.after),
+                                 row.hasControl ? fmt::format("{:.2f}×", row.before / row.control) : ""});
         }
     }
     return rows.empty() ? "" : "\n" + tableText(table, 1);
@@ -110,15 +110,15 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
     });
     text += proof.lowering.empty() ? "" : "\nLowering\n";
     for (const PassReport& each : proof.lowering) {
-        text += std::format("  {}: {}\n", each.pass, each.effect);
+        text += fmt::format("  {}: {}\n", each.pass, each.effect);
     }
     const Check& whole = proof.whole;
-    text += std::format("\nThe unfused graph replays {}.\n",
+    text += fmt::format("\nThe unfused graph replays {}.\n",
                         proof.replayedExactly ? "bit for bit" : "within rounding");
     text += verdictText(proof) + "\n";
     if (const auto& timing = whole.timing) {
         const auto time = [](double seconds) { return durationText(nanosecondsIn(seconds)); };
-        text += std::format("It takes {} in place of {}: {}.\n", time(timing->afterBySpeedup()),
+        text += fmt::format("It takes {} in place of {}: {}.\n", time(timing->afterBySpeedup()),
                             time(timing->before), timingText(*timing));
     }
     if (proof.saving && !proof.saving->sizes.empty()) {
@@ -126,14 +126,14 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
         for (const auto& sizes : proof.saving->sizes) {
             std::vector<std::string> axes;
             std::ranges::transform(sizes, std::back_inserter(axes), [](const auto& axis) {
-                return std::format("{}={}", axis.first, axis.second);
+                return fmt::format("{}={}", axis.first, axis.second);
             });
             trials.push_back(join(axes, ", "));
         }
-        text += std::format("It also gives the model's results at {}.\n", join(trials, "; "));
+        text += fmt::format("It also gives the model's results at {}.\n", join(trials, "; "));
     }
     if (proof.saving && !proof.saving->refusal.empty()) {
-        text += std::format("\nSaving would be refused. {}\n", proof.saving->refusal);
+        text += fmt::format("\nSaving would be refused. {}\n", proof.saving->refusal);
     }
     return text;
 }
@@ -164,42 +164,42 @@ std::string placeText(const Graph& graph, const Candidate& candidate, std::size_
 }
 
 std::string timingText(const Timing& timing) {
-    return std::format(
+    return fmt::format(
         "{} (quartiles {:.2f}–{:.2f}){}",
-        timing.helps() || timing.hurts() ? std::format("{:.2f}×", timing.speedup) : "no measurable gain",
+        timing.helps() || timing.hurts() ? fmt::format("{:.2f}×", timing.speedup) : "no measurable gain",
         timing.low, timing.high,
-        timing.control ? std::format("; its back end alone gives {:.2f}×", *timing.control) : "");
+        timing.control ? fmt::format("; its back end alone gives {:.2f}×", *timing.control) : "");
 }
 
 std::string answerText(const Timing& timing) {
     const std::string before = durationText(nanosecondsIn(timing.before));
     const std::string after = durationText(nanosecondsIn(timing.afterBySpeedup()));
-    return timing.helps()   ? std::format("{:.2f}× faster, {} to {}", timing.speedup, before, after)
-           : timing.hurts() ? std::format("{:.2f}× slower, {} to {}", 1 / timing.speedup, before, after)
-                            : std::format("No measurable gain, {} and {}", before, after);
+    return timing.helps()   ? fmt::format("{:.2f}× faster, {} to {}", timing.speedup, before, after)
+           : timing.hurts() ? fmt::format("{:.2f}× slower, {} to {}", 1 / timing.speedup, before, after)
+                            : fmt::format("No measurable gain, {} and {}", before, after);
 }
 
 std::string errorsText(const Check& check) {
-    return std::format(
+    return fmt::format(
         "error {:.1e}{}{}{}", check.error,
-        check.errorInFloat64 ? std::format(", in float64 {:.1e}", *check.errorInFloat64) : "",
-        check.errorPerturbed ? std::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "",
-        check.errorOnOtherInputs ? std::format(", on other inputs {:.1e}", *check.errorOnOtherInputs) : "");
+        check.errorInFloat64 ? fmt::format(", in float64 {:.1e}", *check.errorInFloat64) : "",
+        check.errorPerturbed ? fmt::format(", with perturbed constants {:.1e}", *check.errorPerturbed) : "",
+        check.errorOnOtherInputs ? fmt::format(", on other inputs {:.1e}", *check.errorOnOtherInputs) : "");
 }
 
 std::string verdictText(const Proof& proof) {
     const Check& whole = proof.whole;
     if (!whole.passed) {
-        return std::format("The plan FAILED: {}.", whole.note);
+        return fmt::format("The plan FAILED: {}.", whole.note);
     }
     return proof.fusionsRun == 0 ? "No fusion ran: the plan has none, or only estimates."
-                                 : std::format("The plan is verified: {}{}.", errorsText(whole),
+                                 : fmt::format("The plan is verified: {}{}.", errorsText(whole),
                                                whole.note.empty() ? "" : "; " + whole.note);
 }
 
 std::string rangesText(const Claim& claim) {
     const auto& ends = claim.ranges;
-    return ends ? std::format("[{:.5g}, {:.5g}] → [{:.5g}, {:.5g}]", (*ends)[0], (*ends)[1], (*ends)[2],
+    return ends ? fmt::format("[{:.5g}, {:.5g}] → [{:.5g}, {:.5g}]", (*ends)[0], (*ends)[1], (*ends)[2],
                               (*ends)[3])
                 : "";
 }
@@ -207,7 +207,7 @@ std::string rangesText(const Claim& claim) {
 std::string unsettledText(const Fusions& fusions) {
     return fusions.unsettled.empty()
                ? ""
-               : std::format(
+               : fmt::format(
                      "Some fusions are not listed: {} still had matches after rewriting the graph {} times.",
                      join(fusions.unsettled, " and "), mostTurnsByRule);
 }
@@ -215,7 +215,7 @@ std::string unsettledText(const Fusions& fusions) {
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
     std::string text = fusions.candidates.empty()
-                           ? std::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
+                           ? fmt::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
                            : ruleTable(fusions, chosen);
     text += section(graph, fusions, "Blocked", [](const Candidate& candidate) {
         return candidate.refusal ? candidate.refusal->reason : "";
@@ -234,12 +234,12 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     });
     if (!fusions.candidates.empty()) {
         const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
-        text += std::format(
+        text += fmt::format(
             "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
             plural(fusions.opsBefore, "op"), plural(fusions.opsAfter(chosen), "op"),
             runnable == fusions.opsAfter(chosen)
                 ? ""
-                : std::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
+                : fmt::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
     }
     text += fusions.unsettled.empty() ? "" : unsettledText(fusions) + "\n";
     return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);

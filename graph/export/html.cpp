@@ -11,7 +11,7 @@
 #include "graph/view/layer_tree.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -35,12 +35,12 @@ public:
             kept_ = {rows_.size(), insides_.size(), items_.kinds.size(), items_.sites.size(),
                      sheets_.sheets.size()};
             if (!addLevel(level)) {
-                leftOut = std::format(
+                leftOut = fmt::format(
                     "To stay under {}, the file leaves out {}. Export one layer with --layer to see more of "
                     "it.",
                     bytesText(static_cast<double>(tour.limit)),
                     depth < 2 ? "all but its first picture"
-                              : std::format("what is more than {} deep", plural(depth - 1, "level")));
+                              : fmt::format("what is more than {} deep", plural(depth - 1, "level")));
             }
         }
         if (leftOut.empty()) {
@@ -80,9 +80,9 @@ public:
                                                                               {"sites", &items_.sites},
                                                                               {"sheets", &sheets_.sheets}}};
         for (std::size_t i = 0; const auto& [name, shelved] : levelled) {
-            all += std::format(",\n\"{}\":{}", name, shelved->text(kept_.at(i++)));
+            all += fmt::format(",\n\"{}\":{}", name, shelved->text(kept_.at(i++)));
         }
-        return all + std::format(",\n\"stories\":{},\n\"palette\":{}}}", stories_.text(stories_.size()),
+        return all + fmt::format(",\n\"stories\":{},\n\"palette\":{}}}", stories_.text(stories_.size()),
                                  sheets_.palette.text(sheets_.palette.size()));
     }
 
@@ -210,7 +210,7 @@ std::string safeInScript(std::string_view data) {
 std::string writeHtml(Output& out, const Tour& tour) {
     const HtmlData data(tour);
     out += embedded::pageMarkup;
-    out += std::format("<style>\n{}</style>\n<script type=\"application/json\" "
+    out += fmt::format("<style>\n{}</style>\n<script type=\"application/json\" "
                        "id=\"data\">{}</script>\n<script>\n{}start();\n</script>\n",
                        embedded::pageStyles, safeInScript(data.text()), embedded::pageScript);
     return data.leftOut;

@@ -2,7 +2,7 @@
 
 #include "graph/core/source_lines.h"
 #include "graph/core/text.h"
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -54,7 +54,7 @@ Json HtmlItems::kindOfPass() const {
         for (const auto& [what, found] : alike) {
             const auto& [count, name] = found;
             addFact(facts, title,
-                    (count > 1 ? std::format("{}, {} times", what.first, count) : name) + ": " + what.second);
+                    (count > 1 ? fmt::format("{}, {} times", what.first, count) : name) + ": " + what.second);
         }
     }
     return {{"type", "Pass"}, {"path", ""}, {"facts", facts}};

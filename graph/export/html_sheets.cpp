@@ -1,7 +1,7 @@
 #include "graph/export/html_sheets.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -30,7 +30,7 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
         offset = boxes[offset] ? outline_.endOf(place + offset) - place : offset + 1;
     }
     const std::string svg =
-        svgOf(*plate.scene, [&](BoxId box) { return std::format(R"( data-box="{}")", box.index()); });
+        svgOf(*plate.scene, [&](BoxId box) { return fmt::format(R"( data-box="{}")", box.index()); });
     return sheets.add({{"svg", svg}, {"homes", homes}});
 }
 
@@ -54,7 +54,7 @@ std::string HtmlSheets::svgOf(const Scene& scene, const std::function<std::strin
         if (!pairs_.contains(pair)) {
             pairs_[pair] = palette.add(json::Json::array({hexText(pair.first), hexText(pair.second)}));
         }
-        return std::format("var(--c{})", pairs_.at(pair));
+        return fmt::format("var(--c{})", pairs_.at(pair));
     };
     return inlineSvg(page, {variableFor, attributes});
 }

@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 #include "graph/export/proof_json.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -67,7 +67,7 @@ public:
     [[nodiscard]] std::vector<Fields> objects(const char* key) const {
         std::vector<Fields> items;
         for (const Json& item : list(key)) {
-            items.emplace_back(item, std::format("item {} of '{}' in {}", items.size() + 1, key, where_));
+            items.emplace_back(item, fmt::format("item {} of '{}' in {}", items.size() + 1, key, where_));
         }
         return items;
     }
@@ -78,7 +78,7 @@ public:
 private:
     const Json& at(const char* key, bool (Json::*fits)() const noexcept, const char* kind) const {
         if (!has(key) || !(object_.at(key).*fits)()) {
-            throw std::invalid_argument(std::format("'{}' in {} must be {}", key, where_, kind));
+            throw std::invalid_argument(fmt::format("'{}' in {} must be {}", key, where_, kind));
         }
         return object_.at(key);
     }
@@ -124,7 +124,7 @@ Json viewJson(const ViewOptions& view) {
 PlanFile planFrom(const Json& json, const std::string& fileName) {
     const Fields fields(json, "the plan");
     if (const std::uint32_t version = fields.count("format"); version > format) {
-        throw Error(std::format("{} is a plan of format {}, and this fusescope reads up to format {}.",
+        throw Error(fmt::format("{} is a plan of format {}, and this fusescope reads up to format {}.",
                                 fileName, version, format),
                     "Update fusescope.");
     }
@@ -136,7 +136,7 @@ PlanFile planFrom(const Json& json, const std::string& fileName) {
             entry.ops.push_back({op.text("layer"), op.count("call"), op.count("position"), op.text("op")});
         }
         if (entry.ops.empty()) {
-            throw std::invalid_argument(std::format("item {} of 'fusions' has no ops", file.entries.size()));
+            throw std::invalid_argument(fmt::format("item {} of 'fusions' has no ops", file.entries.size()));
         }
     }
     for (const Json& rule : fields.has("rules") ? fields.list("rules") : Json::array()) {
@@ -176,7 +176,7 @@ PlanFile PlanFile::parse(std::string_view text, const std::string& fileName) {
     try {
         return planFrom(json::parseWritten(text), fileName);
     } catch (const std::invalid_argument& problem) {
-        throw Error(std::format("{} is not a plan: {}.", fileName, problem.what()), next);
+        throw Error(fmt::format("{} is not a plan: {}.", fileName, problem.what()), next);
     }
 }
 
@@ -246,7 +246,7 @@ Plan PlanFile::planIn(const Graph& recording, const Fusions& fusions,
         if (!fault.empty()) {
             const OpName& first = entry->ops.front();
             misfits.push_back(
-                std::format("{} at {} is left out: {}.", entry->rule,
+                fmt::format("{} at {} is left out: {}.", entry->rule,
                             first.layer.empty() ? std::string(shortName(first.op)) : first.layer, fault));
         }
         ++entry;

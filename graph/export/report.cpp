@@ -5,7 +5,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <utility>
 
 namespace fusescope {
@@ -27,7 +27,7 @@ std::string overviewText(const Graph& graph) {
             parameters += elementCount(graph.type(id).shape);
         }
     }
-    return std::format("{}, {}, {} parameters", plural(runningOpCount(graph), "op"),
+    return fmt::format("{}, {}, {} parameters", plural(runningOpCount(graph), "op"),
                        plural(layers, "layer call"), countText(parameters));
 }
 
@@ -38,7 +38,7 @@ std::string whereText(const Graph& graph, NodeId op) {
 }
 
 std::string groupedText(double count) {
-    std::string digits = std::format("{:.0f}", count);
+    std::string digits = fmt::format("{:.0f}", count);
     for (std::size_t end = digits.size(); end > 3; end -= 3) {
         digits.insert(end - 3, ",");
     }
@@ -107,14 +107,14 @@ std::string failureText(const Graph& graph, const std::string& sourceLine) {
                                    valueText(graph, graph.op(op).arguments[i]));
             }
         }
-        text += std::format("\n  in {}({})", shortName(graph.name(op)), join(operands, ", "));
+        text += fmt::format("\n  in {}({})", shortName(graph.name(op)), join(operands, ", "));
         if (const Site* site = graph.site(op)) {
-            text += std::format("\n  at {}:{}{}", site->file, site->line,
+            text += fmt::format("\n  at {}:{}{}", site->file, site->line,
                                 sourceLine.empty() ? "" : ": " + sourceLine);
         }
     }
     if (layer && graph.isLayer(layer) && !graph.name(layer).empty()) {
-        text += std::format("\n  in layer {} ({})", graph.name(layer), graph.module(layer).type);
+        text += fmt::format("\n  in layer {} ({})", graph.name(layer), graph.module(layer).type);
     }
     return printable(text);
 }

@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -24,10 +24,10 @@ std::size_t Structures::of(std::size_t layer) const {
     for (std::size_t place = layer; place < outline_.endOf(layer); ++place) {
         const NodeId id = outline_[place];
         std::string text =
-            std::format("{} {} {} ", hash, outline_.endOf(place) - place, singular_.contains(id) ? place : 0);
+            fmt::format("{} {} {} ", hash, outline_.endOf(place) - place, singular_.contains(id) ? place : 0);
         text += graph_.isOp(id)
                     ? textOfOp(id, layer, outside)
-                    : std::format(
+                    : fmt::format(
                           "{} {} {}", graph_.module(id).type, viaName(graph_.layer(id).via),
                           place == layer ? "" : relativePath(graph_.name(id), graph_.name(outline_[layer])));
         hash = std::hash<std::string>()(text);
@@ -43,21 +43,21 @@ std::string Structures::textOfOp(NodeId op, std::size_t layer,
         return place > layer && place < outline_.endOf(layer) ? place - layer : 0;
     };
     const auto tensorText = [&](NodeId tensor) {
-        return std::format(
+        return fmt::format(
             " {} {} {} {}", axes_.typeText(graph_, tensor), originName(graph_.tensor(tensor).origin),
             graph_.tensor(tensor).producer ? withoutIndices(graph_.name(tensor))
                                            : relativePath(graph_.name(tensor), graph_.name(outline_[layer])),
             singular_.contains(tensor));
     };
     // Whether a leak is a warning depends on all that came before it.
-    std::string text = std::format("{} {} {}", graph_.name(op), sourceText(graph_, op),
+    std::string text = fmt::format("{} {} {}", graph_.name(op), sourceText(graph_, op),
                                    graph_.op(op).leak != Leak::None ? op.index() : 0);
     std::ranges::for_each(graph_.op(op).arguments,
                           [&](const Value& argument) { text += " " + valueText(graph_, argument); });
     for (const Edge& edge : graph_.edgesInto(op)) {
         const bool isTensor = graph_.isTensor(edge.from);
         const std::size_t maker = offsetOf(isTensor ? graph_.tensor(edge.from).producer : edge.from);
-        text += std::format(" {} {} {}", kindName(edge.kind), maker,
+        text += fmt::format(" {} {} {}", kindName(edge.kind), maker,
                             maker == 0 ? outside.try_emplace(edge.from, outside.size()).first->second
                             : isTensor ? graph_.tensor(edge.from).slot
                                        : 0);
@@ -72,7 +72,7 @@ std::string Structures::textOfOp(NodeId op, std::size_t layer,
     if (const auto found = regions_.find(op); found != regions_.end()) {
         const Region& region = *found->second;
         text +=
-            std::format(" {} {} {} {} {} {}", region.label, region.note, static_cast<int>(region.state),
+            fmt::format(" {} {} {} {} {} {}", region.label, region.note, static_cast<int>(region.state),
                         offsetOf(region.ops.front()), offsetOf(region.ops.back()), offsetOf(region.obstacle));
     }
     return text;

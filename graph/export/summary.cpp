@@ -6,7 +6,7 @@
 #include "graph/export/report.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -24,9 +24,9 @@ std::string rowTitle(const Summary& summary, const CostRow& row) {
     const std::string name = isRanked ? pathRange(graph.name(id), graph.name(row.nodes.back())) : row.name;
     const std::uint32_t call = graph.layer(id).call;
     return std::string(isRanked ? 0 : std::size_t{2} * graph.depth(id), ' ') +
-           (name.empty() ? graph.module(id).type : std::format("{} ({})", name, graph.module(id).type)) +
-           (row.nodes.size() > 1 ? std::format(" ×{}", row.nodes.size())
-            : call > 0           ? std::format(" #{}", call)
+           (name.empty() ? graph.module(id).type : fmt::format("{} ({})", name, graph.module(id).type)) +
+           (row.nodes.size() > 1 ? fmt::format(" ×{}", row.nodes.size())
+            : call > 0           ? fmt::format(" #{}", call)
                                  : "");
 }
 
@@ -72,13 +72,13 @@ SummaryLines costTotals(const Summary& summary) {
     }
     SummaryLines lines{{"Parameters", groupedText(total.parameters + costs.unreadParameters) +
                                           (remarks.empty() ? "" : ", with " + join(remarks, " and "))},
-                       {"FLOPs", std::format("{}, and {} entries through pointwise ops",
+                       {"FLOPs", fmt::format("{}, and {} entries through pointwise ops",
                                              groupedText(total.flops), countText(total.pointwise))}};
     for (const auto& [name, count] : summary.unknownOps) {
-        lines.emplace_back("", std::format("unknown for {} ({})", shortName(name), plural(count, "call")));
+        lines.emplace_back("", fmt::format("unknown for {} ({})", shortName(name), plural(count, "call")));
     }
     lines.emplace_back("Bytes moved",
-                       std::format("{}, or {:.3g} FLOPs a byte", bytesText(total.bytes), total.intensity()));
+                       fmt::format("{}, or {:.3g} FLOPs a byte", bytesText(total.bytes), total.intensity()));
     lines.emplace_back("Time in ops", durationText(static_cast<std::uint64_t>(total.time)) + ", " +
                                           timesText(summary.graph));
     return lines;
@@ -92,19 +92,19 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
         return;
     }
     lines.emplace_back("Peak memory",
-                       std::format("{} of activations, at {}; {} once fused", bytesText(memory.peak),
+                       fmt::format("{} of activations, at {}; {} once fused", bytesText(memory.peak),
                                    whereText(graph, memory.peakOp), bytesText(summary.peakAfter)));
     for (const NodeId tensor : memory.atPeak | std::views::take(mostTensors)) {
         const NodeId producer = graph.tensor(tensor).producer;
         lines.emplace_back(
-            "", std::format("{:>9}  {} from {}", bytesText(distinctBytes(graph.type(tensor))),
+            "", fmt::format("{:>9}  {} from {}", bytesText(distinctBytes(graph.type(tensor))),
                             summary.findings.axes.shapeText(graph, tensor),
                             producer ? whereText(graph, producer)
-                                     : std::format("the {} {}", originName(graph.tensor(tensor).origin),
+                                     : fmt::format("the {} {}", originName(graph.tensor(tensor).origin),
                                                    graph.name(tensor))));
     }
     if (memory.atPeak.size() > mostTensors) {
-        lines.emplace_back("", std::format("and {} more", memory.atPeak.size() - mostTensors));
+        lines.emplace_back("", fmt::format("and {} more", memory.atPeak.size() - mostTensors));
     }
 }
 
@@ -141,9 +141,9 @@ std::vector<std::vector<std::string>> Summary::table() const {
             {rowTitle(*this, row),
              byLayer ? outputText(*this, row) : groupedText(static_cast<double>(row.nodes.size())),
              parametersText(cost), flopsText(cost), cost.bytes > 0 ? bytesText(cost.bytes) : "",
-             cost.flops > 0 ? std::format("{:.1f}", cost.intensity()) : "",
+             cost.flops > 0 ? fmt::format("{:.1f}", cost.intensity()) : "",
              cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
-             cost.time > 0 ? std::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
+             cost.time > 0 ? fmt::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
     }
     return cells;
 }
@@ -157,7 +157,7 @@ std::string Summary::remark() const {
         sentences.emplace_back("A row with ×N has the costs of all N together.");
     }
     if (rowsLeftOut > 0) {
-        sentences.push_back(std::format("Left out: {}.", plural(rowsLeftOut, "faster row")));
+        sentences.push_back(fmt::format("Left out: {}.", plural(rowsLeftOut, "faster row")));
     }
     return join(sentences, " ");
 }
@@ -172,7 +172,7 @@ void Summary::writeText(Output& out) const {
     out += tableText(table(), options.by == GroupBy::Layer ? 2 : 1) +
            (remark().empty() ? "" : remark() + "\n") + "\n";
     for (const auto& [name, value] : totals()) {
-        out += printable(std::format("{:<13}{}\n", name, value));
+        out += printable(fmt::format("{:<13}{}\n", name, value));
     }
     const std::string nan = nanText(graph);
     out += printable(nan.empty() ? "" : "\n" + nan + "\n");

@@ -5,7 +5,7 @@
 
 #include "graph/layout/chips.h"
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 #include <numeric>
 
 namespace fusescope {
@@ -30,13 +30,13 @@ Surface::Group groupOf(const View& view, BoxId id) {
     const Box& box = view[id];
     if (box.kind == BoxKind::Region) {
         const Mark& mark = view.marks.all[box.mark];
-        return {std::format("candidate-{}{}", mark.region.id,
-                            id == mark.frames.front() ? "" : std::format("-{}", id.index())),
+        return {fmt::format("candidate-{}{}", mark.region.id,
+                            id == mark.frames.front() ? "" : fmt::format("-{}", id.index())),
                 mark.region.state == RegionState::Blocked ? "fusion blocked" : "fusion legal",
                 tooltipOf(view, id), id};
     }
     const bool isNode = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input;
-    return {isNode ? std::format("node-{}", box.node.index()) : std::format("box-{}", id.index()),
+    return {isNode ? fmt::format("node-{}", box.node.index()) : fmt::format("box-{}", id.index()),
             groupKind(box), tooltipOf(view, id), id};
 }
 
@@ -144,7 +144,7 @@ private:
             stroke = {stressed->second, std::max(2.4, 1.3 / viewport_.scale), stroke.dash};
         }
         surface_->beginGroup([&] {
-            return Surface::Group{"", std::format("edge {}", kindName(link.kind)),
+            return Surface::Group{"", fmt::format("edge {}", kindName(link.kind)),
                                   tooltipOf(scene_.view, link)};
         });
         surface_->path(route.path, origin, stroke);

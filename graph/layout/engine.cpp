@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -76,10 +76,10 @@ std::optional<std::vector<double>> PlainEngine::place(const LayeredGraph& graph)
 std::string encodeGraph(const LayeredGraph& graph) {
     std::string line = std::to_string(graph.vertices.size());
     for (const LayeredGraph::Vertex& vertex : graph.vertices) {
-        line += std::format(" {} {}", vertex.width, vertex.rank);
+        line += fmt::format(" {} {}", vertex.width, vertex.rank);
     }
     for (const LayeredGraph::Arc& arc : graph.arcs) {
-        line += std::format(" {} {} {}", arc.from, arc.to, arc.weight);
+        line += fmt::format(" {} {} {}", arc.from, arc.to, arc.weight);
     }
     return line + "\n";
 }
@@ -111,7 +111,7 @@ std::optional<LayeredGraph> decodeGraph(std::string_view line) {
 std::string encodePlaces(const std::vector<double>& places) {
     std::string line;
     for (const double place : places) {
-        line += std::format("{} ", std::lround(place));
+        line += fmt::format("{} ", std::lround(place));
     }
     return line + "\n";
 }

@@ -4,7 +4,7 @@
 
 #include "graph/layout/legend.h"
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -148,7 +148,7 @@ bool Page::fits() const {
 
 std::string Page::warning() const {
     return !paper || fits() ? ""
-                            : std::format("On this page the smallest text is {:.1f} points high. For 6 or "
+                            : fmt::format("On this page the smallest text is {:.1f} points high. For 6 or "
                                           "more, use a larger page, or open fewer layers.",
                                           std::floor(10 * tagFont.size * paperScale()) / 10);
 }

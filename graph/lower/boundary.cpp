@@ -3,7 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/core/text.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <map>
 
 namespace fusescope {
@@ -44,7 +44,7 @@ std::string fitBoundary(Program& program, const Lowering& lowering) {
     }
     return copies.empty() && packed == 0
                ? ""
-               : std::format("Copies {} that each call writes to or returns, and makes {} contiguous again.",
+               : fmt::format("Copies {} that each call writes to or returns, and makes {} contiguous again.",
                              plural(copies.size(), "literal"), plural(packed, "output"));
 }
 

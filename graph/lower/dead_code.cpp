@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <ranges>
 
 namespace fusescope {
@@ -35,7 +35,7 @@ std::string removeDeadCode(Program& program, const Lowering& lowering) {
     };
     const std::size_t removed = sweep(program.calls);
     sweep(program.setup);
-    return removed == 0 ? "" : std::format("Leaves out {} that no output needs.", plural(removed, "op"));
+    return removed == 0 ? "" : fmt::format("Leaves out {} that no output needs.", plural(removed, "op"));
 }
 
 } // namespace fusescope

@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -43,7 +43,7 @@ std::string foldConstants(Program& program, const Lowering& /*lowering*/) {
     program.calls.assign(always.rbegin(), always.rend());
     return once.empty()
                ? ""
-               : std::format("Runs {} on constants once, ahead of every call.", plural(once.size(), "op"));
+               : fmt::format("Runs {} on constants once, ahead of every call.", plural(once.size(), "op"));
 }
 
 Program withSetupInline(Program program) {

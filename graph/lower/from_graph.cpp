@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <map>
 
 namespace fusescope {
@@ -23,7 +23,7 @@ public:
     void addOp(NodeId id) {
         if (graph_.meaning(id).category == Category::Communication) {
             throw Error(
-                std::format("The pass cannot be replayed: {} needs the other ranks.", mention(graph_, id)),
+                fmt::format("The pass cannot be replayed: {} needs the other ranks.", mention(graph_, id)),
                 "Verify the model in one process.");
         }
         if (std::optional<Call> call =
@@ -53,7 +53,7 @@ public:
                 return;
             }
         }
-        throw Error(std::format("The pass cannot be replayed: a tensor of {} was put over another's memory "
+        throw Error(fmt::format("The pass cannot be replayed: a tensor of {} was put over another's memory "
                                 "from outside torch, as DLPack does.",
                                 typeText(type)),
                     "Make it with torch's own views.");

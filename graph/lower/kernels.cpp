@@ -4,7 +4,7 @@
 #include "graph/backends/portable.h"
 #include "graph/core/text.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <map>
 #include <utility>
 
@@ -71,11 +71,11 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
     std::vector<std::string> parts;
     parts.reserve(fused.size() + apart.size());
     for (const auto& [backend, count] : fused) {
-        parts.push_back(std::format("{} in {}", plural(count, "fused kernel"), backend));
+        parts.push_back(fmt::format("{} in {}", plural(count, "fused kernel"), backend));
     }
     for (const auto& [backend, count] : apart) {
         parts.push_back(
-            std::format("{} in {} with the sum and the activation apart", plural(count, "product"), backend));
+            fmt::format("{} in {} with the sum and the activation apart", plural(count, "product"), backend));
     }
     return parts.empty() ? "" : "Runs " + join(parts, ", and ") + ".";
 }

@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <map>
 #include <utility>
 
@@ -144,7 +144,7 @@ std::string keepChannelsLast(Program& program, const Lowering& lowering) {
     const LayoutChange change(program, lowering.pinned.value_or(std::set<RecordedId>()));
     return change.convolutions == 0
                ? ""
-               : std::format("Keeps images channels-last through {}, and copies {} back.",
+               : fmt::format("Keeps images channels-last through {}, and copies {} back.",
                              plural(change.convolutions, "convolution"),
                              plural(change.copies.size(), "image"));
 }

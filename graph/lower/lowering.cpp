@@ -9,7 +9,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -28,7 +28,7 @@ Program lower(Program program, const Lowering& lowering) {
         }
         if (dumps) {
             static_cast<void>(
-                std::fputs(std::format("# after {}\n{}", name, programText(program)).c_str(), stderr));
+                std::fputs(fmt::format("# after {}\n{}", name, programText(program)).c_str(), stderr));
         }
     }
     return program;

@@ -3,13 +3,13 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
 
 std::string registerText(Register id) {
-    return id ? std::format("%{}", id.index()) : "None";
+    return id ? fmt::format("%{}", id.index()) : "None";
 }
 
 std::string argumentText(const Argument& argument) {
@@ -27,7 +27,7 @@ std::string callText(const Call& call) {
     std::ranges::transform(call.results, std::back_inserter(results), registerText, &Call::Result::to);
     std::vector<std::string> arguments;
     std::ranges::transform(call.arguments, std::back_inserter(arguments), argumentText);
-    return std::format("{} = {}({})\n", join(results, ", "), shortName(call.schema->name),
+    return fmt::format("{} = {}({})\n", join(results, ", "), shortName(call.schema->name),
                        join(arguments, ", "));
 }
 

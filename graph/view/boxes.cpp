@@ -5,7 +5,7 @@
 #include "graph/view/bookkeeping.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <utility>
 
 namespace fusescope {
@@ -118,7 +118,7 @@ private:
                 card.members.insert(card.members.end(), kind.front().begin(), kind.front().end());
             });
             card.remark = isUniform ? ""
-                                    : (fewest < most ? std::format("{}–", fewest) : "") + plural(most, "op") +
+                                    : (fewest < most ? fmt::format("{}–", fewest) : "") + plural(most, "op") +
                                           ", not the same each time";
             addKinds(addCardOfOps(std::move(card), title, parent));
         }
@@ -231,7 +231,7 @@ private:
                                               ? nameOf(named.front()) + " and ops around it"
                                               : nameOf(named.empty() ? run.front() : named.front()) + " … " +
                                                     nameOf(named.empty() ? run.back() : named.back());
-                fill(addCardOfOps({Card::Kind::Run, {std::format("[{}]", end), 0}, {run.begin(), run.end()}},
+                fill(addCardOfOps({Card::Kind::Run, {fmt::format("[{}]", end), 0}, {run.begin(), run.end()}},
                                   title, parent),
                      run, depth);
             }

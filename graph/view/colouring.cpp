@@ -9,7 +9,7 @@
 #include "graph/core/fsr_format.h"
 #include <algorithm>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 #include <utility>
 
 namespace fusescope {
@@ -90,9 +90,9 @@ Colouring byCost(const View& view) {
         colouring.tones.push_back(heatTone(most > 0 ? cost.*field / most : 0));
         if (const bool unknown = by == ColourBy::Flops && cost.unknown > 0; cost.*field > 0) {
             colouring.figures[box] =
-                std::format("{}{}{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
+                fmt::format("{}{}{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
                             by == ColourBy::Time && cost.unfusedTime > 0 ? " as unfused" : "",
-                            view.copiesOf(box) > 1 ? std::format(" for all {}", view.copiesOf(box)) : "",
+                            view.copiesOf(box) > 1 ? fmt::format(" for all {}", view.copiesOf(box)) : "",
                             100 * cost.*field / total.*field);
         } else if (unknown) {
             colouring.figures[box] = "FLOPs unknown";

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <cctype>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -126,7 +126,7 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
     }
     if (const std::size_t count = rows.size(); count > mostRows) {
         rows.resize(mostRows);
-        rows.back() = {std::format("and {} more", count - mostRows + 1), ""};
+        rows.back() = {fmt::format("and {} more", count - mostRows + 1), ""};
     }
     return rows;
 }
@@ -141,7 +141,7 @@ Label opLabel(const View& view, const Box& box) {
     std::string result =
         op.resultCount > 0 && !view.options.tensorNodes ? typeLabel(view, op.firstResult) : "";
     if (op.resultCount > 1 && !result.empty()) {
-        result += std::format(" +{}", op.resultCount - 1);
+        result += fmt::format(" +{}", op.resultCount - 1);
     }
     Label label{.look = isView(graph, box.node) ? Look::MinorOp : Look::Op,
                 .category = graph.meaning(box.node).category,
@@ -180,7 +180,7 @@ Label layerLabel(const View& view, const Box& box) {
     if (const Contents* contents = box.contents.get()) {
         label.details.left = plural(contents->ops, "op");
         if (contents->parameters > 0) {
-            label.details.left += std::format(" · {} params", countText(contents->parameters));
+            label.details.left += fmt::format(" · {} params", countText(contents->parameters));
         }
         label.details.left += box.copies > 1 ? " each" : "";
         label.details.right =
@@ -211,7 +211,7 @@ Label regionLabel(const View& view, BoxId id) {
     const Mark& mark = view.marks.all[view[id].mark];
     std::vector<std::string> notes{mark.region.note};
     if (mark.frames.size() > 1) {
-        notes.push_back(std::format("part {} of {}",
+        notes.push_back(fmt::format("part {} of {}",
                                     std::ranges::lower_bound(mark.frames, id) - mark.frames.begin() + 1,
                                     mark.frames.size()));
     } else if (!mark.isWhole()) {
@@ -230,8 +230,8 @@ Label regionLabel(const View& view, BoxId id) {
     return {.look = Look::Region,
             .title = {mark.region.label, ""},
             .count = mark.ids.size() < view.copiesOf(id)
-                         ? std::format("in {} of {}", mark.ids.size(), view.copiesOf(id))
-                     : mark.ids.size() > 1 ? std::format("×{}", mark.ids.size())
+                         ? fmt::format("in {} of {}", mark.ids.size(), view.copiesOf(id))
+                     : mark.ids.size() > 1 ? fmt::format("×{}", mark.ids.size())
                                            : "",
             .note = join(notes, "\n")};
 }
@@ -316,7 +316,7 @@ Label labelOf(const View& view, BoxId id) {
         label.warning = alert->second;
     }
     if (box.copies > 1) {
-        label.count = std::format("×{}", box.copies);
+        label.count = fmt::format("×{}", box.copies);
     }
     if (box.failed) {
         label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
@@ -354,7 +354,7 @@ std::string tooltipOf(const View& view, BoxId id) {
     }
     if (layer) {
         const Module& module = graph.module(layer);
-        lines.push_back(module.path.empty() ? module.type : std::format("{} ({})", module.path, module.type));
+        lines.push_back(module.path.empty() ? module.type : fmt::format("{} ({})", module.path, module.type));
     }
     if (box.card) {
         lines.emplace_back(
@@ -365,7 +365,7 @@ std::string tooltipOf(const View& view, BoxId id) {
                 .at(static_cast<std::size_t>(box.card->kind)));
     }
     if (box.copies > 1) {
-        lines.push_back(std::format("{} copies, identical but for any sizes that are shown as ranges, {}",
+        lines.push_back(fmt::format("{} copies, identical but for any sizes that are shown as ranges, {}",
                                     box.copies, box.sideBySide ? "side by side" : "one after another"));
     }
     return printable(join(lines, "\n"));
@@ -377,7 +377,7 @@ std::string tooltipOf(const View& view, const Link& link) {
                                : link.tensors > 1    ? plural(link.tensors, "tensor")
                                                      : typeLabel(view, link.node);
     return printable(
-        link.kind == EdgeKind::Data ? source : std::format("{} edge from {}", kindName(link.kind), source));
+        link.kind == EdgeKind::Data ? source : fmt::format("{} edge from {}", kindName(link.kind), source));
 }
 
 } // namespace fusescope

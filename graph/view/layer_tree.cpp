@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <fnmatch.h>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -145,12 +145,12 @@ NodeId onlyLayer(const Graph& graph, const ViewOptions& options) {
         }
     }
     if (calls > 0) {
-        throw UsageError(std::format("The layer '{}' has no call {}: the pass has {} of it.", *options.only,
+        throw UsageError(fmt::format("The layer '{}' has no call {}: the pass has {} of it.", *options.only,
                                      options.call, plural(calls, "call")),
                          "Calls are counted from 0, as in the summary.");
     }
     throw UsageError(
-        std::format("No layer called '{}' ran.", *options.only),
+        fmt::format("No layer called '{}' ran.", *options.only),
         "Give a dotted path as named_modules() does, such as layer1.0. The JSON export lists them.");
 }
 

@@ -5,7 +5,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -20,24 +20,24 @@ std::string suffix(std::string_view mark, const Shape& sizes) {
         return {};
     }
     const bool uniform = std::ranges::count(sizes, sizes.front()) == std::ssize(sizes);
-    return std::format(" {}{}", mark, uniform ? std::to_string(sizes.front()) : shapeText(sizes));
+    return fmt::format(" {}{}", mark, uniform ? std::to_string(sizes.front()) : shapeText(sizes));
 }
 
 OpText convolutionText(const Convolution& conv) {
     OpText text{
-        std::format("conv{}{}d {}{}", conv.transposed ? "_transpose" : "", conv.kernel.size(),
+        fmt::format("conv{}{}d {}{}", conv.transposed ? "_transpose" : "", conv.kernel.size(),
                     shapeText(conv.kernel), suffix("/", conv.stride)),
-        std::format("{}→{}{}", conv.inChannels, conv.outChannels, suffix("dilation ", conv.dilation))};
+        fmt::format("{}→{}{}", conv.inChannels, conv.outChannels, suffix("dilation ", conv.dilation))};
     if (conv.groups > 1) {
         text.settings +=
-            conv.groups == conv.inChannels ? " depthwise" : std::format(" in {} groups", conv.groups);
+            conv.groups == conv.inChannels ? " depthwise" : fmt::format(" in {} groups", conv.groups);
     }
     return text;
 }
 
 std::string scalarText(const Graph& graph, const Value& value) {
     const auto* real = value.as<double>();
-    return real != nullptr ? std::format("{:.4g}", *real) : valueText(graph, value);
+    return real != nullptr ? fmt::format("{:.4g}", *real) : valueText(graph, value);
 }
 
 /// The numbers that an elementwise op is given, or the axis along which another works.
@@ -80,11 +80,11 @@ OpText plainText(const Graph& graph, NodeId op) {
     const NodeId weight = graph.argument(op, "weight").tensor();
     const Shape& weightShape = weight ? graph.type(weight).shape : Shape();
     if (meaning.kind == OpKind::Linear && weightShape.size() == 2) {
-        text.settings = std::format("{}→{}", weightShape[1], weightShape[0]);
+        text.settings = fmt::format("{}→{}", weightShape[1], weightShape[0]);
     } else if (const auto& fusion = graph.op(op).fusion;
                fusion && meaning.category == Category::MatrixProduct) {
         const NodeId input = graph.operandAt(op, meaning.roles.input);
-        text.settings = std::format("{}→{}", graph.type(input).shape.back(),
+        text.settings = fmt::format("{}→{}", graph.type(input).shape.back(),
                                     graph.type(graph.op(op).firstResult).shape.back());
     } else if (const Shape kernel = graph.argument(op, "kernel_size").integers(); !kernel.empty()) {
         const Shape stride = graph.argument(op, "stride").integers();
@@ -133,7 +133,7 @@ OpText describeOp(const Graph& graph, NodeId op) {
         }
         text.name =
             category == Category::MatrixProduct && !graph.is(op, OpKind::Baddbmm) ? "linear" : text.name;
-        text.name += products > 1 ? std::format(", {} in one", products) : "";
+        text.name += products > 1 ? fmt::format(", {} in one", products) : "";
         text.name += others.empty()
                          ? ""
                          : " + " + (others.size() > 3 ? plural(others.size(), "op") : join(others, " + "));

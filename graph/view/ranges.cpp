@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -32,7 +32,7 @@ public:
         for (std::size_t i = 0; i < bounds_.size(); ++i) {
             const auto [least, most] = bounds_[i];
             text +=
-                (least == most ? std::to_string(least) : std::format("({}–{})", least, most)) + words_[i + 1];
+                (least == most ? std::to_string(least) : fmt::format("({}–{})", least, most)) + words_[i + 1];
         }
         return isMixed_ ? first_ + " and others" : text;
     }

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -53,7 +53,7 @@ public:
 private:
     [[noreturn]] void failAt(std::size_t offset, std::string_view cause, const std::string& nextStep) const {
         const auto line = 1 + std::ranges::count(text_.substr(0, offset), '\n');
-        throw Error(std::format("{}, line {}: {}.", fileName_, line, cause), nextStep);
+        throw Error(fmt::format("{}, line {}: {}.", fileName_, line, cause), nextStep);
     }
 
     [[noreturn]] void fail(const Json& where, std::string_view cause, const std::string& nextStep) const {
@@ -76,13 +76,13 @@ private:
     }
 
     void requireKeys(const Json& object, const Names& known) const {
-        const std::string choices = std::format("The names here are: {}.", join(known, ", "));
+        const std::string choices = fmt::format("The names here are: {}.", join(known, ", "));
         if (!object.is_object()) {
             fail(object, "expected names and values in { }", choices);
         }
         for (const auto& [key, value] : object.items()) {
             if (std::ranges::count(known, key) == 0) {
-                fail(value, std::format("'{}' means nothing here", key), choices);
+                fail(value, fmt::format("'{}' means nothing here", key), choices);
             }
         }
     }
@@ -97,8 +97,8 @@ private:
     [[nodiscard]] std::size_t choice(const Json& value, const Names& choices) const {
         const auto found = std::ranges::find(choices, string(value));
         if (found == choices.end()) {
-            fail(value, std::format("'{}' is not a choice here", string(value)),
-                 std::format("Use one of: {}.", join(choices, ", ")));
+            fail(value, fmt::format("'{}' is not a choice here", string(value)),
+                 fmt::format("Use one of: {}.", join(choices, ", ")));
         }
         return static_cast<std::size_t>(found - choices.begin());
     }
@@ -115,7 +115,7 @@ private:
         Colour result = 0;
         const char* end = std::to_address(hex.end());
         if (hex.size() != 7 || hex[0] != '#' || std::from_chars(&hex[1], end, result, 16).ptr != end) {
-            fail(value, std::format("'{}' is not a colour", string(value)), "Write it as \"#1f77b4\".");
+            fail(value, fmt::format("'{}' is not a colour", string(value)), "Write it as \"#1f77b4\".");
         }
         return result;
     }
@@ -124,8 +124,8 @@ private:
         try {
             fillTemplate(string(value), {});
         } catch (const std::invalid_argument& unknown) {
-            fail(value, std::format("a label cannot show {{{}}}", unknown.what()),
-                 std::format("It can show {}. Write {{{{ for a brace.",
+            fail(value, fmt::format("a label cannot show {{{}}}", unknown.what()),
+                 fmt::format("It can show {}. Write {{{{ for a brace.",
                              join({traitNames.begin(), traitNames.end()}, ", ")));
         }
         return value;
@@ -141,7 +141,7 @@ private:
                 return std::isalpha(c) != 0 || c == '_';
             });
             if (!isWord || value.is_structured()) {
-                fail(value, std::format("'{}' cannot be a Graphviz attribute", name),
+                fail(value, fmt::format("'{}' cannot be a Graphviz attribute", name),
                      "Give a name of letters, and text or a number.");
             }
             result[name] = value.is_string() ? value.get<std::string>() : value.dump();

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -92,7 +92,7 @@ Theme Theme::named(const std::string& name) {
             return make();
         }
     }
-    throw UsageError(std::format("There is no theme called '{}'.", name), "Use light, dark or print.");
+    throw UsageError(fmt::format("There is no theme called '{}'.", name), "Use light, dark or print.");
 }
 
 } // namespace fusescope

@@ -10,7 +10,7 @@
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/nn/module.h>
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -60,7 +60,7 @@ using AddTerminal = void (Capture::*)(const at::Tensor&, const std::string&);
 void addTerminals(Capture& capture, AddTerminal add, const c10::IValue& value, const std::string& name) {
     const auto addItems = [&](c10::ArrayRef<c10::IValue> items) {
         for (std::size_t i = 0; i < items.size(); ++i) {
-            addTerminals(capture, add, items[i], std::format("{}[{}]", name, i));
+            addTerminals(capture, add, items[i], fmt::format("{}[{}]", name, i));
         }
     };
     if (value.isTensor() && value.toTensor().defined()) {
@@ -72,7 +72,7 @@ void addTerminals(Capture& capture, AddTerminal add, const c10::IValue& value, c
     } else if (value.isGenericDict()) {
         for (const auto& item : value.toGenericDict()) {
             const std::string key = item.key().isString() ? item.key().toStringRef() : c10::str(item.key());
-            addTerminals(capture, add, item.value(), std::format("{}.{}", name, key));
+            addTerminals(capture, add, item.value(), fmt::format("{}.{}", name, key));
         }
     } else if (value.isObject() && !value.isModule()) {
         const c10::ivalue::Object& object = value.toObjectRef();
@@ -108,7 +108,7 @@ std::shared_ptr<Capture> makeCapture(const RecordOptions& options, const std::st
 Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
               const std::function<c10::IValue()>& forward, KeptPass* kept) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const std::string unnamed = inputs.size() == 1 ? "input" : std::format("input{}", i);
+        const std::string unnamed = inputs.size() == 1 ? "input" : fmt::format("input{}", i);
         addTerminals(capture, &Capture::addInput, inputs[i],
                      i < names.size() && !names[i].empty() ? names[i] : unnamed);
     }

@@ -7,7 +7,7 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
-#include <format>
+#include <fmt/format.h>
 #include <unistd.h>
 
 namespace fusescope {
@@ -22,7 +22,7 @@ at::Tensor makeTensor(at::IntArrayRef shape, c10::ScalarType dtype, const std::s
     if (const double memory =
             static_cast<double>(sysconf(_SC_PAGE_SIZE)) * static_cast<double>(sysconf(_SC_PHYS_PAGES));
         needed > memory) {
-        throw Error(std::format("An input of shape {} takes {}, and this machine has {}.",
+        throw Error(fmt::format("An input of shape {} takes {}, and this machine has {}.",
                                 shapeText(shape.vec()), bytesText(needed), bytesText(memory)),
                     "Give a smaller shape.", ErrorCode::Inputs);
     }
@@ -72,7 +72,7 @@ at::Tensor makeInput(const InputSpec& spec, const std::string& name, std::option
 std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const Signature& signature) {
     const std::vector<std::string>& names = signature.names;
     const std::string takes =
-        std::format("forward() takes: {}.", names.empty() ? "nothing" : join(names, ", "));
+        fmt::format("forward() takes: {}.", names.empty() ? "nothing" : join(names, ", "));
     std::vector<std::optional<c10::IValue>> values = signature.examples;
     std::vector<bool> given(names.size());
     std::size_t next = 0;
@@ -83,7 +83,7 @@ std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const S
                 : static_cast<std::size_t>(std::ranges::find(names, input.name) - names.begin());
         if (position >= names.size()) {
             throw Error(input.name.empty() ? "There are more inputs than the model takes."
-                                           : std::format("The model has no input called '{}'.", input.name),
+                                           : fmt::format("The model has no input called '{}'.", input.name),
                         takes, ErrorCode::Inputs);
         }
         const std::optional<c10::IValue>& example = signature.examples[position];
@@ -95,7 +95,7 @@ std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const S
     std::vector<c10::IValue> inputs;
     for (const std::optional<c10::IValue>& value : values) {
         if (!value) {
-            throw Error(std::format("The model has no example for its input '{}'.", names[inputs.size()]),
+            throw Error(fmt::format("The model has no example for its input '{}'.", names[inputs.size()]),
                         "Give its shape, as in --input 1x3x224x224. " + takes, ErrorCode::Inputs);
         }
         inputs.push_back(given[inputs.size()] ? *value : filled(*value, names[inputs.size()], signature));

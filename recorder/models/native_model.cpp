@@ -11,7 +11,7 @@
 #include <torch/csrc/jit/serialization/import_read.h>
 #include <torch/nn/module.h>
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -20,7 +20,7 @@ NativeModel fromExample(const WorkOrder& order) {
     const std::map<std::string, Example (*)()> examples{
         {"qat", qatExample}, {"resnet", resnetExample}, {"transformer", transformerExample}};
     if (!examples.contains(order.source.location)) {
-        throw Error(std::format("There is no example called '{}'.", order.source.location),
+        throw Error(fmt::format("There is no example called '{}'.", order.source.location),
                     "Use example:resnet, example:transformer or example:qat.");
     }
     const Example example = examples.at(order.source.location)();
@@ -41,7 +41,7 @@ torch::jit::Module loadScript(const std::string& file) {
     } catch (const std::exception& problem) {
         const std::string reason = briefly(problem);
         const bool lacksOp = reason.find("Unknown") != std::string::npos;
-        throw Error(std::format("Cannot load {} as TorchScript: {}", file, reason),
+        throw Error(fmt::format("Cannot load {} as TorchScript: {}", file, reason),
                     lacksOp ? "It uses a custom op. Write a net.py that imports the op's library and returns "
                               "torch.jit.load(...), and open that."
                             : "Save the model again with torch.jit.save.");

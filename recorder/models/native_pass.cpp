@@ -5,7 +5,7 @@
 #include "recorder/models/native_model.h"
 
 #include <chrono>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -25,7 +25,7 @@ void recordNatively(const Mailbox& mailbox) {
     }
     std::vector<std::string> warm;
     while (warm.size() < repeat) {
-        mailbox.reportStage(std::format("Repeating, {} of {}", warm.size() + 1, repeat));
+        mailbox.reportStage(fmt::format("Repeating, {} of {}", warm.size() + 1, repeat));
         warm.push_back(model.record({}).bytes());
     }
     const std::string bytes = readFile(mailbox.recording);

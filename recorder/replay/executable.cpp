@@ -9,7 +9,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 
-#include <format>
+#include <fmt/format.h>
 #include <set>
 
 namespace fusescope {
@@ -297,7 +297,7 @@ void Executable::execute(const BoundCall& bound, Registers& registers) const try
         }
     }
 } catch (const std::exception& problem) {
-    throw std::runtime_error(std::format("{} failed: {}", bound.call->schema->name, briefly(problem)));
+    throw std::runtime_error(fmt::format("{} failed: {}", bound.call->schema->name, briefly(problem)));
 }
 
 std::vector<at::Tensor> Executable::run(Registers registers, const Hook& before, const Hook& after) const {

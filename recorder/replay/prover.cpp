@@ -10,7 +10,7 @@
 #include "recorder/capture/tensor_facts.h"
 #include "recorder/replay/trial.h"
 
-#include <format>
+#include <fmt/format.h>
 #include <malloc.h>
 
 namespace fusescope {
@@ -114,7 +114,7 @@ private:
             const double error = relativeError(outputs[i], kept_.outputs.at(i));
             if (error > toleranceFor(graph, graph.ops(), false)) {
                 throw Error(
-                    std::format(
+                    fmt::format(
                         "Replaying the unfused graph does not give the model's '{}': the error is {:.2g}{}.",
                         graph.info().outputs[i].name, error, escapeHint()),
                     unseenWork);
@@ -214,7 +214,7 @@ private:
     }
 
     void checkOne(const Stage& stage, const Context& context, const Gathering& gathering) {
-        progress_(std::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
+        progress_(fmt::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
                               proof_.candidates.size() + 1, runnable_.size()));
         const Match& match = *gathering.match;
         Trial trial{kept_, programOfOps(stage, match), programOfRewrite(stage, match), gathering.operands,

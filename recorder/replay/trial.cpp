@@ -7,7 +7,7 @@
 #include <c10/core/GradMode.h>
 
 #include <chrono>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -68,9 +68,9 @@ Errors compare(const Trial& trial, const Circumstance& given, Check& check) {
         if (!(error <= tolerance) && std::exchange(check.passed, false)) {
             check.note =
                 std::isfinite(error)
-                    ? std::format("the error is {:.2g}{}{}, and at most {:.2g} passes", error, precision,
+                    ? fmt::format("the error is {:.2g}{}{}, and at most {:.2g} passes", error, precision,
                                   given.said, tolerance)
-                    : std::format("one side has a NaN, an infinity or a shape that the other lacks{}{}",
+                    : fmt::format("one side has a NaN, an infinity or a shape that the other lacks{}{}",
                                   precision, given.said);
         }
         return error;
@@ -116,7 +116,7 @@ Errors compare(const Trial& trial, const Circumstance& given, Check& check) {
     const double rounding = std::isfinite(measured) ? measured : 0;
     judge(error, std::max(tolerance, roundingsAllowed * rounding), "");
     if (error > tolerance) {
-        remark(std::format("the error{} is above {:.2g}, but the original is itself {:.2g} from float64",
+        remark(fmt::format("the error{} is above {:.2g}, but the original is itself {:.2g} from float64",
                            given.said, tolerance, rounding));
     }
     return {error, judge(errorAgainst(reference64, {fused64, names}, flipShare, nans),

@@ -3,7 +3,7 @@
 #include "graph/layout/text_layout.h"
 
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::testing {
 namespace {
@@ -68,7 +68,7 @@ private:
     void expect(bool condition, std::string_view fault, BoxId box) {
         if (!condition) {
             faults_.push_back(
-                std::format("{}: box {}, {}", fault, box.index(), labelOf(view_, box).title.left));
+                fmt::format("{}: box {}, {}", fault, box.index(), labelOf(view_, box).title.left));
         }
     }
 

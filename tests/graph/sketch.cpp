@@ -1,7 +1,7 @@
 #include "tests/graph/sketch.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <random>
 
 namespace fusescope::testing {
@@ -79,13 +79,13 @@ std::shared_ptr<const Graph> Sketch::random(unsigned seed, int ops) {
     const auto pick = [&] { return tensors[tensors.size() - 1 - roll(roll(4) == 0 ? tensors.size() : 2)]; };
     for (int i = 0; i < ops; ++i) {
         while (roll(4) == 0) {
-            sketch.enter(std::format("layer{}{}", i, std::string(roll(20), 'W')),
+            sketch.enter(fmt::format("layer{}{}", i, std::string(roll(20), 'W')),
                          std::string(1 + roll(24), 'M'));
         }
         std::vector<NodeId> operands(roll(12) == 0 ? 14 : roll(4));
         std::ranges::generate(operands, pick);
         if (roll(3) == 0) {
-            operands.push_back(roll(2) == 0 ? tensors.front() : sketch.parameter(std::format("w{}", i)));
+            operands.push_back(roll(2) == 0 ? tensors.front() : sketch.parameter(fmt::format("w{}", i)));
         }
         const NodeId result =
             roll(6) == 0 ? sketch.view(pick())

@@ -6,7 +6,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_container_properties.hpp>
 
-#include <format>
+#include <fmt/format.h>
 
 using namespace fusescope;
 using Catch::Matchers::IsEmpty;
@@ -29,7 +29,7 @@ std::shared_ptr<const Graph> tower(int blocks) {
     NodeId x = sketch.input();
     const NodeId mask = sketch.input("mask");
     for (int i = 0; i < blocks; ++i) {
-        sketch.enter(std::format("h.{:03}", i));
+        sketch.enter(fmt::format("h.{:03}", i));
         x = sketch.op("add", {x, sketch.op("mul", {sketch.op("sin", {x}), mask})});
         sketch.leave();
     }

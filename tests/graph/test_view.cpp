@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <functional>
 #include <set>
 
@@ -32,7 +32,7 @@ std::shared_ptr<const Graph> stackOf(int count, const Block& block) {
     sketch.enter("", "Net");
     NodeId x = sketch.input();
     for (int i = 0; i < count; ++i) {
-        sketch.enter(std::format("h.{}", i));
+        sketch.enter(fmt::format("h.{}", i));
         x = block(sketch, x, i);
         sketch.leave();
     }

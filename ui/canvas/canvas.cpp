@@ -8,7 +8,7 @@
 #include <QToolTip>
 
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -60,8 +60,8 @@ std::string Canvas::tooltipAt(QPointF position) const {
     return tooltipOf(view, box) +
            (control_->kind == Control::Kind::Chip ? "\nClick for more."
             : mark.ids.size() == 1
-                ? std::format("\nClick to {} it.", verb)
-                : std::format("\nClick to {} all {} copies, or click the name to choose one.", verb,
+                ? fmt::format("\nClick to {} it.", verb)
+                : fmt::format("\nClick to {} all {} copies, or click the name to choose one.", verb,
                               mark.ids.size()));
 }
 

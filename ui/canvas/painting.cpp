@@ -7,7 +7,7 @@
 #include <QPdfWriter>
 
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -28,7 +28,7 @@ std::string toPng(const Page& page, const Warn& warn) {
     const Size size = page.size();
     const QImage image = renderPage(page, {longestPngSide, longestPngSide});
     if (image.height() < static_cast<int>(size.height * pngScale)) {
-        warn(std::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
+        warn(fmt::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
                          "Export SVG, or a smaller depth, to keep it sharp.",
                          image.width(), image.height()));
     }

@@ -6,7 +6,7 @@
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -159,7 +159,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 emit failed(
                     {error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
             } else if (!arrival.misfits.empty()) {
-                emit informed(qt(std::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
+                emit informed(qt(fmt::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
                                              arrival.misfits.front())));
             }
             if (isSplit_) {

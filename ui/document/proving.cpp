@@ -9,7 +9,7 @@
 #include <QFile>
 #include <QRegularExpression>
 #include <QThread>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -54,7 +54,7 @@ std::string machineText(const Request& model) {
     QFile processors("/proc/cpuinfo");
     const QString found =
         processors.open(QIODevice::ReadOnly) ? name.match(processors.read(4096)).captured(1) : "";
-    return std::format(
+    return fmt::format(
         "{}, {}{}, {}",
         (found.isEmpty() ? QSysInfo::currentCpuArchitecture() : found.simplified()).toStdString(),
         plural(static_cast<std::size_t>(QThread::idealThreadCount()), "core"),
@@ -67,7 +67,7 @@ std::string randomWeightsWarning(const Request& model) {
     const Source::Kind kind = identify(model.source).kind;
     const bool isNamed = kind == Torchvision || kind == Timm || kind == HuggingFace || kind == Example;
     return isNamed && !model.pretrained && model.weights.empty()
-               ? std::format("{} has random weights, so the saved model predicts nothing.", model.source)
+               ? fmt::format("{} has random weights, so the saved model predicts nothing.", model.source)
                : "";
 }
 

@@ -7,7 +7,7 @@
 #include <QRegularExpression>
 #include <QString>
 
-#include <format>
+#include <fmt/format.h>
 #include <map>
 
 namespace fusescope {
@@ -39,8 +39,8 @@ std::string dtypeNamed(const QString& written) {
         }
         known.push_back(dtype);
     }
-    throw UsageError(std::format("There is no dtype called '{}'.", written.toStdString()),
-                     std::format("Use one of: {}.", join(known, ", ")));
+    throw UsageError(fmt::format("There is no dtype called '{}'.", written.toStdString()),
+                     fmt::format("Use one of: {}.", join(known, ", ")));
 }
 
 std::optional<Shape> shapeIn(QString text) {
@@ -112,7 +112,7 @@ InputSpec parseInput(const std::string& text) {
         spec.file = body.toStdString();
         readFile(spec.file, 1);
     } else {
-        throw UsageError(std::format("Cannot read the input '{}'.", text), howToWrite);
+        throw UsageError(fmt::format("Cannot read the input '{}'.", text), howToWrite);
     }
     if (match.hasCaptured(3)) {
         spec.dtype = dtypeNamed(match.captured(3));

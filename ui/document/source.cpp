@@ -9,7 +9,7 @@
 #include <QString>
 
 #include <array>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -59,7 +59,7 @@ Kind kindOfArchive(const std::string& path) {
 Kind kindOfFile(const std::string& path) {
     const std::string start = readFile(path, 1U << 16U);
     const auto refuse = [&](std::string_view what, const std::string& next) {
-        return Error(std::format("{} {}.", path, what), next);
+        return Error(fmt::format("{} {}.", path, what), next);
     };
     if (start.empty()) {
         throw refuse("is empty", "Copy, download or save the file again.");
@@ -106,7 +106,7 @@ Source fromPath(const std::string& path, const std::string& name) {
     Source source{kindOfFile(path), path, name, fs::path(path).filename().string()};
     if (!name.empty()) {
         if (source.kind != Kind::Script) {
-            throw UsageError(std::format("{} is not a Python file, so it has no '{}' to name.", path, name),
+            throw UsageError(fmt::format("{} is not a Python file, so it has no '{}' to name.", path, name),
                              "Leave out :" + name);
         }
         source.title += ":" + name;
@@ -141,7 +141,7 @@ Source identify(const std::string& source) {
     const auto match = withName.match(QString::fromStdString(source));
     if (const std::size_t colon = source.find(".py:"); !match.hasMatch() && colon != std::string::npos) {
         throw UsageError(
-            std::format("'{}' is not a name.", source.substr(colon + 4)),
+            fmt::format("'{}' is not a name.", source.substr(colon + 4)),
             "Name a module, a class or a function. For arguments, add a function that passes them.");
     }
     if (!match.hasMatch()) {

@@ -16,7 +16,7 @@
 
 #include <csignal>
 #include <cstring>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -61,12 +61,12 @@ WorkOrder orderFor(const Source& source, const Request& request, std::optional<P
 /// Why a worker is gone, for when it did not say so itself.
 Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
     if (timedOut) {
-        return {std::format("The model timed out: it was still running after {} s.", numberText(timeout)),
+        return {fmt::format("The model timed out: it was still running after {} s.", numberText(timeout)),
                 "Raise --timeout, use a smaller input, or record shapes alone with --device meta.",
                 ErrorCode::Options};
     }
     if (process.exitStatus() == QProcess::NormalExit) {
-        return {std::format("The model ended its process with exit status {}.", process.exitCode()),
+        return {fmt::format("The model ended its process with exit status {}.", process.exitCode()),
                 "See what it printed, and remove the call that exits."};
     }
     if (process.exitCode() == SIGKILL) {
@@ -74,7 +74,7 @@ Error explainDeath(const QProcess& process, bool timedOut, double timeout) {
                 "Use a smaller input, or record shapes alone with --device meta.", ErrorCode::Options};
     }
     const char* name = sigabbrev_np(process.exitCode());
-    return {std::format("The model crashed its process with signal {} (SIG{}).", process.exitCode(),
+    return {fmt::format("The model crashed its process with signal {} (SIG{}).", process.exitCode(),
                         name != nullptr ? name : "?"),
             "The fault is in native code that the model calls. Run the model by itself to find it."};
 }
@@ -101,7 +101,7 @@ void start(QProcess& process, bool inPython, const Request& request, const QStri
     tieToCaller(process);
     process.start();
     if (!process.waitForStarted()) {
-        throw Error(std::format("Cannot start {}: {}.", process.program().toStdString(),
+        throw Error(fmt::format("Cannot start {}: {}.", process.program().toStdString(),
                                 process.errorString().toStdString()),
                     inPython && !request.python.empty() ? "Give --python the path of a Python program."
                                                         : "Build or install fusescope again.",

@@ -7,7 +7,7 @@
 #include "ui/panels/inspector.h"
 #include "ui/panels/source_code.h"
 #include <QStringList>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -51,12 +51,12 @@ QString verdictOn(const Draft& draft, std::size_t index, const Measured* measure
     const Tested tested(draft.fusions(), measured->proof, {&index, 1});
     const std::vector<std::size_t>& family = draft.catalogue->familyOf(index).members;
     const std::string all = family.size() > 1 && family.size() < 5000
-                                ? std::format(" All {}: {}.", family.size(),
+                                ? fmt::format(" All {}: {}.", family.size(),
                                               Tested(draft.fusions(), measured->proof, family).text())
                                 : "";
     return styled("good", "Verified.") +
            escaped(!check->timing ? ""
-                                  : std::format(" Timed alone: {}, {} to {}.{}", tested.text(),
+                                  : fmt::format(" Timed alone: {}, {} to {}.{}", tested.text(),
                                                 durationText(nanosecondsIn(tested.before)),
                                                 durationText(nanosecondsIn(tested.after)), all));
 }
@@ -66,7 +66,7 @@ std::string savingText(const Fusions& fusions, std::size_t index) {
     for (const std::size_t step : stepsOf(fusions, index)) {
         removed += fusions.candidates[step].opsRemoved;
     }
-    return std::format("{}, and an estimated {} of memory traffic", plural(removed, "op"),
+    return fmt::format("{}, and an estimated {} of memory traffic", plural(removed, "op"),
                        bytesText(trafficSavedBy(fusions, index)));
 }
 

@@ -7,7 +7,7 @@
 
 #include <QHeaderView>
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -50,7 +50,7 @@ void ChangeList::refresh() {
         entries.empty() ? tr("No differences")
                         : plain(plural(entries.size(), "change") +
                                 (entries.size() > mostRows ? ", of which the first are listed" : "")),
-        plain(std::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops,
+        plain(fmt::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops,
                           countText(was.flops), countText(now.flops), countText(was.parameters),
                           countText(now.parameters)))}));
     for (unsigned row = 0; row < std::min(entries.size(), mostRows); ++row) {

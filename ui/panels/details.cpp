@@ -9,7 +9,7 @@
 #include <QStringList>
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <utility>
 
 namespace fusescope {
@@ -24,7 +24,7 @@ public:
     [[nodiscard]] QString several(const std::vector<NodeId>& nodes, bool hasCopies) const {
         Cost total;
         std::ranges::for_each(nodes, [&](NodeId id) { total.add(index_.findings.costs[id]); });
-        Sheet sheet(std::format("{} selected", nodes.size()),
+        Sheet sheet(fmt::format("{} selected", nodes.size()),
                     plural(total.ops, "op") + " in all" +
                         (hasCopies ? ", counting one copy of each ×N box" : ""));
         addCost(sheet, total);
@@ -73,7 +73,7 @@ public:
         Sheet sheet(op.fusion && !op.fusion->name.empty() ? op.fusion->name
                     : schema.overload.empty()             ? schema.name
                                                           : schema.name + "." + schema.overload,
-                    std::format("Op · {}", categoryName(graph_.meaning(id).category)));
+                    fmt::format("Op · {}", categoryName(graph_.meaning(id).category)));
         addAlerts(sheet, id);
         sheet.richRow("layer", linkTo(graph_.parent(id)));
         if (const Site* site = graph_.site(id)) {
@@ -113,9 +113,9 @@ public:
         const Tensor& tensor = graph_.tensor(id);
         const TensorType& type = graph_.type(id);
         Sheet sheet(!tensor.name.empty() ? tensor.name
-                    : tensor.producer ? std::format("Result of {}", shortName(graph_.name(tensor.producer)))
+                    : tensor.producer ? fmt::format("Result of {}", shortName(graph_.name(tensor.producer)))
                                       : "Unnamed",
-                    std::format("Tensor · {}", originName(tensor.origin)));
+                    fmt::format("Tensor · {}", originName(tensor.origin)));
         addAlerts(sheet, id);
         sheet.row("shape", axes_.shapeText(graph_, id));
         sheet.row("dtype", type.dtype);
@@ -131,8 +131,8 @@ public:
         sheet.richRow("made by", linkTo(tensor.producer));
         if (const auto& seen = tensor.statistics) {
             sheet.section("Values");
-            sheet.row("range", std::format("{:.5g} to {:.5g}", seen->min, seen->max));
-            sheet.row("mean", std::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
+            sheet.row("range", fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
+            sheet.row("mean", fmt::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
             sheet.row("NaN", std::to_string(seen->nans));
             sheet.row("infinite", std::to_string(seen->infinities));
         }
@@ -153,7 +153,7 @@ public:
         addAlerts(sheet, id);
         sheet.richRow("inside", linkTo(graph_.parent(id)));
         sheet.row("call", layer.via == Via::Call ? std::to_string(layer.call)
-                                                 : std::format("{} ({})", layer.call, viaName(layer.via)));
+                                                 : fmt::format("{} ({})", layer.call, viaName(layer.via)));
         sheet.row("mode", layer.training ? "train" : "eval");
         sheet.richRow("output", linkTo(index_.findings.results[id.index()]));
         addCost(sheet, index_.findings.costs[id]);
@@ -194,7 +194,7 @@ private:
 
     [[nodiscard]] QString rangeOf(NodeId id) const {
         const auto& seen = graph_.tensor(id).statistics;
-        return seen ? "<br>" + escaped(std::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
+        return seen ? "<br>" + escaped(fmt::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
                                                    seen->nans > 0 ? ", " + plural(seen->nans, "NaN") : ""))
                     : QString();
     }
@@ -236,7 +236,7 @@ private:
         const Cost& total = index_.findings.costs.total;
         const auto withShare = [&](const std::string& text, double Cost::* field) {
             return cost.*field > 0 && cost.*field < total.*field
-                       ? std::format("{} · {:.1f}%", text, 100 * cost.*field / total.*field)
+                       ? fmt::format("{} · {:.1f}%", text, 100 * cost.*field / total.*field)
                        : text;
         };
         sheet.section(std::array{"Cost", "Cost of this one copy", "Cost, with the ticked fusions",
@@ -255,7 +255,7 @@ private:
         sheet.row("FLOPs", withShare(flopsText(cost), &Cost::flops));
         sheet.row("pointwise", cost.pointwise > 0 ? countText(cost.pointwise) + " entries" : "");
         sheet.row("bytes", cost.bytes > 0 ? withShare(bytesText(cost.bytes), &Cost::bytes) : "");
-        sheet.row("intensity", cost.flops > 0 ? std::format("{:.3g} FLOPs a byte", cost.intensity()) : "");
+        sheet.row("intensity", cost.flops > 0 ? fmt::format("{:.3g} FLOPs a byte", cost.intensity()) : "");
         sheet.row("parameters", cost.parameters > 0
                                     ? groupedText(cost.parameters) +
                                           (cost.frozen > 0 ? ", " + groupedText(cost.frozen) + " frozen" : "")
@@ -272,7 +272,7 @@ private:
                 sheet.richRow(name,
                               link(Target::Shown, other.index(),
                                    graph_.isOp(other) ? whereText(graph_, other)
-                                                      : std::format("call {}", graph_.layer(other).call)));
+                                                      : fmt::format("call {}", graph_.layer(other).call)));
             }
         }
     }
@@ -281,12 +281,12 @@ private:
         sheet.section("Other dependences");
         for (const Edge& edge : graph_.edgesInto(id) | std::views::reverse | first) {
             if (edge.kind != EdgeKind::Data) {
-                sheet.richRow(std::format("{} from", kindName(edge.kind)), linkTo(edge.from));
+                sheet.richRow(fmt::format("{} from", kindName(edge.kind)), linkTo(edge.from));
             }
         }
         for (const Edge& edge : graph_.edgesFrom(id) | first) {
             if (edge.kind != EdgeKind::Data) {
-                sheet.richRow(std::format("{} to", kindName(edge.kind)), linkTo(edge.to));
+                sheet.richRow(fmt::format("{} to", kindName(edge.kind)), linkTo(edge.to));
             }
         }
     }

@@ -9,7 +9,7 @@
 #include <QLabel>
 #include <QLineEdit>
 #include <QToolButton>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -30,11 +30,11 @@ PlanText estimateOf(const Draft& draft) {
         return {"Nothing is fused yet", {"Tick some fusions, and then press Time."}};
     }
     return {"Not timed yet",
-            {std::format("{} → {}{}, and an estimated {} less memory traffic.", before,
+            {fmt::format("{} → {}{}, and an estimated {} less memory traffic.", before,
                          plural(draft.opsAfter, "op"),
                          draft.opsAfter == draft.opsAfterRunnable
                              ? ""
-                             : std::format(" ({} without estimates)", draft.opsAfterRunnable),
+                             : fmt::format(" ({} without estimates)", draft.opsAfterRunnable),
                          bytesText(draft.trafficSaved))}};
 }
 
@@ -57,7 +57,7 @@ PlanText planTextOf(const Draft& draft, const Measured* measured) {
         return text;
     }
     text.answer = whole.timing ? answerText(*whole.timing) : "Verified, and not timed";
-    text.lines.push_back(std::format("Verified: error {:.1e}. {} on {}.", whole.error,
+    text.lines.push_back(fmt::format("Verified: error {:.1e}. {} on {}.", whole.error,
                                      whole.timing ? "Timed" : "Run",
                                      whole.timing ? measured->timedOn : measured->verifiedOn));
     text.more = {verdictText(proof), "Verified on " + measured->verifiedOn + "."};

@@ -6,7 +6,7 @@
 
 #include "graph/core/fsr_format.h"
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -95,7 +95,7 @@ std::string LayerModel::nameOf(NodeId layer) const {
     const NodeId parent = flat_ ? NodeId() : graph_->parent(layer);
     const std::string name = relativePath(graph_->name(layer), parent ? graph_->name(parent) : "");
     const std::uint32_t call = graph_->layer(layer).call;
-    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? std::format(" #{}", call) : "");
+    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? fmt::format(" #{}", call) : "");
 }
 
 std::string LayerModel::figureOf(NodeId layer, LayerOrder column) const {
@@ -131,7 +131,7 @@ QVariant LayerModel::data(const QModelIndex& index, int role) const {
     }
     case Qt::ToolTipRole:
         return "<p style='white-space:pre'>" +
-               escaped(std::format("{} ({})", graph_->name(layer), graph_->module(layer).type)) + "</p>";
+               escaped(fmt::format("{} ({})", graph_->name(layer), graph_->module(layer).type)) + "</p>";
     case Qt::TextAlignmentRole:
         return QVariant::fromValue((index.column() > 0 ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
     default:

@@ -8,7 +8,7 @@
 #include <QPainter>
 
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -67,14 +67,14 @@ QString MemoryPlot::caption() const {
     }
     const Graph& graph = *document_.opened()->graph;
     if (hovered_) {
-        return plain(std::format("{} at {}", bytesText(bars()[*hovered_].bytes),
+        return plain(fmt::format("{} at {}", bytesText(bars()[*hovered_].bytes),
                                  whereText(graph, bars()[*hovered_].op)));
     }
     const MemoryUse& memory = document_.index()->findings.memory;
     const Index& shown = *document_.picture()->shown->index;
-    return plain(std::format("Peak {}{}, during {}", bytesText(memory.peak),
+    return plain(fmt::format("Peak {}{}, during {}", bytesText(memory.peak),
                              &shown != document_.index().get()
-                                 ? std::format(" ({} fused, the line)", bytesText(shown.findings.memory.peak))
+                                 ? fmt::format(" ({} fused, the line)", bytesText(shown.findings.memory.peak))
                                  : "",
                              whereText(graph, memory.peakOp)));
 }

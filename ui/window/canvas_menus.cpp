@@ -6,7 +6,7 @@
 #include "ui/window/navigator.h"
 #include "ui/window/workspace.h"
 #include <QMenu>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -25,7 +25,7 @@ QString entryText(const std::string& text) {
 
 void addCandidate(QMenu& menu, const Parts& parts, std::size_t candidate, const std::string& place) {
     const Draft& draft = *parts.document.draft();
-    menu.addAction(entryText(std::format("{}{}  ·  {}",
+    menu.addAction(entryText(fmt::format("{}{}  ·  {}",
                                          labelOf(*parts.document.opened()->graph, draft.fusions(), candidate),
                                          place, stateText(draft, candidate))),
                    &parts.navigator, [parts, candidate] { parts.navigator.goToCandidate(candidate); });

@@ -15,7 +15,7 @@
 #include <QCheckBox>
 #include <QScrollArea>
 #include <QScrollBar>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -66,7 +66,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     format_->setObjectName("format");
     for (const Format& format : allFormats()) {
         format_->addItem(
-            QString::fromStdString(std::format("{} (*{})", format.title, format.suffixes.front())));
+            QString::fromStdString(fmt::format("{} (*{})", format.title, format.suffixes.front())));
     }
     theme_->addItems({"light", "dark", "print"});
     if (const auto& style = document.options().view.style; style && !style->theme.empty()) {

@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/hoist.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -17,7 +17,7 @@ std::optional<Refusal> disagreement(const Graph& graph, const std::vector<NodeId
         const std::string trait = traitOf(op);
         first = first || trait.empty() ? first : op;
         if (!trait.empty() && trait != traitOf(first)) {
-            return Refusal{std::format("{} runs {} and {} {}; {}", mention(graph, first), traitOf(first),
+            return Refusal{fmt::format("{} runs {} and {} {}; {}", mention(graph, first), traitOf(first),
                                        mention(graph, op), trait, advice),
                            op};
         }

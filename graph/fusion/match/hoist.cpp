@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <set>
 
 namespace fusescope {
@@ -17,16 +17,16 @@ struct Path {
 };
 
 Refusal leavesAndReturns(const Graph& graph, NodeId from, const Path& path) {
-    const std::string ends = std::format("{} and {}", mention(graph, from), mention(graph, path.into));
+    const std::string ends = fmt::format("{} and {}", mention(graph, from), mention(graph, path.into));
     const std::string between =
         path.through ? mention(graph, path.through) : "another tensor on the same memory";
     if (path.kind == EdgeKind::Order) {
-        return {std::format(
+        return {fmt::format(
                     "{} must run between {}, because they draw random numbers or change one state in turn",
                     between, ends),
                 path.through};
     }
-    return {std::format("the ops are not convex: a path between {} leaves them and re-enters through {}",
+    return {fmt::format("the ops are not convex: a path between {} leaves them and re-enters through {}",
                         ends, between),
             path.through};
 }
@@ -49,7 +49,7 @@ std::optional<Refusal> passedReader(const Graph& graph, NodeId first, const std:
              moving.contains(*op) ? std::vector<NodeId>() : distinctOperands(graph, *op)) {
             const auto writer = lastWriters.find(graph.tensor(operand).storage);
             if (writer != lastWriters.end() && writer->second > *op && !isView(graph, *op)) {
-                return Refusal{std::format("{} reads a tensor in between that {} then writes to",
+                return Refusal{fmt::format("{} reads a tensor in between that {} then writes to",
                                            mention(graph, *op), mention(graph, writer->second)),
                                *op};
             }
@@ -69,7 +69,7 @@ std::optional<Refusal> passedWriter(const Context& context, const Matcher& match
             for (const NodeId writer : context.aliases.writers(operand)) {
                 const bool passes = !moving.contains(writer) || (!matcher.has(node) && matcher.has(writer));
                 if (first <= writer && writer < node && passes) {
-                    return Refusal{std::format("{} writes to an operand of {} in between",
+                    return Refusal{fmt::format("{} writes to an operand of {} in between",
                                                mention(graph, writer), mention(graph, node)),
                                    writer};
                 }

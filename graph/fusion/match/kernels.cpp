@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 
@@ -31,7 +31,7 @@ std::optional<Refusal> checkKernelFits(const Graph& graph, NodeId op, const Conv
     const char* trait = conv.transposed ? "is transposed"
                         : !conv.batched ? "has no batch axis"
                                         : "pads its two sides differently";
-    return Refusal{std::format("{} {}, which the fused kernel does not support", mention(graph, op), trait),
+    return Refusal{fmt::format("{} {}, which the fused kernel does not support", mention(graph, op), trait),
                    op};
 }
 
@@ -42,7 +42,7 @@ NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, 
     auto [backend, offer] = takerOf(kernel, result).value();
     const std::vector<std::string> lacking = split(rewrite.graph().fact(fsr::lackingFact), '\n');
     claim.runnable =
-        offer.runs && std::ranges::count(lacking, std::format("{} {}", backend.name, result.dtype)) == 0;
+        offer.runs && std::ranges::count(lacking, fmt::format("{} {}", backend.name, result.dtype)) == 0;
     claim.caveat = offer.caveat;
     claim.usesKernel = true;
     std::vector operands{tensors.input, tensors.residual, tensors.weight, tensors.bias};

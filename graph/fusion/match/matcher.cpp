@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -26,7 +26,7 @@ std::optional<Refusal> firstRefusal(std::initializer_list<std::optional<Refusal>
 
 std::string resultOf(const Graph& graph, NodeId op) {
     const bool isConvolution = graph.meaning(op).category == Category::Convolution;
-    return std::format("{}'s result", isConvolution ? "the convolution" : shortName(graph.name(op)));
+    return fmt::format("{}'s result", isConvolution ? "the convolution" : shortName(graph.name(op)));
 }
 
 Refusal readElsewhere(const Graph& graph, NodeId op, NodeId reader) {
@@ -34,7 +34,7 @@ Refusal readElsewhere(const Graph& graph, NodeId op, NodeId reader) {
         return {resultOf(graph, op) + " is also reached through another tensor on its memory", op};
     }
     const bool leaves = graph.op(reader).leak != Leak::None;
-    return {std::format("{} {} {}", resultOf(graph, op), leaves ? "leaves torch through" : "is also read by",
+    return {fmt::format("{} {} {}", resultOf(graph, op), leaves ? "leaves torch through" : "is also read by",
                         mention(graph, reader)),
             reader};
 }
@@ -105,7 +105,7 @@ std::optional<Refusal> Matcher::unmovable() const {
         for (const Edge& edge : graph_.edgesFrom(op)) {
             if (edge.kind != EdgeKind::Data && edge.to < ops_.back() && !has(edge.to)) {
                 const bool isOp = graph_.isOp(edge.to);
-                return Refusal{std::format("{} must run before {}, which comes in between",
+                return Refusal{fmt::format("{} must run before {}, which comes in between",
                                            mention(graph_, op),
                                            isOp ? mention(graph_, edge.to) : "a read of its memory"),
                                isOp ? edge.to : op};
@@ -131,7 +131,7 @@ std::optional<Refusal> Matcher::crossedWrite() const {
     };
     for (const NodeId op : ops_) {
         if (graph_.op(op).outcome != Outcome::Returned) {
-            return Refusal{std::format("{} did not finish", mention(graph_, op)), op};
+            return Refusal{fmt::format("{} did not finish", mention(graph_, op)), op};
         }
         NodeId writer;
         graph_.op(op).forEachOperand(
@@ -141,8 +141,8 @@ std::optional<Refusal> Matcher::crossedWrite() const {
             writer = writer ? writer : writerAfter(op, result);
         }
         if (writer) {
-            return Refusal{std::format("{} writes to {} in between", mention(graph_, writer),
-                                       toOperand ? std::format("an operand of {}", shortName(graph_.name(op)))
+            return Refusal{fmt::format("{} writes to {} in between", mention(graph_, writer),
+                                       toOperand ? fmt::format("an operand of {}", shortName(graph_.name(op)))
                                                  : resultOf(graph_, op)),
                            writer};
         }
@@ -204,7 +204,7 @@ std::optional<Refusal> Matcher::requireConstant(NodeId op,
             continue;
         }
         const auto refuse = [&](const std::string& fault, NodeId obstacle) {
-            return Refusal{std::format("the {} of {} {}", name, mention(graph_, op), fault), obstacle};
+            return Refusal{fmt::format("the {} of {} {}", name, mention(graph_, op), fault), obstacle};
         };
         const NodeId made = graph_.tensor(tensor).producer;
         if (context_.constants.dependsOnInput(tensor)) {
@@ -229,7 +229,7 @@ std::optional<Refusal> Matcher::requireFixedNumbers(const std::vector<NodeId>& o
             return refusal;
         }
         if (const NodeId escape = context_.constants.escapeBefore(op)) {
-            return Refusal{std::format("the numbers given to {} may come from {}", mention(graph_, op),
+            return Refusal{fmt::format("the numbers given to {} may come from {}", mention(graph_, op),
                                        mention(graph_, escape)),
                            escape};
         }
@@ -257,12 +257,12 @@ std::optional<Refusal> Matcher::requireOneDtype(std::initializer_list<NodeId> ex
             if (!refusal && std::ranges::count(except, operand) == 0 && !isNumber &&
                 (type.dtype != result.dtype || type.device != result.device)) {
                 refusal = Refusal{
-                    std::format("{} reads {} on {}, but the result is {} on {}; convert the model instead "
+                    fmt::format("{} reads {} on {}, but the result is {} on {}; convert the model instead "
                                 "of mixing them, as autocast does",
                                 mention(graph_, op), type.dtype, type.device, result.dtype, result.device),
                     op};
             } else if (!refusal && type.layout != "strided") {
-                refusal = Refusal{std::format("{} reads a {} tensor", mention(graph_, op), type.layout), op};
+                refusal = Refusal{fmt::format("{} reads a {} tensor", mention(graph_, op), type.layout), op};
             }
         });
     }

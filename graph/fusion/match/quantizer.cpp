@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -22,7 +22,7 @@ std::optional<Refusal> checkSwitches(const Graph& graph, const Matcher& matcher,
         return std::nullopt;
     }
     if (writes(graph, op)) {
-        return Refusal{std::format("the observer of {} is running, even in eval mode; call "
+        return Refusal{fmt::format("the observer of {} is running, even in eval mode; call "
                                    "model.apply(torch.ao.quantization.disable_observer)",
                                    mention(graph, op)),
                        op};
@@ -80,7 +80,7 @@ std::variant<Quantizer, Refusal> quantizerOf(const Graph& graph, const Matcher& 
     if (std::ssize(quantizer.scales) != channels || std::ssize(quantizer.zeroPoints) != channels ||
         channels < 1) {
         return Refusal{
-            std::format("the recording lacks the scale and zero point of {}; record it on a device that "
+            fmt::format("the recording lacks the scale and zero point of {}; record it on a device that "
                         "holds values",
                         mention(graph, op)),
             op};

@@ -6,7 +6,7 @@
 #include "graph/fusion/plan/groups.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <limits>
 #include <ranges>
 
@@ -14,7 +14,7 @@ namespace fusescope {
 namespace {
 
 Error notApplied(const Graph& recording, const Candidate& choice, std::string_view reason) {
-    return {std::format("The plan's {} that ends with {} cannot be applied: {}.", choice.rule,
+    return {fmt::format("The plan's {} that ends with {} cannot be applied: {}.", choice.rule,
                         mention(recording, choice.ops.back()), reason),
             "Take it out of the plan."};
 }

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <format>
+#include <fmt/format.h>
 #include <numeric>
 
 namespace fusescope {
@@ -82,7 +82,7 @@ std::optional<Refusal> straddled(const Graph& recording, const Candidate& group,
     if (in == smaller.ops.end() || out == smaller.ops.end()) {
         return std::nullopt;
     }
-    return Refusal{std::format("{} is in another group with {}; take both, or undo that group",
+    return Refusal{fmt::format("{} is in another group with {}; take both, or undo that group",
                                mention(recording, *in), mention(recording, *out)),
                    *out};
 }
@@ -93,7 +93,7 @@ Group groupOf(const Graph& recording, std::span<const NodeId> nodes, std::string
     std::vector<bool> picked(recording.size());
     for (const NodeId id : nodes) {
         if (id.index() >= recording.size() || recording.isTensor(id)) {
-            throw UsageError(std::format("Node {} is {}, and a group is made of ops.", id.index(),
+            throw UsageError(fmt::format("Node {} is {}, and a group is made of ops.", id.index(),
                                          id.index() < recording.size() ? "a tensor" : "not in the recording"),
                              whereIdsAre);
         }
@@ -122,7 +122,7 @@ Group parseGroup(const Graph& recording, std::string_view text) {
         const char* end = std::to_address(part.end());
         if (const auto read = std::from_chars(part.data(), end, id);
             read.ptr != end || read.ec != std::errc()) {
-            throw UsageError(std::format("'{}' in --group is not an id.", part), whereIdsAre);
+            throw UsageError(fmt::format("'{}' in --group is not an id.", part), whereIdsAre);
         }
         nodes.emplace_back(id);
     }

@@ -3,20 +3,20 @@
 #include "graph/core/error.h"
 
 #include <charconv>
-#include <format>
+#include <fmt/format.h>
 #include <unordered_map>
 
 namespace fusescope {
 
 std::string keyText(CandidateKey key) {
-    return std::format("{:016x}", static_cast<std::uint64_t>(key));
+    return fmt::format("{:016x}", static_cast<std::uint64_t>(key));
 }
 
 CandidateKey parseKey(std::string_view text) {
     std::uint64_t key = 0;
     std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), key, 16);
     if (keyText(CandidateKey{key}) != text) {
-        throw UsageError(std::format("'{}' is not a candidate's key.", text),
+        throw UsageError(fmt::format("'{}' is not a candidate's key.", text),
                          "Take one from: fusescope fuse SOURCE --json");
     }
     return CandidateKey{key};

@@ -3,7 +3,7 @@
 #include "graph/core/error.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -65,7 +65,7 @@ std::vector<std::size_t> Fusions::chosenIn(const Plan& plan) const {
         const auto found = positions.find(key);
         if (found == positions.end()) {
             throw Error(
-                std::format("The plan chooses the fusion {}, which this pass does not have.", keyText(key)),
+                fmt::format("The plan chooses the fusion {}, which this pass does not have.", keyText(key)),
                 "Record the model again, and choose among its fusions.");
         }
         chosen.push_back(found->second);

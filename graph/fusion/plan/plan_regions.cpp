@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -52,10 +52,10 @@ std::vector<std::string> partsOf(const Graph& graph, const Fusions& fusions, std
 std::string storyOf(const Graph& graph, const Fusions& fusions, std::size_t index, RegionState state) {
     const Candidate& candidate = fusions.candidates[index];
     if (candidate.refusal) {
-        return std::format("{} is blocked: {}.", candidate.rule, candidate.refusal->reason);
+        return fmt::format("{} is blocked: {}.", candidate.rule, candidate.refusal->reason);
     }
     std::string story =
-        std::format("{}: {}, in place of {}.\nIt saves an estimated {} of memory traffic.",
+        fmt::format("{}: {}, in place of {}.\nIt saves an estimated {} of memory traffic.",
                     state == RegionState::Fused ? "Fused" : "Proposed", labelOf(graph, fusions, index),
                     plural(candidate.ops.size(), "op"), bytesText(trafficSavedBy(fusions, index)));
     story += candidate.runnable ? "" : "\nNo kernel runs it, so it cannot be verified or timed.";
@@ -64,7 +64,7 @@ std::string storyOf(const Graph& graph, const Fusions& fusions, std::size_t inde
         for (const std::size_t other : others | std::views::take(4)) {
             labels.push_back(labelOf(graph, fusions, other));
         }
-        story += labels.empty() ? "" : std::format("\n{}: {}.", title, join(labels, "; "));
+        story += labels.empty() ? "" : fmt::format("\n{}: {}.", title, join(labels, "; "));
     };
     list("Smaller steps", stepsOf(fusions, index));
     list("Alternatives", candidate.alternatives);
@@ -99,7 +99,7 @@ std::string labelOf(const Graph& recording, const Fusions& fusions, std::size_t 
         return own.rule;
     }
     const bool areAlike = std::ranges::count(parts, parts.front()) == std::ssize(parts);
-    return areAlike ? std::format("{} {}s as one", parts.size(), parts.front()) : join(parts, " + ");
+    return areAlike ? fmt::format("{} {}s as one", parts.size(), parts.front()) : join(parts, " + ");
 }
 
 std::vector<std::size_t> stepsOf(const Fusions& fusions, std::size_t candidate) {

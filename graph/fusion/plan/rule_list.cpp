@@ -4,7 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -22,7 +22,7 @@ std::vector<Rule> inOrder(std::vector<Rule> waiting) {
             return std::ranges::none_of(waiting, [&](const Rule& other) { return precedes(other, rule); });
         });
         if (ready == waiting.end()) {
-            throw std::logic_error(std::format("the rule {} waits for itself", waiting.front().name));
+            throw std::logic_error(fmt::format("the rule {} waits for itself", waiting.front().name));
         }
         ordered.push_back(*ready);
         waiting.erase(ready);
@@ -68,8 +68,8 @@ std::vector<Rule> rulesNamed(const std::vector<std::string>& names) {
     for (const std::string& given : names) {
         const std::string name = given.substr(given.starts_with('-') ? 1 : 0);
         if (std::ranges::count(known, name) == 0) {
-            throw UsageError(std::format("There is no rule called '{}'.", name),
-                             std::format("The rules are: {}.", join(known, ", ")));
+            throw UsageError(fmt::format("There is no rule called '{}'.", name),
+                             fmt::format("The rules are: {}.", join(known, ", ")));
         }
     }
     return chosen;

@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 #include <utility>
 
 namespace fusescope {
@@ -71,7 +71,7 @@ Proof Transfer::back(Proof proof, const Plan& asked) const {
     }
     if (lacking > 0) {
         proof.lowering.insert(proof.lowering.begin(),
-                              {"export", std::format("Leaves out {} that the exported graph does not allow.",
+                              {"export", fmt::format("Leaves out {} that the exported graph does not allow.",
                                                      plural(lacking, "fusion"))});
     }
     return proof;

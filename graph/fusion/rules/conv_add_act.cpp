@@ -2,7 +2,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/kernels.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::rules::conv_add_act {
 namespace {
@@ -15,7 +15,7 @@ std::optional<Refusal> checkResidual(const Graph& graph, const Matcher& matcher,
         return readElsewhere(graph, convOp, add);
     }
     if (other.shape != own.shape) {
-        return Refusal{std::format("{} broadcasts {} against {}, and the fused kernel needs one shape",
+        return Refusal{fmt::format("{} broadcasts {} against {}, and the fused kernel needs one shape",
                                    mention(graph, add), shapeText(other.shape), shapeText(own.shape)),
                        add};
     }

@@ -2,7 +2,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/weighted.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::rules::conv_bn {
 namespace {
@@ -32,7 +32,7 @@ std::optional<Match> match(const Context& context, NodeId norm) {
         return std::nullopt;
     }
     return matcher.refuse(
-        {std::format("the batch norm's input comes from {}, not straight from a convolution",
+        {fmt::format("the batch norm's input comes from {}, not straight from a convolution",
                      nameOfSource(graph, before)),
          before});
 }

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::rules::fake_quantize {
 namespace {
@@ -61,19 +61,19 @@ std::optional<Refusal> moveGrid(const Graph& graph, const Affine& affine, NodeId
         double& zero = quantizer.zeroPoints[i];
         scale *= std::abs(factor);
         if (!std::isnormal(static_cast<float>(scale))) {
-            return refuse(std::format("scales by {:.7g}, which leaves no grid", factor));
+            return refuse(fmt::format("scales by {:.7g}, which leaves no grid", factor));
         }
         const double steps = shift / scale;
         if (!(std::abs(steps - std::round(steps)) <= 3e-7 * std::abs(steps))) { // What float32 blurs.
             return refuse(
-                std::format("shifts by {:.7g}, which is {:.7g} steps of {:.7g} and so off the grid; "
+                fmt::format("shifts by {:.7g}, which is {:.7g} steps of {:.7g} and so off the grid; "
                             "shift by whole steps",
                             shift, steps, scale));
         }
         zero = (factor < 0 ? lowest + highest - zero : zero) - std::round(steps);
         if (zero < lowest || zero > highest) {
             return refuse(
-                std::format("would move the zero point to {}, outside {} to {}", zero, lowest, highest));
+                fmt::format("would move the zero point to {}, outside {} to {}", zero, lowest, highest));
         }
     }
     return std::nullopt;

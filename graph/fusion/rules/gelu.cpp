@@ -3,7 +3,7 @@
 #include "graph/fusion/match/matcher.h"
 
 #include <cmath>
-#include <format>
+#include <fmt/format.h>
 #include <numbers>
 
 namespace fusescope::rules::gelu {
@@ -40,7 +40,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
         slack += std::abs((number / expected.at(name)) - 1);
         if (const double wanted = expected.at(name); !(std::abs(number - wanted) <= 1e-6 * wanted)) {
             return matcher.refuse(
-                {std::format("the expression that ends with {} has {:.7g} where GELU has {:.7g}",
+                {fmt::format("the expression that ends with {} has {:.7g} where GELU has {:.7g}",
                              mention(context.graph, last), number, wanted),
                  last});
         }

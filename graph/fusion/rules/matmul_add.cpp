@@ -3,7 +3,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/dense.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::rules::matmul_add {
 namespace {
@@ -34,7 +34,7 @@ Match fuse(const Context& context, Matcher& matcher, NodeId product, NodeId adde
     }
     if (elementCount(matcher.resultType().shape) != elementCount(result.shape) || (!isVector && !fitsAddmm) ||
         !isContiguous(matcher.resultType())) {
-        return matcher.refuse({std::format("{} adds a tensor of {}, which is no bias for a product of {}",
+        return matcher.refuse({fmt::format("{} adds a tensor of {}, which is no bias for a product of {}",
                                            mention(graph, add), shapeText(added), shapeText(result.shape)),
                                add});
     }

@@ -5,7 +5,7 @@
 #include "graph/fusion/match/hoist.h"
 
 #include <algorithm>
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope::rules::sibling_linear {
 namespace {
@@ -40,7 +40,7 @@ std::optional<Refusal> restrideViews(const Graph& graph, Rewrite& rewrite, const
         }
         if (!strides || graph.meaning(op).quirk == Quirk::Restride || graph.is(op, OpKind::Contiguous) ||
             graph.type(view).dtype != graph.type(result).dtype) {
-            return Refusal{std::format("{} needs {} to be contiguous, and a part of a wider result is not",
+            return Refusal{fmt::format("{} needs {} to be contiguous, and a part of a wider result is not",
                                        mention(graph, op), resultOf(graph, dense.op)),
                            op};
         }

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 
 #include <csignal>
-#include <format>
+#include <fmt/format.h>
 #include <iostream>
 #include <memory>
 
@@ -36,7 +36,7 @@ std::vector<double> place(GVC_t* context, const LayeredGraph& layered) {
     std::vector<Agnode_t*> nodes;
     for (const LayeredGraph::Vertex& vertex : layered.vertices) {
         nodes.push_back(agnode(graph.get(), std::to_string(nodes.size()).data(), 1));
-        agxset(nodes.back(), width, std::format("{:.3f}", vertex.width / pointsPerInch).c_str());
+        agxset(nodes.back(), width, fmt::format("{:.3f}", vertex.width / pointsPerInch).c_str());
     }
     for (const LayeredGraph::Arc& arc : layered.arcs) {
         agxset(agedge(graph.get(), nodes[arc.from], nodes[arc.to], nullptr, 1), weight,

@@ -10,7 +10,7 @@
 #include <pybind11/operators.h>
 #include <pybind11/stl.h>
 
-#include <format>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -96,7 +96,7 @@ void defineDelivery(py::module_& module) {
         .def("shape_of", [](const Program& self, Register id) { return self[id].type.value().shape; })
         // Users may have stored state dicts under these names.
         .def("name_of", [](const Program& self, Register id) {
-            return printable(std::format("w{} {}", self[id].node.index(), self[id].name));
+            return printable(fmt::format("w{} {}", self[id].node.index(), self[id].name));
         });
     py::class_<Delivery>(module, "Delivery")
         .def_readonly("program", &Delivery::program)
