@@ -132,7 +132,7 @@ std::span<const std::string_view> hiddenWrites(Quirk quirk) {
     static constexpr auto statistics = std::to_array<std::string_view>({"running_mean", "running_var"});
     static constexpr auto observer =
         std::to_array<std::string_view>({"running_min", "running_max", "scale", "zero_point"});
-    if (quirk == Quirk::RunningStats) {
+    if (quirk == Quirk::RunningStats || quirk == Quirk::UpdatesStats) {
         return statistics;
     }
     return quirk == Quirk::Observer ? observer : std::span<const std::string_view>();

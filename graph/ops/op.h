@@ -69,6 +69,7 @@ enum class Quirk : std::uint8_t {
     Restride,     ///< A view that may reach outside the tensor that it views.
     ShapeOnly,    ///< Reads the shape and type of its first operand, and not its values.
     RunningStats, ///< Writes `running_mean` and `running_var` when it uses batch statistics.
+    UpdatesStats, ///< Always writes them.
     Observer,     ///< Writes its running range, scale and zero point, unless it is switched off.
     Collective,   ///< A c10d op: writes the tensors of its first argument.
     DynamicShape, ///< The values of its first operand decide its result's shape.

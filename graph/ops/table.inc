@@ -62,8 +62,10 @@ OP(SparseMm, "_sparse_mm", MatrixProduct, .flops = FlopFormula::Unknown)
 
 // Norms
 OP(BatchNorm, "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
-   "_batch_norm_impl_index cudnn_batch_norm", Normalisation, .traits = AnyLayout,
+   "_batch_norm_impl_index cudnn_batch_norm miopen_batch_norm", Normalisation, .traits = AnyLayout,
    .quirk = Quirk::RunningStats, .axes = AxisRule::SameFirst)
+OP(BatchStats, "batch_norm_update_stats batch_norm_gather_stats batch_norm_gather_stats_with_counts",
+   Normalisation, .quirk = Quirk::UpdatesStats, .name = "batch_norm_stats")
 OP(InstanceNorm, "instance_norm", Normalisation, .quirk = Quirk::RunningStats, .axes = AxisRule::SameFirst)
 OP(LayerNorm, "layer_norm native_layer_norm", Normalisation, .axes = AxisRule::SameFirst)
 OP(GroupNorm, "group_norm native_group_norm", Normalisation, .axes = AxisRule::SameFirst)
@@ -389,4 +391,5 @@ OP(AddNorm, "fusescope::add_norm", Normalisation, .axes = AxisRule::SameFirst)
 OP(Swiglu, "fusescope::swiglu", Activation)
 OP(Rotary, "fusescope::rotary", Elementwise)
 OP(PointwiseRegion, "fusescope::pointwise", Elementwise)
+OP(Epilogue, "fusescope::epilogue", MatrixProduct, .flops = FlopFormula::Unknown)
 OP(Group, "fusescope::group", Other, .flops = FlopFormula::Unknown)

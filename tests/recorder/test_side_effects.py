@@ -173,3 +173,13 @@ def test_a_hugging_face_cache_is_input_and_output_and_is_left_alone():
     assert graph.field(graph.inputs, "shape") == [[1, 1]] + [[1, 2, 3, 8]] * 4
     assert graph.field(graph.outputs, "shape") == [[1, 1, 50]] + [[1, 2, 4, 8]] * 4
     assert graph.dependences()[:2] == [[0, 1, 2, 3, 4], [0, 1]]
+
+
+def test_updating_statistics_is_a_write_although_its_schema_declares_none():
+    def body(m, x):
+        torch.batch_norm_update_stats(x, m.mean, m.var, 0.1)
+        return m.mean + 1
+
+    model = Body(body, mean=torch.zeros(4), var=torch.ones(4))
+    assert Graph.record(model, torch.randn(8, 4)).dependences() == [[0]]
+    assert model.mean.tolist() == [0] * 4
