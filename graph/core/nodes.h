@@ -76,6 +76,8 @@ struct TensorType {
     std::string dtype = "float32";
     std::string device = "cpu";
     std::string layout = "strided";
+
+    [[nodiscard]] bool isOnAccelerator() const { return device != "cpu" && device != "meta"; }
 };
 
 /// Whether its entries are real or complex numbers, and not indices or truth values.

@@ -51,4 +51,10 @@ NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, 
     return rewrite.run(offer.call, operands, result);
 }
 
+Match acceptKernel(const Matcher& matcher, Rewrite rewrite, Claim claim) {
+    return claim.usesKernel && matcher.resultType().isOnAccelerator()
+               ? matcher.estimate(OpKind::Epilogue)
+               : matcher.accept(std::move(rewrite), std::move(claim));
+}
+
 } // namespace fusescope

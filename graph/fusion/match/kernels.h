@@ -26,4 +26,8 @@ struct KernelTensors {
 NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, const TensorType& result,
                  Claim& claim);
 
+/// Accepts the rewrite. No back end has kernels for an accelerator, so there one that uses a kernel is an
+/// estimate.
+Match acceptKernel(const Matcher& matcher, Rewrite rewrite, Claim claim);
+
 } // namespace fusescope

@@ -32,7 +32,7 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     Rewrite rewrite(graph);
     Claim claim;
     runKernel(rewrite, *kernel, {conv->input, conv->weight, conv->bias}, matcher.resultType(), claim);
-    return matcher.accept(std::move(rewrite), claim);
+    return acceptKernel(matcher, std::move(rewrite), claim);
 }
 
 } // namespace

@@ -50,7 +50,7 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
     Claim claim;
     runKernel(rewrite, kernelFor(graph, relu, conv).value(),
               {conv->input, conv->weight, conv->bias, residual}, matcher.resultType(), claim);
-    return matcher.accept(std::move(rewrite), claim);
+    return acceptKernel(matcher, std::move(rewrite), claim);
 }
 
 /// Where two convolutions are added, either could take the other as its residual.

@@ -44,18 +44,20 @@ std::optional<Match> match(const Context& context, NodeId activation) {
     if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*refusal));
     }
-    // The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA.
+    // The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA. Elsewhere we do not
+    // know.
     const TensorType& result = matcher.resultType();
     const auto* form = graph.argument(activation, "approximate").as<std::string>();
+    const bool isTanh = form != nullptr && *form == "tanh";
     const bool fitsAddmm =
-        kind == OpKind::Relu || (form != nullptr && *form == "tanh") == result.device.starts_with("cuda");
+        kind == OpKind::Relu || (isTanh ? result.device.starts_with("cuda") : !result.isOnAccelerator());
     Rewrite rewrite(graph);
     Claim claim;
     const NodeId product = fitsAddmm ? runInAddmm(context, rewrite, *dense, result, kind == OpKind::Gelu)
                                      : runInKernel(context, rewrite, *dense, activation, claim);
     rewrite.markMain();
     rewrite.reshaped(product, result.shape);
-    return matcher.accept(std::move(rewrite), claim);
+    return acceptKernel(matcher, std::move(rewrite), claim);
 }
 
 } // namespace
