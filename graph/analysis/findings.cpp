@@ -4,6 +4,7 @@
 #include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
 
+#include "graph/core/fsr_format.h"
 #include <algorithm>
 #include <fmt/format.h>
 #include <set>
@@ -49,10 +50,10 @@ std::string nanText(const Graph& graph) {
     return text + (ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".");
 }
 
-bool runsOnCuda(const Graph& graph) {
-    return std::ranges::any_of(graph.ids(), [&](NodeId id) {
-        return graph.isTensor(id) && graph.type(id).device.starts_with("cuda");
-    });
+bool hasLaunchTimes(const Graph& graph) {
+    return graph.fact(fsr::clockFact).empty() && std::ranges::any_of(graph.ids(), [&](NodeId id) {
+               return graph.isTensor(id) && graph.type(id).isOnAccelerator();
+           });
 }
 
 std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {

@@ -13,8 +13,9 @@ NodeId firstNan(const Graph& graph);
 /// A sentence about it, or an empty string.
 std::string nanText(const Graph& graph);
 
-/// On CUDA an op returns once its kernel is launched, so its time is not the kernel's.
-bool runsOnCuda(const Graph& graph);
+/// On an accelerator an op returns once its kernel is launched. True if no events timed the kernels
+/// themselves.
+bool hasLaunchTimes(const Graph& graph);
 
 /// The caveats of gaps.h, the first NaN, and axes whose names do not fit.
 std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes);

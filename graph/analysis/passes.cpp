@@ -84,7 +84,7 @@ std::string warmTimesChunk(const Graph& first, const std::vector<std::string>& w
         std::ranges::sort(samples);
         medians[i] = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
     }
-    return FsrWriter::durationsChunk(medians, warm.size());
+    return FsrWriter::durationsChunk(medians, fsr::repeatFact, std::to_string(warm.size()));
 }
 
 } // namespace fusescope

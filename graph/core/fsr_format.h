@@ -18,6 +18,8 @@ constexpr std::size_t chunkHeaderSize = 12; ///< Checksum, type, length.
 constexpr std::string_view recordsChunk = "RECS";
 /// The key of the fact that says how many warm passes the times are the medians of.
 constexpr const char* repeatFact = "repeat";
+/// Of the fact that is there if an accelerator's own events timed the ops that ran on it.
+constexpr const char* clockFact = "clock";
 /// Of the fact that counts the entries of the parameters that no op read, and which are therefore no nodes.
 constexpr const char* unreadFact = "unread parameters";
 /// The key of the fact that lists the kernels that the processor lacked, a line each: "oneDNN bfloat16".

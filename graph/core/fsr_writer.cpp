@@ -226,10 +226,11 @@ std::string FsrWriter::closingChunk(std::string_view message) {
     return last;
 }
 
-std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, std::size_t passes) {
+std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, const std::string& key,
+                                      const std::string& value) {
     std::string last;
     FsrWriter writer([&](std::string_view bytes) { last = bytes; });
-    writer.fact(fsr::repeatFact, std::to_string(passes));
+    writer.fact(key, value);
     writer.put(durations.size());
     for (const std::uint64_t duration : durations) {
         writer.put(duration);

@@ -54,9 +54,10 @@ public:
 
     /// The chunk that closes a recording whose worker died, with the reason.
     static std::string closingChunk(std::string_view message);
-    /// A chunk to append to a whole recording, with the median times of `passes` warm passes: one for
-    /// each op and layer, in order.
-    static std::string durationsChunk(std::span<const std::uint64_t> durations, std::size_t passes);
+    /// A chunk to append to a whole recording, with a time for each op and layer, in order, and a fact that
+    /// says what times they are.
+    static std::string durationsChunk(std::span<const std::uint64_t> durations, const std::string& key,
+                                      const std::string& value);
 
 private:
     void put(std::uint64_t number);

@@ -69,7 +69,7 @@ void addFindings(Json& root, const Graph& graph, const Axes& axes) {
     unsigned repeat = 0;
     std::from_chars(passes.data(), std::to_address(passes.end()), repeat);
     root["repeat"] = repeat;
-    root["launch_times"] = runsOnCuda(graph);
+    root["launch_times"] = hasLaunchTimes(graph);
 }
 
 void beginWith(Output& out, const Json& head, std::string_view key) {

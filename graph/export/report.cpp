@@ -55,8 +55,9 @@ std::string flopsText(const Cost& cost) {
 std::string timesText(const Graph& graph) {
     const std::string passes = graph.fact(fsr::repeatFact);
     return (passes.empty() ? "of one cold pass" : "medians of " + passes + " warm passes") +
-           (runsOnCuda(graph) ? "; on CUDA these are launch times, unless CUDA_LAUNCH_BLOCKING=1 was set"
-                              : "");
+           (hasLaunchTimes(graph) ? "; on the accelerator these are the times to launch the kernels"
+            : !graph.fact(fsr::clockFact).empty() ? ", by the accelerator's events"
+                                                  : "");
 }
 
 std::string tableText(const std::vector<std::vector<std::string>>& rows, std::size_t leftColumns) {

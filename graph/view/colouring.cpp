@@ -64,7 +64,7 @@ std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
 }
 
 std::string timeTitle(const Graph& graph) {
-    return std::string(runsOnCuda(graph) ? "launch time" : "time") +
+    return std::string(hasLaunchTimes(graph) ? "launch time" : "time") +
            (graph.fact(fsr::repeatFact).empty() ? ", cold" : "");
 }
 

@@ -4,6 +4,8 @@
 
 #include "graph/core/error.h"
 #include "graph/core/files.h"
+#include "graph/core/fsr_reader.h"
+#include "recorder/capture/device_clock.h"
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/op_tracker.h"
 #include "recorder/capture/processor.h"
@@ -56,11 +58,13 @@ FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) 
 
 struct Capture::State {
     State(const CaptureOptions& options, Host& host)
-        : onlyWatches(options.onlyWatches), writer(makeSink(options.file, bytes), !options.file.empty()),
-          layers(writer), kept(options.kept), tensors(writer, host, options.statistics, kept.get()),
+        : onlyWatches(options.onlyWatches), file(options.file),
+          writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), kept(options.kept),
+          tensors(writer, host, options.statistics, kept.get()),
           ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr, kept.get()) {}
 
     bool onlyWatches;
+    std::filesystem::path file;
     std::string bytes;
     FsrWriter writer;
     UndoLog undo;
@@ -69,6 +73,7 @@ struct Capture::State {
     TensorTracker tensors;
     Operators operators;
     OpTracker ops;
+    DeviceClock clock;
 
     std::unordered_map<const void*, ModuleId> modules;
     std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
@@ -344,6 +349,7 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     }
     const Origin ifNew = state.onlyWatches && !state.layers.insideCall() ? Origin::Input : Origin::Held;
     state.ops.begin(pending, *op, inputs, site, ifNew, outer);
+    state.clock.begin(pending.node, inputs);
     return true;
 }
 
@@ -351,6 +357,7 @@ void Capture::endOp(const at::RecordFunction& event, PendingOp& pending) {
     if (pending.node) {
         const Lock lock(*host_);
         if (state_->running) {
+            state_->clock.end(pending.node);
             state_->blamed = state_->ops.end(pending.op->outputsOf(event), pending) == Outcome::Threw
                                  ? pending.node
                                  : NodeId();
@@ -387,6 +394,13 @@ std::string Capture::finish() {
         state.layers.leaveAll();
         state.writer.fact(fsr::unreadFact, std::to_string(state.tensors.unreadParameters()));
         state.writer.end();
+        if (state.clock.settle()) {
+            state.bytes = state.file.empty() ? std::move(state.bytes) : readFile(state.file);
+            state.bytes += state.clock.chunkFor(readRecording(state.bytes, "the recording"));
+            if (!state.file.empty()) {
+                writeFile(state.file, std::exchange(state.bytes, {}));
+            }
+        }
     } else {
         state.writer.abandon("The recorder could not go on: " + state.breakdown);
     }

@@ -1,5 +1,6 @@
 #include "recorder/capture/kept_pass.h"
 
+#include "recorder/capture/device_clock.h"
 #include "recorder/capture/readings.h"
 
 #include <ATen/Context.h>
@@ -9,7 +10,8 @@ namespace fusescope {
 
 void KeptPass::noteOp(NodeId op, bool random, std::span<const c10::IValue> arguments) {
     ops.push_back(op);
-    c10::Device device(c10::kCPU);
+    const c10::Device operands = acceleratorAmong(arguments).value_or(c10::kCPU);
+    c10::Device device = operands;
     std::optional<at::Generator> generator;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         const c10::IValue& argument = arguments[i];
@@ -25,8 +27,8 @@ void KeptPass::noteOp(NodeId op, bool random, std::span<const c10::IValue> argum
     if (c10::GradMode::is_enabled()) {
         gradients[op] = true;
     }
-    for (const c10::DeviceType type : {c10::kCPU, c10::kCUDA}) {
-        if (at::autocast::is_autocast_enabled(type)) {
+    for (const c10::DeviceType type : {c10::kCPU, operands.type()}) {
+        if (at::autocast::is_autocast_available(type) && at::autocast::is_autocast_enabled(type)) {
             autocast[op] = {type, at::autocast::get_autocast_dtype(type)};
         }
     }
