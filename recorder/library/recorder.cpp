@@ -1,11 +1,12 @@
 #include "fusescope/recorder.h"
 
 #include "graph/core/files.h"
+#include "recorder/capture/device_clock.h"
 #include "recorder/capture/kept_pass.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_sites.h"
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/nn/module.h>
@@ -89,7 +90,14 @@ std::string messageOf(const std::exception& problem) {
     std::string message = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
     message.erase(message.find_last_not_of('\n') + 1);
     if (const std::size_t marker = message.rfind("<--- HERE"); marker != std::string::npos) {
-        message.erase(0, message.rfind('\n') + 1);
+        // TorchScript puts two tracebacks first. The message starts at a line such as "RuntimeError: ".
+        for (std::size_t line = message.find('\n', marker); line != std::string::npos;
+             line = message.find('\n', line + 1)) {
+            if (const std::size_t space = message.find_first_of(" \n", line + 1);
+                space != std::string::npos && message[space - 1] == ':' && message[space] == ' ') {
+                return message.substr(line + 1);
+            }
+        }
     }
     return message.empty() ? "The model threw an exception without a message." : message;
 }
@@ -112,8 +120,11 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
         addTerminals(capture, &Capture::addInput, inputs[i],
                      i < names.size() && !names[i].empty() ? names[i] : unnamed);
     }
-    at::Generator generator = at::detail::getDefaultCPUGenerator();
-    const at::Tensor randomState = generator.get_state();
+    std::vector<std::pair<at::Generator, at::Tensor>> randomStates;
+    for (const c10::Device device : {c10::Device(c10::kCPU), acceleratorAmong(inputs).value_or(c10::kCPU)}) {
+        const at::Generator generator = at::globalContext().defaultGenerator(device);
+        randomStates.emplace_back(generator, generator.get_state());
+    }
     std::string error;
     capture.start();
     try {
@@ -130,7 +141,9 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
         throw;
     }
     std::string bytes = capture.finish();
-    generator.set_state(randomState);
+    for (auto& [generator, state] : randomStates) {
+        generator.set_state(state);
+    }
     return {std::move(bytes), error};
 }
 

@@ -68,10 +68,9 @@ Delivery deliver(const Program& program, const Graph& recording, const KeptPass&
                       .tolerance = toleranceFor(recording, recording.ops(), true)};
     for (const Call& call : program.calls) {
         const auto random = kept.randomness.find(call.recorded);
-        delivery.draws = delivery.draws || random != kept.randomness.end();
-        if (random != kept.randomness.end() && random->second.generator.device().is_cpu() &&
-            !delivery.randomState.defined()) {
-            delivery.randomState = random->second.state;
+        if (random != kept.randomness.end()) {
+            delivery.draws = true;
+            delivery.randomStates.try_emplace(random->second.generator.device().str(), random->second.state);
         }
     }
     return delivery;

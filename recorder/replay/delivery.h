@@ -19,8 +19,8 @@ struct Delivery {
     std::vector<at::Tensor>
         outputs; ///< What it gives on the recorded inputs. Undefined where one is not wanted.
     double tolerance = 0;
-    bool draws = false;     ///< It has a random call.
-    at::Tensor randomState; ///< The CPU's, before its first random call. Undefined if it has none there.
+    bool draws = false;                             ///< It has a random call.
+    std::map<std::string, at::Tensor> randomStates; ///< By device, before its first random call there.
 };
 
 /// With `isPatch`, the graph that the program goes into still reads for itself the numbers that the pass

@@ -110,8 +110,14 @@ void defineDelivery(py::module_& module) {
                                    });
                                    return outputs;
                                })
-        .def_property_readonly("random_state",
-                               [](const Delivery& self) { return pythonOrNone(self.randomState); })
+        .def_property_readonly("random_states",
+                               [](const Delivery& self) {
+                                   py::dict states;
+                                   for (const auto& [device, state] : self.randomStates) {
+                                       states[py::str(device)] = toPython(state);
+                                   }
+                                   return states;
+                               })
         .def_property_readonly("constants", [](const Delivery& self) { return tensorDict(self.constants); })
         .def_property_readonly("folded_from",
                                [](const Delivery& self) { return tensorDict(self.foldedFrom); })

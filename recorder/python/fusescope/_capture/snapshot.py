@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import _native, _tree
+from .. import _devices, _native, _torchscript, _tree
 
 _LARGEST_ARRAY = 2**28
 
@@ -35,9 +35,7 @@ class Snapshot:
         self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
         self._remember_generator(random.getstate, random.setstate)
         self._remember_generator(np.random.get_state, np.random.set_state)
-        self._remember(torch.set_rng_state, torch.get_rng_state())
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            self._remember(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        self._remember(_devices.set_random_states, _devices.random_states())
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +67,7 @@ class Snapshot:
         if isinstance(value, dict):
             self._containers.append((value, content := dict(value)))
             return content.values(), depth
-        if isinstance(value, torch.jit.ScriptModule):
+        if _torchscript.is_script(value):
             self._scripts.append(_native.ScriptState(value._c))
             return [*value.parameters(recurse=False), *value.buffers(recurse=False), *value.children()], 0
         if isinstance(value, nn.Module):  # It is lazy, and stays initialised, as after any first call.

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from .. import _devices
 from .._errors import Error
 from .._native import Delivery
 from ._agreement import distance, is_rounding, outcome
@@ -97,9 +98,7 @@ class FusedModel(abc.ABC):
 
     def _require_as_verified(self, wanted: Any) -> None:
         """`wanted` is the result of the program on the example."""
-        with torch.random.fork_rng(devices=()):
-            if self._delivery.random_state is not None:
-                torch.set_rng_state(self._delivery.random_state)
+        with _devices.drawing_from(self._delivery.random_states):
             off = distance(outcome(self.guarded_module(), self._example)[0][0], wanted)
         if not off <= self._delivery.tolerance:
             raise Error(
