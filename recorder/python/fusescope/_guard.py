@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, fx, nn
 
-from . import _tree
+from . import _torchscript, _tree
 from ._errors import Error
 
 
@@ -18,7 +17,7 @@ class Guard(nn.Module):
     _expected: list[tuple[str, list[tuple[str, str]]]]
 
     def forward(self, values: tuple[Any, ...]) -> None:
-        if torch.jit.is_tracing() or isinstance(values[0], fx.Proxy):  # type: ignore[attr-defined, no-untyped-call]
+        if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
         for (name, facts), value in zip(self._expected, values, strict=True):
             for (path, expected), (_, given) in zip(facts, _facts(value, name), strict=True):

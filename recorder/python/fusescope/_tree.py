@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import _native
+from . import _native, _torchscript
 
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size})
@@ -23,7 +23,7 @@ MUTABLE = (collections.OrderedDict, dict, set, list, collections.deque)
 KINDS = _native.Kinds(
     types.SimpleNamespace(
         module=nn.Module,
-        script_module=torch.jit.ScriptModule,
+        script_module=_torchscript.ScriptModule,
         module_attributes=frozenset(vars(nn.Module())),
         atoms=list(ATOMS),
         containers=MUTABLE,

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from . import _native
+from . import _native, _torchscript
 from ._capture.exported import ExportedModel
 from ._capture.snapshot import Snapshot
 from ._capture.watch import Watch, without_compile_wrapper
@@ -72,7 +72,7 @@ def declared(watch: Watch, model: Model) -> Callable[..., Any]:
     """Tells `watch` of the model's layers and tensors, and returns what to call."""
     if isinstance(model, torch.export.ExportedProgram):
         forward: Callable[..., Any] = ExportedModel(model).declared(watch.session)
-    elif isinstance(model, torch.jit.ScriptModule):
+    elif _torchscript.is_script(model):
         forward = watch.session.declare_script(model._c)._get_method("forward")
     elif isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")

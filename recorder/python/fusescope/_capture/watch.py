@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from .. import _native, _tree
+from .. import _native, _torchscript, _tree
 from .._errors import describe_exception
 from ..recording import Recording
 from .declare import Declarer
@@ -143,7 +143,7 @@ class Watch:
 
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
-        changes.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
+        changes.enter_context(_torchscript.unoptimised())
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
         for module in self._declarer.modules:

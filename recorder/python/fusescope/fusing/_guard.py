@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
-from .. import _native, _tree
+from .. import _native, _torchscript, _tree
 from .._errors import Error
 from ._checks import ANY_CALL, overlap
 
@@ -40,7 +40,7 @@ class ArgumentGuard(nn.Module):
         self._expected, self._written = expected, written
 
     def forward(self, values: tuple[Any, ...]) -> None:
-        if torch.jit.is_tracing() or isinstance(values[0], fx.Proxy):  # type: ignore[attr-defined, no-untyped-call]
+        if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
         for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
             found = if_omitted if value is OMITTED else facts_of(value, name)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 
-from .. import _native
+from .. import _native, _torchscript
 from .._errors import Error
 from ._axes import DynamicAxes
 from ._checks import ANY_CALL
@@ -61,7 +61,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         return found
 
     try:
-        if run.model is None or isinstance(run.model, torch.jit.ScriptModule):
+        if run.model is None or _torchscript.is_script(run.model):
             raise Error("torch.export takes neither TorchScript nor C++.")
         return Export.of(run.model, example, axes or DynamicAxes([{} for _ in example.tensors]), run.fast_path)
     except Error as error:

@@ -8,10 +8,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from .. import _tree
+from .. import _torchscript, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, is_internal
 from .._errors import describe_exception
@@ -27,7 +26,7 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
 
     With `reads_values`, other inputs are known to give other passes, and are no sign of anything.
     """
-    scripts = [each for each in _modules_of(model) if isinstance(each, torch.jit.ScriptModule)]
+    scripts = [each for each in _modules_of(model) if _torchscript.is_script(each)]
     if any("prim::tolist" in str(each.inlined_graph) for each in scripts if each._c._has_method("forward")):
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     for integers in () if reads_values else (True, False):
@@ -44,7 +43,7 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
 def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
     """Records them one after another. Returns the fault, and whether that is an exception."""
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
-    if not isinstance(model, torch.jit.ScriptModule):
+    if not _torchscript.is_script(model):
         watch.declare(model)
     starts: list[tuple[int, int]] = []
     results: list[str] = []
@@ -144,7 +143,7 @@ def _modules_of(model: Any) -> list[nn.Module]:
 
 def _script_numbers(model: Any, changed: list[str]) -> str:
     """TorchScript's attributes have types, so no tally can stand for one."""
-    scripts = [each._c for each in _modules_of(model) if isinstance(each, torch.jit.ScriptModule)]
+    scripts = [each._c for each in _modules_of(model) if _torchscript.is_script(each)]
     names = (name for name in changed for each in scripts if each.hasattr(name) and _is_plain(each.getattr(name)))
     return next(names, "")
 
