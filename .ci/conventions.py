@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = ("app", "graph", "recorder", "ui")
+FOLDERS = ("app", "command", "graph", "launch", "packaging", "system", "recorder", "ui")
 
 NAME = r"(?:meaning_?(?:\([^()]*\))?|schema(?:\([^()]*\))?)(?:\.|->)name\b|\bshortName\(.*?\)"
 NAMED_OPS = {

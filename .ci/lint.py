@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PREFIX = Path(os.environ["CONDA_PREFIX"])
 PASSED = Path(os.environ["FUSESCOPE_CACHE"], "clang-tidy")
-FOLDERS = ("app", "graph", "recorder", "resources", "tests", "ui")
+FOLDERS = ("app", "command", "graph", "launch", "packaging", "system", "recorder", "resources", "tests", "ui")
 
 
 def succeeds(*command: str | Path) -> bool:

@@ -19,7 +19,7 @@ function(fusescope_part target)
     set(stamp ${CMAKE_CURRENT_BINARY_DIR}/${target}.includes)
     add_custom_command(
         OUTPUT ${stamp}
-        COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=${folders};${PART_OUTSIDE}"
+        COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=${folders};fmt/;${PART_OUTSIDE}"
                 -DSTAMP=${stamp} -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
         DEPENDS ${files}
         COMMENT "Checking what ${PART_FOLDER} includes"
@@ -50,4 +50,19 @@ function(fusescope_embed target pattern name)
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h @ONLY CONTENT
          "namespace fusescope::embedded {\nconstexpr const char* @name@ = R\"embedded(@text@)embedded\";\n}\n")
     target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()
+
+# fusescope_describe(<file> SOURCES <folder> ARCHIVE <folder> [PROGRAMS, TOOLS, COMPILER <path>]): writes the
+# Python package's _build.py, which _build.pyi explains.
+function(fusescope_describe file)
+    cmake_parse_arguments(AT "" "SOURCES;ARCHIVE;PROGRAMS;TOOLS;COMPILER" "" ${ARGN})
+    file(CONFIGURE OUTPUT ${file} @ONLY CONTENT [[
+VERSION = "@PROJECT_VERSION@"
+TORCH_VERSION = "@FUSESCOPE_TORCH_VERSION@"
+SOURCES = r"""@AT_SOURCES@"""
+ARCHIVE = "@AT_ARCHIVE@/libfusescope_graph.a"
+PROGRAMS = "@AT_PROGRAMS@"
+TOOLS = r"""@AT_TOOLS@"""
+COMPILER = r"""@AT_COMPILER@"""
+]])
 endfunction()

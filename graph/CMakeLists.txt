@@ -1,5 +1,7 @@
 fusescope_part(fusescope_ops FOLDER graph/ops)
 fusescope_part(fusescope_core FOLDER graph/core USES fusescope_ops)
+# It runs for every op that is recorded. In a shared library, its calls could otherwise be neither inlined nor direct.
+target_compile_options(fusescope_core PRIVATE -fno-semantic-interposition)
 
 fusescope_part(fusescope_analysis FOLDER graph/analysis USES fusescope_core)
 
@@ -16,24 +18,29 @@ target_compile_definitions(fusescope_plan PRIVATE "FUSESCOPE_RULES=${rules}")
 fusescope_part(fusescope_lower FOLDER graph/lower USES fusescope_plan)
 
 fusescope_part(fusescope_view FOLDER graph/view USES fusescope_analysis OUTSIDE nlohmann/)
-target_link_libraries(fusescope_view PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_layout FOLDER graph/layout USES fusescope_view OUTSIDE resources/)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(GRAPHVIZ REQUIRED IMPORTED_TARGET libgvc libcgraph)
-fusescope_part(fusescope_graphviz FOLDER graph/layout/graphviz USES fusescope_layout OUTSIDE graphviz/)
-target_link_libraries(fusescope_graphviz PUBLIC PkgConfig::GRAPHVIZ)
-fusescope_program(fusescope-layout fusescope_graphviz)
-
 fusescope_part(fusescope_export FOLDER graph/export USES fusescope_layout fusescope_plan OUTSIDE embedded/ nlohmann/)
-# setup.py embeds the same.
 fusescope_embed(fusescope_export page/*.html pageMarkup)
 fusescope_embed(fusescope_export page/*.css pageStyles)
 fusescope_embed(fusescope_export page/*.js pageScript)
-target_link_libraries(fusescope_export PRIVATE nlohmann_json::nlohmann_json)
 
 fusescope_part(fusescope_api FOLDER graph/api USES fusescope_export)
 
 fusescope_part(fusescope_protocol FOLDER graph/protocol USES fusescope_plan OUTSIDE nlohmann/)
-target_link_libraries(fusescope_protocol PRIVATE nlohmann_json::nlohmann_json)
+
+# All of the above in one file, for building the recorder against another torch.
+add_library(fusescope_graph STATIC)
+foreach(part ops core analysis backends match rules plan lower view layout export api protocol)
+    target_sources(fusescope_graph PRIVATE $<TARGET_OBJECTS:fusescope_${part}>)
+endforeach()
+set_target_properties(fusescope_graph PROPERTIES LINKER_LANGUAGE CXX)
+
+if(FUSESCOPE_BUILD STREQUAL "app") # pip has pygraphviz instead.
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(GRAPHVIZ REQUIRED IMPORTED_TARGET libgvc libcgraph)
+    fusescope_part(fusescope_graphviz FOLDER graph/layout/graphviz USES fusescope_system OUTSIDE graphviz/)
+    target_link_libraries(fusescope_graphviz PUBLIC PkgConfig::GRAPHVIZ)
+    fusescope_program(fusescope-layout fusescope_graphviz)
+endif()

@@ -1,10 +1,25 @@
+if(FUSESCOPE_BUILD STREQUAL "recorder")
+    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+    add_library(fusescope_graph STATIC IMPORTED)
+    set_target_properties(fusescope_graph PROPERTIES IMPORTED_LOCATION ${FUSESCOPE_ARCHIVE} FUSESCOPE_FOLDERS graph/)
+    foreach(part core analysis lower protocol api)
+        add_library(fusescope_${part} ALIAS fusescope_graph)
+    endforeach()
+    # PyPI's torch has its headers inside it, with pybind11's and fmt's. conda's has them in the environment.
+    set(places NO_DEFAULT_PATH PATHS ${FUSESCOPE_TORCH} ${FUSESCOPE_TORCH}/../../../.. /usr PATH_SUFFIXES include lib)
+else()
+    find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+
 # Torch's own CMake package adds global compiler flags and looks for libraries that we do not use.
-find_path(TORCH_INCLUDE_DIR ATen/record_function.h REQUIRED)
 add_library(fusescope_torch INTERFACE)
+find_path(TORCH_INCLUDE_DIR torch/csrc/api/include/torch/version.h ${places} REQUIRED)
+find_path(PYBIND11_INCLUDE_DIR pybind11/pybind11.h ${places} REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/format.h ${places} REQUIRED)
 target_include_directories(fusescope_torch SYSTEM INTERFACE
-    ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
+    ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include ${PYBIND11_INCLUDE_DIR} ${FMT_INCLUDE_DIR})
 foreach(name c10 torch_cpu torch_python)
-    find_library(TORCH_${name}_LIBRARY ${name} REQUIRED)
+    find_library(TORCH_${name}_LIBRARY ${name} ${places} REQUIRED)
 endforeach()
 target_link_libraries(fusescope_torch INTERFACE ${TORCH_torch_cpu_LIBRARY} ${TORCH_c10_LIBRARY})
 # RecordFunction has another layout without NDEBUG, and libtorch is built with it.
@@ -14,27 +29,18 @@ set(torch_headers ATen/ c10/ caffe2/ torch/)
 
 fusescope_part(fusescope_capture FOLDER recorder/capture USES fusescope_core OUTSIDE ${torch_headers})
 target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
-# These run for every op. In a shared library, their calls could otherwise be neither inlined nor direct.
-foreach(target fusescope_core fusescope_capture)
-    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-endforeach()
+target_compile_options(fusescope_capture PRIVATE -fno-semantic-interposition) # As for graph/core.
 
-fusescope_part(fusescope_replay FOLDER recorder/replay USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers})
+fusescope_part(fusescope_replay FOLDER recorder/replay
+    USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers})
 
 fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_capture OUTSIDE ${torch_headers} fusescope/)
 target_include_directories(fusescope_recorder PUBLIC include)
-add_library(fusescope::recorder ALIAS fusescope_recorder)
-
-# Lets another project use this build through find_package(fusescope).
-configure_file(library/fusescopeConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake COPYONLY)
-configure_file(include/fusescope/recorder.h ${PROJECT_BINARY_DIR}/include/fusescope/recorder.h COPYONLY)
 
 fusescope_part(fusescope_models FOLDER recorder/models
     USES fusescope_recorder fusescope_protocol fusescope_analysis OUTSIDE ${torch_headers} fusescope/)
-fusescope_part(fusescope_worker FOLDER recorder/worker USES fusescope_models)
-fusescope_program(fusescope-worker fusescope_worker)
 
-# The Python package is assembled in build/python from links to its sources and the native module.
+
 set(package ${PROJECT_BINARY_DIR}/python/fusescope)
 file(GLOB bindings CONFIGURE_DEPENDS python/native/*.cpp)
 Python_add_library(fusescope_native MODULE WITH_SOABI ${bindings})
@@ -43,6 +49,29 @@ target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(fusescope_native PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 
+if(FUSESCOPE_BUILD STREQUAL "recorder")
+    # The app's compiler looks among its own torch's headers before any other system folder.
+    set_target_properties(fusescope_torch PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES "")
+    # Somebody waits for this build, so only what runs for each op is optimised.
+    target_compile_options(fusescope_capture PRIVATE -O2)
+    target_compile_options(fusescope_native PRIVATE -O1)
+    target_link_options(fusescope_native PRIVATE -s)
+    return()
+endif()
+
+foreach(part replay recorder models)
+    target_compile_options(fusescope_${part} PRIVATE -O1)
+endforeach()
+
+fusescope_part(fusescope_worker FOLDER recorder/worker USES fusescope_models)
+fusescope_program(fusescope-worker fusescope_worker)
+
+# Lets another project use this build through find_package(fusescope).
+add_library(fusescope::recorder ALIAS fusescope_recorder)
+configure_file(library/fusescopeConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/fusescope/fusescopeConfig.cmake COPYONLY)
+configure_file(include/fusescope/recorder.h ${PROJECT_BINARY_DIR}/include/fusescope/recorder.h COPYONLY)
+
+# The Python package is assembled in build/python from links to its sources and the native module.
 set(source_package ${CMAKE_CURRENT_SOURCE_DIR}/python/fusescope)
 file(GLOB entries RELATIVE ${source_package} CONFIGURE_DEPENDS ${source_package}/*)
 list(REMOVE_ITEM entries __pycache__)
@@ -59,8 +88,9 @@ endforeach()
 file(STRINGS ${TORCH_INCLUDE_DIR}/torch/headeronly/version.h parts REGEX "define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
 list(TRANSFORM parts REPLACE "[^0-9]" "")
 list(JOIN parts . torch_version)
-file(CONFIGURE OUTPUT ${package}/_build.py CONTENT
-     "VERSION = \"${PROJECT_VERSION}\"\nTORCH_VERSION = \"${torch_version}\"\n")
+set(FUSESCOPE_TORCH_VERSION ${torch_version} CACHE INTERNAL "")
+cmake_path(GET Python_EXECUTABLE PARENT_PATH tools)
+fusescope_describe(${package}/_build.py SOURCES ${PROJECT_SOURCE_DIR} ARCHIVE ../../lib PROGRAMS ../../bin TOOLS ${tools})
 # torch.compile finds the back end by this entry point, which pip makes from pyproject.toml.
 file(CONFIGURE OUTPUT ${package}.dist-info/METADATA CONTENT
      "Metadata-Version: 2.1\nName: fusescope\nVersion: ${PROJECT_VERSION}\n")

@@ -14,7 +14,7 @@ endfunction()
 
 # The product and its tests.
 add_custom_target(everything)
-add_dependencies(everything fusescope fusescope-layout fusescope-worker fusescope_native)
+add_dependencies(everything fusescope fusescope-layout fusescope-worker fusescope_native fusescope_graph fusescope_headless)
 
 file(GLOB graph_tests CONFIGURE_DEPENDS graph/*.cpp)
 fusescope_tests(graph-tests SOURCES ${graph_tests}
@@ -35,10 +35,10 @@ add_dependencies(everything ui-bench)
 
 # Only clang can link the fuzzer. Other builds compile its file, so that it is linted.
 add_library(fuzz-target OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz-target PUBLIC fusescope_export fusescope_protocol Qt6::Core)
+target_link_libraries(fuzz-target PUBLIC fusescope_launch)
 target_compile_definitions(fuzz-target PRIVATE FUSESCOPE_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(everything fuzz-target)
 if(FUSESCOPE_FUZZ)
-    add_executable(fuzz-parsers graph/exercise.cpp ../ui/document/request.cpp ../ui/document/source.cpp)
+    add_executable(fuzz-parsers graph/exercise.cpp)
     target_link_libraries(fuzz-parsers PRIVATE fuzz-target -fsanitize=fuzzer)
 endif()

@@ -3,13 +3,10 @@ set(CMAKE_AUTOMOC ON)
 set(CMAKE_AUTOGEN_ORIGIN_DEPENDS OFF) # moc needs no library to be built first.
 
 # Links QtCore alone, so the headers of QtGui and QtWidgets are not on its include path.
-fusescope_part(fusescope_document FOLDER ui/document USES fusescope_api fusescope_protocol OUTSIDE Q embedded/ nlohmann/)
+fusescope_part(fusescope_document FOLDER ui/document USES fusescope_launch OUTSIDE Q embedded/ nlohmann/)
 fusescope_embed(fusescope_document list_models.py listModels)
 fusescope_embed(fusescope_document scan_script.py scanScript)
-fusescope_embed(fusescope_document start_worker.py startWorker)
 target_link_libraries(fusescope_document PUBLIC Qt6::Core)
-target_compile_definitions(fusescope_document PRIVATE
-    FUSESCOPE_PYTHON="${Python_EXECUTABLE}" FUSESCOPE_VERSION="${PROJECT_VERSION}")
 
 fusescope_part(fusescope_canvas FOLDER ui/canvas USES fusescope_document OUTSIDE Q)
 target_link_libraries(fusescope_canvas PUBLIC Qt6::Widgets)

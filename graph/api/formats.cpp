@@ -76,14 +76,20 @@ std::string suffixesText(Format::Shows least) {
     return join({suffixes.begin(), suffixes.end() - 1}, ", ") + " or " + suffixes.back();
 }
 
+void requirePainter(const Format& format, const Painter& paint) {
+    if (format.write == nullptr && !paint) {
+        throw Error(
+            fmt::format("{} needs the fusescope app, and this is the pip package alone.", format.title),
+            std::string("Export .svg or .html instead. ") + howToGetApp);
+    }
+}
+
 void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint) {
+    requirePainter(format, paint);
     if (format.write != nullptr) {
         format.write(out, subject);
-    } else if (paint) {
-        out += paint(format.painted, *subject.page, subject.warn);
     } else {
-        throw Error(fmt::format("Only the fusescope program writes {}.", format.title),
-                    "Export SVG instead.");
+        out += paint(format.painted, *subject.page, subject.warn);
     }
 }
 

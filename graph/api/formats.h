@@ -52,7 +52,11 @@ const Format& formatOf(std::string_view path, bool isTrace = false);
 /// ".svg, .png or .pdf": the formats that show at least this much.
 std::string suffixesText(Format::Shows least = Format::Shows::Recording);
 
+constexpr const char* howToGetApp =
+    "To get the app, with its window, PNG and PDF, clone fusescope's repository and start ./run there.";
+
 /// Throws Error for a painted format without a painter.
+void requirePainter(const Format& format, const Painter& paint);
 void writeAs(Output& out, const Format& format, const Subject& subject, const Painter& paint);
 
 } // namespace fusescope

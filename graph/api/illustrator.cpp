@@ -37,8 +37,9 @@ std::span<const Picture::Neighbour> Picture::neighbours(BoxId box, bool forward)
     return std::ranges::equal_range(joined.at(forward ? 1 : 0), box, {}, &Neighbour::box);
 }
 
-std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph> recording) {
-    std::shared_ptr<Illustrator> illustrator(new Illustrator(std::move(recording)),
+std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph> recording,
+                                                    CommandLine layoutProgram) {
+    std::shared_ptr<Illustrator> illustrator(new Illustrator(std::move(recording), std::move(layoutProgram)),
                                              deleteInBackground<Illustrator>);
     illustrator->forWindow_ = true;
     return illustrator;

@@ -52,12 +52,12 @@ struct Picture {
 /// It may be called from any thread.
 class Illustrator {
 public:
-    explicit Illustrator(std::shared_ptr<const Graph> recording,
-                         std::filesystem::path layoutProgram = helperProgram(LayoutHelper::programName))
+    Illustrator(std::shared_ptr<const Graph> recording, CommandLine layoutProgram)
         : recording_(std::move(recording)), layoutProgram_(std::move(layoutProgram)) {}
 
     /// Its pictures come with what the window looks things up in.
-    static std::shared_ptr<Illustrator> forWindow(std::shared_ptr<const Graph> recording);
+    static std::shared_ptr<Illustrator> forWindow(std::shared_ptr<const Graph> recording,
+                                                  CommandLine layoutProgram);
     /// Of the recording, once it has been drawn for the window.
     [[nodiscard]] std::shared_ptr<const Index> index() const { return plain_->index; }
 
@@ -72,7 +72,7 @@ private:
     std::shared_ptr<const Graph> recording_;
     std::map<std::pair<std::optional<std::string>, std::uint32_t>, FirstPicture>
         firstChoices_; ///< By `only` and `call`.
-    std::filesystem::path layoutProgram_;
+    CommandLine layoutProgram_;
     std::mutex drawing_;
     bool forWindow_ = false;
     Choices applied_;

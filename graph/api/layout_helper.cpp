@@ -16,12 +16,7 @@
 
 namespace fusescope {
 
-std::filesystem::path helperProgram(const std::string& name) {
-    return std::filesystem::canonical("/proc/self/exe").replace_filename(name);
-}
-
-LayoutHelper::LayoutHelper(std::filesystem::path program, std::stop_token stop,
-                           std::chrono::milliseconds patience)
+LayoutHelper::LayoutHelper(CommandLine program, std::stop_token stop, std::chrono::milliseconds patience)
     : program_(std::move(program)), stop_(std::move(stop)), patience_(patience) {}
 
 LayoutHelper::~LayoutHelper() {
@@ -53,10 +48,12 @@ bool LayoutHelper::start() {
     posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    std::string name = program_.string();
-    std::array<char*, 2> arguments{name.data(), nullptr};
-    const bool started =
-        posix_spawn(&process_, name.c_str(), &files, nullptr, arguments.data(), environ) == 0;
+    std::vector<char*> arguments;
+    std::ranges::transform(program_, std::back_inserter(arguments),
+                           [](std::string& word) { return word.data(); });
+    arguments.push_back(nullptr);
+    const bool started = !program_.empty() && posix_spawn(&process_, arguments.front(), &files, nullptr,
+                                                          arguments.data(), environ) == 0;
     posix_spawn_file_actions_destroy(&files);
     close(ends[1]);
     process_ = started ? process_ : 0;

@@ -6,20 +6,17 @@
 #include <sys/types.h>
 
 #include <chrono>
-#include <filesystem>
 #include <stop_token>
 
 namespace fusescope {
 
-/// A program that was built with the one that is running.
-std::filesystem::path helperProgram(const std::string& name);
+/// A program with its arguments.
+using CommandLine = std::vector<std::string>;
 
 /// Starts the helper when it is first needed, and again after a crash or a hang. Use it on one thread.
 class LayoutHelper : public Engine {
 public:
-    static constexpr const char* programName = "fusescope-layout";
-
-    LayoutHelper(std::filesystem::path program, std::stop_token stop,
+    LayoutHelper(CommandLine program, std::stop_token stop,
                  std::chrono::milliseconds patience = std::chrono::seconds(5));
     LayoutHelper(const LayoutHelper&) = delete;
     LayoutHelper& operator=(const LayoutHelper&) = delete;
@@ -33,7 +30,7 @@ private:
     std::optional<std::string> ask(std::string_view line);
     void end();
 
-    std::filesystem::path program_;
+    CommandLine program_;
     std::stop_token stop_;
     std::chrono::milliseconds patience_;
     pid_t process_ = 0;

@@ -12,7 +12,7 @@ namespace fusescope {
 struct Services {
     Warn warn;
     Painter paint;
-    std::filesystem::path layoutProgram;
+    CommandLine layoutProgram;
 };
 
 /// What to tell whoever opens this recording: its gaps, its first NaN, and axes that clash.

@@ -18,7 +18,7 @@ Plate plateOf(Picture drawn) {
 }
 
 Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recording, PictureOptions options,
-                  const Choices& choices, const std::filesystem::path& layoutProgram) {
+                  const Choices& choices, const CommandLine& layoutProgram) {
     const auto illustrator = std::make_shared<Illustrator>(recording, layoutProgram);
     options.view.colourBy = ColourBy::Category; // The page colours by cost itself.
     options.view.paper.reset();
@@ -85,7 +85,7 @@ std::vector<Tour::Series> seriesOf(const std::shared_ptr<const Graph>& recording
 } // namespace
 
 Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions& options,
-            const Choices& choices, const std::filesystem::path& layoutProgram) {
+            const Choices& choices, const CommandLine& layoutProgram) {
     Tour tour{.recording = recording,
               .view = options.view,
               .regionsTitle = "Fusions",

@@ -8,6 +8,6 @@ namespace fusescope {
 
 /// Its first picture is the one that the options ask for.
 Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions& options,
-            const Choices& choices, const std::filesystem::path& layoutProgram);
+            const Choices& choices, const CommandLine& layoutProgram);
 
 } // namespace fusescope

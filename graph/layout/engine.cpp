@@ -73,47 +73,18 @@ std::optional<std::vector<double>> PlainEngine::place(const LayeredGraph& graph)
     return x;
 }
 
+/// dot gets bare boxes of one height: labels, clusters and ports make it slow and its pictures wide.
 std::string encodeGraph(const LayeredGraph& graph) {
-    std::string line = std::to_string(graph.vertices.size());
-    for (const LayeredGraph::Vertex& vertex : graph.vertices) {
-        line += fmt::format(" {} {}", vertex.width, vertex.rank);
+    constexpr double pointsPerInch = 72;
+    std::string line =
+        R"(digraph{nodesep=0.02;splines=none;node[shape=box,label="",fixedsize=true,height=0.3];)";
+    for (std::size_t index = 0; index < graph.vertices.size(); ++index) {
+        line += fmt::format("{}[width={:.3f}];", index, graph.vertices[index].width / pointsPerInch);
     }
     for (const LayeredGraph::Arc& arc : graph.arcs) {
-        line += fmt::format(" {} {} {}", arc.from, arc.to, arc.weight);
+        line += fmt::format("{}->{}[weight={}];", arc.from, arc.to, arc.weight);
     }
-    return line + "\n";
-}
-
-std::optional<LayeredGraph> decodeGraph(std::string_view line) {
-    const std::vector<int> numbers = numbersIn(line);
-    if (numbers.empty() || std::ranges::min(numbers) < 0) {
-        return std::nullopt;
-    }
-    const auto count = static_cast<std::size_t>(numbers.front());
-    if (numbers.size() <= 2 * count || (numbers.size() - 1 - (2 * count)) % 3 != 0) {
-        return std::nullopt;
-    }
-    LayeredGraph graph;
-    std::size_t at = 1;
-    for (; graph.vertices.size() < count; at += 2) {
-        graph.vertices.push_back({numbers[at], numbers[at + 1]});
-    }
-    for (; at < numbers.size(); at += 3) {
-        graph.arcs.push_back({static_cast<std::size_t>(numbers[at]),
-                              static_cast<std::size_t>(numbers[at + 1]), numbers[at + 2]});
-        if (std::max(graph.arcs.back().from, graph.arcs.back().to) >= count) {
-            return std::nullopt;
-        }
-    }
-    return graph;
-}
-
-std::string encodePlaces(const std::vector<double>& places) {
-    std::string line;
-    for (const double place : places) {
-        line += fmt::format("{} ", std::lround(place));
-    }
-    return line + "\n";
+    return line + "}\n";
 }
 
 std::optional<std::vector<double>> decodePlaces(std::string_view line, std::size_t count) {

@@ -42,10 +42,9 @@ public:
     std::optional<std::vector<double>> place(const LayeredGraph& graph) override;
 };
 
-// The layout helper's protocol: a line of whole numbers each way, which no locale can misread.
+// A layout helper's protocol: it is sent a graph as a line of DOT, and answers with a line that has the x of
+// each node as a whole number, which no locale can misread.
 std::string encodeGraph(const LayeredGraph& graph);
-std::optional<LayeredGraph> decodeGraph(std::string_view line);
-std::string encodePlaces(const std::vector<double>& places);
 std::optional<std::vector<double>> decodePlaces(std::string_view line, std::size_t count);
 
 } // namespace fusescope

@@ -21,7 +21,9 @@ Mailbox::Mailbox(const std::filesystem::path& folder)
     : events(folder / "events.jsonl"), recording(folder / "recording.fsr"), expected(folder / "expected.fsr"),
       proof(folder / "proof.json"), fusedModel(folder / "fused.pt2"), order_(folder / "order.json") {}
 
-void Mailbox::post(const WorkOrder& order) const {
+void Mailbox::post(const WorkOrder& order) {
+    eventsRead_ = 0;
+    error_.reset();
     writeFile(order_, orderText(order));
     writeFile(events, "");
 }

@@ -17,7 +17,8 @@ public:
 
     // The app's side.
 
-    void post(const WorkOrder& order) const;
+    /// It forgets what an earlier worker reported.
+    void post(const WorkOrder& order);
     /// Passes on the stages that were reported since the last call, and keeps an error.
     void poll(const StageListener& listener);
     [[nodiscard]] const std::optional<Error>& error() const { return error_; }

@@ -17,8 +17,12 @@ struct Request {
     std::string source; ///< A model or a recording.
     std::vector<std::string> inputs;
     std::vector<std::string> dims;
+    std::vector<std::string> init;   ///< Each NAME=VALUE, for the class or function.
+    std::vector<std::string> kwargs; ///< Likewise, for forward().
     std::string weights;
     std::string device = "cpu";
+    bool movesToCpu = false; ///< The CPU was asked for. Otherwise a model stays where its code put it.
+
     std::uint64_t seed = 0;
     double timeout = 0; ///< In seconds; 0 for none.
     std::optional<bool> training;
@@ -38,8 +42,11 @@ struct Request {
         visit("source", &Request::source);
         visit("inputs", &Request::inputs);
         visit("dims", &Request::dims);
+        visit("init", &Request::init);
+        visit("kwargs", &Request::kwargs);
         visit("weights", &Request::weights);
         visit("device", &Request::device);
+        visit("moves_to_cpu", &Request::movesToCpu);
         visit("seed", &Request::seed);
         visit("timeout", &Request::timeout);
         visit("training", &Request::training);
@@ -138,6 +145,8 @@ struct WorkOrder {
     bool isNative = false;
     std::optional<ProofRequest> proof; ///< Unset to record a pass.
     bool warmsIfShort = false;         ///< As in the options.
+    std::string
+        activePython; ///< Of the environment that the user has activated, if the worker runs in another.
 
     /// How many further passes to run after a first one of this many seconds.
     [[nodiscard]] std::uint32_t passesAfter(double seconds) const {
@@ -152,6 +161,7 @@ struct WorkOrder {
         visit("is_native", &WorkOrder::isNative);
         visit("proof", &WorkOrder::proof);
         visit("warms_if_short", &WorkOrder::warmsIfShort);
+        visit("active_python", &WorkOrder::activePython);
     }
 };
 

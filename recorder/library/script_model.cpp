@@ -52,6 +52,30 @@ void mark(jit::Graph& graph, bool called) {
     graph.appendNode(graph.create(c10::Symbol::fromQualString("fusescope::leave"), {entered->output()}, 0));
 }
 
+void redirectIn(jit::Block& block, c10::Device device) {
+    for (jit::Node* node : block.nodes()) {
+        for (jit::Block* inner : node->blocks()) {
+            redirectIn(*inner, device);
+        }
+        if (node->kind() != c10::prim::Constant || !node->hasAttribute(c10::attr::value)) {
+            continue;
+        }
+        const jit::Value* value = node->output();
+        const bool namesDevice = value->type()->kind() == c10::TypeKind::DeviceObjType;
+        const auto makesDevice = [](const jit::Use& use) { return use.user->kind() == c10::aten::device; };
+        if (namesDevice || (value->type()->kind() == c10::TypeKind::StringType && value->hasUses() &&
+                            std::ranges::all_of(value->uses(), makesDevice))) {
+            if (node->s(c10::attr::value) != "meta") {
+                node->s_(c10::attr::value, device.str());
+            }
+        } else if (node->kindOf(c10::attr::value) == jit::AttributeKind::t &&
+                   node->t(c10::attr::value).dim() > 0) {
+            node->t_(c10::attr::value, node->t(c10::attr::value).to(device));
+            node->output()->setType(c10::TensorType::get());
+        }
+    }
+}
+
 void declare(Capture& capture, const jit::Module& module, const std::string& path, ModuleId parent) {
     const void* key = module._ivalue().get();
     if (capture.moduleAt(key)) {
@@ -87,6 +111,16 @@ jit::Module withLayerMarkers(const jit::Module& module) {
         }
     }
     return copy;
+}
+
+void redirectDevices(const jit::Module& module, c10::Device device) {
+    for (const jit::Module& each : module.modules()) {
+        for (const jit::Method& method : each.get_methods()) {
+            if (method.function().isGraphFunction()) {
+                redirectIn(*method.graph()->block(), device);
+            }
+        }
+    }
 }
 
 void declareScriptModel(Capture& capture, const jit::Module& module) {

@@ -11,6 +11,9 @@ namespace fusescope {
 /// begin and end. Run it with the graph optimiser off, or ops are fused before they are seen.
 torch::jit::Module withLayerMarkers(const torch::jit::Module& module);
 
+/// A trace spells out the devices that it ran on. This makes its methods name `device` instead.
+void redirectDevices(const torch::jit::Module& module, c10::Device device);
+
 /// Declares a module from withLayerMarkers, with its children and tensors.
 void declareScriptModel(Capture& capture, const torch::jit::Module& module);
 

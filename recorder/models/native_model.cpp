@@ -37,7 +37,9 @@ NativeModel fromExample(const WorkOrder& order) {
 
 torch::jit::Module loadScript(const std::string& file) {
     try {
-        return torch::jit::load(file, c10::kCPU);
+        const torch::jit::Module module = torch::jit::load(file, c10::kCPU);
+        redirectDevices(module, c10::kCPU);
+        return module;
     } catch (const std::exception& problem) {
         const std::string reason = briefly(problem);
         const bool lacksOp = reason.find("Unknown") != std::string::npos;

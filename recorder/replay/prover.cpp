@@ -11,7 +11,6 @@
 #include "recorder/replay/trial.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
 namespace fusescope {
 namespace {
@@ -348,11 +347,6 @@ private:
 Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
              const std::vector<Rule>& rules, const ProofSetting& setting) {
     return Prover(recording, kept, request, rules, setting).run();
-}
-
-void steadyAllocator() {
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
 }
 
 std::shared_ptr<const Graph> readAgain(std::string_view bytes, std::string_view expected) {

@@ -36,8 +36,4 @@ Proved prove(const std::shared_ptr<const Graph>& recording, const KeptPass& kept
 /// the one in `expected`, unless that is empty.
 std::shared_ptr<const Graph> readAgain(std::string_view bytes, std::string_view expected);
 
-/// Makes this process keep the memory that it frees. Otherwise the side with larger intermediates also
-/// pays for fetching pages, which once made a gain of 1.2× read as 3.3×. It cannot be undone.
-void steadyAllocator();
-
 } // namespace fusescope

@@ -1,6 +1,7 @@
 """Finding fusions, the analyses, and what fused models gain."""
 
 import copy
+import ctypes
 import statistics
 import tempfile
 
@@ -10,7 +11,6 @@ from measuring import interleaved, medians, peer, process, row, table
 from torch.fx.experimental.optimization import fuse as fx_fuse
 
 import fusescope
-from fusescope import _native
 
 
 def search():
@@ -71,7 +71,8 @@ def gains_of(model, x):
 
 
 def gains():
-    _native.steady_allocator()
+    for option, value in ((-4, 0), (-1, 2**31 - 1)):  # M_MMAP_MAX and M_TRIM_THRESHOLD, as for `fuse --time`.
+        ctypes.CDLL(None).mallopt(option, value)
     headings = ("Ops", "Error", "Original", "fusescope", "torch.fx", "torch.jit.freeze", "Channels-last alone")
     table(
         "Speed-up of the default plan, with quartiles. Target: at least 1, and at least the peers'", "Model", *headings

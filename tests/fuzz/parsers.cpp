@@ -9,8 +9,8 @@
 #include "graph/view/labels.h"
 #include "graph/view/style.h"
 #include "graph/view/style_file.h"
+#include "launch/request.h"
 #include "tests/graph/exercise.h"
-#include "ui/document/request.h"
 
 using namespace fusescope;
 

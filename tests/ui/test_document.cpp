@@ -1,16 +1,17 @@
 #include "graph/api/illustrator.h"
 #include "graph/api/layout_helper.h"
 #include "graph/core/files.h"
+#include "launch/opening.h"
 #include "tests/graph/geometry_checks.h"
 #include "tests/graph/sketch.h"
 #include "ui/canvas/painter_surface.h"
-#include "ui/document/opening.h"
 #include "ui/document/script_scan.h"
 
 #include <QFontInfo>
 #include <QFontMetricsF>
 #include <QTemporaryDir>
 
+#include "launch/installation.h"
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_container_properties.hpp>
@@ -25,7 +26,7 @@ void checkEveryDepth(const std::string& source) {
     const auto graph = openSource({source}, {quiet, quiet}).graph;
     std::vector<std::string> misfits;
     const Choices choices = Choices::find(graph, {}, nullptr, misfits);
-    Illustrator illustrator(graph);
+    Illustrator illustrator(graph, installation().layout);
     for (const std::uint32_t depth : {0U, 1U, 2U, 3U, ViewOptions::allDepths}) {
         for (const bool fused : {false, true}) {
             CAPTURE(source, depth, fused);
@@ -61,8 +62,8 @@ TEST_CASE("shapes are read as people type them") {
 TEST_CASE("random graphs are drawn without faults through Graphviz") {
     const unsigned seed = GENERATE(range(100U, 130U));
     CAPTURE(seed);
-    const Picture picture =
-        Illustrator(testing::Sketch::random(seed, 60)).draw({{.depth = ViewOptions::allDepths}});
+    const Picture picture = Illustrator(testing::Sketch::random(seed, 60), installation().layout)
+                                .draw({{.depth = ViewOptions::allDepths}});
     CHECK(picture.warning().empty());
     CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
 }
@@ -84,7 +85,7 @@ TEST_CASE("a layout helper that crashes, hangs, babbles or is missing gives no a
         writeFile(program, "#!/bin/sh\nread line\n" + body + "\n");
         std::filesystem::permissions(program, std::filesystem::perms::owner_all);
     }
-    LayoutHelper helper(program, {}, std::chrono::milliseconds(100));
+    LayoutHelper helper({program}, {}, std::chrono::milliseconds(100));
     CHECK_FALSE(helper.place({{{10, 0}, {10, 0}}, {}}));
 }
 

@@ -6,10 +6,18 @@
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 
+#include "launch/installation.h"
+#include <QCryptographicHash>
 #include <fmt/format.h>
 
 namespace fusescope {
 namespace {
+
+std::string hashOf(const Opened& opened) {
+    return QCryptographicHash::hash(QByteArrayView(opened.bytes), QCryptographicHash::Sha256)
+        .toHex()
+        .toStdString();
+}
 
 /// What opening makes in the background.
 struct Arrival {
@@ -40,7 +48,7 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
     const PlanFile none;
     arrival.draft = Draft::of(*opened.graph,
                               Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
-    if (file && file->measured && file->measured->recording == opened.hash()) {
+    if (file && file->measured && file->measured->recording == hashOf(opened)) {
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }
     arrival.options.times = arrival.measured ? arrival.measured->times : nullptr;
@@ -123,7 +131,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                                    ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
                                    : NodeId();
         progress.stage("Laying out");
-        const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph);
+        const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph, installation().layout);
         const auto picture =
             freedInBackground(illustrator->draw(arrival.options, arrival.draft->choices, channel.stop));
 
@@ -185,9 +193,9 @@ void Document::compareWith(const Request& request) {
     emit stageChanged(tr("Comparing"));
     other_.start([this, request, opened = opened_](const Job::Channel& channel) {
         const auto before = freedInBackground(openSource(request, progressFor(channel)));
-        const auto comparison =
-            std::make_shared<const Comparison>(before, Illustrator::forWindow(before->graph),
-                                               freedInBackground(Diff(*before->graph, *opened->graph)));
+        const auto comparison = std::make_shared<const Comparison>(
+            before, Illustrator::forWindow(before->graph, installation().layout),
+            freedInBackground(Diff(*before->graph, *opened->graph)));
         return [this, comparison] {
             isSplit_ = false;
             comparison_ = comparison;
@@ -205,7 +213,7 @@ void Document::redraw() {
     }
     options_.times = measured_ ? measured_->times : nullptr;
     if (isSplit_ && !twinIllustrator_) {
-        twinIllustrator_ = Illustrator::forWindow(opened_->graph);
+        twinIllustrator_ = Illustrator::forWindow(opened_->graph, installation().layout);
     }
     if (!opening_.isRunning() && !proving_.isRunning()) {
         emit stageChanged(tr("Laying out"));
@@ -302,7 +310,7 @@ void Document::prove(const Request& model, const ProofOptions& options) {
         const Choices& choices = draft->choices;
         const Plan& plan = choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan;
         KeptProof kept{proveInWorker(*opened, model, *choices.fusions, plan, options, progressFor(channel)),
-                       opened->hash(), machineText(model)};
+                       hashOf(*opened), machineText(model)};
         kept.timedOn = options.times || options.onlyFaster ? kept.verifiedOn : "";
         if (earlier) {
             kept.keepTimingsOf(*earlier);

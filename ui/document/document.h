@@ -5,8 +5,8 @@
 #include "graph/api/draft.h"
 #include "graph/api/edits.h"
 #include "graph/api/illustrator.h"
+#include "launch/proving.h"
 #include "ui/document/job.h"
-#include "ui/document/proving.h"
 
 #include "graph/api/measured.h"
 #include <deque>

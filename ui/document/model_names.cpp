@@ -2,23 +2,23 @@
 
 #include "embedded/listModels.h"
 #include "graph/core/error.h"
-#include "ui/document/programs.h"
-#include <QProcess>
-#include <QScopeGuard>
+#include "launch/child.h"
+#include "launch/installation.h"
+
+#include <QRegularExpression>
 
 namespace fusescope {
 
 QStringList libraryModels(const std::stop_token& stop) {
-    QProcess python;
-    tieToCaller(python);
-    python.start(defaultPython(), {"-P", "-c", embedded::listModels});
-    const auto cleanUp = qScopeGuard([&, id = python.processId()] { killGroup(python, id); });
-    while (python.state() != QProcess::NotRunning && !python.waitForFinished(25)) {
+    std::string printed;
+    for (Child python({installation().python, "-I", "-c", embedded::listModels}); !python.status();) {
+        printed += python.poll();
         if (stop.stop_requested()) {
             throw Stopped();
         }
     }
-    return QString(python.readAllStandardOutput()).split('\n', Qt::SkipEmptyParts);
+    static const QRegularExpression name(R"(^\w+:\S+$)"); // The libraries' warnings come with them.
+    return QString::fromStdString(printed).split('\n').filter(name);
 }
 
 } // namespace fusescope

@@ -1,7 +1,7 @@
 #include "ui/document/script_scan.h"
 
 #include "embedded/scanScript.h"
-#include "ui/document/programs.h"
+#include "launch/installation.h"
 
 #include <QProcess>
 #include <nlohmann/json.hpp>
@@ -11,7 +11,7 @@ namespace fusescope {
 QList<ScannedModel> scanScript(const QByteArray& source) {
     constexpr int patience = 3000; // Milliseconds. The dialog waits for it, usually for a few tens.
     QProcess python;
-    python.start(defaultPython(), {"-I", "-S", "-c", embedded::scanScript});
+    python.start(QString::fromStdString(installation().python), {"-I", "-S", "-c", embedded::scanScript});
     python.write(source);
     python.closeWriteChannel();
     QList<ScannedModel> models;

@@ -12,6 +12,7 @@
 #include <QLineEdit>
 #include <QPushButton>
 
+#include "launch/installation.h"
 #include <QCheckBox>
 #include <QScrollArea>
 #include <QScrollBar>
@@ -48,7 +49,7 @@ std::string Exhibit::writeTo(const std::string& path) const {
         style.caption = caption;
         style.theme = theme.background == Theme::dark().background ? "dark" : "";
         own.view.style = std::make_shared<const Style>(std::move(style));
-        tour = tourOf(opened->graph, own, offered, helperProgram(LayoutHelper::programName));
+        tour = tourOf(opened->graph, own, offered, installation().layout);
     }
     std::string warning;
     const Subject subject{*opened->graph, &drawn, tour ? &*tour : nullptr,

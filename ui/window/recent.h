@@ -1,7 +1,7 @@
 // What was opened lately, and the options that each model was last recorded with.
 #pragma once
 
-#include "ui/document/request.h"
+#include "launch/request.h"
 
 #include <QList>
 

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axes.h"
 #include "graph/core/text.h"
+#include "launch/environments.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/recent.h"
 
@@ -75,9 +76,11 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
       source_(lineEdit(tr("File or name"), tr("net.py, net.pt2, torchvision:resnet18, timm:NAME, hf:ID"))),
       model_(new QComboBox), inputs_(new QPlainTextEdit), verdict_(plainLabel({})),
       dims_(lineEdit(tr("Axis names"), tr("batch,seq; a semicolon between inputs"))),
+      init_(lineEdit(tr("Arguments"), tr("Of the class or builder: depth=2; config.width=64"))),
+      kwargs_(lineEdit(tr("Arguments of forward"), tr("use_cache=False"))),
       weights_(lineEdit(tr("Weights"), tr("A state dict, checkpoint or safetensors file"))),
-      python_(lineEdit(tr("Python"), tr("The one that fusescope was built with"))), mode_(new QComboBox),
-      device_(new QComboBox), seed_(spinBox(tr("Seed"), std::numeric_limits<int>::max(), {})),
+      python_(new QComboBox), mode_(new QComboBox), device_(new QComboBox),
+      seed_(spinBox(tr("Seed"), std::numeric_limits<int>::max(), {})),
       timeout_(spinBox(tr("Time limit"), 1'000'000, tr("None"), " s")),
       repeat_(spinBox(tr("Warm passes"), 10'000, tr("Automatic"))),
       pretrained_(new QCheckBox(tr("Download &pretrained weights (torchvision, timm, hf)"))),
@@ -95,7 +98,14 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     verdict_->setObjectName("verdict");
     mode_->addItems({tr("Default"), tr("Eval"), tr("Train")});
     mode_->setAccessibleName(tr("Mode"));
-    device_->addItems({"cpu", "meta", "cuda"});
+    python_->setObjectName("python");
+    python_->setEditable(true);
+    python_->setAccessibleName(tr("Python"));
+    python_->lineEdit()->setAccessibleName(tr("Python"));
+    python_->lineEdit()->setPlaceholderText(tr("fusescope's own, with torch for the CPU"));
+    python_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    device_->setEditable(true);
+    device_->addItems({"cpu", "meta", "cuda", "mps", "xpu"});
     device_->setAccessibleName(tr("Device"));
     repeat_->setToolTip(
         tr("Runs this many more passes, and keeps their median times. Automatic is 3 if the pass is short."));
@@ -111,8 +121,10 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     form_->addRow(tr("&Inputs"), inputs_);
     form_->addRow(" ", verdict_);
     form_->addRow(tr("&Axis names"), dims_);
+    form_->addRow(tr("Ar&guments"), init_);
+    form_->addRow(tr("For &forward"), kwargs_);
     form_->addRow(tr("Weights"), withBrowse(weights_));
-    form_->addRow(tr("Python"), withBrowse(python_));
+    form_->addRow(tr("Python"), withBrowse(python_->lineEdit(), python_));
     form_->addRow(tr("Mode"), rowOf({{"", mode_}, {tr("Device"), device_}}));
     form_->addRow(tr("Warm passes"),
                   rowOf({{"", repeat_}, {tr("Seed"), seed_}, {tr("Time limit"), timeout_}}));
@@ -142,7 +154,9 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
     connect(source_, &QLineEdit::textChanged, this, &RecordDialog::onSource);
     connect(inputs_, &QPlainTextEdit::textChanged, this, &RecordDialog::check);
-    connect(dims_, &QLineEdit::textChanged, this, &RecordDialog::check);
+    for (const QLineEdit* edit : {dims_, init_, kwargs_, device_->lineEdit()}) {
+        connect(edit, &QLineEdit::textChanged, this, &RecordDialog::check);
+    }
     check();
     inputs_->selectAll();
     offerNames();
@@ -183,11 +197,27 @@ void RecordDialog::offerNames() {
         Qt::SingleShotConnection);
 }
 
+void RecordDialog::offerEnvironments() {
+    const QString chosen = python_->currentText();
+    const QFileInfo source(source_->text().trimmed());
+    python_->clear();
+    python_->addItem({});
+    for (const Environment& each :
+         environmentsWithTorch(source.isFile() ? source.path().toStdString() : ".")) {
+        python_->addItem(QString::fromStdString(each.python));
+        python_->setItemData(python_->count() - 1, QString::fromStdString("torch " + printable(each.torch)),
+                             Qt::ToolTipRole);
+    }
+    python_->setEditText(chosen);
+}
+
 void RecordDialog::fill(const Request& request) {
     inputs_->setPlainText(QString::fromStdString(join(request.inputs, "\n")));
     dims_->setText(QString::fromStdString(join(request.dims, "; ")));
     weights_->setText(QString::fromStdString(request.weights));
-    python_->setText(QString::fromStdString(request.python));
+    python_->setEditText(QString::fromStdString(request.python));
+    init_->setText(QString::fromStdString(join(request.init, "; ")));
+    kwargs_->setText(QString::fromStdString(join(request.kwargs, "; ")));
     mode_->setCurrentIndex(request.training ? 1 + static_cast<int>(*request.training) : 0);
     device_->setCurrentText(QString::fromStdString(request.device));
     seed_->setValue(static_cast<int>(request.seed));
@@ -205,25 +235,28 @@ Request RecordDialog::request() const {
     Request result{.source = textOf(source_) + (name.isEmpty() ? "" : ":" + name.toStdString()),
                    .inputs = split(inputs_->toPlainText().toStdString(), '\n'),
                    .dims = split(textOf(dims_), ';'),
+                   .init = split(textOf(init_), ';'),
+                   .kwargs = split(textOf(kwargs_), ';'),
                    .weights = textOf(weights_),
-                   .device = device_->currentText().toStdString(),
+                   .device = textOf(device_->lineEdit()),
                    .seed = static_cast<std::uint64_t>(seed_->value()),
                    .timeout = static_cast<double>(timeout_->value()),
                    .training =
                        mode_->currentIndex() == 0 ? std::nullopt : std::optional(mode_->currentIndex() == 2),
-                   .python = textOf(python_),
+                   .python = textOf(python_->lineEdit()),
                    .pretrained = pretrained_->isChecked(),
                    .fastPath = !slowPath_->isChecked(),
                    .trust = trust_->isChecked(),
                    .statistics = statistics_->isChecked(),
                    .repeat = static_cast<std::uint32_t>(repeat_->value())};
-    std::erase(result.inputs, "");
-    std::erase(result.dims, "");
+    for (auto* list : {&result.inputs, &result.dims, &result.init, &result.kwargs}) {
+        std::erase(*list, "");
+    }
     result.folder = result.source == initial_.source ? initial_.folder : "";
     return result;
 }
 
-QWidget* RecordDialog::withBrowse(QLineEdit* edit) {
+QWidget* RecordDialog::withBrowse(QLineEdit* edit, QWidget* around) {
     auto* browse = new QPushButton(tr("Browse…"));
     browse->setAccessibleName(tr("Browse for: %1").arg(edit->accessibleName()));
     browse->setAutoDefault(false);
@@ -234,7 +267,7 @@ QWidget* RecordDialog::withBrowse(QLineEdit* edit) {
     auto* row = new QWidget;
     auto* layout = new QHBoxLayout(row);
     layout->setContentsMargins({});
-    layout->addWidget(edit);
+    layout->addWidget(around != nullptr ? around : edit, 1);
     layout->addWidget(browse);
     return row;
 }
@@ -247,6 +280,9 @@ void RecordDialog::onSource() {
         file.fileName().endsWith(".py") && QFileInfo(file).isFile() && file.open(QIODevice::ReadOnly);
     scanned_ = isScript ? scanScript(file.read(mostBytes)) : QList<ScannedModel>();
     form_->setRowVisible(model_, isScript);
+    if (isScript || python_->count() == 0) {
+        offerEnvironments();
+    }
     {
         const QSignalBlocker quiet(model_);
         model_->clear();
@@ -285,6 +321,7 @@ void RecordDialog::check() {
                                             spec.dtype));
         }
         std::ranges::for_each(current.dims, checkDimsSyntax);
+        checkSettings(current);
     } catch (const Error& error) {
         understood = {error.cause()};
         valid = false;

@@ -1,7 +1,7 @@
 // Asks for a model, its inputs and its options.
 #pragma once
 
-#include "ui/document/request.h"
+#include "launch/request.h"
 #include "ui/document/script_scan.h"
 
 #include "ui/document/job.h"
@@ -26,10 +26,11 @@ public:
     [[nodiscard]] Request request() const;
 
 private:
-    QWidget* withBrowse(QLineEdit* edit);
+    QWidget* withBrowse(QLineEdit* edit, QWidget* around = nullptr);
 
     void fill(const Request& request);
     void offerNames();
+    void offerEnvironments();
     void onSource();
     void onModel();
     void check();
@@ -41,8 +42,10 @@ private:
     QPlainTextEdit* inputs_;
     QLabel* verdict_;
     QLineEdit* dims_;
+    QLineEdit* init_;
+    QLineEdit* kwargs_;
     QLineEdit* weights_;
-    QLineEdit* python_;
+    QComboBox* python_;
     QComboBox* mode_;
     QComboBox* device_;
     QSpinBox* seed_;

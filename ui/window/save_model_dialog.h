@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/core/graph.h"
-#include "ui/document/proving.h"
+#include "launch/proving.h"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
 // What the window shows before anything is open.
 #pragma once
 
-#include "ui/document/request.h"
+#include "launch/request.h"
 #include <QWidget>
 
 class QVBoxLayout;

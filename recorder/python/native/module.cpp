@@ -181,6 +181,9 @@ PYBIND11_MODULE(_native, module) {
     py::class_<ScriptState>(module, "ScriptState")
         .def(py::init([](const torch::jit::Module& script) { return ScriptState(script._ivalue()); }))
         .def("restore", &ScriptState::restore);
+    module.def("redirect_devices", [](const torch::jit::Module& script, const std::string& device) {
+        redirectDevices(script, c10::Device(device));
+    });
     module.def("warm_times", [](const std::string& first, const std::vector<std::string>& warm) {
         return py::bytes(warmTimesChunk(readRecording(first, "the recording"), warm));
     });

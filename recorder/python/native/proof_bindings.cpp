@@ -123,7 +123,7 @@ void defineProofs(pybind11::module_& module) {
     defineKeptPass(module);
     module.def("check_rules",
                [](const std::vector<std::string>& names) { static_cast<void>(rulesNamed(names)); });
-    module.def("steady_allocator", steadyAllocator);
+
     module.def("relative_error", [](const py::handle& tensor, const py::handle& reference, bool skipsNans) {
         return relativeError(tensorOf(tensor), tensorOf(reference),
                              skipsNans ? Nans::Skipped : Nans::Compared);

@@ -5,6 +5,7 @@
 #include "recorder/capture/tensor_facts.h"
 #include "recorder/models/inputs.h"
 #include "recorder/models/native_model.h"
+#include "recorder/models/native_pass.h"
 #include "recorder/python/native/values.h"
 
 #include <pybind11/stl.h>
@@ -42,6 +43,7 @@ void defineNativeModel(py::module_& module) {
             const auto kept = std::make_shared<KeptPass>();
             return py::make_tuple(py::bytes(self.record({.kept = kept}).bytes()), kept);
         });
+    module.def("record_natively", recordNatively);
     module.def("make_input", [](const InputSpec& spec, const std::string& name,
                                 const std::string& exampleType, const std::string& floatType,
                                 std::int64_t indexLimit) {

@@ -58,7 +58,7 @@ struct Drawing {
 /// An open recording, and the warnings that have come up about it.
 class Reports {
 public:
-    Reports(const std::string& bytes, const std::string& title, std::string layoutProgram)
+    Reports(const std::string& bytes, const std::string& title, CommandLine layoutProgram)
         : graph_(std::make_shared<const Graph>(readRecording(bytes, title))),
           layoutProgram_(std::move(layoutProgram)) {
         warnAbout(*graph_, services().warn);
@@ -118,7 +118,7 @@ private:
     }
 
     std::shared_ptr<const Graph> graph_;
-    std::string layoutProgram_;
+    CommandLine layoutProgram_;
 };
 
 } // namespace
@@ -149,16 +149,15 @@ void defineReports(pybind11::module_& module) {
         .def_readwrite("trace", &Drawing::trace)
         .def_readwrite("left_to_right", &Drawing::sideways);
     py::class_<Reports>(module, "Reports")
-        .def(py::init<const std::string&, const std::string&, std::string>(), withoutGil)
+        .def(py::init<const std::string&, const std::string&, CommandLine>(), withoutGil)
         .def_readonly("warnings", &Reports::warnings)
         .def("export", &Reports::exportTo, withoutGil)
         .def("text", &Reports::text, withoutGil)
         .def("summary", &Reports::summary, withoutGil)
         .def("fusions", &Reports::fusions, withoutGil)
         .def("diff", &Reports::diff, withoutGil);
-    module.def("is_picture", [](const std::string& path) { return formatOf(path).isPicture(); });
+
     module.def("is_painted", [](const std::string& path) { return formatOf(path).painted != Painted::No; });
-    module.attr("LAYOUT_PROGRAM") = LayoutHelper::programName;
 }
 
 } // namespace fusescope

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/fusion/plan/proof.h"
-#include "ui/document/opening.h"
+#include "launch/opening.h"
 
 namespace fusescope {
 

@@ -1,12 +1,10 @@
-#include "ui/document/source.h"
+#include "launch/source.h"
 
 #include "graph/core/error.h"
 #include "graph/core/files.h"
 #include "graph/core/fsr_format.h"
 #include "graph/core/fsr_reader.h"
-
-#include <QRegularExpression>
-#include <QString>
+#include "graph/core/text.h"
 
 #include <array>
 #include <fmt/format.h>
@@ -43,6 +41,11 @@ std::string zipDirectory(const std::string& path) {
 
 Kind kindOfArchive(const std::string& path) {
     const std::string names = zipDirectory(path);
+    if (has(names, "/.data/extern_modules")) {
+        throw Error(path + " is a torch.package archive, which holds pickled objects with their code.",
+                    "Write a net.py with a function that returns "
+                    "torch.package.PackageImporter(FILE).load_pickle(PACKAGE, RESOURCE), and open that.");
+    }
     if (has(names, "/constants.pkl")) {
         return Kind::TorchScript;
     }
@@ -76,6 +79,11 @@ Kind kindOfFile(const std::string& path) {
     }
     if (start.size() > 9 && fsr::wordAt(start, 4) == 0 && start[8] == '{') {
         throw refuse("is a safetensors file: it holds weights, but no graph",
+                     "Name the model's code and load the file into it: fusescope net.py:Net --weights " +
+                         path);
+    }
+    if (has(start, "\"weight_map\"") && trimmed(start).starts_with('{')) {
+        throw refuse("is the index of a sharded checkpoint: it names weights, but no graph",
                      "Name the model's code and load the file into it: fusescope net.py:Net --weights " +
                          path);
     }
@@ -116,6 +124,15 @@ Source fromPath(const std::string& path, const std::string& name) {
 
 } // namespace
 
+bool isDottedName(std::string_view text) {
+    const auto isDigit = [](char c) { return c >= '0' && c <= '9'; };
+    const auto isLetter = [](unsigned char c) {
+        return c == '_' || c >= 0x80 || ((c | 0x20U) >= 'a' && (c | 0x20U) <= 'z');
+    };
+    return !text.empty() && isLetter(text.front()) &&
+           std::ranges::all_of(text, [&](char c) { return isLetter(c) || isDigit(c) || c == '.'; });
+}
+
 bool isOnDisk(const Source& source) {
     std::error_code ignored;
     return source.kind <= Kind::Script ||
@@ -136,22 +153,23 @@ Source identify(const std::string& source) {
             return named;
         }
     }
-    static const QRegularExpression withName(R"(^(.+):([\p{L}_][\p{L}\d_.]*)$)");
-    static const QRegularExpression dotted(R"(^(?!.*\.(py|pt|pt2|pth|fsr)$)[\p{L}_][\p{L}\d_.]*$)");
-    const auto match = withName.match(QString::fromStdString(source));
-    if (const std::size_t colon = source.find(".py:"); !match.hasMatch() && colon != std::string::npos) {
-        throw UsageError(
-            fmt::format("'{}' is not a name.", source.substr(colon + 4)),
-            "Name a module, a class or a function. For arguments, add a function that passes them.");
+    const std::size_t last = source.rfind(':');
+    const std::string name = last == std::string::npos || last == 0 ? "" : source.substr(last + 1);
+    if (const std::size_t colon = source.find(".py:"); !isDottedName(name) && colon != std::string::npos) {
+        throw UsageError(fmt::format("'{}' is not a name.", source.substr(colon + 4)),
+                         "Name a module, a class or a function. Give its arguments with --init NAME=VALUE.");
     }
-    if (!match.hasMatch()) {
+    if (!isDottedName(name)) {
         return fromPath(source, "");
     }
-    const std::string location = match.captured(1).toStdString();
-    if (!fs::is_regular_file(location, ignored) && match.captured(1).contains(dotted)) {
-        return {Kind::Import, location, match.captured(2).toStdString(), source};
+    const std::string location = source.substr(0, last);
+    const bool isLikeFile =
+        std::ranges::any_of(std::array{".py", ".pt", ".pt2", ".pth", ".fsr"},
+                            [&](const char* suffix) { return location.ends_with(suffix); });
+    if (!fs::is_regular_file(location, ignored) && isDottedName(location) && !isLikeFile) {
+        return {Kind::Import, location, name, source};
     }
-    return fromPath(location, match.captured(2).toStdString());
+    return fromPath(location, name);
 }
 
 } // namespace fusescope

@@ -1,6 +1,6 @@
-#include "app/commands.h"
+#include "command/commands.h"
 
-#include "app/terminal.h"
+#include "command/terminal.h"
 #include "graph/api/reports.h"
 #include "graph/core/text.h"
 #include "graph/export/diff_report.h"
@@ -9,13 +9,8 @@
 #include "graph/export/json.h"
 #include "graph/export/report.h"
 #include "graph/fusion/plan/apply.h"
-#include "ui/canvas/painter_surface.h"
-#include "ui/canvas/painting.h"
-#include "ui/document/proving.h"
-#include "ui/window/main_window.h"
-
-#include <QApplication>
-#include <QIcon>
+#include "launch/installation.h"
+#include "launch/proving.h"
 
 #include <fmt/format.h>
 #include <iostream>
@@ -23,12 +18,8 @@
 namespace fusescope {
 namespace {
 
-QtPart partFor(const Format& format) {
-    return format.painted != Painted::No ? QtPart::Painting : QtPart::Core;
-}
-
-Services services() {
-    return {warn, paintFile, helperProgram(LayoutHelper::programName)};
+Services services(const Desktop& desktop) {
+    return {warn, desktop.paint, installation().layout};
 }
 
 Proof prove(const Options& options, const Opened& opened, const Choices& choices) {
@@ -55,8 +46,7 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
 
 } // namespace
 
-int runRecord(const Options& options) {
-    const auto qt = startQt(QtPart::Core);
+int runRecord(const Options& options, const Desktop& /*desktop*/) {
     checkOutput(options.request, options.output);
     const Opened opened = openInTerminal(options.request);
     writeFile(options.output, opened.bytes);
@@ -64,24 +54,23 @@ int runRecord(const Options& options) {
     return statusOf(opened);
 }
 
-int runExport(const Options& options) {
+int runExport(const Options& options, const Desktop& desktop) {
     const Format& format = formatOf(options.output, options.trace);
     const ViewOptions view = withStyle(options.view, options.style);
     const Chooser chooser(options.choices);
-    const auto qt = startQt(partFor(format));
+    requirePainter(format, desktop.paint);
     checkOutput(options.request, options.output);
 
     const Opened opened = openInTerminal(options.request);
     writeFileWith(options.output,
                   exportOf(format, opened.graph,
                            {view, options.outlines, options.fused, nullptr, options.withSource}, chooser,
-                           services()));
+                           services(desktop)));
     return statusOf(opened);
 }
 
-int runSummary(const Options& options) {
+int runSummary(const Options& options, const Desktop& /*desktop*/) {
     const Chooser chooser(options.choices);
-    const auto qt = startQt(QtPart::Core);
     const Opened opened = openInTerminal(options.request);
     const ReportForm form = options.asCsv    ? ReportForm::Csv
                             : options.asJson ? ReportForm::Json
@@ -93,9 +82,8 @@ int runSummary(const Options& options) {
     return statusOf(opened);
 }
 
-int runFuse(const Options& options) {
+int runFuse(const Options& options, const Desktop& /*desktop*/) {
     const Chooser chooser(options.choices);
-    const auto qt = startQt(QtPart::Core);
     for (const std::string& output : {options.graph, options.savePlan, options.save}) {
         checkOutput(options.request, output);
     }
@@ -136,10 +124,12 @@ int runFuse(const Options& options) {
     return status;
 }
 
-int runDiff(const Options& options) {
+int runDiff(const Options& options, const Desktop& desktop) {
     const Format* format = options.output.empty() ? nullptr : &diffFormatOf(options.output);
     const ViewOptions view = withStyle(options.view, options.style);
-    const auto qt = startQt(format != nullptr ? partFor(*format) : QtPart::Core);
+    if (format != nullptr) {
+        requirePainter(*format, desktop.paint);
+    }
     std::array requests{options.request, options.request};
     requests[1].source = options.secondSource;
     const auto isRecording = [](const Request& request) {
@@ -156,7 +146,7 @@ int runDiff(const Options& options) {
     const auto diff = std::make_shared<const Diff>(*before.graph, *after.graph);
     if (format != nullptr) {
         writeFileWith(options.output,
-                      diffPictureOf(*format, before.graph, after.graph, diff, view, services()));
+                      diffPictureOf(*format, before.graph, after.graph, diff, view, services(desktop)));
     }
     print([&](Output& out) {
         (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *diff);
@@ -164,27 +154,20 @@ int runDiff(const Options& options) {
     return std::max(statusOf(before), statusOf(after));
 }
 
-int runWindow(const Options& options) {
+int runWindow(const Options& options, const Desktop& desktop) {
     const ViewOptions view = withStyle(options.view, options.style);
-    const Request& request = options.request;
+    const std::string instead =
+        fmt::format("Make a page for a browser instead: fusescope export {} -o graph.html",
+                    options.request.source.empty() ? "MODEL" : options.request.source);
+    if (!desktop.showWindow) {
+        throw Error("The window needs the fusescope app, and this is the pip package alone.",
+                    instead + "\n" + howToGetApp);
+    }
     if (std::ranges::all_of(std::array{"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"},
-                            qEnvironmentVariableIsEmpty)) {
-        throw Error("There is no display to open the window on.",
-                    "Make a picture instead: fusescope export " +
-                        (request.source.empty() ? "MODEL" : request.source) + " -o graph.svg");
+                            [](const char* name) { return environmentVariable(name).empty(); })) {
+        throw Error("There is no display to open the window on.", instead);
     }
-    const auto qt = startQt(QtPart::Window);
-    QApplication::setWindowIcon(QIcon(":/icon.svg"));
-    QApplication::setDesktopFileName("fusescope");
-    if (qEnvironmentVariableIsEmpty("XDG_CURRENT_DESKTOP")) { // No desktop has chosen a font.
-        QApplication::setFont(QFont(diagramFont, 10));
-    }
-    MainWindow* window = MainWindow::showNew();
-    window->document().setOptions({view, true, true});
-    if (!request.source.empty()) {
-        window->open(request);
-    }
-    return QApplication::exec();
+    return desktop.showWindow(options.request, view);
 }
 
 } // namespace fusescope

@@ -9,6 +9,9 @@
 
 namespace fusescope {
 
+/// "Net" or "package.module", as Python spells names. Whatever is not ASCII counts as a letter.
+bool isDottedName(std::string_view text);
+
 /// Whether its `location` is a file or a folder.
 bool isOnDisk(const Source& source);
 

@@ -1,15 +1,10 @@
-#include "app/terminal.h"
+#include "command/terminal.h"
 
 #include "graph/api/reports.h"
 #include "graph/core/text.h"
 
-#include <QApplication>
-
-#include <array>
-#include <clocale>
 #include <csignal>
 #include <iostream>
-#include <langinfo.h>
 #include <unistd.h>
 
 namespace fusescope {
@@ -30,27 +25,12 @@ void handle(void (*handler)(int)) {
 void showStage(const std::string& text) {
     if (isatty(STDERR_FILENO) != 0) {
         std::cerr << "\x1b[K" << text << (text.empty() ? "" : "…") << '\r';
+    } else if (text.starts_with("Compiling")) { // It takes long enough to belong in a log.
+        std::cerr << text << '\n';
     }
 }
 
 } // namespace
-
-/// Qt gets none of our arguments, so that it claims none of them.
-std::shared_ptr<QCoreApplication> startQt(QtPart part) {
-    static std::string name = "fusescope";
-    static std::array<char*, 2> arguments{name.data(), nullptr};
-    static int count = 1;
-    if (std::setlocale(LC_ALL, "") == nullptr || std::string_view(nl_langinfo(CODESET)) != "UTF-8") {
-        qputenv("LC_ALL", "C.UTF-8"); // Qt would switch too, with four lines of warning.
-    }
-    QCoreApplication::setOrganizationName("fusescope");
-    if (part == QtPart::Painting) {
-        qputenv("QT_QPA_PLATFORM", "offscreen");
-        return std::make_shared<QGuiApplication>(count, arguments.data());
-    }
-    return part == QtPart::Window ? std::make_shared<QApplication>(count, arguments.data())
-                                  : std::make_shared<QCoreApplication>(count, arguments.data());
-}
 
 Interruption::Interruption()
     : progress{showStage,

@@ -1,16 +1,10 @@
-// What the subcommands share: Qt's start, Ctrl+C, messages, and opening a source.
+// What the subcommands share:  Ctrl+C, messages, and opening a source.
 #pragma once
 
 #include "graph/core/files.h"
-#include "ui/document/opening.h"
-
-class QCoreApplication;
+#include "launch/opening.h"
 
 namespace fusescope {
-
-enum class QtPart : std::uint8_t { Core, Painting, Window };
-
-std::shared_ptr<QCoreApplication> startQt(QtPart part);
 
 /// While it lives, Ctrl+C stops the worker and removes its files instead of killing us at once.
 class Interruption {

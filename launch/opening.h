@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/core/graph.h"
-#include "ui/document/worker.h"
+#include "launch/worker.h"
 
 namespace fusescope {
 
@@ -14,8 +14,6 @@ struct Opened {
     std::optional<Error> failure; ///< Why the pass is partial, if it is.
 
     [[nodiscard]] bool wasRecordedNow() const { return source.kind != Source::Kind::Recording; }
-    /// Of its bytes.
-    [[nodiscard]] std::string hash() const;
 };
 
 /// Reads a recording, or records a model. Throws Error or Stopped.

@@ -1,8 +1,9 @@
 // What each subcommand does once its options are read. Each returns the exit status, or throws Error.
 #pragma once
 
+#include "graph/api/formats.h"
 #include "graph/api/options.h"
-#include "ui/document/request.h"
+#include "launch/request.h"
 
 namespace fusescope {
 
@@ -35,11 +36,17 @@ struct Options {
     std::vector<std::string> dynamic;
 };
 
-int runRecord(const Options& options);
-int runExport(const Options& options);
-int runSummary(const Options& options);
-int runFuse(const Options& options);
-int runDiff(const Options& options);
-int runWindow(const Options& options);
+/// What takes Qt. The program that pip installs has neither.
+struct Desktop {
+    Painter paint;
+    std::function<int(const Request& request, const ViewOptions& view)> showWindow;
+};
+
+int runRecord(const Options& options, const Desktop& desktop);
+int runExport(const Options& options, const Desktop& desktop);
+int runSummary(const Options& options, const Desktop& desktop);
+int runFuse(const Options& options, const Desktop& desktop);
+int runDiff(const Options& options, const Desktop& desktop);
+int runWindow(const Options& options, const Desktop& desktop);
 
 } // namespace fusescope

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "graph/protocol/mailbox.h"
-#include "ui/document/request.h"
-#include "ui/document/source.h"
-
-#include <QTemporaryDir>
+#include "launch/child.h"
+#include "launch/request.h"
+#include "launch/source.h"
 
 #include <filesystem>
 #include <functional>
@@ -35,8 +34,10 @@ public:
     [[nodiscard]] const Error& death() const { return *death_; }
 
 private:
+    void runIn(bool inPython, const Progress& progress);
+
     WorkOrder order_;
-    QTemporaryDir folder_;
+    TemporaryFolder folder_;
     Mailbox mailbox_;
     std::optional<Error> death_;
 };

@@ -1,15 +1,17 @@
-#include "ui/document/proving.h"
+#include "launch/proving.h"
 
 #include "graph/core/files.h"
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/groups.h"
 
 #include "graph/core/text.h"
-#include <QDate>
-#include <QFile>
-#include <QRegularExpression>
-#include <QThread>
+#include "launch/moving.h"
+#include "system/linux.h"
+
+#include <ctime>
 #include <fmt/format.h>
+#include <sys/utsname.h>
+#include <thread>
 
 namespace fusescope {
 namespace {
@@ -31,6 +33,14 @@ Request modelBehind(const Opened& opened) {
                     "Fix the model, and record it again.");
     }
     Request model = storedModel(opened);
+    try {
+        static_cast<void>(identify(model.source));
+    } catch (const Error& error) {
+        throw Error(fmt::format("{} is a pass of {}, which is neither there nor beside the recording. {}",
+                                opened.source.title, model.source, error.cause()),
+                    "Put the model beside the recording, or name the model itself in the recording's place, "
+                    "with the options that it was recorded with.");
+    }
     model.trust = model.trust || !opened.wasRecordedNow();
     return model;
 }
@@ -46,20 +56,20 @@ Request storedModel(const Opened& opened) {
     }
     stored->python = opened.request.python; // Never a program that a file names.
     stored->timeout = opened.request.timeout;
-    return *stored;
+    return followMove(*stored, opened.source.location);
 }
 
 std::string machineText(const Request& model) {
-    static const QRegularExpression name(R"(model name\s*:\s*(.+))");
-    QFile processors("/proc/cpuinfo");
-    const QString found =
-        processors.open(QIODevice::ReadOnly) ? name.match(processors.read(4096)).captured(1) : "";
-    return fmt::format(
-        "{}, {}{}, {}",
-        (found.isEmpty() ? QSysInfo::currentCpuArchitecture() : found.simplified()).toStdString(),
-        plural(static_cast<std::size_t>(QThread::idealThreadCount()), "core"),
-        model.device == "cpu" ? "" : ", on " + model.device,
-        QDate::currentDate().toString(Qt::ISODate).toStdString());
+    utsname machine{};
+    uname(&machine);
+    const std::string processor = processorName();
+    const std::time_t now = std::time(nullptr);
+    std::tm today{};
+    localtime_r(&now, &today);
+    return fmt::format("{}, {}{}, {}-{:02}-{:02}", processor.empty() ? &machine.machine[0] : processor,
+                       plural(std::thread::hardware_concurrency(), "core"),
+                       model.device == "cpu" ? "" : ", on " + model.device, today.tm_year + 1900,
+                       today.tm_mon + 1, today.tm_mday);
 }
 
 std::string randomWeightsWarning(const Request& model) {

@@ -1,4 +1,4 @@
-#include "ui/document/opening.h"
+#include "launch/opening.h"
 
 #include "graph/analysis/axes.h"
 #include "graph/api/background.h"
@@ -8,7 +8,7 @@
 #include "graph/core/text.h"
 #include "graph/export/report.h"
 
-#include <QCryptographicHash>
+#include <fmt/format.h>
 #include <fstream>
 
 namespace fusescope {
@@ -29,6 +29,24 @@ std::string lineAt(const Site* site) {
     return std::string(trimmed(line).substr(0, 200));
 }
 
+/// NumPy's arrays are float64 unless they are told otherwise.
+std::string float64Hint(const Opened& opened) {
+    const Graph& graph = *opened.graph;
+    const auto isDouble = [&](NodeId id) { return graph.type(id).dtype == "float64"; };
+    const bool hasNarrowWeights = std::ranges::any_of(
+        graph.ids(), [&](NodeId id) { return graph.kind(id) == NodeKind::Param && !isDouble(id); });
+    const auto file = std::ranges::find_if(opened.request.inputs, [](const std::string& text) {
+        const InputSpec spec = parseInput(text);
+        return !spec.file.empty() && spec.dtype.empty();
+    });
+    return hasNarrowWeights && file != opened.request.inputs.end() &&
+                   std::ranges::any_of(graph.info().inputs, isDouble, &Terminal::tensor)
+               ? fmt::format(
+                     "An input is float64, and the weights are not. Convert it, as in --input {}:float32.",
+                     *file)
+               : "";
+}
+
 Error explainFailure(const Opened& opened, const Failure& failure) {
     const Graph& graph = *opened.graph;
     if (!opened.wasRecordedNow()) { // The files that a recording from elsewhere names are not ours to open.
@@ -45,6 +63,9 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
         return {cause, "The model reads values, which meta tensors lack. Record it with --device cpu.",
                 ErrorCode::Options};
     }
+    if (const std::string hint = float64Hint(opened); !hint.empty()) {
+        return {cause, hint, ErrorCode::Inputs};
+    }
     return {cause,
             "The recording holds the pass up to there. Check the inputs' shapes and dtypes (--input) "
             "and the model, and record again.",
@@ -52,18 +73,15 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
 }
 
 void refuseModelOptions(const Request& request) {
-    if (!request.inputs.empty() || request.statistics || request.repeat > 0 || !request.weights.empty() ||
-        request.training || request.pretrained || request.device != "cpu" || !request.fastPath) {
+    if (!request.inputs.empty() || !request.init.empty() || !request.kwargs.empty() || request.statistics ||
+        request.repeat > 0 || !request.weights.empty() || request.training || request.pretrained ||
+        request.device != "cpu" || !request.fastPath) {
         throw UsageError(request.source + " is a recording, so options for running a model do not apply.",
                          "Leave them out, or name the model to record it again.");
     }
 }
 
 } // namespace
-
-std::string Opened::hash() const {
-    return QCryptographicHash::hash(QByteArrayView(bytes), QCryptographicHash::Sha256).toHex().toStdString();
-}
 
 Opened openSource(const Request& request, const Progress& progress) {
     Opened opened{identify(request.source), request};
