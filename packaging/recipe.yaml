@@ -23,6 +23,11 @@ requirements:
     - graphviz 14.1.*
     - font-ttf-ibm-plex-sans
     - libstdcxx >=15
+    # For --python, which compiles the recorder for another torch.
+    - gxx 15.*
+    - sysroot_linux-64 2.28.*
+    - cmake
+    - ninja
 
 about:
   summary: See a PyTorch forward pass as a nested graph, and what in it can be fused

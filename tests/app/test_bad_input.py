@@ -3,10 +3,8 @@
 import json
 import os
 import resource
-import shlex
 import signal
 import subprocess
-import sys
 import time
 import zipfile
 from pathlib import Path
@@ -224,23 +222,6 @@ def test_the_window_says_when_there_is_no_display():
 
 def test_a_wrong_interpreter_is_named():
     assert "/no/python" in refusal(script("model = nn.ReLU()"), "--python", "/no/python")
-
-
-def test_a_python_without_the_package_gets_the_exact_command():
-    Path("old/fusescope").mkdir(parents=True)
-    Path("old/fusescope/__init__.py").write_text("raise ImportError('built for torch 2.8.0')")
-    paths = os.environ["PYTHONPATH"] + os.pathsep + str(Path("old").absolute())  # Found before the app's own.
-    done = run(
-        "summary",
-        script("model = nn.ReLU()"),
-        "--python",
-        sys.executable,
-        status=1,
-        env=os.environ | {"PYTHONPATH": paths},
-    )
-    assert "built for torch 2.8.0" in done.stderr
-    assert f"{sys.executable} -m pip install --no-build-isolation" in done.stderr
-    assert Path(shlex.split(done.stderr.splitlines()[-1].partition(": ")[2])[-1], "setup.py").exists()
 
 
 @pytest.mark.parametrize("source", ["example:resnet", "net.py"])

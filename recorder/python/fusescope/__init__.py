@@ -5,7 +5,11 @@ recording.save("net.fsr")
 recording.export("net.svg", depth=2)
 """
 
-from . import _compatible  # noqa: F401  (must run before the native module loads)
+# ruff: noqa: E402
+from . import _building
+
+_building.provide()  # All the rest imports the native module.
+
 from ._build import VERSION as __version__
 from ._errors import Error
 from .compiling import GraphReport, reports

@@ -11,7 +11,6 @@ class Origin(enum.Enum):
     HELD = ...
 
 def write_file(path: bytes, data: bytes) -> None: ...
-def steady_allocator() -> None: ...
 def is_recording() -> bool: ...
 def check_rules(names: list[str], /) -> None: ...
 def relative_error(tensor: Tensor, reference: Tensor, skips_nans: bool, /) -> float: ...
@@ -70,9 +69,8 @@ class Session:
     @property
     def kept(self) -> KeptPass: ...
 
-LAYOUT_PROGRAM: str
-
-def is_picture(path: bytes, /) -> bool: ...
+def record_natively(mailbox: Mailbox, /) -> None: ...
+def redirect_devices(script: Any, device: str, /) -> None: ...
 def is_painted(path: bytes, /) -> bool: ...
 
 class Drawing:
@@ -80,7 +78,7 @@ class Drawing:
 
 class Reports:
     warnings: list[str]
-    def __init__(self, recording: bytes, title: str, layout_program: bytes, /) -> None: ...
+    def __init__(self, recording: bytes, title: str, layout_program: list[bytes], /) -> None: ...
     def export(self, path: bytes, drawing: Drawing, /) -> None: ...
     def text(self, name: bytes, drawing: Drawing, /) -> str: ...
     def summary(self, depth: str | None, by: str, top: int | None, fold: bool, as_json: bool, /) -> str: ...
@@ -100,8 +98,11 @@ class Request(_Message):
     source: str
     inputs: list[str]
     dims: list[str]
+    init: list[str]
+    kwargs: list[str]
     weights: str
     device: str
+    moves_to_cpu: bool
     seed: int
     timeout: float
     training: bool | None
@@ -152,6 +153,7 @@ class WorkOrder(_Message):
     is_native: bool
     proof: ProofRequest | None
     warms_if_short: bool
+    active_python: str
 
 class Mailbox:
     recording: Path
@@ -248,4 +250,4 @@ class Delivery:
     outputs: list[Tensor | None]
     draws: bool
     tolerance: float
-    random_state: Tensor | None
+    random_states: dict[str, Tensor]

@@ -77,20 +77,20 @@ class Recording:
         if _native.is_painted(target):
             self._warn(_app.export(self.data, target, settings))
         else:
-            self._report(lambda reports: reports.export(target, _drawing(settings)), draws=_native.is_picture(target))
+            self._report(lambda reports: reports.export(target, _drawing(settings)))
 
     def to_svg(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
         drawing = _drawing(self._settings(depth, style, options))
-        return self._report(lambda reports: reports.text(b"graph.svg", drawing), draws=True)
+        return self._report(lambda reports: reports.text(b"graph.svg", drawing))
 
     def to_html(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
         """A page to explore in a browser. It quotes the lines around each op's source, unless `source` is false."""
         drawing = _drawing(self._settings(depth, style, options))
-        return self._report(lambda reports: reports.text(b"graph.html", drawing), draws=True)
+        return self._report(lambda reports: reports.text(b"graph.html", drawing))
 
     def to_dot(self, depth: Depth = None, *, style: Style = None, **options: Unpack[Options]) -> str:
         drawing = _drawing(self._settings(depth, style, options))
-        return self._report(lambda reports: reports.text(b"graph.dot", drawing), draws=True)
+        return self._report(lambda reports: reports.text(b"graph.dot", drawing))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON export."""
@@ -117,15 +117,15 @@ class Recording:
         if target and _native.is_painted(target):
             _app.run(["diff", "-o", target], self.data, after.data)
             target = b""
-        other = _native.Reports(after.data, "The other", b"")
-        return dict(json.loads(self._report(lambda reports: reports.diff(other, target), draws=bool(target))))
+        other = _native.Reports(after.data, "The other", [])
+        return dict(json.loads(self._report(lambda reports: reports.diff(other, target))))
 
     def show(self) -> Path | None:
         """Opens the window on this recording, and returns when it is closed.
 
-        Without a display, it writes a page for a browser instead, and returns its path.
+        Without a display or the app, it writes a page for a browser instead, and returns its path.
         """
-        if _showing.has_display():
+        if _showing.has_display() and _app.find():
             self._warn(_app.run([], self.data))
             return None
         return _showing.keep(self.to_html())
@@ -151,9 +151,8 @@ class Recording:
         given |= {"style_text": json.dumps(style, indent=1)} if isinstance(style, Mapping) else {"style": style}
         return {name: _setting(name, value) for name, value in given.items() if value is not None}
 
-    def _report(self, make: Callable[[_native.Reports], _T], *, draws: bool = False) -> _T:
-        layout = os.fsencode(_app.find(_native.LAYOUT_PROGRAM)) if draws else b""
-        result = make(reports := _native.Reports(self.data, "This", layout))
+    def _report(self, make: Callable[[_native.Reports], _T]) -> _T:
+        result = make(reports := _native.Reports(self.data, "This", _app.layout_command()))
         self._warn("\n".join(reports.warnings), stacklevel=4)
         return result
 

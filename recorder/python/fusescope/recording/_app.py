@@ -8,31 +8,37 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .. import _native
+from .. import _build
+from .._building import installed
 from .._errors import Error
 
 Setting = bytes | bool | int | list[bytes]
 
 
-def find(name: str) -> str:
-    """One of the app's programs."""
-    built_or_installed_beside = [str(Path(_native.__file__).parents[2] / "bin"), os.path.dirname(sys.executable)]
-    program = shutil.which("fusescope", path=os.pathsep.join([*built_or_installed_beside, *os.get_exec_path()]))
-    if program is None:
-        raise Error(
-            "Pictures and the window need the fusescope program, which is not on the PATH.",
-            "Call save('net.fsr') instead, and open that file where fusescope is installed.",
-        )
-    return str(Path(program).resolve().with_name(name))
+def layout_command() -> list[bytes]:
+    """Graphviz is in one of the app's programs, or else in pygraphviz."""
+    own = [installed(_build.PROGRAMS) / "fusescope-layout"]
+    return list(map(os.fsencode, own if _build.PROGRAMS else [sys.executable, "-P", installed("_layout.py")]))
+
+
+def find() -> Path | None:
+    """The app. pip has a `fusescope` too, so it is told by a program that only the app has."""
+    helper = shutil.which("fusescope-layout", path=installed(_build.PROGRAMS) if _build.PROGRAMS else None)
+    return Path(helper).resolve().with_name("fusescope") if helper else None
 
 
 def run(arguments: Sequence[str | bytes], *recordings: bytes) -> str:
     """Gives it the recordings as files, and returns its warnings."""
+    if (program := find()) is None:
+        raise Error(
+            "PNG and PDF need the fusescope app, and this is the pip package alone.",
+            "Export .svg or .html instead. To get the app, clone fusescope's repository and start ./run there.",
+        )
     with tempfile.TemporaryDirectory(prefix="fusescope-") as folder:
         files = [os.path.join(folder, name) for name in ("recording.fsr", "other.fsr")[: len(recordings)]]
         for file, recording in zip(files, recordings, strict=True):
             Path(file).write_bytes(recording)
-        command = [find("fusescope"), *arguments, *files]
+        command = [os.fsencode(program), *arguments, *files]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode != 0:
         raise Error(done.stderr.strip() or f"fusescope ended with status {done.returncode}.")

@@ -16,7 +16,10 @@ def keep(page: str) -> Path:
     """Writes it to a new file, which stays, and says where."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="fusescope-", suffix=".html", delete=False) as file:
         file.write(page)
-    print(f"There is no display, so the recording is in {file.name}. Open that in a browser.", file=sys.stderr)
+    print(
+        f"There is no window to show it in, so the recording is in {file.name}. Open that in a browser.",
+        file=sys.stderr,
+    )
     return Path(file.name)
 
 
