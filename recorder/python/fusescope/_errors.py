@@ -1,5 +1,6 @@
 """The one exception that reaches users. The native module raises it too."""
 
+import re
 from typing import Literal
 
 #: What kind of step would help: see ErrorCode in graph/core/error.h.
@@ -23,6 +24,13 @@ def describe_exception(error: BaseException) -> str:
         return f"The model called exit({error.code!r})."
     text = str(error).strip()
     if "<--- HERE" in text:  # TorchScript puts two tracebacks before the message.
-        return text.splitlines()[-1]
+        found = re.search(r"^[\w.]+: .*", text.rpartition("<--- HERE")[2], re.MULTILINE | re.DOTALL)
+        text = found[0] if found else text.partition("  File ")[0].strip(":\n")  # When it loads, the message is first.
+        return text.encode(errors="replace").decode()
     described = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return described.encode(errors="replace").decode()  # A lone surrogate cannot be written as UTF-8.
+
+
+def describe_briefly(error: BaseException) -> str:
+    """Its first paragraph. Libraries go on with advice that is not for our users."""
+    return describe_exception(error).partition("\n\n")[0]

@@ -14,7 +14,7 @@ import torch
 from . import _native, _tree
 from ._capture.watch import Watch
 from ._errors import Error
-from ._loading import explain_failure, libraries, prepare
+from ._loading import explain_failure, files, libraries, prepare
 from ._native import Mailbox, ProofRequest, WorkOrder
 from .fusing._proving import Proved, Proving
 from .recorder import run_once, run_untouched, warm_times
@@ -25,12 +25,16 @@ def main(folder: str) -> NoReturn:
     order = mailbox.order()
     try:
         mailbox.report_stage("Loading the model")
-        if order.proof is None:
+        if order.source.kind.name == "torchscript":
+            files.import_ops_of_script(order.source.location)
+        if order.proof is None and order.is_native:
+            _native.record_natively(mailbox)
+        elif order.proof is None:
             _record(mailbox, order, *prepare(order))
         else:
             _prove(mailbox, order, order.proof)
     except BaseException as problem:
-        error = problem if isinstance(problem, Error) else explain_failure(problem)
+        error = problem if isinstance(problem, Error) else explain_failure(problem, order)
         mailbox.report_error(_tree.plain(error.cause), _tree.plain(error.next_step), error.code)
     sys.stdout.flush()
     sys.stderr.flush()
@@ -78,8 +82,6 @@ def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
         proving.more_inputs = libraries.serving_inputs(model, kwargs) if order.source.kind.name == "hf" else {}
         run = functools.partial(proving.prove, model, args, kwargs, order.options.fast_path)
     mailbox.report_stage("Recording")
-    if request.time:
-        _native.steady_allocator()
     report, fused = run()
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")

@@ -1,20 +1,20 @@
 """From a work order to a model with its inputs. A new kind of source is a row of `_LOADERS`."""
 
 import random
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.export.passes import move_to_device_pass
-from torch.utils import _pytree as pytree
+from torch import nn
 
 from .._capture.watch import is_internal
 from .._errors import Error, describe_exception
 from .._native import WorkOrder
-from . import code, files, libraries
+from . import code, devices, exports, files, hugging_face, libraries
+from .environments import advice
 from .inputs import make_inputs
 from .loaded import Loaded
 from .weights import load_weights
@@ -22,19 +22,18 @@ from .weights import load_weights
 _LOADERS: dict[str, Callable[[WorkOrder], Loaded]] = {
     "script": code.from_script,
     "import": code.from_import,
-    "export": files.exported,
+    "export": exports.load,
     "pickle": files.pickled,
     "torchscript": files.torchscript,
     "torchvision": libraries.torchvision,
     "timm": libraries.timm,
-    "hf": libraries.hugging_face,
+    "hf": hugging_face.load,
 }
 
 
 def prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """Loads the model and makes its inputs. Gradients are on from then on if it is in train mode."""
-    if order.options.device.startswith("cuda") and not torch.cuda.is_available():
-        raise Error("This Python's torch finds no CUDA device.", "Use --device cpu or --device meta.", code="options")
+    devices.check(order)
     _seed(order.options.seed)
     loaded = _LOADERS[order.source.kind.name](order)
     model = loaded.model
@@ -42,22 +41,9 @@ def prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         load_weights(model, order)
     if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
         model.train(bool(order.options.training))
-    args, kwargs = make_inputs(loaded, order)
-    if order.options.device != "cpu":
-        model = _moved(model, order.options.device)
-        args, kwargs = pytree.tree_map_only(Tensor, lambda tensor: tensor.to(order.options.device), (args, kwargs))
+    model, (args, kwargs) = devices.placed(order, model, make_inputs(loaded, order))
     torch.set_grad_enabled(bool(getattr(model, "training", False)))
     return model, args, kwargs
-
-
-def _moved(model: Any, device: str) -> Any:
-    if not isinstance(model, torch.jit.ScriptModule):
-        return model.to(device) if isinstance(model, nn.Module) else move_to_device_pass(model, device)
-    modules: list[Any] = list(model.modules())
-    for module in modules:  # Its own to() cannot move tensors to meta.
-        for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
-            module._c.setattr(name, tensor.detach().to(device))
-    return model
 
 
 def _seed(seed: int) -> None:
@@ -66,14 +52,23 @@ def _seed(seed: int) -> None:
     np.random.seed(seed % 2**32)
 
 
-def explain_failure(error: BaseException) -> Error:
+def explain_failure(error: BaseException, order: WorkOrder) -> Error:
     cause = f"The model failed to load. {describe_exception(error)}"
+    if error.__cause__ is not None:
+        cause += f"\n  because of {describe_exception(error.__cause__)}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
     own = [frame for frame in frames if "-packages" not in frame.filename] or frames
     if own and not isinstance(error, SyntaxError):
         cause += f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}"
-    if isinstance(error, ModuleNotFoundError):
-        return Error(cause, f"Install '{error.name}', or name a Python that has it with --python.", code="options")
+    while isinstance(error.__cause__, ImportError):
+        error = error.__cause__
+    if isinstance(error, ImportError) and error.name:
+        test = f"import importlib; importlib.import_module({error.name!r})"
+        lack = f"{sys.executable} cannot import '{error.name}' as the model needs it. Install it there, or use another."
+        return Error(cause, f"{lack} {advice(order, test, 'has it')}", code="options")
+    if "not compiled with CUDA" in cause:
+        lack = f"The model asks for CUDA, and this Python's torch {torch.__version__} is for the CPU alone."
+        return Error(cause, f"{lack} {advice(order, 'assert torch.cuda.is_available()', 'has CUDA')}", code="options")
     if isinstance(error, SystemExit):
         return Error(cause, "Move the script's own work under: if __name__ == '__main__':")
     return Error(cause, "Fix that, and record again.")

@@ -16,7 +16,9 @@ from torch import nn
 
 from .._errors import Error
 from .._native import WorkOrder
-from .libraries import example_inputs, on_device
+from . import settings
+from .devices import built
+from .libraries import example_inputs
 from .loaded import Loaded
 
 _USUAL_NAMES = ("model", "net", "build", "build_model", "get_model", "make_model", "create_model")
@@ -74,13 +76,13 @@ def _build(module: ModuleType, order: WorkOrder) -> Loaded:
 
     is_class = isinstance(target, type)
     if callable(target) and not isinstance(target, nn.Module):
-        if needed := _required_arguments(target):
-            raise Error(
-                f"{name} needs arguments: {', '.join(needed)}.",
-                f"Add a function that returns {name}(...), and name that function instead.",
-            )
-        with on_device(order):
-            target = target()
+        target = built(order, functools.partial(settings.call, target, settings.parse(order.options.init), name))
+    elif order.options.init:
+        raise Error(
+            f"--init gives arguments to a class or a function, and {name} is already built.",
+            _choices(module, order),
+            code="options",
+        )
     loaded = _as_loaded(target, name)
     loaded.built = is_class
     if loaded.args is None:
@@ -101,19 +103,13 @@ def _as_loaded(value: Any, name: str) -> Loaded:
     return Loaded(model, args if type(args) is tuple else (args,), kwargs or {})
 
 
-def _required_arguments(function: Any) -> list[str]:
-    # A class that inherits nn.Module's constructor shows its *args and **kwargs, which need nothing.
-    parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-
-
 def _candidates(module: ModuleType) -> tuple[list[str], list[str], list[str]]:
     """The names of its models, of its own functions without arguments, and of its own model classes."""
     public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
     own = {name: value for name, value in public.items() if getattr(value, "__module__", None) == module.__name__}
     return (
         [name for name, value in public.items() if isinstance(value, nn.Module) and "loss" not in value.__module__],
-        [name for name, value in own.items() if inspect.isfunction(value) and not _required_arguments(value)],
+        [name for name, value in own.items() if inspect.isfunction(value) and not settings.missing_arguments(value)],
         [name for name, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)],
     )
 

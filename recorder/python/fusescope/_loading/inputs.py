@@ -4,15 +4,16 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
-from .. import _native, _tree
-from .._errors import Error, describe_exception
+from .. import _native, _torchscript, _tree
+from .._errors import Error, describe_briefly
 from .._native import InputSpec, WorkOrder
+from . import settings
 from .loaded import Loaded
-from .weights import read_tensor_file
+from .tensor_files import read_tensor_file
 
 
 def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -33,6 +34,11 @@ def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict
             args[index] = _value(given, names[index] if index < len(names) else "", args[index], model)
         else:
             kwargs[name] = _value(given, name, kwargs.get(name), model)
+    for name, value in settings.parse(order.options.kwargs).items():
+        if name in names[: len(args)]:
+            args[names.index(name)] = value
+        else:
+            kwargs[name] = value
     _check_fit(model, args, kwargs, names)
     return tuple(args), kwargs
 
@@ -45,6 +51,8 @@ def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, A
     """Names with shapes still to be filled, or with what a file holds. A file may hold several inputs."""
     for spec in specs:
         content: Any = _read(spec.file) if spec.file else spec
+        if spec.file and spec.dtype:
+            content = _converted(content, getattr(torch, spec.dtype))
         if isinstance(content, dict) and len(content) == 1 and (spec.name or next(iter(content)) not in names):
             content = next(iter(content.values()))
         if isinstance(content, dict) and not spec.name:
@@ -53,23 +61,29 @@ def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, A
             yield from (("", each) for each in content)
         elif isinstance(content, dict) and spec.name in content:
             yield spec.name, content[spec.name]
-        elif isinstance(content, Tensor) and spec.dtype:
-            yield spec.name, content.to(getattr(torch, spec.dtype))
         else:
             yield spec.name, content
 
 
+def _converted(content: Any, dtype: torch.dtype) -> Any:
+    """Of several tensors, only those of the dtype's own kind, so that :float32 leaves ids as they are."""
+    several = len(pytree.tree_leaves(content)) > 1
+    return pytree.tree_map_only(
+        Tensor,
+        lambda each: each if several and each.is_floating_point() != dtype.is_floating_point else each.to(dtype),
+        content,
+    )
+
+
 def _read(file: str) -> Any:
     try:
-        with open(file, "rb") as opened:
-            is_numpy = opened.read(6) == b"\x93NUMPY"
-        if is_numpy:
-            return torch.from_numpy(np.load(file, allow_pickle=False))
         return read_tensor_file(file)
+    except Error:
+        raise
     except Exception as error:
         raise Error(
-            f"Cannot read the input {file}. {describe_exception(error).splitlines()[0]}",
-            "Give a .npy, .pt or .safetensors file that holds only tensors.",
+            f"Cannot read the input {file}. {describe_briefly(error)}",
+            "Give a .npy, .npz, .pt or .safetensors file that holds only tensors.",
             code="inputs",
         ) from error
 
@@ -97,7 +111,7 @@ def _index_limit(model: Any) -> int:
 def _check_fit(model: Any, args: list[Any], kwargs: dict[str, Any], names: list[str]) -> None:
     takes = f"forward() takes: {', '.join(names)}." if names else ""
     try:
-        if isinstance(model, nn.Module) and not isinstance(model, torch.jit.ScriptModule):
+        if isinstance(model, nn.Module) and not _torchscript.is_script(model):
             inspect.signature(model.forward).bind(*args, **kwargs)
         if not args and not kwargs and names:
             inspect.signature(getattr(model, "forward", lambda x: x)).bind()

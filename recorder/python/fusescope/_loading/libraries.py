@@ -1,9 +1,8 @@
-"""Models by name from torchvision, timm and Hugging Face, and the inputs that suit them."""
+"""Models by name from torchvision and timm, and the inputs that suit a library's model."""
 
 import contextlib
 import difflib
 import inspect
-import os
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -12,21 +11,14 @@ import torch
 from torch import Tensor
 
 from .. import _tree
-from .._errors import Error, describe_exception
+from .._errors import Error, describe_briefly
 from .._native import WorkOrder
+from . import settings
+from .devices import built
 from .loaded import Loaded
 
 Example = tuple[tuple[Any, ...] | None, dict[str, Any]]
 _TOKENS = 16
-
-
-def on_device(order: WorkOrder) -> contextlib.AbstractContextManager[object]:
-    """A model for the meta device is built there, so that its weights never take memory."""
-    return (
-        torch.device("meta")
-        if order.options.device == "meta" and not order.options.weights
-        else contextlib.nullcontext()
-    )
 
 
 def torchvision(order: WorkOrder) -> Loaded:
@@ -39,8 +31,9 @@ def torchvision(order: WorkOrder) -> Loaded:
     options: dict[str, Any] = {"weights_backbone": None} if "weights_backbone" in parameters else {}
     if order.source.location in ("googlenet", "inception_v3") and not order.options.pretrained:
         options["init_weights"] = True  # Their default, which they warn about unless it is given.
-    with _downloading(order), contextlib.nullcontext() if order.options.pretrained else on_device(order):
-        model = builder(weights=weights if order.options.pretrained else None, **options)
+    options |= {"weights": weights if order.options.pretrained else None, **settings.parse(order.options.init)}
+    with downloading(order):
+        model = built(order, lambda: builder(**options))
 
     size = [*getattr(weights.transforms(), "crop_size", [224])] * 2
     family = builder.__module__.split(".")[2]
@@ -61,43 +54,26 @@ def timm(order: WorkOrder) -> Loaded:
     if not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
         name = name.removeprefix("timm/")
         _require_name("timm", name.partition(".")[0], library.list_models())
-    with _downloading(order), contextlib.nullcontext() if order.options.pretrained else on_device(order):
-        model = library.create_model(name, pretrained=order.options.pretrained)
+    options: dict[str, Any] = {"pretrained": order.options.pretrained, **settings.parse(order.options.init)}
+    with downloading(order):
+        model = built(order, lambda: library.create_model(name, **options))
+    if size := model.pretrained_cfg.get("input_size"):  # It describes the trained weights, whatever was asked for.
+        sides = options.get("img_size", size[1:])
+        sides = (sides, sides) if isinstance(sides, int) else sides
+        return Loaded(model, (torch.randn(1, options.get("in_chans", size[0]), *sides),), built=True)
     return Loaded(model, *example_inputs(model, order), built=True)
 
 
-def hugging_face(order: WorkOrder) -> Loaded:
-    import transformers
-
-    try:
-        config = transformers.AutoConfig.from_pretrained(order.source.location, trust_remote_code=order.options.trust)
-    except (OSError, ValueError) as error:
-        local = os.path.exists(order.source.location)
-        raise Error(
-            f"Cannot read a configuration for hf:{order.source.location}. {describe_exception(error).splitlines()[0]}",
-            "The folder needs a config.json of a type that transformers knows, or --trust for one with its own code."
-            if local
-            else "Check the id and the network, or name a folder that holds a config.json.",
-            code="options",
-        ) from error
-    named: Any = getattr(transformers, (config.architectures or [""])[0], None)
-    options = {"trust_remote_code": order.options.trust} if named is None else {}
-    if order.options.pretrained:
-        with _downloading(order):
-            model = (named or transformers.AutoModel).from_pretrained(order.source.location, **options)
-    else:
-        auto: Any = transformers.AutoModel
-        with on_device(order):
-            model = named._from_config(config) if named else auto.from_config(config, **options)
-    return Loaded(model, *example_inputs(model, order), built=True)
+def is_of_transformers(model: object) -> bool:
+    library = sys.modules.get("transformers.modeling_utils")
+    return library is not None and isinstance(model, library.PreTrainedModel)
 
 
 def example_inputs(model: Any, order: WorkOrder) -> Example:
     """The inputs that a model carries, or that its library's conventions give. Args are None if neither."""
     if isinstance(model, torch.export.ExportedProgram):
         return model.example_inputs or (None, {})
-    transformers = sys.modules.get("transformers.modeling_utils")
-    if transformers is not None and isinstance(model, transformers.PreTrainedModel):
+    if is_of_transformers(model):
         batch = next((spec.shape[0] for spec in order.inputs if spec.shape), 1)
         kwargs = transformers_inputs(model, batch)
         return (() if kwargs else None), kwargs
@@ -183,14 +159,14 @@ def _require_name(library: str, name: str, known: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def _downloading(order: WorkOrder) -> Any:
+def downloading(order: WorkOrder) -> Any:
     try:
         yield
     except OSError as error:
         if not order.options.pretrained:
             raise
         raise Error(
-            f"Cannot fetch pretrained weights for {order.source.location}. {describe_exception(error).splitlines()[0]}",
+            f"Cannot fetch pretrained weights for {order.source.location}. {describe_briefly(error)}",
             "Check the network, load a local file with --weights, or leave out --pretrained.",
             code="options",
         ) from error

@@ -1,6 +1,5 @@
 """`--weights`: finds the state dict in a file, and loads it into the model."""
 
-import argparse
 import collections
 import pathlib
 import pickle
@@ -11,27 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._errors import Error, describe_exception
+from .._errors import Error, describe_briefly
 from .._native import WorkOrder
-
-#: What training scripts commonly save beside their weights, and is only data.
-_HARMLESS: list[Any] = [argparse.Namespace, pathlib.PosixPath, collections.defaultdict, dict, list, int]
-
-
-def load_without_code(path: str, device: str = "cpu") -> Any:
-    """Raises UnpicklingError for a file that cannot be read without running code."""
-    with torch.serialization.safe_globals(_HARMLESS), open(path, "rb") as file:
-        return torch.load(file, map_location=device, weights_only=True)
-
-
-def read_tensor_file(path: str) -> Any:
-    with open(path, "rb") as file:
-        start = file.read(9)
-    if start[8:] == b"{" and not start.startswith((b"PK", b"\x80\x02\x8a")):
-        from safetensors.torch import load_file
-
-        return load_file(path)
-    return load_without_code(path)
+from . import hugging_face
+from .libraries import is_of_transformers
+from .tensor_files import checkpoint_in, read_tensor_file
 
 
 def load_weights(model: Any, order: WorkOrder) -> None:
@@ -42,6 +25,9 @@ def load_weights(model: Any, order: WorkOrder) -> None:
             f"{order.options.weights} holds no state dict.", "Save one with torch.save(model.state_dict(), FILE)."
         )
     given = max(readings, key=lambda table: len(table.keys() & wanted.keys()))
+
+    if is_of_transformers(model) and given.keys() - wanted.keys():
+        given = max(given, hugging_face.converted(model, given), key=lambda table: len(table.keys() & wanted.keys()))
 
     filled = {id(wanted[key]) for key in given.keys() & wanted.keys()}  # Tied weights are often saved once.
     missing = [key for key in wanted if id(wanted[key]) not in filled and not key.endswith("num_batches_tracked")]
@@ -73,11 +59,15 @@ def _has_settled_shape(tensor: object) -> bool:
 
 
 def _read(order: WorkOrder) -> Any:
+    path = pathlib.Path(order.options.weights)
+    path = checkpoint_in(path) if path.is_dir() else path
     try:
-        return read_tensor_file(order.options.weights)
+        return read_tensor_file(str(path))
+    except Error:
+        raise
     except pickle.UnpicklingError as error:
         if order.options.trust:
-            return torch.load(order.options.weights, map_location="cpu", weights_only=False)
+            return torch.load(path, map_location="cpu", weights_only=False)
         raise Error(
             f"{order.options.weights} holds pickled Python objects beside its tensors, and loading those runs code.",
             "If you trust where it came from, add --trust.",
@@ -85,7 +75,7 @@ def _read(order: WorkOrder) -> Any:
         ) from error
     except Exception as error:
         raise Error(
-            f"Cannot read the weights in {order.options.weights}. {describe_exception(error).splitlines()[0]}",
+            f"Cannot read the weights in {order.options.weights}. {describe_briefly(error)}",
             "Give a state dict, a training checkpoint or a safetensors file.",
         ) from error
 

@@ -1,0 +1,107 @@
+"""Models of transformers: by `hf:ID_OR_FOLDER`, and their own checkpoints."""
+
+import copy
+import difflib
+import functools
+import os
+from typing import Any
+
+from torch import Tensor
+
+from .._errors import Error, describe_briefly
+from .._native import WorkOrder
+from . import settings
+from .devices import built
+from .libraries import downloading, example_inputs
+from .loaded import Loaded
+
+
+def load(order: WorkOrder) -> Loaded:
+    import transformers
+
+    config = _configuration(order)
+    architecture = (config.architectures or [""])[0]
+    own_code = {
+        auto: target for auto, target in getattr(config, "auto_map", {}).items() if auto.startswith("AutoModel")
+    }
+    maker: Any = None if own_code and order.options.trust else getattr(transformers, architecture, None)
+    options = {}
+    if maker is None:
+        fitting = (auto for auto, target in own_code.items() if str(target).endswith(f".{architecture}"))
+        maker = getattr(transformers, next(fitting, next(iter(own_code), "AutoModel")), transformers.AutoModel)
+        options = {"trust_remote_code": order.options.trust}
+        if own_code and not order.options.trust and type(config) not in maker._model_mapping:
+            raise _needs_trust(order)
+    if order.options.pretrained:
+        with downloading(order):
+            model = maker.from_pretrained(order.source.location, config=config, **options)
+    else:
+        model = built(order, lambda: (maker.from_config if options else maker._from_config)(config, **options))
+    return Loaded(model, *example_inputs(model, order), built=True)
+
+
+def _needs_trust(order: WorkOrder) -> Error:
+    return Error(
+        f"hf:{order.source.location} brings its own Python code, which opening it would run.",
+        "If you trust where it came from, add --trust.",
+        code="options",
+    )
+
+
+def _configuration(order: WorkOrder) -> Any:
+    import transformers
+
+    read = functools.partial(
+        transformers.AutoConfig.from_pretrained, order.source.location, trust_remote_code=order.options.trust
+    )
+    try:
+        config = read()
+    except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise _needs_trust(order) from None
+        raise Error(
+            f"Cannot read a configuration for hf:{order.source.location}. {describe_briefly(error)}",
+            "The folder needs a config.json of a type that transformers knows."
+            if os.path.exists(order.source.location)
+            else "Check the id and the network, or name a folder that holds a config.json.",
+            code="options",
+        ) from error
+    for name, value in settings.parse(order.options.init).items():
+        _set(config, name, value)
+    return config
+
+
+def _set(config: Any, name: str, value: Any) -> None:
+    """`text_config.num_hidden_layers` is a setting of a part."""
+    *parts, last = name.split(".")
+    owner = functools.reduce(lambda each, part: getattr(each, part, None), parts, config)
+    last = f"_{last}" if last in ("attn_implementation", "experts_implementation") else last
+    if not hasattr(owner, last):  # transformers would keep it, and never read it.
+        known = [*config.to_dict(), *config.attribute_map, "attn_implementation"]
+        known += [f"{part}.{key}" for part in config.sub_configs for key in config.to_dict().get(part) or ()]
+        near = difflib.get_close_matches(name, known, n=4, cutoff=0.4)
+        step = f"Did you mean {' or '.join(near)}?" if near else "Its config.json lists them."
+        raise Error(f"{type(config).__name__} has no setting '{name}'.", step, code="options")
+    setattr(owner, last, value)
+    if last == "num_hidden_layers" and vars(owner).get("layer_types"):  # Caches count these.
+        owner.layer_types = (owner.layer_types * value)[:value]
+
+
+def converted(model: Any, checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The checkpoint under the model's own names. transformers renames keys, and joins experts, as it loads."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()  # What does not fit is ours to report.
+    transformers.logging.disable_progress_bar()
+    loaded, report = type(model).from_pretrained(
+        None,
+        config=copy.deepcopy(model.config),
+        state_dict=dict(checkpoint),
+        dtype=model.dtype,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+    )
+    table = {key: tensor for key, tensor in loaded.state_dict().items() if key not in report["missing_keys"]}
+    for key, shape, _ in report["mismatched_keys"]:
+        table[key] = table[key].new_empty(shape, device="meta")
+    return table | {key: Tensor() for key in report["unexpected_keys"]}
