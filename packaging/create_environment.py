@@ -1,0 +1,14 @@
+"""create_environment.py PREFIX SPEC...: what ./run has py-rattler do, on a machine without a conda client."""
+
+import asyncio
+import sys
+
+import rattler
+
+
+async def create(prefix: str, specs: list[str]) -> None:
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+
+
+asyncio.run(create(sys.argv[1], sys.argv[2:]))
