@@ -46,7 +46,7 @@ def test_a_failed_import_names_the_active_python_only_if_that_would_do(active):
     option = f"--python {shlex.quote(active['VIRTUAL_ENV'] + '/bin/python')}"
     assert option in start("summary", script("import only_here"), env=active, status=1).stderr
     said = start("summary", script("import nowhere"), env=active, status=1).stderr
-    assert "cannot import 'nowhere'" in said
+    assert "Install 'nowhere'" in said
     assert option not in said
 
 

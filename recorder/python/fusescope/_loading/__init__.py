@@ -64,7 +64,7 @@ def explain_failure(error: BaseException, order: WorkOrder) -> Error:
         error = error.__cause__
     if isinstance(error, ImportError) and error.name:
         test = f"import importlib; importlib.import_module({error.name!r})"
-        lack = f"{sys.executable} cannot import '{error.name}' as the model needs it. Install it there, or use another."
+        lack = f"{sys.executable} lacks what the model imports. Install '{error.name}' there, or use another."
         return Error(cause, f"{lack} {advice(order, test, 'has it')}", code="options")
     if "not compiled with CUDA" in cause:
         lack = f"The model asks for CUDA, and this Python's torch {torch.__version__} is for the CPU alone."
