@@ -1,10 +1,5 @@
 if(FUSESCOPE_BUILD STREQUAL "recorder")
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-    add_library(fusescope_graph STATIC IMPORTED)
-    set_target_properties(fusescope_graph PROPERTIES IMPORTED_LOCATION ${FUSESCOPE_ARCHIVE} FUSESCOPE_FOLDERS graph/)
-    foreach(part core analysis lower protocol api)
-        add_library(fusescope_${part} ALIAS fusescope_graph)
-    endforeach()
     # PyPI's torch has its headers inside it, with pybind11's and fmt's. conda's has them in the environment.
     set(places NO_DEFAULT_PATH PATHS ${FUSESCOPE_TORCH} ${FUSESCOPE_TORCH}/../../../.. /usr PATH_SUFFIXES include lib)
 else()
@@ -25,6 +20,29 @@ target_link_libraries(fusescope_torch INTERFACE ${TORCH_torch_cpu_LIBRARY} ${TOR
 # RecordFunction has another layout without NDEBUG, and libtorch is built with it.
 add_compile_definitions(NDEBUG)
 
+set(package ${PROJECT_BINARY_DIR}/python/fusescope)
+file(GLOB bindings CONFIGURE_DEPENDS python/native/*.cpp)
+Python_add_library(fusescope_native MODULE WITH_SOABI ${bindings})
+target_link_libraries(fusescope_native PRIVATE fusescope_torch ${TORCH_torch_python_LIBRARY})
+target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
+set_target_properties(fusescope_native PROPERTIES
+    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
+
+if(FUSESCOPE_BUILD STREQUAL "recorder")
+    # Somebody waits for this build. So torch's headers are parsed only twice, in two files that take about as long.
+    file(GLOB parts capture/*.cpp replay/*.cpp library/*.cpp models/*.cpp)
+    set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+    set_source_files_properties(${parts} PROPERTIES UNITY_GROUP parts)
+    set_target_properties(fusescope_native PROPERTIES UNITY_BUILD_MODE GROUP)
+    target_sources(fusescope_native PRIVATE ${parts})
+    target_include_directories(fusescope_native PRIVATE ${PROJECT_SOURCE_DIR} include)
+    target_compile_options(fusescope_native PRIVATE -O1)
+    target_link_libraries(fusescope_native PRIVATE ${FUSESCOPE_ARCHIVE} -s)
+    # The app's compiler looks among its own torch's headers before any other system folder.
+    set_target_properties(fusescope_torch PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES "")
+    return()
+endif()
+
 set(torch_headers ATen/ c10/ caffe2/ torch/)
 
 fusescope_part(fusescope_capture FOLDER recorder/capture USES fusescope_core OUTSIDE ${torch_headers})
@@ -41,24 +59,7 @@ fusescope_part(fusescope_models FOLDER recorder/models
     USES fusescope_recorder fusescope_protocol fusescope_analysis OUTSIDE ${torch_headers} fusescope/)
 
 
-set(package ${PROJECT_BINARY_DIR}/python/fusescope)
-file(GLOB bindings CONFIGURE_DEPENDS python/native/*.cpp)
-Python_add_library(fusescope_native MODULE WITH_SOABI ${bindings})
-target_link_libraries(fusescope_native PRIVATE fusescope_api fusescope_models fusescope_replay ${TORCH_torch_python_LIBRARY})
-target_link_options(fusescope_native PRIVATE LINKER:-Bsymbolic-functions)
-set_target_properties(fusescope_native PROPERTIES
-    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
-
-if(FUSESCOPE_BUILD STREQUAL "recorder")
-    # The app's compiler looks among its own torch's headers before any other system folder.
-    set_target_properties(fusescope_torch PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES "")
-    # Somebody waits for this build, so only what runs for each op is optimised.
-    target_compile_options(fusescope_capture PRIVATE -O2)
-    target_compile_options(fusescope_native PRIVATE -O1)
-    target_link_options(fusescope_native PRIVATE -s)
-    return()
-endif()
-
+target_link_libraries(fusescope_native PRIVATE fusescope_api fusescope_models fusescope_replay)
 foreach(part replay recorder models)
     target_compile_options(fusescope_${part} PRIVATE -O1)
 endforeach()

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -46,7 +47,7 @@ def provide(report: Report = lambda stage: print(f"fusescope: {stage}", file=sys
             cause = f"fusescope cannot write to its cache. {error}"
             raise Error(cause, "Set FUSESCOPE_CACHE to a folder that you can write to.") from None
         with lock:
-            report(f"Compiling the recorder for torch {torch.__version__}, once")
+            report(_stage(torch))
             fcntl.flock(lock, fcntl.LOCK_EX)  # Each rank of a distributed job gets here at once.
             if not (folder / _MODULE).exists():
                 _compile(torch, folder, report)
@@ -62,6 +63,11 @@ def _load_newer_runtime() -> None:
     libraries = [file for folder in folders for file in folder.glob("libstdc++.so.6.0.*") if file.suffix[1:].isdigit()]
     if libraries:
         ctypes.CDLL(str(max(libraries, key=lambda file: int(file.suffix[1:]))))
+
+
+def _stage(torch: ModuleType) -> str:
+    """The app knows it by its first word."""
+    return f"Compiling the recorder once for torch {torch.__version__}"
 
 
 def _home(torch: ModuleType) -> Path:
@@ -134,27 +140,20 @@ def _compile(torch: ModuleType, folder: Path, report: Report) -> None:
         )
     compiler, cmake, ninja = _tools()
     settings = _settings(torch) | {"CMAKE_CXX_COMPILER": compiler, "CMAKE_MAKE_PROGRAM": ninja}
-    jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)) if sys.platform == "linux" else 2)
+    start = time.monotonic()
+    jobs = os.environ.get("MAX_JOBS") or "2"
     with tempfile.TemporaryDirectory(prefix="build-", dir=folder) as work, open(folder / "log", "w") as log:
         configure = [cmake, "-S", str(installed(_build.SOURCES)), "-B", work, "-G", "Ninja"]
         for command in (
             configure + [f"-D{name}={value}" for name, value in settings.items()],
             [ninja, "-C", work, "-j", jobs],
         ):
-            parts, done = len(list(Path(work).rglob("unity_*.cxx"))), 0
-            with subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-            ) as process:
-                for line in process.stdout or ():
-                    print(line, end="", file=log, flush=True)
-                    if "] Building CXX" in line:
-                        done += 1
-                        report(f"Compiling the recorder for torch {torch.__version__}: {done} of {parts} parts done")
+            with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+                while process.returncode is None:
+                    try:
+                        process.wait(10)
+                    except subprocess.TimeoutExpired:
+                        report(f"{_stage(torch)}: {time.monotonic() - start:.0f} s of about 80")
             if process.returncode != 0:
                 raise _failure(torch, folder / "log")
         os.replace(Path(work, "python/fusescope", _MODULE), folder / _MODULE)
