@@ -31,6 +31,7 @@ set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1500000>)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 add_compile_definitions(FMT_HEADER_ONLY=1)
+add_link_options(-pthread) # Before glibc 2.34, threads are a library of their own.
 include(cmake/Parts.cmake)
 
 if(FUSESCOPE_BUILD STREQUAL "recorder")

@@ -6,7 +6,7 @@ if(FUSESCOPE_BUILD STREQUAL "wheel")
     set(kit fusescope/_kit)
     fusescope_program(fusescope-headless fusescope_headless)
     if(FUSESCOPE_STANDALONE) # For machines whose own C++ library is older than the compiler's.
-        target_link_options(fusescope-headless PRIVATE -static)
+        target_link_options(fusescope-headless PRIVATE -static-libstdc++ -static-libgcc)
     else()
         set(compiler ${CMAKE_CXX_COMPILER})
     endif()
