@@ -11,12 +11,30 @@
 
 namespace fusescope {
 
+namespace {
+
+/// Scripts may write a switch as --json=true.
+bool truthOf(const std::string& flag, std::string text) {
+    std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+    const auto isAmong = [&](std::string_view words) {
+        return std::ranges::count(split(words, ' '), text) > 0;
+    };
+    if (!isAmong("true on yes 1 false off no 0")) {
+        throw UsageError(fmt::format("{} cannot be '{}'.", flag, text),
+                         "It takes no value, or true or false.");
+    }
+    return isAmong("true on yes 1");
+}
+
+} // namespace
+
 ReadFlags readFlags(const Flags& flags, std::vector<std::string> arguments, bool stopsAtWord) {
     constexpr int firstCode = 256;
     std::string letters = stopsAtWord ? "+:" : "-:";
     std::vector<option> table;
     for (const Flag& flag : flags) {
-        table.push_back({flag.name.c_str(), flag.value.empty() ? no_argument : required_argument, nullptr,
+        table.push_back({flag.name.c_str(), flag.value.empty() ? optional_argument : required_argument,
+                         nullptr,
                          flag.letter != 0 ? flag.letter : firstCode + static_cast<int>(table.size())});
         letters += flag.letter == 0 ? "" : flag.letter + std::string(flag.value.empty() ? "" : ":");
     }
@@ -51,6 +69,9 @@ ReadFlags readFlags(const Flags& flags, std::vector<std::string> arguments, bool
         if (index >= flags.size() || (written.starts_with("--") && written.substr(2) != flags[index].name)) {
             throw UsageError(fmt::format("This command has no option {}.", arguments.at(place)),
                              "See --help.");
+        }
+        if (flags[index].value.empty() && optarg != nullptr && !truthOf(written, optarg)) {
+            continue;
         }
         read.given.insert(flags[index].name);
         flags[index].take(optarg != nullptr ? optarg : "");

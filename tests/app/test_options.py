@@ -1,6 +1,7 @@
 """Every way of naming a model, and every model option."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -221,3 +222,16 @@ def test_run_works_from_any_folder_and_keeps_standard_output_clean():
     launcher = Path(__file__).parents[2] / "run"
     assert subprocess.check_output([launcher, "exec", "pwd", "-P"], text=True) == os.getcwd() + "\n"
     assert subprocess.check_output([launcher, "--version"], text=True).startswith("fusescope ")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["summary", "--json=true", "--csv=false", "--depth", "0", "--", "-net.fsr"],
+        ["--seed=1", "summary", "./-net.fsr", "--depth=0", "--json"],
+    ],
+)
+def test_options_may_be_written_in_any_usual_way(arguments):
+    run("record", "-o-net.fsr", "example:resnet")
+    assert json.loads(run(*arguments).stdout)["total"]["parameters"] == 11_689_512
+    assert "no option --js" in run("summary", "./-net.fsr", "--js", status=2).stderr
