@@ -316,6 +316,26 @@ TEST_CASE("the record dialog completes the names of a library's models") {
         [&] { return source.completer()->currentCompletion() == "torchvision:densenet121"; }, patience));
 }
 
+TEST_CASE("the record dialog lists the environments around a model, and passes on its arguments") {
+    User user;
+    std::filesystem::create_directories(user.scratch(".venv/lib/python3.13/site-packages/torch"));
+    std::filesystem::create_directories(user.scratch(".venv/bin"));
+    std::filesystem::create_directories(user.scratch("venv/bin"));
+    user.file(".venv/lib/python3.13/site-packages/torch/version.py", "__version__ = '2.9.0+cu128'\n");
+    const QString python = QString::fromStdString(user.file(".venv/bin/python", ""));
+    const QString withoutTorch = QString::fromStdString(user.file("venv/bin/python", ""));
+    const RecordDialog dialog({.source = user.file("net.py", "import torch\n"),
+                               .init = {"depth=2", "act=relu"},
+                               .kwargs = {"use_cache=False"}},
+                              {});
+    const auto* pythons = dialog.findChild<QComboBox*>("python");
+    CHECK(pythons->itemData(pythons->findText(python), Qt::ToolTipRole) == "torch 2.9.0+cu128");
+    CHECK(pythons->findText(withoutTorch) == -1);
+    CHECK(dialog.request().python.empty());
+    CHECK(dialog.request().init == std::vector<std::string>{"depth=2", "act=relu"});
+    CHECK(dialog.request().kwargs == std::vector<std::string>{"use_cache=False"});
+}
+
 TEST_CASE("the manual, the summary and other windows open") {
     User user;
     user.open("example:resnet");
