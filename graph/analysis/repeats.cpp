@@ -267,12 +267,98 @@ Repeat Repeats::measure(std::span<const NodeId> siblings, const Classes& classes
     const auto copyAt = [&](std::size_t copy) { return siblings.subspan(first + (copy * period), period); };
     const auto alike = [&](NodeId a, NodeId b) { return classes[a.index()] == classes[b.index()]; };
     Repeat repeat{first, period, 1};
-    while (first + ((repeat.count + 1) * period) <= siblings.size() &&
-           std::ranges::equal(copyAt(0), copyAt(repeat.count), alike) &&
-           wiredAlike(start, length, repeat.count, repeat.chained)) {
+    bool chained = false;
+    const auto follows = [&](std::size_t copy) {
+        return first + ((copy + 1) * period) <= siblings.size() &&
+               std::ranges::equal(copyAt(0), copyAt(copy), alike) &&
+               wiredAlike(start, length, copy, chained) && fedAlike(start, length, copy);
+    };
+    const auto taps = [&](std::size_t copy, bool isFollowed) {
+        const std::size_t end = start + ((copy + 1) * length);
+        return tapsOf({end - length, end}, end + (isFollowed ? length : 0));
+    };
+    if (!follows(1)) {
+        return repeat;
+    }
+    // A wire from the fold stands for one from every copy, or from the last of a chain. So a copy that is
+    // read from elsewhere, when those before it are not, is the last.
+    repeat.chained = chained;
+    const auto usual = taps(0, true);
+    for (bool goesOn = true; goesOn;) {
+        goesOn = follows(repeat.count + 1);
+        const auto own = taps(repeat.count, goesOn);
+        if (repeat.chained ? !std::ranges::includes(own, usual) : own != usual) {
+            break;
+        }
+        goesOn = goesOn && own == usual;
         ++repeat.count;
     }
     return repeat;
+}
+
+std::size_t Repeats::placeOf(NodeId op) const {
+    std::size_t hash = graph_.op(op).schema.index() + 1;
+    for (const char c : graph_.parent(op) ? std::string_view(graph_.name(graph_.parent(op))) : "") {
+        hash = c >= '0' && c <= '9' ? hash : (hash * 131) + static_cast<unsigned char>(c);
+    }
+    return hash;
+}
+
+std::vector<std::array<std::size_t, 3>> Repeats::tapsOf(OpRange copy, std::size_t beyond) const {
+    std::vector<std::array<std::size_t, 3>> taps;
+    for (std::size_t position = copy.begin; position < copy.end; ++position) {
+        for (const Edge& made : graph_.edgesFrom(graph_.ops()[position])) {
+            if (made.kind != EdgeKind::Data) {
+                continue;
+            }
+            const std::size_t slot = graph_.tensor(made.to).slot;
+            if (graph_.isOutput(made.to)) {
+                taps.push_back({position - copy.begin, slot, 0});
+            }
+            for (const Edge& read : graph_.edgesFrom(made.to)) {
+                if (read.kind == EdgeKind::Data && graph_.isOp(read.to) && rangeOf(read.to).begin >= beyond) {
+                    taps.push_back({position - copy.begin, slot, placeOf(read.to)});
+                }
+            }
+        }
+    }
+    std::ranges::sort(taps);
+    taps.erase(std::ranges::unique(taps).begin(), taps.end());
+    return taps;
+}
+
+bool Repeats::fedAlike(std::size_t start, std::size_t length, std::size_t copy) const {
+    const auto originOf = [&](NodeId tensor) {
+        const NodeId producer = graph_.tensor(tensor).producer;
+        return producer ? placeOf(producer)
+                        : static_cast<std::size_t>(graph_.tensor(tensor).origin == Origin::Input);
+    };
+    std::array<std::vector<NodeId>, 3> operands; // Of this copy, and of the two before it.
+    for (std::size_t position = start + (copy * length); position < start + ((copy + 1) * length);
+         ++position) {
+        for (std::size_t back = 0; back <= std::min<std::size_t>(copy, 2); ++back) {
+            operands.at(back).clear();
+            graph_.op(graph_.ops()[position - (back * length)]).forEachOperand([&](NodeId operand) {
+                operands.at(back).push_back(operand);
+            });
+        }
+        for (std::size_t i = 0; i < operands[0].size(); ++i) {
+            const NodeId now = operands[0][i];
+            const NodeId before = operands[1][i];
+            const NodeId producer = graph_.tensor(now).producer;
+            if ((producer && rangeOf(producer).begin >= start) ||
+                (originOf(now) == 0 && originOf(before) == 0)) {
+                continue;
+            }
+            const bool keepsPattern =
+                copy < 2 || (now == before ? before == operands[2][i]
+                                           : before != operands[2][i] && now != operands[2][i]);
+            if (originOf(now) != originOf(before) || !keepsPattern) {
+                return false;
+            }
+        }
+    }
+    return true;
 }
 
 /// Compares the operands of copy number `copy` with those of the copy before. Each comes from the

@@ -58,6 +58,15 @@ private:
                                  std::size_t period) const;
     [[nodiscard]] bool wiredAlike(std::size_t start, std::size_t length, std::size_t copy,
                                   bool& chained) const;
+    /// Whether what a copy reads from outside the run is the same tensor as for the two copies before, or one
+    /// of its
+    /// own that was made alike.
+    [[nodiscard]] bool fedAlike(std::size_t start, std::size_t length, std::size_t copy) const;
+    /// Which results of these ops are outputs, or are read from position `beyond` on, and by what. It is
+    /// sorted.
+    [[nodiscard]] std::vector<std::array<std::size_t, 3>> tapsOf(OpRange copy, std::size_t beyond) const;
+    /// Equal for ops that are the same, in layers whose paths differ only in their numbers.
+    [[nodiscard]] std::size_t placeOf(NodeId op) const;
     /// For each operand of an op, the position of the op that made it unless that is before `start`, and its
     /// slot.
     [[nodiscard]] std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>>

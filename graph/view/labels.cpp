@@ -316,7 +316,9 @@ Label labelOf(const View& view, BoxId id) {
         label.warning = alert->second;
     }
     if (box.copies > 1) {
-        label.count = fmt::format("×{}", box.copies);
+        const bool isBank = box.sideBySide && (box.kind == BoxKind::Op || box.kind == BoxKind::OpenLayer ||
+                                               box.kind == BoxKind::ClosedLayer);
+        label.count = fmt::format("×{}{}", box.copies, isBank ? " parallel" : "");
     }
     if (box.failed) {
         label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
@@ -358,7 +360,7 @@ std::string tooltipOf(const View& view, BoxId id) {
     }
     if (box.card) {
         lines.emplace_back(
-            std::array{"Ops that read no weight, and nothing that was computed from one",
+            std::array{"Bookkeeping, such as making a mask: ops whose results depend on no weight",
                        "Ops that ran, and whose results reach no output",
                        "Ops that ran outside the calls of the model", "The tensors of one container",
                        "Layers and ops that ran one after another, put together to fit the picture"}

@@ -144,3 +144,42 @@ def test_a_call_can_be_picked_and_parameter_rows_left_out():
         recording.to_svg(layer="inner", call=2)
     recording.export("net.png", layer="inner", call=1, open=["inner"], page="a4", hide_params=True)
     assert Path("net.png").read_bytes().startswith(b"\x89PNG")
+
+
+class Block(nn.Linear):
+    def forward(self, x, extra=None):
+        y = super().forward(x).relu()
+        return y if extra is None else y + extra
+
+
+def tapped(at):
+    def body(m, x):
+        states = [x := block(x) for block in m.blocks]
+        return m.head(x), m.aux(states[at])
+
+    return body
+
+
+def conditioned(m, x):
+    first, second = m.head(x), m.aux(x)
+    for index, block in enumerate(m.blocks):
+        x = block(x, first if index < 3 else second)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("body", "folds"),
+    [
+        (tapped(4), {"blocks.0–4": "×5"}),
+        (tapped(1), {"blocks.0–1": "×2", "blocks.2–4": "×3"}),
+        (tapped(0), {"blocks.1–4": "×4"}),
+        (conditioned, {"blocks.0–2": "×3", "blocks.3–4": "×2"}),
+        (lambda m, x: torch.stack([x := block(x) for block in m.blocks]), {"blocks.0–4": "×5"}),
+        (lambda m, x: torch.stack([block(x) for block in m.blocks]), {"blocks.0–4": "×5 parallel"}),
+        (lambda m, x: torch.stack([block(x) for block in m.blocks][::2]), {}),
+    ],
+)
+def test_copies_fold_only_if_their_wires_to_the_outside_are_alike(body, folds):
+    model = Body(body, blocks=nn.ModuleList(Block(4, 4) for _ in range(5)), head=nn.Linear(4, 4), aux=nn.Linear(4, 4))
+    boxes = Picture(fusescope.record(model, torch.ones(2, 4)).to_svg(depth=1)).boxes("layer closed")
+    assert {texts[0]: text for texts in boxes for text in texts if text.startswith("×")} == folds
