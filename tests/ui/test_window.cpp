@@ -16,7 +16,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "graph/api/options.h"
 #include "ui/window/control_names.h"
+#include "ui/window/export_dialog.h"
 #include <QApplication>
 #include <QCompleter>
 #include <QTableWidget>
@@ -329,11 +331,22 @@ TEST_CASE("the record dialog lists the environments around a model, and passes o
                                .kwargs = {"use_cache=False"}},
                               {});
     const auto* pythons = dialog.findChild<QComboBox*>("python");
-    CHECK(pythons->itemData(pythons->findText(python), Qt::ToolTipRole) == "torch 2.9.0+cu128");
-    CHECK(pythons->findText(withoutTorch) == -1);
+    CHECK(pythons->itemText(pythons->findData(python)).startsWith("torch 2.9.0+cu128 in "));
+    CHECK(pythons->findData(withoutTorch) == -1);
     CHECK(dialog.request().python.empty());
     CHECK(dialog.request().init == std::vector<std::string>{"depth=2", "act=relu"});
     CHECK(dialog.request().kwargs == std::vector<std::string>{"use_cache=False"});
+}
+
+TEST_CASE("a page is exported with only as much open as stays readable") {
+    User user;
+    user.open("example:transformer");
+    user.showDepth(ViewOptions::allDepths);
+    Exhibit exhibit(user.document(), Theme::light());
+    exhibit.paper = parsePaper("500x400");
+    CHECK_THAT(exhibit.settled().page().warning(), ContainsSubstring("smallest text"));
+    exhibit.fitsPaper = true;
+    CHECK(exhibit.settled().page().warning().empty());
 }
 
 TEST_CASE("the manual, the summary and other windows open") {

@@ -243,15 +243,18 @@ private:
                                  "Cost of this one copy, with the ticked fusions"}
                           .at((copies_ > 1 ? 1U : 0U) + (isFused_ ? 2U : 0U)));
         const std::string unfused = durationText(static_cast<std::uint64_t>(cost.unfusedTime));
-        sheet.row("time", cost.time > 0
-                              ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
-                                    (isTimed ? ", measured fused" : " inside ops, " + index_.times) +
-                                    (cost.unfusedTime == 0 ? ""
-                                     : cost.unfusedTime == cost.time
-                                         ? ". That is what its parts took: it has not been timed fused."
-                                         : ". Fused ops that have not been timed count as their parts: " +
-                                               unfused + ".")
-                              : "");
+        sheet.row(
+            "time",
+            cost.time > 0
+                ? withShare(durationText(static_cast<std::uint64_t>(cost.time)), &Cost::time) +
+                      (isTimed    ? ", measured fused"
+                       : isFused_ ? " as a sum of ops that were timed apart; Fusions has the whole pass"
+                                  : " inside ops, " + index_.times) +
+                      (cost.unfusedTime == 0 ? ""
+                       : cost.unfusedTime == cost.time
+                           ? ". That is what its parts took: it has not been timed fused."
+                           : ". Fused ops that have not been timed count as their parts: " + unfused + ".")
+                : "");
         sheet.row("FLOPs", withShare(flopsText(cost), &Cost::flops));
         sheet.row("pointwise", cost.pointwise > 0 ? countText(cost.pointwise) + " entries" : "");
         sheet.row("bytes", cost.bytes > 0 ? withShare(bytesText(cost.bytes), &Cost::bytes) : "");

@@ -8,7 +8,6 @@
 #include "ui/window/navigator.h"
 #include "ui/window/workspace.h"
 
-#include "ui/window/summary_dialog.h"
 #include <QClipboard>
 #include <QGuiApplication>
 #include <QMenu>
@@ -91,8 +90,6 @@ void fillGoMenu(QMenu& menu, const Parts& parts) {
     });
     go.addWhenOpen("editor", QObject::tr("The source in an &editor"), Qt::Key_F4,
                    [parts] { parts.navigator.editSource(); });
-    go.addWhenOpen("summary", QObject::tr("A &summary by layer"), Qt::CTRL | Qt::Key_I,
-                   [parts] { showSummary(&parts.window, parts.document); });
 }
 
 } // namespace fusescope

@@ -30,6 +30,22 @@ Exhibit::Exhibit(const Document& document, Theme colours)
       options(document.options()), choices(document.draft()->choices), theme(std::move(colours)),
       caption(document.options().view.style ? document.options().view.style->caption : "") {}
 
+Exhibit Exhibit::settled(const std::stop_token& stop) const {
+    Exhibit result = *this;
+    if (std::exchange(result.fitsPaper, false)) {
+        PictureOptions own = options;
+        own.outlines = false;
+        own.view.paper = paper;
+        own.view.depth.reset();
+        own.view.chosen.reset();
+        own.view.opened.clear();
+        own.view.openedWhole.clear();
+        result.picture = std::make_shared<const Picture>(
+            Illustrator(opened->graph, installation().layout).draw(own, choices, stop));
+    }
+    return result;
+}
+
 Page Exhibit::page() const {
     return (twin ? Page{twin->scene, theme, caption, &picture->scene} : Page{picture->scene, theme, caption})
         .arranged(paper);
@@ -37,7 +53,8 @@ Page Exhibit::page() const {
 
 std::string Exhibit::writeTo(const std::string& path) const {
     const Format& format = formatOf(path, isTrace);
-    const Page drawn = page();
+    const Exhibit exhibit = settled();
+    const Page drawn = exhibit.page();
     std::optional<Tour> tour;
     if (format.shows == Format::Shows::Tour) {
         const Choices offered{choices.fusions,
@@ -100,6 +117,10 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     form->addRow(tr("&Format"), format_);
     form->addRow(tr("&Theme"), theme_);
     form->addRow(tr("&Page"), paper_);
+    fits_ = new QCheckBox(tr("&Open only what fits the page, and mark no fusions"));
+    fits_->setObjectName("fits");
+    fits_->setChecked(true);
+    form->addRow("", fits_);
     form->addRow(tr("&Caption"), caption_);
     form->addRow("", source_);
     form->addRow(buttons);
@@ -111,6 +132,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     connect(paper_, &QComboBox::currentIndexChanged, this, &ExportDialog::refresh);
     connect(caption_, &QLineEdit::textChanged, this, &ExportDialog::refresh);
     connect(source_, &QCheckBox::toggled, this, &ExportDialog::refresh);
+    connect(fits_, &QCheckBox::toggled, this, &ExportDialog::refresh);
     format_->setFocus();
     refresh();
 }
@@ -137,8 +159,11 @@ void ExportDialog::refresh() {
     exhibit_.paper = paper_->isEnabled() && paper_->currentIndex() > 0
                          ? std::optional(parsePaper(paper_->currentText().toStdString()))
                          : std::nullopt;
+    fits_->setVisible(exhibit_.paper && !exhibit_.twin);
+    exhibit_.fitsPaper = exhibit_.paper && !exhibit_.twin && fits_->isChecked();
     rendering_.start(
-        [this, isPicture, isTour, exhibit = exhibit_, ratio = devicePixelRatio()](const Job::Channel&) {
+        [this, isPicture, isTour, asked = exhibit_, ratio = devicePixelRatio()](const Job::Channel& channel) {
+            const Exhibit exhibit = asked.settled(channel.stop);
             const Page page = exhibit.page();
             const Size size = page.paper.value_or(page.size());
             const QString note =
@@ -149,7 +174,9 @@ void ExportDialog::refresh() {
                                                .arg(size.width, 0, 'f', 0)
                                                .arg(size.height, 0, 'f', 0)
                                          : QString::fromStdString(page.warning());
-            return [this, note, image = renderPreview(page, previewSize.width(), ratio)] {
+            return [this, note, warns = isPicture && !isTour && !page.warning().empty(),
+                    image = renderPreview(page, previewSize.width(), ratio)] {
+                note_->setStyleSheet(warns ? "color: #dc463c" : "");
                 note_->setText(note);
                 preview_->setPixmap(QPixmap::fromImage(image));
             };

@@ -17,6 +17,8 @@ namespace fusescope {
 struct Exhibit {
     Exhibit(const Document& document, Theme colours);
 
+    /// With the picture that `export --page` draws, if `fitsPaper`. That takes a layout.
+    [[nodiscard]] Exhibit settled(const std::stop_token& stop = {}) const;
     [[nodiscard]] Page page() const;
     /// Returns a warning, or an empty string.
     [[nodiscard]] std::string writeTo(const std::string& path) const;
@@ -30,6 +32,7 @@ struct Exhibit {
     Theme theme;
     std::string caption;
     std::optional<Paper> paper;
+    bool fitsPaper = false;
 };
 
 class ExportDialog : public QDialog {
@@ -50,6 +53,7 @@ private:
     QComboBox* paper_;
     QLineEdit* caption_;
     QCheckBox* source_;
+    QCheckBox* fits_ = nullptr;
     QLabel* preview_;
     QLabel* note_;
     Job rendering_;

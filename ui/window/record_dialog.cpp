@@ -103,6 +103,10 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     python_->setAccessibleName(tr("Python"));
     python_->lineEdit()->setAccessibleName(tr("Python"));
     python_->lineEdit()->setPlaceholderText(tr("fusescope's own, with torch for the CPU"));
+    python_->setInsertPolicy(QComboBox::NoInsert);
+    python_->setCompleter(nullptr);
+    connect(python_, &QComboBox::activated, this,
+            [this](int index) { python_->setEditText(python_->itemData(index).toString()); });
     python_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     device_->setEditable(true);
     device_->addItems({"cpu", "meta", "cuda", "mps", "xpu"});
@@ -201,12 +205,12 @@ void RecordDialog::offerEnvironments() {
     const QString chosen = python_->currentText();
     const QFileInfo source(source_->text().trimmed());
     python_->clear();
-    python_->addItem({});
+    python_->addItem(tr("fusescope's own"), QString());
     for (const Environment& each :
          environmentsWithTorch(source.isFile() ? source.path().toStdString() : ".")) {
-        python_->addItem(QString::fromStdString(each.python));
-        python_->setItemData(python_->count() - 1, QString::fromStdString("torch " + printable(each.torch)),
-                             Qt::ToolTipRole);
+        python_->addItem(QString::fromStdString(printable("torch " + each.torch + " in " +
+                                                          each.python.parent_path().parent_path().string())),
+                         QString::fromStdString(each.python));
     }
     python_->setEditText(chosen);
 }

@@ -64,7 +64,7 @@ private:
                                      ranked_->isChecked() ? std::optional(mostRows) : std::nullopt,
                                      fold_->isChecked()};
         fold_->setEnabled(options.by == GroupBy::Layer);
-        ranked_->setEnabled(options.by == GroupBy::Layer);
+        ranked_->setVisible(options.by == GroupBy::Layer);
         remark_->setText(tr("Summing up…"));
         summing_.start([this, options, opened = opened_, draft = draft_](const Job::Channel&) {
             const Plan& plan =

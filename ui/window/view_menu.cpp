@@ -7,6 +7,7 @@
 #include "ui/window/appearance.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/navigator.h"
+#include "ui/window/summary_dialog.h"
 #include "ui/window/workspace.h"
 
 #include <QActionGroup>
@@ -181,6 +182,8 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addSwitch("sideways", QObject::tr("&Left to right"), QObject::tr("data flows sideways"),
                    [](PictureOptions& o) -> bool& { return o.view.sideways; });
     addColourChoice(*menu.addMenu(QObject::tr("&Colour by")), document);
+    view.addWhenOpen("summary", QObject::tr("S&ummary of costs…"), Qt::CTRL | Qt::Key_I,
+                     [parts] { showSummary(&parts.window, parts.document); });
     menu.addSeparator();
     QAction* split = view.addWhenOpen(
         "split", QObject::tr("Original and fused, &side by side"), Qt::CTRL | Qt::Key_Backslash,
