@@ -8,6 +8,7 @@
 #include "graph/core/text.h"
 #include "graph/export/report.h"
 
+#include "graph/analysis/constants.h"
 #include <fmt/format.h>
 #include <fstream>
 
@@ -59,7 +60,8 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
         return {cause, "An embedding takes valid integer indices, as in --input 1x16:int64.",
                 ErrorCode::Options};
     }
-    if (failure.message.find("meta tensor") != std::string::npos) {
+    if (failure.message.find("meta tensor") != std::string::npos ||
+        (opened.request.device == "meta" && atOp && shapeDecider(graph, failure.node))) {
         return {cause, "The model reads values, which meta tensors lack. Record it with --device cpu.",
                 ErrorCode::Options};
     }

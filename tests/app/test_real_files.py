@@ -152,3 +152,18 @@ def test_a_file_made_on_a_gpu_opens_without_one(file, device):
     graph = Graph.export(FIXTURES / file, f"--device={device}")
     assert {"linear", "arange"} <= set(graph.op_names)
     assert {node["device"] for node in graph.nodes if node.get("shape")} == {device}
+
+
+def test_tied_weights_stay_one_on_meta_and_part_if_the_file_has_two():
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=50, **SIZES)).eval()
+    model.save_pretrained("saved")
+    torch.save(given := torch.randint(50, (1, 8)), "input.pt")
+    graph = Graph.export(
+        "hf:saved", "--init=tie_word_embeddings=True", "--weights=saved", "--input=input.pt", "--stats"
+    )
+    assert "no longer tied" in graph.stderr
+    assert graph.nodes[graph.outputs[0]]["stats"]["max"] == pytest.approx(model(given).logits.max().item(), rel=1e-4)
+    net = script(
+        "model = nn.Sequential(nn.Linear(4, 4, False), nn.Linear(4, 4, False))\nmodel[1].weight = model[0].weight"
+    )
+    assert len(Graph.export(net, "--input=4", "--device=meta").params) == 1

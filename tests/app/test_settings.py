@@ -1,6 +1,7 @@
 """--init and --kwarg."""
 
 import json
+from pathlib import Path
 
 import pytest
 import timm
@@ -99,3 +100,28 @@ def test_settings_change_a_hugging_face_configuration():
     )
     assert (graph.op_names.count("softmax"), len(graph.outputs)) == (2, 1)
     assert "num_hidden_layers" in run("summary", "hf:m", "--init=num_layers=2", status=1).stderr
+
+
+def test_what_follows_from_a_setting_is_worked_out_again():
+    Path("m").mkdir()
+    sizes = {"vocab_size": 50, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1}
+    Path("m/config.json").write_text(json.dumps({"model_type": "llama", "hidden_size": 16, **sizes}))
+    wanted = count(transformers.LlamaModel(transformers.LlamaConfig(hidden_size=64, **sizes)))
+    assert parameters("hf:m", "--init=hidden_size=64") == wanted
+    net = script("""
+    from dataclasses import dataclass, field
+    @dataclass
+    class Mlp:
+        width: int = 1
+        layers: int = 1
+    @dataclass
+    class Config:
+        size: int = 4
+        hidden: int = 0
+        mlp: Mlp = field(default_factory=lambda: Mlp(layers=3))
+        def __post_init__(self):
+            self.hidden = self.hidden or 4 * self.size
+    def build(config=Config()):
+        return nn.Linear(config.hidden, config.mlp.width * config.mlp.layers, bias=False)
+    """)
+    assert parameters(net, "--init=config.size=2", "--init=config.mlp.width=5", "--input=1x8") == (4 * 2) * (5 * 3)

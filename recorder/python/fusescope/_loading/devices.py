@@ -93,4 +93,11 @@ def _moved(model: Any, device: str) -> Any:
         vars(module).update(
             {name: value.to(device) for name, value in vars(module).items() if isinstance(value, Tensor)}
         )
-    return model.to(device)
+    owners = [
+        (module, name, id(tensor)) for module in modules for name, tensor in module.named_parameters(recurse=False)
+    ]
+    model.to(device)
+    moved: dict[int, nn.Parameter] = {}
+    for module, name, key in owners:  # On the way to meta, to() makes two of a tied weight.
+        module._parameters[name] = moved.setdefault(key, module._parameters[name])
+    return model

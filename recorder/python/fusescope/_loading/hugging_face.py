@@ -4,6 +4,7 @@ import copy
 import difflib
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -14,6 +15,7 @@ from . import settings
 from .devices import built
 from .libraries import downloading, example_inputs
 from .loaded import Loaded
+from .tensor_files import refuse_pointer
 
 
 def load(order: WorkOrder) -> Loaded:
@@ -33,6 +35,8 @@ def load(order: WorkOrder) -> Loaded:
         if own_code and not order.options.trust and type(config) not in maker._model_mapping:
             raise _needs_trust(order)
     if order.options.pretrained:
+        for file in Path(order.source.location).glob("model*.safetensors"):
+            refuse_pointer(str(file))
         with downloading(order):
             model = maker.from_pretrained(order.source.location, config=config, **options)
     else:
@@ -66,25 +70,38 @@ def _configuration(order: WorkOrder) -> Any:
             else "Check the id and the network, or name a folder that holds a config.json.",
             code="options",
         ) from error
-    for name, value in settings.parse(order.options.init).items():
-        _set(config, name, value)
-    return config
+    if not (changes := settings.parse(order.options.init)):
+        return config
+    return _edited(config, type(config).get_config_dict(order.source.location)[0], changes)
 
 
-def _set(config: Any, name: str, value: Any) -> None:
-    """`text_config.num_hidden_layers` is a setting of a part."""
-    *parts, last = name.split(".")
-    owner = functools.reduce(lambda each, part: getattr(each, part, None), parts, config)
-    last = f"_{last}" if last in ("attn_implementation", "experts_implementation") else last
-    if not hasattr(owner, last):  # transformers would keep it, and never read it.
-        known = [*config.to_dict(), *config.attribute_map, "attn_implementation"]
-        known += [f"{part}.{key}" for part in config.sub_configs for key in config.to_dict().get(part) or ()]
-        near = difflib.get_close_matches(name, known, n=4, cutoff=0.4)
-        step = f"Did you mean {' or '.join(near)}?" if near else "Its config.json lists them."
-        raise Error(f"{type(config).__name__} has no setting '{name}'.", step, code="options")
-    setattr(owner, last, value)
-    if last == "num_hidden_layers" and vars(owner).get("layer_types"):  # Caches count these.
-        owner.layer_types = (owner.layer_types * value)[:value]
+def _edited(config: Any, saved: dict[str, Any], changes: dict[str, Any]) -> Any:
+    """As if config.json had been edited, so that the class works out again what follows from a setting."""
+    choices = {name: changes.pop(name) for name in ("attn_implementation", "experts_implementation") if name in changes}
+    for name, value in changes.items():
+        *parts, last = name.split(".")  # `text_config.num_hidden_layers` is a setting of a part.
+        owner = functools.reduce(lambda each, part: getattr(each, part, None), parts, config)
+        if not hasattr(owner, last):  # transformers would keep it, and never read it.
+            raise _unknown_setting(config, name)
+        table = functools.reduce(lambda each, part: each.setdefault(part, {}), parts, saved)
+        _free_layer_types(type(owner), table, value if last == "num_hidden_layers" else None)
+        table[owner.attribute_map.get(last, last)] = value
+    return type(config).from_dict(saved, name_or_path=config.name_or_path, **choices)
+
+
+def _free_layer_types(kind: Any, table: dict[str, Any], layers: int | None) -> None:
+    """The file spells out each layer's type, though most classes derive that from the other settings."""
+    types = table.pop("layer_types", None)
+    if types and getattr(kind.from_dict(copy.deepcopy(table)), "layer_types", None) != types:
+        table["layer_types"] = (types * layers)[:layers] if layers else types
+
+
+def _unknown_setting(config: Any, name: str) -> Error:
+    known = [*config.to_dict(), *config.attribute_map, "attn_implementation"]
+    known += [f"{part}.{key}" for part in config.sub_configs for key in config.to_dict().get(part) or ()]
+    near = difflib.get_close_matches(name, known, n=4, cutoff=0.4)
+    step = f"Did you mean {' or '.join(near)}?" if near else "Its config.json lists them."
+    return Error(f"{type(config).__name__} has no setting '{name}'.", step, code="options")
 
 
 def converted(model: Any, checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -35,7 +35,11 @@ def torchvision(order: WorkOrder) -> Loaded:
     with downloading(order):
         model = built(order, lambda: builder(**options))
 
-    size = [*getattr(weights.transforms(), "crop_size", [224])] * 2
+    size = (
+        [options["image_size"]] * 2
+        if "image_size" in options
+        else [*getattr(weights.transforms(), "crop_size", [224])] * 2
+    )
     family = builder.__module__.split(".")[2]
     args: tuple[Any, ...] = (torch.randn(1, 3, *size[:2]),)
     if family == "detection":

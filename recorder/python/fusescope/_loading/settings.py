@@ -22,6 +22,8 @@ def parse(texts: Iterable[str]) -> dict[str, Any]:
             settings[name.strip()] = ast.literal_eval(text.strip())
         except (ValueError, SyntaxError, TypeError):
             settings[name.strip()] = text
+            if text.lower() in ("true", "false"):
+                print(f"warning: {name}={text} is text. For a truth value, write {text.title()}.", file=sys.stderr)
     return settings
 
 
@@ -53,8 +55,8 @@ def call(function: Callable[..., Any], settings: Mapping[str, Any], title: str, 
         if kind and isinstance(arguments.get(name), dict):
             inner = arguments.pop(name) | inner
         if kind and (inner or not (has_default or name in arguments)):
-            if isinstance(parameter.default, kind):  # The fields that are not set stay as they are there.
-                inner = {f.name: getattr(parameter.default, f.name) for f in dataclasses.fields(kind) if f.init} | inner
+            given = arguments.get(name, _default_of(function, parameter))
+            inner = _departures(kind, given) | inner
             arguments[name] = call(kind, inner, title, f"{prefix}{name}.")
         elif inner:
             raise Error(
@@ -72,6 +74,21 @@ def call(function: Callable[..., Any], settings: Mapping[str, Any], title: str, 
         )
     positional = [arguments.pop(name, p.default) for name, p in named.items() if p.kind == p.POSITIONAL_ONLY]
     return function(*positional, **arguments)
+
+
+def _default_of(function: Any, parameter: inspect.Parameter) -> Any:
+    field = getattr(function, "__dataclass_fields__", {}).get(parameter.name)
+    return field.default_factory() if field and field.default_factory is not dataclasses.MISSING else parameter.default
+
+
+def _departures(kind: Any, default: Any) -> dict[str, Any]:
+    """The fields in which `default` is not as its class makes it. The class works out the others afresh."""
+    if not isinstance(default, kind):
+        return {}
+    fields = {field.name: getattr(default, field.name) for field in dataclasses.fields(kind) if field.init}
+    needs_fields = any(p.default is p.empty for p in inspect.signature(kind).parameters.values())
+    plain = None if needs_fields else kind()
+    return {name: value for name, value in fields.items() if plain is None or getattr(plain, name) != value}
 
 
 def _dataclass_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -92,4 +109,8 @@ def _what_it_takes(function: Callable[..., Any], prefix: str) -> str:
             names += (f"{prefix}{name}.{field.name}" for field in dataclasses.fields(kind))
         elif parameter.kind not in _VARIADIC:
             names.append(prefix + name)
-    return f"It takes: {', '.join(names[:40])}." if names else "It takes none, so leave out --init."
+    return (
+        f"It takes: {', '.join(names[:40])}."
+        if names
+        else "It names none. Add a function that builds it, and name that."
+    )

@@ -23,13 +23,18 @@ def load_without_code(path: str, device: str = "cpu") -> Any:
         return torch.load(file, map_location=device, weights_only=True)
 
 
-def read_tensor_file(path: str) -> Any:
+def refuse_pointer(path: str) -> bytes:
+    """Returns how the file starts."""
     with open(path, "rb") as file:
         start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
-        raise Error(
-            f"{path} is a Git LFS pointer, not the file that it stands for.", "Fetch the file with: git lfs pull"
-        )
+        cause = f"{path} is a Git LFS pointer, not the file that it stands for."
+        raise Error(cause, "Fetch the file with: git lfs pull")
+    return start
+
+
+def read_tensor_file(path: str) -> Any:
+    start = refuse_pointer(path)
     if start.startswith(b"\x93NUMPY"):
         return _from_numpy(np.load(path, allow_pickle=False))
     if start.startswith(b"PK") and _holds_arrays(path):

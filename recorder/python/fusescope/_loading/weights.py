@@ -1,6 +1,7 @@
 """`--weights`: finds the state dict in a file, and loads it into the model."""
 
 import collections
+import copy
 import pathlib
 import pickle
 import sys
@@ -47,10 +48,25 @@ def load_weights(model: Any, order: WorkOrder) -> None:
     if leftovers:
         print(f"warning: some weights in {order.options.weights} were not used.{leftovers}", file=sys.stderr)
     if isinstance(model, nn.Module):
+        _mind_ties(model, wanted, given)
         model.load_state_dict(given, strict=False)
     else:
         for key in given.keys() & wanted.keys():
             wanted[key].detach().copy_(given[key])
+
+
+def _mind_ties(model: nn.Module, wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> None:
+    """Where the model has one weight and the file two, this does what the model's own loader would."""
+    firsts: dict[int, str] = {}
+    for key in filter(given.__contains__, wanted):
+        first = firsts.setdefault(id(wanted[key]), key)
+        if first == key or torch.equal(given[first], given[key]):
+            continue
+        if unties := is_of_transformers(model):
+            owner, _, name = key.rpartition(".")
+            setattr(model.get_submodule(owner), name, copy.deepcopy(wanted[key]))
+        outcome = "They are no longer tied." if unties else "Both get the values of the second."
+        print(f"warning: the model ties {first} and {key}, which differ in the file. {outcome}", file=sys.stderr)
 
 
 def _has_settled_shape(tensor: object) -> bool:
