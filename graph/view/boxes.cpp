@@ -199,7 +199,8 @@ private:
     }
 
     [[nodiscard]] bool isCrowded(Items items, std::size_t units) const {
-        if (options_.mostSiblings == 0 || units <= options_.mostSiblings || !repeats_.ranInTurn(items)) {
+        if (!options_.fold || options_.mostSiblings == 0 || units <= options_.mostSiblings ||
+            !repeats_.ranInTurn(items)) {
             return false;
         }
         const NodeId layer = graph_.parent(items.front());
