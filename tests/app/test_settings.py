@@ -108,6 +108,10 @@ def test_what_follows_from_a_setting_is_worked_out_again():
     Path("m/config.json").write_text(json.dumps({"model_type": "llama", "hidden_size": 16, **sizes}))
     wanted = count(transformers.LlamaModel(transformers.LlamaConfig(hidden_size=64, **sizes)))
     assert parameters("hf:m", "--init=hidden_size=64") == wanted
+    sizes = {"vocab_size": 50, "d_model": 8, "d_ff": 16, "d_kv": 4, "num_layers": 1, "num_heads": 2}
+    transformers.T5Config(**sizes).save_pretrained("t5")
+    wanted = count(transformers.T5Model(transformers.T5Config(feed_forward_proj="gated-gelu", **sizes)))
+    assert parameters("hf:t5", "--init=feed_forward_proj=gated-gelu") == wanted
     net = script("""
     from dataclasses import dataclass, field
     @dataclass

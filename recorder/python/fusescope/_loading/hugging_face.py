@@ -1,8 +1,10 @@
 """Models of transformers: by `hf:ID_OR_FOLDER`, and their own checkpoints."""
 
+import contextlib
 import copy
 import difflib
 import functools
+import inspect
 import os
 from pathlib import Path
 from typing import Any
@@ -78,22 +80,31 @@ def _configuration(order: WorkOrder) -> Any:
 def _edited(config: Any, saved: dict[str, Any], changes: dict[str, Any]) -> Any:
     """As if config.json had been edited, so that the class works out again what follows from a setting."""
     choices = {name: changes.pop(name) for name in ("attn_implementation", "experts_implementation") if name in changes}
+    edited: set[int] = set()
     for name, value in changes.items():
         *parts, last = name.split(".")  # `text_config.num_hidden_layers` is a setting of a part.
         owner = functools.reduce(lambda each, part: getattr(each, part, None), parts, config)
         if not hasattr(owner, last):  # transformers would keep it, and never read it.
             raise _unknown_setting(config, name)
         table = functools.reduce(lambda each, part: each.setdefault(part, {}), parts, saved)
-        _free_layer_types(type(owner), table, value if last == "num_hidden_layers" else None)
+        if id(table) not in edited:
+            edited.add(id(table))
+            _drop_derived(type(owner), table)
+        if last == "num_hidden_layers" and table.get("layer_types"):
+            table["layer_types"] = (table["layer_types"] * value)[:value]
         table[owner.attribute_map.get(last, last)] = value
     return type(config).from_dict(saved, name_or_path=config.name_or_path, **choices)
 
 
-def _free_layer_types(kind: Any, table: dict[str, Any], layers: int | None) -> None:
-    """The file spells out each layer's type, though most classes derive that from the other settings."""
-    types = table.pop("layer_types", None)
-    if types and getattr(kind.from_dict(copy.deepcopy(table)), "layer_types", None) != types:
-        table["layer_types"] = (types * layers)[:layers] if layers else types
+def _drop_derived(kind: Any, table: dict[str, Any]) -> None:
+    """The file also holds what the class derives: the types of layers, and whatever is no argument."""
+    for name in table.keys() & {"layer_types"} | table.keys() - inspect.signature(kind).parameters.keys() - {
+        "model_type"
+    }:
+        with contextlib.suppress(Exception):  # Then the class needs it.
+            rest = copy.deepcopy({key: value for key, value in table.items() if key != name})
+            if getattr(kind.from_dict(rest), name) == table[name]:
+                del table[name]
 
 
 def _unknown_setting(config: Any, name: str) -> Error:
