@@ -1,7 +1,9 @@
 """Files as libraries write them, and as people keep them."""
 
+import io
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,6 @@ from support import Graph, run, script
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 LINEAR = "model = nn.Linear(4, 2)"
 SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 2}
 
@@ -145,13 +146,34 @@ def test_a_model_that_moved_with_its_recording_is_found():
     )
 
 
-@pytest.mark.parametrize("device", ["cpu", "meta"])
-@pytest.mark.parametrize("file", ["made-on-cuda.pt2", "made-on-cuda.pt"])
-def test_a_file_made_on_a_gpu_opens_without_one(file, device):
-    """They are of Positions in tests/recorder/test_accelerator.py, saved by torch 2.11."""
-    graph = Graph.export(FIXTURES / file, f"--device={device}")
-    assert {"linear", "arange"} <= set(graph.op_names)
-    assert {node["device"] for node in graph.nodes if node.get("shape")} == {device}
+def as_if_from_cuda(data):
+    """Renames the device wherever an archive holds it: in JSON, in TorchScript's code and in pickles."""
+    if not data.startswith(b"PK"):
+        data = data.replace(b'"cpu", "index": null', b'"cuda", "index": 0').replace(b'("cpu")', b'("cuda:0")')
+        return data.replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:0")
+    with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as changed:
+        for name in archive.namelist():
+            changed.writestr(name, as_if_from_cuda(archive.read(name)))
+    return copy.getvalue()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="test_accelerator.py makes such files on the GPU itself")
+@pytest.mark.parametrize("file", ["net.pt2", "net.pt"])
+def test_a_file_that_names_a_gpu_opens_without_one(file):
+    class Positions(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * self.scale + torch.arange(4, device=x.device)
+
+    model, x = Positions(4, 4), torch.ones(2, 4)
+    model.scale = torch.rand(4)
+    torch.export.save(torch.export.export(model, (x,)), "net.pt2")
+    torch.jit.trace(model, x).save("net.pt")
+    Path(file).write_bytes(as_if_from_cuda(Path(file).read_bytes()))
+    with pytest.raises((AssertionError, RuntimeError)):
+        torch.export.load(file) if file == "net.pt2" else torch.jit.load(file)
+    np.save("x.npy", x.numpy())
+    assert mean_of_output(file, "--input=x.npy") == pytest.approx(model(x).mean().item(), rel=1e-5)
+    assert {node["device"] for node in Graph.export(file, "--device=meta").nodes if node.get("shape")} == {"meta"}
 
 
 def test_tied_weights_stay_one_on_meta_and_part_if_the_file_has_two():
