@@ -100,6 +100,14 @@ bool isStrip(const Page& page) {
     return !page.scene.view.options.sideways && size.height > std::max(1000.0, 2.6 * size.width);
 }
 
+/// On paper, one more column, or turning a slide, must gain something: `turning` is what is left after that.
+double scoreOf(const Page& page, std::size_t columns, double turning) {
+    if (page.paper) {
+        return (std::min(page.paperScale(), 1.0) * std::pow(0.94, columns) * turning) + (page.fits() ? 1 : 0);
+    }
+    return !page.fits() ? 0 : isStrip(page) ? 1 : 2;
+}
+
 } // namespace
 
 Page Page::arranged(const std::optional<Paper>& sheet) const {
@@ -112,15 +120,12 @@ Page Page::arranged(const std::optional<Paper>& sheet) const {
          cuts ? Columns::waysToCut(scene, sheet ? mostColumns : 6) : std::vector{Columns(scene)}) {
         for (const bool isTurned : {false, true}) {
             Page page{scene, theme, caption, beside, way};
-            double score = !page.fits() ? 0 : isStrip(page) ? 1 : 2;
-            if (sheet) { // One more column, or turning a slide, must gain something.
+            double turning = 1;
+            if (sheet) {
                 page.paper = isTurned ? Size{sheet->height, sheet->width} : Size{sheet->width, sheet->height};
-                score = std::min(page.paperScale(), 1.0) * std::pow(0.94, way.count()) *
-                            (!isTurned            ? 1
-                             : sheet->turnsFreely ? 0.99
-                                                  : 0.3) +
-                        (page.fits() ? 1 : 0);
+                turning = sheet->turnsFreely ? 0.99 : 0.3;
             }
+            const double score = scoreOf(page, way.count(), isTurned ? turning : 1);
             if (!best || score > bestScore) {
                 best.emplace(std::move(page));
                 bestScore = score;
