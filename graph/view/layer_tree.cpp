@@ -4,8 +4,8 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <fnmatch.h>
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 namespace fusescope {
 namespace {

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
 ScriptModule: Any = getattr(getattr(torch, "jit", None), "ScriptModule", None) or type("ScriptModule", (), {})
 
 
-def is_script(value: object) -> bool:
+def is_script(value: object) -> TypeGuard[Any]:
     return isinstance(value, ScriptModule)
 
 

@@ -17,8 +17,9 @@ Setting = bytes | bool | int | list[bytes]
 
 def layout_command() -> list[bytes]:
     """Graphviz is in one of the app's programs, or else in pygraphviz."""
-    own = [installed(_build.PROGRAMS) / "fusescope-layout"]
-    return list(map(os.fsencode, own if _build.PROGRAMS else [sys.executable, "-P", installed("_layout.py")]))
+    if _build.PROGRAMS:
+        return [os.fsencode(installed(_build.PROGRAMS) / "fusescope-layout")]
+    return [os.fsencode(sys.executable), b"-P", os.fsencode(installed("_layout.py"))]
 
 
 def find() -> Path | None:
