@@ -7,7 +7,8 @@ import rattler
 
 
 async def create(prefix: str, specs: list[str]) -> None:
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    wanted = [rattler.MatchSpec(spec) for spec in specs]  # solve() itself refuses conda's name=version=build.
+    records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 
