@@ -24,6 +24,7 @@ dependencies:
   - cmake=4.4.*
   - ninja=1.13.*
   - ccache=4.14.*
+  - pip=26.2.*
   - pkg-config=0.29.*
   - libgl-devel=1.7.*
   # Tests and linters
