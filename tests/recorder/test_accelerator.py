@@ -2,6 +2,7 @@
 
 import copy
 import json
+import runpy
 
 import pytest
 import torch
@@ -87,7 +88,7 @@ def test_the_devices_generator_is_left_as_it_was_and_replayed():
 
 
 def test_no_kernel_of_onednn_is_offered():
-    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Linear(6, 6), nn.SiLU()).to(DEVICE)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Linear(6, 6), nn.GELU()).to(DEVICE)
     with torch.no_grad():
         fusescope.record(model, torch.ones(1, 3, 8, 8, device=DEVICE)).save("net.fsr")
     found = json.loads(run("fuse", "net.fsr", "--json", "--graph=fused.json").stdout)
@@ -122,3 +123,16 @@ def test_statistics_that_an_op_writes_undeclared_are_seen_and_put_back(op):
     before = copy.deepcopy(model.mean)
     assert Graph.record(model, torch.randn(8, 4, device=DEVICE)).dependences() == [[0]]
     assert torch.equal(model.mean, before)
+
+
+def test_the_command_verifies_times_and_saves_there():
+    net = script("""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Flatten(), nn.Linear(288, 4), nn.ReLU()).eval()
+    model[1].running_mean.normal_()
+    """)
+    said = run("fuse", net, "--input=2x3x8x8", "--device", DEVICE, "--time", "--save=fused.pt2", "--json").stdout
+    assert json.loads(said)["plan"]["verified"]["passed"]
+    fused, x = torch.export.load("fused.pt2"), torch.randn(2, 3, 8, 8, device=DEVICE)
+    assert "batch_norm" not in str(fused.graph)
+    assert error_of(fused.module()(x), runpy.run_path(str(net))["model"].to(DEVICE)(x)) < 1e-2
