@@ -42,3 +42,5 @@ install(FILES ../CMakeLists.txt ../pyproject.toml DESTINATION ${kit})
 install(DIRECTORY ../cmake DESTINATION ${kit})
 install(DIRECTORY ../graph DESTINATION ${kit} FILES_MATCHING PATTERN *.h PATTERN *.inc)
 install(DIRECTORY ../recorder DESTINATION ${kit} REGEX "/python/fusescope$" EXCLUDE)
+# PyPI's torch includes these from a header that the recorder needs, and does not ship them.
+install(DIRECTORY ${JSON_INCLUDE_DIR}/nlohmann DESTINATION ${kit}/recorder/include)
