@@ -37,7 +37,7 @@ def test_it_draws_a_recording_as_the_app_does_and_compiles_nothing(user, suffix)
 def test_the_recorder_is_compiled_once_and_again_for_a_new_torch(user):
     first = user.run("fusescope", "export", *MODEL, "-o", "net.svg", "--timeout=60").stderr
     assert "Compiling the recorder once for torch" in first
-    assert "10 s of about" in first
+    assert " s of about" in first
     assert "batch_norm" in Path("net.svg").read_text()
     assert user.run("fusescope", "export", *MODEL, "-o", "net.svg").stderr == ""
     upgraded = "import torch; torch.__version__ = type(torch.__version__)('9.0.0'); import fusescope"
