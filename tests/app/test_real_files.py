@@ -55,6 +55,8 @@ def test_shards_of_any_model_load_and_one_that_is_not_there_is_named():
     assert "b.bin is a Git LFS pointer" in run("summary", *command, status=1).stderr
     Path("b.bin").unlink()
     assert "not beside it: b.bin" in run("summary", *command, status=1).stderr
+    Path("w.index.json").write_text('{"weight_map": {"weight": "a.bin",}}')
+    assert "line 1 column" in run("summary", *command, status=1).stderr
     Path("w.index.json").write_text("Not Found")
     assert "--trust" not in run("summary", *command, status=1).stderr
 

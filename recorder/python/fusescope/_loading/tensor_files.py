@@ -67,7 +67,9 @@ def checkpoint_in(folder: pathlib.Path) -> pathlib.Path:
 def _read_shards(index: pathlib.Path) -> dict[str, Tensor]:
     try:
         names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        if isinstance(error, json.JSONDecodeError) and "weight_map" in error.doc:
+            raise Error(f"{index} is not valid JSON. {error}.", "Fix that, or fetch the index again.") from None
         raise ValueError("It is in no format that holds tensors.") from None
     if missing := [name for name in names if not (index.parent / name).is_file()]:
         raise Error(f"{index} names shards that are not beside it: {', '.join(missing)}.", "Fetch them too.")
