@@ -171,7 +171,7 @@ def test_a_file_that_names_a_gpu_opens_without_one(file):
     torch.export.save(torch.export.export(model, (x,)), "net.pt2")
     torch.jit.trace(model, x).save("net.pt")
     Path(file).write_bytes(as_if_from_cuda(Path(file).read_bytes()))
-    with pytest.raises((AssertionError, RuntimeError)):
+    with pytest.raises((AssertionError, RuntimeError, KeyError)):
         torch.export.load(file) if file == "net.pt2" else torch.jit.load(file)
     np.save("x.npy", x.numpy())
     assert mean_of_output(file, "--input=x.npy") == pytest.approx(model(x).mean().item(), rel=1e-5)

@@ -43,6 +43,7 @@ def built(order: WorkOrder, build: Callable[[], _T]) -> _T:
     """A model for the meta device is built there, so that its weights never take memory."""
     if order.options.device != "meta" or order.options.weights or order.options.pretrained:
         return build()
+    __import__("torch._dynamo")  # Meta kernels import it, and torch 2.8 cannot do so on the meta device.
     with torch.device("meta"):
         try:
             return build()
