@@ -19,7 +19,7 @@ class User:
     def __init__(self, home):
         self.venv, self.cache = home / "venv", home / "cache"
         self.python = self.venv / "bin/python"
-        ours = ("PYTHON", "CONDA", "CMAKE", "CCACHE", "FUSESCOPE", "QT_", "DISPLAY", "WAYLAND")
+        ours = ("PYTHON", "CONDA", "MAMBA", "CMAKE", "CCACHE", "FUSESCOPE", "QT_", "DISPLAY", "WAYLAND")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.env |= {"PATH": f"{self.venv}/bin:/usr/bin:/bin", "XDG_CACHE_HOME": str(self.cache)}
         self.env |= {"PIP_CACHE_DIR": str(Path.home() / ".cache/pip")}
@@ -30,6 +30,15 @@ class User:
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False)
         assert done.returncode == status, done.stdout + done.stderr
         return done
+
+
+@pytest.fixture
+def newcomer(tmp_path):
+    """A user who has Python, and has installed nothing."""
+    user = User(tmp_path / "home")
+    user.run(sys.executable, "-m", "venv", "--without-pip", user.venv)
+    yield user
+    shutil.rmtree(tmp_path / "home")  # An environment takes gigabytes.
 
 
 @pytest.fixture(scope="session")
