@@ -17,6 +17,10 @@ std::optional<Taker> takerOf(const Kernel& kernel, const TensorType& result) {
     return std::nullopt;
 }
 
+bool needsKernel(OpKind kind, const TensorType& result) {
+    return kind == OpKind::RmsNorm && !result.isOnAccelerator();
+}
+
 Body unfused(const Kernel& kernel, const Backend& backend) {
     Body body;
     const KernelOperands operands(kernel, body);

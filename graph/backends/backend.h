@@ -14,8 +14,8 @@ namespace fusescope {
 /// order input, residual, weight, bias.
 struct Kernel {
     struct Activation {
-        OpKind kind = OpKind::Unlisted;
-        NamedArguments settings; ///< Its arguments after the tensor.
+        OpKind kind = OpKind::Unlisted; ///< Unlisted for none.
+        NamedArguments settings;        ///< Its arguments after the tensor.
     };
     /// Each has one size for each spatial axis.
     struct Window {
@@ -46,7 +46,7 @@ struct Backend {
     struct Offer {
         Call call;           ///< The one op that a picture shows, on the registers of KernelOperands.
         bool runs = false;   ///< For this dtype and device. Otherwise the gain is an estimate.
-        bool savable = true; ///< torch.export takes `call`. Otherwise the kernel is delivered as aten ops.
+        bool savable = true; ///< torch.export takes `call`. Otherwise a file has the kernel as aten ops.
         bool posesAsChannelsLast = false; ///< torch.export takes its result to be so, whatever it is.
         std::string caveat;
     };
@@ -65,6 +65,10 @@ struct Taker {
 
 /// The first back end that has an op for the kernel.
 std::optional<Taker> takerOf(const Kernel& kernel, const TensorType& result);
+
+/// Whether torch runs this op as the several that it stands for, so that only a generated kernel makes it
+/// one.
+bool needsKernel(OpKind kind, const TensorType& result);
 
 /// The kernel as the back end's product, followed by the sum and the activation as aten ops.
 Body unfused(const Kernel& kernel, const Backend& backend);

@@ -18,6 +18,8 @@ std::optional<PostOp> postOpOf(const Kernel::Activation& activation) {
     }
     const std::string name = meaningOf(activation.kind).name; // oneDNN has torch's names for most.
     switch (activation.kind) {
+    case OpKind::Unlisted:
+        return PostOp();
     case OpKind::Relu:
     case OpKind::Sigmoid:
     case OpKind::Tanh:
@@ -62,6 +64,10 @@ Call withResidual(const Kernel& kernel, const KernelOperands& operands, const Po
                   Register result) {
     NamedArguments arguments = productArguments(kernel, operands);
     arguments.emplace(arguments.begin() + 1, "other", operands.residual);
+    if (!kernel.convolution) {
+        arguments.emplace_back("attr", Argument{meaningOf(OpKind::Add).name});
+        return Call::to(OpKind::OneDnnLinearAdd, std::move(arguments), result);
+    }
     arguments.insert(arguments.end(), {{"binary_attr", {meaningOf(OpKind::Add).name}},
                                        {"alpha", {}},
                                        {"unary_attr", {postOp.name}},
@@ -86,21 +92,22 @@ std::string nanCaveat(OpKind activation) {
 
 std::optional<Backend::Offer> oneDnnOffer(const Kernel& kernel, const TensorType& result) {
     const std::optional<PostOp> postOp = postOpOf(kernel.activation);
-    const bool isRelu = kernel.activation.kind == OpKind::Relu;
-    if (!postOp || (kernel.hasResidual && (!kernel.convolution || !isRelu))) {
+    const bool mayFollowSum = kernel.activation.kind == OpKind::Unlisted ||
+                              (kernel.convolution && kernel.activation.kind == OpKind::Relu);
+    if (!postOp || (kernel.hasResidual && !mayFollowSum)) {
         return std::nullopt;
     }
     Body body;
     const KernelOperands operands(kernel, body);
     const bool onCpu = result.device == "cpu";
-    if (kernel.hasResidual) { // That op has no meta kernel, which torch.export needs.
-        return Backend::Offer{.call = withResidual(kernel, operands, *postOp, body.addRegister()),
-                              .runs =
-                                  onCpu && result.dtype == "float32" && kernel.convolution->stride.size() > 1,
-                              .savable = false};
-    }
     // The meta kernel takes every result to be channels-last, which one of three axes cannot be.
     const bool savable = !kernel.convolution || kernel.convolution->stride.size() > 1;
+    if (kernel.hasResidual) { // That op has no meta kernel, which torch.export needs.
+        return Backend::Offer{.call = withResidual(kernel, operands, *postOp, body.addRegister()),
+                              .runs = onCpu && result.dtype == "float32" && savable,
+                              .savable = false,
+                              .caveat = savable ? nanCaveat(kernel.activation.kind) : ""};
+    }
     return Backend::Offer{
         .call = withPostOp(kernel, operands, *postOp, body.addRegister()),
         .runs = onCpu && (result.dtype == "float32" || (kernel.convolution && result.dtype == "bfloat16")),

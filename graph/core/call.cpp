@@ -63,6 +63,7 @@ void appendBody(std::vector<Call>& calls, const Body& body, const Call& call,
     }
     for (Call inner : body.calls) {
         inner.node = call.node;
+        inner.region = call.region;
         inner.renameOperands([&](Register operand) { return outer[operand.index()]; });
         for (Call::Result& result : inner.results) {
             Register& known = outer[result.to.index()];

@@ -23,8 +23,9 @@ Json checkJson(const Check* check) {
             {"error_perturbed", finiteOrNull(check->errorPerturbed)},
             {"error_other_inputs", finiteOrNull(check->errorOnOtherInputs)},
             {"note", json::orNull(check->note)},
+            {"kernel", json::orNull(check->kernel)},
             {"timing", timing ? Json{{"before", timing->before},
-                                     {"after", timing->after},
+                                     {"after", timing->afterBySpeedup()},
                                      {"low", timing->low},
                                      {"high", timing->high},
                                      {"control", finiteOrNull(timing->control)},
@@ -40,6 +41,9 @@ Check checkFrom(const Json& json) {
                 optional(json.at("error_float64")), optional(json.at("error_perturbed")),
                 json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
     check.errorOnOtherInputs = optional(json.at("error_other_inputs"));
+    if (const Json kernel = json.value("kernel", Json()); !kernel.is_null()) {
+        check.kernel = kernel;
+    }
     if (const Json& timing = json.at("timing"); !timing.is_null()) {
         check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
                         timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};
@@ -55,6 +59,12 @@ void addWholeProof(Json& plan, const Proof* proof) {
     plan["fusions_run"] = proof != nullptr ? Json(proof->fusionsRun) : Json();
     plan["replayed_exactly"] = proof != nullptr ? Json(proof->replayedExactly) : Json();
     plan["lowering"] = proof != nullptr ? json::arrayOf(proof->lowering, passJson) : Json();
+    const auto noteJson = [](const auto& each) {
+        return Json{{"op", json::idOf(each.first)}, {"runs", each.second}};
+    };
+    plan["lowered_ops"] = proof != nullptr ? json::arrayOf(proof->lowered, noteJson) : Json();
+    plan["kernels"] = proof != nullptr ? Json(proof->kernels) : Json();
+    plan["kernels_delivered"] = proof != nullptr ? Json(proof->deliversKernels) : Json();
     plan["saving"] = proof != nullptr && proof->saving
                          ? Json{{"route", json::orNull(proof->saving->route)},
                                 {"refusal", json::orNull(proof->saving->refusal)},
@@ -75,6 +85,11 @@ Proof wholeProofFrom(const Json& plan) {
     for (const Json& each : plan.at("lowering")) {
         proof.lowering.push_back({each.at("pass"), each.at("effect")});
     }
+    for (const Json& each : plan.value("lowered_ops", Json::array())) {
+        proof.lowered[RecordedId(NodeId(each.at("op").get<std::size_t>()))] = each.at("runs");
+    }
+    proof.kernels = plan.value("kernels", proof.kernels);
+    proof.deliversKernels = plan.value("kernels_delivered", false);
     return proof;
 }
 

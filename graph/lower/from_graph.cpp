@@ -1,5 +1,6 @@
 #include "graph/lower/from_graph.h"
 
+#include "graph/backends/backend.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 
@@ -30,6 +31,10 @@ public:
                 callOf(graph_, id, [&](NodeId tensor) { return registerOf(tensor); })) {
             const auto& fusion = graph_.op(id).fusion;
             call->recorded = stage_.recorded[id.index()];
+            const bool isRegion =
+                fusion && (fusion->body ||
+                           needsKernel(graph_.meaning(id).kind, graph_.type(graph_.op(id).firstResult)));
+            call->region = isRegion ? static_cast<std::uint32_t>(id.index()) + 1 : 0;
             add(std::move(*call), fusion ? fusion->body.get() : nullptr);
         }
     }
@@ -82,6 +87,7 @@ public:
             if (step.kind != Kind::Literal) {
                 const std::optional<Body> body =
                     step.body ? std::optional(stage_.withRecordedOps(*step.body)) : std::nullopt;
+                call.region = body || needsKernel(call.meaning().kind, step.results.front()) ? 1 : 0;
                 add(std::move(call), body ? &*body : nullptr);
             }
         }

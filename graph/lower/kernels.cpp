@@ -58,14 +58,16 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
         const Backend& backend = isPortable ? portableBackend : taker.backend;
         if (lowering.kernels == Lowering::Kernels::Fused && !isPortable) {
             ++fused[backend.name];
+            program.note(call, std::string(backend.name));
             program.calls.push_back(std::move(call));
             if (taker.offer.posesAsChannelsLast && !lowering.outputs.empty()) {
                 declareStrides(program);
             }
         } else {
             ++apart[backend.name];
+            const std::optional<TensorType> type = program[call.results.front().to].type;
             appendBody(program.calls, unfused(*call.kernel, backend), call,
-                       [&](TypeId) { return program.addRegister(); });
+                       [&](TypeId) { return program.addRegister({type}); });
         }
     }
     std::vector<std::string> parts;

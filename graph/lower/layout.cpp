@@ -12,24 +12,14 @@ namespace fusescope {
 namespace {
 
 bool isPlainImage(const std::optional<TensorType>& type) {
-    return type && type->layout == "strided" && type->device == "cpu" && type->dtype == "float32" &&
-           type->shape.size() == 4 &&
+    return isPlainFloat(type) && type->shape.size() == 4 &&
            (type->strides.empty() || type->strides == contiguousStrides(type->shape));
 }
 
 class LayoutChange {
 public:
     LayoutChange(Program& program, std::set<RecordedId> pinned)
-        : program_(program), pinned_(std::move(pinned)),
-          fixed_(program.sources.begin(), program.sources.end()) {
-        std::erase_if(fixed_, [&](Register id) {
-            return program.dirty.contains(id) || std::ranges::count(program.inputs, id) > 0;
-        });
-        for (const Call& call : program.setup) {
-            if (call.folded) {
-                fixed_.insert(call.results.front().to);
-            }
-        }
+        : program_(program), pinned_(std::move(pinned)), fixed_(fixedRegisters(program)) {
         for (Call& call : std::exchange(program.calls, {})) {
             visit(std::move(call));
         }
@@ -44,6 +34,9 @@ public:
 
 private:
     void visit(Call call) {
+        if (call.isView) {
+            std::ranges::transform(call.results, std::inserter(views_, views_.end()), &Call::Result::to);
+        }
         const bool isIndifferent = takesAnyStrides(call);
         const Register first = call.operandAt(0);
         bool readsChanged = false;
@@ -54,12 +47,12 @@ private:
         const bool returnsFirst = isIndifferent && first && (call.arguments.front().written || call.isView);
         if (returnsFirst) {
             origins_[call.results.front().to] = originOf(first);
+            program_.registers[call.results.front().to.index()].type = program_[call.operandAt(0)].type;
         } else if (isIndifferent && (reorderWeight(call) || readsChanged)) {
             const Register result = call.results.front().to;
             changed_.insert(result);
             TensorType& type = program_.registers[result.index()].type.value();
-            type.strides = {type.shape[1] * type.shape[2] * type.shape[3], 1, type.shape[1] * type.shape[3],
-                            type.shape[1]};
+            type.strides = channelsLastStrides(type.shape);
         }
         program_.calls.push_back(std::move(call));
     }
@@ -108,7 +101,8 @@ private:
         const std::size_t position = call.meaning().roles.weight;
         const Register weight =
             call.meaning().flops == FlopFormula::Convolution ? call.operandAt(position) : Register();
-        if (!fixed_.contains(weight) || !isPlainImage(program_[weight].type)) {
+        // The setup cannot read a view that each run makes.
+        if (!fixed_.contains(weight) || views_.contains(weight) || !isPlainImage(program_[weight].type)) {
             return false;
         }
         Register& reordered = reordered_[weight];
@@ -121,6 +115,8 @@ private:
         }
         program_.calls.push_back(permuted(reordered, {0, 3, 1, 2}));
         call.arguments[position].data = program_.calls.back().results.front().to;
+        program_.registers[call.operandAt(position).index()].type = program_[weight].type;
+        program_.note(call, "channels-last");
         call.recorded = {};
         ++convolutions;
         return true;
@@ -128,7 +124,8 @@ private:
 
     Program& program_;
     std::set<RecordedId> pinned_;
-    std::set<Register> fixed_;   ///< The same in every call.
+    std::set<Register> fixed_; ///< The same in every call.
+    std::set<Register> views_;
     std::set<Register> changed_; ///< Origins that may be channels-last now.
     std::map<Register, Register> origins_;
     std::map<Register, Register> reordered_;

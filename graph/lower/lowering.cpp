@@ -1,10 +1,15 @@
 #include "graph/lower/lowering.h"
 
 #include "graph/lower/boundary.h"
+#include "graph/lower/copies.h"
 #include "graph/lower/dead_code.h"
+#include "graph/lower/epilogues.h"
 #include "graph/lower/fold.h"
+#include "graph/lower/generate.h"
+#include "graph/lower/in_place.h"
 #include "graph/lower/kernels.h"
 #include "graph/lower/layout.h"
+#include "graph/lower/products.h"
 
 #include <array>
 #include <cstdio>
@@ -20,6 +25,12 @@ Program lower(Program program, const Lowering& lowering) {
         {"layout", keepChannelsLast},
         {"kernels", chooseKernels},
         {"dead code", removeDeadCode},
+        {"generate", generateKernels},
+        {"back ends", chooseBackEnds},
+        {"pack", packWeights},
+        {"epilogues", absorbEpilogues},
+        {"copies", removeCopies},
+        {"in place", writeInPlace},
     });
     const bool dumps = !lowering.outputs.empty() && std::getenv("FUSESCOPE_DUMP_PASSES") != nullptr;
     for (const auto& [name, pass] : passes) {

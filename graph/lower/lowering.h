@@ -18,6 +18,14 @@ struct Lowering {
     /// What the caller does with an output.
     enum class Output : std::uint8_t { Any, Contiguous, Unused };
 
+    enum class Target : std::uint8_t {
+        Plain,  ///< The ops of the graph, as they are.
+        File,   ///< Any ops that torch.export can save.
+        Module, ///< Whatever runs in this process.
+    };
+    /// Which calls go to a back end or a generated kernel. The last two give the programs that are timed.
+    enum class Offers : std::uint8_t { UnlessSlower, None, All };
+
     Kernels kernels = Kernels::Fused;
     bool channelsLast = false;
     std::vector<Output> outputs; ///< For a whole pass, one for each. Empty for a part of one.
@@ -25,6 +33,19 @@ struct Lowering {
     /// Set if the program will be patched into the graph that torch made, which has steps of its own that may
     /// read any result. It holds the ops that stay exactly as they are.
     std::optional<std::set<RecordedId>> pinned;
+    Target target = Target::Plain;
+    bool generates = false; ///< A module runs each region as a generated kernel.
+    Offers offers = Offers::UnlessSlower;
+    std::set<std::string> slower; ///< The `work` that is faster as it is.
+
+    [[nodiscard]] bool takes(const std::string& work) const {
+        return offers == Offers::All || (offers == Offers::UnlessSlower && !slower.contains(work));
+    }
+    [[nodiscard]] bool isPinned(const Call& call) const { return pinned && pinned->contains(call.recorded); }
+    /// Whether calls may be merged, or write over their operands.
+    [[nodiscard]] bool merges() const {
+        return target == Target::Module && kernels == Kernels::Fused && offers == Offers::UnlessSlower;
+    }
 };
 
 /// Returns what it did, in a sentence, or an empty string if it changed nothing.

@@ -120,6 +120,8 @@ struct ProofRequest {
 
     bool portable = false;            ///< Lower to plain aten ops.
     std::vector<std::string> dynamic; ///< The names of the axes that may have any size in the fused model.
+    bool kernels = false;             ///< Generate kernels for the candidates that no library runs.
+    bool isForFile = false; ///< The fused model is saved with torch.export, and not run as a module.
 
     static void forEachField(const auto& visit) {
         visit("rules", &ProofRequest::rules);
@@ -132,6 +134,8 @@ struct ProofRequest {
         visit("unused_outputs", &ProofRequest::unusedOutputs);
         visit("portable", &ProofRequest::portable);
         visit("dynamic", &ProofRequest::dynamic);
+        visit("kernels", &ProofRequest::kernels);
+        visit("for_file", &ProofRequest::isForFile);
     }
 };
 

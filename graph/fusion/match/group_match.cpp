@@ -49,8 +49,7 @@ Match matchGroup(const Context& context, std::vector<NodeId> ops) {
     }
     Match match = matcher.compose(OpKind::Group);
     match.hoisted = std::get<std::vector<NodeId>>(std::move(hoisted));
-    match.claim.caveat =
-        "It runs as its ops in order, so the traffic is what one kernel for them would save.";
+    match.claim.caveat = "Without a generated kernel it runs as its ops in order, and saves no traffic.";
     return match;
 }
 

@@ -328,7 +328,7 @@ Match Matcher::compose(OpKind kind) const {
     }
     Rewrite rewrite(graph_);
     rewrite.compose(kind, ops_, results);
-    return accept(std::move(rewrite));
+    return accept(std::move(rewrite), {.generable = true});
 }
 
 } // namespace fusescope

@@ -1,5 +1,6 @@
 #include "graph/fusion/match/norms.h"
 
+#include "graph/backends/backend.h"
 #include "graph/core/text.h"
 
 #include <algorithm>
@@ -78,7 +79,8 @@ std::optional<Match> matchNorm(const Context& context, const WrittenNorm& norm, 
             rewrite.run(OpKind::EmptyLike, {{"self", {found->tensor("x")}}}, matcher.resultType());
         rewrite.run(OpKind::Copy, {{"self", {blank}}, {"src", {normalised}}}, matcher.resultType());
     }
-    return matcher.accept(std::move(rewrite));
+    const bool isApart = needsKernel(norm.op, plain);
+    return matcher.accept(std::move(rewrite), {.runnable = !isApart, .generable = isApart});
 }
 
 } // namespace fusescope

@@ -17,7 +17,8 @@ struct Refusal {
 
 /// What is known of a fusion without running it.
 struct Claim {
-    bool runnable = true; ///< False if no kernel runs the result, so that its gain is an estimate.
+    bool runnable = true;   ///< False if no kernel runs the result, so that its gain is an estimate.
+    bool generable = false; ///< A kernel can be generated for it.
     std::size_t opsRemoved = 0;
     double bytesSaved = 0;            ///< Of memory traffic.
     std::string caveat;               ///< How the result differs, beyond rounding.

@@ -87,6 +87,12 @@ void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chos
     (chosen ? add : remove)(plan, fusions, candidate, changes);
 }
 
+void assumeKernels(Fusions& fusions) {
+    for (Candidate& candidate : fusions.candidates) {
+        candidate.runnable = candidate.runnable || candidate.generable;
+    }
+}
+
 void dropKernelCaveats(Fusions& fusions) {
     for (Candidate& candidate : fusions.candidates) {
         candidate.caveat = candidate.usesKernel ? "" : candidate.caveat;

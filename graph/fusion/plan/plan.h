@@ -69,6 +69,9 @@ void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chos
 /// The plan without its estimates.
 Plan runnablePart(const Fusions& fusions, Plan plan);
 
+/// Takes every candidate that a kernel can be generated for to run.
+void assumeKernels(Fusions& fusions);
+
 /// For a plan that runs as plain aten ops.
 void dropKernelCaveats(Fusions& fusions);
 

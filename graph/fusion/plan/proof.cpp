@@ -50,6 +50,14 @@ void KeptProof::keepTimingsOf(const KeptProof& earlier) {
     }
 }
 
+void noteKernels(Fusions& fusions, const Proof& proof) {
+    for (Candidate& candidate : fusions.candidates) {
+        const Check* check = proof.checkOf(candidate);
+        candidate.runnable =
+            candidate.runnable || (proof.deliversKernels && check != nullptr && !check->kernel.empty());
+    }
+}
+
 Plan fasterPart(const Fusions& fusions, const Proof& proof) {
     Plan faster;
     for (const std::size_t index : fusions.chosenIn(runnablePart(fusions, proof.plan))) {

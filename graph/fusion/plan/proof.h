@@ -34,6 +34,7 @@ struct Check {
     std::string note;                     ///< Why it failed, or what was skipped.
     std::optional<Timing> timing;
     std::optional<double> errorOnOtherInputs; ///< With other values and masks. Nothing if there are none.
+    std::string kernel;                       ///< The generated one that ran, by its name in the proof.
 };
 
 /// What one pass of lowering did to the program that was verified.
@@ -58,7 +59,11 @@ struct Proof {
     std::vector<PassReport> lowering;
     std::size_t fusionsRun = 0; ///< In that plan. With none, `whole` shows only that the pass replays.
 
-    std::optional<Saving> saving; ///< Nothing if that was not looked into.
+    std::optional<Saving> saving;               ///< Nothing if that was not looked into.
+    std::map<std::string, std::string> kernels; ///< By name, the code of each that was generated.
+    bool deliversKernels = false;               ///< The plan runs them. A file cannot hold any.
+    /// By the last recorded op that it stands for, how lowering has an op run: "oneDNN, packed".
+    std::map<RecordedId, std::string> lowered;
 
     [[nodiscard]] bool passed() const;
     /// Null for a candidate that was not run.
@@ -75,6 +80,9 @@ struct KeptProof {
     /// If this one timed nothing, it takes the timings of `earlier` that still hold.
     void keepTimingsOf(const KeptProof& earlier);
 };
+
+/// Makes the candidates runnable whose generated kernels the proof's plan can run.
+void noteKernels(Fusions& fusions, const Proof& proof);
 
 /// Of the proof's plan, the candidates that measurably help, with those that they need.
 Plan fasterPart(const Fusions& fusions, const Proof& proof);

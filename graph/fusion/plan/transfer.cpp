@@ -13,6 +13,15 @@ Transfer::Transfer(const Graph& own, const Fusions& ownFusions, const Graph& oth
     : own_(ownFusions), other_(otherFusions) {
     const OpNames ownNames(own);
     const OpNames otherNames(other);
+    std::map<OpName, RecordedId> byName;
+    for (const NodeId op : own.ops()) {
+        byName.emplace(ownNames.of(RecordedId(op)), op);
+    }
+    for (const NodeId op : other.ops()) {
+        if (const auto found = byName.find(otherNames.of(RecordedId(op))); found != byName.end()) {
+            ownOps_.emplace(op, found->second);
+        }
+    }
     std::map<std::pair<std::string, OpName>, CandidateKey> unpaired;
     for (const Candidate& candidate : other_.candidates) {
         if (!candidate.refusal && own_.positions.contains(candidate.key)) {
@@ -59,6 +68,11 @@ Proof Transfer::back(Proof proof, const Plan& asked) const {
     for (const auto& [key, counterpart] : counterparts_) {
         if (const auto check = checks.find(counterpart); check != checks.end()) {
             proof.candidates.emplace(key, check->second);
+        }
+    }
+    for (const auto& [op, note] : std::exchange(proof.lowered, {})) {
+        if (const auto own = ownOps_.find(op); own != ownOps_.end()) {
+            proof.lowered[own->second] = note;
         }
     }
     std::size_t lacking = 0;

@@ -20,6 +20,7 @@ private:
     const Fusions& own_;
     const Fusions& other_;
     std::map<CandidateKey, CandidateKey> counterparts_;
+    std::map<RecordedId, RecordedId> ownOps_; ///< By op of the other recording.
 };
 
 } // namespace fusescope
