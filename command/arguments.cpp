@@ -201,6 +201,8 @@ Flags fuseFlags(Options& options) {
          partsOnto(options.dynamic)},
         {"portable", "", "Verify and save plain aten ops only, for any processor or device",
          sets(options.portable)},
+        {"kernels", "", "Verify, and have Inductor generate kernels for the fusions that no library runs",
+         sets(options.kernels)},
         {"save-plan", "OUT.json", "Write the plan, for --plan", into(options.savePlan)},
         {"graph", "OUT.json", "Write the graph after the plan, in the format of the JSON export",
          into(options.graph)},

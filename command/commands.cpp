@@ -29,10 +29,10 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
                                 model.source),
                     "If you trust that model and the recording, add --trust.");
     }
-    const Proof proof =
-        proveInWorker(opened, model, *choices.fusions, choices.plan,
-                      {options.time, options.onlyFaster, options.save, options.portable, options.dynamic},
-                      Interruption().progress);
+    const Proof proof = proveInWorker(
+        opened, model, *choices.fusions, choices.plan,
+        {options.time, options.onlyFaster, options.save, options.portable, options.dynamic, options.kernels},
+        Interruption().progress);
     if (!options.save.empty()) {
         std::cerr << printable(proof.whole.passed
                                    ? "Saved " + options.save + ".\n"
@@ -89,17 +89,19 @@ int runFuse(const Options& options, const Desktop& /*desktop*/) {
     }
     const Opened opened = openInTerminal(options.request);
     const Choices choices = chooser.choose(opened.graph, warn);
-    std::optional<Fusions> portable;
-    if (options.portable) {
-        dropKernelCaveats(portable.emplace(*choices.fusions));
-    }
-    const Fusions& fusions = portable ? *portable : *choices.fusions;
     const int status = statusOf(opened);
     std::optional<Proof> proof;
     if (status == 0 && (options.verify || options.time || options.onlyFaster || !options.save.empty() ||
-                        options.portable || !options.dynamic.empty())) {
+                        options.portable || !options.dynamic.empty() || options.kernels)) {
         proof = prove(options, opened, choices);
     }
+    std::optional<Fusions> asRun;
+    if (options.portable) {
+        dropKernelCaveats(asRun.emplace(*choices.fusions));
+    } else if (proof && proof->deliversKernels) {
+        noteKernels(asRun.emplace(*choices.fusions), *proof);
+    }
+    const Fusions& fusions = asRun ? *asRun : *choices.fusions;
     const Plan& plan = proof ? proof->plan : choices.plan;
     if (!options.graph.empty()) {
         writeFileWith(options.graph,

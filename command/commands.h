@@ -34,6 +34,7 @@ struct Options {
     std::string save;
     bool portable = false;
     std::vector<std::string> dynamic;
+    bool kernels = false;
 };
 
 /// What takes Qt. The program that pip installs has neither.

@@ -100,7 +100,9 @@ Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& f
                                {},
                                {},
                                options.portable,
-                               options.dynamic});
+                               options.dynamic,
+                               options.kernels,
+                               !options.save.empty()});
     const Mailbox& mailbox = worker.mailbox();
     writeFile(mailbox.expected, opened.bytes);
     worker.run(progress);

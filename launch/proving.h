@@ -12,6 +12,7 @@ struct ProofOptions {
     std::string save; ///< Where to write the fused model, if anywhere.
     bool portable = false;
     std::vector<std::string> dynamic;
+    bool kernels = false;
 };
 
 /// How to run again the model that `opened` is a pass of. Throws Error if that is not known.

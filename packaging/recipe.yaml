@@ -17,6 +17,7 @@ requirements:
   run:
     - python 3.12.*
     - pytorch 2.13.0.* cpu*
+    - onednn >=3.13,<4 omp*
     - numpy
     - safetensors
     - qt6-main 6.12.*

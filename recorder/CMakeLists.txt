@@ -50,7 +50,10 @@ target_link_libraries(fusescope_capture PUBLIC fusescope_torch)
 target_compile_options(fusescope_capture PRIVATE -fno-semantic-interposition) # As for graph/core.
 
 fusescope_part(fusescope_replay FOLDER recorder/replay
-    USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers})
+    USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers} dnnl.hpp)
+find_library(ONEDNN_LIBRARY dnnl REQUIRED) # conda's libtorch depends on it.
+target_link_libraries(fusescope_replay PRIVATE ${ONEDNN_LIBRARY})
+target_compile_definitions(fusescope_replay PRIVATE FUSESCOPE_HAS_ONEDNN)
 
 fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_capture OUTSIDE ${torch_headers} fusescope/)
 target_include_directories(fusescope_recorder PUBLIC include)

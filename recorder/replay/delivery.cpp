@@ -27,6 +27,8 @@ std::map<Register, at::Tensor> readBy(const std::vector<Call>& calls, const std:
     return tensors;
 }
 
+/// With `isPatch`, the graph that the program goes into still reads for itself the numbers that the pass
+/// read.
 std::map<RecordedId, at::Tensor> bakedInto(const Program& program, const Graph& recording,
                                            const KeptPass& kept, bool isPatch) {
     const Aliases aliases(recording);
@@ -56,14 +58,19 @@ std::map<RecordedId, at::Tensor> bakedInto(const Program& program, const Graph& 
 
 } // namespace
 
-Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept, bool isPatch) {
-    const Executable executable(program, sourcesFor(program, kept), kept);
+Delivery deliver(const Proved& proved, const Graph& recording, const KeptPass& kept,
+                 const ProofSetting& setting) {
+    const Program& program = proved.plain ? *proved.plain : proved.program;
+    Workshop workshop(setting.generate);
+    const Executable executable(proved.program, sourcesFor(program, kept), kept,
+                                {.generate = workshop.generator()});
     Registers registers = executable.start();
     Delivery delivery{.program = program,
+                      .fast = proved.plain ? std::optional(proved.program) : std::nullopt,
                       .constants = readBy(program.calls, program.outputs,
                                           {program.inputs.begin(), program.inputs.end()}, registers),
                       .foldedFrom = readBy(program.setup, {}, {}, registers),
-                      .baked = bakedInto(program, recording, kept, isPatch),
+                      .baked = bakedInto(proved.program, recording, kept, setting.pinned.has_value()),
                       .outputs = executable.run(),
                       .tolerance = toleranceFor(recording, recording.ops(), true)};
     for (const Call& call : program.calls) {

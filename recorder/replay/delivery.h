@@ -1,14 +1,15 @@
 // A verified program with its tensors: all that Python needs in order to translate it into a module.
 #pragma once
 
-#include "recorder/replay/executable.h"
+#include "recorder/replay/prover.h"
 
 #include <map>
 
 namespace fusescope {
 
 struct Delivery {
-    Program program;
+    Program program;             ///< In ops that torch.export takes.
+    std::optional<Program> fast; ///< What a module runs in its place, on the same constants.
     /// What its calls read, other than inputs and each other's results. Those that they write to are copies.
     std::map<Register, at::Tensor> constants;
     /// What its setup reads.
@@ -23,8 +24,7 @@ struct Delivery {
     std::map<std::string, at::Tensor> randomStates; ///< By device, before its first random call there.
 };
 
-/// With `isPatch`, the graph that the program goes into still reads for itself the numbers that the pass
-/// read.
-Delivery deliver(const Program& program, const Graph& recording, const KeptPass& kept, bool isPatch);
+Delivery deliver(const Proved& proved, const Graph& recording, const KeptPass& kept,
+                 const ProofSetting& setting);
 
 } // namespace fusescope

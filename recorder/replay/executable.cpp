@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 #include "recorder/capture/operators.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/replay/packing.h"
 
 #include <ATen/ScalarOps.h>
 #include <ATen/autocast_mode.h>
@@ -146,10 +147,12 @@ struct Executable::BoundCall {
     };
 
     const Call* call;
-    c10::OperatorHandle op;
-    std::vector<c10::IValue> arguments; ///< With placeholders for the operands.
+    std::optional<c10::OperatorHandle> op; ///< Nothing for a generated kernel.
+    std::vector<c10::IValue> arguments;    ///< With placeholders for the operands.
     std::vector<Operand> operands;
     std::vector<Register> frees;
+    std::unique_ptr<PackedCall> packed;
+    mutable GeneratedKernel generated;
 };
 
 Executable::Executable(Program program, const Tensors& sources, const KeptPass& kept,
@@ -182,10 +185,13 @@ Executable::Executable(Executable&&) noexcept = default;
 Executable::~Executable() = default;
 
 Executable::BoundCall Executable::bind(const Call& call) const {
+    if (call.body) {
+        return {&call};
+    }
     const Schema& schema = *call.schema;
     BoundCall bound{
         &call, c10::Dispatcher::singleton().findSchemaOrThrow(schema.name.c_str(), schema.overload.c_str())};
-    for (const c10::Argument& argument : bound.op.schema().arguments()) {
+    for (const c10::Argument& argument : bound.op->schema().arguments()) {
         const std::size_t position = bound.arguments.size();
         if (const auto object = kept_.objects.find({call.recorded, position});
             object != kept_.objects.end()) {
@@ -206,6 +212,7 @@ Executable::BoundCall Executable::bind(const Call& call) const {
             });
         }
     }
+    bound.packed = call.packs ? std::make_unique<PackedCall>(call, *bound.op) : nullptr;
     return bound;
 }
 
@@ -255,6 +262,18 @@ Registers Executable::start() const {
     return registers;
 }
 
+void Executable::executeGenerated(const BoundCall& bound, Registers& registers) const {
+    std::vector<at::Tensor> operands;
+    bound.call->forEachOperand([&](Register operand) { operands.push_back(registers[operand]); });
+    if (!bound.generated) {
+        bound.generated = options_.generate(*bound.call, operands);
+    }
+    const std::vector<at::Tensor> results = bound.generated(operands);
+    for (const auto& [slot, to] : bound.call->results) {
+        registers[to] = results.at(slot);
+    }
+}
+
 void Executable::execute(const BoundCall& bound, Registers& registers) const try {
     const Call& call = *bound.call;
     std::vector<c10::IValue> stack = bound.arguments;
@@ -278,7 +297,7 @@ void Executable::execute(const BoundCall& bound, Registers& registers) const try
     }
     {
         const Surroundings surroundings(kept_, call.recorded, options_);
-        bound.op.callBoxed(stack);
+        bound.packed ? bound.packed->run(stack) : bound.op->callBoxed(stack);
     }
     std::vector<at::Tensor> results;
     for (const c10::IValue& returned : stack) {
@@ -297,6 +316,9 @@ void Executable::execute(const BoundCall& bound, Registers& registers) const try
         }
     }
 } catch (const std::exception& problem) {
+    if (!options_.namesFailures) {
+        throw;
+    }
     throw std::runtime_error(fmt::format("{} failed: {}", bound.call->schema->name, briefly(problem)));
 }
 
@@ -306,7 +328,7 @@ std::vector<at::Tensor> Executable::run(Registers registers, const Hook& before,
         if (before) {
             before(*bound.call, registers);
         }
-        execute(bound, registers);
+        bound.op ? execute(bound, registers) : executeGenerated(bound, registers);
         if (after) {
             after(*bound.call, registers);
         }

@@ -20,10 +20,17 @@ private:
     std::vector<at::Tensor> tensors_;
 };
 
+/// Runs a region on its operands.
+using GeneratedKernel = std::function<std::vector<at::Tensor>(const std::vector<at::Tensor>&)>;
+/// Makes that for a call with a body, and operands such as these.
+using Generator = std::function<GeneratedKernel(const Call&, const std::vector<at::Tensor>&)>;
+
 struct ReplayOptions {
     bool inFloat64 = false;
     /// Turns gradients on where the pass had them on. Some ops then take another kernel.
     bool gradients = false;
+    Generator generate;        ///< Asked when each call that needs it first runs.
+    bool namesFailures = true; ///< Otherwise what an op throws passes as it is.
 };
 
 /// A program with its operators looked up, its sources bound and its setup run.
@@ -55,6 +62,7 @@ private:
     void runSetup();
     void planFrees();
     void execute(const BoundCall& bound, Registers& registers) const;
+    void executeGenerated(const BoundCall& bound, Registers& registers) const;
 
     Program program_;
     const KeptPass& kept_;

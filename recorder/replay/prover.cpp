@@ -8,7 +8,7 @@
 #include "graph/lower/from_graph.h"
 #include "graph/lower/kernels.h"
 #include "recorder/capture/tensor_facts.h"
-#include "recorder/replay/trial.h"
+#include "recorder/replay/tuning.h"
 
 #include <fmt/format.h>
 
@@ -24,7 +24,7 @@ struct Round {
 /// A match whose operands are being gathered as its stage is replayed.
 struct Gathering {
     CandidateKey candidate;
-    const Match* match;
+    const Match* match = nullptr; ///< Null once it has been checked.
     Tensors operands;
     Copier copy;
 };
@@ -34,7 +34,7 @@ public:
     Prover(const std::shared_ptr<const Graph>& recording, const KeptPass& kept, const ProofRequest& request,
            const std::vector<Rule>& rules, const ProofSetting& setting)
         : recording_(recording), kept_(kept), request_(request), rules_(rules), setting_(setting),
-          progress_(setting.progress) {}
+          progress_(setting.progress), workshop_(setting.generate) {}
 
     Proved run() && {
         lowering_.kernels = request_.portable ? Lowering::Kernels::Portable : Lowering::Kernels::Fused;
@@ -47,7 +47,7 @@ public:
                 rounds.push_back({stage});
             }
             for (const Match& match : matches) {
-                if (match.claim.runnable) {
+                if (isChecked(match)) {
                     rounds.back().matches.emplace_back(rule, match);
                 }
             }
@@ -62,13 +62,21 @@ public:
             fusions_.chosenIn(proof_.plan)); // A plan for another pass fails before any long work.
         blockPinned();
         for (const Candidate& candidate : fusions_.candidates) {
-            if (candidate.runnable && !candidate.refusal) {
+            if ((candidate.runnable || candidate.generable) && !candidate.refusal) {
                 runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
+            }
+        }
+        for (const Round& round : rounds) {
+            for (const auto& [rule, match] : round.matches) {
+                checkCount_ += runnable_.count({rule, round.stage.recordedOps(match.ops)});
             }
         }
         for (const Round& round : rounds) {
             checkEach(round);
         }
+        proof_.deliversKernels = request_.kernels && !request_.portable && !request_.isForFile;
+        noteKernels(fusions_, proof_);
+        keepSizedApart();
         choosePlan();
         chooseLowering();
         checkPlan();
@@ -78,12 +86,45 @@ public:
             setting_.timed([&] { proof_.whole.timing = trial.time(1.5); });
         }
         Program program = trial.lowered();
-        proof_.lowering = program.passes;
-        proof_.fusionsRun = runnablePart(fusions_, proof_.plan).size();
-        return {std::move(fusions_), std::move(proof_), std::move(program)};
+        report(program);
+        std::optional<Program> plain;
+        if (request_.saves && lowering_.target == Lowering::Target::Module) {
+            Lowering exportable = lowering_;
+            exportable.target = Lowering::Target::Plain;
+            plain = lower(trial.after, exportable);
+        }
+        return {std::move(fusions_), std::move(proof_), std::move(program), std::move(plain)};
     }
 
 private:
+    /// A rewrite into one of torch's ops is checked even where only a generated kernel would make it a gain.
+    [[nodiscard]] bool isChecked(const Match& match) const {
+        return match.claim.runnable ||
+               (match.claim.generable && (request_.kernels || !match.rewrite.main().body));
+    }
+
+    void report(const Program& program) {
+        const Plan running = runnablePart(fusions_, proof_.plan);
+        proof_.fusionsRun = running.size();
+        proof_.lowering = program.passes;
+        workshop_.report(proof_);
+        if (!retreat_.empty()) {
+            proof_.lowering.push_back({"back ends", "Lowered for speed, the plan failed: " + retreat_ + "."});
+        }
+        if (!proof_.kernels.empty() && !proof_.deliversKernels) {
+            proof_.lowering.push_back(
+                {"generate", "Leaves out the generated kernels, which no file can hold."});
+        }
+        if (!program.notes.empty()) {
+            const Stage fused = applyPlan(recording_, fusions_, running, rules_);
+            for (const auto& [op, notes] : program.notes) {
+                if (const std::vector<RecordedId> ops = fused.recordedOps({&op, 1}); !ops.empty()) {
+                    proof_.lowered[ops.back()] = join(notes, ", ");
+                }
+            }
+        }
+    }
+
     void replay() {
         const Graph& graph = *recording_;
         if (std::ranges::any_of(kept_.sources, [](const auto& source) { return source.second.is_meta(); })) {
@@ -130,15 +171,32 @@ private:
             Candidate& candidate = fusions_.candidates[index];
             const auto op =
                 std::ranges::find_if(candidate.ops, [&](RecordedId each) { return pinned.contains(each); });
-            if (op != candidate.ops.end() && candidate.runnable && !candidate.refusal) {
+            if (op != candidate.ops.end() &&
+                (candidate.runnable || (candidate.generable && request_.kernels)) && !candidate.refusal) {
                 choose(proof_.plan, fusions_, index, false);
                 candidate.refusal = Refusal{mention(*recording_, *op) + " " + pinned.at(*op), *op};
             }
         }
         std::set<RecordedId>& fixed = lowering_.pinned.emplace();
         for (const NodeId op : recording_->ops()) {
-            if (pinned.contains(RecordedId(op)) || takesSize(*recording_, op)) {
+            if (pinned.contains(RecordedId(op)) || takesSize(*recording_, op) ||
+                setting_.sized.contains(RecordedId(op))) {
                 fixed.emplace(op);
+            }
+        }
+    }
+
+    /// A kernel would hold, as a number, a size that torch's graph works out in each call.
+    void keepSizedApart() {
+        for (std::size_t index = 0; lowering_.pinned && index < fusions_.candidates.size(); ++index) {
+            const Candidate& candidate = fusions_.candidates[index];
+            if (const auto check = proof_.candidates.find(candidate.key);
+                check != proof_.candidates.end() && !check->second.kernel.empty() &&
+                std::ranges::any_of(candidate.ops,
+                                    [&](RecordedId op) { return lowering_.pinned->contains(op); })) {
+                check->second.note =
+                    "it is left out of the plan, since it takes a size that differs from call to call";
+                choose(proof_.plan, fusions_, index, false);
             }
         }
     }
@@ -208,34 +266,59 @@ private:
                 .passed = false, .error = HUGE_VAL, .note = "the pass broke before it: " + briefly(problem)};
         }
         for (const Gathering& gathering : gatherings) {
-            proof_.candidates.try_emplace(gathering.candidate, unreached);
+            if (gathering.match != nullptr && gathering.match->claim.runnable) {
+                proof_.candidates.try_emplace(gathering.candidate, unreached);
+            }
         }
     }
 
     void checkOne(const Stage& stage, const Context& context, const Gathering& gathering) {
-        progress_(fmt::format("{} {} of {}", request_.times ? "Timing" : "Verifying",
-                              proof_.candidates.size() + 1, runnable_.size()));
+        progress_(
+            fmt::format("{} {} of {}", request_.times ? "Timing" : "Verifying", ++checksBegun_, checkCount_));
         const Match& match = *gathering.match;
         Trial trial{kept_, programOfOps(stage, match), programOfRewrite(stage, match), gathering.operands,
                     gathering.operands};
         trial.lowering.kernels = lowering_.kernels;
         trial.slack = match.claim.slack;
         trial.tolerance = toleranceFor(context.graph, match.ops, false);
+        const bool isComposite = match.rewrite.main().body != nullptr;
+        const std::string kernel = request_.kernels && match.claim.generable ? generateFor(trial) : "";
+        if (kernel.empty() && isComposite && !match.claim.runnable) {
+            return;
+        }
         // The rewrite holds the values of the small constants as numbers, so those stay as they are.
         for (const Register id : trial.before.sources) {
             const NodeId source = trial.before[id].node;
             if (context.constants.isConstant(source) && !context.graph.tensor(source).values &&
                 gathering.operands.contains(source)) {
-                trial.constants.push_back(source);
+                // A kernel is made for certain strides, and a perturbed copy has no gaps.
+                if (kernel.empty() || gathering.operands.at(source).is_non_overlapping_and_dense()) {
+                    trial.constants.push_back(source);
+                }
             } else if (context.graph.type(source).dtype == "bool" &&
                        context.constants.dependsOnInput(source)) {
                 trial.inputs.emplace_back(source, source);
             }
         }
         Check& check = proof_.candidates[gathering.candidate] = trial.check();
+        check.kernel = kernel;
+        if (isComposite && !kernel.empty()) {
+            check.errorInFloat64.reset(); // There, both sides ran the same ops.
+        }
         if (request_.times && check.passed) {
             setting_.timed([&] { check.timing = trial.time(0.04); });
         }
+    }
+
+    /// Has the trial run a generated kernel, and returns its name. An empty string if there can be none.
+    std::string generateFor(Trial& trial) {
+        Lowering generating{.target = Lowering::Target::Module, .generates = true};
+        std::string name = workshop_.make(lower(trial.after, generating), trial.afterSources, kept_);
+        if (!name.empty()) {
+            trial.lowering = std::move(generating);
+            trial.generate = workshop_.generator();
+        }
+        return name;
     }
 
     void choosePlan() {
@@ -260,18 +343,22 @@ private:
         }
         lowering_.guards = setting_.guards;
         lowering_.channelsLast = request_.channelsLast.value_or(false);
-        if (!request_.channelsLast && !request_.portable && (request_.times || request_.saves)) {
-            progress_("Choosing the layout");
-            lowering_.channelsLast = trialOf(proof_.plan).gainsFromChannelsLast();
+        lowering_.generates = proof_.deliversKernels;
+        if (!request_.portable && (request_.times || request_.saves || request_.kernels)) {
+            progress_("Choosing the layout and the back ends");
+            lowering_.target = request_.isForFile ? Lowering::Target::File : Lowering::Target::Module;
+            lowering_ = tuned(trialOf(proof_.plan), !request_.channelsLast);
+            lowering_.slower.insert(workshop_.failedWork().begin(), workshop_.failedWork().end());
         }
     }
 
-    [[nodiscard]] Trial trialOf(const Plan& plan) const {
+    [[nodiscard]] Trial trialOf(const Plan& plan) {
         const Stage fused = applyPlan(recording_, fusions_, runnablePart(fusions_, plan), rules_);
         Trial trial{kept_, unfused_, programOfPass(fused, kept_.aliasOffsets)};
         trial.beforeSources = sourcesFor(trial.before, kept_);
         trial.afterSources = sourcesFor(trial.after, kept_);
         trial.lowering = lowering_;
+        trial.generate = workshop_.generator();
         for (std::size_t place = 0; place < trial.before.inputs.size(); ++place) {
             if (const NodeId input = trial.before[trial.before.inputs[place]].node;
                 trial.beforeSources.contains(input)) {
@@ -285,15 +372,17 @@ private:
         return trial;
     }
 
-    [[nodiscard]] Check checkWhole(const Plan& plan) const { return trialOf(plan).check(); }
+    [[nodiscard]] Check checkWhole(const Plan& plan) { return trialOf(plan).check(); }
 
     /// While the plan fails, bisects to the candidate with which it begins to, and takes that out.
     void checkPlan() {
         constexpr int mostCulprits = 8;
         progress_("Verifying the plan");
         proof_.whole = checkWhole(proof_.plan);
-        if (!proof_.whole.passed && lowering_.channelsLast && !request_.channelsLast) {
+        if (!proof_.whole.passed && lowering_.target != Lowering::Target::Plain && !request_.channelsLast) {
+            retreat_ = proof_.whole.note;
             lowering_.channelsLast = false;
+            lowering_.offers = Lowering::Offers::None;
             proof_.whole = checkWhole(proof_.plan);
         }
         for (int culprits = 0; !proof_.whole.passed && culprits < mostCulprits; ++culprits) {
@@ -334,6 +423,10 @@ private:
     const std::vector<Rule>& rules_;
     const ProofSetting& setting_;
     const StageListener& progress_;
+    Workshop workshop_;
+    std::size_t checkCount_ = 0;
+    std::size_t checksBegun_ = 0;
+    std::string retreat_; ///< Why the plan is not lowered for speed.
     Program unfused_;
     Lowering lowering_;
     Trace decisions_;

@@ -5,15 +5,16 @@
 #include "graph/fusion/plan/proof.h"
 #include "graph/lower/program.h"
 #include "graph/protocol/mailbox.h"
+#include "recorder/replay/workshop.h"
 
 namespace fusescope {
-
-struct KeptPass;
 
 struct Proved {
     Fusions fusions;
     Proof proof;
     Program program; ///< What was verified, and timed: the proof's plan without its estimates, lowered.
+    /// If that is for a module, the same as ops that torch.export takes. Its registers begin the other's.
+    std::optional<Program> plain;
 };
 
 /// What the caller adds to a request.
@@ -25,6 +26,8 @@ struct ProofSetting {
     /// Set if the pass ran a graph that torch made, and will be patched into it: the ops that no fusion can
     /// take there, each with the reason.
     std::optional<std::map<RecordedId, std::string>> pinned;
+    std::set<RecordedId> sized; ///< The ops that are given a size there, which may differ in another call.
+    CodeGenerator generate;     ///< Needed if the request asks for kernels.
 };
 
 /// `rules` are those that the request names, or a test's own.

@@ -16,6 +16,10 @@ constexpr double float64Tolerance = 1e-10;
 /// An error passes if it is at most this many times the original's own distance from float64.
 constexpr double roundingsAllowed = 5;
 
+bool usesBackEnd(const Call& call) {
+    return call.kernel != nullptr;
+}
+
 double secondsOf(const Executable& program) {
     Registers registers = program.start();
     const auto start = std::chrono::steady_clock::now();
@@ -80,7 +84,8 @@ Errors compare(const Trial& trial, const Circumstance& given, Check& check) {
     };
     const double flipShare = isWhole ? 1e-3 : 5e-5;
     const double slack = trial.slack * (isWhole ? 100 : 10);
-    const Executable fused(withSetupInline(trial.lowered()), given.after, trial.kept);
+    const Executable fused(withSetupInline(trial.lowered()), given.after, trial.kept,
+                           {.generate = trial.generate});
     const Executable plain(trial.before, given.before, trial.kept);
     Trace reference;
     try {
@@ -169,36 +174,19 @@ Program Trial::lowered(std::optional<Lowering::Kernels> kernels) const {
 Timing Trial::time(double seconds) const {
     std::vector<Executable> programs;
     programs.emplace_back(before, beforeSources, kept);
-    programs.emplace_back(lowered(), afterSources, kept);
-    if (lowering.kernels == Lowering::Kernels::Fused &&
-        std::ranges::any_of(after.calls, [](const Call& call) { return call.kernel != nullptr; })) {
+    programs.emplace_back(lowered(), afterSources, kept, ReplayOptions{.generate = generate});
+    if (lowering.kernels == Lowering::Kernels::Fused && isWholePass()) {
+        Lowering unfused = lowering;
+        unfused.kernels = Lowering::Kernels::Unfused;
+        if (Program control = lower(before, unfused);
+            lowering.channelsLast || std::ranges::any_of(control.calls, usesBackEnd)) {
+            programs.emplace_back(std::move(control), beforeSources, kept);
+        }
+    } else if (lowering.kernels == Lowering::Kernels::Fused &&
+               std::ranges::any_of(after.calls, usesBackEnd)) {
         programs.emplace_back(lowered(Lowering::Kernels::Unfused), afterSources, kept);
     }
     return race(programs, seconds, 9, 301);
-}
-
-bool Trial::gainsFromChannelsLast() const {
-    Lowering changed = lowering;
-    changed.channelsLast = false;
-    Program plain = lower(after, changed);
-    changed.channelsLast = true;
-    Program converted = lower(after, changed);
-    if (converted.setup.size() == plain.setup.size()) {
-        return false; // It has no convolution that could change.
-    }
-    // The module makes each further call from Python, which this timing does not see.
-    constexpr double secondsPerCall = 5e-6;
-    const double overhead =
-        secondsPerCall * static_cast<double>(std::ssize(converted.calls) - std::ssize(plain.calls));
-    try {
-        std::vector<Executable> programs;
-        programs.emplace_back(std::move(plain), afterSources, kept);
-        programs.emplace_back(std::move(converted), afterSources, kept);
-        const Timing timing = race(programs, 5, 3, 25);
-        return timing.before * (1 - (1 / timing.speedup)) > overhead;
-    } catch (const std::exception&) {
-        return false; // If the plain one fails too, its check will say why.
-    }
 }
 
 double allowedError(const Graph& recording, const Program& pass, const KeptPass& kept) {

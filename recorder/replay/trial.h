@@ -19,6 +19,7 @@ struct Trial {
         inputs; ///< Those that differ in the next call, as each side names them.
     double slack = 0;
     double tolerance = 0; ///< In the model's dtype.
+    Generator generate;
 
     [[nodiscard]] bool isWholePass() const { return !lowering.outputs.empty(); }
     /// `after` as it is delivered or, for the checks and the control that need that, with other kernels.
@@ -28,8 +29,6 @@ struct Trial {
     [[nodiscard]] Check check() const;
     /// Takes about `seconds`, or as long as a few rounds do.
     [[nodiscard]] Timing time(double seconds) const;
-    /// Whether `after` is faster with its images channels-last than without. It takes some seconds.
-    [[nodiscard]] bool gainsFromChannelsLast() const;
 };
 
 /// How far another result may be from this pass's, given how far that is from float64. It runs the pass

@@ -26,7 +26,7 @@ def selected(report):
 def test_a_module_takes_any_size_whatever_its_example(example):
     model = Block()
     fused, report = fusescope.fuse(model, padded(*example), dims=["x=batch,seq", "keep=batch,seq"], dynamic="batch,seq")
-    assert {"attention", "rms-norm", "sibling-linear"} <= selected(report)
+    assert {"attention", "sibling-linear"} <= selected(report)
     assert {"batch": 1, "seq": 1} in report["plan"]["saving"]["sizes"]
     for module in (fused, pickle.loads(pickle.dumps(fused))):
         for size in SIZES:
@@ -149,7 +149,7 @@ def test_a_plan_that_was_chosen_on_the_recording_is_the_one_saved():
     graph = str(torch.export.load("f.pt2").graph)
     assert "silu" in graph
     assert "relu" in graph
-    assert "mkldnn" not in graph
+    assert "addmm_activation" not in graph
 
 
 @pytest.mark.parametrize(

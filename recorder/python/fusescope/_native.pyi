@@ -144,6 +144,8 @@ class ProofRequest(_Message):
     unused_outputs: list[int]
     portable: bool
     dynamic: list[str]
+    kernels: bool
+    for_file: bool
 
 class WorkOrder(_Message):
     options: Request
@@ -194,6 +196,12 @@ class ProofSetting:
     timed: Callable[[Callable[[], None]], None]
     guards: set[int]
     pinned: dict[int, str] | None
+    sized: set[int]
+    def generate_with(self, generate: Callable[[Body, list[Tensor]], tuple[Any, str, str, str]], /) -> None: ...
+
+class Chain:
+    def __init__(self, calls: list[Any], register_count: int, outputs: list[int], /) -> None: ...
+    def run(self, operands: tuple[Tensor, ...], /) -> list[Tensor]: ...
 
 class Pass:
     def __init__(self, kept: KeptPass, recording: bytes, expected: bytes, /) -> None: ...
@@ -212,7 +220,8 @@ class Witness:
 
 # graph/lower/program.h and recorder/replay/delivery.h define these.
 
-class Register: ...
+class Register:
+    def __init__(self, index: int, /) -> None: ...
 
 class Symbol:
     name: str
@@ -230,6 +239,14 @@ class Call:
     is_reshape: bool
     arguments: dict[str, Argument]
     results: list[Result]
+    written: set[str]
+    region: int
+    packs: bool
+    body: Body | None
+
+class Body:
+    calls: list[Call]
+    results: list[Register]
 
 class Program:
     inputs: list[Register]
@@ -244,6 +261,7 @@ class Program:
 
 class Delivery:
     program: Program
+    fast: Program | None
     constants: dict[Register, Tensor]
     folded_from: dict[Register, Tensor]
     baked: dict[int, Tensor]

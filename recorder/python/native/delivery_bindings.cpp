@@ -37,10 +37,6 @@ std::optional<RecordedId> unlessNone(RecordedId id) {
     return id ? std::optional(id) : std::nullopt;
 }
 
-py::object pythonOrNone(const at::Tensor& tensor) {
-    return tensor.defined() ? toPython(tensor) : py::none();
-}
-
 template <class Key>
 py::dict tensorDict(const std::map<Key, at::Tensor>& tensors) {
     py::dict dict;
@@ -50,18 +46,11 @@ py::dict tensorDict(const std::map<Key, at::Tensor>& tensors) {
     return dict;
 }
 
-std::vector<at::Tensor> tensorsOf(const py::list& items) {
-    std::vector<at::Tensor> tensors;
-    for (const py::handle item : items) {
-        tensors.push_back(tensorOf(item));
-    }
-    return tensors;
-}
-
 } // namespace
 
 void defineDelivery(py::module_& module) {
     py::class_<Register>(module, "Register")
+        .def(py::init<std::size_t>())
         .def(py::hash(py::self))
         .def("__eq__", [](Register a, Register b) { return a == b; }, py::is_operator());
     py::class_<Symbol>(module, "Symbol").def_readonly("name", &Symbol::name);
@@ -75,6 +64,20 @@ void defineDelivery(py::module_& module) {
         .def_property_readonly("is_reshape",
                                [](const Call& self) { return self.meaning().kind == OpKind::Reshape; })
         .def_readonly("results", &Call::results)
+        .def_readonly("region", &Call::region)
+        .def_readonly("packs", &Call::packs)
+        .def_property_readonly(
+            "body", [](const Call& self) { return self.body ? std::optional(*self.body) : std::nullopt; })
+        .def_property_readonly("written",
+                               [](const Call& self) {
+                                   std::set<std::string> names;
+                                   for (const std::string& name : self.schema->arguments) {
+                                       if (self.argument(name).written) {
+                                           names.insert(name);
+                                       }
+                                   }
+                                   return names;
+                               })
         .def_property_readonly("arguments", [](const Call& self) {
             py::dict arguments;
             for (const std::string& name : self.schema->arguments) {
@@ -82,6 +85,9 @@ void defineDelivery(py::module_& module) {
             }
             return arguments;
         });
+    py::class_<Body>(module, "Body")
+        .def_readonly("calls", &Body::calls)
+        .def_readonly("results", &Body::results);
     py::class_<Program>(module, "Program")
         .def_readonly("inputs", &Program::inputs)
         .def_readonly("written", &Program::dirty)
@@ -100,16 +106,10 @@ void defineDelivery(py::module_& module) {
         });
     py::class_<Delivery>(module, "Delivery")
         .def_readonly("program", &Delivery::program)
+        .def_readonly("fast", &Delivery::fast)
         .def_readonly("tolerance", &Delivery::tolerance)
         .def_readonly("draws", &Delivery::draws)
-        .def_property_readonly("outputs",
-                               [](const Delivery& self) {
-                                   py::list outputs;
-                                   std::ranges::for_each(self.outputs, [&](const at::Tensor& output) {
-                                       outputs.append(pythonOrNone(output));
-                                   });
-                                   return outputs;
-                               })
+        .def_property_readonly("outputs", [](const Delivery& self) { return listOf(self.outputs); })
         .def_property_readonly("random_states",
                                [](const Delivery& self) {
                                    py::dict states;

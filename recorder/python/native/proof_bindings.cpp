@@ -5,6 +5,7 @@
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/transfer.h"
 #include "graph/lower/from_graph.h"
+#include "recorder/python/native/chain_bindings.h"
 #include "recorder/python/native/delivery_bindings.h"
 #include "recorder/python/native/protocol_bindings.h"
 #include "recorder/python/native/values.h"
@@ -50,20 +51,38 @@ py::tuple proveFusions(const Pass& pass, ProofRequest request, const ProofSettin
     } else {
         Fusions own = findFusions(named, rules);
         setGroups(own, named, std::exchange(request.groups, {}));
-        const Fusions other = findFusions(pass.graph, rules);
-        const Transfer transfer(*named, own, *pass.graph, other);
+        Fusions other = findFusions(pass.graph, rules);
+        Fusions carried = own;
+        if (request.kernels) {
+            assumeKernels(carried);
+            assumeKernels(other);
+        }
+        const Transfer transfer(*named, carried, *pass.graph, other);
         const Plan asked = request.plan.value_or(own.defaultPlan);
         request.plan = transfer.there(asked);
         proved = prove(pass.graph, *pass.kept, request, rules, setting);
         if (request.portable) {
             dropKernelCaveats(own);
         }
-        report = reportOf(own, transfer.back(proved.proof, asked));
+        const Proof proof = transfer.back(proved.proof, asked);
+        noteKernels(own, proof);
+        report = reportOf(own, proof);
     }
     const bool delivers = request.saves && proved.proof.whole.passed;
-    return py::make_tuple(report, delivers ? std::optional(deliver(proved.program, *pass.graph, *pass.kept,
-                                                                   setting.pinned.has_value()))
+    return py::make_tuple(report, delivers ? std::optional(deliver(proved, *pass.graph, *pass.kept, setting))
                                            : std::nullopt);
+}
+
+/// The interpreter's lock is held throughout a proof.
+CodeGenerator generatorOf(const py::function& generate) {
+    return [generate](const Body& region, const std::vector<at::Tensor>& operands) {
+        const auto [run, name, code, failure] =
+            generate(Body(region), listOf(operands))
+                .cast<std::tuple<py::object, std::string, std::string, std::string>>();
+        return Generated{
+            [run](const std::vector<at::Tensor>& given) { return tensorsOf(run(*listOf(given))); }, name,
+            code, failure};
+    };
 }
 
 void defineKeptPass(py::module_& module) {
@@ -119,7 +138,11 @@ void defineProofs(pybind11::module_& module) {
         .def_readwrite("progress", &ProofSetting::progress)
         .def_readwrite("timed", &ProofSetting::timed)
         .def_readwrite("guards", &ProofSetting::guards)
-        .def_readwrite("pinned", &ProofSetting::pinned);
+        .def_readwrite("pinned", &ProofSetting::pinned)
+        .def_readwrite("sized", &ProofSetting::sized)
+        .def("generate_with",
+             [](ProofSetting& self, const py::function& generate) { self.generate = generatorOf(generate); });
+    defineChain(module);
     defineKeptPass(module);
     module.def("check_rules",
                [](const std::vector<std::string>& names) { static_cast<void>(rulesNamed(names)); });

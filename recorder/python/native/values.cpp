@@ -15,6 +15,22 @@ const at::Tensor& tensorOf(const py::handle& object) {
     return THPVariable_Unpack(object.ptr());
 }
 
+std::vector<at::Tensor> tensorsOf(const py::handle& items) {
+    std::vector<at::Tensor> tensors;
+    for (const py::handle item : items) {
+        tensors.push_back(tensorOf(item));
+    }
+    return tensors;
+}
+
+py::list listOf(const std::vector<at::Tensor>& tensors) {
+    py::list items;
+    for (const at::Tensor& tensor : tensors) {
+        items.append(tensor.defined() ? toPython(tensor) : py::none());
+    }
+    return items;
+}
+
 py::object toPython(const c10::IValue& value) {
     if (value.isTuple() || value.isList()) {
         py::list items;

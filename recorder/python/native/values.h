@@ -8,6 +8,10 @@ namespace fusescope {
 
 const at::Tensor& tensorOf(const pybind11::handle& object);
 
+std::vector<at::Tensor> tensorsOf(const pybind11::handle& items);
+/// With None for one that is undefined.
+pybind11::list listOf(const std::vector<at::Tensor>& tensors);
+
 /// Tensors, numbers and text, in tuples, lists and dicts. Throws Error for anything else.
 pybind11::object toPython(const c10::IValue& value);
 

@@ -18,14 +18,14 @@ from ._reports import GraphReport
 
 __all__ = ["GraphReport", "backend", "register", "reports"]
 
-_OPTIONS = ("rules", "time", "only_faster", "portable", "reports")
+_OPTIONS = ("rules", "time", "only_faster", "portable", "kernels", "reports")
 _REPORTS: list[GraphReport] = []
 
 
 def backend(
     graph: fx.GraphModule, _inputs: list[Any], *, options: Mapping[str, Any] = {}, mode: str = ""
 ) -> Callable[..., Any]:
-    """`options` are `rules`, `time`, `only_faster` and `portable`, as for `fuse`, and a folder, `reports`."""
+    """`options` are `rules`, `time`, `only_faster`, `portable` and `kernels`, as for `fuse`, and a folder, `reports`."""
     if unknown := [name for name in options if name not in _OPTIONS] + ["mode"] * bool(mode):
         raise Error(f"The fusescope back end has no option '{unknown[0]}'.", f"It has: {', '.join(_OPTIONS)}.", "usage")
     only_faster = bool(options.get("only_faster"))
@@ -34,6 +34,7 @@ def backend(
         time=bool(options.get("time")) or only_faster,
         only_faster=only_faster,
         portable=bool(options.get("portable")),
+        kernels=bool(options.get("kernels")),
         save=True,
     )
     check_rules(request.rules)

@@ -14,11 +14,13 @@ from .._capture.watch import Watch
 from .._errors import Error
 from .._native import Delivery, Origin, ProofRequest, Register, Witness
 from ..fusing._agreement import distance
+from ..fusing._chains import FETCHES, join_chains
 from ..fusing._checks import overlap
+from ..fusing._kernels import Generator
 from ..fusing._patch import Patch
 from ..fusing._precision import FullPrecision
 from ..fusing._steps import Steps
-from ..fusing._translate import add_call
+from ..fusing._translate import add_call, kernel_for
 from ._dynamo import Placeholder, Role, path_of
 from ._reports import GraphReport
 
@@ -50,14 +52,17 @@ def fuse_graph(
         with Snapshot(list(values)), torch.set_grad_enabled(torch.is_grad_enabled()), watch:
             watch.add_outputs(results := runner.run(module.graph, values, steps))
         setting, report = _native.ProofSetting(), None
-        setting.pinned, setting.timed = steps.pinned, precision.suspended
+        setting.pinned, setting.sized, setting.timed = steps.pinned, steps.sized, precision.suspended
+        setting.generate_with(Generator(kernel_for, lambda _: None))
         try:
             with torch.no_grad():
                 text, delivery = watch.kept_pass().prove(request, setting, None)
             report = json.loads(text)
             if delivery is None:
                 raise Error(f"Its plan failed: {report['plan']['verified']['note']}.")
-            if not report["plan"]["fusions_run"]:
+            if not report["plan"]["fusions_run"] and not any(
+                each.packs for each in (delivery.fast or delivery.program).calls
+            ):
                 return GraphReport(watch.recording, report), None
             fused = FusedGraph(module, placeholders, values, steps, delivery)
             _require_as_verified(fused, values, delivery, results)
@@ -77,19 +82,22 @@ class FusedGraph:
         steps: Steps,
         delivery: Delivery,
     ) -> None:
-        program, graph = delivery.program, fx.Graph()
+        program, graph = delivery.fast or delivery.program, fx.Graph()
         nodes = {each.node: graph.placeholder(each.node.name) for each in placeholders}
         handed = graph.placeholder("folded")
         constants: list[Register] = []
 
         def constant(register: Register) -> fx.Node:
             constants.append(register)
-            return graph.call_method("__getitem__", (handed, len(constants) - 1))
+            node = graph.call_method("__getitem__", (handed, len(constants) - 1))
+            node.meta[FETCHES] = True
+            return node
 
         def outside(node: fx.Node) -> fx.Node:
             return nodes[node] if node in nodes else graph.get_attr(str(node.target))
 
         graph.output(Patch(graph, program, steps, outside, constant).run(module.graph))
+        join_chains(graph)
         self._forward = fx.GraphModule(module, graph).forward
 
         places = {steps.slots.get(each.node): place for place, each in enumerate(placeholders)}

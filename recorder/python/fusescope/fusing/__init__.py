@@ -29,12 +29,14 @@ def fuse(
     dims: str | Sequence[str] = (),
     dynamic: str | Sequence[str] = (),
     portable: bool = False,
+    kernels: bool = False,
 ) -> tuple[nn.Module, dict[str, Any]]:
     """Fuses `model` as it runs on these inputs, and returns the fused module with the report of `fuse --json`.
 
     The module is for inference, on tensors of these shapes and dtypes, and with the other arguments as they are here.
     The axes named in `dynamic` may have any size; `dims` gives axes their names. With `portable`, it has only plain
-    aten ops. It returns plain tuples and dicts, and shares with `model` the weights that were not folded or reordered.
+    aten ops. With `kernels`, Inductor compiles the fusions that no library runs. It returns plain tuples and dicts, and
+    shares with `model` the weights that were not folded or reordered.
 
     A fusion that fails its verification is left out, and the report says why. Raises `Error` if the module would be
     wrong on another call, for which there is `torch.compile(model, backend="fusescope")`.
@@ -46,6 +48,7 @@ def fuse(
         save=True,
         portable=portable,
         dynamic=listed(dynamic),
+        kernels=kernels,
     )
     with torch.no_grad():
         example = Example([], args if type(args) is tuple else (args,), dict(kwargs or {})).copied()
@@ -67,6 +70,7 @@ def listed(names: str | Sequence[str]) -> list[str]:
 
 
 def caveats_of(report: dict[str, Any]) -> list[str]:
-    """How the results of a report's plan differ from the model's, beyond rounding."""
+    """How the results of a report's plan differ from the model's, beyond rounding, and which kernels it lacks."""
     running = (each for each in report["candidates"] if each["selected"] and each["runnable"] and each["caveat"])
-    return list(dict.fromkeys(f"{each['rule']}: {each['caveat']}" for each in running))
+    lacking = [each["effect"] for each in report["plan"]["lowering"] if each["pass"] == "no kernel"]
+    return [*dict.fromkeys(f"{each['rule']}: {each['caveat']}" for each in running), *lacking]

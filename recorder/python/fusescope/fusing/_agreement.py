@@ -22,12 +22,21 @@ def callable_of(model: Any) -> Any:
 def outcome(forward: Callable[..., Any], example: Example, fast_path: bool = True, calls: int = 1) -> Any:
     """The results of calls in a row, and the inputs as those left them."""
     given = example.copied()
-    roots = () if isinstance(forward, fx.GraphModule) else (forward,)
+    roots = () if isinstance(getattr(forward, "__self__", forward), fx.GraphModule) else (forward,)
     with Snapshot(*roots, given.args, given.kwargs), Watch(undo_writes=True, fast_path=fast_path, facts={}):
-        results = [
-            _tree.with_tensors(plain_result(forward(*given.args, **given.kwargs)), torch.clone) for _ in range(calls)
-        ]
-        return results, [each.clone() for each in given.tensors]
+        return _results(forward, given, calls)
+
+
+def bare_outcome(forward: Callable[..., Any], example: Example) -> Any:
+    """The same of one call that changes nothing, and so need not be watched."""
+    return _results(forward, example.copied(), 1)
+
+
+def _results(forward: Callable[..., Any], given: Example, calls: int) -> Any:
+    results = [
+        _tree.with_tensors(plain_result(forward(*given.args, **given.kwargs)), torch.clone) for _ in range(calls)
+    ]
+    return results, [each.clone() for each in given.tensors]
 
 
 def distance(got: Any, wanted: Any, skips_nans: bool = False) -> float:

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import nn
 
 from .. import _devices
 from .._errors import Error
-from .._native import Delivery
-from ._agreement import distance, is_rounding, outcome
+from .._native import Delivery, Program
+from ._agreement import bare_outcome, distance, is_rounding, outcome
 from ._axes import DynamicAxes
+from ._chains import join_chains
 from ._example import Example
 from ._exporting import exported, reason_of
 from ._frame import Frame
 from ._guard import WeightGuard
+from ._module import FusedModule
 
 
 class FusedModel(abc.ABC):
@@ -34,7 +36,7 @@ class FusedModel(abc.ABC):
             )
 
     @abc.abstractmethod
-    def _fill(self, frame: Frame) -> None:
+    def _fill(self, frame: Frame, program: Program) -> None:
         """Adds the ops and the output."""
 
     def _frame(self) -> Frame:
@@ -43,9 +45,20 @@ class FusedModel(abc.ABC):
             frame.check_strides()
         return frame
 
-    def guarded_module(self) -> fx.GraphModule:
-        frame, delivery, program = self._frame(), self._delivery, self._delivery.program
-        self._fill(frame)
+    def guarded_module(self) -> FusedModule:
+        module, fast = self._guarded(self._delivery.program).finish(), self._delivery.fast or self._delivery.program
+        join_chains(graph := self._guarded(fast).graph)
+        return module.speed_up(graph)
+
+    def _outcome_of(self, module: FusedModule, example: Example) -> Any:
+        """Of its faster graph. While a pass is recorded, that runs on plain weights and without its kernels."""
+        leaves_trace = self._delivery.draws or bool(self._delivery.program.written)
+        with torch.no_grad():
+            return outcome(module.fastest(), example) if leaves_trace else bare_outcome(module.fastest(), example)
+
+    def _guarded(self, program: Program) -> Frame:
+        frame, delivery = self._frame(), self._delivery
+        self._fill(frame, program)
         written = program.written
         frame.guard_arguments(
             [{axis: str(size) for axis, size in axes.items()} for axes in self._axes.by_input],
@@ -57,13 +70,13 @@ class FusedModel(abc.ABC):
             frame.guard("weight_guard", guard := WeightGuard(folded))
             if isinstance(self._model, nn.Module):  # Once it is gone, nothing changes them, and their memory is freed.
                 weakref.finalize(self._model, _release, weakref.ref(guard))
-        return frame.finish()
+        return frame
 
     def save(self, path: Path) -> None:
         """Exports the module, and loads and runs the file before calling it done."""
         frame = self._frame()
         frame.check_dtypes()
-        self._fill(frame)
+        self._fill(frame, self._delivery.program)
         module = frame.finish()
         try:
             with torch.no_grad(), warnings.catch_warnings():
@@ -87,7 +100,9 @@ class FusedModel(abc.ABC):
         """Whether `contiguous` and `reshape` copy depends on the strides, and so does what a write then reaches."""
         other = self._example.restrided()
         try:
-            error = distance(outcome(self.guarded_module(), other), outcome(model, other, fast_path), skips_nans=True)
+            error = distance(
+                self._outcome_of(self.guarded_module(), other), outcome(model, other, fast_path), skips_nans=True
+            )
         except Exception:
             return  # A call that raises gives no wrong result.
         if not (error <= self._delivery.tolerance or is_rounding(error, self._model, other, fast_path)):
@@ -98,8 +113,14 @@ class FusedModel(abc.ABC):
 
     def _require_as_verified(self, wanted: Any) -> None:
         """`wanted` is the result of the program on the example."""
+        module = self.guarded_module()
         with _devices.drawing_from(self._delivery.random_states):
-            off = distance(outcome(self.guarded_module(), self._example)[0][0], wanted)
+            fast, plain = self._outcome_of(module, self._example), outcome(module, self._example)
+        off, apart = distance(fast[0][0], wanted), distance(plain, fast)
+        if off <= self._delivery.tolerance < apart and not is_rounding(
+            apart, module if self._model is None else self._model, self._example, True
+        ):
+            off = apart
         if not off <= self._delivery.tolerance:
             raise Error(
                 f"The fused module is off by {off:.2g} from the program that was verified.",

@@ -1,27 +1,91 @@
 """The class of a fused module. Pickled modules name `rebuild` and its classes, so none may move."""
 
+import copy
 import dataclasses
+import functools
 import operator
-from typing import Any
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
 
 import torch
-from torch import fx, nn
+from torch import Tensor, fx, nn
+
+from .. import _native, _torchscript
+
+#: Each node of a graph, as a pickle holds it.
+Steps = list[tuple[Any, ...]]
 
 
 class FusedModule(fx.GraphModule):
+    """Its graph has ops that anything can trace. A plain call runs a faster graph on the same tensors, if it has one."""
+
+    #: Each module has a class of its own, where this is safe from copying, and is no child.
+    _fast: ClassVar[list[fx.GraphModule]] = []
+
+    def speed_up(self, graph: fx.Graph) -> Self:
+        fast, plain = fx.GraphModule(self, graph), type(self).forward
+        run = type(fast).forward
+        type(self)._fast = [fast]
+        fast._buffers.clear()  # It runs on this module's, which have the same names.
+        fast._modules.clear()
+
+        @functools.wraps(plain)
+        def forward(module: Self, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or _is_watched() or not _is_plain((args, kwargs)):
+                return plain(module, *args, **kwargs)
+            return run(module, *args, **kwargs)
+
+        type(self).forward = forward  # type: ignore[method-assign,assignment]
+        return self
+
+    def fastest(self) -> Callable[..., Any]:
+        """What a plain call runs, even while a pass is recorded."""
+        return types.MethodType(type(self._fast[0] if self._fast else self).forward, self)
+
+    def recompile(self) -> Any:
+        """The graph may have been edited, so the faster one no longer stands for it."""
+        type(self)._fast = []
+        return super().recompile()
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        before = [(each.dtype, each.device) for each in self.buffers()]
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        if before != [(each.dtype, each.device) for each in self.buffers()]:
+            self.recompile()
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        twin = super().__deepcopy__(memo)  # type: ignore[no-untyped-call]
+        return twin.speed_up(_graph_of(copy.deepcopy(_steps_of(self._fast[0].graph)))) if self._fast else twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         """torch pickles the code and traces it again, which runs each op on buffers, and each random one, for good."""
-        places: dict[fx.Node, Any] = {node: _Place(place) for place, node in enumerate(self.graph.nodes)}
-        steps = [
-            (node.op, _stored(node.target), node.name, *fx.node.map_arg((node.args, node.kwargs), places.__getitem__))
-            for node in places
-        ]
         held = {
-            node.target: operator.attrgetter(str(node.target))(self)
-            for node in places
+            node.target: _whole(operator.attrgetter(str(node.target))(self))
+            for node in self.graph.nodes
             if node.op in ("get_attr", "call_module")
         }
-        return rebuild, ({name: _whole(value) for name, value in held.items()}, steps)
+        return rebuild, (held, _steps_of(self.graph), _steps_of(self._fast[0].graph) if self._fast else None)
+
+
+def _is_watched() -> bool:
+    """Whether something wants to see each op, or to change it."""
+    return bool(
+        _native.is_recording()
+        or _torchscript.is_tracing()
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return type(value) in (Tensor, nn.Parameter) and not (value.requires_grad and torch.is_grad_enabled())
+    if isinstance(value, (tuple, list, Mapping)):
+        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
+    return not isinstance(value, fx.Proxy)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +112,15 @@ def _whole(value: Any) -> Any:
     return FusedModule(value, graph)
 
 
-def rebuild(held: dict[str, Any], steps: list[tuple[Any, ...]]) -> nn.Module:
+def _steps_of(graph: fx.Graph) -> Steps:
+    places: dict[fx.Node, Any] = {node: _Place(place) for place, node in enumerate(graph.nodes)}
+    return [
+        (node.op, _stored(node.target), node.name, *fx.node.map_arg((node.args, node.kwargs), places.__getitem__))
+        for node in places
+    ]
+
+
+def _graph_of(steps: Steps) -> fx.Graph:
     graph = fx.Graph()
     nodes: list[fx.Node] = []
     for op, stored, name, *arguments in steps:
@@ -57,4 +129,9 @@ def rebuild(held: dict[str, Any], steps: list[tuple[Any, ...]]) -> nn.Module:
         )
         target = operator.attrgetter(stored.path)(torch.ops) if isinstance(stored, _Operator) else stored
         nodes.append(graph.create_node(op, target, args, kwargs, name))
-    return FusedModule(held, graph, "Fused").eval()
+    return graph
+
+
+def rebuild(held: dict[str, Any], steps: Steps, fast: Steps | None = None) -> nn.Module:
+    module: FusedModule = FusedModule(held, _graph_of(steps), "Fused").eval()
+    return module.speed_up(_graph_of(fast)) if fast else module

@@ -30,7 +30,7 @@ class Patch:
         self._target, self._program, self._steps = target, program, steps
         self._outside, self._constant = outside, constant
         self._calls = program.calls
-        self._done = 0
+        self._done, self._has_symbols = 0, False
         self._copies: dict[fx.Node, Any] = {}
         self._made: dict[Register, fx.Node] = {}
         self._members: dict[Slot, list[fx.Node]] = collections.defaultdict(list)
@@ -43,6 +43,11 @@ class Patch:
             recorded = (
                 [program.recorded(each.to) for each in call.results] if call.recorded is None else [call.recorded]
             )
+            if (
+                call.region and call.recorded is None
+            ):  # It has moved to where its last result was, and may read what comes just before.
+                is_last = count == len(self._calls) or self._calls[count].region != call.region
+                recorded = [max(filter(None, recorded), default=None)] if is_last else []
             for each in recorded:
                 self._reach.setdefault(each, count)
 
@@ -54,6 +59,7 @@ class Patch:
             if slot := self._steps.slots.get(node):
                 self._members[slot].append(node)
             if node.op == "placeholder" and _is_symbolic(noted(node)):
+                self._has_symbols = True
                 self.sizes.learn(self._copy_of(node), noted(node))
         self._add_calls(len(self._calls))
         return fx.node.map_arg(graph.output_node().args[0], self._copy_of)
@@ -127,6 +133,8 @@ class Patch:
     def _sized(self, call: Call) -> dict[str, Any]:
         """The arguments in which a rule wrote the sizes that were recorded, as they are in each call."""
         arguments: dict[str, Any] = call.arguments
+        if call.body:
+            return {"any_size": self._has_symbols}
         if "normalized_shape" in arguments:
             return {"normalized_shape": self._last_sizes(arguments["input"], len(arguments["normalized_shape"]))}
         if not call.is_reshape:

@@ -19,6 +19,7 @@ from ._example import Example
 from ._exporting import Export
 from ._frame import Frame
 from ._model import FusedModel
+from ._module import FusedModule
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
 from ._sizes import Sizes, expression, is_assertion, noted
@@ -83,7 +84,7 @@ class PatchedModel(FusedModel):
                 f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
             )
 
-    def _distance_at(self, model: Any, module: fx.GraphModule, resized: Example, seed: int) -> float | None:
+    def _distance_at(self, model: Any, module: FusedModule, resized: Example, seed: int) -> float | None:
         """Zero if they agree, NaN if the module raises, and None if the model does."""
         export = self._export
         for integers in (True, False):
@@ -93,15 +94,15 @@ class PatchedModel(FusedModel):
                 continue
             self._trials.append(example)
             try:
-                error = distance(outcome(module, example), wanted, skips_nans=True)
+                error = distance(self._outcome_of(module, example), wanted, skips_nans=True)
             except (Error, RuntimeError, IndexError):
                 return math.nan
             agrees = error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path)
             return 0 if agrees else error
         return None
 
-    def _fill(self, frame: Frame) -> None:
-        old, program, constants = self._export.graph, self._delivery.program, self._delivery.constants
+    def _fill(self, frame: Frame, program: _native.Program) -> None:
+        old, constants = self._export.graph, self._delivery.constants
         placeholders = old.graph.find_nodes(op="placeholder")
         values = dict(zip(placeholders, old.values(*self._export.arguments(self._example)), strict=True))
         inputs = {id(tensor): node for tensor, node in zip(self._example.tensors, frame.inputs, strict=True)}

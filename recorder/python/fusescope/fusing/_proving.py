@@ -16,12 +16,14 @@ from ..recorder import Model, run_once
 from ._axes import DynamicAxes
 from ._example import Example
 from ._exporting import Export
+from ._kernels import Generator
 from ._model import FusedModel
 from ._patched import PatchedModel, recorded
 from ._precision import FullPrecision
 from ._results import structure_of, unused_outputs
 from ._routes import Run, route_for
 from ._traced import TracedModel
+from ._translate import kernel_for
 
 Proved = tuple[dict[str, Any], FusedModel | None]
 
@@ -70,6 +72,7 @@ class Proving:
     def _prove(self, run: Run, precision: FullPrecision) -> Proved:
         request, setting = self.request, ProofSetting()
         setting.progress, setting.timed = self.progress, precision.suspended
+        setting.generate_with(Generator(kernel_for, self.progress))
         request.save = request.save or bool(request.dynamic)
         if not request.save:
             report = json.loads(run.kept.prove(request, setting, None)[0])
@@ -86,7 +89,7 @@ class Proving:
         fused: FusedModel | None
         if isinstance(route := self._route_for(run), Export):
             kept, steps, result = recorded(route)
-            setting.pinned = steps.pinned
+            setting.pinned, setting.sized = steps.pinned, steps.sized
             text, delivery = kept.prove(request, setting, run.kept if self.expected else None)
             self.progress("Verifying at other sizes" if route.axes else "Verifying the module")
             fused = PatchedModel(route, steps, result, delivery) if delivery else None

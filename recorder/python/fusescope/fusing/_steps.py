@@ -38,6 +38,8 @@ class Steps:
         self.results: dict[fx.Node, list[int]] = {}
         #: The ops that no fusion can take, each with the end of a sentence that says why.
         self.pinned: dict[int, str] = {}
+        #: The ops that are given a number which may differ in another call, views among them.
+        self.sized: set[int] = set()
 
     def slot_of(self, recorded: int | None) -> Slot | None:
         if recorded is None or recorded in self._holders:
@@ -72,6 +74,7 @@ class Steps:
         if node.op.startswith("call") and (has_body or self._takes_size(node, operands, value)):
             made = ops or [each for each in self.results[node] if each >= start]
             self._link(node, made)
+        self.sized.update(ops if self._numbers_of(node) else ())
         name = getattr(node.target, "__name__", node.target)
         if has_body:  # Another branch may read what this one did not.
             for each in node.all_input_nodes:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._native import Delivery, Generality
+from .._native import Delivery, Generality, Program
 from . import _checks
 from ._agreement import callable_of
 from ._axes import DynamicAxes
@@ -25,8 +25,8 @@ class TracedModel(FusedModel):
         if run.model is not None:
             self._try_other_strides(callable_of(run.model), run.fast_path)
 
-    def _fill(self, frame: Frame) -> None:
-        program, graph = self._delivery.program, frame.graph
+    def _fill(self, frame: Frame, program: Program) -> None:
+        graph = frame.graph
         nodes: dict[Any, Any] = dict(zip(program.inputs, frame.inputs, strict=True))
         nodes |= {each: frame.hold(program.name_of(each), value) for each, value in self._delivery.constants.items()}
         for call in program.calls:

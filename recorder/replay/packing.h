@@ -1,0 +1,34 @@
+// Runs one of torch's oneDNN ops with its weight packed, and packs that again whenever it has changed.
+#pragma once
+
+#include "recorder/replay/primitive.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <map>
+
+namespace fusescope {
+
+class PackedCall {
+public:
+    /// `call` must outlive it.
+    PackedCall(const Call& call, c10::OperatorHandle op) : call_(call), op_(std::move(op)) {}
+
+    /// As the op does with its arguments. It may be called from several threads at once.
+    void run(std::vector<c10::IValue>& stack);
+
+private:
+    struct Weight;
+
+    std::shared_ptr<const Primitive> primitiveOf(const ProductTensors& tensors);
+    at::Tensor packed(const at::Tensor& weight, const Primitive& primitive);
+    [[nodiscard]] Primitive torchsOwn(const ProductTensors& tensors) const;
+
+    const Call& call_;
+    c10::OperatorHandle op_;
+    std::map<Shape, std::shared_ptr<const Primitive>> primitives_; ///< By the operands' sizes.
+    /// By address. Dynamo gives one graph to every module of a class, so a call may meet many.
+    std::map<const void*, std::shared_ptr<Weight>> weights_;
+};
+
+} // namespace fusescope
