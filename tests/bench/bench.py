@@ -7,10 +7,10 @@ import warnings
 
 import drawing
 import fusing
+import racing
 import recording
 import torch
 
-# `gains` is last, because it changes this process's allocator for good.
 PARTS = (
     recording.overhead,
     recording.files,
@@ -21,7 +21,7 @@ PARTS = (
     drawing.window,
     fusing.search,
     fusing.verifying,
-    fusing.gains,
+    racing.race,
 )
 
 if __name__ == "__main__":

@@ -9,7 +9,18 @@ import time
 from pathlib import Path
 
 PEERS = Path(os.environ["FUSESCOPE_CACHE"], "peers")
-PACKAGES = {"torchview": ["torchview==0.2.7", "graphviz==0.21"], "torchlens": ["torchlens==2.36.1", "graphviz==0.21"]}
+PACKAGES = {
+    "torchview": ["torchview==0.2.7", "graphviz==0.21"],
+    "torchlens": ["torchlens==2.36.1", "graphviz==0.21"],
+    "onnxruntime": [
+        "onnxruntime==1.32.0",
+        "onnx==1.24.0",
+        "onnxscript==0.7.2",
+        "onnx_ir==1.2.0",
+        "ml_dtypes==0.7.0",
+        "protobuf==7.37.1",
+    ],
+}
 # Measured from a small parent, because a child's peak memory starts at its parent's size.
 MEASURE = (
     "import resource, subprocess, sys, time; start = time.perf_counter(); "

@@ -3,7 +3,6 @@
 import random
 from pathlib import Path
 
-import timm
 import torch
 import torchvision
 import transformers
@@ -65,23 +64,6 @@ def resnet():
 
 def gpt2():
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).eval(), torch.randint(50_000, (1, 32))
-
-
-def trained_resnet():
-    return timm.create_model("resnet50.a1_in1k", pretrained=True).eval(), torch.randn(1, 3, 224, 224)
-
-
-def trained_gpt2():
-    model = transformers.GPT2LMHeadModel.from_pretrained("openai-community/gpt2", attn_implementation="eager")
-    logits = Function(lambda ids, model: model(ids, use_cache=False).logits, model=model)
-    return logits.eval(), torch.randint(50_000, (1, 512))
-
-
-def mobilenet():
-    """Its batch norms see one batch, without which its activations shrink to nothing."""
-    model = torchvision.models.mobilenet_v2(norm_layer=lambda width: nn.BatchNorm2d(width, momentum=None))
-    model(torch.randn(8, 3, 224, 224))
-    return model.eval(), torch.randn(1, 3, 224, 224)
 
 
 def fusable(ops):
@@ -147,3 +129,55 @@ def experts():
 
     bank = nn.ModuleList(nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Linear(8, 4)) for _ in range(64))
     return Function(body, router=nn.Linear(4, 64), experts=bank), torch.ones(4)
+
+
+def _calibrated(model):
+    """Its batch norms see one batch, without which its activations shrink to nothing."""
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = None
+    model.train()(torch.randn(8, 3, 224, 224))
+    return model
+
+
+def _images(batch):
+    return torch.randn(batch, 3, 224, 224)
+
+
+def _text(length):
+    return lambda batch: torch.randint(1000, (batch, length))
+
+
+def _first(model):
+    return Function(lambda x, model: model(x)[0], model=model)
+
+
+def _eager(config, **settings):
+    return _first(transformers.AutoModel.from_config(config(**settings), attn_implementation="eager"))
+
+
+#: What a fused model is raced on: by name, what builds the model, and what makes its input for a batch size.
+RACED = {
+    "mobilenet_v2": (lambda: _calibrated(torchvision.models.mobilenet_v2()), _images),
+    "resnet50": (lambda: _calibrated(torchvision.models.resnet50()), _images),
+    "BERT": (
+        lambda: _eager(transformers.BertConfig, num_hidden_layers=6, hidden_size=384, intermediate_size=1536),
+        _text(128),
+    ),
+    "Llama": (
+        lambda: _eager(
+            transformers.LlamaConfig,
+            num_hidden_layers=4,
+            hidden_size=512,
+            intermediate_size=1376,
+            num_attention_heads=8,
+            use_cache=False,
+        ),
+        _text(256),
+    ),
+    "GPT-2": (lambda: _eager(transformers.GPT2Config, n_layer=4, use_cache=False), _text(128)),
+    "ViT": (
+        lambda: _eager(transformers.ViTConfig, hidden_size=192, intermediate_size=768, num_attention_heads=3),
+        _images,
+    ),
+}
