@@ -116,6 +116,11 @@ void GraphBuilder::addEdge(Edge edge) {
     edges_.push_back(edge);
 }
 
+void GraphBuilder::setCausal(NodeId tensor, Causal form) {
+    requireNode(tensor, &Graph::isTensor, "mask");
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].causal = form;
+}
+
 void GraphBuilder::setValues(NodeId tensor, Numbers values) {
     requireNode(tensor, &Graph::isTensor, "constant");
     double count = 1;

@@ -33,8 +33,8 @@ struct Call {
     // Only lowering reads or sets these.
     std::uint32_t region = 0;         ///< Shared by the calls that one generated kernel could run, or 0.
     std::shared_ptr<const Body> body; ///< If it is such a kernel, the calls that it is made of.
-    bool packs = false;               ///< Its back end may keep its weight reordered from run to run.
-    std::string work;                 ///< Shared by the calls that one timing decides for.
+    bool packs = false; ///< oneDNN may keep it prepared, and its weight reordered, from run to run.
+    std::string work;   ///< Shared by the calls that one timing decides for.
 
     /// With one result.
     static Call to(const Callee& callee, NamedArguments arguments, Register result);

@@ -46,6 +46,7 @@ enum class Record : std::uint8_t {
     Statistics,
     Durations,
     Text, ///< A text for later fields to refer to, made of two others with a dot between, or of one.
+    Mask,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

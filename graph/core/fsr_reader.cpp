@@ -111,6 +111,11 @@ private:
             builder_.setValues(tensor, in_.list([&] { return in_.real(); }));
             break;
         }
+        case Record::Mask: {
+            const NodeId tensor = node();
+            builder_.setCausal(tensor, in_.choice(Causal::Additive));
+            break;
+        }
         case Record::Statistics: {
             const NodeId tensor = node();
             builder_.setStatistics(

@@ -162,6 +162,12 @@ void FsrWriter::addEdge(const Edge& edge) {
     commit(Record::Edge);
 }
 
+void FsrWriter::mask(NodeId tensor, Causal form) {
+    putNode(tensor);
+    put(static_cast<std::uint64_t>(form));
+    commit(Record::Mask);
+}
+
 void FsrWriter::values(NodeId tensor, const Numbers& numbers) {
     putNode(tensor);
     put(numbers.size());

@@ -103,6 +103,14 @@ struct Layer {
 /// The entries of a small constant, in row-major order.
 using Numbers = std::vector<double>;
 
+/// A constant square mask that lets each query see itself and the keys before it, and no others.
+enum class Causal : std::uint8_t {
+    No,       ///< Or nobody looked.
+    Shows,    ///< True where a key is seen.
+    Hides,    ///< True where it is not.
+    Additive, ///< Zero where it is seen, and at most -1e9 elsewhere.
+};
+
 /// What `--stats` keeps of a tensor. The first four are over its finite entries, and NaN if it has none.
 struct Statistics {
     double min = 0;
@@ -119,6 +127,7 @@ struct Tensor {
     Origin origin = Origin::Result;
     StorageId storage; ///< Shared by tensors that alias each other.
     bool requiresGrad = false;
+    Causal causal = Causal::No;
     ModuleId owner; ///< Of a parameter, a buffer or a held tensor.
     std::string name;
     NodeId producer;

@@ -1,5 +1,6 @@
 #include "recorder/capture/readings.h"
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
@@ -45,6 +46,28 @@ Statistics measure(const at::Tensor& tensor) {
 }
 
 } // namespace
+
+Causal causalFormOf(const at::Tensor& mask) {
+    if (!hasPlainValues(mask)) {
+        return Causal::No;
+    }
+    const Unseen unseen;
+    const at::Tensor dense = onCpu(mask, c10::kFloat);
+    const std::span entries(dense.const_data_ptr<float>(), static_cast<std::size_t>(dense.numel()));
+    const bool isBool = mask.scalar_type() == c10::kBool;
+    const float shown = isBool ? entries.front() : 0;
+    const auto isHidden = [&](float entry) { return isBool ? entry != shown : entry <= -1e9F; };
+    const auto width = static_cast<std::size_t>(mask.size(-1));
+    for (std::size_t row = 0; row * width < entries.size(); ++row) {
+        const std::span keys = entries.subspan(row * width, width);
+        const std::size_t seen = (row % width) + 1;
+        if (static_cast<std::size_t>(std::ranges::count(keys.first(seen), shown)) != seen ||
+            !std::ranges::all_of(keys.subspan(seen), isHidden)) {
+            return Causal::No;
+        }
+    }
+    return !isBool ? Causal::Additive : shown != 0 ? Causal::Shows : Causal::Hides;
+}
 
 std::optional<Numbers> numbersOf(const at::Tensor& tensor) {
     if (!hasPlainValues(tensor)) {

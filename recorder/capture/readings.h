@@ -23,4 +23,7 @@ struct Unseen {
 std::optional<Numbers> numbersOf(const at::Tensor& tensor);
 std::optional<Statistics> statisticsOf(const at::Tensor& tensor);
 
+/// Of a tensor whose last two axes have one size.
+Causal causalFormOf(const at::Tensor& mask);
+
 } // namespace fusescope

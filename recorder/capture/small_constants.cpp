@@ -20,11 +20,23 @@ bool isVector(const at::Tensor& tensor) {
            std::ranges::count_if(tensor.sizes(), [](std::int64_t size) { return size != 1; }) <= 1;
 }
 
+/// Whether it is square, and the op applies it to scores that follow from the input.
+bool masksScores(const Operator& op, const Operand& operand, const Operands& operands) {
+    const OpKind kind = op.schema.meaning.kind;
+    const at::Tensor& mask = operand.tensor;
+    return (kind == OpKind::Add || kind == OpKind::MaskedFill || kind == OpKind::Where) && mask.dim() > 1 &&
+           mask.size(-1) > 1 && mask.size(-1) == mask.size(-2) && !operand.memory->lineage.learned &&
+           std::ranges::any_of(operands, [](const Operand& other) {
+               return other.memory && other.memory->lineage.fromInput && other.tensor.is_floating_point();
+           });
+}
+
 } // namespace
 
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
     const bool quantizes = op.schema.meaning.category == Category::Quantize;
-    if (!quantizes && op.schema.meaning.category != Category::Elementwise) {
+    const bool compares = op.schema.meaning.kind == OpKind::Max && operands.size() == 2;
+    if (!quantizes && !compares && op.schema.meaning.category != Category::Elementwise) {
         return;
     }
     const bool nearQuantizer = quantizes || readsQuantized(operands);
@@ -39,6 +51,10 @@ void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
         if (wanted && kept_.insert(operand.version.node).second) {
             if (const auto numbers = numbersOf(operand.tensor)) {
                 writer_.values(operand.version.node, *numbers);
+            }
+        } else if (masksScores(op, operand, operands) && kept_.insert(operand.version.node).second) {
+            if (const Causal form = causalFormOf(operand.tensor); form != Causal::No) {
+                writer_.mask(operand.version.node, form);
             }
         }
     }

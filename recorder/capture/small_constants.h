@@ -9,7 +9,8 @@
 namespace fusescope {
 
 /// They are: a single number that follows from no input and no parameter, as tracing makes of a Python
-/// number; a quantizer's settings; and a vector that a quantizer's result is scaled or shifted by.
+/// number; a quantizer's settings; and a vector that a quantizer's result is scaled or shifted by. Of a
+/// constant mask, it keeps only whether that is causal.
 class SmallConstants {
 public:
     explicit SmallConstants(FsrWriter& writer) : writer_(writer) {}
