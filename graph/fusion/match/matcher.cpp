@@ -244,7 +244,7 @@ std::optional<Refusal> Matcher::requireFixedNumbers(const std::vector<NodeId>& o
     return std::nullopt;
 }
 
-std::optional<Refusal> Matcher::requireOneDtype(std::initializer_list<NodeId> except) const {
+std::optional<Refusal> Matcher::requireOneDtype(const std::vector<NodeId>& except) const {
     const TensorType& result = resultType();
     std::optional<Refusal> refusal;
     for (const NodeId op : ops_) {
@@ -301,10 +301,10 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
     return {ops_, std::nullopt, std::move(rewrite), std::move(claim)};
 }
 
-Match Matcher::estimate(OpKind kind, bool keepsSums) const {
+Match Matcher::estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId)) const {
     std::optional<Refusal> refusal = unmovable();
     for (const NodeId op : ops_ | std::views::take(ops_.size() - 1)) {
-        const bool kept = keepsSums && (graph_.is(op, OpKind::Add) || isNoOp(graph_, op));
+        const bool kept = keeps != nullptr && keeps(graph_, op);
         refusal = refusal ? refusal : outsideReader(op, kept ? ops_.back() : NodeId());
     }
     if (refusal) {

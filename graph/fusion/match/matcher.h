@@ -38,16 +38,16 @@ public:
     /// Checks that the numbers given to these ops are the same in every pass.
     [[nodiscard]] std::optional<Refusal> requireFixedNumbers(const std::vector<NodeId>& ops) const;
     /// Checks that every tensor that the pattern reads, but `except`, has its result's dtype and device.
-    [[nodiscard]] std::optional<Refusal> requireOneDtype(std::initializer_list<NodeId> except = {}) const;
+    [[nodiscard]] std::optional<Refusal> requireOneDtype(const std::vector<NodeId>& except = {}) const;
 
     [[nodiscard]] const TensorType& resultType() const;
     [[nodiscard]] Match refuse(Refusal refusal) const { return {ops_, std::move(refusal)}; }
     /// Works out the ops removed, and the traffic: each intermediate that goes was written once and read
     /// once.
     [[nodiscard]] Match accept(Rewrite rewrite, Claim claim = {}) const;
-    /// Makes the pattern one composite op, for which there is no kernel, or refuses. With `keepsSums`,
-    /// the results of its `add`, and no-ops on them, may be read afterwards too.
-    [[nodiscard]] Match estimate(OpKind kind, bool keepsSums = false) const;
+    /// Makes the pattern one composite op, for which there is no kernel, or refuses. The results of the ops
+    /// that `keeps` accepts may be read afterwards too.
+    [[nodiscard]] Match estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId op) = nullptr) const;
     /// Makes the pattern one composite op that returns whatever is needed outside it. Checks nothing.
     [[nodiscard]] Match compose(OpKind kind) const;
 

@@ -24,6 +24,8 @@ struct Claim {
     std::string caveat;               ///< How the result differs, beyond rounding.
     bool usesKernel = false;          ///< A back end runs it, and the caveat is that back end's.
     std::vector<std::string> becomes; ///< The ops that run in its place.
+    bool holdsSizes = false; ///< Its rewrite has sizes as numbers, so it fits those of the recording alone.
+    bool yields = false;     ///< It gains too little to take the place of another in the default plan.
     /// The relative error that remains in float64, as when the model spells a constant to nine digits.
     double slack = 0;
     /// For a quantizer, its lowest and highest output before the rewrite, and after.

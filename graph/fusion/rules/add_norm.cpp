@@ -21,7 +21,9 @@ std::optional<Match> match(const Context& context, NodeId norm) {
         return std::nullopt;
     }
     matcher.take(sum);
-    return matcher.estimate(OpKind::AddNorm, true);
+    return matcher.estimate(OpKind::AddNorm, [](const Graph& read, NodeId op) {
+        return read.is(op, OpKind::Add) || isNoOp(read, op);
+    });
 }
 
 } // namespace

@@ -13,8 +13,8 @@ public:
     explicit Regions(const Context& context)
         : context_(context), graph_(context.graph), endOf_(graph_.size()) {}
 
-    /// Grows backward from `last`. An op joins once all its readers have, so diamonds close and the
-    /// region is convex.
+    /// Grows backward from `last`. An op joins once all its readers up to `last` have, so diamonds close and
+    /// the region is convex. What is also read later is one more result of the region.
     std::optional<Match> endingAt(NodeId last) {
         const bool reduces = graph_.meaning(last).has(Trait::CollapsesAxes);
         if (endOf_[last.index()] || !isUsable(last) || isView(graph_, last) ||
@@ -48,7 +48,9 @@ public:
             }
             ops.push_back(nearMiss); // So that the refusal names its other reader.
         }
-        return Matcher(context_, std::move(ops)).estimate(OpKind::PointwiseRegion);
+        return Matcher(context_, std::move(ops)).estimate(OpKind::PointwiseRegion, [](const Graph&, NodeId) {
+            return true;
+        });
     }
 
 private:
@@ -61,15 +63,19 @@ private:
         const bool casts =
             graph_.is(op, OpKind::To) && graph_.firstOperand(op) &&
             graph_.type(graph_.firstOperand(op)).device == graph_.type(graph_.op(op).firstResult).device;
-        return isUsable(op) && context_.teamOf(op) == context_.teamOf(last) &&
+        return isUsable(op) && !endOf_[op.index()] && context_.teamOf(op) == context_.teamOf(last) &&
                (graph_.meaning(op).has(Trait::Pointwise) || casts || isNoOp(graph_, op));
     }
 
     [[nodiscard]] bool isReadOnlyBy(NodeId op, NodeId last) const {
         return std::ranges::all_of(graph_.results(op), [&](NodeId result) {
-            return !graph_.isOutput(result) &&
-                   std::ranges::all_of(graph_.edgesFrom(result),
-                                       [&](const Edge& edge) { return endOf_[edge.to.index()] == last; });
+            // A later reader of a view, or of what an op wrote over, needs that op's own memory.
+            const bool mayStay =
+                !isView(graph_, op) && !writes(graph_, op) && context_.aliases.writers(result).empty();
+            return (mayStay || !graph_.isOutput(result)) &&
+                   std::ranges::all_of(graph_.edgesFrom(result), [&](const Edge& edge) {
+                       return endOf_[edge.to.index()] == last || (mayStay && edge.to > last);
+                   });
         });
     }
 
