@@ -217,10 +217,5 @@ Pattern scaled(const Pattern& a, std::string_view factor) {
     return either({a * number(factor), a / number(factor)});
 }
 
-Pattern squared(const Pattern& a) {
-    return either(
-        {op(OpKind::Pow, {a, number("exponent")}), op(OpKind::Square, {a}), op(OpKind::Mul, {a, a})});
-}
-
 } // namespace patterns
 } // namespace fusescope

@@ -62,8 +62,6 @@ Pattern operator*(Pattern a, Pattern b);
 Pattern operator/(Pattern a, Pattern b);
 /// `a` times a number, or divided by one, which is captured as its reciprocal.
 Pattern scaled(const Pattern& a, std::string_view factor);
-/// `a * a`, `square(a)`, or `pow` with the number "exponent", which the rule must check.
-Pattern squared(const Pattern& a);
 
 } // namespace patterns
 } // namespace fusescope
