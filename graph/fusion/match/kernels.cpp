@@ -10,14 +10,11 @@ namespace fusescope {
 
 std::optional<Kernel> kernelFor(const Graph& graph, NodeId activation,
                                 const std::optional<Convolution>& conv) {
-    Kernel kernel{.activation = {graph.meaning(activation).kind}};
-    const std::vector<Value>& arguments = graph.op(activation).arguments;
-    for (std::size_t i = 1; i < arguments.size(); ++i) {
-        if (const std::string& name = graph.schema(activation).arguments[i]; name != "out") {
-            kernel.activation.settings.emplace_back(
-                name, Argument{withTensors(arguments[i], [](NodeId) { return Register(); }).data});
-        }
+    const std::optional<Kernel::Activation> function = asActivation(graph, activation);
+    if (!function) {
+        return std::nullopt;
     }
+    Kernel kernel{.activation = *function};
     if (conv) {
         kernel.convolution = {conv->stride, conv->padding, conv->dilation, conv->groups};
     }

@@ -1,9 +1,8 @@
 // What the rules that end in a back end's kernel share.
 #pragma once
 
-#include "graph/backends/backend.h"
 #include "graph/core/convolution.h"
-#include "graph/fusion/match/matcher.h"
+#include "graph/fusion/match/activations.h"
 
 namespace fusescope {
 

@@ -2,14 +2,12 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/kernels.h"
 
-#include <algorithm>
-
 namespace fusescope::rules::conv_act {
 namespace {
 
 std::optional<Match> match(const Context& context, NodeId activation) {
     const Graph& graph = context.graph;
-    if (graph.meaning(activation).category != Category::Activation) {
+    if (!asActivation(graph, activation)) {
         return std::nullopt;
     }
     Matcher matcher(context, activation);
@@ -20,12 +18,9 @@ std::optional<Match> match(const Context& context, NodeId activation) {
         return std::nullopt;
     }
     matcher.take(graph.firstOperand(activation));
-    const bool hasNumbers = std::ranges::any_of(
-        kernel->activation.settings, [](const auto& setting) { return setting.second.number().has_value(); });
     if (auto refusal =
             firstRefusal({matcher.obstacle(), checkKernelFits(graph, before, *conv),
-                          hasNumbers ? matcher.requireFixedNumbers({activation}) : std::optional<Refusal>(),
-                          matcher.requireOneDtype()})) {
+                          requireFixedSettings(graph, matcher, activation), matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*refusal));
     }
 

@@ -42,8 +42,10 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
     }
     matcher.take(graph.firstOperand(relu));
     matcher.take(summand);
-    if (auto refusal = firstRefusal({matcher.obstacle(), checkResidual(graph, matcher, add, before, residual),
-                                     checkKernelFits(graph, before, *conv), matcher.requireOneDtype()})) {
+    if (auto refusal =
+            firstRefusal({matcher.obstacle(), checkResidual(graph, matcher, add, before, residual),
+                          checkKernelFits(graph, before, *conv), requireFixedSettings(graph, matcher, relu),
+                          matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*refusal));
     }
     Rewrite rewrite(graph);
@@ -57,7 +59,9 @@ std::optional<Match> match(const Context& context, NodeId relu, std::size_t side
 std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
     std::vector<Match> matches;
     for (const NodeId op : ops) {
-        const bool isRelu = context.graph.is(op, OpKind::Relu) && context.graph.op(op).resultCount > 0;
+        const std::optional<Kernel::Activation> activation = asActivation(context.graph, op);
+        const bool isRelu =
+            activation && activation->kind == OpKind::Relu && context.graph.op(op).resultCount > 0;
         for (std::size_t side = 0; isRelu && side < 2; ++side) {
             if (auto found = match(context, op, side)) {
                 matches.push_back(std::move(*found));

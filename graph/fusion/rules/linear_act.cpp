@@ -31,7 +31,7 @@ NodeId runInKernel(const Context& context, Rewrite& rewrite, const Dense& dense,
 
 std::optional<Match> match(const Context& context, NodeId activation) {
     const Graph& graph = context.graph;
-    const OpKind kind = graph.meaning(activation).kind;
+    const OpKind kind = asActivation(graph, activation).value_or(Kernel::Activation()).kind;
     if (kind != OpKind::Relu && kind != OpKind::Gelu) {
         return std::nullopt;
     }
@@ -41,7 +41,8 @@ std::optional<Match> match(const Context& context, NodeId activation) {
         return std::nullopt;
     }
     matcher.take(graph.firstOperand(activation), Through::Rows);
-    if (auto refusal = firstRefusal({matcher.obstacle(), matcher.requireOneDtype()})) {
+    if (auto refusal = firstRefusal({matcher.obstacle(), requireFixedSettings(graph, matcher, activation),
+                                     matcher.requireOneDtype()})) {
         return matcher.refuse(std::move(*refusal));
     }
     // The GELU of _addmm_activation is the erf form on the CPU and the tanh form on CUDA. Elsewhere we do not
