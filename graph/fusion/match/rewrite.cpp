@@ -84,6 +84,41 @@ NodeId Rewrite::reshaped(NodeId tensor, const Shape& shape) {
     return add(stepOf(kind, OpKind::Reshape, {{"self", {tensor}}, {"shape", Value::list(shape)}}, {result}));
 }
 
+NodeId Rewrite::permuted(NodeId tensor, const Shape& axes) {
+    if (std::ranges::is_sorted(axes)) {
+        return tensor;
+    }
+    const TensorType old = type(tensor);
+    TensorType turned = old;
+    for (std::size_t place = 0; const std::int64_t axis : axes) {
+        turned.shape.at(place) = old.shape.at(static_cast<std::size_t>(axis));
+        if (!old.strides.empty()) {
+            turned.strides.at(place) = old.strides.at(static_cast<std::size_t>(axis));
+        }
+        ++place;
+    }
+    return view(OpKind::Permute, {{"self", {tensor}}, {"dims", Value::list(axes)}}, {turned});
+}
+
+NodeId Rewrite::unsqueezed(NodeId tensor, std::int64_t axis) {
+    TensorType wider = type(tensor);
+    wider.shape.insert(wider.shape.begin() + axis, 1);
+    if (!wider.strides.empty()) {
+        wider.strides.insert(wider.strides.begin() + axis, 1);
+    }
+    return view(OpKind::Unsqueeze, {{"self", {tensor}}, {"dim", {axis}}}, {wider});
+}
+
+NodeId Rewrite::squeezed(NodeId tensor, std::int64_t axis) {
+    TensorType narrower = type(tensor);
+    narrower.shape.erase(narrower.shape.begin() + axis);
+    if (!narrower.strides.empty()) {
+        narrower.strides.erase(narrower.strides.begin() + axis);
+    }
+    return view(Callee(OpKind::Squeeze).withOverload("dim"), {{"self", {tensor}}, {"dim", {axis}}},
+                {narrower});
+}
+
 void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results) {
     const Graph& graph = *graph_;
     Step step{StepKind::Run, {Callee(kind).name}};

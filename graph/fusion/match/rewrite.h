@@ -53,6 +53,12 @@ public:
     NodeId view(const Callee& op, Arguments arguments, std::vector<TensorType> results);
     /// `tensor` in another shape, which is `tensor` itself if it has that shape.
     NodeId reshaped(NodeId tensor, const Shape& shape);
+    /// A view of `tensor` with its axes in this order, which is `tensor` itself if they are, or none are
+    /// given.
+    NodeId permuted(NodeId tensor, const Shape& axes);
+    /// A view with one more axis, or one fewer, of size 1.
+    NodeId unsqueezed(NodeId tensor, std::int64_t axis);
+    NodeId squeezed(NodeId tensor, std::int64_t axis);
     /// `tensor` as a matrix with the same last axis, and however many rows it has in a call.
     NodeId asRows(NodeId tensor);
     /// One op that runs `ops` in order and returns `results`, which it replaces.

@@ -1,25 +1,15 @@
 // attention: softmax(q @ kᵀ * scale + mask) @ v as scaled_dot_product_attention.
+#include "graph/analysis/cost.h"
 #include "graph/core/text.h"
-#include "graph/fusion/match/matcher.h"
+#include "graph/fusion/match/attention_mask.h"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
 namespace fusescope::rules::attention {
 namespace {
 
-Pattern written() {
-    using namespace patterns;
-    const Pattern product = op(OpKind::Matmul, {tensor("q"), tensor("keys")});
-    const Pattern scores = either({scaled(product, "scale"), product});
-    const Pattern masked =
-        either({scores + tensor("bias"), op(OpKind::MaskedFill, {scores, tensor("hidden"), number("fill")}),
-                op(OpKind::Where, {tensor("shown"), scores, number("fill")}), scores});
-    // In half precision the softmax is often taken in float32, as the fused op takes it too.
-    const Pattern weights =
-        either({op(OpKind::Softmax, {masked}), op(OpKind::To, {op(OpKind::Softmax, {masked})})});
-    return op(OpKind::Matmul, {either({weights, op(OpKind::Dropout, {weights})}), tensor("v")});
-}
+using Operand = WrittenAttention::Operand;
 
 /// An operand of the first product, with the ops that only scale or turn it for that product.
 struct Factor {
@@ -57,132 +47,284 @@ Factor takeFactor(const Context& context, Matcher& matcher, NodeId tensor, bool 
     return factor;
 }
 
-NodeId maskOf(const Found& found) {
-    return std::min({found.tensor("bias"), found.tensor("hidden"), found.tensor("shown")});
+/// An operand's sizes in the order that `matmul` would take them.
+Shape shapeOf(const Graph& graph, const Operand& operand) {
+    Shape shape = graph.type(operand.tensor).shape;
+    std::ranges::transform(operand.axes, shape.begin(), [&](std::int64_t axis) {
+        return graph.type(operand.tensor).shape[static_cast<std::size_t>(axis)];
+    });
+    return shape;
 }
 
-std::optional<Refusal> checkForm(const Graph& graph, const Found& found, NodeId last) {
-    const Shape& q = graph.type(found.tensor("q")).shape;
-    const auto sameBatch = [&](std::string_view name) {
-        const Shape& other = graph.type(found.tensor(name)).shape;
-        return q.size() >= 2 && other.size() == q.size() && std::equal(q.begin(), q.end() - 2, other.begin());
-    };
-    if (!sameBatch("keys") || !sameBatch("v")) {
-        return Refusal{"the query, key and value of " + mention(graph, last) +
-                           " differ in their leading axes; expand them first",
-                       last};
-    }
-    Shape scores = q;
-    scores.back() = graph.type(found.tensor("keys")).shape.back();
-    for (const NodeId op : found.ops) {
-        if (graph.op(op).random) {
-            return Refusal{mention(graph, op) + " is active; call model.eval()", op};
-        }
-        if (!graph.is(op, OpKind::Softmax)) {
-            continue;
-        }
-        const double axis = graph.argument(op, "dim").number().value_or(0);
-        if (axis != -1 && axis != static_cast<double>(q.size() - 1)) {
-            return Refusal{mention(graph, op) + " does not run over the last axis, the keys", op};
-        }
-        const NodeId mask = maskOf(found);
-        if (graph.type(graph.firstOperand(op)).shape != scores ||
-            (mask && graph.type(mask).shape.size() < 2)) {
-            return Refusal{"the mask before " + mention(graph, op) +
-                               " is larger than the scores, or has fewer than two axes",
-                           op};
-        }
-    }
-    // Anything less negative could still get weight beside large scores.
-    if (const double fill = found.number("fill", -1e9); !(fill <= -1e9)) {
-        return Refusal{"the mask before " + mention(graph, last) + " fills with " + numberText(fill) +
-                           ", which does not hide a key; use -inf",
-                       last};
-    }
-    if (found.tensor("bias") && graph.type(found.tensor("bias")).dtype == "bool") {
-        return Refusal{"a bool mask is added to the scores before " + mention(graph, last) +
-                           ", as ones and zeros",
-                       last};
-    }
-    return std::nullopt;
+Shape leadingOf(const Shape& shape) {
+    return {shape.begin(), shape.end() - std::min<std::ptrdiff_t>(2, std::ssize(shape))};
 }
 
-/// The op's mask is added to the scores, or is bool and says what to keep.
-NodeId fusedMask(const Graph& graph, Rewrite& rewrite, const Found& found, TensorType number) {
-    const NodeId hidden = found.tensor("hidden");
-    if (!std::isfinite(found.number("fill", -HUGE_VAL))) {
-        return hidden ? rewrite.run(OpKind::LogicalNot, {{"self", {hidden}}}, graph.type(hidden))
-                      : maskOf(found);
-    }
-    // A finite fill weighs the keys of a row that is masked whole alike. So does adding a number that
-    // swallows any score, even in float64. It is a power of two, so that a kernel can scale it exactly.
-    number.shape = {};
-    const NodeId hides = rewrite.literal(number, {number.dtype == "float16" ? -HUGE_VAL : -0x1p100});
-    const NodeId shows = rewrite.literal(number, {0});
-    number.shape = graph.type(maskOf(found)).shape;
-    number.strides.clear();
-    return rewrite.run(Callee(OpKind::Where).withOverload("self"),
-                       {{"condition", {maskOf(found)}},
-                        {"self", {hidden ? hides : shows}},
-                        {"other", {hidden ? shows : hides}}},
-                       number);
-}
+/// Keys or values before each head was repeated for a group of queries.
+struct Repeated {
+    NodeId tensor; ///< It has an axis of size 1 after the heads, unless `repeat_interleave` did it.
+    std::vector<NodeId> ops;
+};
 
-std::string caveatOf(const Found& found) {
-    const std::string row =
-        "A row whose keys are all masked with -inf gives zeros, where the original gives NaN.";
-    const std::string key =
-        "A NaN or an infinity in a masked key reaches the result, where the original drops it.";
-    if (!found.numbers.contains("fill")) {
-        return maskOf(found) ? row : "";
-    }
-    return std::isfinite(found.number("fill", 0)) ? key : row + " " + key;
-}
-
-std::optional<Match> match(const Context& context, NodeId last) {
-    static const Pattern pattern = written();
+std::optional<Repeated> unrepeated(const Context& context, NodeId tensor, NodeId last) {
     const Graph& graph = context.graph;
-    const auto found = find(graph, pattern, last);
-    if (!found) {
+    Repeated heads{tensor};
+    const auto take = [&](OpKind kind) {
+        const NodeId op = graph.tensor(heads.tensor).producer;
+        if (!graph.is(op, kind) || !graph.firstOperand(op) || graph.edgesFrom(heads.tensor).size() != 1 ||
+            graph.isOutput(heads.tensor) || context.teamOf(op) != context.teamOf(last) ||
+            takesSize(graph, op) || context.aliases.writerBetween(graph.firstOperand(op), op, last)) {
+            return false;
+        }
+        heads = {graph.firstOperand(op), std::move(heads.ops)};
+        heads.ops.push_back(op);
+        return true;
+    };
+    const Shape& all = graph.type(tensor).shape;
+    const auto now = [&]() -> const Shape& { return graph.type(heads.tensor).shape; };
+    if (all.size() != 4) {
         return std::nullopt;
     }
-    Matcher matcher(context, *found);
-    const Factor query = takeFactor(context, matcher, found->tensor("q"), false);
-    const Factor keys = takeFactor(context, matcher, found->tensor("keys"), true);
-    const NodeId softmax =
-        *std::ranges::find_if(found->ops, [&](NodeId op) { return graph.is(op, OpKind::Softmax); });
-    const NodeId weights = graph.op(softmax).firstResult;
-    const bool inFloat32 =
-        graph.type(weights).dtype == "float32" && matcher.resultType().dtype.ends_with("float16");
-    if (auto refusal = firstRefusal({checkForm(graph, *found, last), matcher.obstacle(),
-                                     matcher.requireFixedNumbers(found->withNumbers),
-                                     matcher.requireOneDtype({found->tensor("hidden"), found->tensor("shown"),
-                                                              inFloat32 ? weights : NodeId()})})) {
-        return matcher.refuse(std::move(*refusal));
+    if (take(OpKind::RepeatInterleave)) {
+        const bool byNumber = graph.argument(heads.ops.front(), "repeats").number().has_value();
+        return byNumber && now().size() == 4 && now() == Shape{all[0], now()[1], all[2], all[3]}
+                   ? std::optional(heads)
+                   : std::nullopt;
+    }
+    if (!(take(OpKind::Reshape) || take(OpKind::Flatten)) || now().size() != 5 ||
+        all != Shape{now()[0], now()[1] * now()[2], now()[3], now()[4]}) {
+        return std::nullopt;
+    }
+    const Shape wanted{all[0], now()[1], 1, all[2], all[3]};
+    return take(OpKind::Expand) && now() == wanted ? std::optional(heads) : std::nullopt;
+}
+
+class Fuser {
+public:
+    Fuser(const Context& context, const WrittenAttention& read)
+        : context_(context), graph_(context.graph), read_(read), matcher_(context, read.ops),
+          rewrite_(graph_) {}
+
+    Match fuse() && {
+        if (read_.refusal) {
+            return matcher_.refuse(*read_.refusal);
+        }
+        query_ = takeFactor(context_, matcher_, read_.query.tensor, false);
+        keys_ = takeFactor(context_, matcher_, read_.keys.tensor, read_.keys.axes.empty());
+        causal_ = isCausal(context_, read_);
+        if (auto refusal = firstRefusal({checkShapes(), checkSteps(graph_, read_), checkOperands()})) {
+            return matcher_.refuse(std::move(*refusal));
+        }
+        rewrite();
+        return matcher_.accept(std::move(rewrite_),
+                               {.caveat = maskCaveat(read_, causal_), .holdsSizes = holdsSizes_});
     }
 
-    Rewrite rewrite(graph);
-    NodeId key = keys.tensor;
-    if (!keys.turned) {
-        TensorType turned = graph.type(key);
-        std::swap(turned.shape.rbegin()[0], turned.shape.rbegin()[1]);
-        turned.strides.clear();
-        key = rewrite.view(OpKind::MT, {{"self", {key}}}, {turned});
+private:
+    /// The fused op lets a group of query heads share one of keys and values, but not with a mask on a GPU.
+    [[nodiscard]] bool mayGroup() const {
+        return causal_ || !matcher_.resultType().isOnAccelerator() ||
+               std::ranges::none_of(read_.steps,
+                                    [](const auto& step) { return static_cast<bool>(step.mask); });
     }
-    const NodeId mask = fusedMask(graph, rewrite, *found, matcher.resultType());
-    const NodeId attended = rewrite.run(OpKind::Attention,
-                                        {{"query", {query.tensor}},
-                                         {"key", {key}},
-                                         {"value", {found->tensor("v")}},
-                                         {"attn_mask", tensorOrNone(mask)},
-                                         {"scale", {found->number("scale", 1) * query.scale * keys.scale}}},
-                                        matcher.resultType());
-    rewrite.markMain();
-    // The op lays its result out as the query is, and a later view may need what matmul gave.
-    rewrite.run(OpKind::Contiguous, {{"self", {attended}}}, matcher.resultType());
-    Match accepted = matcher.accept(std::move(rewrite));
-    accepted.claim.caveat = caveatOf(*found);
-    return accepted;
+
+    std::optional<Refusal> checkShapes() {
+        const Shape q = shapeOf(graph_, read_.query);
+        const Shape k = shapeOf(graph_, read_.keys);
+        const Shape v = shapeOf(graph_, read_.values);
+        const Shape weights = graph_.type(read_.weights).shape;
+        const bool areMatrices =
+            q.size() > 1 && k.size() == q.size() && weights.size() > 1 && v.size() == weights.size();
+        grouped_ = areMatrices && q.size() == 4 && q[1] > 1 && leadingOf(k) == Shape{q[0], 1} &&
+                   leadingOf(v) == leadingOf(k) && leadingOf(weights) == leadingOf(q) && mayGroup();
+        if (!areMatrices || q.back() != k.rbegin()[1] || weights.back() != v.rbegin()[1] ||
+            (!grouped_ && (leadingOf(k) != leadingOf(q) || leadingOf(v) != leadingOf(weights)))) {
+            return Refusal{"the query, key and value of " + mention(graph_, read_.last) +
+                               " differ in their leading axes; expand them first",
+                           read_.last};
+        }
+        frame_ = q;
+        frame_.back() = k.back();
+        if (elementCount(weights) != elementCount(frame_) ||
+            !std::equal(frame_.end() - 2, frame_.end(), weights.end() - 2)) {
+            return Refusal{"the mask before " + mention(graph_, read_.softmax) + " is larger than the scores",
+                           read_.softmax};
+        }
+        // A mask that has leading axes fits one grouping of the scores' own.
+        for (const WrittenAttention::Step& step : read_.steps) {
+            if (step.mask && !causal_ && graph_.type(step.mask).shape.size() > 2 &&
+                frameOf(graph_, step) != frame_) {
+                holdsSizes_ = true;
+                frame_ = frameOf(graph_, step).size() > frame_.size() && !grouped_ ? frameOf(graph_, step)
+                                                                                   : frame_;
+            }
+        }
+        holdsSizes_ = holdsSizes_ || leadingOf(weights) != leadingOf(q);
+        return std::nullopt;
+    }
+
+    std::optional<Refusal> checkOperands() {
+        takeRepeats();
+        std::vector operands{query_.tensor, keys_.tensor, values_};
+        std::vector<NodeId> anyDtype;
+        std::vector<NodeId> withNumbers;
+        for (const WrittenAttention::Step& step : read_.steps) {
+            const bool adds = step.kind == WrittenAttention::Step::Kind::Add;
+            operands.push_back(step.mask ? step.mask : values_);
+            anyDtype.push_back(adds && !causal_ ? NodeId() : step.mask);
+            if (!adds) {
+                withNumbers.push_back(step.op);
+                graph_.op(step.op).forEachOperand(
+                    [&](NodeId each) { anyDtype.push_back(numberIn(graph_, {each}) ? each : NodeId()); });
+            }
+        }
+        // In half precision the softmax is often taken in float32, as the fused op takes it too.
+        std::ranges::copy_if(read_.between, std::back_inserter(anyDtype), [&](NodeId tensor) {
+            return graph_.type(tensor).dtype == "float32" && matcher_.resultType().dtype.ends_with("float16");
+        });
+        for (const NodeId tensor : operands) {
+            if (const NodeId op = graph_.tensor(tensor).producer; matcher_.has(op)) {
+                return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
+            }
+        }
+        return firstRefusal({matcher_.obstacle(), matcher_.requireFixedNumbers(withNumbers),
+                             matcher_.requireOneDtype(anyDtype)});
+    }
+
+    void takeRepeats() {
+        values_ = read_.values.tensor;
+        const auto keys = keys_.turned ? unrepeated(context_, keys_.tensor, read_.last) : std::nullopt;
+        const auto values =
+            keys && read_.values.axes.empty() ? unrepeated(context_, values_, read_.last) : std::nullopt;
+        if (!keys || !values || holdsSizes_ || grouped_ || !mayGroup() ||
+            graph_.type(keys->tensor).shape[1] != graph_.type(values->tensor).shape[1]) {
+            return;
+        }
+        for (const Repeated* each : {&*keys, &*values}) {
+            for (const NodeId op : each->ops) {
+                matcher_.take(graph_.op(op).firstResult);
+            }
+        }
+        keys_.tensor = keys->tensor;
+        values_ = values->tensor;
+        grouped_ = true;
+    }
+
+    /// The fused kernels take four axes, with no gaps along the last. Anything else is run op by op.
+    NodeId fitted(NodeId tensor) {
+        if (grouped_ && rewrite_.type(tensor).shape.size() == 5) {
+            tensor = rewrite_.squeezed(tensor, 2);
+        } else if (!grouped_) {
+            Shape shape = frame_;
+            std::copy(rewrite_.type(tensor).shape.end() - 2, rewrite_.type(tensor).shape.end(),
+                      shape.end() - 2);
+            tensor = rewrite_.reshaped(tensor, shape);
+        }
+        if (TensorType type = rewrite_.type(tensor);
+            !type.strides.empty() && type.strides.back() != 1 && type.shape.back() > 1) {
+            type.strides = contiguousStrides(type.shape);
+            tensor = rewrite_.run(OpKind::Contiguous, {{"self", {tensor}}}, type);
+        }
+        return withFourAxes(tensor);
+    }
+
+    NodeId withFourAxes(NodeId tensor) {
+        while (rewrite_.type(tensor).shape.size() < 4) {
+            tensor = rewrite_.unsqueezed(tensor, 0);
+        }
+        return tensor;
+    }
+
+    void rewrite() {
+        Shape keyAxes = read_.keys.axes;
+        if (keyAxes.empty()) {
+            keyAxes.resize(graph_.type(keys_.tensor).shape.size());
+            std::iota(keyAxes.begin(), keyAxes.end(), 0);
+        }
+        if (!keys_.turned) {
+            std::swap(keyAxes.rbegin()[0], keyAxes.rbegin()[1]);
+        }
+        const NodeId query = fitted(rewrite_.permuted(query_.tensor, read_.query.axes));
+        const NodeId key = fitted(rewrite_.permuted(keys_.tensor, keyAxes));
+        const NodeId value = fitted(rewrite_.permuted(values_, read_.values.axes));
+        NodeId mask = causal_ ? NodeId() : fusedMask(rewrite_, read_, frame_);
+        mask = mask && rewrite_.type(mask).shape.size() != 2 ? withFourAxes(mask) : mask;
+        double scale = query_.scale * keys_.scale;
+        for (const WrittenAttention::Step& step : read_.steps) {
+            scale *= step.kind == WrittenAttention::Step::Kind::Scale ? step.number : 1;
+        }
+        Arguments arguments{{"query", {query}},
+                            {"key", {key}},
+                            {"value", {value}},
+                            {"attn_mask", tensorOrNone(mask)},
+                            {"scale", {scale}}};
+        if (causal_) {
+            arguments.emplace_back("is_causal", Value{true});
+        }
+        if (grouped_) {
+            arguments.emplace_back("enable_gqa", Value{true});
+        }
+        TensorType type = matcher_.resultType();
+        type.shape = rewrite_.type(query).shape;
+        type.shape.back() = rewrite_.type(value).shape.back();
+        type.strides = contiguousStrides(type.shape);
+        NodeId result = rewrite_.run(OpKind::Attention, std::move(arguments), type);
+        rewrite_.markMain();
+        while (rewrite_.type(result).shape.size() > frame_.size()) {
+            result = rewrite_.squeezed(result, 0);
+        }
+        layOut(result);
+    }
+
+    /// The op lays its result out as the query is, and a later view may need what the product gave.
+    void layOut(NodeId result) {
+        const auto copy = [&](NodeId tensor) {
+            TensorType type = rewrite_.type(tensor);
+            type.strides = contiguousStrides(type.shape);
+            return rewrite_.run(OpKind::Contiguous, {{"self", {tensor}}}, type);
+        };
+        Shape shape = graph_.type(read_.weights).shape;
+        shape.back() = rewrite_.type(result).shape.back();
+        result = rewrite_.type(result).shape == shape ? result : rewrite_.reshaped(copy(result), shape);
+        const TensorType& wanted = matcher_.resultType();
+        Shape order(shape.size());
+        std::iota(order.begin(), order.end(), 0);
+        Shape back = order;
+        if (!isContiguous(wanted) && wanted.strides.size() == order.size()) {
+            std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) {
+                return wanted.strides[static_cast<std::size_t>(axis)];
+            });
+            std::ranges::sort(back, {},
+                              [&](std::int64_t axis) { return order[static_cast<std::size_t>(axis)]; });
+        }
+        for (std::int64_t& axis : order) {
+            axis = read_.resultAxes.empty() ? axis : read_.resultAxes[static_cast<std::size_t>(axis)];
+        }
+        rewrite_.permuted(copy(rewrite_.permuted(result, order)), back);
+    }
+
+    const Context& context_;
+    const Graph& graph_;
+    const WrittenAttention& read_;
+    Matcher matcher_;
+    Rewrite rewrite_;
+    Factor query_;
+    Factor keys_;
+    NodeId values_;
+    Shape frame_; ///< Of the scores, with their leading axes grouped as the fused op has them.
+    bool causal_ = false;
+    bool grouped_ = false;
+    bool holdsSizes_ = false;
+};
+
+std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/) {
+    std::vector<Match> matches;
+    for (const NodeId op : context.graph.ops()) {
+        if (const std::optional<WrittenAttention> read = writtenAttentionAt(context, op)) {
+            matches.push_back(Fuser(context, *read).fuse());
+        }
+    }
+    return matches;
 }
 
 } // namespace
@@ -190,7 +332,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
 Rule rule() {
     return {.name = "attention",
             .summary = "Replaces attention written out with scaled_dot_product_attention",
-            .find = atEachOp(match),
+            .find = find,
             .after = {"rms-norm"},
             .isOneFunction = true};
 }
