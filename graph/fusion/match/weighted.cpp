@@ -33,13 +33,8 @@ NodeId scaleWeight(Rewrite& rewrite, const Weighted& weighted, NodeId weight, No
 
 std::optional<Refusal> checkNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
                                  NodeId norm) {
-    if (!graph.argument(norm, "running_mean").tensor() || !graph.argument(norm, "running_var").tensor()) {
-        return Refusal{mention(graph, norm) +
-                           " keeps no running statistics; build it with track_running_stats=True",
-                       norm};
-    }
-    if (graph.argument(norm, "training").isTrue()) {
-        return Refusal{mention(graph, norm) + " uses the batch's own statistics; call model.eval()", norm};
+    if (auto refusal = checkStatistics(graph, norm)) {
+        return refusal;
     }
     if (weighted.channelAxis != 1) {
         return Refusal{mention(graph, weighted.op) +
@@ -117,12 +112,20 @@ void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted,
     rewrite.reshaped(scaled, result.shape);
 }
 
-/// (y - mean) / sqrt(var + eps) * gamma + beta
-Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId norm) {
-    if (auto refusal = checkNorm(graph, matcher, weighted, norm)) {
-        return matcher.refuse(std::move(*refusal));
+std::optional<Refusal> checkStatistics(const Graph& graph, NodeId norm) {
+    if (!graph.argument(norm, "running_mean").tensor() || !graph.argument(norm, "running_var").tensor()) {
+        return Refusal{mention(graph, norm) +
+                           " keeps no running statistics; build it with track_running_stats=True",
+                       norm};
     }
-    Rewrite rewrite(graph);
+    if (graph.argument(norm, "training").isTrue()) {
+        return Refusal{mention(graph, norm) + " uses the batch's own statistics; call model.eval()", norm};
+    }
+    return std::nullopt;
+}
+
+/// (y - mean) / sqrt(var + eps) * gamma + beta
+std::pair<NodeId, NodeId> scaleAndShift(const Graph& graph, Rewrite& rewrite, NodeId norm) {
     const auto operand = [&](std::string_view name) { return graph.argument(norm, name).tensor(); };
     const auto unary = [&](const Callee& op, NodeId a) { return rewrite.fold(op, {{"self", {a}}}); };
     const NodeId deviation = unary(OpKind::Sqrt, binary(rewrite, Callee(OpKind::Add).withOverload("Scalar"),
@@ -132,6 +135,15 @@ Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& 
     const NodeId offset = binary(rewrite, OpKind::Mul, operand("running_mean"), {scale});
     const NodeId shift = operand("bias") ? binary(rewrite, OpKind::Sub, operand("bias"), {offset})
                                          : unary(OpKind::Neg, offset);
+    return {scale, shift};
+}
+
+Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId norm) {
+    if (auto refusal = checkNorm(graph, matcher, weighted, norm)) {
+        return matcher.refuse(std::move(*refusal));
+    }
+    Rewrite rewrite(graph);
+    const auto [scale, shift] = scaleAndShift(graph, rewrite, norm);
     rerunScaled(graph, rewrite, weighted, scale, shift, matcher.resultType());
     return matcher.accept(std::move(rewrite));
 }

@@ -28,6 +28,12 @@ std::optional<Weighted> takeWeighted(const Graph& graph, Matcher& matcher, NodeI
 void rerunScaled(const Graph& graph, Rewrite& rewrite, const Weighted& weighted, NodeId scale, NodeId shift,
                  const TensorType& result);
 
+/// Checks that a batch norm has fixed statistics.
+std::optional<Refusal> checkStatistics(const Graph& graph, NodeId norm);
+
+/// What such a norm multiplies each channel by, and what it then adds.
+std::pair<NodeId, NodeId> scaleAndShift(const Graph& graph, Rewrite& rewrite, NodeId norm);
+
 /// Checks the pattern of `weighted` and then `norm`, and folds the norm away if it can.
 Match foldBatchNorm(const Graph& graph, const Matcher& matcher, const Weighted& weighted, NodeId norm);
 

@@ -112,7 +112,9 @@ void improve(Plan& plan, const Fusions& fusions) {
     for (std::size_t candidate = 0; candidate < fusions.candidates.size(); ++candidate) {
         Changes changes;
         add(plan, fusions, candidate, changes);
-        if (!changes.removed.empty() && gainOf(fusions, changes.added) <= gainOf(fusions, changes.removed)) {
+        if (!changes.removed.empty() &&
+            (fusions.candidates[candidate].yields ||
+             gainOf(fusions, changes.added) <= gainOf(fusions, changes.removed))) {
             for (const std::size_t added : changes.added) {
                 plan.erase(fusions.candidates[added].key);
             }
