@@ -113,7 +113,7 @@ int runFuse(const Options& options, const Desktop& /*desktop*/) {
     }
     print([&](Output& out) {
         if (options.asJson) {
-            writeFusionsJson(out, fusions, plan, proof ? &*proof : nullptr);
+            writeFusionsJson(out, *opened.graph, fusions, plan, proof ? &*proof : nullptr);
         } else {
             out += fusionsText(*opened.graph, fusions, plan, proof ? &*proof : nullptr);
         }

@@ -102,7 +102,8 @@ Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& f
                                options.portable,
                                options.dynamic,
                                options.kernels,
-                               !options.save.empty()});
+                               !options.save.empty(),
+                               fusions.adopted});
     const Mailbox& mailbox = worker.mailbox();
     writeFile(mailbox.expected, opened.bytes);
     worker.run(progress);

@@ -13,12 +13,25 @@ Choices Choices::find(const std::shared_ptr<const Graph>& recording, std::vector
     if (rules.empty() && file != nullptr) {
         rules = file->rules;
     }
-    Fusions fusions = findFusions(recording, rulesNamed(rules), stop);
-    if (file != nullptr) {
-        setGroups(fusions, recording, file->groupsIn(*recording));
+    const auto search = [&](const std::vector<Group>& adopted, std::vector<std::string>& faults) -> Choices {
+        Fusions fusions = findFusions(recording, rulesNamed(rules), stop, {}, adopted);
+        if (file != nullptr) {
+            setGroups(fusions, recording, file->groupsIn(*recording));
+        }
+        Plan plan = file != nullptr ? file->planIn(*recording, fusions, faults) : fusions.defaultPlan;
+        return {freedInBackground(std::move(fusions)), std::move(plan)};
+    };
+    std::vector<std::string> faults;
+    Choices choices = search({}, faults);
+    if (!faults.empty()) { // The rules may have changed since the plan was saved.
+        std::vector<std::string> fewer;
+        if (Choices guided = search(file->matchesIn(*recording), fewer); fewer.size() < faults.size()) {
+            choices = std::move(guided);
+            faults = std::move(fewer);
+        }
     }
-    Plan plan = file != nullptr ? file->planIn(*recording, fusions, misfits) : fusions.defaultPlan;
-    return {freedInBackground(std::move(fusions)), std::move(plan)};
+    misfits.insert(misfits.end(), faults.begin(), faults.end());
+    return choices;
 }
 
 void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups) {

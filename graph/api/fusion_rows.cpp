@@ -39,8 +39,9 @@ public:
             row.result = tested.text();
             row.failed = tested.failed > 0;
         }
-        if (const Candidate& first = fusions_.candidates[members.front()];
-            !first.refusal && !first.runnable) {
+        const Candidate& first = fusions_.candidates[members.front()];
+        const Check* check = proof_ != nullptr ? proof_->checkOf(first) : nullptr;
+        if (!first.refusal && !first.runnable && !row.failed && (check == nullptr || check->kernel.empty())) {
             row.result = "estimate";
         }
         row.members = std::move(members);
@@ -91,7 +92,8 @@ std::vector<FusionRow> fusionRows(const Graph& recording, const Draft& draft, co
                                   const TextFilter& accepts) {
     std::vector<FusionRow> shelves{
         {"Proposed"},
-        {"Estimates, with no kernel"},
+        {proof != nullptr && !proof->kernels.empty() ? "With generated kernels"
+                                                     : "Estimates, with no kernel"},
         {"Your groups"},
         {"Blocked"},
         {.title = "Smaller steps and alternatives", .isOpen = static_cast<bool>(accepts)}};

@@ -58,6 +58,24 @@ const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine
     return firstChoices_.at({options.only, options.call});
 }
 
+namespace {
+
+std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proof, const Shown& shown) {
+    std::map<NodeId, std::string> remarks;
+    for (const auto& [op, note] : proof.lowered) {
+        const NodeId node = op.index() < shown.shownAs.size() ? shown.shownAs[op.index()] : NodeId();
+        // An estimate that did not run was lowered as its ops.
+        const bool isOp = node && shown.stage.graph->isOp(node);
+        if (const auto fusion = isOp ? shown.stage.graph->op(node).fusion : nullptr;
+            isOp && (!fusion || !fusion->body || note.ends_with(generatedNote))) {
+            remarks[node] = note;
+        }
+    }
+    return std::make_shared<const std::map<NodeId, std::string>>(std::move(remarks));
+}
+
+} // namespace
+
 Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
                           const std::stop_token& stop) {
     const std::scoped_lock lock(drawing_);
@@ -86,6 +104,9 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     }
     ViewOptions viewOptions = options.view;
     viewOptions.axes = shown_->axes;
+    if (options.proof && !plan.empty() && options.proof->plan == plan) {
+        viewOptions.remarks = remarksOf(*options.proof, *shown_);
+    }
     if (viewOptions.style) {
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }

@@ -17,6 +17,8 @@ struct PictureOptions {
     bool fused = false;                      ///< Draw the plan's candidates fused.
     std::shared_ptr<const FusedTimes> times; ///< For the fused ops that were timed.
     bool withSource = true;                  ///< For a tour: it quotes the lines around each op's source.
+    /// If it is of the plan that is drawn fused, each op says how it was lowered.
+    std::shared_ptr<const Proof> proof;
 };
 
 /// A recording after a plan, with the way between the two.

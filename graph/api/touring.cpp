@@ -2,6 +2,7 @@
 
 #include "graph/api/before_after.h"
 #include "graph/api/catalogue.h"
+#include "graph/fusion/plan/advice.h"
 #include "graph/fusion/plan/plan_regions.h"
 
 #include <algorithm>
@@ -54,6 +55,15 @@ std::vector<Tour::Series> seriesOf(const std::shared_ptr<const Graph>& recording
     std::ranges::for_each(regions,
                           [&](const Region& region) { positions.emplace(region.id, positions.size()); });
     const Catalogue catalogue(*recording, *choices.fusions);
+    Adviser adviser(*recording);
+    const auto adviceFor = [&](std::size_t largest, std::size_t count) -> std::vector<std::string> {
+        const auto found = adviser.editWithin(*choices.fusions, largest);
+        if (!found) {
+            return {};
+        }
+        return {linesOf(*recording, choices.fusions->candidates[found->first]), found->second.code,
+                usageOf(*recording, found->second, count > 1)};
+    };
     std::vector<Tour::Series> all;
     for (const Family& family : catalogue.families) {
         std::map<RegionState, std::vector<std::size_t>> byState;
@@ -74,6 +84,7 @@ std::vector<Tour::Series> seriesOf(const std::shared_ptr<const Graph>& recording
                 return captioned;
             };
             all.push_back({placesText(*recording, *choices.fusions, members), {}, drawings});
+            all.back().advice = adviceFor(members.front(), members.size());
             std::ranges::for_each(members, [&](std::size_t candidate) {
                 all.back().regions.push_back(positions.at(candidate));
             });
@@ -97,7 +108,9 @@ Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions&
             tour.firstLook = tour.looks.size();
         }
         tour.looks.push_back(
-            lookOf(title, recording, {options.view, outlines, fused, options.times}, choices, layoutProgram));
+            lookOf(title, recording,
+                   {options.view, outlines, fused, options.times, options.withSource, options.proof}, choices,
+                   layoutProgram));
     };
     addLook("As recorded", false, false);
     if (!tour.regions.empty()) {

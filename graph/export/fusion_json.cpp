@@ -1,6 +1,7 @@
 #include "graph/export/fusion_json.h"
 
 #include "graph/export/proof_json.h"
+#include "graph/fusion/plan/advice.h"
 
 namespace fusescope {
 namespace {
@@ -33,14 +34,30 @@ Json candidateJson(std::size_t id, const Candidate& candidate, bool selected, co
             {"range_after", range(2)}};
 }
 
+void addEdit(Json& candidate, const std::optional<SourceEdit>& edit) {
+    constexpr std::array kinds{"expression", "setup", "switch"};
+    candidate["edit"] = edit ? Json(edit->code) : Json();
+    candidate["edit_kind"] = edit ? Json(kinds.at(static_cast<std::size_t>(edit->kind))) : Json();
+    Json& names = candidate["edit_names"] = edit ? Json::object() : Json();
+    for (const auto& [name, node] : edit.value_or(SourceEdit()).names) {
+        names[name] = json::idOf(node);
+    }
+}
+
 } // namespace
 
-void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, const Proof* proof) {
+void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusions, const Plan& plan,
+                      const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
+    Adviser adviser(recording);
     out += "{\"candidates\":";
     json::writeArray(out, fusions.candidates, [&](const Candidate& candidate) {
-        return candidateJson(fusions.positions.at(candidate.key), candidate, chosen.contains(candidate.key),
-                             proof != nullptr ? proof->checkOf(candidate) : nullptr);
+        Json json =
+            candidateJson(fusions.positions.at(candidate.key), candidate, chosen.contains(candidate.key),
+                          proof != nullptr ? proof->checkOf(candidate) : nullptr);
+        json["source"] = json::orNull(linesOf(recording, candidate));
+        addEdit(json, adviser.editFor(candidate));
+        return json;
     });
     out += ",\n \"plan\":";
     Json whole{{"ops_before", fusions.opsBefore},

@@ -7,7 +7,8 @@
 namespace fusescope {
 
 /// With a proof, its plan counts and `plan` does not.
-void writeFusionsJson(Output& out, const Fusions& fusions, const Plan& plan, const Proof* proof = nullptr);
+void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusions, const Plan& plan,
+                      const Proof* proof = nullptr);
 
 /// Reads back what writeFusionsJson wrote of a proof.
 Proof readProof(std::string_view text);

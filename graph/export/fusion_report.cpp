@@ -138,6 +138,19 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
     return text;
 }
 
+std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
+    constexpr std::size_t most = 12;
+    const std::vector<Advice> all = Adviser(graph).ranked(fusions, plan, proof);
+    std::string text;
+    for (const Advice& advice : all | std::views::take(most)) {
+        text += fmt::format("  {}: {}\n    {}\n", placeText(advice), advice.edit.code, gainText(advice));
+        const std::string usage = usageOf(graph, advice.edit, advice.candidates.size() > 1);
+        text += usage.empty() ? "" : "    " + usage + "\n";
+    }
+    return all.size() > most ? fmt::format("{}  And {} more, which --json lists.\n", text, all.size() - most)
+                             : text;
+}
+
 } // namespace
 
 std::string placeText(const Graph& graph, const Candidate& candidate, std::size_t mostParts) {
@@ -168,7 +181,9 @@ std::string timingText(const Timing& timing) {
         "{} (quartiles {:.2f}–{:.2f}){}",
         timing.helps() || timing.hurts() ? fmt::format("{:.2f}×", timing.speedup) : "no measurable gain",
         timing.low, timing.high,
-        timing.control ? fmt::format("; its back end alone gives {:.2f}×", *timing.control) : "");
+        timing.control ? fmt::format("; its back end alone gives {:.2f}×, and fusing {:.2f}× on top of that",
+                                     *timing.control, timing.speedup / *timing.control)
+                       : "");
 }
 
 std::string answerText(const Timing& timing) {
@@ -212,6 +227,22 @@ std::string unsettledText(const Fusions& fusions) {
                      join(fusions.unsettled, " and "), mostTurnsByRule);
 }
 
+std::string placeText(const Advice& advice) {
+    const std::size_t count = advice.candidates.size();
+    return (advice.where.empty() ? "The model" : advice.where) + ", " +
+           (count == 1 ? "once" : plural(count, "time"));
+}
+
+std::string gainText(const Advice& advice) {
+    if (advice.needsKernel) {
+        return "On the CPU it is no faster, since torch runs it op by op.";
+    }
+    return advice.seconds
+               ? fmt::format("Timed alone, it {} {}.", *advice.seconds < 0 ? "costs" : "saves",
+                             durationText(nanosecondsIn(std::abs(*advice.seconds))))
+               : fmt::format("It saves an estimated {} of memory traffic.", bytesText(advice.traffic));
+}
+
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
     std::string text = fusions.candidates.empty()
@@ -232,6 +263,9 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     text += section(graph, fusions, "Differences", [&](const Candidate& candidate) {
         return chosen.contains(candidate.key) ? candidate.caveat : "";
     });
+    if (const std::string advice = adviceText(graph, fusions, chosen, proof); !advice.empty()) {
+        text += "\nWhat to write\n" + advice;
+    }
     if (!fusions.candidates.empty()) {
         const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
         text += fmt::format(
@@ -240,6 +274,11 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
             runnable == fusions.opsAfter(chosen)
                 ? ""
                 : fmt::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
+        const bool couldGenerate = std::ranges::any_of(fusions.candidates, [&](const Candidate& candidate) {
+            return !candidate.runnable && candidate.generable && chosen.contains(candidate.key);
+        });
+        text +=
+            couldGenerate && proof == nullptr ? "To verify and time the estimates too, add --kernels.\n" : "";
     }
     text += fusions.unsettled.empty() ? "" : unsettledText(fusions) + "\n";
     return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);

@@ -1,7 +1,7 @@
 // Fusions and their proof in words, for the terminal and the window alike.
 #pragma once
 
-#include "graph/fusion/plan/proof.h"
+#include "graph/fusion/plan/advice.h"
 
 namespace fusescope {
 
@@ -26,5 +26,10 @@ std::string unsettledText(const Fusions& fusions);
 /// A table by rule, then the blocked candidates with their reasons, and what a proof found.
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan,
                         const Proof* proof = nullptr);
+
+/// "gpt.py:45-47, 4 times".
+std::string placeText(const Advice& advice);
+/// A sentence, which says whether the gain was measured or estimated.
+std::string gainText(const Advice& advice);
 
 } // namespace fusescope

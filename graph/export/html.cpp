@@ -172,6 +172,7 @@ private:
                                {"state", std::array{"proposed", "fused", "blocked"}.at(
                                              static_cast<std::size_t>(first.state))},
                                {"where", printable(series.where)},
+                               {"advice", json::arrayOf(series.advice, printable)},
                                {"count", count},
                                {"members", members},
                                {"drawings", drawings}});

@@ -42,6 +42,19 @@ std::vector<std::vector<RecordedId>> locate(const std::vector<PlanFile::Entry>& 
     return located;
 }
 
+/// The groups under their names, or the other entries under their rules'.
+std::vector<Group> located(std::vector<PlanFile::Entry> entries, const Graph& recording, bool areGroups) {
+    std::erase_if(entries,
+                  [&](const PlanFile::Entry& entry) { return (entry.rule == groupLabel) != areGroups; });
+    std::vector<Group> groups;
+    for (auto entry = entries.begin(); std::vector<RecordedId>& ops : locate(entries, recording)) {
+        groups.push_back({areGroups ? entry->name : entry->rule, std::move(ops)});
+        ++entry;
+    }
+    std::erase_if(groups, [](const Group& group) { return group.ops.empty(); });
+    return groups;
+}
+
 /// Reads the members of one object, and says where in the file a wrong one is.
 class Fields {
 public:
@@ -208,16 +221,11 @@ void PlanFile::write(Output& out) const {
 }
 
 std::vector<Group> PlanFile::groupsIn(const Graph& recording) const {
-    std::vector<Entry> own;
-    std::ranges::copy_if(entries, std::back_inserter(own),
-                         [](const Entry& entry) { return entry.rule == groupLabel; });
-    std::vector<Group> groups;
-    auto entry = own.begin();
-    for (std::vector<RecordedId>& ops : locate(own, recording)) {
-        groups.push_back({(entry++)->name, std::move(ops)});
-    }
-    std::erase_if(groups, [](const Group& group) { return group.ops.empty(); });
-    return groups;
+    return located(entries, recording, true);
+}
+
+std::vector<Group> PlanFile::matchesIn(const Graph& recording) const {
+    return located(entries, recording, false);
 }
 
 Plan PlanFile::planIn(const Graph& recording, const Fusions& fusions,

@@ -30,6 +30,8 @@ struct PlanFile {
 
     /// The groups whose ops the recording has.
     [[nodiscard]] std::vector<Group> groupsIn(const Graph& recording) const;
+    /// Likewise its other entries, each under the name of its rule.
+    [[nodiscard]] std::vector<Group> matchesIn(const Graph& recording) const;
     /// The candidates that the entries name. `misfits` gets a sentence for each that names none, or a blocked
     /// one.
     [[nodiscard]] Plan planIn(const Graph& recording, const Fusions& fusions,

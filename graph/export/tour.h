@@ -28,6 +28,8 @@ struct Tour {
         std::vector<std::size_t> regions; ///< By their position.
         /// Of the first of them, with a caption each.
         std::function<std::vector<std::pair<std::string, Scene>>()> drawings;
+        /// What to write in the place of the first of them: where, the code, and how to use it. Or nothing.
+        std::vector<std::string> advice;
     };
 
     std::shared_ptr<const Graph> recording;

@@ -121,7 +121,8 @@ struct ProofRequest {
     bool portable = false;            ///< Lower to plain aten ops.
     std::vector<std::string> dynamic; ///< The names of the axes that may have any size in the fused model.
     bool kernels = false;             ///< Generate kernels for the candidates that no library runs.
-    bool isForFile = false; ///< The fused model is saved with torch.export, and not run as a module.
+    bool isForFile = false;     ///< The fused model is saved with torch.export, and not run as a module.
+    std::vector<Group> adopted; ///< As in Fusions.
 
     static void forEachField(const auto& visit) {
         visit("rules", &ProofRequest::rules);
@@ -136,6 +137,7 @@ struct ProofRequest {
         visit("dynamic", &ProofRequest::dynamic);
         visit("kernels", &ProofRequest::kernels);
         visit("for_file", &ProofRequest::isForFile);
+        visit("adopted", &ProofRequest::adopted);
     }
 };
 

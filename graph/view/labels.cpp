@@ -138,6 +138,9 @@ Label opLabel(const View& view, const Box& box) {
     if (const auto range = view.ranges.find(box.node); range != view.ranges.end()) {
         text.settings = range->second;
     }
+    if (view.options.remarks && view.options.remarks->contains(box.node) && op.fusion && op.fusion->body) {
+        text.settings = plural(op.fusion->parts.size(), "op"); // It has run, and is no estimate.
+    }
     std::string result =
         op.resultCount > 0 && !view.options.tensorNodes ? typeLabel(view, op.firstResult) : "";
     if (op.resultCount > 1 && !result.empty()) {
@@ -148,6 +151,9 @@ Label opLabel(const View& view, const Box& box) {
                 .title = {text.name, opOwner(view, box, text.name)},
                 .details = {text.settings, result},
                 .rows = view.options.hideParams ? std::vector<Line>() : rowsOf(view, box)};
+    if (const auto& remarks = view.options.remarks; remarks && remarks->contains(box.node)) {
+        label.rows.push_back({"runs", remarks->at(box.node)});
+    }
     if (label.look == Look::MinorOp && !label.title.right.empty()) {
         const std::string owner = label.title.right == text.name ? "" : label.title.right;
         label.title = {std::string(trimmed(text.name + " " + text.settings)),

@@ -63,6 +63,8 @@ struct ViewOptions {
     std::shared_ptr<const Style> style;
     ColourBy colourBy = ColourBy::Category;
     std::shared_ptr<const Axes> axes;
+    std::shared_ptr<const std::map<NodeId, std::string>>
+        remarks;                                        ///< By op, a row under its name. It may be null.
     std::shared_ptr<const std::vector<Change>> changes; ///< By op, for one side of a diff.
 
     bool operator==(const ViewOptions&) const = default;

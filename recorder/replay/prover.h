@@ -27,6 +27,7 @@ struct ProofSetting {
     /// take there, each with the reason.
     std::optional<std::map<RecordedId, std::string>> pinned;
     std::set<RecordedId> sized; ///< The ops that are given a size there, which may differ in another call.
+    bool hasSymbols = false;    ///< Some size of that graph may.
     CodeGenerator generate;     ///< Needed if the request asks for kernels.
 };
 

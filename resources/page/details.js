@@ -104,10 +104,15 @@ class Details {
     const rowOf = (/** @type {Series["members"][0]} */ [, ops]) =>
       make("div", "", link(whereOf(ops), () => this.explorer.showMember(ops[0])));
     const missing = series.count - series.members.length;
+    const [lines, code, usage] = series.advice;
+    const advice = code
+      ? [make("h3", "", lines ? `What to write at ${lines}` : "What to write"), make("pre", "edit", code), make("p", "muted", usage ?? "")]
+      : [];
     this.fill(
       make("h2", series.state, series.label),
       make("p", "muted", `In ${whereOf(places)}`),
       make("p", "", story),
+      ...advice,
       ...drawings,
       drawn !== places && drawings.length > 0 ? make("p", "muted", `Drawn with the shapes in ${whereOf(drawn)}.`) : "",
       make("h3", "", plural(series.count, "place")),

@@ -40,7 +40,9 @@ class Lists {
     const show = () => this.explorer.showMember(series.members[0][1][0]);
     const name = button("name", show, make("b", series.state, series.label), make("span", "muted", ` ${series.where}`));
     name.title = series.where;
-    return make("div", "row", name, make("span", "muted", series.note || series.state));
+    const row = make("div", "row", name, make("span", "muted", series.note || series.state));
+    const [, code] = series.advice;
+    return code ? make("div", "", row, make("code", "hint", code)) : row;
   }
 
   /**

@@ -44,6 +44,8 @@ interface Series {
   note: string;
   state: "proposed" | "fused" | "blocked";
   where: string;
+  /** What to write in the place of the first member, if anything. */
+  advice: [lines: string, code: string, usage: string] | [];
   /** It is more than the members if some did not fit the file. */
   count: number;
   members: [story: number, places: number[]][];

@@ -7,7 +7,11 @@ from torch.utils import _pytree as pytree
 
 
 def evaluate(graph, model, inputs):
-    """Parameters and held tensors are looked up in `model` by name."""
+    return list(map(values_in(graph, model, inputs), graph.outputs))
+
+
+def values_in(graph, model, inputs):
+    """A function from a node to its tensor. Parameters and held tensors are looked up in `model` by name."""
     values = dict(zip(graph.inputs, inputs, strict=True))
 
     def decode(argument):
@@ -29,7 +33,7 @@ def evaluate(graph, model, inputs):
         for edge, result in zip([e for e in graph.after[op["id"]] if e["kind"] == "data"], results, strict=False):
             assert list(result.shape) == graph.nodes[edge["to"]]["shape"], op
             values[edge["to"]] = result
-    return [values[output] for output in graph.outputs]
+    return lambda node: decode({"node": node})
 
 
 def _restore(value, kind):

@@ -178,7 +178,7 @@ REFUSED = [
     ("add-norm", "also read by flip", lambda m, x: ((y := x + x.flip(0)).flip(1), F.layer_norm(y, [6]))),
     ("swiglu", "also returned", lambda m, x: (x.flip(0) * (y := F.silu(x)), y)),
     ("rotary", "also returned", lambda m, x: (x * m.bias + (y := rotate(x)) * m.gain, y)),
-    ("pointwise", "also read by", lambda m, x: ((y := x.exp()).sin(), y.flip(0))),
+    ("pointwise", "also read by", lambda m, x: ((y := x.exp()).flip(0), y.sin())),
     ("linear-bn", "last axis", lambda m, x: m.bn(m.fc(x[:, :, 0]))),
     ("affine-fold", "another axis", lambda m, x: m.conv(x) * m.row),
     ("affine-fold", "may come from item", lambda m, x: m.conv(x) * x.sum().item()),
@@ -205,7 +205,6 @@ REFUSED = [
     ("attention", "also returned", lambda m, x: ((w := (x @ x.cos()).softmax(-1)) @ x, w)),
     ("attention", "does not hide", lambda m, x: attend(x, lambda s: s.masked_fill(m.future, 0))),
     ("attention", "ones and zeros", lambda m, x: attend(x, lambda s: s + m.future)),
-    ("attention", "fewer than two", lambda m, x: attend(x, lambda s: s + m.gain)),
     ("attention", "leading axes", lambda m, x: (x @ x[:1]).softmax(-1) @ x),
 ]
 

@@ -21,55 +21,31 @@ Error notApplied(const Graph& recording, const Candidate& choice, std::string_vi
 
 /// Takes the matches that cover exactly the recorded ops of a chosen candidate.
 class Follower : public Selector {
-    /// By its ops, the position of each chosen candidate that has not been matched yet.
-    using Waiting = std::map<std::vector<RecordedId>, std::size_t>;
-
 public:
-    Follower(const Fusions& fusions, const Plan& plan) : recordingSize_(fusions.recordingSize) {
-        for (const std::size_t index : fusions.chosenIn(plan)) {
-            if (index < fusions.firstGroup()) {
-                waiting_[fusions.candidates[index].rule].emplace(fusions.candidates[index].ops, index);
-            }
+    Follower(const Fusions& fusions, const Plan& plan) : fusions_(fusions), chosen_(fusions.chosenIn(plan)) {
+        std::erase_if(chosen_, [&](std::size_t index) { return index >= fusions.firstGroup(); });
+        for (const std::size_t index : chosen_) {
+            waiting_[fusions.candidates[index].rule].insert(fusions.candidates[index].ops);
         }
     }
 
     std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
                             std::span<const Rule> /*later*/) override {
-        Waiting& waiting = waiting_[rule.name];
-        if (waiting.empty()) {
-            return {};
-        }
-        const std::vector<NodeId> shown = stage.shownAs(recordingSize_);
-        context.teams.assign(stage.graph->size(), 0);
-        std::uint32_t team = 0;
-        for (const auto& [ops, index] : waiting) {
-            ++team;
-            for (const NodeId op : ops) {
-                context.teams[shown[op.index()].index()] = team;
-            }
-        }
-        std::vector<Match> matches = rule.find(context, stage.graph->ops());
-        std::erase_if(matches,
-                      [&](const Match& match) { return !waiting.contains(stage.recordedOps(match.ops)); });
-        std::vector<Match> taken = takeBest(matches);
-        for (const Match& match : taken) {
-            waiting.erase(stage.recordedOps(match.ops));
-        }
-        return taken;
+        return takeWanted(stage, context, rule, waiting_, fusions_.recordingSize);
     }
 
     [[nodiscard]] std::vector<std::size_t> missed() const {
         std::vector<std::size_t> positions;
-        for (const auto& [rule, waiting] : waiting_) {
-            std::ranges::copy(waiting | std::views::values, std::back_inserter(positions));
-        }
-        std::ranges::sort(positions);
+        std::ranges::copy_if(chosen_, std::back_inserter(positions), [&](std::size_t index) {
+            return waiting_.at(fusions_.candidates[index].rule).contains(fusions_.candidates[index].ops);
+        });
         return positions;
     }
 
 private:
-    std::size_t recordingSize_;
-    std::map<std::string_view, Waiting> waiting_;
+    const Fusions& fusions_;
+    std::vector<std::size_t> chosen_;
+    Wanted waiting_;
 };
 
 /// Applies the groups, and then lets the rules take their turns.

@@ -47,6 +47,30 @@ Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selec
     return {std::move(stage), std::move(unsettled)};
 }
 
+std::vector<Match> takeWanted(const Stage& stage, Context& context, const Rule& rule, Wanted& wanted,
+                              std::size_t recordingSize) {
+    std::set<std::vector<RecordedId>>& waiting = wanted[std::string(rule.name)];
+    if (waiting.empty()) {
+        return {};
+    }
+    const std::vector<NodeId> shown = stage.shownAs(recordingSize);
+    context.teams.assign(stage.graph->size(), 0);
+    for (std::uint32_t team = 0; const std::vector<RecordedId>& ops : waiting) {
+        ++team;
+        for (const NodeId op : ops) {
+            context.teams[shown[op.index()].index()] = team;
+        }
+    }
+    std::vector<Match> matches = rule.find(context, stage.graph->ops());
+    std::erase_if(matches,
+                  [&](const Match& match) { return !waiting.contains(stage.recordedOps(match.ops)); });
+    std::vector<Match> taken = takeBest(matches);
+    for (const Match& match : taken) {
+        waiting.erase(stage.recordedOps(match.ops));
+    }
+    return taken;
+}
+
 std::vector<Match> takeBest(std::vector<Match>& matches) {
     std::vector<std::size_t> order(matches.size());
     std::iota(order.begin(), order.end(), 0);

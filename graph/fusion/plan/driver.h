@@ -3,6 +3,7 @@
 
 #include "graph/fusion/plan/stage.h"
 
+#include <set>
 #include <stop_token>
 
 namespace fusescope {
@@ -32,6 +33,13 @@ constexpr std::size_t mostTurnsByRule = 32;
 /// Throws Stopped if asked to stop.
 Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
                               std::size_t mostTurns, const std::stop_token& stop = {});
+
+/// By rule, the recorded ops of matches that a plan has chosen.
+using Wanted = std::map<std::string, std::set<std::vector<RecordedId>>, std::less<>>;
+
+/// The rule's matches that cover exactly some of those, which it takes off the list.
+std::vector<Match> takeWanted(const Stage& stage, Context& context, const Rule& rule, Wanted& wanted,
+                              std::size_t recordingSize);
 
 /// Moves out the legal matches that share no op, preferring those that save most.
 std::vector<Match> takeBest(std::vector<Match>& matches);

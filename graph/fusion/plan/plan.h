@@ -3,7 +3,7 @@
 
 #include "graph/fusion/plan/keys.h"
 #include "graph/fusion/plan/rule_list.h"
-#include "graph/fusion/plan/stage.h"
+#include "graph/fusion/plan/spelling.h"
 
 #include <set>
 #include <unordered_map>
@@ -34,7 +34,8 @@ struct Candidate : Claim {
     // These are positions in its own list.
     std::vector<std::size_t> needs; ///< The candidates whose results it fuses further.
     std::vector<std::size_t> neededBy;
-    std::vector<std::size_t> alternatives; ///< Those that want one of the same ops.
+    std::vector<std::size_t> alternatives;      ///< Those that want one of the same ops.
+    std::shared_ptr<const SourceEdit> spelling; ///< Its rewrite in Python, or null.
 };
 
 /// The chosen candidates. It means the same in any list of candidates for the same model.
@@ -46,7 +47,9 @@ struct Fusions {
     std::vector<Group> groups;
     std::unordered_map<CandidateKey, std::size_t> positions;
     Plan defaultPlan;
-    std::vector<std::string> rules;     ///< Those that were tried.
+    std::vector<std::string> rules; ///< Those that were tried.
+    /// The matches that were taken before any other, each under its rule's name. See findFusions.
+    std::vector<Group> adopted;
     std::vector<std::string> unsettled; ///< Those that were stopped while they still had matches.
     std::size_t recordingSize = 0;      ///< In nodes.
     std::size_t opsBefore = 0;

@@ -58,7 +58,9 @@ std::string storyOf(const Graph& graph, const Fusions& fusions, std::size_t inde
         fmt::format("{}: {}, in place of {}.\nIt saves an estimated {} of memory traffic.",
                     state == RegionState::Fused ? "Fused" : "Proposed", labelOf(graph, fusions, index),
                     plural(candidate.ops.size(), "op"), bytesText(trafficSavedBy(fusions, index)));
-    story += candidate.runnable ? "" : "\nNo kernel runs it, so it cannot be verified or timed.";
+    story += candidate.runnable    ? ""
+             : candidate.generable ? "\nNo library runs it as one op, so it needs a generated kernel."
+                                   : "\nNo kernel runs it, so it cannot be verified or timed.";
     const auto list = [&](const char* title, const std::vector<std::size_t>& others) {
         std::vector<std::string> labels;
         for (const std::size_t other : others | std::views::take(4)) {

@@ -41,11 +41,12 @@ void KeptProof::keepTimingsOf(const KeptProof& earlier) {
     timedOn = earlier.timedOn;
     for (auto& [key, check] : proof.candidates) {
         if (const auto old = earlier.proof.candidates.find(key);
-            old != earlier.proof.candidates.end() && check.passed) {
+            old != earlier.proof.candidates.end() && check.passed && check.kernel == old->second.kernel) {
             check.timing = old->second.timing;
         }
     }
-    if (proof.plan == earlier.proof.plan && proof.whole.passed) {
+    if (proof.plan == earlier.proof.plan && proof.whole.passed &&
+        proof.deliversKernels == earlier.proof.deliversKernels) {
         proof.whole.timing = earlier.proof.whole.timing;
     }
 }

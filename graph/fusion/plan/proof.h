@@ -51,6 +51,9 @@ struct Saving {
     std::vector<std::map<std::string, std::int64_t>> sizes;
 };
 
+/// In Proof::lowered, of an op that a generated kernel runs.
+constexpr const char* generatedNote = "generated kernel";
+
 struct Proof {
     std::map<CandidateKey, Check> candidates; ///< The runnable ones.
     Plan plan;                                ///< What was asked for, less what failed or was too slow.

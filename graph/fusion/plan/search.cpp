@@ -34,10 +34,21 @@ std::vector<NodeId> around(const Graph& graph, const std::vector<Match>& matches
 
 class Search : public Selector {
 public:
-    explicit Search(const MatchListener& listener) : listener_(listener) {}
+    Search(const MatchListener& listener, std::size_t recordingSize)
+        : listener_(listener), recordingSize_(recordingSize) {}
+
+    std::optional<Wanted> wanted; ///< While it is set, nothing else is taken.
 
     std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
                             std::span<const Rule> later) override {
+        if (wanted) {
+            std::vector<Match> taken = takeWanted(stage, context, rule, *wanted, recordingSize_);
+            for (const Match& match : taken) {
+                applied_.push_back(add(stage, rule, match));
+            }
+            tell(stage, rule, taken);
+            return taken;
+        }
         std::vector<Match> matches = rule.find(context, stage.graph->ops());
         std::erase_if(matches, [&](const Match& match) { return stage.recordedOps(match.ops).empty(); });
         noteBlocked(stage, rule, matches);
@@ -106,6 +117,7 @@ private:
 
     std::size_t add(const Stage& stage, const Rule& rule, const Match& match) {
         Candidate candidate{match.claim, std::string(rule.name), {}, stage.recordedOps(match.ops)};
+        candidate.spelling = spell(stage, match);
         for (const NodeId op : match.ops) {
             const MatchId maker = stage.madeBy[op.index()];
             if (maker && std::ranges::count(candidate.needs, applied_[maker.index()]) == 0) {
@@ -192,6 +204,7 @@ private:
     }
 
     const MatchListener& listener_;
+    std::size_t recordingSize_;
     std::vector<Candidate> found_;
     std::vector<std::size_t> applied_; ///< By MatchId, its place in found_.
     std::vector<std::size_t> alternatives_;
@@ -204,10 +217,21 @@ private:
 } // namespace
 
 Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
-                    const std::stop_token& stop, const MatchListener& listener) {
-    Search search(listener);
-    Rewritten rewritten = rewriteUntilSettled(Stage::of(recording), rules, search, mostTurnsByRule, stop);
+                    const std::stop_token& stop, const MatchListener& listener,
+                    const std::vector<Group>& adopted) {
+    Search search(listener, recording->size());
+    Stage stage = Stage::of(recording);
+    if (!adopted.empty()) {
+        Wanted& wanted = search.wanted.emplace();
+        for (const auto& [rule, ops] : adopted) {
+            wanted[rule].insert(ops);
+        }
+        stage = rewriteUntilSettled(std::move(stage), rules, search, adopted.size() + 1, stop).stage;
+        search.wanted.reset();
+    }
+    Rewritten rewritten = rewriteUntilSettled(std::move(stage), rules, search, mostTurnsByRule, stop);
     Fusions fusions = std::move(search).finish(rules, OpNames(*recording));
+    fusions.adopted = adopted;
     fusions.unsettled = std::move(rewritten.unsettled);
     for (const Rule& rule : rules) {
         fusions.rules.emplace_back(rule.name);

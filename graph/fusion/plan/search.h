@@ -12,7 +12,10 @@ using MatchListener = std::function<void(const Stage& stage, std::string_view ru
 
 /// Lets the rules rewrite until nothing changes, and lists what they matched on the way: what they
 /// fused, what they could have fused instead, and what they refused. Throws Stopped if asked to stop.
+/// `adopted` are taken first, wherever their rules still allow them. So a plan that was saved before the
+/// rules changed has its candidates, even where the search now prefers others.
 Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
-                    const std::stop_token& stop = {}, const MatchListener& listener = {});
+                    const std::stop_token& stop = {}, const MatchListener& listener = {},
+                    const std::vector<Group>& adopted = {});
 
 } // namespace fusescope

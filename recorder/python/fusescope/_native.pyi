@@ -146,6 +146,7 @@ class ProofRequest(_Message):
     dynamic: list[str]
     kernels: bool
     for_file: bool
+    adopted: list[Group]
 
 class WorkOrder(_Message):
     options: Request
@@ -197,6 +198,7 @@ class ProofSetting:
     guards: set[int]
     pinned: dict[int, str] | None
     sized: set[int]
+    has_symbols: bool
     def generate_with(self, generate: Callable[[Body, list[Tensor]], tuple[Any, str, str, str]], /) -> None: ...
 
 class Chain:

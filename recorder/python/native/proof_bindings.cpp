@@ -30,8 +30,8 @@ struct Pass {
     std::shared_ptr<const Graph> graph;
 };
 
-std::string reportOf(const Fusions& fusions, const Proof& proof) {
-    return writeToString([&](Output& out) { writeFusionsJson(out, fusions, proof.plan, &proof); });
+std::string reportOf(const Graph& recording, const Fusions& fusions, const Proof& proof) {
+    return writeToString([&](Output& out) { writeFusionsJson(out, recording, fusions, proof.plan, &proof); });
 }
 
 /// If `chosenOn` is not null, the request's plan and the report are in terms of that recording of the same
@@ -47,9 +47,9 @@ py::tuple proveFusions(const Pass& pass, ProofRequest request, const ProofSettin
     std::string report;
     if (chosenOn == nullptr) {
         proved = prove(pass.graph, *pass.kept, request, rules, setting);
-        report = reportOf(proved.fusions, proved.proof);
+        report = reportOf(*named, proved.fusions, proved.proof);
     } else {
-        Fusions own = findFusions(named, rules);
+        Fusions own = findFusions(named, rules, {}, {}, std::exchange(request.adopted, {}));
         setGroups(own, named, std::exchange(request.groups, {}));
         Fusions other = findFusions(pass.graph, rules);
         Fusions carried = own;
@@ -66,7 +66,7 @@ py::tuple proveFusions(const Pass& pass, ProofRequest request, const ProofSettin
         }
         const Proof proof = transfer.back(proved.proof, asked);
         noteKernels(own, proof);
-        report = reportOf(own, proof);
+        report = reportOf(*named, own, proof);
     }
     const bool delivers = request.saves && proved.proof.whole.passed;
     return py::make_tuple(report, delivers ? std::optional(deliver(proved, *pass.graph, *pass.kept, setting))
@@ -139,6 +139,7 @@ void defineProofs(pybind11::module_& module) {
         .def_readwrite("timed", &ProofSetting::timed)
         .def_readwrite("guards", &ProofSetting::guards)
         .def_readwrite("pinned", &ProofSetting::pinned)
+        .def_readwrite("has_symbols", &ProofSetting::hasSymbols)
         .def_readwrite("sized", &ProofSetting::sized)
         .def("generate_with",
              [](ProofSetting& self, const py::function& generate) { self.generate = generatorOf(generate); });

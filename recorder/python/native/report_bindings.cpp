@@ -88,7 +88,8 @@ public:
 
     std::string fusions(std::vector<std::string> rules) {
         const Choices choices = Chooser({std::move(rules)}).choose(graph_, services().warn);
-        return writeToString([&](Output& out) { writeFusionsJson(out, *choices.fusions, choices.plan); });
+        return writeToString(
+            [&](Output& out) { writeFusionsJson(out, *graph_, *choices.fusions, choices.plan); });
     }
 
     /// It also draws the two, unless `path` is empty.

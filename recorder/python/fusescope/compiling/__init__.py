@@ -25,7 +25,7 @@ _REPORTS: list[GraphReport] = []
 def backend(
     graph: fx.GraphModule, _inputs: list[Any], *, options: Mapping[str, Any] = {}, mode: str = ""
 ) -> Callable[..., Any]:
-    """`options` are `rules`, `time`, `only_faster`, `portable` and `kernels`, as for `fuse`, and a folder, `reports`."""
+    """`options` are `rules`, `time`, `only_faster`, `portable` and `kernels`, as in `fuse`, and a folder, `reports`."""
     if unknown := [name for name in options if name not in _OPTIONS] + ["mode"] * bool(mode):
         raise Error(f"The fusescope back end has no option '{unknown[0]}'.", f"It has: {', '.join(_OPTIONS)}.", "usage")
     only_faster = bool(options.get("only_faster"))

@@ -52,7 +52,8 @@ def fuse_graph(
         with Snapshot(list(values)), torch.set_grad_enabled(torch.is_grad_enabled()), watch:
             watch.add_outputs(results := runner.run(module.graph, values, steps))
         setting, report = _native.ProofSetting(), None
-        setting.pinned, setting.sized, setting.timed = steps.pinned, steps.sized, precision.suspended
+        steps.describe(setting)
+        setting.timed = precision.suspended
         setting.generate_with(Generator(kernel_for, lambda _: None))
         try:
             with torch.no_grad():

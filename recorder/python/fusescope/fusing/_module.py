@@ -18,7 +18,7 @@ Steps = list[tuple[Any, ...]]
 
 
 class FusedModule(fx.GraphModule):
-    """Its graph has ops that anything can trace. A plain call runs a faster graph on the same tensors, if it has one."""
+    """Its graph has ops that anything can trace. A plain call runs a faster graph on the same tensors."""
 
     #: Each module has a class of its own, where this is safe from copying, and is no child.
     _fast: ClassVar[list[fx.GraphModule]] = []

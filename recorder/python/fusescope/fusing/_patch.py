@@ -30,7 +30,7 @@ class Patch:
         self._target, self._program, self._steps = target, program, steps
         self._outside, self._constant = outside, constant
         self._calls = program.calls
-        self._done, self._has_symbols = 0, False
+        self._done = 0
         self._copies: dict[fx.Node, Any] = {}
         self._made: dict[Register, fx.Node] = {}
         self._members: dict[Slot, list[fx.Node]] = collections.defaultdict(list)
@@ -59,7 +59,6 @@ class Patch:
             if slot := self._steps.slots.get(node):
                 self._members[slot].append(node)
             if node.op == "placeholder" and _is_symbolic(noted(node)):
-                self._has_symbols = True
                 self.sizes.learn(self._copy_of(node), noted(node))
         self._add_calls(len(self._calls))
         return fx.node.map_arg(graph.output_node().args[0], self._copy_of)
@@ -133,8 +132,10 @@ class Patch:
     def _sized(self, call: Call) -> dict[str, Any]:
         """The arguments in which a rule wrote the sizes that were recorded, as they are in each call."""
         arguments: dict[str, Any] = call.arguments
+        if not self._steps.has_symbols:
+            return {}
         if call.body:
-            return {"any_size": self._has_symbols}
+            return {"any_size": True}
         if "normalized_shape" in arguments:
             return {"normalized_shape": self._last_sizes(arguments["input"], len(arguments["normalized_shape"]))}
         if not call.is_reshape:

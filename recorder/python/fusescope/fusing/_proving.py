@@ -89,7 +89,7 @@ class Proving:
         fused: FusedModel | None
         if isinstance(route := self._route_for(run), Export):
             kept, steps, result = recorded(route)
-            setting.pinned, setting.sized = steps.pinned, steps.sized
+            steps.describe(setting)
             text, delivery = kept.prove(request, setting, run.kept if self.expected else None)
             self.progress("Verifying at other sizes" if route.axes else "Verifying the module")
             fused = PatchedModel(route, steps, result, delivery) if delivery else None

@@ -11,6 +11,7 @@ from torch import Tensor, fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._capture.watch import Watch
+from .._native import ProofSetting
 from ._sizes import SYMBOLIC, expression, leaves_of, noted, symbols_in
 
 
@@ -40,6 +41,11 @@ class Steps:
         self.pinned: dict[int, str] = {}
         #: The ops that are given a number which may differ in another call, views among them.
         self.sized: set[int] = set()
+        #: Whether any size in the graph may.
+        self.has_symbols = False
+
+    def describe(self, setting: ProofSetting) -> None:
+        setting.pinned, setting.sized, setting.has_symbols = self.pinned, self.sized, self.has_symbols
 
     def slot_of(self, recorded: int | None) -> Slot | None:
         if recorded is None or recorded in self._holders:
@@ -55,6 +61,9 @@ class Steps:
 
     def __call__(self, node: fx.Node, operands: list[Any], run: Callable[[], Any]) -> Any:
         session = self._watch.session
+        self.has_symbols = self.has_symbols or (
+            node not in self._fixed and isinstance(noted(node), Tensor) and bool(symbols_in(noted(node)))
+        )
         if not self.ops:  # The inputs have their nodes now, and no op has written to one.
             self._first_input = next((session.node_of(each) for each in self._inputs), None)
         if node.target == "item" and node.all_input_nodes[0] in self._fixed:

@@ -1,0 +1,237 @@
+#include "graph/fusion/plan/advice.h"
+
+#include "graph/core/files.h"
+#include "graph/core/source_lines.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+namespace fusescope {
+namespace {
+
+/// The installed package that a file is in, or an empty string.
+std::string packageOf(const Site* site) {
+    const std::size_t folder = site != nullptr ? site->file.rfind("-packages/") : std::string::npos;
+    const std::string rest =
+        folder != std::string::npos ? site->file.substr(site->file.find('/', folder) + 1) : "";
+    return rest.substr(0, rest.find('/'));
+}
+
+std::string_view fileNameOf(const Site& site) {
+    return std::string_view(site.file).substr(site.file.rfind('/') + 1);
+}
+
+/// ".conv1" or "[0]", by which Python reaches a child of a layer. Empty if it is no child, or has an odd
+/// name.
+std::string accessOf(const Graph& graph, NodeId layer) {
+    const std::string& path = graph.name(layer);
+    const std::string& outer = graph.name(graph.parent(layer));
+    const std::string leaf = path.substr(path.rfind('.') + 1);
+    const bool isIndex = !leaf.empty() && leaf.find_first_not_of("0123456789") == std::string::npos;
+    if (path != (outer.empty() ? leaf : outer + "." + leaf)) {
+        return {};
+    }
+    return isIdentifier(leaf) ? "." + leaf : isIndex ? "[" + leaf + "]" : "";
+}
+
+} // namespace
+
+std::string linesOf(const Graph& recording, const Candidate& candidate) {
+    constexpr std::uint32_t widestGap = 3; // Room for a comment and a blank line.
+    std::vector<std::pair<const Site*, std::set<std::uint32_t>>> files;
+    for (const NodeId op : candidate.ops) {
+        if (const Site* site = recording.site(op)) {
+            const auto known =
+                std::ranges::find(files, site->file, [](const auto& each) { return each.first->file; });
+            (known != files.end() ? *known : files.emplace_back(site, std::set<std::uint32_t>()))
+                .second.insert(site->line);
+        }
+    }
+    std::vector<std::string> texts;
+    for (const auto& [site, lines] : files) {
+        std::vector<std::string> runs;
+        for (auto first = lines.begin(), last = first; first != lines.end(); first = ++last) {
+            while (std::next(last) != lines.end() && *std::next(last) - *last <= widestGap) {
+                ++last;
+            }
+            runs.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
+        }
+        texts.push_back(fmt::format("{}:{}", fileNameOf(*site), join(runs, ",")));
+    }
+    return join(texts, ", ");
+}
+
+std::optional<SourceEdit> Adviser::editFor(const Candidate& candidate) {
+    if (candidate.refusal) {
+        return std::nullopt;
+    }
+    if (std::string option = switchFor(candidate); !option.empty()) {
+        return SourceEdit{SourceEdit::Kind::Switch, std::move(option)};
+    }
+    return candidate.spelling ? std::optional(*candidate.spelling) : foldingOf(candidate);
+}
+
+std::optional<std::pair<std::size_t, SourceEdit>> Adviser::editWithin(const Fusions& fusions,
+                                                                      std::size_t candidate) {
+    if (std::optional<SourceEdit> own = editFor(fusions.candidates[candidate])) {
+        return std::pair(candidate, std::move(*own));
+    }
+    for (const std::size_t step : fusions.candidates[candidate].needs) {
+        if (auto found = editWithin(fusions, step)) {
+            return found;
+        }
+    }
+    return std::nullopt;
+}
+
+std::string Adviser::switchFor(const Candidate& candidate) {
+    struct Switch {
+        std::string_view package;
+        std::string_view rule;
+        std::string_view sign; ///< What the file of the candidate's last op says, if it has the switch.
+        std::string_view code;
+    };
+    constexpr auto switches = std::to_array<Switch>({
+        {"transformers", "attention", "_supports_sdpa = True", R"(attn_implementation="sdpa")"},
+        {"timm", "attention", "if self.fused_attn", "timm.layers.set_fused_attn(True, experimental=True)"},
+        {"timm", "parallel-conv", "def reparameterize", "model = timm.utils.reparameterize_model(model)"},
+        {"diffusers", "attention", "class AttnProcessor2_0", "model.set_attn_processor(AttnProcessor2_0())"},
+        {"peft", "lora", "def merge(", "model = model.merge_and_unload()"},
+    });
+    const Site* site = recording_.site(candidate.ops.back());
+    const std::string package = packageOf(site);
+    for (const Switch& each : switches) {
+        if (each.package == package && each.rule == candidate.rule &&
+            textOf(*site).find(each.sign) != std::string::npos) {
+            return std::string(each.code);
+        }
+    }
+    if (package == "transformers" && candidate.rule == "gelu" && fileNameOf(*site) == "activations.py") {
+        const bool isTanh =
+            std::ranges::any_of(candidate.ops, [&](NodeId op) { return recording_.is(op, OpKind::Tanh); });
+        const std::string field = activationField(candidate.ops.front());
+        return field.empty() ? "" : field + (isTanh ? R"(="gelu_pytorch_tanh")" : R"(="gelu")");
+    }
+    return {};
+}
+
+/// The one field of the configuration that chooses activations in the model's file. Empty if there are more.
+std::string Adviser::activationField(NodeId op) {
+    constexpr std::string_view sign = "ACT2FN[config.";
+    const auto before =
+        std::ranges::subrange(recording_.ops().begin(), std::ranges::lower_bound(recording_.ops(), op));
+    for (const NodeId earlier : before | std::views::reverse | std::views::take(100)) {
+        if (const Site* site = recording_.site(earlier);
+            site != nullptr && fileNameOf(*site).starts_with("modeling_")) {
+            const std::string& text = textOf(*site);
+            std::set<std::string> fields;
+            for (std::size_t at = 0; (at = text.find(sign, at)) != std::string::npos;) {
+                at += sign.size();
+                fields.insert(text.substr(at, text.find(']', at) - at));
+            }
+            return fields.size() == 1 ? *fields.begin() : "";
+        }
+    }
+    return {};
+}
+
+/// torch folds a batch norm by itself, if it and the layer before it are its own classes and run once.
+std::optional<SourceEdit> Adviser::foldingOf(const Candidate& candidate) {
+    if ((candidate.rule != "conv-bn" && candidate.rule != "linear-bn") || candidate.ops.size() != 2) {
+        return std::nullopt;
+    }
+    if (opsByModule_.empty()) {
+        opsByModule_.resize(recording_.modules().size());
+        for (const NodeId op : recording_.ops()) {
+            if (const NodeId layer = recording_.parent(op)) {
+                ++opsByModule_[recording_.layer(layer).module.index()];
+            }
+        }
+    }
+    const auto isPlain = [&](NodeId layer, std::initializer_list<std::string_view> classes) {
+        return layer && recording_.parent(layer) &&
+               std::ranges::count(classes, recording_.module(layer).type) > 0 &&
+               opsByModule_[recording_.layer(layer).module.index()] == 1 &&
+               !accessOf(recording_, layer).empty();
+    };
+    const NodeId layer = recording_.parent(candidate.ops.front());
+    const NodeId norm = recording_.parent(candidate.ops.back());
+    if (!isPlain(layer, {"Conv1d", "Conv2d", "Conv3d", "Linear"}) ||
+        !isPlain(norm, {"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}) ||
+        recording_.parent(layer) != recording_.parent(norm) ||
+        !recording_.argument(candidate.ops.back(), "weight").tensor()) {
+        return std::nullopt;
+    }
+    const std::string both =
+        fmt::format("self{}, self{}", accessOf(recording_, layer), accessOf(recording_, norm));
+    return SourceEdit{SourceEdit::Kind::Setup,
+                      fmt::format("{0} = torch.nn.utils.fuse_{1}_bn_eval({0}), torch.nn.Identity()", both,
+                                  candidate.rule.substr(0, candidate.rule.find('-'))),
+                      {{"self", RecordedId(recording_.parent(layer))}}};
+}
+
+const std::string& Adviser::textOf(const Site& site) {
+    const auto [known, isNew] = texts_.try_emplace(site.file);
+    if (isNew && isSourceHere(site)) {
+        known->second = readFile(site.file);
+    }
+    return known->second;
+}
+
+std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, const Proof* proof) {
+    std::vector<Advice> all;
+    std::map<std::pair<std::string, std::string>, std::size_t> places;
+    for (const std::size_t index : fusions.chosenIn(plan)) {
+        const Candidate& candidate = fusions.candidates[index];
+        const std::optional<SourceEdit> edit = editFor(candidate);
+        if (!edit) {
+            continue;
+        }
+        const std::string lines = linesOf(recording_, candidate);
+        const NodeId layer = recording_.parent(candidate.ops.back());
+        const std::string where =
+            edit->kind == SourceEdit::Kind::Switch  ? packageOf(recording_.site(candidate.ops.back()))
+            : edit->kind == SourceEdit::Kind::Setup ? recording_.module(edit->names.front().second).type
+            : lines.empty() && layer                ? recording_.module(layer).type
+                                                    : lines;
+        const auto [place, isNew] = places.try_emplace({where, edit->code}, all.size());
+        Advice& advice =
+            isNew ? all.emplace_back(where, *edit, std::vector<std::size_t>(), 0, 0) : all[place->second];
+        advice.candidates.push_back(index);
+        advice.traffic += candidate.bytesSaved;
+        advice.needsKernel = candidate.generable;
+        // A generated kernel's time says nothing of the edit's.
+        const Check* check = proof != nullptr ? proof->checkOf(candidate) : nullptr;
+        advice.seconds =
+            advice.seconds && check != nullptr && check->timing && check->kernel.empty()
+                ? std::optional(*advice.seconds + check->timing->before - check->timing->afterBySpeedup())
+                : std::nullopt;
+    }
+    std::ranges::stable_sort(all, std::greater(), [](const Advice& advice) {
+        return std::tuple(!advice.needsKernel, advice.seconds.value_or(0), advice.traffic);
+    });
+    return all;
+}
+
+std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepeated) {
+    if (edit.kind != SourceEdit::Kind::Expression) {
+        return edit.kind == SourceEdit::Kind::Switch
+                   ? "This is the library's own switch, so its code need not change."
+                   : fmt::format("Run it once in eval mode, after loading the weights, with the {} as self.",
+                                 recording.module(edit.names.front().second).type);
+    }
+    std::vector<std::string> meanings;
+    for (const auto& [name, tensor] : edit.names) {
+        const Tensor& own = recording.tensor(tensor);
+        if (!name.starts_with("self.")) {
+            meanings.push_back(name + " is " +
+                               (own.producer       ? "the result of " + mention(recording, own.producer)
+                                : own.name.empty() ? "a constant"
+                                                   : own.name));
+        }
+    }
+    return meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
+}
+
+} // namespace fusescope

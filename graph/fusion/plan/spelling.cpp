@@ -1,0 +1,209 @@
+#include "graph/fusion/plan/spelling.h"
+
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fmt/format.h>
+
+namespace fusescope {
+namespace {
+
+bool isFunctional(OpKind kind) {
+    using enum OpKind;
+    return std::ranges::count(
+               std::array{Attention, LayerNorm, RmsNorm, Gelu, Silu, Hardswish, Hardsigmoid, Linear}, kind) >
+           0;
+}
+
+bool isProductWithSum(OpKind kind) {
+    return kind == OpKind::Addmm || kind == OpKind::Baddbmm;
+}
+
+std::string pythonNumber(double number) {
+    return std::isinf(number)   ? fmt::format("{}torch.inf", number < 0 ? "-" : "")
+           : number == -0x1p100 ? "-2.0**100"
+                                : numberText(number);
+}
+
+class Speller {
+public:
+    Speller(const Stage& stage, const Match& match) : stage_(stage), graph_(*stage.graph), match_(match) {}
+
+    std::shared_ptr<const SourceEdit> spell() && {
+        const Rewrite::Replacement& result = match_.rewrite.replacements().front();
+        // Only `view` and `as_strided` mind how the result lies in memory.
+        keepsStrides_ = std::ranges::any_of(viewsOf(graph_, result.old), [&](NodeId view) {
+            const NodeId op = graph_.tensor(view).producer;
+            return !op || graph_.is(op, OpKind::View) || graph_.is(op, OpKind::ViewAs) ||
+                   graph_.is(op, OpKind::AsStrided);
+        });
+        edit_.code = tensor(result.made, "");
+        return fails_ ? nullptr : std::make_shared<const SourceEdit>(std::move(edit_));
+    }
+
+private:
+    std::string fail() {
+        fails_ = true;
+        return {};
+    }
+
+    /// A tensor of the layer that the ops are in has its own name. Any other is named for its part.
+    std::string nameOf(NodeId id, std::string role) {
+        const RecordedId recorded = stage_.recorded[id.index()];
+        if (const auto known =
+                std::ranges::find(edit_.names, recorded, &std::pair<std::string, RecordedId>::second);
+            known != edit_.names.end() || !recorded) {
+            return recorded ? known->first : fail();
+        }
+        const Tensor& own = graph_.tensor(id);
+        const NodeId layer = graph_.parent(match_.ops.back());
+        const std::string leaf = own.name.substr(own.name.rfind('.') + 1);
+        if (layer && own.owner == graph_.layer(layer).module && !own.producer && isIdentifier(leaf) &&
+            (own.origin == Origin::Parameter || own.origin == Origin::Buffer)) {
+            role = "self." + leaf;
+        }
+        std::string name = role;
+        for (int count = 2;
+             std::ranges::count(edit_.names, name, &std::pair<std::string, RecordedId>::first) > 0; ++count) {
+            name = role + std::to_string(count);
+        }
+        return edit_.names.emplace_back(name, recorded).first;
+    }
+
+    std::string value(const Value& given, const std::string& role) {
+        if (const auto* items = given.as<Value::List>()) {
+            std::vector<std::string> parts;
+            std::ranges::transform(*items, std::back_inserter(parts),
+                                   [&](const Value& item) { return value(item, role); });
+            return "[" + join(parts, ", ") + "]";
+        }
+        if (const auto* text = given.as<std::string>()) {
+            return isIdentifier(*text) ? '"' + *text + '"' : fail();
+        }
+        return given.tensor()                  ? tensor(given.tensor(), role)
+               : given.as<double>() != nullptr ? pythonNumber(*given.as<double>())
+                                               : valueText(graph_, given);
+    }
+
+    static const Value& argument(const Rewrite::Step& step, std::string_view name) {
+        static const Value none;
+        const auto place = static_cast<std::size_t>(std::ranges::find(step.schema.arguments, name) -
+                                                    step.schema.arguments.begin());
+        return place < step.arguments.size() ? step.arguments[place] : none;
+    }
+
+    std::string tensor(NodeId id, const std::string& role) {
+        if (id.index() < graph_.size()) {
+            return nameOf(id, role);
+        }
+        const Rewrite::Step& step =
+            *std::ranges::find(match_.rewrite.steps(), id, &Rewrite::Step::firstResult);
+        if (step.kind == Rewrite::Step::Kind::Literal) {
+            return pythonNumber(step.values->front());
+        }
+        if (&step == &match_.rewrite.main()) {
+            return call(step);
+        }
+        const OpKind kind = step.schema.meaning.kind;
+        if (kind == OpKind::Copy) {
+            return keepsStrides_ ? fail() : value(argument(step, "src"), role);
+        }
+        const std::string first = value(step.arguments.front(), role);
+        const auto second = [&] { return value(step.arguments.at(1), role); };
+        switch (kind) {
+        case OpKind::Contiguous:
+            return keepsStrides_ || !role.empty() ? first + ".contiguous()" : first;
+        case OpKind::T:
+            return first + ".t()";
+        case OpKind::Permute:
+        case OpKind::Unsqueeze:
+        case OpKind::Squeeze:
+        case OpKind::ClampMin:
+        case OpKind::Add:
+        case OpKind::Mul:
+            return fmt::format("{}.{}({})", first, step.schema.meaning.name, second());
+        case OpKind::LogicalNot:
+            return "~" + first;
+        case OpKind::Where: {
+            const std::string yes = second();
+            const std::string no = value(step.arguments.at(2), role);
+            const std::string& dtype = step.results.front().dtype;
+            return fmt::format("torch.where({}, {}, {}){}", first, yes, no,
+                               dtype == "float32" ? "" : ".to(torch." + dtype + ")");
+        }
+        case OpKind::Reshape: // Any other would hold the sizes of this one pass.
+            return step.results.front().shape.size() == 1 ? first + ".flatten()" : fail();
+        default:
+            return fail();
+        }
+    }
+
+    std::string call(const Rewrite::Step& step) {
+        static const std::map<std::string, std::string> roles{
+            {"query", "q"}, {"key", "k"},  {"value", "v"}, {"attn_mask", "mask"}, {"input", "x"},
+            {"self", "x"},  {"mat1", "a"}, {"mat2", "b"},  {"batch1", "a"},       {"batch2", "b"}};
+        const OpKind kind = step.schema.meaning.kind;
+        const bool isNorm = kind == OpKind::LayerNorm || kind == OpKind::RmsNorm;
+        std::vector<std::string> parts;
+        std::vector<std::string> keywords;
+        for (std::size_t place = 0; place < step.arguments.size(); ++place) {
+            const std::string& name = step.schema.arguments[place];
+            if (isUsual(step, name)) {
+                continue;
+            }
+            const std::string role = name == "self" && isProductWithSum(kind) ? "bias"
+                                     : roles.contains(name)                   ? roles.at(name)
+                                                                              : name;
+            const std::string text = value(step.arguments[place], role);
+            const bool isPositional = isNorm ? place == 0 || name == "normalized_shape"
+                                             : step.arguments[place].tensor() && name != "attn_mask";
+            (isPositional ? parts : keywords).push_back(isPositional ? text : name + "=" + text);
+        }
+        // The weight and the bias read better before eps.
+        std::ranges::stable_partition(keywords, [](const std::string& each) {
+            return !each.starts_with("eps=") && !each.starts_with("scale=");
+        });
+        parts.insert(parts.end(), keywords.begin(), keywords.end());
+        return fmt::format("{}.{}({})", isFunctional(kind) ? "F" : "torch", shortName(step.schema.name),
+                           join(parts, ", "));
+    }
+
+    /// Whether the function would take that value by itself.
+    [[nodiscard]] bool isUsual(const Rewrite::Step& step, const std::string& name) const {
+        const Value& given = argument(step, name);
+        if (name == "scale") {
+            const auto width =
+                static_cast<double>(match_.rewrite.type(argument(step, "query").tensor()).shape.back());
+            return std::abs((given.number().value_or(0) * std::sqrt(width)) - 1) < 1e-7;
+        }
+        return given.isNone() || (given.as<std::string>() != nullptr && *given.as<std::string>() == "none");
+    }
+
+    const Stage& stage_;
+    const Graph& graph_;
+    const Match& match_;
+    SourceEdit edit_;
+    bool keepsStrides_ = false;
+    bool fails_ = false;
+};
+
+} // namespace
+
+bool isIdentifier(std::string_view name) {
+    return !name.empty() && std::isdigit(static_cast<unsigned char>(name.front())) == 0 &&
+           std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
+
+std::shared_ptr<const SourceEdit> spell(const Stage& stage, const Match& match) {
+    const Rewrite& rewrite = match.rewrite;
+    const OpKind kind = rewrite.main().schema.meaning.kind;
+    if ((!isFunctional(kind) && !isProductWithSum(kind)) || rewrite.replacements().size() != 1 ||
+        match.hoisted ||
+        std::ranges::any_of(match.ops, [&](NodeId op) { return !stage.recorded[op.index()]; })) {
+        return nullptr;
+    }
+    return Speller(stage, match).spell();
+}
+
+} // namespace fusescope

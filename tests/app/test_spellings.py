@@ -1,0 +1,192 @@
+"""The rules find what real code spells, refuse what only looks like it, and say what to write in its place."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from cases import spellings
+from cases.spellings import BLOCKED, ESTIMATES, LEGAL, OTHERS, net
+from interpreter import values_in
+from support import CASES, Graph, error_of, run
+from torch.nn import functional as F
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*NaN", "ignore:attention")
+
+
+@pytest.fixture(autouse=True)
+def in_inference():
+    with torch.no_grad():
+        yield
+
+
+def found(model, x, rule):
+    return [each for each in fusescope.record(model, x).fusions()["candidates"] if each["rule"] == rule]
+
+
+@pytest.mark.parametrize("name", LEGAL)
+def test_a_spelling_is_fused_and_holds_for_other_inputs(name):
+    rule, body, _ = LEGAL[name]
+    model, x = net(body)
+    fused, report = fusescope.fuse(model, x)
+    last = [each for each in report["candidates"] if each["rule"] == rule and each["selected"]][-1]
+    assert last["verified"]["passed"]
+    assert last["verified"]["error_float64"] < 1e-10
+    assert error_of(fused(other := torch.randn_like(x)), model(other)) < 1e-5
+    assert fused(other).stride() == model(other).stride()
+
+
+@pytest.mark.parametrize("name", LEGAL)
+def test_an_edit_gives_what_the_ops_that_it_replaces_give(name):
+    rule, body, said = LEGAL[name]
+    model, x = net(body)
+    recording = fusescope.record(model, x)
+    candidate = [each for each in recording.fusions()["candidates"] if each["rule"] == rule and each["selected"]][-1]
+    assert candidate["source"].startswith("spellings.py:")
+    if said is None:
+        assert candidate["edit"] is None
+        return
+    assert said in candidate["edit"]
+    graph = Graph.of(recording)
+    value_of = values_in(graph, model, [x])
+    names = {name: value_of(node) for name, node in candidate["edit_names"].items()}
+    result = eval(candidate["edit"], {"F": F, "torch": torch, "self": model} | names)
+    torch.testing.assert_close(result, value_of(graph.after[candidate["ops"][-1]][0]["to"]))
+
+
+@pytest.mark.parametrize("name", BLOCKED)
+def test_what_no_op_computes_is_blocked_with_its_reason(name):
+    rule, body, reason = BLOCKED[name]
+    [candidate] = found(*net(body), rule)
+    assert reason in candidate["reason"]
+    assert candidate["edit"] is None
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_near_miss_is_no_legal_candidate(name):
+    rule, body = OTHERS[name]
+    assert all(each["status"] == "blocked" for each in found(*net(body), rule))
+
+
+@pytest.mark.parametrize("name", ESTIMATES)
+def test_rotary_is_found_by_halves(name):
+    [candidate] = found(*net(ESTIMATES[name]), "rotary")
+    assert (candidate["status"], len(candidate["ops"])) == ("legal", 7)
+
+
+@pytest.mark.parametrize("name", ["einsum", "a bias and a mask", "as BLOOM", "var_mean", "pow", "hardswish"])
+def test_a_decomposed_program_has_the_same_candidate(name):
+    rule, body, _ = LEGAL[name]
+    model, x = net(body if name != "einsum" else lambda m, x: spellings.attend(x, lambda s: s * 0.35))
+    _, report = fusescope.fuse(torch.export.export(model, (x,)).run_decompositions(), x)
+    assert [each["verified"]["passed"] for each in report["candidates"] if each["rule"] == rule] == [True]
+
+
+def test_three_branches_become_one_convolution():
+    model, x = net(spellings.rep_vgg)
+    fused, report = fusescope.fuse(model, x)
+    assert (report["plan"]["ops_before"], report["plan"]["ops_after"]) == (8, 1)
+    assert error_of(fused(x), model(x)) < 1e-5
+
+
+def test_a_scale_is_left_to_a_norm_that_wants_it():
+    model, x = net(lambda m, x: m.fc(x * spellings.squares(x).rsqrt() * m.gain))
+    _, report = fusescope.fuse(model, x)
+    by_rule = {each["rule"]: each for each in report["candidates"]}
+    assert by_rule["norm-linear"]["verified"]["passed"]
+    assert (by_rule["norm-linear"]["selected"], by_rule["rms-norm"]["selected"]) == (False, True)
+    fused, report = fusescope.fuse(model, x, rules="norm-linear")
+    assert report["plan"]["fusions_run"] == 1
+    assert error_of(fused(x), model(x)) < 1e-5
+
+
+def test_rms_norm_is_not_delivered_where_torch_runs_it_op_by_op():
+    fused, report = fusescope.fuse(*net(LEGAL["pow"][1]))
+    assert "rms_norm" not in fused.code
+    assert (report["candidates"][0]["runnable"], report["plan"]["fusions_run"]) == (False, 0)
+
+
+def test_a_causal_mask_that_changes_is_followed():
+    model, x = net(LEGAL["causal"][1])
+    fast = torch.compile(model, backend="fusescope")
+    fast(x)
+    model.future.copy_(model.far)
+    assert error_of(fast(x), model(x)) < 1e-5
+
+
+def test_a_mask_that_is_an_input_is_not_taken_to_be_causal():
+    model, x = net(lambda m, x, mask: spellings.attend(x, lambda s: s.masked_fill(mask, -torch.inf)))
+    fused, _ = fusescope.fuse(model, (x, model.future.clone()))
+    assert error_of(fused(x, model.far), model(x, model.far)) < 1e-5
+
+
+def test_regrouped_heads_are_not_fused_for_other_sizes():
+    def body(m, x):
+        flat = x.flatten(0, 1)
+        return ((flat @ flat.mT).unflatten(0, (-1, 4)) + m.slopes).softmax(-1).flatten(0, 1) @ flat
+
+    model, x = net(body)
+    fused, report = fusescope.fuse(model, x, dims="batch", dynamic="batch")
+    assert "rely on a size" in report["candidates"][0]["reason"]
+    assert error_of(fused(other := torch.randn(5, 4, 6, 6)), model(other)) < 1e-5
+
+
+def test_a_plan_from_before_the_rules_changed_applies_whole():
+    source, plan = f"{CASES / 'spellings.py'}:changed_by_later_rules", CASES.parent / "fixtures" / "rules-0.4.plan.json"
+    Path("cases").symlink_to(CASES)  # For the file's own imports.
+    done = run("fuse", source, "--plan", plan, "--verify", "--json")
+    report = json.loads(done.stdout)
+    assert "left out" not in done.stderr
+    chosen = [(each["rule"], len(each["ops"])) for each in report["candidates"] if each["selected"]]
+    assert sorted(chosen) == sorted(
+        (each["rule"], len(each["ops"])) for each in json.loads(plan.read_text())["fusions"]
+    )
+    assert report["plan"]["verified"]["passed"]
+
+
+def test_the_report_ranks_the_edits_of_a_hand_written_model():
+    source = CASES / "gpt.py"
+    before = source.read_bytes()
+    advice = run("fuse", f"{source}:gpt").stdout.partition("What to write\n")[2].splitlines()
+    assert advice[0] == "  gpt.py:45-47, 4 times: F.scaled_dot_product_attention(q, k, v, is_causal=True)"
+    assert advice[3] == "  gpt.py:63, 4 times: F.silu(x)"
+    assert advice[6:8] == [
+        "  gpt.py:26, 9 times: F.rms_norm(x, [128], weight=self.weight, eps=1e-06)",
+        "    On the CPU it is no faster, since torch runs it op by op.",
+    ]
+    assert source.read_bytes() == before
+
+
+def test_an_edit_keeps_the_strides_that_a_later_view_needs():
+    model, x = net(lambda m, x: (((y := x.transpose(1, 2)) @ y.mT).softmax(-1) @ y).view(12, 24))
+    assert found(model, x, "attention")[0]["edit"].endswith(".contiguous()")
+
+
+def test_folding_a_batch_norm_is_a_statement_that_torch_runs():
+    model, x = net(lambda m, x: m.bn(m.wide(x)))
+    wanted, [candidate] = model(x), found(model, x, "conv-bn")
+    assert candidate["edit_kind"] == "setup"
+    exec(candidate["edit"], {"torch": torch, "self": model})
+    assert isinstance(model.bn, torch.nn.Identity)
+    torch.testing.assert_close(model(x), wanted)
+    model, x = net(lambda m, x: m.bn(m.wide(m.wide(x))))
+    assert found(model, x, "conv-bn")[0]["edit"] is None
+
+
+def test_a_librarys_switches_do_what_its_candidates_would():
+    def gpt2(**switches):
+        torch.manual_seed(0)
+        config = transformers.GPT2Config(n_layer=1, n_embd=16, n_head=2, vocab_size=50, use_cache=False, **switches)
+        return transformers.GPT2Model(config).eval()
+
+    model, ids = gpt2(attn_implementation="eager"), torch.randint(50, (2, 5))
+    edits = [
+        each["edit"] for each in fusescope.record(model, ids).fusions()["candidates"] if each["edit_kind"] == "switch"
+    ]
+    assert sorted(edits) == ['activation_function="gelu_pytorch_tanh"', 'attn_implementation="sdpa"']
+    switched = eval(f"gpt2({', '.join(edits)})")
+    torch.testing.assert_close(switched(ids)[0], model(ids)[0])
+    assert not found(switched, ids, "attention") + found(switched, ids, "gelu")
