@@ -52,7 +52,8 @@ target_compile_options(fusescope_capture PRIVATE -fno-semantic-interposition) # 
 fusescope_part(fusescope_replay FOLDER recorder/replay
     USES fusescope_capture fusescope_lower fusescope_protocol OUTSIDE ${torch_headers} dnnl.hpp)
 find_library(ONEDNN_LIBRARY dnnl REQUIRED) # conda's libtorch depends on it.
-target_link_libraries(fusescope_replay PRIVATE ${ONEDNN_LIBRARY})
+find_package(OpenMP REQUIRED) # Without it, at::parallel_for runs on one thread.
+target_link_libraries(fusescope_replay PRIVATE ${ONEDNN_LIBRARY} OpenMP::OpenMP_CXX)
 target_compile_definitions(fusescope_replay PRIVATE FUSESCOPE_HAS_ONEDNN)
 
 fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_capture OUTSIDE ${torch_headers} fusescope/)

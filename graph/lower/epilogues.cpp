@@ -18,7 +18,7 @@ public:
         : program_(program), lowering_(lowering), readers_(readersIn(program)),
           isGone_(program.calls.size()) {
         for (std::size_t place = 0; place < program.calls.size(); ++place) {
-            if (const Call& call = program.calls[place]; call.packs && !isGone_[place] &&
+            if (const Call& call = program.calls[place]; call.packs && call.kernel && !isGone_[place] &&
                                                          !call.kernel->hasResidual &&
                                                          call.kernel->activation.kind == OpKind::Unlisted) {
                 absorbAfter(place);

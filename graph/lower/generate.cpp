@@ -83,7 +83,7 @@ std::string generateKernels(Program& program, const Lowering& lowering) {
         if (kernel && lowering.takes(kernel->work)) {
             ++generated;
             distinct.insert(kernel->work);
-            program.note(*kernel, "generated");
+            program.note(*kernel, generatedNote);
             program.calls.push_back(std::move(*kernel));
             continue;
         }

@@ -101,7 +101,7 @@ std::string writeInPlace(Program& program, const Lowering& lowering) {
                    std::tie(old->shape, old->strides, old->dtype, old->device) ==
                        std::tie(made->shape, made->strides, made->dtype, made->device);
         };
-        if (call.packs && call.kernel->hasResidual &&
+        if (call.packs && call.kernel && call.kernel->hasResidual &&
             lifetimes.mayOverwrite(call, place, call.operandAt(1))) {
             call.arguments[1].written = true;
         } else if (hasInPlaceForm(call) && alwaysComputes(call) && !lowering.isPinned(call)) {

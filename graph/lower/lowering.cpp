@@ -1,5 +1,6 @@
 #include "graph/lower/lowering.h"
 
+#include "graph/lower/attention.h"
 #include "graph/lower/boundary.h"
 #include "graph/lower/copies.h"
 #include "graph/lower/dead_code.h"
@@ -28,6 +29,7 @@ Program lower(Program program, const Lowering& lowering) {
         {"generate", generateKernels},
         {"back ends", chooseBackEnds},
         {"pack", packWeights},
+        {"attention", prepareAttention},
         {"epilogues", absorbEpilogues},
         {"copies", removeCopies},
         {"in place", writeInPlace},

@@ -33,6 +33,7 @@ struct Lowering {
     /// Set if the program will be patched into the graph that torch made, which has steps of its own that may
     /// read any result. It holds the ops that stay exactly as they are.
     std::optional<std::set<RecordedId>> pinned;
+    bool hasSymbols = false; ///< Its sizes may differ from call to call.
     Target target = Target::Plain;
     bool generates = false; ///< A module runs each region as a generated kernel.
     Offers offers = Offers::UnlessSlower;

@@ -1,6 +1,7 @@
 #include "recorder/replay/packing.h"
 
 #include "graph/core/text.h"
+#include "recorder/replay/attention.h"
 #include "recorder/replay/witness.h"
 
 #include <ATen/Parallel.h>
@@ -41,18 +42,42 @@ struct PackedCall::Weight {
 };
 
 void PackedCall::run(std::vector<c10::IValue>& stack) {
+    // A recorder or a mode of torch must see the op, with its own operands.
+    const bool isWatched = at::hasGlobalCallbacks() || c10::impl::TorchDispatchModeTLS::any_modes_set();
+    if (isWatched || !(call_.meaning().kind == OpKind::Attention ? attend(stack) : multiply(stack))) {
+        op_.callBoxed(stack);
+    }
+}
+
+bool PackedCall::attend(std::vector<c10::IValue>& stack) const {
+    const std::array operands{stack[0].toTensor(), stack[1].toTensor(), stack[2].toTensor()};
+    const at::Tensor mask = stack[3].isTensor() ? stack[3].toTensor() : at::Tensor();
+    if (!std::ranges::all_of(operands, isPackable) ||
+        !(isPackable(mask) || (mask.is_cpu() && mask.scalar_type() == at::kBool))) {
+        return false;
+    }
+    RECORD_FUNCTION("attention in oneDNN", c10::ArrayRef<const c10::IValue>());
+    const double scale =
+        call_.argument("scale").number().value_or(1 / std::sqrt(static_cast<double>(operands[0].size(-1))));
+    at::Tensor result = attendInOneDnn(operands[0], operands[1], operands[2], mask,
+                                       call_.argument("is_causal").isTrue(), scale);
+    if (!result.defined()) {
+        return false;
+    }
+    stack = {std::move(result)};
+    return true;
+}
+
+bool PackedCall::multiply(std::vector<c10::IValue>& stack) {
     const Roles& roles = call_.meaning().roles;
     const auto tensorAt = [&](std::size_t place) {
         return stack[place].isTensor() ? stack[place].toTensor() : at::Tensor();
     };
     ProductTensors tensors{tensorAt(roles.input), roles.weight > 1 ? tensorAt(1) : at::Tensor(),
                            tensorAt(roles.weight), tensorAt(roles.bias)};
-    // A recorder or a mode of torch must see the op, with its own weight.
-    if (at::hasGlobalCallbacks() || c10::impl::TorchDispatchModeTLS::any_modes_set() ||
-        !std::ranges::all_of(std::array{tensors.input, tensors.residual, tensors.weight, tensors.bias},
+    if (!std::ranges::all_of(std::array{tensors.input, tensors.residual, tensors.weight, tensors.bias},
                              isPackable)) {
-        op_.callBoxed(stack);
-        return;
+        return false;
     }
     std::unique_lock lock(packingLock());
     const std::shared_ptr<const Primitive> primitive = primitiveOf(tensors);
@@ -63,8 +88,8 @@ void PackedCall::run(std::vector<c10::IValue>& stack) {
         stack = {primitive->run(tensors)};
     } else {
         stack[roles.weight] = tensors.weight;
-        op_.callBoxed(stack);
     }
+    return static_cast<bool>(primitive->run);
 }
 
 std::shared_ptr<const Primitive> PackedCall::primitiveOf(const ProductTensors& tensors) {

@@ -1,4 +1,5 @@
-// Runs one of torch's oneDNN ops with its weight packed, and packs that again whenever it has changed.
+// Runs a call as oneDNN has prepared it. A product's weight is packed, and packed again whenever it has
+// changed.
 #pragma once
 
 #include "recorder/replay/primitive.h"
@@ -20,6 +21,9 @@ public:
 private:
     struct Weight;
 
+    /// Each is false if the op itself must still run on the stack.
+    bool attend(std::vector<c10::IValue>& stack) const;
+    bool multiply(std::vector<c10::IValue>& stack);
     std::shared_ptr<const Primitive> primitiveOf(const ProductTensors& tensors);
     at::Tensor packed(const at::Tensor& weight, const Primitive& primitive);
     [[nodiscard]] Primitive torchsOwn(const ProductTensors& tensors) const;

@@ -1,40 +1,20 @@
 #include "recorder/replay/primitive.h"
 
-// conda's torch comes with the library. PyPI's keeps its copy to itself.
+#include "recorder/replay/onednn.h"
+
 #ifdef FUSESCOPE_HAS_ONEDNN
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty.h>
 
-#include <dnnl.hpp>
 #include <map>
 
 namespace fusescope {
 namespace {
 
-using Layout = dnnl::memory::desc;
-using Tag = dnnl::memory::format_tag;
-constexpr auto real = dnnl::memory::data_type::f32;
-
-const dnnl::engine& cpuEngine() {
-    static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-    return engine;
-}
-
-dnnl::memory memoryOf(const Layout& layout, const at::Tensor& tensor) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): oneDNN takes what it only reads that way too.
-    return {layout, cpuEngine(), const_cast<void*>(tensor.const_data_ptr())};
-}
-
-void execute(const dnnl::primitive& primitive, const std::unordered_map<int, dnnl::memory>& arguments) {
-    thread_local dnnl::stream stream(cpuEngine());
-    primitive.execute(stream, arguments);
-    stream.wait();
-}
-
-at::Tensor bytesFor(const Layout& layout) {
-    return at::empty({static_cast<std::int64_t>(layout.get_size())}, at::kByte);
-}
+using onednn::Layout;
+using onednn::memoryOf;
+using onednn::real;
+using onednn::Tag;
 
 void addActivation(dnnl::post_ops& steps, const Call& call) {
     struct Form {
@@ -98,7 +78,7 @@ Prepared prepareConvolution(const Call& call, const ProductTensors& tensors,
         weight.insert(weight.begin(), groups);
     }
     const dnnl::convolution_forward::primitive_desc description(
-        cpuEngine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+        onednn::engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
         {tensors.input.sizes().vec(), real, Tag::nhwc}, {weight, real, Tag::any}, bias,
         {result, real, Tag::nhwc}, stride, gaps, padding, padding, settings);
     return {dnnl::convolution_forward(description),
@@ -114,7 +94,7 @@ Prepared prepareLinear(const ProductTensors& tensors, const dnnl::primitive_attr
     const std::int64_t rows = tensors.input.numel() / width;
     const Shape turned{weight.size(1), weight.size(0)};
     const dnnl::matmul::primitive_desc description(
-        cpuEngine(), {{rows, width}, real, Tag::ab}, {turned, real, Tag::any},
+        onednn::engine(), {{rows, width}, real, Tag::ab}, {turned, real, Tag::any},
         tensors.bias.defined() ? Layout({1, weight.size(0)}, real, Tag::ab) : Layout(),
         {{rows, weight.size(0)}, real, Tag::ab}, settings);
     Shape result = tensors.input.sizes().vec();
@@ -134,9 +114,7 @@ std::optional<Primitive> primitiveFor(const Call& call, const ProductTensors& te
         steps.append_sum();
     }
     addActivation(steps, call);
-    dnnl::primitive_attr settings;
-    settings.set_post_ops(steps);
-    settings.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    const dnnl::primitive_attr settings = onednn::settingsWith(steps);
     const Prepared made = call.meaning().flops == FlopFormula::Convolution
                               ? prepareConvolution(call, tensors, settings)
                               : prepareLinear(tensors, settings);
@@ -147,10 +125,10 @@ std::optional<Primitive> primitiveFor(const Call& call, const ProductTensors& te
     Layout packed = made.description.weights_desc();
     const std::vector<std::uint8_t> blob = packed.get_blob();
     const auto pack = [plain = made.plainWeight, packed](const at::Tensor& weight) {
-        at::Tensor bytes = bytesFor(packed);
+        at::Tensor bytes = onednn::bytesFor(packed);
         const dnnl::memory from = memoryOf(plain, weight);
         const dnnl::memory to = memoryOf(packed, bytes);
-        execute(dnnl::reorder(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+        onednn::execute(dnnl::reorder(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
         return bytes;
     };
     const auto run = [made, packed, source = made.description.src_desc(),
@@ -158,18 +136,18 @@ std::optional<Primitive> primitiveFor(const Call& call, const ProductTensors& te
                       scratch = made.description.scratchpad_desc(),
                       overwrites = call.argument("other").written](const ProductTensors& given) {
         const at::Tensor input = given.input.contiguous(made.format);
-        const at::Tensor room = bytesFor(scratch);
+        const at::Tensor room = onednn::bytesFor(scratch);
         const at::Tensor shift = given.bias.defined() ? given.bias.contiguous() : room;
         const bool reuses = overwrites && given.residual.is_contiguous(made.format);
         at::Tensor result = reuses ? given.residual : at::empty(made.result, at::kFloat, made.format);
         if (given.residual.defined() && !reuses) {
             result.copy_(given.residual);
         }
-        execute(made.primitive, {{DNNL_ARG_SRC, memoryOf(source, input)},
-                                 {DNNL_ARG_WEIGHTS, memoryOf(packed, given.weight)},
-                                 {DNNL_ARG_BIAS, memoryOf(bias, shift)},
-                                 {DNNL_ARG_DST, memoryOf(target, result)},
-                                 {DNNL_ARG_SCRATCHPAD, memoryOf(scratch, room)}});
+        onednn::execute(made.primitive, {{DNNL_ARG_SRC, memoryOf(source, input)},
+                                         {DNNL_ARG_WEIGHTS, memoryOf(packed, given.weight)},
+                                         {DNNL_ARG_BIAS, memoryOf(bias, shift)},
+                                         {DNNL_ARG_DST, memoryOf(target, result)},
+                                         {DNNL_ARG_SCRATCHPAD, memoryOf(scratch, room)}});
         return result;
     };
     return Primitive{{blob.begin(), blob.end()}, pack, run};

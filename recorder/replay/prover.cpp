@@ -52,7 +52,7 @@ public:
                 }
             }
         };
-        fusions_ = findFusions(recording_, rules_, {}, collect);
+        fusions_ = findFusions(recording_, rules_, {}, collect, request_.adopted);
         setGroups(fusions_, recording_, request_.groups, collect);
         if (request_.portable) {
             dropKernelCaveats(fusions_);
@@ -175,6 +175,11 @@ private:
                 (candidate.runnable || (candidate.generable && request_.kernels)) && !candidate.refusal) {
                 choose(proof_.plan, fusions_, index, false);
                 candidate.refusal = Refusal{mention(*recording_, *op) + " " + pinned.at(*op), *op};
+            } else if (candidate.holdsSizes && setting_.hasSymbols) {
+                choose(proof_.plan, fusions_, index, false);
+                candidate.refusal = Refusal{"the ops before " + mention(*recording_, candidate.ops.back()) +
+                                                " rely on a size that may differ from call to call",
+                                            candidate.ops.back()};
             }
         }
         std::set<RecordedId>& fixed = lowering_.pinned.emplace();
@@ -342,6 +347,7 @@ private:
                                                   : Lowering::Output::Any);
         }
         lowering_.guards = setting_.guards;
+        lowering_.hasSymbols = setting_.hasSymbols;
         lowering_.channelsLast = request_.channelsLast.value_or(false);
         lowering_.generates = proof_.deliversKernels;
         if (!request_.portable && (request_.times || request_.saves || request_.kernels)) {
