@@ -52,6 +52,7 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }
     arrival.options.times = arrival.measured ? arrival.measured->times : nullptr;
+    arrival.options.proof = {arrival.measured, arrival.measured ? &arrival.measured->proof : nullptr};
 }
 
 void openAroundFailure(const Graph& graph, ViewOptions& view) {
@@ -212,6 +213,7 @@ void Document::redraw() {
         return;
     }
     options_.times = measured_ ? measured_->times : nullptr;
+    options_.proof = {measured_, measured_ ? &measured_->proof : nullptr};
     if (isSplit_ && !twinIllustrator_) {
         twinIllustrator_ = Illustrator::forWindow(opened_->graph, installation().layout);
     }

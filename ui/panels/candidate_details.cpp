@@ -3,6 +3,7 @@
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"
+#include "graph/fusion/plan/advice.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include "ui/panels/inspector.h"
 #include "ui/panels/source_code.h"
@@ -41,9 +42,11 @@ QString verdictOn(const Draft& draft, std::size_t index, const Measured* measure
         return styled("danger", "Blocked: " + candidate.refusal->reason + ".");
     }
     if (check == nullptr) {
-        return styled("muted", candidate.runnable
-                                   ? "Not verified or timed yet."
-                                   : "Estimate only: no kernel runs it, so it cannot be verified or timed.");
+        return styled("muted",
+                      candidate.runnable ? "Not verified or timed yet."
+                      : candidate.generable
+                          ? "Estimate only. To verify and time it, tick Generate kernels in the Fusions menu."
+                          : "Estimate only: no kernel runs it, so it cannot be verified or timed.");
     }
     if (!check->passed) {
         return styled("danger", "Failed: " + check->note + ".");
@@ -54,11 +57,25 @@ QString verdictOn(const Draft& draft, std::size_t index, const Measured* measure
                                 ? fmt::format(" All {}: {}.", family.size(),
                                               Tested(draft.fusions(), measured->proof, family).text())
                                 : "";
-    return styled("good", "Verified.") +
+    if (!candidate.runnable && check->kernel.empty()) {
+        return styled("good", "Verified.") +
+               styled("muted", " torch runs it op by op, so only a generated kernel would gain.");
+    }
+    return styled("good", check->kernel.empty() ? "Verified." : "Verified, as a generated kernel.") +
            escaped(!check->timing ? ""
                                   : fmt::format(" Timed alone: {}, {} to {}.{}", tested.text(),
                                                 durationText(nanosecondsIn(tested.before)),
                                                 durationText(nanosecondsIn(tested.after)), all));
+}
+
+void addAdvice(Sheet& sheet, const Graph& recording, const Fusions& fusions, std::size_t index) {
+    if (const auto found = Adviser(recording).editWithin(fusions, index)) {
+        sheet.section("What to write");
+        sheet.row(found->first == index ? "at" : "for a smaller step, at",
+                  linesOf(recording, fusions.candidates[found->first]));
+        sheet.wide(listingOf(found->second.code));
+        sheet.wide(styled("muted", usageOf(recording, found->second)));
+    }
 }
 
 std::string savingText(const Fusions& fusions, std::size_t index) {
@@ -72,7 +89,7 @@ std::string savingText(const Fusions& fusions, std::size_t index) {
 
 } // namespace
 
-std::string stateText(const Draft& draft, std::size_t index) {
+std::string stateText(const Draft& draft, std::size_t index, const Measured* measured) {
     const Candidate& candidate = draft.fusions().candidates[index];
     const bool isOther = draft.catalogue->familyOf(index).shelf == Shelf::Other;
     const char* state = candidate.refusal                                     ? "blocked"
@@ -80,14 +97,18 @@ std::string stateText(const Draft& draft, std::size_t index) {
                         : !isOther                                            ? "proposed"
                         : draft.fusions().defaultPlan.contains(candidate.key) ? "a smaller step"
                                                                               : "an alternative";
-    return state + std::string(candidate.refusal || candidate.runnable ? "" : ", estimate only");
+    const Check* check = measured != nullptr ? measured->proof.checkOf(candidate) : nullptr;
+    return state +
+           std::string(candidate.refusal || candidate.runnable || (check != nullptr && !check->kernel.empty())
+                           ? ""
+                           : ", estimate only");
 }
 
 QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index,
                           const Measured* measured) {
     const Candidate& candidate = draft.fusions().candidates[index];
     Sheet sheet(labelOf(recording, draft.fusions(), index),
-                placeText(recording, candidate, 4) + " · " + stateText(draft, index));
+                placeText(recording, candidate, 4) + " · " + stateText(draft, index, measured));
     sheet.wide(verdictOn(draft, index, measured));
     sheet.wide(Inspector::drawingTag);
     if (const NodeId obstacle = candidate.refusal ? candidate.refusal->obstacle : NodeId()) {
@@ -100,9 +121,11 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
     }
+    sheet.row("source", linesOf(recording, candidate));
     sheet.row("rule", candidate.rule + ": " + std::string(summaryOf(candidate.rule)));
-    if (const Check* check = measured != nullptr ? measured->proof.checkOf(candidate) : nullptr;
-        check != nullptr && check->passed) {
+    addAdvice(sheet, recording, draft.fusions(), index);
+    const Check* check = measured != nullptr ? measured->proof.checkOf(candidate) : nullptr;
+    if (check != nullptr && check->passed) {
         sheet.section(candidate.needs.empty() ? "Measured" : "Measured, for the last step");
         sheet.row("accuracy", errorsText(*check));
         sheet.row("speed-up", check->timing ? timingText(*check->timing) : "");
@@ -113,14 +136,18 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
         sheet.section(title);
         sheet.wide(linksTo(recording, draft, others, Sheet::longestList).join("<br>"));
     }
+    if (check != nullptr && measured->proof.kernels.contains(check->kernel)) {
+        sheet.section("Generated code");
+        sheet.wide(listingOf(measured->proof.kernels.at(check->kernel)));
+    }
     return sheet.html();
 }
 
 QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t index,
                         const Measured* measured) {
     const Fusions& fusions = draft.fusions();
-    QStringList lines{
-        styled("muted", placesText(recording, fusions, {&index, 1}) + " · " + stateText(draft, index))};
+    QStringList lines{styled("muted", placesText(recording, fusions, {&index, 1}) + " · " +
+                                          stateText(draft, index, measured))};
     if (const Candidate& candidate = fusions.candidates[index]; candidate.refusal) {
         lines << escaped("The rule: " + std::string(summaryOf(candidate.rule)) + ".");
     } else {

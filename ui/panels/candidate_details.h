@@ -15,7 +15,7 @@ QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t 
                         const Measured* measured);
 
 /// "fused", "proposed", "blocked", "estimate only", and so on.
-std::string stateText(const Draft& draft, std::size_t index);
+std::string stateText(const Draft& draft, std::size_t index, const Measured* measured = nullptr);
 /// The candidates that an op of the recording is in, or why it is in none.
 void addFusionsOf(Sheet& sheet, const Graph& recording, const Draft& draft, NodeId op);
 

@@ -1,5 +1,7 @@
 #include "ui/panels/source_code.h"
 
+#include "ui/panels/sheet.h"
+
 #include <QProcess>
 #include <QStandardPaths>
 
@@ -17,6 +19,12 @@ QString contextOf(const Site& site) {
     return html.isEmpty()
                ? html
                : "<table width='100%' cellspacing='0' cellpadding='1' class='listing'>" + html + "</table>";
+}
+
+QString listingOf(const std::string& code) {
+    return "<table width='100%' cellspacing='0' cellpadding='4' class='listing'><tr>"
+           "<td class='code' style='white-space:pre-wrap'>" +
+           escaped(code) + "</td></tr></table>";
 }
 
 bool openInEditor(const Site& site) {

@@ -10,6 +10,9 @@ namespace fusescope {
 /// The line with its neighbours, as rich text. Empty if the file is not here.
 QString contextOf(const Site& site);
 
+/// Code as rich text.
+QString listingOf(const std::string& code);
+
 /// Starts $FUSESCOPE_EDITOR, in which {file} and {line} are filled in, or else an editor that is
 /// installed. Returns false if there is none.
 bool openInEditor(const Site& site);

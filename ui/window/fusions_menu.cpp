@@ -1,6 +1,7 @@
 #include "ui/window/fusions_menu.h"
 
 #include "ui/window/actions.h"
+#include "ui/window/advice_dialog.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/navigator.h"
 #include "ui/window/save_model_dialog.h"
@@ -190,12 +191,26 @@ void fillFusionsMenu(QMenu& menu, const Parts& parts) {
         }
     });
     menu.addSeparator();
-    fusions.addWhenOpen("verify", QObject::tr("&Verify"), Qt::Key_F6, [parts] { prove(parts, {}); })
+    fusions.addWhenOpen("whatToWrite", QObject::tr("&What to write…"), Qt::Key_W,
+                        [parts] { showAdvice(&parts.window, parts.document); });
+    menu.addSeparator();
+    QAction* kernels = fusions.add("kernels", QObject::tr("Generate &kernels"), {}, [] {});
+    kernels->setCheckable(true);
+    kernels->setToolTip(
+        QObject::tr("Have Inductor compile the estimates, so that they are verified and timed too"));
+    const auto proving = [parts, kernels](ProofOptions options) {
+        return [parts, kernels, options = std::move(options)] {
+            ProofOptions chosen = options;
+            chosen.kernels = kernels->isChecked();
+            prove(parts, chosen);
+        };
+    };
+    fusions.addWhenOpen("verify", QObject::tr("&Verify"), Qt::Key_F6, proving({}))
         ->setToolTip(QObject::tr("Run the model, and compare each fusion and the ticked plan with it (F6)"));
-    fusions.addWhenOpen("time", QObject::tr("&Time"), Qt::Key_F7, [parts] { prove(parts, {.times = true}); })
+    fusions.addWhenOpen("time", QObject::tr("&Time"), Qt::Key_F7, proving({.times = true}))
         ->setToolTip(QObject::tr("Verify, and measure before and after (F7)"));
     fusions.addWhenOpen("onlyFaster", QObject::tr("Time, and keep only what &helps"), Qt::SHIFT | Qt::Key_F7,
-                        [parts] { prove(parts, {.onlyFaster = true}); });
+                        proving({.onlyFaster = true}));
     fusions
         .addWhenOpen("saveModel", QObject::tr("&Save the fused model…"), Qt::Key_F8,
                      [parts] { saveModel(parts); })
