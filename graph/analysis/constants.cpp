@@ -1,6 +1,16 @@
 #include "graph/analysis/constants.h"
 
 namespace fusescope {
+namespace {
+
+/// A truth value only chooses a path, as a branch does, even if `item` took it out: `if pad in ids`.
+bool givesNumbers(const Graph& graph, NodeId op) {
+    const NodeId operand = graph.firstOperand(op);
+    const bool isTruth = operand && graph.type(operand).dtype == "bool";
+    return graph.op(op).leak == Leak::Memory || (graph.op(op).leak == Leak::Number && !isTruth);
+}
+
+} // namespace
 
 Constants::Constants(const Graph& graph, const Aliases& aliases)
     : varies_(graph.size()), fromInput_(graph.size()) {
@@ -24,8 +34,7 @@ Constants::Constants(const Graph& graph, const Aliases& aliases)
         }
         fromInput_[id.index()] = fromInput;
         varies_[id.index()] = varies || fromInput;
-        if (!firstEscape_ && fromInput && graph.isOp(id) &&
-            (graph.op(id).leak == Leak::Number || graph.op(id).leak == Leak::Memory)) {
+        if (!firstEscape_ && fromInput && graph.isOp(id) && givesNumbers(graph, id)) {
             firstEscape_ = id;
         }
     }
