@@ -1,6 +1,7 @@
 #include "recorder/replay/comparison.h"
 
 #include <cmath>
+#include <limits>
 
 namespace fusescope {
 namespace {
@@ -79,7 +80,10 @@ double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans
         most = std::max(most, apart.max().item<double>());
         largest = std::max(largest, size.max().item<double>());
     }
-    return most == 0 ? 0 : most / largest;
+    // Nearer to zero, float32 has fewer digits. An untrained network's activations may shrink that far.
+    constexpr double leastInFull = std::numeric_limits<float>::min() / std::numeric_limits<float>::epsilon();
+    const bool underflows = largest > 0 && whole.scalar_type() != c10::kDouble;
+    return most == 0 ? 0 : most / (underflows ? std::max(largest, leastInFull) : largest);
 }
 
 bool sameBits(const at::Tensor& a, const at::Tensor& b) {

@@ -131,3 +131,9 @@ def test_the_corpus_is_fused_but_for_the_detectors(name):
     args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, lambda each: each.flip(-1), (args, kwargs))
     wanted = plain_result(model(*args, **kwargs))
     torch.testing.assert_close(fused(*args, **kwargs), wanted, rtol=1e-3, atol=1e-3)
+
+
+def test_values_too_small_for_float32_fail_no_fusion():
+    model = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 3, bias=False), torch.nn.BatchNorm2d(4)).eval()
+    _, report = fusescope.fuse(model, torch.randn(1, 4, 8, 8) * 1e-42)
+    assert report["candidates"][0]["verified"]["passed"]
