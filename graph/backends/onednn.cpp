@@ -68,16 +68,20 @@ Call withResidual(const Kernel& kernel, const KernelOperands& operands, const Po
         arguments.emplace_back("attr", Argument{meaningOf(OpKind::Add).name});
         return Call::to(OpKind::OneDnnLinearAdd, std::move(arguments), result);
     }
-    arguments.insert(arguments.end(), {{"binary_attr", {meaningOf(OpKind::Add).name}},
-                                       {"alpha", {}},
-                                       {"unary_attr", {postOp.name}},
-                                       {"unary_scalars", {Argument::List()}},
-                                       {"unary_algorithm", {}}});
+    arguments.insert(arguments.end(),
+                     {{"binary_attr", {meaningOf(OpKind::Add).name}},
+                      {"alpha", {}},
+                      {"unary_attr", postOp.name == PostOp().name ? Argument() : Argument{postOp.name}},
+                      {"unary_scalars", {Argument::List()}},
+                      {"unary_algorithm", {}}});
     return Call::to(OpKind::OneDnnConvAdd, std::move(arguments), result);
 }
 
 /// oneDNN clips with max and min, which pass over a NaN.
-std::string nanCaveat(OpKind activation) {
+std::string nanCaveat(const Kernel::Activation& function) {
+    const bool isFlat = function.kind == OpKind::LeakyRelu && !function.settings.empty() &&
+                        function.settings.front().second.number() == 0;
+    const OpKind activation = isFlat ? OpKind::Relu : function.kind;
     switch (activation) {
     case OpKind::Relu:
         return "The fused ReLU turns NaN into 0.";
@@ -106,14 +110,14 @@ std::optional<Backend::Offer> oneDnnOffer(const Kernel& kernel, const TensorType
         return Backend::Offer{.call = withResidual(kernel, operands, *postOp, body.addRegister()),
                               .runs = onCpu && result.dtype == "float32" && savable,
                               .savable = false,
-                              .caveat = savable ? nanCaveat(kernel.activation.kind) : ""};
+                              .caveat = savable ? nanCaveat(kernel.activation) : ""};
     }
     return Backend::Offer{
         .call = withPostOp(kernel, operands, *postOp, body.addRegister()),
         .runs = onCpu && (result.dtype == "float32" || (kernel.convolution && result.dtype == "bfloat16")),
         .savable = savable,
         .posesAsChannelsLast = kernel.convolution.has_value(),
-        .caveat = savable ? nanCaveat(kernel.activation.kind) : ""};
+        .caveat = savable ? nanCaveat(kernel.activation) : ""};
 }
 
 Call oneDnnProduct(const Kernel& kernel, const KernelOperands& operands, Register result) {

@@ -34,6 +34,7 @@ struct Lowering {
     /// read any result. It holds the ops that stay exactly as they are.
     std::optional<std::set<RecordedId>> pinned;
     bool hasSymbols = false; ///< Its sizes may differ from call to call.
+    bool seesWrites = true;  ///< torch counts the writes to the weights, as it does not in inference mode.
     Target target = Target::Plain;
     bool generates = false; ///< A module runs each region as a generated kernel.
     Offers offers = Offers::UnlessSlower;

@@ -160,7 +160,7 @@ std::string packWeights(Program& program, const Lowering& lowering) {
     if (!isForBackEnds(lowering) || lowering.target != Lowering::Target::Module) {
         return {};
     }
-    const std::set<Register> fixed = fixedRegisters(program);
+    const std::set<Register> fixed = fixedRegisters(program, lowering.seesWrites);
     std::set<Register> packed;
     for (Call& call : program.calls) {
         if (call.kernel && fitsBackEnd(program, call) && fixed.contains(Product::of(call).weight)) {

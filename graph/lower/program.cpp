@@ -39,10 +39,10 @@ void Program::note(const Call& call, std::string text) {
     }
 }
 
-std::set<Register> fixedRegisters(const Program& program) {
+std::set<Register> fixedRegisters(const Program& program, bool withSources) {
     std::set<Register> fixed(program.sources.begin(), program.sources.end());
     std::erase_if(fixed, [&](Register id) {
-        return program.dirty.contains(id) || std::ranges::count(program.inputs, id) > 0;
+        return !withSources || program.dirty.contains(id) || std::ranges::count(program.inputs, id) > 0;
     });
     for (const Call& call : program.setup) {
         if (call.folded) {

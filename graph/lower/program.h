@@ -43,7 +43,7 @@ struct Program {
 };
 
 /// The registers that hold the same in every run: weights, what is folded from them, and views of those.
-std::set<Register> fixedRegisters(const Program& program);
+std::set<Register> fixedRegisters(const Program& program, bool withSources = true);
 
 /// By register, the places of the calls that read it, in order. An output has the place after the last call.
 std::vector<std::vector<std::size_t>> readersIn(const Program& program);

@@ -60,8 +60,8 @@ struct Tile {
         mix = dnnl::matmul(third);
     }
 
-    /// `at` has where the query, the key, the value, the result and the mask begin. False if a row has no
-    /// weights.
+    /// `at` has where the query, the key, the value, the result and the mask begin. False if a score is
+    /// NaN, or too large.
     [[nodiscard]] bool run(const std::array<const float*, 5>& at) const {
         const at::Tensor room = onednn::bytesFor(scratch);
         const at::Tensor numbers = onednn::bytesFor(scores);
@@ -73,16 +73,12 @@ struct Tile {
                          {DNNL_ARG_ATTR_MULTIPLE_POST_OP(1) | DNNL_ARG_SRC_1, onednn::memoryAt(mask, at[4])},
                          {DNNL_ARG_DST, weights},
                          {DNNL_ARG_SCRATCHPAD, spare}});
+        // oneDNN's softmax makes a number of a NaN.
+        if (!(numbers.view(at::kFloat).sum().item<float>() < HUGE_VALF)) {
+            return false;
+        }
         onednn::execute(weigh,
                         {{DNNL_ARG_SRC, weights}, {DNNL_ARG_DST, weights}, {DNNL_ARG_SCRATCHPAD, spare}});
-        const std::span entries(static_cast<const float*>(numbers.const_data_ptr()),
-                                numbers.nbytes() / sizeof(float));
-        const auto pitch = static_cast<std::size_t>(scores.get_dims()[1]);
-        for (std::size_t row = 0; row < entries.size(); row += pitch) {
-            if (std::isnan(entries[row])) {
-                return false;
-            }
-        }
         onednn::execute(mix, {{DNNL_ARG_SRC, weights},
                               {DNNL_ARG_WEIGHTS, onednn::memoryAt(value, at[2])},
                               {DNNL_ARG_DST, onednn::memoryAt(result, at[3])},
@@ -180,7 +176,7 @@ at::Tensor attendInOneDnn(const at::Tensor& query, const at::Tensor& key, const 
             }
         }
     });
-    return holds ? result : at::Tensor();
+    return holds && std::isfinite(result.sum().item<float>()) ? result : at::Tensor();
 } catch (const dnnl::error&) {
     return {};
 }

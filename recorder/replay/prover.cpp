@@ -347,6 +347,10 @@ private:
                                                   : Lowering::Output::Any);
         }
         lowering_.guards = setting_.guards;
+        lowering_.seesWrites = std::ranges::none_of(kept_.sources, [&](const auto& source) {
+            return recording_->tensor(source.first).origin == Origin::Parameter &&
+                   source.second.is_inference();
+        });
         lowering_.hasSymbols = setting_.hasSymbols;
         lowering_.channelsLast = request_.channelsLast.value_or(false);
         lowering_.generates = proof_.deliversKernels;
