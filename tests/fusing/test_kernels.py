@@ -62,13 +62,13 @@ def test_no_fusion_of_a_language_model_stays_an_estimate():
 def test_a_region_may_have_several_results_and_write_in_place():
     def body(m, x):
         y = x.flip(0).mul_(2).add_(x)
-        gate = y.exp()
+        gate = y.bfloat16().float().exp()
         return gate.sin() * 3, gate.flip(1)
 
     model, x = Body(body), R(4, 8)
     fused, report = fusescope.fuse(model, x, kernels=True)
     [candidate] = report["candidates"]
-    assert (len(candidate["ops"]), kernels_run_by(fused, x)) == (5, 1)
+    assert (len(candidate["ops"]), kernels_run_by(fused, x)) == (7, 1)
     for given in (R(4, 8), R(8, 4).t()):
         assert error_of(fused(given), model(given)) < 1e-5
 

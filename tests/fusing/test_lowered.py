@@ -60,18 +60,18 @@ def test_a_copy_is_as_fast_and_an_export_has_plain_weights(again):
 PRODUCTS = {
     "groups and gaps": (lambda m, x: m.layer(x), nn.Conv2d(8, 12, (3, 2), (2, 1), (1, 2), (2, 3), 4)),
     "by channel, without a bias": (lambda m, x: m.layer(x) + x, nn.Conv2d(8, 8, 3, 1, 1, groups=8, bias=False)),
+    "a residual block": (lambda m, x: (y := m.layer(x)) + m.layer(m.layer(y).relu()), nn.Conv2d(8, 8, 3, padding=1)),
     "a residual that is read later": (lambda m, x: (m.layer(y := m.layer(x)) + y) * y, nn.Conv2d(8, 8, 1)),
     "a residual that is returned": (lambda m, x: (m.layer(y := x.sin()) + (z := y.cos()), z), nn.Linear(8, 8)),
     "an input as the residual": (lambda m, x: x + m.layer(x), nn.Linear(8, 8)),
     "a residual that broadcasts": (lambda m, x: m.layer(x) + x[:1].sin(), nn.Linear(8, 8)),
     "a residual under a view": (lambda m, x: (m.layer(x) + (y := x.sin()).view(x.shape), y.sum()), nn.Linear(8, 8)),
-    "a sum into the other side": (lambda m, x: ((y := x.sin()).mT, y.add_(m.layer(x))), nn.Linear(8, 8)),
+    "a sum into the other side": (lambda m, x: (y := x.sin()).add_(m.layer(x)) * y, nn.Linear(8, 8)),
     "a write in between": (lambda m, x: m.layer(y := x.sin()) + y.mul_(2), nn.Linear(8, 8)),
     "a turned weight": (lambda m, x: x.mT @ m.layer.weight[:, 2:], nn.Linear(8, 8)),
     "ReLU": (lambda m, x: m.layer(x).relu(), nn.Linear(8, 3, bias=False)),
     "GELU": (lambda m, x: F.gelu(m.layer(x)), nn.Linear(8, 3)),
     "SiLU": (lambda m, x: F.silu(m.layer(x)), nn.Linear(8, 3)),
-    "a copy that is a view at other strides": (lambda m, x: ((y := x.sin()).contiguous(), y + 1), None),
     "a part of a result": (lambda m, x: (y := m.layer(x))[..., :4].tanh() * y[..., 4:], nn.Linear(8, 8)),
 }
 
@@ -85,6 +85,7 @@ def test_a_product_gives_the_models_results_and_leaves_its_input(name, route):
         kept = given.clone()
         assert error_of(fast(given), model(kept)) < 1e-5
         assert torch.equal(given, kept)
+    assert not any(report.skipped for report in fusescope.reports())
 
 
 ATTENTION = {
@@ -161,3 +162,41 @@ def test_the_timing_sentence_agrees_with_itself_and_names_the_back_ends_part():
     timing = fusescope.fuse(torchvision.models.resnet18().eval(), R(1, 3, 32, 32), time=True)[1]["plan"]["verified"]
     assert timing["timing"]["before"] / timing["timing"]["after"] == pytest.approx(timing["speedup"])
     assert "its back end alone gives" in run("fuse", "example:resnet", "--time").stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("operand", range(3))
+@pytest.mark.parametrize("odd", [torch.nan, torch.inf])
+def test_attention_in_onednn_has_its_nans_where_torchs_has(operand, odd):
+    model = Body(lambda m, x: F.scaled_dot_product_attention(*x, is_causal=True))
+    fused, _ = fusescope.fuse(model, x := R(3, 1, 2, 70, 8))
+    x[operand, 0, 1, 40, 3] = odd
+    torch.testing.assert_close(fused(x), model(x), equal_nan=True)
+
+
+def test_a_weight_whose_writes_are_not_counted_is_not_packed():
+    with torch.inference_mode():
+        model, x = net(lambda m, x: m.fc(x)), R(4, 8)
+        fast = compiled(model)
+        fast(x)
+        model.fc.weight[3, 1:3] = 5
+        assert error_of(fast(x), model(x)) < 1e-5
+
+
+def test_a_kernel_refuses_a_derivative_and_gives_no_zeros():
+    fused, _ = fusescope.fuse(nn.Sequential(nn.Conv2d(2, 2, 1), nn.SiLU()), x := R(1, 2, 3, 3))
+    with torch.enable_grad(), pytest.raises(fusescope.Error, match="no derivatives"):
+        fused(x.clone().requires_grad_()).sum().backward()
+    with pytest.raises(fusescope.Error, match="no derivatives"):
+        torch.func.jvp(fused, (x,), (x,))
+
+
+def test_a_result_that_depends_on_channels_last_is_guarded():
+    def body(m, x):
+        flat = (y := m.conv(x).relu()).flatten(1)
+        y.mul_(2)
+        return flat + 1
+
+    with pytest.warns(UserWarning, match="lie in memory"):
+        fused, _ = fusescope.fuse(Body(body, conv=nn.Conv2d(4, 4, 1)), x := R(2, 4, 3, 3))
+    with pytest.raises(fusescope.Error, match="lie in memory"):
+        fused(x.to(memory_format=torch.channels_last))

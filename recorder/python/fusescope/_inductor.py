@@ -59,6 +59,7 @@ def _settings() -> dict[str, Any]:
         "cpp.cxx": _compilers(),
         "cpp.dynamic_threads": True,  # Otherwise a kernel keeps the count of threads that it was made with.
         "compile_threads": 1,
+        "emulate_precision_casts": True,  # A cast to 16 bits and back must round.
         "pattern_matcher": False,  # Its patterns take seconds to load, and are our rules' business.
     }
 

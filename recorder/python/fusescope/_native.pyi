@@ -225,6 +225,8 @@ class Witness:
 class Register:
     def __init__(self, index: int, /) -> None: ...
 
+def is_kernel(op: str, /) -> bool: ...
+
 class Symbol:
     name: str
 

@@ -53,6 +53,11 @@ void defineDelivery(py::module_& module) {
         .def(py::init<std::size_t>())
         .def(py::hash(py::self))
         .def("__eq__", [](Register a, Register b) { return a == b; }, py::is_operator());
+    module.def("is_kernel", [](const std::string& name) {
+        using enum OpKind;
+        return std::ranges::count(std::array{OneDnnConv, OneDnnLinear, AddmmActivation},
+                                  meaningOf(name).kind) > 0;
+    });
     py::class_<Symbol>(module, "Symbol").def_readonly("name", &Symbol::name);
     py::class_<Call::Result>(module, "Result")
         .def_readonly("slot", &Call::Result::slot)

@@ -42,9 +42,10 @@ class Example:
         """Each tensor has memory of its own, even one that is given twice or that the model holds too."""
         return self.changed(_copy)
 
-    def restrided(self) -> Self:
-        """The same values, in another order in memory."""
-        return self.copied().changed(_restrided)
+    def restrided(self) -> list[Self]:
+        """The same values, in other orders in memory."""
+        has_images = any(is_strided(each) and each.dim() == 4 for each in self.tensors)
+        return [self.copied().changed(each) for each in (_restrided, _channels_last)[: 1 + has_images]]
 
     def varied(self, seed: int, integers: bool = True) -> Self:
         """With other values and masks. Other integers may not be valid, as when they are offsets."""
@@ -52,6 +53,10 @@ class Example:
         return self.copied().changed(
             lambda each: _native.other_input(each, next(seeds)) if integers or each.is_floating_point() else each
         )
+
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last) if is_strided(tensor) and tensor.dim() == 4 else tensor
 
 
 def _restrided(tensor: Tensor) -> Tensor:

@@ -98,18 +98,19 @@ class FusedModel(abc.ABC):
 
     def _try_other_strides(self, model: Any, fast_path: bool) -> None:
         """Whether `contiguous` and `reshape` copy depends on the strides, and so does what a write then reaches."""
-        other = self._example.restrided()
-        try:
-            error = distance(
-                self._outcome_of(self.guarded_module(), other), outcome(model, other, fast_path), skips_nans=True
-            )
-        except Exception:
-            return  # A call that raises gives no wrong result.
-        if not (error <= self._delivery.tolerance or is_rounding(error, self._model, other, fast_path)):
-            self._needs_strides = True
-            self.cautions.append(
-                "The model's result depends on how its inputs lie in memory. The fused one raises for other strides."
-            )
+        module = self.guarded_module()
+        for other in self._example.restrided():
+            try:
+                error = distance(self._outcome_of(module, other), outcome(model, other, fast_path), skips_nans=True)
+            except Exception:
+                continue  # A call that raises gives no wrong result.
+            if not (error <= self._delivery.tolerance or is_rounding(error, self._model, other, fast_path)):
+                self._needs_strides = True
+                self.cautions.append(
+                    "The model's result depends on how its inputs lie in memory. "
+                    "The fused one raises for other strides."
+                )
+                return
 
     def _require_as_verified(self, wanted: Any) -> None:
         """`wanted` is the result of the program on the example."""

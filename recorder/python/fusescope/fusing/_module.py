@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, fx, nn
+from torch.utils import _pytree as pytree
 
 from .. import _native, _torchscript
+from .._errors import Error
 
 #: Each node of a graph, as a pickle holds it.
 Steps = list[tuple[Any, ...]]
@@ -32,8 +34,11 @@ class FusedModule(fx.GraphModule):
 
         @functools.wraps(plain)
         def forward(module: Self, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or _is_watched() or not _is_plain((args, kwargs)):
+            if torch.compiler.is_compiling():
                 return plain(module, *args, **kwargs)
+            if _is_watched() or not _is_plain((args, kwargs)):
+                result = plain(module, *args, **kwargs)
+                return _without_derivatives(result) if _lacks_derivatives(module.graph) else result
             return run(module, *args, **kwargs)
 
         type(self).forward = forward  # type: ignore[method-assign,assignment]
@@ -77,7 +82,34 @@ def _is_watched() -> bool:
         or torch._C._is_any_autocast_enabled()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
+        or _is_in_forward_mode()
     )
+
+
+def _is_in_forward_mode() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
+
+
+def _lacks_derivatives(graph: fx.Graph) -> bool:
+    """For oneDNN's ops, torch would give zeros."""
+    return any(
+        isinstance(node.target, torch._ops.OpOverload) and _native.is_kernel(node.target._schema.name)
+        for node in graph.nodes
+    )
+
+
+def _without_derivatives(result: Any) -> Any:
+    def refuse(_: object = None) -> None:
+        raise Error(
+            "The fused model is for inference: its kernels have no derivatives.", "Differentiate the model itself."
+        )
+
+    if _is_in_forward_mode():
+        refuse()
+    for leaf in pytree.tree_leaves(result):
+        if isinstance(leaf, Tensor) and leaf.grad_fn is not None:
+            leaf.register_hook(refuse)  # type: ignore[no-untyped-call]
+    return result
 
 
 def _is_plain(value: Any) -> bool:
