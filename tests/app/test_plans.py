@@ -27,7 +27,7 @@ def chosen(candidates):
 
 
 def test_two_candidates_for_one_op_are_alternatives():
-    model = Net(lambda m, x: (m.a(x) + m.b(x)).relu(), a=nn.Conv2d(8, 8, 1), b=nn.Conv2d(8, 8, 1))
+    model = Net(lambda m, x: (m.a(x) + m.b(x.sin())).relu(), a=nn.Conv2d(8, 8, 1), b=nn.Conv2d(8, 8, 1))
     first, second = fuse(model, image())[0]
     assert (first["alternatives"], second["alternatives"]) == ([1], [0])
     assert [first["selected"], second["selected"]].count(True) == 1

@@ -9,7 +9,7 @@ import transformers
 from cases import spellings
 from cases.spellings import BLOCKED, ESTIMATES, LEGAL, OTHERS, net
 from interpreter import values_in
-from support import CASES, Graph, error_of, run
+from support import CASES, Body, Graph, error_of, run
 from torch.nn import functional as F
 
 import fusescope
@@ -190,3 +190,29 @@ def test_a_librarys_switches_do_what_its_candidates_would():
     switched = eval(f"gpt2({', '.join(edits)})")
     torch.testing.assert_close(switched(ids)[0], model(ids)[0])
     assert not found(switched, ids, "attention") + found(switched, ids, "gelu")
+
+
+def test_a_mask_that_the_layer_is_given_stays_in_its_edit():
+    inner = Body(lambda m, x, mask: spellings.attend(x, lambda s: s + mask))
+    model = Body(lambda m, x: m.inner(x, torch.full((6, 6), -torch.inf).triu(1)), inner=inner)
+    fused, report = fusescope.fuse(model, torch.randn(2, 4, 6, 6))
+    assert "attn_mask=mask" in report["candidates"][0]["edit"]
+    assert "triu" not in fused.code
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_fused_op_is_found_again_once_it_is_decomposed(causal):
+    model, x = net(lambda m, x: F.scaled_dot_product_attention(x, x.sin(), x.cos(), is_causal=causal))
+    fused, report = fusescope.fuse(torch.export.export(model, (x,)).run_decompositions(), x)
+    assert [each["verified"]["passed"] for each in report["candidates"] if each["rule"] == "attention"] == [True]
+    assert error_of(fused(x), model(x)) < 1e-5
+
+
+def test_a_statement_finds_layers_by_name_and_spares_a_weight_that_is_read_elsewhere():
+    model, x = net(lambda m, x: m.bn(m.wide(x)) * m.wide.weight.sum())
+    assert found(model, x, "conv-bn")[0]["edit"] is None
+    tail = torch.nn.Sequential(model.point, model.wide, model.bn).eval()[1:]
+    wanted = tail(x)
+    exec(found(tail, x, "conv-bn")[0]["edit"], {"torch": torch, "self": tail})
+    assert isinstance(tail[1], torch.nn.Identity)
+    torch.testing.assert_close(tail(x), wanted)

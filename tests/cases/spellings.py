@@ -135,9 +135,16 @@ LEGAL = {
         lambda m, x: attend(x, lambda s: torch.max(s + padding(x) * LOWEST, torch.tensor(LOWEST))),
         ".clamp_min(",
     ),
+    "a sum with zero": ("attention", lambda m, x: attend(x, lambda s: s + 0), "scale=1"),
+    "after a truth value": ("attention", lambda m, x: attend(x, lambda s: s / (2 if 9 in x else 4)), "scale=0.25"),
     "less the largest": ("attention", lambda m, x: attend(x, lambda s: s - s.amax(-1, True).detach()), "scale=1"),
     "causal": ("attention", lambda m, x: attend(x, lambda s: s.masked_fill(m.future, -1e9)), "is_causal=True"),
     "causal, added": ("attention", lambda m, x: attend(x, lambda s: s + m.future * LOWEST), "is_causal=True"),
+    "causal, turned over": (
+        "attention",
+        lambda m, x: attend(x, lambda s: (s * -1).masked_fill(m.future, -1e9)),
+        "torch.where",
+    ),
     "not causal": ("attention", lambda m, x: attend(x, lambda s: s.masked_fill(m.far, -math.inf)), "=~self.far"),
     "as BLOOM": ("attention", as_bloom, None),
     "as diffusers": ("attention", as_diffusers, "q.unsqueeze(0)"),
@@ -187,6 +194,11 @@ BLOCKED = {
     "a head mask": ("attention", lambda m, x: attend(x, weights=lambda w: w * m.slopes), "changes the weights"),
     "turned scores": ("attention", lambda m, x: attend(x, lambda s: s.mT), "changes the scores"),
     "a mask undone": ("attention", lambda m, x: attend(x, lambda s: (s + m.bias) * -1), "undo a mask"),
+    "a mask that shrinks": (
+        "attention",
+        lambda m, x: attend(x, lambda s: s.masked_fill(m.future, -1e9) * 1e-9),
+        "undo",
+    ),
     "a sum after a shallow fill": (
         "attention",
         lambda m, x: attend(x, lambda s: s.masked_fill(m.far, -1e9) + m.bias),
@@ -195,7 +207,7 @@ BLOCKED = {
     "keys without heads": (
         "attention",
         lambda m, x: torch.einsum("bhid,bjd->bhij", x, x[:, 0]).softmax(-1) @ x,
-        "each query with each key",
+        "same leading axes",
     ),
     "the mean left in": ("layer-norm", lambda m, x: x * (x.var(-1, False, True) + 0.1).rsqrt(), "leaves the mean in"),
     "unbiased var_mean": (
@@ -204,6 +216,7 @@ BLOCKED = {
         "unbiased",
     ),
     "eps as a floor": ("rms-norm", lambda m, x: x / x.pow(2).mean(-1, True).sqrt().clamp(min=0.1), "floor"),
+    "behind a layer": ("rms-norm", lambda m, x: m.other(x) * squares(x).rsqrt(), "another tensor"),
     "a gate inside": ("rms-norm", lambda m, x: x * x.sin() * squares(x).rsqrt(), "no weight of the norm"),
     "LoRA with a bias": ("lora", lambda m, x: m.fc(x) + m.biased(m.down(x)), "bias of its own"),
     "LoRA in training": ("lora", lambda m, x: m.fc(x) + m.up(m.down(F.dropout(x, 0.5))), "call model.eval()"),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -131,12 +132,14 @@ const Shape& frameOf(const Graph& graph, const Change& step) {
 std::optional<Refusal> checkSteps(const Graph& graph, const WrittenAttention& attention) {
     const Change* shallow = nullptr; // A fill that a later sum would still tell from a lower one.
     bool isMasked = false;
+    double afterMask = 1;
     for (const Change& step : attention.steps) {
         const auto refuse = [&](const std::string& why) {
             return Refusal{mention(graph, step.op) + why, step.op};
         };
-        if (step.kind == Change::Kind::Scale &&
-            !(std::isfinite(step.number) && (step.number > 0 || !isMasked))) {
+        afterMask *= step.kind == Change::Kind::Scale && isMasked ? step.number : 1;
+        // -1e9 must still hide a key.
+        if (step.kind == Change::Kind::Scale && !(std::isfinite(step.number) && afterMask >= 1e-5)) {
             return refuse(" scales the scores by " + numberText(step.number) + ", which would undo a mask");
         }
         // Anything less negative could still get weight beside large scores.
@@ -163,7 +166,11 @@ bool isCausal(const Context& context, const WrittenAttention& attention) {
     std::vector<Change> masks;
     std::ranges::copy_if(attention.steps, std::back_inserter(masks),
                          [](const Change& step) { return static_cast<bool>(step.mask); });
-    if (masks.size() != 1) {
+    // torch's kernel scales the scores after it has hidden the later keys.
+    const auto turnsSign = [](const Change& step) {
+        return step.kind == Change::Kind::Scale && !(step.number > 0);
+    };
+    if (masks.size() != 1 || std::ranges::any_of(attention.steps, turnsSign)) {
         return false;
     }
     const auto& [kind, op, mask, number] = masks.front();
@@ -172,6 +179,25 @@ bool isCausal(const Context& context, const WrittenAttention& attention) {
                                                        : Causal::Shows;
     return context.graph.tensor(mask).causal == wanted && (kind != Change::Kind::Add || number == 1) &&
            context.constants.isConstant(mask) && context.aliases.writers(mask).empty();
+}
+
+bool makesItsOwnMask(const Graph& graph, const WrittenAttention& attention) {
+    const NodeId layer = graph.parent(attention.softmax);
+    std::set<NodeId, std::greater<>> sources;
+    std::ranges::transform(attention.steps, std::inserter(sources, sources.end()), &Change::mask);
+    sources.erase(NodeId());
+    for (const NodeId tensor : sources) { // Edges run forward, so what is inserted is still to come.
+        const Tensor& own = graph.tensor(tensor);
+        if (own.producer
+                ? graph.parent(own.producer) != layer
+                : own.origin != Origin::Literal && (!layer || own.owner != graph.layer(layer).module)) {
+            return false;
+        }
+        if (own.producer) {
+            graph.op(own.producer).forEachOperand([&](NodeId operand) { sources.insert(operand); });
+        }
+    }
+    return true;
 }
 
 NodeId fusedMask(Rewrite& rewrite, const WrittenAttention& attention, const Shape& frame) {

@@ -11,6 +11,9 @@ std::optional<Refusal> checkSteps(const Graph& graph, const WrittenAttention& at
 /// Whether the steps have one mask, which is constant and which the recorder saw to be causal.
 bool isCausal(const Context& context, const WrittenAttention& attention);
 
+/// Whether the layer of the softmax makes its masks by itself, from nothing or from its own buffers.
+bool makesItsOwnMask(const Graph& graph, const WrittenAttention& attention);
+
 /// The scores as a step has them: their leading axes may be grouped otherwise than at another.
 const Shape& frameOf(const Graph& graph, const WrittenAttention::Step& step);
 

@@ -40,6 +40,8 @@ struct Match {
     /// If set, the rewrite goes where the first op is, not the last, and these nodes move ahead of it.
     std::optional<std::vector<NodeId>> hoisted;
     std::string name; ///< Of a group.
+    /// If set, what to write in the source, where `rewrite` leans on more than those lines can know.
+    std::shared_ptr<const Rewrite> forSource;
 
     [[nodiscard]] NodeId anchor() const { return hoisted ? ops.front() : ops.back(); }
 };

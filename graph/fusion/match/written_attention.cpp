@@ -134,7 +134,8 @@ public:
         for (const Hop& hop : std::span(weights).subspan(1, weights.size() - 2)) {
             if (graph.op(hop.op).random) {
                 refuse(hop.op, " is active; call model.eval()");
-            } else if (!keepsMatrices(graph, hop) && !graph.is(hop.op, OpKind::Dropout)) {
+            } else if (!keepsMatrices(graph, hop) && !graph.is(hop.op, OpKind::Dropout) &&
+                       !zeroesEmptyRows(hop)) {
                 refuse(hop.op, " changes the weights after the softmax, which the fused op cannot");
             }
         }
@@ -177,7 +178,7 @@ private:
             }
         }
         if (!read_.query.tensor || !read_.keys.tensor || !graph_.argument(product, "out").isNone()) {
-            refuse(product, " is no product of each query with each key");
+            refuse(product, " is no product of queries with keys that have the same leading axes");
         }
     }
 
@@ -199,6 +200,33 @@ private:
         if (!read_.values.tensor) {
             refuse(product.op, " is no sum of values, weighed by key");
         }
+    }
+
+    /// The fused op, decomposed, gives zeros for a row that is masked whole by `where(~any(scores != -inf),
+    /// 0, w)`.
+    bool zeroesEmptyRows(const Hop& hop) {
+        using namespace patterns;
+        static const Pattern pattern =
+            op(OpKind::Where,
+               {op(OpKind::LogicalNot,
+                   {op(OpKind::Any,
+                       {op(OpKind::LogicalNot, {op(OpKind::Eq, {tensor("scores"), number("hidden")})})})}),
+                op(OpKind::FullLike, {tensor("weights"), number("zero")}), tensor("weights")});
+        const std::optional<Found> found = find(graph_, pattern, hop.op);
+        const auto isByRow = [&](NodeId each) {
+            return !graph_.is(each, OpKind::Any) ||
+                   (isLastAxis(graph_, each) && graph_.argument(each, "keepdim").isTrue());
+        };
+        if (!found || found->tensor("scores") != graph_.firstOperand(read_.softmax) ||
+            found->number("hidden", 0) != -HUGE_VAL || found->number("zero", 1) != 0 ||
+            !std::ranges::all_of(found->ops, isByRow)) {
+            return false;
+        }
+        for (const NodeId each : found->ops) {
+            read_.ops.push_back(each);
+            read_.between.push_back(graph_.op(each).firstResult);
+        }
+        return true;
     }
 
     /// Subtracting each row's largest score changes nothing.
@@ -238,7 +266,7 @@ private:
         case OpKind::Div:
             return isFirst && number && add(Scale, {}, 1 / *number);
         case OpKind::Add:
-            return other.tensor() && add(Add, other.tensor(), 1);
+            return other.tensor() ? add(Add, other.tensor(), 1) : number == 0 && add(Scale, {}, 1);
         case OpKind::Sub:
             return isFirst && other.tensor() &&
                    (takesLargest(hop.from, other.tensor()) || add(Add, other.tensor(), -1));

@@ -30,7 +30,7 @@ struct WrittenAttention {
     Shape resultAxes; ///< Permuted by these, if any, what `matmul` would give is the last op's result.
     std::vector<Step> steps;
     std::vector<NodeId> ops;
-    std::vector<NodeId> between; ///< The scores and the weights, which may be in a wider dtype.
+    std::vector<NodeId> between; ///< What those make on the way, which may be in another dtype.
     /// Why no attention op computes it. Only `ops` then holds for sure.
     std::optional<Refusal> refusal;
 };

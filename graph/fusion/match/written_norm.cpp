@@ -254,8 +254,11 @@ private:
                 others.push_back(factor);
             }
         }
-        if (!numerator || power * spread->power != -0.5) {
+        if (power * spread->power != -0.5) {
             return std::nullopt;
+        }
+        if (!numerator) {
+            return onAnother(std::move(norm), *spread, others, last);
         }
         NodeId x = kind == OpKind::LayerNorm ? isCentred(numerator, norm.found.ops) : NodeId();
         if (x) {
@@ -275,6 +278,20 @@ private:
         checkAxes(norm);
         return finish(std::move(norm), *spread, whole.coefficient * std::pow(spread->factor, power), others,
                       last, [&](NodeId op) { return holds(op, isNumerator) && holds(op, isSpread); });
+    }
+
+    /// A norm that has been moved behind a linear layer, or that scales a gate.
+    [[nodiscard]] std::optional<WrittenNorm> onAnother(WrittenNorm norm, const Spread& spread,
+                                                       const std::vector<Monomial::Factor>& others,
+                                                       NodeId last) const {
+        const auto rankOf = [&](NodeId tensor) { return graph_.type(tensor).shape.size(); };
+        if (others.size() != 1 || rankOf(others.front().tensor) != rankOf(spread.of) ||
+            !isAbout(spread.factor, 1) || (norm.kind == OpKind::LayerNorm) != spread.isVariance) {
+            return std::nullopt;
+        }
+        norm.refusal = {
+            mention(graph_, last) + " scales another tensor than the one whose spread was measured", last};
+        return norm;
     }
 
     /// `isNorm` says whether an op's result already has both the numerator and the statistic.

@@ -10,29 +10,32 @@
 namespace fusescope {
 namespace {
 
-/// The installed package that a file is in, or an empty string.
+/// The library with switches that a file is in, or an empty string.
 std::string packageOf(const Site* site) {
-    const std::size_t folder = site != nullptr ? site->file.rfind("-packages/") : std::string::npos;
-    const std::string rest =
-        folder != std::string::npos ? site->file.substr(site->file.find('/', folder) + 1) : "";
-    return rest.substr(0, rest.find('/'));
+    for (const std::string name : {"peft", "diffusers", "timm", "transformers"}) {
+        if (site != nullptr && site->file.find("/" + name + "/") != std::string::npos) {
+            return name;
+        }
+    }
+    return {};
 }
 
 std::string_view fileNameOf(const Site& site) {
     return std::string_view(site.file).substr(site.file.rfind('/') + 1);
 }
 
-/// ".conv1" or "[0]", by which Python reaches a child of a layer. Empty if it is no child, or has an odd
+/// ".conv1", by which Python reaches a child of a layer. Empty if it is no child, or has an odd
 /// name.
 std::string accessOf(const Graph& graph, NodeId layer) {
     const std::string& path = graph.name(layer);
     const std::string& outer = graph.name(graph.parent(layer));
     const std::string leaf = path.substr(path.rfind('.') + 1);
-    const bool isIndex = !leaf.empty() && leaf.find_first_not_of("0123456789") == std::string::npos;
-    if (path != (outer.empty() ? leaf : outer + "." + leaf)) {
+    if (leaf.empty() || path != (outer.empty() ? leaf : outer + "." + leaf)) {
         return {};
     }
-    return isIdentifier(leaf) ? "." + leaf : isIndex ? "[" + leaf + "]" : "";
+    // A Sequential's child called "1" need not be its second.
+    const bool isNumber = leaf.find_first_not_of("0123456789") == std::string::npos;
+    return isIdentifier(leaf) ? "." + leaf : isNumber ? "._modules[\"" + leaf + "\"]" : "";
 }
 
 } // namespace
@@ -163,6 +166,14 @@ std::optional<SourceEdit> Adviser::foldingOf(const Candidate& candidate) {
         !recording_.argument(candidate.ops.back(), "weight").tensor()) {
         return std::nullopt;
     }
+    for (const NodeId op : candidate.ops) {
+        for (const NodeId operand : distinctOperands(recording_, op)) {
+            if (recording_.kind(operand) == NodeKind::Param && operand != recording_.firstOperand(op) &&
+                recording_.edgesFrom(operand).size() > 1) {
+                return std::nullopt; // Its other reader would get the folded one.
+            }
+        }
+    }
     const std::string both =
         fmt::format("self{}, self{}", accessOf(recording_, layer), accessOf(recording_, norm));
     return SourceEdit{SourceEdit::Kind::Setup,
@@ -231,7 +242,11 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
                                                    : own.name));
         }
     }
-    return meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
+    const std::string text =
+        meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
+    return edit.code.find("is_causal") == std::string::npos
+               ? text
+               : text + " It holds while q and k have one length, so not with a cache.";
 }
 
 } // namespace fusescope

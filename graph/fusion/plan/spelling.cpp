@@ -28,10 +28,11 @@ std::string pythonNumber(double number) {
 
 class Speller {
 public:
-    Speller(const Stage& stage, const Match& match) : stage_(stage), graph_(*stage.graph), match_(match) {}
+    Speller(const Stage& stage, const Match& match, const Rewrite& rewrite)
+        : stage_(stage), graph_(*stage.graph), match_(match), rewrite_(rewrite) {}
 
     std::shared_ptr<const SourceEdit> spell() && {
-        const Rewrite::Replacement& result = match_.rewrite.replacements().front();
+        const Rewrite::Replacement& result = rewrite_.replacements().front();
         // Only `view` and `as_strided` mind how the result lies in memory.
         keepsStrides_ = std::ranges::any_of(viewsOf(graph_, result.old), [&](NodeId view) {
             const NodeId op = graph_.tensor(view).producer;
@@ -97,12 +98,11 @@ private:
         if (id.index() < graph_.size()) {
             return nameOf(id, role);
         }
-        const Rewrite::Step& step =
-            *std::ranges::find(match_.rewrite.steps(), id, &Rewrite::Step::firstResult);
+        const Rewrite::Step& step = *std::ranges::find(rewrite_.steps(), id, &Rewrite::Step::firstResult);
         if (step.kind == Rewrite::Step::Kind::Literal) {
             return pythonNumber(step.values->front());
         }
-        if (&step == &match_.rewrite.main()) {
+        if (&step == &rewrite_.main()) {
             return call(step);
         }
         const OpKind kind = step.schema.meaning.kind;
@@ -174,7 +174,7 @@ private:
         const Value& given = argument(step, name);
         if (name == "scale") {
             const auto width =
-                static_cast<double>(match_.rewrite.type(argument(step, "query").tensor()).shape.back());
+                static_cast<double>(rewrite_.type(argument(step, "query").tensor()).shape.back());
             return std::abs((given.number().value_or(0) * std::sqrt(width)) - 1) < 1e-7;
         }
         return given.isNone() || (given.as<std::string>() != nullptr && *given.as<std::string>() == "none");
@@ -183,6 +183,7 @@ private:
     const Stage& stage_;
     const Graph& graph_;
     const Match& match_;
+    const Rewrite& rewrite_;
     SourceEdit edit_;
     bool keepsStrides_ = false;
     bool fails_ = false;
@@ -196,14 +197,14 @@ bool isIdentifier(std::string_view name) {
 }
 
 std::shared_ptr<const SourceEdit> spell(const Stage& stage, const Match& match) {
-    const Rewrite& rewrite = match.rewrite;
-    const OpKind kind = rewrite.main().schema.meaning.kind;
+    const Rewrite& rewrite = match.forSource ? *match.forSource : match.rewrite;
+    const OpKind kind = match.rewrite.main().schema.meaning.kind;
     if ((!isFunctional(kind) && !isProductWithSum(kind)) || rewrite.replacements().size() != 1 ||
         match.hoisted ||
         std::ranges::any_of(match.ops, [&](NodeId op) { return !stage.recorded[op.index()]; })) {
         return nullptr;
     }
-    return Speller(stage, match).spell();
+    return Speller(stage, match, rewrite).spell();
 }
 
 } // namespace fusescope

@@ -105,13 +105,13 @@ public:
         : context_(context), graph_(context.graph), read_(read), matcher_(context, read.ops),
           rewrite_(graph_) {}
 
-    Match fuse() && {
+    Match fuse(bool mayBeCausal) && {
         if (read_.refusal) {
             return matcher_.refuse(*read_.refusal);
         }
         query_ = takeFactor(context_, matcher_, read_.query.tensor, false);
         keys_ = takeFactor(context_, matcher_, read_.keys.tensor, read_.keys.axes.empty());
-        causal_ = isCausal(context_, read_);
+        causal_ = mayBeCausal && isCausal(context_, read_);
         if (auto refusal = firstRefusal({checkShapes(), checkSteps(graph_, read_), checkOperands()})) {
             return matcher_.refuse(std::move(*refusal));
         }
@@ -180,7 +180,9 @@ private:
         }
         // In half precision the softmax is often taken in float32, as the fused op takes it too.
         std::ranges::copy_if(read_.between, std::back_inserter(anyDtype), [&](NodeId tensor) {
-            return graph_.type(tensor).dtype == "float32" && matcher_.resultType().dtype.ends_with("float16");
+            const std::string& dtype = graph_.type(tensor).dtype;
+            return dtype == "bool" ||
+                   (dtype == "float32" && matcher_.resultType().dtype.ends_with("float16"));
         });
         for (const NodeId tensor : operands) {
             if (const NodeId op = graph_.tensor(tensor).producer; matcher_.has(op)) {
@@ -321,7 +323,11 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/)
     std::vector<Match> matches;
     for (const NodeId op : context.graph.ops()) {
         if (const std::optional<WrittenAttention> read = writtenAttentionAt(context, op)) {
-            matches.push_back(Fuser(context, *read).fuse());
+            Match& match = matches.emplace_back(Fuser(context, *read).fuse(true));
+            // A mask that the layer is given may be another in another call.
+            if (!match.refusal && isCausal(context, *read) && !makesItsOwnMask(context.graph, *read)) {
+                match.forSource = std::make_shared<const Rewrite>(Fuser(context, *read).fuse(false).rewrite);
+            }
         }
     }
     return matches;

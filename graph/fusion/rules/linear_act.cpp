@@ -67,7 +67,7 @@ Rule rule() {
     return {.name = "linear-act",
             .summary = "Runs ReLU or GELU inside the linear layer before it",
             .find = atEachOp(match),
-            .after = {"affine-fold", "gelu", "linear-bn", "matmul-add"}};
+            .after = {"affine-fold", "conv-act", "conv-add-act", "gelu", "linear-bn", "matmul-add"}};
 }
 
 } // namespace fusescope::rules::linear_act
