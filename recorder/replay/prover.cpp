@@ -6,28 +6,14 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/lower/from_graph.h"
-#include "graph/lower/kernels.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/replay/candidate_checks.h"
 #include "recorder/replay/tuning.h"
 
 #include <fmt/format.h>
 
 namespace fusescope {
 namespace {
-
-/// The legal matches of one stage.
-struct Round {
-    Stage stage;
-    std::vector<std::pair<std::string, Match>> matches;
-};
-
-/// A match whose operands are being gathered as its stage is replayed.
-struct Gathering {
-    CandidateKey candidate;
-    const Match* match = nullptr; ///< Null once it has been checked.
-    Tensors operands;
-    Copier copy;
-};
 
 class Prover {
 public:
@@ -40,18 +26,8 @@ public:
         lowering_.kernels = request_.portable ? Lowering::Kernels::Portable : Lowering::Kernels::Fused;
         progress_("Replaying the pass");
         replay();
-        std::vector<Round> rounds;
-        const MatchListener collect = [&](const Stage& stage, std::string_view rule,
-                                          std::span<const Match> matches) {
-            if (rounds.empty() || rounds.back().stage.graph != stage.graph) {
-                rounds.push_back({stage});
-            }
-            for (const Match& match : matches) {
-                if (isChecked(match)) {
-                    rounds.back().matches.emplace_back(rule, match);
-                }
-            }
-        };
+        CandidateChecks checks(kept_, request_, setting_, workshop_);
+        const MatchListener collect = std::bind_front(&CandidateChecks::collect, &checks);
         fusions_ = findFusions(recording_, rules_, {}, collect, request_.adopted);
         setGroups(fusions_, recording_, request_.groups, collect);
         if (request_.portable) {
@@ -61,19 +37,7 @@ public:
         static_cast<void>(
             fusions_.chosenIn(proof_.plan)); // A plan for another pass fails before any long work.
         blockPinned();
-        for (const Candidate& candidate : fusions_.candidates) {
-            if ((candidate.runnable || candidate.generable) && !candidate.refusal) {
-                runnable_.emplace(std::pair(candidate.rule, candidate.ops), candidate.key);
-            }
-        }
-        for (const Round& round : rounds) {
-            for (const auto& [rule, match] : round.matches) {
-                checkCount_ += runnable_.count({rule, round.stage.recordedOps(match.ops)});
-            }
-        }
-        for (const Round& round : rounds) {
-            checkEach(round);
-        }
+        proof_.candidates = std::move(checks).run(fusions_, decisions_);
         proof_.deliversKernels = request_.kernels && !request_.portable && !request_.isForFile;
         noteKernels(fusions_, proof_);
         keepSizedApart();
@@ -97,12 +61,6 @@ public:
     }
 
 private:
-    /// A rewrite into one of torch's ops is checked even where only a generated kernel would make it a gain.
-    [[nodiscard]] bool isChecked(const Match& match) const {
-        return match.claim.runnable ||
-               (match.claim.generable && (request_.kernels || !match.rewrite.main().body));
-    }
-
     void report(const Program& program) {
         const Plan running = runnablePart(fusions_, proof_.plan);
         proof_.fusionsRun = running.size();
@@ -215,117 +173,6 @@ private:
         return {};
     }
 
-    /// Replays a stage once, and tries each of its matches on the operands that it really has there.
-    void checkEach(const Round& round) {
-        const Stage& stage = round.stage;
-        std::vector<Gathering> gatherings;
-        std::multimap<NodeId, std::size_t> byOp;
-        for (const auto& [rule, match] : round.matches) {
-            const auto found = runnable_.find({rule, stage.recordedOps(match.ops)});
-            if (found != runnable_.end() && !proof_.candidates.contains(found->second)) {
-                for (const NodeId op : match.ops) {
-                    byOp.emplace(op, gatherings.size());
-                }
-                gatherings.push_back({found->second, &match});
-            }
-        }
-        if (gatherings.empty()) {
-            return;
-        }
-        const Context context(*stage.graph);
-        std::unordered_map<NodeId, Register> registerOf;
-        const auto gather = [&](const Call& call, Registers& registers) {
-            while (!byOp.empty() && call.node && byOp.begin()->first <= call.node) {
-                const auto [op, index] = *byOp.begin();
-                byOp.erase(byOp.begin());
-                Gathering& gathering = gatherings[index];
-                for (const NodeId operand :
-                     op == call.node ? distinctOperands(context.graph, op) : std::vector<NodeId>()) {
-                    if (!std::ranges::binary_search(gathering.match->ops,
-                                                    context.graph.tensor(operand).producer)) {
-                        const bool changes = !context.aliases.writers(operand).empty();
-                        const at::Tensor& tensor = registers[registerOf.at(operand)];
-                        gathering.operands.try_emplace(operand, changes ? gathering.copy(tensor) : tensor);
-                    }
-                }
-                if (op == gathering.match->ops.back()) {
-                    checkOne(stage, context, std::exchange(gathering, {gathering.candidate}));
-                }
-            }
-        };
-        Check unreached{.note = "it has no result of its own to compare"};
-        try {
-            Program whole = programOfPass(stage, kept_.aliasOffsets);
-            chooseKernels(
-                whole, {.kernels = Lowering::Kernels::Portable}); // No other pass, so that every op is met.
-            for (std::size_t index = 0; index < whole.registers.size(); ++index) {
-                registerOf[whole.registers[index].node] = Register(index);
-            }
-            const Tensors sources = sourcesFor(whole, kept_);
-            const Executable program(std::move(whole), sources, kept_);
-            program.run(program.start(), gather, [&](const Call& call, Registers& registers) {
-                followDecisions(decisions_, {program, Side::Names::Recording}, call, registers);
-            });
-        } catch (const std::exception& problem) {
-            unreached = {
-                .passed = false, .error = HUGE_VAL, .note = "the pass broke before it: " + briefly(problem)};
-        }
-        for (const Gathering& gathering : gatherings) {
-            if (gathering.match != nullptr && gathering.match->claim.runnable) {
-                proof_.candidates.try_emplace(gathering.candidate, unreached);
-            }
-        }
-    }
-
-    void checkOne(const Stage& stage, const Context& context, const Gathering& gathering) {
-        progress_(
-            fmt::format("{} {} of {}", request_.times ? "Timing" : "Verifying", ++checksBegun_, checkCount_));
-        const Match& match = *gathering.match;
-        Trial trial{kept_, programOfOps(stage, match), programOfRewrite(stage, match), gathering.operands,
-                    gathering.operands};
-        trial.lowering.kernels = lowering_.kernels;
-        trial.slack = match.claim.slack;
-        trial.tolerance = toleranceFor(context.graph, match.ops, false);
-        const bool isComposite = match.rewrite.main().body != nullptr;
-        const std::string kernel = request_.kernels && match.claim.generable ? generateFor(trial) : "";
-        if (kernel.empty() && isComposite && !match.claim.runnable) {
-            return;
-        }
-        // The rewrite holds the values of the small constants as numbers, so those stay as they are.
-        for (const Register id : trial.before.sources) {
-            const NodeId source = trial.before[id].node;
-            if (context.constants.isConstant(source) && !context.graph.tensor(source).values &&
-                gathering.operands.contains(source)) {
-                // A kernel is made for certain strides, and a perturbed copy has no gaps.
-                if (kernel.empty() || gathering.operands.at(source).is_non_overlapping_and_dense()) {
-                    trial.constants.push_back(source);
-                }
-            } else if (context.graph.type(source).dtype == "bool" &&
-                       context.constants.dependsOnInput(source)) {
-                trial.inputs.emplace_back(source, source);
-            }
-        }
-        Check& check = proof_.candidates[gathering.candidate] = trial.check();
-        check.kernel = kernel;
-        if (isComposite && !kernel.empty()) {
-            check.errorInFloat64.reset(); // There, both sides ran the same ops.
-        }
-        if (request_.times && check.passed) {
-            setting_.timed([&] { check.timing = trial.time(0.04); });
-        }
-    }
-
-    /// Has the trial run a generated kernel, and returns its name. An empty string if there can be none.
-    std::string generateFor(Trial& trial) {
-        Lowering generating{.target = Lowering::Target::Module, .generates = true};
-        std::string name = workshop_.make(lower(trial.after, generating), trial.afterSources, kept_);
-        if (!name.empty()) {
-            trial.lowering = std::move(generating);
-            trial.generate = workshop_.generator();
-        }
-        return name;
-    }
-
     void choosePlan() {
         Plan& plan = proof_.plan;
         for (const auto& [key, check] : proof_.candidates) {
@@ -434,14 +281,11 @@ private:
     const ProofSetting& setting_;
     const StageListener& progress_;
     Workshop workshop_;
-    std::size_t checkCount_ = 0;
-    std::size_t checksBegun_ = 0;
     std::string retreat_; ///< Why the plan is not lowered for speed.
     Program unfused_;
     Lowering lowering_;
     Trace decisions_;
     Fusions fusions_;
-    std::map<std::pair<std::string, std::vector<RecordedId>>, CandidateKey> runnable_;
     Proof proof_;
 };
 
