@@ -60,6 +60,17 @@ const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine
 
 namespace {
 
+/// A region that has run as a generated kernel is no estimate.
+void markGenerated(std::vector<Region>& regions, const Fusions& fusions, const Proof& proof) {
+    for (Region& region : regions) {
+        if (const Check* check = proof.checkOf(fusions.candidates[region.id]);
+            region.isEstimate && check != nullptr && check->passed && !check->kernel.empty()) {
+            region.isEstimate = false;
+            region.note.clear();
+        }
+    }
+}
+
 std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proof, const Shown& shown) {
     std::map<NodeId, std::string> remarks;
     for (const auto& [op, note] : proof.lowered) {
@@ -111,9 +122,14 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
     // The window's ticks show on the original too. An export has none but what it draws fused.
-    if (options.outlines && (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan ||
-                             (!forWindow_ && outlinedFused_ != options.fused))) {
+    if (options.outlines &&
+        (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan ||
+         outlinedProof_ != options.proof || (!forWindow_ && outlinedFused_ != options.fused))) {
         regions_ = regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan);
+        if (options.proof) {
+            markGenerated(regions_, *choices.fusions, *options.proof);
+        }
+        outlinedProof_ = options.proof;
         outlined_ = choices;
         outlinedFused_ = options.fused;
     }

@@ -80,6 +80,7 @@ private:
     Choices applied_;
     Choices outlined_;
     bool outlinedFused_ = false;
+    std::shared_ptr<const Proof> outlinedProof_;
     std::vector<Region> regions_; ///< Of those.
     std::shared_ptr<const Shown> plain_;
     std::shared_ptr<const Shown> shown_;

@@ -4,6 +4,7 @@
 #include "tests/ui/user.h"
 #include "ui/panels/fusion_list.h"
 
+#include <QAction>
 #include <QApplication>
 #include <QDialog>
 
@@ -191,6 +192,28 @@ TEST_CASE("a fused op takes its parts' time until it is timed, and timings outla
     User other;
     other.open(user.scratch("net.fsr"));
     CHECK(other.text("answer") == "Not timed yet");
+}
+
+TEST_CASE("a fusion says what to write, and an estimate gets a kernel whose code is shown") {
+    User user;
+    user.open(user.file("net.py", "import torch\n"
+                                  "class Net(torch.nn.Module):\n"
+                                  "    def forward(self, x):\n"
+                                  "        return x * x.sigmoid() * x.flip(0)\n"
+                                  "def build():\n"
+                                  "    return Net(), (torch.randn(4, 8),)\n") +
+              ":build");
+    user.clickRow(user.row("swiglu"));
+    CHECK_THAT(user.details(), ContainsSubstring("F.silu(x)") && ContainsSubstring("Generate kernels"));
+    user.the<QAction>("kernels").trigger();
+    user.press(Qt::Key_F6);
+    user.clickRow(user.row("swiglu"));
+    CHECK_THAT(user.details(),
+               ContainsSubstring("Verified, as a generated kernel") && ContainsSubstring("out_ptr0"));
+    user.the<QAction>("whatToWrite").trigger();
+    user.wait();
+    CHECK_THAT(user.the<QTextBrowser>("advice").toPlainText().toStdString(),
+               ContainsSubstring("net.py:4, once"));
 }
 
 TEST_CASE("a whole task: open, find, fuse, undo, verify, export, save and reopen") {

@@ -21,7 +21,7 @@ struct PlanText {
     std::vector<std::string> more;
 };
 
-PlanText estimateOf(const Draft& draft) {
+PlanText estimateOf(const Draft& draft, bool hasKernels) {
     const std::size_t before = draft.fusions().opsBefore;
     if (draft.fusions().candidates.empty()) {
         return {"No fusion was found", {"To group ops yourself, select them and press Ctrl+G."}};
@@ -32,14 +32,16 @@ PlanText estimateOf(const Draft& draft) {
     return {"Not timed yet",
             {fmt::format("{} → {}{}, and an estimated {} less memory traffic.", before,
                          plural(draft.opsAfter, "op"),
-                         draft.opsAfter == draft.opsAfterRunnable
+                         draft.opsAfter == draft.opsAfterRunnable || hasKernels
                              ? ""
                              : fmt::format(" ({} without estimates)", draft.opsAfterRunnable),
                          bytesText(draft.trafficSaved))}};
 }
 
 PlanText planTextOf(const Draft& draft, const Measured* measured) {
-    PlanText text = estimateOf(draft);
+    PlanText text =
+        estimateOf(draft, measured != nullptr && measured->proof.fusionsRun == draft.choices.plan.size() &&
+                              measured->proof.plan == draft.choices.plan);
     if (measured == nullptr) {
         return text;
     }

@@ -1,6 +1,7 @@
 """All that is asked of Inductor. Its names are private, so they are read here alone."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -65,6 +66,7 @@ def _settings() -> dict[str, Any]:
 
 
 def _without_harness(code: str) -> str:
-    """Inductor puts imports before the kernels, and a script that times them after."""
+    """Inductor puts imports before the kernels, and a script that times them after. Its indents are too wide."""
     start = code.rfind("\n", 0, max(code.find("= async_compile."), 0)) + 1
-    return code[start:].partition("\nasync_compile.wait(")[0].strip() + "\n"
+    kernels = code[start:].partition("\nasync_compile.wait(")[0].strip() + "\n"
+    return re.sub(r"^(    )+", lambda indent: " " * (len(indent[0]) // 4), kernels, flags=re.MULTILINE)
