@@ -106,7 +106,7 @@ class Details {
     const missing = series.count - series.members.length;
     const [lines, code, usage] = series.advice;
     const advice = code
-      ? [make("h3", "", lines ? `What to write at ${lines}` : "What to write"), make("pre", "edit", code), make("p", "muted", usage ?? "")]
+      ? [make("h3", "", "What to write"), make("p", "", lines ?? ""), make("pre", "edit", code), make("p", "muted", usage ?? "")]
       : [];
     this.fill(
       make("h2", series.state, series.label),

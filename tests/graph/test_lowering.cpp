@@ -75,6 +75,24 @@ TEST_CASE("a kernel that cannot be saved is split in the program that is timed t
                ContainsSubstring("9 fused kernels in oneDNN, and 8 products in aten"));
 }
 
+TEST_CASE("a module has each convolution, with its sum and its ReLU, in one packed call") {
+    const Program program = fusedProgram(resnet18());
+    Lowering lowering{
+        .channelsLast = true, .outputs = {Lowering::Output::Contiguous}, .target = Lowering::Target::Module};
+    const Program lowered = lower(program, lowering);
+    checkWellFormed(lowered);
+    CHECK(std::ranges::count_if(lowered.calls, &Call::packs) == 20 + 1);
+    CHECK(callsOf(lowered, OpKind::OneDnnConvAdd) == 8);
+    CHECK(callsOf(lowered, OpKind::Add) + callsOf(lowered, OpKind::Relu) == 0);
+
+    lowering.slower = {std::ranges::find(lowered.calls, OpKind::OneDnnLinear, [](const Call& call) {
+                           return call.meaning().kind;
+                       })->work};
+    CHECK(callsOf(lower(program, lowering), OpKind::Linear) == 1);
+    lowering.target = Lowering::Target::File;
+    CHECK(std::ranges::none_of(lower(program, lowering).calls, &Call::packs));
+}
+
 TEST_CASE("the portable back end leaves only aten ops") {
     const Program lowered = lower(fusedProgram(resnet18()), {.kernels = Lowering::Kernels::Portable});
     CHECK(callsOf(lowered, OpKind::Conv) == 20);

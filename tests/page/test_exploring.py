@@ -117,6 +117,16 @@ def test_a_fusion_has_its_reason_and_its_before_and_after(page):
     assert "batch_norm" not in page.labels()
 
 
+def test_a_fusion_says_what_to_write(reader):
+    fusescope.record(Body(lambda _, x: x * x.sigmoid()), torch.ones(3)).export("net.html")
+    reader.open("net.html")
+    reader.the("#series-tab").click()
+    assert "F.silu(x)" in reader.text("#series")
+    reader.button("#series", "silu").click()
+    assert reader.text("#details pre") == "F.silu(x)"
+    assert "test_exploring.py:" in reader.text("#details")
+
+
 def test_a_blocked_fusion_says_why(reader):
     fusescope.record(Block().train(), torch.randn(2, 8, 4, 4)).export("net.html")
     reader.open("net.html")
