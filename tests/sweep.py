@@ -20,6 +20,7 @@ import timm
 import torch
 import transformers
 from support import Graph
+from torch.utils import _pytree as pytree
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 import fusescope
@@ -57,7 +58,7 @@ def shrunk(config, limits):
     for name, value in config.to_dict().items():
         most = next((most for pattern, most in limits.items() if re.search(pattern, name)), None)
         if isinstance(value, dict) and isinstance(part := getattr(config, name, None), transformers.PreTrainedConfig):
-            changes[name] = shrunk(part, limits).to_dict()
+            changes |= {} if "backbone" in name else {name: shrunk(part, limits).to_dict()}
         elif most and type(value) is int and value > most:
             changes[name] = most
     return type(config)(**changes)
@@ -91,7 +92,7 @@ def timm_models(module):
 
 
 def built(qualified):
-    """The first try that is small enough and runs, or None."""
+    """The first try that is small enough, and runs with no NaN, or None."""
     library, name = qualified.split(":")
     for build, inputs in (timm_models if library == "timm" else transformers_models)(name):
         with contextlib.suppress(Exception):
@@ -102,8 +103,9 @@ def built(qualified):
             model = build().eval()
             for args, kwargs in inputs(model):
                 with contextlib.suppress(Exception):
-                    model(*args, **kwargs)
-                    return model, args, kwargs
+                    results = pytree.tree_leaves(model(*args, **kwargs))
+                    if not any(torch.is_tensor(each) and each.isnan().any() for each in results):
+                        return model, args, kwargs
     return None
 
 

@@ -38,7 +38,15 @@ def in_inductor(model, x):
     return compiled
 
 
-def turns(contestants, x, budget=12.0):
+def with_kernels(model, x, without):
+    """A model that has no estimates would be the same module again."""
+    has_estimates = any(
+        each["selected"] and not each["runnable"] for each in fusescope.record(model, x).fusions()["candidates"]
+    )
+    return fusescope.fuse(model, x, kernels=True)[0] if has_estimates else without
+
+
+def turns(contestants, x, budget=8.0):
     """By contestant, its seconds in each round. A turn is some calls in a row, of which the median counts."""
     calls = max(1, min(5, round(0.15 / seconds(lambda: contestants["eager"](x)))))
     times, names, start = {name: [] for name in contestants}, list(contestants), time.perf_counter()
@@ -64,7 +72,7 @@ def measure(name, batch, threads):
     for rival, make in {
         "fusescope": lambda: fusescope.fuse(model, x)[0],
         "Inductor": lambda: in_inductor(model, x),
-        "with kernels": lambda: fusescope.fuse(model, x, kernels=True)[0],
+        "with kernels": lambda: with_kernels(model, x, contestants["fusescope"]),
         "unfused": lambda: fusescope.fuse(model, x, rules=["group"])[0],
         "ONNX Runtime": lambda: in_onnx_runtime(model, x, os.environ["TORCHINDUCTOR_CACHE_DIR"]),
     }.items():
