@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -61,7 +62,7 @@ Causal causalFormOf(const at::Tensor& mask) {
     for (std::size_t row = 0; row * width < entries.size(); ++row) {
         const std::span keys = entries.subspan(row * width, width);
         const std::size_t seen = (row % width) + 1;
-        if (static_cast<std::size_t>(std::ranges::count(keys.first(seen), shown)) != seen ||
+        if (std::cmp_not_equal(std::ranges::count(keys.first(seen), shown), seen) ||
             !std::ranges::all_of(keys.subspan(seen), isHidden)) {
             return Causal::No;
         }

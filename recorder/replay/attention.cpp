@@ -32,7 +32,7 @@ struct Tile {
     };
 
     explicit Tile(const Form& form) {
-        const auto matrix = [](std::int64_t rows, std::int64_t columns, dnnl::memory::dims strides) {
+        const auto matrix = [](std::int64_t rows, std::int64_t columns, const dnnl::memory::dims& strides) {
             return onednn::Layout({rows, columns}, onednn::real, strides);
         };
         query = matrix(form.queries, form.width, {form.pitches[0], 1});

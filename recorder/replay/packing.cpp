@@ -52,8 +52,8 @@ void PackedCall::run(std::vector<c10::IValue>& stack) {
 bool PackedCall::attend(std::vector<c10::IValue>& stack) const {
     const std::array operands{stack[0].toTensor(), stack[1].toTensor(), stack[2].toTensor()};
     const at::Tensor mask = stack[3].isTensor() ? stack[3].toTensor() : at::Tensor();
-    if (!std::ranges::all_of(operands, isPackable) ||
-        !(isPackable(mask) || (mask.is_cpu() && mask.scalar_type() == at::kBool))) {
+    const bool takesMask = isPackable(mask) || (mask.is_cpu() && mask.scalar_type() == at::kBool);
+    if (!takesMask || !std::ranges::all_of(operands, isPackable)) {
         return false;
     }
     RECORD_FUNCTION("attention in oneDNN", c10::ArrayRef<const c10::IValue>());

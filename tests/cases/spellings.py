@@ -192,6 +192,7 @@ BLOCKED = {
     "a soft cap": ("attention", lambda m, x: attend(x, lambda s: (s / 5).tanh() * 5), "tanh"),
     "a scale by head": ("attention", lambda m, x: attend(x, lambda s: s * m.slopes), "changes the scores"),
     "a head mask": ("attention", lambda m, x: attend(x, weights=lambda w: w * m.slopes), "changes the weights"),
+    "two softmaxes": ("attention", lambda m, x: attend(x, weights=lambda w: w + (x @ x).softmax(-1)), "weights"),
     "turned scores": ("attention", lambda m, x: attend(x, lambda s: s.mT), "changes the scores"),
     "a mask undone": ("attention", lambda m, x: attend(x, lambda s: (s + m.bias) * -1), "undo a mask"),
     "a mask that shrinks": (

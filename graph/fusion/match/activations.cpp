@@ -45,9 +45,10 @@ std::optional<Ramp> rampAt(const Graph& graph, NodeId tensor) {
         return ramp.x ? std::optional(ramp) : std::nullopt;
     }
     const auto range = clip ? rangeOf(graph, clip) : std::nullopt;
-    if (!range || range->first != 0 || !std::isfinite(ramp.height = range->second)) {
+    if (!range || range->first != 0 || !std::isfinite(range->second)) {
         return std::nullopt;
     }
+    ramp.height = range->second;
     const auto unscaled = [&](NodeId scaled, double& factor) {
         const Monomial inner = monomialOf(graph, scaled, [&](NodeId op) {
             return std::ranges::any_of(graph.op(op).arguments,

@@ -92,8 +92,9 @@ private:
             const Shape& shape = rewrite_.type(tensor).shape;
             type.shape.insert(type.shape.begin(),
                               std::max(shape.size(), type.shape.size()) - type.shape.size(), 1);
-            std::transform(shape.rbegin(), shape.rend(), type.shape.rbegin(), type.shape.rbegin(),
-                           [](std::int64_t a, std::int64_t b) { return a == 1 ? b : a; });
+            std::ranges::transform(shape | std::views::reverse, type.shape | std::views::reverse,
+                                   type.shape.rbegin(),
+                                   [](std::int64_t a, std::int64_t b) { return a == 1 ? b : a; });
         }
         return type;
     }
@@ -139,7 +140,7 @@ std::optional<Refusal> checkSteps(const Graph& graph, const WrittenAttention& at
         };
         afterMask *= step.kind == Change::Kind::Scale && isMasked ? step.number : 1;
         // -1e9 must still hide a key.
-        if (step.kind == Change::Kind::Scale && !(std::isfinite(step.number) && afterMask >= 1e-5)) {
+        if (step.kind == Change::Kind::Scale && (!std::isfinite(step.number) || afterMask < 1e-5)) {
             return refuse(" scales the scores by " + numberText(step.number) + ", which would undo a mask");
         }
         // Anything less negative could still get weight beside large scores.
@@ -152,7 +153,7 @@ std::optional<Refusal> checkSteps(const Graph& graph, const WrittenAttention& at
         if (step.mask && graph.type(step.mask).shape.size() > frameOf(graph, step).size()) {
             return refuse(" has a mask with more axes than the scores");
         }
-        if (step.mask && shallow != nullptr && !(fills(step) && step.number == shallow->number)) {
+        if (step.mask && shallow != nullptr && (!fills(step) || step.number != shallow->number)) {
             return refuse(" changes scores that were filled with " + numberText(shallow->number) +
                           "; fill with -inf");
         }

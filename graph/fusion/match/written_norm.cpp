@@ -27,7 +27,7 @@ class NormReader {
 public:
     explicit NormReader(const Graph& graph) : graph_(graph) {}
 
-    std::optional<WrittenNorm> read(NodeId last, OpKind kind) const {
+    [[nodiscard]] std::optional<WrittenNorm> read(NodeId last, OpKind kind) const {
         if (isMultiplicative(graph_, last)) {
             return product(last, kind);
         }
@@ -171,14 +171,17 @@ private:
         }
         std::optional<Spread> spread;
         if (const auto shift = asShift(graph_, op)) {
-            if ((spread = spreadAt(shift->first, depth + 1))) {
+            spread = spreadAt(shift->first, depth + 1);
+            if (spread) {
                 spread->isOutside = spread->power != 1;
                 spread->eps += shift->second / spread->factor;
                 spread->epsOp = op;
             }
         } else if (isMultiplicative(graph_, op)) {
             const Monomial raised = monomialOf(graph_, tensor, [&](NodeId each) { return each == op; });
-            if (raised.factors.size() == 1 && (spread = spreadAt(raised.factors.front().tensor, depth + 1))) {
+            spread = raised.factors.size() == 1 ? spreadAt(raised.factors.front().tensor, depth + 1)
+                                                : std::nullopt;
+            if (spread) {
                 spread->power *= raised.factors.front().power;
                 spread->factor = std::pow(spread->factor, raised.factors.front().power) * raised.coefficient;
             }

@@ -158,7 +158,8 @@ private:
             const std::string text = value(step.arguments[place], role);
             const bool isPositional = isNorm ? place == 0 || name == "normalized_shape"
                                              : step.arguments[place].tensor() && name != "attn_mask";
-            (isPositional ? parts : keywords).push_back(isPositional ? text : name + "=" + text);
+            (isPositional ? parts : keywords)
+                .push_back(isPositional ? text : fmt::format("{}={}", name, text));
         }
         // The weight and the bias read better before eps.
         std::ranges::stable_partition(keywords, [](const std::string& each) {

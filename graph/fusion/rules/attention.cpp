@@ -324,6 +324,15 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/)
     for (const NodeId op : context.graph.ops()) {
         if (const std::optional<WrittenAttention> read = writtenAttentionAt(context, op)) {
             Match& match = matches.emplace_back(Fuser(context, *read).fuse(true));
+            // Two softmaxes that are mixed before one product are one blocked candidate.
+            if (Match* earlier = matches.size() > 1 ? &matches.rbegin()[1] : nullptr;
+                earlier != nullptr && earlier->refusal && match.refusal &&
+                earlier->ops.back() == match.ops.back()) {
+                match.ops.insert(match.ops.end(), earlier->ops.begin(), earlier->ops.end());
+                earlier->ops = Matcher(context, match.ops).ops();
+                matches.pop_back();
+                continue;
+            }
             // A mask that the layer is given may be another in another call.
             if (!match.refusal && isCausal(context, *read) && !makesItsOwnMask(context.graph, *read)) {
                 match.forSource = std::make_shared<const Rewrite>(Fuser(context, *read).fuse(false).rewrite);

@@ -41,7 +41,7 @@ class FusedModule(fx.GraphModule):
                 return _without_derivatives(result) if _lacks_derivatives(module.graph) else result
             return run(module, *args, **kwargs)
 
-        type(self).forward = forward  # type: ignore[method-assign,assignment]
+        type(self).forward = forward
         return self
 
     def fastest(self) -> Callable[..., Any]:
@@ -61,7 +61,7 @@ class FusedModule(fx.GraphModule):
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        twin = super().__deepcopy__(memo)  # type: ignore[no-untyped-call]
+        twin: Any = super().__deepcopy__(memo)
         return twin.speed_up(_graph_of(copy.deepcopy(_steps_of(self._fast[0].graph)))) if self._fast else twin
 
     def __reduce__(self) -> tuple[Any, ...]:
