@@ -71,6 +71,28 @@ assert len(fusescope.reports()) == 1
     assert "Graphviz" not in done.stderr
 
 
+def test_a_fused_module_packs_its_weights_with_torchs_own_ops(user):
+    program = """
+import torch, fusescope
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 3, padding=1, groups=2), nn.Linear(8, 8)
+    def forward(self, x):
+        y = self.a(x).relu()
+        y = (y + self.b(y)).mean((2, 3))
+        return y + self.c(y)
+model, x = Net().eval(), torch.randn(2, 3, 8, 8)
+fused, report = fusescope.fuse(model, x)
+print(report["plan"]["lowering"])
+torch.testing.assert_close(fused(2 * x), model(2 * x), rtol=1e-4, atol=1e-5)
+"""
+    said = user.run("env", "FUSESCOPE_TUNE=0", user.python, "-c", program).stdout
+    assert "Packs 3 weights" in said
+    assert "Runs 2 residual sums" in said
+
+
 @pytest.mark.parametrize(
     "arguments", [[], ["export", *MODEL, "-o", "net.png"], ["diff", FIXTURE, FIXTURE, "-o", "x.pdf"]]
 )
