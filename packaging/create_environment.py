@@ -1,6 +1,7 @@
 """create_environment.py PREFIX SPEC...: what ./run has py-rattler do, on a machine without a conda client."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -13,3 +14,4 @@ async def create(prefix: str, specs: list[str]) -> None:
 
 
 asyncio.run(create(sys.argv[1], sys.argv[2:]))
+os._exit(0)  # rattler's own threads may still be running, and must not meet an interpreter that is shutting down.
