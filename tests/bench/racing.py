@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import io
+import itertools
 import json
 import os
 import statistics
@@ -61,7 +62,7 @@ def turns(contestants, x, budget=8.0):
 
 
 def measure(name, batch, threads):
-    """In a process of its own, with an empty cache for Inductor."""
+    """In a process of its own, where Inductor has not met this model at this size."""
     for option, value in ((-4, 0), (-1, 2**31 - 1)):  # M_MMAP_MAX and M_TRIM_THRESHOLD, as for `fuse --time`.
         ctypes.CDLL(None).mallopt(option, value)
     torch.manual_seed(0)
@@ -89,11 +90,9 @@ def measure(name, batch, threads):
     return {"eager": statistics.median(times["eager"]), "gains": gains, "ready": ready}
 
 
-def measured(name, batch, threads):
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, __file__, name, str(batch), str(threads)]
-        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
-        return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+def in_a_process(cache, *arguments):
+    environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
+    return subprocess.check_output([sys.executable, *map(str, arguments)], env=environment)
 
 
 def race():
@@ -103,20 +102,20 @@ def race():
     )
     headings = ("Eager", "Back end alone", *RIVALS, "Over Inductor", "Ready", "Inductor ready")
     table(title, "Model", "Batch", "Threads", *headings)
-    against = []
-    for name in models.RACED:
-        for batch in (1, 8):
-            for threads in sorted({1, torch.get_num_threads()}):
-                result = measured(name, batch, threads)
-                gains, ready = result["gains"], result["ready"]
-                against.append([gains[ours] / gains["ONNX Runtime"] for ours in RIVALS[:2]])
-                ratios = [gains["unfused"], *map(gains.get, RIVALS), gains["fusescope"] / gains["Inductor"]]
-                row(
-                    *map(str, (name, batch, threads)),
-                    f"{result['eager'] * 1e3:.0f} ms",
-                    *(f"{ratio:.2f}×" for ratio in ratios),
-                    *(f"{ready[rival]:.1f} s" for rival in ("fusescope", "Inductor")),
-                )
+    against, cache = [], tempfile.mkdtemp(dir=os.getcwd())
+    # Inductor probes the compiler and precompiles its headers once for a machine, which no model should pay for.
+    in_a_process(cache, "-c", "import torch; torch.compile(lambda x: x.sin() + 1)(torch.ones(64))")
+    for batch, name, threads in itertools.product((1, 8), models.RACED, sorted({1, torch.get_num_threads()})):
+        result = json.loads(in_a_process(cache, __file__, name, batch, threads).splitlines()[-1])
+        gains, ready = result["gains"], result["ready"]
+        against.append([gains[ours] / gains["ONNX Runtime"] for ours in RIVALS[:2]])
+        ratios = [gains["unfused"], *map(gains.get, RIVALS), gains["fusescope"] / gains["Inductor"]]
+        row(
+            *map(str, (name, batch, threads)),
+            f"{result['eager'] * 1e3:.0f} ms",
+            *(f"{ratio:.2f}×" for ratio in ratios),
+            *(f"{ready[rival]:.1f} s" for rival in ("fusescope", "Inductor")),
+        )
     plain, generated = map(statistics.geometric_mean, zip(*against, strict=True))
     print(f"\nOver ONNX Runtime, in the geometric mean: {plain:.2f}×, and {generated:.2f}× with kernels")
 
