@@ -60,9 +60,6 @@ std::optional<Product> asProduct(const Program& program, const Call& call) {
         return std::nullopt;
     }
     product.kernel.convolution = convolves ? windowOf(call) : std::nullopt;
-    if (call.argument("use_gelu").isTrue()) {
-        product.kernel.activation = {OpKind::Gelu, {{"approximate", {std::string("none")}}}};
-    }
     const bool fits =
         convolves ? product.kernel.convolution.has_value() : program[product.weight].type->shape.size() == 2;
     return fits ? std::optional(product) : std::nullopt;
@@ -76,27 +73,40 @@ std::string workOf(const Program& program, const Product& product, Register resu
                        window ? " by " + shape(product.weight) + shapeText(window->dilation) : "");
 }
 
-void giveToBackEnd(Program& program, const Call& call, Product product) {
-    const Register result = call.results.front().to;
+/// Adds the product in the place of `old`, and then its activation as a call of its own.
+void appendApart(Program& program, const Call& old, Product product) {
+    const Register result = old.results.front().to;
     const TensorType type = program[result].type.value();
+    Kernel::Activation activation = std::exchange(product.kernel.activation, {});
+    const Register made = activation.kind == OpKind::Unlisted ? result : program.addRegister({type});
+    program.calls.push_back(product.replacing(old, made, type));
+    if (made != result) {
+        activation.settings.insert(activation.settings.begin(), {"self", {.data = made, .written = true}});
+        program.calls.push_back(
+            Call::to(Callee(activation.kind).inPlace(), std::move(activation.settings), result));
+    }
+}
+
+void giveToBackEnd(Program& program, const Call& call, Product product) {
+    const TensorType type = program[call.results.front().to].type.value();
     const std::size_t first = program.calls.size();
     if (!product.kernel.convolution && call.meaning().kind != OpKind::Linear) {
         program.calls.push_back(Call::to(OpKind::T, {{"self", {product.weight}}}, program.addRegister()));
         program.calls.back().isView = true;
         product.weight = program.calls.back().results.front().to;
     }
-    // The back end's ReLU turns NaN into 0, which aten's does not, so it stays apart.
-    const bool clips =
-        call.meaning().kind == OpKind::AddmmActivation && product.kernel.activation.kind == OpKind::Unlisted;
-    const Register made = clips ? program.addRegister({type}) : result;
-    program.calls.push_back(product.replacing(call, made, type));
-    if (clips) {
-        program.calls.push_back(
-            Call::to(Callee(OpKind::Relu).inPlace(), {{"self", {.data = made, .written = true}}}, result));
+    // The back end's ReLU turns NaN into 0, which aten's does not, and its GELU can be much slower.
+    if (call.meaning().kind == OpKind::AddmmActivation) {
+        product.kernel.activation =
+            call.argument("use_gelu").isTrue()
+                ? Kernel::Activation{OpKind::Gelu, {{"approximate", {std::string("none")}}}}
+                : Kernel::Activation{OpKind::Relu};
     }
+    appendApart(program, call, product);
     for (Call& added : program.calls | std::views::drop(first)) {
         added.work = call.work;
     }
+    product.kernel.activation = {};
     program.note(call, std::string(takerOf(product.kernel, type).value().backend.name));
 }
 
@@ -162,15 +172,28 @@ std::string packWeights(Program& program, const Lowering& lowering) {
     }
     const std::set<Register> fixed = fixedRegisters(program, lowering.seesWrites);
     std::set<Register> packed;
-    for (Call& call : program.calls) {
-        if (call.kernel && fitsBackEnd(program, call) && fixed.contains(Product::of(call).weight)) {
-            const Product product = Product::of(call);
-            call.work = call.work.empty() ? workOf(program, product, call.results.front().to) : call.work;
-            call.packs = lowering.takes(call.work);
-            if (call.packs) {
-                packed.insert(product.weight);
-                program.note(call, "packed");
-            }
+    for (Call& call : std::exchange(program.calls, {})) {
+        if (!call.kernel || !fitsBackEnd(program, call) || !fixed.contains(Product::of(call).weight)) {
+            program.calls.push_back(std::move(call));
+            continue;
+        }
+        // With a GELU, the choice is whether that runs in the kernel: on some CPUs, aten's is faster.
+        const Product product = Product::of(call);
+        const bool hasGelu = product.kernel.activation.kind == OpKind::Gelu;
+        if (call.work.empty()) {
+            call.work = workOf(program, product, call.results.front().to) + (hasGelu ? " and GELU" : "");
+        }
+        call.packs = hasGelu || lowering.takes(call.work);
+        if (call.packs) {
+            packed.insert(product.weight);
+            program.note(call, "packed");
+        }
+        if (hasGelu && !lowering.takes(call.work)) {
+            appendApart(program, call, product);
+            program.calls.back().work = program.calls.rbegin()[1].work = call.work;
+            program.note(call, "its GELU apart");
+        } else {
+            program.calls.push_back(std::move(call));
         }
     }
     return packed.empty()

@@ -93,6 +93,34 @@ TEST_CASE("a module has each convolution, with its sum and its ReLU, in one pack
     CHECK(std::ranges::none_of(lower(program, lowering).calls, &Call::packs));
 }
 
+TEST_CASE("a GELU that is slower in the kernel runs after it, and the weight is still packed") {
+    GraphBuilder builder;
+    const TypeId type = builder.add(TensorType{{8, 8}, {8, 1}});
+    const auto run = [&](Schema schema, std::vector<Value> arguments, std::size_t storage) {
+        const NodeId op = builder.beginOp(
+            {}, {.schema = builder.add(std::move(schema)), .arguments = std::move(arguments)});
+        return builder.endOp(op, Outcome::Returned, 0, {{.type = type, .storage = StorageId(storage)}});
+    };
+    const NodeId x = builder.addTensor({}, {type, Origin::Input, StorageId(0)});
+    const NodeId weight = builder.addTensor(
+        {}, {.type = type, .origin = Origin::Parameter, .storage = StorageId(1), .name = "w"});
+    const NodeId product = run({"aten::linear", "", {"input", "weight", "bias"}}, {{x}, {weight}, {}}, 2);
+    builder.info().inputs = {{x, "x"}};
+    builder.info().outputs = {
+        {run({"aten::gelu", "", {"self", "approximate"}}, {{product}, {std::string("tanh")}}, 3), "y"}};
+    const Program program = fusedProgram(std::make_shared<const Graph>(std::move(builder).finish()));
+
+    Lowering lowering{.outputs = {Lowering::Output::Any}, .target = Lowering::Target::Module};
+    const Program together = lower(program, lowering);
+    REQUIRE(together.calls.size() == 1);
+    lowering.slower = {together.calls.front().work};
+    const Program apart = lower(program, lowering);
+    checkWellFormed(apart);
+    REQUIRE(callsOf(apart, OpKind::Gelu) == 1);
+    CHECK(*apart.calls.back().argument("approximate").as<std::string>() == "tanh");
+    CHECK(apart.calls.front().packs);
+}
+
 TEST_CASE("the portable back end leaves only aten ops") {
     const Program lowered = lower(fusedProgram(resnet18()), {.kernels = Lowering::Kernels::Portable});
     CHECK(callsOf(lowered, OpKind::Conv) == 20);
