@@ -37,6 +37,14 @@ const std::unordered_map<std::string_view, OpKind>& kindsBySpelling() {
     return kinds;
 }
 
+/// The row of "gelu" for "gelu_backward" and "_foreach_gelu", or null.
+const OpRow* relativeOf(std::string_view name) {
+    constexpr std::string_view forLists = "_foreach_";
+    const auto found = kindsBySpelling().find(
+        name.starts_with(forLists) ? name.substr(forLists.size()) : name.substr(0, name.rfind("_backward")));
+    return found != kindsBySpelling().end() ? &rowOf(found->second) : nullptr;
+}
+
 } // namespace
 
 std::span<const OpRow> opTable() {
@@ -75,6 +83,9 @@ OpMeaning meaningOf(std::string_view schemaName, std::string_view overload) {
     OpMeaning meaning{.name = name};
     if (found != kindsBySpelling().end()) {
         meaning = meaningOf(found->second);
+    } else if (const OpRow* row = relativeOf(name); row != nullptr && row->flops == FlopFormula::None) {
+        meaning.category = row->category;
+        meaning.flops = FlopFormula::None;
     } else if (isCommunication(name)) {
         const bool writes = name.starts_with("c10d::") && name != "c10d::send" && !name.ends_with("barrier");
         meaning.category = Category::Communication;

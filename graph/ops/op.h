@@ -87,6 +87,8 @@ enum class FlopFormula : std::uint8_t {
     Bilinear,
     Recurrent,  ///< Each step of each sequence meets every weight matrix once.
     FusedLayer, ///< Likewise, with self-attention too.
+    ConvolutionBackward,
+    AttentionBackward,
 };
 
 /// The rule in graph/analysis/axis_rules.cpp that carries the names of axes from operands to results.
@@ -168,7 +170,8 @@ struct OpMeaning {
     }
 };
 
-/// `schemaName` is such as "aten::relu_".
+/// `schemaName` is such as "aten::relu_". The derivative of a listed op that has no products, and its form
+/// for lists of tensors, have its category.
 OpMeaning meaningOf(std::string_view schemaName, std::string_view overload = {});
 
 OpMeaning meaningOf(OpKind kind);

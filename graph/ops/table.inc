@@ -370,6 +370,21 @@ OP(NewOnes, "new_ones", Creation, .quirk = Quirk::ShapeOnly)
 OP(NewFull, "new_full", Creation, .quirk = Quirk::ShapeOnly)
 OP(LiftFresh, "lift_fresh", Creation, .quirk = Quirk::Literal)
 
+// Training. An op such as `gelu_backward` or `_foreach_add` needs no row: see meaningOf.
+OP(ConvBackward, "convolution_backward", Convolution, .flops = FlopFormula::ConvolutionBackward)
+OP(AttentionBackward, "_scaled_dot_product_flash_attention_for_cpu_backward "
+   "_scaled_dot_product_flash_attention_backward _scaled_dot_product_efficient_attention_backward "
+   "_scaled_dot_product_cudnn_attention_backward", Attention, .flops = FlopFormula::AttentionBackward,
+   .name = "attention_backward")
+OP(EmbeddingBackward, "embedding_backward embedding_dense_backward", Lookup)
+OP(IndexPutImpl, "_index_put_impl", Lookup)
+OP(Loss, "cross_entropy_loss nll_loss nll_loss_nd nll_loss2d mse_loss l1_loss smooth_l1_loss huber_loss kl_div "
+   "binary_cross_entropy binary_cross_entropy_with_logits", Reduction, .name = "loss")
+OP(FusedOptimizer, "_fused_adam _fused_adamw _fused_sgd _fused_adagrad", Elementwise, .name = "fused_optimizer")
+OP(Sgn, "sgn", Elementwise, .traits = Pointwise)
+OP(Conj, "conj", Reshaping, .axes = AxisRule::Same)
+OP(NewEmptyStrided, "new_empty_strided", Creation, .traits = Allocates, .quirk = Quirk::ShapeOnly)
+
 // Values that leave torch, and bookkeeping
 OP(IsNonzero, "is_nonzero", Other, .quirk = Quirk::Branch)
 OP(Equal, "equal", Other, .quirk = Quirk::Branch)
