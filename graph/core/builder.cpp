@@ -84,6 +84,10 @@ NodeId GraphBuilder::beginOp(NodeId parent, Op op) {
     require(op.arguments.size() == graph_.schemas_[op.schema.index()]->arguments.size(),
             "has another number of arguments than its schema");
     op.forEachOperand([&](NodeId operand) { requireNode(operand, &Graph::isTensor, "operand"); });
+    if (op.forward) {
+        requireNode(op.forward, &Graph::isOp, "forward op");
+    }
+    graph_.isTrainingStep_ = graph_.isTrainingStep_ || op.phase != Phase::Forward;
     op.outcome = Outcome::Unfinished;
     op.firstResult = {};
     op.resultCount = 0;
@@ -137,6 +141,12 @@ void GraphBuilder::setStatistics(NodeId tensor, const Statistics& statistics) {
     requireNode(tensor, &Graph::isTensor, "measured tensor");
     graph_.tensors_[graph_.nodes_[tensor.index()].detail].statistics =
         std::make_shared<const Statistics>(statistics);
+}
+
+void GraphBuilder::setSketch(NodeId tensor, ValueSketch sketch) {
+    requireNode(tensor, &Graph::isTensor, "sketched tensor");
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].sketch =
+        std::make_shared<const ValueSketch>(std::move(sketch));
 }
 
 void GraphBuilder::setDuration(NodeId node, std::uint64_t duration) {

@@ -40,6 +40,7 @@ public:
     void setCausal(NodeId tensor, Causal form);
     void setValues(NodeId tensor, Numbers values);
     void setStatistics(NodeId tensor, const Statistics& statistics);
+    void setSketch(NodeId tensor, ValueSketch sketch);
     /// Replaces the time that an op or a layer took.
     void setDuration(NodeId node, std::uint64_t duration);
 

@@ -1,6 +1,7 @@
 #include "graph/core/fsr_format.h"
 
 #include <array>
+#include <bit>
 
 namespace fusescope::fsr {
 
@@ -32,6 +33,25 @@ std::uint32_t checksum(std::string_view bytes) {
         sum = tables[0][(sum ^ static_cast<unsigned char>(byte)) & 0xFFU] ^ (sum >> 8U);
     }
     return ~sum;
+}
+
+void appendNumber(std::string& bytes, std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7U) {
+        bytes.push_back(static_cast<char>(number | 0x80U));
+    }
+    bytes.push_back(static_cast<char>(number));
+}
+
+void appendReal(std::string& bytes, double number) {
+    const auto bits = std::bit_cast<std::uint64_t>(number);
+    appendWord(bytes, static_cast<std::uint32_t>(bits));
+    appendWord(bytes, static_cast<std::uint32_t>(bits >> 32U));
+}
+
+void appendText(std::string& bytes, std::string_view text) {
+    text = text.substr(0, longestText);
+    appendNumber(bytes, 2 * text.size());
+    bytes += text;
 }
 
 void appendWord(std::string& bytes, std::uint32_t word) {

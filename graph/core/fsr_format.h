@@ -47,6 +47,13 @@ enum class Record : std::uint8_t {
     Durations,
     Text, ///< A text for later fields to refer to, made of two others with a dot between, or of one.
     Mask,
+    Compilation,
+    Storage,
+    Freed,
+    Used,
+    Scratch,
+    Gradient,
+    Sketch,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.
@@ -68,6 +75,10 @@ constexpr int maxListNesting = 16;
 
 /// CRC-32, as zlib computes it.
 std::uint32_t checksum(std::string_view bytes);
+void appendNumber(std::string& bytes, std::uint64_t number);
+void appendReal(std::string& bytes, double number);
+/// An even number is twice the length of the text that follows. An odd one refers to a shared text.
+void appendText(std::string& bytes, std::string_view text);
 void appendWord(std::string& bytes, std::uint32_t word);
 std::uint32_t wordAt(std::string_view bytes, std::size_t offset);
 

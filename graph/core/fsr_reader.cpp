@@ -2,6 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/escapes.h"
+#include "graph/core/fsr_compilation.h"
 #include "graph/core/fsr_fields.h"
 
 #include <algorithm>
@@ -44,6 +45,9 @@ public:
         }
         if (durations_) {
             replaceDurations(*durations_);
+        }
+        if (!lifetimes_.storages.empty()) {
+            builder_.info().lifetimes = std::make_shared<const Lifetimes>(std::move(lifetimes_));
         }
         linkEscapes(builder_);
         return std::move(builder_).finish();
@@ -116,18 +120,72 @@ private:
             builder_.setCausal(tensor, in_.choice(Causal::Additive));
             break;
         }
-        case Record::Statistics: {
+        case Record::Statistics:
+            readStatistics();
+            break;
+        case Record::Sketch: {
             const NodeId tensor = node();
-            builder_.setStatistics(
-                tensor, {in_.real(), in_.real(), in_.real(), in_.real(), in_.number(), in_.number()});
+            builder_.setSketch(tensor,
+                               {in_.list([&] { return in_.real(); }, ValueSketch::size), in_.number()});
             break;
         }
+        case Record::Compilation:
+            info.compilation = std::make_shared<const Compilation>(readCompilation(in_, builder_.partial()));
+            break;
+        case Record::Gradient:
+            info.gradients.push_back({in_.text(), in_.number() != 0, in_.real()});
+            break;
+        case Record::Scratch:
+            lifetimes_.scratch.emplace_back(lastPosition(), in_.number());
+            break;
+        case Record::Storage:
+        case Record::Freed:
+        case Record::Used:
+            readLifetime(record);
+            break;
         case Record::Durations:
             durations_ = static_cast<const Cursor&>(in_);
             break;
         case Record::Text:
             in_.share();
             break;
+        }
+    }
+
+    void readStatistics() {
+        constexpr std::size_t mostBins = 64;
+        const NodeId tensor = node();
+        Statistics read{in_.real(), in_.real(), in_.real(), in_.real(), in_.number(), in_.number()};
+        if (!in_.atEnd()) {
+            read.histogram = in_.list([&] { return in_.number(); }, mostBins);
+        }
+        builder_.setStatistics(tensor, read);
+    }
+
+    [[nodiscard]] std::uint32_t lastPosition() const {
+        return static_cast<std::uint32_t>(std::max<std::size_t>(builder_.partial().ops().size(), 1) - 1);
+    }
+
+    /// Storages are told in the order of their ids.
+    void readLifetime(Record record) {
+        std::vector<Lifetime>& storages = lifetimes_.storages;
+        const std::size_t index = in_.id<StorageId>().index();
+        if (record == Record::Storage && index == storages.size()) {
+            Lifetime life{in_.number(), in_.number() != 0};
+            life.begin = life.predatesPass ? 0 : lastPosition();
+            storages.push_back(life);
+        } else if (index >= storages.size()) {
+            throw InvalidGraph("a record refers to a storage that is not there");
+        } else if (record == Record::Storage) {
+            storages[index].bytes = std::max(storages[index].bytes, in_.number());
+        } else if (record == Record::Freed) {
+            storages[index].end = lastPosition() + (in_.number() != 0 ? 0 : 1);
+        } else {
+            storages[index].use = in_.choice(Use::Saved);
+            if (storages[index].saver = node();
+                storages[index].saver && !builder_.partial().isOp(storages[index].saver)) {
+                throw InvalidGraph("a storage is saved by something that is no op");
+            }
         }
     }
 
@@ -170,6 +228,10 @@ private:
               .random = in_.number() != 0,
               .time = {start()}};
         op.arguments = in_.list([&] { return value(0); });
+        if (!in_.atEnd()) {
+            op.phase = in_.choice(Phase::Optimizer);
+            op.forward = node();
+        }
         builder_.beginOp(parent, std::move(op));
     }
 
@@ -244,6 +306,7 @@ private:
     GraphBuilder builder_;
     fsr::Fields in_;
     std::optional<Cursor> durations_; ///< The latest, which replace those of the first pass.
+    Lifetimes lifetimes_;
     std::set<NodeId> openLayers_;
     std::uint64_t lastStart_ = 0;
     bool ended_ = false;

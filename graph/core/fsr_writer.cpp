@@ -1,27 +1,14 @@
 #include "graph/core/fsr_writer.h"
 
-#include <bit>
 #include <stdexcept>
 
 namespace fusescope {
 namespace {
 
+using fsr::appendNumber;
+using fsr::appendText;
 using fsr::Record;
 using fsr::ValueTag;
-
-void appendNumber(std::string& bytes, std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7U) {
-        bytes.push_back(static_cast<char>(number | 0x80U));
-    }
-    bytes.push_back(static_cast<char>(number));
-}
-
-/// An even number is twice the length of the text that follows. An odd one refers to a shared text.
-void appendText(std::string& bytes, std::string_view text) {
-    text = text.substr(0, fsr::longestText);
-    appendNumber(bytes, 2 * text.size());
-    bytes += text;
-}
 
 void appendRecord(std::string& bytes, Record record, std::string_view fields) {
     bytes.push_back(static_cast<char>(record));
@@ -131,6 +118,10 @@ NodeId FsrWriter::beginOp(NodeId parent, const Op& op) {
     for (const Value& argument : op.arguments) {
         putValue(argument);
     }
+    if (op.phase != Phase::Forward) {
+        put(static_cast<std::uint64_t>(op.phase));
+        putNode(op.forward);
+    }
     commit(Record::BeginOp);
     flushIfEager();
     return NodeId(nodeCount_++);
@@ -184,7 +175,53 @@ void FsrWriter::statistics(NodeId tensor, const Statistics& measured) {
     }
     put(measured.nans);
     put(measured.infinities);
+    put(measured.histogram.size());
+    for (const std::uint64_t count : measured.histogram) {
+        put(count);
+    }
     commit(Record::Statistics);
+}
+
+void FsrWriter::sketch(NodeId tensor, const ValueSketch& sketched) {
+    putNode(tensor);
+    put(sketched.sums.size());
+    for (const double sum : sketched.sums) {
+        putReal(sum);
+    }
+    put(sketched.nonFinite);
+    commit(Record::Sketch);
+}
+
+void FsrWriter::storage(StorageId id, std::uint64_t bytes, bool predatesPass) {
+    putOptional(id);
+    put(bytes);
+    put(predatesPass ? 1 : 0);
+    commit(Record::Storage);
+}
+
+void FsrWriter::freed(StorageId id, bool beforeLastOp) {
+    putOptional(id);
+    put(beforeLastOp ? 1 : 0);
+    commit(Record::Freed);
+}
+
+void FsrWriter::scratch(std::uint64_t bytes) {
+    put(bytes);
+    commit(Record::Scratch);
+}
+
+void FsrWriter::used(StorageId id, Use use, NodeId saver) {
+    putOptional(id);
+    put(static_cast<std::uint64_t>(use));
+    putNode(saver);
+    commit(Record::Used);
+}
+
+void FsrWriter::gradient(const Gradient& gradient) {
+    putShared(gradient.parameter);
+    put(gradient.exists ? 1 : 0);
+    putReal(gradient.norm);
+    commit(Record::Gradient);
 }
 
 void FsrWriter::input(const Terminal& terminal) {
@@ -246,6 +283,13 @@ std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, 
     return last;
 }
 
+std::string FsrWriter::compilationChunk(std::string_view fields) {
+    std::string records;
+    appendRecord(records, Record::Compilation, fields);
+    appendRecord(records, Record::End, {});
+    return fsr::chunk(fsr::recordsChunk, records);
+}
+
 void FsrWriter::flushIfEager() {
     if (eager_ && opCount_ <= opsPerChunk) {
         flush();
@@ -262,9 +306,7 @@ void FsrWriter::putSigned(std::int64_t number) {
 }
 
 void FsrWriter::putReal(double number) {
-    const auto bits = std::bit_cast<std::uint64_t>(number);
-    fsr::appendWord(record_, static_cast<std::uint32_t>(bits));
-    fsr::appendWord(record_, static_cast<std::uint32_t>(bits >> 32U));
+    fsr::appendReal(record_, number);
 }
 
 void FsrWriter::putText(std::string_view text) {

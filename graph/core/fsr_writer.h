@@ -44,6 +44,15 @@ public:
     void values(NodeId tensor, const Numbers& numbers);
     void statistics(NodeId tensor, const Statistics& measured);
 
+    void sketch(NodeId tensor, const ValueSketch& sketched);
+
+    /// These speak of the op that began last. A storage may be told again, when it has grown.
+    void storage(StorageId id, std::uint64_t bytes, bool predatesPass);
+    void freed(StorageId id, bool beforeLastOp);
+    void scratch(std::uint64_t bytes);
+    void used(StorageId id, Use use, NodeId saver);
+    void gradient(const Gradient& gradient);
+
     void input(const Terminal& terminal);
     void output(const Terminal& terminal);
     void fail(const Failure& failure);
@@ -59,6 +68,9 @@ public:
     /// says what times they are.
     static std::string durationsChunk(std::span<const std::uint64_t> durations, const std::string& key,
                                       const std::string& value);
+
+    /// Likewise. `fields` are from compilationFields.
+    static std::string compilationChunk(std::string_view fields);
 
 private:
     void put(std::uint64_t number);

@@ -53,6 +53,10 @@ std::span<const Edge> Graph::edgesFrom(NodeId id) const {
     return slice(edgesBySource_, sourceStarts_, id);
 }
 
+std::size_t Graph::positionOf(NodeId id) const {
+    return static_cast<std::size_t>(std::ranges::lower_bound(opIds_, id) - opIds_.begin());
+}
+
 std::string Graph::fact(const std::string& key) const {
     const auto found = info_.facts.find(key);
     return found == info_.facts.end() ? std::string() : found->second;

@@ -12,6 +12,8 @@
 
 namespace fusescope {
 
+struct Compilation;
+
 /// What a recording says about the pass as a whole.
 struct PassInfo {
     std::map<std::string, std::string> facts; ///< "model", "torch" and the like.
@@ -19,6 +21,11 @@ struct PassInfo {
     std::vector<Terminal> inputs;
     std::vector<Terminal> outputs;
     std::optional<Failure> failure;
+    std::vector<Gradient> gradients;
+    // These two may be null. They speak of the recording's nodes, so a graph that is made from it has
+    // neither.
+    std::shared_ptr<const Compilation> compilation;
+    std::shared_ptr<const Lifetimes> lifetimes;
 };
 
 /// Immutable; GraphBuilder makes one. Every edge runs from a lower id to a higher one, so ids are
@@ -78,6 +85,10 @@ public:
     [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
     [[nodiscard]] const TensorType& type(TypeId id) const { return types_[id.index()]; }
     [[nodiscard]] const PassInfo& info() const { return info_; }
+    /// Whether it has ops that are not forward ones.
+    [[nodiscard]] bool isTrainingStep() const { return isTrainingStep_; }
+    /// Where an op is in ops(). For another node, how many ops come before it.
+    [[nodiscard]] std::size_t positionOf(NodeId id) const;
     /// The fact called `key`, or an empty string.
     [[nodiscard]] std::string fact(const std::string& key) const;
 
@@ -109,6 +120,7 @@ private:
     std::vector<std::uint32_t> targetStarts_;
     std::vector<std::uint32_t> sourceStarts_;
     PassInfo info_;
+    bool isTrainingStep_ = false;
 };
 
 /// The modules that never ran, and hold none that did.
@@ -116,6 +128,12 @@ std::vector<const Module*> unusedModules(const Graph& graph);
 
 /// The op's operands, each once, in order of first use.
 std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op);
+
+/// Whether checkpointing broke this op off, having got from it the last tensor that it needed. That is no
+/// failure.
+inline bool stopsEarly(const Graph& graph, NodeId op) {
+    return graph.op(op).phase == Phase::Recompute && graph.op(op).outcome == Outcome::Threw;
+}
 
 /// The innermost layer call that holds both nodes, or no id. A layer holds itself.
 NodeId commonLayer(const Graph& graph, NodeId a, NodeId b);

@@ -6,6 +6,7 @@
 #include "graph/ops/op.h"
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -119,6 +120,16 @@ struct Statistics {
     double deviation = 0;
     std::uint64_t nans = 0;
     std::uint64_t infinities = 0;
+    std::vector<std::uint64_t> histogram; ///< Counts, in equal steps from min to max. It may be empty.
+};
+
+/// A random projection of a tensor's entries, the same in every pass. Two sketches are about as far apart as
+/// their tensors. A tensor that has no more entries than a sketch is kept whole.
+struct ValueSketch {
+    static constexpr std::size_t size = 128;
+
+    Numbers sums;
+    std::uint64_t nonFinite = 0; ///< The entries that it leaves out.
 };
 
 /// One version of a value. An in-place op makes a new one.
@@ -134,6 +145,7 @@ struct Tensor {
     std::uint32_t slot = 0;                ///< Its place among the producer's flattened results.
     std::shared_ptr<const Numbers> values; ///< Only for the few constants that fusion rules read.
     std::shared_ptr<const Statistics> statistics;
+    std::shared_ptr<const ValueSketch> sketch;
 };
 
 enum class Outcome : std::uint8_t { Returned, Threw, Unfinished };
@@ -144,6 +156,14 @@ enum class Leak : std::uint8_t {
     Branch, ///< As a truth value, so the recording holds one of several paths.
     Number, ///< As a number: `item()`.
     Memory, ///< As the tensor's memory: `numpy()`, `tolist()`.
+};
+
+/// The part of a training step that an op is in.
+enum class Phase : std::uint8_t {
+    Forward,
+    Backward,
+    Recompute, ///< A forward op that checkpointing runs again during the backward pass.
+    Optimizer,
 };
 
 struct Body;
@@ -179,6 +199,8 @@ struct Op {
     std::uint32_t call = 0; ///< Counts the ops of this name that one module has run, from 0.
     NodeId firstResult;     ///< Results have consecutive ids.
     std::uint32_t resultCount = 0;
+    Phase phase = Phase::Forward;
+    NodeId forward; ///< The forward op that it differentiates or repeats. It has that op's layer and site.
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.
@@ -198,6 +220,34 @@ struct Op {
 struct Terminal {
     NodeId tensor;
     std::string name;
+};
+
+/// What a storage is for.
+enum class Use : std::uint8_t { Temporary, Parameter, Gradient, OptimizerState, Saved };
+
+/// The real life of one storage. Its ends are positions among the ops.
+struct Lifetime {
+    static constexpr std::uint32_t never = std::numeric_limits<std::uint32_t>::max();
+
+    std::uint64_t bytes = 0;
+    bool predatesPass = false;
+    std::uint32_t begin = 0;
+    std::uint32_t end = never; ///< The first op that ran once it was freed.
+    Use use = Use::Temporary;
+    NodeId saver; ///< The first op that saved it for the backward pass.
+};
+
+struct Lifetimes {
+    std::vector<Lifetime> storages; ///< By StorageId.
+    /// By position, the most that an op held at once of what it made and freed again.
+    std::vector<std::pair<std::uint32_t, std::uint64_t>> scratch;
+};
+
+/// What the backward passes left a parameter that requires a gradient.
+struct Gradient {
+    std::string parameter;
+    bool exists = false;
+    double norm = 0; ///< NaN if it is that, and negative if it was not measured.
 };
 
 struct Failure {

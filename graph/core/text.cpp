@@ -100,6 +100,10 @@ std::string_view kindName(EdgeKind kind) {
     return nameOf(kind, std::to_array<std::string_view>({"data", "write", "order", "escape"}));
 }
 
+std::string_view phaseName(Phase phase) {
+    return std::array{"forward", "backward", "recompute", "optimizer"}.at(static_cast<std::size_t>(phase));
+}
+
 std::string_view viaName(Via via) {
     return nameOf(via, std::to_array<std::string_view>({"call", "method", "inferred"}));
 }
@@ -147,12 +151,12 @@ std::string valueText(const Graph& graph, const Value& value) {
     return value.isTrue() ? "True" : "False";
 }
 
+std::string sourceText(const Site& site) {
+    return fmt::format("{}:{}", site.file.substr(site.file.find_last_of("/\\") + 1), site.line);
+}
+
 std::string sourceText(const Graph& graph, NodeId op) {
-    const Site* site = graph.site(op);
-    if (site == nullptr) {
-        return {};
-    }
-    return fmt::format("{}:{}", site->file.substr(site->file.find_last_of("/\\") + 1), site->line);
+    return graph.site(op) != nullptr ? sourceText(*graph.site(op)) : "";
 }
 
 std::string relativePath(std::string_view path, std::string_view scope) {

@@ -28,6 +28,7 @@ std::uint64_t nanosecondsIn(double seconds);
 
 std::string_view kindName(NodeKind kind);
 std::string_view kindName(EdgeKind kind);
+std::string_view phaseName(Phase phase);
 std::string_view viaName(Via via);
 std::string_view originName(Origin origin);
 
@@ -35,7 +36,9 @@ std::string_view originName(Origin origin);
 std::string typeText(const TensorType& type);
 /// An argument as Python would write it, with tensors as their types.
 std::string valueText(const Graph& graph, const Value& value);
-/// "net.py:12", or an empty string.
+/// "net.py:12".
+std::string sourceText(const Site& site);
+/// Likewise, or an empty string.
 std::string sourceText(const Graph& graph, NodeId op);
 
 /// A layer's path as seen from inside `scope`. A bare index says little, so it keeps the name before it.

@@ -25,9 +25,9 @@ bool hasInPlaceForm(const Call& call) {
 }
 
 /// Follows which registers are on one memory, and until when that is read.
-class Lifetimes {
+class LastReads {
 public:
-    Lifetimes(const Program& program, const Lowering& lowering) : homes_(program.registers.size()) {
+    LastReads(const Program& program, const Lowering& lowering) : homes_(program.registers.size()) {
         for (std::size_t place = 0; place < program.calls.size(); ++place) {
             const Call& call = program.calls[place];
             const bool returnsFirst = call.operandAt(0) && (call.isView || call.meaning().inPlace);
@@ -86,7 +86,7 @@ std::string writeInPlace(Program& program, const Lowering& lowering) {
     if (!lowering.merges() || lowering.outputs.empty()) {
         return {};
     }
-    Lifetimes lifetimes(program, lowering);
+    LastReads lifetimes(program, lowering);
     std::size_t count = 0;
     for (std::size_t place = 0; place < program.calls.size(); ++place) {
         Call& call = program.calls[place];
