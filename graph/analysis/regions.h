@@ -8,7 +8,12 @@
 
 namespace fusescope {
 
-enum class RegionState : std::uint8_t { Proposed, Fused, Blocked };
+/// The first three are of our fusions, and the rest of what torch.compile did.
+enum class RegionState : std::uint8_t { Proposed, Fused, Blocked, Generated, Library, Outside };
+
+constexpr bool isCompilers(RegionState state) {
+    return state >= RegionState::Generated;
+}
 
 /// No op is in two of the regions that are drawn together.
 struct Region {
