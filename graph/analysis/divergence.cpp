@@ -1,0 +1,273 @@
+#include "graph/analysis/divergence.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/alignment.h"
+#include "graph/analysis/cost.h"
+#include "graph/analysis/findings.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+/// How much one op may magnify the error that it is given.
+constexpr double mostGrowth = 8;
+/// Two tensors that are this close are the same, whatever made them.
+constexpr double evidentlySame = 0.1;
+
+/// Nothing unless both have sketches, and as many entries. Fewer `sums` give a rougher answer sooner.
+std::optional<double> errorBetween(const Graph& left, NodeId a, const Graph& right, NodeId b,
+                                   std::size_t sums = ValueSketch::size) {
+    const ValueSketch* one = left.tensor(a).sketch.get();
+    const ValueSketch* other = right.tensor(b).sketch.get();
+    if (one == nullptr || other == nullptr || one->sums.size() != other->sums.size() ||
+        elementCount(left.type(a).shape) != elementCount(right.type(b).shape)) {
+        return std::nullopt;
+    }
+    double apart = 0;
+    std::array<double, 2> norms{};
+    for (std::size_t i = 0; i < std::min(sums, one->sums.size()); ++i) {
+        apart += (one->sums[i] - other->sums[i]) * (one->sums[i] - other->sums[i]);
+        norms = {norms[0] + (one->sums[i] * one->sums[i]), norms[1] + (other->sums[i] * other->sums[i])};
+    }
+    const double error = apart > 0 ? std::sqrt(apart / std::max(norms[0], norms[1])) : 0;
+    return one->nonFinite != other->nonFinite || std::isnan(error) ? HUGE_VAL : error;
+}
+
+/// The error that one op's rounding may add to a result of this type. Sums of many terms take most of it.
+double roundingOf(const TensorType& type) {
+    return type.dtype == "bfloat16"                                          ? 3e-2
+           : type.dtype == "float16"                                         ? 4e-3
+           : type.dtype.starts_with("float8") || type.dtype.starts_with('q') ? 8e-2
+           : type.dtype == "float64"                                         ? 1e-12
+           : isFloating(type)                                                ? 4e-6
+                                                                             : 0;
+}
+
+/// One of the two passes.
+struct Run {
+    explicit Run(const Graph& read) : graph(read), rounding(read.size()), handedOnBy(read.size()) {
+        for (const NodeId id : graph.ids()) {
+            double& own = rounding[id.index()];
+            if (graph.isTensor(id)) {
+                own = roundingOf(graph.type(id));
+            } else if (graph.isOp(id) && (graph.meaning(id).category == Category::Quantize ||
+                                          graph.is(id, OpKind::QuantizedLinearDynamic))) {
+                own = roundingOf({.dtype = "qint8"});
+            }
+            for (const Edge& edge : graph.edgesInto(id)) {
+                own = std::max(own, rounding[edge.from.index()]);
+            }
+            if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch) {
+                points.push_back(id);
+            }
+        }
+        const std::vector<NodeId> results = Findings(graph).results;
+        for (const NodeId id : graph.ids()) {
+            if (graph.isLayer(id) && results[id.index()]) {
+                handedOnBy[results[id.index()].index()].push_back(id);
+            }
+        }
+    }
+
+    /// The parameters and buffers that an op reads, directly or through views.
+    [[nodiscard]] std::vector<NodeId> weightsOf(NodeId op) const {
+        std::vector<NodeId> weights;
+        for (NodeId tensor : distinctOperands(graph, op)) {
+            while (graph.tensor(tensor).producer && isView(graph, graph.tensor(tensor).producer)) {
+                tensor = graph.firstOperand(graph.tensor(tensor).producer);
+            }
+            if (graph.kind(tensor) == NodeKind::Param || graph.tensor(tensor).origin == Origin::Held) {
+                weights.push_back(tensor);
+            }
+        }
+        return weights;
+    }
+
+    const Graph& graph;
+    std::vector<NodeId> points;                  ///< The results that have sketches.
+    std::vector<double> rounding;                ///< By node, that of the coarsest type that it follows from.
+    std::vector<std::vector<NodeId>> handedOnBy; ///< By tensor, the layers whose result it is.
+};
+
+class ValueDiffer {
+public:
+    ValueDiffer(ValueDiff& result, const Graph& before, const Graph& after, const Diff& diff)
+        : result_(result), before_(before), after_(after), diff_(diff), pairOf_(after.size()) {}
+
+    void run() {
+        const Fit fit = [&](std::size_t a, std::size_t b) {
+            return fitOf(before_.points[a], after_.points[b]);
+        };
+        for (const auto& [a, b] : align(before_.points.size(), after_.points.size(), fit, perfectPair)) {
+            pairUp(before_.points[a], after_.points[b]);
+        }
+        pairWhatWasReordered();
+        pairTerminals();
+        std::ranges::copy_if(pairOf_, std::back_inserter(result_.pairs),
+                             [](const ValueDiff::Pair& pair) { return static_cast<bool>(pair.after); });
+        findFirst();
+    }
+
+private:
+    static constexpr int perfectPair = 14;
+
+    [[nodiscard]] std::optional<double> errorOf(NodeId a, NodeId b,
+                                                std::size_t sums = ValueSketch::size) const {
+        return errorBetween(before_.graph, a, after_.graph, b, sums);
+    }
+
+    [[nodiscard]] bool endSameLayer(NodeId a, NodeId b) const {
+        return std::ranges::any_of(before_.handedOnBy[a.index()], [&](NodeId one) {
+            return std::ranges::any_of(after_.handedOnBy[b.index()], [&](NodeId other) {
+                return diff_.before.counterparts[one.index()] == other ||
+                       (before_.graph.name(one) == after_.graph.name(other) &&
+                        before_.graph.layer(one).call == after_.graph.layer(other).call);
+            });
+        });
+    }
+
+    /// Values that agree count for most. Without them, it takes the same op or the same layer, and the same
+    /// shape.
+    [[nodiscard]] int fitOf(NodeId a, NodeId b) const {
+        const std::optional<double> error = errorOf(a, b, 16);
+        if (!error) {
+            return 0;
+        }
+        const NodeId was = before_.graph.tensor(a).producer;
+        const NodeId now = after_.graph.tensor(b).producer;
+        const bool isSameOp = before_.graph.meaning(was).name == after_.graph.meaning(now).name;
+        const bool isCounterpart = diff_.before.counterparts[was.index()] == now;
+        const int byForm = before_.graph.type(a).shape != after_.graph.type(b).shape
+                               ? 0
+                               : (isSameOp ? 2 : 0) + (isCounterpart || endSameLayer(a, b) ? 3 : 0);
+        return byForm + (*error <= roundingAt(a, b) ? 9 : *error < evidentlySame ? 5 : 0);
+    }
+
+    [[nodiscard]] double roundingAt(NodeId a, NodeId b) const {
+        return std::max(before_.rounding[a.index()], after_.rounding[b.index()]);
+    }
+
+    bool pairUp(NodeId a, NodeId b) {
+        const std::optional<double> error = errorOf(a, b);
+        pairOf_[b.index()] = error ? ValueDiff::Pair{a, b, *error} : pairOf_[b.index()];
+        return error.has_value();
+    }
+
+    /// Ops that run in another order, such as those for keys and queries, have their twins nearby.
+    void pairWhatWasReordered() {
+        constexpr std::size_t reach = 64;
+        const std::vector<NodeId>& points = before_.points;
+        std::size_t near = 0;
+        for (const NodeId b : after_.points) {
+            const ValueDiff::Pair pair = pairOf_[b.index()];
+            near =
+                pair.before
+                    ? static_cast<std::size_t>(std::ranges::lower_bound(points, pair.before) - points.begin())
+                    : near;
+            if (pair.before && (pair.error <= roundingAt(pair.before, b) || endSameLayer(pair.before, b))) {
+                continue;
+            }
+            for (const NodeId a :
+                 points | std::views::drop(near - std::min(near, reach)) | std::views::take(2 * reach)) {
+                // What an op was given is no twin of its result, however little it changed.
+                const bool isSameOp = before_.graph.meaning(before_.graph.tensor(a).producer).name ==
+                                      after_.graph.meaning(after_.graph.tensor(b).producer).name;
+                if (isSameOp && errorOf(a, b).value_or(HUGE_VAL) <= roundingAt(a, b)) {
+                    pairUp(a, b);
+                    break;
+                }
+            }
+        }
+    }
+
+    void pairTerminals() {
+        const PassInfo& was = before_.graph.info();
+        const PassInfo& now = after_.graph.info();
+        for (std::size_t i = 0; i < std::min(was.outputs.size(), now.outputs.size()); ++i) {
+            if (pairUp(was.outputs[i].tensor, now.outputs[i].tensor)) {
+                result_.outputs.push_back(pairOf_[now.outputs[i].tensor.index()]);
+            }
+        }
+        result_.unpairedOutputs = std::max(was.outputs.size(), now.outputs.size()) - result_.outputs.size();
+        for (const Terminal& input : now.inputs) {
+            result_.inputsDiffer =
+                result_.inputsDiffer || (after_.graph.tensor(input.tensor).sketch &&
+                                         std::ranges::none_of(was.inputs, [&](const Terminal& other) {
+                                             return errorOf(other.tensor, input.tensor).value_or(HUGE_VAL) <=
+                                                    roundingAt(other.tensor, input.tensor);
+                                         }));
+        }
+    }
+
+    /// The first tensor that is too far off, and from which no path to an output leads through one that is
+    /// right again. So a scale that is applied an op later, or a mask in another form, is no divergence.
+    void findFirst() {
+        const Graph& graph = after_.graph;
+        std::vector<double> explained(graph.size());
+        std::vector<bool> differs(graph.size());
+        for (const NodeId id : graph.ids()) {
+            for (const Edge& edge : graph.edgesInto(id)) {
+                explained[id.index()] = std::max(explained[id.index()], explained[edge.from.index()]);
+            }
+            if (const ValueDiff::Pair& pair = pairOf_[id.index()]; pair.after) {
+                differs[id.index()] =
+                    pair.error > (mostGrowth * explained[id.index()]) + roundingAt(pair.before, id);
+                explained[id.index()] = differs[id.index()] ? explained[id.index()] : pair.error;
+            }
+        }
+        std::vector<bool> lasts(graph.size());
+        NodeId first;
+        for (const NodeId id : graph.ids() | std::views::reverse) {
+            result_.outputsDiffer = result_.outputsDiffer || (graph.isOutput(id) && differs[id.index()]);
+            lasts[id.index()] = (differs[id.index()] || !pairOf_[id.index()].after) &&
+                                ((graph.isOutput(id) && (differs[id.index()] || result_.outputs.empty())) ||
+                                 std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                                     return lasts[edge.to.index()];
+                                 }));
+            first = lasts[id.index()] && differs[id.index()] && graph.tensor(id).producer &&
+                            before_.graph.tensor(pairOf_[id.index()].before).producer
+                        ? id
+                        : first;
+        }
+        if (first) {
+            const ValueDiff::Pair& pair = pairOf_[first.index()];
+            compareWeights(result_.first.emplace(
+                ValueDiff::Divergence{before_.graph.tensor(pair.before).producer,
+                                      graph.tensor(first).producer, pair.error, explained[first.index()]}));
+        }
+    }
+
+    void compareWeights(ValueDiff::Divergence& at) const {
+        const std::vector<NodeId> was = before_.weightsOf(at.before);
+        const std::vector<NodeId> now = after_.weightsOf(at.after);
+        // Another op may keep the same weights another way round.
+        const bool isSameOp = before_.graph.meaning(at.before).name == after_.graph.meaning(at.after).name;
+        for (std::size_t i = 0; i < now.size() && was.size() == now.size() && isSameOp && !at.weight; ++i) {
+            if (const std::optional<double> error = errorOf(was[i], now[i])) {
+                at.weightsDiffer = *error > roundingAt(was[i], now[i]) / mostGrowth;
+                at.weight = *at.weightsDiffer ? now[i] : NodeId();
+            }
+        }
+    }
+
+    ValueDiff& result_;
+    Run before_;
+    Run after_;
+    const Diff& diff_;
+    std::vector<ValueDiff::Pair> pairOf_; ///< By tensor of `after`.
+};
+
+} // namespace
+
+bool hasSketches(const Graph& graph) {
+    return std::ranges::any_of(graph.ids(),
+                               [&](NodeId id) { return graph.isTensor(id) && graph.tensor(id).sketch; });
+}
+
+ValueDiff::ValueDiff(const Graph& before, const Graph& after, const Diff& diff) {
+    ValueDiffer(*this, before, after, diff).run();
+}
+
+} // namespace fusescope

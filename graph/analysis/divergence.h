@@ -1,0 +1,37 @@
+// Where two passes on the same inputs part, by the sketches of their tensors.
+#pragma once
+
+#include "graph/analysis/diff.h"
+
+namespace fusescope {
+
+bool hasSketches(const Graph& graph);
+
+/// An error is the norm of the difference over the larger of the two norms. It is infinite if one side has
+/// more entries that are not finite.
+struct ValueDiff {
+    struct Pair {
+        NodeId before; ///< Tensors.
+        NodeId after;
+        double error = 0;
+    };
+    struct Divergence {
+        NodeId before; ///< Ops.
+        NodeId after;
+        double error = 0;
+        double incoming = 0;               ///< The largest error among what it follows from.
+        std::optional<bool> weightsDiffer; ///< Nothing if it reads none, or they cannot be paired.
+        NodeId weight;                     ///< One of `after` that differs.
+    };
+
+    ValueDiff(const Graph& before, const Graph& after, const Diff& diff);
+
+    std::vector<Pair> pairs;   ///< In the order of `after`.
+    std::vector<Pair> outputs; ///< Those that have one size.
+    std::size_t unpairedOutputs = 0;
+    bool inputsDiffer = false;
+    bool outputsDiffer = false; ///< By more than rounding explains, given the errors before them.
+    std::optional<Divergence> first;
+};
+
+} // namespace fusescope
