@@ -64,6 +64,8 @@ void Cost::add(const Cost& other) {
     bytes += other.bytes;
     time += other.time;
     unfusedTime += other.unfusedTime;
+    backwardFlops += other.backwardFlops;
+    backwardTime += other.backwardTime;
     ops += other.ops;
     unknown += other.unknown;
 }
@@ -80,12 +82,15 @@ Cost costOf(const Graph& graph, NodeId op) {
     }
     Cost cost{.time = static_cast<double>(graph.op(op).time.duration), .ops = 1};
     cost.unfusedTime = graph.op(op).fusion && !graph.op(op).fusion->isTimed ? cost.time : 0;
+    const bool isBackward = graph.op(op).phase == Phase::Backward || graph.op(op).phase == Phase::Recompute;
+    cost.backwardTime = isBackward ? cost.time : 0;
     const OpMeaning& meaning = graph.meaning(op);
     if (isView(graph, op) || meaning.has(Trait::Allocates)) {
         return cost;
     }
     const std::optional<double> flops = flopsOf(graph, op);
     cost.flops = flops.value_or(0);
+    cost.backwardFlops = isBackward ? cost.flops : 0;
     cost.unknown = flops ? 0 : 1;
     double entries = 0;
     for (const NodeId result : graph.results(op)) {

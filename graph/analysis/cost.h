@@ -25,6 +25,9 @@ struct Cost {
     double unfusedTime = 0; ///< Of those, what the parts took of fused ops that have not been timed.
     double parameters = 0;  ///< The entries of those that are read, each counted once.
     double frozen = 0;      ///< Of these, those that require no gradient.
+    // Of the FLOPs and the time, those of backward ops and of the ops that they have run again.
+    double backwardFlops = 0;
+    double backwardTime = 0;
     std::uint32_t ops = 0;
     std::uint32_t unknown = 0; ///< The ops that have no formula for FLOPs.
 

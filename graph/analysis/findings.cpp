@@ -34,11 +34,14 @@ std::string nanText(const Graph& graph) {
         return fmt::format("The first NaN was there before any op, in the {} '{}'.",
                            originName(graph.tensor(id).origin), graph.name(id));
     }
-    std::string text = "The first NaN was made by " + mention(graph, id);
+    const NodeId forward = graph.op(id).phase == Phase::Backward ? graph.op(id).forward : NodeId();
+    std::string text = "The first NaN was made by " +
+                       (forward ? "the backward of " + mention(graph, forward) : mention(graph, id));
     if (const NodeId layer = graph.parent(id);
         layer && !graph.name(layer).empty() && graph.site(id) != nullptr) {
-        text += " in " + graph.name(layer);
+        text += " in " + (forward ? "layer " : std::string()) + graph.name(layer);
     }
+    text += forward ? fmt::format(": its {}", shortName(graph.name(id))) : "";
     std::vector<std::string> ranges;
     for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
         if (const auto& seen = graph.tensor(operand).statistics) {
@@ -60,6 +63,11 @@ std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {
     constexpr std::size_t mostClashes = 8;
     std::vector<std::string> warnings = caveatsOf(graph);
     warnings.push_back(nanText(graph));
+    for (const CompilerEvent& error :
+         graph.info().compilation ? graph.info().compilation->errors : std::vector<CompilerEvent>()) {
+        warnings.push_back(fmt::format("torch.compile failed{}. {}",
+                                       error.op ? " at " + mention(graph, *error.op) : "", error.text));
+    }
     warnings.push_back(axes.problem());
     std::set<std::string> said;
     for (const Axes::Clash& clash : axes.clashes()) {
@@ -71,14 +79,21 @@ std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {
     return warnings;
 }
 
-Findings::Findings(const Graph& graph) : costs(graph), memory(graph), axes(graph), results(graph.size()) {
+Findings::Findings(const Graph& graph)
+    : costs(graph), memory(graph), axes(graph), compiled(Compiled::of(graph)), results(graph.size()) {
     for (const NodeId op : graph.ops()) {
         results[op.index()] = graph.op(op).firstResult;
+        const auto isInSamePhase = [&](const Edge& edge) {
+            return !graph.isOp(edge.to) || graph.op(edge.to).phase == graph.op(op).phase;
+        };
+        if (graph.op(op).forward && graph.parent(op) == graph.parent(graph.op(op).forward)) {
+            continue; // It shares its layer with its forward op.
+        }
         for (const NodeId result : graph.results(op) | std::views::reverse) {
-            const std::span<const Edge> readers = graph.edgesFrom(result);
+            auto readers = graph.edgesFrom(result) | std::views::reverse | std::views::filter(isInSamePhase);
             const NodeId within = graph.isOutput(result)
                                       ? NodeId()
-                                      : commonLayer(graph, op, readers.empty() ? op : readers.back().to);
+                                      : commonLayer(graph, op, readers.empty() ? op : readers.front().to);
             for (NodeId layer = graph.parent(op); layer != within; layer = graph.parent(layer)) {
                 results[layer.index()] = result;
             }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/analysis/axes.h"
+#include "graph/analysis/compiled.h"
 #include "graph/analysis/cost.h"
 #include "graph/analysis/memory.h"
 
@@ -26,6 +27,7 @@ struct Findings {
     Costs costs;
     MemoryUse memory;
     Axes axes;
+    std::optional<Compiled> compiled;
     /// By node: an op's first result, or the last tensor that a layer hands on.
     std::vector<NodeId> results;
 };

@@ -109,6 +109,29 @@ Count ofConvolution(const Graph& graph, NodeId op, const Shape& result) {
            elementCount({weight.begin() + 1, weight.end()});
 }
 
+/// Each of the two gradients that is asked for takes as much as the convolution did.
+Count ofConvolutionBackward(const Graph& graph, NodeId op) {
+    const Shape* narrow = operandShape(graph, op, graph.argument(op, "transposed").isTrue() ? 1 : 0, 1);
+    const Shape* weight = operandShape(graph, op, 2, 1);
+    const auto* wanted = graph.argument(op, "output_mask").as<Value::List>();
+    if (narrow == nullptr || weight == nullptr || wanted == nullptr) {
+        return std::nullopt;
+    }
+    return static_cast<double>(std::ranges::count_if(*wanted | std::views::take(2), &Value::isTrue)) *
+           elementCount(*narrow) * elementCount({weight->begin() + 1, weight->end()});
+}
+
+/// It works the scores out again, and then has four products.
+Count ofAttentionBackward(const Graph& graph, NodeId op) {
+    const Shape* gradient = operandShape(graph, op, 0, 2);
+    const Shape* key = operandShape(graph, op, 2, 2);
+    if (gradient == nullptr || key == nullptr) {
+        return std::nullopt;
+    }
+    return rowsOf(*gradient) * elementCount({key->rbegin()[1]}) *
+           ((3 * elementCount({key->back()})) + (2 * elementCount({gradient->back()})));
+}
+
 Count multiplyAdds(const Graph& graph, NodeId op) {
     const Shape& result = graph.type(graph.op(op).firstResult).shape;
     const FlopFormula formula = graph.meaning(op).flops;
@@ -122,6 +145,10 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
     switch (formula) {
     case FlopFormula::Convolution:
         return ofConvolution(graph, op, result);
+    case FlopFormula::ConvolutionBackward:
+        return ofConvolutionBackward(graph, op);
+    case FlopFormula::AttentionBackward:
+        return ofAttentionBackward(graph, op);
     case FlopFormula::Product:
 
         return elementCount(result) * elementCount({left->back()});
@@ -163,7 +190,7 @@ std::optional<double> flopsOf(const Graph& graph, NodeId op) {
     if (const auto& fusion = graph.op(op).fusion; fusion && fusion->body) {
         return fusion->body->flops;
     }
-    if (graph.meaning(op).flops == FlopFormula::None) {
+    if (graph.meaning(op).flops == FlopFormula::None || stopsEarly(graph, op)) {
         return 0;
     }
     const Count count = graph.op(op).resultCount > 0 ? multiplyAdds(graph, op) : std::nullopt;

@@ -32,6 +32,9 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
         return graph.tensor(tensor).producer;
     };
     for (const NodeId op : graph.ops()) {
+        if (graph.op(op).phase != Phase::Forward) {
+            continue;
+        }
         const bool views = isView(graph, op);
         if (!views && readsUnfilledMemory(graph, op, unfilled)) {
             NodeId allocation;

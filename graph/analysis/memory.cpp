@@ -45,12 +45,36 @@ std::vector<Block> blocksOf(const Graph& graph) {
             blocks[index].last = isInput || graph.isOutput(id) ? end : blocks[index].last;
         }
     }
+    if (const auto& lifetimes = graph.info().lifetimes) {
+        for (const auto& [storage, index] : onStorage) {
+            if (storage.index() < lifetimes->storages.size()) {
+                const std::size_t freed =
+                    std::max<std::size_t>(lifetimes->storages[storage.index()].end, blocks[index].first + 1);
+                blocks[index].last = std::min(blocks[index].last, freed - 1);
+            }
+        }
+    }
     return blocks;
 }
 
 } // namespace
 
+std::vector<std::size_t> highestOfEach(const std::vector<double>& series, std::size_t most) {
+    std::vector<std::size_t> highest;
+    for (std::size_t i = 0; i < series.size(); ++i) {
+        if (i * std::min(series.size(), most) / series.size() == highest.size()) {
+            highest.push_back(i);
+        }
+        highest.back() = series[i] > series[highest.back()] ? i : highest.back();
+    }
+    return highest;
+}
+
 MemoryUse::MemoryUse(const Graph& graph) : live(graph.ops().size() + 1) {
+    if (TrainingMemory::appliesTo(graph)) {
+        takeFrom(graph, training.emplace(graph));
+        return;
+    }
     std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph);
     for (const Block& block : blocks) {
         live[block.first] += block.bytes;
@@ -69,6 +93,25 @@ MemoryUse::MemoryUse(const Graph& graph) : live(graph.ops().size() + 1) {
     });
     std::ranges::stable_sort(blocks, std::greater(), &Block::bytes);
     std::ranges::transform(blocks, std::back_inserter(atPeak), &Block::tensor);
+}
+
+void MemoryUse::takeFrom(const Graph& graph, const TrainingMemory& real) {
+    const auto wasThere = [](const TrainingMemory::Block& block) {
+        return block.predatesPass && !block.isInput;
+    };
+    Timeline state(real.total.size());
+    for (const TrainingMemory::Block& block : real.blocks | std::views::filter(wasThere)) {
+        state.add(block.begin, block.end, static_cast<double>(block.bytes));
+    }
+    live = state.totals();
+    std::ranges::transform(real.total, live, live.begin(), std::minus());
+    peak = std::ranges::max(live);
+    peakOp = graph.ops()[real.peak];
+    for (const std::size_t index : real.atPeak) {
+        if (real.blocks[index].tensor && !wasThere(real.blocks[index])) {
+            atPeak.push_back(real.blocks[index].tensor);
+        }
+    }
 }
 
 } // namespace fusescope

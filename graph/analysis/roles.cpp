@@ -22,7 +22,7 @@ std::vector<bool> usedNodes(const Graph& graph) {
         if (!isUsed && graph.isOp(id)) {
             const Op& op = graph.op(id);
             isUsed = op.leak != Leak::None || !graph.parent(id) || op.resultCount == 0 ||
-                     graph.meaning(id).category == Category::Communication;
+                     op.phase != Phase::Forward || graph.meaning(id).category == Category::Communication;
             for (const Value& argument : op.arguments) {
                 argument.forEachTensor([&](NodeId tensor) {
                     const std::size_t storage = graph.tensor(tensor).storage.index();
@@ -67,7 +67,8 @@ std::vector<Role> rolesOf(const Graph& graph) {
                        (isMain[edge.from.index()] && (edge.from > call || isFloating(graph.type(edge.from))));
             }
         }
-        isMain[id.index()] = main || (graph.isOp(id) && (graph.op(id).folded || graph.op(id).random));
+        isMain[id.index()] = main || (graph.isOp(id) && (graph.op(id).folded || graph.op(id).random ||
+                                                         graph.op(id).phase != Phase::Forward));
         if (graph.isOp(id)) {
             roles.push_back(!used[id.index()] ? Role::Unused : isMain[id.index()] ? Role::Main : Role::Side);
         }

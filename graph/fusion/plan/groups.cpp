@@ -103,12 +103,12 @@ Group groupOf(const Graph& recording, std::span<const NodeId> nodes, std::string
     for (const NodeId id : recording.ids()) {
         const NodeId parent = recording.parent(id);
         picked[id.index()] = picked[id.index()] || (parent && picked[parent.index()]);
-        if (picked[id.index()] && recording.isOp(id)) {
+        if (picked[id.index()] && recording.isOp(id) && recording.op(id).phase == Phase::Forward) {
             group.ops.emplace_back(id);
         }
     }
     if (group.ops.empty()) {
-        throw UsageError("The group is empty.", "Pick at least one op, or a layer that ran one.");
+        throw UsageError("The group is empty.", "Pick at least one forward op, or a layer that ran one.");
     }
     return group;
 }
@@ -143,7 +143,10 @@ Match matchOn(const Stage& stage, const Fusions& fusions, std::size_t candidate)
     std::vector<NodeId> ops;
     ops.reserve(group.ops.size());
     for (const NodeId op : group.ops) {
-        ops.push_back(shown[op.index()]);
+        ops.push_back(
+            shown[op.index()]
+                ? shown[op.index()]
+                : throw UsageError("A group has an op that is not in the forward pass.", whereIdsAre));
     }
     Match match = matchGroup(Context(*stage.graph), std::move(ops));
     match.name = group.name;

@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/plan_regions.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/analysis/compiled.h"
 #include "graph/core/text.h"
 
 #include <algorithm>
@@ -125,6 +126,7 @@ std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, co
                               const Plan& offered) {
     std::vector<Region> regions;
     std::vector<bool> isTaken(recording.size());
+    const std::optional<Compiled> compiled = Compiled::of(recording);
     const auto place = [&](std::vector<std::size_t> candidates, RegionState state) {
         std::ranges::stable_sort(candidates, std::greater(),
                                  [&](std::size_t index) { return fusions.candidates[index].ops.size(); });
@@ -133,6 +135,10 @@ std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, co
             if (std::ranges::none_of(ops, [&](RecordedId op) { return isTaken[op.index()]; })) {
                 std::ranges::for_each(ops, [&](RecordedId op) { isTaken[op.index()] = true; });
                 regions.push_back(regionOf(recording, fusions, index, state));
+                if (compiled) {
+                    regions.back().story += fmt::format(
+                        "\n{}.", coverageTexts.at(static_cast<std::size_t>(compiled->coverageOf(ops))));
+                }
             }
         }
     };

@@ -51,6 +51,14 @@ struct Saving {
     std::vector<std::map<std::string, std::int64_t>> sizes;
 };
 
+/// One way to run the whole model, timed in turns with the others.
+struct Contestant {
+    std::string name;
+    std::optional<double> seconds; ///< The median of a call.
+    std::optional<double> ready;   ///< Seconds until the first call had returned, with no cache.
+    std::string note;              ///< Why it was not timed.
+};
+
 /// In Proof::lowered, of an op that a generated kernel runs.
 constexpr const char* generatedNote = "generated kernel";
 
@@ -67,6 +75,7 @@ struct Proof {
     bool deliversKernels = false;               ///< The plan runs them. A file cannot hold any.
     /// By the last recorded op that it stands for, how lowering has an op run: "oneDNN, packed".
     std::map<RecordedId, std::string> lowered;
+    std::vector<Contestant> contest; ///< Only under torch.compile. The first is the eager model.
 
     [[nodiscard]] bool passed() const;
     /// Null for a candidate that was not run.

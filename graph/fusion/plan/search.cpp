@@ -221,6 +221,7 @@ Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::ve
                     const std::vector<Group>& adopted) {
     Search search(listener, recording->size());
     Stage stage = Stage::of(recording);
+    const std::size_t opsBefore = runningOpCount(*stage.graph);
     if (!adopted.empty()) {
         Wanted& wanted = search.wanted.emplace();
         for (const auto& [rule, ops] : adopted) {
@@ -237,7 +238,7 @@ Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::ve
         fusions.rules.emplace_back(rule.name);
     }
     fusions.recordingSize = recording->size();
-    fusions.opsBefore = runningOpCount(*recording);
+    fusions.opsBefore = opsBefore;
     return fusions;
 }
 

@@ -51,6 +51,8 @@ public:
             }
         }
         PassInfo& info = builder_.info() = graph_.info();
+        info.compilation.reset();
+        info.lifetimes.reset();
         for (auto* terminals : {&info.inputs, &info.outputs}) {
             for (Terminal& terminal : *terminals) {
                 terminal.tensor = moved(terminal.tensor);
@@ -334,7 +336,12 @@ private:
 
 } // namespace
 
-Stage Stage::of(std::shared_ptr<const Graph> recording) {
+Stage Stage::of(std::shared_ptr<const Graph> recording, Phases phases) {
+    if (recording->isTrainingStep()) {
+        auto [graph, recorded] = projectionOf(*recording, phases);
+        std::vector<MatchId> nobody(recorded.size());
+        return {std::make_shared<const Graph>(std::move(graph)), std::move(recorded), std::move(nobody)};
+    }
     std::vector<RecordedId> ids(recording->size());
     std::ranges::transform(recording->ids(), ids.begin(), [](NodeId id) { return RecordedId(id); });
     std::vector<MatchId> nobody(ids.size());
@@ -373,7 +380,7 @@ std::vector<NodeId> Stage::shownAs(std::size_t recordingSize) const {
             for (const Fusion::Part& part : graph->op(id).fusion->parts) {
                 shown[part.op.index()] = id;
             }
-        } else if (recorded[id.index()]) {
+        } else if (recorded[id.index()] && !shown[recorded[id.index()].index()]) {
             shown[recorded[id.index()].index()] = id;
         }
     }

@@ -1,6 +1,7 @@
 // A recording after some fusions, and the step from one such graph to the next.
 #pragma once
 
+#include "graph/analysis/phases.h"
 #include "graph/fusion/match/rule.h"
 
 namespace fusescope {
@@ -19,7 +20,8 @@ struct Stage {
     std::size_t matchCount = 0;
     std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
 
-    static Stage of(std::shared_ptr<const Graph> recording);
+    /// Of a training step, it has only some of the ops.
+    static Stage of(std::shared_ptr<const Graph> recording, Phases phases = Phases::Forward);
     /// The recording's ops that these ops stand for, in order.
     [[nodiscard]] std::vector<RecordedId> recordedOps(std::span<const NodeId> ops) const;
     /// A body that a rewrite composed of this stage's ops, with its calls told which of the recording's they

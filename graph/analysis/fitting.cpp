@@ -1,0 +1,242 @@
+#include "graph/analysis/fitting.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace fusescope {
+namespace {
+
+using StorageBlock = TrainingMemory::Block;
+
+/// Where one call of a layer is in the step, as positions among the ops.
+struct Visit {
+    std::size_t begin = std::numeric_limits<std::size_t>::max();
+    std::size_t end = 0;
+    std::size_t backwardBegin =
+        std::numeric_limits<std::size_t>::max(); ///< When it first needs what it saved.
+    std::size_t backwardEnd = 0;
+    std::size_t recomputedEnd = 0; ///< Recomputing stops once the last tensor is saved.
+    bool isCheckpointed = false;
+};
+
+class CheckpointPlanner {
+public:
+    CheckpointPlanner(const Graph& graph, const TrainingMemory& memory)
+        : graph_(graph), memory_(memory), lastRead_(memory.blocks.size()), madeAt_(graph.ops().size()) {
+        for (std::size_t index = 0; index < memory.blocks.size(); ++index) {
+            if (memory.blocks[index].maker) {
+                madeAt_[lastRead_[index] = memory.blocks[index].begin].push_back(index);
+            }
+        }
+        for (std::size_t position = 0; position < graph.ops().size(); ++position) {
+            survey(position);
+        }
+    }
+
+    [[nodiscard]] std::vector<Checkpointing> advice() const {
+        std::map<std::string, std::vector<NodeId>> classes;
+        for (const auto& [layer, visit] : visits_) {
+            std::vector<NodeId>& calls = classes[graph_.module(layer).type];
+            const bool isNested = !calls.empty() && visit.begin < visits_.at(calls.back()).end;
+            if (graph_.parent(layer) && !isNested && !visit.isCheckpointed &&
+                visit.recomputedEnd > visit.begin + 1) {
+                calls.push_back(layer);
+            }
+        }
+        std::vector<Checkpointing> all;
+        for (const auto& [type, calls] : classes) {
+            if (Checkpointing each = calls.empty() ? Checkpointing() : simulate(type, calls);
+                each.calls > 0 && each.peak < 0.99 * memory_.total[memory_.peak]) {
+                all.push_back(std::move(each));
+            }
+        }
+        std::ranges::stable_sort(all, {}, &Checkpointing::peak);
+        return all;
+    }
+
+private:
+    template <class Each>
+    void forEachBlockRead(NodeId op, const Each& each) const {
+        graph_.op(op).forEachOperand([&](NodeId tensor) {
+            if (const std::size_t index = graph_.tensor(tensor).storage.index();
+                index < memory_.blocks.size()) {
+                each(index, memory_.blocks[index]);
+            }
+        });
+    }
+
+    void survey(std::size_t position) {
+        const NodeId id = graph_.ops()[position];
+        const Op& op = graph_.op(id);
+        std::size_t savedUpTo = 0;
+        forEachBlockRead(id, [&](std::size_t index, const StorageBlock& block) {
+            if (op.phase == Phase::Forward) {
+                lastRead_[index] = position;
+            } else if (op.forward && (block.use == Use::Saved || block.use == Use::Parameter)) {
+                // An op saves its operands before it computes, and its results after.
+                const bool isResult = block.tensor && (graph_.tensor(block.tensor).producer == op.forward ||
+                                                       writes(graph_, op.forward));
+                savedUpTo = std::max(savedUpTo, graph_.positionOf(op.forward) + (isResult ? 1 : 0));
+            }
+        });
+        for (NodeId layer = graph_.parent(id); layer; layer = graph_.parent(layer)) {
+            Visit& visit = visits_[layer];
+            if (op.phase == Phase::Forward) {
+                visit.begin = std::min(visit.begin, position);
+                visit.end = position + 1;
+            } else if (savedUpTo > 0) {
+                visit.backwardBegin = std::min(visit.backwardBegin, position);
+                visit.recomputedEnd = std::max(visit.recomputedEnd, savedUpTo);
+            }
+            visit.backwardEnd = position + 1;
+            visit.isCheckpointed = visit.isCheckpointed || op.phase == Phase::Recompute;
+        }
+    }
+
+    [[nodiscard]] Checkpointing simulate(const std::string& type, const std::vector<NodeId>& calls) const {
+        Checkpointing result{type, calls.size()};
+        Timeline change(memory_.total.size());
+        std::map<std::size_t, std::size_t> keptUntil; // The calls' inputs.
+        for (const NodeId layer : calls) {
+            const Visit& visit = visits_.at(layer);
+            for (std::size_t position = visit.begin; position < visit.end; ++position) {
+                const Cost cost =
+                    position < visit.recomputedEnd ? costOf(graph_, graph_.ops()[position]) : Cost();
+                result.flops += cost.flops;
+                result.hasUnknownFlops = result.hasUnknownFlops || cost.unknown > 0;
+                forEachBlockRead(graph_.ops()[position], [&](std::size_t index, const StorageBlock& block) {
+                    if (block.maker && block.begin < visit.begin) {
+                        keptUntil[index] = std::max(keptUntil[index], visit.backwardEnd);
+                    }
+                });
+            }
+        }
+        for (const auto& [index, until] : keptUntil) {
+            change.add(memory_.blocks[index].end, until, static_cast<double>(memory_.blocks[index].bytes));
+        }
+        std::vector<std::pair<std::size_t, double>> spikes;
+        for (const NodeId layer : calls) {
+            spikes.emplace_back(visits_.at(layer).backwardBegin, dropSaved(visits_.at(layer), change));
+        }
+        std::vector<double> after = change.totals();
+        std::ranges::transform(after, memory_.total, after.begin(), std::plus());
+        for (const auto& [position, bytes] : spikes) {
+            after[position] += bytes;
+        }
+        result.peak = std::ranges::max(after);
+        return result;
+    }
+
+    /// Returns how far recomputing rises above what it leaves.
+    double dropSaved(const Visit& visit, Timeline& change) const {
+        Timeline again(visit.end - visit.begin);
+        double kept = 0;
+        for (std::size_t position = visit.begin; position < visit.end; ++position) {
+            for (const std::size_t index : madeAt_[position]) {
+                const StorageBlock& block = memory_.blocks[index];
+                const auto bytes = static_cast<double>(block.bytes);
+                const bool isSavedHere =
+                    block.use == Use::Saved && graph_.positionOf(block.saver) < visit.end;
+                const bool leaves = lastRead_[index] >= visit.end || block.end > visit.backwardEnd;
+                if (isSavedHere && !leaves) {
+                    // A variable holds it until its function returns, which is no later than the layer does.
+                    change.add(visit.end, visit.backwardBegin, -bytes);
+                }
+                again.add(position - visit.begin, isSavedHere ? visit.end : block.end - visit.begin,
+                          position <= visit.recomputedEnd ? bytes : 0);
+                kept += isSavedHere ? bytes : 0;
+            }
+        }
+        double ofFirstOp = 0; // What the first backward op makes is not there yet.
+        for (const std::size_t index : madeAt_[visit.backwardBegin]) {
+            ofFirstOp += static_cast<double>(memory_.blocks[index].bytes);
+        }
+        return std::max(std::ranges::max(again.totals()) - kept - ofFirstOp, 0.0);
+    }
+
+    const Graph& graph_;
+    const TrainingMemory& memory_;
+    std::map<NodeId, Visit> visits_;
+    std::vector<std::size_t> lastRead_;            ///< By block, the last forward op that reads it.
+    std::vector<std::vector<std::size_t>> madeAt_; ///< By position.
+};
+
+/// Whether it has the size of a parameter that its op reads, or of a 16-bit copy of one.
+bool isSizedLikeWeight(const Graph& graph, const StorageBlock& block,
+                       const std::multimap<NodeId, NodeId>& weights) {
+    const NodeId op = graph.op(block.maker).forward ? graph.op(block.maker).forward : block.maker;
+    const auto [begin, end] = weights.equal_range(op);
+    return std::any_of(begin, end, [&](const auto& entry) {
+        const TensorType& weight = graph.type(entry.second);
+        if (block.tensor) {
+            return std::ranges::is_permutation(graph.type(block.tensor).shape, weight.shape);
+        }
+        return static_cast<double>(block.bytes) == byteCount(weight) ||
+               static_cast<double>(block.bytes) == 2 * elementCount(weight.shape);
+    });
+}
+
+} // namespace
+
+std::vector<Checkpointing> checkpointingAdvice(const Graph& graph, const TrainingMemory& memory) {
+    return graph.isTrainingStep() ? CheckpointPlanner(graph, memory).advice() : std::vector<Checkpointing>();
+}
+
+BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
+    const std::vector<Terminal>& inputs = graph.info().inputs;
+    if (!graph.isTrainingStep() || inputs.empty() || graph.type(inputs.front().tensor).shape.empty()) {
+        return;
+    }
+    recorded = static_cast<double>(graph.type(inputs.front().tensor).shape.front());
+    std::multimap<NodeId, NodeId> weights;
+    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) { weights.emplace(op, parameter); });
+    // Only values count: a parameter that an optimizer has written follows from no later input.
+    std::vector<bool> grows(memory.blocks.size());
+    std::vector<bool> opGrows(graph.ops().size());
+    std::size_t next = 0;
+    Timeline growing(opGrows.size());
+    for (std::size_t index = 0; index < grows.size(); ++index) {
+        grows[index] = memory.blocks[index].isInput;
+    }
+    for (std::size_t position = 0; position < opGrows.size(); ++position) {
+        const Op& op = graph.op(graph.ops()[position]);
+        bool reads = op.forward && opGrows[graph.positionOf(op.forward)];
+        op.forEachOperand([&](NodeId tensor) {
+            const std::size_t index = graph.tensor(tensor).storage.index();
+            reads = reads || (index < grows.size() && grows[index]);
+        });
+        opGrows[position] = reads && op.phase != Phase::Optimizer;
+        for (; next < grows.size() && memory.blocks[next].begin <= position; ++next) {
+            const StorageBlock& block = memory.blocks[next];
+            grows[next] = block.isInput || (block.maker && opGrows[position] &&
+                                            (block.use == Use::Temporary || block.use == Use::Saved) &&
+                                            !isSizedLikeWeight(graph, block, weights));
+            growing.add(block.begin, block.end, grows[next] ? static_cast<double>(block.bytes) : 0);
+        }
+    }
+    for (const auto& [position, bytes] : graph.info().lifetimes->scratch) {
+        growing.add(position, position + std::size_t{1}, opGrows[position] ? static_cast<double>(bytes) : 0);
+    }
+    perSample_ = growing.totals();
+    for (std::size_t position = 0; position < perSample_.size(); ++position) {
+        fixed_.push_back(memory.total[position] - perSample_[position]);
+        perSample_[position] /= std::max(recorded, 1.0);
+    }
+}
+
+std::optional<double> BatchSizes::largestIn(double bytes) const {
+    double largest = HUGE_VAL;
+    for (std::size_t position = 0; position < fixed_.size(); ++position) {
+        const double room = bytes - fixed_[position];
+        largest = std::min(largest, room < 0                   ? 0
+                                    : perSample_[position] > 0 ? std::floor(room / perSample_[position])
+                                                               : HUGE_VAL);
+    }
+    return std::isfinite(largest) ? std::optional(largest) : std::nullopt;
+}
+
+} // namespace fusescope
