@@ -36,6 +36,13 @@ struct Request {
     /// Without `repeat`, a few further passes if the first is short and they run the same ops. It is not
     /// stored.
     bool warmsIfShort = false;
+    bool compile = false;
+    std::vector<std::string> compileOptions; ///< Each NAME=VALUE, for torch.compile.
+    bool backward = false;
+    bool values = false; ///< Keep sketches of the tensors, and start the pass from the seed's random state.
+    /// For two runs on the same inputs, a file that the first writes them to and the second reads. It is not
+    /// stored.
+    std::string sharedInputs;
 
     /// Recordings store these under these names, so none may change.
     static void forEachField(const auto& visit) {
@@ -57,6 +64,10 @@ struct Request {
         visit("stats", &Request::statistics);
         visit("repeat", &Request::repeat);
         visit("folder", &Request::folder);
+        visit("compile", &Request::compile);
+        visit("compile_options", &Request::compileOptions);
+        visit("backward", &Request::backward);
+        visit("values", &Request::values);
     }
 };
 
@@ -153,6 +164,7 @@ struct WorkOrder {
     bool warmsIfShort = false;         ///< As in the options.
     std::string
         activePython; ///< Of the environment that the user has activated, if the worker runs in another.
+    std::string sharedInputs; ///< As in the options.
 
     /// How many further passes to run after a first one of this many seconds.
     [[nodiscard]] std::uint32_t passesAfter(double seconds) const {
@@ -168,6 +180,7 @@ struct WorkOrder {
         visit("proof", &WorkOrder::proof);
         visit("warms_if_short", &WorkOrder::warmsIfShort);
         visit("active_python", &WorkOrder::activePython);
+        visit("shared_inputs", &WorkOrder::sharedInputs);
     }
 };
 

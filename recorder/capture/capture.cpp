@@ -10,6 +10,7 @@
 #include "recorder/capture/op_tracker.h"
 #include "recorder/capture/processor.h"
 #include "recorder/capture/readings.h"
+#include "recorder/capture/tensor_facts.h"
 
 #include <ATen/Parallel.h>
 #include <torch/version.h>
@@ -60,8 +61,12 @@ struct Capture::State {
     State(const CaptureOptions& options, Host& host)
         : onlyWatches(options.onlyWatches), file(options.file),
           writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), kept(options.kept),
-          tensors(writer, host, options.statistics, kept.get()),
-          ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr, kept.get()) {}
+          lifetimes(writer), tensors(writer, host, {options.statistics, options.sketches}, kept.get(),
+                                     options.lifetimes || options.backward ? &lifetimes : nullptr),
+          step(options.backward
+                   ? std::make_unique<StepTracker>(writer, tensors, options.statistics, options.undoWrites)
+                   : nullptr),
+          ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr, kept.get(), step.get()) {}
 
     bool onlyWatches;
     std::filesystem::path file;
@@ -70,7 +75,9 @@ struct Capture::State {
     UndoLog undo;
     LayerStack layers;
     std::shared_ptr<KeptPass> kept;
+    LifetimeTracker lifetimes;
     TensorTracker tensors;
+    std::unique_ptr<StepTracker> step;
     Operators operators;
     OpTracker ops;
     DeviceClock clock;
@@ -91,6 +98,7 @@ struct OpCallbacks {
         std::shared_ptr<Capture> capture;
         PendingOp pending;
         std::optional<Capture::Pause> pause;
+        std::optional<StepTracker::Scope> scope;
     };
 
     static std::unique_ptr<at::ObserverContext> before(const at::RecordFunction& event) {
@@ -105,10 +113,19 @@ struct OpCallbacks {
             return nullptr;
         }
         Capture& capture = *context->capture;
-        if (capture.state_->onlyWatches &&
-            std::string_view(event.name()).starts_with("autograd::engine::evaluate_function")) {
-            capture.note("A backward pass ran. Its ops are left out.");
+        const bool isAutogradNode =
+            (capture.state_->onlyWatches || capture.state_->step) &&
+            std::string_view(event.name()).starts_with("autograd::engine::evaluate_function");
+        if (isAutogradNode && !capture.state_->step) {
+            capture.note("A backward pass ran. Its ops are left out; backward=True records them.");
             context->pause.emplace();
+            return context;
+        }
+        if (isAutogradNode) {
+            StepTracker::Scope& scope =
+                context->scope.emplace(StepTracker::Scope{.outer = StepTracker::scope()});
+            StepTracker::scope() = &scope;
+            onStep(capture, [&](StepTracker& step) { step.enter(scope); });
             return context;
         }
         bool isOp = false;
@@ -129,7 +146,15 @@ struct OpCallbacks {
 
     static void after(const at::RecordFunction& event, at::ObserverContext* base) {
         auto* context = static_cast<Context*>(base); // NOLINT(*-static-cast-downcast): before() made it.
-        if (context == nullptr || context->pause) {
+        if (context == nullptr) {
+            noteInnerOp(event);
+            return;
+        }
+        if (context->scope) {
+            StepTracker::scope() = context->scope->outer;
+            onStep(*context->capture, [&](StepTracker& step) { step.leave(*context->scope); });
+        }
+        if (context->pause || context->scope) {
             return;
         }
         if (--thisThread().openOps == 0) {
@@ -140,6 +165,41 @@ struct OpCallbacks {
             context->capture->endOp(event, context->pending);
         } catch (const std::exception& problem) {
             context->capture->breakDown(problem);
+        }
+    }
+
+    static void onStep(Capture& capture, c10::function_ref<void(StepTracker&)> act) {
+        try {
+            const InCallback busy;
+            const Lock lock(*capture.host_);
+            if (capture.state_->running) {
+                act(*capture.state_->step);
+            }
+        } catch (const std::exception& problem) {
+            capture.breakDown(problem);
+        }
+    }
+
+    static void noteInnerOp(const at::RecordFunction& event) {
+        PendingOp* outer = thisThread().inCallback ? nullptr : thisThread().outermost;
+        if (outer == nullptr || !outer->inner) {
+            return;
+        }
+        for (const c10::IValue& output : event.outputs()) {
+            forEachTensor(output, [&](const at::Tensor& tensor) {
+                const c10::Storage* storage =
+                    tensor.defined() ? storageOf(*tensor.unsafeGetTensorImpl()) : nullptr;
+                const auto isOperand = [&](const Operand& operand) {
+                    return operand.memory &&
+                           operand.memory->storage._unsafe_get_target() == storage->unsafeGetStorageImpl();
+                };
+                // A list of hundreds of operands, as an optimizer passes, is not worth searching for each of
+                // them.
+                if (storage != nullptr && outer->operands.size() < 64 &&
+                    std::ranges::none_of(outer->operands, isOperand)) {
+                    outer->inner->see(*storage);
+                }
+            });
         }
     }
 
@@ -160,6 +220,18 @@ Capture::Pause::~Pause() {
 
 bool Capture::Pause::inEffect() {
     return thisThread().pauses > 0;
+}
+
+Capture::Recomputing::Recomputing() {
+    if (StepTracker::scope() != nullptr) {
+        ++StepTracker::scope()->modules;
+    }
+}
+
+Capture::Recomputing::~Recomputing() {
+    if (StepTracker::scope() != nullptr) {
+        --StepTracker::scope()->modules;
+    }
 }
 
 Capture::Capture(const CaptureOptions& options, std::unique_ptr<Host> host)
@@ -223,13 +295,24 @@ void Capture::note(const std::string& text) {
 
 void Capture::start() {
     const Lock lock(*host_);
+    resume();
+    state_->layers.start();
+    state_->running = true;
+    state_->writer.flush();
+}
+
+void Capture::suspend() {
+    const Lock lock(*host_);
+    at::removeCallback(std::exchange(state_->callback, 0));
+    activeCapture().store(nullptr);
+}
+
+void Capture::resume() {
+    const Lock lock(*host_);
     if (std::shared_ptr<Capture> none; !activeCapture().compare_exchange_strong(none, shared_from_this())) {
         throw Error("Another recording is running in this process.",
                     "Let it finish before starting the next.");
     }
-    state_->layers.start();
-    state_->running = true;
-    state_->writer.flush();
     state_->callback =
         at::addGlobalCallback(at::RecordFunctionCallback(OpCallbacks::before, OpCallbacks::after)
                                   .needsInputs(true)
@@ -270,7 +353,7 @@ void Capture::addOutput(const at::Tensor& tensor, const std::string& name) {
 
 bool Capture::enterLayer(ModuleId module, Via via) {
     const Lock lock(*host_);
-    if (!state_->running || !module || Pause::inEffect()) {
+    if (!state_->running || !module || Pause::inEffect() || inBackward()) {
         return false;
     }
     state_->layers.enter(module, via);
@@ -324,6 +407,30 @@ void Capture::linkSize(NodeId input, NodeId dependent) {
     state_->writer.addEdge({input, dependent, EdgeKind::Escape});
 }
 
+bool Capture::inBackward() {
+    return state_->step && StepTracker::inBackward();
+}
+
+void Capture::setStepping(bool isStepping) {
+    const Lock lock(*host_);
+    if (state_->running && state_->step) {
+        state_->step->setStepping(isStepping);
+    }
+}
+
+void Capture::setUse(const at::Tensor& tensor, Use use) {
+    const Lock lock(*host_);
+    state_->tensors.setUse(tensor, use);
+}
+
+void Capture::setSaved(const at::Tensor& tensor, std::uint64_t node) {
+    const Lock lock(*host_);
+    if (const NodeId saver = state_->ops.makerOfNode(node);
+        saver && state_->running && state_->tensors.knows(tensor)) {
+        state_->tensors.setUse(tensor, Use::Saved, saver);
+    }
+}
+
 bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer) {
     const Lock lock(*host_);
     State& state = *state_;
@@ -333,7 +440,7 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     }
     const Values inputs = op->inputsOf(event);
     // Another thread's op is the model's if it reads one of the model's tensors.
-    bool belongs = state.layers.threadTakesPart();
+    bool belongs = state.layers.threadTakesPart() || inBackward();
     for (std::size_t i = 0; !belongs && i < inputs.size(); ++i) {
         forEachTensor(inputs[i], [&](const at::Tensor& tensor) {
             belongs = belongs || (isRealTensor(tensor) && state.tensors.knows(tensor));
@@ -342,7 +449,8 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     if (!belongs) {
         return true;
     }
-    const SiteId site = host_->locate(*this);
+    const bool takesForwardSite = inBackward() && state.step->phaseNow(false) == Phase::Backward;
+    const SiteId site = takesForwardSite ? SiteId() : host_->locate(*this);
     placeInputs();
     if (state.ops.leavesOut(*op, inputs)) {
         return true;
@@ -386,12 +494,15 @@ std::string Capture::finish() {
     if (state.callback == 0) {
         return {};
     }
-    at::removeCallback(std::exchange(state.callback, 0));
-    activeCapture().store(nullptr);
+    suspend();
     state.undo.restore();
     if (std::exchange(state.running, false)) {
         placeInputs();
         state.layers.leaveAll();
+        state.lifetimes.finish();
+        if (state.step) {
+            state.step->finish();
+        }
         state.writer.fact(fsr::unreadFact, std::to_string(state.tensors.unreadParameters()));
         state.writer.end();
         if (state.clock.settle()) {

@@ -25,11 +25,15 @@ struct CaptureOptions {
     /// Undo, at the end, the pass's writes to tensors that existed before it.
     bool undoWrites = false;
     /// What runs is not one call with known inputs. An unknown tensor that is read outside every
-    /// layer call is then an input, and a backward pass is no part of the recording.
+    /// layer call is then an input, and a backward pass is no part of the recording unless `backward` says
+    /// so.
     bool onlyWatches = false;
     bool statistics = false; ///< Record the range, mean and NaN count of every tensor.
     /// If set, it is filled with what a replay needs. That takes `undoWrites` too.
     std::shared_ptr<KeptPass> kept;
+    bool sketches = false;  ///< Record a sketch of every tensor, to compare values by.
+    bool lifetimes = false; ///< Record when each storage is made and freed.
+    bool backward = false;  ///< Tell the phases of a training step apart. That records lifetimes too.
 };
 
 struct PendingOp;
@@ -76,6 +80,18 @@ public:
     /// Says that an op or a literal depends on a size of this input: see takesSize.
     void linkSize(NodeId input, NodeId dependent);
 
+    /// Whether this thread is in a backward pass that is recorded as one. Layers are not entered there.
+    bool inBackward();
+    /// Between the two calls of an optimizer's step.
+    void setStepping(bool isStepping);
+    void setUse(const at::Tensor& tensor, Use use);
+    /// Autograd's node with this sequence number keeps the tensor.
+    void setSaved(const at::Tensor& tensor, std::uint64_t node);
+
+    /// Stops hearing of ops, so that another capture can run, and goes on.
+    void suspend();
+    void resume();
+
     /// Marks the pass as failed, at the op or in the layer that the exception came from.
     void fail(const std::string& message);
     /// Stops recording and closes the file. Returns the recording, unless it went to a file.
@@ -89,6 +105,15 @@ public:
         Pause& operator=(const Pause&) = delete;
         ~Pause();
         static bool inEffect();
+    };
+
+    /// Says, while it lives, that what this thread's backward pass runs is a module's forward.
+    class Recomputing {
+    public:
+        Recomputing();
+        Recomputing(const Recomputing&) = delete;
+        Recomputing& operator=(const Recomputing&) = delete;
+        ~Recomputing();
     };
 
 private:

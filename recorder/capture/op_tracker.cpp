@@ -3,6 +3,7 @@
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/tensor_facts.h"
 
+#include <ATen/SequenceNumber.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <cmath>
@@ -61,10 +62,13 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     if (op.schema.meaning.kind != OpKind::To) {
         afterLiteral_ = false;
     }
-    if (layers_.infers()) {
+    const bool isInsideCall = step_ != nullptr && layers_.insideCall();
+    const Phase phase = step_ != nullptr ? step_->phaseNow(isInsideCall) : Phase::Forward;
+    tensors_.looksForAliases = phase == Phase::Forward;
+    if (phase == Phase::Forward && layers_.infers()) {
         inferLayer(inputs);
     }
-    const NodeId layer = layers_.current();
+    NodeId layer = StepTracker::scope() != nullptr ? StepTracker::scope()->tie.layer : layers_.current();
     const bool active = op.isActive(inputs);
     pending.op = &op;
     pending.leak = leakOf(op, inputs);
@@ -76,11 +80,14 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             .random = op.seeded && active};
 
     node.arguments.clear();
+    node.phase = phase;
     for (std::size_t i = 0; i < op.arguments.size(); ++i) {
         const Operator::Argument& argument = op.arguments[i];
         const bool written = argument.written || (argument.writtenWhenActive && active);
         node.arguments.push_back(toValue(inputs[i], argument, [&](const at::Tensor& tensor) {
-            const Origin origin = outer != nullptr ? Origin::Alias : ifNew;
+            const Origin origin = outer != nullptr          ? Origin::Alias
+                                  : phase == Phase::Forward ? ifNew
+                                                            : Origin::Held;
             Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin, written));
             if (i == 0 && op.schema.meaning.quirk == Quirk::ShapeOnly) {
                 operand.writers.clear();
@@ -96,8 +103,20 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         node.arguments.back().written = written;
     }
 
+    if (step_ != nullptr) {
+        pending.signature = StepTracker::signatureOf(node, pending.operands);
+        if (pending.tie = step_->place(node, pending.operands, isInsideCall); pending.tie.op) {
+            std::tie(node.forward, layer, node.site) =
+                std::tuple(pending.tie.op, pending.tie.layer, pending.tie.site);
+        }
+    }
     node.time.start = layers_.now();
     pending.node = writer_.beginOp(layer, node);
+    pending.phase = node.phase;
+    pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
+    if (tensors_.tracksLifetimes() && outer == nullptr) {
+        pending.inner.emplace();
+    }
     if (node.random) {
         if (lastRandom_) {
             writer_.addEdge({lastRandom_, pending.node, EdgeKind::Order});
@@ -137,7 +156,7 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     // `unsqueeze_` on a parameter is no passing no-op: like `as_strided`, it changes what is viewed.
     const bool restrides =
         pending.op->schema.meaning.quirk == Quirk::Restride || pending.op->changesOnlyMetadata;
-    if (outcome == Outcome::Returned) {
+    if (outcome == Outcome::Returned && pending.phase == Phase::Forward) {
         constants_.keepFor(*pending.op, pending.operands);
     }
     const TensorTracker::Finished finished{pending.node, outcome, duration, restrides,
@@ -147,7 +166,27 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
             writer_.addEdge({pending.collectives.back(), result, EdgeKind::Write});
         }
     }
+    if (pending.inner) {
+        noteForTraining(pending, results);
+    }
     return outcome;
+}
+
+void OpTracker::noteForTraining(const PendingOp& pending, c10::ArrayRef<at::Tensor> results) {
+    tensors_.noteInside(pending.node, pending.inner.value());
+    if (step_ != nullptr) {
+        step_->afterOp(pending.phase, pending.tie, pending.signature, pending.operands, results);
+    }
+    if (const std::uint64_t next = at::sequence_number::peek();
+        makers_.empty() || makers_.back().first < next) {
+        makers_.emplace_back(next, pending.node);
+    }
+}
+
+NodeId OpTracker::makerOfNode(std::uint64_t number) const {
+    const auto found =
+        std::ranges::upper_bound(makers_, number, {}, &std::pair<std::uint64_t, NodeId>::first);
+    return found != makers_.end() ? found->second : NodeId();
 }
 
 void OpTracker::inferLayer(Values inputs) {

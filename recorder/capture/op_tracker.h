@@ -4,6 +4,7 @@
 #include "recorder/capture/layer_stack.h"
 #include "recorder/capture/operators.h"
 #include "recorder/capture/small_constants.h"
+#include "recorder/capture/step_tracker.h"
 #include "recorder/capture/tensor_tracker.h"
 #include "recorder/capture/undo_log.h"
 
@@ -18,12 +19,20 @@ struct PendingOp {
     std::vector<NodeId> collectives; ///< Those that ran inside it.
     std::uint64_t start = 0;
     int exceptions = 0;
+    std::optional<InnerStorages> inner; ///< Only with lifetimes.
+    // Only for a training step.
+    Phase phase = Phase::Forward;
+    Tie tie;
+    std::size_t signature = 0;
 };
 
 class OpTracker {
 public:
-    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo, KeptPass* kept)
-        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo), kept_(kept), constants_(writer) {}
+    /// The pointers may be null.
+    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo, KeptPass* kept,
+              StepTracker* step)
+        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo), kept_(kept), step_(step),
+          constants_(writer) {}
 
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
     bool leavesOut(const Operator& op, Values inputs);
@@ -32,7 +41,12 @@ public:
     void begin(PendingOp& pending, Operator& op, Values inputs, SiteId site, Origin ifNew, PendingOp* outer);
     Outcome end(Values outputs, const PendingOp& pending);
 
+    /// The op that autograd made the node with this sequence number for, on the pass's thread. Only with
+    /// lifetimes.
+    [[nodiscard]] NodeId makerOfNode(std::uint64_t number) const;
+
 private:
+    void noteForTraining(const PendingOp& pending, c10::ArrayRef<at::Tensor> results);
     void inferLayer(Values inputs);
     void linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments);
 
@@ -41,7 +55,9 @@ private:
     TensorTracker& tensors_;
     UndoLog* undo_;
     KeptPass* kept_;
+    StepTracker* step_;
     SmallConstants constants_;
+    std::vector<std::pair<std::uint64_t, NodeId>> makers_; ///< As in StepTracker.
     NodeId lastRandom_;
     std::vector<Value> spareArguments_; ///< Kept from op to op for its room.
     bool afterLiteral_ = false;

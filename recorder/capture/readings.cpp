@@ -1,5 +1,7 @@
 #include "recorder/capture/readings.h"
 
+#include <ATen/ops/view_as_real.h>
+
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -39,14 +41,66 @@ Statistics measure(const at::Tensor& tensor) {
         return {NAN, NAN, NAN, NAN, found.nans, found.infinities};
     }
     found.mean /= finite;
+    constexpr std::size_t bins = 16;
+    found.histogram.resize(bins);
+    const double perUnit = bins / (found.max - found.min);
     for (const double entry : entries) {
-        found.deviation += std::isfinite(entry) ? (entry - found.mean) * (entry - found.mean) : 0;
+        if (std::isfinite(entry)) {
+            found.deviation += (entry - found.mean) * (entry - found.mean);
+            const double place = (entry - found.min) * perUnit; // NaN if all are equal.
+            ++found.histogram[place >= 1 ? static_cast<std::size_t>(std::min(place, bins - 1.0)) : 0];
+        }
     }
     found.deviation = std::sqrt(found.deviation / std::max(finite - 1, 1.0)); // As torch.std has it.
     return found;
 }
 
+/// A CountSketch: each entry is added to one of the sums, with a sign, and its index decides both.
+template <class Real>
+ValueSketch project(const at::Tensor& tensor) {
+    const std::span<const Real> entries(tensor.const_data_ptr<Real>(),
+                                        static_cast<std::size_t>(tensor.numel()));
+    const bool isWhole = entries.size() <= ValueSketch::size;
+    ValueSketch sketch{Numbers(std::min(entries.size(), ValueSketch::size))};
+    for (std::size_t index = 0; index < entries.size(); ++index) {
+        std::uint64_t hash = (index + 1) * 0x9E3779B97F4A7C15U;
+        hash = (hash ^ (hash >> 32U)) * 0xBF58476D1CE4E5B9U;
+        const double sign = static_cast<double>((hash >> 46U) & 2U) - 1;
+        // A mask's most negative number would drown all else, and means what minus infinity does.
+        if (std::abs(entries[index]) < 1e38) {
+            sketch.sums[isWhole ? index : (hash >> 48U) % ValueSketch::size] += sign * entries[index];
+        } else {
+            ++sketch.nonFinite;
+        }
+    }
+    return sketch;
+}
+
+bool fitsFloat(const at::Tensor& tensor) {
+    return tensor.is_floating_point() && tensor.itemsize() <= 4;
+}
+
 } // namespace
+
+std::optional<double> normOf(const at::Tensor& tensor) {
+    const Unseen unseen;
+    const at::Tensor values = tensor.is_sparse() ? tensor.coalesce().values() : tensor;
+    return hasPlainValues(values) ? std::optional(onCpu(values, c10::kDouble).norm().item<double>())
+                                  : std::nullopt;
+}
+
+std::optional<ValueSketch> sketchOf(const at::Tensor& tensor) {
+    const Unseen unseen;
+    at::Tensor plain = tensor.is_quantized() ? tensor.dequantize() : tensor;
+    if (plain.is_complex() && plain.layout() == c10::kStrided && !plain.is_meta()) {
+        plain = at::view_as_real(plain.resolve_conj());
+    }
+    if (!hasPlainValues(plain)) {
+        return std::nullopt;
+    }
+    return fitsFloat(plain) ? project<float>(onCpu(plain, c10::kFloat))
+                            : project<double>(onCpu(plain, c10::kDouble));
+}
 
 Causal causalFormOf(const at::Tensor& mask) {
     if (!hasPlainValues(mask)) {
@@ -84,9 +138,8 @@ std::optional<Statistics> statisticsOf(const at::Tensor& tensor) {
         return std::nullopt;
     }
     const Unseen unseen;
-    return tensor.is_floating_point() && tensor.itemsize() <= 4
-               ? measure<float>(onCpu(tensor, c10::kFloat))
-               : measure<double>(onCpu(tensor, c10::kDouble));
+    return fitsFloat(tensor) ? measure<float>(onCpu(tensor, c10::kFloat))
+                             : measure<double>(onCpu(tensor, c10::kDouble));
 }
 
 } // namespace fusescope

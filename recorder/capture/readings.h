@@ -23,6 +23,9 @@ struct Unseen {
 std::optional<Numbers> numbersOf(const at::Tensor& tensor);
 std::optional<Statistics> statisticsOf(const at::Tensor& tensor);
 
+std::optional<double> normOf(const at::Tensor& tensor);
+/// It takes quantized and complex tensors too.
+std::optional<ValueSketch> sketchOf(const at::Tensor& tensor);
 /// Of a tensor whose last two axes have one size.
 Causal causalFormOf(const at::Tensor& mask);
 

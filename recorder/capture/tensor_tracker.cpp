@@ -71,6 +71,9 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
             std::make_unique<Tensor>(Tensor{.origin = origin, .owner = owner, .name = std::move(name)});
         entry.version.owner = owner;
         declaredIn_.emplace(storageKey(inner), &implOf(inner));
+        if (origin != Origin::Held) {
+            setUse(inner, Use::Parameter);
+        }
     }
 }
 
@@ -88,6 +91,47 @@ std::int64_t TensorTracker::unreadParameters() const {
         }
     }
     return count;
+}
+
+std::map<std::string, at::Tensor> TensorTracker::parameters() const {
+    std::map<std::string, at::Tensor> all;
+    for (const Entry& entry : entries_ | std::views::values) {
+        if (auto tensor = entry.declared && entry.declared->origin == Origin::Parameter
+                              ? entry.tensor.lock()
+                              : decltype(entry.tensor.lock())()) {
+            all.emplace(entry.declared->name, std::move(tensor));
+        }
+    }
+    return all;
+}
+
+void TensorTracker::setUse(Memory& memory, Use use, NodeId saver) {
+    if (lifetimes_ != nullptr && memory.use == Use::Temporary) {
+        writer_.used(memory.id, memory.use = use, saver);
+    }
+}
+
+void TensorTracker::setUse(const at::Tensor& tensor, Use use, NodeId saver) {
+    if (const std::shared_ptr<Memory> memory = lifetimes_ != nullptr ? memoryFor(tensor) : nullptr) {
+        setUse(*memory, use, saver);
+    }
+}
+
+void TensorTracker::noteInside(NodeId op, const InnerStorages& inner) {
+    if (lifetimes_ == nullptr) {
+        return;
+    }
+    std::uint64_t left = 0;
+    for (const WeakStorage& storage : inner.alive) {
+        left += bytesHeldBy(storage);
+        if (!storage.expired() && !memories_.contains(storage._unsafe_get_target())) {
+            memoryOf(storage, false)->hiddenMaker = op;
+        }
+    }
+    if (inner.most > left) {
+        writer_.scratch(inner.most - left);
+    }
+    lifetimes_->afterOp();
 }
 
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
@@ -238,11 +282,15 @@ std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool pr
     if (storage == nullptr) {
         return nullptr;
     }
-    std::shared_ptr<Memory>& memory = memories_[storage->unsafeGetStorageImpl()];
-    if (!memory) {
-        youngMemories_.push_back(storage->unsafeGetStorageImpl());
-        memory =
-            std::make_shared<Memory>(storage->getWeakStorageImpl(), StorageId(storageCount_++), predatesPass);
+    const auto known = memories_.find(storage->unsafeGetStorageImpl());
+    return known != memories_.end() ? known->second : memoryOf(storage->getWeakStorageImpl(), predatesPass);
+}
+
+std::shared_ptr<Memory> TensorTracker::memoryOf(const WeakStorage& storage, bool predatesPass) {
+    const auto memory = std::make_shared<Memory>(storage, StorageId(storageCount_++), predatesPass);
+    memories_.emplace(youngMemories_.emplace_back(storage._unsafe_get_target()), memory);
+    if (lifetimes_ != nullptr) {
+        lifetimes_->add(storage, memory->id, predatesPass);
     }
     return memory;
 }
@@ -279,7 +327,9 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
         }
     }
     if (!firstRead && sources.empty() && ifNew == Origin::Held && entry.memory) {
-        sources = sourcesAtSameAddress(*entry.memory);
+        sources = entry.memory->hiddenMaker ? std::vector{entry.memory->hiddenMaker}
+                  : looksForAliases         ? sourcesAtSameAddress(*entry.memory)
+                                            : sources;
         tensor.origin = sources.empty() ? tensor.origin : Origin::Alias;
     }
     const bool isInput = tensor.origin == Origin::Input;
@@ -372,8 +422,11 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, Origin orig
 }
 
 void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
-    if (const auto statistics = measures_ ? statisticsOf(inner) : std::nullopt) {
+    if (const auto statistics = measures_.statistics ? statisticsOf(inner) : std::nullopt) {
         writer_.statistics(node, *statistics);
+    }
+    if (const auto sketch = measures_.sketches ? sketchOf(inner) : std::nullopt) {
+        writer_.sketch(node, *sketch);
     }
 }
 

@@ -4,11 +4,13 @@
 #include "graph/core/fsr_writer.h"
 #include "recorder/capture/footprint.h"
 #include "recorder/capture/host.h"
+#include "recorder/capture/lifetime_tracker.h"
 #include "recorder/capture/type_cache.h"
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
 
+#include <map>
 #include <memory>
 #include <unordered_map>
 
@@ -37,6 +39,19 @@ struct Lineage {
     }
 };
 
+/// A forward op, with what the backward ops that belong to it take from it.
+struct Tie {
+    NodeId op;
+    NodeId layer;
+    SiteId site;
+};
+
+/// What is read from inside every tensor.
+struct Measures {
+    bool statistics = false;
+    bool sketches = false;
+};
+
 /// The history of one storage.
 struct Memory {
     struct Write {
@@ -59,6 +74,15 @@ struct Memory {
     std::vector<Write> writes;              ///< Oldest first, without those that a later one covers.
     std::uint32_t writeCount = 0;
     NodeId lastWriter;
+
+    // Only with lifetimes.
+    Use use = Use::Temporary;
+    NodeId hiddenMaker; ///< The op that made it, and did not return it.
+    // Only for a training step.
+    Tie tie;                 ///< A leaf's first reader, or the forward op of the backward op that made it.
+    bool isTieSpent = false; ///< The leaf has had its gradient, so its next reader takes the tie over.
+    bool followsGradient = false;
+    StorageId repeats; ///< The storage of the forward pass that it was recomputed in the place of.
 };
 
 /// One tensor as an op receives it.
@@ -75,9 +99,10 @@ using Operands = c10::SmallVector<Operand, 5>;
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
 public:
-    /// With `measures`, every tensor gets its statistics. `kept` may be null.
-    TensorTracker(FsrWriter& writer, Host& host, bool measures, KeptPass* kept)
-        : writer_(writer), host_(host), measures_(measures), kept_(kept) {}
+    /// `kept` and `lifetimes` may be null.
+    TensorTracker(FsrWriter& writer, Host& host, Measures measures, KeptPass* kept,
+                  LifetimeTracker* lifetimes)
+        : writer_(writer), host_(host), measures_(measures), kept_(kept), lifetimes_(lifetimes) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
@@ -86,6 +111,20 @@ public:
     [[nodiscard]] NodeId nodeOf(const at::Tensor& tensor);
     /// The entries of the declared parameters that no op has read.
     [[nodiscard]] std::int64_t unreadParameters() const;
+
+    /// The declared ones that are alive, by name.
+    [[nodiscard]] std::map<std::string, at::Tensor> parameters() const;
+
+    /// Null for a tensor without a storage.
+    std::shared_ptr<Memory> memoryFor(const at::Tensor& tensor) { return memoryOf(innermost(tensor), true); }
+    /// These three do nothing without lifetimes. A storage keeps the first use that it is given.
+    void setUse(Memory& memory, Use use, NodeId saver = {});
+    void setUse(const at::Tensor& tensor, Use use, NodeId saver = {});
+    /// Call once the op has finished.
+    void noteInside(NodeId op, const InnerStorages& inner);
+    [[nodiscard]] bool tracksLifetimes() const { return lifetimes_ != nullptr; }
+    /// Only a forward op's new operands are worth comparing by address with every other storage.
+    bool looksForAliases = true;
 
     struct Ownership {
         ModuleId owner;
@@ -126,6 +165,7 @@ private:
 
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
+    std::shared_ptr<Memory> memoryOf(const WeakStorage& storage, bool predatesPass);
     Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
@@ -139,8 +179,9 @@ private:
 
     FsrWriter& writer_;
     Host& host_;
-    bool measures_;
+    Measures measures_;
     KeptPass* kept_;
+    LifetimeTracker* lifetimes_;
     TypeCache types_{writer_};
     std::unordered_map<const c10::TensorImpl*, Entry> entries_;
     std::unordered_map<const c10::StorageImpl*, std::shared_ptr<Memory>> memories_;

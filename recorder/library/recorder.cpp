@@ -3,10 +3,13 @@
 #include "graph/core/files.h"
 #include "recorder/capture/device_clock.h"
 #include "recorder/capture/kept_pass.h"
+#include "recorder/capture/operators.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_sites.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/ones.h>
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/nn/module.h>
@@ -103,23 +106,53 @@ std::string messageOf(const std::exception& problem) {
 }
 
 std::shared_ptr<Capture> makeCapture(const RecordOptions& options, const std::string& model,
-                                     std::unique_ptr<Host> host) {
+                                     std::unique_ptr<Host> host, bool onlyWatches = false) {
     CaptureOptions capture{.file = options.streamTo,
                            .facts = options.facts,
-                           .undoWrites = true,
+                           .undoWrites = !onlyWatches,
+                           .onlyWatches = onlyWatches,
                            .statistics = options.statistics,
-                           .kept = options.kept};
+                           .kept = options.kept,
+                           .sketches = options.sketches,
+                           .lifetimes = onlyWatches,
+                           .backward = options.backward};
     capture.facts.emplace("model", model);
     return std::make_shared<Capture>(capture, std::move(host));
 }
 
-Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
-              const std::function<c10::IValue()>& forward, KeptPass* kept) {
+void addAllInputs(Capture& capture, const std::vector<c10::IValue>& inputs,
+                  const std::vector<std::string>& names) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         const std::string unnamed = inputs.size() == 1 ? "input" : fmt::format("input{}", i);
         addTerminals(capture, &Capture::addInput, inputs[i],
                      i < names.size() && !names[i].empty() ? names[i] : unnamed);
     }
+}
+
+void runBackward(Capture& capture, const c10::IValue& result) {
+    const bool hasLoss = result.isGenericDict() &&
+                         result.toGenericDict().keyType()->kind() == c10::TypeKind::StringType &&
+                         result.toGenericDict().contains("loss");
+    std::vector<at::Tensor> roots;
+    std::vector<at::Tensor> seeds;
+    forEachTensor(hasLoss ? result.toGenericDict().at("loss") : result, [&](const at::Tensor& output) {
+        if (const Capture::Pause unrecorded; output.defined() && output.requires_grad()) {
+            roots.push_back(output);
+            seeds.push_back(
+                at::ones({}, output.options()).expand(output.sizes())); // As the backward of a sum gives it.
+            capture.declareTensor(seeds.back(), Origin::Held, "ones", {});
+        }
+    });
+    if (roots.empty()) {
+        throw std::runtime_error("No output requires a gradient, so there is no backward pass.");
+    }
+    torch::autograd::backward(roots, seeds);
+}
+
+Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
+              const std::function<c10::IValue()>& forward, const RecordOptions& options) {
+    const c10::AutoGradMode gradients(options.backward || c10::GradMode::is_enabled());
+    addAllInputs(capture, inputs, names);
     std::vector<std::pair<at::Generator, at::Tensor>> randomStates;
     for (const c10::Device device : {c10::Device(c10::kCPU), acceleratorAmong(inputs).value_or(c10::kCPU)}) {
         const at::Generator generator = at::globalContext().defaultGenerator(device);
@@ -130,8 +163,11 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
     try {
         const c10::IValue result = forward();
         addTerminals(capture, &Capture::addOutput, result, "output");
-        if (kept != nullptr) {
-            kept->result = result;
+        if (options.kept) {
+            options.kept->result = result;
+        }
+        if (options.backward) {
+            runBackward(capture, result);
         }
     } catch (const std::exception& problem) {
         error = messageOf(problem);
@@ -166,7 +202,7 @@ Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IVal
             const LayerScope layer(model, LayerScope::Outside{});
             return forward();
         },
-        options.kept.get());
+        options);
 }
 
 Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>& inputs,
@@ -181,7 +217,42 @@ Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>
         names.push_back(arguments[i].name());
     }
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
-    return run(*capture, inputs, names, [&] { return marked.forward(inputs); }, options.kept.get());
+    return run(*capture, inputs, names, [&] { return marked.forward(inputs); }, options);
+}
+
+Recorder::Recorder(const torch::nn::Module& model, const RecordOptions& options)
+    : capture_(makeCapture(options, cppClassName(model), std::make_unique<Host>(), true)),
+      inputNames_(options.inputNames) {
+    declare(*capture_, model, "", {});
+    for (const at::Tensor& parameter : model.parameters()) {
+        if (parameter.is_leaf() && parameter.grad().defined()) {
+            capture_->setUse(parameter.grad(), Use::Gradient);
+        }
+    }
+    capture_->start();
+}
+
+Recorder::~Recorder() {
+    try {
+        capture_->finish();
+    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): nobody asked for this recording.
+    }
+}
+
+void Recorder::addInputs(const std::vector<c10::IValue>& inputs) {
+    addAllInputs(*capture_, inputs, inputNames_);
+}
+
+void Recorder::addOutputs(const c10::IValue& result) {
+    addTerminals(*capture_, &Capture::addOutput, result, "output");
+}
+
+void Recorder::setStepping(bool isStepping) {
+    capture_->setStepping(isStepping);
+}
+
+Recording Recorder::finish() {
+    return {capture_->finish(), ""};
 }
 
 LayerScope::LayerScope(const torch::nn::Module& module) {

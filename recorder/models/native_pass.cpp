@@ -16,8 +16,11 @@ void recordNatively(const Mailbox& mailbox) {
     const NativeModel model = NativeModel::load(order);
     mailbox.reportStage("Recording");
     const auto start = std::chrono::steady_clock::now();
-    const Recording first = model.record(
-        {.streamTo = mailbox.recording, .facts = order.facts, .statistics = order.options.statistics});
+    const Recording first = model.record({.streamTo = mailbox.recording,
+                                          .facts = order.facts,
+                                          .statistics = order.options.statistics,
+                                          .backward = order.options.backward,
+                                          .sketches = order.options.values});
     const std::size_t repeat =
         order.passesAfter(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     if (!first.error().empty() || repeat == 0) {
@@ -26,7 +29,7 @@ void recordNatively(const Mailbox& mailbox) {
     std::vector<std::string> warm;
     while (warm.size() < repeat) {
         mailbox.reportStage(fmt::format("Repeating, {} of {}", warm.size() + 1, repeat));
-        warm.push_back(model.record({}).bytes());
+        warm.push_back(model.record({.backward = order.options.backward}).bytes());
     }
     const std::string bytes = readFile(mailbox.recording);
     try {

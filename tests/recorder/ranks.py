@@ -20,6 +20,10 @@ with fusescope.Recorder(replicated) as recorder:
     total.sqrt()
 recorder.recording.save("ddp{rank}.fsr")
 
+with fusescope.Recorder(replicated, backward=True) as recorder:
+    replicated(x).square().sum().backward()
+recorder.recording.save("step{rank}.fsr")
+
 mesh = init_device_mesh("cpu", (2,))
 model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8), nn.Tanh())
 parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})

@@ -52,3 +52,11 @@ def test_a_collective_inside_another_op_is_kept(folder, rank):
 
 def test_two_ranks_of_one_program_do_not_differ(folder):
     assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout
+
+
+def test_the_gradients_reduction_is_a_backward_op_of_the_layer_that_completes_its_bucket(folder):
+    graph = Graph.export(folder / "step0.fsr")
+    reduction = graph.op("c10d::allreduce_")
+    assert (reduction["phase"], graph.path_of(reduction)) == ("backward", ["module", "module.0"])
+    assert graph.nodes[reduction["forward_op"]]["name"] == "aten::linear"
+    assert all(op["phase"] == "backward" and op["forward_op"] for op in graph.ops if op["id"] > reduction["id"])

@@ -6,6 +6,7 @@
 #include <torch/csrc/jit/api/module.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/optim/sgd.h>
 
 using fusescope::Graph;
 using fusescope::NodeId;
@@ -93,4 +94,42 @@ TEST_CASE("a TorchScript module is recorded without being changed") {
     CHECK(places(graphOf(fusescope::record(outer, {at::ones({2})}))) ==
           Texts{"sin inner 0 call", "sin inner 1 call", "mul  0 call"});
     CHECK(outer.get_method("forward").graph()->toString() == before);
+}
+
+TEST_CASE("a Recorder keeps a step's backward pass and its optimizer") {
+    using fusescope::Phase;
+    torch::nn::Linear model(4, 2);
+    torch::optim::SGD optimizer(model->parameters(), torch::optim::SGDOptions(0.1).momentum(0.9));
+    fusescope::Recorder recorder(*model, {.backward = true});
+    recorder.forward(model, at::ones({3, 4})).tanh().sum().backward();
+    recorder.step(optimizer);
+    const Graph graph = graphOf(recorder.finish());
+
+    std::map<std::string, Phase> phases;
+    for (const NodeId op : graph.ops()) {
+        phases[graph.name(op)] = graph.op(op).phase;
+        if (graph.name(op) == "aten::mm") {
+            CHECK(graph.name(graph.op(op).forward) == "aten::addmm");
+        }
+    }
+    CHECK(phases.at("aten::addmm") == Phase::Forward);
+    CHECK(phases.at("aten::tanh_backward") == Phase::Backward);
+    CHECK(phases.at("aten::add_") == Phase::Optimizer);
+
+    std::map<fusescope::Use, std::uint64_t> bytes;
+    for (const fusescope::Lifetime& life : graph.info().lifetimes->storages) {
+        bytes[life.use] += life.bytes;
+    }
+    constexpr std::uint64_t weights = ((4 * 2) + 2) * sizeof(float);
+    CHECK(bytes[fusescope::Use::Gradient] == weights);
+    CHECK(bytes[fusescope::Use::OptimizerState] == weights);
+}
+
+TEST_CASE("recording a backward pass leaves no gradient behind") {
+    torch::nn::Linear model(4, 2);
+    const at::Tensor x = at::ones({3, 4});
+    const Graph graph =
+        graphOf(fusescope::recordCall(*model, {x}, [&] { return model(x); }, {.backward = true}));
+    CHECK(graph.isTrainingStep());
+    CHECK_FALSE(model->weight.grad().defined());
 }

@@ -56,6 +56,12 @@ struct RecordOptions {
     bool statistics = false;
     /// For fusescope's own worker, which replays the pass.
     std::shared_ptr<KeptPass> kept;
+    /// Also run the backward pass, from the entry "loss" of a dict or else from the sum of the outputs, and
+    /// put the gradients back afterwards. For a Recorder: keep the backward passes and optimizer steps that
+    /// run.
+    bool backward = false;
+    /// Record a sketch of every tensor, which `fusescope diff --values` compares.
+    bool sketches = false;
 };
 
 /// Runs `forward`, which calls `model` on `inputs` and returns its result. The model, the inputs and
@@ -118,5 +124,45 @@ Recording record(Model& model, const Arguments&... arguments) {
     return recordCall(module, {c10::IValue(arguments)...},
                       [&] { return c10::IValue(module.forward(arguments...)); });
 }
+
+/// Watches whatever runs while it lives, such as a training step, and changes nothing.
+///
+///     fusescope::Recorder recorder(*model, {.backward = true});
+///     torch::mse_loss(recorder.forward(model, x), y).backward();
+///     recorder.step(optimizer);
+///     recorder.finish().save("step.fsr");
+class Recorder {
+public:
+    explicit Recorder(const torch::nn::Module& model, const RecordOptions& options = {});
+    Recorder(const Recorder&) = delete;
+    Recorder& operator=(const Recorder&) = delete;
+    ~Recorder();
+
+    /// `model->forward(arguments...)`, with its inputs and outputs marked as such.
+    template <class Model, class... Arguments>
+    auto forward(Model& model, const Arguments&... arguments) {
+        addInputs({c10::IValue(arguments)...});
+        auto result = call(model, arguments...);
+        addOutputs(c10::IValue(result));
+        return result;
+    }
+
+    template <class Optimizer>
+    void step(Optimizer& optimizer) {
+        setStepping(true);
+        optimizer.step();
+        setStepping(false);
+    }
+
+    Recording finish();
+
+private:
+    void addInputs(const std::vector<c10::IValue>& inputs);
+    void addOutputs(const c10::IValue& result);
+    void setStepping(bool isStepping);
+
+    std::shared_ptr<Capture> capture_;
+    std::vector<std::string> inputNames_;
+};
 
 } // namespace fusescope

@@ -1,0 +1,53 @@
+#include "recorder/capture/lifetime_tracker.h"
+
+#include <algorithm>
+
+namespace fusescope {
+
+std::uint64_t bytesHeldBy(const WeakStorage& storage) {
+    // A weak pointer keeps the object, though not its data. Locking it could take Python's lock.
+    return storage.expired() ? 0
+                             : static_cast<std::uint64_t>(
+                                   storage._unsafe_get_target()->sym_nbytes().maybe_as_int().value_or(0));
+}
+
+void InnerStorages::see(const c10::Storage& storage) {
+    std::erase_if(alive, [](const WeakStorage& each) { return each.expired(); });
+    if (std::ranges::count(alive, storage.unsafeGetStorageImpl(), &WeakStorage::_unsafe_get_target) == 0) {
+        alive.push_back(storage.getWeakStorageImpl());
+    }
+    std::uint64_t bytes = 0;
+    std::ranges::for_each(alive, [&](const WeakStorage& each) { bytes += bytesHeldBy(each); });
+    most = std::max(most, bytes);
+}
+
+void LifetimeTracker::add(const WeakStorage& storage, StorageId id, bool predatesPass) {
+    watched_.push_back({storage, id, bytesHeldBy(storage)});
+    added_ += watched_.back().bytes;
+    writer_.storage(id, watched_.back().bytes, predatesPass);
+}
+
+void LifetimeTracker::afterOp() {
+    constexpr std::size_t few = 64;
+    if (watched_.size() <= few || 200 * added_ > bytes_) {
+        look(true);
+    }
+}
+
+/// An op frees nothing that it did not make, so what is gone after it was gone before.
+void LifetimeTracker::look(bool isAfterOp) {
+    bytes_ = added_ = 0;
+    std::erase_if(watched_, [&](Watched& each) {
+        if (each.storage.expired()) {
+            writer_.freed(each.id, isAfterOp);
+            return true;
+        }
+        if (const std::uint64_t bytes = bytesHeldBy(each.storage); bytes > each.bytes) {
+            writer_.storage(each.id, each.bytes = bytes, false);
+        }
+        bytes_ += each.bytes;
+        return false;
+    });
+}
+
+} // namespace fusescope

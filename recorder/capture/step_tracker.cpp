@@ -1,0 +1,196 @@
+#include "recorder/capture/step_tracker.h"
+
+#include "recorder/capture/readings.h"
+
+#include <ATen/SequenceNumber.h>
+#include <ATen/functorch/BatchedTensorImpl.h> // It does not compile after the old vmap's, which comes next.
+#include <c10/util/hash.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace fusescope {
+
+StepTracker::StepTracker(FsrWriter& writer, TensorTracker& tensors, bool measures, bool undoes)
+    : writer_(writer), tensors_(tensors), measures_(measures), undoes_(undoes) {
+    makers_[at::RecordFunction::currentThreadId()].emplace_back(at::sequence_number::peek(), Tie());
+}
+
+StepTracker::Scope*& StepTracker::scope() {
+    thread_local Scope* innermost = nullptr;
+    return innermost;
+}
+
+bool StepTracker::inBackward() {
+    return scope() != nullptr || torch::autograd::get_current_graph_task_id() >= 0;
+}
+
+/// A custom Function takes its number before its ops run, and they take none. So it goes to the first of
+/// them.
+Tie StepTracker::tieOfNode(std::uint64_t thread, std::uint64_t number) const {
+    const auto makers = makers_.find(thread);
+    if (makers == makers_.end()) {
+        return {};
+    }
+    const auto found =
+        std::ranges::upper_bound(makers->second, number, {}, &std::pair<std::uint64_t, Tie>::first);
+    return found != makers->second.end() ? found->second : Tie();
+}
+
+void StepTracker::enter(Scope& entered) {
+    entered.hasGradients = c10::GradMode::is_enabled();
+    const auto node = torch::autograd::get_current_node();
+    if (const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get())) {
+        entered.leaf = accumulator->variable;
+        if (const std::shared_ptr<Memory> memory = tensors_.memoryFor(entered.leaf)) {
+            entered.tie = memory->tie;
+            memory->isTieSpent = true;
+        }
+        if (undoes_) {
+            had_.try_emplace(entered.leaf.unsafeGetTensorImpl(), entered.leaf, entered.leaf.grad());
+        }
+    } else if (node) {
+        entered.tie = tieOfNode(node->thread_id(), node->sequence_nr());
+    }
+}
+
+void StepTracker::leave(const Scope& left) {
+    if (left.leaf.defined() && left.leaf.grad().defined()) {
+        const at::Tensor gradient = tensors_.innermost(left.leaf.grad());
+        if (const std::shared_ptr<Memory> memory = tensors_.memoryFor(left.leaf);
+            memory && memory->use == Use::Parameter) {
+            tensors_.setUse(gradient, Use::Gradient);
+        }
+        norms_[tensors_.innermost(left.leaf).unsafeGetTensorImpl()] =
+            measures_ ? normOf(gradient).value_or(-1) : -1;
+    }
+}
+
+/// What a step reads or makes, and leaves behind, is the optimizer's state.
+void StepTracker::setStepping(bool isStepping) {
+    isStepping_ = isStepping;
+    for (const std::weak_ptr<Memory>& seen : std::exchange(seenInStep_, {})) {
+        if (const auto memory = seen.lock(); memory && !memory->storage.expired()) {
+            tensors_.setUse(*memory, Use::OptimizerState);
+        }
+    }
+}
+
+Phase StepTracker::phaseNow(bool isInsideCall) const {
+    if (const Scope* within = scope()) {
+        const bool isRepeated = within->modules > 0 || (c10::GradMode::is_enabled() && !within->hasGradients);
+        return isRepeated ? Phase::Recompute : Phase::Backward;
+    }
+    if (inBackward()) {
+        return Phase::Backward;
+    }
+    // A step may call a closure, which runs the model.
+    return isStepping_ && !isInsideCall && !c10::GradMode::is_enabled() ? Phase::Optimizer : Phase::Forward;
+}
+
+std::size_t StepTracker::signatureOf(const Op& op, const Operands& operands) {
+    std::size_t hash = c10::hash_combine(op.schema.index(), op.site.index());
+    for (const Operand& operand : operands) {
+        const Memory* memory = operand.memory.get();
+        hash = c10::hash_combine(
+            hash, memory == nullptr ? 0 : (memory->repeats ? memory->repeats : memory->id).index());
+    }
+    return hash;
+}
+
+/// Several fit if the op reads nothing that differs between blocks. A reentrant checkpoint's node is tied to
+/// the first op of its block, and any other that recomputes to one near the end.
+const StepTracker::Forward* StepTracker::repeatedBy(std::size_t signature, const Scope& within) const {
+    const auto found = bySignature_.find(signature);
+    if (found == bySignature_.end()) {
+        return nullptr;
+    }
+    const std::vector<Forward>& all = found->second;
+    const auto after =
+        std::ranges::upper_bound(all, within.lastRepeated ? within.lastRepeated : within.tie.op, {},
+                                 [](const Forward& each) { return each.tie.op; });
+    return after == all.begin() || (within.lastRepeated && after != all.end()) ? &*after : &*(after - 1);
+}
+
+Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
+    const auto followsGradient = [](const Operand& operand) {
+        return operand.memory && (operand.memory->use == Use::Gradient || operand.memory->followsGradient);
+    };
+    if (op.phase == Phase::Forward && !isInsideCall && std::ranges::any_of(operands, followsGradient)) {
+        op.phase = Phase::Optimizer; // Clipping, or a step that is written by hand.
+    }
+    if (op.phase == Phase::Forward || op.phase == Phase::Optimizer) {
+        return {};
+    }
+    Scope* within = scope();
+    if (within == nullptr) { // As when DDP copies the reduced gradients back.
+        const auto tied = std::ranges::find_if(
+            operands, [](const Operand& operand) { return operand.memory && operand.memory->tie.op; });
+        return tied != operands.end() ? tied->memory->tie : last_;
+    }
+    if (const Forward* repeated =
+            op.phase == Phase::Recompute ? repeatedBy(signatureOf(op, operands), *within) : nullptr) {
+        within->lastRepeated = repeated->tie.op;
+        return last_ = repeated->tie;
+    }
+    return last_ = op.phase == Phase::Recompute && within->lastRepeated ? last_ : within->tie;
+}
+
+void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, const Operands& operands,
+                          c10::ArrayRef<at::Tensor> results) {
+    auto& makers = makers_[at::RecordFunction::currentThreadId()];
+    if (const std::uint64_t next = at::sequence_number::peek();
+        makers.empty() || makers.back().first != next) {
+        makers.emplace_back(next, tie);
+    }
+    for (const Operand& operand : operands) {
+        Memory* memory = operand.memory.get();
+        const bool readsLeaf =
+            phase != Phase::Backward && operand.tensor.requires_grad() && operand.tensor.is_leaf();
+        if (memory != nullptr && tie.op && readsLeaf &&
+            (std::exchange(memory->isTieSpent, false) || !memory->tie.op)) {
+            memory->tie = tie;
+        }
+        if (phase == Phase::Optimizer && isStepping_) {
+            seenInStep_.push_back(operand.memory);
+        }
+    }
+    Forward* own = phase == Phase::Forward ? &bySignature_[signature].emplace_back(tie) : nullptr;
+    const Forward* repeated = nullptr;
+    if (const auto all = bySignature_.find(signature);
+        phase == Phase::Recompute && all != bySignature_.end()) {
+        const auto found = std::ranges::lower_bound(all->second, tie.op, {},
+                                                    [](const Forward& each) { return each.tie.op; });
+        repeated = found != all->second.end() && found->tie.op == tie.op ? &*found : nullptr;
+    }
+    for (std::size_t slot = 0; slot < results.size(); ++slot) {
+        const std::shared_ptr<Memory> memory =
+            results[slot].defined() ? tensors_.memoryFor(results[slot]) : nullptr;
+        if (own != nullptr) {
+            own->results.push_back(memory ? memory->id : StorageId());
+        } else if (memory && repeated != nullptr && slot < repeated->results.size()) {
+            memory->repeats = repeated->results[slot];
+        } else if (memory && memory->use != Use::Parameter) {
+            memory->followsGradient = phase == Phase::Optimizer;
+            memory->tie = phase == Phase::Backward && !memory->tie.op ? tie : memory->tie;
+        }
+    }
+}
+
+void StepTracker::finish() {
+    for (const auto& [name, parameter] :
+         norms_.empty() ? std::map<std::string, at::Tensor>() : tensors_.parameters()) {
+        if (const auto found = norms_.find(parameter.unsafeGetTensorImpl());
+            found != norms_.end() || parameter.requires_grad()) {
+            writer_.gradient({name, found != norms_.end(), found != norms_.end() ? found->second : -1});
+        }
+    }
+    for (auto& [leaf, gradient] : had_ | std::views::values) {
+        leaf.mutable_grad() = gradient;
+    }
+    had_.clear();
+}
+
+} // namespace fusescope

@@ -1,0 +1,67 @@
+// Tells the phases of a training step apart, and ties each backward op to its forward op.
+#pragma once
+
+#include "recorder/capture/tensor_tracker.h"
+
+namespace fusescope {
+
+class StepTracker {
+public:
+    /// The running of one node of autograd's graph, with its hooks.
+    struct Scope {
+        Tie tie;
+        bool hasGradients = false; ///< They were on when it began: `create_graph=True`.
+        at::Tensor leaf;           ///< The one whose gradient it accumulates.
+        NodeId lastRepeated;       ///< The forward op that was last recomputed in it.
+        int modules = 0;           ///< How many calls of modules it is inside.
+        Scope* outer = nullptr;
+    };
+
+    /// With `undoes`, finish() gives each leaf the gradient that it had.
+    StepTracker(FsrWriter& writer, TensorTracker& tensors, bool measures, bool undoes);
+
+    /// This thread's innermost, or null.
+    static Scope*& scope();
+    /// Also true in the callbacks at the end of a backward pass, which are in no scope.
+    static bool inBackward();
+
+    void enter(Scope& entered);
+    void leave(const Scope& left);
+    void setStepping(bool isStepping);
+
+    /// As far as that can be told before its operands are known.
+    [[nodiscard]] Phase phaseNow(bool isInsideCall) const;
+    /// Settles an op's phase. For a backward or a recomputed op, returns its forward op.
+    Tie place(Op& op, const Operands& operands, bool isInsideCall);
+    /// `tie` is the op itself, if it is a forward op.
+    void afterOp(Phase phase, const Tie& tie, std::size_t signature, const Operands& operands,
+                 c10::ArrayRef<at::Tensor> results);
+    /// Equal for a forward op and its repetition.
+    static std::size_t signatureOf(const Op& op, const Operands& operands);
+    void finish();
+
+private:
+    struct Forward {
+        Tie tie;
+        c10::SmallVector<StorageId, 1> results;
+    };
+
+    [[nodiscard]] const Forward* repeatedBy(std::size_t signature, const Scope& within) const;
+    [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
+
+    FsrWriter& writer_;
+    TensorTracker& tensors_;
+    bool measures_;
+    bool undoes_;
+    bool isStepping_ = false;
+    /// By thread, each op that autograd made nodes for, with the first sequence number after them.
+    std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
+    std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;
+    std::unordered_map<const c10::TensorImpl*, double> norms_; ///< By leaf.
+    std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>>
+        had_; ///< Leaves, with their gradients.
+    std::vector<std::weak_ptr<Memory>> seenInStep_;
+    Tie last_;
+};
+
+} // namespace fusescope
