@@ -1,4 +1,4 @@
-"""All that is asked of Inductor. Its names are private, so they are read here alone."""
+"""Has Inductor generate kernels. Its names are private, so they are read here and in `_compiler` alone."""
 
 import os
 import re
@@ -42,14 +42,14 @@ def at_any_size(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def require_compiler(operands: Sequence[Tensor]) -> None:
-    if any(each.is_cpu for each in operands) and not any(map(shutil.which, _compilers())):
+    if any(each.is_cpu for each in operands) and not any(map(shutil.which, compilers())):
         raise Error(
-            f"there is no C++ compiler at {' or '.join(_compilers())}. "
+            f"there is no C++ compiler at {' or '.join(compilers())}. "
             "Install one, as with apt install g++, or name one in the environment variable CXX"
         )
 
 
-def _compilers() -> tuple[str, ...]:
+def compilers() -> tuple[str, ...]:
     if named := os.environ.get("CXX"):
         return (named,)
     return (os.path.join(os.path.dirname(__file__), _build.TOOLS, "g++"), "g++") if _build.TOOLS else ("g++",)
@@ -57,7 +57,7 @@ def _compilers() -> tuple[str, ...]:
 
 def _settings() -> dict[str, Any]:
     return {
-        "cpp.cxx": _compilers(),
+        "cpp.cxx": compilers(),
         "cpp.dynamic_threads": True,  # Otherwise a kernel keeps the count of threads that it was made with.
         "compile_threads": 1,
         "emulate_precision_casts": True,  # A cast to 16 bits and back must round.
@@ -66,7 +66,11 @@ def _settings() -> dict[str, Any]:
 
 
 def _without_harness(code: str) -> str:
-    """Inductor puts imports before the kernels, and a script that times them after. Its indents are too wide."""
+    """Inductor puts imports before the kernels, and a script that times them after."""
     start = code.rfind("\n", 0, max(code.find("= async_compile."), 0)) + 1
     kernels = code[start:].partition("\nasync_compile.wait(")[0].strip() + "\n"
-    return re.sub(r"^(    )+", lambda indent: " " * (len(indent[0]) // 4), kernels, flags=re.MULTILINE)
+    return with_narrow_indents(kernels)
+
+
+def with_narrow_indents(code: str) -> str:
+    return re.sub(r"^(    )+", lambda indent: " " * (len(indent[0]) // 4), code, flags=re.MULTILINE)
