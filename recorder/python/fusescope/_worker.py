@@ -1,6 +1,5 @@
 """The Python worker: loads one model, records a pass or proves its fusions, and ends. The app starts it."""
 
-import contextlib
 import functools
 import json
 import os
@@ -12,12 +11,13 @@ from typing import Any, NoReturn
 import torch
 
 from . import _native, _tree
-from ._capture.watch import Watch
+from ._compiler import Options
 from ._errors import Error
-from ._loading import explain_failure, files, libraries, prepare
+from ._loading import explain_failure, files, libraries, prepare, settings
 from ._native import Mailbox, ProofRequest, WorkOrder
+from .fusing._contest import contest
 from .fusing._proving import Proved, Proving
-from .recorder import run_once, run_untouched, warm_times
+from .recorder import Pass, run_once
 
 
 def main(folder: str) -> NoReturn:
@@ -46,27 +46,31 @@ def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...
     file, facts = mailbox.recording, order.facts
     if order.source.kind.name in ("torchvision", "timm", "hf") and not facts["dims"]:
         facts["dims"] = libraries.usual_dims(model, args, kwargs)
-    may_repeat = _native.passes_after(order, 0) > 0
-    watch = Watch(
-        file=os.fsencode(file),
-        facts=facts,
-        fast_path=order.options.fast_path,
-        statistics=order.options.stats,
-        undo_writes=may_repeat,
+    options = order.options
+    one = Pass(model, args, kwargs, options.fast_path, options.backward, _compile_options(order))
+    runs_again = options.compile or _native.passes_after(order, 0) > 0
+    watch = one.watch(
+        file=os.fsencode(file), facts=facts, statistics=options.stats, sketches=options.values, undo_writes=runs_again
     )
     start = time.monotonic()
     try:
-        (run_untouched if may_repeat else run_once)(watch, model, args, kwargs)
-    except BaseException:
-        if watch.recording is None:
+        one.run_untouched(watch) if runs_again else run_once(watch, model, args, kwargs)
+    except BaseException as error:
+        if watch.recording is None or (isinstance(error, Error) and error.code == "options"):
             raise
         return  # The recording tells of it.
-    if passes := _native.passes_after(order, time.monotonic() - start):
+    if _native.passes_after(order, seconds := time.monotonic() - start):
         mailbox.report_stage("Repeating the pass")
-        # Unless the user asked for them, passes that fail or differ only leave the times cold.
-        with contextlib.nullcontext() if order.options.repeat else contextlib.suppress(Exception):
-            first = file.read_bytes()
-            file.write_bytes(first + warm_times(first, passes, model, args, kwargs, order.options.fast_path))
+        first = file.read_bytes()
+        file.write_bytes(first + one.warm_times(first, order, seconds))
+    if options.compile:
+        mailbox.report_stage("Running torch.compile")
+        first = file.read_bytes()
+        file.write_bytes(first + one.compilation(first))
+
+
+def _compile_options(order: WorkOrder) -> Options:
+    return order.options.compile and (settings.parse(order.options.compile_options) or True)
 
 
 def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
@@ -83,6 +87,9 @@ def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
         run = functools.partial(proving.prove, model, args, kwargs, order.options.fast_path)
     mailbox.report_stage("Recording")
     report, fused = run()
+    if order.options.compile and request.time and report["plan"]["verified"]["passed"]:
+        one = Pass(model, args, kwargs, order.options.fast_path, compile=_compile_options(order))
+        report["plan"]["contest"] = contest(one, proving, report)
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
         fused.save(mailbox.fused_model)

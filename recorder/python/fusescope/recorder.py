@@ -1,20 +1,30 @@
 """The two ways to record: `record` runs a model, and `Recorder` watches code that does."""
 
+import contextlib
+import dataclasses
+import time
 from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from . import _native, _torchscript
+from . import _native, _torchscript, _tree
+from ._capture import training
 from ._capture.exported import ExportedModel
 from ._capture.snapshot import Snapshot
-from ._capture.watch import Watch, without_compile_wrapper
+from ._capture.watch import Watch, is_compiled, without_compile_wrapper
+from ._compiler import Compiler, Options
 from ._errors import Error
 from .recording import Recording
 
 Model = Callable[..., Any] | torch.export.ExportedProgram
+
+_RAN_EAGERLY = (
+    "The model is compiled with torch.compile, and was recorded eagerly: its ops and times are the eager ones. "
+    "To see its kernels and graph breaks, add --compile, or compile=True."
+)
 
 
 def record(
@@ -27,22 +37,26 @@ def record(
     dims: str | Sequence[str] = (),
     stats: bool = False,
     repeat: int = 0,
+    compile: Options = False,
+    backward: bool = False,
 ) -> Recording:
     """Runs `model(*args, **kwargs)` once and returns the recording.
 
     `args` is a tuple, or one argument. The model, its inputs and the random state are left as they
     were. With `fast_path=False`, nn.Transformer layers that torch would run as one op are opened.
-    `dims`, `stats` and `repeat` are the command line's --dims, --stats and --repeat.
+    `dims`, `stats`, `repeat` and `backward` are the command line's options of those names. With `compile`, which may be
+    a dict of `torch.compile`'s options, the recording also holds what that makes of the pass.
 
     If the model raises, so does this, and the exception's `recording` attribute holds the pass up to
     the failing op. With `partial=True` that recording is returned instead.
     """
     if repeat < 0:
         raise ValueError(f"repeat is a number of further passes, and cannot be {repeat}.")
-    watch = Watch(undo_writes=True, fast_path=fast_path, statistics=stats, facts=_facts(model, dims))
-    args, named = args if type(args) is tuple else (args,), dict(kwargs or {})
+    one = Pass(model, args if type(args) is tuple else (args,), dict(kwargs or {}), fast_path, backward, compile)
+    watch = one.watch(undo_writes=True, statistics=stats, facts=facts_of(model, dims))
+    start = time.monotonic()
     try:
-        run_untouched(watch, model, args, named)
+        one.run_untouched(watch)
     except Exception as error:
         if watch.recording is None:
             raise
@@ -51,21 +65,63 @@ def record(
             error.add_note("fusescope recorded the pass up to here: it is this exception's .recording")
             raise
     assert watch.recording is not None
-    if repeat and watch.recording.error is None:
-        watch.recording.data += warm_times(watch.recording.data, repeat, model, args, named, fast_path)
+    if watch.recording.error is None:
+        order = _native.WorkOrder(options=_native.Request(repeat=repeat), warms_if_short=compile is not False)
+        watch.recording.data += one.warm_times(watch.recording.data, order, time.monotonic() - start)
+        watch.recording.data += one.compilation(watch.recording.data)
     return watch.recording
 
 
-def warm_times(
-    first: bytes, passes: int, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any], fast_path: bool
-) -> bytes:
-    """What to append to a recording to give it the median times of further passes."""
-    warm = []
-    for _ in range(passes):
-        run_untouched(watch := Watch(undo_writes=True, fast_path=fast_path, facts={}), model, args, kwargs)
-        assert watch.recording is not None
-        warm.append(watch.recording.data)
-    return _native.warm_times(first, warm)
+@dataclasses.dataclass
+class Pass:
+    """One call of a model, which can be run again and again."""
+
+    model: Model
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    fast_path: bool = True
+    backward: bool = False
+    compile: Options = False
+
+    def watch(self, **options: Any) -> Watch:
+        if self.compile is not False:
+            Compiler(self.compile).check(
+                self.model,
+                [each for _, each in _tree.inputs_of(self.model, self.args, self.kwargs) if isinstance(each, Tensor)],
+            )
+        trains = torch.is_grad_enabled() and bool(getattr(self.model, "training", False))
+        watch = Watch(fast_path=self.fast_path, lifetimes=trains, backward=self.backward, **options)
+        if self.compile is False and is_compiled(self.model):
+            watch.session.note(_RAN_EAGERLY)
+        return watch
+
+    def run_untouched(self, watch: Watch) -> None:
+        """For a watch that undoes writes. It puts back the Python side too."""
+        with Snapshot(model := without_compile_wrapper(self.model), self.args, self.kwargs):
+            run_once(watch, model, self.args, self.kwargs)
+
+    def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:
+        """What to append to a recording to give it the median times of further passes, if the order calls for any."""
+        warm = []
+        # Unless the user asked for them, passes that fail or differ only leave the times cold.
+        with contextlib.nullcontext() if order.options.repeat else contextlib.suppress(Exception):
+            for _ in range(_native.passes_after(order, seconds)):
+                self.run_untouched(
+                    watch := Watch(undo_writes=True, fast_path=self.fast_path, backward=self.backward, facts={})
+                )
+                assert watch.recording is not None
+                warm.append(watch.recording.data)
+            return _native.warm_times(first, warm) if warm else b""
+        return b""
+
+    def compilation(self, recording: bytes) -> bytes:
+        """What to append to a recording to say what torch.compile makes of it, if that is wanted."""
+        if self.compile is False or not callable(self.model):
+            return b""
+        compiler = Compiler(self.compile, self.fast_path)
+        with compiler.observing(), torch.set_grad_enabled(self.backward or torch.is_grad_enabled()):
+            compiler.shadow(self.model, self.args, self.kwargs)
+        return compiler.chunk_for(recording)
 
 
 def declared(watch: Watch, model: Model) -> Callable[..., Any]:
@@ -87,47 +143,77 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
     """One pass under `watch`. Returns what the model returned."""
     forward = declared(watch, model)
     watch.add_inputs(without_compile_wrapper(model), args, kwargs)
-    with watch:
+    with torch.set_grad_enabled(watch.backward or torch.is_grad_enabled()), watch:
         watch.add_outputs(result := forward(*args, **kwargs))
+        if watch.backward:
+            training.run_backward(watch.session, result)
     return result
-
-
-def run_untouched(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """As `run_once`, for a watch that undoes writes, and puts back the Python side too."""
-    model = without_compile_wrapper(model)
-    with Snapshot(model, args, kwargs):
-        return run_once(watch, model, args, kwargs)
 
 
 class Recorder:
     """Watches whatever runs inside a `with` block, such as `model.generate(ids)`, and changes nothing.
 
     `model` gives layers and parameters their names. The inputs are the tensors that came from outside
-    the block, and the outputs are what the outermost module calls returned. Backward ops are left out.
+    the block, and the outputs are what the outermost module calls returned. With `backward`, it keeps the backward
+    passes and the optimizer's steps. With `compile`, each call of a module is first made compiled, and undone.
     """
 
     def __init__(
-        self, model: nn.Module, *, fast_path: bool = True, dims: str | Sequence[str] = (), stats: bool = False
+        self,
+        model: nn.Module,
+        *,
+        fast_path: bool = True,
+        dims: str | Sequence[str] = (),
+        stats: bool = False,
+        compile: Options = False,
+        backward: bool = False,
     ) -> None:
         if not isinstance(model, nn.Module):
             raise TypeError(f"Recorder needs the nn.Module to watch, not a {type(model).__name__}.")
-        self._model = without_compile_wrapper(model)
-        self._fast_path = fast_path
-        self._facts = _facts(model, dims)
-        self._stats = stats
+        self._given, self._model = model, without_compile_wrapper(model)
+        self._options: dict[str, Any] = {"fast_path": fast_path, "statistics": stats, "backward": backward}
+        self._facts = facts_of(model, dims)
+        self._compile = compile
         self._watch: Watch | None = None
+        self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        watch = Watch(only_watches=True, fast_path=self._fast_path, statistics=self._stats, facts=self._facts)
+        watch = Watch(only_watches=True, lifetimes=True, facts=self._facts, **self._options)
         watch.declare(self._model)
-        self._watch = watch.__enter__()
+        with contextlib.ExitStack() as opened:
+            if self._compile is not False:
+                self._follow_compiler(watch, opened)
+            elif is_compiled(self._given):
+                watch.session.note(_RAN_EAGERLY)
+            self._watch = opened.enter_context(watch)
+            self._open = opened.pop_all()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        assert self._watch is not None
-        self._watch.__exit__(kind, error, traceback)
+        self._open.__exit__(kind, error, traceback)
+
+    def _follow_compiler(self, watch: Watch, opened: contextlib.ExitStack) -> None:
+        compiler = Compiler(self._compile, self._options["fast_path"])
+        compiler.check(self._model, list(self._model.parameters()))
+
+        own = set(self._model.modules())  # A loss that is a module is not compiled.
+
+        def shadow(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            if without_compile_wrapper(module) in own or is_compiled(module):
+                with watch.suspended():
+                    compiler.shadow(
+                        self._given if module is self._model else module, args, kwargs, watch.session.node_count()
+                    )
+
+        def append() -> None:
+            if watch.recording is not None:
+                watch.recording.data += compiler.chunk_for(watch.recording.data)
+
+        watch.on_call, watch.on_return = shadow, lambda: compiler.end_call(watch.session.node_count())
+        opened.callback(append)
+        opened.enter_context(compiler.observing())
 
     @property
     def recording(self) -> Recording:
@@ -137,7 +223,7 @@ class Recorder:
         return self._watch.recording
 
 
-def _facts(model: object, dims: str | Sequence[str]) -> dict[str, str]:
+def facts_of(model: object, dims: str | Sequence[str]) -> dict[str, str]:
     model = without_compile_wrapper(model)
     name = getattr(model, "original_name", None) or getattr(model, "__name__", type(model).__name__)
     return {"model": str(name), "dims": dims if isinstance(dims, str) else "\n".join(dims)}

@@ -7,6 +7,7 @@
 #include "recorder/capture/kept_pass.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_state.h"
+#include "recorder/python/native/compile_bindings.h"
 #include "recorder/python/native/model_walk.h"
 #include "recorder/python/native/proof_bindings.h"
 #include "recorder/python/native/protocol_bindings.h"
@@ -131,6 +132,16 @@ void definePass(py::class_<Session>& session) {
     });
     session.def("pause", [](Session& self) { self.pause.emplace(); });
     session.def("resume", [](Session& self) { self.pause.reset(); });
+    session.def("suspend", [](Session& self) { self.capture->suspend(); });
+    session.def("go_on", [](Session& self) { self.capture->resume(); });
+    session.def("set_stepping",
+                [](Session& self, bool isStepping) { self.capture->setStepping(isStepping); });
+    session.def("set_gradient", [](Session& self, const py::handle& tensor) {
+        self.capture->setUse(tensorOf(tensor), Use::Gradient);
+    });
+    session.def("set_saved", [](Session& self, const py::handle& tensor, std::uint64_t node) {
+        self.capture->setSaved(tensorOf(tensor), node);
+    });
     session.def("fail", [](Session& self, const std::string& message) { self.capture->fail(message); });
     session.def("finish", [](Session& self) {
         self.pause.reset();
@@ -162,20 +173,21 @@ PYBIND11_MODULE(_native, module) {
         .def("changed_tensors", &Keeper::changedTensors);
 
     py::class_<Session> session(module, "Session");
-    session.def(
-        py::init([](const std::string& file, std::map<std::string, std::string> facts, bool undoWrites,
-                    bool onlyWatches, bool statistics, bool keeps, const py::object& callbacks) {
-            return std::make_unique<Session>(
-                CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
-                               keeps ? std::make_shared<KeptPass>() : nullptr},
-                PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
-                                      callbacks.attr("after_model"), callbacks.attr("unwrap"),
-                                      callbacks.attr("is_internal")});
-        }));
+    session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,
+                            bool undoWrites, bool onlyWatches, bool statistics, bool keeps, bool sketches,
+                            bool lifetimes, bool backward, const py::object& callbacks) {
+        return std::make_unique<Session>(
+            CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
+                           keeps ? std::make_shared<KeptPass>() : nullptr, sketches, lifetimes, backward},
+            PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
+                                  callbacks.attr("after_model"), callbacks.attr("unwrap"),
+                                  callbacks.attr("is_internal")});
+    }));
     defineDeclarations(session);
     definePass(session);
     defineProtocol(module);
     defineProofs(module);
+    defineCompilation(module);
     defineReports(module);
     session.def_readonly("kept", &Session::kept);
     py::class_<ScriptState>(module, "ScriptState")

@@ -17,20 +17,6 @@ namespace {
 
 namespace py = pybind11;
 
-/// Its constructor takes any of its fields by keyword.
-template <class Message>
-void defineMessage(py::module_& module, const char* name) {
-    py::class_<Message> message(module, name);
-    message.def(py::init([](const py::kwargs& fields) {
-        const py::object made = py::cast(Message());
-        for (const auto& [field, value] : fields) {
-            py::setattr(made, field, value);
-        }
-        return made.cast<Message>();
-    }));
-    Message::forEachField([&](const char* field, auto member) { message.def_readwrite(field, member); });
-}
-
 void defineNativeModel(py::module_& module) {
     py::class_<NativeModel>(module, "NativeModel")
         .def(py::init(&NativeModel::load))

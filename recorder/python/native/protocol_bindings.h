@@ -7,6 +7,20 @@
 
 namespace fusescope {
 
+/// Its constructor takes any of its fields by keyword.
+template <class Message>
+void defineMessage(pybind11::module_& module, const char* name) {
+    pybind11::class_<Message> message(module, name);
+    message.def(pybind11::init([](const pybind11::kwargs& fields) {
+        const pybind11::object made = pybind11::cast(Message());
+        for (const auto& [field, value] : fields) {
+            pybind11::setattr(made, field, value);
+        }
+        return made.cast<Message>();
+    }));
+    Message::forEachField([&](const char* field, auto member) { message.def_readwrite(field, member); });
+}
+
 void defineProtocol(pybind11::module_& module);
 
 } // namespace fusescope

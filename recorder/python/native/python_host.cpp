@@ -77,6 +77,10 @@ void PythonHost::unwrap(at::Tensor& tensor) {
 
 PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject* const* arguments,
                                  Py_ssize_t count, PyObject* keywords) {
+    if (capture.inBackward()) {
+        const Capture::Recomputing recomputing;
+        return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
+    }
     const bool outermost =
         callbacks_.beforeModel && !callbacks_.beforeModel.is_none() && !capture.insideCall();
     if (count == 0 || !callbacks_.adopt || !enterCall(capture, arguments[0])) {
@@ -198,6 +202,10 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     }
 
     Level& level = levels()[depth];
+    if (capture.inBackward()) { // No layer is entered there, so this has met no call that stands for the
+                                // frames outside.
+        return site;
+    }
     if (!found.empty() && found.back().module == level.module) {
         found.pop_back();
     }

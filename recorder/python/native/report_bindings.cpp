@@ -37,6 +37,8 @@ struct Drawing {
     bool hideParams = false;
     bool source = true;
     bool trace = false;
+    bool kernels = true;
+    std::string phase{phasesNames.front()};
 
     [[nodiscard]] ViewOptions view() const {
         return withStyle({.depth = depth ? std::optional(parseDepth(*depth)) : std::nullopt,
@@ -50,7 +52,8 @@ struct Drawing {
                           .openPatterns = open,
                           .closePatterns = close,
                           .paper = page ? std::optional(parsePaper(*page)) : std::nullopt,
-                          .colourBy = parseColourBy(colourBy)},
+                          .colourBy = parseColourBy(colourBy),
+                          .phases = parsePhases(phase)},
                          {styleFile, styleText, theme, caption});
     }
 };
@@ -78,11 +81,13 @@ public:
     }
 
     std::string summary(const std::optional<std::string>& depth, const std::string& by,
-                        std::optional<std::size_t> top, bool fold, bool asJson) {
+                        std::optional<std::size_t> top, bool fold, bool asJson,
+                        const std::optional<std::string>& room) {
         return writeToString([&](Output& out) {
             writeSummary(out, asJson ? ReportForm::Json : ReportForm::Text, graph_,
-                         {Drawing{depth}.view().depth, parseGroupBy(by), top, fold}, Chooser(),
-                         services().warn);
+                         {Drawing{depth}.view().depth, parseGroupBy(by), top, fold,
+                          room ? std::optional(parseBytes(*room)) : std::nullopt},
+                         Chooser(), services().warn);
         });
     }
 
@@ -94,13 +99,15 @@ public:
 
     /// It also draws the two, unless `path` is empty.
     std::string diff(const Reports& after, const std::string& path) {
-        const auto changes = std::make_shared<const Diff>(*graph_, *after.graph_);
+        const Differences changes(*graph_, *after.graph_);
         warnings.insert(warnings.end(), after.warnings.begin(), after.warnings.end());
         if (!path.empty()) {
             writeFileWith(path, diffPictureOf(diffFormatOf(path), graph_, after.graph_, changes,
                                               Drawing().view(), services()));
         }
-        return writeToString([&](Output& out) { writeDiffJson(out, *graph_, *after.graph_, *changes); });
+        return writeToString([&](Output& out) {
+            writeDiffJson(out, *graph_, *after.graph_, *changes.diff, changes.values.get());
+        });
     }
 
     std::vector<std::string> warnings;
@@ -114,7 +121,8 @@ private:
 
     Writer writerFor(const std::string& name, const Drawing& drawing) {
         return exportOf(formatOf(name, drawing.trace), graph_,
-                        {drawing.view(), drawing.outlines, drawing.fused, nullptr, drawing.source},
+                        {drawing.view(), drawing.outlines, drawing.fused, nullptr, drawing.source, nullptr,
+                         drawing.kernels},
                         Chooser({.plan = drawing.plan}), services());
     }
 
@@ -147,6 +155,8 @@ void defineReports(pybind11::module_& module) {
         .def_readwrite("call", &Drawing::call)
         .def_readwrite("hide_params", &Drawing::hideParams)
         .def_readwrite("source", &Drawing::source)
+        .def_readwrite("kernels", &Drawing::kernels)
+        .def_readwrite("phase", &Drawing::phase)
         .def_readwrite("trace", &Drawing::trace)
         .def_readwrite("left_to_right", &Drawing::sideways);
     py::class_<Reports>(module, "Reports")

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 from .. import _native, _torchscript, _tree
 from .._errors import describe_exception
+from .._patching import replaced
 from ..recording import Recording
+from . import training
 from .declare import Declarer
 
 _T = TypeVar("_T")
@@ -35,6 +37,17 @@ def without_compile_wrapper(model: _T) -> _T:
     return model
 
 
+def is_compiled(model: object) -> bool:
+    """Whether `torch.compile` was applied to it, or to a module inside it."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    modules = model.modules() if isinstance(model, nn.Module) and not _torchscript.is_script(model) else ()
+    calls = [model, *(call for each in modules for call in (each.forward, each._compiled_call_impl))]
+    return any(
+        hasattr(call, "_torchdynamo_orig_callable") and not hasattr(call, "_torchdynamo_disable") for call in calls
+    )
+
+
 class Watch:
     """The native session calls `adopt`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
 
@@ -50,11 +63,20 @@ class Watch:
         only_watches: bool = False,
         statistics: bool = False,
         keeps_values: bool = False,
+        sketches: bool = False,
+        lifetimes: bool = False,
+        backward: bool = False,
     ) -> None:
         self.recording: Recording | None = None
-        self.before_model = self._add_new_inputs if only_watches else None
+        self.before_model = self._before_model if only_watches else None
         self.after_model = self.add_outputs if only_watches else None
-        self.session = _native.Session(file, facts, undo_writes, only_watches, statistics, keeps_values, self)
+        #: For one that only watches: is told of each outermost call, just before it.
+        self.on_call: Callable[[nn.Module, tuple[Any, ...], dict[str, Any]], None] = lambda *_: None
+        self.on_return: Callable[[], None] = lambda: None
+        self.backward, self._lifetimes = backward, lifetimes
+        self.session = _native.Session(
+            file, facts, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
+        )
         self._declarer = Declarer(self.session)
         self._fast_path = fast_path
         self._arrays: list[Tensor] = []  # Stand-ins for the inputs that are NumPy arrays.
@@ -76,6 +98,9 @@ class Watch:
     def add_outputs(self, result: object) -> None:
         for name, tensor in _tree.outputs_of(result):
             self.session.add_output(tensor, name)
+        if self._lifetimes and not self.backward and any(each.training for each in self._declarer.modules[:1]):
+            training.tell_saved(self.session, (tensor for _, tensor in _tree.outputs_of(result)))
+        self.on_return()
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         self._declarer.adopt(module, parent)
@@ -96,7 +121,8 @@ class Watch:
             tensor = inner
         return tensor
 
-    def _add_new_inputs(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
+    def _before_model(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
+        self.on_call(module, tuple(args), kwargs)
         for name, tensor in _tree.inputs_of(module, tuple(args), kwargs):
             if isinstance(tensor, Tensor) and not self.session.knows(tensor):
                 self.session.add_input(tensor, name)
@@ -114,17 +140,34 @@ class Watch:
         finally:
             self.session.resume()
 
-    def __enter__(self) -> Self:
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Leaves torch as it is without a watch, so that another can run."""
+        self._changes.close()
+        self.session.suspend()
+        try:
+            yield
+        finally:
+            self._connect(self.session.go_on)
+
+    def _connect(self, start: Callable[[], None]) -> None:
         with contextlib.ExitStack() as changes:
             self._run_eagerly(changes)
-            _dispatch_custom_ops(changes)
+            self.prepare_torch(changes)
             self._hide_lazy_initialisation(changes)
             if self.after_model is None:
-                changes.enter_context(_replaced(Tensor, "__deepcopy__", _copy_as_an_op))
-            self.session.start()
+                changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
+            elif self.backward:
+                changes.enter_context(training.steps_told(self.session))
+            start()
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
-            changes.enter_context(_replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
+            changes.enter_context(replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
             self._changes = changes.pop_all()
+
+    def __enter__(self) -> Self:
+        if self._lifetimes or self.backward:
+            training.tell_gradients(self.session, self._declarer.modules[:1])
+        self._connect(self.session.start)
         while self._arrays:
             self._arrays.pop(0).resolve_neg()  # As numpy() does: this marks its data as outside torch.
         return self
@@ -148,7 +191,11 @@ class Watch:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
         for module in self._declarer.modules:
             if vars(module).get("_compiled_call_impl") is not None:
-                changes.enter_context(_replaced(module, "_compiled_call_impl", None))
+                changes.enter_context(replaced(module, "_compiled_call_impl", None))
+
+    def prepare_torch(self, changes: contextlib.ExitStack) -> None:
+        """What a pass needs whether or not it is compiled."""
+        _dispatch_custom_ops(changes)
         if not self._fast_path:
             changes.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
             torch.backends.mha.set_fastpath_enabled(False)
@@ -180,13 +227,3 @@ def _copy_as_an_op(tensor: Tensor, memo: dict[Any, Any], usual: Any = Tensor.__d
             copies[storage._cdata] = (copy := tensor.clone()).untyped_storage()
             return copy
     return usual(tensor, memo)
-
-
-@contextlib.contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

@@ -17,6 +17,7 @@ from . import code, devices, exports, files, hugging_face, libraries
 from .environments import advice
 from .inputs import make_inputs
 from .loaded import Loaded
+from .sharing import shared
 from .weights import load_weights
 
 _LOADERS: dict[str, Callable[[WorkOrder], Loaded]] = {
@@ -42,6 +43,10 @@ def prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
         model.train(bool(order.options.training))
     model, (args, kwargs) = devices.placed(order, model, make_inputs(loaded, order))
+    if order.shared_inputs:
+        args, kwargs = shared(order.shared_inputs, args, kwargs)
+    if order.options.values:  # Two models draw different amounts as they are built.
+        _seed(order.options.seed)
     torch.set_grad_enabled(bool(getattr(model, "training", False)))
     return model, args, kwargs
 

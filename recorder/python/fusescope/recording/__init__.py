@@ -37,7 +37,9 @@ class Options(TypedDict, total=False):
     trace: bool
     theme: Literal["light", "dark", "print"]
     caption: str
-    color_by: Literal["category", "time", "flops", "bytes", "params", "dtype"]
+    color_by: Literal["category", "time", "flops", "bytes", "params", "dtype", "saved", "gradient"]
+    kernels: bool
+    phase: Literal["forward", "backward", "both"]
     plan: str | os.PathLike[str]
     node_style: Styler
     edge_style: Styler
@@ -96,13 +98,23 @@ class Recording:
         """The JSON export."""
         return dict(json.loads(self._report(lambda reports: reports.text(b"graph.json", _native.Drawing()))))
 
-    def summary(self, depth: Depth = 2, *, by: By = "layer", top: int | None = None) -> dict[str, Any]:
-        """What `fusescope summary --json` prints: cost by layer, totals, peak memory and the first NaN."""
-        return dict(json.loads(self._report(_summary(depth, by, top, fold=False, as_json=True))))
+    def summary(
+        self, depth: Depth = 2, *, by: By = "layer", top: int | None = None, memory: str | int | None = None
+    ) -> dict[str, Any]:
+        """What `fusescope summary --json` prints. `memory`, such as "24GB", asks for the largest batch that fits it."""
+        return dict(json.loads(self._report(_summary(depth, by, top, memory, fold=False, as_json=True))))
 
-    def table(self, depth: Depth = 2, *, by: By = "layer", top: int | None = None, fold: bool = True) -> str:
+    def table(
+        self,
+        depth: Depth = 2,
+        *,
+        by: By = "layer",
+        top: int | None = None,
+        fold: bool = True,
+        memory: str | int | None = None,
+    ) -> str:
         """The same as text, in which repeats share a row unless `fold` is false."""
-        return self._report(_summary(depth, by, top, fold=fold, as_json=False))
+        return self._report(_summary(depth, by, top, memory, fold=fold, as_json=False))
 
     def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
@@ -161,10 +173,14 @@ class Recording:
             warnings.warn(text, stacklevel=stacklevel)
 
 
-def _summary(depth: Depth, by: By, top: int | None, *, fold: bool, as_json: bool) -> Callable[[_native.Reports], str]:
+def _summary(
+    depth: Depth, by: By, top: int | None, memory: str | int | None, *, fold: bool, as_json: bool
+) -> Callable[[_native.Reports], str]:
     if top is not None and top < 1:
         raise ValueError(f"top is how many rows to keep, and must be 1 or more, not {top}.")
-    return lambda reports: reports.summary(None if depth is None else str(depth), by, top, fold, as_json)
+    return lambda reports: reports.summary(
+        None if depth is None else str(depth), by, top, fold, as_json, None if memory is None else str(memory)
+    )
 
 
 def _setting(name: str, value: Any) -> _app.Setting:

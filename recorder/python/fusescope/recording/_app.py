@@ -55,6 +55,7 @@ def export(recording: bytes, path: bytes, settings: Mapping[str, Setting]) -> st
             given["style"] = os.fsencode(style.name)
         given["no_fold"] = not given.pop("fold", True)
         given["no_source"] = not given.pop("source", True)
+        given["no_kernels"] = not given.pop("kernels", True)
         arguments = []
         for name, value in given.items():
             flag = f"--{name.replace('_', '-')}"

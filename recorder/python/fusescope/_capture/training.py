@@ -1,0 +1,84 @@
+"""What the native recorder cannot see of a training step by itself."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import optimizer
+from torch.utils import _pytree as pytree
+
+from .. import _tree
+from .._errors import Error
+from .._native import Origin, Session
+
+
+def run_backward(session: Session, result: Any) -> None:
+    """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's."""
+    loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
+    plain = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]  # Without a cache's.
+    outputs = [loss] if isinstance(loss, Tensor) else plain or [tensor for _, tensor in _tree.outputs_of(result)]
+    if not (roots := [output for output in outputs if output.requires_grad]):
+        raise Error(
+            "No output requires a gradient, so there is no backward pass.",
+            "Unfreeze a parameter, and call the model outside torch.no_grad() and torch.inference_mode().",
+            code="options",
+        )
+    session.pause()
+    seeds = [torch.ones((), dtype=root.dtype, device=root.device).expand(root.shape) for root in roots]
+    session.resume()
+    for seed in seeds:
+        session.declare_tensor(seed, Origin.HELD, "ones", None)
+    torch.autograd.backward(roots, seeds)
+
+
+def tell_gradients(session: Session, models: Iterable[nn.Module]) -> None:
+    for model in models:
+        for name, parameter in model.named_parameters():
+            if parameter.is_leaf and parameter.grad is not None:
+                session.declare_tensor(parameter.grad, Origin.HELD, f"{_tree.plain(name)}.grad", None)
+                session.set_gradient(parameter.grad)
+
+
+@contextlib.contextmanager
+def steps_told(session: Session) -> Iterator[None]:
+    with (
+        optimizer.register_optimizer_step_pre_hook(lambda *_: session.set_stepping(True)),
+        optimizer.register_optimizer_step_post_hook(lambda *_: session.set_stepping(False)),
+    ):
+        yield
+
+
+def tell_saved(session: Session, outputs: Iterable[Tensor]) -> None:
+    """Walks autograd's graph. Hooks on saved tensors would switch off checkpointing's, and the model's own."""
+    pending: list[Any] = [output.grad_fn for output in outputs if output.grad_fn is not None]
+    nodes = set(pending)
+    while pending:
+        inputs = {node for node, _ in pending.pop().next_functions if node is not None} - nodes
+        nodes |= inputs
+        pending += inputs
+    for node in sorted(nodes, key=lambda each: each._sequence_nr()):
+        for name in _saved_names(type(node)):
+            with contextlib.suppress(RuntimeError):  # An earlier backward pass has freed it.
+                for tensor in _tensors_in(getattr(node, name)):
+                    session.set_saved(tensor, node._sequence_nr())
+
+
+@functools.cache
+def _saved_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
+
+
+def _tensors_in(saved: Any) -> Iterator[Tensor]:
+    if isinstance(saved, Tensor):
+        yield saved
+    elif isinstance(saved, (tuple, list)):
+        for each in saved:
+            yield from _tensors_in(each)
+    elif isinstance(saved, torch._C._autograd.SavedTensor):
+        unpack = getattr(saved, "unpack_hook", None)
+        yield from _tensors_in(getattr(saved, "data", None))
+        for cell in getattr(unpack, "__closure__", None) or ():  # A checkpoint keeps its inputs there instead.
+            yield from _tensors_in(getattr(cell.cell_contents, "saved_args", None))
