@@ -14,6 +14,10 @@ void drawTint(Surface& surface, const Theme& theme, const Region& region, const 
 void drawChip(Surface& surface, const Theme& theme, const Region& region, const TextLayout& text,
               Point corner);
 
+/// A graph break is a line across its frame, with the number that it has under the legend.
+Stroke cutStroke(const Theme& theme);
+void drawCutNumber(Surface& surface, const Theme& theme, Point centre, std::size_t index);
+
 /// The round button that opens or closes a layer in the window.
 Rect openerOf(const Rect& layer);
 void drawOpener(Surface& surface, const Theme& theme, const Rect& button, bool isOpen);

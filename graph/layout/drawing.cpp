@@ -7,6 +7,7 @@
 #include <cmath>
 #include <fmt/format.h>
 #include <numeric>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -30,6 +31,10 @@ Surface::Group groupOf(const View& view, BoxId id) {
     const Box& box = view[id];
     if (box.kind == BoxKind::Region) {
         const Mark& mark = view.marks.all[box.mark];
+        if (isCompilers(mark.region.state)) {
+            return {fmt::format("box-{}", id.index()),
+                    mark.region.state == RegionState::Outside ? "eager" : "kernel", tooltipOf(view, id), id};
+        }
         return {fmt::format("candidate-{}{}", mark.region.id,
                             id == mark.frames.front() ? "" : fmt::format("-{}", id.index())),
                 mark.region.state == RegionState::Blocked ? "fusion blocked" : "fusion legal",
@@ -78,7 +83,15 @@ public:
           surface_(&surface), viewport_(viewport), emphasis_(emphasis),
           showsText_(viewport.scale >= smallestTextScale) {}
 
-    void run() { drawInside(BoxId(0), 0); }
+    void run() {
+        drawInside(BoxId(0), 0);
+        lightUp(true);
+        BoxId last;
+        double indent = 0;
+        for (const auto& [box, index] : scene_.view.cutsAfter) {
+            drawCut(box, index, indent = std::exchange(last, box) == box ? indent + 17 : 0);
+        }
+    }
 
 private:
     [[nodiscard]] bool isVisible(const Rect& rect) const { return rect.grown(12).intersects(viewport_.area); }
@@ -89,6 +102,36 @@ private:
     }
 
     void lightUp(bool lit) { surface_ = lit ? &bright_ : &faded_; }
+
+    /// Across the layer's frame, in the gap after the row that the box is in.
+    void drawCut(BoxId box, std::size_t index, double indent) {
+        const View& view = scene_.view;
+        box = view[view[box].parent].kind == BoxKind::Region ? view[box].parent : box;
+        const auto turned = [&](Point point) {
+            return view.options.sideways ? Point{point.y, point.x} : point;
+        };
+        const auto endOf = [&](BoxId id) {
+            return turned({scene_.rect(id).right(), scene_.rect(id).bottom()});
+        };
+        double along = endOf(box).y;
+        for (const BoxId sibling : view[view[box].parent].children) {
+            along = turned(scene_.rect(sibling).corner()).y < endOf(box).y ? std::max(along, endOf(sibling).y)
+                                                                           : along;
+        }
+        along += 6;
+        const double start =
+            turned(scene_.rect(view[box].parent).corner()).x + (view[box].parent == BoxId(0) ? 8 : 0);
+        surface_->beginGroup([&] {
+            return Surface::Group{"", "break", printable(view.options.annotations->cuts[index].story)};
+        });
+        if (indent == 0) {
+            surface_->path({{Segment::Kind::Move, turned({start, along})},
+                            {Segment::Kind::Line, turned({endOf(view[box].parent).x, along})}},
+                           {}, cutStroke(theme_));
+        }
+        drawCutNumber(*surface_, theme_, turned({start + indent, along}), index);
+        surface_->endGroup();
+    }
 
     void drawInside(BoxId id, int nesting) {
         const Scene::Frame& frame = scene_.frames.at(id);

@@ -69,6 +69,7 @@ public:
         options_.openedWhole.clear();
         options_.colourBy = ColourBy::Category;
         options_.changes.reset();
+        options_.heat.reset();
     }
 
     FirstPicture run() {

@@ -3,6 +3,8 @@
 #include "graph/core/text.h"
 #include "graph/layout/chips.h"
 
+#include <fmt/format.h>
+
 namespace fusescope {
 namespace {
 
@@ -59,18 +61,20 @@ public:
 
     void addRegions(const Scene& scene, Legend detail) {
         auto looks = scene.regionLooks;
-        if (detail == Legend::Full && (!looks.empty() || !scene.view.marks.inside.empty())) {
+        const bool areKernels = !looks.empty() && isCompilers(looks.begin()->first);
+        if (detail == Legend::Full && !areKernels && (!looks.empty() || !scene.view.marks.inside.empty())) {
             using enum RegionState;
             looks = {{Proposed, false}, {Proposed, true}, {Fused, false}, {Blocked, false}};
         }
         if (!looks.empty()) {
             at_ = {0, at_.x > 0 ? at_.y + lineHeight + 3 : at_.y};
-            add("Fusions:", -5, [](Point) {});
+            add(areKernels ? "torch.compile:" : "Fusions:", -5, [](Point) {});
         }
         for (const auto& [state, isEstimate] : looks) {
-            const auto name =
-                isEstimate ? "estimate only"
-                           : std::array{"proposed", "fused", "blocked"}.at(static_cast<std::size_t>(state));
+            const auto name = isEstimate ? "estimate only"
+                                         : std::array{"proposed",         "fused",        "blocked",
+                                                      "generated kernel", "library call", "outside any graph"}
+                                               .at(static_cast<std::size_t>(state));
             add(name, 26, [&](Point p) {
                 drawChip(*surface_, theme_, {.state = state, .isEstimate = isEstimate},
                          {.badge = Rect{0, 0, 26, 18}}, p + Point{0, -1});
@@ -78,6 +82,24 @@ public:
         }
         if (!scene.view.marks.blockingLinks.empty()) {
             addLine("what is in the way", {theme_.danger, 2.2});
+        }
+    }
+
+    void addCuts(const std::vector<Annotations::Cut>& cuts) {
+        constexpr std::size_t most = 8;
+        for (std::size_t index = 0; index < std::min(cuts.size(), most + 1); ++index) {
+            at_ = {0, at_.x > 0 ? at_.y + lineHeight + 1 : at_.y};
+            if (index == most) {
+                add(fmt::format("and {} more, which the summary lists", cuts.size() - most), -5,
+                    [](Point) {});
+                return;
+            }
+            add("", 2, [&](Point p) { drawCutNumber(*surface_, theme_, p + Point{7, 8}, index); });
+            const std::string story = printable(cuts[index].story);
+            for (const std::string& word : split(story.substr(0, story.find('\n')), ' ')) {
+                add(word, -5, [](Point) {});
+                at_.x -= 9;
+            }
         }
     }
 
@@ -123,6 +145,9 @@ double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Poin
         legend.addLayerMarks(scene);
     }
     legend.addRegions(scene, detail);
+    if (scene.view.options.annotations) {
+        legend.addCuts(scene.view.options.annotations->cuts);
+    }
     return legend.height();
 }
 

@@ -89,8 +89,8 @@ std::optional<Rect> rectOf(const Scene& scene, Control control) {
     if (control.kind == Control::Kind::Chip) {
         return title;
     }
-    const bool isBlocked = scene.view.marks.all[box.mark].region.state == RegionState::Blocked;
-    return isBlocked ? std::nullopt : std::optional(signOf(title.corner()));
+    const bool ticks = scene.view.marks.all[box.mark].region.state < RegionState::Blocked;
+    return ticks ? std::optional(signOf(title.corner())) : std::nullopt;
 }
 
 std::optional<Control> controlAt(const Scene& scene, Point point) {

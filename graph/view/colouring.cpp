@@ -149,13 +149,77 @@ Colouring byChange(const View& view) {
     return colouring;
 }
 
+/// Bytes add up, norms add up as norms do, and of errors the last that a box hands on counts.
+std::map<BoxId, double> heatOfBoxes(const View& view, const Heat& heat) {
+    std::map<BoxId, double> amounts;
+    for (const auto& [op, amount] : heat.amounts) {
+        if (const BoxId box = leafOf(view, op)) {
+            const auto [entry, isNew] = amounts.try_emplace(box, amount);
+            double& sum = entry->second;
+            sum = isNew || heat.kind == Heat::Kind::Error ? amount
+                  : heat.kind == Heat::Kind::SavedBytes   ? sum + amount
+                  : sum < 0 || amount < 0                 ? (sum < 0 ? amount : sum)
+                                                          : std::hypot(sum, amount);
+        }
+    }
+    return amounts;
+}
+
+Colouring byHeat(const View& view, const Heat& heat) {
+    const std::map<BoxId, double> amounts = heatOfBoxes(view, heat);
+    const bool isBytes = heat.kind == Heat::Kind::SavedBytes;
+    double least = heat.kind == Heat::Kind::Error ? 1e-7 : HUGE_VAL;
+    double most = heat.kind == Heat::Kind::Error ? 1 : 0;
+    for (const double amount : amounts | std::views::values) {
+        if (amount > 0 && std::isfinite(amount) && heat.kind != Heat::Kind::Error) {
+            std::tie(least, most) = std::pair(std::min(least, amount), std::max(most, amount));
+        }
+    }
+    least = std::min(least, most / 10);
+    // Norms and errors range over many powers of ten.
+    const auto toneOf = [&](double amount) {
+        const double step =
+            isBytes ? std::sqrt(amount / most) : std::log(amount / least) / std::log(most / least);
+        return heatTone(amount <= 0 ? 0 : std::isfinite(step) ? std::pow(std::clamp(step, 0.1, 1.0), 2) : 1);
+    };
+    const auto textOf = [&](double amount) {
+        return isBytes ? bytesText(amount) : fmt::format("{:.2g}", amount);
+    };
+    const auto kind = static_cast<std::size_t>(heat.kind);
+    Colouring colouring{
+        std::array{"saved for backward", "norm of the parameters' gradients", "relative error"}.at(kind),
+        {},
+        std::vector<Tone>(view.boxes.size())};
+    if (amounts.empty() && heat.kind != Heat::Kind::Error) {
+        colouring.legend.emplace_back(isBytes ? "record with --train" : "record with --backward --stats",
+                                      Tone());
+    }
+    for (const double step :
+         amounts.empty() || most == 0 ? std::vector<double>() : std::vector{0.0, 0.25, 0.5, 0.75, 1.0}) {
+        const double amount = isBytes ? most * step * step : least * std::pow(most / least, step);
+        colouring.legend.emplace_back(textOf(amount), toneOf(amount));
+    }
+    for (const auto& [box, amount] : amounts) {
+        colouring.tones[box.index()] = toneOf(amount);
+        const std::size_t copies = heat.kind == Heat::Kind::Error ? 1 : view.copiesOf(box);
+        colouring.figures[box] = amount < 0
+                                     ? "no gradient"
+                                     : std::array{"saves ", "gradient ", "error "}.at(kind) + textOf(amount) +
+                                           (copies > 1 ? fmt::format(" for all {}", copies) : "");
+    }
+    return colouring;
+}
+
 } // namespace
 
 Colouring colouringOf(const View& view) {
+    if (view.options.heat) {
+        return byHeat(view, *view.options.heat);
+    }
     if (view.options.changes) {
         return byChange(view);
     }
-    if (view.options.colourBy == ColourBy::Category) {
+    if (view.options.colourBy == ColourBy::Category || view.options.colourBy > ColourBy::Dtype) {
         return {};
     }
     return view.options.colourBy == ColourBy::Dtype ? byDtype(view) : byCost(view);

@@ -165,6 +165,8 @@ Label opLabel(const View& view, const Box& box) {
     }
     if (box.varies) {
         label.warning = op.leak == Leak::Branch ? "branches on the input" : "data leaves torch";
+    } else if (stopsEarly(graph, box.node)) {
+        label.rows.push_back({"stopped: it only had to save", ""});
     } else if (op.outcome == Outcome::Threw) {
         label.warning = "raised an exception";
     } else if (graph.meaning(box.node).quirk == Quirk::FastPath) {
@@ -185,6 +187,12 @@ Label layerLabel(const View& view, const Box& box) {
     }
     if (const Contents* contents = box.contents.get()) {
         label.details.left = plural(contents->ops, "op");
+        if (const auto kernels = view.kernels.find(BoxId(static_cast<std::size_t>(&box - view.boxes.data())));
+            kernels != view.kernels.end()) {
+            const auto [fewest, most] = kernels->second;
+            label.details.left +=
+                ", " + (fewest < most ? fmt::format("{}–", fewest) : "") + plural(most, "kernel");
+        }
         if (contents->parameters > 0) {
             label.details.left += fmt::format(" · {} params", countText(contents->parameters));
         }

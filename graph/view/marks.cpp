@@ -43,7 +43,7 @@ public:
         }
         if (!members.empty()) {
             mark(region, members, rest, isOutside);
-        } else if (!found.empty()) {
+        } else if (!found.empty() && !isCompilers(region.state)) {
             tally(region);
         }
     }

@@ -35,7 +35,10 @@ struct Theme {
         return colourOf(Category::Activation) != colourOf(Category::Pooling);
     }
     [[nodiscard]] Colour colourOf(RegionState state) const {
-        return state == RegionState::Blocked ? danger : region;
+        return state == RegionState::Blocked   ? danger
+               : state == RegionState::Outside ? caution
+               : state == RegionState::Library ? edge
+                                               : region;
     }
 
     static Theme light();

@@ -4,6 +4,7 @@
 #include "graph/view/colouring.h"
 #include "graph/view/links.h"
 
+#include "graph/view/annotating.h"
 #include "graph/view/marks.h"
 #include "graph/view/ranges.h"
 #include <algorithm>
@@ -48,7 +49,8 @@ LayerKey keyOf(const Graph& graph, NodeId layer) {
 
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
               std::shared_ptr<const LayerTree>* cache, const Overlay& overlay) {
-    const std::vector<NodeId> ticked = tickedOps(*graph, overlay);
+    std::vector<NodeId> ticked = tickedOps(*graph, overlay);
+    std::ranges::copy(singledOutBy(options), std::back_inserter(ticked));
     const auto shared = cache != nullptr && *cache && (*cache)->serves(options, ticked)
                             ? *cache
                             : std::make_shared<const LayerTree>(*graph, options, ticked);
@@ -62,6 +64,7 @@ View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
     addMarks(view, overlay);
     view.colouring = colouringOf(view);
     view.alerts = alertsOf(view);
+    annotate(view);
     return view;
 }
 

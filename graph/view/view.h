@@ -3,6 +3,7 @@
 
 #include "graph/core/graph.h"
 
+#include "graph/analysis/phases.h"
 #include "graph/analysis/regions.h"
 #include <array>
 #include <memory>
@@ -23,9 +24,33 @@ struct Style;
 class Axes;
 enum class Change : std::uint8_t;
 
-enum class ColourBy : std::uint8_t { Category, Time, Flops, Bytes, Params, Dtype };
-constexpr auto colourByNames =
-    std::to_array<std::string_view>({"category", "time", "flops", "bytes", "params", "dtype"});
+enum class ColourBy : std::uint8_t { Category, Time, Flops, Bytes, Params, Dtype, Saved, Gradient };
+constexpr auto colourByNames = std::to_array<std::string_view>(
+    {"category", "time", "flops", "bytes", "params", "dtype", "saved", "gradient"});
+
+/// Amounts for some ops, to colour by.
+struct Heat {
+    enum class Kind : std::uint8_t { SavedBytes, GradientNorm, Error };
+
+    Kind kind = Kind::SavedBytes;
+    std::vector<std::pair<NodeId, double>>
+        amounts;    ///< A negative one is for a parameter that got no gradient.
+    NodeId parting; ///< Of errors, the op at which the values part.
+};
+
+/// What the recording knows of the ops that are drawn, and their graph does not.
+struct Annotations {
+    /// A graph break.
+    struct Cut {
+        NodeId op; ///< The last before it, if any is.
+        std::string source;
+        std::string story;
+    };
+
+    std::vector<Cut> cuts;
+    std::map<NodeId, std::string> alerts;
+    std::vector<std::uint32_t> kernels; ///< By layer, or empty.
+};
 
 /// A page to fit, in points.
 struct Paper {
@@ -66,6 +91,9 @@ struct ViewOptions {
     std::shared_ptr<const std::map<NodeId, std::string>>
         remarks;                                        ///< By op, a row under its name. It may be null.
     std::shared_ptr<const std::vector<Change>> changes; ///< By op, for one side of a diff.
+    std::shared_ptr<const Heat> heat;
+    std::shared_ptr<const Annotations> annotations;
+    Phases phases = Phases::Forward; ///< Of a training step.
 
     bool operator==(const ViewOptions&) const = default;
 };
@@ -190,6 +218,10 @@ struct View {
     Colouring colouring;
     std::map<BoxId, std::string> alerts; ///< The first NaN, and axes that clash.
     Marks marks;
+    std::multimap<BoxId, std::size_t>
+        cutsAfter; ///< By the box that they follow, their places among the annotations'.
+    /// By closed layer, the fewest and the most kernels in one of its copies.
+    std::map<BoxId, std::pair<std::uint32_t, std::uint32_t>> kernels;
     /// What a tensor's type or an op's settings read as, where they differ among the copies that it stands
     /// for.
     std::unordered_map<NodeId, std::string> ranges;
