@@ -1,6 +1,7 @@
 #include "graph/api/illustrator.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/api/annotations.h"
 #include "graph/api/background.h"
 #include "graph/api/index.h"
 #include "graph/core/text.h"
@@ -51,8 +52,8 @@ const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine
     if (const auto question = std::pair(options.only, options.call); !firstChoices_.contains(question)) {
         std::shared_ptr<const LayerTree> own;
         std::shared_ptr<const LayerTree>* tree = shown_ == plain_ ? &layerTree_ : &own;
-        firstChoices_[question] = chooseLayers(*recording_, options, [&](const ViewOptions& tried) {
-            return layOut(makeView(recording_, tried, tree), engine, cache_, stop);
+        firstChoices_[question] = chooseLayers(*plain_->stage.graph, options, [&](const ViewOptions& tried) {
+            return layOut(makeView(plain_->stage.graph, tried, tree), engine, cache_, stop);
         });
     }
     return firstChoices_.at({options.only, options.call});
@@ -87,37 +88,52 @@ std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proo
 
 } // namespace
 
+std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
+    std::vector<NodeId> shownAs = stage.shownAs(recording_->size());
+    auto axes =
+        stage.graph == recording_ ? axes_ : std::make_shared<const Axes>(axes_->renumbered(stage.recorded));
+    auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(*stage.graph));
+    return std::make_shared<const Shown>(std::move(stage), std::move(shownAs), std::move(axes),
+                                         std::move(index));
+}
+
+void Illustrator::begin() {
+    axes_ = std::make_shared<const Axes>(*recording_);
+    index_ = forWindow_ ? freedInBackground(Index(*recording_)) : nullptr;
+    shown_ = plain_ = show(Stage::of(recording_));
+    if (recording_->info().compilation) {
+        kernelRegions_ = compiled_.emplace(*recording_).regions();
+    }
+}
+
 Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
                           const std::stop_token& stop) {
     const std::scoped_lock lock(drawing_);
-    const auto show = [&](Stage stage, std::shared_ptr<const Axes> axes) {
-        std::vector<NodeId> shownAs = stage.shownAs(recording_->size());
-        auto index = forWindow_ ? freedInBackground(Index(*stage.graph)) : nullptr;
-        return std::make_shared<const Shown>(std::move(stage), std::move(shownAs), std::move(axes),
-                                             std::move(index));
-    };
     if (!plain_) {
-        shown_ = plain_ = show(Stage::of(recording_), std::make_shared<const Axes>(*recording_));
+        begin();
     }
+    const Phases phases = recording_->isTrainingStep() ? options.view.phases : Phases::Forward;
     const Plan none;
-    const Plan& plan = options.fused ? choices.plan : none;
-    if (plan != applied_.plan ||
+    const Plan& plan = options.fused && phases == Phases::Forward ? choices.plan : none;
+    if (plan != applied_.plan || phases != phases_ ||
         (!plan.empty() && (choices.fusions != applied_.fusions || options.times != shown_->stage.times))) {
         layerTree_.reset();
         applied_ = {};
-        shown_ = plain_;
+        phases_ = phases;
+        shown_ = phases == Phases::Forward ? plain_ : show(Stage::of(recording_, phases));
         if (!plan.empty()) {
-            Stage stage = applyPlan(recording_, *choices.fusions, plan, allRules(), options.times);
-            auto axes = std::make_shared<const Axes>(plain_->axes->renumbered(stage.recorded));
-            shown_ = show(std::move(stage), std::move(axes));
+            shown_ = show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times));
             applied_ = choices;
         }
     }
+    const bool showsKernels = options.kernels && compiled_ && plan.empty();
     ViewOptions viewOptions = options.view;
     viewOptions.axes = shown_->axes;
     if (options.proof && !plan.empty() && options.proof->plan == plan) {
         viewOptions.remarks = remarksOf(*options.proof, *shown_);
     }
+    addAnnotations(viewOptions, *recording_, showsKernels ? &*compiled_ : nullptr, shown_->shownAs,
+                   shown_->stage.graph->size());
     if (viewOptions.style) {
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
@@ -133,10 +149,13 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         outlined_ = choices;
         outlinedFused_ = options.fused;
     }
-    const std::span<const Region> regions = std::span(regions_).first(options.outlines ? regions_.size() : 0);
+    const std::span<const Region> regions =
+        showsKernels ? std::span(kernelRegions_)
+                     : std::span(regions_).first(options.outlines ? regions_.size() : 0);
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
         firstChoice(options.view, engine, stop).applyTo(viewOptions);
+        openAroundAnnotations(viewOptions, *shown_->stage.graph);
     }
     Picture picture{
         shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),

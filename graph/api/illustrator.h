@@ -1,6 +1,7 @@
 // Makes pictures of one recording, and keeps what the next picture can reuse.
 #pragma once
 
+#include "graph/analysis/compiled.h"
 #include "graph/api/choices.h"
 #include "graph/api/layout_helper.h"
 #include "graph/layout/first_picture.h"
@@ -19,6 +20,9 @@ struct PictureOptions {
     bool withSource = true;                  ///< For a tour: it quotes the lines around each op's source.
     /// If it is of the plan that is drawn fused, each op says how it was lowered.
     std::shared_ptr<const Proof> proof;
+    /// Draw what torch.compile did, if the recording knows, in place of the outlines. A fused picture has
+    /// none of it.
+    bool kernels = true;
 };
 
 /// A recording after a plan, with the way between the two.
@@ -61,13 +65,15 @@ public:
     static std::shared_ptr<Illustrator> forWindow(std::shared_ptr<const Graph> recording,
                                                   CommandLine layoutProgram);
     /// Of the recording, once it has been drawn for the window.
-    [[nodiscard]] std::shared_ptr<const Index> index() const { return plain_->index; }
+    [[nodiscard]] std::shared_ptr<const Index> index() const { return index_; }
 
     /// `choices` are needed only for outlines and for fusing.
     Picture draw(const PictureOptions& options, const Choices& choices = {},
                  const std::stop_token& stop = {});
 
 private:
+    [[nodiscard]] std::shared_ptr<const Shown> show(Stage stage) const;
+    void begin();
     /// It is made once, on the recording itself, so that no tick or switch changes which layers are open.
     const FirstPicture& firstChoice(ViewOptions options, Engine& engine, const std::stop_token& stop);
 
@@ -82,7 +88,12 @@ private:
     bool outlinedFused_ = false;
     std::shared_ptr<const Proof> outlinedProof_;
     std::vector<Region> regions_; ///< Of those.
-    std::shared_ptr<const Shown> plain_;
+    std::optional<Compiled> compiled_;
+    std::vector<Region> kernelRegions_;
+    std::shared_ptr<const Index> index_;
+    std::shared_ptr<const Axes> axes_; ///< Of the recording.
+    Phases phases_ = Phases::Forward;
+    std::shared_ptr<const Shown> plain_; ///< Of a training step, its forward ops.
     std::shared_ptr<const Shown> shown_;
     std::shared_ptr<const LayerTree> layerTree_;
     LayoutCache cache_;

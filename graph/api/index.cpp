@@ -1,5 +1,6 @@
 #include "graph/api/index.h"
 
+#include "graph/export/explaining.h"
 #include "graph/export/report.h"
 
 #include <algorithm>
@@ -44,8 +45,8 @@ double sortKey(const Cost& cost, LayerOrder order) {
 
 Index::Index(const Graph& graph)
     : findings(graph), overview(overviewText(graph)), times(timesText(graph)),
-      warnings(warningsOf(graph, findings.axes)), unused(unusedModules(graph)), nan(firstNan(graph)),
-      previous(graph.size()), next(graph.size()) {
+      warnings(warningsOf(graph, findings.axes)), report(explainRecording(graph, findings)),
+      unused(unusedModules(graph)), nan(firstNan(graph)), previous(graph.size()), next(graph.size()) {
     unused.resize(std::min(unused.size(), mostListed));
     std::unordered_map<std::uint64_t, NodeId> latest;
     for (const NodeId id : graph.ids()) {
@@ -71,12 +72,10 @@ Index::Index(const Graph& graph)
         sortRows(rows, findings.costs);
     }
     constexpr std::size_t mostBars = 1500;
-    const std::vector<double>& live = findings.memory.live;
-    memory.resize(std::min(live.size(), mostBars));
-    for (std::size_t i = 0; i < live.size(); ++i) {
-        if (Bar& bar = memory[i * memory.size() / live.size()]; !bar.op || live[i] > bar.bytes) {
-            bar = {live[i], graph.ops()[i]};
-        }
+    const std::vector<double>& live =
+        findings.memory.training ? findings.memory.training->total : findings.memory.live;
+    for (const std::size_t position : highestOfEach(live, mostBars)) {
+        memory.push_back({live[position], graph.ops()[position]});
     }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/analysis/findings.h"
+#include "graph/export/notes.h"
 
 #include <array>
 #include <unordered_map>
@@ -37,6 +38,7 @@ struct Index {
     std::string overview;
     std::string times;
     std::vector<std::string> warnings;
+    Sections report;
     std::vector<const Module*> unused;
     NodeId nan;
 

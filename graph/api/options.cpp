@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <fmt/format.h>
 
 namespace fusescope {
@@ -39,6 +40,26 @@ ColourBy parseColourBy(const std::string& name) {
 
 GroupBy parseGroupBy(const std::string& name) {
     return choiceNamed<GroupBy>(name, groupByNames, "add up");
+}
+
+Phases parsePhases(const std::string& name) {
+    return choiceNamed<Phases>(name, phasesNames, "choose a phase");
+}
+
+double parseBytes(const std::string& text) {
+    double amount = 0;
+    const char* end = std::to_address(text.end());
+    std::string unit(trimmed(std::string_view(std::from_chars(text.data(), end, amount).ptr, end)));
+    std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+    for (int power = 0; const std::string prefix : {"", "k", "m", "g", "t"}) {
+        if (amount > 0 && std::isfinite(amount) &&
+            (unit == prefix || unit == prefix + "b" || unit == prefix + "ib")) {
+            return amount * std::pow(unit.ends_with("ib") ? 1024 : 1000, power);
+        }
+        ++power;
+    }
+    throw UsageError(fmt::format("'{}' is not an amount of memory.", text),
+                     "Write one such as 24GB or 512MiB.");
 }
 
 Paper parsePaper(const std::string& text) {

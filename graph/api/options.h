@@ -12,10 +12,13 @@
 
 namespace fusescope {
 
-/// Reads a whole number or "all". These four throw UsageError.
+/// Reads a whole number or "all". These all throw UsageError.
 std::uint32_t parseDepth(const std::string& text);
 ColourBy parseColourBy(const std::string& name);
 GroupBy parseGroupBy(const std::string& name);
+Phases parsePhases(const std::string& name);
+/// "24GB", "23.5 GiB", "500M" or a number of bytes.
+double parseBytes(const std::string& text);
 
 constexpr auto paperNames = std::to_array<std::string_view>({"a4", "letter", "16:9"});
 /// One of those, or "WxH" in points.

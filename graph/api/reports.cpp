@@ -1,8 +1,8 @@
 #include "graph/api/reports.h"
 
-#include "graph/api/comparing.h"
 #include "graph/api/touring.h"
 #include "graph/core/error.h"
+#include "graph/export/diff_report.h"
 #include "graph/export/fusion_report.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/view/layer_tree.h"
@@ -71,6 +71,12 @@ Writer writerOf(const Format& format, const std::shared_ptr<const Picture>& pict
     };
 }
 
+Writer writerOf(const Format& format, Tour tour, const Services& services) {
+    return [&format, tour = std::move(tour), warn = services.warn](Output& out) {
+        writeAs(out, format, {*tour.recording, nullptr, &tour, warn}, {});
+    };
+}
+
 } // namespace
 
 void warnAbout(const Graph& recording, const Warn& warn) {
@@ -83,13 +89,15 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
         return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}); };
     }
     options.fused = options.fused || (!options.outlines && chooser.isExplicit());
+    options.kernels = options.kernels && !options.outlines;
+    if (options.view.phases != Phases::Forward && !recording->isTrainingStep()) {
+        throw UsageError("The recording has no backward pass to draw.", "Record the model with --backward.");
+    }
     if (format.shows == Format::Shows::Tour) {
         const Tour tour = tourOf(recording, options, chooseUnlisted(chooser, recording, services.warn),
                                  services.layoutProgram);
         warnOfIdlePatterns(tour.looks.front().first.scene->view, services.warn);
-        return [&format, tour, warn = services.warn](Output& out) {
-            writeAs(out, format, {*tour.recording, nullptr, &tour, warn}, {});
-        };
+        return writerOf(format, tour, services);
     }
     const Choices choices =
         options.fused || options.outlines ? chooseUnlisted(chooser, recording, services.warn) : Choices();
@@ -97,24 +105,32 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
 }
 
 Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& before,
-                     const std::shared_ptr<const Graph>& after, const std::shared_ptr<const Diff>& diff,
+                     const std::shared_ptr<const Graph>& after, const Differences& differences,
                      ViewOptions view, const Services& services) {
     if (!view.depth) {
-        openChanges(view, *before, *after, *diff);
+        differences.openChanges(view, *before, *after);
     }
-    const auto right = drawOnce(after, {withChanges(view, diff, true)}, {}, services);
+    if (format.shows == Format::Shows::Tour) {
+        Tour tour = tourOf(after, {differences.colouring(view, true)},
+                           chooseUnlisted(Chooser(), after, services.warn), services.layoutProgram);
+        tour.report = explainDiff(*before, *after, differences.values.get());
+        append(tour.report, {changesSection(*before, *after, *differences.diff)});
+        return writerOf(format, std::move(tour), services);
+    }
+    const auto right = drawOnce(after, {differences.colouring(view, true)}, {}, services);
     const ViewOptions& chosen = right->scene.view.options;
     if (chosen.chosen) {
         FirstPicture{*chosen.chosen, chosen.mostSiblings, chosen.isSpare}.applyTo(view);
     }
-    return writerOf(format, drawOnce(before, {withChanges(view, diff, false)}, {}, services), right,
+    return writerOf(format, drawOnce(before, {differences.colouring(view, false)}, {}, services), right,
                     services);
 }
 
 const Format& diffFormatOf(std::string_view path) {
     const Format& format = formatOf(path);
-    if (format.shows != Format::Shows::Pictures) {
-        throw UsageError("A diff is drawn as " + suffixesText(Format::Shows::Pictures) + ".",
+    if (format.shows != Format::Shows::Pictures && format.shows != Format::Shows::Tour) {
+        throw UsageError("A diff is drawn as " + suffixesText(Format::Shows::Pictures) +
+                             ", or as a page in .html.",
                          "For JSON, use --json.");
     }
     return format;

@@ -1,7 +1,7 @@
 // What `export`, `summary` and `diff` make of open recordings.
 #pragma once
 
-#include "graph/analysis/diff.h"
+#include "graph/api/comparing.h"
 #include "graph/api/illustrator.h"
 #include "graph/api/options.h"
 #include "graph/export/summary.h"
@@ -24,7 +24,7 @@ void warnAbout(const Graph& recording, const Warn& warn);
 Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& recording, PictureOptions options,
                 const Chooser& chooser, const Services& services);
 Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& before,
-                     const std::shared_ptr<const Graph>& after, const std::shared_ptr<const Diff>& diff,
+                     const std::shared_ptr<const Graph>& after, const Differences& differences,
                      ViewOptions view, const Services& services);
 
 /// Throws UsageError if the file's format cannot show a diff.

@@ -1,5 +1,6 @@
 #include "graph/api/touring.h"
 
+#include "graph/analysis/training.h"
 #include "graph/api/before_after.h"
 #include "graph/api/catalogue.h"
 #include "graph/fusion/plan/advice.h"
@@ -21,7 +22,9 @@ Plate plateOf(Picture drawn) {
 Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recording, PictureOptions options,
                   const Choices& choices, const CommandLine& layoutProgram) {
     const auto illustrator = std::make_shared<Illustrator>(recording, layoutProgram);
-    options.view.colourBy = ColourBy::Category; // The page colours by cost itself.
+    if (options.view.colourBy <= ColourBy::Dtype) {
+        options.view.colourBy = ColourBy::Category; // The page colours by cost itself.
+    }
     options.view.paper.reset();
     Picture first = illustrator->draw(options, choices);
     options.view.opened.clear();
@@ -103,21 +106,47 @@ Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions&
               .withSource = options.withSource};
     tour.regions = regionsOf(*recording, *choices.fusions, {}, choices.plan);
     tour.series = seriesOf(recording, choices, tour.regions);
-    const auto addLook = [&](const char* title, bool outlines, bool fused) {
-        if (fused ? options.fused : outlines == options.outlines) {
-            tour.firstLook = tour.looks.size();
-        }
-        tour.looks.push_back(
-            lookOf(title, recording,
-                   {options.view, outlines, fused, options.times, options.withSource, options.proof}, choices,
-                   layoutProgram));
+    PictureOptions plain = options;
+    plain.outlines = plain.fused = plain.kernels = false;
+    plain.view.phases = Phases::Forward;
+    plain.view.colourBy = ColourBy::Category;
+    const auto addLook = [&](const char* title, bool isAsked,
+                             const std::function<void(PictureOptions&)>& change) {
+        PictureOptions own = plain;
+        change(own);
+        tour.firstLook = isAsked ? tour.looks.size() : tour.firstLook;
+        tour.hasOwnColours =
+            tour.hasOwnColours || own.kernels || own.view.changes || own.view.colourBy != ColourBy::Category;
+        tour.looks.push_back(lookOf(title, recording, own, choices, layoutProgram));
     };
-    addLook("As recorded", false, false);
+    addLook(options.view.heat      ? "By error"
+            : options.view.changes ? "By change"
+                                   : "As recorded",
+            true, [](PictureOptions&) {});
     if (!tour.regions.empty()) {
-        addLook("With fusions marked", true, false);
+        addLook("With fusions marked", options.outlines, [](PictureOptions& own) { own.outlines = true; });
     }
-    if (!choices.plan.empty()) {
-        addLook("Fused", false, true);
+    if (!choices.plan.empty() && !options.view.changes) {
+        addLook("Fused", options.fused, [](PictureOptions& own) { own.fused = true; });
+    }
+    if (recording->info().compilation) {
+        addLook("Under torch.compile", options.kernels && !options.fused,
+                [](PictureOptions& own) { own.kernels = true; });
+    }
+    if (recording->isTrainingStep()) {
+        addLook("Backward", options.view.phases == Phases::Backward,
+                [](PictureOptions& own) { own.view.phases = Phases::Backward; });
+        addLook("Forward and backward", options.view.phases == Phases::Both,
+                [](PictureOptions& own) { own.view.phases = Phases::Both; });
+    }
+    if (TrainingMemory::appliesTo(*recording)) {
+        addLook("Saved for backward", options.view.colourBy == ColourBy::Saved,
+                [](PictureOptions& own) { own.view.colourBy = ColourBy::Saved; });
+    }
+    if (std::ranges::any_of(recording->info().gradients,
+                            [](const Gradient& each) { return each.norm != -1; })) {
+        addLook("Gradient norms", options.view.colourBy == ColourBy::Gradient,
+                [](PictureOptions& own) { own.view.colourBy = ColourBy::Gradient; });
     }
     return tour;
 }

@@ -1,8 +1,11 @@
 #include "graph/export/diff_report.h"
 
 #include "graph/core/text.h"
+#include "graph/export/compile_json.h"
+#include "graph/export/compile_report.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/report.h"
+#include "graph/export/values_report.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -37,7 +40,32 @@ std::string entryTitle(const Graph& before, const Graph& after, const Diff::Entr
                                         graph.module(id).type);
 }
 
-void writeDiffText(Output& out, const Graph& before, const Graph& after, const Diff& diff) {
+Section changesSection(const Graph& before, const Graph& after, const Diff& diff) {
+    Section section{"Changes from " + before.fact("model")};
+    for (const Diff::Entry& entry : diff.entries) {
+        section.notes.push_back(
+            {std::string(changeName(entry.change)),
+             entryTitle(before, after, entry) + (entry.detail.empty() ? "" : "\n" + entry.detail),
+             entry.after});
+    }
+    section.notes.insert(section.notes.end(), diff.entries.empty() ? 1 : 0,
+                         {"", "None in layers, ops, arguments or shapes."});
+    return section;
+}
+
+Sections explainDiff(const Graph& before, const Graph& after, const ValueDiff* values) {
+    Sections all = compileChanges(before, after);
+    if (values != nullptr) {
+        all.push_back(valuesSection(before, after, *values));
+    } else {
+        all.push_back(
+            {"Values", {{"", "None were compared. To find where the numbers part, add --values."}}});
+    }
+    return all;
+}
+
+void writeDiffText(Output& out, const Graph& before, const Graph& after, const Diff& diff,
+                   const ValueDiff* values) {
     constexpr std::size_t mostEntries = 200;
     const Totals was(before);
     const Totals now(after);
@@ -79,9 +107,11 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     out += timesText(before) == timesText(after) ? fmt::format("\nThe times are {}.\n", timesText(after))
                                                  : fmt::format("\nThe times are {} before, and {} after.\n",
                                                                timesText(before), timesText(after));
+    out += sectionsText(explainDiff(before, after, values));
 }
 
-void writeDiffJson(Output& out, const Graph& before, const Graph& after, const Diff& diff) {
+void writeDiffJson(Output& out, const Graph& before, const Graph& after, const Diff& diff,
+                   const ValueDiff* values) {
     using namespace json;
     const Totals was(before);
     const Totals now(after);
@@ -97,15 +127,19 @@ void writeDiffJson(Output& out, const Graph& before, const Graph& after, const D
         total["peak_bytes"] = countOf(to.peak - peakFrom);
         return total;
     };
-    beginWith(out,
-              {{"identical", diff.entries.empty()},
-               {"ops_added", countOps(diff.after, Change::Added)},
-               {"ops_removed", countOps(diff.before, Change::Removed)},
-               {"ops_changed", countOps(diff.after, Change::Changed)},
-               {"before", totalOf({}, 0, was)},
-               {"after", totalOf({}, 0, now)},
-               {"delta", totalOf(was.costs.total, was.peak, now)}},
-              "changes");
+    Json head{{"identical", diff.entries.empty()},
+              {"ops_added", countOps(diff.after, Change::Added)},
+              {"ops_removed", countOps(diff.before, Change::Removed)},
+              {"ops_changed", countOps(diff.after, Change::Changed)},
+              {"before", totalOf({}, 0, was)},
+              {"after", totalOf({}, 0, now)},
+              {"delta", totalOf(was.costs.total, was.peak, now)},
+              {"values_compared", values != nullptr},
+              {"compile", compileChangesJson(before, after)}};
+    if (values != nullptr) {
+        addValues(head, before, after, *values);
+    }
+    beginWith(out, head, "changes");
     writeArray(out, diff.entries, [&](const Diff::Entry& entry) {
         const Graph& graph = entry.after ? after : before;
         const NodeId id = entry.after ? entry.after : entry.before;

@@ -50,12 +50,17 @@ void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusion
                       const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
     Adviser adviser(recording);
+    const std::optional<Compiled> compiled = Compiled::of(recording);
     out += "{\"candidates\":";
     json::writeArray(out, fusions.candidates, [&](const Candidate& candidate) {
         Json json =
             candidateJson(fusions.positions.at(candidate.key), candidate, chosen.contains(candidate.key),
                           proof != nullptr ? proof->checkOf(candidate) : nullptr);
         json["source"] = json::orNull(linesOf(recording, candidate));
+        if (compiled) {
+            json["inductor"] =
+                coverageNames.at(static_cast<std::size_t>(compiled->coverageOf(candidate.ops)));
+        }
         addEdit(json, adviser.editFor(candidate));
         return json;
     });

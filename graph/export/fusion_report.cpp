@@ -1,6 +1,7 @@
 #include "graph/export/fusion_report.h"
 
 #include "graph/core/text.h"
+#include "graph/export/inductor_report.h"
 #include "graph/export/report.h"
 #include "graph/fusion/plan/driver.h"
 
@@ -138,19 +139,6 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
     return text;
 }
 
-std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
-    constexpr std::size_t most = 12;
-    const std::vector<Advice> all = Adviser(graph).ranked(fusions, plan, proof);
-    std::string text;
-    for (const Advice& advice : all | std::views::take(most)) {
-        text += fmt::format("  {}: {}\n    {}\n", placeText(advice), advice.edit.code, gainText(advice));
-        const std::string usage = usageOf(graph, advice.edit, advice.candidates.size() > 1);
-        text += usage.empty() ? "" : "    " + usage + "\n";
-    }
-    return all.size() > most ? fmt::format("{}  And {} more, which --json lists.\n", text, all.size() - most)
-                             : text;
-}
-
 } // namespace
 
 std::string placeText(const Graph& graph, const Candidate& candidate, std::size_t mostParts) {
@@ -243,11 +231,26 @@ std::string gainText(const Advice& advice) {
                : fmt::format("It saves an estimated {} of memory traffic.", bytesText(advice.traffic));
 }
 
+std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
+    constexpr std::size_t most = 12;
+    const std::vector<Advice> all = Adviser(graph).ranked(fusions, plan, proof);
+    std::string text;
+    for (const Advice& advice : all | std::views::take(most)) {
+        text += fmt::format("  {}: {}\n    {}\n", placeText(advice), advice.edit.code, gainText(advice));
+        const std::string usage = usageOf(graph, advice.edit, advice.candidates.size() > 1);
+        text += usage.empty() ? "" : "    " + usage + "\n";
+    }
+    return all.size() > most ? fmt::format("{}  And {} more, which --json lists.\n", text, all.size() - most)
+                             : text;
+}
+
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
     const Plan& chosen = proof != nullptr ? proof->plan : plan;
-    std::string text = fusions.candidates.empty()
-                           ? fmt::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
-                           : ruleTable(fusions, chosen);
+    const std::optional<Compiled> compiled = Compiled::of(graph);
+    std::string text = compiled ? missesText(*compiled, fusions, chosen, proof) + "\n" : "";
+    text += fusions.candidates.empty()
+                ? fmt::format("No fusion candidates among {}.\n", plural(fusions.opsBefore, "op"))
+                : ruleTable(fusions, chosen);
     text += section(graph, fusions, "Blocked", [](const Candidate& candidate) {
         return candidate.refusal ? candidate.refusal->reason : "";
     });
@@ -263,7 +266,7 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     text += section(graph, fusions, "Differences", [&](const Candidate& candidate) {
         return chosen.contains(candidate.key) ? candidate.caveat : "";
     });
-    if (const std::string advice = adviceText(graph, fusions, chosen, proof); !advice.empty()) {
+    if (const std::string advice = adviceText(graph, fusions, chosen, proof); !advice.empty() && !compiled) {
         text += "\nWhat to write\n" + advice;
     }
     if (!fusions.candidates.empty()) {
@@ -281,7 +284,8 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
             couldGenerate && proof == nullptr ? "To verify and time the estimates too, add --kernels.\n" : "";
     }
     text += fusions.unsettled.empty() ? "" : unsettledText(fusions) + "\n";
-    return printable(proof != nullptr ? text + proofText(graph, fusions, *proof) : text);
+    text += proof != nullptr ? proofText(graph, fusions, *proof) : "";
+    return printable(compiled && proof != nullptr ? text + contestText(*compiled, *proof) : text);
 }
 
 } // namespace fusescope

@@ -27,6 +27,9 @@ std::string unsettledText(const Fusions& fusions);
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan,
                         const Proof* proof = nullptr);
 
+/// The plan's edits, the most valuable first, or an empty string.
+std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof);
+
 /// "gpt.py:45-47, 4 times".
 std::string placeText(const Advice& advice);
 /// A sentence, which says whether the gain was measured or estimated.

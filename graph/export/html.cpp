@@ -4,6 +4,8 @@
 #include "embedded/pageScript.h"
 #include "embedded/pageStyles.h"
 #include "graph/core/text.h"
+#include "graph/export/compile_report.h"
+#include "graph/export/explaining.h"
 #include "graph/export/html_items.h"
 #include "graph/export/html_sheets.h"
 #include "graph/export/report.h"
@@ -29,6 +31,7 @@ public:
             first_.push_back(sheets_.add(look.first, 0));
         }
         addSeries();
+        addReport();
         rows_.add(items_.itemAt(0));
         std::size_t depth = 0;
         for (std::vector<std::size_t> level{0}; !level.empty() && leftOut.empty(); ++depth) {
@@ -72,7 +75,10 @@ public:
              {"times", timesText(graph_)},
              {"warnings", json::arrayOf(warnings, printable)},
              {"regionsTitle", tour_.regionsTitle},
-             {"series", series_}});
+             {"series", series_},
+             {"report", report_},
+             {"kernels", kernels_},
+             {"memory", memory_}});
         all.pop_back();
         const std::array<std::pair<const char*, const Shelved*>, 5> levelled{{{"items", &rows_},
                                                                               {"insides", &insides_},
@@ -82,7 +88,8 @@ public:
         for (std::size_t i = 0; const auto& [name, shelved] : levelled) {
             all += fmt::format(",\n\"{}\":{}", name, shelved->text(kept_.at(i++)));
         }
-        return all + fmt::format(",\n\"stories\":{},\n\"palette\":{}}}", stories_.text(stories_.size()),
+        return all + fmt::format(",\n\"codes\":{},\n\"stories\":{},\n\"palette\":{}}}",
+                                 items_.codes.text(items_.codes.size()), stories_.text(stories_.size()),
                                  sheets_.palette.text(sheets_.palette.size()));
     }
 
@@ -91,8 +98,9 @@ public:
 private:
     [[nodiscard]] std::size_t bytes() const {
         constexpr std::size_t aroundData = 64'000;
-        return aroundData + seriesBytes_ + stories_.bytes() + rows_.bytes() + insides_.bytes() +
-               items_.kinds.bytes() + items_.sites.bytes() + sheets_.sheets.bytes();
+        return aroundData + seriesBytes_ + reportBytes_ + items_.codes.bytes() + stories_.bytes() +
+               rows_.bytes() + insides_.bytes() + items_.kinds.bytes() + items_.sites.bytes() +
+               sheets_.sheets.bytes();
     }
 
     /// Adds the pictures of these layers and the items in them, and puts the next level in their place.
@@ -128,14 +136,40 @@ private:
         const auto hasRules = [](const StyleRules& rules) {
             return !rules.general.empty() || !rules.byNode.empty();
         };
-        const bool shares =
-            layer > 0 && (style == nullptr || (!hasRules(style->nodes) && !hasRules(style->edges)));
+        const bool shares = layer > 0 && !tour_.hasOwnColours &&
+                            (style == nullptr || (!hasRules(style->nodes) && !hasRules(style->edges)));
         Json& indices = drawn_[shares ? structures_.of(layer) : layer];
         for (const Tour::Look& look : tour_.looks | std::views::drop(indices.size())) {
             const Plate plate = look.inside(outline_[layer]);
             indices.push_back(plate.scene ? Json(sheets_.add(plate, layer)) : Json());
         }
         return indices;
+    }
+
+    /// Kernels get a third of the room at most, and those that do not fit are named alone.
+    void addReport() {
+        Sections sections = tour_.report;
+        append(sections, explainRecording(graph_, findings_));
+        report_ = items_.jsonOf(sections);
+        const auto& compiled = findings_.compiled;
+        for (std::size_t launch = 0; compiled && launch < compiled->launches.size(); ++launch) {
+            const Sections excuse{{"Left out", {{"", "It did not fit this file."}}}};
+            const bool fits = reportBytes_ + items_.codes.bytes() < tour_.limit / 3;
+            kernels_.push_back(
+                {{"name", printable(compiled->kernelOf(launch).name)},
+                 {"sections", items_.jsonOf(fits ? kernelSections(*compiled, launch) : excuse)}});
+            reportBytes_ += json::text(kernels_.back()).size();
+        }
+        if (const auto& training = findings_.memory.training) {
+            constexpr std::size_t mostBars = 120;
+            for (const std::size_t position : highestOfEach(training->total, mostBars)) {
+                const BytesByUse bytes = training->at(position);
+                memory_.push_back(
+                    {outline_.placeOf(graph_.ops()[position]), json::arrayOf(usesInOrder, [&](Use use) {
+                         return json::countOf(bytes.at(static_cast<std::size_t>(use)));
+                     })});
+            }
+        }
     }
 
     /// They get a quarter of the room at most. Those that do not fit are counted.
@@ -191,6 +225,10 @@ private:
     Shelved stories_;
     Json series_ = Json::array();
     std::size_t seriesBytes_ = 0;
+    Json report_;
+    Json kernels_ = Json::array();
+    Json memory_ = Json::array();
+    std::size_t reportBytes_ = 0;
     std::vector<std::size_t> first_;
     std::unordered_map<std::size_t, Json> drawn_; ///< By structure.
     std::array<std::size_t, 5> kept_{}; ///< How much of each array belongs to levels that are whole.

@@ -2,6 +2,7 @@
 
 #include "graph/core/source_lines.h"
 #include "graph/core/text.h"
+#include "graph/export/explaining.h"
 #include <fmt/format.h>
 
 namespace fusescope {
@@ -23,11 +24,36 @@ void addFact(json::Json& facts, const std::string& name, const std::string& valu
 
 using json::Json;
 
+Json HtmlItems::jsonOf(const Sections& sections) {
+    constexpr std::size_t mostNotes = 60;
+    const auto noteJson = [&](const Note& note) {
+        Json own{{"name", printable(note.name)}, {"text", note.isCode ? "" : printable(note.text)}};
+        if (note.isCode) {
+            own["code"] = codes.add(printable(note.text));
+        } else if (note.launch) {
+            own["kernel"] = *note.launch;
+        } else if (outline_.placeOf(note.node) > 0) {
+            own["place"] = outline_.placeOf(note.node);
+        }
+        return own;
+    };
+    return json::arrayOf(sections, [&](const Section& section) {
+        Json notes = json::arrayOf(section.notes | std::views::take(mostNotes), noteJson);
+        if (section.notes.size() > mostNotes) {
+            notes.push_back(noteJson({"", fmt::format("and {} more", section.notes.size() - mostNotes)}));
+        }
+        return Json{{"title", section.title}, {"notes", notes}};
+    });
+}
+
 Json HtmlItems::itemAt(std::size_t place) {
     const NodeId id = outline_[place];
     Json kind = !id ? kindOfPass() : graph_.isOp(id) ? kindOfOp(id) : kindOfLayer(id);
     const bool isPart = !id && outline_.size() > 1 && outline_.endOf(1) == outline_.size();
     const Cost& cost = id || isPart ? findings_.costs[id ? id : outline_[1]] : findings_.costs.total;
+    if (const Sections sections = id ? explainNode(graph_, findings_, id) : Sections(); !sections.empty()) {
+        kind["sections"] = jsonOf(sections);
+    }
     kind["size"] = outline_.endOf(place) - place;
     kind["ops"] = cost.ops;
     kind["flops"] = json::countOf(cost.flops);
@@ -89,6 +115,9 @@ Json HtmlItems::kindOfOp(NodeId op) {
     }
     for (const NodeId result : graph_.results(op)) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));
+        if (const auto& seen = graph_.tensor(result).statistics; seen && !seen->histogram.empty()) {
+            addFact(facts, "values", histogramText(*seen));
+        }
     }
     Json kind{{"type", printable(graph_.name(op))},
               {"op", printable(shortName(graph_.name(op)))},

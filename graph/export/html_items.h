@@ -1,6 +1,7 @@
 // The layers and ops of the HTML export. resources/page/types.d.ts describes them.
 #pragma once
 
+#include "graph/export/notes.h"
 #include "graph/export/outline.h"
 #include "graph/export/shelved.h"
 
@@ -13,6 +14,10 @@ public:
 
     json::Json itemAt(std::size_t place);
 
+    /// Code goes into `codes`.
+    json::Json jsonOf(const Sections& sections);
+
+    Shelved codes;
     Shelved kinds; ///< All that identical items have in common.
     Shelved sites;
 

@@ -14,10 +14,16 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
             boxes[offset] = plate.boxOf(id);
         } else {
             const std::vector<std::size_t> children = outline_.childrenOf(place + offset);
+            const auto drawn = std::ranges::find_if(
+                children, [&](std::size_t child) { return static_cast<bool>(boxes[child - place]); });
+            const BoxId first = drawn != children.end() ? boxes[*drawn - place] : BoxId();
             const auto isWithFirst = [&](std::size_t child) {
-                return boxes[child - place] == boxes[offset + 1];
+                // A picture of one phase leaves the others' ops out.
+                const bool isLeftOut =
+                    recording_.isOp(outline_[child]) && !boxes[child - place] && recording_.isTrainingStep();
+                return isLeftOut || boxes[child - place] == first;
             };
-            boxes[offset] = std::ranges::all_of(children, isWithFirst) ? boxes[offset + 1] : BoxId();
+            boxes[offset] = std::ranges::all_of(children, isWithFirst) ? first : BoxId();
         }
     }
     std::map<std::size_t, std::vector<std::size_t>> homes;

@@ -3,7 +3,9 @@
 #include "graph/analysis/constants.h"
 #include "graph/analysis/gaps.h"
 #include "graph/core/text.h"
+#include "graph/export/compile_json.h"
 #include "graph/export/json_parts.h"
+#include "graph/export/training_report.h"
 
 #include <cmath>
 
@@ -68,6 +70,7 @@ private:
         node["via"] = viaName(layer.via);
         node["training"] = layer.training;
         addCost(node, findings_.costs[id]);
+        addLayerTraining(node, graph_, findings_, id);
         addTime(node, layer.time);
     }
 
@@ -80,8 +83,17 @@ private:
         if (findings_.costs[id].unknown > 0) {
             node["flops"] = node["intensity"] = Json();
         }
-        node["live_bytes"] = countOf(findings_.memory.live[static_cast<std::size_t>(
-            std::ranges::lower_bound(graph_.ops(), id) - graph_.ops().begin())]);
+        node["live_bytes"] = countOf(findings_.memory.live[graph_.positionOf(id)]);
+        node["phase"] = phaseName(op.phase);
+        if (op.phase == Phase::Backward || op.phase == Phase::Recompute) {
+            node["forward_op"] = idOf(op.forward);
+        }
+        if (const auto& training = findings_.memory.training) {
+            node["live_by_use"] = usesAt(*training, graph_.positionOf(id));
+        }
+        if (findings_.compiled) {
+            node["compiled"] = fateNames.at(static_cast<std::size_t>(findings_.compiled->fateOf(id)));
+        }
         node["overload"] = graph_.schema(id).overload;
         node["category"] = categoryName(graph_.meaning(id).category);
         Json& arguments = node["arguments"] = Json::object();
@@ -93,7 +105,7 @@ private:
         node["random"] = op.random;
         node["escape"] = leaks && op.leak != Leak::Branch;
         node["branch"] = leaks && op.leak == Leak::Branch;
-        node["failed"] = op.outcome != Outcome::Returned;
+        node["failed"] = op.outcome != Outcome::Returned && !stopsEarly(graph_, id);
         if (op.folded) {
             node["folded"] = true;
         }
@@ -132,8 +144,13 @@ private:
                 arrayOf(*tensor.values, [&](double number) { return valueOf(graph_, {number}); });
         }
         if (const auto& seen = tensor.statistics) {
-            node["stats"] = {{"min", seen->min},       {"max", seen->max},  {"mean", seen->mean},
-                             {"std", seen->deviation}, {"nan", seen->nans}, {"inf", seen->infinities}};
+            node["stats"] = {{"min", seen->min},
+                             {"max", seen->max},
+                             {"mean", seen->mean},
+                             {"std", seen->deviation},
+                             {"nan", seen->nans},
+                             {"inf", seen->infinities},
+                             {"histogram", seen->histogram}};
         }
     }
 
@@ -169,6 +186,10 @@ void writeJson(Output& out, const Graph& graph) {
         {"memory", memoryOf(graph, findings.memory)},
     };
     addFindings(head, graph, findings.axes);
+    addTraining(head, graph, findings);
+    if (findings.compiled) {
+        head["compile"] = compileJson(*findings.compiled);
+    }
     beginWith(out, head, "nodes");
     writeArray(out, graph.ids(), NodeWriter(graph, findings));
     out += ",\n \"edges\":";

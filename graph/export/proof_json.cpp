@@ -7,6 +7,14 @@ namespace fusescope {
 
 using json::Json;
 
+namespace {
+
+std::optional<double> numberIfAny(const Json& number) {
+    return number.is_null() ? std::nullopt : std::optional<double>(number);
+}
+
+} // namespace
+
 Json finiteOrNull(std::optional<double> value) {
     return value && std::isfinite(*value) ? Json(*value) : Json();
 }
@@ -34,19 +42,16 @@ Json checkJson(const Check* check) {
 }
 
 Check checkFrom(const Json& json) {
-    const auto optional = [](const Json& number) {
-        return number.is_null() ? std::nullopt : std::optional<double>(number);
-    };
-    Check check{json.at("passed"), optional(json.at("error")).value_or(HUGE_VAL),
-                optional(json.at("error_float64")), optional(json.at("error_perturbed")),
+    Check check{json.at("passed"), numberIfAny(json.at("error")).value_or(HUGE_VAL),
+                numberIfAny(json.at("error_float64")), numberIfAny(json.at("error_perturbed")),
                 json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
-    check.errorOnOtherInputs = optional(json.at("error_other_inputs"));
+    check.errorOnOtherInputs = numberIfAny(json.at("error_other_inputs"));
     if (const Json kernel = json.value("kernel", Json()); !kernel.is_null()) {
         check.kernel = kernel;
     }
     if (const Json& timing = json.at("timing"); !timing.is_null()) {
         check.timing = {timing.at("before"), timing.at("after"), json.at("speedup"),
-                        timing.at("low"),    timing.at("high"),  optional(timing.at("control"))};
+                        timing.at("low"),    timing.at("high"),  numberIfAny(timing.at("control"))};
     }
     return check;
 }
@@ -63,6 +68,15 @@ void addWholeProof(Json& plan, const Proof* proof) {
         return Json{{"op", json::idOf(each.first)}, {"runs", each.second}};
     };
     plan["lowered_ops"] = proof != nullptr ? json::arrayOf(proof->lowered, noteJson) : Json();
+    const auto contestantJson = [](const Contestant& each) {
+        return Json{{"name", each.name},
+                    {"seconds", finiteOrNull(each.seconds)},
+                    {"ready", finiteOrNull(each.ready)},
+                    {"note", json::orNull(each.note)}};
+    };
+    if (proof != nullptr && !proof->contest.empty()) {
+        plan["contest"] = json::arrayOf(proof->contest, contestantJson);
+    }
     plan["kernels"] = proof != nullptr ? Json(proof->kernels) : Json();
     plan["kernels_delivered"] = proof != nullptr ? Json(proof->deliversKernels) : Json();
     plan["saving"] = proof != nullptr && proof->saving
@@ -87,6 +101,11 @@ Proof wholeProofFrom(const Json& plan) {
     }
     for (const Json& each : plan.value("lowered_ops", Json::array())) {
         proof.lowered[RecordedId(NodeId(each.at("op").get<std::size_t>()))] = each.at("runs");
+    }
+    for (const Json& each : plan.value("contest", Json::array())) {
+        proof.contest.push_back({each.at("name"), numberIfAny(each.at("seconds")),
+                                 numberIfAny(each.at("ready")),
+                                 each.at("note").is_null() ? "" : each.at("note").get<std::string>()});
     }
     proof.kernels = plan.value("kernels", proof.kernels);
     proof.deliversKernels = plan.value("kernels_delivered", false);

@@ -1,9 +1,12 @@
 #include "graph/export/summary.h"
 
 #include "graph/core/text.h"
+#include "graph/export/compile_json.h"
 #include "graph/export/csv.h"
+#include "graph/export/explaining.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/report.h"
+#include "graph/export/training_report.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -91,6 +94,14 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
     if (!memory.peakOp) {
         return;
     }
+    if (memory.training) {
+        lines.emplace_back("Peak memory",
+                           fmt::format("{} beyond what was there before, and {} in all",
+                                       bytesText(memory.peak),
+                                       bytesText(memory.training->total[memory.training->peak])));
+        lines.emplace_back("Saved", bytesText(memory.training->saved) + " for the backward pass");
+        return;
+    }
     lines.emplace_back("Peak memory",
                        fmt::format("{} of activations, at {}; {} once fused", bytesText(memory.peak),
                                    whereText(graph, memory.peakOp), bytesText(summary.peakAfter)));
@@ -135,6 +146,13 @@ std::vector<std::vector<std::string>> Summary::table() const {
     std::vector<std::vector<std::string>> cells{
         {std::array{"Layer", "Op", "Class", "Source"}.at(static_cast<std::size_t>(options.by)),
          byLayer ? "Output" : "Calls", "Parameters", "FLOPs", "Bytes", "FLOPs/byte", "Time", "Share"}};
+    const auto& training = findings.memory.training;
+    const bool hasKernels = findings.compiled && byLayer;
+    std::vector<std::string>& heading = cells.front();
+    heading.insert(heading.end(), graph.isTrainingStep() ? 1 : 0, "Backward FLOPs");
+    heading.insert(heading.end(), graph.isTrainingStep() ? 1 : 0, "Backward time");
+    heading.insert(heading.end(), training ? 1 : 0, "Saved");
+    heading.insert(heading.end(), hasKernels ? 1 : 0, "Kernels");
     for (const CostRow& row : rows) {
         const Cost& cost = row.cost;
         cells.push_back(
@@ -144,6 +162,24 @@ std::vector<std::vector<std::string>> Summary::table() const {
              cost.flops > 0 ? fmt::format("{:.1f}", cost.intensity()) : "",
              cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
              cost.time > 0 ? fmt::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
+        const auto sumOf = [&](const auto& amount) {
+            double sum = 0;
+            std::ranges::for_each(row.nodes, [&](NodeId id) { sum += static_cast<double>(amount(id)); });
+            return sum;
+        };
+        if (graph.isTrainingStep()) {
+            cells.back().push_back(cost.backwardFlops > 0 ? countText(cost.backwardFlops) : "");
+            cells.back().push_back(
+                cost.backwardTime > 0 ? durationText(static_cast<std::uint64_t>(cost.backwardTime)) : "");
+        }
+        if (training) {
+            const double saved = sumOf([&](NodeId id) { return training->savedIn[id.index()]; });
+            cells.back().push_back(saved > 0 ? bytesText(saved) : "");
+        }
+        if (hasKernels) {
+            cells.back().push_back(
+                groupedText(sumOf([&](NodeId id) { return findings.compiled->kernelsIn(id); })));
+        }
     }
     return cells;
 }
@@ -155,6 +191,9 @@ std::string Summary::remark() const {
     } else if (options.by == GroupBy::Layer &&
                std::ranges::any_of(rows, [](const CostRow& row) { return row.nodes.size() > 1; })) {
         sentences.emplace_back("A row with ×N has the costs of all N together.");
+    }
+    if (graph.isTrainingStep()) {
+        sentences.emplace_back("FLOPs, bytes and time are those of both passes together.");
     }
     if (rowsLeftOut > 0) {
         sentences.push_back(fmt::format("Left out: {}.", plural(rowsLeftOut, "faster row")));
@@ -174,6 +213,7 @@ void Summary::writeText(Output& out) const {
     for (const auto& [name, value] : totals()) {
         out += printable(fmt::format("{:<13}{}\n", name, value));
     }
+    out += sectionsText(explainRecording(graph, findings, options.room));
     const std::string nan = nanText(graph);
     out += printable(nan.empty() ? "" : "\n" + nan + "\n");
 }
@@ -190,7 +230,11 @@ void Summary::writeJson(Output& out) const {
     for (const auto& [name, count] : unknownOps) {
         head["unknown_ops"][name] = count;
     }
-    head["memory"]["peak_bytes_fused"] = countOf(peakAfter);
+    head["memory"]["peak_bytes_fused"] = findings.memory.training ? Json() : countOf(peakAfter);
+    addTraining(head, graph, findings, options.room);
+    if (findings.compiled) {
+        head["compile"] = compileJson(*findings.compiled);
+    }
     addFindings(head, graph, findings.axes);
     head["rows_left_out"] = rowsLeftOut;
     if (options.by != GroupBy::Layer) {
@@ -219,6 +263,7 @@ void Summary::writeJson(Output& out) const {
             {"dims", findings.axes.of(result).empty() ? Json() : arrayOf(findings.axes.of(result), orNull)},
             {"ops", findings.costs[id].ops}};
         addCost(row, findings.costs[id]);
+        addLayerTraining(row, graph, findings, id);
         return row;
     });
     out += "}\n";

@@ -13,6 +13,7 @@ struct SummaryOptions {
     std::optional<std::size_t>
         top; ///< Only so many rows, the slowest first. Of layers, the innermost are ranked.
     bool fold = true;
+    std::optional<double> room; ///< Bytes of memory, to find the largest batch for.
 };
 
 struct Summary {

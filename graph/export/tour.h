@@ -1,6 +1,7 @@
 // What the HTML export is made from: ways to draw any layer, and regions to explain.
 #pragma once
 
+#include "graph/export/notes.h"
 #include "graph/layout/scene.h"
 
 #include <functional>
@@ -39,6 +40,8 @@ struct Tour {
     std::string regionsTitle;
     std::vector<Region> regions;
     std::vector<Series> series; ///< The most valuable first.
+    Sections report;            ///< Beyond what explainRecording says.
+    bool hasOwnColours = false; ///< Some look colours identical layers differently.
     bool withSource = true;
     std::size_t limit = 8'000'000; ///< In bytes. Levels of layers that would not fit it are left out.
 };

@@ -1,5 +1,6 @@
 #include "graph/export/trace.h"
 
+#include "graph/analysis/phases.h"
 #include "graph/core/text.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/outline.h"
@@ -30,9 +31,15 @@ json::Json beginEvent(const Graph& graph, const Findings& findings, NodeId id, s
 
 } // namespace
 
-void writeTrace(Output& out, const Graph& graph) {
+void writeTrace(Output& out, const Graph& recording) {
     using json::Json;
-    const Findings findings(graph);
+    const std::optional<Projection> step =
+        recording.isTrainingStep() ? std::optional(projectionOf(recording, Phases::Both)) : std::nullopt;
+    const Graph& graph = step ? step->graph : recording;
+    Findings findings(graph);
+    if (step) { // It has the same ops in the same order.
+        findings.memory.live = MemoryUse(recording).live;
+    }
     const Outline outline(graph, {});
     const std::string times = "Time in ops, " + timesText(graph) + ", set end to end";
     const auto nameEvent = [](const char* what, const std::string& name) {
@@ -48,11 +55,12 @@ void writeTrace(Output& out, const Graph& graph) {
     std::vector<std::size_t> ends;
     for (std::size_t place = 1; place < outline.size(); ++place) {
         const NodeId id = outline[place];
-        put(beginEvent(graph, findings, id, now));
+        Json event = beginEvent(graph, findings, id, now);
+        event["args"]["id"] = json::idOf(step ? step->recorded[id.index()] : id);
+        put(event);
         ends.push_back(outline.endOf(place));
         if (graph.isOp(id)) {
-            const auto position =
-                static_cast<std::size_t>(std::ranges::lower_bound(graph.ops(), id) - graph.ops().begin());
+            const std::size_t position = graph.positionOf(id);
             Json counter = traceEvent("C", now);
             counter["name"] = "live activations";
             counter["args"] = {{"bytes", json::countOf(findings.memory.live[position])}};

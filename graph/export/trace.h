@@ -7,6 +7,6 @@
 namespace fusescope {
 
 /// Ops are set end to end. The gaps between them were Python and the recorder, and a warm time has no start.
-void writeTrace(Output& out, const Graph& graph);
+void writeTrace(Output& out, const Graph& recording);
 
 } // namespace fusescope

@@ -25,6 +25,51 @@ class Details {
     return rows.length > 0 ? [make("h3", "", heading), make("dl", "", ...cells)] : [];
   }
 
+  /** @param {Section[]} sections */
+  sections(sections) {
+    const { recording, explorer } = this;
+    const valueOf = (/** @type {Section["notes"][0]} */ { text, place, kernel }) => {
+      const [first, ...rest] = text.split("\n");
+      const head =
+        kernel !== undefined ? link(first, () => this.showKernel(kernel))
+        : place !== undefined ? link(first, () => explorer.reveal(recording.nearest(place)))
+        : first;
+      return make("div", "", head, ...rest.map((line) => make("div", "muted", line)));
+    };
+    return sections.flatMap(({ title, notes }) =>
+      notes[0].code === undefined
+        ? Details.table(title, notes.map((note) => [note.name, valueOf(note)]))
+        : [make("h3", "", title), make("pre", "code", recording.data.codes[notes[0].code])],
+    );
+  }
+
+  /** @param {number} index */
+  showKernel(index) {
+    const { name, sections } = this.recording.data.kernels[index];
+    this.fill(make("h2", "", name), ...this.sections(sections));
+  }
+
+  /** Bars of what is alive as a training step runs, stacked by its use. */
+  memoryChart() {
+    const uses = ["parameters", "optimizer state", "gradients", "saved activations", "temporaries"];
+    const bars = this.recording.data.memory;
+    const sum = (/** @type {number[]} */ bytes) => bytes.reduce((a, b) => a + b, 0);
+    const most = Math.max(...bars.map(([, bytes]) => sum(bytes)), 1);
+    const columns = bars.map(([place, bytes]) => {
+      const parts = bytes.map((amount, use) => {
+        const part = make("span", `use${use}`);
+        part.style.height = `${(100 * amount) / most}%`;
+        return part;
+      });
+      const column = make("div", "", ...parts);
+      column.title = scaled(sum(bytes), "bytes");
+      column.addEventListener("click", () => this.explorer.reveal(this.recording.nearest(place)));
+      return column;
+    });
+    const key = uses.flatMap((name, use) => (bars.some(([, bytes]) => bytes[use] > 0) ? [make("span", "", make("i", `use${use}`), name)] : []));
+    return bars.length > 0 ? [make("h3", "", "Memory over the step"), make("div", "chart", ...columns), make("p", "key muted", ...key)] : [];
+  }
+
   /** @param {Item[]} items */
   costs(items) {
     const share = (100 * costOf(items, "time")) / (this.recording.pass.time || 1);
@@ -80,6 +125,8 @@ class Details {
       canEnter ? make("p", "", button("", () => this.explorer.enter(item), "Go inside")) : "",
       member ? make("p", "", link(`${member.series.label}: ${member.series.note || member.series.state}`, () => this.explorer.showMember(op.place))) : "",
       ...this.source(op),
+      ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : []),
+      ...this.sections((op === item || op.kind.sections ? op : item).kind.sections ?? []),
       ...this.costs([item]),
       ...Details.table(op.kind.op ? op.kind.type : isPass ? "Tensors" : "Layer", op.kind.facts),
       ...(others.length > 1 ? [make("h3", "", `Its box stands for ${others.length}`), this.links(others)] : []),

@@ -185,6 +185,16 @@ class Explorer {
   }
 
   /**
+   * An op's first kernel is the one that it is drawn in.
+   * @param {SVGGElement} frame
+   */
+  kernelIn(frame) {
+    const items = [...this.picture.boxes.keys()].filter((each) => frame.contains(each)).flatMap((each) => this.picture.itemsOf(each).slice(0, 1));
+    const ops = items.flatMap((item) => Array.from({ length: item.kind.size }, (_, offset) => this.recording.nearest(item.place + offset)));
+    return ops.map((op) => op.kind.sections?.[0].notes[0].kernel).find((kernel) => kernel !== undefined);
+  }
+
+  /**
    * @param {Element} target
    * @param {boolean} isDouble
    */
@@ -193,7 +203,11 @@ class Explorer {
     const inside = [...this.picture.boxes].filter(([each]) => box?.matches(".fusion") && box.contains(each));
     const places = inside.flatMap(([each]) => this.picture.itemsOf(each)).map((item) => item.place + item.kind.size - 1);
     const member = places.map((place) => this.recording.members.get(place)).find(Boolean);
-    if (member) {
+    const kernel = box?.matches(".kernel") ? this.kernelIn(box) : undefined;
+    if (box && kernel !== undefined) {
+      this.picture.select([box]);
+      this.details.showKernel(kernel);
+    } else if (member) {
       this.select(this.recording.nearest(member.places[0]));
       this.selectMember(member);
     } else if (!box || (box.matches(".layer") && !this.picture.boxes.has(box) && box.parentElement?.matches("svg"))) {

@@ -3,6 +3,12 @@
 // Layers and ops are *items*. Their *places* number them so that all inside a layer follow it, and place 0 is the
 // whole pass. A picture names its items by their offsets from the layer that it shows, so identical layers share one.
 
+/** As in graph/export/notes.h. A note may lead to an item or a kernel, or be one of the codes. */
+interface Section {
+  title: string;
+  notes: { name: string; text: string; place?: number; kernel?: number; code?: number }[];
+}
+
 /** All that identical items have in common. */
 interface Kind {
   /** A layer's class, or an op's full name. */
@@ -14,6 +20,7 @@ interface Kind {
   suffix?: string;
   facts: [name: string, value: string][];
   site?: number;
+  sections?: Section[];
   /** How many places it takes, with all inside it. */
   size: number;
   ops: number;
@@ -69,6 +76,12 @@ interface Data {
   regionsTitle: string;
   series: Series[];
   stories: string[];
+  report: Section[];
+  /** One for each call of one. */
+  kernels: { name: string; sections: Section[] }[];
+  codes: string[];
+  /** Of a training step: for each run of ops, the one at which most is alive, and those bytes by their use. */
+  memory: [place: number, bytes: number[]][];
   /** Level by level. The id is that of the JSON export. */
   items: [place: number, id: number | null, kind: number, nanoseconds: number, call: number][];
   insides: [place: number, sheetsByLook: (number | null)[]][];

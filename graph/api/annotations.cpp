@@ -1,0 +1,135 @@
+#include "graph/api/annotations.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/diff.h"
+#include "graph/analysis/findings.h"
+#include "graph/core/text.h"
+#include "graph/export/compile_report.h"
+#include "graph/view/annotating.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace fusescope {
+namespace {
+
+Heat savedBytesOf(const Graph& recording) {
+    Heat heat{Heat::Kind::SavedBytes};
+    if (TrainingMemory::appliesTo(recording)) {
+        const TrainingMemory memory(recording);
+        for (const NodeId op : recording.ops()) {
+            heat.amounts.insert(heat.amounts.end(), memory.savedIn[op.index()] > 0 ? 1 : 0,
+                                {op, memory.savedIn[op.index()]});
+        }
+    }
+    return heat;
+}
+
+/// A parameter counts at the first forward op that reads it, and at the last backward op of that.
+Heat gradientNormsOf(const Graph& recording) {
+    std::unordered_map<std::string_view, double> norms;
+    for (const Gradient& each : recording.info().gradients) {
+        if (!each.exists || each.norm != -1) {
+            norms[each.parameter] = each.exists ? each.norm : -1;
+        }
+    }
+    std::unordered_map<NodeId, NodeId> lastBackward;
+    std::ranges::for_each(recording.ops(), [&](NodeId op) { lastBackward[recording.op(op).forward] = op; });
+    Heat heat{Heat::Kind::GradientNorm};
+    forEachParameterRead(recording, [&](NodeId parameter, NodeId op) {
+        if (const auto norm = recording.op(op).phase == Phase::Forward
+                                  ? norms.extract(recording.name(parameter))
+                                  : decltype(norms)::node_type()) {
+            heat.amounts.emplace_back(op, norm.mapped());
+            if (const auto last = lastBackward.find(op); last != lastBackward.end()) {
+                heat.amounts.emplace_back(last->second, norm.mapped());
+            }
+        }
+    });
+    return heat;
+}
+
+void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& remarks,
+                      const Compiled& compiled, const std::vector<NodeId>& shownAs) {
+    const Graph& recording = compiled.recording;
+    const auto shown = [&](const std::optional<RecordedId>& op) {
+        return op ? shownAs[op->index()] : NodeId();
+    };
+    for (const GraphBreak& broken : compiled.facts.breaks) {
+        annotations.cuts.push_back(
+            {shown(broken.op), sourceText(Site{broken.file, broken.line}), breakText(broken)});
+    }
+    for (const auto& [text, events] : {std::pair{"compiled again", &compiled.facts.recompiles},
+                                       {"torch.compile failed here", &compiled.facts.errors}}) {
+        std::ranges::for_each(
+            *events, [&](const CompilerEvent& event) { annotations.alerts[shown(event.op)] = text; });
+    }
+    for (const NodeId id : recording.ids()) {
+        if (const NodeId own = shownAs[id.index()]; own && recording.isLayer(id)) {
+            annotations.kernels[own.index()] = static_cast<std::uint32_t>(compiled.kernelsIn(id));
+        } else if (own && recording.isOp(id) && !isView(recording, id)) {
+            const std::size_t count = compiled.kernelsIn(id);
+            if (const std::string text = count > 1 ? fmt::format("in {} kernels", count)
+                                                   : std::string(fateText(compiled.fateOf(id)).first);
+                !text.empty()) {
+                remarks[own] = text;
+            }
+        }
+    }
+}
+
+} // namespace
+
+void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* compiled,
+                    const std::vector<NodeId>& shownAs, std::size_t size) {
+    Annotations annotations;
+    if (compiled != nullptr) {
+        std::map<NodeId, std::string> remarks;
+        annotations.kernels.resize(size);
+        annotateCompiled(annotations, remarks, *compiled, shownAs);
+        view.remarks = std::make_shared<const std::map<NodeId, std::string>>(std::move(remarks));
+    }
+    if (const NodeId nan = recording.isTrainingStep() ? firstNan(recording) : NodeId();
+        nan && recording.isOp(nan) && recording.op(nan).forward) {
+        annotations.alerts[shownAs[recording.op(nan).forward.index()]] = "its backward makes the first NaN";
+    }
+    if (view.heat || view.colourBy > ColourBy::Dtype) {
+        Heat heat = view.heat                          ? *view.heat
+                    : view.colourBy == ColourBy::Saved ? savedBytesOf(recording)
+                                                       : gradientNormsOf(recording);
+        std::ranges::for_each(heat.amounts,
+                              [&](auto& amount) { amount.first = shownAs[amount.first.index()]; });
+        std::erase_if(heat.amounts, [](const auto& amount) { return !amount.first; });
+        if (heat.parting) {
+            annotations.alerts[shownAs[heat.parting.index()]] = "the values part here";
+        }
+        view.heat = std::make_shared<const Heat>(std::move(heat));
+    }
+    if (view.changes && recording.isTrainingStep()) {
+        std::vector<Change> changes(size);
+        for (const NodeId op : recording.ops() | std::views::filter([&](NodeId each) {
+                                   return static_cast<bool>(shownAs[each.index()]);
+                               })) {
+            changes[shownAs[op.index()].index()] = (*view.changes)[op.index()];
+        }
+        view.changes = std::make_shared<const std::vector<Change>>(std::move(changes));
+    }
+    annotations.alerts.erase(NodeId());
+    view.annotations = compiled != nullptr || !annotations.alerts.empty()
+                           ? std::make_shared<const Annotations>(std::move(annotations))
+                           : nullptr;
+}
+
+void openAroundAnnotations(ViewOptions& view, const Graph& shown) {
+    constexpr std::size_t few = 4;
+    const std::vector<NodeId> ops = singledOutBy(view);
+    for (const NodeId op : ops | std::views::take(few)) {
+        for (NodeId layer = shown.parent(op); layer; layer = shown.parent(layer)) {
+            view.opened.try_emplace(keyOf(shown, layer), true);
+        }
+    }
+}
+
+} // namespace fusescope
