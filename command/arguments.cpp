@@ -96,6 +96,18 @@ Flags modelFlags(Request& request) {
          sets(request.trust)},
         {"stats", "", "Record each tensor's range, mean and NaNs, and find the first NaN",
          sets(request.statistics)},
+        {"compile", "",
+         "Also find what torch.compile makes of the pass: its kernels, graph breaks and reasons",
+         sets(request.compile)},
+        {"compile-option", "NAME=VALUE",
+         "Compile with this argument of torch.compile, such as mode=max-autotune. Repeatable",
+         [&request](const std::string& text) {
+             request.compile = true;
+             request.compileOptions.push_back(text);
+         }},
+        {"backward", "",
+         "Also record the backward pass, from the result's loss or else the sum of the outputs",
+         sets(request.backward)},
         numberFlag<std::uint32_t>("repeat", "N", "Run N more passes, and keep their median times",
                                   request.repeat, 1, 10000),
     };
@@ -132,6 +144,9 @@ Flags lookFlags(Options& options) {
          onto(options.view.openPatterns)},
         {"close", "PATTERN", "Close them, even if --open or --depth would not. Repeatable",
          onto(options.view.closePatterns)},
+        {"phase", join({phasesNames.begin(), phasesNames.end()}, "|"),
+         "Which part of a training step to draw",
+         [&options](const std::string& name) { options.view.phases = parsePhases(name); }},
         {"theme", "NAME", "The picture's colours: light, dark or print", into(options.style.theme)},
         {"style", "FILE.json", "Rules for colours, shapes, labels and fonts", into(options.style.file)},
     };
@@ -162,6 +177,7 @@ Flags exportFlags(Options& options) {
                                   0, 1e9),
         {"fusions", "", "Draw the fusion candidates as regions", sets(options.outlines)},
         {"fused", "", "Draw the graph after the plan", sets(options.fused)},
+        {"no-kernels", "", "Leave out what torch.compile did", sets(options.compiled, false)},
         {"no-source", "",
          "Keep your source code out of an .html file, which otherwise quotes the lines around each op",
          sets(options.withSource, false)},
@@ -184,6 +200,8 @@ Flags summaryFlags(Options& options) {
          "Add up the costs by this, the slowest first",
          [&options](const std::string& name) { options.by = parseGroupBy(name); }},
         numberFlag<std::size_t>("top", "N", "Only the N slowest rows", options.top, 1, 1e9),
+        {"memory", "SIZE", "With --backward, estimate the largest batch that fits this much, such as 24GB",
+         [&options](const std::string& text) { options.room = parseBytes(text); }},
         {"no-fold", "", "Give every repeat its own row, as JSON and CSV always do",
          sets(options.view.fold, false)},
     };
@@ -219,7 +237,9 @@ struct Subcommand {
 };
 
 std::vector<Subcommand> subcommandsFor(Options& options) {
-    const Flag drawsDiff{"output", "OUT", "Also draw both, as " + suffixesText(Format::Shows::Pictures),
+    const Flag drawsDiff{"output", "OUT",
+                         "Also draw both, as " + suffixesText(Format::Shows::Pictures) +
+                             ", or the second as .html",
                          into(options.output), 'o'};
     return {
         {"",
@@ -251,7 +271,11 @@ std::vector<Subcommand> subcommandsFor(Options& options) {
         {"diff",
          {"SOURCE", "SECOND"},
          "Show what was added, removed and changed between two passes",
-         joined({{jsonFlag(options), drawsDiff}, pictureFlags(options)}),
+         joined({{jsonFlag(options),
+                  drawsDiff,
+                  {"values", "", "Run both on the same inputs, and find where their values part",
+                   sets(options.request.values)}},
+                 pictureFlags(options)}),
          runDiff},
     };
 }

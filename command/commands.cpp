@@ -62,10 +62,10 @@ int runExport(const Options& options, const Desktop& desktop) {
     checkOutput(options.request, options.output);
 
     const Opened opened = openInTerminal(options.request);
-    writeFileWith(options.output,
-                  exportOf(format, opened.graph,
-                           {view, options.outlines, options.fused, nullptr, options.withSource}, chooser,
-                           services(desktop)));
+    writeFileWith(options.output, exportOf(format, opened.graph,
+                                           {view, options.outlines, options.fused, nullptr,
+                                            options.withSource, nullptr, options.compiled},
+                                           chooser, services(desktop)));
     return statusOf(opened);
 }
 
@@ -77,7 +77,8 @@ int runSummary(const Options& options, const Desktop& /*desktop*/) {
                                              : ReportForm::Text;
     print([&](Output& out) {
         writeSummary(out, form, opened.graph,
-                     {options.view.depth, options.by, options.top, options.view.fold}, chooser, warn);
+                     {options.view.depth, options.by, options.top, options.view.fold, options.room}, chooser,
+                     warn);
     });
     return statusOf(opened);
 }
@@ -143,15 +144,19 @@ int runDiff(const Options& options, const Desktop& desktop) {
         request = hasModel && isRecording(request) ? Request{request.source}
                                                    : request; // The options are the model's.
     }
-    const Opened before = openInTerminal(requests[0]);
-    const Opened after = openInTerminal(requests[1]);
-    const auto diff = std::make_shared<const Diff>(*before.graph, *after.graph);
+    const std::array both = options.request.values
+                                ? openWithValuesInTerminal(requests)
+                                : std::array{openInTerminal(requests[0]), openInTerminal(requests[1])};
+    const Opened& before = both[0];
+    const Opened& after = both[1];
+    const Differences differences(*before.graph, *after.graph);
     if (format != nullptr) {
-        writeFileWith(options.output,
-                      diffPictureOf(*format, before.graph, after.graph, diff, view, services(desktop)));
+        writeFileWith(options.output, diffPictureOf(*format, before.graph, after.graph, differences, view,
+                                                    services(desktop)));
     }
     print([&](Output& out) {
-        (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *diff);
+        (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *differences.diff,
+                                                         differences.values.get());
     });
     return std::max(statusOf(before), statusOf(after));
 }

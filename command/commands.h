@@ -35,6 +35,8 @@ struct Options {
     bool portable = false;
     std::vector<std::string> dynamic;
     bool kernels = false;
+    bool compiled = true;
+    std::optional<double> room;
 };
 
 /// What takes Qt. The program that pip installs has neither.

@@ -67,6 +67,12 @@ void print(const Writer& write) {
     out.flush();
 }
 
+std::array<Opened, 2> openWithValuesInTerminal(const std::array<Request, 2>& requests) {
+    std::array<Opened, 2> both = openWithValues(requests, Interruption().progress);
+    std::ranges::for_each(both, [](const Opened& opened) { warnAbout(*opened.graph, warn); });
+    return both;
+}
+
 Opened openInTerminal(const Request& request) {
     Opened opened = openSource(request, Interruption().progress);
     warnAbout(*opened.graph, warn);

@@ -24,6 +24,7 @@ void printError(const Error& error);
 void print(const Writer& write);
 
 Opened openInTerminal(const Request& request);
+std::array<Opened, 2> openWithValuesInTerminal(const std::array<Request, 2>& requests);
 /// A pass that failed just now is an error. One that failed before it was saved is a warning.
 int statusOf(const Opened& opened);
 

@@ -9,6 +9,7 @@
 #include "graph/export/report.h"
 
 #include "graph/analysis/constants.h"
+#include "graph/analysis/divergence.h"
 #include <fmt/format.h>
 #include <fstream>
 
@@ -77,7 +78,7 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
 void refuseModelOptions(const Request& request) {
     if (!request.inputs.empty() || !request.init.empty() || !request.kwargs.empty() || request.statistics ||
         request.repeat > 0 || !request.weights.empty() || request.training || request.pretrained ||
-        request.device != "cpu" || !request.fastPath) {
+        request.device != "cpu" || !request.fastPath || request.compile || request.backward) {
         throw UsageError(request.source + " is a recording, so options for running a model do not apply.",
                          "Leave them out, or name the model to record it again.");
     }
@@ -105,6 +106,21 @@ Opened openSource(const Request& request, const Progress& progress) {
         nameAxes(*opened.graph, opened.graph->fact(dimsFact));
     }
     return opened;
+}
+
+std::array<Opened, 2> openWithValues(std::array<Request, 2> requests, const Progress& progress) {
+    const TemporaryFolder folder;
+    const auto open = [&](Request& request) {
+        request.values = true;
+        request.sharedInputs = folder.path() / "inputs.pt";
+        Opened opened = openSource(request, progress);
+        if (!opened.failure && !hasSketches(*opened.graph)) {
+            throw UsageError(opened.source.title + " holds no values to compare.",
+                             "Name the model itself in its place.");
+        }
+        return opened;
+    };
+    return {open(requests[0]), open(requests[1])};
 }
 
 } // namespace fusescope

@@ -3,6 +3,7 @@
 
 #include "graph/core/graph.h"
 #include "launch/worker.h"
+#include <array>
 
 namespace fusescope {
 
@@ -18,5 +19,9 @@ struct Opened {
 
 /// Reads a recording, or records a model. Throws Error or Stopped.
 Opened openSource(const Request& request, const Progress& progress);
+
+/// Runs two models on the first one's inputs, from the same random state, and keeps sketches of their values.
+/// A recording serves if it has them.
+std::array<Opened, 2> openWithValues(std::array<Request, 2> requests, const Progress& progress);
 
 } // namespace fusescope

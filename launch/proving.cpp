@@ -32,6 +32,10 @@ Request modelBehind(const Opened& opened) {
         throw Error("The recording is partial, so there is no result to verify against.",
                     "Fix the model, and record it again.");
     }
+    if (opened.graph->isTrainingStep()) {
+        throw UsageError("Fusions are verified for inference, and this recording has a backward pass.",
+                         "Record the model without --backward.");
+    }
     Request model = storedModel(opened);
     try {
         static_cast<void>(identify(model.source));

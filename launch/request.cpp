@@ -98,8 +98,9 @@ Request portable(Request request, bool withPython) {
 }
 
 void checkSettings(const Request& request) {
-    for (const auto& [option, settings] :
-         {std::pair{"--init", &request.init}, {"--kwarg", &request.kwargs}}) {
+    for (const auto& [option, settings] : {std::pair{"--init", &request.init},
+                                           {"--kwarg", &request.kwargs},
+                                           {"--compile-option", &request.compileOptions}}) {
         for (const std::string& text : *settings) {
             if (const std::size_t sign = text.find('=');
                 sign == std::string::npos || !isDottedName(trimmed(text.substr(0, sign)))) {

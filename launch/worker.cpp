@@ -32,6 +32,15 @@ void checkOptions(const Source& source, const Request& request, bool hasInputFil
         !request.weights.empty() && !std::filesystem::is_directory(request.weights, ignored)) {
         readFile(request.weights, 1);
     }
+    const bool isBuilt = source.kind == Source::Kind::Example || source.kind == Source::Kind::TorchScript ||
+                         source.kind == Source::Kind::Export;
+    if (request.compile && isBuilt) {
+        throw UsageError(fmt::format("torch.compile takes a Python model, and {} is not one.", source.title),
+                         "Name the model's own code instead.");
+    }
+    if (request.values && request.device == "meta") {
+        throw UsageError("Tensors on the meta device have no values to compare.", "Use another device.");
+    }
     checkSettings(request);
     if (!request.init.empty() && source.kind != Source::Kind::Script &&
         source.kind < Source::Kind::Torchvision && source.kind != Source::Kind::Import) {
@@ -46,15 +55,18 @@ WorkOrder orderFor(const Source& source, const Request& request, std::optional<P
     WorkOrder order{.options = request,
                     .source = source,
                     .proof = std::move(proof),
-                    .warmsIfShort = request.warmsIfShort && request.device != "meta",
-                    .activePython = request.python.empty() ? activePython() : ""};
+                    .warmsIfShort = (request.warmsIfShort || request.compile) && request.device != "meta" &&
+                                    !request.values,
+                    .activePython = request.python.empty() ? activePython() : "",
+                    .sharedInputs = request.sharedInputs};
     std::ranges::transform(request.inputs, std::back_inserter(order.inputs), parseInput);
     const bool hasInputFiles =
         std::ranges::any_of(order.inputs, [](const InputSpec& spec) { return !spec.file.empty(); });
     checkOptions(source, request, hasInputFiles);
     // Python reads the tensor files, and holds many of the kernels for the meta device.
     const bool needsPython = hasInputFiles || request.device != "cpu" || !request.weights.empty() ||
-                             !request.python.empty() || !request.kwargs.empty();
+                             !request.python.empty() || !request.kwargs.empty() ||
+                             !request.sharedInputs.empty();
     order.isNative =
         source.kind == Source::Kind::Example || (source.kind == Source::Kind::TorchScript && !needsPython);
     order.facts = {{"model", source.title},
