@@ -34,6 +34,11 @@ bool Canvas::event(QEvent* event) {
 
 std::string Canvas::tooltipAt(QPointF position) const {
     if (picture_ && position.y() >= height() - legendHeight()) {
+        if (const auto& annotations = picture_->scene.view.options.annotations;
+            annotations && !annotations->kernels.empty()) {
+            return "Generated kernel: Inductor wrote code for these ops. Click its name to see it.\n"
+                   "Library call: it left the op to a library.\nA dashed red line is a graph break.";
+        }
         return "A fusion makes several ops into one, which saves memory traffic: the bytes that ops read and "
                "write.\n"
                "Proposed: tick it to fuse it.\nEstimate only: no kernel runs it yet, so its saving cannot be "

@@ -1,7 +1,7 @@
 #include "ui/document/document.h"
 
+#include "graph/analysis/passes.h"
 #include "graph/api/background.h"
-#include "graph/api/comparing.h"
 #include "graph/api/kept_work.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
@@ -193,17 +193,32 @@ void Document::setSplit(bool split) {
 void Document::compareWith(const Request& request) {
     emit stageChanged(tr("Comparing"));
     other_.start([this, request, opened = opened_](const Job::Channel& channel) {
-        const auto before = freedInBackground(openSource(request, progressFor(channel)));
-        const auto comparison = std::make_shared<const Comparison>(
-            before, Illustrator::forWindow(before->graph, installation().layout),
-            freedInBackground(Diff(*before->graph, *opened->graph)));
-        return [this, comparison] {
-            isSplit_ = false;
-            comparison_ = comparison;
-            openChanges(options_.view, *comparison->before->graph, *opened_->graph, *comparison->diff);
-            setOptions(options_);
-        };
+        return showing(freedInBackground(openSource(request, progressFor(channel))), *opened->graph);
     });
+}
+
+void Document::compareValuesWith(const Request& request, const Request& own) {
+    emit stageChanged(tr("Comparing"));
+    other_.start([this, request, own, opened = opened_](const Job::Channel& channel) {
+        auto [after, before] = openWithValues({own, request}, progressFor(channel));
+        if (const std::string change = firstDifference(*opened->graph, *after.graph); !change.empty()) {
+            throw Error("The model no longer gives this recording: " + change + ".",
+                        "Record it again first.");
+        }
+        return showing(freedInBackground(std::move(before)), *after.graph);
+    });
+}
+
+/// Compares in the background. What it returns shows the result.
+std::function<void()> Document::showing(const std::shared_ptr<const Opened>& before, const Graph& after) {
+    const auto comparison = freedInBackground(Comparison{
+        {*before->graph, after}, before, Illustrator::forWindow(before->graph, installation().layout)});
+    return [this, comparison] {
+        isSplit_ = false;
+        comparison_ = comparison;
+        comparison->openChanges(options_.view, *comparison->before->graph, *opened_->graph);
+        setOptions(options_);
+    };
 }
 
 /// Applies the edits that are waiting, and then draws. If a later call overtakes it before the edits are
@@ -248,12 +263,16 @@ void Document::redraw() {
             return freedInBackground(artist.draw(wanted, draft->choices, channel.stop));
         };
         const auto picture =
-            draw(*illustrator,
-                 comparison ? PictureOptions{withChanges(options.view, comparison->diff, true)} : options);
+            draw(*illustrator, comparison ? PictureOptions{.view = comparison->colouring(options.view, true),
+                                                           .kernels = options.kernels}
+                                          : options);
         const auto twin =
-            comparison ? draw(*comparison->illustrator, {withChanges(options.view, comparison->diff, false)})
-            : twinIllustrator ? draw(*twinIllustrator, {options.view, options.outlines, false})
-                              : nullptr;
+            comparison ? draw(*comparison->illustrator, {.view = comparison->colouring(options.view, false),
+                                                         .kernels = options.kernels})
+            : twinIllustrator
+                ? draw(*twinIllustrator,
+                       {.view = options.view, .outlines = options.outlines, .kernels = options.kernels})
+                : nullptr;
         return [=, this] {
             drawnOptions_ = options;
             drawnDraft_ = draft;

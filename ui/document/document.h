@@ -1,7 +1,7 @@
 // An open recording with its plan and its picture. Slow work happens in jobs, off the calling thread.
 #pragma once
 
-#include "graph/analysis/diff.h"
+#include "graph/api/comparing.h"
 #include "graph/api/draft.h"
 #include "graph/api/edits.h"
 #include "graph/api/illustrator.h"
@@ -14,10 +14,9 @@
 namespace fusescope {
 
 /// Another recording, which the open one is compared with.
-struct Comparison {
+struct Comparison : Differences {
     std::shared_ptr<const Opened> before;
     std::shared_ptr<Illustrator> illustrator;
-    std::shared_ptr<const Diff> diff;
 };
 
 class Document : public QObject {
@@ -35,6 +34,8 @@ public:
     void setSplit(bool split);
     /// Draws another recording beside this one, with the changes from that to this.
     void compareWith(const Request& request);
+    /// Likewise, after running both that and `own`, which is this recording's model, on the same inputs.
+    void compareValuesWith(const Request& request, const Request& own);
 
     void edit(Edit change);
     void undo();
@@ -94,6 +95,7 @@ signals:
 private:
     Progress progressFor(const Job::Channel& channel);
     void redraw();
+    std::function<void()> showing(const std::shared_ptr<const Opened>& before, const Graph& after);
     void commit(std::shared_ptr<const Draft> draft);
     void step(std::vector<std::shared_ptr<const Draft>>& from, std::vector<std::shared_ptr<const Draft>>& to);
 

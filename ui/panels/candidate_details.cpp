@@ -1,5 +1,6 @@
 #include "ui/panels/candidate_details.h"
 
+#include "graph/analysis/compiled.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"
@@ -120,6 +121,10 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
 
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
+    }
+    if (const std::optional<Compiled> compiled = Compiled::of(recording)) {
+        sheet.row("compiled",
+                  coverageTexts.at(static_cast<std::size_t>(compiled->coverageOf(candidate.ops))));
     }
     sheet.row("source", linesOf(recording, candidate));
     sheet.row("rule", candidate.rule + ": " + std::string(summaryOf(candidate.rule)));

@@ -18,7 +18,7 @@ ChangeList::ChangeList(Document& document, QWidget* parent) : QTreeWidget(parent
     setRootIsDecorated(false);
     setUniformRowHeights(true);
     setFrameShape(QFrame::NoFrame);
-    header()->resizeSection(0, 76);
+    header()->resizeSection(0, 110);
     header()->resizeSection(1, 260);
     connect(&document, &Document::pictureChanged, this, &ChangeList::refresh);
     connect(this, &QTreeWidget::currentItemChanged, this, [this](const QTreeWidgetItem* item) {
@@ -26,6 +26,9 @@ ChangeList::ChangeList(Document& document, QWidget* parent) : QTreeWidget(parent
             row.isValid() && listed_ && listed_ == document_.comparison()) {
             const Diff::Entry& entry = listed_->diff->entries[row.toUInt()];
             emit changeChosen(entry.before, entry.after);
+        } else if (const QVariant op = item != nullptr ? item->data(1, Qt::UserRole) : QVariant();
+                   op.isValid() && listed_ == document_.comparison()) {
+            emit changeChosen({}, NodeId(op.toUInt()));
         }
     });
 }
@@ -53,6 +56,20 @@ void ChangeList::refresh() {
         plain(fmt::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops,
                           countText(was.flops), countText(now.flops), countText(was.parameters),
                           countText(now.parameters)))}));
+    for (const Section& section :
+         explainDiff(*listed_->before->graph, *document_.opened()->graph, listed_->values.get())) {
+        for (const Note& note : section.notes) {
+            const bool isValues = listed_->values == nullptr && note.name.empty();
+            auto* item = new QTreeWidgetItem(
+                QStringList{isValues ? tr("values") : plain(note.name),
+                            isValues ? tr("None were compared") : plain(note.text),
+                            isValues ? tr("The File menu can compare them.") : plain(section.title)});
+            item->setData(1, Qt::UserRole,
+                          note.node ? QVariant(static_cast<unsigned>(note.node.index())) : QVariant());
+            item->setToolTip(1, "<p>" + escaped(note.text) + "</p>");
+            addTopLevelItem(item);
+        }
+    }
     for (unsigned row = 0; row < std::min(entries.size(), mostRows); ++row) {
         const Diff::Entry& entry = entries[row];
         auto* item = new QTreeWidgetItem(

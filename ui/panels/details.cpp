@@ -2,6 +2,7 @@
 
 #include "graph/api/index.h"
 #include "graph/core/text.h"
+#include "graph/export/explaining.h"
 #include "graph/export/report.h"
 #include "ui/panels/sheet.h"
 #include "ui/panels/source_code.h"
@@ -36,7 +37,7 @@ public:
         return sheet.html() + "<p class='muted hint'>Ctrl+G makes a group of them.</p>";
     }
 
-    [[nodiscard]] QString recording() const {
+    [[nodiscard]] QString recording(const Sections& report) const {
         Sheet sheet(graph_.fact("model"), (isFused_ ? "With the ticked fusions: " : "") + index_.overview);
         for (const std::string& warning : index_.warnings) {
             sheet.wide("<span class='caution'>" + escaped(warning) + "</span>");
@@ -45,6 +46,7 @@ public:
         for (const Axes::Clash& clash : axes_.clashes() | std::views::take(8)) {
             sheet.richRow("axes clash", linkTo(clash.op));
         }
+        sheet.add(report);
         addCost(sheet, index_.findings.costs.total);
         for (const auto& [title, terminals] :
              {std::pair{"Inputs", &graph_.info().inputs}, {"Outputs", &graph_.info().outputs}}) {
@@ -54,7 +56,9 @@ public:
             }
         }
 
-        const MemoryUse& memory = index_.findings.memory;
+        const MemoryUse none;
+        const bool isInReport = std::ranges::count(report, peakTitle, &Section::title) > 0;
+        const MemoryUse& memory = isInReport ? none : index_.findings.memory;
         sheet.section("Activations at their peak");
         sheet.richRow(bytesText(memory.peak), linkTo(memory.peakOp));
         for (const NodeId tensor : memory.atPeak | std::views::take(5)) {
@@ -67,7 +71,7 @@ public:
         return sheet.html() + "<p class='muted hint'>Click a box or an edge for its details.</p>";
     }
 
-    [[nodiscard]] QString op(NodeId id, const std::function<void(Sheet&)>& addFusions) const {
+    [[nodiscard]] QString op(NodeId id, const std::function<void(Sheet&)>& addMore) const {
         const Op& op = graph_.op(id);
         const Schema& schema = graph_.schema(id);
         Sheet sheet(op.fusion && !op.fusion->name.empty() ? op.fusion->name
@@ -84,8 +88,8 @@ public:
                     (context.isEmpty() ? "" : " · " + link(Target::Editor, id.index(), "Open in editor")));
             sheet.wide(context);
         }
-        if (addFusions) {
-            addFusions(sheet);
+        if (addMore) {
+            addMore(sheet);
         }
         if (op.fusion) {
             sheet.section("Fused from");
@@ -102,6 +106,8 @@ public:
         for (std::size_t i = 0; i < std::min<std::size_t>(op.resultCount, Index::mostListed); ++i) {
             const NodeId result(op.firstResult.index() + i);
             sheet.richRow(std::to_string(graph_.tensor(result).slot), linkTo(result) + rangeOf(result));
+            sheet.row("", graph_.tensor(result).statistics ? histogramText(*graph_.tensor(result).statistics)
+                                                           : "");
         }
         addCost(sheet, index_.findings.costs[id], op.fusion && op.fusion->isTimed);
         addKin(sheet, id, "Other invocations from this line");
@@ -132,6 +138,7 @@ public:
         if (const auto& seen = tensor.statistics) {
             sheet.section("Values");
             sheet.row("range", fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
+            sheet.row("histogram", histogramText(*seen));
             sheet.row("mean", fmt::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
             sheet.row("NaN", std::to_string(seen->nans));
             sheet.row("infinite", std::to_string(seen->infinities));
@@ -147,7 +154,7 @@ public:
         return sheet.html();
     }
 
-    [[nodiscard]] QString layer(NodeId id) const {
+    [[nodiscard]] QString layer(NodeId id, const std::function<void(Sheet&)>& addMore) const {
         const Layer& layer = graph_.layer(id);
         Sheet sheet(layerTitle(id), "Layer · " + graph_.module(id).type);
         addAlerts(sheet, id);
@@ -157,6 +164,9 @@ public:
         sheet.row("mode", layer.training ? "train" : "eval");
         sheet.richRow("output", linkTo(index_.findings.results[id.index()]));
         addCost(sheet, index_.findings.costs[id]);
+        if (addMore) {
+            addMore(sheet);
+        }
         addKin(sheet, id, "Other calls");
         const auto contents = index_.contents.find(id);
         for (std::size_t kind = 0; contents != index_.contents.end() && kind < 3; ++kind) {
@@ -303,8 +313,8 @@ private:
 
 } // namespace
 
-QString describeRecording(const Shown& shown) {
-    return Describer(shown).recording();
+QString describeRecording(const Shown& shown, const Sections& report) {
+    return Describer(shown).recording(report);
 }
 
 QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasCopies) {
@@ -322,12 +332,12 @@ QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasC
 }
 
 QString describeNode(const Shown& shown, NodeId id, std::size_t copies,
-                     const std::function<void(Sheet&)>& addFusions) {
+                     const std::function<void(Sheet&)>& addMore) {
     const Graph& graph = *shown.stage.graph;
     const Describer describer(shown, copies);
     return graph.isTensor(id) ? describer.tensor(id)
-           : graph.isOp(id)   ? describer.op(id, addFusions)
-                              : describer.layer(id);
+           : graph.isOp(id)   ? describer.op(id, addMore)
+                              : describer.layer(id, addMore);
 }
 
 } // namespace fusescope

@@ -7,10 +7,11 @@
 
 namespace fusescope {
 
-QString describeRecording(const Shown& shown);
-/// `copies` is how many its box stands for. `addFusions` adds a section to an op's details.
+/// `report` is the recording's, whatever is shown of it.
+QString describeRecording(const Shown& shown, const Sections& report = {});
+/// `copies` is how many its box stands for. `addMore` adds what only the recording knows of an op or a layer.
 QString describeNode(const Shown& shown, NodeId id, std::size_t copies = 1,
-                     const std::function<void(Sheet&)>& addFusions = {});
+                     const std::function<void(Sheet&)>& addMore = {});
 /// The totals of several ops and layers.
 QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasCopies);
 

@@ -71,6 +71,9 @@ QString MemoryPlot::caption() const {
                                  whereText(graph, bars()[*hovered_].op)));
     }
     const MemoryUse& memory = document_.index()->findings.memory;
+    if (memory.training) {
+        return plain(fmt::format("Peak {} in all", bytesText(memory.training->total[memory.training->peak])));
+    }
     const Index& shown = *document_.picture()->shown->index;
     return plain(fmt::format("Peak {}{}, during {}", bytesText(memory.peak),
                              &shown != document_.index().get()
@@ -99,6 +102,39 @@ void MemoryPlot::drawAxes(QPainter& painter, double top) const {
     }
 }
 
+/// Each use is drawn with all those below it, from the top of the stack down, and named at the end of the
+/// caption's line.
+void MemoryPlot::drawUses(QPainter& painter, const TrainingMemory& memory, double top) const {
+    constexpr std::array<QRgb, usesInOrder.size()> colours{0x8B96AB, 0xC2569A, 0x009E73, 0xE69F00, 0x3F8FD0};
+    const QRectF plot = area();
+    const double step = plot.width() / static_cast<double>(bars().size());
+    double keyEnd = width() - 14;
+    for (std::size_t layer = usesInOrder.size(); layer-- > 0;) {
+        QPolygonF outline{plot.bottomLeft()};
+        bool isUsed = false;
+        for (double x = plot.left(); const Index::Bar& bar : bars()) {
+            const BytesByUse bytes = memory.at(document_.opened()->graph->positionOf(bar.op));
+            double sum = 0;
+            std::ranges::for_each(usesInOrder | std::views::take(layer + 1),
+                                  [&](Use use) { sum += bytes.at(static_cast<std::size_t>(use)); });
+            isUsed = isUsed || bytes.at(static_cast<std::size_t>(usesInOrder.at(layer))) > 0;
+            const double y = plot.bottom() - (plot.height() * sum / top);
+            outline << QPointF(x, y) << QPointF(x + step, y);
+            x += step;
+        }
+        painter.setPen(Qt::NoPen);
+        painter.setBrush(QColor(colours.at(layer)));
+        painter.drawPolygon(outline << plot.bottomRight());
+        const QString name = plain(useNames.at(static_cast<std::size_t>(usesInOrder.at(layer))));
+        if (isUsed && !hovered_) {
+            keyEnd -= fontMetrics().horizontalAdvance(name) + 22;
+            painter.drawRect(QRectF(keyEnd + 9, fontMetrics().ascent() - 4, 9, 9));
+            painter.setPen(palette().text().color());
+            painter.drawText(QPointF(keyEnd + 22, fontMetrics().ascent() + 5), name);
+        }
+    }
+}
+
 void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
     QPainter painter(this);
     painter.fillRect(rect(), palette().base());
@@ -110,7 +146,10 @@ void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
     const Picture& picture = *document_.picture();
     const Index& shown = *picture.shown->index;
     const QRectF plot = area();
-    const double top = std::max({document_.index()->findings.memory.peak, shown.findings.memory.peak, 1.0});
+    const auto& training = document_.index()->findings.memory.training;
+    const double top =
+        training ? std::max(training->total[training->peak], 1.0)
+                 : std::max({document_.index()->findings.memory.peak, shown.findings.memory.peak, 1.0});
     const double step = plot.width() / static_cast<double>(bars().size());
     const auto at = [&](std::size_t bar, double bytes) {
         return QPointF(plot.left() + (step * static_cast<double>(bar)),
@@ -125,7 +164,9 @@ void MemoryPlot::paintEvent(QPaintEvent* /*event*/) {
     painter.setPen(Qt::NoPen);
     painter.setBrush(QColor(0x3F, 0x8F, 0xD0, 130));
     painter.drawPolygon(outline << plot.bottomRight());
-    if (&shown != document_.index().get()) {
+    if (training) {
+        drawUses(painter, *training, top);
+    } else if (&shown != document_.index().get()) {
         QPolygonF line;
         for (const Index::Bar& bar : shown.memory) {
             if (const NodeId op = picture.recorded(bar.op)) {

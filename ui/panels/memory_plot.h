@@ -1,4 +1,5 @@
-// The bytes of activations that are live as the pass runs, as recorded and as fused.
+// The bytes of activations that are live as the pass runs, as recorded and as fused. For a training step, all
+// memory by its use.
 #pragma once
 
 #include "graph/api/index.h"
@@ -33,6 +34,7 @@ private:
     [[nodiscard]] std::size_t barAt(double x) const;
     [[nodiscard]] std::size_t barOf(NodeId op) const;
     [[nodiscard]] QString caption() const;
+    void drawUses(QPainter& painter, const TrainingMemory& memory, double top) const;
     void drawAxes(QPainter& painter, double top) const;
 
     Document& document_;

@@ -1,6 +1,7 @@
 #include "ui/panels/sheet.h"
 
 #include "graph/core/text.h"
+#include "ui/panels/source_code.h"
 
 #include <QPalette>
 #include <array>
@@ -26,8 +27,23 @@ Sheet::Sheet(std::string_view title, std::string_view subtitle)
     : html_("<h3>" + escaped(title) + "</h3><p class='muted'>" + escaped(subtitle) +
             "</p><table width='100%' cellspacing='0' cellpadding='2'>") {}
 
-void Sheet::section(const char* title) {
-    heading_ = title;
+void Sheet::add(const Sections& sections) {
+    for (const auto& [title, notes] : sections) {
+        section(title);
+        for (const Note& note : notes) {
+            const std::string first = note.text.substr(0, note.text.find('\n'));
+            const QString head = note.launch ? link(Target::Kernel, *note.launch, first)
+                                 : note.node ? link(Target::Recorded, note.node.index(), first)
+                                             : escaped(first);
+            const QString html =
+                head + "<span class='muted'>" + escaped(note.text.substr(first.size())) + "</span>";
+            note.isCode ? wide(listingOf(note.text)) : richRow(note.name, html);
+        }
+    }
+}
+
+void Sheet::section(std::string_view title) {
+    heading_ = escaped(title);
     rows_ = 0;
 }
 
@@ -36,17 +52,17 @@ void Sheet::richRow(std::string_view name, const QString& html) {
     if (!html.isEmpty() && name.size() > longestName && name.find(' ') > longestName) {
         wide("<span class='muted'>" + escaped(name) + "</span><p class='below'>" + html + "</p>");
     } else if (!html.isEmpty()) {
-        add("<td class='muted name'>" + escaped(name) + "</td><td width='72%'>" + html + "</td>");
+        addCells("<td class='muted name'>" + escaped(name) + "</td><td width='72%'>" + html + "</td>");
     }
 }
 
 void Sheet::wide(const QString& html) {
     if (!html.isEmpty()) {
-        add("<td colspan='2'>" + html + "</td>");
+        addCells("<td colspan='2'>" + html + "</td>");
     }
 }
 
-void Sheet::add(const QString& cells) {
+void Sheet::addCells(const QString& cells) {
     if (!heading_.isEmpty()) {
         html_ += "<tr><td colspan='2' class='section'>" + std::exchange(heading_, {}) + "</td></tr>";
     }

@@ -3,6 +3,7 @@
 
 #include <QString>
 
+#include "graph/export/notes.h"
 #include <cstdint>
 #include <string_view>
 
@@ -15,6 +16,7 @@ enum class Target : char {
     Shown = 'n',    ///< A node of the graph that is drawn.
     Recorded = 'r', ///< A node of the recording.
     Candidate = 'c',
+    Kernel = 'k', ///< One call of one.
     Editor = 'e', ///< The source line of an op of the graph that is drawn.
 };
 
@@ -33,7 +35,9 @@ public:
     Sheet(std::string_view title, std::string_view subtitle);
 
     /// Appears with its first row.
-    void section(const char* title);
+    void section(std::string_view title);
+    /// Their links lead to nodes of the recording.
+    void add(const Sections& sections);
     /// An empty value makes no row.
     void row(std::string_view name, std::string_view text) { richRow(name, escaped(text)); }
     void richRow(std::string_view name, const QString& html);
@@ -42,7 +46,7 @@ public:
     [[nodiscard]] QString html() const { return html_ + "</table>"; }
 
 private:
-    void add(const QString& cells);
+    void addCells(const QString& cells);
 
     QString html_;
     QString heading_;

@@ -1,5 +1,6 @@
 #include "ui/panels/source_code.h"
 
+#include "graph/core/text.h"
 #include "ui/panels/sheet.h"
 
 #include <QProcess>
@@ -22,9 +23,13 @@ QString contextOf(const Site& site) {
 }
 
 QString listingOf(const std::string& code) {
+    constexpr std::size_t longest = 40'000;
     return "<table width='100%' cellspacing='0' cellpadding='4' class='listing'><tr>"
            "<td class='code' style='white-space:pre-wrap'>" +
-           escaped(code) + "</td></tr></table>";
+           QString::fromStdString(printable(code.substr(0, longest)) +
+                                  (code.size() > longest ? "\n… The JSON export has the rest." : ""))
+               .toHtmlEscaped() +
+           "</td></tr></table>";
 }
 
 bool openInEditor(const Site& site) {

@@ -21,6 +21,7 @@ QString inWindowTerms(QString advice) {
         {R"(Leave out --repeat)", "Set “Warm passes” to Automatic"},
         {R"(Leave out --train and --eval)", "Set “Mode” to Default"},
         {R"(--input\b)", "“Inputs”"},
+        {R"(--backward\b)", "“Record the backward pass too”"},
         {R"(--dims\b)", "“Axis names”"},
         {R"(--weights\b)", "“Weights”"},
         {R"(--python\b)", "“Python”"},

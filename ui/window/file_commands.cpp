@@ -41,6 +41,8 @@ FileCommands::FileCommands(Document& document, Navigator& navigator, QMenu& menu
                 [this, dialog] { document_.compareWith(dialog->request()); });
         dialog->open();
     });
+    file.addWhenOpen("compareValues", tr("Compare &values with another model…"), {},
+                     [this] { compareValues(); });
     menu.addSeparator();
     file.addWhenOpen("save", tr("&Save"), QKeySequence::Save, [this] { save(false); })
         ->setToolTip(tr("Save your work: the recording, its ticks and its timings (Ctrl+S)"));
@@ -61,6 +63,22 @@ Request FileCommands::modelToRecord() const {
                                                                               : document_.request();
     } catch (const Error&) {
         return {}; // It names no model.
+    }
+}
+
+void FileCommands::compareValues() {
+    try {
+        Request own = storedModel(*document_.opened());
+        own.compile = false;
+        auto* dialog = new RecordDialog(
+            own, plain("Name the other model. Both it and " + own.source + " are run, on the same inputs."),
+            window_);
+        dialog->setAttribute(Qt::WA_DeleteOnClose);
+        connect(dialog, &QDialog::accepted, this,
+                [this, dialog, own] { document_.compareValuesWith(dialog->request(), own); });
+        dialog->open();
+    } catch (const Error& error) {
+        emit document_.failed(error);
     }
 }
 

@@ -29,6 +29,7 @@ signals:
 
 private:
     void save(bool elsewhere, const std::function<void()>& then = {});
+    void compareValues();
     void recordAgain();
     /// What the Record dialog starts from: for a recording, the model that it names.
     [[nodiscard]] Request modelToRecord() const;

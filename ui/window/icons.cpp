@@ -28,6 +28,7 @@ constexpr auto drawings = std::to_array<std::pair<const char*, const char*>>({
     {"previousFusion", "M5 11.5h10v5h-10zM6 7.5l4-4l4 4"},
     {"nextFusion", "M5 3.5h10v5h-10zM6 12.5l4 4l4-4"},
     {"outlines", "M5 2.5h10q2 0 2 2v11q0 2-2 2h-10q-2 0-2-2v-11q0-2 2-2M6.5 5.5h7v3h-7zM6.5 11.5h7v3h-7z"},
+    {"compiled", "M11.5 2.5l-7 8.5h5l-1 6.5l7-8.5h-5z"},
     {"fold", "M2.5 4h11v7h-11zM13.5 6.5h2v7h-11v-2.5M15.5 9h2v7h-11v-2.5"},
     {"hideViews", "M2 10q8-10 16 0q-8 10-16 0M8 10a2 2 0 1 0 4 0a2 2 0 1 0-4 0M4 16.5l12-13"},
     {"tensors", "M10 2v5M10 13v5M6 7h8a3 3 0 0 1 0 6h-8a3 3 0 0 1 0-6"},

@@ -12,7 +12,10 @@
 #include "ui/window/find_bar.h"
 #include "ui/window/workspace.h"
 
+#include "graph/api/index.h"
 #include "graph/api/revealing.h"
+#include "graph/export/compile_report.h"
+#include "graph/export/explaining.h"
 #include "ui/window/candidate_view.h"
 #include "ui/window/fusion_card.h"
 #include <QScopedValueRollback>
@@ -129,6 +132,10 @@ std::vector<NodeId> Navigator::nodesAtPlace() const {
     if (place_.candidate) {
         const Candidate& candidate = document_.draft()->fusions().candidates[*place_.candidate];
         std::ranges::copy(candidate.ops | std::views::take(mostShown), std::back_inserter(nodes));
+    } else if (place_.launch) {
+        std::ranges::copy(document_.index()->findings.compiled.value().launches[*place_.launch].ops |
+                              std::views::take(mostShown),
+                          std::back_inserter(nodes));
     } else if (place_.node) {
         nodes = {standInFor(*workspace_.canvas().picture(), *document_.opened()->graph, place_.node)};
     }
@@ -151,6 +158,9 @@ void Navigator::markPlace() {
                 side->select(region);
             }
             side->highlight(nodes, refusal ? refusal->obstacle : NodeId());
+        } else if (picture != nullptr && place_.launch && !isOther) {
+            side->select(regionOf(*picture, Compiled::firstRegion + *place_.launch));
+            side->highlight(nodes, {});
         } else if (picture != nullptr) {
             side->select(picture->boxOf(isOther ? onTwin(place_) : nodes.empty() ? NodeId() : nodes.front()));
         }
@@ -166,6 +176,17 @@ void Navigator::pursue() {
     const std::vector<NodeId> nodes = nodesAtPlace();
     const std::vector<NodeId> twins(onTwin(place_) ? 1 : 0, onTwin(place_));
     PictureOptions options = document_.options();
+    const Graph& recording = *document_.opened()->graph;
+    if (recording.isTrainingStep() && !nodes.empty() && recording.isOp(nodes.front()) &&
+        !canvas.picture()->shown->shownAs[nodes.front().index()]) {
+        const Phases wanted =
+            recording.op(nodes.front()).phase == Phase::Forward ? Phases::Forward : Phases::Backward;
+        if (std::exchange(options.view.phases, wanted) != wanted) {
+            document_.setOptions(options);
+        }
+        isTravelling_ = document_.isBusy();
+        return;
+    }
     const auto open = [&](const Picture& picture) {
         return place_.candidate ? openAroundRegion(picture, *document_.opened()->graph, *place_.candidate,
                                                    nodes, options.view)
@@ -253,6 +274,16 @@ void Navigator::onSelection(const Canvas& canvas) {
         canvas.selected().size() == 1 && view[canvas.selection()].kind == BoxKind::Region) {
         const std::vector<std::size_t>& ids = view.marks.all[view[canvas.selection()].mark].ids;
         const std::size_t first = std::ranges::min(ids);
+        if (const auto& compiled = document_.index()->findings.compiled;
+            compiled && (isMain || !document_.comparison()) &&
+            first - Compiled::firstRegion < compiled->launches.size()) {
+            isTravelling_ = false;
+            arrive({.launch = first - Compiled::firstRegion});
+            canvas.picture() == workspace_.canvas().picture()
+                ? workspace_.canvas().highlight(nodesAtPlace(), {})
+                : markPlace();
+            return;
+        }
         if (first < document_.draft()->fusions().candidates.size()) {
             isTravelling_ = false;
             arrive({{},
@@ -294,6 +325,8 @@ void Navigator::follow(Target target, std::size_t number) {
         go({after, {}, after ? NodeId() : NodeId(number)});
     } else if (target == Target::Candidate) {
         goToCandidate(number);
+    } else if (target == Target::Kernel) {
+        go({.launch = number});
     } else if (target == Target::Editor) {
         editSource();
     } else if (const NodeId node = target == Target::Shown
@@ -329,11 +362,15 @@ QString Navigator::detailsOf(NodeId shown) const {
         return describeSeveral(*picture.shown, {nodes.begin(), nodes.end()}, hasCopies);
     }
     if (!shown) {
-        return describeRecording(*picture.shown);
+        return describeRecording(*picture.shown, document_.index()->report);
     }
     const Graph& recording = *document_.opened()->graph;
     return describeNode(*picture.shown, shown, view.copiesOf(view.boxOf[shown.index()]), [&](Sheet& sheet) {
-        if (place_.node && recording.isOp(place_.node) && !shownOnly_) {
+        if (place_.node && !shownOnly_) {
+            sheet.add(explainNode(recording, document_.index()->findings, place_.node));
+        }
+        if (place_.node && recording.isOp(place_.node) && recording.op(place_.node).phase == Phase::Forward &&
+            !shownOnly_) {
             addFusionsOf(sheet, recording, *document_.draft(), place_.node);
         }
     });
@@ -354,6 +391,11 @@ void Navigator::describe() {
     panels_.fusions->showCandidate(candidate);
     if (candidate) {
         node = document_.draft()->fusions().candidates[*candidate].ops.front();
+    } else if (const auto& compiled = document_.index()->findings.compiled; compiled && place_.launch) {
+        Sheet sheet(compiled->labelOf(compiled->launches[*place_.launch].ops),
+                    compiled->kernelOf(*place_.launch).name);
+        sheet.add(kernelSections(*compiled, *place_.launch));
+        panels_.inspector->showDetails(sheet.html());
     } else if (place_.before && onTwin(place_)) {
         panels_.inspector->showDetails(describeNode(*workspace_.twin().picture()->shown, place_.before));
     } else {

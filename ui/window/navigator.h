@@ -57,7 +57,8 @@ private:
     struct Place {
         NodeId node;
         std::optional<std::size_t> candidate;
-        NodeId before; ///< An op or layer that only the other side of a diff has.
+        NodeId before;                     ///< An op or layer that only the other side of a diff has.
+        std::optional<std::size_t> launch; ///< Of one of torch.compile's kernels.
 
         bool operator==(const Place&) const = default;
     };

@@ -85,6 +85,8 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
       repeat_(spinBox(tr("Warm passes"), 10'000, tr("Automatic"))),
       pretrained_(new QCheckBox(tr("Download &pretrained weights (torchvision, timm, hf)"))),
       statistics_(new QCheckBox(tr("Record &value ranges, and find the first NaN"))),
+      compile_(new QCheckBox(tr("Find what torch.&compile makes of it"))),
+      backward_(new QCheckBox(tr("Record the &backward pass too"))),
       slowPath_(new QCheckBox(tr("&Open nn.Transformer layers that run as one op"))),
       trust_(new QCheckBox(tr("&Trust the file: allow pickled objects"))) {
     setWindowTitle(tr("Record a model"));
@@ -132,7 +134,7 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     form_->addRow(tr("Mode"), rowOf({{"", mode_}, {tr("Device"), device_}}));
     form_->addRow(tr("Warm passes"),
                   rowOf({{"", repeat_}, {tr("Seed"), seed_}, {tr("Time limit"), timeout_}}));
-    for (QCheckBox* box : {statistics_, pretrained_, slowPath_, trust_}) {
+    for (QCheckBox* box : {statistics_, compile_, backward_, pretrained_, slowPath_, trust_}) {
         form_->addRow(" ", box);
     }
     form_->addRow(plainLabel(
@@ -229,6 +231,8 @@ void RecordDialog::fill(const Request& request) {
     repeat_->setValue(static_cast<int>(request.repeat));
     pretrained_->setChecked(request.pretrained);
     statistics_->setChecked(request.statistics);
+    compile_->setChecked(request.compile);
+    backward_->setChecked(request.backward);
     slowPath_->setChecked(!request.fastPath);
     trust_->setChecked(request.trust);
 }
@@ -256,6 +260,9 @@ Request RecordDialog::request() const {
     for (auto* list : {&result.inputs, &result.dims, &result.init, &result.kwargs}) {
         std::erase(*list, "");
     }
+    result.compile = compile_->isChecked();
+    result.compileOptions = result.compile ? initial_.compileOptions : std::vector<std::string>();
+    result.backward = backward_->isChecked();
     result.folder = result.source == initial_.source ? initial_.folder : "";
     return result;
 }

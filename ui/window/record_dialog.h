@@ -53,6 +53,8 @@ private:
     QSpinBox* repeat_;
     QCheckBox* pretrained_;
     QCheckBox* statistics_;
+    QCheckBox* compile_;
+    QCheckBox* backward_;
     QCheckBox* slowPath_;
     QCheckBox* trust_;
     QPushButton* record_ = nullptr;

@@ -36,7 +36,9 @@ void addToolbar(QMainWindow& window, Document& document, const QList<QAction*>& 
         actionsNamed(window, {"open", "record", "save", "export", "", "back", "forward", "find", "zoomOut",
                               "zoomIn", "fit", "", "previousFusion", "nextFusion", ""}));
     addViewWidgets(*tools, document);
-    add("switch", actionsNamed(window, {"outlines", "fold", "hideViews", "tensors", "sideways", "split"}));
+    addPhaseChoice(*tools, document);
+    add("switch",
+        actionsNamed(window, {"outlines", "compiled", "fold", "hideViews", "tensors", "sideways", "split"}));
     auto* space = new QWidget;
     space->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
     tools->addWidget(space);

@@ -56,8 +56,8 @@ int depthOf(const Document& document) {
 }
 
 QStringList colourChoices() {
-    return {QObject::tr("Category"), QObject::tr("Time"),       QObject::tr("FLOPs"),
-            QObject::tr("Bytes"),    QObject::tr("Parameters"), QObject::tr("Dtype")};
+    return {QObject::tr("Category"),   QObject::tr("Time"),  QObject::tr("FLOPs"), QObject::tr("Bytes"),
+            QObject::tr("Parameters"), QObject::tr("Dtype"), QObject::tr("Saved"), QObject::tr("Gradient")};
 }
 
 void setColours(Document& document, int choice) {
@@ -168,6 +168,14 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addSwitch("outlines", QObject::tr("Show fusio&ns"),
                    QObject::tr("a tinted region around the ops of each"),
                    [](PictureOptions& o) -> bool& { return o.outlines; });
+    view.addSwitch("compiled", QObject::tr("Show what torch.compile &did"),
+                   QObject::tr("its kernels and graph breaks, in place of the fusions"),
+                   [](PictureOptions& o) -> bool& { return o.kernels; });
+    QAction* compiled = menu.actions().back();
+    compiled->setVisible(false);
+    QObject::connect(&document, &Document::recordingChanged, compiled, [&document, compiled] {
+        compiled->setVisible(document.opened()->graph->info().compilation != nullptr);
+    });
     view.addSwitch("fold", QObject::tr("Fold &repeats"), QObject::tr("identical blocks are drawn once"),
                    [](PictureOptions& o) -> bool& { return o.view.fold; });
     view.addSwitch("hideViews", QObject::tr("Hide &views"),
@@ -202,6 +210,23 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addWhenOpen("style", QObject::tr("Use a style fil&e…"), {}, [parts] { loadStyle(parts); });
     view.addWhenOpen("noStyle", QObject::tr("No style"), {}, [&document] {
         changeView(document, [](ViewOptions& options) { options.style.reset(); });
+    });
+}
+
+void addPhaseChoice(QToolBar& toolbar, Document& document) {
+    auto* phases = new QComboBox;
+    phases->setObjectName("phases");
+    phases->setAccessibleName(QObject::tr("Phase"));
+    phases->setToolTip(QObject::tr("Which part of the training step is drawn"));
+    phases->addItems({QObject::tr("Forward"), QObject::tr("Backward"), QObject::tr("Both")});
+    QAction* action = toolbar.addWidget(phases);
+    action->setVisible(false);
+    QObject::connect(&document, &Document::optionsChanged, action, [&document, action, phases] {
+        action->setVisible(document.opened() && document.opened()->graph->isTrainingStep());
+        phases->setCurrentIndex(static_cast<int>(document.options().view.phases));
+    });
+    QObject::connect(phases, &QComboBox::activated, &document, [&document](int choice) {
+        changeView(document, [&](ViewOptions& view) { view.phases = static_cast<Phases>(choice); });
     });
 }
 

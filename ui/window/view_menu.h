@@ -8,6 +8,8 @@ class QToolBar;
 namespace fusescope {
 
 void fillViewMenu(QMenu& menu, const Parts& parts);
+/// It appears for a training step.
+void addPhaseChoice(QToolBar& toolbar, Document& document);
 /// The depth, and what the colours stand for.
 void addViewWidgets(QToolBar& toolbar, Document& document);
 
