@@ -1,0 +1,124 @@
+"""A training step's memory and advice, against hooks, the profiler, and really doing it."""
+
+import runpy
+
+import corpus
+import pytest
+import reference
+import torch
+import torchvision
+import transformers
+from support import CASES, Graph
+from torch.utils.checkpoint import checkpoint
+
+import fusescope
+
+GPT = runpy.run_path(str(CASES / "gpt.py"))
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def gpt(batch=8):
+    return GPT["GPT"](GPT["Config"](n_layer=3)), (torch.randint(1024, (batch, 128)),)
+
+
+def resnet(batch=16):
+    return torchvision.models.resnet18(num_classes=10), (torch.randn(batch, 3, 128, 128),)
+
+
+def checkpointed(model, name):
+    for module in model.modules():
+        if type(module).__name__ == name:
+            module.forward = lambda *args, forward=module.forward: checkpoint(forward, *args, use_reentrant=False)
+    return model
+
+
+def memory_of(model, args, **options):
+    return fusescope.record(model, args, backward=True).summary(**options)["memory"]
+
+
+@pytest.mark.parametrize(
+    "build", [gpt, resnet, lambda: (checkpointed(gpt()[0], "Block"), gpt()[1])], ids=["gpt", "resnet", "checkpointed"]
+)
+def test_saved_bytes_and_the_peak(build):
+    model, args = build()
+    saved, found = reference.saved_bytes(model, args), memory_of(model, args)
+    assert found["saved_bytes"] == pytest.approx(saved, rel=0.02)
+    assert fusescope.record(model, args).summary()["memory"]["saved_bytes"] == pytest.approx(saved, rel=0.02)
+    assert found["peak_bytes"] == pytest.approx(reference.step_peak(model, args), rel=0.1)
+    assert sum(found["by_use"].values()) == found["total_bytes"]
+    assert found["by_use"]["parameters"] == sum(each.nbytes for each in (*model.parameters(), *model.buffers()))
+
+
+def test_a_layer_saves_what_hooks_see_it_save():
+    model, args = gpt()
+    layers = {
+        each["name"]: each["saved_bytes"] for each in Graph.of(fusescope.record(model, args, backward=True)).layers
+    }
+    x = torch.randn(8, 128, 128, requires_grad=True)
+    assert layers["h.1.n2"] == reference.saved_bytes(model.h[1].n2, (x,))
+    assert layers["h.1.down"] == 8 * 128 * 512 * 4
+
+
+def test_meta_gives_what_the_cpu_does():
+    model, args = gpt()
+    real = memory_of(model, args)
+    shapes = memory_of(model.to("meta"), (args[0].to("meta"),))
+    assert shapes["saved_bytes"] == real["saved_bytes"]
+    assert shapes["total_bytes"] == pytest.approx(real["total_bytes"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("build", "name"), [(gpt, "Block"), (gpt, "Attention"), (gpt, "RMSNorm"), (resnet, "BasicBlock")]
+)
+def test_checkpointing_does_what_is_advised(build, name):
+    model, args = build()
+    [advice] = [each for each in memory_of(model, args)["checkpointing"] if each["class"] == name]
+    peak, flops = reference.step_peak(model, args), reference.flops(model, args)
+    checkpointed(model, name)
+    assert advice["bytes_saved"] == pytest.approx(peak - reference.step_peak(model, args), rel=0.1)
+    assert advice["flops"] == pytest.approx(reference.flops(model, args) - flops, rel=0.1)
+
+
+@pytest.mark.parametrize(("build", "room"), [(gpt, 200e6), (resnet, 300e6)])
+def test_the_largest_batch_fills_the_memory(build, room):
+    batch = memory_of(*build(4), memory=int(room))["largest_batch"]
+    model, args = build(batch)
+    taken = reference.step_peak(model, args) + sum(each.nbytes for each in model.parameters())
+    assert taken == pytest.approx(room, rel=0.1)
+
+
+def test_an_old_cache_is_not_alive_to_the_end():
+    config = transformers.GPT2Config(vocab_size=50, n_layer=4, n_head=2, n_embd=64)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    with fusescope.Recorder(model) as recorder:
+        model.generate(torch.ones(1, 4, dtype=torch.long), min_new_tokens=64, max_new_tokens=64, do_sample=False)
+    cache = 4 * 2 * 67 * 64 * 4
+    assert cache < recorder.recording.summary()["memory"]["peak_bytes"] < 1.5 * cache
+
+
+@pytest.mark.corpus
+def test_a_step_is_what_pytorch_ran(name):
+    model, args, kwargs = corpus.build(name)
+    try:
+        expected = reference.gradients(model, args, kwargs)
+    except (RuntimeError, AttributeError) as error:
+        pytest.skip(f"PyTorch has no backward pass for it: {str(error)[:60]}")
+    seen = {}
+    hooks = [
+        each.register_post_accumulate_grad_hook(lambda each, name=name: seen.update({name: each.grad}))
+        for name, each in model.named_parameters()
+        if each.requires_grad
+    ]
+    graph = Graph.of(fusescope.record(model, args, kwargs, backward=True))
+    assert {name for name, each in expected.items() if each is not None} == set(seen)
+    assert all(torch.allclose(each, expected[name], rtol=0, atol=0, equal_nan=True) for name, each in seen.items())
+    assert all(each.grad is None for each in model.parameters())
+    for hook in hooks:
+        hook.remove()
+
+    assert all(op["forward_op"] is not None for op in graph.ops if op["phase"] == "backward")
+    assert graph.data["memory"]["saved_bytes"] == pytest.approx(reference.saved_bytes(model, args, kwargs), rel=0.02)
+    assert graph.data["memory"]["peak_bytes"] == pytest.approx(reference.step_peak(model, args, kwargs), rel=0.1)
+    # The counter skips the CPU's fused attention, and counts a grouped convolution's weight gradient for each group.
+    if not any(op["category"] == "attention" or op["arguments"].get("groups", 1) > 1 for op in graph.ops):
+        assert sum(op["flops"] or 0 for op in graph.ops) == reference.flops(model, args, kwargs)

@@ -1,0 +1,203 @@
+"""Each backward op is tied to its forward op, and recording a step changes nothing."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+import reference
+import torch
+from support import CASES, Body, Graph, run
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import fusescope
+
+GPT = runpy.run_path(str(CASES / "gpt.py"))
+
+
+def step_of(model, *args, **options):
+    return Graph.of(fusescope.record(model, args, backward=True, **options))
+
+
+def in_phase(graph, phase):
+    return [op for op in graph.ops if op["phase"] == phase]
+
+
+def ties(graph, phase="backward"):
+    """Each op's name, with that of its forward op and its layer."""
+    found = []
+    for op in in_phase(graph, phase):
+        forward = graph.nodes[op["forward_op"]]
+        assert (forward["phase"], forward["parent"], forward["source"]) == ("forward", op["parent"], op["source"])
+        found.append(
+            (
+                op["name"].removeprefix("aten::"),
+                forward["name"].removeprefix("aten::"),
+                graph.nodes[op["parent"]]["name"],
+            )
+        )
+    return found
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 8), nn.GELU())
+
+
+def test_backward_ops_have_their_forward_ops_layer_and_line():
+    found = ties(step_of(mlp(), torch.randn(4, 8)))
+    assert [each for each in found if each[0] in ("mm", "tanh_backward", "gelu_backward")] == [
+        ("gelu_backward", "gelu", "3"),
+        ("mm", "linear", "2"),
+        ("mm", "linear", "2"),
+        ("tanh_backward", "tanh", "1"),
+        ("mm", "linear", "0"),
+    ]
+
+
+def test_a_custom_function_is_tied_to_its_first_op():
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.pow(3)
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * context.saved_tensors[0].square() * 3
+
+    model = nn.Sequential(nn.Linear(4, 4), Body(lambda _, x: Cube.apply(x.sin()).exp()))
+    assert ("square", "pow", "1") in ties(step_of(model, torch.randn(2, 4)))
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_recomputed_ops_and_their_backward_ops_are_tied_to_the_first_run(reentrant):
+    def body(m, x):
+        for block in m.blocks:
+            x = checkpoint(lambda x, block=block: block(x) * torch.ones(8).sigmoid(), x, use_reentrant=reentrant)
+        return x
+
+    graph = step_of(Body(body, blocks=nn.ModuleList([mlp(), mlp()])), torch.randn(4, 8, requires_grad=True))
+    again = [each for each in ties(graph, "recompute") if each[0] != "detach"]
+    assert all(name == forward for name, forward, _ in again)
+    assert [layer for name, _, layer in again if name == "linear"] == [
+        "blocks.1.0",
+        "blocks.1.2",
+        "blocks.0.0",
+        "blocks.0.2",
+    ]
+    assert [op["forward_op"] for op in in_phase(graph, "recompute") if op["name"] == "aten::ones"] == [
+        graph.op("ones", 1)["id"],
+        graph.op("ones", 0)["id"],
+    ]
+    assert [layer for name, _, layer in ties(graph) if name == "tanh_backward"] == ["blocks.1.1", "blocks.0.1"]
+    assert len(graph.layers) == 11
+    assert not any(op["failed"] for op in graph.ops)
+
+
+def test_autocasts_casts_belong_to_the_op_that_needed_them():
+    model = mlp()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = ties(step_of(model, torch.randn(4, 8)))
+    assert {(forward, layer) for name, forward, layer in found if name == "to"} == {("linear", "0"), ("linear", "2")}
+
+
+def test_a_recorder_keeps_accumulation_clipping_and_the_step():
+    def train(model, optimizer):
+        for x in inputs:
+            model(x).square().mean().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+        optimizer.step()
+
+    inputs, (model, twin) = torch.randn(2, 4, 8).unbind(), (mlp(), mlp())
+    twin.load_state_dict(model.state_dict())
+    train(twin, torch.optim.Adam(twin.parameters()))
+    with fusescope.Recorder(model, backward=True) as recorder:
+        train(model, torch.optim.Adam(model.parameters()))
+    assert all(torch.equal(a, b) for a, b in zip(model.parameters(), twin.parameters(), strict=True))
+
+    graph = Graph.of(recorder.recording)
+    added = [
+        graph.nodes[graph.nodes[op["forward_op"]]["parent"]]
+        for op in in_phase(graph, "backward")
+        if op["name"] == "aten::add_"
+    ]
+    assert [(layer["name"], layer["call"]) for layer in added] == [("2", 1), ("2", 1), ("0", 1), ("0", 1)]
+    assert {
+        op["phase"]
+        for op in graph.ops
+        if op["name"] in ("aten::addcdiv_", "aten::lerp_", "aten::_foreach_mul_", "aten::_foreach_norm")
+    } == {"optimizer"}
+    weights = sum(each.nbytes for each in model.parameters())
+    last = graph.ops[-1]["live_by_use"]
+    assert (last["parameters"], last["gradients"], last["saved_activations"]) == (
+        weights,
+        weights,
+        2 * inputs[0].nbytes,
+    )
+    assert last["optimizer_state"] == 2 * weights + 4 * 4  # Two moments, and a count of steps for each parameter.
+    for phase in ("forward", "backward", "both"):
+        assert "tanh" in recorder.recording.to_svg("all", phase=phase)
+
+
+def test_gradients_are_the_unrecorded_ones_and_are_put_back():
+    model, x = nn.Sequential(mlp(), nn.BatchNorm1d(8), nn.Dropout()), torch.randn(4, 8, requires_grad=True)
+    expected, seen = reference.gradients(model, (x.detach(),)), {}
+    for name, each in model.named_parameters():
+        each.register_hook(lambda gradient, name=name: seen.update({name: gradient.clone()}))
+    model[1].bias.grad = earlier = torch.ones(8)
+    step_of(model, x)
+    assert all(torch.equal(seen[name], gradient) for name, gradient in expected.items())
+    assert [name for name, each in model.named_parameters() if each.grad is not None] == ["1.bias"]
+    assert (model[1].bias.grad is earlier, earlier.tolist(), x.grad) == (True, [1] * 8, None)
+
+
+def test_the_loss_is_used_if_there_is_one_and_parameters_without_a_gradient_are_listed():
+    model = Body(
+        lambda m, x: {"loss": m.used(x).sum(), "other": m.aside(x)},
+        used=nn.Linear(3, 1, bias=False),
+        aside=nn.Linear(3, 1, bias=False),
+        idle=nn.Linear(1, 1, bias=False),
+    )
+    recording = fusescope.record(model, torch.tensor([[3.0, 0, 4]]), backward=True, stats=True)
+    found = {each["parameter"]: (each["exists"], each["norm"]) for each in recording.summary()["gradients"]}
+    assert found == {"used.weight": (True, 5), "aside.weight": (False, None), "idle.weight": (False, None)}
+    assert "aside.weight, idle.weight" in recording.table()
+    picture = recording.to_svg(color_by="gradient")
+    assert ("gradient 5" in picture, "no gradient" in picture) == (True, True)
+
+
+def test_a_nan_gradient_is_blamed_on_the_forward_op():
+    done = run("summary", f"{CASES}/gpt.py:nan_gradient", "--backward", "--stats")
+    line = (
+        Path(CASES / "gpt.py")
+        .read_text()
+        .splitlines()
+        .index("        return x / (x.pow(2).sum(-1, keepdim=True).sqrt() + 1e-6)")
+        + 1
+    )
+    assert f"the backward of sqrt at gpt.py:{line} in layer 3" in done.stdout
+    run("export", f"{CASES}/gpt.py:nan_gradient", "--backward", "--stats", "-o", "net.svg")
+    assert "its backward makes the first NaN" in Path("net.svg").read_text()
+
+
+def test_the_forward_picture_and_the_fusions_are_those_of_the_model_alone():
+    model, args = GPT["GPT"](GPT["Config"](16, 32, 3, 2, 8)), (torch.zeros(2, 16, dtype=torch.long),)
+    plain, step = fusescope.record(model, args), fusescope.record(model, args, backward=True)
+    assert step.to_dot() == plain.to_dot()
+    assert [each["key"] for each in step.fusions()["candidates"]] == [
+        each["key"] for each in plain.fusions()["candidates"]
+    ]
+    assert "×3" in step.to_svg(phase="backward")
+
+
+def test_a_model_with_nothing_to_train_is_refused():
+    with pytest.raises(fusescope.Error, match="No output requires a gradient"):
+        fusescope.record(nn.ReLU(), torch.ones(1), backward=True)
+
+
+def test_the_cpp_worker_records_a_backward_pass():
+    found = json.loads(run("summary", "example:resnet", "--backward", "--json").stdout)
+    # Every convolution but the first has two gradients to work out.
+    stem = 2 * 64 * 112 * 112 * 3 * 7 * 7
+    assert found["phases"]["backward"]["flops"] == 2 * found["phases"]["forward"]["flops"] - stem

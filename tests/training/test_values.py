@@ -1,0 +1,133 @@
+"""`compare` and `diff --values` name the place where a known fault was put, and no place where there is none."""
+
+import copy
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision
+import transformers
+from support import CASES, Body, Graph, run, script
+from torch import nn
+
+import fusescope
+
+GPT = runpy.run_path(str(CASES / "gpt.py"))
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def small_gpt():
+    torch.manual_seed(0)
+    return GPT["GPT"](GPT["Config"](n_embd=64)).eval(), torch.randint(1024, (2, 32))
+
+
+def llama(attention):
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=100,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        attn_implementation=attention,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def parting(*arguments):
+    found = fusescope.compare(*arguments)["first_divergence"]
+    return found and found["layer"]
+
+
+def test_a_wrong_port_is_found_at_its_layer_with_its_weight():
+    models = (f"{CASES}/gpt.py:{name}" for name in ("gpt", "gpt_ported_wrongly"))
+    found = json.loads(run("diff", *models, "--values", "--json", "-o", "diff.svg").stdout)
+    first = found["first_divergence"]
+    assert (first["layer"], first["weight"], first["incoming_error"]) == ("h.2.attn.proj", "h.2.attn.proj.weight", 0)
+    assert first["source"].startswith("gpt.py:")
+    assert "the values part here" in Path("diff.svg").read_text()
+
+    with torch.no_grad():
+        a, b = (model(*args) for model, args in (GPT["gpt"](), GPT["gpt_ported_wrongly"]()))
+    assert found["values"]["output_error"] == pytest.approx(((a - b).norm() / a.norm()).item(), rel=0.2)
+
+
+def test_without_values_a_diff_says_that_it_compared_none():
+    fusescope.record(nn.ReLU(), torch.ones(1), stats=True).save("a.fsr")
+    assert "None were compared" in run("diff", "a.fsr", "a.fsr").stdout
+    assert "holds no values" in run("diff", "a.fsr", "a.fsr", "--values", status=2).stderr
+
+
+def test_both_get_the_same_inputs_and_random_state():
+    source = "def net():\n    torch.manual_seed(1)\n    model = nn.Sequential(nn.Linear(8, 8), nn.Dropout())\n"
+    script(source + "    return model, (torch.randn(4, 8),)", "a.py")
+    script(source + "    torch.rand(9)\n    return model, (torch.randn(4, 8),)", "b.py")
+    found = json.loads(run("diff", "a.py:net", "b.py:net", "--values", "--json").stdout)
+    assert (found["first_divergence"], found["values"]["output_error"]) == (None, 0)
+
+
+def test_a_setting_is_found_and_the_weights_are_cleared():
+    model, x = small_gpt()
+    other = copy.deepcopy(model)
+    other.h[1].n2.eps = 1e-3
+    first = fusescope.compare(model, other, x)["first_divergence"]
+    assert (first["layer"], first["op"], first["weights_differ"]) == ("h.1.n2", "aten::add", None)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda: llama("sdpa"),
+        lambda: llama("eager").bfloat16(),
+        lambda: llama("sdpa").double(),
+        lambda: torch.ao.quantization.quantize_dynamic(llama("eager")),
+    ],
+    ids=["sdpa", "bfloat16", "float64", "quantized"],
+)
+def test_other_ops_are_no_divergence_and_do_not_hide_one(convert):
+    x = torch.randint(100, (2, 16))
+    assert parting(llama("eager"), convert(), x) is None
+    faulty = llama("eager")
+    faulty.model.layers[1].mlp.down_proj.weight.data *= -8
+    assert parting(faulty, convert(), x) == "model.layers.1.mlp.down_proj"
+
+
+def test_a_fused_model_is_paired_without_layers():
+    model, x = torchvision.models.resnet18().eval(), torch.randn(1, 3, 64, 64)
+    fused = fusescope.fuse(model, x)[0]
+    assert parting(fused, model, x) is None
+    faulty = copy.deepcopy(model)
+    faulty.layer3[0].bn1.running_var *= 4
+    assert parting(fused, faulty, x).startswith("layer3.0")
+
+
+def test_other_names_and_another_order_are_paired():
+    a, b, c = (nn.Linear(16, 16) for _ in range(3))
+    original = Body(lambda m, x: m.c(m.a(x) * 0.5 + m.b(x).tanh()).relu(), a=a, b=b, c=c)
+
+    def port(m, x):
+        gate = m.parts[1](x).tanh()
+        return m.parts[2](m.parts[0](x) / 2 + gate).relu()
+
+    x = torch.randn(8, 16)
+    assert parting(original, Body(port, parts=nn.ModuleList([a, b, c])), x) is None
+    assert parting(original, Body(port, parts=nn.ModuleList([a, b, nn.Linear(16, 16)])), x) == "parts.2"
+
+
+def test_a_difference_that_is_made_good_is_none():
+    early = Body(lambda m, x: ((x * 0.25) @ x.T).softmax(-1) @ x)
+    late = Body(lambda m, x: ((x @ x.T) * 0.25).softmax(-1) @ x)
+    assert fusescope.compare(early, late, torch.randn(16, 16))["first_divergence"] is None
+
+
+def test_a_nan_on_one_side_is_a_divergence():
+    first = fusescope.compare(lambda x: x.abs().sqrt() + 1, lambda x: x.sqrt() + 1, torch.randn(64))["first_divergence"]
+    assert (first["op"], first["error"]) == ("aten::sqrt", None)
+
+
+def test_a_histogram_is_torchs():
+    x = torch.randn(1000)
+    graph = Graph.of(fusescope.record(lambda x: x.exp(), x, stats=True))
+    assert graph.nodes[graph.outputs[0]]["stats"]["histogram"] == x.exp().double().histc(16).tolist()
