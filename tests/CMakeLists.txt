@@ -25,8 +25,8 @@ fusescope_tests(recorder-tests
     USES fusescope::recorder fusescope_replay Catch2::Catch2WithMain)
 
 fusescope_tests(ui-tests
-    SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_fusing.cpp
-            ui/test_window.cpp ui/user.cpp
+    SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_explaining.cpp
+            ui/test_fusing.cpp ui/test_window.cpp ui/user.cpp
     USES fusescope_window Catch2::Catch2 Qt6::Test)
 
 add_executable(ui-bench bench/frames.cpp)

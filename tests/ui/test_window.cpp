@@ -181,7 +181,7 @@ TEST_CASE("a comparison lists the changes, and draws both sides") {
     CHECK(user.the<Canvas>("twin").isVisible());
     auto& changes = user.the<ChangeList>();
     REQUIRE(changes.model()->rowCount() >= 20);
-    user.clickRow(changes, changes.model()->index(1, 0), 20);
+    user.clickRow(changes, changes.model()->index(2, 0), 20);
     CHECK(user.the<Canvas>("twin").selection());
 }
 

@@ -1,0 +1,64 @@
+// What the window shows of torch.compile, of a training step, and of two models' values.
+#include "tests/ui/user.h"
+#include "ui/panels/change_list.h"
+#include "ui/window/record_dialog.h"
+
+#include <QAction>
+#include <QComboBox>
+
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+using namespace fusescope;
+using Catch::Matchers::ContainsSubstring;
+using testing::User;
+
+TEST_CASE("a kernel's code is a click away, and a switch brings the fusions back") {
+    User user;
+    user.open(FUSESCOPE_TESTS "/fixtures/compiled.fsr");
+    CHECK_THAT(user.details(),
+               ContainsSubstring("4 graphs, 1 graph break") && ContainsSubstring("Data-dependent branching"));
+    user.showDepth(ViewOptions::allDepths);
+    user.click({Control::Kind::Chip, user.region("layer_norm")});
+    CHECK_THAT(user.details(),
+               ContainsSubstring("A kernel that Inductor generated") && ContainsSubstring("extern \"C\""));
+    user.click("gt");
+    CHECK_THAT(user.details(), ContainsSubstring("then a break") && ContainsSubstring("torch.cond"));
+
+    user.the<QAction>("compiled").trigger();
+    user.wait();
+    CHECK_FALSE(user.region("library"));
+    CHECK(user.region("linear + relu"));
+}
+
+TEST_CASE("the toolbar chooses the phase of a training step") {
+    User user;
+    user.open(FUSESCOPE_TESTS "/fixtures/step.fsr");
+    CHECK_THAT(user.details(), ContainsSubstring("optimizer state"));
+    user.showDepth(ViewOptions::allDepths);
+    CHECK_FALSE(user.box("tanh_backward"));
+    QTest::keyClick(&user.the<QComboBox>("phases"), Qt::Key_Down);
+    user.wait();
+    CHECK_FALSE(user.box("tanh"));
+    user.click("tanh_backward");
+    CHECK_THAT(user.details(), ContainsSubstring("the backward of tanh"));
+}
+
+TEST_CASE("comparing values leads to the op where two models part") {
+    User user;
+    const std::string script =
+        user.file("nets.py", "import torch\nfrom torch import nn\n"
+                             "def net(eps=1e-5):\n    torch.manual_seed(0)\n"
+                             "    layers = nn.Linear(8, 8), nn.LayerNorm(8, eps), nn.Tanh()\n"
+                             "    return nn.Sequential(*layers), (torch.randn(4, 8),)\n"
+                             "def port():\n    return net(0.5)\n");
+    user.open(script + ":port");
+    user.the<QAction>("compareValues").trigger();
+    user.the<QLineEdit>("source").setText(QString::fromStdString(script + ":net"));
+    user.the<RecordDialog>().accept();
+    user.wait();
+    auto& changes = user.the<ChangeList>();
+    const QList<QTreeWidgetItem*> rows = changes.findItems("they part at", Qt::MatchExactly);
+    REQUIRE(rows.size() == 1);
+    user.clickRow(*rows.front());
+    CHECK_THAT(user.details(), ContainsSubstring("aten::layer_norm"));
+}
