@@ -10,6 +10,7 @@ import fusing
 import racing
 import recording
 import torch
+import training
 
 PARTS = (
     recording.overhead,
@@ -22,6 +23,8 @@ PARTS = (
     fusing.search,
     fusing.verifying,
     racing.race,
+    training.compiling,
+    training.steps,
 )
 
 if __name__ == "__main__":
