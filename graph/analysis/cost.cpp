@@ -37,8 +37,13 @@ double elementCount(const Shape& shape) {
     return count;
 }
 
+double entriesOf(const TensorType& type) {
+    return type.stored ? static_cast<double>(type.stored->entries) : elementCount(type.shape);
+}
+
 double byteCount(const TensorType& type) {
-    return elementCount(type.shape) * bytesPerElement(type.dtype);
+    return type.stored ? static_cast<double>(type.stored->bytes)
+                       : elementCount(type.shape) * bytesPerElement(type.dtype);
 }
 
 double distinctBytes(const TensorType& type) {
@@ -95,7 +100,7 @@ Cost costOf(const Graph& graph, NodeId op) {
     double entries = 0;
     for (const NodeId result : graph.results(op)) {
         cost.bytes += distinctBytes(graph.type(result));
-        entries = std::max(entries, elementCount(graph.type(result).shape));
+        entries = std::max(entries, entriesOf(graph.type(result)));
     }
     const double written = cost.bytes;
     for (const NodeId operand : distinctOperands(graph, op)) {
@@ -107,7 +112,7 @@ Cost costOf(const Graph& graph, NodeId op) {
             read = std::min(read, written); // It reads only the entries that it picks.
         }
         cost.bytes += read;
-        entries = std::max(entries, elementCount(graph.type(operand).shape));
+        entries = std::max(entries, entriesOf(graph.type(operand)));
     }
     cost.pointwise = computes(meaning.category) ? entries : 0;
     return cost;

@@ -19,6 +19,16 @@ const Shape* operandShape(const Graph& graph, NodeId op, std::size_t position, s
     return tensor && graph.type(tensor).shape.size() >= rank ? &graph.type(tensor).shape : nullptr;
 }
 
+bool isRagged(const TensorType& type) {
+    return std::ranges::count(type.shape, raggedSize) > 0;
+}
+
+/// How many tensors of its shape it stands for under vmap.
+double mappedCount(const TensorType& type) {
+    return type.stored && type.layout == "strided" ? entriesOf(type) / std::max(elementCount(type.shape), 1.0)
+                                                   : 1;
+}
+
 double rowsOf(const Shape& shape) {
     return elementCount({shape.begin(), shape.end() - 1});
 }
@@ -76,7 +86,7 @@ Count ofEinsum(const Graph& graph, NodeId op) {
 template <class Accept>
 Count rowsTimesWeights(const Graph& graph, NodeId op, const Accept& isWeight) {
     const Shape* input = operandShape(graph, op, 0, 1);
-    if (input == nullptr || std::ranges::count(*input, raggedSize) > 0) {
+    if (input == nullptr || input->back() <= 0) {
         return std::nullopt;
     }
     double weights = 0;
@@ -85,7 +95,51 @@ Count rowsTimesWeights(const Graph& graph, NodeId op, const Accept& isWeight) {
             weights += graph.type(tensor).shape.size() == 2 ? elementCount(graph.type(tensor).shape) : 0;
         });
     }
-    return rowsOf(*input) * weights;
+    return (isRagged(graph.type(graph.firstOperand(op)))
+                ? entriesOf(graph.type(graph.firstOperand(op))) / elementCount({input->back()})
+                : rowsOf(*input)) *
+           weights;
+}
+
+/// Its linear layers, and self-attention within each sequence.
+Count ofFusedLayer(const Graph& graph, NodeId op, const TensorType& input) {
+    const Count linear = rowsTimesWeights(
+        graph, op, [](const std::string& name) { return name.find("weight") != std::string::npos; });
+    if (!linear || input.shape.size() != 3) {
+        return std::nullopt;
+    }
+    const double pairs = isRagged(input) ? static_cast<double>(input.stored.value_or(Stored()).squaredLengths)
+                                         : elementCount({input.shape[0], input.shape[1], input.shape[1]});
+    return pairs > 0 || entriesOf(input) == 0 ? Count(*linear + (2 * pairs * elementCount({input.shape[2]})))
+                                              : Count();
+}
+
+/// Only the entries that a sparse factor holds are multiplied.
+Count ofProduct(const Graph& graph, NodeId op, const TensorType& left, const TensorType& result) {
+    const NodeId weight = graph.operandAt(op, graph.meaning(op).roles.weight);
+    const TensorType& right = weight ? graph.type(weight) : TensorType();
+    if (left.shape.back() == raggedSize || (left.isSparse() && right.isSparse())) {
+        return std::nullopt;
+    }
+    const TensorType& sparse = left.isSparse() ? left : right;
+    const double dense = (isRagged(result) ? entriesOf(result) : elementCount(result.shape)) *
+                         elementCount({left.shape.back()});
+    return sparse.isSparse() ? dense / std::max(elementCount(sparse.shape), 1.0) * entriesOf(sparse) : dense;
+}
+
+/// Each entry of the result meets one filter.
+Count ofFilters(const Graph& graph, NodeId op, const Shape& result) {
+    NodeId weight = graph.operandAt(op, 1);
+    for (const std::string& name : graph.schema(op).arguments) {
+        const auto* packed =
+            name.ends_with(packedSuffix) ? graph.argument(op, name).as<Value::List>() : nullptr;
+        weight = packed == nullptr ? weight : packed->empty() ? NodeId() : packed->front().tensor();
+    }
+    if (!weight || graph.type(weight).shape.size() < 3) {
+        return std::nullopt;
+    }
+    const Shape& filters = graph.type(weight).shape;
+    return elementCount(result) * elementCount({filters.begin() + 1, filters.end()});
 }
 
 Count ofAttention(const Graph& graph, NodeId op, const Shape& result) {
@@ -139,9 +193,10 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
     if (formula == FlopFormula::Einsum) {
         return ofEinsum(graph, op);
     }
-    if (left == nullptr || std::ranges::count(result, raggedSize) > 0) {
+    if (left == nullptr) {
         return std::nullopt;
     }
+    const TensorType& input = graph.type(graph.operandAt(op, graph.meaning(op).roles.input));
     switch (formula) {
     case FlopFormula::Convolution:
         return ofConvolution(graph, op, result);
@@ -150,8 +205,15 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
     case FlopFormula::AttentionBackward:
         return ofAttentionBackward(graph, op);
     case FlopFormula::Product:
-
-        return elementCount(result) * elementCount({left->back()});
+        return ofProduct(graph, op, input, graph.type(graph.op(op).firstResult));
+    case FlopFormula::Stacked: { // Two matrices are split along the summed axis, so each pair meets once.
+        const Shape* right = operandShape(graph, op, graph.meaning(op).roles.weight, 2);
+        return right != nullptr && left->size() == right->size() && !result.empty()
+                   ? elementCount(*left) * elementCount({result.back()})
+                   : elementCount(result) * elementCount({left->back()});
+    }
+    case FlopFormula::Filters:
+        return ofFilters(graph, op, result);
     case FlopFormula::Attention:
         return ofAttention(graph, op, result);
     case FlopFormula::Tensordot: {
@@ -170,18 +232,39 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
                                 : Count();
     }
     case FlopFormula::Recurrent:
-        return rowsTimesWeights(
-            graph, op, [](const std::string& name) { return name == "params" || name.starts_with("w_"); });
-    case FlopFormula::FusedLayer: {
-        const Count linear = rowsTimesWeights(
-            graph, op, [](const std::string& name) { return name.find("weight") != std::string::npos; });
-        return linear && left->size() == 3
-                   ? Count(*linear + (2 * elementCount(*left) * elementCount({(*left)[1]})))
-                   : Count();
-    }
+        return rowsTimesWeights(graph, op, [](const std::string& name) {
+            return name.starts_with("params") || name.starts_with("w_");
+        });
+    case FlopFormula::FusedLayer:
+        return ofFusedLayer(graph, op, input);
     default:
         return std::nullopt;
     }
+}
+
+/// Whether its formula allows for the tensors that it has.
+bool isCountable(const Graph& graph, NodeId op) {
+    const FlopFormula formula = graph.meaning(op).flops;
+    const auto fits = [&](NodeId tensor) {
+        const TensorType& type = graph.type(tensor);
+        return (!type.isSparse() && !isRagged(type)) ||
+               (type.stored && (formula == FlopFormula::Product || formula == FlopFormula::FusedLayer));
+    };
+    bool all = graph.op(op).resultCount > 0 && !graph.op(op).hasTangents && fits(graph.op(op).firstResult);
+    graph.op(op).forEachOperand([&](NodeId operand) { all = all && fits(operand); });
+    return all;
+}
+
+/// How often vmap repeats its products. Mapping a bias alone repeats none.
+double repetitionsOf(const Graph& graph, NodeId op) {
+    const double all = mappedCount(graph.type(graph.op(op).firstResult));
+    double factors = 1;
+    if (all > 1) {
+        const NodeId bias = graph.operandAt(op, graph.meaning(op).roles.bias);
+        graph.op(op).forEachOperand(
+            [&](NodeId each) { factors *= each == bias ? 1 : mappedCount(graph.type(each)); });
+    }
+    return std::min(all, factors);
 }
 
 } // namespace
@@ -193,8 +276,8 @@ std::optional<double> flopsOf(const Graph& graph, NodeId op) {
     if (graph.meaning(op).flops == FlopFormula::None || stopsEarly(graph, op)) {
         return 0;
     }
-    const Count count = graph.op(op).resultCount > 0 ? multiplyAdds(graph, op) : std::nullopt;
-    return count ? std::optional(2 * *count) : std::nullopt;
+    const Count count = isCountable(graph, op) ? multiplyAdds(graph, op) : std::nullopt;
+    return count ? std::optional(2 * *count * repetitionsOf(graph, op)) : std::nullopt;
 }
 
 } // namespace fusescope

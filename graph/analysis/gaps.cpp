@@ -22,6 +22,10 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
            std::ranges::count(graph.edgesInto(op), EdgeKind::Write, &Edge::kind) == 0;
 }
 
+bool lacksSize(const TensorType& type) {
+    return !type.stored && type.layout != "strided" && type.layout != "mkldnn" && type.device != "meta";
+}
+
 /// The allocation behind the first such read, or behind an output that nothing filled.
 NodeId firstUnfilledAllocation(const Graph& graph) {
     std::vector<bool> unfilled(graph.size());
@@ -82,6 +86,17 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
             "The result of {} is used, but no recorded op filled it. If a C++ extension or a Triton kernel "
             "did, the graph lacks that kernel and its edges; register it with torch.library to see it.",
             mention(graph, allocation)));
+    }
+    if (std::ranges::any_of(graph.ops(), [&](NodeId op) { return graph.op(op).hasTangents; })) {
+        caveats.emplace_back(
+            "Some ops ran under forward-mode differentiation, as in jvp. Their FLOPs are unknown, and "
+            "bytes and memory leave their tangents out.");
+    }
+    if (std::ranges::any_of(graph.ids(),
+                            [&](NodeId id) { return graph.isTensor(id) && lacksSize(graph.type(id)); })) {
+        caveats.emplace_back(
+            "The recording does not say how much its sparse or nested tensors hold, so their bytes and "
+            "memory are wrong. Record the model again.");
     }
     if (graph.info().failure) {
         return caveats;

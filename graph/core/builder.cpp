@@ -120,6 +120,11 @@ void GraphBuilder::addEdge(Edge edge) {
     edges_.push_back(edge);
 }
 
+void GraphBuilder::setTangents(NodeId op) {
+    requireNode(op, &Graph::isOp, "differentiated op");
+    graph_.ops_[graph_.nodes_[op.index()].detail].hasTangents = true;
+}
+
 void GraphBuilder::setCausal(NodeId tensor, Causal form) {
     requireNode(tensor, &Graph::isTensor, "mask");
     graph_.tensors_[graph_.nodes_[tensor.index()].detail].causal = form;

@@ -37,6 +37,7 @@ public:
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results);
     /// Data edges follow from arguments and results; this adds the other kinds.
     void addEdge(Edge edge);
+    void setTangents(NodeId op);
     void setCausal(NodeId tensor, Causal form);
     void setValues(NodeId tensor, Numbers values);
     void setStatistics(NodeId tensor, const Statistics& statistics);

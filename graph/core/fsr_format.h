@@ -54,6 +54,7 @@ enum class Record : std::uint8_t {
     Scratch,
     Gradient,
     Sketch,
+    Tangents,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

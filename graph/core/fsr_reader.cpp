@@ -75,7 +75,13 @@ private:
             builder_.add(Site{in_.text(), static_cast<std::uint32_t>(in_.number())});
             break;
         case Record::Type:
-            builder_.add(TensorType{in_.sizes(), in_.sizes(), in_.text(), in_.text(), in_.text()});
+            builder_.add(TensorType{in_.sizes(), in_.sizes(), in_.text(), in_.text(), in_.text(),
+                                    in_.atEnd()
+                                        ? std::nullopt
+                                        : std::optional(Stored{in_.number(), in_.number(), in_.number()})});
+            break;
+        case Record::Tangents:
+            builder_.setTangents(node());
             break;
         case Record::BeginLayer:
             beginLayer();

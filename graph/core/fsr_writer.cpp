@@ -68,6 +68,11 @@ TypeId FsrWriter::add(const TensorType& type) {
     putShared(type.dtype);
     putShared(type.device);
     putShared(type.layout);
+    if (const std::optional<Stored>& stored = type.stored) {
+        put(stored->entries);
+        put(stored->bytes);
+        put(stored->squaredLengths);
+    }
     return TypeId(commitOnce(Record::Type, types_));
 }
 
@@ -157,6 +162,11 @@ void FsrWriter::mask(NodeId tensor, Causal form) {
     putNode(tensor);
     put(static_cast<std::uint64_t>(form));
     commit(Record::Mask);
+}
+
+void FsrWriter::tangents(NodeId op) {
+    putNode(op);
+    commit(Record::Tangents);
 }
 
 void FsrWriter::values(NodeId tensor, const Numbers& numbers) {

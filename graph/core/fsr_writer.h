@@ -49,6 +49,7 @@ public:
     /// These speak of the op that began last. A storage may be told again, when it has grown.
     void storage(StorageId id, std::uint64_t bytes, bool predatesPass);
     void freed(StorageId id, bool beforeLastOp);
+    void tangents(NodeId op);
     void scratch(std::uint64_t bytes);
     void used(StorageId id, Use use, NodeId saver);
     void gradient(const Gradient& gradient);

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,10 @@ struct Module {
     std::string type;
 };
 
+/// An argument that is an object of packed weights is followed, after all of torch's arguments, by a list of
+/// those weights. That list has the argument's name with this at its end.
+constexpr std::string_view packedSuffix = ".tensors";
+
 struct Schema {
     std::string name; ///< With its namespace and without its overload: "aten::add".
     std::string overload;
@@ -71,13 +76,25 @@ using Shape = std::vector<std::int64_t>;
 /// The size of an axis along which a nested tensor's parts differ.
 constexpr std::int64_t raggedSize = -1;
 
+/// What a tensor really holds, where its shape does not say: it is sparse or nested, or vmap hides an axis.
+struct Stored {
+    std::uint64_t entries = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t squaredLengths =
+        0; ///< Summed over a nested tensor's parts, along their first axis. 0 if unknown.
+
+    auto operator<=>(const Stored&) const = default;
+};
+
 struct TensorType {
     Shape shape;
     Shape strides; ///< Empty unless the layout is "strided".
     std::string dtype = "float32";
     std::string device = "cpu";
     std::string layout = "strided";
+    std::optional<Stored> stored;
 
+    [[nodiscard]] bool isSparse() const { return layout.starts_with("sparse"); }
     [[nodiscard]] bool isOnAccelerator() const { return device != "cpu" && device != "meta"; }
 };
 
@@ -194,6 +211,7 @@ struct Op {
     std::vector<Value> arguments;
     Leak leak = Leak::None;
     bool random = false;
+    bool hasTangents = false; ///< Forward-mode differentiation did more work inside it, which is not seen.
     Outcome outcome = Outcome::Unfinished;
     Interval time;
     std::uint32_t call = 0; ///< Counts the ops of this name that one module has run, from 0.

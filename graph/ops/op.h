@@ -89,6 +89,8 @@ enum class FlopFormula : std::uint8_t {
     FusedLayer, ///< Likewise, with self-attention too.
     ConvolutionBackward,
     AttentionBackward,
+    Stacked, ///< Many products, of groups or of a batch.
+    Filters, ///< A convolution that is not transposed, and that no rule reads. Its weight may be packed.
 };
 
 /// The rule in graph/analysis/axis_rules.cpp that carries the names of axes from operands to results.

@@ -14,14 +14,19 @@ OP(OneDnnConv, "mkldnn::_convolution_pointwise", Convolution, .traits = AnyLayou
 OP(OneDnnConvAdd, "mkldnn::_convolution_pointwise.binary", Convolution, .traits = AnyLayout,
    .flops = FlopFormula::Convolution, .axes = AxisRule::Convolution,
    .roles = {.input = 0, .weight = 2, .bias = 3}, .name = "fused_conv")
-OP(MkldnnConvolution, "mkldnn_convolution", Convolution, .flops = FlopFormula::Unknown)
-OP(CudnnConvolution, "cudnn_convolution", Convolution, .flops = FlopFormula::Unknown)
+OP(MkldnnConvolution, "mkldnn_convolution prim::mkldnn_convolution", Convolution,
+   .flops = FlopFormula::Filters)
+OP(CudnnConvolution, "cudnn_convolution", Convolution, .flops = FlopFormula::Filters)
 OP(ConvTbc, "conv_tbc", Convolution, .flops = FlopFormula::Unknown)
-OP(TorchvisionDeformConv2d, "torchvision::deform_conv2d", Convolution, .flops = FlopFormula::Unknown)
-OP(QuantizedConv1d, "quantized::conv1d", Convolution, .flops = FlopFormula::Unknown)
-OP(QuantizedConv2d, "quantized::conv2d", Convolution, .flops = FlopFormula::Unknown)
-OP(QuantizedConv2dRelu, "quantized::conv2d_relu", Convolution, .flops = FlopFormula::Unknown)
-OP(QuantizedConv3d, "quantized::conv3d", Convolution, .flops = FlopFormula::Unknown)
+OP(TorchvisionDeformConv2d, "torchvision::deform_conv2d", Convolution, .flops = FlopFormula::Filters)
+OP(QuantizedConv1d, "quantized::conv1d quantized::conv1d_relu quantized::conv1d_dynamic", Convolution,
+   .flops = FlopFormula::Filters)
+OP(QuantizedConv2d, "quantized::conv2d quantized::conv2d_dynamic", Convolution, .flops = FlopFormula::Filters)
+OP(QuantizedConv2dRelu, "quantized::conv2d_relu", Convolution, .flops = FlopFormula::Filters)
+OP(QuantizedConv2dAdd, "quantized::conv2d_add quantized::conv2d_add_relu", Convolution,
+   .flops = FlopFormula::Filters)
+OP(QuantizedConv3d, "quantized::conv3d quantized::conv3d_relu quantized::conv3d_dynamic", Convolution,
+   .flops = FlopFormula::Filters)
 
 // Matrix products
 OP(Linear, "linear", MatrixProduct, .flops = FlopFormula::Product, .axes = AxisRule::Linear,
@@ -38,7 +43,7 @@ OP(Baddbmm, "baddbmm", MatrixProduct, .flops = FlopFormula::Product, .axes = Axi
    .roles = {.input = 1, .weight = 2, .bias = 0}, .name = "addmm")
 OP(AddmmActivation, "_addmm_activation", MatrixProduct, .flops = FlopFormula::Product,
    .axes = AxisRule::Matmul, .roles = {.input = 1, .weight = 2, .bias = 0})
-OP(GroupedMm, "_grouped_mm", MatrixProduct, .flops = FlopFormula::Product,
+OP(GroupedMm, "_grouped_mm", MatrixProduct, .flops = FlopFormula::Stacked,
    .roles = {.input = 0, .weight = 1})
 OP(ScaledMm, "_scaled_mm", MatrixProduct, .flops = FlopFormula::Product, .roles = {.input = 0, .weight = 1})
 OP(IntMm, "_int_mm", MatrixProduct, .flops = FlopFormula::Product, .roles = {.input = 0, .weight = 1})
@@ -54,11 +59,15 @@ OP(GruCell, "gru_cell", MatrixProduct, .flops = FlopFormula::Recurrent, .axes = 
 OP(RnnTanhCell, "rnn_tanh_cell", MatrixProduct, .flops = FlopFormula::Recurrent, .axes = AxisRule::BatchOnly)
 OP(RnnReluCell, "rnn_relu_cell", MatrixProduct, .flops = FlopFormula::Recurrent, .axes = AxisRule::BatchOnly)
 OP(QuantizedLinear, "quantized::linear", MatrixProduct, .flops = FlopFormula::Product)
-OP(QuantizedLinearDynamic, "quantized::linear_dynamic", MatrixProduct, .flops = FlopFormula::Product)
+OP(QuantizedLstm, "quantized_lstm", MatrixProduct, .flops = FlopFormula::Recurrent)
+OP(QuantizedGru, "quantized_gru", MatrixProduct, .flops = FlopFormula::Recurrent)
+OP(QuantizedLinearDynamic, "quantized::linear_dynamic quantized::linear_relu_dynamic "
+   "quantized::linear_dynamic_fp16", MatrixProduct, .flops = FlopFormula::Product)
 OP(QuantizedLinearRelu, "quantized::linear_relu", MatrixProduct, .flops = FlopFormula::Product)
 OP(Outer, "outer", MatrixProduct)
-OP(Addbmm, "addbmm", MatrixProduct, .flops = FlopFormula::Unknown)
-OP(SparseMm, "_sparse_mm", MatrixProduct, .flops = FlopFormula::Unknown)
+OP(Addbmm, "addbmm", MatrixProduct, .flops = FlopFormula::Stacked,
+   .roles = {.input = 1, .weight = 2, .bias = 0})
+OP(SparseMm, "_sparse_mm", MatrixProduct, .flops = FlopFormula::Product, .roles = {.input = 0, .weight = 1})
 
 // Norms
 OP(BatchNorm, "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
@@ -190,6 +199,12 @@ OP(ViewAsReal, "view_as_real", Reshaping, .axes = AxisRule::Trailing)
 OP(ViewAsComplex, "view_as_complex", Reshaping, .axes = AxisRule::Trailing)
 OP(Cat, "cat concat concatenate", Reshaping, .traits = AnyLayout, .axes = AxisRule::Concatenate)
 OP(Pad, "pad constant_pad_nd", Reshaping, .traits = AnyLayout, .axes = AxisRule::Pad)
+OP(ToDense, "to_dense", Reshaping, .axes = AxisRule::Same)
+OP(ToMkldnn, "to_mkldnn", Reshaping, .axes = AxisRule::Same)
+OP(ToSparse, "to_sparse to_sparse_csr to_sparse_csc", Reshaping, .axes = AxisRule::Same)
+OP(Coalesce, "coalesce", Reshaping, .axes = AxisRule::Same)
+OP(ToNested, "_nested_tensor_from_mask _nested_tensor_from_tensor_list", Reshaping, .name = "to_nested")
+OP(ToPadded, "to_padded_tensor", Reshaping)
 OP(Diagonal, "diagonal", Reshaping)
 OP(Hstack, "hstack", Reshaping)
 OP(Vstack, "vstack", Reshaping)
@@ -208,6 +223,10 @@ OP(ObservingFakeQuantize, "fused_moving_avg_obs_fake_quant _fused_moving_avg_obs
    .traits = Quantizer, .quirk = Quirk::Observer, .axes = AxisRule::SameFirst)
 OP(QuantizePerTensor, "quantize_per_tensor", Quantize, .axes = AxisRule::SameFirst)
 OP(QuantizePerChannel, "quantize_per_channel", Quantize, .axes = AxisRule::SameFirst)
+OP(QuantizedAdd, "quantized::add quantized::add_relu", Elementwise)
+OP(QuantizedMul, "quantized::mul", Elementwise)
+OP(QuantizedCat, "quantized::cat", Reshaping)
+OP(QuantizedEmbedding, "quantized::embedding_byte quantized::embedding_bag_byte", Lookup)
 OP(Dequantize, "dequantize", Quantize, .axes = AxisRule::SameFirst)
 
 // Elementwise arithmetic
@@ -392,6 +411,7 @@ OP(Allclose, "allclose", Other, .quirk = Quirk::Branch)
 OP(Item, "item _local_scalar_dense", Other, .quirk = Quirk::Number)
 OP(ResolveNeg, "resolve_neg", Other, .quirk = Quirk::Expose)
 OP(AssertTensorMetadata, "_assert_tensor_metadata", Other, .quirk = Quirk::Bookkeeping)
+OP(IsLeftAligned, "_nested_tensor_from_mask_left_aligned", Other)
 OP(OneDnnHasBfloat16, "mkldnn::_is_mkldnn_bf16_supported", Other)
 OP(OneDnnPackConv, "mkldnn::_reorder_convolution_weight", Other)
 OP(OneDnnPackLinear, "mkldnn::_reorder_linear_weight", Other)

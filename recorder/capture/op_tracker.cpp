@@ -6,6 +6,8 @@
 #include <ATen/SequenceNumber.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include <ATen/functorch/BatchedTensorImpl.h>
+#include <ATen/functorch/TensorWrapper.h>
 #include <cmath>
 
 namespace fusescope {
@@ -28,6 +30,19 @@ Leak leakOf(const Operator& op, Values inputs) {
     default:
         return Leak::None;
     }
+}
+
+/// At any level of functorch's wrappers.
+bool hasTangent(at::Tensor tensor) {
+    while (tensor.defined()) {
+        if (tensor.unsafeGetTensorImpl()->autograd_meta() != nullptr && tensor._fw_grad(0).defined()) {
+            return true;
+        }
+        const auto* batched = at::functorch::maybeGetBatchedImpl(tensor);
+        const auto* wrapper = at::functorch::maybeGetTensorWrapper(tensor);
+        tensor = batched != nullptr ? batched->value() : wrapper != nullptr ? wrapper->value() : at::Tensor();
+    }
+    return false;
 }
 
 } // namespace
@@ -165,6 +180,9 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
         if (!pending.collectives.empty()) {
             writer_.addEdge({pending.collectives.back(), result, EdgeKind::Write});
         }
+    }
+    if (pending.op->schema.meaning.flops != FlopFormula::None && std::ranges::any_of(results, hasTangent)) {
+        writer_.tangents(pending.node);
     }
     if (pending.inner) {
         noteForTraining(pending, results);

@@ -1,6 +1,9 @@
 #include "recorder/capture/tensor_facts.h"
 
 #include <ATen/NestedTensorImpl.h>
+#include <ATen/SparseCsrTensorImpl.h>
+#include <ATen/SparseTensorImpl.h>
+#include <span>
 
 namespace fusescope {
 namespace {
@@ -19,6 +22,51 @@ Shape shapeOf(const c10::TensorImpl& tensor) {
         shape.push_back(size.maybe_as_int().value_or(raggedSize));
     }
     return shape;
+}
+
+Stored storedIn(std::initializer_list<at::Tensor> indices, const at::Tensor& values) {
+    Stored stored{static_cast<std::uint64_t>(values.numel()), values.nbytes()};
+    std::ranges::for_each(indices, [&](const at::Tensor& each) { stored.bytes += each.nbytes(); });
+    return stored;
+}
+
+Stored storedIn(const at::native::NestedTensorImpl& nested) {
+    Stored stored;
+    const at::Tensor& sizes = nested.get_nested_sizes();
+    if (sizes.dim() == 2 && sizes.size(1) > 0) {
+        const auto table = sizes.accessor<std::int64_t, 2>();
+        for (std::int64_t part = 0; part < sizes.size(0); ++part) {
+            std::int64_t entries = 1;
+            for (std::int64_t axis = 0; axis < sizes.size(1); ++axis) {
+                entries *= table[part][axis];
+            }
+            stored.entries += static_cast<std::uint64_t>(entries);
+            stored.squaredLengths += static_cast<std::uint64_t>(table[part][0] * table[part][0]);
+        }
+    }
+    stored.bytes = stored.entries * nested.itemsize();
+    return stored;
+}
+
+std::optional<Stored> storedIn(const c10::TensorImpl& tensor, const c10::TensorImpl& inner) {
+    if (const auto* sparse = dynamic_cast<const at::SparseTensorImpl*>(&inner)) {
+        return storedIn({sparse->indices()}, sparse->values());
+    }
+    if (const auto* sparse = dynamic_cast<const at::SparseCsrTensorImpl*>(&inner)) {
+        return storedIn({sparse->compressed_indices(), sparse->plain_indices()}, sparse->values());
+    }
+    if (const auto* nested = dynamic_cast<const at::native::NestedTensorImpl*>(&inner)) {
+        return storedIn(*nested);
+    }
+    const bool isMapped = !tensor.is_python_dispatch() && inner.dim() > tensor.dim();
+    if (!hasPlainStrides(inner) || (!tensor.is_nested() && !isMapped)) {
+        return std::nullopt;
+    }
+    Stored stored{static_cast<std::uint64_t>(inner.numel()), inner.numel() > 0 ? inner.itemsize() : 0};
+    for (std::int64_t axis = 0; axis < inner.dim(); ++axis) {
+        stored.bytes *= static_cast<std::uint64_t>(inner.stride(axis) != 0 ? inner.size(axis) : 1);
+    }
+    return stored;
 }
 
 } // namespace
@@ -57,14 +105,17 @@ bool hasPlainStrides(const c10::TensorImpl& tensor) {
     return storageOf(tensor) != nullptr && !tensor.is_nested() && !tensor.has_symbolic_sizes_strides();
 }
 
-TensorType typeOf(const c10::TensorImpl& tensor) {
+TensorType typeOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner) {
     TensorType type{.shape = shapeOf(tensor),
                     .dtype = dtypeName(tensor.dtype().toScalarType()),
                     .device = tensor.is_cpu() ? "cpu" : tensor.device().str(),
                     .layout = layoutName(tensor.layout())};
-    if (hasPlainStrides(tensor)) {
+    if (hasPlainStrides(tensor) && type.layout == "strided") {
         type.strides = tensor.strides().vec();
-    } else if (tensor.is_nested() && type.layout == "strided") {
+        return type;
+    }
+    type.stored = storedIn(tensor, inner != nullptr ? *inner : tensor);
+    if (tensor.is_nested() && type.layout == "strided") {
         type.layout = "nested";
     }
     return type;

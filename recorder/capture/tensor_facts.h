@@ -14,7 +14,8 @@ std::string layoutName(c10::Layout layout);
 std::string memoryFormatName(c10::MemoryFormat format);
 
 bool hasPlainStrides(const c10::TensorImpl& tensor);
-TensorType typeOf(const c10::TensorImpl& tensor);
+/// `inner` holds the data of a tensor that only wraps it.
+TensorType typeOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner = nullptr);
 Footprint footprintOf(const c10::TensorImpl& tensor);
 /// Null for sparse and opaque tensors.
 const c10::Storage* storageOf(const c10::TensorImpl& tensor);

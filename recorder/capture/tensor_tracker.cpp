@@ -431,7 +431,8 @@ void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
 }
 
 Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
-    return {.type = types_.idOf(implOf(tensor)),
+    const at::Tensor inner = hasPlainStrides(implOf(tensor)) ? at::Tensor() : innermost(tensor);
+    return {.type = types_.idOf(implOf(tensor), inner.defined() ? &implOf(inner) : nullptr),
             .storage = memory ? memory->id : StorageId(),
             .requiresGrad = tensor.requires_grad()};
 }

@@ -4,9 +4,9 @@
 
 namespace fusescope {
 
-TypeId TypeCache::idOf(const c10::TensorImpl& tensor) {
+TypeId TypeCache::idOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner) {
     if (!hasPlainStrides(tensor) || tensor.layout() != c10::kStrided) {
-        return writer_.add(typeOf(tensor));
+        return writer_.add(typeOf(tensor, inner));
     }
     const c10::IntArrayRef sizes = tensor.sizes();
     const c10::IntArrayRef strides = tensor.strides();

@@ -12,7 +12,8 @@ class TypeCache {
 public:
     explicit TypeCache(FsrWriter& writer) : writer_(writer) {}
 
-    TypeId idOf(const c10::TensorImpl& tensor);
+    /// As for typeOf.
+    TypeId idOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner = nullptr);
 
 private:
     struct Slot {

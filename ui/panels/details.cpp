@@ -128,7 +128,7 @@ public:
         sheet.row("device", type.device);
         sheet.row("layout", type.layout == "strided" ? "" : type.layout);
         sheet.row("strides", type.strides.empty() ? "" : valueText(graph_, Value::list(type.strides)));
-        sheet.row("size", type.layout == "strided" ? bytesText(byteCount(type)) : "");
+        sheet.row("size", type.layout == "strided" || type.stored ? bytesText(byteCount(type)) : "");
         sheet.row("gradient", tensor.requiresGrad                  ? "required"
                               : tensor.origin == Origin::Parameter ? "frozen"
                                                                    : "");

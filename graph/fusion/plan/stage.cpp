@@ -310,7 +310,8 @@ private:
     }
 
     TypeId& idOf(const TensorType& type) {
-        return types_[std::tuple(type.shape, type.strides, type.dtype, type.device, type.layout)];
+        return types_[std::tuple(type.shape, type.strides, type.dtype, type.device, type.layout,
+                                 type.stored)];
     }
 
     TypeId typeId(const TensorType& type) {
@@ -329,7 +330,8 @@ private:
     std::vector<MatchId> madeBy_;
     std::unordered_map<NodeId, Shape> restrided_;
     std::unordered_map<std::string, SchemaId> schemas_;
-    std::map<std::tuple<Shape, Shape, std::string, std::string, std::string>, TypeId> types_;
+    std::map<std::tuple<Shape, Shape, std::string, std::string, std::string, std::optional<Stored>>, TypeId>
+        types_;
     std::unordered_map<StorageId, StorageId> newStorage_;
     std::size_t storageCount_ = 0;
 };
