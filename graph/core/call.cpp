@@ -23,7 +23,8 @@ Call Call::of(const Graph& graph, NodeId op, const std::function<Register(NodeId
               .random = own.random,
               .kernel = own.fusion ? own.fusion->kernel : nullptr};
     for (const Value& value : own.arguments) {
-        call.arguments.push_back(withTensors(value, registerOf));
+        const bool isPacked = call.schema->arguments[call.arguments.size()].ends_with(packedSuffix);
+        call.arguments.push_back(isPacked ? Argument() : withTensors(value, registerOf));
     }
     for (const NodeId result : graph.results(op)) {
         call.results.push_back({graph.tensor(result).slot, registerOf(result)});

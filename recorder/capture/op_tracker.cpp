@@ -117,6 +117,9 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         }));
         node.arguments.back().written = written;
     }
+    for (const std::size_t index : op.packed) {
+        node.arguments.push_back({packed_.of(inputs[index], layer)});
+    }
 
     if (step_ != nullptr) {
         pending.signature = StepTracker::signatureOf(node, pending.operands);
@@ -221,7 +224,7 @@ void OpTracker::inferLayer(Values inputs) {
 
 /// A number that left through `item()` and comes back unchanged is linked to exactly where it does.
 void OpTracker::linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments) {
-    for (std::size_t i = 0; i < arguments.size() && !leakedNumbers_.empty(); ++i) {
+    for (std::size_t i = 0; i < op.arguments.size() && !leakedNumbers_.empty(); ++i) {
         const c10::TypeKind kind = op.arguments[i].kind;
         const bool isOperand = kind == c10::TypeKind::TensorType || kind == c10::TypeKind::NumberType;
         arguments[i].forEachLeaf([&](const Value& leaf) {

@@ -3,6 +3,7 @@
 
 #include "recorder/capture/layer_stack.h"
 #include "recorder/capture/operators.h"
+#include "recorder/capture/packed_weights.h"
 #include "recorder/capture/small_constants.h"
 #include "recorder/capture/step_tracker.h"
 #include "recorder/capture/tensor_tracker.h"
@@ -32,7 +33,7 @@ public:
     OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo, KeptPass* kept,
               StepTracker* step)
         : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo), kept_(kept), step_(step),
-          constants_(writer) {}
+          constants_(writer), packed_(layers, tensors) {}
 
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
     bool leavesOut(const Operator& op, Values inputs);
@@ -57,6 +58,7 @@ private:
     KeptPass* kept_;
     StepTracker* step_;
     SmallConstants constants_;
+    PackedWeights packed_;
     std::vector<std::pair<std::uint64_t, NodeId>> makers_; ///< As in StepTracker.
     NodeId lastRandom_;
     std::vector<Value> spareArguments_; ///< Kept from op to op for its room.

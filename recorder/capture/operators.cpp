@@ -1,5 +1,6 @@
 #include "recorder/capture/operators.h"
 
+#include "recorder/capture/packed_weights.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
 
@@ -38,6 +39,12 @@ Operator describe(const c10::FunctionSchema& schema) {
             .isSwitch = among(stateSwitches(op.schema.meaning)),
         });
         op.schema.arguments.push_back(argument.name());
+    }
+    for (std::size_t index = 0; index < op.arguments.size(); ++index) {
+        if (holdsPackedWeights(*schema.arguments()[index].type())) {
+            op.packed.push_back(index);
+            op.schema.arguments.push_back(schema.arguments()[index].name() + std::string(packedSuffix));
+        }
     }
     return op;
 }

@@ -27,6 +27,7 @@ struct Operator {
     SchemaId id; ///< Given when it is first recorded.
 
     std::vector<Argument> arguments;
+    std::vector<std::size_t> packed; ///< The arguments that hold packed weights.
     std::size_t returnCount = 0;
     bool seeded = false;
     bool changesOnlyMetadata = false;

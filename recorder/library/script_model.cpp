@@ -1,4 +1,5 @@
 #include "recorder/library/script_model.h"
+#include "recorder/capture/operators.h"
 
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
@@ -97,6 +98,24 @@ void declare(Capture& capture, const jit::Module& module, const std::string& pat
     }
 }
 
+void declareConstants(Capture& capture, jit::Block& block, ModuleId owner, std::size_t& count) {
+    for (jit::Node* node : block.nodes()) {
+        for (jit::Block* inner : node->blocks()) {
+            declareConstants(capture, *inner, owner, count);
+        }
+        const auto kind =
+            node->hasAttribute(c10::attr::value) ? node->kindOf(c10::attr::value) : jit::AttributeKind::i;
+        const c10::IValue value = kind == jit::AttributeKind::t      ? node->t(c10::attr::value)
+                                  : kind == jit::AttributeKind::ival ? node->ival(c10::attr::value)
+                                                                     : c10::IValue();
+        forEachTensor(value, [&](const at::Tensor& tensor) {
+            if (tensor.defined() && tensor.dim() > 0 && tensor.is_floating_point()) {
+                capture.declareTensor(tensor, Origin::Parameter, "constant" + std::to_string(count++), owner);
+            }
+        });
+    }
+}
+
 } // namespace
 
 jit::Module withLayerMarkers(const jit::Module& module) {
@@ -127,7 +146,15 @@ void declareScriptModel(Capture& capture, const jit::Module& module) {
     declare(capture, module, "", {});
     if (!module.hasattr("training")) {
         capture.note(
-            "This TorchScript module is frozen, so it has no layers and its parameters have no names.");
+            "This TorchScript module is frozen, so it has no layers and its parameters have no names. Its "
+            "floating-point constants count as its parameters.");
+        std::size_t count = 0;
+        for (const jit::Method& method : module.get_methods()) {
+            if (method.function().isGraphFunction()) {
+                declareConstants(capture, *method.graph()->block(), capture.moduleAt(module._ivalue().get()),
+                                 count);
+            }
+        }
     }
 }
 

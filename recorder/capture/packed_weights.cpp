@@ -1,0 +1,71 @@
+#include "recorder/capture/packed_weights.h"
+
+#include "recorder/capture/readings.h"
+
+#include <ATen/core/class_type.h>
+#include <ATen/core/function.h>
+
+#include <fmt/format.h>
+
+namespace fusescope {
+namespace {
+
+/// What an object would be pickled as. Integer tensors there are settings.
+void unpackInto(std::vector<at::Tensor>& weights, const c10::IValue& value) {
+    if (value.isTensor()) {
+        if (const at::Tensor& tensor = value.toTensor();
+            tensor.defined() && tensor.dim() > 0 && (tensor.is_quantized() || tensor.is_floating_point())) {
+            weights.push_back(tensor);
+        }
+    } else if (value.isList() || value.isTuple()) {
+        for (const c10::IValue& item :
+             value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef()) {
+            unpackInto(weights, item);
+        }
+    } else if (auto* state =
+                   value.isObject() ? value.toObjectRef().type()->findMethod("__getstate__") : nullptr) {
+        unpackInto(weights, (*state)({value}));
+    }
+}
+
+} // namespace
+
+bool holdsPackedWeights(const c10::Type& type) {
+    if (type.kind() == c10::TypeKind::ListType) {
+        return holdsPackedWeights(*type.containedType(0));
+    }
+    const auto* object = type.castRaw<c10::ClassType>();
+    const std::string name =
+        object != nullptr ? object->name().value_or(c10::QualifiedName("none")).prefix() : "";
+    return std::ranges::any_of(
+        std::array{"quantized", "rnn", "sparse", "xnnpack", "mkldnn"},
+        [&](const char* library) { return name == std::string("__torch__.torch.classes.") + library; });
+}
+
+Value::List PackedWeights::of(const c10::IValue& argument, NodeId layer) {
+    if (argument.isList()) {
+        Value::List all;
+        for (const c10::IValue& item : argument.toListRef()) {
+            std::ranges::copy(of(item, layer), std::back_inserter(all));
+        }
+        return all;
+    }
+    const auto [entry, isNew] = known_.try_emplace(argument.internalToPointer(), argument);
+    std::vector<at::Tensor> weights;
+    if (isNew) {
+        const Unseen unseen;
+        unpackInto(weights, argument);
+    }
+    for (const at::Tensor& weight : weights) {
+        const ModuleId owner = layers_.entered();
+        const std::string path = owner ? layers_.pathOf(owner) : "";
+        const std::string name = path + (path.empty() ? "" : ".") + (weight.dim() > 1 ? "weight" : "bias");
+        const std::size_t earlier = names_[name]++;
+        tensors_.declare(weight, Origin::Parameter, earlier > 0 ? fmt::format("{}_{}", name, earlier) : name,
+                         owner);
+        entry->second.nodes.push_back({tensors_.read(weight, layer, Origin::Held).version.node});
+    }
+    return entry->second.nodes;
+}
+
+} // namespace fusescope

@@ -1,0 +1,33 @@
+// Quantized layers keep their weights packed inside objects. This makes parameters of them.
+#pragma once
+
+#include "recorder/capture/layer_stack.h"
+#include "recorder/capture/tensor_tracker.h"
+
+#include <ATen/core/ivalue.h>
+
+namespace fusescope {
+
+/// Whether an argument of this type is such an object, or a list of them.
+bool holdsPackedWeights(const c10::Type& type);
+
+class PackedWeights {
+public:
+    PackedWeights(LayerStack& layers, TensorTracker& tensors) : layers_(layers), tensors_(tensors) {}
+
+    /// Their nodes. An object is unpacked once, and its weights belong to the module that reads it first.
+    Value::List of(const c10::IValue& argument, NodeId layer);
+
+private:
+    struct Known {
+        c10::IValue object; ///< Held, so that its address is not used again.
+        Value::List nodes;
+    };
+
+    LayerStack& layers_;
+    TensorTracker& tensors_;
+    std::unordered_map<const void*, Known> known_;
+    std::unordered_map<std::string, std::size_t> names_;
+};
+
+} // namespace fusescope
