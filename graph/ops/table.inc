@@ -404,6 +404,13 @@ OP(Sgn, "sgn", Elementwise, .traits = Pointwise)
 OP(Conj, "conj", Reshaping, .axes = AxisRule::Same)
 OP(NewEmptyStrided, "new_empty_strided", Creation, .traits = Allocates, .quirk = Quirk::ShapeOnly)
 
+// What optimize_for_inference puts into TorchScript, besides its convolution
+OP(MkldnnHardswish, "prim::MKLDNNHardSwish", Activation, .axes = AxisRule::Same, .name = "hardswish")
+OP(MkldnnHardsigmoid, "prim::MKLDNNHardSigmoid", Activation, .axes = AxisRule::Same, .name = "hardsigmoid")
+OP(MkldnnClamp, "prim::MKLDNNHardTanh prim::MKLDNNClamp", Activation, .axes = AxisRule::Same, .name = "clamp")
+OP(MkldnnLayerNorm, "prim::MKLDNNLayerNorm", Normalisation, .axes = AxisRule::Same, .name = "layer_norm")
+OP(MkldnnScale, "prim::MKLDNNScalarMul", Elementwise, .axes = AxisRule::Same, .name = "mul")
+
 // Values that leave torch, and bookkeeping
 OP(IsNonzero, "is_nonzero", Other, .quirk = Quirk::Branch)
 OP(Equal, "equal", Other, .quirk = Quirk::Branch)

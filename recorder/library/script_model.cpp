@@ -29,12 +29,44 @@ void leave(jit::Stack& stack) {
     }
 }
 
+/// Runs the one node of its subgraph, and tells the recorder of it as the dispatcher would.
+jit::Operation announced(const jit::Node* wrapper) {
+    const jit::Node* node = *wrapper->g(c10::attr::Subgraph)->nodes().begin();
+    return [operation = node->getOperation(), schema = &node->schema()](jit::Stack& stack) mutable {
+        at::RecordFunction event(at::RecordScope::FUNCTION);
+        event.before(std::cref(*schema), &stack);
+        operation(stack);
+        event.setOutputs(c10::ArrayRef<c10::IValue>(stack));
+    };
+}
+
+/// `optimize_for_inference` puts in operators of TorchScript's own, which call oneDNN directly.
+void announceUndispatched(jit::Block& block) {
+    for (auto node = block.nodes().begin(); node != block.nodes().end(); ++node) {
+        std::ranges::for_each(node->blocks(), [](jit::Block* inner) { announceUndispatched(*inner); });
+        if (node->kind().is_prim() && meaningOf(node->kind().toQualString()).kind != OpKind::Unlisted &&
+            node->maybeSchema() != nullptr) {
+            const auto holder = std::make_shared<jit::Graph>();
+            holder->appendNode(holder->createClone(
+                *node, [&](jit::Value* input) { return holder->addInput()->copyMetadata(input); }));
+            jit::Node* wrapper = block.owningGraph()->create(
+                c10::Symbol::fromQualString("fusescope::announced"), node->inputs());
+            wrapper->g_(c10::attr::Subgraph, holder)
+                ->insertBefore(*node)
+                ->setSourceRange(node->sourceRange());
+            node->output()->replaceAllUsesWith(wrapper->output()->copyMetadata(node->output()));
+            node.destroyCurrent();
+        }
+    }
+}
+
 /// Conservative alias analysis keeps every pass from moving or removing the markers.
 void registerMarkers() {
     static const jit::RegisterOperators markers({
         jit::Operator("fusescope::enter(Any module, bool called) -> bool", enter,
                       c10::AliasAnalysisKind::CONSERVATIVE),
         jit::Operator("fusescope::leave(bool entered) -> ()", leave, c10::AliasAnalysisKind::CONSERVATIVE),
+        jit::Operator("fusescope::announced(...) -> Tensor", announced, c10::AliasAnalysisKind::CONSERVATIVE),
     });
 }
 
@@ -125,6 +157,7 @@ jit::Module withLayerMarkers(const jit::Module& module) {
     for (const jit::Module& each : copy.modules()) {
         for (const jit::Method& method : each.get_methods()) {
             if (method.function().isGraphFunction() && marked.insert(method.graph().get()).second) {
+                announceUndispatched(*method.graph()->block());
                 mark(*method.graph(), isForward(method.name()));
             }
         }
