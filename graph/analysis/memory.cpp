@@ -1,5 +1,6 @@
 #include "graph/analysis/memory.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
 
 #include <algorithm>
@@ -14,7 +15,30 @@ struct Block {
     double bytes = 0;
     std::size_t first = 0; ///< Positions among the ops.
     std::size_t last = 0;
+    std::vector<std::pair<std::size_t, double>>
+        growths; ///< Where `out=` or `resize_` added bytes, and how many.
 };
+
+/// An op that changes a tensor may have made its storage larger.
+void growFor(Block& block, const Graph& graph, NodeId tensor, std::size_t position) {
+    const NodeId op = graph.tensor(tensor).producer;
+    const TensorType& type = graph.type(tensor);
+    const double bytes = distinctBytes(type);
+    if (bytes <= block.bytes || !op || (!writes(graph, op) && !graph.is(op, OpKind::Resize))) {
+        return;
+    }
+    double span = 1; // The windows of `unfold` overlap, and show more entries than there are.
+    for (std::size_t axis = 0; axis < std::min(type.shape.size(), type.strides.size()); ++axis) {
+        span += static_cast<double>(type.shape[axis] - 1) * static_cast<double>(type.strides[axis]);
+    }
+    const Tensor& first = graph.tensor(block.tensor);
+    if (span >= elementCount(type.shape) &&
+        (first.producer || first.origin == Origin::Input || first.origin == Origin::Literal)) {
+        block.growths.emplace_back(position, bytes - block.bytes);
+        block.bytes = bytes;
+        block.tensor = tensor;
+    }
+}
 
 std::vector<Block> blocksOf(const Graph& graph) {
     const std::size_t end = graph.ops().size() - 1;
@@ -40,6 +64,8 @@ std::vector<Block> blocksOf(const Graph& graph) {
                                           (tensor.producer && !graph.op(tensor.producer).folded);
                 const std::size_t first = isInput ? 0 : std::min(tensor.producer ? begun - 1 : begun, end);
                 blocks.push_back({id, isActivation ? distinctBytes(graph.type(id)) : 0, first, first});
+            } else {
+                growFor(blocks[index], graph, id, std::max<std::size_t>(begun, 1) - 1);
             }
             blockOf[id.index()] = static_cast<std::uint32_t>(index);
             blocks[index].last = isInput || graph.isOutput(id) ? end : blocks[index].last;
@@ -79,6 +105,10 @@ MemoryUse::MemoryUse(const Graph& graph) : live(graph.ops().size() + 1) {
     for (const Block& block : blocks) {
         live[block.first] += block.bytes;
         live[block.last + 1] -= block.bytes;
+        for (const auto& [position, bytes] : block.growths) {
+            live[block.first] -= bytes;
+            live[std::clamp(position, block.first, block.last)] += bytes;
+        }
     }
     live.pop_back();
     if (live.empty()) {
