@@ -13,7 +13,9 @@ namespace {
 /// Whether an op reads memory that `empty` allocated and no recorded op has written.
 bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>& unfilled) {
     bool found = false;
-    for (const Value& argument : graph.op(op).arguments) {
+    const bool ignoresFirst =
+        graph.meaning(op).category == Category::MatrixProduct && graph.argument(op, "beta").number() == 0.0;
+    for (const Value& argument : graph.op(op).arguments | std::views::drop(ignoresFirst ? 1 : 0)) {
         argument.forEachTensor(
             [&](NodeId tensor) { found = found || (unfilled[tensor.index()] && !argument.written); });
     }
