@@ -298,7 +298,16 @@ void Capture::start() {
     resume();
     state_->layers.start();
     state_->running = true;
+    noteIfDeaf();
     state_->writer.flush();
+}
+
+void Capture::noteIfDeaf() {
+    if (!at::isRecordFunctionEnabled()) {
+        note("RecordFunction was switched off, so torch did not tell of the ops that ran meanwhile, and the "
+             "recording lacks "
+             "them. Switch it on with torch.autograd._enable_record_function(True), and record again.");
+    }
 }
 
 void Capture::suspend() {
@@ -369,6 +378,7 @@ void Capture::leaveLayer(bool threw) {
             state_->blamed = state_->layers.current();
         }
         state_->layers.leave();
+        noteIfDeaf();
     }
 }
 
@@ -498,6 +508,7 @@ std::string Capture::finish() {
     state.undo.restore();
     if (std::exchange(state.running, false)) {
         placeInputs();
+        noteIfDeaf();
         state.layers.leaveAll();
         state.lifetimes.finish();
         if (state.step) {

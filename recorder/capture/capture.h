@@ -124,6 +124,7 @@ private:
     void endOp(const at::RecordFunction& event, PendingOp& pending);
     void breakDown(const std::exception& problem);
     void placeInputs();
+    void noteIfDeaf();
 
     struct State;
     std::unique_ptr<Host> host_;
