@@ -1,0 +1,152 @@
+"""Costs that shapes alone do not give. The expected values are arithmetic, or what the plain model has."""
+
+import pytest
+import torch
+from support import Body, Graph
+from torch import nn
+from torch.nn import functional as F
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+R = torch.randn
+
+
+def summary(model, *args, **kwargs):
+    with torch.no_grad():
+        return fusescope.record(model, args, kwargs).summary()
+
+
+def flops(model, *args, **kwargs):
+    total = summary(model, *args, **kwargs)["total"]
+    return None if total["unknown_flops"] else total["flops"]
+
+
+def notes(model, *args):
+    return " ".join(fusescope.record(model, args).to_dict()["notes"])
+
+
+def ring(layout):
+    nodes = torch.arange(2000)
+    return (
+        torch.sparse_coo_tensor(torch.stack([nodes, nodes.roll(1)]), torch.ones(2000))
+        .coalesce()
+        .to_sparse(layout=layout)
+    )
+
+
+def test_vmap_counts_each_index():
+    x, weights = R(3, 8), R(5, 4, 8)
+    assert flops(lambda x, w: torch.vmap(lambda each: F.linear(x, each))(w), x, weights) == 5 * 2 * 3 * 4 * 8
+    assert flops(torch.vmap(torch.vmap(torch.dot), in_dims=(0, None)), weights, R(4, 8)) == 5 * 4 * 2 * 8
+    assert flops(torch.vmap(nn.Conv1d(2, 3, 4, bias=False)), R(7, 1, 2, 5)) == 7 * 2 * (3 * 2) * (2 * 4)
+    assert flops(torch.vmap(lambda bias: torch.addmm(bias, x, x.T)), R(6, 3)) == 2 * 3 * 3 * 8
+    assert summary(torch.vmap(torch.sin), weights)["memory"]["peak_bytes"] == 2 * weights.nbytes
+
+
+def dual(layer, x):
+    with torch.autograd.forward_ad.dual_level():
+        return torch.autograd.forward_ad.unpack_dual(layer(torch.autograd.forward_ad.make_dual(x, x)))
+
+
+@pytest.mark.parametrize(
+    "run", [dual, lambda f, x: torch.func.jvp(f, (x,), (x,)), lambda f, x: torch.func.jacfwd(f)(x)]
+)
+def test_forward_mode_is_unknown_and_says_so(run):
+    model = Body(lambda m, x: run(m.linear, x), linear=nn.Linear(8, 4))
+    assert summary(model, R(3, 8))["unknown_ops"]["aten::linear"] == 1
+    assert "forward-mode" in notes(model, R(3, 8))
+
+
+def test_grouped_products():
+    ends = torch.tensor([4, 8, 12, 16], dtype=torch.int32)
+    assert flops(torch._grouped_mm, R(8, 16), R(16, 8), ends) == 2 * 8 * 16 * 8
+    assert flops(torch._grouped_mm, R(16, 8), R(4, 8, 12), ends) == 2 * 16 * 8 * 12
+    assert flops(torch._grouped_mm, R(4, 4, 8), R(8, 16), ends) == 2 * 4 * 8 * 16
+    assert flops(torch._grouped_mm, R(2, 4, 8), R(2, 8, 12)) == 2 * 2 * 4 * 8 * 12
+    assert flops(torch.addbmm, R(4, 12), R(2, 4, 8), R(2, 8, 12)) == 2 * 2 * 4 * 8 * 12
+
+
+@pytest.mark.parametrize(("layout", "held"), [(torch.sparse_coo, 2000 * 20), (torch.sparse_csr, 2001 * 8 + 2000 * 12)])
+@pytest.mark.parametrize("product", [torch.sparse.mm, torch.matmul])
+def test_a_sparse_tensor_counts_what_it_holds(layout, held, product):
+    found = summary(product, ring(layout), R(2000, 8))
+    assert (found["memory"]["peak_bytes"], found["total"]["flops"]) == (held + 2 * 64_000, 2 * 2000 * 8)
+    assert flops(product, ring(layout), ring(layout)) is None
+
+
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged])
+def test_a_nested_tensor_counts_what_it_holds(layout):
+    found = summary(nn.Linear(4, 6), torch.nested.nested_tensor([R(2, 4), R(5, 4)], layout=layout))
+    assert (found["memory"]["peak_bytes"], found["total"]["flops"]) == (7 * (4 + 6) * 4, 2 * 7 * 4 * 6)
+
+
+def test_the_fast_path_with_a_padding_mask_counts_the_real_tokens():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1).eval()
+    padding = torch.arange(6)[None] >= torch.tensor([[6], [4]])
+    assert flops(model, R(2, 6, 8), src_key_padding_mask=padding) == 2 * (10 * (4 * 64 + 2 * 128) + 2 * 8 * (36 + 16))
+
+
+@pytest.mark.parametrize(
+    "grow", [lambda x: torch.mm(x, x.T, out=x.new_empty(0)), lambda x: x.new_zeros(2).resize_(100, 100)]
+)
+def test_a_tensor_that_grows_counts_its_new_size(grow):
+    assert summary(grow, R(100, 16))["memory"]["peak_bytes"] == 6400 + 40_000
+
+
+def statically_quantized(model, x):
+    wrapped = torch.ao.quantization.QuantWrapper(model)
+    wrapped.qconfig = torch.ao.quantization.default_qconfig
+    prepared = torch.ao.quantization.prepare(wrapped)
+    prepared(x)
+    return torch.ao.quantization.convert(prepared)
+
+
+def convolutions():
+    return nn.Sequential(nn.Conv2d(4, 8, 3, groups=2), nn.Hardswish(), nn.Conv2d(8, 2, 1), nn.ReLU6()), R(1, 4, 8, 8)
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 4)), R(3, 16)
+
+
+CONVERSIONS = {
+    "dynamic": (perceptron, lambda model, _: torch.ao.quantization.quantize_dynamic(model)),
+    "dynamic and scripted": (
+        perceptron,
+        lambda model, _: torch.jit.script(torch.ao.quantization.quantize_dynamic(model)),
+    ),
+    "LSTM": (
+        lambda: (nn.Sequential(nn.LSTM(4, 6, 2)), R(5, 3, 4)),
+        lambda model, _: torch.ao.quantization.quantize_dynamic(model),
+    ),
+    "static": (convolutions, statically_quantized),
+    "static in one axis": (lambda: (nn.Sequential(nn.Conv1d(4, 8, 3)), R(1, 4, 8)), statically_quantized),
+    "frozen": (convolutions, lambda model, _: torch.jit.freeze(torch.jit.script(model))),
+    "optimized": (convolutions, lambda model, _: torch.jit.optimize_for_inference(torch.jit.script(model))),
+}
+
+
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_a_converted_model_has_the_parameters_and_flops_of_the_original(name):
+    build, convert = CONVERSIONS[name]
+    model, x = build()
+    expected = sum(each.numel() for each in model.eval().parameters()), flops(model, x)
+    converted = convert(model, x)
+    total = summary(converted, x)["total"]
+    assert (total["parameters"], total["flops"]) == expected
+    assert set(map(tuple, Graph.record(converted, x).dependences())) == {(0,)}
+
+
+def test_an_operand_that_beta_ignores_is_no_gap():
+    assert notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT, beta=0), R(2, 6, 8)) == ""
+    assert "no recorded op filled it" in notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT), R(2, 6, 8))
+
+
+def test_a_recording_without_record_function_says_why_it_is_empty():
+    torch.autograd._enable_record_function(False)
+    try:
+        graph = Graph.record(nn.ReLU(), R(2))
+    finally:
+        torch.autograd._enable_record_function(True)
+    assert (graph.ops, "RecordFunction was switched off" in graph.data["notes"][0]) == ([], True)
