@@ -1,5 +1,6 @@
 #include "command/commands.h"
 
+#include "command/outputs.h"
 #include "command/terminal.h"
 #include "graph/api/reports.h"
 #include "graph/core/text.h"
@@ -47,8 +48,9 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
 } // namespace
 
 int runRecord(const Options& options, const Desktop& /*desktop*/) {
-    checkOutput(options.request, options.output);
+    checkOutputs(options);
     const Opened opened = openInTerminal(options.request);
+    checkOutputs(options, opened);
     writeFile(options.output, opened.bytes);
     std::cerr << printable("Saved " + options.output) << ": " << overviewText(*opened.graph) << ".\n";
     return statusOf(opened);
@@ -59,9 +61,10 @@ int runExport(const Options& options, const Desktop& desktop) {
     const ViewOptions view = withStyle(options.view, options.style);
     const Chooser chooser(options.choices);
     requirePainter(format, desktop.paint);
-    checkOutput(options.request, options.output);
+    checkOutputs(options);
 
     const Opened opened = openInTerminal(options.request);
+    checkOutputs(options, opened);
     writeFileWith(options.output, exportOf(format, opened.graph,
                                            {view, options.outlines, options.fused, nullptr,
                                             options.withSource, nullptr, options.compiled},
@@ -85,10 +88,9 @@ int runSummary(const Options& options, const Desktop& /*desktop*/) {
 
 int runFuse(const Options& options, const Desktop& /*desktop*/) {
     const Chooser chooser(options.choices);
-    for (const std::string& output : {options.graph, options.savePlan, options.save}) {
-        checkOutput(options.request, output);
-    }
+    checkOutputs(options);
     const Opened opened = openInTerminal(options.request);
+    checkOutputs(options, opened);
     const Choices choices = chooser.choose(opened.graph, warn);
     const int status = statusOf(opened);
     std::optional<Proof> proof;
@@ -133,6 +135,7 @@ int runDiff(const Options& options, const Desktop& desktop) {
     if (format != nullptr) {
         requirePainter(*format, desktop.paint);
     }
+    checkOutputs(options);
     std::array requests{options.request, options.request};
     requests[1].source = options.secondSource;
     const auto isRecording = [](const Request& request) {
@@ -140,7 +143,6 @@ int runDiff(const Options& options, const Desktop& desktop) {
     };
     const bool hasModel = !std::ranges::all_of(requests, isRecording);
     for (Request& request : requests) {
-        checkOutput(request, options.output);
         request = hasModel && isRecording(request) ? Request{request.source}
                                                    : request; // The options are the model's.
     }
@@ -149,6 +151,8 @@ int runDiff(const Options& options, const Desktop& desktop) {
                                 : std::array{openInTerminal(requests[0]), openInTerminal(requests[1])};
     const Opened& before = both[0];
     const Opened& after = both[1];
+    checkOutputs(options, before);
+    checkOutputs(options, after);
     const Differences differences(*before.graph, *after.graph);
     if (format != nullptr) {
         writeFileWith(options.output, diffPictureOf(*format, before.graph, after.graph, differences, view,

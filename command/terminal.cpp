@@ -88,17 +88,4 @@ int statusOf(const Opened& opened) {
     return 0;
 }
 
-void checkOutput(const Request& request, const std::string& output) {
-    if (output.empty()) {
-        return;
-    }
-    std::error_code ignored;
-    for (const std::string& input : {identify(request.source).location, request.weights}) {
-        if (std::filesystem::equivalent(input, output, ignored)) {
-            throw UsageError("The output would overwrite " + input + ".", "Give it another name.");
-        }
-    }
-    requireWritable(output);
-}
-
 } // namespace fusescope

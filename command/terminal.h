@@ -28,7 +28,4 @@ std::array<Opened, 2> openWithValuesInTerminal(const std::array<Request, 2>& req
 /// A pass that failed just now is an error. One that failed before it was saved is a warning.
 int statusOf(const Opened& opened);
 
-/// Throws if `output` cannot be written, or is one of the request's own files. An empty one passes.
-void checkOutput(const Request& request, const std::string& output);
-
 } // namespace fusescope

@@ -48,13 +48,6 @@ void drain(const Writer& write, std::function<void(std::string_view)> sink) {
     out.flush();
 }
 
-/// The file that a write replaces: a link's target, so that the link survives.
-fs::path destination(const fs::path& path) {
-    std::error_code ignored;
-    const fs::path resolved = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-    return resolved.empty() ? path : resolved;
-}
-
 } // namespace
 
 void FileCloser::operator()(std::FILE* file) const {
@@ -78,8 +71,22 @@ std::string readFile(const fs::path& path, std::size_t limit, std::size_t offset
     return bytes;
 }
 
+fs::path destinationOf(const fs::path& path) {
+    constexpr int mostLinks = 40;
+    std::error_code ignored;
+    fs::path target = fs::absolute(path, ignored);
+    for (int links = 0; fs::is_symlink(target, ignored) && !fs::exists(target, ignored); ++links) {
+        if (links == mostLinks) {
+            failToWrite(path, ELOOP);
+        }
+        target = target.parent_path() / fs::read_symlink(target, ignored);
+    }
+    const fs::path resolved = fs::weakly_canonical(target, ignored);
+    return resolved.empty() ? path : resolved;
+}
+
 void requireWritable(const fs::path& path) {
-    const fs::path target = destination(path);
+    const fs::path target = destinationOf(path);
     std::error_code ignored;
     if (fs::is_directory(target, ignored)) {
         failToWrite(path, EISDIR);
@@ -117,7 +124,7 @@ void writeFile(const fs::path& path, std::string_view bytes) {
 
 void writeFileWith(const fs::path& path, const Writer& write) {
     requireWritable(path);
-    const fs::path target = destination(path);
+    const fs::path target = destinationOf(path);
     std::error_code problem;
     const fs::file_status old = fs::status(target, problem);
     if (fs::exists(old) && !fs::is_regular_file(old)) { // A pipe or a device must not be replaced.

@@ -38,6 +38,9 @@ using Writer = std::function<void(Output&)>;
 void writeFileWith(const std::filesystem::path& path, const Writer& write);
 std::string writeToString(const Writer& write);
 
+/// The file that a write replaces or makes: a link's target, so that the link survives.
+std::filesystem::path destinationOf(const std::filesystem::path& path);
+
 /// Throws what writeFile would for a missing or read-only folder, before any long work is done.
 void requireWritable(const std::filesystem::path& path);
 

@@ -83,6 +83,7 @@ public:
     [[nodiscard]] bool isOutput(NodeId id) const { return nodes_[id.index()].isOutput; }
 
     [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
+    [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
     [[nodiscard]] const TensorType& type(TypeId id) const { return types_[id.index()]; }
     [[nodiscard]] const PassInfo& info() const { return info_; }
     /// Whether it has ops that are not forward ones.
