@@ -355,6 +355,7 @@ int run(const std::vector<std::string>& arguments, const Desktop& desktop) {
     if (!chosen.name.empty()) {
         keepFreedMemory();
     }
+    endCleanlyOnSignals();
     return chosen.run(options, desktop);
 }
 

@@ -16,8 +16,10 @@ std::stop_source& interruptions() {
 }
 
 void handle(void (*handler)(int)) {
-    for (const int signal : {SIGINT, SIGTERM}) {
-        static_cast<void>(std::signal(signal, handler));
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+        if (std::signal(signal, handler) == SIG_IGN && signal == SIGHUP) { // As under nohup.
+            static_cast<void>(std::signal(signal, SIG_IGN));
+        }
     }
 }
 
@@ -32,6 +34,14 @@ void showStage(const std::string& text) {
 
 } // namespace
 
+void endCleanlyOnSignals() {
+    handle([](int signal) {
+        discardUnfinishedFile();
+        static_cast<void>(std::signal(signal, SIG_DFL));
+        static_cast<void>(std::raise(signal));
+    });
+}
+
 Interruption::Interruption()
     : progress{showStage,
                [](const std::string& text) {
@@ -43,7 +53,7 @@ Interruption::Interruption()
 }
 
 Interruption::~Interruption() {
-    handle(SIG_DFL);
+    endCleanlyOnSignals();
     showStage("");
 }
 

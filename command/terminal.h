@@ -6,6 +6,9 @@
 
 namespace fusescope {
 
+/// From now on, a signal that ends the program leaves no half-written file.
+void endCleanlyOnSignals();
+
 /// While it lives, Ctrl+C stops the worker and removes its files instead of killing us at once.
 class Interruption {
 public:

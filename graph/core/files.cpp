@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <fmt/format.h>
 #include <random>
@@ -48,7 +49,37 @@ void drain(const Writer& write, std::function<void(std::string_view)> sink) {
     out.flush();
 }
 
+/// The name of a file that is being written. Of several at once, it is the first.
+std::atomic<const char*>& unfinishedFile() {
+    static std::atomic<const char*> name;
+    return name;
+}
+
+/// Removes a file that has not been renamed by the time that this ends.
+class Unfinished {
+public:
+    explicit Unfinished(const fs::path& path) : name_(path.c_str()) {
+        const char* none = nullptr;
+        unfinishedFile().compare_exchange_strong(none, name_);
+    }
+    Unfinished(const Unfinished&) = delete;
+    Unfinished& operator=(const Unfinished&) = delete;
+    ~Unfinished() {
+        unlink(name_);
+        unfinishedFile().compare_exchange_strong(name_, nullptr);
+    }
+
+private:
+    const char* name_;
+};
+
 } // namespace
+
+void discardUnfinishedFile() {
+    if (const char* name = unfinishedFile()) {
+        unlink(name);
+    }
+}
 
 void FileCloser::operator()(std::FILE* file) const {
     static_cast<void>(std::fclose(file)); // Writers have flushed, and checked that.
@@ -135,6 +166,7 @@ void writeFileWith(const fs::path& path, const Writer& write) {
 
     const fs::path draft =
         target.parent_path() / fmt::format(".fusescope-{:08x}.part", std::random_device()());
+    const Unfinished unfinished(draft);
     const File file(std::fopen(draft.c_str(), "wbxe"));
     if (!file) {
         failToWrite(path, errno);
@@ -142,18 +174,13 @@ void writeFileWith(const fs::path& path, const Writer& write) {
     if (fs::exists(old)) {
         fs::permissions(draft, old.permissions(), problem);
     }
-    try {
-        drain(write, [&](std::string_view more) {
-            if (!put(file.get(), more)) {
-                failToWrite(path, errno);
-            }
-        });
-        if (fsync(fileno(file.get())) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
+    drain(write, [&](std::string_view more) {
+        if (!put(file.get(), more)) {
             failToWrite(path, errno);
         }
-    } catch (...) {
-        fs::remove(draft, problem);
-        throw;
+    });
+    if (fsync(fileno(file.get())) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
+        failToWrite(path, errno);
     }
 }
 

@@ -37,6 +37,8 @@ using Writer = std::function<void(Output&)>;
 /// As above, for content that need not all be in memory.
 void writeFileWith(const std::filesystem::path& path, const Writer& write);
 std::string writeToString(const Writer& write);
+/// For a signal handler that ends the program: removes what writeFileWith has written so far.
+void discardUnfinishedFile();
 
 /// The file that a write replaces or makes: a link's target, so that the link survives.
 std::filesystem::path destinationOf(const std::filesystem::path& path);
