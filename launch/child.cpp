@@ -87,6 +87,7 @@ Child::Child(CommandLine command, const std::filesystem::path& folder,
         end();
         throw std::system_error(problem, std::generic_category());
     }
+    guardian_.emplace(R"(kill -s KILL -- "-$1")", std::to_string(process_));
 }
 
 Child::~Child() {
@@ -130,6 +131,7 @@ TemporaryFolder::TemporaryFolder() {
                     "Point TMPDIR at a folder that you can write to.");
     }
     path_ = name;
+    guardian_.emplace(R"(command -p rm -rf -- "$1")", name);
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -1,7 +1,8 @@
-// A process that we start, and that never outlives us.
+// A process that we start, and a folder that we make. Neither outlives us.
 #pragma once
 
 #include "graph/api/layout_helper.h"
+#include "launch/guardian.h"
 
 #include <filesystem>
 #include <map>
@@ -33,6 +34,7 @@ private:
     pid_t process_ = 0;
     int output_ = -1;
     std::optional<int> status_;
+    std::optional<Guardian> guardian_;
 };
 
 /// A new folder, which is removed with all that is in it.
@@ -48,6 +50,7 @@ public:
 
 private:
     std::filesystem::path path_;
+    std::optional<Guardian> guardian_;
 };
 
 } // namespace fusescope
