@@ -196,7 +196,11 @@ void Worker::runIn(bool inPython, const Progress& progress) {
     if (const std::optional<Error>& refusal = mailbox_.error()) {
         throw Error(*refusal);
     }
-    death_ = explainDeath(process.status(), request.timeout);
+    std::error_code problem;
+    const bool isFull = std::filesystem::space(folder_.path(), problem).available == 0;
+    death_ = isFull ? Error("The temporary folder " + folder_.path().parent_path().string() + " is full.",
+                            "Free some space there, or point TMPDIR at another disk.")
+                    : explainDeath(process.status(), request.timeout);
 }
 
 std::string recordInWorker(const Source& source, const Request& request, const Progress& progress) {

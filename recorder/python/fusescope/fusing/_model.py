@@ -1,6 +1,7 @@
 """A verified program with the arguments that it was made for: as a guarded module, or saved with torch.export."""
 
 import abc
+import io
 import warnings
 import weakref
 from pathlib import Path
@@ -81,10 +82,12 @@ class FusedModel(abc.ABC):
         try:
             with torch.no_grad(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "No complete tensor")  # It is said of any transposed weight.
-                torch.export.save(exported(module, self._example.copied(), self._axes), path)
+                _write(exported(module, self._example.copied(), self._axes), path)
                 loaded = torch.export.load(path).module()
                 off = distance(outcome(loaded, self._example, calls=2), outcome(module, self._example, calls=2))
                 off = max([off, *(_distance_or_refusal(loaded, module, each) for each in self._trials)])
+        except _NoRoom:
+            raise
         except Exception as error:
             raise Error(
                 f"torch.export cannot save the fused model. {reason_of(error)}",
@@ -142,3 +145,20 @@ def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example)
 def _release(guard: "weakref.ref[WeightGuard]") -> None:
     if (alive := guard()) is not None:
         alive.release()
+
+
+class _NoRoom(Error):
+    pass
+
+
+def _write(program: torch.export.ExportedProgram, path: Path) -> None:
+    """Through memory, since torch's own writer does not say why a write failed."""
+    torch.export.save(program, content := io.BytesIO())
+    try:
+        path.write_bytes(content.getbuffer())
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        raise _NoRoom(
+            f"Cannot write the fused model into the temporary folder {path.parent.parent}: {error.strerror}.",
+            "Free some space there, or point TMPDIR at another disk.",
+        ) from error
