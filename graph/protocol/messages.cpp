@@ -36,6 +36,9 @@ Json encode(const T& value) {
         return keyText(value);
     } else if constexpr (std::same_as<T, RecordedId>) {
         return value.index();
+    } else if constexpr (std::same_as<T, std::string>) { // A path need not be UTF-8, and JSON's text must.
+        return printable(value) == value ? Json(value)
+                                         : Json(std::vector<unsigned char>(value.begin(), value.end()));
     } else {
         return value;
     }
@@ -64,6 +67,10 @@ void decode(const Json& json, T& value) {
         value = parseKey(json.get<std::string>());
     } else if constexpr (std::same_as<T, RecordedId>) {
         value = RecordedId(NodeId(json.get<std::size_t>()));
+    } else if constexpr (std::same_as<T, std::string>) {
+        const auto bytes =
+            json.is_array() ? json.get<std::vector<unsigned char>>() : std::vector<unsigned char>();
+        value = json.is_array() ? std::string(bytes.begin(), bytes.end()) : json.get<std::string>();
     } else {
         json.get_to(value);
     }

@@ -18,7 +18,18 @@ void defineMessage(pybind11::module_& module, const char* name) {
         }
         return made.cast<Message>();
     }));
-    Message::forEachField([&](const char* field, auto member) { message.def_readwrite(field, member); });
+    Message::forEachField([&](const char* field, auto member) {
+        if constexpr (std::is_same_v<decltype(member), std::string Message::*>) { // It may be a path.
+            message.def_property(
+                field,
+                [member](const Message& self) {
+                    return pybind11::bytes(self.*member).attr("decode")("utf-8", "surrogateescape");
+                },
+                [member](Message& self, std::string text) { self.*member = std::move(text); });
+        } else {
+            message.def_readwrite(field, member);
+        }
+    });
 }
 
 void defineProtocol(pybind11::module_& module);
