@@ -12,7 +12,13 @@ namespace {
 std::string literal(std::string_view raw) {
     const std::string text = printable(raw);
     std::string result = "\"";
-    for (std::size_t i = 0; i < text.size(); ++i) {
+    constexpr std::size_t longestPiece =
+        2000; // dot reads no string of more than 16 KiB, but it joins strings.
+    for (std::size_t i = 0, piece = 0; i < text.size(); ++i) {
+        if (i - piece >= longestPiece && (static_cast<unsigned char>(text[i]) & 0xC0U) != 0x80U) {
+            result += R"(" + ")";
+            piece = i;
+        }
         if (text[i] == '\n') {
             result += "\\n";
         } else if (text[i] == '&' && text.find(';', i) < text.find_first_of(" &\n", i + 1)) {
