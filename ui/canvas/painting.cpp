@@ -38,9 +38,15 @@ std::string toPng(const Page& page, const Warn& warn) {
     return buffer.data().toStdString();
 }
 
-std::string toPdf(const Page& page) {
+std::string toPdf(const Page& page, const Warn& warn) {
     const Size size = page.size();
     const double scale = std::min(page.paperScale(), longestPdfSide / std::max(size.width, size.height));
+    if (scale < page.paperScale()) {
+        warn(fmt::format(
+            "The picture is too large for a PDF page, and was scaled down to {:.2g}% of its size. "
+            "Export SVG, or a smaller depth, to keep its size.",
+            100 * scale));
+    }
     QBuffer buffer;
     buffer.open(QIODevice::WriteOnly);
     QPdfWriter writer(&buffer);
@@ -117,7 +123,7 @@ QImage renderSequence(std::span<const Scene> scenes, const Theme& theme, int wid
 }
 
 std::string paintFile(Painted format, const Page& page, const Warn& warn) {
-    return format == Painted::Png ? toPng(page, warn) : toPdf(page);
+    return format == Painted::Png ? toPng(page, warn) : toPdf(page, warn);
 }
 
 } // namespace fusescope
