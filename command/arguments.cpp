@@ -370,8 +370,11 @@ int runCommandLine(const std::vector<std::string>& arguments, const Desktop& des
     } catch (const Stopped&) {
         std::cerr << "Stopped.\n";
         return interrupted;
+    } catch (const std::bad_alloc&) {
+        printError({"Memory ran out.", "Use a machine with more, or record a shorter run."});
+        return failed;
     } catch (const std::exception& problem) {
-        std::cerr << "error: " << problem.what() << "\nThis is a fault in fusescope, or memory ran out.\n";
+        printError({problem.what(), "This is a fault in fusescope."});
         return failed;
     }
 }

@@ -49,7 +49,10 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
 
 int runRecord(const Options& options, const Desktop& /*desktop*/) {
     checkOutputs(options);
-    const Opened opened = openInTerminal(options.request);
+    const Opened opened = openInTerminal(options.request, [&](std::string_view bytes) {
+        writeFile(options.output, bytes);
+        std::cerr << printable("Saved " + options.output + ".\n");
+    });
     checkOutputs(options, opened);
     writeFile(options.output, opened.bytes);
     std::cerr << printable("Saved " + options.output) << ": " << overviewText(*opened.graph) << ".\n";

@@ -83,8 +83,8 @@ std::array<Opened, 2> openWithValuesInTerminal(const std::array<Request, 2>& req
     return both;
 }
 
-Opened openInTerminal(const Request& request) {
-    Opened opened = openSource(request, Interruption().progress);
+Opened openInTerminal(const Request& request, const std::function<void(std::string_view)>& rescue) {
+    Opened opened = openSource(request, Interruption().progress, rescue);
     warnAbout(*opened.graph, warn);
     return opened;
 }

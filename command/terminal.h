@@ -26,7 +26,7 @@ void printError(const Error& error);
 /// To standard output. Throws Error if that fails.
 void print(const Writer& write);
 
-Opened openInTerminal(const Request& request);
+Opened openInTerminal(const Request& request, const std::function<void(std::string_view)>& rescue = {});
 std::array<Opened, 2> openWithValuesInTerminal(const std::array<Request, 2>& requests);
 /// A pass that failed just now is an error. One that failed before it was saved is a warning.
 int statusOf(const Opened& opened);

@@ -86,20 +86,30 @@ void refuseModelOptions(const Request& request) {
 
 } // namespace
 
-Opened openSource(const Request& request, const Progress& progress) {
+Opened openSource(const Request& request, const Progress& progress,
+                  const std::function<void(std::string_view)>& rescue) {
     Opened opened{identify(request.source), request};
     if (opened.wasRecordedNow()) {
         opened.bytes = recordInWorker(opened.source, request, progress);
     } else {
         refuseModelOptions(request);
-        opened.bytes = readFile(opened.source.location, fsr::largestFile + 1);
+        opened.bytes = readRecordingFile(opened.source.location);
     }
     progress.stage("Reading the recording");
     std::map<std::string, std::string> facts;
     if (!request.dims.empty()) {
         facts[dimsFact] = join(request.dims, "\n");
     }
-    opened.graph = freedInBackground(readRecording(opened.bytes, opened.source.location, facts));
+    try {
+        opened.graph = freedInBackground(readRecording(opened.bytes, opened.source.location, facts));
+    } catch (const std::bad_alloc&) {
+        if (rescue) {
+            rescue(opened.bytes);
+        }
+        throw Error(
+            fmt::format("Memory ran out while the recording of {} was being opened.", opened.source.title),
+            "Open it on a machine with more memory, or record a shorter run.");
+    }
     if (const auto& failure = opened.graph->info().failure) {
         opened.failure = explainFailure(opened, *failure);
     } else if (!request.dims.empty()) {

@@ -17,8 +17,10 @@ struct Opened {
     [[nodiscard]] bool wasRecordedNow() const { return source.kind != Source::Kind::Recording; }
 };
 
-/// Reads a recording, or records a model. Throws Error or Stopped.
-Opened openSource(const Request& request, const Progress& progress);
+/// Reads a recording, or records a model. Throws Error or Stopped. If the graph does not fit in memory,
+/// `rescue` is given the bytes first.
+Opened openSource(const Request& request, const Progress& progress,
+                  const std::function<void(std::string_view)>& rescue = {});
 
 /// Runs two models on the first one's inputs, from the same random state, and keeps sketches of their values.
 /// A recording serves if it has them.

@@ -37,8 +37,15 @@ GraphBuilder GraphBuilder::withTablesOf(const Graph& graph) {
     builder.graph_.sites_ = graph.sites_;
     builder.graph_.types_ = graph.types_;
     builder.graph_.schemas_ = graph.schemas_;
-
     return builder;
+}
+
+void GraphBuilder::reserve(const Counts& counts) {
+    graph_.nodes_.reserve(counts.layers + counts.ops + counts.tensors);
+    graph_.layers_.reserve(counts.layers);
+    graph_.ops_.reserve(counts.ops);
+    graph_.opIds_.reserve(counts.ops);
+    graph_.tensors_.reserve(counts.tensors);
 }
 
 ModuleId GraphBuilder::add(Module module) {
@@ -261,6 +268,7 @@ void GraphBuilder::countCalls() {
 
 void GraphBuilder::indexEdges() {
     std::vector<Edge> all;
+    all.reserve(graph_.size() + (graph_.ops_.size() / 2) + edges_.size());
     for (const NodeId id : graph_.ids()) {
         if (graph_.isOp(id)) {
             graph_.op(id).forEachOperand([&](NodeId operand) { all.push_back({operand, id}); });
@@ -270,6 +278,7 @@ void GraphBuilder::indexEdges() {
     }
     all.insert(all.end(), edges_.begin(), edges_.end());
     graph_.edgesByTarget_ = groupBy(&Edge::to, all, graph_.size(), graph_.targetStarts_);
+    all = std::vector<Edge>();
     graph_.edgesBySource_ = groupBy(&Edge::from, graph_.edgesByTarget_, graph_.size(), graph_.sourceStarts_);
 }
 

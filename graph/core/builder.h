@@ -23,6 +23,14 @@ public:
     /// Starts with the modules, schemas, sites and types of `graph`, under the same ids.
     static GraphBuilder withTablesOf(const Graph& graph);
 
+    struct Counts {
+        std::size_t layers = 0;
+        std::size_t ops = 0;
+        std::size_t tensors = 0;
+    };
+    /// Growing the tables by doubling would take up to three times their size.
+    void reserve(const Counts& counts);
+
     ModuleId add(Module module);
     SchemaId add(Schema schema);
     SiteId add(Site site);

@@ -91,9 +91,13 @@ std::string readFile(const fs::path& path, std::size_t limit, std::size_t offset
         failToRead(path, errno);
     }
     std::string bytes;
+    std::error_code problem;
+    const std::uintmax_t size = fs::file_size(path, problem);
+    const std::size_t expected =
+        problem || size < offset ? 0 : size - offset + 1; // One more, to meet the end.
     while (bytes.size() < limit && std::feof(file.get()) == 0) {
         const std::size_t have = bytes.size();
-        bytes.resize(have + std::min(limit - have, std::max<std::size_t>(have, 1U << 16U)));
+        bytes.resize(have + std::min(limit - have, std::max<std::size_t>({have, expected, 1U << 16U})));
         bytes.resize(have + std::fread(&bytes[have], 1, bytes.size() - have, file.get()));
         if (std::ferror(file.get()) != 0) {
             failToRead(path, errno);

@@ -2,6 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/escapes.h"
+#include "graph/core/files.h"
 #include "graph/core/fsr_compilation.h"
 #include "graph/core/fsr_fields.h"
 
@@ -20,7 +21,11 @@ using fsr::ValueTag;
 /// that it knows. Fields are read inside braces, which C++ evaluates left to right.
 class RecordReader {
 public:
-    RecordReader(std::uint32_t version, std::size_t fileSize) : in_(version) { in_.allowFor(fileSize); }
+    RecordReader(std::uint32_t version, std::size_t fileSize, const GraphBuilder::Counts& counts)
+        : in_(version) {
+        in_.allowFor(fileSize);
+        builder_.reserve(counts);
+    }
 
     void readChunk(std::string_view payload) {
         for (Cursor chunk(payload); !chunk.atEnd();) {
@@ -346,23 +351,38 @@ Ending forEachChunk(std::string_view bytes, std::size_t& offset, const Visit& vi
 
 constexpr const char* copyAgain = "Copy the file again, or record the model again.";
 
-/// Before any of it takes memory.
-void checkSize(std::string_view bytes, const std::vector<std::string_view>& payloads) {
+Error pastLimit(const std::string& fileName, const fsr::TooLarge& excess) {
+    return {fmt::format("{} is past a limit: it holds {}.", fileName, excess.what()),
+            "Record a part of the model, or a shorter run of it."};
+}
+
+/// How many nodes the records make, at most. This is known before any of it takes memory.
+GraphBuilder::Counts countNodes(std::string_view bytes, const std::vector<std::string_view>& payloads) {
     if (bytes.size() > fsr::largestFile) {
         throw fsr::TooLarge(fsr::largestFile, "bytes");
     }
     std::size_t records = 0;
-    std::size_t ops = 0;
+    GraphBuilder::Counts counts;
     for (const std::string_view payload : payloads) {
-        for (Cursor chunk(payload); !chunk.atEnd(); chunk.take(chunk.number())) {
-            if (static_cast<Record>(chunk.byte()) == Record::BeginOp && ++ops > fsr::mostOps) {
+        for (Cursor chunk(payload); !chunk.atEnd();) {
+            const auto record = static_cast<Record>(chunk.byte());
+            Cursor fields(chunk.take(chunk.number()));
+            if (record == Record::BeginOp && ++counts.ops > fsr::mostOps) {
                 throw fsr::TooLarge(fsr::mostOps, "ops");
             }
             if (++records > fsr::mostRecords) {
                 throw fsr::TooLarge(fsr::mostRecords, "records");
             }
+            counts.layers += record == Record::BeginLayer ? 1 : 0;
+            counts.tensors += record == Record::Tensor ? 1 : 0;
+            if (record == Record::EndOp) {
+                const std::array head{fields.number(), fields.number(), fields.number(), fields.number()};
+                fields.require(head.back()); // The count of its results.
+                counts.tensors += head.back();
+            }
         }
     }
+    return counts;
 }
 
 void checkHeader(std::string_view bytes, const std::string& fileName) {
@@ -400,8 +420,7 @@ Graph readRecording(std::string_view bytes, const std::string& fileName,
                 payloads.push_back(chunk.payload);
             }
         });
-        checkSize(bytes, payloads);
-        RecordReader reader(fsr::wordAt(bytes, fsr::magic.size()), bytes.size());
+        RecordReader reader(fsr::wordAt(bytes, fsr::magic.size()), bytes.size(), countNodes(bytes, payloads));
         for (const std::string_view payload : payloads) {
             reader.readChunk(payload);
         }
@@ -415,9 +434,17 @@ Graph readRecording(std::string_view bytes, const std::string& fileName,
     } catch (const InvalidGraph& invalid) {
         throw Error(fmt::format("{} is damaged: {}.", fileName, invalid.what()), copyAgain);
     } catch (const fsr::TooLarge& excess) {
-        throw Error(fmt::format("{} is past a limit: it holds {}.", fileName, excess.what()),
-                    "Record a part of the model, or a shorter run of it.");
+        throw pastLimit(fileName, excess);
     }
+}
+
+std::string readRecordingFile(const std::filesystem::path& path) {
+    std::error_code problem;
+    if (const std::uintmax_t size = std::filesystem::file_size(path, problem);
+        !problem && size > fsr::largestFile) {
+        throw pastLimit(path.string(), fsr::TooLarge(fsr::largestFile, "bytes"));
+    }
+    return readFile(path, fsr::largestFile + 1);
 }
 
 RecordingExtent measureRecording(std::string_view bytes) {

@@ -3,6 +3,7 @@
 
 #include "graph/core/graph.h"
 
+#include <filesystem>
 #include <string_view>
 
 namespace fusescope {
@@ -15,6 +16,9 @@ bool looksLikeRecording(std::string_view start);
 /// `facts` replace the recording's own.
 Graph readRecording(std::string_view bytes, const std::string& fileName,
                     const std::map<std::string, std::string>& facts = {});
+
+/// Its bytes. A file that is past the limit is refused before it is read.
+std::string readRecordingFile(const std::filesystem::path& path);
 
 struct RecordingExtent {
     std::size_t wholeSize = 0; ///< How many of the first bytes form the header and whole chunks.

@@ -164,6 +164,8 @@ PYBIND11_MODULE(_native, module) {
     module.def("write_file",
                [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
 
+    module.def("read_recording_file",
+               [](const std::string& path) { return py::bytes(readRecordingFile(path)); });
     module.def("is_recording", [] { return Capture::active() != nullptr; });
 
     py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());

@@ -56,7 +56,8 @@ class Recording:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Recording":
         """Reads a .fsr file, which runs nothing."""
-        return Recording(Path(path).read_bytes())
+        Path(path).open("rb").close()  # For Python's own errors.
+        return Recording(_native.read_recording_file(os.fsencode(path)))
 
     def __repr__(self) -> str:
         state = "complete" if self.error is None else f"failed with {self.error.splitlines()[0]!r}"
