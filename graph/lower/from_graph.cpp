@@ -182,7 +182,9 @@ Program programOfPass(const Stage& stage, const AliasOffsets& offsets) {
     for (const NodeId id : graph.ids()) {
         if (graph.isOp(id)) {
             builder.addOp(id);
-        } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Alias) {
+        } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Alias &&
+                   (graph.isOutput(id) ||
+                    std::ranges::count(graph.edgesFrom(id), EdgeKind::Data, &Edge::kind) > 0)) {
             builder.addAlias(id, offsets);
         }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace fusescope {
 
@@ -44,8 +45,35 @@ bool Footprint::covers(const Footprint& other) const {
     return axes_.empty() ? begin_ <= other.begin_ && other.end_ <= end_ : *this == other;
 }
 
-/// Taken modulo `period`, the footprint lies in this many bytes from its beginning.
+std::optional<Footprint> Footprint::beyond(const Footprint& inner) const {
+    if (*this == inner) {
+        return Footprint();
+    }
+    Footprint rest = *this;
+    const auto differing = std::ranges::mismatch(rest.axes_, inner.axes_).in1;
+    const bool isRun = differing == rest.axes_.end();
+    const auto axis = static_cast<std::size_t>(differing - rest.axes_.begin());
+    if (axes_.size() != inner.axes_.size()) {
+        return std::nullopt;
+    }
+    std::int64_t& size = isRun ? rest.run_ : differing->size;
+    const std::int64_t stride = isRun ? 1 : differing->stride;
+    const std::int64_t kept = isRun ? inner.run_ : inner.axes_[axis].size;
+    const std::int64_t added = std::exchange(size, kept) - kept;
+    const bool growsAtEnd = begin_ == inner.begin_;
+    if (added <= 0 || rest.run_ != inner.run_ || rest.axes_ != inner.axes_ ||
+        (!growsAtEnd && begin_ + (added * stride) != inner.begin_)) {
+        return std::nullopt;
+    }
+    size = added;
+    (growsAtEnd ? rest.begin_ : rest.end_) += (growsAtEnd ? kept : -kept) * stride;
+    return rest;
+}
+
 std::int64_t Footprint::extentWithin(std::int64_t period) const {
+    if (period == 0) {
+        return end_ - begin_;
+    }
     std::int64_t extent = run_;
     for (const Axis& axis : axes_) {
         extent += (axis.size - 1) * (axis.stride % period);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,17 @@ public:
     /// True only if every byte of `other` is in this footprint.
     [[nodiscard]] bool covers(const Footprint& other) const;
 
+    /// The rest of it, if it is `inner` made longer in one direction, or the same.
+    [[nodiscard]] std::optional<Footprint> beyond(const Footprint& inner) const;
+
+    /// The shortest distance between its stretches, or 0 if it has only one.
+    [[nodiscard]] std::int64_t period() const { return axes_.empty() ? 0 : axes_.back().stride; }
+    /// Taken modulo `period`, it lies in so many bytes from this start. A period of 0 takes it as it is.
+    [[nodiscard]] std::int64_t extentWithin(std::int64_t period) const;
+    [[nodiscard]] std::int64_t startWithin(std::int64_t period) const {
+        return period > 0 ? begin_ % period : begin_;
+    }
+
     bool operator==(const Footprint&) const = default;
 
 private:
@@ -30,7 +42,6 @@ private:
         bool operator==(const Axis&) const = default;
     };
 
-    [[nodiscard]] std::int64_t extentWithin(std::int64_t period) const;
     [[nodiscard]] bool interleavesWith(const Footprint& other) const;
 
     std::int64_t begin_ = 0;

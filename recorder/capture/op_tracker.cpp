@@ -105,7 +105,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
                                                             : Origin::Held;
             Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin, written));
             if (i == 0 && op.schema.meaning.quirk == Quirk::ShapeOnly) {
-                operand.writers.clear();
+                operand.unseen.reset();
             }
             // An observer that is off still works out its scale again, from the range that it has.
             const bool touched =

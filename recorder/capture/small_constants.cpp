@@ -42,17 +42,18 @@ void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
     const bool nearQuantizer = quantizes || readsQuantized(operands);
     for (const Operand& operand : operands | std::views::drop(quantizes ? 1 : 0)) {
         if (!operand.memory || operand.memory->lineage.fromInput || operand.written.defined() ||
-            !operand.writers.empty() || operand.tensor.is_nested()) {
+            operand.tensor.is_nested()) {
             continue;
         }
         const Lineage& lineage = operand.memory->lineage;
         const bool wanted = nearQuantizer ? isVector(operand.tensor) && (quantizes || !lineage.quantized)
                                           : operand.tensor.dim() == 0 && !lineage.learned;
-        if (wanted && kept_.insert(operand.version.node).second) {
+        if (wanted && !operand.hasUnseenWrites() && kept_.insert(operand.version.node).second) {
             if (const auto numbers = numbersOf(operand.tensor)) {
                 writer_.values(operand.version.node, *numbers);
             }
-        } else if (masksScores(op, operand, operands) && kept_.insert(operand.version.node).second) {
+        } else if (masksScores(op, operand, operands) && !operand.hasUnseenWrites() &&
+                   kept_.insert(operand.version.node).second) {
             if (const Causal form = causalFormOf(operand.tensor); form != Causal::No) {
                 writer_.mask(operand.version.node, form);
             }

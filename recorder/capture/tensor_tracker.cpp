@@ -145,17 +145,10 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite) {
     at::Tensor inner = innermost(tensor);
     Entry& entry = resolve(inner, layer, ifNew);
-    Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory};
-    if (entry.memory && operand.version.writesSeen < entry.memory->writeCount) {
-        const Footprint footprint = footprintOf(implOf(inner));
-        for (const Memory::Write& write : entry.memory->writes | std::views::reverse) {
-            if (write.number < operand.version.writesSeen) {
-                break;
-            }
-            if (write.footprint.mayOverlap(footprint)) {
-                operand.writers.push_back(write.op);
-            }
-        }
+    Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory,
+                    layer};
+    if (entry.memory && operand.version.writesSeen < entry.memory->writes.count()) {
+        operand.unseen = footprintOf(implOf(inner));
     }
     if (willWrite) {
         operand.written = inner;
@@ -166,7 +159,7 @@ Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew
 
 NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
     const Operand operand = read(tensor, layer, ifNew);
-    if (operand.writers.empty()) {
+    if (!operand.hasUnseenWrites()) {
         return operand.version.node;
     }
     Tensor settled = describe(tensor, operand.memory);
@@ -175,7 +168,7 @@ NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNe
     noteSource(node, operand.tensor, Origin::Alias);
     writer_.addEdge({operand.version.node, node, EdgeKind::Write});
     linkWriters(node, {operand});
-    entryOf(innermost(tensor)).version = {node, operand.memory->writeCount};
+    entryOf(innermost(tensor)).version = {node, operand.memory->writes.count()};
     return node;
 }
 
@@ -243,7 +236,7 @@ c10::SmallVector<NodeId, 4> TensorTracker::finish(const Finished& finished, cons
         }
         if (source != nullptr) {
             const std::uint32_t inherited = finished.restrides ? 0 : source->version.writesSeen;
-            version.writesSeen = rewritten ? memory->writeCount : inherited;
+            version.writesSeen = rewritten ? memory->writes.count() : inherited;
             version.owner = source->version.owner;
         }
         Entry& entry = entryOf(inner);
@@ -388,7 +381,8 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
             for (const Memory::Occupant& founder : other->founders) {
                 sources.push_back(founder.version.node);
             }
-            std::ranges::transform(other->writes, std::back_inserter(sources), &Memory::Write::op);
+            std::ranges::copy(other->writes.writersOf(Footprint::everything(), 0),
+                              std::back_inserter(sources));
         }
     }
     std::ranges::sort(sources);
@@ -440,7 +434,19 @@ Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<M
 void TensorTracker::linkWriters(NodeId op, const Operands& operands) {
     std::vector<NodeId> writers;
     for (const Operand& operand : operands) {
-        writers.insert(writers.end(), operand.writers.begin(), operand.writers.end());
+        const auto join = [&](const std::vector<NodeId>& sources) {
+            Tensor joined = describe(operand.tensor, operand.memory);
+            joined.origin = Origin::Alias;
+            const NodeId node = writer_.addTensor(operand.layer, joined);
+            std::ranges::for_each(sources,
+                                  [&](NodeId source) { writer_.addEdge({source, node, EdgeKind::Write}); });
+            return node;
+        };
+        if (operand.unseen) { // What came after the op began ran inside it, or on another thread.
+            std::ranges::copy_if(
+                operand.memory->writes.sourcesOf(*operand.unseen, operand.version.writesSeen, join),
+                std::back_inserter(writers), [&](NodeId source) { return source < op; });
+        }
     }
     std::ranges::sort(writers);
     writers.erase(std::ranges::unique(writers).begin(), writers.end());
@@ -461,11 +467,7 @@ void TensorTracker::logWrites(NodeId op, const Operands& operands) {
             previous.push_back(last);
             writer_.addEdge({last, op, EdgeKind::Order});
         }
-        // This op has a path from the writes that it covers, so later readers need only this one.
-        Footprint footprint = footprintOf(implOf(operand.written));
-        std::erase_if(memory.writes,
-                      [&](const Memory::Write& write) { return footprint.covers(write.footprint); });
-        memory.writes.push_back({std::move(footprint), op, memory.writeCount++});
+        memory.writes.add(footprintOf(implOf(operand.written)), op);
     }
 }
 

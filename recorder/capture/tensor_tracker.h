@@ -6,6 +6,7 @@
 #include "recorder/capture/host.h"
 #include "recorder/capture/lifetime_tracker.h"
 #include "recorder/capture/type_cache.h"
+#include "recorder/capture/write_log.h"
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
@@ -54,11 +55,6 @@ struct Measures {
 
 /// The history of one storage.
 struct Memory {
-    struct Write {
-        Footprint footprint;
-        NodeId op;
-        std::uint32_t number;
-    };
     struct Occupant {
         Footprint footprint;
         TypeId type;
@@ -71,8 +67,7 @@ struct Memory {
     Lineage lineage;
     c10::SmallVector<Occupant, 1> founders; ///< The tensors that brought values into it without a write.
     c10::SmallVector<Occupant, 1> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
-    std::vector<Write> writes;              ///< Oldest first, without those that a later one covers.
-    std::uint32_t writeCount = 0;
+    WriteLog writes;
     NodeId lastWriter;
 
     // Only with lifetimes.
@@ -88,10 +83,16 @@ struct Memory {
 /// One tensor as an op receives it.
 struct Operand {
     Version version;
-    std::shared_ptr<Memory> memory; ///< Null for a tensor without a storage.
-    std::vector<NodeId> writers;    ///< The ops whose writes it holds and its node does not show.
-    at::Tensor written;             ///< Set if the op writes to it.
+    std::shared_ptr<Memory> memory;  ///< Null for a tensor without a storage.
+    NodeId layer;                    ///< Of its reader.
+    std::optional<Footprint> unseen; ///< Its bytes, if the memory has had writes that its node does not show.
+    at::Tensor written;              ///< Set if the op writes to it.
     at::Tensor tensor;
+
+    /// Whether any of those writes reaches it.
+    [[nodiscard]] bool hasUnseenWrites() const {
+        return unseen && !memory->writes.writersOf(*unseen, version.writesSeen).empty();
+    }
 };
 
 using Operands = c10::SmallVector<Operand, 5>;

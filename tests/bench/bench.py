@@ -19,6 +19,7 @@ PARTS = (
     drawing.page,
     drawing.scale,
     drawing.shapes,
+    drawing.growth,
     drawing.window,
     fusing.search,
     fusing.verifying,

@@ -84,6 +84,21 @@ def shapes():
         row(name, f"{export(models.recorded(build))[0]:.2f} s")
 
 
+def growth():
+    table(
+        "Many writes into one buffer. Target: ratios near 10", "Pattern", "Work", "2,000 steps", "20,000 steps", "Ratio"
+    )
+    for build in (models.column_writes, models.prefix_reads):
+        passes = [build(steps) for steps in (2_000, 20_000)]
+        plain = medians([partial(model, x) for model, x in passes], 3)
+        recorded = medians([partial(fusescope.record, *each) for each in passes], 3)
+        for work, (small, large) in {
+            "Added by recording": (b - a for a, b in zip(plain, recorded, strict=True)),
+            "SVG": (export(models.recorded(build, steps))[0] for steps in (2_000, 20_000)),
+        }.items():
+            row(build.__name__, work, f"{small:.3f} s", f"{large:.2f} s", f"{large / small:.1f}")
+
+
 def window():
     headings = ("Pan", "Zoom", "Whole graph", "Find", "Open a layer", "Longest stall")
     table("The window, in milliseconds. Target: frames at most twice those of 1,000 ops", "Graph", *headings)

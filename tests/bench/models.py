@@ -104,6 +104,30 @@ def irregular(ops):
     return Function(body), torch.ones(2)
 
 
+def column_writes(steps):
+    def body(x):
+        out = torch.zeros(2, steps + 1, 8)
+        out[:, 0] = x
+        for step in range(steps):
+            out[:, step + 1] = out[:, step].relu()
+        return out
+
+    return Function(body), torch.ones(2, 8)
+
+
+def prefix_reads(steps):
+    """A static KV cache's pattern."""
+
+    def body(x):
+        cache = torch.zeros(steps, 2, 8)
+        for step in range(steps):
+            cache[step] = x
+            x = cache[: step + 1].mean(0).relu()
+        return x
+
+    return Function(body), torch.ones(2, 8)
+
+
 def lstm():
     """Written out flat: 10,000 ops."""
 
