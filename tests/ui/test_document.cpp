@@ -133,3 +133,19 @@ open("ran", "w")
     CHECK_FALSE(std::filesystem::exists("ran"));
     CHECK(scanScript("class Broken(nn.Module:").empty());
 }
+
+TEST_CASE("the first picture comes before the fusions, and an edit waits for them") {
+    Document document;
+    std::vector<std::size_t> candidates;
+    QObject::connect(&document, &Document::pictureChanged, [&] {
+        candidates.push_back(document.draft()->fusions().candidates.size());
+        if (candidates.size() == 1) {
+            document.edit([](Choices& choices, const auto&) { choices.plan = choices.fusions->defaultPlan; });
+        }
+    });
+    document.open({FUSESCOPE_TESTS "/fixtures/format-1.fsr"});
+    REQUIRE(QTest::qWaitFor([&] { return !document.isBusy(); }, testing::patience));
+    REQUIRE(candidates.size() == 2);
+    CHECK(candidates.front() == 0);
+    CHECK(document.draft()->choices.plan.size() >= 20);
+}

@@ -27,9 +27,12 @@ struct Arrival {
     std::shared_ptr<const Measured> measured;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
+    bool isSearched = false;
 };
 
-/// Takes the plan from the recording that this one replaces, or else from the file beside it.
+/// Takes the plan from the recording that this one replaces, or else from the file beside it. Without one,
+/// the picture does not depend on the fusions, and the draft is left without any until they have been
+/// searched for.
 void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
     const Opened& opened = *arrival.opened;
     try {
@@ -45,9 +48,12 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         arrival.unreadWork = error;
         file.reset();
     }
-    const PlanFile none;
-    arrival.draft = Draft::of(*opened.graph,
-                              Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop));
+    arrival.isSearched = file.has_value();
+    arrival.draft = Draft::of(
+        *opened.graph,
+        file ? Choices::find(opened.graph, {}, &*file, arrival.misfits, stop)
+             : Choices{std::make_shared<const Fusions>(
+                   Fusions{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()})});
     if (file && file->measured && file->measured->recording == hashOf(opened)) {
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }
@@ -71,7 +77,7 @@ QString qt(const std::string& text) {
 } // namespace
 
 Document::Document() {
-    for (const Job* job : {&opening_, &drawing_, &proving_, &saving_, &other_}) {
+    for (const Job* job : {&opening_, &searching_, &drawing_, &proving_, &saving_, &other_}) {
         connect(job, &Job::runningChanged, this, &Document::busyChanged);
         connect(job, &Job::failed, this, &Document::failed);
     }
@@ -90,7 +96,7 @@ bool Document::hasUnsavedWork() const {
 }
 
 bool Document::isBusy() const {
-    return std::ranges::any_of(std::array{&opening_, &drawing_, &proving_, &saving_, &other_},
+    return std::ranges::any_of(std::array{&opening_, &searching_, &drawing_, &proving_, &saving_, &other_},
                                &Job::isRunning);
 }
 
@@ -120,9 +126,9 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(asked, progress)), options};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
-        progress.stage("Finding fusions");
         std::optional<PlanFile> work;
         if (again) {
+            progress.stage("Finding fusions");
             work = PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan);
             work->measured = oldMeasured ? std::optional<KeptProof>(*oldMeasured) : std::nullopt;
         }
@@ -137,8 +143,12 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             freedInBackground(illustrator->draw(arrival.options, arrival.draft->choices, channel.stop));
 
         return [=, this] {
-            for (Job* job : {&drawing_, &proving_, &other_}) {
+            for (Job* job : {&searching_, &drawing_, &proving_, &other_}) {
                 job->stop();
+            }
+            afterSearch_ = {};
+            if (isSearched_ = arrival.isSearched; !isSearched_) {
+                search(arrival.opened->graph);
             }
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
@@ -176,6 +186,31 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             }
         };
     });
+}
+
+void Document::search(const std::shared_ptr<const Graph>& graph) {
+    emit stageChanged(tr("Finding fusions"));
+    searching_.start([this, graph](const Job::Channel& channel) {
+        const PlanFile none;
+        std::vector<std::string> misfits;
+        return [this, draft = Draft::of(*graph, Choices::find(graph, {}, &none, misfits, channel.stop))] {
+            isSearched_ = true;
+            savedDraft_ = drawnDraft_ = draft_ = draft;
+            emit draftChanged();
+            redraw();
+            if (afterSearch_) {
+                std::exchange(afterSearch_, {})();
+            }
+        };
+    });
+}
+
+/// Begins the search again if it was stopped.
+bool Document::awaitsSearch() {
+    if (!isSearched_ && !searching_.isRunning()) {
+        search(opened_->graph);
+    }
+    return !isSearched_;
 }
 
 void Document::setOptions(const PictureOptions& options) {
@@ -232,10 +267,11 @@ void Document::redraw() {
     if (isSplit_ && !twinIllustrator_) {
         twinIllustrator_ = Illustrator::forWindow(opened_->graph, installation().layout);
     }
-    if (!opening_.isRunning() && !proving_.isRunning()) {
+    if (!opening_.isRunning() && !searching_.isRunning() && !proving_.isRunning()) {
         emit stageChanged(tr("Laying out"));
     }
-    drawing_.start([this, options = options_, draft = draft_, edits = pending_, recording = opened_->graph,
+    drawing_.start([this, options = options_, draft = draft_,
+                    edits = isSearched_ ? pending_ : std::deque<Edit>(), recording = opened_->graph,
                     illustrator = illustrator_, twinIllustrator = isSplit_ ? twinIllustrator_ : nullptr,
                     comparison = comparison_](const Job::Channel& channel) mutable {
         for (const Edit& change : edits) {
@@ -297,7 +333,9 @@ void Document::commit(std::shared_ptr<const Draft> draft) {
 void Document::edit(Edit change) {
     if (draft_) {
         pending_.push_back(std::move(change));
-        redraw();
+        if (!awaitsSearch()) {
+            redraw();
+        }
     }
 }
 
@@ -326,6 +364,10 @@ void Document::redo() {
 }
 
 void Document::prove(const Request& model, const ProofOptions& options) {
+    if (awaitsSearch()) {
+        afterSearch_ = [=, this] { prove(model, options); };
+        return;
+    }
     proving_.start([=, this, opened = opened_, draft = draft_,
                     earlier = measured_](const Job::Channel& channel) {
         const Choices& choices = draft->choices;
@@ -396,8 +438,13 @@ void Document::stop() {
     if (opening_.isRunning() && opened_) {
         request_ = opened_->request;
     }
-    for (Job* job : {&opening_, &proving_, &other_}) {
+    for (Job* job : {&opening_, &searching_, &proving_, &other_}) {
         job->stop();
+    }
+    if (!isSearched_) {
+        pending_.clear();
+        afterSearch_ = {};
+        emit draftChanged();
     }
     if (drawing_.isRunning()) {
         drawing_.stop();

@@ -73,6 +73,10 @@ public:
     /// Whether the model has run for this recording since it was opened. A stored proof does not count.
     [[nodiscard]] bool hasRunModel() const { return hasRunModel_; }
     [[nodiscard]] bool isOpening() const { return opening_.isRunning(); }
+    /// The first picture does not wait for the fusions. Until they are found, the draft has none, and edits
+    /// and proofs wait.
+    [[nodiscard]] bool isSearched() const { return isSearched_; }
+    [[nodiscard]] bool isSearching() const { return searching_.isRunning(); }
     [[nodiscard]] bool isProving() const { return proving_.isRunning(); }
     [[nodiscard]] bool isBusy() const;
 
@@ -94,6 +98,8 @@ signals:
 
 private:
     Progress progressFor(const Job::Channel& channel);
+    void search(const std::shared_ptr<const Graph>& graph);
+    bool awaitsSearch();
     void redraw();
     std::function<void()> showing(const std::shared_ptr<const Opened>& before, const Graph& after);
     void commit(std::shared_ptr<const Draft> draft);
@@ -117,12 +123,15 @@ private:
     std::shared_ptr<const Measured> measured_;
     std::shared_ptr<const Measured> savedMeasured_;
     bool hasRunModel_ = false;
+    bool isSearched_ = true;
+    std::function<void()> afterSearch_;
     std::vector<std::shared_ptr<const Draft>> undone_; ///< What undo goes back to.
     std::vector<std::shared_ptr<const Draft>> redone_;
     std::deque<Edit> pending_;
     std::string savedAt_;
 
     Job opening_;
+    Job searching_;
     Job drawing_;
     Job proving_;
     Job saving_;

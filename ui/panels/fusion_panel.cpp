@@ -147,6 +147,13 @@ void FusionPanel::list() {
     if (!document_.draft()) {
         return;
     }
+    if (!document_.isSearched()) {
+        listing_.stop();
+        answer_->setText(document_.isSearching() ? tr("Finding fusions…")
+                                                 : tr("The search for fusions was stopped."));
+        totals_->clear();
+        return;
+    }
     listing_.start([this, graph = document_.opened()->graph, draft = document_.draft(),
                     measured = document_.measured(), query = filter_->text().trimmed()](const Job::Channel&) {
         const auto rows = std::make_shared<const std::vector<FusionRow>>(

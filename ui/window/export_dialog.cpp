@@ -27,7 +27,8 @@ constexpr QSize previewSize(640, 420);
 
 Exhibit::Exhibit(const Document& document, Theme colours)
     : opened(document.opened()), picture(document.picture()), twin(document.twin()),
-      options(document.options()), choices(document.draft()->choices), theme(std::move(colours)),
+      options(document.options()), choices(document.draft()->choices), isSearched(document.isSearched()),
+      theme(std::move(colours)),
       caption(document.options().view.style ? document.options().view.style->caption : "") {}
 
 Exhibit Exhibit::settled(const std::stop_token& stop) const {
@@ -57,8 +58,10 @@ std::string Exhibit::writeTo(const std::string& path) const {
     const Page drawn = exhibit.page();
     std::optional<Tour> tour;
     if (format.shows == Format::Shows::Tour) {
-        const Choices offered{choices.fusions,
-                              choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan};
+        const Choices offered =
+            !isSearched ? Chooser().choose(opened->graph, [](const std::string&) {})
+                        : Choices{choices.fusions,
+                                  choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan};
         PictureOptions own = options;
         own.fused = options.fused && !choices.plan.empty();
         own.view.changes.reset();

@@ -28,6 +28,7 @@ struct Exhibit {
     std::shared_ptr<const Picture> twin;
     PictureOptions options;
     Choices choices;
+    bool isSearched;
     bool isTrace = false;
     Theme theme;
     std::string caption;

@@ -370,7 +370,7 @@ QString Navigator::detailsOf(NodeId shown) const {
             sheet.add(explainNode(recording, document_.index()->findings, place_.node));
         }
         if (place_.node && recording.isOp(place_.node) && recording.op(place_.node).phase == Phase::Forward &&
-            !shownOnly_) {
+            !shownOnly_ && document_.isSearched()) {
             addFusionsOf(sheet, recording, *document_.draft(), place_.node);
         }
     });
