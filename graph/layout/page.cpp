@@ -49,8 +49,11 @@ private:
     std::string prefix_;
 };
 
-std::string headingOf(const Scene& scene, bool isAfter) {
-    return printable((isAfter ? "after: " : "before: ") + scene.view.graph->fact("model"));
+std::string headingOf(const Scene& scene, bool isSecond) {
+    const bool isDiff = scene.view.options.changes ||
+                        (scene.view.options.heat && scene.view.options.heat->kind == Heat::Kind::Error);
+    const char* side = isDiff ? (isSecond ? "after: " : "before: ") : (isSecond ? "fused: " : "original: ");
+    return printable(side + scene.view.graph->fact("model"));
 }
 
 double columnWidth(const Scene& scene, const Theme& theme) {

@@ -62,3 +62,21 @@ TEST_CASE("comparing values leads to the op where two models part") {
     user.clickRow(*rows.front());
     CHECK_THAT(user.details(), ContainsSubstring("aten::layer_norm"));
 }
+
+TEST_CASE("in the split view, Fit shows both pictures whole, and an export names them") {
+    User user;
+    user.open("example:resnet");
+    user.showDepth(ViewOptions::allDepths);
+    user.clickButton("fuseAll");
+    user.press(Qt::CTRL | Qt::Key_Backslash);
+    QTest::keyClick(&user.canvas(), Qt::Key_Space);
+    for (const char* name : {"canvas", "twin"}) {
+        const Canvas& side = user.the<Canvas>(name);
+        const Rect& bounds = side.picture()->scene.bounds();
+        CHECK(side.viewport().area.y <= bounds.y + 1);
+        CHECK(side.viewport().area.y + side.viewport().area.height >= bounds.y + bounds.height - 1);
+    }
+    user.exportTo(user.scratch("both"));
+    CHECK_THAT(readFile(user.scratch("both.svg")),
+               ContainsSubstring(">original: ") && ContainsSubstring(">fused: "));
+}

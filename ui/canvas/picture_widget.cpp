@@ -230,15 +230,23 @@ double PictureWidget::legendHeight() const {
     return drawLegend(picture_->scene, theme(), nullptr, {}, width() - 20, legendDetail()) + 10;
 }
 
+double PictureWidget::fittingScale() const {
+    const Rect& bounds = picture_->scene.bounds();
+    const double room = std::max(height() - legendHeight(), 20.0);
+    return std::min({largestFit, width() / std::max(bounds.width, 1.0), room / std::max(bounds.height, 1.0)});
+}
+
 void PictureWidget::fit() {
     if (picture_) {
-        const Rect& bounds = picture_->scene.bounds();
-        const double room = std::max(height() - legendHeight(), 20.0);
-        scale_ = std::min(
-            {largestFit, width() / std::max(bounds.width, 1.0), room / std::max(bounds.height, 1.0)});
-        moveTo(bounds.centre(), {width() / 2.0, room / 2});
-        rest_ = Rest::Fitted;
+        fitAt(fittingScale());
+        emit moved();
     }
+}
+
+void PictureWidget::fitAt(double scale) {
+    scale_ = scale;
+    moveTo(picture_->scene.bounds().centre(), {width() / 2.0, std::max(height() - legendHeight(), 20.0) / 2});
+    rest_ = Rest::Fitted;
 }
 
 void PictureWidget::showStart() {

@@ -44,6 +44,10 @@ public:
     [[nodiscard]] double legendHeight() const;
 
     void fit();
+    /// For fitting two pictures at one scale. Both need a picture.
+    [[nodiscard]] double fittingScale() const;
+    void fitAt(double scale);
+    [[nodiscard]] bool isFitted() const { return rest_ == Rest::Fitted; }
     void zoomBy(double factor);
     void setMinimapShown(bool shown);
     [[nodiscard]] double scale() const { return scale_; }

@@ -72,6 +72,12 @@ void Workspace::lead(const Canvas& leader) {
         return;
     }
     const QScopedValueRollback following(isFollowing_, true);
+    if (leader.isFitted()) {
+        const double scale = std::min(canvas_->fittingScale(), twin_->fittingScale());
+        canvas_->fitAt(scale);
+        twin_->fitAt(scale);
+        return;
+    }
     const bool isMain = &leader == canvas_;
     (isMain ? twin_ : canvas_)->follow(leader, [&](NodeId node) {
         return !shownComparison_ ? node
