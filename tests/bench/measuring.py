@@ -10,6 +10,7 @@ from pathlib import Path
 
 PEERS = Path(os.environ["FUSESCOPE_CACHE"], "peers")
 PACKAGES = {
+    "expecttest": ["expecttest==0.3.0"],  # torch's samples of its operators import it.
     "torchview": ["torchview==0.2.7", "graphviz==0.21"],
     "torchlens": ["torchlens==2.36.1", "graphviz==0.21"],
     "onnxruntime": [
