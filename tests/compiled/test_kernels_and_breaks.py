@@ -72,6 +72,7 @@ def test_graphs_breaks_and_kernels_are_torchs_own(name):
     )
     assert sorted(each["kind"] for each in found["kernels"]) == inductor.scheduled(model, *args)
 
+    assert all(each["ops"] for each in found["kernels"])
     in_kernels = {op for each in found["kernels"] for op in each["ops"]}
     assert {op["id"] for op in graph.ops if op["compiled"] == "kernel"} == in_kernels
     assert {op["id"] for op in graph.ops if op["flops"]} <= in_kernels | set(found["outside"])
@@ -97,7 +98,7 @@ def test_a_kernel_has_its_own_ops_and_no_others():
 def test_the_ops_of_one_step_of_dynamos_go_to_their_own_kernels():
     attention = nn.MultiheadAttention(16, 2, batch_first=True)
     graph, found = compiled(
-        Body(lambda m, x, y: m.attention(x, y, y)[0], attention=attention), torch.randn(2, 4, 16), torch.randn(2, 5, 16)
+        Body(lambda m, x, y: m.attention(x, y, y), attention=attention), torch.randn(2, 4, 16), torch.randn(2, 5, 16)
     )
     libraries = [names_in(graph, each) for each in found["kernels"] if each["kind"] == "library"]
     assert sorted(libraries) == sorted([op] for op in graph.op_names if op in ("linear", "bmm"))
@@ -107,7 +108,7 @@ def test_an_op_that_is_recomputed_is_in_each_kernel_and_a_dead_one_is_removed():
     def body(m, x):
         x.cos()
         shared = x * 2
-        return m.linear(shared + 1), m.linear(m.linear(x) + shared)
+        return m.linear(shared + 1), m.linear(m.linear(x) * shared)
 
     graph, found = compiled(Body(body, linear=nn.Linear(8, 8, bias=False)), torch.randn(4, 8))
     assert graph.op("cos")["compiled"] == "removed"
