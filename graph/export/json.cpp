@@ -144,13 +144,9 @@ private:
                 arrayOf(*tensor.values, [&](double number) { return valueOf(graph_, {number}); });
         }
         if (const auto& seen = tensor.statistics) {
-            node["stats"] = {{"min", seen->min},
-                             {"max", seen->max},
-                             {"mean", seen->mean},
-                             {"std", seen->deviation},
-                             {"nan", seen->nans},
-                             {"inf", seen->infinities},
-                             {"histogram", seen->histogram}};
+            node["stats"] = {{"min", seen->min},       {"max", seen->max},  {"mean", seen->mean},
+                             {"std", seen->deviation}, {"nan", seen->nans}, {"inf", seen->infinities}};
+            node["histogram"] = seen->histogram;
         }
     }
 

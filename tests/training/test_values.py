@@ -130,4 +130,4 @@ def test_a_nan_on_one_side_is_a_divergence():
 def test_a_histogram_is_torchs():
     x = torch.randn(1000)
     graph = Graph.of(fusescope.record(lambda x: x.exp(), x, stats=True))
-    assert graph.nodes[graph.outputs[0]]["stats"]["histogram"] == x.exp().double().histc(16).tolist()
+    assert graph.nodes[graph.outputs[0]]["histogram"] == x.exp().double().histc(16).tolist()
