@@ -69,7 +69,8 @@ def torchscript(order: WorkOrder) -> Loaded:
     file = order.source.location
     with zipfile.ZipFile(file) as archive:
         was_traced = any(name.endswith("/traced_inputs.pkl") for name in archive.namelist())
-    model = load_torchscript(file, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
+    with open(file, "rb") as opened:  # torch takes only paths that are UTF-8.
+        model = load_torchscript(opened, map_location="cpu", _restore_shapes=was_traced)  # type: ignore[no-untyped-call]
     _native.redirect_devices(model._c, "cpu")
     kinds = [value.type() for value in model.graph.inputs()][1:]  # The first is self.
     if not all(isinstance(kind, torch.TensorType) and kind.sizes() is not None for kind in kinds):

@@ -83,7 +83,8 @@ class FusedModel(abc.ABC):
             with torch.no_grad(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "No complete tensor")  # It is said of any transposed weight.
                 _write(exported(module, self._example.copied(), self._axes), path)
-                loaded = torch.export.load(path).module()
+                with path.open("rb") as file:
+                    loaded = torch.export.load(file).module()
                 off = distance(outcome(loaded, self._example, calls=2), outcome(module, self._example, calls=2))
                 off = max([off, *(_distance_or_refusal(loaded, module, each) for each in self._trials)])
         except _NoRoom:
