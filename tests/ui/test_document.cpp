@@ -12,6 +12,8 @@
 #include <QTemporaryDir>
 
 #include "launch/installation.h"
+#include "ui/document/document.h"
+#include <QTest>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_container_properties.hpp>
@@ -143,8 +145,8 @@ TEST_CASE("the first picture comes before the fusions, and an edit waits for the
             document.edit([](Choices& choices, const auto&) { choices.plan = choices.fusions->defaultPlan; });
         }
     });
-    document.open({FUSESCOPE_TESTS "/fixtures/format-1.fsr"});
-    REQUIRE(QTest::qWaitFor([&] { return !document.isBusy(); }, testing::patience));
+    document.open({"example:resnet"});
+    REQUIRE(QTest::qWaitFor([&] { return !document.isBusy(); }, 60'000));
     REQUIRE(candidates.size() == 2);
     CHECK(candidates.front() == 0);
     CHECK(document.draft()->choices.plan.size() >= 20);

@@ -21,7 +21,7 @@ TEST_CASE("a kernel's code is a click away, and a switch brings the fusions back
     user.click({Control::Kind::Chip, user.region("layer_norm")});
     CHECK_THAT(user.details(),
                ContainsSubstring("A kernel that Inductor generated") && ContainsSubstring("extern \"C\""));
-    user.click("gt");
+    user.find("gt");
     CHECK_THAT(user.details(), ContainsSubstring("then a break") && ContainsSubstring("torch.cond"));
 
     user.the<QAction>("compiled").trigger();

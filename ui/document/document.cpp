@@ -48,12 +48,14 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         arrival.unreadWork = error;
         file.reset();
     }
-    arrival.isSearched = file.has_value();
+    const PlanFile none;
+    arrival.isSearched = file || arrival.unreadWork;
     arrival.draft = Draft::of(
         *opened.graph,
-        file ? Choices::find(opened.graph, {}, &*file, arrival.misfits, stop)
-             : Choices{std::make_shared<const Fusions>(
-                   Fusions{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()})});
+        arrival.isSearched
+            ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
+            : Choices{std::make_shared<const Fusions>(
+                  Fusions{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()})});
     if (file && file->measured && file->measured->recording == hashOf(opened)) {
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }
