@@ -9,7 +9,7 @@ namespace fusescope {
 
 /// Counts are doubles, which are exact up to 2^53 and cannot overflow. A ragged axis counts as 0.
 double elementCount(const Shape& shape);
-/// These two count what a sparse, nested or vmapped tensor really holds.
+/// These two count what a sparse or nested tensor really holds.
 double entriesOf(const TensorType& type);
 double byteCount(const TensorType& type);
 /// Counts an entry once that an expanded tensor shows many times.

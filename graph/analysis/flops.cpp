@@ -23,12 +23,6 @@ bool isRagged(const TensorType& type) {
     return std::ranges::count(type.shape, raggedSize) > 0;
 }
 
-/// How many tensors of its shape it stands for under vmap.
-double mappedCount(const TensorType& type) {
-    return type.stored && type.layout == "strided" ? entriesOf(type) / std::max(elementCount(type.shape), 1.0)
-                                                   : 1;
-}
-
 double rowsOf(const Shape& shape) {
     return elementCount({shape.begin(), shape.end() - 1});
 }
@@ -255,18 +249,6 @@ bool isCountable(const Graph& graph, NodeId op) {
     return all;
 }
 
-/// How often vmap repeats its products. Mapping a bias alone repeats none.
-double repetitionsOf(const Graph& graph, NodeId op) {
-    const double all = mappedCount(graph.type(graph.op(op).firstResult));
-    double factors = 1;
-    if (all > 1) {
-        const NodeId bias = graph.operandAt(op, graph.meaning(op).roles.bias);
-        graph.op(op).forEachOperand(
-            [&](NodeId each) { factors *= each == bias ? 1 : mappedCount(graph.type(each)); });
-    }
-    return std::min(all, factors);
-}
-
 } // namespace
 
 std::optional<double> flopsOf(const Graph& graph, NodeId op) {
@@ -277,7 +259,7 @@ std::optional<double> flopsOf(const Graph& graph, NodeId op) {
         return 0;
     }
     const Count count = isCountable(graph, op) ? multiplyAdds(graph, op) : std::nullopt;
-    return count ? std::optional(2 * *count * repetitionsOf(graph, op)) : std::nullopt;
+    return count ? std::optional(2 * *count) : std::nullopt;
 }
 
 } // namespace fusescope

@@ -90,9 +90,8 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
             mention(graph, allocation)));
     }
     if (std::ranges::any_of(graph.ops(), [&](NodeId op) { return graph.op(op).hasTangents; })) {
-        caveats.emplace_back(
-            "Some ops ran under forward-mode differentiation, as in jvp. Their FLOPs are unknown, and "
-            "bytes and memory leave their tangents out.");
+        caveats.emplace_back("Some ops ran under torch.autograd.forward_ad. Their FLOPs are unknown, and "
+                             "bytes and memory leave their tangents out.");
     }
     if (std::ranges::any_of(graph.ids(),
                             [&](NodeId id) { return graph.isTensor(id) && lacksSize(graph.type(id)); })) {

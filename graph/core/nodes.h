@@ -76,7 +76,7 @@ using Shape = std::vector<std::int64_t>;
 /// The size of an axis along which a nested tensor's parts differ.
 constexpr std::int64_t raggedSize = -1;
 
-/// What a tensor really holds, where its shape does not say: it is sparse or nested, or vmap hides an axis.
+/// What a tensor really holds, where its shape does not say: it is sparse or nested.
 struct Stored {
     std::uint64_t entries = 0;
     std::uint64_t bytes = 0;

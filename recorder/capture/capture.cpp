@@ -11,6 +11,7 @@
 #include "recorder/capture/processor.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/capture/transforms.h"
 
 #include <ATen/Parallel.h>
 #include <torch/version.h>
@@ -449,6 +450,9 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
         return false;
     }
     const Values inputs = op->inputsOf(event);
+    if (isTransformed(inputs)) {
+        return false;
+    }
     // Another thread's op is the model's if it reads one of the model's tensors.
     bool belongs = state.layers.threadTakesPart() || inBackward();
     for (std::size_t i = 0; !belongs && i < inputs.size(); ++i) {

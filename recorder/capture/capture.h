@@ -119,7 +119,7 @@ public:
 private:
     friend struct OpCallbacks;
 
-    /// Returns false for an event that is no operator.
+    /// Returns false for an event that is no operator, or in whose place the ops inside it are recorded.
     bool beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer);
     void endOp(const at::RecordFunction& event, PendingOp& pending);
     void breakDown(const std::exception& problem);

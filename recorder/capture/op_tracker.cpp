@@ -2,12 +2,11 @@
 
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/capture/transforms.h"
 
 #include <ATen/SequenceNumber.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include <ATen/functorch/BatchedTensorImpl.h>
-#include <ATen/functorch/TensorWrapper.h>
 #include <cmath>
 
 namespace fusescope {
@@ -30,19 +29,6 @@ Leak leakOf(const Operator& op, Values inputs) {
     default:
         return Leak::None;
     }
-}
-
-/// At any level of functorch's wrappers.
-bool hasTangent(at::Tensor tensor) {
-    while (tensor.defined()) {
-        if (tensor.unsafeGetTensorImpl()->autograd_meta() != nullptr && tensor._fw_grad(0).defined()) {
-            return true;
-        }
-        const auto* batched = at::functorch::maybeGetBatchedImpl(tensor);
-        const auto* wrapper = at::functorch::maybeGetTensorWrapper(tensor);
-        tensor = batched != nullptr ? batched->value() : wrapper != nullptr ? wrapper->value() : at::Tensor();
-    }
-    return false;
 }
 
 } // namespace

@@ -58,15 +58,10 @@ std::optional<Stored> storedIn(const c10::TensorImpl& tensor, const c10::TensorI
     if (const auto* nested = dynamic_cast<const at::native::NestedTensorImpl*>(&inner)) {
         return storedIn(*nested);
     }
-    const bool isMapped = !tensor.is_python_dispatch() && inner.dim() > tensor.dim();
-    if (!hasPlainStrides(inner) || (!tensor.is_nested() && !isMapped)) {
-        return std::nullopt;
-    }
-    Stored stored{static_cast<std::uint64_t>(inner.numel()), inner.numel() > 0 ? inner.itemsize() : 0};
-    for (std::int64_t axis = 0; axis < inner.dim(); ++axis) {
-        stored.bytes *= static_cast<std::uint64_t>(inner.stride(axis) != 0 ? inner.size(axis) : 1);
-    }
-    return stored;
+    return tensor.is_nested() && hasPlainStrides(inner) // A jagged one.
+               ? std::optional(Stored{static_cast<std::uint64_t>(inner.numel()),
+                                      static_cast<std::uint64_t>(inner.numel()) * inner.itemsize()})
+               : std::nullopt;
 }
 
 } // namespace

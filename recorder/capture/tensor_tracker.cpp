@@ -3,9 +3,7 @@
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
-
-#include <ATen/functorch/BatchedTensorImpl.h>
-#include <ATen/functorch/TensorWrapper.h>
+#include "recorder/capture/transforms.h"
 
 #include <algorithm>
 #include <ranges>
@@ -44,19 +42,7 @@ const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& o
 } // namespace
 
 at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
-    constexpr c10::DispatchKeySet wrappers({c10::DispatchKey::FuncTorchBatched,
-                                            c10::DispatchKey::BatchedNestedTensor,
-                                            c10::DispatchKey::FuncTorchGradWrapper});
-    at::Tensor inner = tensor;
-    while (inner.key_set().has_any(wrappers)) {
-        if (const auto* batched = at::functorch::maybeGetBatchedImpl(inner)) {
-            inner = batched->value();
-        } else if (const auto* wrapper = at::functorch::maybeGetTensorWrapper(inner)) {
-            inner = wrapper->value();
-        } else {
-            break;
-        }
-    }
+    at::Tensor inner = withoutWrappers(tensor);
     if (inner.key_set().has(c10::DispatchKey::Python)) {
         host_.unwrap(inner);
     }
@@ -425,8 +411,10 @@ void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
 }
 
 Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
-    const at::Tensor inner = hasPlainStrides(implOf(tensor)) ? at::Tensor() : innermost(tensor);
-    return {.type = types_.idOf(implOf(tensor), inner.defined() ? &implOf(inner) : nullptr),
+    const at::Tensor inner =
+        tensor.is_nested() || isFunctorchWrapper(tensor) ? innermost(tensor) : at::Tensor();
+    return {.type = types_.idOf(implOf(isFunctorchWrapper(tensor) ? inner : tensor),
+                                inner.defined() ? &implOf(inner) : nullptr),
             .storage = memory ? memory->id : StorageId(),
             .requiresGrad = tensor.requires_grad()};
 }

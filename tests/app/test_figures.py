@@ -5,6 +5,7 @@ import torch
 from support import Body, Graph
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 import fusescope
 
@@ -40,7 +41,6 @@ def test_vmap_counts_each_index():
     assert flops(lambda x, w: torch.vmap(lambda each: F.linear(x, each))(w), x, weights) == 5 * 2 * 3 * 4 * 8
     assert flops(torch.vmap(torch.vmap(torch.dot), in_dims=(0, None)), weights, R(4, 8)) == 5 * 4 * 2 * 8
     assert flops(torch.vmap(nn.Conv1d(2, 3, 4, bias=False)), R(7, 1, 2, 5)) == 7 * 2 * (3 * 2) * (2 * 4)
-    assert flops(torch.vmap(lambda bias: torch.addmm(bias, x, x.T)), R(6, 3)) == 2 * 3 * 3 * 8
     assert summary(torch.vmap(torch.sin), weights)["memory"]["peak_bytes"] == 2 * weights.nbytes
 
 
@@ -49,13 +49,27 @@ def dual(layer, x):
         return torch.autograd.forward_ad.unpack_dual(layer(torch.autograd.forward_ad.make_dual(x, x)))
 
 
-@pytest.mark.parametrize(
-    "run", [dual, lambda f, x: torch.func.jvp(f, (x,), (x,)), lambda f, x: torch.func.jacfwd(f)(x)]
-)
-def test_forward_mode_is_unknown_and_says_so(run):
-    model = Body(lambda m, x: run(m.linear, x), linear=nn.Linear(8, 4))
+def test_dual_tensors_are_unknown_and_say_so():
+    model = Body(lambda m, x: dual(m.linear, x), linear=nn.Linear(8, 4))
     assert summary(model, R(3, 8))["unknown_ops"]["aten::linear"] == 1
-    assert "forward-mode" in notes(model, R(3, 8))
+    assert "forward_ad" in notes(model, R(3, 8))
+
+
+TRANSFORMS = {
+    "jvp": lambda f, x: torch.func.jvp(f, (x,), (x,)),
+    "jacfwd": lambda f, x: torch.func.jacfwd(f)(x),
+    "jacrev": lambda f, x: torch.func.jacrev(f)(x),
+    "gradients by sample": lambda f, x: torch.vmap(torch.func.grad(lambda row: f(row[None]).sum()))(x),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_a_transform_has_the_flops_that_torch_counts(name):
+    model, x = Body(lambda m, x: TRANSFORMS[name](m.net, x), net=nn.Sequential(nn.Linear(8, 4), nn.Tanh())), R(3, 8)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        model(x)
+    assert summary(model, x)["total"]["flops"] == counter.get_total_flops() > 0
+    assert all(each == [0] for each in Graph.record(model, x).dependences())
 
 
 def test_grouped_products():

@@ -151,7 +151,7 @@ TEST_CASE("each pointwise op works entry by entry when torch runs it") {
 }
 
 TEST_CASE("operand roles and hidden writes name tensors in torch's schemas") {
-    const std::set<std::string> weights{"weight", "W", "other", "mat2", "batch2", "vec", "tensor"};
+    const std::set<std::string> weights{"weight", "W", "other", "mat2", "batch2", "vec", "tensor", "dense"};
     const std::set<std::string> biases{"bias", "B", "self"};
     for (const auto& [op, meaning] : listedOverloads()) {
         const std::vector<c10::Argument>& arguments = op.schema().arguments();
