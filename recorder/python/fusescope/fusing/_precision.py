@@ -23,8 +23,8 @@ class FullPrecision:
             self._undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
         with contextlib.suppress(RuntimeError):
-            self._undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
-            cudnn.allow_tf32 = False
+            self._undo.callback(torch._C._set_cudnn_allow_tf32, cudnn.allow_tf32)
+            torch._C._set_cudnn_allow_tf32(False)  # The attribute cannot be set once torch's test helpers are imported.
         for owner in (owner for owner in owners if owner.fp32_precision in ("tf32", "bf16")):
             owner.fp32_precision = "ieee"
         return self
