@@ -1,6 +1,7 @@
 #include "graph/layout/ordering.h"
 
 #include <cmath>
+#include <ranges>
 #include <span>
 
 namespace fusescope {
@@ -76,9 +77,36 @@ public:
         }
         grid_.cells = std::move(best.cells);
         grid_.rows = std::move(best.rows);
+        orderEnds(fewest);
     }
 
 private:
+    /// Boxes that no wire leaves, such as outputs, go in their own order if that costs no crossing.
+    void orderEnds(std::size_t fewest) {
+        std::vector<bool> goesOn(place_.size());
+        std::ranges::for_each(grid_.hops, [&](const Grid::Hop& hop) { goesOn[hop.from.cell] = true; });
+        std::ranges::for_each(grid_.detours,
+                              [&](const Grid::Detour& each) { goesOn[each.from.cell] = true; });
+        Grid tidy{.cells = grid_.cells, .rows = grid_.rows};
+        for (std::vector<std::size_t>& row : tidy.rows) {
+            auto ends = row | std::views::filter([&](std::size_t cell) {
+                            return !goesOn[cell] && !grid_.cells[cell].isThin();
+                        });
+            std::vector<std::size_t> sorted(ends.begin(), ends.end());
+            std::ranges::sort(sorted);
+            std::ranges::copy(sorted, ends.begin());
+            number(row);
+        }
+        if (tidy.rows != grid_.rows) {
+            sweep(tidy.rows, false);
+            if (crossings() <= fewest) {
+                takePlaces(tidy);
+                grid_.cells = std::move(tidy.cells);
+                grid_.rows = std::move(tidy.rows);
+            }
+        }
+    }
+
     /// Each cell gets the x of the one that the engine had in its place.
     void takePlaces(Grid& result) const {
         for (std::size_t rank = 0; rank < grid_.rankCount; ++rank) {

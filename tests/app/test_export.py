@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -117,3 +118,10 @@ def test_a_failed_export_leaves_the_earlier_file_whole():
     Path("net.svg").write_text("earlier")
     assert export("net.svg", status=1, preexec_fn=fill_the_disk).read_text() == "earlier"
     assert os.listdir() == ["net.svg"]
+
+
+@pytest.mark.parametrize("body", [lambda x: x.unbind(), lambda x: [x[row].sin().cos() for row in range(12)]])
+def test_many_outputs_are_drawn_in_their_order(body):
+    picture = fusescope.record(body, torch.ones(12, 2)).to_svg("all", fold=False)
+    places = {int(index): float(x) for x, index in re.findall(r'<text x="([\d.]+)"[^>]*>output\[(\d+)\]<', picture)}
+    assert sorted(places, key=places.get) == list(range(12))
