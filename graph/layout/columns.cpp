@@ -57,6 +57,12 @@ std::vector<double> freeLines(const Scene& scene) {
             taken.emplace_back(last - 1, end);
         }
     }
+    for (BoxId id :
+         scene.view.cutsAfter | std::views::keys) { // A graph break's line and number follow the box.
+        id = scene.view[scene.view[id].parent].kind == BoxKind::Region ? scene.view[id].parent : id;
+        const double end = turned(scene, scene.rect(id)).bottom();
+        taken.emplace_back(end, end + 40);
+    }
     forEachPiece(scene, [&](Point from, Point to, bool isStraight, std::size_t) {
         if (!isStraight) {
             taken.emplace_back(std::min(from.y, to.y) + (from.y == to.y ? -1 : hair),

@@ -326,11 +326,11 @@ private:
             surface_->rect(text.note->moved(origin), 4, mix(theme_.background, theme_.frame, 0.13),
                            std::nullopt);
         }
-        const Colour warning = scene_.view[id].failed ? theme_.danger : theme_.caution;
         const std::optional<Colour> own = appearanceOf(scene_.view, id).text;
         const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones;
-        const Colour muted =
-            !tones.empty() && tones[id.index()].share > 0.2F ? theme_.text : theme_.mutedText;
+        const bool isHot = !tones.empty() && tones[id.index()].share > 0.2F;
+        const Colour warning = isHot ? theme_.text : scene_.view[id].failed ? theme_.danger : theme_.caution;
+        const Colour muted = isHot ? theme_.text : theme_.mutedText;
         const std::array inks{own.value_or(theme_.text), own.value_or(muted), warning,
                               theme_.background,         theme_.region,       theme_.danger};
         for (const TextRun& run : text.runs) {
