@@ -81,8 +81,11 @@ def verdict_on(op, sample):
         return "inputs changed", ""
     if [graph["nodes"][each]["shape"] for each in graph["outputs"]] != [list(each.shape) for each in expected]:
         return "wrong shapes", ""
-    if fault := misnamed(call, tensors, graph):
+    # A size of -1 takes up the growth of any axis.
+    if op.name not in ("view", "reshape") and (fault := misnamed(call, tensors, graph)):
         return "misnamed", fault
+    if not expected:
+        return "recorded, and returns no tensor", None
     if "empty" in op.name or op.has_nondeterministic_output:
         return "recorded, with a result that is not defined", None
     try:
@@ -95,6 +98,7 @@ def verdict_on(op, sample):
 def tally(index):
     op = OPS[index]
     torch.manual_seed(0)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # torch warns of many samples.
     dtypes = op.supported_dtypes("cpu")
     dtype = torch.float32 if torch.float32 in dtypes else min(dtypes, key=str)
     with torch.no_grad():
