@@ -65,7 +65,11 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_a_transform_has_the_flops_that_torch_counts(name):
-    model, x = Body(lambda m, x: TRANSFORMS[name](m.net, x), net=nn.Sequential(nn.Linear(8, 4), nn.Tanh())), R(3, 8)
+    weight, x = R(4, 8), R(3, 8)
+
+    def model(x):
+        return TRANSFORMS[name](lambda rows: F.linear(rows, weight).tanh(), x)
+
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         model(x)
     assert summary(model, x)["total"]["flops"] == counter.get_total_flops() > 0

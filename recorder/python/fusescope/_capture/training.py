@@ -60,7 +60,8 @@ def tell_saved(session: Session, outputs: Iterable[Tensor]) -> None:
         nodes |= inputs
         pending += inputs
     for node in sorted(nodes, key=lambda each: each._sequence_nr()):
-        for name in _saved_names(type(node)):
+        kind: type = type(node)
+        for name in _saved_names(kind):
             with contextlib.suppress(RuntimeError):  # An earlier backward pass has freed it.
                 for tensor in _tensors_in(getattr(node, name)):
                     session.set_saved(tensor, node._sequence_nr())

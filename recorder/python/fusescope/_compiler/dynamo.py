@@ -26,6 +26,10 @@ def isolated() -> Iterator[None]:
     def codes() -> list[Any]:
         return [code for tracker in trackers for each in tracker.seen if (code := each()) is not None]
 
+    def forget_ours() -> None:
+        for code in codes():
+            reset_code(code)
+
     with contextlib.ExitStack() as changes:
         changes.enter_context(_cache_in(changes.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
         for table in (
@@ -55,7 +59,7 @@ def isolated() -> Iterator[None]:
         ):
             changes.enter_context(replaced(owner, name, fresh))
         changes.callback(HiddenCaches(codes()).restore)
-        changes.callback(lambda: [reset_code(code) for code in codes()])
+        changes.callback(forget_ours)
         yield
 
 

@@ -1,6 +1,7 @@
 """One of Dynamo's graphs: it is compiled, timed, and run node by node."""
 
 import collections
+import copy
 import dataclasses
 import itertools
 import statistics
@@ -91,8 +92,8 @@ class Graph:
 
     def _time(self, compiled: Callable[..., Any], values: tuple[Any, ...]) -> None:
         """Up to five calls after a first. Whatever they write is put back after each."""
-        tensors = [
-            (value, value.untyped_storage().clone(), None if value.is_inference() else value._version)
+        tensors: list[tuple[Tensor, Any, int | None]] = [
+            (value, copy.copy(value.untyped_storage()), None if value.is_inference() else value._version)
             for value, is_written in zip(values, self._is_written, strict=True)
             if isinstance(value, Tensor)
             and value.layout == torch.strided

@@ -24,7 +24,7 @@ class Source(NamedTuple):
     step: int
     #: One of the step's ops, by its name and by how many of that name come before it. Without one, all of them.
     name: str = ""
-    count: int = 0
+    earlier: int = 0
 
 
 def sources_of(nodes: Iterable[fx.Node]) -> set[Source]:

@@ -159,6 +159,7 @@ class Schedule:
         for kernel in kernels:
             kernel.function = len(self.functions) - 1
         is_python = not V.graph.cpp_wrapper
-        V.graph.wrapper_code.writelines([clock.line_for(len(self.functions) - 1)] if is_python else [])
+        code: Any = V.graph.wrapper_code
+        code.writelines([clock.line_for(len(self.functions) - 1)] if is_python else [])
         yield
-        V.graph.wrapper_code.writelines([clock.line_for(None)] if is_python else [])
+        code.writelines([clock.line_for(None)] if is_python else [])

@@ -47,7 +47,8 @@ def contest(one: Pass, proving: Proving, report: dict[str, Any]) -> list[dict[st
         "Inductor": lambda: one.model if not options and is_compiled(one.model) else torch.compile(model, **options),
         "ours, then Inductor": both,
     }
-    rows, calls = {}, {}
+    rows: dict[str, dict[str, Any]] = {}
+    calls = {}
     with torch.no_grad(), dynamo.isolated(), Snapshot(model):
         for name, make in makers.items():
             proving.progress(f"Getting ready to time: {name}")
@@ -78,7 +79,7 @@ def _turns(calls: dict[str, Any], one: Pass) -> dict[str, list[float]]:
 
 def _seconds_of(call: Any, one: Pass) -> float:
     example = Example([], one.args, one.kwargs).copied()
-    wait = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
+    wait: Callable[[], None] = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
     wait()
     start = time.perf_counter()
     call(*example.args, **example.kwargs)
