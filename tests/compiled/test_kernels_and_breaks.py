@@ -137,6 +137,12 @@ def test_a_break_in_a_loop_leaves_its_function_outside_all_graphs():
     assert {each["calls"] for each in found["kernels"]} == {3}
 
 
+def test_a_break_under_sequential_is_after_its_op():
+    model = nn.Sequential(nn.Linear(64, 64), COMPILING["Gate"](), nn.Linear(64, 2))
+    graph, found = compiled(model, torch.randn(2, 64), options={"backend": "eager"})
+    assert [(each["op"], each["skips_function"]) for each in found["breaks"]] == [(graph.op("gt")["id"], True)]
+
+
 def test_a_reason_is_given_only_where_inductor_logged_one():
     model = Body(lambda m, x: m.linear(x.sum(0).exp() + x.sum(1, keepdim=True).cumsum(0)), linear=nn.Linear(64, 8))
     _, found = compiled(model, torch.randn(48, 64))

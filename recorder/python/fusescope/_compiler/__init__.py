@@ -9,6 +9,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from types import CodeType
 from typing import Any
 
 import torch
@@ -122,7 +123,7 @@ class Compiler:
         return self._compiled[id(plain)]
 
     @contextlib.contextmanager
-    def _while_compiling(self) -> Iterator[None]:
+    def _while_compiling(self, code: CodeType) -> Iterator[None]:
         call, start, known = self._calls[-1], time.perf_counter(), dynamo.failed_guards()
         graphs = len(self._graphs)
         call.session.pause()
@@ -131,7 +132,7 @@ class Compiler:
         finally:
             call.session.resume()
             self._seconds += time.perf_counter() - start
-            self._breaks.settle(call.here(), self._graphs[graphs:])
+            self._breaks.settle(code, call.here(), self._graphs[graphs:])
             if failed := list(dynamo.failed_guards() - known):  # One for each earlier version of the function.
                 self._recompiles.append(Event("; ".join(guard for _, guard in failed), failed[0][0], call.here()))
 

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterable
 from traceback import FrameSummary
+from types import CodeType
 
 from .._capture.watch import is_internal
 from .graphs import Graph
@@ -26,6 +27,7 @@ class Break:
     #: Where its function began or, with a graph, where that first began to run.
     position: Position | None = None
     graph: Graph | None = None
+    is_in_own_function: bool = False  #: The function that has its line has been compiled.
 
     def place(self) -> Position | None:
         return self.graph.runs[0].end if self.graph is not None and self.graph.runs else self.position
@@ -65,11 +67,14 @@ class BreakLog:
         heard = self._by_location[location, kind]
         self._heard[heard] = self._heard.get(heard, False) or bool(_SKIPS.search(message))
 
-    def settle(self, position: Position, graphs: list[Graph]) -> None:
+    def settle(self, code: CodeType, position: Position, graphs: list[Graph]) -> None:
         """Once a function is compiled. The break is where its graph ends, unless the next function has it too."""
         for heard, skips in self._heard.items():
-            if skips:
-                heard.skips_function = True
-            elif heard.position is None or heard.place() == position:
+            is_next = heard.position is None or heard.place() == position
+            # Dynamo gives up on a loop of torch's own, as in Sequential, without a word.
+            was_skipped = not is_next and heard.graph is None and not heard.is_in_own_function
+            heard.skips_function |= skips or was_skipped
+            if not skips and (is_next or was_skipped):
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
+            heard.is_in_own_function |= any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
         self._heard.clear()

@@ -8,6 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 from .._native import HiddenCaches
@@ -106,15 +107,15 @@ def break_messages(hear: Callable[[str], None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def around_compiles(context: Callable[[], contextlib.AbstractContextManager[None]]) -> Iterator[None]:
-    """Dynamo compiles each function inside `context()`."""
+def around_compiles(context: Callable[[CodeType], contextlib.AbstractContextManager[None]]) -> Iterator[None]:
+    """Dynamo compiles each function inside `context(code)`."""
     from torch._dynamo import convert_frame
 
     usual = convert_frame._compile
 
-    def compile_inside(*args: Any, **kwargs: Any) -> Any:
-        with context():
-            return usual(*args, **kwargs)
+    def compile_inside(code: CodeType, *args: Any, **kwargs: Any) -> Any:
+        with context(code):
+            return usual(code, *args, **kwargs)
 
     with replaced(convert_frame, "_compile", compile_inside):
         yield
