@@ -218,8 +218,22 @@ BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
             growing.add(block.begin, block.end, grows[next] ? static_cast<double>(block.bytes) : 0);
         }
     }
+    // Scratch space holds copies of an op's tensors. That for weights stays the same at any batch size.
+    const auto growingBytesAt = [&](std::size_t position) {
+        double bytes = 0;
+        const auto count = [&](NodeId tensor) {
+            const std::size_t index = graph.tensor(tensor).storage.index();
+            bytes += index < grows.size() && grows[index] ? byteCount(graph.type(tensor)) : 0;
+        };
+        if (position < opGrows.size()) {
+            graph.op(graph.ops()[position]).forEachOperand(count);
+            std::ranges::for_each(graph.results(graph.ops()[position]), count);
+        }
+        return bytes;
+    };
     for (const auto& [position, bytes] : graph.info().lifetimes->scratch) {
-        growing.add(position, position + std::size_t{1}, opGrows[position] ? static_cast<double>(bytes) : 0);
+        growing.add(position, position + std::size_t{1},
+                    std::min(static_cast<double>(bytes), growingBytesAt(position)));
     }
     perSample_ = growing.totals();
     for (std::size_t position = 0; position < perSample_.size(); ++position) {

@@ -82,6 +82,7 @@ struct Capture::State {
     Operators operators;
     OpTracker ops;
     DeviceClock clock;
+    std::optional<AllocationWatch> allocations;
 
     std::unordered_map<const void*, ModuleId> modules;
     std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
@@ -314,6 +315,7 @@ void Capture::noteIfDeaf() {
 void Capture::suspend() {
     const Lock lock(*host_);
     at::removeCallback(std::exchange(state_->callback, 0));
+    state_->allocations.reset();
     activeCapture().store(nullptr);
 }
 
@@ -322,6 +324,9 @@ void Capture::resume() {
     if (std::shared_ptr<Capture> none; !activeCapture().compare_exchange_strong(none, shared_from_this())) {
         throw Error("Another recording is running in this process.",
                     "Let it finish before starting the next.");
+    }
+    if (state_->tensors.tracksLifetimes()) {
+        state_->allocations.emplace();
     }
     state_->callback =
         at::addGlobalCallback(at::RecordFunctionCallback(OpCallbacks::before, OpCallbacks::after)

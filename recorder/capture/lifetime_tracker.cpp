@@ -11,14 +11,30 @@ std::uint64_t bytesHeldBy(const WeakStorage& storage) {
                                    storage._unsafe_get_target()->sym_nbytes().maybe_as_int().value_or(0));
 }
 
+namespace {
+
+/// On the meta device, torch writes many ops out in Python, with intermediates that no real kernel has.
+std::uint64_t bytesOnAccelerator(const std::vector<WeakStorage>& storages) {
+    std::uint64_t bytes = 0;
+    for (const WeakStorage& each : storages) {
+        const c10::DeviceType device = each.expired() ? c10::kCPU : each._unsafe_get_target()->device_type();
+        bytes += device != c10::kCPU && device != c10::kMeta ? bytesHeldBy(each) : 0;
+    }
+    return bytes;
+}
+
+} // namespace
+
 void InnerStorages::see(const c10::Storage& storage) {
     std::erase_if(alive, [](const WeakStorage& each) { return each.expired(); });
     if (std::ranges::count(alive, storage.unsafeGetStorageImpl(), &WeakStorage::_unsafe_get_target) == 0) {
         alive.push_back(storage.getWeakStorageImpl());
     }
-    std::uint64_t bytes = 0;
-    std::ranges::for_each(alive, [&](const WeakStorage& each) { bytes += bytesHeldBy(each); });
-    most = std::max(most, bytes);
+    mostOnAccelerator = std::max(mostOnAccelerator, bytesOnAccelerator(alive));
+}
+
+std::uint64_t InnerStorages::scratch() const {
+    return onCpu.scratch() + mostOnAccelerator - std::min(mostOnAccelerator, bytesOnAccelerator(alive));
 }
 
 void LifetimeTracker::add(const WeakStorage& storage, StorageId id, bool predatesPass) {

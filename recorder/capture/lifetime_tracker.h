@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/core/fsr_writer.h"
+#include "recorder/capture/allocations.h"
 
 #include <c10/core/Storage.h>
 
@@ -16,8 +17,12 @@ std::uint64_t bytesHeldBy(const WeakStorage& storage);
 struct InnerStorages {
     void see(const c10::Storage& storage);
 
+    /// The most that the op held at once of what it has freed again.
+    [[nodiscard]] std::uint64_t scratch() const;
+
     std::vector<WeakStorage> alive;
-    std::uint64_t most = 0; ///< Bytes at one time.
+    AllocationMeter onCpu;
+    std::uint64_t mostOnAccelerator = 0;
 };
 
 /// Nothing announces that a storage is freed, so it looks. It does so whenever a two-hundredth has been added

@@ -118,9 +118,6 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     pending.node = writer_.beginOp(layer, node);
     pending.phase = node.phase;
     pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
-    if (tensors_.tracksLifetimes() && outer == nullptr) {
-        pending.inner.emplace();
-    }
     if (node.random) {
         if (lastRandom_) {
             writer_.addEdge({lastRandom_, pending.node, EdgeKind::Order});
@@ -138,11 +135,15 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         kept_->noteOp(pending.node, node.random, inputs);
     }
     spareArguments_ = std::move(node.arguments);
+    if (tensors_.tracksLifetimes() && outer == nullptr) {
+        pending.inner.emplace();
+    }
     pending.start = layers_.now();
 }
 
 Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     const std::uint64_t duration = layers_.now() - pending.start;
+    const std::uint64_t scratch = pending.inner ? pending.inner->scratch() : 0; // Before statistics take any.
     const Outcome outcome =
         std::uncaught_exceptions() > pending.exceptions ? Outcome::Threw : Outcome::Returned;
     c10::SmallVector<at::Tensor, 4> results;
@@ -174,13 +175,13 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
         writer_.tangents(pending.node);
     }
     if (pending.inner) {
+        tensors_.noteInside(pending.node, *pending.inner, scratch);
         noteForTraining(pending, results);
     }
     return outcome;
 }
 
 void OpTracker::noteForTraining(const PendingOp& pending, c10::ArrayRef<at::Tensor> results) {
-    tensors_.noteInside(pending.node, pending.inner.value());
     if (step_ != nullptr) {
         step_->afterOp(pending.phase, pending.tie, pending.signature, pending.operands, results);
     }

@@ -103,19 +103,17 @@ void TensorTracker::setUse(const at::Tensor& tensor, Use use, NodeId saver) {
     }
 }
 
-void TensorTracker::noteInside(NodeId op, const InnerStorages& inner) {
+void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint64_t scratch) {
     if (lifetimes_ == nullptr) {
         return;
     }
-    std::uint64_t left = 0;
     for (const WeakStorage& storage : inner.alive) {
-        left += bytesHeldBy(storage);
         if (!storage.expired() && !memories_.contains(storage._unsafe_get_target())) {
             memoryOf(storage, false)->hiddenMaker = op;
         }
     }
-    if (inner.most > left) {
-        writer_.scratch(inner.most - left);
+    if (scratch > 0) {
+        writer_.scratch(scratch);
     }
     lifetimes_->afterOp();
 }

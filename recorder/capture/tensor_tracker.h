@@ -122,7 +122,7 @@ public:
     void setUse(Memory& memory, Use use, NodeId saver = {});
     void setUse(const at::Tensor& tensor, Use use, NodeId saver = {});
     /// Call once the op has finished.
-    void noteInside(NodeId op, const InnerStorages& inner);
+    void noteInside(NodeId op, const InnerStorages& inner, std::uint64_t scratch);
     [[nodiscard]] bool tracksLifetimes() const { return lifetimes_ != nullptr; }
     /// Only a forward op's new operands are worth comparing by address with every other storage.
     bool looksForAliases = true;

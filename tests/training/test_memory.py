@@ -1,5 +1,7 @@
 """A training step's memory and advice, against hooks, the profiler, and really doing it."""
 
+import copy
+import functools
 import runpy
 
 import corpus
@@ -59,8 +61,14 @@ def test_a_layer_saves_what_hooks_see_it_save():
     assert layers["h.1.down"] == 8 * 128 * 512 * 4
 
 
-def test_meta_gives_what_the_cpu_does():
-    model, args = gpt()
+def perceptron():
+    layers = torch.nn.Linear(64, 256), torch.nn.Mish(), torch.nn.LayerNorm(256), torch.nn.Linear(256, 64)
+    return torch.nn.Sequential(*layers), (torch.randn(128, 64),)
+
+
+@pytest.mark.parametrize("build", [gpt, perceptron])
+def test_meta_gives_what_the_cpu_does(build):
+    model, args = build()
     real = memory_of(model, args)
     shapes = memory_of(model.to("meta"), (args[0].to("meta"),))
     assert shapes["saved_bytes"] == real["saved_bytes"]
@@ -99,8 +107,9 @@ def test_an_old_cache_is_not_alive_to_the_end():
 @pytest.mark.corpus
 def test_a_step_is_what_pytorch_ran(name):
     model, args, kwargs = corpus.build(name)
+    fresh = functools.partial(copy.deepcopy, copy.deepcopy(model))  # Some keep tensors from one pass for the next.
     try:
-        expected = reference.gradients(model, args, kwargs)
+        expected = reference.gradients(fresh(), args, kwargs)
     except (RuntimeError, AttributeError) as error:
         pytest.skip(f"PyTorch has no backward pass for it: {str(error)[:60]}")
     seen = {}
@@ -117,8 +126,8 @@ def test_a_step_is_what_pytorch_ran(name):
         hook.remove()
 
     assert all(op["forward_op"] is not None for op in graph.ops if op["phase"] == "backward")
-    assert graph.data["memory"]["saved_bytes"] == pytest.approx(reference.saved_bytes(model, args, kwargs), rel=0.02)
-    assert graph.data["memory"]["peak_bytes"] == pytest.approx(reference.step_peak(model, args, kwargs), rel=0.1)
+    assert graph.data["memory"]["saved_bytes"] == pytest.approx(reference.saved_bytes(fresh(), args, kwargs), rel=0.02)
+    assert graph.data["memory"]["peak_bytes"] == pytest.approx(reference.step_peak(fresh(), args, kwargs), rel=0.1)
     # The counter skips the CPU's fused attention, and counts a grouped convolution's weight gradient for each group.
     if not any(op["category"] == "attention" or op["arguments"].get("groups", 1) > 1 for op in graph.ops):
-        assert sum(op["flops"] or 0 for op in graph.ops) == reference.flops(model, args, kwargs)
+        assert sum(op["flops"] or 0 for op in graph.ops) == reference.flops(fresh(), args, kwargs)
