@@ -201,3 +201,14 @@ def test_the_cpp_worker_records_a_backward_pass():
     # Every convolution but the first has two gradients to work out.
     stem = 2 * 64 * 112 * 112 * 3 * 7 * 7
     assert found["phases"]["backward"]["flops"] == 2 * found["phases"]["forward"]["flops"] - stem
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_the_callers_own_graph_is_left_whole(is_tied):
+    encoder = nn.Linear(8, 8)
+    head, hidden = encoder if is_tied else nn.Linear(8, 2), encoder(torch.randn(4, 8)).sin()
+    assert is_tied or "cos" not in step_of(head, hidden).op_names
+    step_of(head, hidden)
+    assert encoder.weight.grad is None
+    head(hidden).sum().backward()
+    assert encoder.weight.grad is not None

@@ -143,10 +143,11 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
     """One pass under `watch`. Returns what the model returned."""
     forward = declared(watch, model)
     watch.add_inputs(without_compile_wrapper(model), args, kwargs)
+    first_node = training.next_node_number()
     with torch.set_grad_enabled(watch.backward or torch.is_grad_enabled()), watch:
         watch.add_outputs(result := forward(*args, **kwargs))
         if watch.backward:
-            training.run_backward(watch.session, result)
+            training.run_backward(watch.session, result, first_node)
     return result
 
 

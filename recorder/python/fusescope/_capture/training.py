@@ -15,8 +15,15 @@ from .._errors import Error
 from .._native import Origin, Session
 
 
-def run_backward(session: Session, result: Any) -> None:
-    """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's."""
+def next_node_number() -> int:
+    return torch.autograd._get_sequence_nr()
+
+
+def run_backward(session: Session, result: Any, first_node: int) -> None:
+    """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's.
+
+    Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those.
+    """
     loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
     plain = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]  # Without a cache's.
     outputs = [loss] if isinstance(loss, Tensor) else plain or [tensor for _, tensor in _tree.outputs_of(result)]
@@ -31,7 +38,27 @@ def run_backward(session: Session, result: Any) -> None:
     session.resume()
     for seed in seeds:
         session.declare_tensor(seed, Origin.HELD, "ones", None)
-    torch.autograd.backward(roots, seeds)
+    own = _nodes_behind([root.grad_fn for root in roots], first_node)
+    if older := [node for node in own if node._sequence_nr() < first_node]:
+        leaves = [node for node in own if hasattr(node, "variable")]
+        is_crossed = not leaves or not _nodes_behind(older).isdisjoint(leaves)
+        torch.autograd.backward(
+            roots, seeds, retain_graph=is_crossed, inputs=[node.variable for node in leaves] or None
+        )
+    else:
+        torch.autograd.backward(roots, seeds)
+
+
+def _nodes_behind(starts: Iterable[Any], first: int = 0) -> set[Any]:
+    """With the starts. A node from before `first` is listed, but not followed."""
+    pending = [node for node in starts if node is not None]
+    nodes = set(pending)
+    while pending:
+        if (last := pending.pop())._sequence_nr() >= first:
+            inputs = {node for node, _ in last.next_functions if node is not None} - nodes
+            nodes |= inputs
+            pending += inputs
+    return nodes
 
 
 def tell_gradients(session: Session, models: Iterable[nn.Module]) -> None:
@@ -53,13 +80,7 @@ def steps_told(session: Session) -> Iterator[None]:
 
 def tell_saved(session: Session, outputs: Iterable[Tensor]) -> None:
     """Walks autograd's graph. Hooks on saved tensors would switch off checkpointing's, and the model's own."""
-    pending: list[Any] = [output.grad_fn for output in outputs if output.grad_fn is not None]
-    nodes = set(pending)
-    while pending:
-        inputs = {node for node, _ in pending.pop().next_functions if node is not None} - nodes
-        nodes |= inputs
-        pending += inputs
-    for node in sorted(nodes, key=lambda each: each._sequence_nr()):
+    for node in sorted(_nodes_behind(output.grad_fn for output in outputs), key=lambda each: each._sequence_nr()):
         kind: type = type(node)
         for name in _saved_names(kind):
             with contextlib.suppress(RuntimeError):  # An earlier backward pass has freed it.
