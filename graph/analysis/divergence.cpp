@@ -45,6 +45,20 @@ double roundingOf(const TensorType& type) {
                                                                              : 0;
 }
 
+/// Its producer or, for a tensor that was changed through a view, the op that wrote last. No id for an input.
+NodeId makerOf(const Graph& graph, NodeId tensor) {
+    NodeId maker;
+    for (const Edge& edge : graph.edgesInto(tensor)) {
+        maker = graph.isOp(edge.from) && edge.kind != EdgeKind::Escape ? edge.from : maker;
+    }
+    return maker;
+}
+
+NodeId readerOf(const Graph& graph, NodeId tensor) {
+    const auto edges = graph.edgesFrom(tensor);
+    return !edges.empty() && graph.isOp(edges.front().to) ? edges.front().to : NodeId();
+}
+
 /// One of the two passes.
 struct Run {
     explicit Run(const Graph& read) : graph(read), rounding(read.size()), handedOnBy(read.size()) {
@@ -105,6 +119,7 @@ public:
         }
         pairWhatWasReordered();
         pairTerminals();
+        pairOperands();
         std::ranges::copy_if(pairOf_, std::back_inserter(result_.pairs),
                              [](const ValueDiff::Pair& pair) { return static_cast<bool>(pair.after); });
         findFirst();
@@ -182,12 +197,52 @@ private:
         }
     }
 
+    [[nodiscard]] bool haveOneShape(NodeId a, NodeId b) const {
+        return before_.graph.type(a).shape == after_.graph.type(b).shape;
+    }
+
+    /// What two calls of the same operator are given in the same places.
+    [[nodiscard]] std::vector<std::pair<NodeId, NodeId>> operandsOf(NodeId was, NodeId now) const {
+        std::vector<std::pair<NodeId, NodeId>> both;
+        if (was && now && before_.graph.name(was) == after_.graph.name(now)) {
+            const std::vector<NodeId> left = distinctOperands(before_.graph, was);
+            const std::vector<NodeId> right = distinctOperands(after_.graph, now);
+            for (std::size_t i = 0; i < right.size() && left.size() == right.size(); ++i) {
+                if (haveOneShape(left[i], right[i]) && after_.graph.tensor(right[i]).producer) {
+                    both.emplace_back(left[i], right[i]);
+                }
+            }
+        }
+        return both;
+    }
+
+    /// Where one model has a GELU for the other's ReLU, their results are twins because of what reads them.
+    void pairOperands() {
+        for (const NodeId b : after_.points | std::views::reverse) {
+            const NodeId a = pairOf_[b.index()].before;
+            for (const auto& [was, now] :
+                 operandsOf(a ? before_.graph.tensor(a).producer : a, after_.graph.tensor(b).producer)) {
+                if (!pairOf_[now.index()].after) {
+                    pairUp(was, now);
+                }
+            }
+        }
+    }
+
     void pairTerminals() {
         const PassInfo& was = before_.graph.info();
         const PassInfo& now = after_.graph.info();
+        std::map<std::string_view, NodeId> byName;
+        std::ranges::for_each(was.outputs,
+                              [&](const Terminal& each) { byName.emplace(each.name, each.tensor); });
+        const bool sharesNames = byName.size() == was.outputs.size() &&
+                                 std::ranges::all_of(now.outputs, [&](const Terminal& each) {
+                                     return byName.contains(each.name);
+                                 });
         for (std::size_t i = 0; i < std::min(was.outputs.size(), now.outputs.size()); ++i) {
-            if (pairUp(was.outputs[i].tensor, now.outputs[i].tensor)) {
-                result_.outputs.push_back(pairOf_[now.outputs[i].tensor.index()]);
+            const NodeId a = sharesNames ? byName.at(now.outputs[i].name) : was.outputs[i].tensor;
+            if (const NodeId b = now.outputs[i].tensor; haveOneShape(a, b) && pairUp(a, b)) {
+                result_.outputs.push_back(pairOf_[b.index()]);
             }
         }
         result_.unpairedOutputs = std::max(was.outputs.size(), now.outputs.size()) - result_.outputs.size();
@@ -226,17 +281,44 @@ private:
                                  std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
                                      return lasts[edge.to.index()];
                                  }));
-            first = lasts[id.index()] && differs[id.index()] && graph.tensor(id).producer &&
-                            before_.graph.tensor(pairOf_[id.index()].before).producer
-                        ? id
-                        : first;
+            first = lasts[id.index()] && differs[id.index()] && makerOf(graph, id) ? id : first;
         }
         if (first) {
             const ValueDiff::Pair& pair = pairOf_[first.index()];
-            compareWeights(result_.first.emplace(
-                ValueDiff::Divergence{before_.graph.tensor(pair.before).producer,
-                                      graph.tensor(first).producer, pair.error, explained[first.index()]}));
+            ValueDiff::Divergence at{makerOf(before_.graph, pair.before), makerOf(graph, first), pair.error,
+                                     explained[first.index()]};
+            at.before = at.before ? at.before : readerOf(before_.graph, pair.before);
+            if (at.before) {
+                compareWeights(at);
+                result_.first = at.weight ? at : withCauseUnpaired(at);
+            }
         }
+    }
+
+    /// An op that is the same in both is not at fault if only one model ran something just before it.
+    [[nodiscard]] ValueDiff::Divergence withCauseUnpaired(ValueDiff::Divergence at) const {
+        if (diff_.before.counterparts[at.before.index()] != at.after ||
+            diff_.after.changes[at.after.index()] != Change::None) {
+            return at;
+        }
+        for (const auto& [was, now] : operandsOf(at.before, at.after)) {
+            if (const double error = errorOf(was, now).value_or(0);
+                error > (mostGrowth * at.incoming) + roundingAt(was, now) && makerOf(before_.graph, was)) {
+                return {makerOf(before_.graph, was), at.after, at.error, error};
+            }
+        }
+        const auto ownWriter = [](const Graph& graph, const Diff::Side& side, NodeId op) {
+            const auto edges = graph.edgesInto(op);
+            const auto found = std::ranges::find_if(edges, [&](const Edge& edge) {
+                return edge.kind == EdgeKind::Write && graph.isOp(edge.from) &&
+                       side.changes[edge.from.index()] != Change::None;
+            });
+            return found != edges.end() ? found->from : op;
+        };
+        const NodeId was = ownWriter(before_.graph, diff_.before, at.before);
+        const NodeId now = ownWriter(after_.graph, diff_.after, at.after);
+        return was == at.before && now == at.after ? at
+                                                   : ValueDiff::Divergence{was, now, at.error, at.incoming};
     }
 
     void compareWeights(ValueDiff::Divergence& at) const {

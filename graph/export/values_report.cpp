@@ -59,9 +59,9 @@ Section valuesSection(const Graph& before, const Graph& after, const ValueDiff& 
     notes.push_back(
         {"outputs",
          (worst ? "The largest error is " + errorText(*worst) + "." : "None could be compared.") +
-             (worst && values.unpairedOutputs > 0
-                  ? fmt::format(" {} had no twin of the same size.", plural(values.unpairedOutputs, "output"))
-                  : "")});
+             (worst && values.unpairedOutputs > 0 ? fmt::format(" {} had no twin of the same shape.",
+                                                                plural(values.unpairedOutputs, "output"))
+                                                  : "")});
     notes.push_back({"compared", plural(values.pairs.size(), "pair") + " of tensors"});
     return section;
 }

@@ -131,3 +131,31 @@ def test_a_histogram_is_torchs():
     x = torch.randn(1000)
     graph = Graph.of(fusescope.record(lambda x: x.exp(), x, stats=True))
     assert graph.nodes[graph.outputs[0]]["histogram"] == x.exp().double().histc(16).tolist()
+
+
+def in_place(y):
+    y[:, :4] *= 2
+    return y
+
+
+@pytest.mark.parametrize(
+    ("change", "op"),
+    [(torch.nn.functional.gelu, "gelu"), (lambda y: y.relu() * 2, "mul"), (lambda y: in_place(y.relu()), "mul_")],
+)
+@pytest.mark.parametrize("tail", [nn.Linear(8, 8), nn.Identity()])
+def test_a_changed_or_added_function_is_named_and_not_its_reader(change, op, tail):
+    def net(function):
+        return Body(lambda m, x: m.tail(function(m.head(x))), head=head, tail=tail)
+
+    head = nn.Linear(8, 8)
+    first = fusescope.compare(net(torch.relu), net(change), torch.randn(32, 8))["first_divergence"]
+    assert first["op"].removeprefix("aten::") in ({op, "copy_"} if op == "mul_" else {op})
+
+
+def test_outputs_are_paired_by_name_and_shape():
+    def found(other):
+        return fusescope.compare(lambda x: {"p": x.sin(), "q": x.cos()}, other, torch.randn(8, 8))
+
+    assert found(lambda x: {"q": x.cos(), "p": x.sin()})["first_divergence"] is None
+    assert found(lambda x: {"q": x.sin(), "p": x.cos()})["first_divergence"] is not None
+    assert found(lambda x: {"p": x.sin(), "q": x.cos().view(4, 16)})["values"]["unpaired_outputs"] == 1
