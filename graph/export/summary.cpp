@@ -99,7 +99,11 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
                            fmt::format("{} beyond what was there before, and {} in all",
                                        bytesText(memory.peak),
                                        bytesText(memory.training->total[memory.training->peak])));
-        lines.emplace_back("Saved", bytesText(memory.training->saved) + " for the backward pass");
+        lines.emplace_back("Saved", bytesText(memory.training->saved) + " for the backward pass" +
+                                        (memory.training->saved > std::ranges::max(memory.training->byUse.at(
+                                                                      static_cast<std::size_t>(Use::Saved)))
+                                             ? ", though not all at once"
+                                             : ""));
         return;
     }
     lines.emplace_back("Peak memory",

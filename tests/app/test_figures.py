@@ -72,7 +72,7 @@ def test_a_transform_has_the_flops_that_torch_counts(name):
 
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         model(x)
-    assert summary(model, x)["total"]["flops"] == counter.get_total_flops() > 0
+    assert flops(model, x) == counter.get_total_flops() > 0
     assert all(each == [0] for each in Graph.record(model, x).dependences())
 
 
