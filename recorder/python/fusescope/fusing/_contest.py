@@ -52,7 +52,7 @@ def contest(one: Pass, proving: Proving, report: dict[str, Any]) -> list[dict[st
     with torch.no_grad(), dynamo.isolated(), Snapshot(model):
         for name, make in makers.items():
             proving.progress(f"Getting ready to time: {name}")
-            rows[name] = row = {"name": name, "seconds": None, "ready": None, "note": None}
+            row = rows.setdefault(name, {"name": name, "seconds": None, "ready": None, "note": None})
             start = time.perf_counter()
             try:
                 _seconds_of(call := make(), one)
