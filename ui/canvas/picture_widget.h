@@ -53,7 +53,6 @@ public:
     [[nodiscard]] double scale() const { return scale_; }
     [[nodiscard]] Viewport viewport() const;
     [[nodiscard]] QPointF toScreen(Point point) const;
-    [[nodiscard]] std::optional<std::size_t> hoveredLink() const { return hovered_; }
     /// Those of the selected boxes, or the one that was clicked.
     [[nodiscard]] std::vector<std::size_t> selectedLinks() const;
     /// Light or dark, as the widget's palette is, unless a style says otherwise.

@@ -77,7 +77,6 @@ public:
     /// and proofs wait.
     [[nodiscard]] bool isSearched() const { return isSearched_; }
     [[nodiscard]] bool isSearching() const { return searching_.isRunning(); }
-    [[nodiscard]] bool isProving() const { return proving_.isRunning(); }
     [[nodiscard]] bool isBusy() const;
 
 signals:

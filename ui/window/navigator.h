@@ -47,7 +47,6 @@ public:
     [[nodiscard]] std::optional<std::size_t> selectedCandidate() const { return place_.candidate; }
     /// The recording's ops and layers that the selected boxes are. A fold stands for its first copy.
     [[nodiscard]] std::vector<NodeId> selectedNodes() const;
-    [[nodiscard]] bool isTracing() const { return tracing_.isRunning(); }
 
 signals:
     void placeChanged();
