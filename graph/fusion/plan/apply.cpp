@@ -4,6 +4,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/driver.h"
 #include "graph/fusion/plan/groups.h"
+#include "graph/fusion/plan/rewriter.h"
 
 #include <algorithm>
 #include <fmt/format.h>

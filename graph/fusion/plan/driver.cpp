@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/driver.h"
 
 #include "graph/core/error.h"
+#include "graph/fusion/plan/rewriter.h"
 
 #include <algorithm>
 #include <numeric>

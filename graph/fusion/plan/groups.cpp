@@ -4,6 +4,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/match/group_match.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/fusion/plan/rewriter.h"
 
 #include <algorithm>
 #include <charconv>

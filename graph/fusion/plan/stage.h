@@ -1,4 +1,4 @@
-// A recording after some fusions, and the step from one such graph to the next.
+// A recording after some fusions.
 #pragma once
 
 #include "graph/analysis/phases.h"
@@ -32,9 +32,5 @@ struct Stage {
     /// By node of the recording, the node that is it or has fused it.
     [[nodiscard]] std::vector<NodeId> shownAs(std::size_t recordingSize) const;
 };
-
-/// Replaces each match, which must be legal and share no op with another. Every layer stays, even if
-/// it is left empty. The builder checks each node, so the result is valid or this throws.
-Stage applyMatches(const Stage& stage, std::string_view rule, const std::vector<Match>& matches);
 
 } // namespace fusescope
