@@ -108,7 +108,7 @@ def test_an_op_that_is_recomputed_is_in_each_kernel_and_a_dead_one_is_removed():
     def body(m, x):
         x.cos()
         shared = x * 2
-        return m.linear(shared + 1), m.linear(m.linear(x) * shared)
+        return m.linear(m.linear(shared + 1) * shared)
 
     graph, found = compiled(Body(body, linear=nn.Linear(8, 8, bias=False)), torch.randn(4, 8))
     assert graph.op("cos")["compiled"] == "removed"

@@ -71,6 +71,13 @@ assert len(fusescope.reports()) == 1
     assert "Graphviz" not in done.stderr
 
 
+def test_it_follows_torch_compile_and_a_backward_pass(user):
+    found = json.loads(user.run("fusescope", "summary", *MODEL, "--compile", "--json").stdout)["compile"]
+    assert (found["errors"], [each["kind"] for each in found["kernels"]].count("library")) == ([], 1)
+    phases = json.loads(user.run("fusescope", "summary", *MODEL, "--backward", "--json").stdout)["phases"]
+    assert phases["backward"]["flops"] == phases["forward"]["flops"] == 2 * (4 * 6 * 6) * (3 * 3 * 3)
+
+
 def test_a_fused_module_packs_its_weights_with_torchs_own_ops(user):
     program = """
 import torch, fusescope

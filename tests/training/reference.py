@@ -1,6 +1,7 @@
 """A training step as PyTorch itself measures it."""
 
 import itertools
+import weakref
 
 import torch
 from torch.profiler import ProfilerActivity, profile
@@ -28,17 +29,18 @@ def gradients(model, args, kwargs=None):
 
 
 def saved_bytes(model, args, kwargs=None):
-    """Each storage once, without parameters and buffers."""
-    storages = {}
+    """Each storage once, without parameters and buffers, and without those of a branch that the model threw away."""
+    saved = weakref.WeakValueDictionary()
 
     def pack(tensor):
-        storages[tensor.untyped_storage()._cdata] = tensor.untyped_storage()
-        return tensor.detach()
+        saved[id(packed)] = (packed := tensor.detach())
+        return packed
 
     with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
-        model(*args, **kwargs or {})
+        _result = model(*args, **kwargs or {})
+    storages = {each.untyped_storage()._cdata: each.untyped_storage().nbytes() for each in saved.values()}
     own = {each.untyped_storage()._cdata for each in (*model.parameters(), *model.buffers())}
-    return sum(storage.nbytes() for key, storage in storages.items() if key not in own)
+    return sum(size for key, size in storages.items() if key not in own)
 
 
 def allocated_peak(work):

@@ -72,7 +72,7 @@ def test_meta_gives_what_the_cpu_does(build):
     real = memory_of(model, args)
     shapes = memory_of(model.to("meta"), (args[0].to("meta"),))
     assert shapes["saved_bytes"] == real["saved_bytes"]
-    assert shapes["total_bytes"] == pytest.approx(real["total_bytes"], rel=0.02)
+    assert shapes["total_bytes"] == pytest.approx(real["total_bytes"], rel=0.05)  # Meta has no scratch space.
 
 
 @pytest.mark.parametrize(
