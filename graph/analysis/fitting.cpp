@@ -119,6 +119,7 @@ private:
             change.add(memory_.blocks[index].end, until, static_cast<double>(memory_.blocks[index].bytes));
         }
         std::vector<std::pair<std::size_t, double>> spikes;
+        spikes.reserve(calls.size());
         for (const NodeId layer : calls) {
             spikes.emplace_back(visits_.at(layer).backwardBegin, dropSaved(visits_.at(layer), change));
         }

@@ -1,6 +1,7 @@
 #include "recorder/capture/allocations.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace fusescope {
 namespace {
@@ -68,8 +69,8 @@ void AllocationMeter::add(const void* block, std::size_t bytes) {
 }
 
 void AllocationMeter::remove(const void* block) {
-    const auto found =
-        std::find_if(blocks_.rbegin(), blocks_.rend(), [&](const auto& each) { return each.first == block; });
+    const auto found = std::ranges::find_if(blocks_ | std::views::reverse,
+                                            [&](const auto& each) { return each.first == block; });
     if (found != blocks_.rend()) {
         bytes_ -= found->second;
         blocks_.erase(std::next(found).base());

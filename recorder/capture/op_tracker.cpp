@@ -118,18 +118,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     pending.node = writer_.beginOp(layer, node);
     pending.phase = node.phase;
     pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
-    if (node.random) {
-        if (lastRandom_) {
-            writer_.addEdge({lastRandom_, pending.node, EdgeKind::Order});
-        }
-        lastRandom_ = pending.node;
-    }
-    if (outer != nullptr && outer->node) {
-        // What the outer op did before and after is not seen, so the collective hangs between its ends.
-        writer_.addEdge({outer->collectives.empty() ? outer->node : outer->collectives.back(), pending.node,
-                         EdgeKind::Write});
-        outer->collectives.push_back(pending.node);
-    }
+    linkToEarlier(pending.node, node.random, outer);
     linkNumbers(pending.node, op, node.arguments);
     if (kept_ != nullptr) {
         kept_->noteOp(pending.node, node.random, inputs);
@@ -139,6 +128,21 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         pending.inner.emplace();
     }
     pending.start = layers_.now();
+}
+
+void OpTracker::linkToEarlier(NodeId op, bool isRandom, PendingOp* outer) {
+    if (isRandom) {
+        if (lastRandom_) {
+            writer_.addEdge({lastRandom_, op, EdgeKind::Order});
+        }
+        lastRandom_ = op;
+    }
+    if (outer != nullptr && outer->node) {
+        // What the outer op did before and after is not seen, so the collective hangs between its ends.
+        writer_.addEdge(
+            {outer->collectives.empty() ? outer->node : outer->collectives.back(), op, EdgeKind::Write});
+        outer->collectives.push_back(op);
+    }
 }
 
 Outcome OpTracker::end(Values outputs, const PendingOp& pending) {

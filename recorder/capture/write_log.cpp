@@ -66,7 +66,7 @@ std::vector<NodeId> WriteLog::writersOf(const Footprint& footprint, std::uint32_
 
 std::vector<NodeId> WriteLog::sourcesOf(const Footprint& footprint, std::uint32_t first, const Join& join) {
     std::optional<Footprint> rest;
-    const auto earlier = std::find_if(readings_.rbegin(), readings_.rend(), [&](const Reading& each) {
+    const auto earlier = std::ranges::find_if(readings_ | std::views::reverse, [&](const Reading& each) {
         return each.first <= first && first < each.end && (rest = footprint.beyond(each.footprint));
     });
     std::vector<NodeId> sources = writersOf(rest.value_or(footprint), first);

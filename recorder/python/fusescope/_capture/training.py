@@ -16,7 +16,7 @@ from .._native import Origin, Session
 
 
 def next_node_number() -> int:
-    return torch.autograd._get_sequence_nr()
+    return torch._C._autograd._get_sequence_nr()
 
 
 def run_backward(session: Session, result: Any, first_node: int) -> None:
