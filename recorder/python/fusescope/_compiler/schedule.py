@@ -102,7 +102,9 @@ class Schedule:
         return run()
 
     def _refuse(self, log: Callable[[], None], why: Any, reason: str, *values: Any) -> None:
-        self._refusals[frozenset((why.name1, why.name2))] = why.name1, reason, values
+        # torch 2.16 keeps the nodes in place of their names.
+        names = (why.name1, why.name2) if hasattr(why, "name1") else (why.node1.get_name(), why.node2.get_name())
+        self._refusals[frozenset(names)] = names[0], reason, values
         log()
 
     def _schedule(self, enter: Callable[[], None], owner: Any, node: Any) -> None:
