@@ -54,6 +54,12 @@ Error explainFailure(const Opened& opened, const Failure& failure) {
     if (!opened.wasRecordedNow()) { // The files that a recording from elsewhere names are not ours to open.
         return {partialText(graph, opened.source.title), ""};
     }
+    if (graph.ops().size() == fsr::mostOps) {
+        return {
+            fmt::format("The pass has more than {}, which is the most that a recording holds.",
+                        plural(fsr::mostOps, "op")),
+            "The recording holds the pass up to there. Record a part of the model, or a shorter run of it."};
+    }
     const bool atOp = failure.node && graph.isOp(failure.node);
     const std::string cause =
         "The forward pass failed. " + failureText(graph, atOp ? lineAt(graph.site(failure.node)) : "");
