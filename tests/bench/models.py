@@ -116,16 +116,16 @@ def column_writes(steps):
 
 
 def prefix_reads(steps):
-    """A static KV cache's pattern."""
+    """A static KV cache's pattern. It is narrow, since the plain pass itself grows with the square."""
 
     def body(x):
-        cache = torch.zeros(steps, 2, 8)
+        cache = torch.zeros(steps, 1)
         for step in range(steps):
             cache[step] = x
             x = cache[: step + 1].mean(0).relu()
         return x
 
-    return Function(body), torch.ones(2, 8)
+    return Function(body), torch.ones(1)
 
 
 def lstm():
