@@ -27,6 +27,13 @@ def capped(kind, most):
     return lambda: resource.setrlimit(kind, (most, most))
 
 
+def started(*arguments, **options):
+    """As from a terminal, even if the tests run under nohup."""
+    return subprocess.Popen(
+        ["fusescope", *arguments], preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL), **options
+    )
+
+
 def chain(length):
     def body(x):
         for _ in range(length):
@@ -89,7 +96,7 @@ def test_a_dangling_link_is_followed():
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_export_leaves_nothing(sent):
-    with subprocess.Popen(["fusescope", "export", chain(200_000), "-o", "out.json"]) as process:
+    with started("export", chain(200_000), "-o", "out.json") as process:
         until(lambda: list(Path().glob(".*.part")))
         process.send_signal(sent)
     assert (process.returncode, os.listdir()) == (-sent, ["chain.fsr"])
@@ -104,7 +111,7 @@ def test_a_killed_command_leaves_no_folder_and_no_process(sent):
         time.sleep(200)
     """)
     (temporary := Path("tmp").absolute()).mkdir()
-    with subprocess.Popen(["fusescope", "summary", "net.py"], env=os.environ | {"TMPDIR": str(temporary)}) as process:
+    with started("summary", "net.py", env=os.environ | {"TMPDIR": str(temporary)}) as process:
         until(Path("child").exists)
         assert list(temporary.glob("fusescope-*"))
         process.send_signal(sent)
