@@ -154,9 +154,8 @@ private:
         const NodeId now = after_.graph.tensor(b).producer;
         const bool isSameOp = before_.graph.meaning(was).name == after_.graph.meaning(now).name;
         const bool isCounterpart = diff_.before.counterparts[was.index()] == now;
-        const int byForm = before_.graph.type(a).shape != after_.graph.type(b).shape
-                               ? 0
-                               : (isSameOp ? 2 : 0) + (isCounterpart || endSameLayer(a, b) ? 3 : 0);
+        const int byForm =
+            haveOneShape(a, b) ? (isSameOp ? 2 : 0) + (isCounterpart || endSameLayer(a, b) ? 3 : 0) : 0;
         return byForm + (*error <= roundingAt(a, b) ? 9 : *error < evidentlySame ? 5 : 0);
     }
 
