@@ -33,8 +33,9 @@ bool isView(const Graph& graph, NodeId op) {
     if (!operand || !graph.tensor(operand).storage || graph.op(op).resultCount == 0 || writes(graph, op)) {
         return false;
     }
-    return std::ranges::all_of(graph.results(op), [&](NodeId result) {
-        return graph.tensor(result).storage == graph.tensor(operand).storage;
+    return std::ranges::all_of(std::views::iota(0U, graph.op(op).resultCount), [&](std::size_t slot) {
+        return graph.tensor(NodeId(graph.op(op).firstResult.index() + slot)).storage ==
+               graph.tensor(operand).storage;
     });
 }
 

@@ -100,7 +100,7 @@ private:
         const Tensor& own = graph_.tensor(tensor);
         if (starts_[tensor.index()] == unset &&
             (own.origin == Origin::Alias || own.origin == Origin::Input)) {
-            const std::span<const Edge> sources = graph_.edgesInto(tensor);
+            const Edges sources = graph_.edgesInto(tensor);
             const NodeId source = sources.empty() ? NodeId() : sources.front().from;
             const bool isSame = source && graph_.isTensor(source) && graph_.tensor(source).type == own.type &&
                                 starts_[source.index()] != unset;

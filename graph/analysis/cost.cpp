@@ -141,27 +141,48 @@ void forEachParameterRead(const Graph& graph, const std::function<void(NodeId, N
     }
 }
 
-Costs::Costs(const Graph& graph) : byNode(graph.size()) {
+Costs::Costs(const Graph& graph) : graph_(&graph), layers_(graph) {
     for (const NodeId id : graph.ids() | std::views::reverse) {
+        const NodeId parent = graph.parent(id);
         if (graph.isOp(id)) {
-            byNode[id.index()] = costOf(graph, id);
-            total.add(byNode[id.index()]);
+            const Cost own = costOf(graph, id);
+            total.add(own);
+            if (parent) {
+                layers_[parent].add(own);
+            }
+            if (own.unknown > 0) {
+                ++unknownOps[graph.name(id)];
+            }
+        } else if (graph.isLayer(id) && parent) {
+            layers_[parent].add(layers_[id]);
         } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
             total.addParameter(graph, id);
         }
-        if (const NodeId parent = graph.parent(id); parent && !graph.isTensor(id)) {
-            byNode[parent.index()].add(byNode[id.index()]);
-        }
     }
-    std::vector<NodeId> counted(graph.size());
+    ByLayer<NodeId> counted(graph);
     forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
-        for (NodeId id = op; id && std::exchange(counted[id.index()], parameter) != parameter;
+        reads_.emplace_back(op, parameter);
+        for (NodeId id = graph.parent(op); id && std::exchange(counted[id], parameter) != parameter;
              id = graph.parent(id)) {
-            byNode[id.index()].addParameter(graph, parameter);
+            layers_[id].addParameter(graph, parameter);
         }
     });
+    std::ranges::sort(reads_);
+    reads_.erase(std::ranges::unique(reads_).begin(), reads_.end());
     const std::string unread = graph.fact(fsr::unreadFact);
     std::from_chars(unread.data(), std::to_address(unread.end()), unreadParameters);
+}
+
+Cost Costs::operator[](NodeId id) const {
+    if (!graph_->isOp(id)) {
+        return graph_->isLayer(id) ? layers_[id] : Cost();
+    }
+    Cost cost = costOf(*graph_, id);
+    for (const auto& [op, parameter] :
+         std::ranges::equal_range(reads_, id, {}, &std::pair<NodeId, NodeId>::first)) {
+        cost.addParameter(*graph_, parameter);
+    }
+    return cost;
 }
 
 } // namespace fusescope

@@ -1,7 +1,7 @@
 // Sizes of tensors, and what ops and layers cost.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/core/node_maps.h"
 
 #include <functional>
 
@@ -46,14 +46,22 @@ Cost costOf(const Graph& graph, NodeId op);
 /// Visits each parameter with the ops that read it, or a view of it, one parameter after another.
 void forEachParameterRead(const Graph& graph, const std::function<void(NodeId parameter, NodeId op)>& visit);
 
-struct Costs {
+/// The graph must outlive it.
+class Costs {
+public:
     explicit Costs(const Graph& graph);
 
-    [[nodiscard]] const Cost& operator[](NodeId id) const { return byNode[id.index()]; }
+    /// An op's own, which is worked out when it is asked for, or that of everything inside a layer.
+    [[nodiscard]] Cost operator[](NodeId id) const;
 
-    std::vector<Cost> byNode; ///< An op's own, or that of everything inside a layer.
     Cost total;
-    double unreadParameters = 0; ///< Those of the model that no op read.
+    double unreadParameters = 0;                   ///< Those of the model that no op read.
+    std::map<std::string, std::size_t> unknownOps; ///< How many of each name have no formula for FLOPs.
+
+private:
+    const Graph* graph_;
+    ByLayer<Cost> layers_;
+    std::vector<std::pair<NodeId, NodeId>> reads_; ///< Ops in order, each with a parameter that it reads.
 };
 
 } // namespace fusescope

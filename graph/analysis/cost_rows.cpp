@@ -11,14 +11,14 @@ namespace fusescope {
 namespace {
 
 void addUpRows(const Graph& graph, std::vector<CostRow>& rows) {
-    std::vector<CostRow*> rowOf(graph.size());
+    ByOpOrLayer<CostRow*> rowOf(graph);
     for (CostRow& row : rows) {
-        std::ranges::for_each(row.nodes, [&](NodeId id) { rowOf[id.index()] = &row; });
+        std::ranges::for_each(row.nodes, [&](NodeId id) { rowOf[id] = &row; });
     }
     std::vector<NodeId> counted(rows.size());
     const auto oncePerRow = [&](NodeId op, NodeId what, const auto& add) {
         for (NodeId id = op; id; id = graph.parent(id)) {
-            if (CostRow* row = rowOf[id.index()];
+            if (CostRow* row = rowOf[id];
                 row != nullptr &&
                 std::exchange(counted[static_cast<std::size_t>(row - rows.data())], what) != what) {
                 add(row->cost);
@@ -72,9 +72,11 @@ public:
 private:
     /// "h.0–11" for each of twelve identical layers.
     [[nodiscard]] std::unordered_map<NodeId, std::string> rangesAmong(std::vector<NodeId> siblings) const {
-        std::erase_if(siblings,
-                      [&](NodeId id) { return repeats_.rangeOf(id).begin >= repeats_.rangeOf(id).end; });
+        std::erase_if(siblings, [&](NodeId id) { return graph_.rangeOf(id).size() == 0; });
         std::unordered_map<NodeId, std::string> ranges;
+        if (std::ranges::none_of(siblings, [&](NodeId id) { return graph_.isLayer(id); })) {
+            return ranges;
+        }
         for (const Repeat& repeat : repeats_.among(siblings, Sizes::Undecided)) {
             const std::size_t toLast = repeat.period * (repeat.count - 1);
             for (std::size_t first = repeat.first; first < repeat.first + repeat.period; ++first) {

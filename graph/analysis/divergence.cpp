@@ -19,8 +19,8 @@ constexpr double evidentlySame = 0.1;
 /// Nothing unless both have sketches, and as many entries. Fewer `sums` give a rougher answer sooner.
 std::optional<double> errorBetween(const Graph& left, NodeId a, const Graph& right, NodeId b,
                                    std::size_t sums = ValueSketch::size) {
-    const ValueSketch* one = left.tensor(a).sketch.get();
-    const ValueSketch* other = right.tensor(b).sketch.get();
+    const ValueSketch* one = left.tensor(a).sketch();
+    const ValueSketch* other = right.tensor(b).sketch();
     if (one == nullptr || other == nullptr || one->sums.size() != other->sums.size() ||
         elementCount(left.type(a).shape) != elementCount(right.type(b).shape)) {
         return std::nullopt;
@@ -73,14 +73,14 @@ struct Run {
             for (const Edge& edge : graph.edgesInto(id)) {
                 own = std::max(own, rounding[edge.from.index()]);
             }
-            if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch) {
+            if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch() != nullptr) {
                 points.push_back(id);
             }
         }
-        const std::vector<NodeId> results = Findings(graph).results;
+        const MainResults results(graph);
         for (const NodeId id : graph.ids()) {
-            if (graph.isLayer(id) && results[id.index()]) {
-                handedOnBy[results[id.index()].index()].push_back(id);
+            if (graph.isLayer(id) && results[id]) {
+                handedOnBy[results[id].index()].push_back(id);
             }
         }
     }
@@ -247,7 +247,7 @@ private:
         result_.unpairedOutputs = std::max(was.outputs.size(), now.outputs.size()) - result_.outputs.size();
         for (const Terminal& input : now.inputs) {
             result_.inputsDiffer =
-                result_.inputsDiffer || (after_.graph.tensor(input.tensor).sketch &&
+                result_.inputsDiffer || (after_.graph.tensor(input.tensor).sketch() != nullptr &&
                                          std::ranges::none_of(was.inputs, [&](const Terminal& other) {
                                              return errorOf(other.tensor, input.tensor).value_or(HUGE_VAL) <=
                                                     roundingAt(other.tensor, input.tensor);
@@ -312,7 +312,7 @@ private:
                 return edge.kind == EdgeKind::Write && graph.isOp(edge.from) &&
                        side.changes[edge.from.index()] != Change::None;
             });
-            return found != edges.end() ? found->from : op;
+            return found != edges.end() ? (*found).from : op;
         };
         const NodeId was = ownWriter(before_.graph, diff_.before, at.before);
         const NodeId now = ownWriter(after_.graph, diff_.after, at.after);
@@ -343,8 +343,8 @@ private:
 } // namespace
 
 bool hasSketches(const Graph& graph) {
-    return std::ranges::any_of(graph.ids(),
-                               [&](NodeId id) { return graph.isTensor(id) && graph.tensor(id).sketch; });
+    return std::ranges::any_of(
+        graph.ids(), [&](NodeId id) { return graph.isTensor(id) && graph.tensor(id).sketch() != nullptr; });
 }
 
 ValueDiff::ValueDiff(const Graph& before, const Graph& after, const Diff& diff) {

@@ -17,7 +17,7 @@ Graph excerptOf(const Graph& graph, std::span<const NodeId> ops) {
         const bool isInput =
             tensor.producer || tensor.origin == Origin::Input || tensor.origin == Origin::Alias;
         tensor.origin = isInput ? Origin::Input : tensor.origin;
-        tensor.name.erase(0, tensor.name.rfind('.') + 1);
+        tensor.rename(tensor.name().substr(tensor.name().rfind('.') + 1));
         tensor.owner = {};
         moved[id] = builder.addTensor({}, std::move(tensor));
         if (isInput) {
@@ -30,7 +30,7 @@ Graph excerptOf(const Graph& graph, std::span<const NodeId> ops) {
         renumberTensors(op.arguments, [&](NodeId tensor) { return moved.at(tensor); });
         if (op.fusion) {
             Fusion fusion = *op.fusion;
-            std::ranges::for_each(fusion.parts, [](Fusion::Part& part) { part.layer.clear(); });
+            std::ranges::for_each(fusion.parts, [](Fusion::Part& part) { part.module = {}; });
             op.fusion = std::make_shared<const Fusion>(std::move(fusion));
         }
         const std::vector<NodeId> results = graph.results(id);

@@ -12,8 +12,9 @@
 namespace fusescope {
 
 NodeId firstNan(const Graph& graph) {
-    for (const NodeId id : graph.ids()) {
-        if (!graph.isTensor(id) || !graph.tensor(id).statistics || graph.tensor(id).statistics->nans == 0) {
+    for (const NodeId id : graph.ids() | std::views::take(graph.hasStatistics() ? graph.size() : 0)) {
+        const Statistics* seen = graph.isTensor(id) ? graph.tensor(id).statistics() : nullptr;
+        if (seen == nullptr || seen->nans == 0) {
             continue;
         }
         // A view makes nothing, and may show memory that is not filled yet.
@@ -44,7 +45,7 @@ std::string nanText(const Graph& graph) {
     text += forward ? fmt::format(": its {}", shortName(graph.name(id))) : "";
     std::vector<std::string> ranges;
     for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
-        if (const auto& seen = graph.tensor(operand).statistics) {
+        if (const Statistics* seen = graph.tensor(operand).statistics()) {
             ranges.push_back(fmt::format(
                 "values from {:.4g} to {:.4g}{}", seen->min, seen->max,
                 seen->infinities > 0 ? " and " + plural(seen->infinities, "infinite value") : ""));
@@ -80,9 +81,10 @@ std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {
 }
 
 Findings::Findings(const Graph& graph)
-    : costs(graph), memory(graph), axes(graph), compiled(Compiled::of(graph)), results(graph.size()) {
+    : costs(graph), memory(graph), axes(graph), compiled(Compiled::of(graph)), results(graph) {}
+
+MainResults::MainResults(const Graph& graph) : graph_(&graph), layers_(graph) {
     for (const NodeId op : graph.ops()) {
-        results[op.index()] = graph.op(op).firstResult;
         const auto isInSamePhase = [&](const Edge& edge) {
             return !graph.isOp(edge.to) || graph.op(edge.to).phase == graph.op(op).phase;
         };
@@ -95,7 +97,7 @@ Findings::Findings(const Graph& graph)
                                       ? NodeId()
                                       : commonLayer(graph, op, readers.empty() ? op : readers.front().to);
             for (NodeId layer = graph.parent(op); layer != within; layer = graph.parent(layer)) {
-                results[layer.index()] = result;
+                layers_[layer] = result;
             }
         }
     }

@@ -21,6 +21,21 @@ bool hasLaunchTimes(const Graph& graph);
 /// The caveats of gaps.h, the first NaN, and axes whose names do not fit.
 std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes);
 
+/// An op's first result, or the last tensor that a layer hands on. The graph must outlive it.
+class MainResults {
+public:
+    explicit MainResults(const Graph& graph);
+
+    [[nodiscard]] NodeId operator[](NodeId id) const {
+        return graph_->isOp(id) ? graph_->op(id).firstResult : graph_->isLayer(id) ? layers_[id] : NodeId();
+    }
+
+private:
+    const Graph* graph_;
+    ByLayer<NodeId> layers_;
+};
+
+/// The graph must outlive it.
 struct Findings {
     explicit Findings(const Graph& graph);
 
@@ -28,8 +43,7 @@ struct Findings {
     MemoryUse memory;
     Axes axes;
     std::optional<Compiled> compiled;
-    /// By node: an op's first result, or the last tensor that a layer hands on.
-    std::vector<NodeId> results;
+    MainResults results;
 };
 
 } // namespace fusescope

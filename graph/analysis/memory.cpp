@@ -5,27 +5,32 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
+#include <utility>
 
 namespace fusescope {
 namespace {
 
 struct Block {
-    NodeId tensor;
     double bytes = 0;
-    std::size_t first = 0; ///< Positions among the ops.
-    std::size_t last = 0;
-    std::vector<std::pair<std::size_t, double>>
-        growths; ///< Where `out=` or `resize_` added bytes, and how many.
+    NodeId tensor;
+    std::uint32_t first = 0; ///< Positions among the ops.
+    std::uint32_t last = 0;
 };
 
-/// An op that changes a tensor may have made its storage larger.
-void growFor(Block& block, const Graph& graph, NodeId tensor, std::size_t position) {
+/// Where `out=` or `resize_` added bytes to a block.
+struct Growth {
+    std::size_t block = 0;
+    std::uint32_t position = 0;
+    double bytes = 0;
+};
+
+/// An op that changes a tensor may have made its storage larger. Returns by how much.
+double growFor(Block& block, const Graph& graph, NodeId tensor) {
     const NodeId op = graph.tensor(tensor).producer;
     const TensorType& type = graph.type(tensor);
     const double bytes = distinctBytes(type);
     if (bytes <= block.bytes || !op || (!writes(graph, op) && !graph.is(op, OpKind::Resize))) {
-        return;
+        return 0;
     }
     double span = 1; // The windows of `unfold` overlap, and show more entries than there are.
     for (std::size_t axis = 0; axis < std::min(type.shape.size(), type.strides.size()); ++axis) {
@@ -34,50 +39,59 @@ void growFor(Block& block, const Graph& graph, NodeId tensor, std::size_t positi
     const Tensor& first = graph.tensor(block.tensor);
     if (span >= elementCount(type.shape) &&
         (first.producer || first.origin == Origin::Input || first.origin == Origin::Literal)) {
-        block.growths.emplace_back(position, bytes - block.bytes);
-        block.bytes = bytes;
         block.tensor = tensor;
+        return bytes - std::exchange(block.bytes, bytes);
     }
+    return 0;
 }
 
-std::vector<Block> blocksOf(const Graph& graph) {
-    const std::size_t end = graph.ops().size() - 1;
-    std::vector<Block> blocks;
-    std::vector<std::uint32_t> blockOf(graph.size());
-    std::unordered_map<StorageId, std::size_t> onStorage;
-    std::size_t begun = 0;
+/// The block that a tensor begins, once `begun` ops have.
+Block blockFor(const Graph& graph, NodeId id, std::uint32_t begun) {
+    const Tensor& tensor = graph.tensor(id);
+    const bool isInput = tensor.origin == Origin::Input;
+    const bool isActivation =
+        isInput || tensor.origin == Origin::Literal || (tensor.producer && !graph.op(tensor.producer).folded);
+    const std::uint32_t first = isInput ? 0
+                                        : std::min(tensor.producer ? begun - 1 : begun,
+                                                   static_cast<std::uint32_t>(graph.ops().size() - 1));
+    return {isActivation ? distinctBytes(graph.type(id)) : 0, id, first, first};
+}
+
+std::vector<Block> blocksOf(const Graph& graph, std::vector<Growth>& growths) {
+    const auto end = static_cast<std::uint32_t>(graph.ops().size() - 1);
+    std::vector<Block> blocks(1); // Block 0 stands for none.
+    blocks.reserve(graph.size() - graph.ops().size() + 1);
+    std::vector<std::uint32_t> blockOf; // By the number of a tensor.
+    blockOf.reserve(blocks.capacity());
+    ByStorage<std::uint32_t> onStorage(graph);
+    std::uint32_t begun = 0;
     for (const NodeId id : graph.ids()) {
         if (graph.isOp(id)) {
             graph.op(id).forEachOperand([&](NodeId operand) {
-                Block& block = blocks[blockOf[operand.index()]];
+                Block& block = blocks[blockOf[graph.numberOf(operand)]];
                 block.last = std::max(block.last, begun);
             });
             ++begun;
         } else if (graph.isTensor(id)) {
             const Tensor& tensor = graph.tensor(id);
-            const std::size_t index = tensor.storage
-                                          ? onStorage.try_emplace(tensor.storage, blocks.size()).first->second
-                                          : blocks.size();
-            const bool isInput = tensor.origin == Origin::Input;
-            if (index == blocks.size()) {
-                const bool isActivation = isInput || tensor.origin == Origin::Literal ||
-                                          (tensor.producer && !graph.op(tensor.producer).folded);
-                const std::size_t first = isInput ? 0 : std::min(tensor.producer ? begun - 1 : begun, end);
-                blocks.push_back({id, isActivation ? distinctBytes(graph.type(id)) : 0, first, first});
-            } else {
-                growFor(blocks[index], graph, id, std::max<std::size_t>(begun, 1) - 1);
+            std::uint32_t own = 0;
+            std::uint32_t& index = tensor.storage ? onStorage[tensor.storage] : own;
+            if (index == 0) {
+                index = static_cast<std::uint32_t>(blocks.size());
+                blocks.push_back(blockFor(graph, id, begun));
+            } else if (const double added = growFor(blocks[index], graph, id); added > 0) {
+                growths.push_back({index, std::max(begun, 1U) - 1, added});
             }
-            blockOf[id.index()] = static_cast<std::uint32_t>(index);
-            blocks[index].last = isInput || graph.isOutput(id) ? end : blocks[index].last;
+            blockOf.push_back(index);
+            blocks[index].last =
+                tensor.origin == Origin::Input || graph.isOutput(id) ? end : blocks[index].last;
         }
     }
     if (const auto& lifetimes = graph.info().lifetimes) {
-        for (const auto& [storage, index] : onStorage) {
-            if (storage.index() < lifetimes->storages.size()) {
-                const std::size_t freed =
-                    std::max<std::size_t>(lifetimes->storages[storage.index()].end, blocks[index].first + 1);
-                blocks[index].last = std::min(blocks[index].last, freed - 1);
-            }
+        for (std::size_t storage = 0; storage < lifetimes->storages.size(); ++storage) {
+            Block& block = blocks[onStorage[StorageId(storage)]];
+            block.last =
+                std::min(block.last, std::max(lifetimes->storages[storage].end, block.first + 1) - 1);
         }
     }
     return blocks;
@@ -101,14 +115,16 @@ MemoryUse::MemoryUse(const Graph& graph) : live(graph.ops().size() + 1) {
         takeFrom(graph, training.emplace(graph));
         return;
     }
-    std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph);
+    std::vector<Growth> growths;
+    std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph, growths);
     for (const Block& block : blocks) {
         live[block.first] += block.bytes;
         live[block.last + 1] -= block.bytes;
-        for (const auto& [position, bytes] : block.growths) {
-            live[block.first] -= bytes;
-            live[std::clamp(position, block.first, block.last)] += bytes;
-        }
+    }
+    for (const Growth& growth : growths) {
+        const Block& block = blocks[growth.block];
+        live[block.first] -= growth.bytes;
+        live[std::clamp(growth.position, block.first, block.last)] += growth.bytes;
     }
     live.pop_back();
     if (live.empty()) {

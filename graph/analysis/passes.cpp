@@ -30,15 +30,16 @@ std::string describe(const Graph& graph, NodeId id) {
 }
 
 bool sameValues(const Tensor& a, const Tensor& b) {
-    return !a.values || !b.values ||
-           std::ranges::equal(*a.values, *b.values, [](double x, double y) { return !(x < y) && !(y < x); });
+    return !a.values() || !b.values() || std::ranges::equal(*a.values(), *b.values(), [](double x, double y) {
+        return !(x < y) && !(y < x);
+    });
 }
 
 } // namespace
 
 std::string firstDifference(const Graph& first, const Graph& again) {
     const auto sourcesOf = [](const Graph& graph, NodeId id) {
-        return graph.edgesInto(id) | std::views::transform(&Edge::from);
+        return graph.edgesInto(id) | std::views::transform([](const Edge& edge) { return edge.from; });
     };
     for (std::size_t index = 0; index < std::max(first.size(), again.size()); ++index) {
         const NodeId id(index);

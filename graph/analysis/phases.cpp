@@ -79,18 +79,18 @@ private:
             if (founder->second != id && graph_.tensor(founder->second).type == tensor.type) {
                 return moved_[id.index()] = bring(founder->second, layer);
             }
-            tensor.name = tensor.name.empty() ? graph_.name(founder->second) : tensor.name;
+            tensor.rename(tensor.name().empty() ? graph_.name(founder->second) : tensor.name());
         }
         const bool isFromAnotherPhase =
             tensor.producer || (phases_ == Phases::Backward && tensor.origin != Origin::Held);
         if (isFromAnotherPhase && graph_.kind(id) != NodeKind::Param) {
             tensor.origin = Origin::Held;
-            tensor.name = !tensor.name.empty()          ? tensor.name
-                          : phases_ == Phases::Backward ? "saved"
-                                                        : "gradient";
+            if (tensor.name().empty()) {
+                tensor.rename(phases_ == Phases::Backward ? "saved" : "gradient");
+            }
         }
-        if (lastPhase_ == Phase::Optimizer && (tensor.name.empty() || tensor.name == "saved")) {
-            tensor.name = "state";
+        if (lastPhase_ == Phase::Optimizer && (tensor.name().empty() || tensor.name() == "saved")) {
+            tensor.rename("state");
         }
         return note(id, builder_.addTensor(layer, std::move(tensor)));
     }

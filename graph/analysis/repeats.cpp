@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t longestPeriod = 400;
 constexpr int periodsTried = 24;
+constexpr std::uint64_t argumentEnds = 0xFF; ///< No kind of value has this number.
 
 /// Gives equal byte strings equal numbers.
 class Interner {
@@ -70,22 +71,38 @@ FreeSizes freeSizes(const Graph& graph, Sizes sizes) {
     return free;
 }
 
-/// Strides are left out: they are not drawn, and differ where a first block gets a transposed input.
-void addTensor(Interner& key, const Graph& graph, NodeId tensor, const FreeSizes& free) {
-    const TensorType& type = graph.type(tensor);
-    key.add(type.dtype);
-    key.add(type.device);
-    key.add(type.shape.size());
-    for (const std::int64_t size : type.shape) {
-        key.add(free[tensor.index()] ? 0 : static_cast<std::uint64_t>(size));
+/// Tells which tensors count as alike.
+struct Sizing {
+    /// Strides are left out: they are not drawn, and differ where a first block gets a transposed input.
+    Sizing(const Graph& graph, Sizes sizes) : free(freeSizes(graph, sizes)) {
+        Interner key;
+        for (std::size_t index = 0; index < graph.typeCount(); ++index) {
+            const TensorType& type = graph.type(TypeId(index));
+            for (const bool isFree : {false, true}) {
+                key.add(type.dtype);
+                key.add(type.device);
+                for (const std::int64_t size : type.shape) {
+                    key.add(isFree ? 0 : static_cast<std::uint64_t>(size));
+                }
+                types.push_back(key.finish());
+            }
+        }
     }
-    key.add(static_cast<std::uint64_t>(graph.kind(tensor)));
-}
 
-void addLeaf(Interner& key, const Graph& graph, const Value& leaf, const FreeSizes& free) {
+    [[nodiscard]] std::uint64_t of(const Graph& graph, NodeId tensor) const {
+        const std::uint64_t type =
+            types[(2 * graph.tensor(tensor).type.index()) + (free[tensor.index()] ? 1 : 0)];
+        return (type << 8U) | static_cast<std::uint64_t>(graph.kind(tensor));
+    }
+
+    FreeSizes free;
+    std::vector<std::uint32_t> types; ///< By type, its number with its sizes and then without.
+};
+
+void addLeaf(Interner& key, const Graph& graph, const Value& leaf, const Sizing& sizing) {
     key.add(leaf.data.index());
     if (leaf.tensor()) {
-        addTensor(key, graph, leaf.tensor(), free);
+        key.add(sizing.of(graph, leaf.tensor()));
     } else if (const auto* integer = leaf.as<std::int64_t>()) {
         key.add(static_cast<std::uint64_t>(*integer));
     } else if (const auto* real = leaf.as<double>()) {
@@ -110,26 +127,26 @@ bool countsEntries(const Graph& graph, NodeId op) {
            (category == Category::Elementwise && result && !isFloating(graph.type(result)));
 }
 
-void addOp(Interner& key, const Graph& graph, NodeId id, const FreeSizes& free) {
+void addOp(Interner& key, const Graph& graph, NodeId id, const Sizing& sizing) {
     const Op& op = graph.op(id);
     key.add(op.schema.index());
     key.add(static_cast<std::uint64_t>(op.outcome));
     key.add(op.fusion ? op.fusion->parts.size() : 0);
     // `x[t]` is the same step of a loop for every t.
     const bool picksStep = graph.is(id, OpKind::Select);
-    const bool hasFreeNumbers = free[id.index()] && countsEntries(graph, id);
+    const bool hasFreeNumbers = sizing.free[id.index()] && countsEntries(graph, id);
     for (std::size_t i = 0; i < op.arguments.size(); ++i) {
         const bool isFree = (picksStep && i + 1 == op.arguments.size()) ||
                             (hasFreeNumbers && !graph.schema(id).arguments[i].starts_with("dim"));
         op.arguments[i].forEachLeaf([&](const Value& leaf) {
             if (!isFree || leaf.as<std::int64_t>() == nullptr) {
-                addLeaf(key, graph, leaf, free);
+                addLeaf(key, graph, leaf, sizing);
             }
         });
-        key.add(",");
+        key.add(argumentEnds);
     }
-    for (const NodeId result : graph.results(id)) {
-        addTensor(key, graph, result, free);
+    for (std::size_t slot = 0; slot < op.resultCount; ++slot) {
+        key.add(sizing.of(graph, NodeId(op.firstResult.index() + slot)));
     }
 }
 
@@ -145,35 +162,30 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 } // namespace
 
 Repeats::Repeats(const Graph& graph, std::vector<std::uint8_t> marks)
-    : graph_(graph), marks_(std::move(marks)), ranges_(graph.size()) {
-    for (std::size_t position = 0; position < graph.ops().size(); ++position) {
-        for (NodeId id = graph.ops()[position]; id; id = graph.parent(id)) {
-            OpRange& range = ranges_[id.index()];
-            range = {range.end == 0 ? position : range.begin, position + 1};
-        }
-    }
-}
+    : graph_(graph), marks_(std::move(marks)) {}
 
 const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {
-    Classes& classes = classes_.at(static_cast<std::size_t>(sizes));
+    Classes& classes = classes_.at(
+        static_cast<std::size_t>(sizes == Sizes::Undecided && decidesNoSize_ ? Sizes::All : sizes));
     if (!classes.empty()) {
         return classes;
     }
-    const FreeSizes free = freeSizes(graph_, sizes);
-    if (sizes == Sizes::Undecided && std::ranges::count(free, true) == 0) {
-        return classes = classesFor(Sizes::All);
+    const Sizing sizing(graph_, sizes);
+    if (sizes == Sizes::Undecided && std::ranges::count(sizing.free, true) == 0) {
+        decidesNoSize_ = true;
+        return classesFor(Sizes::All);
     }
-    classes.resize(graph_.size());
+    classes = Classes(graph_);
     Interner key;
     std::unordered_map<NodeId, std::vector<std::uint32_t>> contents;
     for (const NodeId id : graph_.ids() | std::views::reverse) {
-        if (rangeOf(id).end == 0) {
+        if (graph_.rangeOf(id).end == 0) {
             continue;
         }
         key.add(static_cast<std::uint64_t>(graph_.kind(id)));
         key.add(marks_.empty() ? 0 : marks_[id.index()]);
         if (graph_.isOp(id)) {
-            addOp(key, graph_, id, free);
+            addOp(key, graph_, id, sizing);
         } else {
             key.add(graph_.module(id).type);
             key.add(sizes == Sizes::None ? graph_.layer(id).module.index() : 0);
@@ -182,15 +194,15 @@ const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {
             }
             contents.erase(id);
         }
-        classes[id.index()] = key.finish();
-        contents[graph_.parent(id)].push_back(classes[id.index()]);
+        classes[id] = key.finish();
+        contents[graph_.parent(id)].push_back(classes[id]);
     }
     return classes;
 }
 
 bool Repeats::ranInTurn(std::span<const NodeId> siblings) const {
     return std::ranges::adjacent_find(siblings, [&](NodeId a, NodeId b) {
-               return rangeOf(a).end != rangeOf(b).begin;
+               return graph_.rangeOf(a).end != graph_.rangeOf(b).begin;
            }) == siblings.end();
 }
 
@@ -203,7 +215,7 @@ std::vector<Repeat> Repeats::among(std::span<const NodeId> siblings, Sizes sizes
     std::unordered_map<std::uint32_t, std::size_t> latest;
     for (std::size_t i = siblings.size(); i-- > 0;) {
         nextAlike[i] =
-            std::exchange(latest.try_emplace(classes[siblings[i].index()], siblings.size()).first->second, i);
+            std::exchange(latest.try_emplace(classes[siblings[i]], siblings.size()).first->second, i);
     }
 
     std::vector<Repeat> repeats;
@@ -214,7 +226,8 @@ std::vector<Repeat> Repeats::among(std::span<const NodeId> siblings, Sizes sizes
                             best.period * best.count <= longestPeriod;
              ++tried, next = nextAlike[next]) {
             const Repeat repeat = measure(siblings, classes, first, next - first);
-            const std::size_t ops = rangeOf(siblings[next]).begin - rangeOf(siblings[first]).begin;
+            const std::size_t ops =
+                graph_.rangeOf(siblings[next]).begin - graph_.rangeOf(siblings[first]).begin;
             if (worthFolding(repeat, ops) && repeat.period * repeat.count > best.period * best.count) {
                 best = repeat;
             }
@@ -229,12 +242,11 @@ std::vector<Repeat> Repeats::among(std::span<const NodeId> siblings, Sizes sizes
 
 bool Repeats::areAlike(std::span<const NodeId> a, std::span<const NodeId> b) const {
     const Classes& classes = classesFor(Sizes::None);
-    if (!std::ranges::equal(a, b,
-                            [&](NodeId x, NodeId y) { return classes[x.index()] == classes[y.index()]; })) {
+    if (!std::ranges::equal(a, b, [&](NodeId x, NodeId y) { return classes[x] == classes[y]; })) {
         return false;
     }
-    const OpRange first = a.empty() ? OpRange() : rangeOf(a);
-    const std::size_t second = b.empty() ? 0 : rangeOf(b).begin;
+    const OpRange first = a.empty() ? OpRange() : graph_.rangeOf(a);
+    const std::size_t second = b.empty() ? 0 : graph_.rangeOf(b).begin;
     for (std::size_t offset = 0; first.begin + offset < first.end; ++offset) {
         if (!std::ranges::equal(sourcesOf(first.begin + offset, first.begin),
                                 sourcesOf(second + offset, second), [&](const auto& x, const auto& y) {
@@ -253,8 +265,8 @@ Repeats::sourcesOf(std::size_t position, std::size_t start) const {
     std::vector<std::pair<std::optional<std::size_t>, std::uint32_t>> sources;
     graph_.op(graph_.ops()[position]).forEachOperand([&](NodeId operand) {
         const Tensor& tensor = graph_.tensor(operand);
-        const bool inRun = tensor.producer && rangeOf(tensor.producer).begin >= start;
-        sources.emplace_back(inRun ? std::optional(rangeOf(tensor.producer).begin) : std::nullopt,
+        const bool inRun = tensor.producer && graph_.rangeOf(tensor.producer).begin >= start;
+        sources.emplace_back(inRun ? std::optional(graph_.rangeOf(tensor.producer).begin) : std::nullopt,
                              tensor.slot);
     });
     return sources;
@@ -262,10 +274,10 @@ Repeats::sourcesOf(std::size_t position, std::size_t start) const {
 
 Repeat Repeats::measure(std::span<const NodeId> siblings, const Classes& classes, std::size_t first,
                         std::size_t period) const {
-    const std::size_t start = rangeOf(siblings[first]).begin;
-    const std::size_t length = rangeOf(siblings[first + period]).begin - start;
+    const std::size_t start = graph_.rangeOf(siblings[first]).begin;
+    const std::size_t length = graph_.rangeOf(siblings[first + period]).begin - start;
     const auto copyAt = [&](std::size_t copy) { return siblings.subspan(first + (copy * period), period); };
-    const auto alike = [&](NodeId a, NodeId b) { return classes[a.index()] == classes[b.index()]; };
+    const auto alike = [&](NodeId a, NodeId b) { return classes[a] == classes[b]; };
     Repeat repeat{first, period, 1};
     bool chained = false;
     const auto follows = [&](std::size_t copy) {
@@ -316,7 +328,8 @@ std::vector<std::array<std::size_t, 3>> Repeats::tapsOf(OpRange copy, std::size_
                 taps.push_back({position - copy.begin, slot, 0});
             }
             for (const Edge& read : graph_.edgesFrom(made.to)) {
-                if (read.kind == EdgeKind::Data && graph_.isOp(read.to) && rangeOf(read.to).begin >= beyond) {
+                if (read.kind == EdgeKind::Data && graph_.isOp(read.to) &&
+                    graph_.rangeOf(read.to).begin >= beyond) {
                     taps.push_back({position - copy.begin, slot, placeOf(read.to)});
                 }
             }
@@ -346,7 +359,7 @@ bool Repeats::fedAlike(std::size_t start, std::size_t length, std::size_t copy) 
             const NodeId now = operands[0][i];
             const NodeId before = operands[1][i];
             const NodeId producer = graph_.tensor(now).producer;
-            if ((producer && rangeOf(producer).begin >= start) ||
+            if ((producer && graph_.rangeOf(producer).begin >= start) ||
                 (originOf(now) == 0 && originOf(before) == 0)) {
                 continue;
             }

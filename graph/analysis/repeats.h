@@ -1,16 +1,10 @@
 // Finds identical neighbours: stacked blocks, unrolled loops, banks of experts.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/core/node_maps.h"
 #include <array>
 
 namespace fusescope {
-
-/// Ops by their position in Graph::ops(), from `begin` up to but not including `end`.
-struct OpRange {
-    std::size_t begin = 0;
-    std::size_t end = 0;
-};
 
 /// `count` copies in a row of `period` siblings, starting with sibling number `first`.
 struct Repeat {
@@ -34,12 +28,6 @@ public:
     /// Nodes with different `marks` are never identical. There is one for each node, or none at all.
     explicit Repeats(const Graph& graph, std::vector<std::uint8_t> marks = {});
 
-    /// Where an op, or everything in a layer, lies among the ops.
-    [[nodiscard]] OpRange rangeOf(NodeId id) const { return ranges_[id.index()]; }
-    /// Likewise for one or more siblings in a row.
-    [[nodiscard]] OpRange rangeOf(std::span<const NodeId> siblings) const {
-        return {rangeOf(siblings.front()).begin, rangeOf(siblings.back()).end};
-    }
     /// False if threads ran some of them at once.
     [[nodiscard]] bool ranInTurn(std::span<const NodeId> siblings) const;
 
@@ -51,7 +39,7 @@ public:
 
 private:
     /// Equal for ops or layers that are identical but for wiring.
-    using Classes = std::vector<std::uint32_t>;
+    using Classes = ByOpOrLayer<std::uint32_t>;
 
     [[nodiscard]] const Classes& classesFor(Sizes sizes) const;
     [[nodiscard]] Repeat measure(std::span<const NodeId> siblings, const Classes& classes, std::size_t first,
@@ -74,8 +62,8 @@ private:
 
     const Graph& graph_;
     std::vector<std::uint8_t> marks_;
-    std::vector<OpRange> ranges_;
     mutable std::array<Classes, 3> classes_; ///< By Sizes, made when first needed.
+    mutable bool decidesNoSize_ = false;     ///< So Sizes::Undecided is Sizes::All.
 };
 
 } // namespace fusescope

@@ -6,11 +6,10 @@ namespace fusescope {
 namespace {
 
 /// The places of the calls of the module that runs most of the ops, if it is called more than once.
-std::vector<std::size_t> mainCalls(const Graph& graph, const Repeats& repeats,
-                                   std::span<const NodeId> siblings) {
+std::vector<std::size_t> mainCalls(const Graph& graph, std::span<const NodeId> siblings) {
     std::map<ModuleId, std::pair<std::size_t, std::vector<std::size_t>>> byModule;
     for (std::size_t place = 0; place < siblings.size(); ++place) {
-        const OpRange range = repeats.rangeOf(siblings[place]);
+        const OpRange range = graph.rangeOf(siblings[place]);
         if (graph.isLayer(siblings[place]) && range.end - range.begin > 1) {
             auto& [ops, places] = byModule[graph.layer(siblings[place]).module];
             ops += range.end - range.begin;
@@ -32,15 +31,15 @@ bool picksIndices(const Graph& graph, NodeId op) {
 } // namespace
 
 Steps stepsAmong(const Graph& graph, const Repeats& repeats, std::span<const NodeId> siblings) {
-    const std::vector<std::size_t> calls = mainCalls(graph, repeats, siblings);
+    const std::vector<std::size_t> calls = mainCalls(graph, siblings);
     if (calls.empty() || !repeats.ranInTurn(siblings)) {
         return {};
     }
     const auto opsIn = [&](std::size_t begin, std::size_t end) {
         return std::span(graph.ops()).subspan(begin, end - begin);
     };
-    const OpRange before = repeats.rangeOf(siblings[calls[calls.size() - 2]]);
-    const OpRange last = repeats.rangeOf(siblings[calls.back()]);
+    const OpRange before = graph.rangeOf(siblings[calls[calls.size() - 2]]);
+    const OpRange last = graph.rangeOf(siblings[calls.back()]);
     Steps steps;
     steps.decodes = std::ranges::any_of(opsIn(before.end, last.begin),
                                         [&](NodeId op) { return picksIndices(graph, op); }) &&

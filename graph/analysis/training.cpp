@@ -87,7 +87,7 @@ void TrainingMemory::identifyBlocks(const Graph& graph) {
         });
     }
     for (Block& block : blocks) { // Constants that the model holds count with its parameters.
-        const auto readers = block.tensor ? graph.edgesFrom(block.tensor) : std::span<const Edge>();
+        const auto readers = block.tensor ? graph.edgesFrom(block.tensor) : Edges();
         const bool isSeed = !readers.empty() && graph.isOp(readers.front().to) &&
                             graph.op(readers.front().to).phase == Phase::Backward;
         if (block.use == Use::Temporary && block.predatesPass && !block.isInput && !isSeed) {

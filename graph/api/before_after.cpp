@@ -41,7 +41,7 @@ std::vector<Scene> beforeAndAfter(const std::shared_ptr<const Graph>& recording,
         const Stage stage = applyPlan(recording, fusions, plan);
         std::vector<NodeId> made;
         std::ranges::copy_if(stage.graph->ops(), std::back_inserter(made),
-                             [&](NodeId op) { return static_cast<bool>(stage.madeBy[op.index()]); });
+                             [&](NodeId op) { return static_cast<bool>(stage.makerOf(op)); });
         scenes.push_back(sceneOfOps(*stage.graph, made));
     }
     return scenes;

@@ -76,7 +76,7 @@ Spotlight trace(const View& view, const std::vector<NodeId>& starts, bool upstre
     }
     for (std::size_t step = 0; step < graph.size(); ++step) {
         const NodeId id(upstream ? graph.size() - 1 - step : step);
-        for (const Edge& edge : !reached[id.index()] ? std::span<const Edge>()
+        for (const Edge& edge : !reached[id.index()] ? Edges()
                                 : upstream           ? graph.edgesInto(id)
                                                      : graph.edgesFrom(id)) {
             if (edge.kind != EdgeKind::Order) {

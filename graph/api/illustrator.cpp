@@ -92,14 +92,14 @@ std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
     std::vector<NodeId> shownAs = stage.shownAs(recording_->size());
     auto axes =
         stage.graph == recording_ ? axes_ : std::make_shared<const Axes>(axes_->renumbered(stage.recorded));
-    auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(*stage.graph));
+    auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(stage.graph));
     return std::make_shared<const Shown>(std::move(stage), std::move(shownAs), std::move(axes),
                                          std::move(index));
 }
 
 void Illustrator::begin() {
     axes_ = std::make_shared<const Axes>(*recording_);
-    index_ = forWindow_ ? freedInBackground(Index(*recording_)) : nullptr;
+    index_ = forWindow_ ? freedInBackground(Index(recording_)) : nullptr;
     shown_ = plain_ = show(Stage::of(recording_));
     if (recording_->info().compilation) {
         kernelRegions_ = compiled_.emplace(*recording_).regions();

@@ -23,17 +23,45 @@ void sortRows(Index::Rows& rows, const Costs& costs) {
     all.resize(std::min(all.size(), Index::mostRows));
 }
 
-/// Equal for the nodes that Index::previous and Index::next link. Nothing for a node that has no kin.
-std::optional<std::uint64_t> kinOf(const Graph& graph, NodeId id) {
-    if (graph.isLayer(id)) {
-        return graph.layer(id).module.index() << 2U;
+/// Finds the nodes that Index::previous and Index::next link.
+class Kin {
+public:
+    explicit Kin(const Graph& graph) : graph_(graph), onStorage_(graph), calls_(graph.modules().size()) {}
+
+    /// Each node is asked about once, in order.
+    NodeId before(NodeId id) {
+        if (graph_.isLayer(id)) {
+            return std::exchange(calls_[graph_.layer(id).module.index()], id);
+        }
+        if (graph_.isOp(id)) {
+            const Op& op = graph_.op(id);
+            return std::exchange(ops_[(op.site.index() << 32U) | op.schema.index()], id);
+        }
+        const StorageId storage = graph_.tensor(id).storage;
+        return storage ? std::exchange(onStorage_[storage], id) : NodeId();
     }
-    if (graph.isTensor(id)) {
-        const StorageId storage = graph.tensor(id).storage;
-        return storage ? std::optional((storage.index() << 2U) | 1U) : std::nullopt;
+
+private:
+    const Graph& graph_;
+    ByStorage<NodeId> onStorage_;
+    std::vector<NodeId> calls_;
+    std::unordered_map<std::uint64_t, NodeId> ops_;
+};
+
+std::vector<NodeId> firstContentsOf(const Graph& graph) {
+    std::vector<NodeId> contents;
+    ByLayer<std::array<std::uint8_t, 4>> counts(graph); // By kind.
+    for (const NodeId id : graph.ids()) {
+        if (graph.kind(id) != NodeKind::Tensor && graph.parent(id)) {
+            if (std::uint8_t& count = counts[graph.parent(id)].at(static_cast<std::size_t>(graph.kind(id)));
+                count < Index::mostListed) {
+                ++count;
+                contents.push_back(id);
+            }
+        }
     }
-    const Op& op = graph.op(id);
-    return (op.site.index() << 32U) | (op.schema.index() << 2U) | 2U;
+    std::ranges::stable_sort(contents, {}, [&](NodeId id) { return graph.parent(id); });
+    return contents;
 }
 
 } // namespace
@@ -43,30 +71,23 @@ double sortKey(const Cost& cost, LayerOrder order) {
         static_cast<std::size_t>(order));
 }
 
-Index::Index(const Graph& graph)
-    : findings(graph), overview(overviewText(graph)), times(timesText(graph)),
-      warnings(warningsOf(graph, findings.axes)), report(explainRecording(graph, findings)),
-      unused(unusedModules(graph)), nan(firstNan(graph)), previous(graph.size()), next(graph.size()) {
+Index::Index(std::shared_ptr<const Graph> indexed)
+    : graph(std::move(indexed)), findings(*graph), overview(overviewText(*graph)), times(timesText(*graph)),
+      warnings(warningsOf(*graph, findings.axes)), report(explainRecording(*graph, findings)),
+      unused(unusedModules(*graph)), nan(firstNan(*graph)), contents(firstContentsOf(*graph)),
+      previous(graph->size()), next(graph->size()) {
     unused.resize(std::min(unused.size(), mostListed));
-    std::unordered_map<std::uint64_t, NodeId> latest;
-    for (const NodeId id : graph.ids()) {
-        if (graph.isLayer(id)) {
-            layersIn[graph.parent(id)].sorted.front().push_back(id);
+    Kin kin(*graph);
+    for (const NodeId id : graph->ids()) {
+        if (graph->isLayer(id)) {
+            layersIn[graph->parent(id)].sorted.front().push_back(id);
         }
-        if (graph.kind(id) != NodeKind::Tensor && graph.parent(id)) {
-            std::vector<NodeId>& list = contents[graph.parent(id)].at(graph.isLayer(id) ? 1
-                                                                      : graph.isOp(id)  ? 2
-                                                                                        : 0);
-            list.insert(list.end(), list.size() < mostListed ? 1 : 0, id);
-        }
-        if (const auto kin = kinOf(graph, id)) {
-            if (const NodeId before = previous[id.index()] = std::exchange(latest[*kin], id)) {
-                next[before.index()] = id;
-            }
+        if (const NodeId before = previous[id.index()] = kin.before(id)) {
+            next[before.index()] = id;
         }
     }
-    std::ranges::copy_if(graph.ids(), std::back_inserter(leaves.sorted.front()),
-                         [&](NodeId id) { return graph.isLayer(id) && !layersIn.contains(id); });
+    std::ranges::copy_if(graph->ids(), std::back_inserter(leaves.sorted.front()),
+                         [&](NodeId id) { return graph->isLayer(id) && !layersIn.contains(id); });
     sortRows(leaves, findings.costs);
     for (auto& [layer, rows] : layersIn) {
         sortRows(rows, findings.costs);
@@ -75,7 +96,7 @@ Index::Index(const Graph& graph)
     const std::vector<double>& live =
         findings.memory.training ? findings.memory.training->total : findings.memory.live;
     for (const std::size_t position : highestOfEach(live, mostBars)) {
-        memory.push_back({live[position], graph.ops()[position]});
+        memory.push_back({live[position], graph->ops()[position]});
     }
 }
 

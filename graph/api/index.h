@@ -5,6 +5,7 @@
 #include "graph/analysis/findings.h"
 #include "graph/export/notes.h"
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 
@@ -32,8 +33,14 @@ struct Index {
         NodeId op;
     };
 
-    explicit Index(const Graph& graph);
+    explicit Index(std::shared_ptr<const Graph> indexed);
 
+    /// The first few of a layer's parameters, of its layers and of its ops.
+    [[nodiscard]] auto contentsOf(NodeId layer) const {
+        return std::ranges::equal_range(contents, layer, {}, [this](NodeId id) { return graph->parent(id); });
+    }
+
+    std::shared_ptr<const Graph> graph;
     Findings findings;
     std::string overview;
     std::string times;
@@ -44,8 +51,7 @@ struct Index {
 
     std::unordered_map<NodeId, Rows> layersIn; ///< Under no id, the outermost.
     Rows leaves;                               ///< The layers that hold no other.
-    /// By layer, the first few of its parameters, of its layers and of its ops.
-    std::unordered_map<NodeId, std::array<std::vector<NodeId>, 3>> contents;
+    std::vector<NodeId> contents;              ///< In the order of their layers.
     /// By node: the calls before and after of the same module, or of the same op at the same line; for a
     /// tensor, its neighbours on the same memory.
     std::vector<NodeId> previous;

@@ -1,5 +1,6 @@
 #include "graph/core/builder.h"
 
+#include <algorithm>
 #include <fmt/format.h>
 #include <numeric>
 #include <unordered_map>
@@ -11,22 +12,6 @@ template <class IdType, class Item>
 IdType push(std::vector<Item>& table, Item item) {
     table.push_back(std::move(item));
     return IdType(table.size() - 1);
-}
-
-/// A stable counting sort by one end of the edge. `starts` gets each node's first position.
-std::vector<Edge> groupBy(NodeId Edge::* end, const std::vector<Edge>& edges, std::size_t nodeCount,
-                          std::vector<std::uint32_t>& starts) {
-    starts.assign(nodeCount + 1, 0);
-    for (const Edge& edge : edges) {
-        ++starts[(edge.*end).index() + 1];
-    }
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<std::uint32_t> next = starts;
-    std::vector<Edge> grouped(edges.size());
-    for (const Edge& edge : edges) {
-        grouped[next[(edge.*end).index()]++] = edge;
-    }
-    return grouped;
 }
 
 } // namespace
@@ -145,19 +130,20 @@ void GraphBuilder::setValues(NodeId tensor, Numbers values) {
     }
     require(!values.empty() && count == static_cast<double>(values.size()),
             "follows values that do not fill their tensor");
-    graph_.tensors_[graph_.nodes_[tensor.index()].detail].values =
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].extras.edit().values =
         std::make_shared<const Numbers>(std::move(values));
 }
 
 void GraphBuilder::setStatistics(NodeId tensor, const Statistics& statistics) {
     requireNode(tensor, &Graph::isTensor, "measured tensor");
-    graph_.tensors_[graph_.nodes_[tensor.index()].detail].statistics =
+    graph_.hasStatistics_ = true;
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].extras.edit().statistics =
         std::make_shared<const Statistics>(statistics);
 }
 
 void GraphBuilder::setSketch(NodeId tensor, ValueSketch sketch) {
     requireNode(tensor, &Graph::isTensor, "sketched tensor");
-    graph_.tensors_[graph_.nodes_[tensor.index()].detail].sketch =
+    graph_.tensors_[graph_.nodes_[tensor.index()].detail].extras.edit().sketch =
         std::make_shared<const ValueSketch>(std::move(sketch));
 }
 
@@ -181,6 +167,7 @@ Graph GraphBuilder::finish() && {
     }
     placeTensors();
     countCalls();
+    measureLayers();
     indexEdges();
     return std::move(graph_);
 }
@@ -193,15 +180,18 @@ NodeId GraphBuilder::append(NodeKind kind, NodeId parent, std::size_t detail) {
     if (depth > maxDepth) {
         require(false, fmt::format("is nested in more than {} layers, which is the limit", maxDepth));
     }
-    return push<NodeId>(
-        graph_.nodes_,
-        {.kind = kind, .parent = parent, .depth = depth, .detail = static_cast<std::uint32_t>(detail)});
+    require(graph_.size() < EdgeEnd::mostNodes, "is one too many");
+    return push<NodeId>(graph_.nodes_, {.kind = kind,
+                                        .depth = static_cast<std::uint16_t>(depth),
+                                        .parent = parent,
+                                        .detail = static_cast<std::uint32_t>(detail)});
 }
 
 NodeId GraphBuilder::appendTensor(NodeId parent, Tensor tensor) {
     require(tensor.type.index() < graph_.types_.size(), "has an unknown type");
     require(!tensor.owner || tensor.owner.index() < graph_.modules_.size(), "has an unknown owner");
     const bool registered = tensor.origin == Origin::Parameter || tensor.origin == Origin::Buffer;
+    graph_.hasStatistics_ = graph_.hasStatistics_ || tensor.statistics() != nullptr;
     graph_.tensors_.push_back(std::move(tensor));
     return append(registered ? NodeKind::Param : NodeKind::Tensor, parent, graph_.tensors_.size() - 1);
 }
@@ -223,7 +213,7 @@ void GraphBuilder::requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, s
 void GraphBuilder::placeTensors() {
     const auto move = [&](NodeId id, NodeId parent) {
         graph_.nodes_[id.index()].parent = parent;
-        graph_.nodes_[id.index()].depth = parent ? graph_.depth(parent) + 1 : 0;
+        graph_.nodes_[id.index()].depth = static_cast<std::uint16_t>(parent ? graph_.depth(parent) + 1 : 0);
     };
     std::vector<NodeId> firstCalls(graph_.modules_.size());
     for (const NodeId id : graph_.ids()) {
@@ -245,8 +235,8 @@ void GraphBuilder::placeTensors() {
             if (node.kind == NodeKind::Tensor) {
                 move(terminal.tensor, {});
             }
-            if (std::string& name = graph_.tensors_[node.detail].name; name.empty()) {
-                name = terminal.name;
+            if (Tensor& tensor = graph_.tensors_[node.detail]; tensor.name().empty()) {
+                tensor.rename(terminal.name);
             }
         }
     }
@@ -258,28 +248,64 @@ void GraphBuilder::countCalls() {
         layer.call = layerCalls[layer.module.index()]++;
     }
     // Overloads of one name count together. The last entry is for ops outside all layers.
-    std::vector<std::unordered_map<std::string_view, std::uint32_t>> opCalls(graph_.modules_.size() + 1);
+    const std::vector<std::uint32_t> names = nameNumbers(graph_);
+    std::vector<std::unordered_map<std::uint32_t, std::uint32_t>> opCalls(graph_.modules_.size() + 1);
     for (const NodeId id : graph_.opIds_) {
         const NodeId parent = graph_.parent(id);
         auto& counts = parent ? opCalls[graph_.layer(parent).module.index()] : opCalls.back();
-        graph_.ops_[graph_.nodes_[id.index()].detail].call = counts[graph_.name(id)]++;
+        Op& op = graph_.ops_[graph_.numberOf(id)];
+        op.call = counts[names[op.schema.index()]]++;
     }
 }
 
-void GraphBuilder::indexEdges() {
-    std::vector<Edge> all;
-    all.reserve(graph_.size() + (graph_.ops_.size() / 2) + edges_.size());
-    for (const NodeId id : graph_.ids()) {
-        if (graph_.isOp(id)) {
-            graph_.op(id).forEachOperand([&](NodeId operand) { all.push_back({operand, id}); });
-        } else if (graph_.isTensor(id) && graph_.tensor(id).producer) {
-            all.push_back({graph_.tensor(id).producer, id});
+void GraphBuilder::measureLayers() {
+    graph_.extents_.resize(graph_.layers_.size());
+    for (const NodeId id : graph_.ids() | std::views::reverse) {
+        const OpRange own = graph_.rangeOf(id);
+        if (const NodeId parent = graph_.parent(id); parent && own.size() > 0) {
+            Graph::Extent& outer = graph_.extents_[graph_.numberOf(parent)];
+            const auto begin = static_cast<std::uint32_t>(own.begin);
+            outer.begin = outer.count == 0 ? begin : std::min(outer.begin, begin);
+            outer.end = std::max(outer.end, static_cast<std::uint32_t>(own.end));
+            outer.count += graph_.isOp(id) ? 1 : graph_.extents_[graph_.numberOf(id)].count;
         }
     }
-    all.insert(all.end(), edges_.begin(), edges_.end());
-    graph_.edgesByTarget_ = groupBy(&Edge::to, all, graph_.size(), graph_.targetStarts_);
-    all = std::vector<Edge>();
-    graph_.edgesBySource_ = groupBy(&Edge::from, graph_.edgesByTarget_, graph_.size(), graph_.sourceStarts_);
+}
+
+/// Into a node come its data edges, in the order of its arguments, and then the others as they were added.
+void GraphBuilder::indexEdges() {
+    std::ranges::stable_sort(edges_, {}, &Edge::to);
+    Graph::EdgeLists& into = graph_.into_;
+    into.starts.reserve(graph_.size() + 1);
+    into.ends.reserve(graph_.size() + (graph_.ops_.size() / 2) + edges_.size());
+    auto added = edges_.begin();
+    for (const NodeId id : graph_.ids()) {
+        into.starts.push_back(static_cast<std::uint32_t>(into.ends.size()));
+        if (graph_.isOp(id)) {
+            graph_.op(id).forEachOperand(
+                [&](NodeId operand) { into.ends.emplace_back(operand, EdgeKind::Data); });
+        } else if (graph_.isTensor(id) && graph_.tensor(id).producer) {
+            into.ends.emplace_back(graph_.tensor(id).producer, EdgeKind::Data);
+        }
+        for (; added != edges_.end() && added->to == id; ++added) {
+            into.ends.emplace_back(added->from, added->kind);
+        }
+    }
+    into.starts.push_back(static_cast<std::uint32_t>(into.ends.size()));
+
+    // A counting sort, which fills each node's list from its end.
+    Graph::EdgeLists& from = graph_.from_;
+    from.starts.assign(graph_.size() + 1, 0);
+    for (const EdgeEnd& end : into.ends) {
+        ++from.starts[end.other().index()];
+    }
+    std::partial_sum(from.starts.begin(), from.starts.end(), from.starts.begin());
+    from.ends.resize(into.ends.size());
+    for (const NodeId id : graph_.ids() | std::views::reverse) {
+        for (const Edge& edge : graph_.edgesInto(id) | std::views::reverse) {
+            from.ends[--from.starts[edge.from.index()]] = {id, edge.kind};
+        }
+    }
 }
 
 } // namespace fusescope

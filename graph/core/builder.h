@@ -68,6 +68,7 @@ private:
     void requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, std::string_view role) const;
     void placeTensors();
     void countCalls();
+    void measureLayers();
     void indexEdges();
 
     Graph graph_;
@@ -80,8 +81,8 @@ void renumberTensors(std::vector<Value>& values, const Renumber& renumber) {
     for (Value& value : values) {
         if (const NodeId tensor = value.tensor()) {
             value.data = renumber(tensor);
-        } else if (auto* items = std::get_if<Value::List>(&value.data)) {
-            renumberTensors(*items, renumber);
+        } else if (auto* items = std::get_if<Indirect<Value::List>>(&value.data)) {
+            renumberTensors(items->edit(), renumber);
         }
     }
 }

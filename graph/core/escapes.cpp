@@ -86,7 +86,7 @@ private:
         } else if (tensor.origin == Origin::Input) {
             states_[id.index()].fromInput = true;
         } else if (tensor.origin == Origin::Literal ||
-                   (tensor.origin == Origin::Held && tensor.name.empty())) {
+                   (tensor.origin == Origin::Held && tensor.name().empty())) {
             suspect(id); // A tensor that the model was not seen to hold may be new, as from frombuffer().
         }
     }
@@ -164,7 +164,10 @@ private:
 } // namespace
 
 void linkEscapes(GraphBuilder& builder) {
-    Linker(builder).run();
+    const Graph& graph = builder.partial();
+    if (std::ranges::any_of(graph.ops(), [&](NodeId op) { return graph.op(op).leak != Leak::None; })) {
+        Linker(builder).run();
+    }
 }
 
 } // namespace fusescope

@@ -223,10 +223,10 @@ private:
         Tensor added = tensor();
         added.origin = in_.choice(Origin::Alias);
         added.owner = in_.id<ModuleId>();
-        added.name = in_.text();
+        added.rename(in_.text());
         if (const auto& modules = builder_.partial().modules();
             !in_.atEnd() && in_.number() == 1 && added.owner.index() < modules.size()) {
-            added.name = in_.joined(modules[added.owner.index()].path, added.name);
+            added.rename(in_.joined(modules[added.owner.index()].path, added.name()));
         }
         builder_.addTensor(parent, std::move(added));
     }

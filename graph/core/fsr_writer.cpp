@@ -99,7 +99,7 @@ NodeId FsrWriter::addTensor(NodeId parent, const Tensor& tensor) {
     putTensor(tensor);
     put(static_cast<std::uint64_t>(tensor.origin));
     putOptional(tensor.owner);
-    const std::string_view name = tensor.name;
+    const std::string_view name = tensor.name();
     const std::string_view path = tensor.owner ? modulePaths_.at(tensor.owner.index()) : std::string_view();
     const bool isUnderOwner =
         !path.empty() && name.starts_with(path) && name.substr(path.size()).starts_with('.');

@@ -1,23 +1,16 @@
 #include "graph/core/graph.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 namespace fusescope {
-namespace {
-
-std::span<const Edge> slice(const std::vector<Edge>& edges, const std::vector<std::uint32_t>& starts,
-                            NodeId id) {
-    return std::span(edges).subspan(starts[id.index()], starts[id.index() + 1] - starts[id.index()]);
-}
-
-} // namespace
 
 const std::string& Graph::name(NodeId id) const {
     if (isLayer(id)) {
         return module(id).path;
     }
-    return isOp(id) ? schema(id).name : tensor(id).name;
+    return isOp(id) ? schema(id).name : tensor(id).name();
 }
 
 const Site* Graph::site(NodeId opId) const {
@@ -45,15 +38,10 @@ std::vector<NodeId> Graph::results(NodeId opId) const {
     return list;
 }
 
-std::span<const Edge> Graph::edgesInto(NodeId id) const {
-    return slice(edgesByTarget_, targetStarts_, id);
-}
-
-std::span<const Edge> Graph::edgesFrom(NodeId id) const {
-    return slice(edgesBySource_, sourceStarts_, id);
-}
-
 std::size_t Graph::positionOf(NodeId id) const {
+    if (id.index() < size() && isOp(id)) {
+        return numberOf(id);
+    }
     return static_cast<std::size_t>(std::ranges::lower_bound(opIds_, id) - opIds_.begin());
 }
 
@@ -81,6 +69,15 @@ std::vector<const Module*> unusedModules(const Graph& graph) {
         }
     }
     return unused;
+}
+
+std::vector<std::uint32_t> nameNumbers(const Graph& graph) {
+    std::unordered_map<std::string_view, std::uint32_t> known;
+    std::vector<std::uint32_t> numbers(graph.schemaCount());
+    for (std::size_t index = 0; index < numbers.size(); ++index) {
+        numbers[index] = known.try_emplace(graph.schema(SchemaId(index)).name, known.size()).first->second;
+    }
+    return numbers;
 }
 
 std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op) {

@@ -28,6 +28,14 @@ struct PassInfo {
     std::shared_ptr<const Lifetimes> lifetimes;
 };
 
+/// Ops by their position in Graph::ops(), from `begin` up to but not including `end`.
+struct OpRange {
+    std::size_t begin = 0;
+    std::size_t end = 0;
+
+    [[nodiscard]] std::size_t size() const { return end - begin; }
+};
+
 /// Immutable; GraphBuilder makes one. Every edge runs from a lower id to a higher one, so ids are
 /// a topological order and most analyses are a single sweep.
 class Graph {
@@ -38,6 +46,27 @@ public:
                std::views::transform([](std::size_t index) { return NodeId(index); });
     }
     [[nodiscard]] const std::vector<NodeId>& ops() const { return opIds_; }
+    [[nodiscard]] std::span<const NodeId> ops(OpRange range) const {
+        return std::span(opIds_).subspan(range.begin, range.size());
+    }
+    [[nodiscard]] std::size_t layerCount() const { return layers_.size(); }
+    /// How many layers, ops or tensors come before this one. For an op, that is its position in ops().
+    [[nodiscard]] std::size_t numberOf(NodeId id) const { return nodes_[id.index()].detail; }
+    /// From the first op in a layer to its last, or an op itself. Empty for a layer without ops, or a tensor.
+    [[nodiscard]] OpRange rangeOf(NodeId id) const {
+        const std::size_t number = numberOf(id);
+        return isOp(id)      ? OpRange{number, number + 1}
+               : isLayer(id) ? OpRange{extents_[number].begin, extents_[number].end}
+                             : OpRange();
+    }
+    /// Likewise for one or more siblings in a row.
+    [[nodiscard]] OpRange rangeOf(std::span<const NodeId> siblings) const {
+        return {rangeOf(siblings.front()).begin, rangeOf(siblings.back()).end};
+    }
+    /// False if another thread's ops lie among those of this layer.
+    [[nodiscard]] bool ranAlone(NodeId id) const {
+        return !isLayer(id) || extents_[numberOf(id)].count == rangeOf(id).size();
+    }
 
     [[nodiscard]] NodeKind kind(NodeId id) const { return nodes_[id.index()].kind; }
     [[nodiscard]] bool isLayer(NodeId id) const { return kind(id) == NodeKind::Layer; }
@@ -77,15 +106,23 @@ public:
     [[nodiscard]] NodeId operandAt(NodeId opId, std::size_t position) const;
     [[nodiscard]] std::vector<NodeId> results(NodeId opId) const;
 
-    [[nodiscard]] const std::vector<Edge>& edges() const { return edgesByTarget_; }
-    [[nodiscard]] std::span<const Edge> edgesInto(NodeId id) const;
-    [[nodiscard]] std::span<const Edge> edgesFrom(NodeId id) const;
+    [[nodiscard]] Edges edgesInto(NodeId id) const { return into_.of(id); }
+    [[nodiscard]] Edges edgesFrom(NodeId id) const { return from_.of(id); }
+    /// In the order of their targets.
+    [[nodiscard]] auto edges() const {
+        return ids() | std::views::transform([this](NodeId id) { return edgesInto(id); }) | std::views::join;
+    }
     [[nodiscard]] bool isOutput(NodeId id) const { return nodes_[id.index()].isOutput; }
 
     [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
     [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
+    [[nodiscard]] std::size_t schemaCount() const { return schemas_.size(); }
+    [[nodiscard]] const Schema& schema(SchemaId id) const { return *schemas_[id.index()]; }
+    [[nodiscard]] std::size_t typeCount() const { return types_.size(); }
     [[nodiscard]] const TensorType& type(TypeId id) const { return types_[id.index()]; }
     [[nodiscard]] const PassInfo& info() const { return info_; }
+    /// Whether any of its tensors has statistics.
+    [[nodiscard]] bool hasStatistics() const { return hasStatistics_; }
     /// Whether it has ops that are not forward ones.
     [[nodiscard]] bool isTrainingStep() const { return isTrainingStep_; }
     /// Where an op is in ops(). For another node, how many ops come before it.
@@ -99,13 +136,29 @@ private:
     struct Node {
         NodeKind kind = NodeKind::Op;
         bool isOutput = false;
+        std::uint16_t depth = 0;
         NodeId parent;
-        std::uint32_t depth = 0;
         std::uint32_t detail = 0; ///< Index into the array of its kind.
+    };
+    /// The positions of a layer's ops, and how many it has.
+    struct Extent {
+        std::uint32_t begin = 0;
+        std::uint32_t end = 0;
+        std::uint32_t count = 0;
+    };
+    struct EdgeLists {
+        std::vector<EdgeEnd> ends;
+        std::vector<std::uint32_t> starts; ///< By node, and one more.
+
+        [[nodiscard]] Edges of(NodeId id) const {
+            const std::uint32_t start = starts[id.index()];
+            return {id, std::span(ends).subspan(start, starts[id.index() + 1] - start)};
+        }
     };
 
     std::vector<Node> nodes_;
     std::vector<Layer> layers_;
+    std::vector<Extent> extents_;
     std::vector<Op> ops_;
     std::vector<Tensor> tensors_;
     std::vector<NodeId> opIds_;
@@ -116,16 +169,18 @@ private:
     std::vector<Site> sites_;
     std::vector<TensorType> types_;
 
-    std::vector<Edge> edgesByTarget_;
-    std::vector<Edge> edgesBySource_;
-    std::vector<std::uint32_t> targetStarts_;
-    std::vector<std::uint32_t> sourceStarts_;
+    EdgeLists into_;
+    EdgeLists from_;
     PassInfo info_;
     bool isTrainingStep_ = false;
+    bool hasStatistics_ = false;
 };
 
 /// The modules that never ran, and hold none that did.
 std::vector<const Module*> unusedModules(const Graph& graph);
+
+/// By schema, a number that the overloads of one name share.
+std::vector<std::uint32_t> nameNumbers(const Graph& graph);
 
 /// The op's operands, each once, in order of first use.
 std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op);

@@ -1,6 +1,7 @@
-// What a recording is made of: layers, ops, tensors, the edges between them, and their shared tables.
+// What a recording is made of: layers, ops, tensors, and their shared tables.
 #pragma once
 
+#include "graph/core/edges.h"
 #include "graph/core/ids.h"
 #include "graph/core/value.h"
 #include "graph/ops/op.h"
@@ -33,19 +34,6 @@ enum class Origin : std::uint8_t {
     Held,    ///< Existed before the pass, and is neither registered nor an input.
     Literal, ///< Filled from outside torch: `torch.tensor([...])`, `torch.from_numpy`.
     Alias,   ///< Another tensor's memory, reached without an op or changed through a view.
-};
-
-enum class EdgeKind : std::uint8_t {
-    Data,
-    Write,  ///< A write reaches a reader through an alias.
-    Order,  ///< From the previous invocation on the same state.
-    Escape, ///< Data left torch and may have come back here.
-};
-
-struct Edge {
-    NodeId from;
-    NodeId to;
-    EdgeKind kind = EdgeKind::Data;
 };
 
 /// A module of the model, whether or not it ran.
@@ -151,18 +139,33 @@ struct ValueSketch {
 
 /// One version of a value. An in-place op makes a new one.
 struct Tensor {
+    /// What most tensors lack.
+    struct Extras {
+        std::string name;
+        std::shared_ptr<const Numbers> values; ///< Only for the few constants that fusion rules read.
+        std::shared_ptr<const Statistics> statistics;
+        std::shared_ptr<const ValueSketch> sketch;
+    };
+
     TypeId type;
-    Origin origin = Origin::Result;
     StorageId storage; ///< Shared by tensors that alias each other.
+    Origin origin = Origin::Result;
     bool requiresGrad = false;
     Causal causal = Causal::No;
     ModuleId owner; ///< Of a parameter, a buffer or a held tensor.
-    std::string name;
     NodeId producer;
-    std::uint32_t slot = 0;                ///< Its place among the producer's flattened results.
-    std::shared_ptr<const Numbers> values; ///< Only for the few constants that fusion rules read.
-    std::shared_ptr<const Statistics> statistics;
-    std::shared_ptr<const ValueSketch> sketch;
+    std::uint32_t slot = 0; ///< Its place among the producer's flattened results.
+    Indirect<Extras> extras;
+
+    [[nodiscard]] const std::string& name() const { return extras.get().name; }
+    [[nodiscard]] const std::shared_ptr<const Numbers>& values() const { return extras.get().values; }
+    [[nodiscard]] const Statistics* statistics() const { return extras.get().statistics.get(); }
+    [[nodiscard]] const ValueSketch* sketch() const { return extras.get().sketch.get(); }
+    void rename(std::string text) {
+        if (text != name()) {
+            extras.edit().name = std::move(text);
+        }
+    }
 };
 
 enum class Outcome : std::uint8_t { Returned, Threw, Unfinished };
@@ -191,10 +194,10 @@ struct Fusion {
     struct Part {
         RecordedId op;
         OpKind kind;
-        std::string name;
-        std::string layer; ///< The path of its layer, if that ran no other op.
         OpKind function =
             OpKind::Unlisted; ///< The activation that it spells out with other parts, if it does.
+        SchemaId schema;
+        ModuleId module; ///< That of its layer, if that ran no other op and has a name.
     };
     std::vector<std::string> rules;
     std::vector<Part> parts;
@@ -213,12 +216,12 @@ struct Op {
     bool random = false;
     bool hasTangents = false; ///< Forward-mode differentiation did more work inside it, which is not seen.
     Outcome outcome = Outcome::Unfinished;
-    Interval time;
     std::uint32_t call = 0; ///< Counts the ops of this name that one module has run, from 0.
-    NodeId firstResult;     ///< Results have consecutive ids.
+    Interval time;
+    NodeId firstResult; ///< Results have consecutive ids.
     std::uint32_t resultCount = 0;
-    Phase phase = Phase::Forward;
     NodeId forward; ///< The forward op that it differentiates or repeats. It has that op's layer and site.
+    Phase phase = Phase::Forward;
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.

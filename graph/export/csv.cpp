@@ -34,7 +34,7 @@ void writeCsv(Output& out, const Graph& graph, const Findings& findings, const s
     for (const NodeId id : nodes) {
         const bool isOp = graph.isOp(id);
         const NodeId layer = isOp ? graph.parent(id) : id;
-        const NodeId result = findings.results[id.index()];
+        const NodeId result = findings.results[id];
         const Cost& cost = findings.costs[id];
         // Excel reads CSV as ANSI.
         const std::string shape = withPlainCrosses(result ? findings.axes.shapeText(graph, result) : "");

@@ -88,7 +88,7 @@ Json HtmlItems::kindOfPass() const {
 
 Json HtmlItems::kindOfLayer(NodeId layer) const {
     Json facts = Json::array();
-    if (const NodeId result = findings_.results[layer.index()]) {
+    if (const NodeId result = findings_.results[layer]) {
         addFact(facts, "output", findings_.axes.typeText(graph_, result));
     }
     addFact(facts, "mode", graph_.layer(layer).training ? "train" : "eval");
@@ -115,7 +115,8 @@ Json HtmlItems::kindOfOp(NodeId op) {
     }
     for (const NodeId result : graph_.results(op)) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));
-        if (const auto& seen = graph_.tensor(result).statistics; seen && !seen->histogram.empty()) {
+        if (const Statistics* seen = graph_.tensor(result).statistics();
+            seen != nullptr && !seen->histogram.empty()) {
             addFact(facts, "values", histogramText(*seen));
         }
     }

@@ -139,11 +139,11 @@ private:
                               : Json();
         node["storage"] = tensor.storage ? Json(tensor.storage.index()) : Json();
         node["requires_grad"] = tensor.requiresGrad;
-        if (tensor.values) {
+        if (tensor.values()) {
             node["values"] =
-                arrayOf(*tensor.values, [&](double number) { return valueOf(graph_, {number}); });
+                arrayOf(*tensor.values(), [&](double number) { return valueOf(graph_, {number}); });
         }
-        if (const auto& seen = tensor.statistics) {
+        if (const Statistics* seen = tensor.statistics()) {
             node["stats"] = {{"min", seen->min},       {"max", seen->max},  {"mean", seen->mean},
                              {"std", seen->deviation}, {"nan", seen->nans}, {"inf", seen->infinities}};
             node["histogram"] = seen->histogram;

@@ -37,7 +37,7 @@ Json arrayOf(const Items& items, const Convert& convert) {
 
 /// One item is in memory at a time, and on a line of its own.
 template <class Items, class Convert>
-void writeArray(Output& out, const Items& items, const Convert& convert) {
+void writeArray(Output& out, Items&& items, const Convert& convert) {
     const char* separator = "\n  ";
     out += '[';
     for (const auto& item : items) {

@@ -35,7 +35,7 @@ std::string rowTitle(const Summary& summary, const CostRow& row) {
 
 std::string outputText(const Summary& summary, const CostRow& row) {
     const auto textOf = [&](NodeId id) {
-        const NodeId result = summary.findings.results[id.index()];
+        const NodeId result = summary.findings.results[id];
         return result ? summary.findings.axes.shapeText(summary.graph, result) : "";
     };
     const std::string first = textOf(row.nodes.front());
@@ -77,7 +77,7 @@ SummaryLines costTotals(const Summary& summary) {
                                           (remarks.empty() ? "" : ", with " + join(remarks, " and "))},
                        {"FLOPs", fmt::format("{}, and {} entries through pointwise ops",
                                              groupedText(total.flops), countText(total.pointwise))}};
-    for (const auto& [name, count] : summary.unknownOps) {
+    for (const auto& [name, count] : costs.unknownOps) {
         lines.emplace_back("", fmt::format("unknown for {} ({})", shortName(name), plural(count, "call")));
     }
     lines.emplace_back("Bytes moved",
@@ -127,11 +127,6 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
 
 Summary::Summary(const Graph& recording, const Graph& fused, const SummaryOptions& wanted)
     : graph(recording), findings(recording), options(wanted), peakAfter(MemoryUse(fused).peak) {
-    for (const NodeId op : graph.ops()) {
-        if (findings.costs[op].unknown > 0) {
-            ++unknownOps[graph.name(op)];
-        }
-    }
     const bool byLayer = options.by == GroupBy::Layer;
     rows =
         byLayer ? layerRows(graph, options.depth.value_or(2), options.fold) : groupedRows(graph, options.by);
@@ -231,7 +226,7 @@ void Summary::writeJson(Output& out) const {
               {"total", total},
               {"unknown_ops", Json::object()},
               {"memory", memoryOf(graph, findings.memory)}};
-    for (const auto& [name, count] : unknownOps) {
+    for (const auto& [name, count] : findings.costs.unknownOps) {
         head["unknown_ops"][name] = count;
     }
     head["memory"]["peak_bytes_fused"] = findings.memory.training ? Json() : countOf(peakAfter);
@@ -255,7 +250,7 @@ void Summary::writeJson(Output& out) const {
     beginWith(out, head, "layers");
     writeArray(out, rows, [&](const CostRow& layer) {
         const NodeId id = layer.nodes.front();
-        const NodeId result = findings.results[id.index()];
+        const NodeId result = findings.results[id];
         const bool isLayer = graph.isLayer(id);
         Json row{
             {"id", id.index()},

@@ -37,7 +37,6 @@ struct Summary {
     std::vector<CostRow> rows;
     std::size_t rowsLeftOut = 0;
     double peakAfter = 0;
-    std::map<std::string, std::size_t> unknownOps; ///< How many of each name have no formula for FLOPs.
 };
 
 } // namespace fusescope

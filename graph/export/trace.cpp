@@ -18,7 +18,7 @@ json::Json traceEvent(const char* phase, std::uint64_t nanoseconds) {
 json::Json beginEvent(const Graph& graph, const Findings& findings, NodeId id, std::uint64_t now) {
     const bool isOp = graph.isOp(id);
     const Cost& cost = findings.costs[id];
-    const NodeId result = findings.results[id.index()];
+    const NodeId result = findings.results[id];
     json::Json event = traceEvent("B", now);
     event["name"] = isOp ? graph.name(id) : graph.name(id).empty() ? graph.module(id).type : graph.name(id);
     event["cat"] = isOp ? "op" : "layer";

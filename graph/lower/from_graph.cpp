@@ -130,10 +130,10 @@ private:
             const Tensor& tensor = graph_.tensor(id);
             const RecordedId recorded = stage_.recorded[id.index()];
             const bool isMadeUp = !tensor.producer && !recorded;
-            known =
-                program_.addRegister({graph_.type(id), id, recorded, tensor.name, tensor.requiresGrad,
-                                      isMadeUp ? tensor.values : nullptr, isMadeUp ? nullptr : tensor.values,
-                                      tensor.origin == Origin::Literal});
+            known = program_.addRegister({graph_.type(id), id, recorded, tensor.name(), tensor.requiresGrad,
+                                          isMadeUp ? tensor.values() : nullptr,
+                                          isMadeUp ? nullptr : tensor.values(),
+                                          tensor.origin == Origin::Literal});
         }
         return known;
     }

@@ -41,7 +41,7 @@ public:
 
 private:
     [[nodiscard]] OpRange rangeOf(const Repeat& unit) const {
-        return layerTree_.repeats.rangeOf(siblings_.subspan(unit.first, unit.period * unit.count));
+        return graph_.rangeOf(siblings_.subspan(unit.first, unit.period * unit.count));
     }
 
     /// Side work reads no sibling off its card, and unused work is read by none.
@@ -79,7 +79,7 @@ private:
     }
 
     [[nodiscard]] std::optional<std::size_t> unitOf(NodeId op) const {
-        const std::size_t position = layerTree_.repeats.rangeOf(op).begin;
+        const std::size_t position = graph_.rangeOf(op).begin;
         const auto unit = std::ranges::upper_bound(units_, position, {},
                                                    [&](const Repeat& each) { return rangeOf(each).end; });
         return unit != units_.end() && rangeOf(*unit).begin <= position
@@ -108,7 +108,7 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
     bool counts = false;
     bool varies = false;
     for (const NodeId member : members) {
-        const OpRange range = layerTree.repeats.rangeOf(member);
+        const OpRange range = graph.rangeOf(member);
         for (const NodeId op : std::span(graph.ops()).subspan(range.begin, range.end - range.begin)) {
             const NodeId result = graph.op(op).firstResult;
             masks = masks || graph.is(op, OpKind::Tril) || graph.is(op, OpKind::Triu) ||
@@ -124,16 +124,14 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
     return varies ? "preparation" : "constants";
 }
 
-std::vector<std::size_t> runsAmong(const Graph& graph, const LayerTree& layerTree,
-                                   std::span<const NodeId> siblings, const std::vector<Repeat>& units,
-                                   std::size_t most) {
+std::vector<std::size_t> runsAmong(const Graph& graph, std::span<const NodeId> siblings,
+                                   const std::vector<Repeat>& units, std::size_t most) {
     constexpr std::size_t heavyWeight = 40;
     std::vector<std::size_t> weights;
     std::vector<bool> isPlain; // It has no layer and no heavy op.
 
     for (const Repeat& unit : units) {
-        const OpRange range =
-            layerTree.repeats.rangeOf(siblings.subspan(unit.first, unit.period * unit.count));
+        const OpRange range = graph.rangeOf(siblings.subspan(unit.first, unit.period * unit.count));
         std::size_t& weight = weights.emplace_back();
         for (const NodeId op : std::span(graph.ops()).subspan(range.begin, range.end - range.begin)) {
             weight += isHeavy(graph.meaning(op).category) ? heavyWeight : 1;

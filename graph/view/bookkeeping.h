@@ -17,8 +17,7 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
 
 /// Splits the units into at most `most` runs, so that the heaviest is as light as can be. Light ops in a row
 /// stay together. Returns where each run ends.
-std::vector<std::size_t> runsAmong(const Graph& graph, const LayerTree& layerTree,
-                                   std::span<const NodeId> siblings, const std::vector<Repeat>& units,
-                                   std::size_t most);
+std::vector<std::size_t> runsAmong(const Graph& graph, std::span<const NodeId> siblings,
+                                   const std::vector<Repeat>& units, std::size_t most);
 
 } // namespace fusescope

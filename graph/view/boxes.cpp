@@ -59,8 +59,8 @@ private:
         for (const Steps::Step& step : run) {
             betweens.push_back(items.subspan(step.begin, step.call - step.begin));
             calls.push_back(items.subspan(step.call, 1));
-            const OpRange call = repeats_.rangeOf(calls.back());
-            for (std::size_t position = repeats_.rangeOf(items[step.begin]).begin; position < call.end;
+            const OpRange call = graph_.rangeOf(calls.back());
+            for (std::size_t position = graph_.rangeOf(items[step.begin]).begin; position < call.end;
                  ++position) {
                 twins_.steps[graph_.ops()[position].index()] = {
                     static_cast<std::uint32_t>(run.front().call + 1),
@@ -215,7 +215,7 @@ private:
                                                   graph_.parent(id) ? graph_.name(graph_.parent(id)) : "");
         };
         std::size_t begin = 0;
-        for (const std::size_t end : runsAmong(graph_, layerTree_, items, units, options_.mostSiblings)) {
+        for (const std::size_t end : runsAmong(graph_, items, units, options_.mostSiblings)) {
             const Repeat& first = units[std::exchange(begin, end)];
             const Items run = items.subspan(
                 first.first, (end < units.size() ? units[end].first : items.size()) - first.first);
@@ -263,11 +263,11 @@ private:
     /// `addFirst` adds the first copy, and the others are folded onto it.
     template <class AddFirst>
     void addOnce(const std::vector<Items>& copies, const AddFirst& addFirst) {
-        const OpRange first = repeats_.rangeOf(copies.front());
+        const OpRange first = graph_.rangeOf(copies.front());
         const std::size_t outer = shifts_.size();
         for (const Items copy : copies | std::views::drop(1)) {
             for (std::size_t i = 0; i < outer; ++i) {
-                shifts_.push_back(shifts_[i] + repeats_.rangeOf(copy).begin - first.begin);
+                shifts_.push_back(shifts_[i] + graph_.rangeOf(copy).begin - first.begin);
             }
         }
         addFirst();
@@ -275,7 +275,7 @@ private:
 
         twins_.ops.resize(graph_.size());
         for (const Items copy : copies | std::views::drop(1)) {
-            const std::size_t shift = repeats_.rangeOf(copy).begin - first.begin;
+            const std::size_t shift = graph_.rangeOf(copy).begin - first.begin;
             for (std::size_t position = first.begin; position < first.end; ++position) {
                 NodeId op = graph_.ops()[position + shift];
                 NodeId twin = graph_.ops()[position];

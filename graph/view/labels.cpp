@@ -67,8 +67,9 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     if (const auto& fusion = graph.op(box.node).fusion; fusion && !box.lastCopy) {
         std::vector<std::string> names;
         for (const Fusion::Part& part : fusion->parts) {
-            if (!part.layer.empty()) {
-                names.push_back(relativePath(part.layer, scopeOf(view, box)));
+            if (part.module) {
+                names.push_back(
+                    relativePath(view.graph->modules()[part.module.index()].path, scopeOf(view, box)));
             }
         }
         constexpr std::size_t mostNames = 4;

@@ -53,8 +53,8 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
     const at::Tensor inner = innermost(tensor);
     Entry& entry = entryOf(inner);
     if (!entry.declared && !entry.version.node) {
-        entry.declared =
-            std::make_unique<Tensor>(Tensor{.origin = origin, .owner = owner, .name = std::move(name)});
+        entry.declared = std::make_unique<Tensor>(
+            Tensor{.origin = origin, .owner = owner, .extras = Tensor::Extras{std::move(name)}});
         entry.version.owner = owner;
         declaredIn_.emplace(storageKey(inner), &implOf(inner));
         if (origin != Origin::Held) {
@@ -85,7 +85,7 @@ std::map<std::string, at::Tensor> TensorTracker::parameters() const {
         if (auto tensor = entry.declared && entry.declared->origin == Origin::Parameter
                               ? entry.tensor.lock()
                               : decltype(entry.tensor.lock())()) {
-            all.emplace(entry.declared->name, std::move(tensor));
+            all.emplace(entry.declared->name(), std::move(tensor));
         }
     }
     return all;
@@ -164,7 +164,7 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
         entry.memory = memoryOf(inner, true);
         Tensor input = describe(tensor, entry.memory);
         input.origin = Origin::Input;
-        input.name = name;
+        input.rename(name);
         found(entry, inner, {}, input);
     }
     return entry.version.node;
@@ -292,7 +292,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
     if (firstRead) {
         tensor.origin = entry.declared->origin;
         tensor.owner = entry.declared->owner;
-        tensor.name = entry.declared->name;
+        tensor.rename(entry.declared->name());
     }
     if (entry.memory && (tensor.origin == Origin::Held || !firstRead)) {
         const Footprint footprint = footprintOf(implOf(inner));

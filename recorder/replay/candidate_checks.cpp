@@ -123,7 +123,7 @@ void CandidateChecks::checkOne(const Stage& stage, const Context& context, const
     // The rewrite holds the values of the small constants as numbers, so those stay as they are.
     for (const Register id : trial.before.sources) {
         const NodeId source = trial.before[id].node;
-        if (context.constants.isConstant(source) && !context.graph.tensor(source).values &&
+        if (context.constants.isConstant(source) && !context.graph.tensor(source).values() &&
             gathering.operands.contains(source)) {
             // A kernel is made for certain strides, and a perturbed copy has no gaps.
             if (kernel.empty() || gathering.operands.at(source).is_non_overlapping_and_dense()) {

@@ -42,7 +42,7 @@ std::map<RecordedId, at::Tensor> bakedInto(const Program& program, const Graph& 
     for (const NodeId id : recording.ids() | std::views::reverse) {
         const bool leaks = recording.isOp(id) && recording.op(id).leak != Leak::None && !isPatch;
         const bool wasRead = recording.isTensor(id) &&
-                             (recording.tensor(id).values || recording.tensor(id).causal != Causal::No) &&
+                             (recording.tensor(id).values() || recording.tensor(id).causal != Causal::No) &&
                              std::ranges::any_of(recording.edgesFrom(id), [&](const Edge& edge) {
                                  return !staying.contains(edge.to);
                              });

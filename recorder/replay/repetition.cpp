@@ -96,7 +96,7 @@ private:
     /// TorchScript's `torch.tensor` runs no op, so its result seems to be another held tensor in each pass.
     [[nodiscard]] bool isLikeLiteral(NodeId id) const {
         const Tensor& tensor = graph_.tensor(id);
-        return tensor.origin == Origin::Held && tensor.name.empty() && !memories_.contains(keyOf(id)) &&
+        return tensor.origin == Origin::Held && tensor.name().empty() && !memories_.contains(keyOf(id)) &&
                aliases_.writers(id).empty();
     }
 
@@ -125,24 +125,22 @@ private:
     }
 
     Digest digestOfValue(const Value& value, NodeId op) {
-        return std::visit(
-            [&]<class Data>(const Data& data) -> Digest {
-                if constexpr (std::is_same_v<Data, NodeId>) {
-                    return data ? read(data, op) : 0;
-                } else if constexpr (std::is_same_v<Data, Value::List>) {
-                    Digest all = data.size();
-                    std::ranges::for_each(
-                        data, [&](const Value& item) { all = mix(all, digestOfValue(item, op)); });
-                    return all;
-                } else if constexpr (std::is_same_v<Data, Symbol>) {
-                    return digestOf(data.name);
-                } else if constexpr (std::is_same_v<Data, std::complex<double>>) {
-                    return c10::get_hash(data.real(), data.imag());
-                } else {
-                    return mix(value.data.index(), std::hash<Data>()(data));
-                }
-            },
-            value.data);
+        return value.visit([&]<class Data>(const Data& data) -> Digest {
+            if constexpr (std::is_same_v<Data, NodeId>) {
+                return data ? read(data, op) : 0;
+            } else if constexpr (std::is_same_v<Data, Value::List>) {
+                Digest all = data.size();
+                std::ranges::for_each(data,
+                                      [&](const Value& item) { all = mix(all, digestOfValue(item, op)); });
+                return all;
+            } else if constexpr (std::is_same_v<Data, Symbol>) {
+                return digestOf(data.name);
+            } else if constexpr (std::is_same_v<Data, std::complex<double>>) {
+                return c10::get_hash(data.real(), data.imag());
+            } else {
+                return mix(value.data.index(), std::hash<Data>()(data));
+            }
+        });
     }
 
     void visitOp(NodeId id) {

@@ -11,7 +11,8 @@ Tensor Sketch::newTensor(Shape shape, Origin origin, const std::string& name) {
     if (!type) {
         type = builder_.add(TensorType{std::move(shape)});
     }
-    return {.type = type, .origin = origin, .storage = StorageId(storages_++), .name = name};
+    return {
+        .type = type, .storage = StorageId(storages_++), .origin = origin, .extras = Tensor::Extras{name}};
 }
 
 NodeId Sketch::input(const std::string& name, Shape shape) {

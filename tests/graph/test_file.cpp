@@ -72,7 +72,7 @@ TEST_CASE("what is written is read back") {
     CHECK(valueText(graph, graph.argument(op, "self")) == "int64 2×?");
     CHECK(valueText(graph, graph.argument(op, "rest")) == "[None, True, -300, 2.5, 1-2j, 'größe', cpu]");
     CHECK(graph.op(op).call == 2);
-    CHECK(graph.edges().size() == 6);
+    CHECK(std::ranges::distance(graph.edges()) == 6);
 }
 
 TEST_CASE("the frozen recording of format 1 opens whole") {

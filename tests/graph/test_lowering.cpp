@@ -101,9 +101,10 @@ TEST_CASE("a GELU that is slower in the kernel runs after it, and the weight is 
             {}, {.schema = builder.add(std::move(schema)), .arguments = std::move(arguments)});
         return builder.endOp(op, Outcome::Returned, 0, {{.type = type, .storage = StorageId(storage)}});
     };
-    const NodeId x = builder.addTensor({}, {type, Origin::Input, StorageId(0)});
+    const NodeId x = builder.addTensor({}, {type, StorageId(0), Origin::Input});
     const NodeId weight = builder.addTensor(
-        {}, {.type = type, .origin = Origin::Parameter, .storage = StorageId(1), .name = "w"});
+        {},
+        {.type = type, .storage = StorageId(1), .origin = Origin::Parameter, .extras = Tensor::Extras{"w"}});
     const NodeId product = run({"aten::linear", "", {"input", "weight", "bias"}}, {{x}, {weight}, {}}, 2);
     builder.info().inputs = {{x, "x"}};
     builder.info().outputs = {

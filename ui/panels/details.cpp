@@ -95,7 +95,8 @@ public:
             sheet.section("Fused from");
             sheet.row("by", join(op.fusion->rules, ", "));
             for (const Fusion::Part& part : op.fusion->parts | first) {
-                sheet.row(part.name, part.layer.empty() ? "–" : part.layer);
+                sheet.row(std::string(shortName(graph_.schema(part.schema).name)),
+                          part.module ? graph_.modules()[part.module.index()].path : "–");
             }
         }
         sheet.section("Arguments");
@@ -106,8 +107,8 @@ public:
         for (std::size_t i = 0; i < std::min<std::size_t>(op.resultCount, Index::mostListed); ++i) {
             const NodeId result(op.firstResult.index() + i);
             sheet.richRow(std::to_string(graph_.tensor(result).slot), linkTo(result) + rangeOf(result));
-            sheet.row("", graph_.tensor(result).statistics ? histogramText(*graph_.tensor(result).statistics)
-                                                           : "");
+            const Statistics* seen = graph_.tensor(result).statistics();
+            sheet.row("", seen != nullptr ? histogramText(*seen) : "");
         }
         addCost(sheet, index_.findings.costs[id], op.fusion && op.fusion->isTimed);
         addKin(sheet, id, "Other invocations from this line");
@@ -118,7 +119,7 @@ public:
     [[nodiscard]] QString tensor(NodeId id) const {
         const Tensor& tensor = graph_.tensor(id);
         const TensorType& type = graph_.type(id);
-        Sheet sheet(!tensor.name.empty() ? tensor.name
+        Sheet sheet(!tensor.name().empty() ? tensor.name()
                     : tensor.producer ? fmt::format("Result of {}", shortName(graph_.name(tensor.producer)))
                                       : "Unnamed",
                     fmt::format("Tensor · {}", originName(tensor.origin)));
@@ -132,10 +133,11 @@ public:
         sheet.row("gradient", tensor.requiresGrad                  ? "required"
                               : tensor.origin == Origin::Parameter ? "frozen"
                                                                    : "");
-        sheet.row("value",
-                  tensor.values && tensor.values->size() == 1 ? numberText(tensor.values->front()) : "");
+        sheet.row("value", tensor.values() && tensor.values()->size() == 1
+                               ? numberText(tensor.values()->front())
+                               : "");
         sheet.richRow("made by", linkTo(tensor.producer));
-        if (const auto& seen = tensor.statistics) {
+        if (const Statistics* seen = tensor.statistics()) {
             sheet.section("Values");
             sheet.row("range", fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
             sheet.row("histogram", histogramText(*seen));
@@ -162,16 +164,20 @@ public:
         sheet.row("call", layer.via == Via::Call ? std::to_string(layer.call)
                                                  : fmt::format("{} ({})", layer.call, viaName(layer.via)));
         sheet.row("mode", layer.training ? "train" : "eval");
-        sheet.richRow("output", linkTo(index_.findings.results[id.index()]));
+        sheet.richRow("output", linkTo(index_.findings.results[id]));
         addCost(sheet, index_.findings.costs[id]);
         if (addMore) {
             addMore(sheet);
         }
         addKin(sheet, id, "Other calls");
-        const auto contents = index_.contents.find(id);
-        for (std::size_t kind = 0; contents != index_.contents.end() && kind < 3; ++kind) {
-            sheet.section(std::array{"Parameters and buffers", "Layers", "Ops"}.at(kind));
-            for (const NodeId child : contents->second.at(kind)) {
+        const auto contents = index_.contentsOf(id);
+        for (const auto& [kind, title] : {std::pair{NodeKind::Param, "Parameters and buffers"},
+                                          {NodeKind::Layer, "Layers"},
+                                          {NodeKind::Op, "Ops"}}) {
+            sheet.section(title);
+            for (const NodeId child : contents | std::views::filter([&, wanted = kind](NodeId each) {
+                                          return graph_.kind(each) == wanted;
+                                      })) {
                 if (graph_.isOp(child)) {
                     sheet.richRow(sourceText(graph_, child),
                                   link(Target::Shown, child.index(), shortName(graph_.name(child))));
@@ -203,10 +209,11 @@ private:
     }
 
     [[nodiscard]] QString rangeOf(NodeId id) const {
-        const auto& seen = graph_.tensor(id).statistics;
-        return seen ? "<br>" + escaped(fmt::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
-                                                   seen->nans > 0 ? ", " + plural(seen->nans, "NaN") : ""))
-                    : QString();
+        const Statistics* seen = graph_.tensor(id).statistics();
+        return seen != nullptr
+                   ? "<br>" + escaped(fmt::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
+                                                  seen->nans > 0 ? ", " + plural(seen->nans, "NaN") : ""))
+                   : QString();
     }
 
     [[nodiscard]] QString valueHtml(const Value& value) const {

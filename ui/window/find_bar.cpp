@@ -119,7 +119,7 @@ void FindBar::listHits() {
     list_->clear();
     for (const NodeId hit : *hits_ | std::views::take(mostListed)) {
         const NodeId layer = graph.isLayer(hit) ? hit : graph.parent(hit);
-        const NodeId result = document_.index()->findings.results[hit.index()];
+        const NodeId result = document_.index()->findings.results[hit];
         new QTreeWidgetItem(
             list_,
             {plain(graph.isLayer(hit) ? graph.module(hit).type : std::string(shortName(graph.name(hit)))),

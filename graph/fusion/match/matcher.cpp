@@ -319,7 +319,7 @@ Match Matcher::compose(OpKind kind) const {
     std::vector<NodeId> results;
     for (const NodeId op : ops_) {
         for (const NodeId result : graph_.results(op)) {
-            const std::span<const Edge> readers = graph_.edgesFrom(result);
+            const Edges readers = graph_.edgesFrom(result);
             if (graph_.isOutput(result) || (readers.empty() && op == ops_.back()) ||
                 std::ranges::any_of(readers, [&](const Edge& edge) { return !has(edge.to); })) {
                 results.push_back(result);

@@ -149,8 +149,8 @@ NodeId behind(const Graph& graph, NodeId tensor, Through through, std::vector<No
 
 std::optional<double> numberIn(const Graph& graph, const Value& value) {
     const NodeId tensor = value.tensor();
-    if (tensor && graph.tensor(tensor).values && graph.type(tensor).shape.empty()) {
-        return graph.tensor(tensor).values->front();
+    if (tensor && graph.tensor(tensor).values() && graph.type(tensor).shape.empty()) {
+        return graph.tensor(tensor).values()->front();
     }
     return value.number();
 }

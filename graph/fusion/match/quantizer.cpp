@@ -12,7 +12,7 @@ namespace {
 /// Empty if the recording does not hold them.
 Numbers numbersIn(const Graph& graph, const Value& value) {
     if (const NodeId tensor = value.tensor()) {
-        return graph.tensor(tensor).values ? *graph.tensor(tensor).values : Numbers();
+        return graph.tensor(tensor).values() ? *graph.tensor(tensor).values() : Numbers();
     }
     return value.number() ? Numbers{*value.number()} : Numbers();
 }

@@ -52,7 +52,7 @@ std::vector<Way> waysFrom(const Graph& graph, NodeId softmax, bool forward) {
         };
         const NodeId op = open[next].back().op;
         for (const NodeId tensor : forward ? graph.results(op) : distinctOperands(graph, op)) {
-            for (const Edge& edge : forward ? graph.edgesFrom(tensor) : std::span<const Edge>()) {
+            for (const Edge& edge : forward ? graph.edgesFrom(tensor) : Edges()) {
                 extend(edge.kind == EdgeKind::Data ? edge.to : NodeId(), tensor);
             }
             extend(forward ? NodeId() : graph.tensor(tensor).producer, tensor);

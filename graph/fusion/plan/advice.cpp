@@ -237,9 +237,9 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
         const Tensor& own = recording.tensor(tensor);
         if (!name.starts_with("self.")) {
             meanings.push_back(name + " is " +
-                               (own.producer       ? "the result of " + mention(recording, own.producer)
-                                : own.name.empty() ? "a constant"
-                                                   : own.name));
+                               (own.producer         ? "the result of " + mention(recording, own.producer)
+                                : own.name().empty() ? "a constant"
+                                                     : own.name()));
         }
     }
     const std::string text =

@@ -183,7 +183,7 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
         }
         static_cast<Claim&>(group) = matches.front().claim;
         for (const NodeId op : matches.front().ops) {
-            if (const MatchId maker = stage.madeBy[op.index()]) {
+            if (const MatchId maker = stage.makerOf(op)) {
                 group.needs.push_back(applied[maker.index()]);
                 candidates[group.needs.back()].neededBy.push_back(index);
             }

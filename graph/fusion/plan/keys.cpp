@@ -4,7 +4,6 @@
 
 #include <charconv>
 #include <fmt/format.h>
-#include <unordered_map>
 
 namespace fusescope {
 
@@ -22,19 +21,26 @@ CandidateKey parseKey(std::string_view text) {
     return CandidateKey{key};
 }
 
-OpNames::OpNames(const Graph& recording) : recording_(recording), positions_(recording.size()) {
-    std::unordered_map<std::string_view, std::uint64_t> names;
-    std::unordered_map<std::uint64_t, std::uint32_t> counts; // By layer call and name.
+OpNames::OpNames(const Graph& recording) : recording_(recording), positions_(recording) {
+    const std::vector<std::uint32_t> names = nameNumbers(recording);
+    std::map<NodeId, std::vector<std::uint32_t>> counts; // By layer call that has ops to come, and by name.
     for (const NodeId op : recording.ops()) {
-        const std::uint64_t name = names.try_emplace(recording.name(op), names.size()).first->second;
-        positions_[op.index()] = counts[(std::uint64_t{recording.parent(op).index()} << 32U) | name]++;
+        const NodeId layer = recording.parent(op);
+        const std::uint32_t name = names[recording.op(op).schema.index()];
+        std::vector<std::uint32_t>& own = counts[layer];
+        own.resize(std::max<std::size_t>(own.size(), name + 1));
+        positions_[op] = own[name]++;
+        for (NodeId ended = layer; ended && recording.rangeOf(ended).end == recording.rangeOf(op).end;
+             ended = recording.parent(ended)) {
+            counts.erase(ended);
+        }
     }
 }
 
 OpName OpNames::of(RecordedId op) const {
     const NodeId layer = recording_.parent(op);
-    return {layer ? recording_.name(layer) : "", layer ? recording_.layer(layer).call : 0,
-            positions_[op.index()], recording_.name(op)};
+    return {layer ? recording_.name(layer) : "", layer ? recording_.layer(layer).call : 0, positions_[op],
+            recording_.name(op)};
 }
 
 CandidateKey OpNames::keyOf(std::string_view rule, std::span<const RecordedId> ops, std::size_t twin) const {
@@ -48,11 +54,11 @@ CandidateKey OpNames::keyOf(std::string_view rule, std::span<const RecordedId> o
     add(rule);
     add(std::to_string(twin));
     for (const RecordedId op : ops) {
-        const OpName name = of(op);
-        add(name.layer);
-        add(std::to_string(name.call));
-        add(name.op);
-        add(std::to_string(name.position));
+        const NodeId layer = recording_.parent(op);
+        add(layer ? std::string_view(recording_.name(layer)) : "");
+        add(std::to_string(layer ? recording_.layer(layer).call : 0));
+        add(recording_.name(op));
+        add(std::to_string(positions_[op]));
     }
     return CandidateKey{hash};
 }

@@ -1,7 +1,7 @@
 // Names for ops and candidates that survive recording again, at other sizes too.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/core/node_maps.h"
 
 #include <cstdint>
 #include <span>
@@ -38,7 +38,7 @@ public:
 
 private:
     const Graph& recording_;
-    std::vector<std::uint32_t> positions_; ///< By node.
+    ByOp<std::uint32_t> positions_;
 };
 
 } // namespace fusescope

@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/rewriter.h"
 
 #include "graph/core/builder.h"
+#include "graph/core/node_maps.h"
 #include "graph/core/text.h"
 
 #include <algorithm>
@@ -17,25 +18,36 @@ class Rewriter {
 public:
     Rewriter(const Stage& stage, std::string_view rule, const std::vector<Match>& matches)
         : stage_(stage), graph_(*stage.graph), rule_(rule), matches_(matches),
-          builder_(GraphBuilder::withTablesOf(graph_)), moved_(graph_.size()), opsInside_(graph_.size()),
-          matchOf_(graph_.size()) {
-        for (const Match& match : matches) {
+          builder_(GraphBuilder::withTablesOf(graph_)), moved_(graph_.size()), opsInside_(graph_),
+          matchOf_(graph_) {
+        GraphBuilder::Counts counts{graph_.layerCount(), graph_.ops().size(),
+                                    graph_.size() - graph_.layerCount() - graph_.ops().size()};
+        for (std::uint32_t number = 0; const Match& match : matches) {
+            ++number;
             for (const NodeId op : match.ops) {
-                matchOf_[op.index()] = &match;
+                matchOf_[op] = number;
+                --counts.ops;
+                counts.tensors -= graph_.op(op).resultCount;
+            }
+            for (const Step& step : match.rewrite.steps()) {
+                ++counts.ops;
+                counts.tensors += step.results.size();
             }
             restrided_.insert(match.rewrite.restrided().begin(), match.rewrite.restrided().end());
         }
-        std::unordered_set<TypeId> known; // Equal types must keep one id, which is how a no-op is told.
+        builder_.reserve(counts);
+        std::vector<bool> known(
+            graph_.typeCount()); // Equal types must keep one id, which is how a no-op is told.
         for (const NodeId id : graph_.ids() | std::views::reverse) {
-            if (graph_.isTensor(id) && known.insert(graph_.tensor(id).type).second) {
-                idOf(graph_.type(id)) = graph_.tensor(id).type;
-            }
-            if (graph_.isTensor(id) && graph_.tensor(id).storage) {
-                storageCount_ = std::max(storageCount_, graph_.tensor(id).storage.index() + 1);
-            }
-            opsInside_[id.index()] += graph_.isOp(id) && !graph_.op(id).folded ? 1U : 0U;
-            if (graph_.parent(id)) {
-                opsInside_[graph_.parent(id).index()] += opsInside_[id.index()];
+            if (graph_.isTensor(id)) {
+                const Tensor& tensor = graph_.tensor(id);
+                if (!known[tensor.type.index()]) {
+                    known[tensor.type.index()] = true;
+                    idOf(graph_.type(id)) = tensor.type;
+                }
+                storageCount_ = std::max(storageCount_, tensor.storage ? tensor.storage.index() + 1 : 0);
+            } else if (const NodeId parent = graph_.parent(id)) {
+                opsInside_[parent] += graph_.isLayer(id) ? opsInside_[id] : graph_.op(id).folded ? 0U : 1U;
             }
         }
     }
@@ -65,11 +77,13 @@ public:
                    .madeBy = std::move(madeBy_),
                    .matchCount = stage_.matchCount + matches_.size(),
                    .times = stage_.times};
-        next.madeBy.resize(next.recorded.size());
+        next.madeBy.resize(builder_.partial().ops().size());
         for (const NodeId id : graph_.ids()) {
-            if (moved(id) && matchOf_[id.index()] == nullptr) {
+            if (moved(id) && (!graph_.isOp(id) || matchOf(id) == nullptr)) {
                 next.recorded[moved(id).index()] = stage_.recorded[id.index()];
-                next.madeBy[moved(id).index()] = stage_.madeBy[id.index()];
+                if (graph_.isOp(id)) {
+                    next.madeBy[builder_.partial().positionOf(moved(id))] = stage_.makerOf(id);
+                }
             }
         }
         next.graph = std::make_shared<const Graph>(std::move(builder_).finish());
@@ -78,6 +92,9 @@ public:
 
 private:
     [[nodiscard]] NodeId moved(NodeId id) const { return id ? moved_[id.index()] : id; }
+    [[nodiscard]] const Match* matchOf(NodeId op) const {
+        return matchOf_[op] > 0 ? &matches_[matchOf_[op] - 1] : nullptr;
+    }
     /// Where an edge into this node now ends. For an intermediate that is gone, at what swallowed it.
     [[nodiscard]] NodeId target(NodeId id) const {
         return moved(id) ? moved(id) : moved(graph_.tensor(id).producer);
@@ -112,7 +129,7 @@ private:
             layerFor(id);
         } else if (!graph_.isOp(id)) {
             copyTensor(id);
-        } else if (const Match* match = matchOf_[id.index()]; match == nullptr) {
+        } else if (const Match* match = matchOf(id); match == nullptr) {
             Op op = graph_.op(id);
             renumberTensors(op.arguments, [&](NodeId tensor) { return moved(tensor); });
             moved_[id.index()] = builder_.beginOp(layerFor(graph_.parent(id)), std::move(op));
@@ -134,7 +151,7 @@ private:
             const bool isParam = graph_.kind(id) == NodeKind::Param;
             const NodeId layer = isParam ? moved(graph_.parent(id)) : layerFor(graph_.parent(id));
             moved_[id.index()] = builder_.addTensor(layer, relocated(id));
-        } else if (matchOf_[producer.index()] == nullptr) {
+        } else if (matchOf(producer) == nullptr) {
             end(producer);
         }
     }
@@ -160,9 +177,9 @@ private:
         NodeId mainOp;
         for (const Step& step : match.rewrite.steps()) {
             if (step.kind == Step::Kind::Literal) {
-                made.push_back(builder_.addTensor(
-                    layer,
-                    {.type = typeId(step.results.front()), .origin = Origin::Held, .values = step.values}));
+                made.push_back(builder_.addTensor(layer, {.type = typeId(step.results.front()),
+                                                          .origin = Origin::Held,
+                                                          .extras = Tensor::Extras{.values = step.values}}));
                 continue;
             }
             Op op = opFor(match, step);
@@ -174,7 +191,7 @@ private:
             for (std::size_t i = 0; i < step.results.size(); ++i) {
                 made.emplace_back(first.index() + i);
             }
-            madeBy_.resize(id.index());
+            madeBy_.resize(builder_.partial().positionOf(id));
             madeBy_.emplace_back(stage_.matchCount + static_cast<std::size_t>(&match - matches_.data()));
         }
         for (const NodeId op : match.ops) {
@@ -268,7 +285,7 @@ private:
         for (; layer && graph_.parent(layer); layer = graph_.parent(layer)) {
             const auto inside = static_cast<std::size_t>(std::ranges::count_if(
                 match.ops, [&](NodeId op) { return commonLayer(graph_, op, layer) == layer; }));
-            if (inside == match.ops.size() || inside < opsInside_[layer.index()]) {
+            if (inside == match.ops.size() || inside < opsInside_[layer]) {
                 break;
             }
         }
@@ -277,6 +294,7 @@ private:
 
     [[nodiscard]] Fusion fusionOf(const std::vector<NodeId>& ops) const {
         Fusion fusion;
+        fusion.parts.reserve(ops.size());
         const auto credit = [&](std::string_view rule) {
             if (std::ranges::count(fusion.rules, rule) == 0) {
                 fusion.rules.emplace_back(rule);
@@ -289,14 +307,14 @@ private:
                     part.function = graph_.meaning(op).category == Category::Activation
                                         ? graph_.meaning(op).kind
                                         : part.function;
-                    fusion.parts.push_back(std::move(part));
+                    fusion.parts.push_back(part);
                 }
             } else if (const RecordedId recorded = stage_.recorded[op.index()]) {
                 const NodeId layer = graph_.parent(op);
-                const bool alone = layer && opsInside_[layer.index()] == 1;
-                fusion.parts.push_back({recorded, graph_.meaning(op).kind,
-                                        std::string(shortName(graph_.name(op))),
-                                        alone ? graph_.name(layer) : std::string()});
+                const bool alone = layer && opsInside_[layer] == 1 && !graph_.name(layer).empty();
+                fusion.parts.push_back({recorded, graph_.meaning(op).kind, OpKind::Unlisted,
+                                        graph_.op(op).schema,
+                                        alone ? graph_.layer(layer).module : ModuleId()});
             }
         }
         credit(rule_);
@@ -325,8 +343,8 @@ private:
     const std::vector<Match>& matches_;
     GraphBuilder builder_;
     std::vector<NodeId> moved_;
-    std::vector<std::size_t> opsInside_;
-    std::vector<const Match*> matchOf_;
+    ByLayer<std::uint32_t> opsInside_;
+    ByOp<std::uint32_t> matchOf_; ///< Counted from 1.
     std::vector<MatchId> madeBy_;
     std::unordered_map<NodeId, Shape> restrided_;
     std::unordered_map<std::string, SchemaId> schemas_;

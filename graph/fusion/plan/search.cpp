@@ -119,7 +119,7 @@ private:
         Candidate candidate{match.claim, std::string(rule.name), {}, stage.recordedOps(match.ops)};
         candidate.spelling = spell(stage, match);
         for (const NodeId op : match.ops) {
-            const MatchId maker = stage.madeBy[op.index()];
+            const MatchId maker = stage.makerOf(op);
             if (maker && std::ranges::count(candidate.needs, applied_[maker.index()]) == 0) {
                 candidate.needs.push_back(applied_[maker.index()]);
             }

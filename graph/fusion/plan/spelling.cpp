@@ -59,7 +59,7 @@ private:
         }
         const Tensor& own = graph_.tensor(id);
         const NodeId layer = graph_.parent(match_.ops.back());
-        const std::string leaf = own.name.substr(own.name.rfind('.') + 1);
+        const std::string leaf = own.name().substr(own.name().rfind('.') + 1);
         if (layer && own.owner == graph_.layer(layer).module && !own.producer && isIdentifier(leaf) &&
             (own.origin == Origin::Parameter || own.origin == Origin::Buffer)) {
             role = "self." + leaf;

@@ -7,17 +7,16 @@ namespace fusescope {
 Stage Stage::of(std::shared_ptr<const Graph> recording, Phases phases) {
     if (recording->isTrainingStep()) {
         auto [graph, recorded] = projectionOf(*recording, phases);
-        std::vector<MatchId> nobody(recorded.size());
-        return {std::make_shared<const Graph>(std::move(graph)), std::move(recorded), std::move(nobody)};
+        return {std::make_shared<const Graph>(std::move(graph)), std::move(recorded)};
     }
     std::vector<RecordedId> ids(recording->size());
     std::ranges::transform(recording->ids(), ids.begin(), [](NodeId id) { return RecordedId(id); });
-    std::vector<MatchId> nobody(ids.size());
-    return {std::move(recording), std::move(ids), std::move(nobody)};
+    return {std::move(recording), std::move(ids)};
 }
 
 std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
     std::vector<RecordedId> result;
+    result.reserve(ops.size());
     for (const NodeId op : ops) {
         if (const auto& fusion = graph->op(op).fusion) {
             std::ranges::transform(fusion->parts, std::back_inserter(result), &Fusion::Part::op);

@@ -15,13 +15,16 @@ struct Stage {
     std::shared_ptr<const Graph> graph;
     /// By node, the recording's node that it is, or whose value it has. No id for the rest.
     std::vector<RecordedId> recorded;
-    /// By node, the match whose rewrite made it. Matches are numbered as they are applied.
-    std::vector<MatchId> madeBy;
+    std::vector<MatchId> madeBy; ///< By position of an op. Empty before the first rewrite.
     std::size_t matchCount = 0;
     std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
 
     /// Of a training step, it has only some of the ops.
     static Stage of(std::shared_ptr<const Graph> recording, Phases phases = Phases::Forward);
+    /// The match whose rewrite made an op, or no id. Matches are numbered as they are applied.
+    [[nodiscard]] MatchId makerOf(NodeId op) const {
+        return madeBy.empty() ? MatchId() : madeBy[graph->positionOf(op)];
+    }
     /// The recording's ops that these ops stand for, in order.
     [[nodiscard]] std::vector<RecordedId> recordedOps(std::span<const NodeId> ops) const;
     /// A body that a rewrite composed of this stage's ops, with its calls told which of the recording's they

@@ -12,7 +12,8 @@ std::string nameOfSource(const Graph& graph, NodeId op) {
         return "outside the model";
     }
     const auto& fusion = graph.op(op).fusion; // Name what was recorded, even if it has since been fused.
-    return fusion ? fusion->parts.back().name : mention(graph, op);
+    return fusion ? std::string(shortName(graph.schema(fusion->parts.back().schema).name))
+                  : mention(graph, op);
 }
 
 std::optional<Match> match(const Context& context, NodeId norm) {

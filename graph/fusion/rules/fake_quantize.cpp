@@ -31,7 +31,7 @@ std::variant<Numbers, Refusal> constantFor(const Graph& graph, const Affine& aff
                            " varies along another axis than the quantizer's channels",
                        reader};
     }
-    const auto& values = graph.tensor(tensor).values;
+    const auto& values = graph.tensor(tensor).values();
     if (!values) {
         return Refusal{"the recording lacks the constant of " + mention(graph, reader) +
                            "; record it on a device that holds values",

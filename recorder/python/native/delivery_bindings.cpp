@@ -18,19 +18,17 @@ namespace {
 namespace py = pybind11;
 
 py::object pythonArgument(const Argument& argument) {
-    return std::visit(
-        []<class Data>(const Data& data) -> py::object {
-            if constexpr (std::is_same_v<Data, Argument::List>) {
-                py::list items;
-                for (const Argument& item : data) {
-                    items.append(pythonArgument(item));
-                }
-                return items;
-            } else {
-                return py::cast(data, py::return_value_policy::copy);
+    return argument.visit([]<class Data>(const Data& data) -> py::object {
+        if constexpr (std::is_same_v<Data, Argument::List>) {
+            py::list items;
+            for (const Argument& item : data) {
+                items.append(pythonArgument(item));
             }
-        },
-        argument.data);
+            return items;
+        } else {
+            return py::cast(data, py::return_value_policy::copy);
+        }
+    });
 }
 
 std::optional<RecordedId> unlessNone(RecordedId id) {
