@@ -15,7 +15,7 @@ constexpr bool isCompilers(RegionState state) {
     return state >= RegionState::Generated;
 }
 
-/// No op is in two of the regions that are drawn together.
+/// No op is in two of the regions that are drawn together, and their ids lie close to each other.
 struct Region {
     std::size_t id = 0; ///< By which its maker knows it.
     std::string label;

@@ -86,7 +86,7 @@ Spotlight trace(const View& view, const std::vector<NodeId>& starts, bool upstre
     }
     Spotlight lit{std::vector<bool>(view.boxes.size()), {}};
     for (const NodeId op : graph.ops()) {
-        if (const BoxId box = view.boxOf[op.index()]; box && reached[op.index()]) {
+        if (const BoxId box = view.boxOf(op); box && reached[op.index()]) {
             lit.boxes[box.index()] = true;
         }
     }

@@ -22,10 +22,10 @@ RecordedId Picture::recorded(NodeId id) const {
 
 BoxId Picture::boxOf(NodeId recorded) const {
     NodeId id = recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded.index()] : NodeId();
-    while (id && !scene.view.boxOf[id.index()]) {
+    while (id && !scene.view.boxOf(id)) {
         id = graph().parent(id);
     }
-    return id ? scene.view.boxOf[id.index()] : BoxId();
+    return id ? scene.view.boxOf(id) : BoxId();
 }
 
 std::string Picture::warning() const {
@@ -118,6 +118,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     if (plan != applied_.plan || phases != phases_ ||
         (!plan.empty() && (choices.fusions != applied_.fusions || options.times != shown_->stage.times))) {
         layerTree_.reset();
+        overlay_.reset();
         applied_ = {};
         phases_ = phases;
         shown_ = phases == Phases::Forward ? plain_ : show(Stage::of(recording_, phases));
@@ -141,6 +142,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     if (options.outlines &&
         (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan ||
          outlinedProof_ != options.proof || (!forWindow_ && outlinedFused_ != options.fused))) {
+        overlay_.reset();
         regions_ = regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan);
         if (options.proof) {
             markGenerated(regions_, *choices.fusions, *options.proof);
@@ -152,14 +154,17 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     const std::span<const Region> regions =
         showsKernels ? std::span(kernelRegions_)
                      : std::span(regions_).first(options.outlines ? regions_.size() : 0);
+    if (!overlay_ || overlay_->regions.data() != regions.data() ||
+        overlay_->regions.size() != regions.size()) {
+        overlay_.emplace(*shown_->stage.graph, regions, shown_->shownAs);
+    }
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
         firstChoice(options.view, engine, stop).applyTo(viewOptions);
         openAroundAnnotations(viewOptions, *shown_->stage.graph);
     }
-    Picture picture{
-        shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, {regions, shown_->shownAs}),
-                       engine, cache_, stop)};
+    Picture picture{shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, &*overlay_),
+                                   engine, cache_, stop)};
     const std::vector<Link>& links = picture.scene.view.links;
     for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
         for (const BoxId target : links[link].to) {

@@ -5,6 +5,7 @@
 #include "graph/api/choices.h"
 #include "graph/api/layout_helper.h"
 #include "graph/layout/first_picture.h"
+#include "graph/view/overlay.h"
 
 #include <mutex>
 
@@ -96,6 +97,7 @@ private:
     std::shared_ptr<const Shown> plain_; ///< Of a training step, its forward ops.
     std::shared_ptr<const Shown> shown_;
     std::shared_ptr<const LayerTree> layerTree_;
+    std::optional<Overlay> overlay_;
     LayoutCache cache_;
 };
 

@@ -9,7 +9,7 @@ NodeId standInFor(const Picture& picture, const Graph& recording, NodeId node) {
         return node;
     }
     const NodeId shown = picture.shown->shownAs[node.index()];
-    const BoxId box = shown ? picture.scene.view.boxOf[shown.index()] : BoxId();
+    const BoxId box = shown ? picture.scene.view.boxOf(shown) : BoxId();
     if (box && picture.scene.view[box].node == shown) {
         return node;
     }
@@ -68,9 +68,8 @@ bool openAroundRegion(const Picture& picture, const Graph& recording, std::size_
 }
 
 BoxId regionOf(const Picture& picture, std::size_t candidate) {
-    const Marks& marks = picture.scene.view.marks;
-    const auto found = marks.byId.find(candidate);
-    return found != marks.byId.end() ? marks.all[found->second].frames.front() : BoxId();
+    const Mark* mark = picture.scene.view.marks.of(candidate);
+    return mark != nullptr ? mark->frames.front() : BoxId();
 }
 
 NodeId unlessFusedAway(const Picture& picture, const Graph& recording, NodeId node) {

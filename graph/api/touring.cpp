@@ -15,7 +15,7 @@ Plate plateOf(Picture drawn) {
     const auto picture = std::make_shared<const Picture>(std::move(drawn));
     return {{picture, &picture->scene}, [picture](NodeId recorded) {
                 const NodeId shown = picture->shown->shownAs[recorded.index()];
-                return shown ? picture->scene.view.boxOf[shown.index()] : BoxId();
+                return shown ? picture->scene.view.boxOf(shown) : BoxId();
             }};
 }
 

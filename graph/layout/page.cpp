@@ -75,11 +75,10 @@ std::string omissionsOf(const View& view) {
     const Graph& graph = *view.graph;
     const auto hidden = std::ranges::count_if(graph.ops(), [&](NodeId op) {
         NodeId shown = op;
-        while (shown && !view.boxOf[shown.index()]) {
+        while (shown && !view.boxOf(shown)) {
             shown = graph.parent(shown);
         }
-        return !graph.op(op).folded &&
-               (shown ? view[view.boxOf[shown.index()]].isFrame() : !view.options.only);
+        return !graph.op(op).folded && (shown ? view[view.boxOf(shown)].isFrame() : !view.options.only);
     });
     return "Left out to fit the page: the rows of parameters" +
            (hidden > 0 ? ", and " + plural(static_cast<std::size_t>(hidden), "view") + " or no-op" +

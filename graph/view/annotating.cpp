@@ -11,13 +11,13 @@ void addCuts(View& view, const std::vector<Annotations::Cut>& cuts) {
     std::map<BoxId, std::size_t> counts;
     for (std::size_t index = 0; index < cuts.size(); ++index) {
         const NodeId op = cuts[index].op;
-        const BoxId box = op ? view.boxOf[op.index()] : BoxId();
+        const BoxId box = op ? view.boxOf(op) : BoxId();
         if (!box || view[box].isFrame()) {
             continue;
         }
         const std::size_t next = graph.positionOf(op) + 1;
         const bool isInside =
-            view[box].contents && next < graph.ops().size() && view.boxOf[graph.ops()[next].index()] == box;
+            view[box].contents && next < graph.ops().size() && view.boxOf(graph.ops()[next]) == box;
         view.alerts[box] = ++counts[box] > 1
                                ? fmt::format("{} graph breaks", counts[box])
                                : fmt::format("{} {}", isInside ? "breaks inside, at" : "then a break at",
@@ -31,7 +31,7 @@ void addCuts(View& view, const std::vector<Annotations::Cut>& cuts) {
 void countKernels(View& view, const std::vector<std::uint32_t>& kernels) {
     const Graph& graph = *view.graph;
     for (const NodeId id : graph.ids() | std::views::take(kernels.size())) {
-        const BoxId box = graph.isLayer(id) ? view.boxOf[id.index()] : BoxId();
+        const BoxId box = graph.isLayer(id) ? view.boxOf(id) : BoxId();
         if (box && view[box].kind == BoxKind::ClosedLayer && graph.depth(id) == graph.depth(view[box].node)) {
             const std::uint32_t count = kernels[id.index()];
             auto& [fewest, most] = view.kernels.try_emplace(box, count, count).first->second;
@@ -57,7 +57,7 @@ void annotate(View& view) {
         addCuts(view, annotations->cuts);
         countKernels(view, annotations->kernels);
         for (const auto& [op, text] : annotations->alerts) {
-            if (const BoxId box = view.boxOf[op.index()]; box && !view[box].isFrame()) {
+            if (const BoxId box = view.boxOf(op); box && !view[box].isFrame()) {
                 view.alerts[box] = text + (view[box].contents ? ", inside" : "");
             }
         }

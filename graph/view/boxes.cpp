@@ -18,10 +18,10 @@ public:
           repeats_(layerTree.repeats) {}
 
     Twins run() && {
-        view_.boxOf.assign(graph_.size(), {});
+        view_.opBoxes.assign(graph_.ops().size(), {});
         const BoxId canvas = addBox(view_, BoxKind::Canvas, {}, {});
-        if (const NodeId only = onlyLayer(graph_, options_)) {
-            addItem(only, canvas, 0);
+        if (view_.only) {
+            addItem(view_.only, canvas, 0);
         } else {
             addInside({}, canvas, 0);
         }
@@ -55,16 +55,15 @@ private:
         const BoxId frame = run.size() > 1 ? addBox(view_, BoxKind::Loop, {}, parent) : parent;
         std::vector<Items> betweens;
         std::vector<Items> calls;
-        twins_.steps.resize(graph_.size());
+        twins_.steps.resize(graph_.ops().size());
         for (const Steps::Step& step : run) {
             betweens.push_back(items.subspan(step.begin, step.call - step.begin));
             calls.push_back(items.subspan(step.call, 1));
             const OpRange call = graph_.rangeOf(calls.back());
             for (std::size_t position = graph_.rangeOf(items[step.begin]).begin; position < call.end;
                  ++position) {
-                twins_.steps[graph_.ops()[position].index()] = {
-                    static_cast<std::uint32_t>(run.front().call + 1),
-                    static_cast<std::uint32_t>(calls.size()), position < call.begin};
+                twins_.steps[position] = {static_cast<std::uint32_t>(run.front().call + 1),
+                                          static_cast<std::uint32_t>(calls.size()), position < call.begin};
             }
         }
         addBetween(betweens, run.front().begin == 0 ? "before the first call" : "between calls", frame,
@@ -146,7 +145,7 @@ private:
         if (view_[box].isFrame()) {
             addItems(items, box, depth, false);
         } else {
-            std::ranges::for_each(items, [&](NodeId id) { swallow(id, box); });
+            swallow(items, box);
         }
     }
 
@@ -240,19 +239,21 @@ private:
     }
 
     void addRepeat(Items items, const Repeat& repeat, BoxId parent, std::uint32_t depth, bool makesCards) {
-        std::vector<Items> copies;
-        for (std::size_t first = 0; first < items.size(); first += repeat.period) {
-            copies.push_back(items.subspan(first, repeat.period));
-        }
-        if (shownOps(copies.front()) == 0) {
+        if (shownOps(items.first(repeat.period)) == 0) {
             return;
         }
+        const OpRange first = graph_.rangeOf(items.first(repeat.period));
+        std::vector<std::size_t> starts(repeat.count);
+        for (std::size_t copy = 0; copy < repeat.count; ++copy) {
+            starts[copy] = first.begin + (copy * first.size());
+        }
         const BoxId box(view_.boxes.size());
-        addOnce(copies, [&] {
+        addOnce(starts, first.size(), [&] {
             if (repeat.period == 1) {
                 addItem(items.front(), parent, depth);
             } else {
-                addItems(copies.front(), addBox(view_, BoxKind::Loop, {}, parent), depth, makesCards);
+                addItems(items.first(repeat.period), addBox(view_, BoxKind::Loop, {}, parent), depth,
+                         makesCards);
             }
         });
         view_.boxes[box.index()].copies = static_cast<std::uint32_t>(repeat.count);
@@ -260,30 +261,36 @@ private:
         view_.boxes[box.index()].sideBySide = !repeat.chained;
     }
 
-    /// `addFirst` adds the first copy, and the others are folded onto it.
     template <class AddFirst>
     void addOnce(const std::vector<Items>& copies, const AddFirst& addFirst) {
-        const OpRange first = graph_.rangeOf(copies.front());
+        std::vector<std::size_t> starts(copies.size());
+        std::ranges::transform(copies, starts.begin(),
+                               [&](Items copy) { return graph_.rangeOf(copy).begin; });
+        addOnce(starts, graph_.rangeOf(copies.front()).size(), addFirst);
+    }
+
+    /// `addFirst` adds the first copy, and the others are folded onto it.
+    template <class AddFirst>
+    void addOnce(std::span<const std::size_t> starts, std::size_t length, const AddFirst& addFirst) {
+        const std::size_t first = starts.front();
         const std::size_t outer = shifts_.size();
-        for (const Items copy : copies | std::views::drop(1)) {
+        for (const std::size_t start : starts.subspan(1)) {
             for (std::size_t i = 0; i < outer; ++i) {
-                shifts_.push_back(shifts_[i] + graph_.rangeOf(copy).begin - first.begin);
+                shifts_.push_back(shifts_[i] + start - first);
             }
         }
         addFirst();
         shifts_.resize(outer);
 
-        twins_.ops.resize(graph_.size());
-        for (const Items copy : copies | std::views::drop(1)) {
-            const std::size_t shift = graph_.rangeOf(copy).begin - first.begin;
-            for (std::size_t position = first.begin; position < first.end; ++position) {
-                NodeId op = graph_.ops()[position + shift];
-                NodeId twin = graph_.ops()[position];
-                twins_.ops[op.index()] = twins_.of(twin) ? twins_.of(twin) : twin;
-                for (; op != twin && !view_.boxOf[op.index()];
-                     op = graph_.parent(op), twin = graph_.parent(twin)) {
-                    view_.boxOf[op.index()] = view_.boxOf[twin.index()];
-                }
+        twins_.ops.resize(graph_.ops().size());
+        twins_.echoes.resize(graph_.ops().size());
+        auto echo = layerTree_.echoesIn(starts, length).begin();
+        for (const std::size_t start : starts.subspan(1)) {
+            for (std::size_t offset = 0; offset < length; ++offset) {
+                const NodeId twin = twins_.ops[first + offset];
+                twins_.ops[start + offset] = twin ? twin : graph_.ops()[first + offset];
+                twins_.echoes[start + offset] = *echo++;
+                view_.opBoxes[start + offset] = view_.opBoxes[first + offset];
             }
         }
     }
@@ -303,63 +310,75 @@ private:
             return;
         }
         if (!graph_.isLayer(id) || layerTree_.shownOps(id) == 1) {
-            const BoxId box = addBox(view_, BoxKind::Op, id, parent);
-            view_.boxes[box.index()].outer = id;
-            swallow(id, box);
+            addOp(id, parent);
         } else if (const LayerKey key = keyOf(graph_, id); isOpen(id, key, depth)) {
             const auto whole = options_.openedWhole.find(key);
             const std::optional<bool> outer =
                 std::exchange(inherited_, whole != options_.openedWhole.end() ? whole->second : inherited_);
-            view_.boxOf[id.index()] = addBox(view_, BoxKind::OpenLayer, id, parent);
-            addInside(id, view_.boxOf[id.index()], depth + 1);
+            addInside(id, addBox(view_, BoxKind::OpenLayer, id, parent), depth + 1);
             inherited_ = outer;
         } else {
             const BoxId box = addBox(view_, BoxKind::ClosedLayer, id, parent);
             view_.boxes[box.index()].contents = std::make_unique<Contents>();
-            swallow(id, box);
+            swallow({&id, 1}, box);
         }
     }
 
-    /// Puts a layer's whole content, or an op, into one box.
-    void swallow(NodeId id, BoxId boxId) {
-        if (layerTree_.shownOps(id) == 0 && view_[boxId].kind == BoxKind::Op) {
-            return;
+    /// `outer` is the op, or a layer that shows no other.
+    void addOp(NodeId outer, BoxId parent) {
+        NodeId op = outer;
+        while (graph_.isLayer(op)) {
+            op = *std::ranges::find_if(layerTree_.childrenOf(op),
+                                       [&](NodeId child) { return layerTree_.shownOps(child) > 0; });
         }
-        view_.boxOf[id.index()] = boxId;
-        if (graph_.isLayer(id)) {
-            for (const NodeId child : layerTree_.childrenOf(id)) {
-                swallow(child, boxId);
+        const std::size_t position = graph_.positionOf(op);
+        view_.opBoxes[position] = addBox(view_, BoxKind::Op, op, parent);
+        view_.boxes.back().outer = outer;
+        view_.boxes.back().varies = layerTree_.digest.traits[position].varies;
+    }
+
+    /// Puts ops, and the whole content of layers, into one closed box.
+    void swallow(Items items, BoxId box) {
+        OpRange run;
+        for (const NodeId id : items) {
+            const OpRange own = graph_.rangeOf(id);
+            if (!graph_.ranAlone(id)) {
+                swallow(layerTree_.childrenOf(id), box);
+            } else if (own.begin == run.end) {
+                run.end = own.end;
+            } else {
+                swallow(std::exchange(run, own), box);
             }
-            return;
         }
-        Box& box = view_.boxes[boxId.index()];
-        box.varies =
-            box.varies || (graph_.op(id).leak != Leak::None && layerTree_.constants.dependsOnInput(id));
-        if (box.kind == BoxKind::Op) {
-            box.node = id;
-            return;
+        swallow(run, box);
+    }
+
+    void swallow(OpRange range, BoxId id) {
+        Box& box = view_.boxes[id.index()];
+        Contents& contents = *box.contents;
+        std::ranges::fill(std::span(view_.opBoxes).subspan(range.begin, range.size()), id);
+        for (const OpDigest::Traits op :
+             std::span(layerTree_.digest.traits).subspan(range.begin, range.size())) {
+            box.varies = box.varies || op.varies;
+            contents.ops += op.isFolded ? 0U : 1U;
+            contents.opsByCategory[static_cast<std::size_t>(op.category)] +=
+                op.isFolded || op.isView ? 0U : 1U;
         }
-        if (!graph_.op(id).folded) {
-            ++box.contents->ops;
-            box.contents->opsByCategory[static_cast<std::size_t>(graph_.meaning(id).category)] +=
-                isView(graph_, id) ? 0U : 1U;
-        }
-        graph_.op(id).forEachOperand([&](NodeId operand) {
-            if (graph_.tensor(operand).origin == Origin::Parameter &&
-                std::exchange(countedIn_[operand], boxId) != boxId) {
-                box.contents->parameters += elementCount(graph_.type(operand).shape);
+        for (const OpDigest::ParameterRead& read : layerTree_.digest.readsIn(range)) {
+            if (read.firstSince <= range.begin && std::exchange(countedIn_[read.parameter], id) != id) {
+                contents.parameters += elementCount(graph_.type(read.parameter).shape);
             }
-        });
+        }
     }
 
     void markFailure() {
         const auto& failure = graph_.info().failure;
         NodeId id = failure ? failure->node : NodeId();
-        while (id && !view_.boxOf[id.index()]) {
+        while (id && !view_.boxOf(id)) {
             id = graph_.parent(id);
         }
         if (id) {
-            view_.boxes[view_.boxOf[id.index()].index()].failed = true;
+            view_.boxes[view_.boxOf(id).index()].failed = true;
         }
     }
 

@@ -5,7 +5,7 @@
 
 namespace fusescope {
 
-/// How the ops that are folded away stand to those that are drawn. Each list is by node, or empty.
+/// How the ops that are folded away stand to those that are drawn. Each list is by position, or empty.
 struct Twins {
     /// Where an op is in a loop of calls that is drawn once. Both are counted from 1.
     struct Step {
@@ -15,12 +15,15 @@ struct Twins {
     };
 
     std::vector<NodeId> ops; ///< The op that one is drawn as.
+    std::vector<Echo> echoes;
     std::vector<Step> steps;
 
-    [[nodiscard]] NodeId of(NodeId op) const { return op && !ops.empty() ? ops[op.index()] : NodeId(); }
+    [[nodiscard]] NodeId of(const Graph& graph, NodeId op) const {
+        return op && !ops.empty() ? ops[graph.positionOf(op)] : NodeId();
+    }
 };
 
-/// Fills `view.boxes` and `view.boxOf` for layers and ops.
+/// Adds the boxes of layers and ops, and fills `view.opBoxes`.
 Twins addBoxes(View& view, const LayerTree& layerTree);
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent);

@@ -19,7 +19,7 @@ using Tone = Colouring::Tone;
 
 /// The box that shows or hides an op. No id for one that is left out.
 BoxId leafOf(const View& view, NodeId op) {
-    const BoxId box = view.boxOf[op.index()];
+    const BoxId box = view.boxOf(op);
     return box && !view[box].isFrame() ? box : BoxId();
 }
 

@@ -121,7 +121,8 @@ std::vector<BoxId> insertFrames(View& view, const std::vector<std::vector<BoxId>
         }
         moved[index] = append(std::move(old[index]), parent);
     }
-    std::ranges::for_each(view.boxOf, renumber);
+    std::ranges::for_each(view.opBoxes, renumber);
+    std::ranges::for_each(view.tensorBoxes | std::views::values, renumber);
     for (Link& link : view.links) {
         renumber(link.from);
         std::ranges::for_each(link.to, renumber);

@@ -230,7 +230,7 @@ Label regionLabel(const View& view, BoxId id) {
                                     std::ranges::lower_bound(mark.frames, id) - mark.frames.begin() + 1,
                                     mark.frames.size()));
     } else if (!mark.isWhole()) {
-        const BoxId rest = mark.rest ? view.boxOf[mark.rest.index()] : BoxId();
+        const BoxId rest = mark.rest ? view.boxOf(mark.rest) : BoxId();
         BoxId around = id;
         while (around && around != rest) {
             around = view[around].parent;

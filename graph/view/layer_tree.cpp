@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <fmt/format.h>
 #include <fnmatch.h>
+#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -42,6 +43,10 @@ std::vector<std::uint8_t> wishesOf(const Graph& graph, const ViewOptions& option
     return wishes;
 }
 
+std::size_t slotOf(const Graph& graph, NodeId layer) {
+    return layer ? graph.numberOf(layer) + 1 : 0;
+}
+
 std::size_t foldedAway(const std::vector<Repeat>& repeats) {
     std::size_t siblings = 0;
     for (const Repeat& repeat : repeats) {
@@ -54,23 +59,24 @@ std::size_t foldedAway(const std::vector<Repeat>& repeats) {
 
 LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
     : wishes_(wishesOf(graph, options, marked)), repeats(graph, wishes_), aliases(graph),
-      constants(graph, aliases), graph_(graph), shownOps_(graph.size()), hidesViews_(options.hideViews),
-      marked_(std::move(marked)), opens_(options.openPatterns), closes_(options.closePatterns) {
-    std::vector<bool> holdsOps(graph.size());
-    for (const NodeId id : graph.ids() | std::views::reverse) {
+      constants(graph, aliases), digest(graph, constants), graph_(graph), starts_(graph.layerCount() + 2),
+      shownOps_(graph), hidesViews_(options.hideViews), marked_(std::move(marked)),
+      opens_(options.openPatterns), closes_(options.closePatterns) {
+    auto working = graph.ids() | std::views::reverse |
+                   std::views::filter([&](NodeId id) { return graph.rangeOf(id).size() > 0; });
+    for (const NodeId id : working) {
         if (graph.isOp(id)) {
-            shownOps_[id.index()] = graph.op(id).folded || isHiddenView(graph, id, options) ? 0 : 1;
-        } else if (!holdsOps[id.index()]) {
-            continue;
+            shownOps_[id] = graph.op(id).folded || isHiddenView(graph, id, options) ? 0 : 1;
         }
-        children_[graph.parent(id)].push_back(id);
         if (const NodeId parent = graph.parent(id)) {
-            shownOps_[parent.index()] += shownOps_[id.index()];
-            holdsOps[parent.index()] = true;
+            shownOps_[parent] += shownOps_[id];
         }
+        ++starts_[slotOf(graph, graph.parent(id))];
     }
-    for (auto& [layer, children] : children_) {
-        std::ranges::reverse(children);
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    children_.resize(starts_.back());
+    for (const NodeId id : working) {
+        children_[--starts_[slotOf(graph, graph.parent(id))]] = id;
     }
 }
 
@@ -121,14 +127,21 @@ const Steps& LayerTree::stepsIn(NodeId layer) const {
     return entry->second;
 }
 
-const std::vector<NodeId>& LayerTree::childrenOf(NodeId layer) const {
-    static const std::vector<NodeId> none;
-    const auto found = children_.find(layer);
-    return found == children_.end() ? none : found->second;
+const std::vector<Echo>& LayerTree::echoesIn(std::span<const std::size_t> starts, std::size_t length) const {
+    const auto [entry, isNew] = echoes_.try_emplace({starts.front(), starts.size(), length});
+    if (isNew) {
+        entry->second = echoesOf(graph_, starts, length);
+    }
+    return entry->second;
+}
+
+std::span<const NodeId> LayerTree::childrenOf(NodeId layer) const {
+    const std::size_t slot = slotOf(graph_, layer);
+    return std::span(children_).subspan(starts_[slot], starts_[slot + 1] - starts_[slot]);
 }
 
 bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options) {
-    return options.hideViews && graph.edgesInto(op).size() == 1 && isView(graph, op);
+    return options.hideViews && isPlainView(graph, op);
 }
 
 NodeId onlyLayer(const Graph& graph, const ViewOptions& options) {

@@ -5,6 +5,8 @@
 #include "graph/analysis/repeats.h"
 #include "graph/analysis/roles.h"
 #include "graph/analysis/steps.h"
+#include "graph/view/echoes.h"
+#include "graph/view/op_digest.h"
 #include "graph/view/view.h"
 
 namespace fusescope {
@@ -20,9 +22,9 @@ public:
     }
 
     /// The ops, and the layers that hold ops, directly inside `layer`; for no id, outside all layers.
-    [[nodiscard]] const std::vector<NodeId>& childrenOf(NodeId layer) const;
+    [[nodiscard]] std::span<const NodeId> childrenOf(NodeId layer) const;
     /// How many ops that can be drawn are in a layer, or 1 or 0 for an op.
-    [[nodiscard]] std::size_t shownOps(NodeId id) const { return shownOps_[id.index()]; }
+    [[nodiscard]] std::size_t shownOps(NodeId id) const { return shownOps_[id]; }
     /// Whether the patterns want a layer open or closed.
     [[nodiscard]] std::optional<bool> wishFor(NodeId layer) const;
     /// Likewise for a card.
@@ -33,6 +35,9 @@ public:
     [[nodiscard]] const std::vector<Repeat>& repeatsAmong(std::span<const NodeId> siblings,
                                                           bool anySize) const;
     [[nodiscard]] const Steps& stepsIn(NodeId layer) const;
+    /// As echoesOf gives them. They are worked out once for each fold.
+    [[nodiscard]] const std::vector<Echo>& echoesIn(std::span<const std::size_t> starts,
+                                                    std::size_t length) const;
 
 private:
     std::vector<std::uint8_t> wishes_; ///< By node. Repeats is made from them.
@@ -41,11 +46,14 @@ public:
     Repeats repeats;
     Aliases aliases;
     Constants constants;
+    OpDigest digest;
 
 private:
     const Graph& graph_;
-    std::unordered_map<NodeId, std::vector<NodeId>> children_;
-    std::vector<std::uint32_t> shownOps_;
+    std::vector<NodeId> children_; ///< Those of one layer after those of another.
+    std::vector<std::uint32_t>
+        starts_; ///< Among them: for no layer, for each layer by its number, and the end.
+    ByOpOrLayer<std::uint32_t> shownOps_;
     bool hidesViews_;
     std::vector<NodeId> marked_;
     std::vector<std::string> opens_;
@@ -54,6 +62,7 @@ private:
     mutable std::vector<std::uint32_t> sameRoleUntil_; ///< By position of an op.
     mutable std::map<std::tuple<NodeId, std::size_t, bool>, std::vector<Repeat>> found_;
     mutable std::map<NodeId, Steps> steps_;
+    mutable std::map<std::array<std::size_t, 3>, std::vector<Echo>> echoes_;
 };
 
 /// The layer that the options limit a view to, or no id. Throws UsageError if there is no such call.

@@ -26,23 +26,10 @@ public:
             addTerminals(view_.options.only ? containersEntering() : graph_.info().inputs, BoxKind::Input,
                          [&](NodeId tensor, BoxId box) { tensorBoxes_.try_emplace(tensor, box); });
         }
-        for (const NodeId op : graph_.ops()) {
-            if (const BoxId box = boxOf(op);
-                box && !graph_.op(op).folded && !isClosed(box, Card::Kind::Unused)) {
-                for (const Edge& edge : graph_.edgesInto(op)) {
-                    connect(edge.from, edge.kind, box, op);
-                }
-            }
-        }
+        connectOps();
         addTerminals(view_.options.only ? tensorsLeaving() : graph_.info().outputs, BoxKind::Output,
                      [&](NodeId tensor, BoxId box) { connectOutput(tensor, box); });
-        for (const NodeId id : graph_.ids()) {
-            if (graph_.isTensor(id)) {
-                const auto own = tensorBoxes_.find(id);
-                const NodeId producer = graph_.tensor(id).producer;
-                view_.boxOf[id.index()] = own != tensorBoxes_.end() ? own->second : boxOf(producer);
-            }
-        }
+        view_.tensorBoxes = std::move(tensorBoxes_);
         for (Link& link : view_.links) {
             std::ranges::sort(link.to);
             link.to.erase(std::ranges::unique(link.to).begin(), link.to.end());
@@ -54,8 +41,26 @@ public:
     }
 
 private:
-    [[nodiscard]] BoxId boxOf(NodeId op) const { return op ? view_.boxOf[op.index()] : BoxId(); }
-    [[nodiscard]] NodeId twinOf(NodeId op) const { return twins_.of(op); }
+    /// Most ops of a large graph add no link, and are passed over without a look at their edges: they read
+    /// only what their own box made, or they are wired as the copy before them is.
+    void connectOps() {
+        for (std::size_t position = 0, boxSince = 0; position < view_.opBoxes.size(); ++position) {
+            const BoxId box = view_.opBoxes[position];
+            boxSince = box == view_.opBoxes[boxSince] ? boxSince : position;
+            if (!box || (!twins_.echoes.empty() && twins_.echoes[position].ofWires) ||
+                (position > boxSince && layerTree_.digest.readsOnlySince(position, boxSince)) ||
+                layerTree_.digest.traits[position].isFolded || isClosed(box, Card::Kind::Unused)) {
+                continue;
+            }
+            const NodeId op = graph_.ops()[position];
+            for (const Edge& edge : graph_.edgesInto(op)) {
+                connect(edge.from, edge.kind, box, op);
+            }
+        }
+    }
+
+    [[nodiscard]] BoxId boxOf(NodeId op) const { return op ? view_.boxOf(op) : BoxId(); }
+    [[nodiscard]] NodeId twinOf(NodeId op) const { return twins_.of(graph_, op); }
     /// The tensor that is drawn for one of a folded copy.
     [[nodiscard]] NodeId drawnAs(NodeId tensor) const {
         const NodeId twin = twinOf(graph_.tensor(tensor).producer);
@@ -162,7 +167,7 @@ private:
     /// boxes as they are read.
     [[nodiscard]] std::vector<Terminal> containersEntering() const {
         std::map<std::string, std::set<NodeId>> containers;
-        for (const NodeId op : graph_.ops()) {
+        for (const NodeId op : graph_.ops(graph_.rangeOf(view_.only))) {
             for (const NodeId tensor : boxOf(op) ? distinctOperands(graph_, op) : std::vector<NodeId>()) {
                 const NodeId maker = graph_.tensor(tensor).producer;
                 if (!graph_.name(tensor).empty() && !isConstantLeaf(graph_, tensor) &&
@@ -213,9 +218,9 @@ private:
     /// For a view of one layer: what its ops made for the rest of the model.
     [[nodiscard]] std::vector<Terminal> tensorsLeaving() const {
         std::vector<Terminal> leaving;
-        const NodeId layer = onlyLayer(graph_, view_.options);
+        const NodeId layer = view_.only;
         const auto isInside = [&](NodeId id) { return commonLayer(graph_, id, layer) == layer; };
-        for (const NodeId op : graph_.ops()) {
+        for (const NodeId op : graph_.ops(graph_.rangeOf(layer))) {
             for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
                 if (graph_.isOutput(result) ||
                     std::ranges::any_of(graph_.edgesFrom(result), [&](const Edge& edge) {
@@ -277,8 +282,8 @@ private:
     /// What one copy hands to the next is what the fold's count says, and is not drawn.
     [[nodiscard]] bool isBetweenCopies(NodeId maker, NodeId reader) const {
         if (!twins_.steps.empty()) {
-            const Twins::Step from = twins_.steps[maker.index()];
-            const Twins::Step to = twins_.steps[reader.index()];
+            const Twins::Step from = twins_.steps[graph_.positionOf(maker)];
+            const Twins::Step to = twins_.steps[graph_.positionOf(reader)];
             if (from.loop != 0 && from.loop == to.loop &&
                 (from.number != to.number || from.isBetween != to.isBetween)) {
                 return from.number != to.number;
@@ -358,8 +363,7 @@ void addLinks(View& view, const LayerTree& layerTree, const Twins& twins) {
 NodeId throughHiddenViews(const View& view, NodeId tensor) {
     const Graph& graph = *view.graph;
     for (NodeId op = graph.tensor(tensor).producer;
-         op && !view.boxOf[op.index()] && isHiddenView(graph, op, view.options);
-         op = graph.tensor(tensor).producer) {
+         op && !view.boxOf(op) && isHiddenView(graph, op, view.options); op = graph.tensor(tensor).producer) {
         tensor = graph.firstOperand(op);
     }
     return tensor;
@@ -367,12 +371,6 @@ NodeId throughHiddenViews(const View& view, NodeId tensor) {
 
 bool isShownAsRow(const View& view, NodeId tensor) {
     return !view.options.tensorNodes && isConstantLeaf(*view.graph, tensor);
-}
-
-bool isConstantLeaf(const Graph& graph, NodeId tensor) {
-    const NodeId producer = graph.tensor(tensor).producer;
-    return producer ? graph.op(producer).folded
-                    : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
 }
 
 } // namespace fusescope

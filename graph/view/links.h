@@ -14,7 +14,4 @@ NodeId throughHiddenViews(const View& view, NodeId tensor);
 /// True for a tensor that is shown as a row inside the ops that read it: a parameter or a constant.
 bool isShownAsRow(const View& view, NodeId tensor);
 
-/// A parameter, a buffer or the like, or what was folded from those.
-bool isConstantLeaf(const Graph& graph, NodeId tensor);
-
 } // namespace fusescope

@@ -1,6 +1,5 @@
 #include "graph/view/marks.h"
 
-#include "graph/analysis/aliases.h"
 #include "graph/view/grouping.h"
 
 #include <algorithm>
@@ -12,39 +11,30 @@ namespace {
 
 class Marker {
 public:
-    Marker(View& view, std::span<const NodeId> shown)
-        : view_(view), graph_(*view.graph), shown_(shown), holder_(view.boxes.size(), nobody) {}
+    Marker(View& view, const Overlay& overlay, const OpDigest& digest, const Twins& twins)
+        : view_(view), graph_(*view.graph), shown_(overlay.shown), digest_(digest), twins_(twins),
+          holder_(view.boxes.size(), nobody), counts_(view.boxes.size(), nobody) {}
 
-    void add(const Region& region) {
-        // By box, how many of its ops are there, not counting views.
-        std::map<BoxId, std::size_t> found;
-        std::set<NodeId> seen;
-        bool isOutside = false;
-        for (const RecordedId recorded : region.ops) {
-            const NodeId op = shown_[recorded.index()];
-            if (const BoxId box = op ? view_.boxOf[op.index()] : BoxId(); box && seen.insert(op).second) {
-                found[box] += isView(graph_, op) ? 0U : 1U;
-            } else if (op && !box && view_.options.only && !isView(graph_, op) && !graph_.op(op).folded) {
-                isOutside = true;
-            }
-        }
-        std::vector<BoxId> members;
+    /// `ops` are positions, from the last to the first.
+    void add(const Region& region, std::span<const std::uint32_t> ops) {
+        const bool isOutside = findBoxes(ops);
+        whole_.clear();
         NodeId rest;
-        for (const auto& [box, count] : found) {
+        for (const BoxId box : found_) {
+            const std::size_t count = std::exchange(counts_[box.index()], nobody);
             if (const Contents* contents = view_[box].contents.get();
                 contents == nullptr || (count > 0 && count == std::reduce(contents->opsByCategory.begin(),
                                                                           contents->opsByCategory.end()))) {
-                members.push_back(box);
-            } else {
-                rest = count == 0        ? rest
-                       : view_[box].card ? view_[box].card->members.front()
-                                         : view_[box].node;
+                whole_.push_back(box);
+            } else if (count > 0) {
+                rest = view_[box].card ? view_[box].card->members.front() : view_[box].node;
             }
         }
-        if (!members.empty()) {
-            mark(region, members, rest, isOutside);
-        } else if (!found.empty() && !isCompilers(region.state)) {
-            tally(region);
+        if (!whole_.empty()) {
+            mark(region, whole_, rest, isOutside);
+        } else if (!found_.empty() && !isCompilers(region.state)) {
+            tally(region,
+                  *std::ranges::find_if(ops, [&](std::size_t op) { return bool{view_.opBoxes[op]}; }));
         }
     }
 
@@ -62,25 +52,54 @@ public:
             view_.marks.all[mark].frames = frames[mark];
             std::ranges::for_each(frames[mark], [&](BoxId frame) { view_.boxes[frame.index()].mark = mark; });
         }
-        for (const auto& [op, each] : tallies_ | std::views::values) {
-            view_.marks.inside[view_.boxOf[op.index()]] = each;
+        for (auto& [op, each] : tallies_ | std::views::values) {
+            view_.marks.inside[view_.opBoxes[op]] = std::move(each);
         }
     }
 
 private:
     static constexpr std::size_t nobody = std::numeric_limits<std::size_t>::max();
 
+    /// Counts the ops in each box. Returns whether any is outside the one layer that is shown.
+    bool findBoxes(std::span<const std::uint32_t> ops) {
+        bool isOutside = false;
+        found_.clear();
+        for (const std::size_t op : ops) {
+            const OpDigest::Traits traits = digest_.traits[op];
+            if (const BoxId box = view_.opBoxes[op]) {
+                std::size_t& count = counts_[box.index()];
+                if (count == nobody) {
+                    count = 0;
+                    found_.push_back(box);
+                }
+                count += traits.isView ? 0U : 1U;
+            } else if (view_.only && !traits.isView && !traits.isFolded) {
+                isOutside = true;
+            }
+        }
+        std::ranges::sort(found_);
+        return isOutside;
+    }
+
+    void noteMark(std::size_t id, std::size_t mark) {
+        std::vector<std::uint32_t>& byId = view_.marks.byId;
+        const std::size_t index = id - view_.marks.lowestId;
+        byId.resize(std::max(byId.size(), index + 1));
+        byId[index] = static_cast<std::uint32_t>(mark + 1);
+    }
+
     /// Copies that are folded onto one another share boxes, and so a mark.
-    void mark(const Region& region, std::vector<BoxId> members, NodeId rest, bool isOutside) {
+    void mark(const Region& region, std::vector<BoxId>& members, NodeId rest, bool isOutside) {
         std::vector<Mark>& all = view_.marks.all;
         const auto isHeld = [&](BoxId box) { return holder_[box.index()] != nobody; };
-        for (const BoxId box : std::ranges::all_of(members, isHeld) ? members : std::vector<BoxId>()) {
+        for (const BoxId box :
+             std::span(members).first(std::ranges::all_of(members, isHeld) ? members.size() : 0)) {
             const std::size_t other = holder_[box.index()];
             if (std::ranges::includes(members, members_[other]) && all[other].region.label == region.label &&
                 all[other].region.state == region.state &&
                 (members == members_[other] || all[other].spansCopies)) {
                 all[other].ids.push_back(region.id);
-                view_.marks.byId[region.id] = other;
+                noteMark(region.id, other);
                 return;
             }
         }
@@ -93,24 +112,17 @@ private:
         std::erase_if(members, isHeld);
         if (!members.empty()) {
             std::ranges::for_each(members, [&](BoxId box) { holder_[box.index()] = all.size(); });
-            view_.marks.byId[region.id] = all.size();
+            noteMark(region.id, all.size());
             all.push_back({region, {region.id}, {}, rest, spansCopies, isOutside});
-            all.back().region.ops.clear();
-            members_.push_back(std::move(members));
+            all.back().region.ops = std::vector<RecordedId>();
+            members_.push_back(members);
         }
     }
 
     /// Counts it once, in the layer of its last op, unless that is a copy which is folded away.
-    void tally(const Region& region) {
-        const NodeId op =
-            shown_[std::ranges::find_if(region.ops.rbegin(), region.ops.rend(), [&](RecordedId each) {
-                       return shown_[each.index()] && view_.boxOf[shown_[each.index()].index()];
-                   })->index()];
-        const BoxId box = view_.boxOf[op.index()];
-        if (std::ranges::any_of(
-                view_[box].card ? std::span(std::as_const(view_[box].card->members))
-                                : std::span(&view_[box].node, 1),
-                [&](NodeId member) { return member == op || commonLayer(graph_, op, member) == member; })) {
+    void tally(const Region& region, std::size_t op) {
+        const BoxId box = view_.opBoxes[op];
+        if (twins_.ops.empty() || !twins_.ops[op]) {
             Tally& sum = tallies_.try_emplace(box, op, Tally()).first->second.second;
             ++(region.isEstimate && region.state == RegionState::Proposed
                    ? sum.estimates
@@ -124,7 +136,7 @@ private:
         for (const Link& link : view_.links) {
             const Box& box = view_[link.from];
             const NodeId maker = box.kind == BoxKind::Tensor ? graph_.tensor(box.node).producer : NodeId();
-            const BoxId source = maker ? view_.boxOf[maker.index()] : BoxId();
+            const BoxId source = maker ? view_.boxOf(maker) : BoxId();
             const std::size_t mark = source ? holder_[source.index()] : nobody;
             if (mark != nobody && holder_[link.from.index()] == nobody &&
                 std::ranges::any_of(link.to, [&](BoxId to) { return holder_[to.index()] == mark; })) {
@@ -137,25 +149,32 @@ private:
         const std::size_t mark = holder_[member.index()];
         const RecordedId op = mark != nobody ? view_.marks.all[mark].region.obstacle : RecordedId();
         const NodeId shown = op ? shown_[op.index()] : NodeId();
-        return shown && view_.boxOf[shown.index()] == obstacle;
+        return shown && view_.boxOf(shown) == obstacle;
     }
 
     View& view_;
     const Graph& graph_;
     std::span<const NodeId> shown_;
-    std::vector<std::size_t> holder_;                   ///< By box, its mark.
-    std::vector<std::vector<BoxId>> members_;           ///< By mark.
-    std::map<BoxId, std::pair<NodeId, Tally>> tallies_; ///< With an op by which to find the box again.
+    const OpDigest& digest_;
+    const Twins& twins_;
+    std::vector<std::size_t> holder_;                        ///< By box, its mark.
+    std::vector<std::vector<BoxId>> members_;                ///< By mark.
+    std::map<BoxId, std::pair<std::size_t, Tally>> tallies_; ///< With an op by which to find the box again.
+    // Of the region at hand:
+    std::vector<BoxId> found_;
+    std::vector<std::size_t> counts_; ///< By box, how many of its ops are there, not counting views.
+    std::vector<BoxId> whole_;        ///< The boxes that hold no other ops.
 };
 
 } // namespace
 
-void addMarks(View& view, const Overlay& overlay) {
-    if (!overlay.regions.empty()) {
-        Marker marker(view, overlay.shown);
-        std::ranges::for_each(overlay.regions, [&](const Region& region) { marker.add(region); });
-        marker.finish();
+void addMarks(View& view, const Overlay& overlay, const OpDigest& digest, const Twins& twins) {
+    view.marks.lowestId = overlay.lowestId;
+    Marker marker(view, overlay, digest, twins);
+    for (std::size_t region = 0; region < overlay.regions.size(); ++region) {
+        marker.add(overlay.regions[region], overlay.opsOf(region));
     }
+    marker.finish();
 }
 
 } // namespace fusescope

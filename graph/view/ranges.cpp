@@ -109,12 +109,13 @@ void addRanges(View& view, const Twins& twins) {
     };
     const auto type = [&](NodeId tensor) { return ownType(view, tensor); };
     const auto settings = [&](NodeId op) { return describeOp(graph, op).settings; };
-    for (const NodeId op : twins.ops.empty() ? std::span<const NodeId>() : graph.ops()) {
-        const NodeId twin = twins.of(op);
-        const BoxId box = view.boxOf[op.index()];
-        if (!twin || !box) {
+    for (std::size_t position = 0; position < twins.ops.size(); ++position) {
+        const NodeId twin = twins.ops[position];
+        const BoxId box = view.opBoxes[position];
+        if (!twin || !box || twins.echoes[position].ofNumbers) {
             continue;
         }
+        const NodeId op = graph.ops()[position];
         bool differs = false;
         for (std::size_t slot = 0; slot < graph.op(op).resultCount; ++slot) {
             const NodeId own = NodeId(graph.op(op).firstResult.index() + slot);

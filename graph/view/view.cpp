@@ -10,25 +10,32 @@
 #include <algorithm>
 
 namespace fusescope {
-namespace {
 
-/// Those in fused regions that are drawn unfused, so that an original folds as the fused graph beside it
-/// does.
-std::vector<NodeId> tickedOps(const Graph& graph, const Overlay& overlay) {
-    std::vector<NodeId> ops;
-    for (const Region& region : overlay.regions) {
-        for (const RecordedId recorded : region.ops) {
-            if (const NodeId op = overlay.shown[recorded.index()];
-                region.state == RegionState::Fused && op && !graph.op(op).fusion) {
-                ops.push_back(op);
-            }
+BoxId View::boxOf(NodeId id) const {
+    if (graph->isOp(id)) {
+        return opBoxes[graph->positionOf(id)];
+    }
+    if (graph->isTensor(id)) {
+        const auto own = tensorBoxes.find(id);
+        const NodeId producer = graph->tensor(id).producer;
+        return own != tensorBoxes.end() ? own->second : producer ? boxOf(producer) : BoxId();
+    }
+    if (only && commonLayer(*graph, id, only) != only) {
+        return {};
+    }
+    const std::span<const NodeId> ops = graph->ops(graph->rangeOf(id));
+    const auto op = std::ranges::find_if(
+        ops, [&](NodeId each) { return boxOf(each) && commonLayer(*graph, each, id) == id; });
+    const BoxId leaf = op != ops.end() ? boxOf(*op) : BoxId();
+    // A layer is a frame around that op's box, or else it is that box or lies inside it.
+    for (BoxId frame = leaf; frame; frame = (*this)[frame].parent) {
+        if ((*this)[frame].kind == BoxKind::OpenLayer &&
+            graph->depth((*this)[frame].node) == graph->depth(id)) {
+            return frame;
         }
     }
-    std::ranges::sort(ops);
-    return ops;
+    return leaf;
 }
-
-} // namespace
 
 std::size_t View::copiesOf(BoxId id) const {
     std::size_t copies = 1;
@@ -48,8 +55,8 @@ LayerKey keyOf(const Graph& graph, NodeId layer) {
 }
 
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const LayerTree>* cache, const Overlay& overlay) {
-    std::vector<NodeId> ticked = tickedOps(*graph, overlay);
+              std::shared_ptr<const LayerTree>* cache, const Overlay* overlay) {
+    std::vector<NodeId> ticked = overlay != nullptr ? overlay->ticked : std::vector<NodeId>();
     std::ranges::copy(singledOutBy(options), std::back_inserter(ticked));
     const auto shared = cache != nullptr && *cache && (*cache)->serves(options, ticked)
                             ? *cache
@@ -57,11 +64,14 @@ View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
     if (cache != nullptr) {
         *cache = shared;
     }
-    View view{std::move(graph), options};
+    const NodeId only = onlyLayer(*graph, options);
+    View view{std::move(graph), options, only};
     const Twins twins = addBoxes(view, *shared);
     addLinks(view, *shared, twins);
     addRanges(view, twins);
-    addMarks(view, overlay);
+    if (overlay != nullptr && !overlay->regions.empty()) {
+        addMarks(view, *overlay, shared->digest, twins);
+    }
     view.colouring = colouringOf(view);
     view.alerts = alertsOf(view);
     annotate(view);

@@ -203,18 +203,26 @@ struct Tally {
 
 struct Marks {
     std::vector<Mark> all;
-    std::unordered_map<std::size_t, std::size_t> byId;
+    std::size_t lowestId = 0;
+    std::vector<std::uint32_t> byId; ///< From the lowest on: places among them, counted from 1.
     std::map<BoxId, Tally> inside;
     std::set<std::size_t> blockingLinks; ///< Between a blocked region and what is in its way.
+
+    /// The mark that shows a region, or null.
+    [[nodiscard]] const Mark* of(std::size_t id) const {
+        const std::size_t index = id - lowestId;
+        return index < byId.size() && byId[index] > 0 ? &all[byId[index] - 1] : nullptr;
+    }
 };
 
 struct View {
     std::shared_ptr<const Graph> graph;
     ViewOptions options;
+    NodeId only;            ///< The layer that `options.only` names.
     std::vector<Box> boxes; ///< A parent comes before its children.
     std::vector<Link> links;
-    /// By node, the box that shows it, hides it inside, or shows the copy that it is folded onto.
-    std::vector<BoxId> boxOf;
+    std::vector<BoxId> opBoxes;                    ///< By position.
+    std::unordered_map<NodeId, BoxId> tensorBoxes; ///< Of those that do not go with the op that made them.
     Colouring colouring;
     std::map<BoxId, std::string> alerts; ///< The first NaN, and axes that clash.
     Marks marks;
@@ -225,6 +233,10 @@ struct View {
     /// What a tensor's type or an op's settings read as, where they differ among the copies that it stands
     /// for.
     std::unordered_map<NodeId, std::string> ranges;
+
+    /// The box that shows a node, hides it inside, or shows the copy that it is folded onto. No id if it is
+    /// left out.
+    [[nodiscard]] BoxId boxOf(NodeId id) const;
 
     /// By which `options.opened` knows a box that opens.
     [[nodiscard]] LayerKey keyOf(BoxId id) const;
@@ -241,15 +253,11 @@ struct View {
 
 class LayerTree;
 
-/// Regions to draw.
-struct Overlay {
-    std::span<const Region> regions;
-    std::span<const NodeId> shown; ///< By node of the recording, that of the view's graph.
-};
+class Overlay;
 
 /// Throws UsageError if `options.only` names no layer that ran. `cache` keeps, between views of one graph,
 /// what does not depend on which layers are open.
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
-              std::shared_ptr<const LayerTree>* cache = nullptr, const Overlay& overlay = {});
+              std::shared_ptr<const LayerTree>* cache = nullptr, const Overlay* overlay = nullptr);
 
 } // namespace fusescope

@@ -65,7 +65,7 @@ TEST_CASE("a first picture has no faults, and a box for every op, with its cards
     CAPTURE(seed);
     CHECK_THAT(testing::faultsOf(scene), Catch::Matchers::IsEmpty());
     CHECK(std::ranges::all_of(scene.view.graph->ops(), [&](NodeId op) {
-        const BoxId box = scene.view.boxOf[op.index()];
+        const BoxId box = scene.view.boxOf(op);
         return box && !scene.view[box].isFrame();
     }));
     for (const auto& [link, tag] : scene.tags) {

@@ -6,6 +6,7 @@
 #include "graph/fusion/plan/plan_regions.h"
 #include "graph/fusion/plan/search.h"
 #include "graph/view/labels.h"
+#include "graph/view/overlay.h"
 #include "tests/graph/geometry_checks.h"
 #include "tests/graph/sketch.h"
 
@@ -24,7 +25,8 @@ Scene sceneWith(const Stage& stage, std::size_t recordingSize, const std::vector
     PlainEngine engine;
     LayoutCache cache;
     const std::vector<NodeId> shown = stage.shownAs(recordingSize);
-    return layOut(makeView(stage.graph, options, nullptr, {regions, shown}), engine, cache);
+    const Overlay overlay(*stage.graph, regions, shown);
+    return layOut(makeView(stage.graph, options, nullptr, &overlay), engine, cache);
 }
 
 /// By geometry alone, whatever the tree of boxes says.
@@ -35,15 +37,14 @@ void checkRegions(const Scene& scene, const std::vector<NodeId>& shown, const st
     for (const Mark& mark : view.marks.all) {
         std::set<BoxId> own;
         for (const RecordedId op : std::ranges::find(regions, mark.region.id, &Region::id)->ops) {
-            own.insert(view.boxOf[shown[op.index()].index()]);
+            own.insert(view.boxOf(shown[op.index()]));
         }
         for (const BoxId frame : mark.frames) {
             const Rect chip = scene.titleOf(frame);
             const auto trespasses = [&](BoxId box) {
-                const bool isOwn =
-                    own.contains(box) ||
-                    (view[box].kind == BoxKind::Tensor &&
-                     own.contains(view.boxOf[view.graph->tensor(view[box].node).producer.index()]));
+                const bool isOwn = own.contains(box) ||
+                                   (view[box].kind == BoxKind::Tensor &&
+                                    own.contains(view.boxOf(view.graph->tensor(view[box].node).producer)));
                 return !view[box].isFrame() && (chip.intersects(scene.rect(box)) ||
                                                 (!isOwn && scene.rect(frame).intersects(scene.rect(box))));
             };

@@ -118,15 +118,15 @@ TEST_CASE("the links are exactly the recording's edges, lifted to what is visibl
     using Drawn = std::tuple<BoxId, NodeId, EdgeKind, BoxId>;
     std::set<Drawn> expected;
     for (const Edge& edge : graph->edges()) {
-        const BoxId from = view.boxOf[edge.from.index()];
+        const BoxId from = view.boxOf(edge.from);
         if (graph->isOp(edge.to) && graph->kind(edge.from) != NodeKind::Param &&
-            from != view.boxOf[edge.to.index()]) {
-            expected.emplace(from, edge.from, edge.kind, view.boxOf[edge.to.index()]);
+            from != view.boxOf(edge.to)) {
+            expected.emplace(from, edge.from, edge.kind, view.boxOf(edge.to));
         }
     }
     for (const BoxId id : view.ids()) {
         if (view[id].kind == BoxKind::Output) {
-            expected.emplace(view.boxOf[view[id].node.index()], view[id].node, EdgeKind::Data, id);
+            expected.emplace(view.boxOf(view[id].node), view[id].node, EdgeKind::Data, id);
         }
     }
     std::vector<Drawn> drawn;
@@ -137,4 +137,47 @@ TEST_CASE("the links are exactly the recording's edges, lifted to what is visibl
     }
     std::ranges::sort(drawn);
     CHECK(std::ranges::equal(drawn, expected));
+}
+
+TEST_CASE("a folded copy's own wires are drawn, though the others lack them") {
+    Sketch sketch;
+    sketch.enter("", "Net");
+    NodeId x = sketch.input();
+    const NodeId early = sketch.op("rand_like", {x});
+    NodeId late;
+    for (int copy = 0; copy < 20; ++copy) {
+        sketch.enter(fmt::format("h.{}", copy));
+        const NodeId inner = sketch.op("sin", {x});
+        x = sketch.op("cos", {inner});
+        late = copy == 13 ? x : late;
+        sketch.leave();
+    }
+    sketch.edge(early, late, EdgeKind::Order);
+    const auto graph = sketch.finish({x});
+    const View view = makeView(graph, {.depth = GENERATE(1U, all)});
+    REQUIRE(view.copiesOf(view.boxOf(late)) == 20);
+    const auto order = std::ranges::find(view.links, EdgeKind::Order, &Link::kind);
+    REQUIRE(order != view.links.end());
+    CHECK(order->from == view.boxOf(early));
+    CHECK(order->to == std::vector{view.boxOf(late)});
+}
+
+TEST_CASE("a layer's box is its frame, the box that hides it, or that of the copy that it is folded onto") {
+    const auto graph = stackOf(3, residual);
+    std::vector<NodeId> layers;
+    std::ranges::copy_if(graph->ids(), std::back_inserter(layers),
+                         [&](NodeId id) { return graph->isLayer(id); });
+    const auto nodesShown = [&](const ViewOptions& options) {
+        const View view = makeView(graph, options);
+        std::vector<NodeId> nodes(layers.size());
+        std::ranges::transform(layers, nodes.begin(), [&](NodeId layer) {
+            return view.boxOf(layer) ? view[view.boxOf(layer)].node : NodeId();
+        });
+        return nodes;
+    };
+    CHECK(nodesShown({.depth = 0}) == std::vector(4, layers[0]));
+    CHECK(nodesShown({.depth = all, .fold = false}) == layers);
+    CHECK(nodesShown({.depth = GENERATE(1U, all)}) ==
+          std::vector{layers[0], layers[1], layers[1], layers[1]});
+    CHECK(nodesShown({.depth = all, .only = "h.1"}) == std::vector{NodeId(), NodeId(), layers[2], NodeId()});
 }

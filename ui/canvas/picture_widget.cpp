@@ -27,9 +27,8 @@ BoxId counterpartOf(BoxId box, const Picture& from, const Picture& to,
     const View& view = from.scene.view;
     if (box && view[box].kind == BoxKind::Region) {
         const Mark& mark = view.marks.all[view[box].mark];
-        if (const auto found = to.scene.view.marks.byId.find(mark.region.id);
-            found != to.scene.view.marks.byId.end()) {
-            const std::vector<BoxId>& frames = to.scene.view.marks.all[found->second].frames;
+        if (const Mark* other = to.scene.view.marks.of(mark.region.id)) {
+            const std::vector<BoxId>& frames = other->frames;
             const auto part =
                 static_cast<std::size_t>(std::ranges::lower_bound(mark.frames, box) - mark.frames.begin());
             return frames[std::min(part, frames.size() - 1)];

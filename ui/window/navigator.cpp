@@ -365,7 +365,7 @@ QString Navigator::detailsOf(NodeId shown) const {
         return describeRecording(*picture.shown, document_.index()->report);
     }
     const Graph& recording = *document_.opened()->graph;
-    return describeNode(*picture.shown, shown, view.copiesOf(view.boxOf[shown.index()]), [&](Sheet& sheet) {
+    return describeNode(*picture.shown, shown, view.copiesOf(view.boxOf(shown)), [&](Sheet& sheet) {
         if (place_.node && !shownOnly_) {
             sheet.add(explainNode(recording, document_.index()->findings, place_.node));
         }
