@@ -46,15 +46,19 @@ std::string likenessOf(const Graph& graph, const Candidate& candidate) {
                            obstacle && graph.isOp(obstacle) ? graph.op(obstacle).site.index() : 0);
     }
     const NodeId home = homeOf(graph, candidate);
-    std::string likeness = candidate.rule + " " + (home ? graph.module(home).type : "");
+    std::size_t hash = 0; // A candidate may have millions of ops.
     for (const NodeId op : candidate.ops) {
         const NodeId layer = graph.parent(op);
-        const std::string& path = layer != home ? graph.name(layer) : std::string();
-        const std::string leaf = path.substr(path.rfind('.') + 1);
-        likeness += "\n" + graph.name(op) + " " + std::to_string(graph.op(op).site.index()) + " ";
-        likeness += leaf.find_first_not_of(digits) == std::string::npos ? "" : leaf;
+        const std::string_view path = layer != home ? std::string_view(graph.name(layer)) : "";
+        const std::string_view leaf = path.substr(path.rfind('.') + 1);
+        for (const std::size_t part :
+             {std::hash<std::string>()(graph.name(op)), graph.op(op).site.index(),
+              leaf.find_first_not_of(digits) == std::string::npos ? 0
+                                                                  : std::hash<std::string_view>()(leaf)}) {
+            hash = (hash ^ part) * 0x100000001B3U;
+        }
     }
-    return likeness;
+    return fmt::format("{} {} {}", candidate.rule, home ? graph.module(home).type : "", hash);
 }
 
 Shelf shelfOf(const Fusions& fusions, const Plan& runnable, std::size_t index) {
@@ -129,6 +133,8 @@ Catalogue::Catalogue(const Graph& recording, const Fusions& fusions)
     const Plan runnable = runnablePart(fusions, fusions.defaultPlan);
     const auto startOf = [&](std::size_t index) { return fusions.candidates[index].ops.front(); };
     std::map<std::pair<Shelf, std::string>, std::size_t> known;
+    byOp.reserve(std::transform_reduce(fusions.candidates.begin(), fusions.candidates.end(), std::size_t{0},
+                                       std::plus(), [](const Candidate& each) { return each.ops.size(); }));
     for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
         const Candidate& candidate = fusions.candidates[index];
         const Shelf shelf = shelfOf(fusions, runnable, index);
@@ -152,14 +158,17 @@ Catalogue::Catalogue(const Graph& recording, const Fusions& fusions)
         tour.insert(tour.end(), families[place].shelf == Shelf::Other ? 0 : 1, members.front());
     }
     std::ranges::stable_sort(tour, {}, startOf);
-    std::ranges::stable_sort(byOp, {}, [&](const auto& entry) {
-        return std::pair(entry.first, -std::ssize(fusions.candidates[entry.second].ops));
+    std::ranges::sort(byOp, [&](const auto& a, const auto& b) {
+        const auto rankOf = [&](std::size_t index) {
+            return std::pair(-std::ssize(fusions.candidates[index].ops), index);
+        };
+        return a.first != b.first ? a.first < b.first : rankOf(a.second) < rankOf(b.second);
     });
 }
 
 std::vector<std::size_t> Catalogue::holding(NodeId op) const {
     const auto found =
-        std::ranges::equal_range(byOp, op, {}, &std::pair<NodeId, std::size_t>::first) | std::views::values;
+        std::ranges::equal_range(byOp, op, {}, &std::pair<NodeId, std::uint32_t>::first) | std::views::values;
     return {found.begin(), found.end()};
 }
 

@@ -35,7 +35,7 @@ struct Catalogue {
     std::vector<Family> families;          ///< By shelf, and then the most valuable first.
     std::vector<std::size_t> familyPlaces; ///< By candidate.
     std::vector<std::size_t> tour;         ///< What `beside` steps through.
-    std::vector<std::pair<NodeId, std::size_t>> byOp;
+    std::vector<std::pair<NodeId, std::uint32_t>> byOp;
 };
 
 /// Where candidates of one family are: "h.0.mlp.act", or "h.0–5.mlp.act ×6".

@@ -123,7 +123,8 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         phases_ = phases;
         shown_ = phases == Phases::Forward ? plain_ : show(Stage::of(recording_, phases));
         if (!plan.empty()) {
-            shown_ = show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times));
+            shown_ =
+                show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times, Bodies::Empty));
             applied_ = choices;
         }
     }

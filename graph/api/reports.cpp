@@ -139,9 +139,8 @@ const Format& diffFormatOf(std::string_view path) {
 void writeSummary(Output& out, ReportForm form, const std::shared_ptr<const Graph>& recording,
                   SummaryOptions options, const Chooser& chooser, const Warn& warn) {
     const Choices choices = chooseUnlisted(chooser, recording, warn);
-    const Stage fused = applyPlan(recording, *choices.fusions, runnablePart(*choices.fusions, choices.plan));
     options.fold = options.fold && form == ReportForm::Text;
-    const Summary summary(*recording, *fused.graph, options);
+    const Summary summary(*recording, fusedPeak(recording, *choices.fusions, choices.plan), options);
     if (form == ReportForm::Csv) {
         summary.writeCsv(out);
     } else if (form == ReportForm::Json) {

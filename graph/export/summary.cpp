@@ -125,8 +125,8 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
 
 } // namespace
 
-Summary::Summary(const Graph& recording, const Graph& fused, const SummaryOptions& wanted)
-    : graph(recording), findings(recording), options(wanted), peakAfter(MemoryUse(fused).peak) {
+Summary::Summary(const Graph& recording, double fusedPeak, const SummaryOptions& wanted)
+    : graph(recording), findings(recording), options(wanted), peakAfter(fusedPeak) {
     const bool byLayer = options.by == GroupBy::Layer;
     rows =
         byLayer ? layerRows(graph, options.depth.value_or(2), options.fold) : groupedRows(graph, options.by);

@@ -18,7 +18,7 @@ struct SummaryOptions {
 
 struct Summary {
     /// `fused` is the recording after a plan.
-    Summary(const Graph& recording, const Graph& fused, const SummaryOptions& wanted);
+    Summary(const Graph& recording, double fusedPeak, const SummaryOptions& wanted);
 
     /// With a heading row. A layer's name is indented by its depth.
     [[nodiscard]] std::vector<std::vector<std::string>> table() const;

@@ -37,8 +37,10 @@ std::size_t exercise(const std::shared_ptr<const Graph>& graph) {
     return writeToString([&](Output& out) {
                writeJson(out, *graph);
                writeCsv(out, *graph);
-               Summary(*graph, *fused.graph, {}).writeText(out);
-               Summary(*graph, *fused.graph, {.by = GroupBy::Class, .top = 3}).writeText(out);
+               Summary(*graph, fusedPeak(graph, fusions, fusions.defaultPlan), {}).writeText(out);
+               Summary(*graph, fusedPeak(graph, fusions, fusions.defaultPlan),
+                       {.by = GroupBy::Class, .top = 3})
+                   .writeText(out);
                writeTrace(out, *graph);
                out += fusionsText(*graph, fusions, fusions.defaultPlan);
                PlanFile::of(*graph, fusions, fusions.defaultPlan).write(out);

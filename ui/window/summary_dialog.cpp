@@ -69,10 +69,7 @@ private:
         summing_.start([this, options, opened = opened_, draft = draft_](const Job::Channel&) {
             const Plan& plan =
                 draft->choices.plan.empty() ? draft->fusions().defaultPlan : draft->choices.plan;
-            Summary summary(
-                *opened->graph,
-                *applyPlan(opened->graph, draft->fusions(), runnablePart(draft->fusions(), plan)).graph,
-                options);
+            Summary summary(*opened->graph, fusedPeak(opened->graph, draft->fusions(), plan), options);
             QString remark = plain(summary.remark());
             if (summary.rows.size() > mostRows) {
                 remark += tr(" These are the first %1 of %2 rows.").arg(mostRows).arg(summary.rows.size());

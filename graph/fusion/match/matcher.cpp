@@ -327,7 +327,7 @@ Match Matcher::compose(OpKind kind) const {
         }
     }
     Rewrite rewrite(graph_);
-    rewrite.compose(kind, ops_, results);
+    rewrite.compose(kind, ops_, results, context_.bodies);
     return accept(std::move(rewrite), {.generable = true});
 }
 

@@ -119,7 +119,8 @@ NodeId Rewrite::squeezed(NodeId tensor, std::int64_t axis) {
                 {narrower});
 }
 
-void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results) {
+void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results,
+                      Bodies bodies) {
     const Graph& graph = *graph_;
     Step step{StepKind::Run, {Callee(kind).name}};
     Body body{.flops = 0};
@@ -148,7 +149,7 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
         argument.written = written.contains(graph.tensor(argument.tensor()).storage);
     }
     for (const NodeId op : ops) {
-        std::optional<Call> call = callOf(graph, op, registerOf);
+        std::optional<Call> call = bodies == Bodies::Whole ? callOf(graph, op, registerOf) : std::nullopt;
         if (const auto& inner = graph.op(op).fusion; call && inner && inner->body) {
             appendBody(body.calls, *inner->body, *call, [&](TypeId type) { return body.addRegister(type); });
         } else if (call) {
@@ -160,7 +161,7 @@ void Rewrite::compose(OpKind kind, const std::vector<NodeId>& ops, const std::ve
     for (const NodeId result : results) {
         replace(result, NodeId(next_ + step.results.size()));
         step.results.push_back(graph.type(result));
-        body.results.push_back(local.at(result));
+        body.results.push_back(registerOf(result));
     }
     step.body = std::make_shared<const Body>(std::move(body));
     add(std::move(step));

@@ -14,6 +14,9 @@ inline Value tensorOrNone(NodeId tensor) {
     return tensor ? Value{tensor} : Value{};
 }
 
+/// A composite op needs the calls of its body only if it is to run. They take more memory than its ops did.
+enum class Bodies : std::uint8_t { Whole, Empty };
+
 /// A step is the draft of an op, and its results are drafts of tensors: they have the ids that they would get
 /// at the end of the graph.
 class Rewrite {
@@ -62,7 +65,8 @@ public:
     /// `tensor` as a matrix with the same last axis, and however many rows it has in a call.
     NodeId asRows(NodeId tensor);
     /// One op that runs `ops` in order and returns `results`, which it replaces.
-    void compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results);
+    void compose(OpKind kind, const std::vector<NodeId>& ops, const std::vector<NodeId>& results,
+                 Bodies bodies);
 
     /// Makes the latest step the fused op, which otherwise the last that is no view is.
     void markMain() { main_ = steps_.size() - 1; }

@@ -30,6 +30,8 @@ struct Claim {
     double slack = 0;
     /// For a quantizer, its lowest and highest output before the rewrite, and after.
     std::optional<std::array<double, 4>> ranges;
+
+    bool operator==(const Claim&) const = default;
 };
 
 struct Match {
@@ -48,13 +50,15 @@ struct Match {
 
 /// The graph that rules read, with the analyses that they share.
 struct Context {
-    explicit Context(const Graph& read) : graph(read), aliases(read), constants(read, aliases) {}
+    explicit Context(const Graph& read, Bodies wanted = Bodies::Whole)
+        : graph(read), bodies(wanted), aliases(read), constants(read, aliases) {}
 
     /// A rule that takes any number of ops joins only those of one team. So a plan gets the
     /// candidates that it names, even where a larger one would be possible.
     [[nodiscard]] std::size_t teamOf(NodeId op) const { return teams.empty() ? 0 : teams[op.index()]; }
 
     const Graph& graph;
+    Bodies bodies;
     Aliases aliases;
     Constants constants;
     std::vector<std::uint32_t> teams; ///< By node.

@@ -1,7 +1,9 @@
 #include "graph/fusion/plan/apply.h"
 
+#include "graph/analysis/memory.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
+#include "graph/fusion/plan/abridged.h"
 #include "graph/fusion/plan/driver.h"
 #include "graph/fusion/plan/groups.h"
 #include "graph/fusion/plan/rewriter.h"
@@ -51,9 +53,10 @@ private:
 
 /// Applies the groups, and then lets the rules take their turns.
 Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
-             const std::vector<Rule>& rules, Follower& follower,
-             std::shared_ptr<const FusedTimes> times = nullptr) {
+             const std::vector<Rule>& rules, Follower& follower, std::shared_ptr<const FusedTimes> times,
+             Bodies bodies) {
     Stage stage = Stage::of(recording);
+    stage.bodies = bodies;
     stage.times = std::move(times);
     for (const std::size_t index : groupsInnermostFirst(fusions)) {
         if (const Candidate& group = fusions.candidates[index]; plan.contains(group.key)) {
@@ -75,22 +78,33 @@ Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusio
 std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording, const Fusions& fusions,
                                   const Plan& plan) {
     Follower follower(fusions, plan);
-    follow(recording, fusions, plan, allRules(), follower);
+    follow(recording, fusions, plan, allRules(), follower, nullptr, Bodies::Empty);
     return follower.missed();
 }
 
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
-                const std::vector<Rule>& rules, std::shared_ptr<const FusedTimes> times) {
+                const std::vector<Rule>& rules, std::shared_ptr<const FusedTimes> times, Bodies bodies) {
     if (plan.empty()) {
         return Stage::of(recording);
     }
     Follower follower(fusions, plan);
-    Stage stage = follow(recording, fusions, plan, rules, follower, std::move(times));
+    Stage stage = follow(recording, fusions, plan, rules, follower, std::move(times), bodies);
     if (const std::vector<std::size_t> missed = follower.missed(); !missed.empty()) {
         throw notApplied(*recording, fusions.candidates[missed.front()],
                          "its rule does not match those ops once the rest is applied");
     }
     return stage;
+}
+
+double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan) {
+    const Plan runnable = runnablePart(fusions, plan);
+    // The copies of a stretch leave nothing alive behind them, so more of them make no higher peak.
+    if (const auto& abridged = fusions.abridged; abridged && !runnable.empty()) {
+        if (const std::optional<Plan> own = abridged->planFor(fusions, runnable)) {
+            return MemoryUse(*applyPlan(abridged->abridgement.graph, abridged->fusions, *own).graph).peak;
+        }
+    }
+    return MemoryUse(*applyPlan(recording, fusions, runnable).graph).peak;
 }
 
 } // namespace fusescope

@@ -12,6 +12,9 @@ std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording,
 /// `rules` are those that found the candidates. Throws Error, naming the choice, if one is not applied.
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
                 const std::vector<Rule>& rules = allRules(),
-                std::shared_ptr<const FusedTimes> times = nullptr);
+                std::shared_ptr<const FusedTimes> times = nullptr, Bodies bodies = Bodies::Whole);
+
+/// The most bytes of activations that are live once the plan is applied, without its estimates.
+double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan);
 
 } // namespace fusescope

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_set>
 #include <utility>
 
 namespace fusescope {
@@ -13,7 +12,7 @@ namespace fusescope {
 Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selector& selector,
                               std::size_t mostTurns, const std::stop_token& stop) {
     std::vector<std::string> unsettled;
-    auto context = std::make_unique<Context>(*stage.graph);
+    auto context = std::make_unique<Context>(*stage.graph, stage.bodies);
     std::vector<std::size_t> changes(rules.size());
     for (std::size_t begin = 0, end = 0; begin < rules.size(); begin = end) {
         while (end < rules.size() && rules[end].phase == rules[begin].phase) {
@@ -34,7 +33,7 @@ Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selec
                 idle = 0;
                 ++changes[next];
                 stage = applyMatches(stage, rules[next].name, taken);
-                context = std::make_unique<Context>(*stage.graph);
+                context = std::make_unique<Context>(*stage.graph, stage.bodies);
             }
         }
         for (std::size_t rule = begin; rule < end; ++rule) {
@@ -78,13 +77,16 @@ std::vector<Match> takeBest(std::vector<Match>& matches) {
     std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) {
         return std::pair(matches[i].claim.bytesSaved, matches[i].claim.opsRemoved);
     });
-    std::unordered_set<NodeId> claimed;
+    std::size_t nodes = 0;
+    std::ranges::for_each(matches,
+                          [&](const Match& match) { nodes = std::max(nodes, match.ops.back().index() + 1); });
+    std::vector<bool> claimed(nodes);
     std::vector<Match> taken;
     for (const std::size_t i : order) {
         const std::vector<NodeId>& ops = matches[i].ops;
         if (!matches[i].refusal &&
-            std::ranges::none_of(ops, [&](NodeId op) { return claimed.contains(op); })) {
-            claimed.insert(ops.begin(), ops.end());
+            std::ranges::none_of(ops, [&](NodeId op) { return claimed[op.index()]; })) {
+            std::ranges::for_each(ops, [&](NodeId op) { claimed[op.index()] = true; });
             taken.push_back(std::exchange(matches[i], {}));
         }
     }

@@ -41,6 +41,8 @@ struct Candidate : Claim {
 /// The chosen candidates. It means the same in any list of candidates for the same model.
 using Plan = std::set<CandidateKey>;
 
+struct Abridged;
+
 struct Fusions {
     /// The rules' matches, by rule and then in the order of the pass, and after them one for each group.
     std::vector<Candidate> candidates;
@@ -53,6 +55,7 @@ struct Fusions {
     std::vector<std::string> unsettled; ///< Those that were stopped while they still had matches.
     std::size_t recordingSize = 0;      ///< In nodes.
     std::size_t opsBefore = 0;
+    std::shared_ptr<const Abridged> abridged; ///< Null unless the search was made on that.
 
     /// Puts a candidate at the end of the list, and gives it its key.
     void add(Candidate candidate, const OpNames& names);

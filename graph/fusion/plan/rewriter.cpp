@@ -76,7 +76,8 @@ public:
         Stage next{.recorded = std::vector<RecordedId>(builder_.partial().size()),
                    .madeBy = std::move(madeBy_),
                    .matchCount = stage_.matchCount + matches_.size(),
-                   .times = stage_.times};
+                   .times = stage_.times,
+                   .bodies = stage_.bodies};
         next.madeBy.resize(builder_.partial().ops().size());
         for (const NodeId id : graph_.ids()) {
             if (moved(id) && (!graph_.isOp(id) || matchOf(id) == nullptr)) {

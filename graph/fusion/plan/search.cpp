@@ -1,9 +1,11 @@
 #include "graph/fusion/plan/search.h"
 
 #include "graph/analysis/cost.h"
+#include "graph/fusion/plan/abridged.h"
 #include "graph/fusion/plan/driver.h"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 #include <unordered_set>
 
@@ -56,21 +58,22 @@ public:
         if (taken.empty()) {
             return taken;
         }
-        takenBy_.assign(stage.graph->size(), nullptr);
+        takenBy_ = ByOp<MatchId>(*stage.graph);
         for (const Match& match : taken) {
             applied_.push_back(add(stage, rule, match));
             for (const NodeId op : match.ops) {
-                takenBy_[op.index()] = &match;
+                takenBy_[op] = MatchId(applied_.size() - 1);
             }
         }
         tell(stage, rule, taken);
         noteAlternatives(stage, rule, std::move(matches));
-        const std::vector<NodeId> near = around(*stage.graph, taken);
+        const std::vector<NodeId> near = later.empty() ? std::vector<NodeId>() : around(*stage.graph, taken);
         for (const Rule& other : later) {
             if (!other.isFallback) {
                 noteAlternatives(stage, other, other.find(context, near));
             }
         }
+        takenBy_ = {};
         return taken;
     }
 
@@ -157,9 +160,7 @@ private:
     /// The legal matches that this turn's take an op from, unless one of those holds them whole.
     void noteAlternatives(const Stage& stage, const Rule& rule, std::vector<Match> matches) {
         std::erase_if(matches, [&](const Match& match) {
-            const auto sameAsFirst = [&](NodeId op) {
-                return takenBy_[op.index()] == takenBy_[match.ops.front().index()];
-            };
+            const auto sameAsFirst = [&](NodeId op) { return takenBy_[op] == takenBy_[match.ops.front()]; };
             return match.refusal || std::ranges::all_of(match.ops, sameAsFirst);
         });
         for (const Match& match : matches) {
@@ -208,19 +209,18 @@ private:
     std::vector<Candidate> found_;
     std::vector<std::size_t> applied_; ///< By MatchId, its place in found_.
     std::vector<std::size_t> alternatives_;
-    std::vector<std::pair<Instance, std::size_t>> users_;
-    std::vector<const Match*> takenBy_;
+    std::deque<std::pair<Instance, std::uint32_t>> users_;
+    ByOp<MatchId> takenBy_; ///< During a turn.
     std::map<End, Candidate> blocked_;
     std::map<End, std::vector<std::size_t>> legalEnds_;
 };
 
-} // namespace
-
-Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
+Fusions searchWhole(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
                     const std::stop_token& stop, const MatchListener& listener,
                     const std::vector<Group>& adopted) {
     Search search(listener, recording->size());
     Stage stage = Stage::of(recording);
+    stage.bodies = listener ? Bodies::Whole : Bodies::Empty;
     const std::size_t opsBefore = runningOpCount(*stage.graph);
     if (!adopted.empty()) {
         Wanted& wanted = search.wanted.emplace();
@@ -230,16 +230,33 @@ Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::ve
         stage = rewriteUntilSettled(std::move(stage), rules, search, adopted.size() + 1, stop).stage;
         search.wanted.reset();
     }
-    Rewritten rewritten = rewriteUntilSettled(std::move(stage), rules, search, mostTurnsByRule, stop);
+    std::vector<std::string> unsettled =
+        rewriteUntilSettled(std::move(stage), rules, search, mostTurnsByRule, stop).unsettled;
     Fusions fusions = std::move(search).finish(rules, OpNames(*recording));
     fusions.adopted = adopted;
-    fusions.unsettled = std::move(rewritten.unsettled);
+    fusions.unsettled = std::move(unsettled);
     for (const Rule& rule : rules) {
         fusions.rules.emplace_back(rule.name);
     }
     fusions.recordingSize = recording->size();
     fusions.opsBefore = opsBefore;
     return fusions;
+}
+
+} // namespace
+
+Fusions findFusions(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
+                    const std::stop_token& stop, const MatchListener& listener,
+                    const std::vector<Group>& adopted) {
+    constexpr std::size_t fewestOmitted = 20'000; // Fewer nodes are searched in a tenth of a second.
+    if (auto abridgement =
+            listener || !adopted.empty() ? std::nullopt : Abridgement::of(*recording, fewestOmitted)) {
+        Fusions found = searchWhole(abridgement->graph, rules, stop, listener, adopted);
+        if (auto fusions = expand(*recording, std::move(*abridgement), std::move(found))) {
+            return std::move(*fusions);
+        }
+    }
+    return searchWhole(recording, rules, stop, listener, adopted);
 }
 
 } // namespace fusescope

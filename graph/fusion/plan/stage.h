@@ -18,6 +18,7 @@ struct Stage {
     std::vector<MatchId> madeBy; ///< By position of an op. Empty before the first rewrite.
     std::size_t matchCount = 0;
     std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
+    Bodies bodies = Bodies::Whole;           ///< Likewise.
 
     /// Of a training step, it has only some of the ops.
     static Stage of(std::shared_ptr<const Graph> recording, Phases phases = Phases::Forward);
