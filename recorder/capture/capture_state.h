@@ -1,0 +1,43 @@
+// What a Capture keeps, for it and its callbacks alone.
+#pragma once
+
+#include "recorder/capture/capture.h"
+#include "recorder/capture/device_clock.h"
+#include "recorder/capture/op_tracker.h"
+
+#include <mutex>
+#include <set>
+
+namespace fusescope {
+
+using Lock = std::scoped_lock<Host>;
+
+struct Capture::State {
+    State(const CaptureOptions& options, Host& host);
+
+    bool onlyWatches;
+    std::filesystem::path file;
+    std::string bytes;
+    FsrWriter writer;
+    UndoLog undo;
+    LayerStack layers;
+    std::shared_ptr<KeptPass> kept;
+    LifetimeTracker lifetimes;
+    TensorTracker tensors;
+    std::unique_ptr<StepTracker> step;
+    Operators operators;
+    OpTracker ops;
+    DeviceClock clock;
+    std::optional<AllocationWatch> allocations;
+
+    std::unordered_map<const void*, ModuleId> modules;
+    std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
+    std::set<std::string> notes;
+    at::CallbackHandle callback = 0;
+    bool running = false;
+    bool failed = false;
+    std::string breakdown;
+    NodeId blamed;
+};
+
+} // namespace fusescope
