@@ -2,6 +2,7 @@
 
 #include "graph/analysis/axis_rules.h"
 #include "graph/core/error.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

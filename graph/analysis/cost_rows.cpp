@@ -1,7 +1,7 @@
 #include "graph/analysis/cost_rows.h"
 
 #include "graph/analysis/repeats.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,6 +1,7 @@
 #include "graph/analysis/diff.h"
 
 #include "graph/analysis/alignment.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

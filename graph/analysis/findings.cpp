@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/gaps.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include "graph/core/fsr_format.h"

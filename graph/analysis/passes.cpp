@@ -3,6 +3,7 @@
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/fsr_writer.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "graph/analysis/twin_pass.h"
 
 #include "graph/analysis/alignment.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include <algorithm>
 #include <array>
 

@@ -3,7 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/diff.h"
 #include "graph/analysis/findings.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/export/compile_report.h"
 #include "graph/view/annotating.h"
 

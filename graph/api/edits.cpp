@@ -1,7 +1,5 @@
 #include "graph/api/edits.h"
 
-#include "graph/core/text.h"
-
 #include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
 #include <fmt/format.h>

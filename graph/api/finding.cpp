@@ -1,5 +1,6 @@
 #include "graph/api/finding.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 namespace fusescope {

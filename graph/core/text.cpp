@@ -4,16 +4,12 @@
 #include <array>
 #include <bit>
 #include <fmt/format.h>
+#include <ranges>
 
 namespace fusescope {
 namespace {
 
 constexpr char32_t replacement = 0xFFFD;
-
-template <class Enum, std::size_t count>
-std::string_view nameOf(Enum value, const std::array<std::string_view, count>& names) {
-    return names.at(static_cast<std::size_t>(value));
-}
 
 /// Three significant digits in the largest unit that keeps the number under 1000.
 std::string scaled(double number, std::initializer_list<std::string_view> units) {
@@ -46,14 +42,6 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
         text.append(&part == parts.data() ? "" : separator).append(part);
     }
     return text;
-}
-
-std::string shapeText(const Shape& shape) {
-    std::string text;
-    for (const std::int64_t size : shape) {
-        text.append(text.empty() ? "" : "×").append(size == raggedSize ? "?" : std::to_string(size));
-    }
-    return shape.empty() ? "scalar" : text;
 }
 
 std::string withPlainCrosses(std::string text) {
@@ -90,95 +78,6 @@ std::string durationText(std::uint64_t nanoseconds) {
 
 std::uint64_t nanosecondsIn(double seconds) {
     return seconds > 0 ? static_cast<std::uint64_t>(std::min(seconds, 1e9) * 1e9) : 0;
-}
-
-std::string_view kindName(NodeKind kind) {
-    return nameOf(kind, std::to_array<std::string_view>({"layer", "op", "tensor", "param"}));
-}
-
-std::string_view kindName(EdgeKind kind) {
-    return nameOf(kind, std::to_array<std::string_view>({"data", "write", "order", "escape"}));
-}
-
-std::string_view phaseName(Phase phase) {
-    return std::array{"forward", "backward", "recompute", "optimizer"}.at(static_cast<std::size_t>(phase));
-}
-
-std::string_view viaName(Via via) {
-    return nameOf(via, std::to_array<std::string_view>({"call", "method", "inferred"}));
-}
-
-std::string_view originName(Origin origin) {
-    return nameOf(origin, std::to_array<std::string_view>(
-                              {"result", "input", "parameter", "buffer", "held", "literal", "alias"}));
-}
-
-std::string typeText(const TensorType& type) {
-    return fmt::format("{} {}{}", type.dtype, shapeText(type.shape),
-                       type.layout == "strided" ? "" : " " + type.layout);
-}
-
-std::string valueText(const Graph& graph, const Value& value) {
-    if (const auto* items = value.as<Value::List>()) {
-        std::vector<std::string> parts;
-        parts.reserve(items->size());
-        for (const Value& item : *items) {
-            parts.push_back(valueText(graph, item));
-        }
-        return fmt::format("[{}]", join(parts, ", "));
-    }
-    if (const NodeId tensor = value.tensor()) {
-        return typeText(graph.type(tensor));
-    }
-    if (const auto* integer = value.as<std::int64_t>()) {
-        return std::to_string(*integer);
-    }
-    if (const auto* real = value.as<double>()) {
-        return numberText(*real);
-    }
-    if (const auto* number = value.as<std::complex<double>>()) {
-        return fmt::format("{}{:+}j", number->real(), number->imag());
-    }
-    if (const auto* text = value.as<std::string>()) {
-        return fmt::format("'{}'", *text);
-    }
-    if (const auto* symbol = value.as<Symbol>()) {
-        return symbol->name;
-    }
-    if (value.isNone()) {
-        return "None";
-    }
-    return value.isTrue() ? "True" : "False";
-}
-
-std::string sourceText(const Site& site) {
-    return fmt::format("{}:{}", site.file.substr(site.file.find_last_of("/\\") + 1), site.line);
-}
-
-std::string sourceText(const Graph& graph, NodeId op) {
-    return graph.site(op) != nullptr ? sourceText(*graph.site(op)) : "";
-}
-
-std::string relativePath(std::string_view path, std::string_view scope) {
-    if (scope.empty() || !path.starts_with(scope) || path.size() <= scope.size() + 1 ||
-        path[scope.size()] != '.') {
-        return std::string(path);
-    }
-    const std::string_view rest = path.substr(scope.size() + 1);
-    if (rest.find_first_not_of("0123456789") != std::string_view::npos) {
-        return std::string(rest);
-    }
-    const std::size_t name = scope.find_last_not_of("0123456789.");
-    return std::string(path.substr(name == std::string_view::npos ? 0 : scope.rfind('.', name) + 1));
-}
-
-std::string mention(const Graph& graph, NodeId op) {
-    std::string text(shortName(graph.name(op)));
-    if (graph.site(op) != nullptr) {
-        return text + " at " + sourceText(graph, op);
-    }
-    const NodeId parent = graph.parent(op);
-    return parent && !graph.name(parent).empty() ? text + " in " + graph.name(parent) : text;
 }
 
 char32_t nextCodePoint(std::string_view text, std::size_t& position) {
@@ -221,24 +120,6 @@ std::string printable(std::string_view text) {
     }
     result += text.substr(copied);
     return result;
-}
-
-std::string pathRange(const std::string& first, const std::string& last) {
-    const std::size_t stem = first.find_last_not_of("0123456789") + 1;
-    const bool sameStem = stem < first.size() && last.starts_with(first.substr(0, stem));
-    return first == last ? first : sameStem ? first + "–" + last.substr(stem) : first + " – " + last;
-}
-
-std::string withoutIndices(const std::string& name) {
-    std::string pattern;
-    for (const char c : name) {
-        if (c < '0' || c > '9') {
-            pattern += c;
-        } else if (!pattern.ends_with('*')) {
-            pattern += '*';
-        }
-    }
-    return pattern;
 }
 
 } // namespace fusescope

@@ -1,5 +1,6 @@
 #include "graph/export/diff_report.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/compile_json.h"
 #include "graph/export/compile_report.h"

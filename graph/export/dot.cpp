@@ -1,5 +1,6 @@
 #include "graph/export/dot.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/view/labels.h"
 

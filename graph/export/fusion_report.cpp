@@ -1,5 +1,6 @@
 #include "graph/export/fusion_report.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/inductor_report.h"
 #include "graph/export/report.h"

@@ -1,5 +1,6 @@
 #include "graph/export/html_items.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/source_lines.h"
 #include "graph/core/text.h"
 #include "graph/export/explaining.h"

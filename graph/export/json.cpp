@@ -2,7 +2,7 @@
 
 #include "graph/analysis/constants.h"
 #include "graph/analysis/gaps.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/export/compile_json.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/training_report.h"

@@ -1,7 +1,6 @@
 #include "graph/export/plan_file.h"
 
 #include "graph/core/error.h"
-#include "graph/core/text.h"
 #include "graph/export/proof_json.h"
 
 #include <fmt/format.h>

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/findings.h"
 #include "graph/core/fsr_format.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "graph/export/structures.h"
 
 #include "graph/analysis/findings.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <fmt/format.h>

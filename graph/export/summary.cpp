@@ -1,5 +1,6 @@
 #include "graph/export/summary.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/compile_json.h"
 #include "graph/export/csv.h"

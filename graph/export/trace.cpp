@@ -1,7 +1,7 @@
 #include "graph/export/trace.h"
 
 #include "graph/analysis/phases.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/outline.h"
 #include "graph/export/report.h"

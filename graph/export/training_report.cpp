@@ -1,6 +1,7 @@
 #include "graph/export/training_report.h"
 
 #include "graph/analysis/fitting.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/explaining.h"
 #include "graph/export/proof_json.h"

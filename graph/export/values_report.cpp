@@ -1,5 +1,6 @@
 #include "graph/export/values_report.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/proof_json.h"
 #include "graph/export/report.h"

@@ -1,6 +1,7 @@
 #include "graph/layout/drawing.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include "graph/layout/chips.h"

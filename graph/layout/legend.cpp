@@ -1,5 +1,6 @@
 #include "graph/layout/legend.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/layout/chips.h"
 

@@ -1,5 +1,6 @@
 #include "graph/lower/attention.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 
 #include "graph/backends/backend.h"
 #include "graph/core/error.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -1,6 +1,7 @@
 #include "graph/lower/products.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <fmt/format.h>

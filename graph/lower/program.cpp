@@ -1,5 +1,6 @@
 #include "graph/lower/program.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

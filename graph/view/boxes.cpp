@@ -1,6 +1,7 @@
 #include "graph/view/boxes.h"
 
 #include "graph/analysis/cost.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/view/bookkeeping.h"
 

@@ -1,5 +1,6 @@
 #include "graph/view/labels.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"

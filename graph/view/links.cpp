@@ -1,5 +1,5 @@
 #include "graph/view/links.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <set>

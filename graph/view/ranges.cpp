@@ -1,6 +1,7 @@
 #include "graph/view/ranges.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"

@@ -1,6 +1,6 @@
 #include "graph/view/style.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/view/layer_tree.h"
 #include "graph/view/op_text.h"
 

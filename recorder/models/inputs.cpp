@@ -1,5 +1,6 @@
 #include "recorder/models/inputs.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "recorder/capture/tensor_facts.h"
 

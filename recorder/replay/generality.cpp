@@ -1,7 +1,7 @@
 #include "recorder/replay/generality.h"
 
 #include "graph/analysis/constants.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "recorder/capture/tensor_facts.h"
 #include "recorder/replay/executable.h"
 

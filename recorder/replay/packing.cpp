@@ -1,6 +1,6 @@
 #include "recorder/replay/packing.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "recorder/replay/attention.h"
 #include "recorder/replay/witness.h"
 

@@ -3,6 +3,7 @@
 #include "graph/analysis/passes.h"
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/lower/from_graph.h"

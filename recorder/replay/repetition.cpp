@@ -1,7 +1,7 @@
 #include "recorder/replay/repetition.h"
 
 #include "graph/analysis/aliases.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <c10/util/hash.h>
 

@@ -6,6 +6,7 @@
 #include "graph/core/files.h"
 #include "graph/core/fsr_reader.h"
 #include "graph/core/fsr_writer.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/json.h"
 #include "graph/export/plan_file.h"

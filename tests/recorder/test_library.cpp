@@ -1,5 +1,6 @@
 #include "fusescope/recorder.h"
 #include "graph/core/fsr_reader.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "tests/recorder/catch.h"
 

@@ -1,6 +1,7 @@
 #include "ui/panels/candidate_details.h"
 
 #include "graph/analysis/compiled.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
 #include "graph/export/report.h"

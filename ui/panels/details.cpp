@@ -1,6 +1,7 @@
 #include "ui/panels/details.h"
 
 #include "graph/api/index.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/explaining.h"
 #include "graph/export/report.h"

@@ -1,5 +1,6 @@
 #include "ui/panels/layer_model.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/report.h"
 #include "ui/panels/sheet.h"

@@ -9,7 +9,7 @@
 #include <QLabel>
 #include <QLineEdit>
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "ui/panels/sheet.h"
 #include <QHeaderView>
 #include <QToolButton>

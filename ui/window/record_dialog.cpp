@@ -1,6 +1,7 @@
 #include "ui/window/record_dialog.h"
 
 #include "graph/analysis/axes.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "launch/environments.h"
 #include "ui/window/dialogs.h"

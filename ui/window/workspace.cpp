@@ -1,6 +1,6 @@
 #include "ui/window/workspace.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "ui/panels/sheet.h"
 #include "ui/window/find_bar.h"
 

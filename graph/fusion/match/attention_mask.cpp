@@ -1,5 +1,6 @@
 #include "graph/fusion/match/attention_mask.h"
 
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "graph/fusion/match/group_match.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/hoist.h"
 
 #include <fmt/format.h>

@@ -1,6 +1,6 @@
 #include "graph/fusion/match/hoist.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -1,6 +1,7 @@
 #include "graph/fusion/match/kernels.h"
 
 #include "graph/core/fsr_format.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "graph/fusion/match/matcher.h"
 
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <fmt/format.h>

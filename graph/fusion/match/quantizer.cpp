@@ -1,6 +1,6 @@
 #include "graph/fusion/match/quantizer.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <cmath>

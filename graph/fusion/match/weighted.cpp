@@ -1,6 +1,6 @@
 #include "graph/fusion/match/weighted.h"
 
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/dense.h"
 
 #include <algorithm>

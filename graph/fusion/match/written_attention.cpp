@@ -2,7 +2,7 @@
 
 #include "graph/analysis/cost.h"
 #include "graph/analysis/einsum.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "graph/fusion/match/written_norm.h"
 
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/monomial.h"
 
 #include <algorithm>

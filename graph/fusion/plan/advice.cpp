@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/advice.h"
 
 #include "graph/core/files.h"
+#include "graph/core/node_text.h"
 #include "graph/core/source_lines.h"
 #include "graph/core/text.h"
 

@@ -2,7 +2,7 @@
 
 #include "graph/analysis/memory.h"
 #include "graph/core/error.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/plan/abridged.h"
 #include "graph/fusion/plan/driver.h"
 #include "graph/fusion/plan/groups.h"

@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/groups.h"
 
 #include "graph/core/error.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/fusion/match/group_match.h"
 #include "graph/fusion/plan/apply.h"

@@ -1,6 +1,6 @@
 // affine-fold: folds arithmetic with a constant into the convolution or linear layer before it.
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/affine.h"
 #include "graph/fusion/match/weighted.h"
 

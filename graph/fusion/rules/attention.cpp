@@ -1,6 +1,6 @@
 // attention: softmax(q @ kᵀ * scale + mask) @ v as scaled_dot_product_attention.
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/attention_mask.h"
 
 #include <algorithm>

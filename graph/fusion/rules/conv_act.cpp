@@ -1,5 +1,4 @@
 // conv-act: runs an activation inside the convolution before it.
-#include "graph/core/text.h"
 #include "graph/fusion/match/kernels.h"
 
 namespace fusescope::rules::conv_act {

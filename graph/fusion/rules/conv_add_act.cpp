@@ -1,5 +1,5 @@
 // conv-add-act: relu(conv(x) + residual) as one kernel.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/kernels.h"
 
 #include <fmt/format.h>

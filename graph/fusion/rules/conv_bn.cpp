@@ -1,5 +1,5 @@
 // conv-bn: folds a batch norm with fixed statistics into the convolution before it.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/weighted.h"
 
 #include <fmt/format.h>

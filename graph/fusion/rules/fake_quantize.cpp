@@ -1,7 +1,7 @@
 // fake-quantize: pulls a quantizer's only reader up through it, where affine-fold may absorb it. The
 // quantizer's grid is scaled, shifted or cut to match.
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/affine.h"
 #include "graph/fusion/match/quantizer.h"
 

@@ -1,5 +1,5 @@
 // gelu: recognises GELU written out, in its tanh form or its erf form.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/matcher.h"
 
 #include <cmath>

@@ -1,5 +1,5 @@
 // lora: linear(x, W) + linear(linear(x, A), B) * scale as one linear layer, with the weight W + scale * B A.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/dense.h"
 #include "graph/fusion/match/monomial.h"
 

@@ -1,6 +1,6 @@
 // matmul-add: a matrix product and the sum after it as one op. C++ spells a linear layer this way.
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/dense.h"
 
 #include <fmt/format.h>

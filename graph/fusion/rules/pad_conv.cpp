@@ -1,5 +1,5 @@
 // pad-conv: lets a convolution do the zero padding before it.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/weighted.h"
 
 namespace fusescope::rules::pad_conv {

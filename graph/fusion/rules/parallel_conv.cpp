@@ -1,6 +1,6 @@
 // parallel-conv: the sum of two convolutions of one input, or of one and a batch norm of that input, as one
 // convolution. RepVGG and MobileOne are trained with such branches.
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/weighted.h"
 
 namespace fusescope::rules::parallel_conv {

@@ -1,6 +1,6 @@
 // sibling-linear: linear layers on one input, such as query, key and value, as one wider layer and a split.
 #include "graph/analysis/cost.h"
-#include "graph/core/text.h"
+#include "graph/core/node_text.h"
 #include "graph/fusion/match/dense.h"
 #include "graph/fusion/match/hoist.h"
 

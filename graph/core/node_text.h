@@ -1,0 +1,34 @@
+// What the parts of a graph are called in reports and messages.
+#pragma once
+
+#include "graph/core/graph.h"
+
+namespace fusescope {
+
+std::string_view kindName(NodeKind kind);
+std::string_view kindName(EdgeKind kind);
+std::string_view phaseName(Phase phase);
+std::string_view viaName(Via via);
+std::string_view originName(Origin origin);
+
+/// "1×3×224×224"; "scalar" for no axes.
+std::string shapeText(const Shape& shape);
+/// "float32 1×3×224×224", with the layout if that is not strided.
+std::string typeText(const TensorType& type);
+/// An argument as Python would write it, with tensors as their types.
+std::string valueText(const Graph& graph, const Value& value);
+/// "net.py:12".
+std::string sourceText(const Site& site);
+/// Likewise, or an empty string.
+std::string sourceText(const Graph& graph, NodeId op);
+
+/// A layer's path as seen from inside `scope`. A bare index says little, so it keeps the name before it.
+std::string relativePath(std::string_view path, std::string_view scope);
+/// "cache.layers[*].keys" for "cache.layers[3].keys".
+std::string withoutIndices(const std::string& name);
+/// "h.0–11" for "h.0" and "h.11".
+std::string pathRange(const std::string& first, const std::string& last);
+/// "add at net.py:31", or "add in layer1.0" where the line is not known.
+std::string mention(const Graph& graph, NodeId op);
+
+} // namespace fusescope
