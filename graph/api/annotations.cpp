@@ -20,8 +20,9 @@ Heat savedBytesOf(const Graph& recording) {
     if (TrainingMemory::appliesTo(recording)) {
         const TrainingMemory memory(recording);
         for (const NodeId op : recording.ops()) {
-            heat.amounts.insert(heat.amounts.end(), memory.savedIn[op.index()] > 0 ? 1 : 0,
-                                {op, memory.savedIn[op.index()]});
+            if (memory.savedIn[op.index()] > 0) {
+                heat.amounts.emplace_back(op, memory.savedIn[op.index()]);
+            }
         }
     }
     return heat;

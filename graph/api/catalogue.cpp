@@ -155,7 +155,9 @@ Catalogue::Catalogue(const Graph& recording, const Fusions& fusions)
         std::vector<std::size_t>& members = families[place].members;
         std::ranges::stable_sort(members, {}, startOf);
         std::ranges::for_each(members, [&](std::size_t member) { familyPlaces[member] = place; });
-        tour.insert(tour.end(), families[place].shelf == Shelf::Other ? 0 : 1, members.front());
+        if (families[place].shelf != Shelf::Other) {
+            tour.push_back(members.front());
+        }
     }
     std::ranges::stable_sort(tour, {}, startOf);
     std::ranges::sort(byOp, [&](const auto& a, const auto& b) {

@@ -12,7 +12,9 @@ Differences::Differences(const Graph& before, const Graph& after)
         Heat heat{Heat::Kind::Error};
         for (const ValueDiff::Pair& pair : values->pairs) {
             const NodeId op = (isAfter ? after.tensor(pair.after) : before.tensor(pair.before)).producer;
-            heat.amounts.insert(heat.amounts.end(), op ? 1 : 0, {op, pair.error});
+            if (op) {
+                heat.amounts.emplace_back(op, pair.error);
+            }
         }
         heat.parting = !values->first ? NodeId() : isAfter ? values->first->after : values->first->before;
         errors_.at(isAfter ? 1 : 0) = std::make_shared<const Heat>(std::move(heat));

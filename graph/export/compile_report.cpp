@@ -213,13 +213,16 @@ Sections compileNotesOn(const Compiled& compiled, NodeId node) {
         section.notes.push_back({"", std::string(fateText(compiled.fateOf(node)).second)});
     }
     for (const GraphBreak& broken : compiled.facts.breaks) {
-        section.notes.insert(section.notes.end(), orNoOp(broken.op) == node ? 1 : 0,
-                             {"then a break", breakText(broken)});
+        if (orNoOp(broken.op) == node) {
+            section.notes.push_back({"then a break", breakText(broken)});
+        }
     }
     for (const auto& [name, events] :
          {std::pair{"recompiled", &compiled.facts.recompiles}, {"failed here", &compiled.facts.errors}}) {
         for (const CompilerEvent& event : *events) {
-            section.notes.insert(section.notes.end(), orNoOp(event.op) == node ? 1 : 0, {name, event.text});
+            if (orNoOp(event.op) == node) {
+                section.notes.push_back({name, event.text});
+            }
         }
     }
     return {section};
@@ -247,8 +250,9 @@ Sections kernelSections(const Compiled& compiled, std::size_t launch) {
                                            ? timeBesideEager(compiled, *function.seconds, together) + " (" +
                                                  timesText(compiled.recording) + ")"
                                            : "not measured"});
-        code.notes.insert(code.notes.end(), function.code.empty() ? 0 : 1,
-                          {.text = function.code, .isCode = true});
+        if (!function.code.empty()) {
+            code.notes.push_back({.text = function.code, .isCode = true});
+        }
     }
     Section ops{"Ops"};
     for (const NodeId op : compiled.launches[launch].ops) {

@@ -49,8 +49,9 @@ Section changesSection(const Graph& before, const Graph& after, const Diff& diff
              entryTitle(before, after, entry) + (entry.detail.empty() ? "" : "\n" + entry.detail),
              entry.after});
     }
-    section.notes.insert(section.notes.end(), diff.entries.empty() ? 1 : 0,
-                         {"", "None in layers, ops, arguments or shapes."});
+    if (diff.entries.empty()) {
+        section.notes.push_back({"", "None in layers, ops, arguments or shapes."});
+    }
     return section;
 }
 

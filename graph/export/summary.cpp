@@ -149,10 +149,16 @@ std::vector<std::vector<std::string>> Summary::table() const {
     const auto& training = findings.memory.training;
     const bool hasKernels = findings.compiled && byLayer;
     std::vector<std::string>& heading = cells.front();
-    heading.insert(heading.end(), graph.isTrainingStep() ? 1 : 0, "Backward FLOPs");
-    heading.insert(heading.end(), graph.isTrainingStep() ? 1 : 0, "Backward time");
-    heading.insert(heading.end(), training ? 1 : 0, "Saved");
-    heading.insert(heading.end(), hasKernels ? 1 : 0, "Kernels");
+    if (graph.isTrainingStep()) {
+        heading.emplace_back("Backward FLOPs");
+        heading.emplace_back("Backward time");
+    }
+    if (training) {
+        heading.emplace_back("Saved");
+    }
+    if (hasKernels) {
+        heading.emplace_back("Kernels");
+    }
     for (const CostRow& row : rows) {
         const Cost& cost = row.cost;
         cells.push_back(

@@ -192,8 +192,10 @@ Sections trainingNotesOn(const Graph& graph, const Findings& findings, NodeId no
         section.notes.push_back({"backward", both(cost.backwardFlops, cost.backwardTime)});
     }
     if (const auto& memory = findings.memory.training) {
-        section.notes.insert(section.notes.end(), memory->savedIn[node.index()] > 0 ? 1 : 0,
-                             {"saves", bytesText(memory->savedIn[node.index()]) + " for the backward pass"});
+        if (memory->savedIn[node.index()] > 0) {
+            section.notes.push_back(
+                {"saves", bytesText(memory->savedIn[node.index()]) + " for the backward pass"});
+        }
         addUses(atPeak, memory->atPeakIn(node));
     }
     for (const NodeId operand : graph.isOp(node) && !graph.info().gradients.empty()

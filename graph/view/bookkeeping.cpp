@@ -58,7 +58,9 @@ private:
             for (const Edge& edge : role == Role::Side ? graph_.edgesInto(id) : graph_.edgesFrom(id)) {
                 const NodeId other = role == Role::Side ? edge.from : edge.to;
                 if (!graph_.isOp(other)) {
-                    pending.insert(pending.end(), seen.insert(other).second ? 1 : 0, other);
+                    if (seen.insert(other).second) {
+                        pending.push_back(other);
+                    }
                 } else if (const auto holder = unitOf(other);
                            holder && *holder != unit && roles_[*holder] != role) {
                     return false;

@@ -288,8 +288,9 @@ TEST_CASE("side by side scrolls, zooms, opens and folds in step") {
     const auto titlesOf = [](const View& view) {
         std::vector<std::string> titles;
         for (const BoxId id : view.ids()) {
-            titles.insert(titles.end(), view[id].kind == BoxKind::OpenLayer || view[id].contents ? 1 : 0,
-                          labelOf(view, id).title.left);
+            if (view[id].kind == BoxKind::OpenLayer || view[id].contents) {
+                titles.push_back(labelOf(view, id).title.left);
+            }
         }
         return titles;
     };

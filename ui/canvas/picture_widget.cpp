@@ -96,7 +96,9 @@ void PictureWidget::replace(std::shared_ptr<const Picture> picture) {
     }
     std::vector<BoxId> boxes;
     for (const BoxId box : selected_ | std::views::transform(counterpart)) {
-        boxes.insert(boxes.end(), box && std::ranges::count(boxes, box) == 0 ? 1 : 0, box);
+        if (box && std::ranges::count(boxes, box) == 0) {
+            boxes.push_back(box);
+        }
     }
     selected_ = std::move(boxes);
     emit selectionChanged();
@@ -343,7 +345,9 @@ std::vector<std::size_t> PictureWidget::blockedLinks() const {
     for (const bool forward : {false, true}) {
         for (const Picture::Neighbour& neighbour :
              picture_->neighbours(obstacle, forward) | std::views::take(64)) {
-            links.insert(links.end(), isOwn(neighbour.other) ? 1 : 0, neighbour.link);
+            if (isOwn(neighbour.other)) {
+                links.push_back(neighbour.link);
+            }
         }
     }
     return links;

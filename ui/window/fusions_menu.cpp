@@ -96,7 +96,9 @@ void addRuleSwitches(QMenu& menu, Document& document) {
         QAction* action = menu.addAction(plain(rule.name), &menu, [&menu, &document] {
             std::vector<std::string> left;
             for (const QAction* each : menu.actions()) {
-                left.insert(left.end(), each->isChecked() ? 0 : 1, "-" + each->text().toStdString());
+                if (!each->isChecked()) {
+                    left.push_back("-" + each->text().toStdString());
+                }
             }
             document.edit(edits::useRules(std::move(left)));
         });

@@ -88,7 +88,9 @@ void Navigator::stepToFusion(bool forward) {
 
 void Navigator::revisit(std::vector<Place>& from, std::vector<Place>& to) {
     if (!from.empty()) {
-        to.insert(to.end(), place_ != Place() ? 1 : 0, place_);
+        if (place_ != Place()) {
+            to.push_back(place_);
+        }
         place_ = from.back();
         from.pop_back();
         go(Place(place_));
@@ -418,9 +420,9 @@ std::vector<NodeId> Navigator::selectedNodes() const {
             pending.insert(pending.end(), box.children.begin(), box.children.end());
         } else if (box.card) {
             for (const NodeId member : box.card->members) {
-                nodes.insert(nodes.end(),
-                             picture.recorded(member) && !picture.graph().isTensor(member) ? 1 : 0,
-                             picture.recorded(member));
+                if (picture.recorded(member) && !picture.graph().isTensor(member)) {
+                    nodes.push_back(picture.recorded(member));
+                }
             }
         } else if (picture.graph().isOp(box.node)) {
             std::ranges::copy(picture.shown->stage.recordedOps({&box.node, 1}), std::back_inserter(nodes));
@@ -469,7 +471,9 @@ void Navigator::retrace() {
         }
         for (const BoxId part : own.kind == BoxKind::Region ? own.children : std::vector{box}) {
             const NodeId node = picture->scene.view[part].node;
-            starts.insert(starts.end(), node ? 1 : 0, node);
+            if (node) {
+                starts.push_back(node);
+            }
         }
     }
     if (!tracesUpstream_ || starts.empty()) {

@@ -47,7 +47,9 @@ void store(const Request& request, bool isSaved) {
     settings.setValue("requests", all.mid(0, mostRemembered));
     QStringList saved = settings.value("saved").toStringList();
     saved.removeAll(QString::fromStdString(source));
-    saved.insert(0, isSaved ? 1 : 0, QString::fromStdString(source));
+    if (isSaved) {
+        saved.prepend(QString::fromStdString(source));
+    }
     settings.setValue("saved", saved.mid(0, mostRemembered));
 }
 

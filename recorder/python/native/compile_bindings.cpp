@@ -25,7 +25,9 @@ public:
         std::vector<RecordedId> ops;
         for (const NodeId op : graph_.ops() | std::views::take(graph_.positionOf(NodeId(end))) |
                                    std::views::drop(graph_.positionOf(NodeId(begin)))) {
-            ops.insert(ops.end(), graph_.op(op).phase == Phase::Forward ? 1 : 0, RecordedId(op));
+            if (graph_.op(op).phase == Phase::Forward) {
+                ops.emplace_back(op);
+            }
         }
         return ops;
     }
@@ -59,7 +61,9 @@ public:
             if (!event.operator_name()) {
                 return nullptr;
             }
-            names().insert(names().end(), depth()++ == 0 ? 1 : 0, event.name());
+            if (depth()++ == 0) {
+                names().emplace_back(event.name());
+            }
             return std::make_unique<Begun>();
         };
         const auto after = [](const at::RecordFunction& /*event*/, at::ObserverContext* context) {
