@@ -30,12 +30,8 @@ ViewOptions Differences::colouring(ViewOptions options, bool isAfter) const {
 
 void Differences::openChanges(ViewOptions& options, const Graph& before, const Graph& after) const {
     if (values && values->first) {
-        for (const auto& [graph, op] :
-             {std::pair{&before, values->first->before}, {&after, values->first->after}}) {
-            for (NodeId layer = graph->parent(op); layer; layer = graph->parent(layer)) {
-                options.opened[keyOf(*graph, layer)] = true;
-            }
-        }
+        options.openAround(before, values->first->before);
+        options.openAround(after, values->first->after);
         return;
     }
     constexpr std::size_t few = 3;

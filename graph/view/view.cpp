@@ -11,6 +11,14 @@
 
 namespace fusescope {
 
+void ViewOptions::openAround(const Graph& graph, NodeId node) {
+    for (; node; node = graph.parent(node)) {
+        if (graph.isLayer(node)) {
+            opened[keyOf(graph, node)] = true;
+        }
+    }
+}
+
 BoxId View::boxOf(NodeId id) const {
     if (graph->isOp(id)) {
         return opBoxes[graph->positionOf(id)];

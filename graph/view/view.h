@@ -95,6 +95,9 @@ struct ViewOptions {
     std::shared_ptr<const Annotations> annotations;
     Phases phases = Phases::Forward; ///< Of a training step.
 
+    /// Opens a layer, and those around it or around any other node.
+    void openAround(const Graph& graph, NodeId node);
+
     bool operator==(const ViewOptions&) const = default;
 };
 

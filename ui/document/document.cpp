@@ -63,15 +63,6 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
     arrival.options.proof = {arrival.measured, arrival.measured ? &arrival.measured->proof : nullptr};
 }
 
-void openAroundFailure(const Graph& graph, ViewOptions& view) {
-    for (NodeId id = graph.info().failure ? graph.info().failure->node : NodeId(); id;
-         id = graph.parent(id)) {
-        if (graph.isLayer(id)) {
-            view.opened[keyOf(graph, id)] = true;
-        }
-    }
-}
-
 QString qt(const std::string& text) {
     return QString::fromStdString(text);
 }
@@ -135,7 +126,9 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             work->measured = oldMeasured ? std::optional<KeptProof>(*oldMeasured) : std::nullopt;
         }
         bringDraft(arrival, std::move(work), channel.stop);
-        openAroundFailure(*graph, arrival.options.view);
+        if (const auto& failure = graph->info().failure) {
+            arrival.options.view.openAround(*graph, failure->node);
+        }
         const NodeId carried = again && selected.index() < old->graph->size()
                                    ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
                                    : NodeId();
