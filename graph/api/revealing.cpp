@@ -67,6 +67,19 @@ bool openAroundRegion(const Picture& picture, const Graph& recording, std::size_
     return openAround(picture, outermost, view) || openAround(picture, ops, view);
 }
 
+void toggleBox(const View& view, BoxId box, bool deep, ViewOptions& options) {
+    const LayerKey key = view.keyOf(box);
+    const bool open = !view[box].isFrame();
+    options.opened[key] = open;
+    if (deep) {
+        std::erase_if(options.opened, [&](const auto& entry) {
+            return entry.first.first.starts_with(key.first.empty() ? "" : key.first + ".") &&
+                   entry.first != key;
+        });
+        options.openedWhole[key] = open;
+    }
+}
+
 BoxId regionOf(const Picture& picture, std::size_t candidate) {
     const Mark* mark = picture.scene.view.marks.of(candidate);
     return mark != nullptr ? mark->frames.front() : BoxId();

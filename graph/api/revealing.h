@@ -21,4 +21,7 @@ bool openAroundRegion(const Picture& picture, const Graph& recording, std::size_
 /// The first frame of the region that stands for a candidate, or no id.
 BoxId regionOf(const Picture& picture, std::size_t candidate);
 
+/// Opens a closed box or closes an open one. With `deep`, all the layers inside it follow.
+void toggleBox(const View& view, BoxId box, bool deep, ViewOptions& options);
+
 } // namespace fusescope

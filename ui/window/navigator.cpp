@@ -1,6 +1,5 @@
 #include "ui/window/navigator.h"
 
-#include "graph/api/finding.h"
 #include "ui/panels/candidate_details.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/details.h"
@@ -10,6 +9,7 @@
 #include "ui/panels/memory_plot.h"
 #include "ui/panels/source_code.h"
 #include "ui/window/find_bar.h"
+#include "ui/window/selection.h"
 #include "ui/window/workspace.h"
 
 #include "graph/api/index.h"
@@ -24,14 +24,15 @@ namespace fusescope {
 
 Navigator::Navigator(Document& document, Workspace& workspace, const Panels& panels, QObject* parent)
     : QObject(parent), document_(document), workspace_(workspace), panels_(panels),
-      candidates_(new CandidateView(document, workspace.canvas(), *panels.inspector, this)) {
+      candidates_(new CandidateView(document, workspace.canvas(), *panels.inspector, this)),
+      tracer_(workspace.canvas()) {
     connect(&document, &Document::recordingChanged, this, [this](bool again, NodeId selected) {
         const auto& failure = document_.opened()->graph->info().failure;
         arrived_ = again;
         history_.clear();
         future_.clear();
         candidates_->show({});
-        tracesUpstream_.reset();
+        tracer_.setDirection(std::nullopt);
         shownOnly_ = {};
         place_ = {failure && failure->node ? failure->node : selected};
         isTravelling_ = static_cast<bool>(place_.node);
@@ -112,8 +113,7 @@ void Navigator::arrive(const Place& place) {
     }
     place_ = place;
     shownOnly_ = {};
-    tracesUpstream_.reset();
-    retrace();
+    tracer_.setDirection(std::nullopt);
     describe();
 }
 
@@ -241,7 +241,7 @@ void Navigator::onPicture() {
     }
     shownOnly_ = {};
     describe();
-    retrace();
+    tracer_.update();
     pursue();
 }
 
@@ -345,23 +345,8 @@ QString Navigator::detailsOf(NodeId shown) const {
     const Canvas& canvas = workspace_.canvas();
     const Picture& picture = *canvas.picture();
     const View& view = picture.scene.view;
-    if ((canvas.selected().size() > 1 || (canvas.selection() && view[canvas.selection()].card)) &&
-        !isTravelling_) {
-        std::set<NodeId> nodes;
-        bool hasCopies = false;
-        for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
-            const BoxId box = pending.back();
-            pending.pop_back();
-            hasCopies = hasCopies || view.copiesOf(box) > 1;
-            if (view[box].node) {
-                nodes.insert(view[box].node);
-            } else if (view[box].card) {
-                nodes.insert(view[box].card->members.begin(), view[box].card->members.end());
-            } else {
-                pending.insert(pending.end(), view[box].children.begin(), view[box].children.end());
-            }
-        }
-        return describeSeveral(*picture.shown, {nodes.begin(), nodes.end()}, hasCopies);
+    if (const auto several = isTravelling_ ? std::nullopt : describeSeveralSelected(canvas)) {
+        return *several;
     }
     if (!shown) {
         return describeRecording(*picture.shown, document_.index()->report);
@@ -410,27 +395,7 @@ void Navigator::describe() {
 }
 
 std::vector<NodeId> Navigator::selectedNodes() const {
-    const Canvas& canvas = workspace_.canvas();
-    const Picture& picture = *canvas.picture();
-    std::vector<NodeId> nodes;
-    for (std::vector<BoxId> pending = canvas.selected(); !pending.empty();) {
-        const Box& box = picture.scene.view[pending.back()];
-        pending.pop_back();
-        if (box.isFrame() && !box.node) {
-            pending.insert(pending.end(), box.children.begin(), box.children.end());
-        } else if (box.card) {
-            for (const NodeId member : box.card->members) {
-                if (picture.recorded(member) && !picture.graph().isTensor(member)) {
-                    nodes.push_back(picture.recorded(member));
-                }
-            }
-        } else if (picture.graph().isOp(box.node)) {
-            std::ranges::copy(picture.shown->stage.recordedOps({&box.node, 1}), std::back_inserter(nodes));
-        } else if (picture.graph().isLayer(box.node)) {
-            nodes.push_back(picture.recorded(box.node));
-        }
-    }
-    return nodes;
+    return recordedSelection(workspace_.canvas());
 }
 
 void Navigator::toggleSelected(bool deep) {
@@ -441,50 +406,9 @@ void Navigator::toggleSelected(bool deep) {
 }
 
 void Navigator::toggle(const Canvas& canvas, BoxId box, bool deep) {
-    const View& view = canvas.picture()->scene.view;
-    const LayerKey key = view.keyOf(box);
-    const bool open = !view[box].isFrame();
     PictureOptions options = document_.options();
-    options.view.opened[key] = open;
-    if (deep) {
-        std::erase_if(options.view.opened, [&](const auto& entry) {
-            return entry.first.first.starts_with(key.first.empty() ? "" : key.first + ".") &&
-                   entry.first != key;
-        });
-        options.view.openedWhole[key] = open;
-    }
+    toggleBox(canvas.picture()->scene.view, box, deep, options.view);
     document_.setOptions(options);
-}
-
-void Navigator::trace(bool upstream) {
-    tracesUpstream_ = upstream;
-    retrace();
-}
-
-void Navigator::retrace() {
-    const std::shared_ptr<const Picture> picture = workspace_.canvas().picture();
-    std::vector<NodeId> starts;
-    for (const BoxId box : workspace_.canvas().selected()) {
-        const Box& own = picture->scene.view[box];
-        if (own.card) {
-            starts.insert(starts.end(), own.card->members.begin(), own.card->members.end());
-        }
-        for (const BoxId part : own.kind == BoxKind::Region ? own.children : std::vector{box}) {
-            const NodeId node = picture->scene.view[part].node;
-            if (node) {
-                starts.push_back(node);
-            }
-        }
-    }
-    if (!tracesUpstream_ || starts.empty()) {
-        tracing_.stop();
-        workspace_.canvas().setSpotlight(nullptr);
-        return;
-    }
-    tracing_.start([=, this, upstream = *tracesUpstream_](const Job::Channel&) {
-        return [this, lit = std::make_shared<const Spotlight>(fusescope::trace(
-                          picture->scene.view, starts, upstream))] { workspace_.canvas().setSpotlight(lit); };
-    });
 }
 
 void Navigator::editSource() {

@@ -3,6 +3,7 @@
 
 #include "ui/document/document.h"
 #include "ui/panels/sheet.h"
+#include "ui/window/tracer.h"
 
 namespace fusescope {
 
@@ -38,7 +39,7 @@ public:
     void goForward() { revisit(future_, history_); }
     [[nodiscard]] bool canGo(bool forward) const { return !(forward ? future_ : history_).empty(); }
     /// Fades all but what the selection depends on, or what depends on it.
-    void trace(bool upstream);
+    void trace(bool upstream) { tracer_.setDirection(upstream); }
     void toggleSelected(bool deep);
     void editSource();
 
@@ -79,13 +80,13 @@ private:
     void follow(Target target, std::size_t number);
     void describe();
     void toggle(const Canvas& canvas, BoxId box, bool deep);
-    void retrace();
     [[nodiscard]] NodeId onTwin(const Place& place) const;
 
     Document& document_;
     Workspace& workspace_;
     Panels panels_;
     CandidateView* candidates_;
+    Tracer tracer_;
     Place place_;
     NodeId shownOnly_; ///< A node that only the fused graph has, if the inspector shows one.
     std::vector<Place> history_;
@@ -94,8 +95,6 @@ private:
     bool isTravelling_ = false;              ///< The layers around the place are still opening.
     bool isSyncing_ = false;
     std::optional<bool> arrived_; ///< Set until a new recording is drawn: whether it is the same again.
-    std::optional<bool> tracesUpstream_;
-    Job tracing_;
 };
 
 } // namespace fusescope
