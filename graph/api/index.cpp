@@ -23,31 +23,6 @@ void sortRows(Index::Rows& rows, const Costs& costs) {
     all.resize(std::min(all.size(), Index::mostRows));
 }
 
-/// Finds the nodes that Index::previous and Index::next link.
-class Kin {
-public:
-    explicit Kin(const Graph& graph) : graph_(graph), onStorage_(graph), calls_(graph.modules().size()) {}
-
-    /// Each node is asked about once, in order.
-    NodeId before(NodeId id) {
-        if (graph_.isLayer(id)) {
-            return std::exchange(calls_[graph_.layer(id).module.index()], id);
-        }
-        if (graph_.isOp(id)) {
-            const Op& op = graph_.op(id);
-            return std::exchange(ops_[(op.site.index() << 32U) | op.schema.index()], id);
-        }
-        const StorageId storage = graph_.tensor(id).storage;
-        return storage ? std::exchange(onStorage_[storage], id) : NodeId();
-    }
-
-private:
-    const Graph& graph_;
-    ByStorage<NodeId> onStorage_;
-    std::vector<NodeId> calls_;
-    std::unordered_map<std::uint64_t, NodeId> ops_;
-};
-
 std::vector<NodeId> firstContentsOf(const Graph& graph) {
     std::vector<NodeId> contents;
     ByLayer<std::array<std::uint8_t, 4>> counts(graph); // By kind.
@@ -74,16 +49,11 @@ double sortKey(const Cost& cost, LayerOrder order) {
 Index::Index(std::shared_ptr<const Graph> indexed)
     : graph(std::move(indexed)), findings(*graph), overview(overviewText(*graph)), times(timesText(*graph)),
       warnings(warningsOf(*graph, findings.axes)), report(explainRecording(*graph, findings)),
-      unused(unusedModules(*graph)), nan(firstNan(*graph)), contents(firstContentsOf(*graph)),
-      previous(graph->size()), next(graph->size()) {
+      unused(unusedModules(*graph)), nan(firstNan(*graph)), contents(firstContentsOf(*graph)), kin(*graph) {
     unused.resize(std::min(unused.size(), mostListed));
-    Kin kin(*graph);
     for (const NodeId id : graph->ids()) {
         if (graph->isLayer(id)) {
             layersIn[graph->parent(id)].sorted.front().push_back(id);
-        }
-        if (const NodeId before = previous[id.index()] = kin.before(id)) {
-            next[before.index()] = id;
         }
     }
     std::ranges::copy_if(graph->ids(), std::back_inserter(leaves.sorted.front()),
@@ -98,6 +68,7 @@ Index::Index(std::shared_ptr<const Graph> indexed)
     for (const std::size_t position : highestOfEach(live, mostBars)) {
         memory.push_back({live[position], graph->ops()[position]});
     }
+    findings.memory.live = std::vector<double>();
 }
 
 } // namespace fusescope

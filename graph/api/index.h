@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/analysis/findings.h"
+#include "graph/analysis/kin.h"
 #include "graph/export/notes.h"
 
 #include <algorithm>
@@ -41,7 +42,7 @@ struct Index {
     }
 
     std::shared_ptr<const Graph> graph;
-    Findings findings;
+    Findings findings; ///< Without `memory.live`, of which `memory` keeps enough.
     std::string overview;
     std::string times;
     std::vector<std::string> warnings;
@@ -52,10 +53,7 @@ struct Index {
     std::unordered_map<NodeId, Rows> layersIn; ///< Under no id, the outermost.
     Rows leaves;                               ///< The layers that hold no other.
     std::vector<NodeId> contents;              ///< In the order of their layers.
-    /// By node: the calls before and after of the same module, or of the same op at the same line; for a
-    /// tensor, its neighbours on the same memory.
-    std::vector<NodeId> previous;
-    std::vector<NodeId> next;
+    Kin kin;
     std::vector<Bar> memory;
 };
 

@@ -92,14 +92,15 @@ std::optional<bool> LayerTree::wishFor(const std::string& title) const {
 
 bool LayerTree::allHaveRole(OpRange range, Role role) const {
     if (roles_.empty()) {
-        roles_ = rolesOf(graph_);
-        sameRoleUntil_.resize(roles_.size());
-        for (std::size_t i = roles_.size(); i-- > 0;) {
-            const bool goesOn = i + 1 < roles_.size() && roles_[i + 1] == roles_[i];
-            sameRoleUntil_[i] = goesOn ? sameRoleUntil_[i + 1] : static_cast<std::uint32_t>(i + 1);
+        for (std::size_t end = 0; const Role each : rolesOf(graph_)) {
+            if (roles_.empty() || roles_.back().role != each) {
+                roles_.push_back({each});
+            }
+            roles_.back().end = ++end;
         }
     }
-    return roles_[range.begin] == role && sameRoleUntil_[range.begin] >= range.end;
+    const RoleRun& run = *std::ranges::upper_bound(roles_, range.begin, {}, &RoleRun::end);
+    return run.role == role && run.end >= range.end;
 }
 
 const std::vector<Repeat>& LayerTree::repeatsAmong(std::span<const NodeId> siblings, bool anySize) const {

@@ -49,6 +49,12 @@ public:
     OpDigest digest;
 
 private:
+    /// Ops in a row that have one role, up to this position.
+    struct RoleRun {
+        Role role = Role::Main;
+        std::size_t end = 0;
+    };
+
     const Graph& graph_;
     std::vector<NodeId> children_; ///< Those of one layer after those of another.
     std::vector<std::uint32_t>
@@ -58,8 +64,7 @@ private:
     std::vector<NodeId> marked_;
     std::vector<std::string> opens_;
     std::vector<std::string> closes_;
-    mutable std::vector<Role> roles_;
-    mutable std::vector<std::uint32_t> sameRoleUntil_; ///< By position of an op.
+    mutable std::vector<RoleRun> roles_;
     mutable std::map<std::tuple<NodeId, std::size_t, bool>, std::vector<Repeat>> found_;
     mutable std::map<NodeId, Steps> steps_;
     mutable std::map<std::array<std::size_t, 3>, std::vector<Echo>> echoes_;

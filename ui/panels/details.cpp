@@ -286,7 +286,7 @@ private:
     void addKin(Sheet& sheet, NodeId id, const char* title) const {
         sheet.section(title);
         for (const auto& [name, other] :
-             {std::pair{"previous", index_.previous[id.index()]}, {"next", index_.next[id.index()]}}) {
+             {std::pair{"previous", index_.kin.of(id).previous}, {"next", index_.kin.of(id).next}}) {
             if (other && graph_.isTensor(other)) {
                 sheet.richRow(name, linkTo(other));
             } else if (other) {

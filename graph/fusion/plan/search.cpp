@@ -5,7 +5,6 @@
 #include "graph/fusion/plan/driver.h"
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
 #include <unordered_set>
 
@@ -74,6 +73,7 @@ public:
             }
         }
         takenBy_ = {};
+        noteTakers(stage, taken);
         return taken;
     }
 
@@ -118,6 +118,23 @@ private:
         }
     }
 
+    static Instance instanceOf(const Stage& stage, NodeId op) {
+        const auto& fusion = stage.graph->op(op).fusion;
+        return {stage.makerOf(op), fusion ? fusion->parts.front().op : stage.recorded[op.index()]};
+    }
+
+    /// An op that is taken is gone, so only the alternatives noted by now can want it too.
+    void noteTakers(const Stage& stage, const std::vector<Match>& taken) {
+        for (std::size_t index = applied_.size() - taken.size(); const Match& match : taken) {
+            for (const NodeId op : match.ops) {
+                if (const auto users = users_.find(instanceOf(stage, op)); users != users_.end()) {
+                    users->second.push_back(applied_[index]);
+                }
+            }
+            ++index;
+        }
+    }
+
     std::size_t add(const Stage& stage, const Rule& rule, const Match& match) {
         Candidate candidate{match.claim, std::string(rule.name), {}, stage.recordedOps(match.ops)};
         candidate.spelling = spell(stage, match);
@@ -126,10 +143,6 @@ private:
             if (maker && std::ranges::count(candidate.needs, applied_[maker.index()]) == 0) {
                 candidate.needs.push_back(applied_[maker.index()]);
             }
-            const auto& fusion = stage.graph->op(op).fusion;
-            users_.emplace_back(
-                Instance(maker, fusion ? fusion->parts.front().op : stage.recorded[op.index()]),
-                found_.size());
         }
         legalEnds_[{rule.name, candidate.ops.back()}].push_back(found_.size());
         found_.push_back(std::move(candidate));
@@ -165,6 +178,9 @@ private:
         });
         for (const Match& match : matches) {
             alternatives_.push_back(add(stage, rule, match));
+            for (const NodeId op : match.ops) {
+                users_[instanceOf(stage, op)].push_back(alternatives_.back());
+            }
         }
         tell(stage, rule, matches);
     }
@@ -190,15 +206,17 @@ private:
                 candidates[need].neededBy.push_back(index);
             }
         }
-        std::erase_if(users_, [&](const auto& user) { return !place[user.second]; });
-        std::ranges::sort(users_);
-        for (std::size_t i = 0; i < users_.size(); ++i) {
-            for (std::size_t j = i + 1; j < users_.size() && users_[j].first == users_[i].first; ++j) {
-                const std::size_t a = *place[users_[i].second];
-                const std::size_t b = *place[users_[j].second];
-                if (a != b && std::ranges::count(candidates[a].alternatives, b) == 0) {
-                    candidates[a].alternatives.push_back(b);
-                    candidates[b].alternatives.push_back(a);
+        for (std::vector<std::size_t>& users : users_ | std::views::values) {
+            std::erase_if(users, [&](std::size_t user) { return !place[user]; });
+            std::ranges::sort(users);
+            for (std::size_t i = 0; i < users.size(); ++i) {
+                for (std::size_t j = i + 1; j < users.size(); ++j) {
+                    const std::size_t a = *place[users[i]];
+                    const std::size_t b = *place[users[j]];
+                    if (a != b && std::ranges::count(candidates[a].alternatives, b) == 0) {
+                        candidates[a].alternatives.push_back(b);
+                        candidates[b].alternatives.push_back(a);
+                    }
                 }
             }
         }
@@ -209,8 +227,8 @@ private:
     std::vector<Candidate> found_;
     std::vector<std::size_t> applied_; ///< By MatchId, its place in found_.
     std::vector<std::size_t> alternatives_;
-    std::deque<std::pair<Instance, std::uint32_t>> users_;
-    ByOp<MatchId> takenBy_; ///< During a turn.
+    std::map<Instance, std::vector<std::size_t>> users_; ///< Of the ops that alternatives want.
+    ByOp<MatchId> takenBy_;                              ///< During a turn.
     std::map<End, Candidate> blocked_;
     std::map<End, std::vector<std::size_t>> legalEnds_;
 };
