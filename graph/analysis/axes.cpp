@@ -168,7 +168,7 @@ AxisNames nameAxes(const Graph& graph, std::string_view dims) {
     return result;
 }
 
-Axes::Axes(const Graph& graph) {
+Axes::Axes(const Graph& graph, Wanted wanted) {
     AxisNames given;
     try {
         given = nameAxes(graph, graph.fact(dimsFact));
@@ -179,6 +179,10 @@ Axes::Axes(const Graph& graph) {
         return;
     }
     Follower follower(graph, given);
+    clashes_ = std::move(follower.clashes);
+    if (wanted == Wanted::OnlyClashes) {
+        return;
+    }
     byNode_.resize(graph.size());
     std::map<std::vector<std::string>, std::uint32_t> known;
     for (const NodeId id : graph.ids()) {
@@ -190,7 +194,6 @@ Axes::Axes(const Graph& graph) {
             }
         }
     }
-    clashes_ = std::move(follower.clashes);
 }
 
 Axes Axes::renumbered(const std::vector<RecordedId>& recorded) const {

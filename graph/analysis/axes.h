@@ -27,9 +27,12 @@ public:
         std::string text;
     };
 
+    /// Spelling out every name takes as long as following the axes does.
+    enum class Wanted : std::uint8_t { Names, OnlyClashes };
+
     Axes() = default;
     /// From the recording's own `--dims`. None if they do not fit it, and problem() says why.
-    explicit Axes(const Graph& graph);
+    explicit Axes(const Graph& graph, Wanted wanted = Wanted::Names);
 
     /// For a rewritten graph, given the recording's node for each of its own.
     [[nodiscard]] Axes renumbered(const std::vector<RecordedId>& recorded) const;

@@ -13,11 +13,9 @@ namespace {
 
 /// Dtypes end in their width in bits, or have it before a suffix: "bfloat16", "float8_e4m3fn".
 double bytesPerElement(std::string_view dtype) {
-    const std::size_t digits = dtype.find_first_of("0123456789");
+    const auto* digits = std::ranges::find_if(dtype, [](char c) { return c >= '0' && c <= '9'; });
     int bits = 8;
-    if (digits != std::string_view::npos) {
-        std::from_chars(&dtype[digits], std::to_address(dtype.end()), bits);
-    }
+    std::from_chars(digits, std::to_address(dtype.end()), bits);
     return std::max(bits, 8) / 8.0;
 }
 

@@ -61,18 +61,18 @@ std::string likenessOf(const Graph& graph, const Candidate& candidate) {
     return fmt::format("{} {} {}", candidate.rule, home ? graph.module(home).type : "", hash);
 }
 
-Shelf shelfOf(const Fusions& fusions, const Plan& runnable, std::size_t index) {
+Shelf shelfOf(const Fusions& fusions, const std::vector<bool>& usual, const std::vector<bool>& runnable,
+              std::size_t index) {
     const Candidate& candidate = fusions.candidates[index];
-    const auto isLargestIn = [&](const Plan& plan) {
-        return plan.contains(candidate.key) &&
-               std::ranges::none_of(candidate.neededBy,
-                                    [&](std::size_t user) { return fusions.isChosen(plan, user); });
+    const auto isLargestIn = [&](const std::vector<bool>& plan) {
+        return plan[index] &&
+               std::ranges::none_of(candidate.neededBy, [&](std::size_t user) { return plan[user]; });
     };
-    return index >= fusions.firstGroup()      ? Shelf::Group
-           : candidate.refusal                ? Shelf::Blocked
-           : isLargestIn(runnable)            ? Shelf::Proposed
-           : isLargestIn(fusions.defaultPlan) ? Shelf::Estimate
-                                              : Shelf::Other;
+    return index >= fusions.firstGroup() ? Shelf::Group
+           : candidate.refusal           ? Shelf::Blocked
+           : isLargestIn(runnable)       ? Shelf::Proposed
+           : isLargestIn(usual)          ? Shelf::Estimate
+                                         : Shelf::Other;
 }
 
 /// The path of its layer and, if that holds much else, of the first layer inside that it has.
@@ -130,14 +130,15 @@ NodeId neighbourOf(const Graph& graph, NodeId op, bool forward) {
 
 Catalogue::Catalogue(const Graph& recording, const Fusions& fusions)
     : familyPlaces(fusions.candidates.size()) {
-    const Plan runnable = runnablePart(fusions, fusions.defaultPlan);
+    const std::vector<bool> usual = fusions.flagsOf(fusions.defaultPlan);
+    const std::vector<bool> runnable = fusions.flagsOf(runnablePart(fusions, fusions.defaultPlan));
     const auto startOf = [&](std::size_t index) { return fusions.candidates[index].ops.front(); };
     std::map<std::pair<Shelf, std::string>, std::size_t> known;
     byOp.reserve(std::transform_reduce(fusions.candidates.begin(), fusions.candidates.end(), std::size_t{0},
                                        std::plus(), [](const Candidate& each) { return each.ops.size(); }));
     for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
         const Candidate& candidate = fusions.candidates[index];
-        const Shelf shelf = shelfOf(fusions, runnable, index);
+        const Shelf shelf = shelfOf(fusions, usual, runnable, index);
         const auto [entry, isNew] = known.try_emplace(
             {shelf, shelf == Shelf::Group ? std::to_string(index) : likenessOf(recording, candidate)},
             families.size());

@@ -10,7 +10,7 @@ std::shared_ptr<const Draft> Draft::of(const Graph& recording, Choices choices, 
                                  ? earlier->catalogue
                                  : std::make_shared<const Catalogue>(recording, fusions),
                 .opsAfter = fusions.opsAfter(choices.plan),
-                .opsAfterRunnable = fusions.opsAfter(runnablePart(fusions, choices.plan))};
+                .opsAfterRunnable = fusions.opsAfterRunnable(choices.plan)};
     draft.tickedIn.resize(draft.catalogue->families.size());
     for (const std::size_t index : fusions.chosenIn(choices.plan)) {
         ++draft.tickedIn[draft.catalogue->familyPlaces[index]];

@@ -265,19 +265,20 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     text += section(graph, fusions, "Output ranges",
                     [](const Candidate& candidate) { return rangesText(candidate); });
     text += section(graph, fusions, "Differences", [&](const Candidate& candidate) {
-        return chosen.contains(candidate.key) ? candidate.caveat : "";
+        return !candidate.caveat.empty() && chosen.contains(candidate.key) ? candidate.caveat : "";
     });
     if (const std::string advice = adviceText(graph, fusions, chosen, proof); !advice.empty() && !compiled) {
         text += "\nWhat to write\n" + advice;
     }
     if (!fusions.candidates.empty()) {
-        const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
-        text += fmt::format(
-            "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
-            plural(fusions.opsBefore, "op"), plural(fusions.opsAfter(chosen), "op"),
-            runnable == fusions.opsAfter(chosen)
-                ? ""
-                : fmt::format(", or {} without its estimates", groupedText(static_cast<double>(runnable))));
+        const std::size_t after = fusions.opsAfter(chosen);
+        const std::size_t runnable = fusions.opsAfterRunnable(chosen);
+        text += fmt::format("\nThe {} turns {} into {}{}.\n",
+                            chosen == fusions.defaultPlan ? "default plan" : "plan",
+                            plural(fusions.opsBefore, "op"), plural(after, "op"),
+                            runnable == after ? ""
+                                              : fmt::format(", or {} without its estimates",
+                                                            groupedText(static_cast<double>(runnable))));
         const bool couldGenerate = std::ranges::any_of(fusions.candidates, [&](const Candidate& candidate) {
             return !candidate.runnable && candidate.generable && chosen.contains(candidate.key);
         });

@@ -80,15 +80,14 @@ public:
                         .opsBefore = runningOpCount(recording_)};
         fusions.candidates.reserve(instances.size());
         fusions.positions.reserve(instances.size());
-        std::vector<CandidateKey> chosen;
+        std::vector<std::size_t> chosen;
         for (const Instance& instance : instances) {
             fusions.add(candidateFor(instance, places), names);
             if (isInDefaultPlan(instance.source)) {
-                chosen.push_back(fusions.candidates.back().key);
+                chosen.push_back(fusions.candidates.size() - 1);
             }
         }
-        std::ranges::sort(chosen);
-        fusions.defaultPlan.insert(chosen.begin(), chosen.end());
+        fusions.defaultPlan = fusions.planOf(chosen);
         return fusions;
     }
 
@@ -213,11 +212,11 @@ private:
 
 } // namespace
 
-std::optional<Plan> Abridged::planFor(const Fusions& whole, const Plan& plan) const {
+std::optional<Plan> Abridged::planFor(const std::vector<std::size_t>& candidates) const {
     std::vector<std::size_t> instances(fusions.candidates.size());
     std::vector<std::size_t> chosen(fusions.candidates.size());
     std::ranges::for_each(sources, [&](std::size_t source) { ++instances[source]; });
-    for (const std::size_t candidate : whole.chosenIn(plan)) {
+    for (const std::size_t candidate : candidates) {
         if (candidate >= sources.size()) { // A group.
             return std::nullopt;
         }

@@ -14,9 +14,9 @@ struct Abridged {
     std::vector<std::pair<std::size_t, std::size_t>> successions;
     std::vector<std::uint32_t> sources; ///< By candidate of the recording, its place among these.
 
-    /// The plan that does to the abridged graph what `plan` does to the recording, whose candidates are
-    /// `whole`. Nothing if it treats the copies of a stretch differently.
-    [[nodiscard]] std::optional<Plan> planFor(const Fusions& whole, const Plan& plan) const;
+    /// The plan that does to the abridged graph what these candidates do to the recording. Nothing if they
+    /// treat the copies of a stretch differently.
+    [[nodiscard]] std::optional<Plan> planFor(const std::vector<std::size_t>& candidates) const;
 };
 
 /// Gives each copy that was left out the candidates of the one before the seam. That is sound only where

@@ -104,14 +104,14 @@ std::string Adviser::switchFor(const Candidate& candidate) {
         {"peft", "lora", "def merge(", "model = model.merge_and_unload()"},
     });
     const Site* site = recording_.site(candidate.ops.back());
-    const std::string package = packageOf(site);
     for (const Switch& each : switches) {
-        if (each.package == package && each.rule == candidate.rule &&
+        if (each.rule == candidate.rule && each.package == packageOf(site) &&
             textOf(*site).find(each.sign) != std::string::npos) {
             return std::string(each.code);
         }
     }
-    if (package == "transformers" && candidate.rule == "gelu" && fileNameOf(*site) == "activations.py") {
+    if (candidate.rule == "gelu" && packageOf(site) == "transformers" &&
+        fileNameOf(*site) == "activations.py") {
         const bool isTanh =
             std::ranges::any_of(candidate.ops, [&](NodeId op) { return recording_.is(op, OpKind::Tanh); });
         const std::string field = activationField(candidate.ops.front());

@@ -97,14 +97,14 @@ Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fu
 }
 
 double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan) {
-    const Plan runnable = runnablePart(fusions, plan);
+    const std::vector<std::size_t> runnable = fusions.runnableIn(plan);
     // The copies of a stretch leave nothing alive behind them, so more of them make no higher peak.
     if (const auto& abridged = fusions.abridged; abridged && !runnable.empty()) {
-        if (const std::optional<Plan> own = abridged->planFor(fusions, runnable)) {
+        if (const std::optional<Plan> own = abridged->planFor(runnable)) {
             return MemoryUse(*applyPlan(abridged->abridgement.graph, abridged->fusions, *own).graph).peak;
         }
     }
-    return MemoryUse(*applyPlan(recording, fusions, runnable).graph).peak;
+    return MemoryUse(*applyPlan(recording, fusions, fusions.planOf(runnable)).graph).peak;
 }
 
 } // namespace fusescope

@@ -61,17 +61,35 @@ void Fusions::add(Candidate candidate, const OpNames& names) {
 
 std::vector<std::size_t> Fusions::chosenIn(const Plan& plan) const {
     std::vector<std::size_t> chosen;
-    for (const CandidateKey key : plan) {
+    const std::vector<bool> flags = flagsOf(plan);
+    for (std::size_t index = 0; index < flags.size(); ++index) {
+        if (flags[index]) {
+            chosen.push_back(index);
+        }
+    }
+    return chosen;
+}
+
+std::vector<bool> Fusions::flagsOf(const Plan& plan) const {
+    std::vector<bool> flags(candidates.size());
+    // Apart from the walk through the plan, the lookups need not wait for each other.
+    for (const CandidateKey key : std::vector(plan.begin(), plan.end())) {
         const auto found = positions.find(key);
         if (found == positions.end()) {
             throw Error(
                 fmt::format("The plan chooses the fusion {}, which this pass does not have.", keyText(key)),
                 "Record the model again, and choose among its fusions.");
         }
-        chosen.push_back(found->second);
+        flags[found->second] = true;
     }
-    std::ranges::sort(chosen);
-    return chosen;
+    return flags;
+}
+
+Plan Fusions::planOf(const std::vector<std::size_t>& chosen) const {
+    std::vector<CandidateKey> keys(chosen.size());
+    std::ranges::transform(chosen, keys.begin(), [&](std::size_t index) { return candidates[index].key; });
+    std::ranges::sort(keys); // A set takes sorted keys in linear time.
+    return {keys.begin(), keys.end()};
 }
 
 std::size_t Fusions::opsAfter(const Plan& plan) const {
@@ -80,6 +98,25 @@ std::size_t Fusions::opsAfter(const Plan& plan) const {
         left -= candidates[candidate].opsRemoved;
     }
     return left;
+}
+
+std::size_t Fusions::opsAfterRunnable(const Plan& plan) const {
+    std::size_t left = opsBefore;
+    for (const std::size_t candidate : runnableIn(plan)) {
+        left -= candidates[candidate].opsRemoved;
+    }
+    return left;
+}
+
+std::vector<std::size_t> Fusions::runnableIn(const Plan& plan) const {
+    const auto runs = [&](const auto& self, std::size_t index) -> bool {
+        return candidates[index].runnable &&
+               std::ranges::all_of(candidates[index].needs,
+                                   [&](std::size_t need) { return self(self, need); });
+    };
+    std::vector<std::size_t> chosen = chosenIn(plan);
+    std::erase_if(chosen, [&](std::size_t index) { return !runs(runs, index); });
+    return chosen;
 }
 
 void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chosen) {
@@ -99,13 +136,8 @@ void dropKernelCaveats(Fusions& fusions) {
     }
 }
 
-Plan runnablePart(const Fusions& fusions, Plan plan) {
-    for (const std::size_t candidate : fusions.chosenIn(plan)) {
-        if (!fusions.candidates[candidate].runnable) {
-            choose(plan, fusions, candidate, false);
-        }
-    }
-    return plan;
+Plan runnablePart(const Fusions& fusions, const Plan& plan) {
+    return fusions.planOf(fusions.runnableIn(plan));
 }
 
 void improve(Plan& plan, const Fusions& fusions) {
@@ -127,6 +159,7 @@ void improve(Plan& plan, const Fusions& fusions) {
 
 std::vector<RuleTotals> totalsByRule(const Fusions& fusions, const Plan& plan) {
     std::vector<RuleTotals> rules;
+    const std::vector<bool> isChosen = fusions.flagsOf(plan);
     for (std::size_t index = 0; index < fusions.candidates.size(); ++index) {
         const Candidate& candidate = fusions.candidates[index];
         if (rules.empty() || rules.back().rule != candidate.rule) {
@@ -134,14 +167,13 @@ std::vector<RuleTotals> totalsByRule(const Fusions& fusions, const Plan& plan) {
         }
         RuleTotals& totals = rules.back();
         ++(candidate.refusal ? totals.blocked : totals.legal);
-        if (plan.contains(candidate.key)) {
+        if (isChosen[index]) {
             ++totals.chosen;
             totals.estimates += candidate.runnable ? 0 : 1;
             totals.opsRemoved += candidate.opsRemoved;
             totals.bytesSaved += candidate.bytesSaved;
         } else if (!candidate.refusal && std::ranges::none_of(candidate.alternatives, [&](std::size_t other) {
-                       return fusions.isChosen(plan, other) &&
-                              fusions.candidates[other].rule == candidate.rule;
+                       return isChosen[other] && fusions.candidates[other].rule == candidate.rule;
                    })) {
             ++totals.open;
         }

@@ -62,10 +62,16 @@ struct Fusions {
     [[nodiscard]] std::size_t firstGroup() const { return candidates.size() - groups.size(); }
     /// The positions of a plan's candidates, in order. Throws Error if one is not in this list.
     [[nodiscard]] std::vector<std::size_t> chosenIn(const Plan& plan) const;
+    /// The same, by candidate.
+    [[nodiscard]] std::vector<bool> flagsOf(const Plan& plan) const;
+    /// Those of them that are no estimates, and need none.
+    [[nodiscard]] std::vector<std::size_t> runnableIn(const Plan& plan) const;
+    [[nodiscard]] Plan planOf(const std::vector<std::size_t>& chosen) const;
     [[nodiscard]] bool isChosen(const Plan& plan, std::size_t candidate) const {
         return plan.contains(candidates[candidate].key);
     }
     [[nodiscard]] std::size_t opsAfter(const Plan& plan) const;
+    [[nodiscard]] std::size_t opsAfterRunnable(const Plan& plan) const;
 };
 
 /// Adds a legal candidate with those that it needs, and removes their alternatives. Or removes one with
@@ -73,7 +79,7 @@ struct Fusions {
 void choose(Plan& plan, const Fusions& fusions, std::size_t candidate, bool chosen);
 
 /// The plan without its estimates.
-Plan runnablePart(const Fusions& fusions, Plan plan);
+Plan runnablePart(const Fusions& fusions, const Plan& plan);
 
 /// Takes every candidate that a kernel can be generated for to run.
 void assumeKernels(Fusions& fusions);
