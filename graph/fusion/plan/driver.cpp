@@ -61,7 +61,10 @@ std::vector<Match> takeWanted(const Stage& stage, Context& context, const Rule& 
             context.teams[shown[op.index()].index()] = team;
         }
     }
-    std::vector<Match> matches = rule.find(context, stage.graph->ops());
+    std::vector<NodeId> inTeams;
+    std::ranges::copy_if(stage.graph->ops(), std::back_inserter(inTeams),
+                         [&](NodeId op) { return context.teamOf(op) != 0; });
+    std::vector<Match> matches = rule.find(context, inTeams);
     std::erase_if(matches,
                   [&](const Match& match) { return !waiting.contains(stage.recordedOps(match.ops)); });
     std::vector<Match> taken = takeBest(matches);

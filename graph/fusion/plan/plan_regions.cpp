@@ -3,6 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/compiled.h"
 #include "graph/core/text.h"
+#include "graph/fusion/plan/abridged.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -127,6 +128,19 @@ std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, co
     std::vector<Region> regions;
     std::vector<bool> isTaken(recording.size());
     const std::optional<Compiled> compiled = Compiled::of(recording);
+    // Candidates that were copied from one have the same words.
+    std::map<std::pair<std::size_t, RegionState>, Region> worded;
+    const auto like = [&](std::size_t index, RegionState state) {
+        const Candidate& candidate = fusions.candidates[index];
+        if (!fusions.abridged || !fusions.groups.empty() || candidate.refusal) {
+            return regionOf(recording, fusions, index, state);
+        }
+        const auto [known, isNew] = worded.try_emplace({fusions.abridged->sources[index], state});
+        Region region = isNew ? known->second = regionOf(recording, fusions, index, state) : known->second;
+        region.id = index;
+        region.ops = candidate.ops;
+        return region;
+    };
     const auto place = [&](std::vector<std::size_t> candidates, RegionState state) {
         std::ranges::stable_sort(candidates, std::greater(),
                                  [&](std::size_t index) { return fusions.candidates[index].ops.size(); });
@@ -134,7 +148,7 @@ std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, co
             const std::vector<RecordedId>& ops = fusions.candidates[index].ops;
             if (std::ranges::none_of(ops, [&](RecordedId op) { return isTaken[op.index()]; })) {
                 std::ranges::for_each(ops, [&](RecordedId op) { isTaken[op.index()] = true; });
-                regions.push_back(regionOf(recording, fusions, index, state));
+                regions.push_back(like(index, state));
                 if (compiled) {
                     regions.back().story += fmt::format(
                         "\n{}.", coverageTexts.at(static_cast<std::size_t>(compiled->coverageOf(ops))));
