@@ -307,7 +307,11 @@ void FsrWriter::flushIfEager() {
 }
 
 void FsrWriter::put(std::uint64_t number) {
-    appendNumber(record_, number);
+    if (number < 0x80) { // Most are, and this runs twenty times for each op.
+        record_.push_back(static_cast<char>(number));
+    } else {
+        appendNumber(record_, number);
+    }
 }
 
 void FsrWriter::putSigned(std::int64_t number) {

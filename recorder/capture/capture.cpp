@@ -303,6 +303,7 @@ void Capture::endOp(const at::RecordFunction& event, PendingOp& pending) {
                                  ? pending.node
                                  : NodeId();
         }
+        pending.operands.clear(); // Letting go of a tensor may take the host's lock, which is cheap here.
     }
 }
 

@@ -46,7 +46,7 @@ struct OpCallbacks {
             (thread.openOps > 0 && !isNestedCollective(thread, event))) {
             return nullptr;
         }
-        auto context = std::make_unique<Context>();
+        auto context = std::make_unique_for_overwrite<Context>();
         context->capture = Capture::active();
         if (!context->capture || at::in_parallel_region() || !context->capture->host_->runsOnThisThread()) {
             return nullptr;

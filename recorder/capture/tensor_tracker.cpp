@@ -457,25 +457,34 @@ void TensorTracker::logWrites(NodeId op, const Operands& operands) {
     }
 }
 
-/// Forgets dead tensors. Most die young, and those are forgotten while their memory is still in the
-/// processor's cache. The rest are whenever the table has doubled.
+/// Forgets dead tensors. Most die at once, and those are forgotten so few at a time that malloc hands their
+/// blocks straight to the next. Most others die young. The rest go whenever the table has doubled.
 void TensorTracker::sweep() {
-    if (youngEntries_.size() < 32) {
+    constexpr std::size_t mostNewborn = 6;
+    constexpr std::size_t mostYoung = 32;
+    if (youngEntries_.size() < survivors_.first + mostNewborn) {
         return;
     }
-    for (const c10::TensorImpl* key : youngEntries_) {
-        if (const auto entry = entries_.find(key); entry->second.tensor.expired()) {
-            entries_.erase(entry);
-        }
-    }
-    for (const c10::StorageImpl* key : youngMemories_) {
-        if (const auto memory = memories_.find(key); memory->second->storage.expired()) {
-            memories_.erase(memory);
-        }
-    }
-    youngEntries_.clear();
-    youngMemories_.clear();
-    if (entries_.size() >= sweepAt_) {
+    const bool isFull = youngEntries_.size() >= mostYoung;
+    const auto forgetDead = [&](auto& keys, std::size_t survivors, auto& table, const auto& isDead) {
+        const auto forgets = [&](const auto* key) {
+            const auto item = table.find(key);
+            const bool dead = isDead(item->second);
+            if (dead) {
+                table.erase(item);
+            }
+            return dead || isFull;
+        };
+        const auto first = keys.begin() + static_cast<std::ptrdiff_t>(isFull ? 0 : survivors);
+        keys.erase(std::remove_if(first, keys.end(), forgets), keys.end());
+        return keys.size();
+    };
+    survivors_ = {
+        forgetDead(youngEntries_, survivors_.first, entries_,
+                   [](const Entry& entry) { return entry.tensor.expired(); }),
+        forgetDead(youngMemories_, survivors_.second, memories_,
+                   [](const std::shared_ptr<Memory>& memory) { return memory->storage.expired(); })};
+    if (isFull && entries_.size() >= sweepAt_) {
         std::erase_if(entries_, [](const auto& item) { return item.second.tensor.expired(); });
         std::erase_if(memories_, [](const auto& item) { return item.second->storage.expired(); });
         sweepAt_ = std::max(sweepAt_, 2 * entries_.size());

@@ -189,9 +189,10 @@ private:
     std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
     std::size_t storageCount_ = 0;
     std::size_t sweepAt_ = 4096;
-    // Those that came since the last sweep.
+    // Those that came since the last full sweep.
     std::vector<const c10::TensorImpl*> youngEntries_;
     std::vector<const c10::StorageImpl*> youngMemories_;
+    std::pair<std::size_t, std::size_t> survivors_; ///< How many of the first of each were once found alive.
 };
 
 } // namespace fusescope
