@@ -21,6 +21,7 @@ PARTS = (
     drawing.shapes,
     drawing.growth,
     drawing.window,
+    drawing.limit,
     fusing.search,
     fusing.verifying,
     racing.race,

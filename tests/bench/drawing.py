@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import models
 from measuring import medians, peer, process, row, table
@@ -67,7 +68,7 @@ def export(file):
 
 def scale():
     headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Memory ratio", "Bytes per op")
-    table("From a recording to SVG. Targets: both ratios at most 12, and 2,048 bytes per op", "Ops", *headings)
+    table("From a recording to SVG. Targets: both ratios at most 11, and 2,048 bytes per op", "Ops", *headings)
     for build in (models.repeated, models.irregular):
         (small, small_bytes), (large, large_bytes) = (export(models.recorded(build, ops)) for ops in models.SIZES)
         ratios = (f"{large / small:.1f}", f"{large_bytes / small_bytes:.1f}")
@@ -99,10 +100,31 @@ def growth():
             row(build.__name__, work, f"{small:.3f} s", f"{large:.2f} s", f"{large / small:.1f}")
 
 
+def milliseconds(kind, file):
+    return [f"{float(each):,.1f}" for each in subprocess.check_output(["ui-bench", kind, file]).split()]
+
+
 def window():
-    headings = ("Pan", "Zoom", "Whole graph", "Find", "Open a layer", "Longest stall")
-    table("The window, in milliseconds. Target: frames at most twice those of 1,000 ops", "Graph", *headings)
+    headings = ("Pan", "Zoom", "Whole graph", "Longest stall")
+    table("Frames, fully open, in milliseconds. Target: at most twice those of 1,000 ops", "Graph", *headings)
     for build in (models.repeated, models.irregular):
         for ops in (1_000, 1_000_000):
-            times = subprocess.check_output(["ui-bench", models.recorded(build, ops), "tanh"]).split()
-            row(f"{build.__name__}, {ops:,} ops", *(f"{float(each):.1f}" for each in times))
+            row(f"{build.__name__}, {ops:,} ops", *milliseconds("frames", models.recorded(build, ops)))
+
+    headings = ("First picture", "Open a layer", "At worst", "Find", "Tick a family", "Untick one")
+    table("Clicks, in milliseconds. Target: 50 to open a layer or to tick", "Graph", *headings)
+    for build in (models.repeated, models.fusable, models.irregular):
+        for ops in (1_000, *models.SIZES):
+            row(f"{build.__name__}, {ops:,} ops", *milliseconds("ticks", models.recorded(build, ops)))
+
+
+def limit():
+    headings = ("Record", "Its peak", "First picture, ms", "Open a layer, ms", "The window's peak")
+    table("Calls of one block, up to the most that a recording holds. Target: 4 GB", "Ops", *headings)
+    for ops in (1_000_000, 10_000_000):
+        Path("long.py").write_text(f"import models\n\ndef long():\n    return models.repeated({ops})\n")
+        with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+            seconds, recording = process("fusescope", "record", "long.py:long", "-o", "long.fsr", rounds=1)
+        first, toggle, *_ = milliseconds("clicks", "long.fsr")
+        exploring = process("ui-bench", "clicks", "long.fsr", rounds=1)[1]
+        row(f"{ops:,}", f"{seconds:.0f} s", f"{recording / 1e9:.2f} GB", first, toggle, f"{exploring / 1e9:.2f} GB")

@@ -1,5 +1,5 @@
-// ui-bench RECORDING QUERY: the milliseconds that the real window takes for a frame, a find and opening a
-// layer.
+// ui-bench frames|clicks|ticks RECORDING: the milliseconds that the real window takes for those. drawing.py
+// says which it prints.
 #include "graph/api/finding.h"
 #include "ui/canvas/canvas.h"
 #include "ui/document/query.h"
@@ -17,71 +17,110 @@ using namespace fusescope;
 
 namespace {
 
-double medianOf(int rounds, const std::function<void(int)>& draft) {
+/// In order of size.
+std::vector<double> timesOf(int rounds, const std::function<void(int)>& work) {
     std::vector<double> times;
     for (int round = 0; round < rounds; ++round) {
         QElapsedTimer timer;
         timer.start();
-        draft(round);
+        work(round);
         times.push_back(static_cast<double>(timer.nsecsElapsed()) / 1e6);
     }
     std::ranges::sort(times);
-    return times[times.size() / 2];
+    return times;
 }
 
-void measure(const std::string& file, const QString& query) {
-    MainWindow window;
-    window.resize(1280, 800);
-    window.show();
-    Document& document = window.document();
-    Canvas& canvas = *window.findChild<Canvas*>("canvas");
-    double stall = 0; // The longest that the UI thread went without looking at its events.
-    const auto wait = [&] {
-        while (document.isBusy()) {
-            stall = std::max(stall, medianOf(1, [](int) { QCoreApplication::processEvents(); }));
+double medianOf(int rounds, const std::function<void(int)>& work) {
+    return timesOf(rounds, work)[static_cast<std::size_t>(rounds / 2)];
+}
+
+class Bench {
+public:
+    explicit Bench(const std::string& file) {
+        window_.resize(1280, 800);
+        window_.show();
+        firstPicture_ = medianOf(1, [&](int) {
+            window_.open({file});
+            wait([&] { return document_.isOpening(); });
+        });
+        wait();
+    }
+
+    void measureFrames() {
+        PictureOptions options = document_.options();
+        options.view = {.depth = ViewOptions::allDepths, .fold = false};
+        document_.setOptions(options);
+        wait();
+        const std::vector<NodeId>& ops = document_.opened()->graph->ops();
+        const Point middle =
+            document_.picture()->scene.rect(document_.picture()->boxOf(ops[ops.size() / 2])).centre();
+        canvas_.zoomBy(1 / canvas_.scale());
+        print(medianOf(200, [&](int round) {
+            canvas_.centreOn({middle.x, middle.y + (round * 20)});
+            canvas_.repaint();
+        }));
+        canvas_.zoomBy(0.1);
+        print(medianOf(200, [&](int round) {
+            canvas_.zoomBy(round % 20 < 10 ? 0.9 : 1 / 0.9);
+            canvas_.repaint();
+        }));
+        canvas_.fit();
+        print(medianOf(50, [&](int) { canvas_.repaint(); }));
+        print(stall_);
+    }
+
+    void measureClicks(bool ticks) {
+        print(firstPicture_);
+        const std::vector<double> toggles = timesOf(10, [&](int) { toggleInnerLayer(); });
+        print(toggles[toggles.size() / 2]);
+        print(toggles.back());
+        print(medianOf(5, [&](int) { findNodes(*document_.opened()->graph, filterOf("tanh", false)); }));
+        if (ticks) {
+            const std::vector<std::size_t> family = document_.draft()->catalogue->families.at(0).members;
+            print(medianOf(1, [&](int) { tick(family, true); }));
+            print(medianOf(1, [&](int) { tick({family[family.size() / 2]}, false); }));
+        }
+    }
+
+private:
+    static void print(double milliseconds) { std::cout << milliseconds << ' '; }
+
+    void wait(const std::function<bool()>& isBusy) {
+        while (isBusy()) {
+            stall_ = std::max(stall_, medianOf(1, [](int) { QCoreApplication::processEvents(); }));
             QThread::usleep(200);
         }
-    };
-    window.open({file});
-    wait();
-    const double opening = medianOf(6, [&](int) {
-        const View& view = document.picture()->scene.view;
-        const auto isLayer = [&](BoxId box) {
-            return box.index() > 0 && view[box].node && view.graph->isLayer(view[box].node);
-        };
+    }
+    void wait() {
+        wait([&] { return document_.isBusy(); });
+    }
+
+    /// The first layer inside the model. A flat model has none, and is drawn again.
+    void toggleInnerLayer() {
+        const View& view = document_.picture()->scene.view;
         const auto boxes = view.ids();
-        if (const auto layer = std::ranges::find_if(boxes, isLayer); layer != boxes.end()) {
-            emit canvas.toggled(*layer, false);
+        const auto layer = std::ranges::find_if(boxes, [&](BoxId box) {
+            return view[box].opens() && view[box].node && view.graph->depth(view[box].node) > 0;
+        });
+        if (layer != boxes.end()) {
+            emit canvas_.toggled(*layer, false);
         } else {
-            document.setOptions(document.options());
+            document_.setOptions(document_.options());
         }
         wait();
-    });
-    const double finding =
-        medianOf(5, [&](int) { findNodes(*document.opened()->graph, filterOf(query, false)); });
+    }
 
-    PictureOptions options = document.options();
-    options.view = {.depth = ViewOptions::allDepths, .fold = false};
-    document.setOptions(options);
-    wait();
-    const std::vector<NodeId>& ops = document.opened()->graph->ops();
-    const Point middle =
-        document.picture()->scene.rect(document.picture()->boxOf(ops[ops.size() / 2])).centre();
-    canvas.zoomBy(1 / canvas.scale());
-    const double pan = medianOf(200, [&](int round) {
-        canvas.centreOn({middle.x, middle.y + (round * 20)});
-        canvas.repaint();
-    });
-    canvas.zoomBy(0.1);
-    const double zoom = medianOf(200, [&](int round) {
-        canvas.zoomBy(round % 20 < 10 ? 0.9 : 1 / 0.9);
-        canvas.repaint();
-    });
-    canvas.fit();
-    const double whole = medianOf(50, [&](int) { canvas.repaint(); });
-    std::cout << pan << ' ' << zoom << ' ' << whole << ' ' << finding << ' ' << opening << ' ' << stall
-              << '\n';
-}
+    void tick(const std::vector<std::size_t>& candidates, bool ticked) {
+        document_.edit(edits::tick(candidates, ticked));
+        wait();
+    }
+
+    MainWindow window_;
+    Document& document_ = window_.document();
+    Canvas& canvas_ = *window_.findChild<Canvas*>("canvas");
+    double firstPicture_ = 0;
+    double stall_ = 0; ///< The longest that the UI thread went without looking at its events.
+};
 
 } // namespace
 
@@ -92,5 +131,11 @@ int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape): a benchm
     const QTemporaryDir settings;
     QCoreApplication::setOrganizationName("fusescope-bench");
     QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, settings.path());
-    measure(QCoreApplication::arguments().value(1).toStdString(), QCoreApplication::arguments().value(2));
+    const QStringList arguments = QCoreApplication::arguments();
+    Bench bench(arguments.value(2).toStdString());
+    if (arguments.value(1) == "frames") {
+        bench.measureFrames();
+    } else {
+        bench.measureClicks(arguments.value(1) == "ticks");
+    }
 }
