@@ -1,6 +1,7 @@
 #include "graph/layout/first_picture.h"
 
 #include "graph/analysis/roles.h"
+#include "graph/core/node_maps.h"
 #include "graph/layout/page.h"
 #include "graph/view/layer_tree.h"
 
@@ -28,8 +29,8 @@ struct Design {
     bool isStack = false; ///< It holds several layers of one class that each have several heavy ops.
 };
 
-std::unordered_map<NodeId, Design> designsOf(const Graph& graph) {
-    std::unordered_map<NodeId, Design> designs;
+ByLayer<Design> designsOf(const Graph& graph) {
+    ByLayer<Design> designs(graph);
     std::unordered_map<NodeId, std::set<std::string_view>> classes; // Of the layers right inside.
     std::unordered_map<NodeId, std::map<std::string_view, std::size_t>> blocks;
     for (const NodeId id : graph.ids() | std::views::reverse) {
@@ -73,6 +74,7 @@ public:
     }
 
     FirstPicture run() {
+        options_.mostSiblings = 2000; // No page holds so many, and laying out a million takes seconds.
         adopt(sceneWith({}));
         const View& view = scene_.view;
         const bool isAlone =
@@ -82,6 +84,10 @@ public:
             chosen_ = {keyOf(graph_, options.front().layer)};
             adopt(sceneWith(chosen_));
         }
+        options_.mostSiblings = 0;
+        fitted_ = fitted_ && std::ranges::none_of(scene_.view.boxes, [](const Box& box) {
+                      return box.card && box.card->kind == Card::Kind::Run;
+                  });
         for (const std::size_t most : {24U, 16U, 12U, 8U, 5U, 3U}) {
             if (!fitted_ && trials_ > 0) {
                 --trials_;
@@ -100,7 +106,7 @@ public:
         std::size_t most = 0;
         for (const Box& box : scene_.view.boxes) {
             if (box.kind == BoxKind::ClosedLayer && box.name != "prefill") {
-                most = std::max(most, designs_.at(box.node).heavy);
+                most = std::max(most, designs_[box.node].heavy);
             }
         }
         return fitted_ ? most : graph_.size();
@@ -135,7 +141,7 @@ private:
         const auto weightOf = [&](BoxId id) {
             const Box& box = view[id];
             const double heavy = box.kind == BoxKind::ClosedLayer
-                                     ? static_cast<double>(designs_.at(box.node).heavy)
+                                     ? static_cast<double>(designs_[box.node].heavy)
                                  : box.kind == BoxKind::Op && isHeavy(graph_.meaning(box.node).category) ? 1
                                                                                                          : 0;
             const double ops = box.contents              ? static_cast<double>(box.contents->ops)
@@ -152,7 +158,7 @@ private:
             if (view[id].kind == BoxKind::ClosedLayer && !settled_.contains(view[id].node) &&
                 weightOf(id) > 0) {
                 const double hidden = weightOf(id);
-                const bool tells = designs_.at(view[id].node).heavy > 1;
+                const bool tells = designs_[view[id].node].heavy > 1;
                 const bool hidesMost = hidden / (tells ? 1 : view[id].copies) > 0.4 * whole;
                 options.push_back({view[id].node,
                                    hidesMost ? Worth::Much
@@ -178,12 +184,12 @@ private:
     void consider(const std::vector<Option>& options) {
         constexpr std::size_t mostParts = 20000;
         const Option& first = options.front();
-        const Design& design = designs_.at(first.layer);
+        const Design& design = designs_[first.layer];
         std::set<LayerKey> one = chosen_;
         one.insert(keyOf(graph_, first.layer));
         std::set<LayerKey> all = one;
         for (const Option& other : options) {
-            if (designs_.at(other.layer).hash == design.hash) {
+            if (designs_[other.layer].hash == design.hash) {
                 all.insert(keyOf(graph_, other.layer));
                 settled_.insert(other.layer);
             }
@@ -227,7 +233,7 @@ private:
     const Graph& graph_;
     ViewOptions options_;
     const std::function<Scene(const ViewOptions&)>& draw_;
-    std::unordered_map<NodeId, Design> designs_;
+    ByLayer<Design> designs_;
     std::size_t trials_;
     std::set<LayerKey> chosen_;
     Scene scene_; ///< With those open.
