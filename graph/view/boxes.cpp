@@ -151,20 +151,9 @@ private:
     }
 
     void addItems(Items items, BoxId parent, std::uint32_t depth, bool makesCards) {
-        std::vector<Repeat> units;
-        const auto addSingles = [&](std::size_t end) {
-            for (std::size_t next =
-                     units.empty() ? 0 : units.back().first + (units.back().period * units.back().count);
-                 next < end; ++next) {
-                units.push_back({next, 1, 1});
-            }
-        };
-        for (const Repeat& repeat :
-             options_.fold ? layerTree_.repeatsAmong(items, !options_.depth) : std::vector<Repeat>()) {
-            addSingles(repeat.first);
-            units.push_back(repeat);
-        }
-        addSingles(items.size());
+        const std::vector<Repeat> unfolded = withSingles({}, options_.fold ? 0 : items.size());
+        const std::vector<Repeat>& units =
+            options_.fold ? layerTree_.unitsAmong(items, !options_.depth) : unfolded;
         const auto itemsOf = [&](const Repeat& unit) {
             return items.subspan(unit.first, unit.period * unit.count);
         };
@@ -215,7 +204,7 @@ private:
                                                   graph_.parent(id) ? graph_.name(graph_.parent(id)) : "");
         };
         std::size_t begin = 0;
-        for (const std::size_t end : runsAmong(graph_, items, units, options_.mostSiblings)) {
+        for (const std::size_t end : layerTree_.runsIn(items, units, options_.mostSiblings)) {
             const Repeat& first = units[std::exchange(begin, end)];
             const Items run = items.subspan(
                 first.first, (end < units.size() ? units[end].first : items.size()) - first.first);

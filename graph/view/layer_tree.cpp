@@ -2,6 +2,7 @@
 
 #include "graph/core/error.h"
 #include "graph/core/text.h"
+#include "graph/view/bookkeeping.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -60,16 +61,16 @@ std::size_t foldedAway(const std::vector<Repeat>& repeats) {
 LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
     : wishes_(wishesOf(graph, options, marked)), repeats(graph, wishes_), aliases(graph),
       constants(graph, aliases), digest(graph, constants), graph_(graph), starts_(graph.layerCount() + 2),
-      shownOps_(graph), hidesViews_(options.hideViews), marked_(std::move(marked)),
-      opens_(options.openPatterns), closes_(options.closePatterns) {
+      isShown_(graph.ops().size()), shownOps_(graph), hidesViews_(options.hideViews),
+      marked_(std::move(marked)), opens_(options.openPatterns), closes_(options.closePatterns) {
     auto working = graph.ids() | std::views::reverse |
                    std::views::filter([&](NodeId id) { return graph.rangeOf(id).size() > 0; });
     for (const NodeId id : working) {
         if (graph.isOp(id)) {
-            shownOps_[id] = graph.op(id).folded || isHiddenView(graph, id, options) ? 0 : 1;
+            isShown_[graph.positionOf(id)] = !graph.op(id).folded && !isHiddenView(graph, id, options);
         }
         if (const NodeId parent = graph.parent(id)) {
-            shownOps_[parent] += shownOps_[id];
+            shownOps_[parent] += static_cast<std::uint32_t>(shownOps(id));
         }
         ++starts_[slotOf(graph, graph.parent(id))];
     }
@@ -103,13 +104,16 @@ bool LayerTree::allHaveRole(OpRange range, Role role) const {
     return run.role == role && run.end >= range.end;
 }
 
-const std::vector<Repeat>& LayerTree::repeatsAmong(std::span<const NodeId> siblings, bool anySize) const {
+const std::vector<Repeat>& LayerTree::unitsAmong(std::span<const NodeId> siblings, bool anySize) const {
     constexpr std::size_t few = 3;
     const auto [entry, isNew] =
         found_.try_emplace({siblings.empty() ? NodeId() : siblings.front(), siblings.size(), anySize});
-    std::vector<Repeat>& best = entry->second;
+    if (!isNew) {
+        return entry->second;
+    }
+    std::vector<Repeat> best;
     for (const Sizes sizes : {Sizes::All, Sizes::Undecided, Sizes::None}) {
-        if (isNew && (sizes == Sizes::All || siblings.size() - foldedAway(best) > few) &&
+        if ((sizes == Sizes::All || siblings.size() - foldedAway(best) > few) &&
             (anySize || sizes != Sizes::None)) {
             std::vector<Repeat> others = repeats.among(siblings, sizes);
             if (foldedAway(others) > foldedAway(best)) {
@@ -117,7 +121,16 @@ const std::vector<Repeat>& LayerTree::repeatsAmong(std::span<const NodeId> sibli
             }
         }
     }
-    return best;
+    return entry->second = withSingles(best, siblings.size());
+}
+
+const std::vector<std::size_t>& LayerTree::runsIn(std::span<const NodeId> siblings,
+                                                  const std::vector<Repeat>& units, std::size_t most) const {
+    const auto [entry, isNew] = runs_.try_emplace({units.data(), most});
+    if (isNew) {
+        entry->second = runsAmong(graph_, siblings, units, most);
+    }
+    return entry->second;
 }
 
 const Steps& LayerTree::stepsIn(NodeId layer) const {
@@ -139,6 +152,15 @@ const std::vector<Echo>& LayerTree::echoesIn(std::span<const std::size_t> starts
 std::span<const NodeId> LayerTree::childrenOf(NodeId layer) const {
     const std::size_t slot = slotOf(graph_, layer);
     return std::span(children_).subspan(starts_[slot], starts_[slot + 1] - starts_[slot]);
+}
+
+std::vector<Repeat> withSingles(const std::vector<Repeat>& repeats, std::size_t count) {
+    std::vector<Repeat> units;
+    auto repeat = repeats.begin();
+    for (std::size_t next = 0; next < count; next += units.back().period * units.back().count) {
+        units.push_back(repeat != repeats.end() && repeat->first == next ? *repeat++ : Repeat{next, 1, 1});
+    }
+    return units;
 }
 
 bool isHiddenView(const Graph& graph, NodeId op, const ViewOptions& options) {
