@@ -161,8 +161,7 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 
 } // namespace
 
-Repeats::Repeats(const Graph& graph, std::vector<std::uint8_t> marks)
-    : graph_(graph), marks_(std::move(marks)) {}
+Repeats::Repeats(const Graph& graph, std::span<const std::uint8_t> marks) : graph_(graph), marks_(marks) {}
 
 const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {
     Classes& classes = classes_.at(

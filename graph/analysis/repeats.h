@@ -25,8 +25,9 @@ enum class Sizes : std::uint8_t {
 /// Only parameters' names and values may differ. One thread may use it at a time.
 class Repeats {
 public:
-    /// Nodes with different `marks` are never identical. There is one for each node, or none at all.
-    explicit Repeats(const Graph& graph, std::vector<std::uint8_t> marks = {});
+    /// Nodes with different `marks` are never identical. There is one for each node, or none at all. They
+    /// must outlive it.
+    explicit Repeats(const Graph& graph, std::span<const std::uint8_t> marks = {});
 
     /// False if threads ran some of them at once.
     [[nodiscard]] bool ranInTurn(std::span<const NodeId> siblings) const;
@@ -61,7 +62,7 @@ private:
     sourcesOf(std::size_t position, std::size_t start) const;
 
     const Graph& graph_;
-    std::vector<std::uint8_t> marks_;
+    std::span<const std::uint8_t> marks_;
     mutable std::array<Classes, 3> classes_; ///< By Sizes, made when first needed.
     mutable bool decidesNoSize_ = false;     ///< So Sizes::Undecided is Sizes::All.
 };
