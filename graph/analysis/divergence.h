@@ -27,7 +27,7 @@ struct ValueDiff {
     ValueDiff(const Graph& before, const Graph& after, const Diff& diff);
 
     std::vector<Pair> pairs;   ///< In the order of `after`.
-    std::vector<Pair> outputs; ///< Those that have one size.
+    std::vector<Pair> outputs; ///< Those that have one shape.
     std::size_t unpairedOutputs = 0;
     bool inputsDiffer = false;
     bool outputsDiffer = false; ///< By more than rounding explains, given the errors before them.

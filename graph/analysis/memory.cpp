@@ -4,7 +4,6 @@
 #include "graph/analysis/cost.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace fusescope {
@@ -110,27 +109,25 @@ std::vector<std::size_t> highestOfEach(const std::vector<double>& series, std::s
     return highest;
 }
 
-MemoryUse::MemoryUse(const Graph& graph) : live(graph.ops().size() + 1) {
+MemoryUse::MemoryUse(const Graph& graph) {
     if (TrainingMemory::appliesTo(graph)) {
         takeFrom(graph, training.emplace(graph));
         return;
     }
     std::vector<Growth> growths;
     std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph, growths);
+    Timeline timeline(graph.ops().size());
     for (const Block& block : blocks) {
-        live[block.first] += block.bytes;
-        live[block.last + 1] -= block.bytes;
+        timeline.add(block.first, block.last + 1, block.bytes);
     }
-    for (const Growth& growth : growths) {
+    for (const Growth& growth : growths) { // Those bytes were not there at first.
         const Block& block = blocks[growth.block];
-        live[block.first] -= growth.bytes;
-        live[std::clamp(growth.position, block.first, block.last)] += growth.bytes;
+        timeline.add(block.first, std::clamp(growth.position, block.first, block.last), -growth.bytes);
     }
-    live.pop_back();
+    live = timeline.totals();
     if (live.empty()) {
         return;
     }
-    std::partial_sum(live.begin(), live.end(), live.begin());
     const auto position = static_cast<std::size_t>(std::ranges::max_element(live) - live.begin());
     peak = live[position];
     peakOp = graph.ops()[position];
