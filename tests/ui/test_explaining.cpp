@@ -6,6 +6,7 @@
 #include <QAction>
 #include <QComboBox>
 
+#include <QLabel>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 using namespace fusescope;
@@ -34,6 +35,7 @@ TEST_CASE("the toolbar chooses the phase of a training step") {
     User user;
     user.open(FUSESCOPE_TESTS "/fixtures/step.fsr");
     CHECK_THAT(user.details(), ContainsSubstring("optimizer state"));
+    CHECK(user.the<QLabel>("layersNote").text() == "Forward and backward together");
     user.showDepth(ViewOptions::allDepths);
     CHECK_FALSE(user.box("tanh_backward"));
     QTest::keyClick(&user.the<QComboBox>("phases"), Qt::Key_Down);

@@ -77,13 +77,20 @@ LayerPanel::LayerPanel(Document& document, QWidget* parent)
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
-    auto* note = new QLabel(tr("As recorded, before fusing"));
+    auto* note = new QLabel;
+    note->setObjectName("layersNote");
     note->setContentsMargins(6, 0, 0, 3);
     note->setForegroundRole(QPalette::PlaceholderText);
     note->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     note->hide();
-    connect(&document, &Document::draftChanged, note,
-            [note, &document] { note->setVisible(!document.draft()->choices.plan.empty()); });
+    connect(&document, &Document::draftChanged, note, [note, &document] {
+        const bool isFused = !document.draft()->choices.plan.empty();
+        const bool isStep = document.opened()->graph->isTrainingStep();
+        note->setText(isStep ? (isFused ? tr("Forward and backward, before fusing")
+                                        : tr("Forward and backward together"))
+                             : tr("As recorded, before fusing"));
+        note->setVisible(isFused || isStep);
+    });
     layout->addWidget(note);
     layout->addWidget(tree_);
     layout->addLayout(footer);
