@@ -43,6 +43,7 @@ public:
             window_.open({file});
             wait([&] { return document_.isOpening(); });
         });
+        document_.awaitsSearch();
         wait();
     }
 

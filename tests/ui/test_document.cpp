@@ -151,3 +151,17 @@ TEST_CASE("the first picture comes before the fusions, and an edit waits for the
     CHECK(candidates.front() == 0);
     CHECK(document.draft()->choices.plan.size() >= 20);
 }
+
+TEST_CASE("a recording past the limit is searched only when its fusions are needed") {
+    Document document(10);
+    const auto settles = [&] { return QTest::qWaitFor([&] { return !document.isBusy(); }, 60'000); };
+    document.open({"example:resnet"});
+    REQUIRE(settles());
+    CHECK(document.picture());
+    CHECK_FALSE(document.isSearched());
+    std::size_t found = 0;
+    CHECK(document.awaitsSearch([&] { found = document.draft()->fusions().candidates.size(); }));
+    REQUIRE(settles());
+    CHECK(found >= 20);
+    CHECK_FALSE(document.awaitsSearch());
+}

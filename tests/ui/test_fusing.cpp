@@ -386,3 +386,15 @@ TEST_CASE("random actions, with Stop and closing during work, leave the picture 
     user.the<QAction>("deeper").trigger();
     CHECK(user.document().isBusy()); // And so the window goes.
 }
+
+TEST_CASE("a search that was stopped is offered again") {
+    User user;
+    QObject::connect(
+        &user.document(), &Document::pictureChanged, &user.window, [&] { user.document().stop(); },
+        Qt::SingleShotConnection);
+    user.open("example:resnet");
+    CHECK(user.text("answer") == "Not searched for fusions");
+    user.clickButton("search");
+    CHECK(user.text("answer") == "Nothing is fused yet");
+    CHECK(user.the<QWidget>("search").isHidden());
+}

@@ -50,12 +50,12 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
     }
     const PlanFile none;
     arrival.isSearched = file || arrival.unreadWork;
+    Fusions unsearched{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()};
+    std::ranges::for_each(allRules(), [&](const Rule& rule) { unsearched.rules.emplace_back(rule.name); });
     arrival.draft = Draft::of(
-        *opened.graph,
-        arrival.isSearched
-            ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
-            : Choices{std::make_shared<const Fusions>(
-                  Fusions{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()})});
+        *opened.graph, arrival.isSearched
+                           ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
+                           : Choices{std::make_shared<const Fusions>(std::move(unsearched))});
     if (file && file->measured && file->measured->recording == hashOf(opened)) {
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }
@@ -69,7 +69,7 @@ QString qt(const std::string& text) {
 
 } // namespace
 
-Document::Document() {
+Document::Document(std::size_t searchLimit) : searchLimit_(searchLimit) {
     for (const Job* job : {&opening_, &searching_, &drawing_, &proving_, &saving_, &other_}) {
         connect(job, &Job::runningChanged, this, &Document::busyChanged);
         connect(job, &Job::failed, this, &Document::failed);
@@ -142,7 +142,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 job->stop();
             }
             afterSearch_ = {};
-            if (isSearched_ = arrival.isSearched; !isSearched_) {
+            if (isSearched_ = arrival.isSearched;
+                !isSearched_ && arrival.opened->graph->ops().size() <= searchLimit_) {
                 search(arrival.opened->graph);
             }
             const bool isSaved = !arrival.opened->wasRecordedNow();
@@ -200,10 +201,13 @@ void Document::search(const std::shared_ptr<const Graph>& graph) {
     });
 }
 
-/// Begins the search again if it was stopped.
-bool Document::awaitsSearch() {
+bool Document::awaitsSearch(std::function<void()> then) {
+    if (!isSearched_ && then) {
+        afterSearch_ = std::move(then);
+    }
     if (!isSearched_ && !searching_.isRunning()) {
         search(opened_->graph);
+        emit draftChanged();
     }
     return !isSearched_;
 }
@@ -359,8 +363,7 @@ void Document::redo() {
 }
 
 void Document::prove(const Request& model, const ProofOptions& options) {
-    if (awaitsSearch()) {
-        afterSearch_ = [=, this] { prove(model, options); };
+    if (awaitsSearch([=, this] { prove(model, options); })) {
         return;
     }
     proving_.start([=, this, opened = opened_, draft = draft_,

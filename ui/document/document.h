@@ -22,7 +22,11 @@ struct Comparison : Differences {
 class Document : public QObject {
     Q_OBJECT
 public:
-    Document();
+    /// The candidates of a larger recording may take more memory than it does.
+    static constexpr std::size_t usualSearchLimit = 2'000'000;
+
+    /// A recording with more ops than `searchLimit` is searched for fusions only once they are needed.
+    explicit Document(std::size_t searchLimit = usualSearchLimit);
 
     /// What was open stays open until the new recording is ready, and if that fails. If it is of the same
     /// source, the view and the plan stay too, and recordingChanged says what became of the node `selected`.
@@ -37,6 +41,9 @@ public:
     /// Likewise, after running both that and `own`, which is this recording's model, on the same inputs.
     void compareValuesWith(const Request& request, const Request& own);
 
+    /// False if the fusions have been found. Otherwise it begins the search, unless that is running, and
+    /// `then` runs afterwards.
+    bool awaitsSearch(std::function<void()> then = {});
     void edit(Edit change);
     void undo();
     void redo();
@@ -98,12 +105,12 @@ signals:
 private:
     Progress progressFor(const Job::Channel& channel);
     void search(const std::shared_ptr<const Graph>& graph);
-    bool awaitsSearch();
     void redraw();
     std::function<void()> showing(const std::shared_ptr<const Opened>& before, const Graph& after);
     void commit(std::shared_ptr<const Draft> draft);
     void step(std::vector<std::shared_ptr<const Draft>>& from, std::vector<std::shared_ptr<const Draft>>& to);
 
+    std::size_t searchLimit_;
     Request request_;
     std::shared_ptr<const Opened> opened_;
     std::shared_ptr<const Index> index_;

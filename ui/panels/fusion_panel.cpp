@@ -8,6 +8,7 @@
 #include <QBoxLayout>
 #include <QLabel>
 #include <QLineEdit>
+#include <QPushButton>
 #include <QToolButton>
 #include <fmt/format.h>
 
@@ -77,8 +78,8 @@ PlanText planTextOf(const Draft& draft, const Measured* measured) {
 } // namespace
 
 FusionPanel::FusionPanel(Document& document, QWidget* parent)
-    : QWidget(parent), document_(document), answer_(new QLabel), totals_(new QLabel), filter_(new QLineEdit),
-      list_(new FusionList) {
+    : QWidget(parent), document_(document), answer_(new QLabel), totals_(new QLabel),
+      search_(new QPushButton(tr("Find fusions"))), filter_(new QLineEdit), list_(new FusionList) {
     answer_->setObjectName("answer");
     QFont large = font();
     large.setPointSizeF(large.pointSizeF() * 1.2);
@@ -99,6 +100,10 @@ FusionPanel::FusionPanel(Document& document, QWidget* parent)
         label->setTextInteractionFlags(Qt::TextSelectableByMouse);
         head->addWidget(label);
     }
+    search_->setObjectName("search");
+    search_->hide();
+    connect(search_, &QPushButton::clicked, this, [this] { document_.awaitsSearch(); });
+    head->addWidget(search_);
     head->addWidget(filter_);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
@@ -147,11 +152,15 @@ void FusionPanel::list() {
     if (!document_.draft()) {
         return;
     }
+    const bool isIdle = !document_.isSearched() && !document_.isSearching();
+    search_->setVisible(isIdle);
     if (!document_.isSearched()) {
         listing_.stop();
-        answer_->setText(document_.isSearching() ? tr("Finding fusions…")
-                                                 : tr("The search for fusions was stopped."));
-        totals_->clear();
+        answer_->setText(isIdle ? tr("Not searched for fusions") : tr("Finding fusions…"));
+        totals_->setText(
+            isIdle && document_.opened()->graph->ops().size() > Document::usualSearchLimit
+                ? tr("In a recording this large, the search can take a minute, and double the memory in use.")
+                : QString());
         return;
     }
     listing_.start([this, graph = document_.opened()->graph, draft = document_.draft(),

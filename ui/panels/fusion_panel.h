@@ -6,6 +6,7 @@
 
 class QLabel;
 class QLineEdit;
+class QPushButton;
 
 namespace fusescope {
 
@@ -31,6 +32,7 @@ private:
     Document& document_;
     QLabel* answer_;
     QLabel* totals_;
+    QPushButton* search_;
     QLineEdit* filter_;
     FusionList* list_;
     std::shared_ptr<const Fusions> listed_; ///< What the rows are of. It lags while a new list is made.

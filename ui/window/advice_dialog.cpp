@@ -46,6 +46,9 @@ void showAdviceDialog(QWidget* parent, const QString& html) {
 } // namespace
 
 void showAdvice(QWidget* parent, Document& document) {
+    if (document.awaitsSearch([parent, &document] { showAdvice(parent, document); })) {
+        return;
+    }
     document.inBackground(
         QObject::tr("Finding the edits"),
         [parent, graph = document.opened()->graph, draft = document.draft(), measured = document.measured()] {

@@ -80,6 +80,9 @@ void Navigator::goToCandidate(std::size_t candidate) {
 }
 
 void Navigator::stepToFusion(bool forward) {
+    if (document_.awaitsSearch([this, forward] { stepToFusion(forward); })) {
+        return;
+    }
     if (const auto next = document_.draft()->catalogue->beside(place_.candidate, forward)) {
         goToCandidate(*next);
     } else {
