@@ -107,9 +107,10 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
                                              : ""));
         return;
     }
-    lines.emplace_back("Peak memory",
-                       fmt::format("{} of activations, at {}; {} once fused", bytesText(memory.peak),
-                                   whereText(graph, memory.peakOp), bytesText(summary.peakAfter)));
+    lines.emplace_back(
+        "Peak memory",
+        fmt::format("{} of activations, at {}{}", bytesText(memory.peak), whereText(graph, memory.peakOp),
+                    summary.peakAfter ? "; " + bytesText(*summary.peakAfter) + " once fused" : ""));
     for (const NodeId tensor : memory.atPeak | std::views::take(mostTensors)) {
         const NodeId producer = graph.tensor(tensor).producer;
         lines.emplace_back(
@@ -126,7 +127,7 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
 
 } // namespace
 
-Summary::Summary(const Graph& recording, double fusedPeak, const SummaryOptions& wanted)
+Summary::Summary(const Graph& recording, std::optional<double> fusedPeak, const SummaryOptions& wanted)
     : graph(recording), findings(recording), options(wanted), peakAfter(fusedPeak) {
     const bool byLayer = options.by == GroupBy::Layer;
     rows =
@@ -236,7 +237,8 @@ void Summary::writeJson(Output& out) const {
     for (const auto& [name, count] : findings.costs.unknownOps) {
         head["unknown_ops"][name] = count;
     }
-    head["memory"]["peak_bytes_fused"] = findings.memory.training ? Json() : countOf(peakAfter);
+    head["memory"]["peak_bytes_fused"] =
+        findings.memory.training || !peakAfter ? Json() : countOf(*peakAfter);
     addTraining(head, graph, findings, options.room);
     if (findings.compiled) {
         head["compile"] = compileJson(*findings.compiled);

@@ -17,8 +17,7 @@ struct SummaryOptions {
 };
 
 struct Summary {
-    /// `fused` is the recording after a plan.
-    Summary(const Graph& recording, double fusedPeak, const SummaryOptions& wanted);
+    Summary(const Graph& recording, std::optional<double> fusedPeak, const SummaryOptions& wanted);
 
     /// With a heading row. A layer's name is indented by its depth.
     [[nodiscard]] std::vector<std::vector<std::string>> table() const;
@@ -36,7 +35,7 @@ struct Summary {
     SummaryOptions options;
     std::vector<CostRow> rows;
     std::size_t rowsLeftOut = 0;
-    double peakAfter = 0;
+    std::optional<double> peakAfter; ///< Once fused. Nothing if the fusions are not known yet.
 };
 
 } // namespace fusescope

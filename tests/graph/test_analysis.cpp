@@ -2,6 +2,7 @@
 #include "graph/analysis/constants.h"
 #include "graph/analysis/cost.h"
 #include "graph/analysis/flops.h"
+#include "graph/export/summary.h"
 #include "tests/graph/sketch.h"
 
 #include <catch2/catch_test_macros.hpp>
@@ -61,4 +62,14 @@ TEST_CASE("the axes of inputs are named by order or by name") {
                       ContainsSubstring("3 at axis 1 of 'image', and 7 at axis 1 of 'ids'"));
     CHECK_THROWS_WITH(nameAxes(*graph, "ids=a,b,c"), ContainsSubstring("more axes"));
     CHECK_THROWS_WITH(nameAxes(*graph, "mask=a"), ContainsSubstring("image, ids"));
+}
+
+TEST_CASE("a summary gives no fused peak while the fusions are unknown") {
+    testing::Sketch sketch;
+    const auto graph = sketch.finish({sketch.op("sin", {sketch.input()})});
+    const auto textFor = [&](std::optional<double> peak) {
+        return writeToString([&](Output& out) { Summary(*graph, peak, {}).writeText(out); });
+    };
+    CHECK(textFor(48).find("64 B of activations, at sin; 48 B once fused") != std::string::npos);
+    CHECK(textFor(std::nullopt).find("fused") == std::string::npos);
 }

@@ -20,8 +20,8 @@ namespace {
 class SummaryDialog : public QDialog {
 public:
     SummaryDialog(QWidget* parent, const Document& document)
-        : QDialog(parent), opened_(document.opened()), draft_(document.draft()),
-          depth_(document.options().view.depth) {
+        : QDialog(parent), opened_(document.opened()),
+          draft_(document.isSearched() ? document.draft() : nullptr), depth_(document.options().view.depth) {
         setAttribute(Qt::WA_DeleteOnClose);
         setWindowTitle(tr("Summary"));
         resize(940, 640);
@@ -67,9 +67,13 @@ private:
         ranked_->setVisible(options.by == GroupBy::Layer);
         remark_->setText(tr("Summing up…"));
         summing_.start([this, options, opened = opened_, draft = draft_](const Job::Channel&) {
-            const Plan& plan =
-                draft->choices.plan.empty() ? draft->fusions().defaultPlan : draft->choices.plan;
-            Summary summary(*opened->graph, fusedPeak(opened->graph, draft->fusions(), plan), options);
+            std::optional<double> peakAfter;
+            if (draft) {
+                const Plan& plan = draft->choices.plan;
+                peakAfter = fusedPeak(opened->graph, draft->fusions(),
+                                      plan.empty() ? draft->fusions().defaultPlan : plan);
+            }
+            Summary summary(*opened->graph, peakAfter, options);
             QString remark = plain(summary.remark());
             if (summary.rows.size() > mostRows) {
                 remark += tr(" These are the first %1 of %2 rows.").arg(mostRows).arg(summary.rows.size());
@@ -111,7 +115,7 @@ private:
     }
 
     std::shared_ptr<const Opened> opened_;
-    std::shared_ptr<const Draft> draft_;
+    std::shared_ptr<const Draft> draft_; ///< Null before the search for fusions.
     std::optional<std::uint32_t> depth_;
     QFormLayout* totals_ = new QFormLayout;
     QComboBox* by_ = new QComboBox;
