@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::uint8_t wishedOpen = 1;
 constexpr std::uint8_t wishedClosed = 2;
+constexpr std::uint8_t markedOp = 1;
+constexpr std::uint8_t hiddenOp = 2;
 
 bool fitsAny(const std::string& text, const std::vector<std::string>& patterns) {
     return std::ranges::any_of(patterns,
@@ -40,7 +42,11 @@ std::vector<std::uint8_t> wishesOf(const Graph& graph, const ViewOptions& option
             wishes[graph.parent(id).index()] = wishedOpen;
         }
     }
-    std::ranges::for_each(marked, [&](NodeId op) { wishes[op.index()] = 1; });
+    // An op that is hidden in one copy and not in another must not be folded onto it either.
+    for (const NodeId op : graph.ops() | std::views::take(options.hideViews ? graph.size() : 0)) {
+        wishes[op.index()] = isHiddenView(graph, op, options) ? hiddenOp : 0;
+    }
+    std::ranges::for_each(marked, [&](NodeId op) { wishes[op.index()] |= markedOp; });
     return wishes;
 }
 

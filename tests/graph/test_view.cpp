@@ -181,3 +181,18 @@ TEST_CASE("a layer's box is its frame, the box that hides it, or that of the cop
           std::vector{layers[0], layers[1], layers[1], layers[1]});
     CHECK(nodesShown({.depth = all, .only = "h.1"}) == std::vector{NodeId(), NodeId(), layers[2], NodeId()});
 }
+
+TEST_CASE("a copy whose view cannot be hidden is not folded onto one whose view is") {
+    NodeId previous;
+    const auto graph = stackOf(6, [&](Sketch& sketch, NodeId x, int index) {
+        const NodeId viewed = sketch.view(x);
+        const NodeId y = sketch.op("cos", {sketch.op("sin", {viewed})});
+        if (index > 0) {
+            sketch.edge(previous, viewed, EdgeKind::Escape);
+        }
+        return previous = y;
+    });
+    CHECK(
+        titles(makeView(graph, {.depth = all, .hideViews = true})) ==
+        std::vector<std::string>{"Net", "h.0", "sin", "cos", "h.1–5×5", "view", "sin", "cos", "x", "output"});
+}
