@@ -197,3 +197,37 @@ TEST_CASE("keeping only what is faster keeps that, what it needs, and nothing el
     proof.candidates.at(fusions.candidates[stem].key).timing = Timing::of({{2}, {1}});
     CHECK(fusions.chosenIn(fasterPart(fusions, proof)) == std::vector{firstOf(fusions, "conv-bn"), stem});
 }
+
+TEST_CASE("a region that is legal only once another has moved a reader away stays blocked") {
+    Sketch sketch;
+    const NodeId shared = sketch.op("sin", {sketch.input()});
+    const NodeId early = sketch.op("cos", {shared});
+    const NodeId total = sketch.op("sum", {shared}, {});
+    const auto graph = sketch.finish({total, sketch.op("exp", {early})});
+    const Fusions fusions = findFusions(graph, allRules());
+    REQUIRE(fusions.candidates.size() == 2);
+    CHECK_THAT(fusions.candidates[0].refusal.value_or(Refusal()).reason,
+               ContainsSubstring("also read by cos"));
+    CHECK(fusions.defaultPlan == Plan{fusions.candidates[1].key});
+}
+
+TEST_CASE("each legal candidate can be applied with only those that it needs") {
+    std::mt19937 dice(GENERATE(range(0U, 60U)));
+    Sketch sketch;
+    std::vector<NodeId> made{sketch.input()};
+    const auto recent = [&] {
+        return made[made.size() - 1 - (dice() % std::min<std::size_t>(made.size(), 4))];
+    };
+    for (int step = 0; step < 30; ++step) {
+        const std::string name = std::array{"sigmoid", "sin", "flip", "mul", "mul", "add"}.at(dice() % 6);
+        made.push_back(sketch.op(name, name == "mul" || name == "add" ? std::vector{recent(), recent()}
+                                                                      : std::vector{recent()}));
+    }
+    const auto graph = sketch.finish({made.back()});
+    const Fusions fusions = findFusions(graph, allRules());
+    for (std::size_t candidate = 0; candidate < fusions.candidates.size(); ++candidate) {
+        Plan plan;
+        choose(plan, fusions, candidate, true);
+        CHECK(runningOpCount(*applyPlan(graph, fusions, plan).graph) == fusions.opsAfter(plan));
+    }
+}

@@ -301,13 +301,17 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
     return {ops_, std::nullopt, std::move(rewrite), std::move(claim)};
 }
 
-Match Matcher::estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId)) const {
+std::optional<Refusal> Matcher::obstacleToComposite(bool (*keeps)(const Graph&, NodeId)) const {
     std::optional<Refusal> refusal = unmovable();
     for (const NodeId op : ops_ | std::views::take(ops_.size() - 1)) {
         const bool kept = keeps != nullptr && keeps(graph_, op);
         refusal = refusal ? refusal : outsideReader(op, kept ? ops_.back() : NodeId());
     }
-    if (refusal) {
+    return refusal;
+}
+
+Match Matcher::estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId)) const {
+    if (auto refusal = obstacleToComposite(keeps)) {
         return refuse(std::move(*refusal));
     }
     Match match = compose(kind);

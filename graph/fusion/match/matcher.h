@@ -30,6 +30,8 @@ public:
 
     /// Checks that the pattern can run as one kernel, where its last op is now.
     [[nodiscard]] std::optional<Refusal> obstacle() const;
+    /// What estimate() checks.
+    [[nodiscard]] std::optional<Refusal> obstacleToComposite(bool (*keeps)(const Graph&, NodeId op)) const;
     /// Checks that nothing outside the pattern writes to what its ops read or make, between them.
     [[nodiscard]] std::optional<Refusal> crossedWrite() const;
     /// Checks that these arguments of `op` are absent, or the same in every pass.

@@ -1,6 +1,7 @@
 #include "graph/fusion/plan/search.h"
 
 #include "graph/analysis/cost.h"
+#include "graph/fusion/match/matcher.h"
 #include "graph/fusion/plan/abridged.h"
 #include "graph/fusion/plan/driver.h"
 
@@ -35,15 +36,15 @@ std::vector<NodeId> around(const Graph& graph, const std::vector<Match>& matches
 
 class Search : public Selector {
 public:
-    Search(const MatchListener& listener, std::size_t recordingSize)
-        : listener_(listener), recordingSize_(recordingSize) {}
+    Search(const MatchListener& listener, const Graph& recording)
+        : listener_(listener), asRecorded_(recording) {}
 
     std::optional<Wanted> wanted; ///< While it is set, nothing else is taken.
 
     std::vector<Match> turn(const Stage& stage, Context& context, const Rule& rule,
                             std::span<const Rule> later) override {
         if (wanted) {
-            std::vector<Match> taken = takeWanted(stage, context, rule, *wanted, recordingSize_);
+            std::vector<Match> taken = takeWanted(stage, context, rule, *wanted, asRecorded_.graph.size());
             for (const Match& match : taken) {
                 applied_.push_back(add(stage, rule, match));
             }
@@ -53,6 +54,7 @@ public:
         std::vector<Match> matches = rule.find(context, stage.graph->ops());
         std::erase_if(matches, [&](const Match& match) { return stage.recordedOps(match.ops).empty(); });
         noteBlocked(stage, rule, matches);
+        blockDependent(stage, rule, matches);
         std::vector<Match> taken = takeBest(matches);
         if (taken.empty()) {
             return taken;
@@ -170,12 +172,33 @@ private:
         }
     }
 
+    /// A composite may be legal only because an earlier match moved a reader or a writer out of its way. But
+    /// a plan can leave that match out, so the composite stays blocked.
+    void blockDependent(const Stage& stage, const Rule& rule, std::vector<Match>& matches) {
+        std::erase_if(matches, [&](const Match& match) {
+            if (stage.matchCount == 0 || match.refusal || !match.rewrite.main().body) {
+                return false;
+            }
+            const std::vector<RecordedId> ops = stage.recordedOps(match.ops);
+            const std::optional<Refusal> refusal =
+                Matcher(asRecorded_, std::vector<NodeId>(ops.begin(), ops.end()))
+                    .obstacleToComposite([](const Graph&, NodeId) { return true; });
+            if (refusal) {
+                blocked_.try_emplace(
+                    {rule.name, ops.back()},
+                    Candidate{{.runnable = false}, std::string(rule.name), {}, ops, refusal});
+            }
+            return refusal.has_value();
+        });
+    }
+
     /// The legal matches that this turn's take an op from, unless one of those holds them whole.
     void noteAlternatives(const Stage& stage, const Rule& rule, std::vector<Match> matches) {
         std::erase_if(matches, [&](const Match& match) {
             const auto sameAsFirst = [&](NodeId op) { return takenBy_[op] == takenBy_[match.ops.front()]; };
             return match.refusal || std::ranges::all_of(match.ops, sameAsFirst);
         });
+        blockDependent(stage, rule, matches);
         for (const Match& match : matches) {
             alternatives_.push_back(add(stage, rule, match));
             for (const NodeId op : match.ops) {
@@ -223,7 +246,7 @@ private:
     }
 
     const MatchListener& listener_;
-    std::size_t recordingSize_;
+    Context asRecorded_;
     std::vector<Candidate> found_;
     std::vector<std::size_t> applied_; ///< By MatchId, its place in found_.
     std::vector<std::size_t> alternatives_;
@@ -236,7 +259,7 @@ private:
 Fusions searchWhole(const std::shared_ptr<const Graph>& recording, const std::vector<Rule>& rules,
                     const std::stop_token& stop, const MatchListener& listener,
                     const std::vector<Group>& adopted) {
-    Search search(listener, recording->size());
+    Search search(listener, *recording);
     Stage stage = Stage::of(recording);
     stage.bodies = listener ? Bodies::Whole : Bodies::Empty;
     const std::size_t opsBefore = runningOpCount(*stage.graph);
