@@ -249,6 +249,20 @@ private:
         view_.boxes[box.index()].copies = static_cast<std::uint32_t>(repeat.count);
         view_.boxes[box.index()].lastCopy = items.back();
         view_.boxes[box.index()].sideBySide = !repeat.chained;
+        if (Contents* contents = view_.boxes[box.index()].contents.get();
+            contents != nullptr && contents->parameters > 0) {
+            const double all = parametersIn(graph_.rangeOf(items));
+            const bool areShared = all < contents->parameters * static_cast<double>(repeat.count);
+            contents->parametersInAll = areShared ? all : 0;
+        }
+    }
+
+    [[nodiscard]] double parametersIn(OpRange range) const {
+        double count = 0;
+        for (const OpDigest::ParameterRead& read : layerTree_.digest.readsIn(range)) {
+            count += read.firstSince <= range.begin ? elementCount(graph_.type(read.parameter).shape) : 0;
+        }
+        return count;
     }
 
     template <class AddFirst>

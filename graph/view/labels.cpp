@@ -195,10 +195,14 @@ Label layerLabel(const View& view, const Box& box) {
             label.details.left +=
                 ", " + (fewest < most ? fmt::format("{}–", fewest) : "") + plural(most, "kernel");
         }
-        if (contents->parameters > 0) {
-            label.details.left += fmt::format(" · {} params", countText(contents->parameters));
+        if (contents->parametersInAll > 0) {
+            label.details.left +=
+                fmt::format(" each · {} params in all", countText(contents->parametersInAll));
+        } else {
+            label.details.left +=
+                contents->parameters > 0 ? fmt::format(" · {} params", countText(contents->parameters)) : "";
+            label.details.left += box.copies > 1 ? " each" : "";
         }
-        label.details.left += box.copies > 1 ? " each" : "";
         label.details.right =
             contents->result && !view.options.tensorNodes ? typeLabel(view, contents->result) : "";
         label.warning = box.varies ? "the input's values leave torch" : "";

@@ -183,3 +183,23 @@ def test_copies_fold_only_if_their_wires_to_the_outside_are_alike(body, folds):
     model = Body(body, blocks=nn.ModuleList(Block(4, 4) for _ in range(5)), head=nn.Linear(4, 4), aux=nn.Linear(4, 4))
     boxes = Picture(fusescope.record(model, torch.ones(2, 4)).to_svg(depth=1)).boxes("layer closed")
     assert {texts[0]: text for texts in boxes for text in texts if text.startswith("×")} == folds
+
+
+@pytest.mark.parametrize(
+    ("shared", "expected"),
+    [
+        ("nothing", "3 ops · 40 params each"),
+        ("one layer", "3 ops each · 140 params in all"),
+        ("the block", "3 ops each · 40 params in all"),
+    ],
+)
+def test_a_fold_does_not_multiply_shared_parameters(shared, expected):
+    common = nn.Linear(4, 4)
+    blocks = [
+        nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4) if shared == "nothing" else common) for _ in range(6)
+    ]
+    model = nn.Sequential(*(blocks[:1] * 6 if shared == "the block" else blocks))
+    assert sum(each.numel() for each in model.parameters()) == {"nothing": 240, "one layer": 140}.get(shared, 40)
+    (fold,) = Picture(fusescope.record(model, torch.ones(2, 4)).to_svg(depth=1)).boxes("layer closed")
+    assert "×6" in fold
+    assert expected in fold
