@@ -106,8 +106,9 @@ std::string stateText(const Draft& draft, std::size_t index, const Measured* mea
                            : ", estimate only");
 }
 
-QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index,
+QString describeCandidate(const Index& indexed, const Draft& draft, std::size_t index,
                           const Measured* measured) {
+    const Graph& recording = *indexed.graph;
     const Candidate& candidate = draft.fusions().candidates[index];
     Sheet sheet(labelOf(recording, draft.fusions(), index),
                 placeText(recording, candidate, 4) + " · " + stateText(draft, index, measured));
@@ -123,7 +124,7 @@ QString describeCandidate(const Graph& recording, const Draft& draft, std::size_
         sheet.row("range", rangesText(candidate));
         sheet.row("differs", candidate.caveat);
     }
-    if (const std::optional<Compiled> compiled = Compiled::of(recording)) {
+    if (const std::optional<Compiled>& compiled = indexed.findings.compiled) {
         sheet.row("compiled",
                   coverageTexts.at(static_cast<std::size_t>(compiled->coverageOf(candidate.ops))));
     }

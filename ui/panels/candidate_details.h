@@ -2,13 +2,14 @@
 #pragma once
 
 #include "graph/api/draft.h"
+#include "graph/api/index.h"
 #include "graph/api/measured.h"
 #include "ui/panels/sheet.h"
 
 namespace fusescope {
 
 /// `measured` may be null. The text has room for the inspector's drawing.
-QString describeCandidate(const Graph& recording, const Draft& draft, std::size_t index,
+QString describeCandidate(const Index& indexed, const Draft& draft, std::size_t index,
                           const Measured* measured);
 /// What and why in a few lines, with links to its steps and alternatives.
 QString describeBriefly(const Graph& recording, const Draft& draft, std::size_t index,

@@ -35,7 +35,7 @@ void CandidateView::show(std::optional<std::size_t> candidate) {
         });
     }
     inspector_.showDetails(
-        describeCandidate(*document_.opened()->graph, draft, *candidate, document_.measured().get()));
+        describeCandidate(*document_.index(), draft, *candidate, document_.measured().get()));
 }
 
 void CandidateView::paint() {
