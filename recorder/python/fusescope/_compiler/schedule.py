@@ -1,4 +1,4 @@
-"""Watches Inductor's scheduler as it generates one graph's code. Its private names are read here alone."""
+"""Watches Inductor's scheduler as it generates one graph's code. The scheduler's private names are read here."""
 
 import contextlib
 import dataclasses
