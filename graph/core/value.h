@@ -111,7 +111,7 @@ bool areEqual(const Value::List& first, const Value::List& second, const AreAlik
 /// The same value, with `rename(id)` in the place of each tensor.
 template <class From, class Rename, class To = std::invoke_result_t<Rename, From>>
 BasicValue<To> withTensors(const BasicValue<From>& value, const Rename& rename) {
-    using Renamed = typename BasicValue<To>::Data;
+    using Renamed = BasicValue<To>::Data;
     Renamed renamed = value.visit([&]<class Data>(const Data& data) -> Renamed {
         if constexpr (std::is_same_v<Data, From>) {
             return rename(data);
