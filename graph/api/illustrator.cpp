@@ -123,8 +123,8 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         phases_ = phases;
         shown_ = phases == Phases::Forward ? plain_ : show(Stage::of(recording_, phases));
         if (!plan.empty()) {
-            shown_ =
-                show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times, Bodies::Empty));
+            shown_ = show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times,
+                                    Bodies::Empty, stop));
             applied_ = choices;
         }
     }

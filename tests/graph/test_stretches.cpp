@@ -1,3 +1,4 @@
+#include "graph/core/error.h"
 #include "graph/fusion/plan/abridged.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/search.h"
@@ -129,4 +130,19 @@ TEST_CASE("an abridged search finds what the whole one does, or nothing") {
         }
     }
     CHECK(abridged >= 20);
+}
+
+TEST_CASE("applying a plan can be stopped") {
+    const auto graph = loopOf(100, gated);
+    const Fusions fusions = findFusions(graph, allRules());
+    std::stop_source source;
+    const auto opsAfter = [&] {
+        return applyPlan(graph, fusions, fusions.defaultPlan, allRules(), nullptr, Bodies::Empty,
+                         source.get_token())
+            .graph->ops()
+            .size();
+    };
+    CHECK(opsAfter() == 200);
+    source.request_stop();
+    CHECK_THROWS_AS(opsAfter(), Stopped);
 }

@@ -54,7 +54,7 @@ private:
 /// Applies the groups, and then lets the rules take their turns.
 Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
              const std::vector<Rule>& rules, Follower& follower, std::shared_ptr<const FusedTimes> times,
-             Bodies bodies) {
+             Bodies bodies, const std::stop_token& stop = {}) {
     Stage stage = Stage::of(recording);
     stage.bodies = bodies;
     stage.times = std::move(times);
@@ -69,7 +69,8 @@ Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusio
     }
 
     // Each turn uses up a choice, so this settles without a limit.
-    return rewriteUntilSettled(std::move(stage), rules, follower, std::numeric_limits<std::size_t>::max())
+    return rewriteUntilSettled(std::move(stage), rules, follower, std::numeric_limits<std::size_t>::max(),
+                               stop)
         .stage;
 }
 
@@ -83,12 +84,13 @@ std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording,
 }
 
 Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan,
-                const std::vector<Rule>& rules, std::shared_ptr<const FusedTimes> times, Bodies bodies) {
+                const std::vector<Rule>& rules, std::shared_ptr<const FusedTimes> times, Bodies bodies,
+                const std::stop_token& stop) {
     if (plan.empty()) {
         return Stage::of(recording);
     }
     Follower follower(fusions, plan);
-    Stage stage = follow(recording, fusions, plan, rules, follower, std::move(times), bodies);
+    Stage stage = follow(recording, fusions, plan, rules, follower, std::move(times), bodies, stop);
     if (const std::vector<std::size_t> missed = follower.missed(); !missed.empty()) {
         throw notApplied(*recording, fusions.candidates[missed.front()],
                          "its rule does not match those ops once the rest is applied");
