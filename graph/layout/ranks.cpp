@@ -27,6 +27,7 @@ public:
         rank();
         chooseDetours();
         addHops();
+        connections_ = std::vector<Connection>(); // Sorting the hops needs as much memory.
         measurePaths();
         return std::move(grid_);
     }
@@ -36,6 +37,14 @@ private:
     static constexpr std::size_t noBundle = std::numeric_limits<std::size_t>::max();
 
     void addCells() {
+        std::size_t ends = 0;
+        for (const ScopeProblem::Wire& wire : problem_.wires) {
+            ends += wire.to.size();
+        }
+        connections_.reserve(ends);
+        grid_.hops.reserve(ends + mostPassages());
+        grid_.cells.reserve(childCount_ + static_cast<std::size_t>(problem_.inPorts + problem_.outPorts) +
+                            mostPassages());
         for (const ScopeProblem::Child& child : problem_.children) {
             const Size size = problem_.sideways ? Size{child.size.height, child.size.width} : child.size;
             grid_.cells.push_back({child.inner ? Kind::Frame : Kind::Box, size});
@@ -232,9 +241,11 @@ private:
     }
 
     /// A wire costs a cell in every row that it passes, so their total is kept linear in the children.
+    [[nodiscard]] std::size_t mostPassages() const { return 1500 + (childCount_ / 2); }
+
     [[nodiscard]] std::ptrdiff_t longestAffordable(std::vector<std::ptrdiff_t> spans) const {
         std::ranges::sort(spans);
-        auto budget = static_cast<std::ptrdiff_t>(1500 + (childCount_ / 2));
+        auto budget = static_cast<std::ptrdiff_t>(mostPassages());
         for (const std::ptrdiff_t length : spans) {
             budget -= std::max<std::ptrdiff_t>(length - 1, 0);
             if (budget < 0) {

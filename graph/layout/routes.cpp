@@ -118,6 +118,7 @@ private:
                               [&](const Grid::Detour& detour) { ++fromLanes[detour.to.cell]; });
         for (const bool isSource : {true, false}) {
             std::vector<Meeting> meetings;
+            meetings.reserve(grid_.hops.size() + grid_.detours.size());
             const auto meet = [&](const Meeting& meeting) {
                 if (grid_.cells[meeting.pin->cell].kind == Kind::Box) {
                     meetings.push_back(meeting);

@@ -33,6 +33,7 @@ ScopeProblem Wiring::take(BoxId frame) {
         int ownPort = ScopeProblem::noPort; ///< A wire enters the frame or leaves it, never both.
     };
     std::vector<Entry> entries;
+    entries.reserve(links.size());
     for (std::size_t i = 0; i < links.size(); ++i) {
         Entry& entry = entries.emplace_back(std::move(problem.wires[i]), links[i]);
         const auto renumber = [&](End& end, std::vector<int> Ports::* side) {
