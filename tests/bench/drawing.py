@@ -119,12 +119,12 @@ def window():
 
 
 def limit():
-    headings = ("Record", "Its peak", "First picture, ms", "Open a layer, ms", "The window's peak")
+    headings = ("Record", "Its peak", "First picture, ms", "Open a layer, ms", "The window's peak", "With fusions")
     table("Calls of one block, up to the most that a recording holds. Target: 4 GB", "Ops", *headings)
     for ops in (1_000_000, 10_000_000):
         Path("long.py").write_text(f"import models\n\ndef long():\n    return models.repeated({ops})\n")
         with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
             seconds, recording = process("fusescope", "record", "long.py:long", "-o", "long.fsr", rounds=1)
         first, toggle, *_ = milliseconds("clicks", "long.fsr")
-        exploring = process("ui-bench", "clicks", "long.fsr", rounds=1)[1]
-        row(f"{ops:,}", f"{seconds:.0f} s", f"{recording / 1e9:.2f} GB", first, toggle, f"{exploring / 1e9:.2f} GB")
+        peaks = (f"{process('ui-bench', kind, 'long.fsr', rounds=1)[1] / 1e9:.2f} GB" for kind in ("clicks", "search"))
+        row(f"{ops:,}", f"{seconds:.0f} s", f"{recording / 1e9:.2f} GB", first, toggle, *peaks)

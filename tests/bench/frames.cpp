@@ -1,5 +1,5 @@
-// ui-bench frames|clicks|ticks RECORDING: the milliseconds that the real window takes for those. drawing.py
-// says which it prints.
+// ui-bench frames|clicks|ticks|search RECORDING: the milliseconds that the real window takes for those.
+// drawing.py says which it prints. `search` is `clicks`, after asking for the fusions.
 #include "graph/api/finding.h"
 #include "ui/canvas/canvas.h"
 #include "ui/document/query.h"
@@ -43,6 +43,11 @@ public:
             window_.open({file});
             wait([&] { return document_.isOpening(); });
         });
+        wait();
+    }
+
+    /// For a recording so large that the window waits to be asked.
+    void search() {
         document_.awaitsSearch();
         wait();
     }
@@ -136,6 +141,9 @@ int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape): a benchm
     Bench bench(arguments.value(2).toStdString());
     if (arguments.value(1) == "frames") {
         bench.measureFrames();
+    } else if (arguments.value(1) == "search") {
+        bench.search();
+        bench.measureClicks(false);
     } else {
         bench.measureClicks(arguments.value(1) == "ticks");
     }
