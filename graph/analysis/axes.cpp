@@ -196,13 +196,14 @@ Axes::Axes(const Graph& graph, Wanted wanted) {
     }
 }
 
-Axes Axes::renumbered(const std::vector<RecordedId>& recorded) const {
+Axes Axes::renumbered(const Renumbering<RecordedId>& recorded) const {
     Axes moved;
     moved.names_ = names_;
     for (std::size_t index = 0; index < recorded.size() && !byNode_.empty(); ++index) {
-        moved.byNode_.push_back(recorded[index] ? byNode_[recorded[index].index()] : 0);
-        if (const auto clash = std::ranges::lower_bound(clashes_, recorded[index], {}, &Clash::op);
-            clash != clashes_.end() && clash->op == recorded[index]) {
+        const RecordedId own = recorded[NodeId(index)];
+        moved.byNode_.push_back(own ? byNode_[own.index()] : 0);
+        if (const auto clash = std::ranges::lower_bound(clashes_, own, {}, &Clash::op);
+            clash != clashes_.end() && clash->op == own) {
             moved.clashes_.push_back({NodeId(index), clash->text});
         }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/core/graph.h"
+#include "graph/core/renumbering.h"
 
 namespace fusescope {
 
@@ -35,7 +36,7 @@ public:
     explicit Axes(const Graph& graph, Wanted wanted = Wanted::Names);
 
     /// For a rewritten graph, given the recording's node for each of its own.
-    [[nodiscard]] Axes renumbered(const std::vector<RecordedId>& recorded) const;
+    [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded) const;
 
     /// A name or an empty string for each axis. Empty if no axis has a name.
     [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;

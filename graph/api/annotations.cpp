@@ -53,11 +53,9 @@ Heat gradientNormsOf(const Graph& recording) {
 }
 
 void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& remarks,
-                      const Compiled& compiled, const std::vector<NodeId>& shownAs) {
+                      const Compiled& compiled, const Renumbering<NodeId>& shownAs) {
     const Graph& recording = compiled.recording;
-    const auto shown = [&](const std::optional<RecordedId>& op) {
-        return op ? shownAs[op->index()] : NodeId();
-    };
+    const auto shown = [&](const std::optional<RecordedId>& op) { return op ? shownAs[*op] : NodeId(); };
     for (const GraphBreak& broken : compiled.facts.breaks) {
         annotations.cuts.push_back(
             {shown(broken.op), sourceText(Site{broken.file, broken.line}), breakText(broken)});
@@ -68,7 +66,7 @@ void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& r
             *events, [&](const CompilerEvent& event) { annotations.alerts[shown(event.op)] = text; });
     }
     for (const NodeId id : recording.ids()) {
-        if (const NodeId own = shownAs[id.index()]; own && recording.isLayer(id)) {
+        if (const NodeId own = shownAs[id]; own && recording.isLayer(id)) {
             annotations.kernels[own.index()] = static_cast<std::uint32_t>(compiled.kernelsIn(id));
         } else if (own && recording.isOp(id) && !isView(recording, id)) {
             const std::size_t count = compiled.kernelsIn(id);
@@ -84,7 +82,7 @@ void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& r
 } // namespace
 
 void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* compiled,
-                    const std::vector<NodeId>& shownAs, std::size_t size) {
+                    const Renumbering<NodeId>& shownAs, std::size_t size) {
     Annotations annotations;
     if (compiled != nullptr) {
         std::map<NodeId, std::string> remarks;
@@ -94,26 +92,25 @@ void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* c
     }
     if (const NodeId nan = recording.isTrainingStep() ? firstNan(recording) : NodeId();
         nan && recording.isOp(nan) && recording.op(nan).forward) {
-        annotations.alerts[shownAs[recording.op(nan).forward.index()]] = "its backward makes the first NaN";
+        annotations.alerts[shownAs[recording.op(nan).forward]] = "its backward makes the first NaN";
     }
     if (view.heat || view.colourBy > ColourBy::Dtype) {
         Heat heat = view.heat                          ? *view.heat
                     : view.colourBy == ColourBy::Saved ? savedBytesOf(recording)
                                                        : gradientNormsOf(recording);
-        std::ranges::for_each(heat.amounts,
-                              [&](auto& amount) { amount.first = shownAs[amount.first.index()]; });
+        std::ranges::for_each(heat.amounts, [&](auto& amount) { amount.first = shownAs[amount.first]; });
         std::erase_if(heat.amounts, [](const auto& amount) { return !amount.first; });
         if (heat.parting) {
-            annotations.alerts[shownAs[heat.parting.index()]] = "the values part here";
+            annotations.alerts[shownAs[heat.parting]] = "the values part here";
         }
         view.heat = std::make_shared<const Heat>(std::move(heat));
     }
     if (view.changes && recording.isTrainingStep()) {
         std::vector<Change> changes(size);
         for (const NodeId op : recording.ops() | std::views::filter([&](NodeId each) {
-                                   return static_cast<bool>(shownAs[each.index()]);
+                                   return static_cast<bool>(shownAs[each]);
                                })) {
-            changes[shownAs[op.index()].index()] = (*view.changes)[op.index()];
+            changes[shownAs[op].index()] = (*view.changes)[op.index()];
         }
         view.changes = std::make_shared<const std::vector<Change>>(std::move(changes));
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/analysis/compiled.h"
+#include "graph/core/renumbering.h"
 #include "graph/view/view.h"
 
 namespace fusescope {
@@ -9,7 +10,7 @@ namespace fusescope {
 /// `shownAs` gives that graph's node for each of the recording's, and `size` is its own. `compiled` may be
 /// null. The heat and the changes that `view` has are the recording's, and are carried over.
 void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* compiled,
-                    const std::vector<NodeId>& shownAs, std::size_t size);
+                    const Renumbering<NodeId>& shownAs, std::size_t size);
 
 /// Opens the layers around the first few cuts and alerts, unless the user has said otherwise.
 void openAroundAnnotations(ViewOptions& view, const Graph& shown);

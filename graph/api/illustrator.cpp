@@ -17,11 +17,11 @@ RecordedId Picture::recorded(NodeId id) const {
     if (id && graph().isOp(id) && graph().op(id).fusion) {
         return graph().op(id).fusion->parts.front().op;
     }
-    return id ? shown->stage.recorded[id.index()] : RecordedId();
+    return id ? shown->stage.recorded[id] : RecordedId();
 }
 
 BoxId Picture::boxOf(NodeId recorded) const {
-    NodeId id = recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded.index()] : NodeId();
+    NodeId id = recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded] : NodeId();
     while (id && !scene.view.boxOf(id)) {
         id = graph().parent(id);
     }
@@ -75,7 +75,7 @@ void markGenerated(std::vector<Region>& regions, const Fusions& fusions, const P
 std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proof, const Shown& shown) {
     std::map<NodeId, std::string> remarks;
     for (const auto& [op, note] : proof.lowered) {
-        const NodeId node = op.index() < shown.shownAs.size() ? shown.shownAs[op.index()] : NodeId();
+        const NodeId node = op.index() < shown.shownAs.size() ? shown.shownAs[op] : NodeId();
         // An estimate that did not run was lowered as its ops.
         const bool isOp = node && shown.stage.graph->isOp(node);
         if (const auto fusion = isOp ? shown.stage.graph->op(node).fusion : nullptr;
@@ -89,7 +89,7 @@ std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proo
 } // namespace
 
 std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
-    std::vector<NodeId> shownAs = stage.shownAs(recording_->size());
+    Renumbering<NodeId> shownAs = stage.shownAs(recording_->size());
     auto axes =
         stage.graph == recording_ ? axes_ : std::make_shared<const Axes>(axes_->renumbered(stage.recorded));
     auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(stage.graph));

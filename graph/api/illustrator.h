@@ -29,7 +29,7 @@ struct PictureOptions {
 /// A recording after a plan, with the way between the two.
 struct Shown {
     Stage stage;
-    std::vector<NodeId> shownAs; ///< By node of the recording, the node of the stage's graph.
+    Renumbering<NodeId> shownAs; ///< By node of the recording, the node of the stage's graph.
     std::shared_ptr<const Axes> axes;
     std::shared_ptr<const Index> index; ///< Only for the window.
 };

@@ -8,7 +8,7 @@ NodeId standInFor(const Picture& picture, const Graph& recording, NodeId node) {
     if (!recording.isTensor(node)) {
         return node;
     }
-    const NodeId shown = picture.shown->shownAs[node.index()];
+    const NodeId shown = picture.shown->shownAs[node];
     const BoxId box = shown ? picture.scene.view.boxOf(shown) : BoxId();
     if (box && picture.scene.view[box].node == shown) {
         return node;
@@ -27,7 +27,7 @@ bool openAround(const Picture& picture, const std::vector<NodeId>& nodes, ViewOp
     const ViewOptions before = view;
     for (const NodeId node : nodes) {
         const BoxId box = picture.boxOf(node);
-        const NodeId shown = picture.shown->shownAs[node.index()];
+        const NodeId shown = picture.shown->shownAs[node];
         if (!box && shown && graph.parent(shown)) {
             view.only.reset();
         }
@@ -86,7 +86,7 @@ BoxId regionOf(const Picture& picture, std::size_t candidate) {
 }
 
 NodeId unlessFusedAway(const Picture& picture, const Graph& recording, NodeId node) {
-    const NodeId shown = picture.shown->shownAs[node.index()];
+    const NodeId shown = picture.shown->shownAs[node];
     const auto first = std::ranges::lower_bound(recording.ops(), node);
     const bool isEmpty =
         recording.isLayer(node) && shown && picture.shown->index->findings.costs[shown].ops == 0;

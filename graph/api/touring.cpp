@@ -14,7 +14,7 @@ namespace {
 Plate plateOf(Picture drawn) {
     const auto picture = std::make_shared<const Picture>(std::move(drawn));
     return {{picture, &picture->scene}, [picture](NodeId recorded) {
-                const NodeId shown = picture->shown->shownAs[recorded.index()];
+                const NodeId shown = picture->shown->shownAs[recorded];
                 return shown ? picture->scene.view.boxOf(shown) : BoxId();
             }};
 }
@@ -38,7 +38,7 @@ Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recordi
         PictureOptions own = options;
         own.view.chosen.emplace();
         if (layer) {
-            if (!shown->shownAs[layer.index()]) {
+            if (!shown->shownAs[layer]) {
                 return Plate();
             }
             own.view.chosen->insert(keyOf(*recording, layer));

@@ -30,7 +30,7 @@ public:
         if (std::optional<Call> call =
                 callOf(graph_, id, [&](NodeId tensor) { return registerOf(tensor); })) {
             const auto& fusion = graph_.op(id).fusion;
-            call->recorded = stage_.recorded[id.index()];
+            call->recorded = stage_.recorded[id];
             const bool isRegion =
                 fusion && (fusion->body ||
                            needsKernel(graph_.meaning(id).kind, graph_.type(graph_.op(id).firstResult)));
@@ -42,7 +42,7 @@ public:
     /// A tensor that came about without an op is a look at the memory of one that is there.
     void addAlias(NodeId id, const AliasOffsets& offsets) {
         const TensorType& type = graph_.type(id);
-        const auto offset = offsets.find(stage_.recorded[id.index()]);
+        const auto offset = offsets.find(stage_.recorded[id]);
         for (const Edge& edge : graph_.edgesInto(id)) {
             if (graph_.isTensor(edge.from) && graph_.tensor(edge.from).storage == graph_.tensor(id).storage &&
                 graph_.type(edge.from).dtype == type.dtype && offset != offsets.end()) {
@@ -54,7 +54,7 @@ public:
                                                    {"storage_offset", {offset->second}}},
                                                   registerOf(id)));
                 program_.calls.back().isView = true;
-                program_.calls.back().recorded = stage_.recorded[id.index()];
+                program_.calls.back().recorded = stage_.recorded[id];
                 return;
             }
         }
@@ -128,7 +128,7 @@ private:
         Register& known = registers_[id];
         if (!known) {
             const Tensor& tensor = graph_.tensor(id);
-            const RecordedId recorded = stage_.recorded[id.index()];
+            const RecordedId recorded = stage_.recorded[id];
             const bool isMadeUp = !tensor.producer && !recorded;
             known = program_.addRegister({graph_.type(id), id, recorded, tensor.name(), tensor.requiresGrad,
                                           isMadeUp ? tensor.values() : nullptr,

@@ -148,13 +148,13 @@ private:
     [[nodiscard]] bool blocks(BoxId obstacle, BoxId member) const {
         const std::size_t mark = holder_[member.index()];
         const RecordedId op = mark != nobody ? view_.marks.all[mark].region.obstacle : RecordedId();
-        const NodeId shown = op ? shown_[op.index()] : NodeId();
+        const NodeId shown = op ? shown_[op] : NodeId();
         return shown && view_.boxOf(shown) == obstacle;
     }
 
     View& view_;
     const Graph& graph_;
-    std::span<const NodeId> shown_;
+    const Renumbering<NodeId>& shown_;
     const OpDigest& digest_;
     const Twins& twins_;
     std::vector<std::size_t> holder_;                        ///< By box, its mark.

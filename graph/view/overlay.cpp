@@ -4,13 +4,13 @@
 
 namespace fusescope {
 
-Overlay::Overlay(const Graph& graph, std::span<const Region> drawn, std::span<const NodeId> shownAs)
+Overlay::Overlay(const Graph& graph, std::span<const Region> drawn, const Renumbering<NodeId>& shownAs)
     : regions(drawn), shown(shownAs) {
     std::vector<bool> isListed(graph.ops().size());
     for (std::size_t region = 0; region < regions.size(); ++region) {
         lowestId = std::min(lowestId, regions[region].id);
         for (const RecordedId recorded : regions[region].ops | std::views::reverse) {
-            const NodeId op = shown[recorded.index()];
+            const NodeId op = shown[recorded];
             if (!op || isListed[graph.positionOf(op)]) {
                 continue;
             }

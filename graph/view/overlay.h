@@ -3,13 +3,14 @@
 
 #include "graph/analysis/regions.h"
 #include "graph/core/graph.h"
+#include "graph/core/renumbering.h"
 
 namespace fusescope {
 
 /// What it is made from must outlive it.
 class Overlay {
 public:
-    Overlay(const Graph& graph, std::span<const Region> drawn, std::span<const NodeId> shownAs);
+    Overlay(const Graph& graph, std::span<const Region> drawn, const Renumbering<NodeId>& shownAs);
 
     /// The positions of a region's ops in the graph, each once, from its last to its first.
     [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t region) const {
@@ -17,7 +18,7 @@ public:
     }
 
     std::span<const Region> regions;
-    std::span<const NodeId> shown; ///< By node of the recording, that of the graph.
+    const Renumbering<NodeId>& shown; ///< By node of the recording, that of the graph.
     /// The ops of fused regions that are drawn unfused, so that an original folds as the fused graph beside
     /// it does. They are in order.
     std::vector<NodeId> ticked;

@@ -73,14 +73,14 @@ bool isEmpty(const StyleRules& rules) {
 
 } // namespace
 
-Style Style::renumbered(const std::vector<NodeId>& shownAs) const {
+Style Style::renumbered(const Renumbering<NodeId>& shownAs) const {
     Style result = *this;
     for (StyleRules* rules : {&result.nodes, &result.edges}) {
         const std::map<NodeId, std::vector<StyleRule>> inOrder(rules->byNode.begin(), rules->byNode.end());
         rules->byNode.clear();
         for (const auto& [node, own] : inOrder) {
             if (node.index() < shownAs.size()) {
-                std::ranges::copy(own, std::back_inserter(rules->byNode[shownAs[node.index()]]));
+                std::ranges::copy(own, std::back_inserter(rules->byNode[shownAs[node]]));
             }
         }
     }

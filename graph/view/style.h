@@ -1,6 +1,7 @@
 // A user's rules for how boxes and wires look. docs/diagrams.md describes the file.
 #pragma once
 
+#include "graph/core/renumbering.h"
 #include "graph/view/theme.h"
 
 #include <unordered_map>
@@ -46,7 +47,7 @@ struct Style {
     StyleRules edges;
 
     /// The same style for a rewritten graph. `shownAs` maps the recording's nodes to that graph's.
-    [[nodiscard]] Style renumbered(const std::vector<NodeId>& shownAs) const;
+    [[nodiscard]] Style renumbered(const Renumbering<NodeId>& shownAs) const;
 };
 
 /// The theme that the style names, or else `usual`, with the style's font.

@@ -24,20 +24,20 @@ Scene sceneWith(const Stage& stage, std::size_t recordingSize, const std::vector
                 const ViewOptions& options) {
     PlainEngine engine;
     LayoutCache cache;
-    const std::vector<NodeId> shown = stage.shownAs(recordingSize);
+    const Renumbering<NodeId> shown = stage.shownAs(recordingSize);
     const Overlay overlay(*stage.graph, regions, shown);
     return layOut(makeView(stage.graph, options, nullptr, &overlay), engine, cache);
 }
 
 /// By geometry alone, whatever the tree of boxes says.
-void checkRegions(const Scene& scene, const std::vector<NodeId>& shown, const std::vector<Region>& regions) {
+void checkRegions(const Scene& scene, const Renumbering<NodeId>& shown, const std::vector<Region>& regions) {
     CHECK_THAT(testing::faultsOf(scene), Catch::Matchers::IsEmpty());
     const View& view = scene.view;
     std::vector<Rect> chips;
     for (const Mark& mark : view.marks.all) {
         std::set<BoxId> own;
         for (const RecordedId op : std::ranges::find(regions, mark.region.id, &Region::id)->ops) {
-            own.insert(view.boxOf(shown[op.index()]));
+            own.insert(view.boxOf(shown[op]));
         }
         for (const BoxId frame : mark.frames) {
             const Rect chip = scene.titleOf(frame);

@@ -183,7 +183,7 @@ void Navigator::pursue() {
     PictureOptions options = document_.options();
     const Graph& recording = *document_.opened()->graph;
     if (recording.isTrainingStep() && !nodes.empty() && recording.isOp(nodes.front()) &&
-        !canvas.picture()->shown->shownAs[nodes.front().index()]) {
+        !canvas.picture()->shown->shownAs[nodes.front()]) {
         const Phases wanted =
             recording.op(nodes.front()).phase == Phase::Forward ? Phases::Forward : Phases::Backward;
         if (std::exchange(options.view.phases, wanted) != wanted) {
@@ -373,7 +373,7 @@ void Navigator::describe() {
         return;
     }
     const NodeId shown = shownOnly_    ? shownOnly_
-                         : place_.node ? picture->shown->shownAs[place_.node.index()]
+                         : place_.node ? picture->shown->shownAs[place_.node]
                                        : NodeId();
     NodeId node = place_.node;
     const std::optional<std::size_t> candidate = shownOnly_ ? std::nullopt : place_.candidate;

@@ -53,12 +53,12 @@ std::vector<Match> takeWanted(const Stage& stage, Context& context, const Rule& 
     if (waiting.empty()) {
         return {};
     }
-    const std::vector<NodeId> shown = stage.shownAs(recordingSize);
+    const Renumbering<NodeId> shown = stage.shownAs(recordingSize);
     context.teams.assign(stage.graph->size(), 0);
     for (std::uint32_t team = 0; const std::vector<RecordedId>& ops : waiting) {
         ++team;
         for (const NodeId op : ops) {
-            context.teams[shown[op.index()].index()] = team;
+            context.teams[shown[op].index()] = team;
         }
     }
     std::vector<NodeId> inTeams;

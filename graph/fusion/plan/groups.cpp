@@ -141,14 +141,13 @@ std::vector<std::size_t> groupsInnermostFirst(const Fusions& fusions) {
 
 Match matchOn(const Stage& stage, const Fusions& fusions, std::size_t candidate) {
     const Group& group = fusions.groups.at(candidate - fusions.firstGroup());
-    const std::vector<NodeId> shown = stage.shownAs(fusions.recordingSize);
+    const Renumbering<NodeId> shown = stage.shownAs(fusions.recordingSize);
     std::vector<NodeId> ops;
     ops.reserve(group.ops.size());
     for (const NodeId op : group.ops) {
         ops.push_back(
-            shown[op.index()]
-                ? shown[op.index()]
-                : throw UsageError("A group has an op that is not in the forward pass.", whereIdsAre));
+            shown[op] ? shown[op]
+                      : throw UsageError("A group has an op that is not in the forward pass.", whereIdsAre));
     }
     Match match = matchGroup(Context(*stage.graph), std::move(ops));
     match.name = group.name;

@@ -73,20 +73,21 @@ public:
         if (info.failure) {
             info.failure->node = moved(info.failure->node);
         }
-        Stage next{.recorded = std::vector<RecordedId>(builder_.partial().size()),
-                   .madeBy = std::move(madeBy_),
+        std::vector<RecordedId> recorded(builder_.partial().size());
+        Stage next{.madeBy = std::move(madeBy_),
                    .matchCount = stage_.matchCount + matches_.size(),
                    .times = stage_.times,
                    .bodies = stage_.bodies};
         next.madeBy.resize(builder_.partial().ops().size());
         for (const NodeId id : graph_.ids()) {
             if (moved(id) && (!graph_.isOp(id) || matchOf(id) == nullptr)) {
-                next.recorded[moved(id).index()] = stage_.recorded[id.index()];
+                recorded[moved(id).index()] = stage_.recorded[id];
                 if (graph_.isOp(id)) {
                     next.madeBy[builder_.partial().positionOf(moved(id))] = stage_.makerOf(id);
                 }
             }
         }
+        next.recorded = Renumbering(std::move(recorded));
         next.graph = std::make_shared<const Graph>(std::move(builder_).finish());
         return next;
     }
@@ -310,7 +311,7 @@ private:
                                         : part.function;
                     fusion.parts.push_back(part);
                 }
-            } else if (const RecordedId recorded = stage_.recorded[op.index()]) {
+            } else if (const RecordedId recorded = stage_.recorded[op]) {
                 const NodeId layer = graph_.parent(op);
                 const bool alone = layer && opsInside_[layer] == 1 && !graph_.name(layer).empty();
                 fusion.parts.push_back({recorded, graph_.meaning(op).kind, OpKind::Unlisted,

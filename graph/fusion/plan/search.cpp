@@ -122,7 +122,7 @@ private:
 
     static Instance instanceOf(const Stage& stage, NodeId op) {
         const auto& fusion = stage.graph->op(op).fusion;
-        return {stage.makerOf(op), fusion ? fusion->parts.front().op : stage.recorded[op.index()]};
+        return {stage.makerOf(op), fusion ? fusion->parts.front().op : stage.recorded[op]};
     }
 
     /// An op that is taken is gone, so only the alternatives noted by now can want it too.

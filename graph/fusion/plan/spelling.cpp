@@ -52,7 +52,7 @@ private:
 
     /// A tensor of the layer that the ops are in has its own name. Any other is named for its part.
     std::string nameOf(NodeId id, std::string role) {
-        const RecordedId recorded = stage_.recorded[id.index()];
+        const RecordedId recorded = stage_.recorded[id];
         if (const auto known =
                 std::ranges::find(edit_.names, recorded, &std::pair<std::string, RecordedId>::second);
             known != edit_.names.end() || !recorded) {
@@ -202,8 +202,7 @@ std::shared_ptr<const SourceEdit> spell(const Stage& stage, const Match& match) 
     const Rewrite& rewrite = match.forSource ? *match.forSource : match.rewrite;
     const OpKind kind = match.rewrite.main().schema.meaning.kind;
     if ((!isFunctional(kind) && !isProductWithSum(kind)) || rewrite.replacements().size() != 1 ||
-        match.hoisted ||
-        std::ranges::any_of(match.ops, [&](NodeId op) { return !stage.recorded[op.index()]; })) {
+        match.hoisted || std::ranges::any_of(match.ops, [&](NodeId op) { return !stage.recorded[op]; })) {
         return nullptr;
     }
     return Speller(stage, match, rewrite).spell();

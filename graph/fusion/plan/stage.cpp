@@ -7,11 +7,10 @@ namespace fusescope {
 Stage Stage::of(std::shared_ptr<const Graph> recording, Phases phases) {
     if (recording->isTrainingStep()) {
         auto [graph, recorded] = projectionOf(*recording, phases);
-        return {std::make_shared<const Graph>(std::move(graph)), std::move(recorded)};
+        return {std::make_shared<const Graph>(std::move(graph)), Renumbering(std::move(recorded))};
     }
-    std::vector<RecordedId> ids(recording->size());
-    std::ranges::transform(recording->ids(), ids.begin(), [](NodeId id) { return RecordedId(id); });
-    return {std::move(recording), std::move(ids)};
+    const std::size_t size = recording->size();
+    return {std::move(recording), Renumbering<RecordedId>::identity(size)};
 }
 
 std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
@@ -20,8 +19,8 @@ std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
     for (const NodeId op : ops) {
         if (const auto& fusion = graph->op(op).fusion) {
             std::ranges::transform(fusion->parts, std::back_inserter(result), &Fusion::Part::op);
-        } else if (recorded[op.index()]) {
-            result.push_back(recorded[op.index()]);
+        } else if (recorded[op]) {
+            result.push_back(recorded[op]);
         }
     }
     std::ranges::sort(result);
@@ -30,7 +29,7 @@ std::vector<RecordedId> Stage::recordedOps(std::span<const NodeId> ops) const {
 
 Body Stage::withRecordedOps(Body body) const {
     for (Call& call : body.calls) {
-        call.recorded = call.recorded ? call.recorded : recorded[call.node.index()];
+        call.recorded = call.recorded ? call.recorded : recorded[call.node];
     }
     return body;
 }
@@ -40,18 +39,21 @@ RecordedId Stage::firstRecordedOp(NodeId op) const {
     return ops.empty() ? RecordedId() : ops.front();
 }
 
-std::vector<NodeId> Stage::shownAs(std::size_t recordingSize) const {
+Renumbering<NodeId> Stage::shownAs(std::size_t recordingSize) const {
+    if (recorded.isIdentity()) {
+        return Renumbering<NodeId>::identity(recordingSize);
+    }
     std::vector<NodeId> shown(recordingSize);
     for (const NodeId id : graph->ids()) {
         if (graph->isOp(id) && graph->op(id).fusion) {
             for (const Fusion::Part& part : graph->op(id).fusion->parts) {
                 shown[part.op.index()] = id;
             }
-        } else if (recorded[id.index()] && !shown[recorded[id.index()].index()]) {
-            shown[recorded[id.index()].index()] = id;
+        } else if (recorded[id] && !shown[recorded[id].index()]) {
+            shown[recorded[id].index()] = id;
         }
     }
-    return shown;
+    return Renumbering(std::move(shown));
 }
 
 } // namespace fusescope

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/analysis/phases.h"
+#include "graph/core/renumbering.h"
 #include "graph/fusion/match/rule.h"
 
 namespace fusescope {
@@ -14,7 +15,7 @@ using FusedTimes = std::map<std::vector<RecordedId>, std::uint64_t>;
 struct Stage {
     std::shared_ptr<const Graph> graph;
     /// By node, the recording's node that it is, or whose value it has. No id for the rest.
-    std::vector<RecordedId> recorded;
+    Renumbering<RecordedId> recorded;
     std::vector<MatchId> madeBy; ///< By position of an op. Empty before the first rewrite.
     std::size_t matchCount = 0;
     std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
@@ -34,7 +35,7 @@ struct Stage {
     /// The first recorded op that this one stands for. No id for no id, or for an op that stands for none.
     [[nodiscard]] RecordedId firstRecordedOp(NodeId op) const;
     /// By node of the recording, the node that is it or has fused it.
-    [[nodiscard]] std::vector<NodeId> shownAs(std::size_t recordingSize) const;
+    [[nodiscard]] Renumbering<NodeId> shownAs(std::size_t recordingSize) const;
 };
 
 } // namespace fusescope
