@@ -4,12 +4,14 @@
 #include "graph/analysis/diff.h"
 #include "graph/analysis/findings.h"
 #include "graph/core/text.h"
+#include "graph/view/op_digest.h"
 #include "graph/view/theme.h"
 
 #include "graph/core/fsr_format.h"
 #include <algorithm>
 #include <cmath>
 #include <fmt/format.h>
+#include <set>
 #include <utility>
 
 namespace fusescope {
@@ -21,6 +23,28 @@ using Tone = Colouring::Tone;
 BoxId leafOf(const View& view, NodeId op) {
     const BoxId box = view.boxOf(op);
     return box && !view[box].isFrame() ? box : BoxId();
+}
+
+/// The boxes that an op's parameters count in. A folded op has no box of its own, so the ops that read its
+/// result count them.
+std::set<BoxId> boxesThatCount(const View& view, NodeId op) {
+    const Graph& graph = *view.graph;
+    std::set<BoxId> boxes;
+    std::set<NodeId> seen;
+    for (std::vector<NodeId> pending{op}; !pending.empty();) {
+        const NodeId id = pending.back();
+        pending.pop_back();
+        if (const BoxId box = graph.isOp(id) ? leafOf(view, id) : BoxId()) {
+            boxes.insert(box);
+        } else if (!graph.isOp(id) || graph.op(id).folded) {
+            for (const Edge& edge : graph.edgesFrom(id)) {
+                if (edge.kind == EdgeKind::Data && seen.insert(edge.to).second) {
+                    pending.push_back(edge.to);
+                }
+            }
+        }
+    }
+    return boxes;
 }
 
 /// From pale amber to red, and darker all the way, so that it reads without colour too.
@@ -54,8 +78,10 @@ std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
     }
     std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.
     forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
-        for (const BoxId box : {leafOf(view, op), BoxId(0)}) {
-            if (box && std::exchange(counted[box.index()], parameter) != parameter) {
+        std::set<BoxId> boxes = countsParameters(graph, op) ? boxesThatCount(view, op) : std::set<BoxId>();
+        boxes.insert(BoxId(0));
+        for (const BoxId box : boxes) {
+            if (std::exchange(counted[box.index()], parameter) != parameter) {
                 (box == BoxId(0) ? total : costs[box.index()]).addParameter(graph, parameter);
             }
         }

@@ -15,7 +15,8 @@ OpDigest::OpDigest(const Graph& graph, const Constants& constants) {
         std::uint32_t earliest = position + 1;
         for (const Edge& edge : graph.edgesInto(op)) {
             const bool isTensor = graph.isTensor(edge.from);
-            if (edge.kind == EdgeKind::Data && graph.tensor(edge.from).origin == Origin::Parameter) {
+            if (edge.kind == EdgeKind::Data && graph.tensor(edge.from).origin == Origin::Parameter &&
+                countsParameters(graph, op)) {
                 reads_.push_back({position, edge.from, std::exchange(readUntil[edge.from], position + 1)});
             }
             if (isTensor && isConstantLeaf(graph, edge.from)) {
@@ -42,6 +43,10 @@ bool isConstantLeaf(const Graph& graph, NodeId tensor) {
     const NodeId producer = graph.tensor(tensor).producer;
     return producer ? graph.op(producer).folded
                     : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
+}
+
+bool countsParameters(const Graph& graph, NodeId op) {
+    return graph.op(op).phase != Phase::Backward;
 }
 
 bool isPlainView(const Graph& graph, NodeId op) {

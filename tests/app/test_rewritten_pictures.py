@@ -1,0 +1,44 @@
+"""Pictures of a graph that is not the recording's own: a fused one, or some phases of a training step."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+import torch
+from support import Graph, run
+from torch import nn
+
+import fusescope
+
+
+def texts_by_node(svg):
+    groups = [each for each in ElementTree.fromstring(svg).iter() if each.get("id", "").startswith("node-")]
+    texts = {int(each.get("id").removeprefix("node-")): " ".join(each.itertext()) for each in groups}
+    assert len(texts) == len(groups)
+    return texts
+
+
+def convolutions():
+    """The first pair has 3·8·9 + 8 + 2·8 = 240 parameters, and the last convolution 8·4 + 4 = 36."""
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 4, 1)).eval()
+    return fusescope.record(model, torch.randn(1, 3, 8, 8))
+
+
+def step():
+    """Each block has 8·8 + 8 + 2·8 = 88 parameters. Backward ops read only the norm's 16 by name."""
+    blocks = [nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.Tanh()) for _ in range(2)]
+    return fusescope.record(nn.Sequential(*blocks), torch.randn(2, 8), backward=True)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_fused_op_is_coloured_by_the_parameters_that_were_folded_into_it(fused):
+    svg = convolutions().to_svg("all", color_by="params", fused=fused)
+    figures = sorted(map(int, re.findall(r"(\d+) params · [\d.]+%</text>", svg)))
+    assert figures == ([36, 240] if fused else [16, 36, 224])
+
+
+@pytest.mark.parametrize(("phase", "expected"), [("forward", [88, 88]), ("backward", []), ("both", [88, 88])])
+def test_a_backward_layer_gives_no_part_of_its_parameters_as_the_whole(phase, expected):
+    plain, coloured = (step().to_svg(1, phase=phase, fold=False, **more) for more in ({}, {"color_by": "params"}))
+    assert list(map(int, re.findall(r"(\d+) params</text>", plain))) == expected
+    assert list(map(int, re.findall(r"(\d+) params · [\d.]+%</text>", coloured))) == expected
