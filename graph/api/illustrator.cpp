@@ -86,6 +86,18 @@ std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proo
     return std::make_shared<const std::map<NodeId, std::string>>(std::move(remarks));
 }
 
+/// For some phases of a training step. Where several nodes stand for one layer, the first has its id.
+std::shared_ptr<const std::vector<RecordedId>> recordedIdsOf(const Stage& stage,
+                                                             const Renumbering<NodeId>& shownAs) {
+    std::vector<RecordedId> ids(stage.graph->size());
+    for (const NodeId id : stage.graph->ids()) {
+        if (const RecordedId recorded = stage.recorded[id]; recorded && shownAs[recorded] == id) {
+            ids[id.index()] = recorded;
+        }
+    }
+    return std::make_shared<const std::vector<RecordedId>>(std::move(ids));
+}
+
 } // namespace
 
 std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
@@ -93,8 +105,11 @@ std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
     auto axes =
         stage.graph == recording_ ? axes_ : std::make_shared<const Axes>(axes_->renumbered(stage.recorded));
     auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(stage.graph));
+    // A fused graph has a JSON export of its own.
+    auto exportedIds =
+        stage.graph != recording_ && stage.matchCount == 0 ? recordedIdsOf(stage, shownAs) : nullptr;
     return std::make_shared<const Shown>(std::move(stage), std::move(shownAs), std::move(axes),
-                                         std::move(index));
+                                         std::move(index), std::move(exportedIds));
 }
 
 void Illustrator::begin() {
@@ -131,6 +146,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     const bool showsKernels = options.kernels && compiled_ && plan.empty();
     ViewOptions viewOptions = options.view;
     viewOptions.axes = shown_->axes;
+    viewOptions.exportedIds = shown_->exportedIds;
     if (options.proof && !plan.empty() && options.proof->plan == plan) {
         viewOptions.remarks = remarksOf(*options.proof, *shown_);
     }

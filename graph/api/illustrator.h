@@ -31,7 +31,8 @@ struct Shown {
     Stage stage;
     Renumbering<NodeId> shownAs; ///< By node of the recording, the node of the stage's graph.
     std::shared_ptr<const Axes> axes;
-    std::shared_ptr<const Index> index; ///< Only for the window.
+    std::shared_ptr<const Index> index;                         ///< Only for the window.
+    std::shared_ptr<const std::vector<RecordedId>> exportedIds; ///< As in ViewOptions.
 };
 
 struct Picture {

@@ -42,8 +42,12 @@ Surface::Group groupOf(const View& view, BoxId id) {
                 tooltipOf(view, id), id};
     }
     const bool isNode = box.node && box.kind != BoxKind::Output && box.kind != BoxKind::Input;
-    return {isNode ? fmt::format("node-{}", box.node.index()) : fmt::format("box-{}", id.index()),
-            groupKind(box), tooltipOf(view, id), id};
+    const auto& exportedIds = view.options.exportedIds;
+    const NodeId node = !isNode       ? NodeId()
+                        : exportedIds ? NodeId((*exportedIds)[box.node.index()])
+                                      : box.node;
+    return {node ? fmt::format("node-{}", node.index()) : fmt::format("box-{}", id.index()), groupKind(box),
+            tooltipOf(view, id), id};
 }
 
 /// Draws on another surface, in colours near the background's.

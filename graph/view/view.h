@@ -94,6 +94,8 @@ struct ViewOptions {
     std::shared_ptr<const Heat> heat;
     std::shared_ptr<const Annotations> annotations;
     Phases phases = Phases::Forward; ///< Of a training step.
+    /// By node, its id in the JSON export, or no id. Null if every node has its own id there.
+    std::shared_ptr<const std::vector<RecordedId>> exportedIds;
 
     /// Opens a layer, and those around it or around any other node.
     void openAround(const Graph& graph, NodeId node);

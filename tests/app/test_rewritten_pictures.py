@@ -42,3 +42,12 @@ def test_a_backward_layer_gives_no_part_of_its_parameters_as_the_whole(phase, ex
     plain, coloured = (step().to_svg(1, phase=phase, fold=False, **more) for more in ({}, {"color_by": "params"}))
     assert list(map(int, re.findall(r"(\d+) params</text>", plain))) == expected
     assert list(map(int, re.findall(r"(\d+) params · [\d.]+%</text>", coloured))) == expected
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward", "both"])
+def test_the_ids_in_a_picture_of_a_training_step_are_those_of_its_json(phase):
+    recording = step()
+    graph, texts = Graph.of(recording), texts_by_node(recording.to_svg("all", phase=phase, fold=False))
+    ops = [op for op in graph.ops if phase in ("both", op["phase"])]
+    assert {node for node in texts if graph.nodes[node]["kind"] == "op"} == {op["id"] for op in ops}
+    assert all(op["name"].removeprefix("aten::") in texts[op["id"]] for op in ops)
