@@ -45,6 +45,16 @@ void warnOfIdlePatterns(const View& view, const Warn& warn) {
     }
 }
 
+void warnOfEmptyLayer(const Picture& picture, const Warn& warn) {
+    const View& view = picture.scene.view;
+    if (view.options.only &&
+        std::ranges::none_of(view.opBoxes, [](BoxId box) { return static_cast<bool>(box); })) {
+        warn("The layer '" + *view.options.only + "' has no op to draw" +
+             (picture.shown->stage.matchCount > 0 ? " once the plan is fused" : "") +
+             ". Draw a layer around it.");
+    }
+}
+
 std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& recording,
                                         const PictureOptions& options, const Choices& choices,
                                         const Services& services) {
@@ -54,6 +64,7 @@ std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& reco
         services.warn(warning);
     }
     warnOfIdlePatterns(picture->scene.view, services.warn);
+    warnOfEmptyLayer(*picture, services.warn);
     return picture;
 }
 
@@ -85,13 +96,21 @@ void warnAbout(const Graph& recording, const Warn& warn) {
 
 Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& recording, PictureOptions options,
                 const Chooser& chooser, const Services& services) {
+    options.fused = options.fused || (!options.outlines && chooser.isExplicit());
     if (!format.isPicture()) {
+        if (options.fused) {
+            services.warn("This format holds the pass as it was recorded, with no fusion applied. For the "
+                          "fused graph as JSON, use fuse --graph.");
+        }
         return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}); };
     }
-    options.fused = options.fused || (!options.outlines && chooser.isExplicit());
     options.kernels = options.kernels && !options.outlines;
     if (options.view.phases != Phases::Forward && !recording->isTrainingStep()) {
         throw UsageError("The recording has no backward pass to draw.", "Record the model with --backward.");
+    }
+    if (options.fused && options.view.phases != Phases::Forward) {
+        services.warn(
+            "Only the forward pass alone can be drawn fused, so this picture is not. Use --phase forward.");
     }
     if (format.shows == Format::Shows::Tour) {
         const Tour tour = tourOf(recording, options, chooseUnlisted(chooser, recording, services.warn),

@@ -51,3 +51,17 @@ def test_the_ids_in_a_picture_of_a_training_step_are_those_of_its_json(phase):
     ops = [op for op in graph.ops if phase in ("both", op["phase"])]
     assert {node for node in texts if graph.nodes[node]["kind"] == "op"} == {op["id"] for op in ops}
     assert all(op["name"].removeprefix("aten::") in texts[op["id"]] for op in ops)
+
+
+@pytest.mark.parametrize(
+    ("recording", "options", "warning"),
+    [
+        (convolutions, ["--layer=0", "-o", "net.svg"], "The layer '0' has no op to draw once the plan is fused"),
+        (convolutions, ["-o", "net.json"], "with no fusion applied"),
+        (step, ["--phase=both", "-o", "net.svg"], "Use --phase forward"),
+    ],
+)
+def test_an_export_that_cannot_be_fused_says_so(recording, options, warning):
+    recording().save("net.fsr")
+    assert run("export", "net.fsr", *options).stderr == ""
+    assert warning in run("export", "net.fsr", "--fused", *options).stderr
