@@ -21,7 +21,7 @@ public:
     }
 
     [[nodiscard]] std::size_t size() const { return size_; }
-    [[nodiscard]] bool isIdentity() const { return table_.empty(); }
+    [[nodiscard]] bool isIdentity() const { return table_.size() != size_; }
     [[nodiscard]] To operator[](NodeId from) const { return isIdentity() ? To(from) : table_[from.index()]; }
 
 private:

@@ -65,3 +65,18 @@ def test_an_export_that_cannot_be_fused_says_so(recording, options, warning):
     recording().save("net.fsr")
     assert run("export", "net.fsr", *options).stderr == ""
     assert warning in run("export", "net.fsr", "--fused", *options).stderr
+
+
+@pytest.mark.filterwarnings("ignore:The pass returned no tensor")
+def test_a_step_with_no_forward_pass_has_an_empty_forward_picture():
+    model = nn.Linear(8, 8)
+    loss, gradient = model(torch.randn(2, 8)).sum(), torch.ones(())
+    with fusescope.Recorder(model, backward=True) as recorder:
+        loss.backward(gradient)
+    recorder.recording.save("net.fsr")
+    ops = Graph.of(recorder.recording).ops
+    assert {op["phase"] for op in ops} == {"backward"}
+    run("export", "net.fsr", "-o", "net.html")
+    assert texts_by_node(recorder.recording.to_svg("all")) == {}
+    refused = run("fuse", "net.fsr", f"--group={ops[0]['id']},{ops[1]['id']}", status=2)
+    assert "Pick at least one forward op" in refused.stderr
