@@ -64,8 +64,8 @@ std::string figureOf(ColourBy by, double amount) {
     }
 }
 
-/// The cost of each box, and that of all of them with a shared parameter counted once.
-std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
+/// The time, FLOPs and bytes of each box, and those of all of them.
+std::pair<std::vector<Cost>, Cost> workOfBoxes(const View& view) {
     const Graph& graph = *view.graph;
     std::vector<Cost> costs(view.boxes.size());
     Cost total;
@@ -76,6 +76,14 @@ std::pair<std::vector<Cost>, Cost> costsOfBoxes(const View& view) {
             total.add(work);
         }
     }
+    return {std::move(costs), total};
+}
+
+/// The parameters of each box, and those of the graph with a shared one counted once.
+std::pair<std::vector<Cost>, Cost> parametersOfBoxes(const View& view) {
+    const Graph& graph = *view.graph;
+    std::vector<Cost> costs(view.boxes.size());
+    Cost total;
     std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.
     forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
         std::set<BoxId> boxes = countsParameters(graph, op) ? boxesThatCount(view, op) : std::set<BoxId>();
@@ -96,7 +104,7 @@ std::string timeTitle(const Graph& graph) {
 
 Colouring byCost(const View& view) {
     const ColourBy by = view.options.colourBy;
-    const auto [costs, total] = costsOfBoxes(view);
+    const auto [costs, total] = by == ColourBy::Params ? parametersOfBoxes(view) : workOfBoxes(view);
     const auto field = by == ColourBy::Time    ? &Cost::time
                        : by == ColourBy::Flops ? &Cost::flops
                        : by == ColourBy::Bytes ? &Cost::bytes
