@@ -97,7 +97,7 @@ Proof proveInWorker(const Opened& opened, const Request& model, const Fusions& f
     Worker worker(source, model,
                   ProofRequest{filterFor(fusions.rules),
                                fusions.groups,
-                               plan,
+                               plan.keys(),
                                options.times || options.onlyFaster,
                                options.onlyFaster,
                                !options.save.empty(),

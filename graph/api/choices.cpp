@@ -43,7 +43,7 @@ void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const
     }
     for (std::size_t index = changed.firstGroup(); index < changed.candidates.size(); ++index) {
         if (const CandidateKey key = changed.candidates[index].key;
-            !fusions->positions.contains(key) || plan.contains(key)) {
+            !fusions->keys->positions.contains(key) || plan.contains(key)) {
             choose(next, changed, index, true);
         }
     }

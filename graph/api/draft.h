@@ -8,7 +8,8 @@ namespace fusescope {
 
 /// One state of the choices, with the sums that the window shows. It never changes.
 struct Draft {
-    /// It shares the catalogue of an `earlier` one that has the same candidates.
+    /// If an `earlier` one has the same candidates, this shares its catalogue, and looks only at the
+    /// candidates whose ticks differ.
     static std::shared_ptr<const Draft> of(const Graph& recording, Choices choices,
                                            const Draft* earlier = nullptr);
 

@@ -54,7 +54,7 @@ void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusion
     out += "{\"candidates\":";
     json::writeArray(out, fusions.candidates, [&](const Candidate& candidate) {
         Json json =
-            candidateJson(fusions.positions.at(candidate.key), candidate, chosen.contains(candidate.key),
+            candidateJson(fusions.keys->positions.at(candidate.key), candidate, chosen.contains(candidate.key),
                           proof != nullptr ? proof->checkOf(candidate) : nullptr);
         json["source"] = json::orNull(linesOf(recording, candidate));
         if (compiled) {

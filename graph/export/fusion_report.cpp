@@ -272,7 +272,7 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     }
     if (!fusions.candidates.empty()) {
         const std::size_t after = fusions.opsAfter(chosen);
-        const std::size_t runnable = fusions.opsAfterRunnable(chosen);
+        const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
         text += fmt::format("\nThe {} turns {} into {}{}.\n",
                             chosen == fusions.defaultPlan ? "default plan" : "plan",
                             plural(fusions.opsBefore, "op"), plural(after, "op"),

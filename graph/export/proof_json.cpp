@@ -116,7 +116,7 @@ Json keptProofJson(const KeptProof& kept) {
     Json json{{"recording", kept.recording},
               {"verified_on", kept.verifiedOn},
               {"timed_on", kept.timedOn},
-              {"plan", json::arrayOf(kept.proof.plan, keyText)}};
+              {"plan", json::arrayOf(kept.proof.plan.keys(), keyText)}};
     addWholeProof(json, &kept.proof);
     json["candidates"] = json::arrayOf(kept.proof.candidates, [](const auto& entry) {
         return Json{{"key", keyText(entry.first)}, {"verified", checkJson(&entry.second)}};

@@ -121,7 +121,7 @@ struct Source {
 struct ProofRequest {
     std::vector<std::string> rules; ///< As rulesNamed takes them.
     std::vector<Group> groups;
-    std::optional<Plan> plan; ///< The default plan if unset.
+    std::optional<std::set<CandidateKey>> plan; ///< The default plan if unset.
     bool times = false;
     bool onlyFaster = false; ///< Keep only the candidates that measurably help, and those that they need.
     bool saves = false;      ///< The fused model is wanted too.

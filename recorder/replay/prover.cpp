@@ -34,7 +34,7 @@ public:
         if (request_.portable) {
             dropKernelCaveats(fusions_);
         }
-        proof_.plan = request_.plan.value_or(fusions_.defaultPlan);
+        proof_.plan = request_.plan ? Plan(*request_.plan) : fusions_.defaultPlan;
         static_cast<void>(
             fusions_.chosenIn(proof_.plan)); // A plan for another pass fails before any long work.
         blockPinned();
@@ -178,7 +178,7 @@ private:
         Plan& plan = proof_.plan;
         for (const auto& [key, check] : proof_.candidates) {
             if (!check.passed) {
-                choose(plan, fusions_, fusions_.positions.at(key), false);
+                choose(plan, fusions_, fusions_.keys->positions.at(key), false);
             }
         }
         if (request_.onlyFaster) {

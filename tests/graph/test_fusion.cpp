@@ -126,7 +126,8 @@ TEST_CASE("a choice that is not applied is an error") {
         fusions.candidates, [](const Candidate& each) { return !each.alternatives.empty(); });
     REQUIRE(contested != fusions.candidates.end());
     Plan both = fusions.defaultPlan;
-    both.insert({contested->key, keyAt(contested->alternatives.front())});
+    both.insert(contested->key);
+    both.insert(keyAt(contested->alternatives.front()));
     CHECK_THROWS_WITH(applyPlan(graph, fusions, both), ContainsSubstring("cannot be applied"));
 }
 
@@ -189,7 +190,7 @@ TEST_CASE("a timing is the median and the quartiles of each round's own ratio") 
 TEST_CASE("keeping only what is faster keeps that, what it needs, and nothing else") {
     const Fusions fusions = findFusions(resnet18(), allRules());
     Proof proof{.plan = fusions.defaultPlan};
-    for (const CandidateKey key : proof.plan) {
+    for (const CandidateKey key : proof.plan.keys()) {
         proof.candidates[key].timing = Timing::of({{1, 1, 1}, {0.5, 1, 2}});
     }
     CHECK(fasterPart(fusions, proof).empty());

@@ -27,7 +27,7 @@ TEST_CASE("a request that version 0.1 stored is read whole, and never grants tru
 
 TEST_CASE("an order reaches the worker with its plan as keys") {
     const Group group{"mine", {RecordedId(NodeId(4)), RecordedId(NodeId(9))}};
-    const Plan plan{CandidateKey{0xFFFFFFFFFFFFFFFEU}};
+    const std::set plan{CandidateKey{0xFFFFFFFFFFFFFFFEU}};
     const WorkOrder order = parseOrder(orderText(
         {.inputs = {{"ids", {2, 16}, "int64"}}, .proof = ProofRequest{.groups = {group}, .plan = plan}}));
     CHECK(order.inputs.at(0).shape == Shape{2, 16});

@@ -79,7 +79,7 @@ public:
                         .recordingSize = recording_.size(),
                         .opsBefore = runningOpCount(recording_)};
         fusions.candidates.reserve(instances.size());
-        fusions.positions.reserve(instances.size());
+        fusions.keys->positions.reserve(instances.size());
         std::vector<std::size_t> chosen;
         for (const Instance& instance : instances) {
             fusions.add(candidateFor(instance, places), names);

@@ -25,9 +25,8 @@ bool overlap(const std::vector<RecordedId>& sorted, const std::vector<RecordedId
 void removeGroups(Fusions& fusions) {
     bool wasChosen = false;
     for (; !fusions.groups.empty(); fusions.groups.pop_back()) {
-        wasChosen = fusions.defaultPlan.erase(fusions.candidates.back().key) > 0 || wasChosen;
-        fusions.positions.erase(fusions.candidates.back().key);
-        fusions.candidates.pop_back();
+        wasChosen = fusions.defaultPlan.erase(fusions.candidates.back().key) || wasChosen;
+        fusions.removeLast();
     }
     for (Candidate& candidate : fusions.candidates) {
         std::erase_if(candidate.alternatives,

@@ -1,9 +1,6 @@
 #include "graph/fusion/plan/plan.h"
 
-#include "graph/core/error.h"
-
 #include <algorithm>
-#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -15,7 +12,7 @@ struct Changes {
 };
 
 void remove(Plan& plan, const Fusions& fusions, std::size_t candidate, Changes& changes) {
-    if (plan.erase(fusions.candidates[candidate].key) > 0) {
+    if (plan.set(fusions.keys, candidate, false)) {
         changes.removed.push_back(candidate);
         for (const std::size_t user : fusions.candidates[candidate].neededBy) {
             remove(plan, fusions, user, changes);
@@ -25,7 +22,7 @@ void remove(Plan& plan, const Fusions& fusions, std::size_t candidate, Changes& 
 
 void add(Plan& plan, const Fusions& fusions, std::size_t index, Changes& changes) {
     const Candidate& candidate = fusions.candidates.at(index);
-    if (candidate.refusal || plan.contains(candidate.key)) {
+    if (candidate.refusal || fusions.isChosen(plan, index)) {
         return;
     }
     for (const std::size_t need : candidate.needs) {
@@ -34,7 +31,7 @@ void add(Plan& plan, const Fusions& fusions, std::size_t index, Changes& changes
     for (const std::size_t rival : candidate.alternatives) {
         remove(plan, fusions, rival, changes);
     }
-    plan.insert(candidate.key);
+    plan.set(fusions.keys, index, true);
     changes.added.push_back(index);
 }
 
@@ -49,14 +46,31 @@ std::array<double, 3> gainOf(const Fusions& fusions, const std::vector<std::size
     return gain;
 }
 
+/// Plans and copies of the candidates may share the list, and theirs must stay as it is.
+KeyList& unshared(std::shared_ptr<KeyList>& keys) {
+    if (keys.use_count() > 1) {
+        keys = std::make_shared<KeyList>(*keys);
+    }
+    return *keys;
+}
+
 } // namespace
 
 void Fusions::add(Candidate candidate, const OpNames& names) {
+    KeyList& own = unshared(keys);
     std::size_t twin = 0;
     do {
         candidate.key = names.keyOf(candidate.rule, candidate.ops, twin++);
-    } while (!positions.try_emplace(candidate.key, candidates.size()).second);
+    } while (!own.positions.try_emplace(candidate.key, candidates.size()).second);
+    own.byPosition.push_back(candidate.key);
     candidates.push_back(std::move(candidate));
+}
+
+void Fusions::removeLast() {
+    KeyList& own = unshared(keys);
+    own.positions.erase(own.byPosition.back());
+    own.byPosition.pop_back();
+    candidates.pop_back();
 }
 
 std::vector<std::size_t> Fusions::chosenIn(const Plan& plan) const {
@@ -70,26 +84,10 @@ std::vector<std::size_t> Fusions::chosenIn(const Plan& plan) const {
     return chosen;
 }
 
-std::vector<bool> Fusions::flagsOf(const Plan& plan) const {
-    std::vector<bool> flags(candidates.size());
-    // Apart from the walk through the plan, the lookups need not wait for each other.
-    for (const CandidateKey key : std::vector(plan.begin(), plan.end())) {
-        const auto found = positions.find(key);
-        if (found == positions.end()) {
-            throw Error(
-                fmt::format("The plan chooses the fusion {}, which this pass does not have.", keyText(key)),
-                "Record the model again, and choose among its fusions.");
-        }
-        flags[found->second] = true;
-    }
-    return flags;
-}
-
 Plan Fusions::planOf(const std::vector<std::size_t>& chosen) const {
-    std::vector<CandidateKey> keys(chosen.size());
-    std::ranges::transform(chosen, keys.begin(), [&](std::size_t index) { return candidates[index].key; });
-    std::ranges::sort(keys); // A set takes sorted keys in linear time.
-    return {keys.begin(), keys.end()};
+    Plan plan;
+    std::ranges::for_each(chosen, [&](std::size_t index) { plan.set(keys, index, true); });
+    return plan;
 }
 
 std::size_t Fusions::opsAfter(const Plan& plan) const {
@@ -100,22 +98,14 @@ std::size_t Fusions::opsAfter(const Plan& plan) const {
     return left;
 }
 
-std::size_t Fusions::opsAfterRunnable(const Plan& plan) const {
-    std::size_t left = opsBefore;
-    for (const std::size_t candidate : runnableIn(plan)) {
-        left -= candidates[candidate].opsRemoved;
-    }
-    return left;
+bool Fusions::canRun(std::size_t candidate) const {
+    return candidates[candidate].runnable &&
+           std::ranges::all_of(candidates[candidate].needs, [&](std::size_t need) { return canRun(need); });
 }
 
 std::vector<std::size_t> Fusions::runnableIn(const Plan& plan) const {
-    const auto runs = [&](const auto& self, std::size_t index) -> bool {
-        return candidates[index].runnable &&
-               std::ranges::all_of(candidates[index].needs,
-                                   [&](std::size_t need) { return self(self, need); });
-    };
     std::vector<std::size_t> chosen = chosenIn(plan);
-    std::erase_if(chosen, [&](std::size_t index) { return !runs(runs, index); });
+    std::erase_if(chosen, [&](std::size_t index) { return !canRun(index); });
     return chosen;
 }
 
@@ -148,10 +138,10 @@ void improve(Plan& plan, const Fusions& fusions) {
             (fusions.candidates[candidate].yields ||
              gainOf(fusions, changes.added) <= gainOf(fusions, changes.removed))) {
             for (const std::size_t added : changes.added) {
-                plan.erase(fusions.candidates[added].key);
+                plan.set(fusions.keys, added, false);
             }
             for (const std::size_t removed : changes.removed) {
-                plan.insert(fusions.candidates[removed].key);
+                plan.set(fusions.keys, removed, true);
             }
         }
     }

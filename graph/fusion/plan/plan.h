@@ -1,12 +1,9 @@
 // The fusion candidates of a recording, and plans: choices among them.
 #pragma once
 
-#include "graph/fusion/plan/keys.h"
+#include "graph/fusion/plan/key_set.h"
 #include "graph/fusion/plan/rule_list.h"
 #include "graph/fusion/plan/spelling.h"
-
-#include <set>
-#include <unordered_map>
 
 namespace fusescope {
 
@@ -38,16 +35,13 @@ struct Candidate : Claim {
     std::shared_ptr<const SourceEdit> spelling; ///< Its rewrite in Python, or null.
 };
 
-/// The chosen candidates. It means the same in any list of candidates for the same model.
-using Plan = std::set<CandidateKey>;
-
 struct Abridged;
 
 struct Fusions {
     /// The rules' matches, by rule and then in the order of the pass, and after them one for each group.
     std::vector<Candidate> candidates;
     std::vector<Group> groups;
-    std::unordered_map<CandidateKey, std::size_t> positions;
+    std::shared_ptr<KeyList> keys = std::make_shared<KeyList>(); ///< Only `add` and `removeLast` change it.
     Plan defaultPlan;
     std::vector<std::string> rules; ///< Those that were tried.
     /// The matches that were taken before any other, each under its rule's name. See findFusions.
@@ -59,19 +53,21 @@ struct Fusions {
 
     /// Puts a candidate at the end of the list, and gives it its key.
     void add(Candidate candidate, const OpNames& names);
+    void removeLast();
     [[nodiscard]] std::size_t firstGroup() const { return candidates.size() - groups.size(); }
     /// The positions of a plan's candidates, in order. Throws Error if one is not in this list.
     [[nodiscard]] std::vector<std::size_t> chosenIn(const Plan& plan) const;
     /// The same, by candidate.
-    [[nodiscard]] std::vector<bool> flagsOf(const Plan& plan) const;
-    /// Those of them that are no estimates, and need none.
+    [[nodiscard]] std::vector<bool> flagsOf(const Plan& plan) const { return plan.flagsIn(*keys); }
+    /// Whether a candidate is no estimate, and needs none.
+    [[nodiscard]] bool canRun(std::size_t candidate) const;
+    /// The positions of a plan's candidates that can.
     [[nodiscard]] std::vector<std::size_t> runnableIn(const Plan& plan) const;
     [[nodiscard]] Plan planOf(const std::vector<std::size_t>& chosen) const;
     [[nodiscard]] bool isChosen(const Plan& plan, std::size_t candidate) const {
-        return plan.contains(candidates[candidate].key);
+        return plan.contains(*keys, candidate);
     }
     [[nodiscard]] std::size_t opsAfter(const Plan& plan) const;
-    [[nodiscard]] std::size_t opsAfterRunnable(const Plan& plan) const;
 };
 
 /// Adds a legal candidate with those that it needs, and removes their alternatives. Or removes one with

@@ -103,7 +103,7 @@ public:
         }
         link(fusions.candidates, place);
         for (const std::size_t i : applied_) {
-            fusions.defaultPlan.insert(fusions.candidates[*place[i]].key);
+            fusions.defaultPlan.set(fusions.keys, *place[i], true);
         }
         improve(fusions.defaultPlan, fusions);
         return fusions;

@@ -24,7 +24,7 @@ Transfer::Transfer(const Graph& own, const Fusions& ownFusions, const Graph& oth
     }
     std::map<std::pair<std::string, OpName>, CandidateKey> unpaired;
     for (const Candidate& candidate : other_.candidates) {
-        if (!candidate.refusal && own_.positions.contains(candidate.key)) {
+        if (!candidate.refusal && own_.keys->positions.contains(candidate.key)) {
             counterparts_.emplace(candidate.key, candidate.key);
         } else if (!candidate.refusal) {
             unpaired.try_emplace({candidate.rule, otherNames.of(candidate.ops.back())}, candidate.key);
@@ -44,7 +44,7 @@ Plan Transfer::there(const Plan& plan) const {
     for (const std::size_t index : own_.chosenIn(runnablePart(own_, plan))) {
         const auto found = counterparts_.find(own_.candidates[index].key);
         if (found != counterparts_.end()) {
-            choose(carried, other_, other_.positions.at(found->second), true);
+            choose(carried, other_, other_.keys->positions.at(found->second), true);
         }
     }
     // Choosing one brings those that it needs there, which the plan may not have.

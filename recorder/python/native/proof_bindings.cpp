@@ -58,8 +58,8 @@ py::tuple proveFusions(const Pass& pass, ProofRequest request, const ProofSettin
             assumeKernels(other);
         }
         const Transfer transfer(*named, carried, *pass.graph, other);
-        const Plan asked = request.plan.value_or(own.defaultPlan);
-        request.plan = transfer.there(asked);
+        const Plan asked = request.plan ? Plan(*request.plan) : own.defaultPlan;
+        request.plan = transfer.there(asked).keys();
         proved = prove(pass.graph, *pass.kept, request, rules, setting);
         if (request.portable) {
             dropKernelCaveats(own);
