@@ -31,6 +31,8 @@ fusescope_tests(ui-tests
 
 add_executable(ui-bench bench/frames.cpp)
 target_link_libraries(ui-bench PRIVATE fusescope_window)
+# The linker keeps the first copy of each template, so unoptimised ones would slow the product that is timed.
+target_compile_options(ui-bench PRIVATE -O2)
 add_dependencies(everything ui-bench)
 
 # Only clang can link the fuzzer. Other builds compile its file, so that it is linted.
