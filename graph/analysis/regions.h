@@ -3,7 +3,10 @@
 
 #include "graph/core/ids.h"
 
+#include <functional>
+#include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 namespace fusescope {
@@ -25,6 +28,42 @@ struct Region {
     std::string note;        ///< A few words under the label.
     std::string story;       ///< What it is and why, in sentences.
     RecordedId obstacle;     ///< The op that blocks it, if one outside it does.
+};
+
+/// All that a picture could draw as a region, whether or not they overlap. A recording may have millions, so
+/// they are packed, and one is put into words only when it is drawn.
+struct RegionPool {
+    struct Entry {
+        std::uint32_t number = 0; ///< Its id, counted from `firstId`.
+        std::uint32_t label = 0;
+        std::uint32_t end = 0; ///< Of its ops.
+        RegionState usual = RegionState::Proposed;
+        bool isEstimate = false;
+    };
+    /// An entry that is drawn.
+    struct Pick {
+        std::uint32_t entry = 0;
+        RegionState state = RegionState::Proposed;
+    };
+
+    static RegionPool of(std::vector<Region> regions);
+
+    /// Equal for equal labels.
+    std::uint32_t numberOf(const std::string& label);
+    void add(std::size_t id, std::uint32_t label, RegionState usual, bool isEstimate,
+             std::span<const RecordedId> own);
+    /// Every entry, in its usual state.
+    [[nodiscard]] std::vector<Pick> all() const;
+    [[nodiscard]] std::size_t idOf(std::size_t entry) const { return firstId + entries[entry].number; }
+    [[nodiscard]] std::span<const RecordedId> opsOf(std::size_t entry) const {
+        return std::span(ops).first(entries[entry].end).subspan(entry > 0 ? entries[entry - 1].end : 0);
+    }
+
+    std::size_t firstId = 0;
+    std::vector<Entry> entries;
+    std::vector<RecordedId> ops; ///< Those of one entry after those of another.
+    std::unordered_map<std::string, std::uint32_t> labels;
+    std::function<Region(Pick)> describe; ///< Without its ops.
 };
 
 } // namespace fusescope

@@ -161,6 +161,34 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 
 } // namespace
 
+std::vector<Repeat> splitByMarks(const Repeat& repeat, std::size_t opsPerCopy,
+                                 std::span<const std::uint8_t> marks) {
+    constexpr std::size_t mostInTurn = 16;
+    if (marks.empty()) {
+        return {repeat};
+    }
+    std::vector<Repeat> pieces;
+    for (std::size_t copy = 0; copy < repeat.count;) {
+        const std::span rest = marks.subspan(copy * opsPerCopy);
+        Repeat best{repeat.first + (copy * repeat.period), repeat.period, 1, repeat.chained};
+        std::size_t covered = 1;
+        for (std::size_t turn = 1;
+             turn <= std::min(mostInTurn, (repeat.count - copy) / 2) && covered < 2 * mostInTurn; ++turn) {
+            const std::size_t ops = turn * opsPerCopy;
+            const auto alike = std::ranges::mismatch(rest, rest.subspan(ops)).in1 - rest.begin();
+            const Repeat piece{best.first, turn * repeat.period, 1 + (static_cast<std::size_t>(alike) / ops),
+                               repeat.chained};
+            if (worthFolding(piece, ops) && turn * piece.count > covered) {
+                best = piece;
+                covered = turn * piece.count;
+            }
+        }
+        pieces.push_back(best);
+        copy += covered;
+    }
+    return pieces;
+}
+
 Repeats::Repeats(const Graph& graph, std::span<const std::uint8_t> marks) : graph_(graph), marks_(marks) {}
 
 const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {

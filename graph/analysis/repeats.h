@@ -14,6 +14,12 @@ struct Repeat {
     bool chained = false; ///< Each copy reads the one before; otherwise they are side by side.
 };
 
+/// Cuts a repeat where the `marks` of its copies differ. There is one for each of its ops, or none at all. A
+/// copy that is like neither neighbour becomes a piece with a count of 1, and marks that alternate make a
+/// piece with a longer period.
+std::vector<Repeat> splitByMarks(const Repeat& repeat, std::size_t opsPerCopy,
+                                 std::span<const std::uint8_t> marks);
+
 /// Which sizes must be equal for ops to count as identical. Those of parameters always must.
 enum class Sizes : std::uint8_t {
     All,

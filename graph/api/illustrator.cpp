@@ -61,17 +61,6 @@ const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine
 
 namespace {
 
-/// A region that has run as a generated kernel is no estimate.
-void markGenerated(std::vector<Region>& regions, const Fusions& fusions, const Proof& proof) {
-    for (Region& region : regions) {
-        if (const Check* check = proof.checkOf(fusions.candidates[region.id]);
-            region.isEstimate && check != nullptr && check->passed && !check->kernel.empty()) {
-            region.isEstimate = false;
-            region.note.clear();
-        }
-    }
-}
-
 std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proof, const Shown& shown) {
     std::map<NodeId, std::string> remarks;
     for (const auto& [op, note] : proof.lowered) {
@@ -117,8 +106,35 @@ void Illustrator::begin() {
     index_ = forWindow_ ? freedInBackground(Index(recording_)) : nullptr;
     shown_ = plain_ = show(Stage::of(recording_));
     if (recording_->info().compilation) {
-        kernelRegions_ = compiled_.emplace(*recording_).regions();
+        kernels_ = RegionPool::of(compiled_.emplace(*recording_).regions());
     }
+}
+
+const Overlay* Illustrator::kernelOverlay() {
+    if (!overlay_ || &overlay_->pool != &kernels_) {
+        overlay_.emplace(*shown_->stage.graph, kernels_, shown_->shownAs).pick(kernels_.all());
+    }
+    return &*overlay_;
+}
+
+const Overlay* Illustrator::candidateOverlay(const Choices& choices, const Plan& ticked,
+                                             const std::shared_ptr<const Proof>& proof) {
+    if (outlined_.fusions != choices.fusions || outlinedProof_ != proof) {
+        overlay_.reset();
+        candidates_ = poolOf(*recording_, *choices.fusions, proof.get());
+        outlined_ = {choices.fusions};
+        outlinedProof_ = proof;
+    }
+    const bool isNew = !overlay_ || &overlay_->pool != &candidates_;
+    if (isNew) {
+        overlay_.emplace(*shown_->stage.graph, candidates_, shown_->shownAs);
+    }
+    if (isNew || outlined_.plan != choices.plan || ticked_ != ticked) {
+        overlay_->pick(picksOf(candidates_, *choices.fusions, ticked, choices.plan));
+        outlined_ = choices;
+        ticked_ = ticked;
+    }
+    return &*overlay_;
 }
 
 Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
@@ -156,32 +172,17 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         viewOptions.style = std::make_shared<const Style>(viewOptions.style->renumbered(shown_->shownAs));
     }
     // The window's ticks show on the original too. An export has none but what it draws fused.
-    if (options.outlines &&
-        (outlined_.fusions != choices.fusions || outlined_.plan != choices.plan ||
-         outlinedProof_ != options.proof || (!forWindow_ && outlinedFused_ != options.fused))) {
-        overlay_.reset();
-        regions_ = regionsOf(*recording_, *choices.fusions, forWindow_ ? choices.plan : plan, choices.plan);
-        if (options.proof) {
-            markGenerated(regions_, *choices.fusions, *options.proof);
-        }
-        outlinedProof_ = options.proof;
-        outlined_ = choices;
-        outlinedFused_ = options.fused;
-    }
-    const std::span<const Region> regions =
-        showsKernels ? std::span(kernelRegions_)
-                     : std::span(regions_).first(options.outlines ? regions_.size() : 0);
-    if (!overlay_ || overlay_->regions.data() != regions.data() ||
-        overlay_->regions.size() != regions.size()) {
-        overlay_.emplace(*shown_->stage.graph, regions, shown_->shownAs);
-    }
+    const Overlay* overlay = showsKernels ? kernelOverlay()
+                             : options.outlines
+                                 ? candidateOverlay(choices, forWindow_ ? choices.plan : plan, options.proof)
+                                 : nullptr;
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
         firstChoice(options.view, engine, stop).applyTo(viewOptions);
         openAroundAnnotations(viewOptions, *shown_->stage.graph);
     }
-    Picture picture{shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, &*overlay_),
-                                   engine, cache_, stop)};
+    Picture picture{shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, overlay), engine,
+                                   cache_, stop)};
     const std::vector<Link>& links = picture.scene.view.links;
     for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
         for (const BoxId target : links[link].to) {

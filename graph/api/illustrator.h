@@ -76,6 +76,9 @@ public:
 private:
     [[nodiscard]] std::shared_ptr<const Shown> show(Stage stage) const;
     void begin();
+    const Overlay* kernelOverlay();
+    const Overlay* candidateOverlay(const Choices& choices, const Plan& ticked,
+                                    const std::shared_ptr<const Proof>& proof);
     /// It is made once, on the recording itself, so that no tick or switch changes which layers are open.
     const FirstPicture& firstChoice(ViewOptions options, Engine& engine, const std::stop_token& stop);
 
@@ -87,11 +90,11 @@ private:
     bool forWindow_ = false;
     Choices applied_;
     Choices outlined_;
-    bool outlinedFused_ = false;
+    Plan ticked_;
     std::shared_ptr<const Proof> outlinedProof_;
-    std::vector<Region> regions_; ///< Of those.
+    RegionPool candidates_; ///< Of those.
     std::optional<Compiled> compiled_;
-    std::vector<Region> kernelRegions_;
+    RegionPool kernels_;
     std::shared_ptr<const Index> index_;
     std::shared_ptr<const Axes> axes_; ///< Of the recording.
     Phases phases_ = Phases::Forward;

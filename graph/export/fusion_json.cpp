@@ -53,9 +53,9 @@ void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusion
     const std::optional<Compiled> compiled = Compiled::of(recording);
     out += "{\"candidates\":";
     json::writeArray(out, fusions.candidates, [&](const Candidate& candidate) {
-        Json json =
-            candidateJson(fusions.keys->positions.at(candidate.key), candidate, chosen.contains(candidate.key),
-                          proof != nullptr ? proof->checkOf(candidate) : nullptr);
+        Json json = candidateJson(fusions.keys->positions.at(candidate.key), candidate,
+                                  chosen.contains(candidate.key),
+                                  proof != nullptr ? proof->checkOf(candidate) : nullptr);
         json["source"] = json::orNull(linesOf(recording, candidate));
         if (compiled) {
             json["inductor"] =

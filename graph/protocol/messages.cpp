@@ -16,7 +16,8 @@ concept Message = requires { T::forEachField([](const char*, auto) {}); };
 template <class T>
 concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
-concept Sequence = std::same_as<T, std::vector<typename T::value_type>> || std::same_as<T, std::set<CandidateKey>>;
+concept Sequence =
+    std::same_as<T, std::vector<typename T::value_type>> || std::same_as<T, std::set<CandidateKey>>;
 
 template <class T>
 Json encode(const T& value) {

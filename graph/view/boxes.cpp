@@ -14,9 +14,9 @@ namespace {
 
 class BoxMaker {
 public:
-    BoxMaker(View& view, const LayerTree& layerTree)
+    BoxMaker(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks)
         : view_(view), graph_(*view.graph), options_(view.options), layerTree_(layerTree),
-          repeats_(layerTree.repeats) {}
+          repeats_(layerTree.repeats), ticks_(ticks) {}
 
     Twins run() && {
         view_.opBoxes.assign(graph_.ops().size(), {});
@@ -42,16 +42,27 @@ private:
         const Steps& steps = layerTree_.stepsIn(layer);
         isInStep_ = true;
         for (const std::vector<Steps::Step>& run : steps.runs) {
-            addRun(items, run, frame, depth,
-                   !steps.decodes              ? ""
-                   : &run == steps.runs.data() ? "prefill"
-                                               : "decode");
+            const char* name = !steps.decodes ? "" : &run == steps.runs.data() ? "prefill" : "decode";
+            for (auto begin = run.begin(); begin != run.end();) {
+                const auto end = std::find_if(begin + 1, run.end(), [&](const Steps::Step& step) {
+                    return !areTickedAlike(items.subspan(begin->call, 1), items.subspan(step.call, 1));
+                });
+                addRun(items, {std::exchange(begin, end), end}, frame, depth, name);
+            }
         }
         addBetween({items.subspan(steps.runs.back().back().call + 1)}, "after the last call", frame, depth);
         isInStep_ = false;
     }
 
-    void addRun(Items items, const std::vector<Steps::Step>& run, BoxId parent, std::uint32_t depth,
+    [[nodiscard]] std::span<const std::uint8_t> ticksOf(Items items) const {
+        const OpRange range = ticks_.empty() ? OpRange() : graph_.rangeOf(items);
+        return ticks_.subspan(range.begin, range.size());
+    }
+    [[nodiscard]] bool areTickedAlike(Items a, Items b) const {
+        return std::ranges::equal(ticksOf(a), ticksOf(b));
+    }
+
+    void addRun(Items items, std::span<const Steps::Step> run, BoxId parent, std::uint32_t depth,
                 const std::string& name) {
         const BoxId frame = run.size() > 1 ? addBox(view_, BoxKind::Loop, {}, parent) : parent;
         std::vector<Items> betweens;
@@ -87,8 +98,9 @@ private:
         for (const Items between : betweens) {
             sizes.push_back(shownOps(between));
             if (sizes.back() > 0) {
-                const auto kind = std::ranges::find_if(
-                    kinds, [&](const auto& each) { return repeats_.areAlike(each.front(), between); });
+                const auto kind = std::ranges::find_if(kinds, [&](const auto& each) {
+                    return repeats_.areAlike(each.front(), between) && areTickedAlike(each.front(), between);
+                });
                 (kind != kinds.end() ? *kind : kinds.emplace_back()).push_back(between);
             }
         }
@@ -228,17 +240,43 @@ private:
         }
     }
 
+    /// The repeats of a graph do not depend on the ticks, which only cut the ones that are drawn.
     void addRepeat(Items items, const Repeat& repeat, BoxId parent, std::uint32_t depth, bool makesCards) {
         if (shownOps(items.first(repeat.period)) == 0) {
             return;
         }
+        const std::size_t length = graph_.rangeOf(items.first(repeat.period)).size();
+        const std::span<const Echo> echoes = layerTree_.echoesIn(startsOf(items, repeat), length);
+        for (const Repeat& piece : splitByMarks(repeat, length, ticksOf(items))) {
+            const std::size_t before = piece.first - repeat.first;
+            const Items own = items.subspan(before, piece.period * piece.count);
+            if (piece.count == 1) {
+                addItems(own, parent, depth, false);
+            } else if (piece.period == repeat.period) {
+                addFold(own, piece, echoes.subspan(before / repeat.period * length), parent, depth,
+                        makesCards);
+            } else {
+                addFold(own, piece,
+                        layerTree_.echoesIn(startsOf(own, piece), piece.period / repeat.period * length),
+                        parent, depth, makesCards);
+            }
+        }
+    }
+
+    /// The positions at which its copies begin.
+    [[nodiscard]] std::vector<std::size_t> startsOf(Items items, const Repeat& repeat) const {
         const OpRange first = graph_.rangeOf(items.first(repeat.period));
         std::vector<std::size_t> starts(repeat.count);
         for (std::size_t copy = 0; copy < repeat.count; ++copy) {
             starts[copy] = first.begin + (copy * first.size());
         }
+        return starts;
+    }
+
+    void addFold(Items items, const Repeat& repeat, std::span<const Echo> echoes, BoxId parent,
+                 std::uint32_t depth, bool makesCards) {
         const BoxId box(view_.boxes.size());
-        addOnce(starts, first.size(), [&] {
+        addOnce(startsOf(items, repeat), graph_.rangeOf(items.first(repeat.period)).size(), echoes, [&] {
             if (repeat.period == 1) {
                 addItem(items.front(), parent, depth);
             } else {
@@ -270,12 +308,15 @@ private:
         std::vector<std::size_t> starts(copies.size());
         std::ranges::transform(copies, starts.begin(),
                                [&](Items copy) { return graph_.rangeOf(copy).begin; });
-        addOnce(starts, graph_.rangeOf(copies.front()).size(), addFirst);
+        const std::size_t length = graph_.rangeOf(copies.front()).size();
+        addOnce(starts, length, layerTree_.echoesIn(starts, length), addFirst);
     }
 
-    /// `addFirst` adds the first copy, and the others are folded onto it.
+    /// `addFirst` adds the first copy, and the others are folded onto it. `echoes` begin with the second
+    /// copy's.
     template <class AddFirst>
-    void addOnce(std::span<const std::size_t> starts, std::size_t length, const AddFirst& addFirst) {
+    void addOnce(std::span<const std::size_t> starts, std::size_t length, std::span<const Echo> echoes,
+                 const AddFirst& addFirst) {
         const std::size_t first = starts.front();
         const std::size_t outer = shifts_.size();
         for (const std::size_t start : starts.subspan(1)) {
@@ -288,7 +329,7 @@ private:
 
         twins_.ops.resize(graph_.ops().size());
         twins_.echoes.resize(graph_.ops().size());
-        auto echo = layerTree_.echoesIn(starts, length).begin();
+        auto echo = echoes.begin();
         for (const std::size_t start : starts.subspan(1)) {
             for (std::size_t offset = 0; offset < length; ++offset) {
                 const NodeId twin = twins_.ops[first + offset];
@@ -296,6 +337,10 @@ private:
                 twins_.echoes[start + offset] = *echo++;
                 view_.opBoxes[start + offset] = view_.opBoxes[first + offset];
             }
+        }
+        // The echoes may be those of a longer fold, in which the first copy here read another copy too.
+        for (std::size_t offset = 0; starts.size() > 1 && offset < length; ++offset) {
+            twins_.echoes[starts[1] + offset].ofWires = false;
         }
     }
 
@@ -391,6 +436,7 @@ private:
     const ViewOptions& options_;
     const LayerTree& layerTree_;
     const Repeats& repeats_;
+    std::span<const std::uint8_t> ticks_;
     Twins twins_;
     /// How far each copy of what is being added lies behind it, among the ops.
     std::vector<std::size_t> shifts_{0};
@@ -401,8 +447,8 @@ private:
 
 } // namespace
 
-Twins addBoxes(View& view, const LayerTree& layerTree) {
-    return BoxMaker(view, layerTree).run();
+Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks) {
+    return BoxMaker(view, layerTree, ticks).run();
 }
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent) {

@@ -23,8 +23,8 @@ struct Twins {
     }
 };
 
-/// Adds the boxes of layers and ops, and fills `view.opBoxes`.
-Twins addBoxes(View& view, const LayerTree& layerTree);
+/// Adds the boxes of layers and ops, and fills `view.opBoxes`. `ticks` are as an Overlay gives them.
+Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks);
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent);
 

@@ -11,12 +11,14 @@ namespace {
 
 class Marker {
 public:
-    Marker(View& view, const Overlay& overlay, const OpDigest& digest, const Twins& twins)
-        : view_(view), graph_(*view.graph), shown_(overlay.shown), digest_(digest), twins_(twins),
-          holder_(view.boxes.size(), nobody), counts_(view.boxes.size(), nobody) {}
+    using Pick = RegionPool::Pick;
 
-    /// `ops` are positions, from the last to the first.
-    void add(const Region& region, std::span<const std::uint32_t> ops) {
+    Marker(View& view, const Overlay& overlay, const OpDigest& digest, const Twins& twins)
+        : view_(view), graph_(*view.graph), overlay_(overlay), pool_(overlay.pool), digest_(digest),
+          twins_(twins), holder_(view.boxes.size(), nobody), counts_(view.boxes.size(), nobody) {}
+
+    void add(Pick pick) {
+        const std::span<const std::uint32_t> ops = overlay_.opsOf(pick.entry);
         const bool isOutside = findBoxes(ops);
         whole_.clear();
         NodeId rest;
@@ -31,10 +33,9 @@ public:
             }
         }
         if (!whole_.empty()) {
-            mark(region, whole_, rest, isOutside);
-        } else if (!found_.empty() && !isCompilers(region.state)) {
-            tally(region,
-                  *std::ranges::find_if(ops, [&](std::size_t op) { return bool{view_.opBoxes[op]}; }));
+            mark(pick, whole_, rest, isOutside);
+        } else if (!found_.empty() && !isCompilers(pick.state)) {
+            tally(pick, *std::ranges::find_if(ops, [&](std::size_t op) { return bool{view_.opBoxes[op]}; }));
         }
     }
 
@@ -89,17 +90,19 @@ private:
     }
 
     /// Copies that are folded onto one another share boxes, and so a mark.
-    void mark(const Region& region, std::vector<BoxId>& members, NodeId rest, bool isOutside) {
+    void mark(Pick pick, std::vector<BoxId>& members, NodeId rest, bool isOutside) {
         std::vector<Mark>& all = view_.marks.all;
+        const std::size_t id = pool_.idOf(pick.entry);
+        const std::uint32_t label = pool_.entries[pick.entry].label;
         const auto isHeld = [&](BoxId box) { return holder_[box.index()] != nobody; };
         for (const BoxId box :
              std::span(members).first(std::ranges::all_of(members, isHeld) ? members.size() : 0)) {
             const std::size_t other = holder_[box.index()];
-            if (std::ranges::includes(members, members_[other]) && all[other].region.label == region.label &&
-                all[other].region.state == region.state &&
+            if (std::ranges::includes(members, members_[other]) && labels_[other] == label &&
+                all[other].region.state == pick.state &&
                 (members == members_[other] || all[other].spansCopies)) {
-                all[other].ids.push_back(region.id);
-                noteMark(region.id, other);
+                all[other].ids.push_back(id);
+                noteMark(id, other);
                 return;
             }
         }
@@ -112,22 +115,22 @@ private:
         std::erase_if(members, isHeld);
         if (!members.empty()) {
             std::ranges::for_each(members, [&](BoxId box) { holder_[box.index()] = all.size(); });
-            noteMark(region.id, all.size());
-            all.push_back({region, {region.id}, {}, rest, spansCopies, isOutside});
-            all.back().region.ops = std::vector<RecordedId>();
+            noteMark(id, all.size());
+            all.push_back({pool_.describe(pick), {id}, {}, rest, spansCopies, isOutside});
+            labels_.push_back(label);
             members_.push_back(members);
         }
     }
 
     /// Counts it once, in the layer of its last op, unless that is a copy which is folded away.
-    void tally(const Region& region, std::size_t op) {
+    void tally(Pick pick, std::size_t op) {
         const BoxId box = view_.opBoxes[op];
         if (twins_.ops.empty() || !twins_.ops[op]) {
             Tally& sum = tallies_.try_emplace(box, op, Tally()).first->second.second;
-            ++(region.isEstimate && region.state == RegionState::Proposed
+            ++(pool_.entries[pick.entry].isEstimate && pick.state == RegionState::Proposed
                    ? sum.estimates
-                   : sum.byState.at(static_cast<std::size_t>(region.state)));
-            sum.ids.push_back(region.id);
+                   : sum.byState.at(static_cast<std::size_t>(pick.state)));
+            sum.ids.push_back(pool_.idOf(pick.entry));
         }
     }
 
@@ -148,17 +151,19 @@ private:
     [[nodiscard]] bool blocks(BoxId obstacle, BoxId member) const {
         const std::size_t mark = holder_[member.index()];
         const RecordedId op = mark != nobody ? view_.marks.all[mark].region.obstacle : RecordedId();
-        const NodeId shown = op ? shown_[op] : NodeId();
+        const NodeId shown = op ? overlay_.shown[op] : NodeId();
         return shown && view_.boxOf(shown) == obstacle;
     }
 
     View& view_;
     const Graph& graph_;
-    const Renumbering<NodeId>& shown_;
+    const Overlay& overlay_;
+    const RegionPool& pool_;
     const OpDigest& digest_;
     const Twins& twins_;
     std::vector<std::size_t> holder_;                        ///< By box, its mark.
     std::vector<std::vector<BoxId>> members_;                ///< By mark.
+    std::vector<std::uint32_t> labels_;                      ///< By mark.
     std::map<BoxId, std::pair<std::size_t, Tally>> tallies_; ///< With an op by which to find the box again.
     // Of the region at hand:
     std::vector<BoxId> found_;
@@ -169,10 +174,10 @@ private:
 } // namespace
 
 void addMarks(View& view, const Overlay& overlay, const OpDigest& digest, const Twins& twins) {
-    view.marks.lowestId = overlay.lowestId;
+    view.marks.lowestId = overlay.pool.firstId;
     Marker marker(view, overlay, digest, twins);
-    for (std::size_t region = 0; region < overlay.regions.size(); ++region) {
-        marker.add(overlay.regions[region], overlay.opsOf(region));
+    for (const RegionPool::Pick pick : overlay.picks()) {
+        marker.add(pick);
     }
     marker.finish();
 }

@@ -4,28 +4,34 @@
 
 namespace fusescope {
 
-Overlay::Overlay(const Graph& graph, std::span<const Region> drawn, const Renumbering<NodeId>& shownAs)
-    : regions(drawn), shown(shownAs) {
-    std::vector<bool> isListed(graph.ops().size());
-    for (std::size_t region = 0; region < regions.size(); ++region) {
-        lowestId = std::min(lowestId, regions[region].id);
-        for (const RecordedId recorded : regions[region].ops | std::views::reverse) {
-            const NodeId op = shown[recorded];
-            if (!op || isListed[graph.positionOf(op)]) {
-                continue;
-            }
-            isListed[graph.positionOf(op)] = true;
-            positions_.push_back(static_cast<std::uint32_t>(graph.positionOf(op)));
-            if (regions[region].state == RegionState::Fused && !graph.op(op).fusion) {
-                ticked.push_back(op);
+Overlay::Overlay(const Graph& graph, const RegionPool& regions, const Renumbering<NodeId>& shownAs)
+    : pool(regions), shown(shownAs), opCount_(graph.ops().size()) {
+    std::vector<bool> isListed(opCount_);
+    positions_.reserve(pool.ops.size());
+    for (std::size_t entry = 0; entry < pool.entries.size(); ++entry) {
+        for (const RecordedId recorded : pool.opsOf(entry) | std::views::reverse) {
+            if (const NodeId op = shown[recorded]; op && !isListed[graph.positionOf(op)]) {
+                isListed[graph.positionOf(op)] = true;
+                positions_.push_back(static_cast<std::uint32_t>(graph.positionOf(op)));
             }
         }
         starts_.push_back(static_cast<std::uint32_t>(positions_.size()));
-        for (const std::uint32_t position : opsOf(region)) {
-            isListed[position] = false; // One fused op may hold the ops of two regions.
+        for (const std::uint32_t position : opsOf(entry)) {
+            isListed[position] = false; // One op may be in several.
         }
     }
-    std::ranges::sort(ticked);
+}
+
+void Overlay::pick(std::vector<RegionPool::Pick> drawn) {
+    picks_ = std::move(drawn);
+    const bool hasTicks = std::ranges::count(picks_, RegionState::Fused, &RegionPool::Pick::state) > 0;
+    ticks_.assign(hasTicks ? opCount_ : 0, 0);
+    const std::span ticks(ticks_);
+    for (const auto [entry, state] : picks_) {
+        if (state == RegionState::Fused) {
+            std::ranges::for_each(opsOf(entry), [ticks](std::uint32_t position) { ticks[position] = 1; });
+        }
+    }
 }
 
 } // namespace fusescope

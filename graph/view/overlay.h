@@ -1,4 +1,5 @@
-// Regions to draw, with their ops found in the graph that is drawn. One serves for every view of that graph.
+// Regions to draw, with their ops found in the graph that is drawn. One serves for every view of that graph,
+// and for every choice among its regions.
 #pragma once
 
 #include "graph/analysis/regions.h"
@@ -10,23 +11,28 @@ namespace fusescope {
 /// What it is made from must outlive it.
 class Overlay {
 public:
-    Overlay(const Graph& graph, std::span<const Region> drawn, const Renumbering<NodeId>& shownAs);
+    /// It draws none of them until they are picked.
+    Overlay(const Graph& graph, const RegionPool& regions, const Renumbering<NodeId>& shownAs);
 
-    /// The positions of a region's ops in the graph, each once, from its last to its first.
-    [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t region) const {
-        return std::span(positions_).subspan(starts_[region], starts_[region + 1] - starts_[region]);
+    void pick(std::vector<RegionPool::Pick> drawn);
+    [[nodiscard]] const std::vector<RegionPool::Pick>& picks() const { return picks_; }
+    /// The positions of an entry's ops in the graph, each once, from its last to its first.
+    [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t entry) const {
+        return std::span(positions_).subspan(starts_[entry], starts_[entry + 1] - starts_[entry]);
     }
+    /// By position, 1 for an op of a fused region. It is empty if there is none. Copies that differ in this
+    /// are not folded onto one another, so an original folds as the fused graph beside it does.
+    [[nodiscard]] std::span<const std::uint8_t> ticks() const { return ticks_; }
 
-    std::span<const Region> regions;
+    const RegionPool& pool;
     const Renumbering<NodeId>& shown; ///< By node of the recording, that of the graph.
-    /// The ops of fused regions that are drawn unfused, so that an original folds as the fused graph beside
-    /// it does. They are in order.
-    std::vector<NodeId> ticked;
-    std::size_t lowestId = std::numeric_limits<std::size_t>::max();
 
 private:
+    std::size_t opCount_;
     std::vector<std::uint32_t> positions_;
     std::vector<std::uint32_t> starts_{0};
+    std::vector<RegionPool::Pick> picks_;
+    std::vector<std::uint8_t> ticks_;
 };
 
 } // namespace fusescope

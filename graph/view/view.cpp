@@ -64,20 +64,20 @@ LayerKey keyOf(const Graph& graph, NodeId layer) {
 
 View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
               std::shared_ptr<const LayerTree>* cache, const Overlay* overlay) {
-    std::vector<NodeId> ticked = overlay != nullptr ? overlay->ticked : std::vector<NodeId>();
-    std::ranges::copy(singledOutBy(options), std::back_inserter(ticked));
-    const auto shared = cache != nullptr && *cache && (*cache)->serves(options, ticked)
+    const std::vector<NodeId> marked = singledOutBy(options);
+    const auto shared = cache != nullptr && *cache && (*cache)->serves(options, marked)
                             ? *cache
-                            : std::make_shared<const LayerTree>(*graph, options, ticked);
+                            : std::make_shared<const LayerTree>(*graph, options, marked);
     if (cache != nullptr) {
         *cache = shared;
     }
     const NodeId only = onlyLayer(*graph, options);
     View view{std::move(graph), options, only};
-    const Twins twins = addBoxes(view, *shared);
+    const Twins twins =
+        addBoxes(view, *shared, overlay != nullptr ? overlay->ticks() : std::span<const std::uint8_t>());
     addLinks(view, *shared, twins);
     addRanges(view, twins);
-    if (overlay != nullptr && !overlay->regions.empty()) {
+    if (overlay != nullptr && !overlay->picks().empty()) {
         addMarks(view, *overlay, shared->digest, twins);
     }
     view.colouring = colouringOf(view);

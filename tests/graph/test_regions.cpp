@@ -25,7 +25,9 @@ Scene sceneWith(const Stage& stage, std::size_t recordingSize, const std::vector
     PlainEngine engine;
     LayoutCache cache;
     const Renumbering<NodeId> shown = stage.shownAs(recordingSize);
-    const Overlay overlay(*stage.graph, regions, shown);
+    const RegionPool pool = RegionPool::of(regions);
+    Overlay overlay(*stage.graph, pool, shown);
+    overlay.pick(pool.all());
     return layOut(makeView(stage.graph, options, nullptr, &overlay), engine, cache);
 }
 

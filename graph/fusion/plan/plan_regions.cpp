@@ -4,9 +4,11 @@
 #include "graph/analysis/compiled.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/abridged.h"
+#include "graph/fusion/plan/proof.h"
 
 #include <algorithm>
 #include <fmt/format.h>
+#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -75,10 +77,16 @@ std::string storyOf(const Graph& graph, const Fusions& fusions, std::size_t inde
     return story;
 }
 
-Region regionOf(const Graph& graph, const Fusions& fusions, std::size_t index, RegionState state) {
+bool isOnlyEstimated(const Candidate& candidate, const Proof* proof) {
+    const Check* check = proof != nullptr ? proof->checkOf(candidate) : nullptr;
+    return !candidate.refusal && !candidate.runnable &&
+           (check == nullptr || !check->passed || check->kernel.empty());
+}
+
+Region regionOf(const Graph& graph, const Fusions& fusions, const Proof* proof, std::size_t index,
+                RegionState state) {
     const Candidate& candidate = fusions.candidates[index];
-    Region region{index, labelOf(graph, fusions, index), candidate.ops, state,
-                  !candidate.refusal && !candidate.runnable};
+    Region region{index, labelOf(graph, fusions, index), {}, state, isOnlyEstimated(candidate, proof)};
     region.story = storyOf(graph, fusions, index, state);
     if (candidate.refusal) {
         const RecordedId obstacle(candidate.refusal->obstacle);
@@ -123,47 +131,84 @@ double trafficSavedBy(const Fusions& fusions, std::size_t candidate) {
     return bytes;
 }
 
-std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, const Plan& ticked,
-                              const Plan& offered) {
-    std::vector<Region> regions;
-    std::vector<bool> isTaken(recording.size());
-    const std::optional<Compiled> compiled = Compiled::of(recording);
-    // Candidates that were copied from one have the same words.
-    std::map<std::pair<std::size_t, RegionState>, Region> worded;
-    const auto like = [&](std::size_t index, RegionState state) {
-        const Candidate& candidate = fusions.candidates[index];
-        if (!fusions.abridged || !fusions.groups.empty() || candidate.refusal) {
-            return regionOf(recording, fusions, index, state);
+RegionPool poolOf(const Graph& recording, const Fusions& fusions, const Proof* proof) {
+    std::vector<std::uint32_t> sizes(fusions.candidates.size());
+    std::ranges::transform(fusions.candidates, sizes.begin(),
+                           [](const Candidate& each) { return static_cast<std::uint32_t>(each.ops.size()); });
+    std::vector<std::uint32_t> order(sizes.size());
+    std::iota(order.begin(), order.end(), 0U);
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return sizes[index]; });
+
+    RegionPool pool;
+    pool.entries.reserve(order.size());
+    pool.ops.reserve(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
+    // Candidates that were copied from one have the same label.
+    const std::span sources = fusions.abridged ? fusions.abridged->sources : std::span<const std::uint32_t>();
+    std::unordered_map<std::uint32_t, std::uint32_t> labels;
+    for (const std::size_t index : order) {
+        const auto own = [&] { return pool.numberOf(labelOf(recording, fusions, index)); };
+        if (index < sources.size() && !labels.contains(sources[index])) {
+            labels[sources[index]] = own();
         }
-        const auto [known, isNew] = worded.try_emplace({fusions.abridged->sources[index], state});
-        Region region = isNew ? known->second = regionOf(recording, fusions, index, state) : known->second;
-        region.id = index;
-        region.ops = candidate.ops;
+        const Candidate& candidate = fusions.candidates[index];
+        pool.add(index, index < sources.size() ? labels.at(sources[index]) : own(),
+                 candidate.refusal ? RegionState::Blocked : RegionState::Proposed,
+                 isOnlyEstimated(candidate, proof), candidate.ops);
+    }
+    pool.describe = [&recording, &fusions, proof, order = std::move(order),
+                     compiled = Compiled::of(recording)](RegionPool::Pick pick) {
+        Region region = regionOf(recording, fusions, proof, order[pick.entry], pick.state);
+        if (compiled) {
+            const Coverage coverage = compiled->coverageOf(fusions.candidates[region.id].ops);
+            region.story += fmt::format("\n{}.", coverageTexts.at(static_cast<std::size_t>(coverage)));
+        }
         return region;
     };
-    const auto place = [&](std::vector<std::size_t> candidates, RegionState state) {
-        std::ranges::stable_sort(candidates, std::greater(),
-                                 [&](std::size_t index) { return fusions.candidates[index].ops.size(); });
-        for (const std::size_t index : candidates) {
-            const std::vector<RecordedId>& ops = fusions.candidates[index].ops;
-            if (std::ranges::none_of(ops, [&](RecordedId op) { return isTaken[op.index()]; })) {
-                std::ranges::for_each(ops, [&](RecordedId op) { isTaken[op.index()] = true; });
-                regions.push_back(like(index, state));
-                if (compiled) {
-                    regions.back().story += fmt::format(
-                        "\n{}.", coverageTexts.at(static_cast<std::size_t>(compiled->coverageOf(ops))));
-                }
+    return pool;
+}
+
+std::vector<RegionPool::Pick> picksOf(const RegionPool& pool, const Fusions& fusions, const Plan& ticked,
+                                      const Plan& offered) {
+    // Each takes its turn among the entries of its rank, and ranks take theirs in this order.
+    enum class Rank : std::uint8_t { Ticked, Offered, Usual, Blocked, None };
+    const std::array flags{fusions.flagsOf(ticked), fusions.flagsOf(offered),
+                           fusions.flagsOf(fusions.defaultPlan)};
+    std::vector<Rank> ranks(pool.entries.size());
+    std::ranges::transform(pool.entries, ranks.begin(), [&](const RegionPool::Entry& entry) {
+        return flags[0][entry.number]                ? Rank::Ticked
+               : flags[1][entry.number]              ? Rank::Offered
+               : flags[2][entry.number]              ? Rank::Usual
+               : entry.usual == RegionState::Blocked ? Rank::Blocked
+                                                     : Rank::None;
+    });
+    std::vector<RegionPool::Pick> picks;
+    std::vector<std::uint8_t> isTaken(fusions.recordingSize);
+    const std::span taken(isTaken);
+    for (const auto& [rank, state] : {std::pair(Rank::Ticked, RegionState::Fused),
+                                      {Rank::Offered, RegionState::Proposed},
+                                      {Rank::Usual, RegionState::Proposed},
+                                      {Rank::Blocked, RegionState::Blocked}}) {
+        for (auto at = std::ranges::find(ranks, rank); at != ranks.end();
+             at = std::find(at + 1, ranks.end(), rank)) {
+            const auto entry = static_cast<std::uint32_t>(at - ranks.begin());
+            const std::span<const RecordedId> ops = pool.opsOf(entry);
+            if (std::ranges::none_of(ops, [taken](RecordedId op) { return taken[op.index()] != 0; })) {
+                std::ranges::for_each(ops, [taken](RecordedId op) { taken[op.index()] = 1; });
+                picks.push_back({entry, state});
             }
         }
-    };
-    place(fusions.chosenIn(ticked), RegionState::Fused);
-    place(fusions.chosenIn(offered), RegionState::Proposed);
-    place(fusions.chosenIn(fusions.defaultPlan), RegionState::Proposed);
-    std::vector<std::size_t> blocked;
-    std::ranges::copy_if(std::views::iota(std::size_t{0}, fusions.candidates.size()),
-                         std::back_inserter(blocked),
-                         [&](std::size_t index) { return fusions.candidates[index].refusal.has_value(); });
-    place(std::move(blocked), RegionState::Blocked);
+    }
+    return picks;
+}
+
+std::vector<Region> regionsOf(const Graph& recording, const Fusions& fusions, const Plan& ticked,
+                              const Plan& offered) {
+    const RegionPool pool = poolOf(recording, fusions);
+    std::vector<Region> regions;
+    for (const RegionPool::Pick pick : picksOf(pool, fusions, ticked, offered)) {
+        regions.push_back(pool.describe(pick));
+        regions.back().ops = fusions.candidates[regions.back().id].ops;
+    }
     return regions;
 }
 
