@@ -14,8 +14,8 @@ constexpr std::size_t mostMembers = 2000; ///< In all.
 
 class RowMaker {
 public:
-    RowMaker(const Graph& recording, const Draft& draft, const Proof* proof)
-        : recording_(recording), draft_(draft), fusions_(draft.fusions()), proof_(proof) {}
+    RowMaker(const Graph& recording, const Fusions& fusions, const Proof* proof)
+        : recording_(recording), fusions_(fusions), proof_(proof) {}
 
     [[nodiscard]] FusionRow rowOf(std::string title, std::vector<std::size_t> members) const {
         FusionRow row{std::move(title), placesText(recording_, fusions_, members)};
@@ -30,7 +30,7 @@ public:
             }
             if (!candidate.refusal) {
                 traffic += trafficSavedBy(fusions_, member);
-                row.ticked = row.ticked.value_or(0) + (draft_.isTicked(member) ? 1 : 0);
+                row.isTickable = true;
             }
         }
         row.traffic = traffic > 0 ? "≈ " + bytesText(traffic) : "";
@@ -59,8 +59,8 @@ public:
     void add(FusionRow& shelf, const Family& family, const std::vector<std::size_t>& members) {
         shelf.members.insert(shelf.members.end(), members.begin(), members.end());
         FusionRow row = rowOf(family.label, members);
-        if (row.ticked && family.shelf != Shelf::Other && family.shelf != Shelf::Group) {
-            shelf.ticked = shelf.ticked.value_or(0) + *row.ticked;
+        if (row.isTickable && family.shelf != Shelf::Other && family.shelf != Shelf::Group) {
+            shelf.isTickable = true;
         }
         if (shelf.children.size() >= mostFamilies) {
             shelf.children.resize(mostFamilies + 1, {"More: use the filter"});
@@ -80,11 +80,22 @@ public:
 
 private:
     const Graph& recording_;
-    const Draft& draft_;
     const Fusions& fusions_;
     const Proof* proof_;
     std::size_t listed_ = 0;
 };
+
+void countTicks(const std::vector<FusionRow>& rows, const std::vector<bool>& flags,
+                std::vector<std::size_t>& counts) {
+    for (const FusionRow& row : rows) {
+        std::size_t count = 0;
+        for (const std::size_t member : row.members) {
+            count += flags[member] ? 1U : 0U;
+        }
+        counts.push_back(count);
+        countTicks(row.children, flags, counts);
+    }
+}
 
 } // namespace
 
@@ -97,7 +108,7 @@ std::vector<FusionRow> fusionRows(const Graph& recording, const Draft& draft, co
         {"Your groups"},
         {"Blocked"},
         {.title = "Smaller steps and alternatives", .isOpen = static_cast<bool>(accepts)}};
-    RowMaker maker(recording, draft, proof);
+    RowMaker maker(recording, draft.fusions(), proof);
     for (const Family& family : draft.catalogue->families) {
         std::vector<std::size_t> members = family.members;
         std::erase_if(members, [&](std::size_t member) {
@@ -112,6 +123,12 @@ std::vector<FusionRow> fusionRows(const Graph& recording, const Draft& draft, co
         shelf.title += fmt::format(" ({})", groupedText(static_cast<double>(shelf.members.size())));
     }
     return shelves;
+}
+
+std::vector<std::size_t> ticksIn(const std::vector<FusionRow>& rows, const Draft& draft) {
+    std::vector<std::size_t> counts;
+    countTicks(rows, draft.fusions().flagsOf(draft.choices.plan), counts);
+    return counts;
 }
 
 } // namespace fusescope

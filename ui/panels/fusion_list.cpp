@@ -30,11 +30,23 @@ const FusionRow* FusionList::rowOf(const QTreeWidgetItem* item) {
     return item != nullptr ? item->data(0, FusionRowPainter::rowRole).value<const FusionRow*>() : nullptr;
 }
 
-void FusionList::showRows(std::shared_ptr<const std::vector<FusionRow>> rows) {
+void FusionList::showRows(std::shared_ptr<const std::vector<FusionRow>> rows,
+                          const std::vector<std::size_t>& ticks) {
     const QScopedValueRollback quiet(isQuiet_, true);
-    fill(*invisibleRootItem(), *rows);
-    rows_ = std::move(rows);
-    scheduleDelayedItemsLayout();
+    if (rows != rows_ || topLevelItemCount() == 0) {
+        fill(*invisibleRootItem(), *rows);
+        rows_ = std::move(rows);
+        scheduleDelayedItemsLayout();
+    }
+    QTreeWidgetItemIterator item(this);
+    for (const std::size_t ticked : ticks) {
+        const FusionRow& row = *rowOf(*item);
+        (*item++)->setData(0, Qt::CheckStateRole,
+                           !row.isTickable                ? QVariant()
+                           : ticked == row.members.size() ? Qt::Checked
+                           : ticked > 0                   ? Qt::PartiallyChecked
+                                                          : Qt::Unchecked);
+    }
 }
 
 void FusionList::fill(QTreeWidgetItem& parent, const std::vector<FusionRow>& rows) {
@@ -53,11 +65,6 @@ void FusionList::fill(QTreeWidgetItem& parent, const std::vector<FusionRow>& row
                         ? ""
                         : "<br>" + tr("Saves %1 of memory traffic, by estimate.").arg(escaped(row.traffic))) +
                    "</p>");
-        item->setData(0, Qt::CheckStateRole,
-                      !row.ticked                        ? QVariant()
-                      : row.ticked == row.members.size() ? Qt::Checked
-                      : row.ticked > 0U                  ? Qt::PartiallyChecked
-                                                         : Qt::Unchecked);
         if (item->treeWidget() == nullptr) {
             parent.addChild(item);
         }

@@ -11,8 +11,9 @@ class FusionList : public QTreeWidget {
 public:
     explicit FusionList(QWidget* parent = nullptr);
 
-    /// Rows that stand for the same candidates as before stay open, and current.
-    void showRows(std::shared_ptr<const std::vector<FusionRow>> rows);
+    /// Rows that stand for the same candidates as before stay open, and current. `ticks` are as ticksIn gives
+    /// them.
+    void showRows(std::shared_ptr<const std::vector<FusionRow>> rows, const std::vector<std::size_t>& ticks);
     /// Null for no item.
     [[nodiscard]] static const FusionRow* rowOf(const QTreeWidgetItem* item);
     /// Makes the row of a candidate current, or that of its family if that is closed, without announcing it.

@@ -23,7 +23,7 @@ struct PlanText {
 };
 
 PlanText estimateOf(const Draft& draft, bool hasKernels) {
-    const std::size_t before = draft.fusions().opsBefore;
+    const std::string before = groupedText(static_cast<double>(draft.fusions().opsBefore));
     if (draft.fusions().candidates.empty()) {
         return {"No fusion was found", {"To group ops yourself, select them and press Ctrl+G."}};
     }
@@ -35,7 +35,8 @@ PlanText estimateOf(const Draft& draft, bool hasKernels) {
                          plural(draft.opsAfter, "op"),
                          draft.opsAfter == draft.opsAfterRunnable || hasKernels
                              ? ""
-                             : fmt::format(" ({} without estimates)", draft.opsAfterRunnable),
+                             : fmt::format(" ({} without estimates)",
+                                           groupedText(static_cast<double>(draft.opsAfterRunnable))),
                          bytesText(draft.trafficSaved))}};
 }
 
@@ -112,13 +113,13 @@ FusionPanel::FusionPanel(Document& document, QWidget* parent)
     layout->addWidget(list_, 1);
 
     connect(list_, &FusionList::candidateChosen, this, [this](std::size_t candidate) {
-        if (listed_ == document_.draft()->choices.fusions) {
+        if (listed_.fusions == document_.draft()->choices.fusions) {
             emit candidateChosen(candidate);
         }
     });
     connect(list_, &FusionList::tickWanted, this,
             [this](const std::vector<std::size_t>& candidates, bool ticked) {
-                if (listed_ == document_.draft()->choices.fusions) {
+                if (listed_.fusions == document_.draft()->choices.fusions) {
                     document_.edit(edits::tick(candidates, ticked));
                 }
             });
@@ -163,18 +164,25 @@ void FusionPanel::list() {
                 : QString());
         return;
     }
+    Listing wanted{document_.draft()->choices.fusions, document_.measured(), filter_->text().trimmed()};
+    if (wanted.fusions == listed_.fusions && wanted.measured == listed_.measured &&
+        wanted.query == listed_.query) {
+        wanted.rows = listed_.rows;
+    }
     listing_.start([this, graph = document_.opened()->graph, draft = document_.draft(),
-                    measured = document_.measured(), query = filter_->text().trimmed()](const Job::Channel&) {
-        const auto rows = std::make_shared<const std::vector<FusionRow>>(
-            fusionRows(*graph, *draft, measured ? &measured->proof : nullptr,
-                       query.isEmpty() ? TextFilter() : filterOf(query, false)));
-        PlanText text = planTextOf(*draft, measured.get());
+                    wanted](const Job::Channel&) mutable {
+        if (!wanted.rows) {
+            wanted.rows = std::make_shared<const std::vector<FusionRow>>(
+                fusionRows(*graph, *draft, wanted.measured ? &wanted.measured->proof : nullptr,
+                           wanted.query.isEmpty() ? TextFilter() : filterOf(wanted.query, false)));
+        }
+        PlanText text = planTextOf(*draft, wanted.measured.get());
         if (!draft->fusions().unsettled.empty()) {
             text.lines.push_back(unsettledText(draft->fusions()));
         }
-        return [this, rows, text, fusions = draft->choices.fusions] {
-            listed_ = fusions;
-            list_->showRows(rows);
+        return [this, wanted, text, ticks = ticksIn(*wanted.rows, *draft)] {
+            listed_ = wanted;
+            list_->showRows(wanted.rows, ticks);
             list_->showCandidate(current_);
             answer_->setText(plain(text.answer));
             totals_->setText(plain(join(text.lines, "\n")));

@@ -1,6 +1,7 @@
 // The answer for the ticked plan, and under it the list of fusions with its filter.
 #pragma once
 
+#include "graph/api/fusion_rows.h"
 #include "ui/document/document.h"
 #include <QWidget>
 
@@ -27,6 +28,14 @@ signals:
     void candidateChosen(std::size_t candidate);
 
 private:
+    /// Rows, with all that they depend on. A tick changes none of it.
+    struct Listing {
+        std::shared_ptr<const Fusions> fusions;
+        std::shared_ptr<const Measured> measured;
+        QString query;
+        std::shared_ptr<const std::vector<FusionRow>> rows;
+    };
+
     void list();
 
     Document& document_;
@@ -35,7 +44,7 @@ private:
     QPushButton* search_;
     QLineEdit* filter_;
     FusionList* list_;
-    std::shared_ptr<const Fusions> listed_; ///< What the rows are of. It lags while a new list is made.
+    Listing listed_; ///< It lags while a new list is made.
     std::optional<std::size_t> current_;
     Job listing_;
 };

@@ -50,7 +50,7 @@ void FusionRowPainter::paint(QPainter* painter, const QStyleOptionViewItem& opti
     const bool isMember = index.parent().parent().isValid();
     const QColor ink = option.palette.text().color();
     const QColor muted = option.palette.placeholderText().color();
-    const QRect area = option.rect.adjusted(row.ticked ? tickWidth : 4, rowPadding, -6, -rowPadding);
+    const QRect area = option.rect.adjusted(row.isTickable ? tickWidth : 4, rowPadding, -6, -rowPadding);
     QRect line(area.topLeft(), QSize(area.width(), option.fontMetrics.height()));
     QFont heading = option.font;
     heading.setWeight(isMember ? QFont::Normal : QFont::DemiBold);
@@ -58,7 +58,7 @@ void FusionRowPainter::paint(QPainter* painter, const QStyleOptionViewItem& opti
     painter->setFont(option.font);
     if (isShelf) {
         drawEnds(*painter, line, plain(row.title), muted,
-                 index.row() == 0 && row.ticked ? tr("traffic saved") : "", muted, heading);
+                 index.row() == 0 && row.isTickable ? tr("traffic saved") : "", muted, heading);
     } else if (isMember && !row.result.empty()) {
         drawEnds(*painter, line, plain(row.title), ink, plain(row.result), verdictInk(option.palette, row),
                  heading);
@@ -79,8 +79,8 @@ QSize FusionRowPainter::sizeHint(const QStyleOptionViewItem& option, const QMode
     const FusionRow& row = *index.data(rowRole).value<const FusionRow*>();
     const int depth = index.parent().parent().isValid() ? 3 : 2;
     const QRect room(
-        0, 0, tree_.viewport()->width() - (depth * tree_.indentation()) - (row.ticked ? tickWidth : 4) - 6,
-        0);
+        0, 0,
+        tree_.viewport()->width() - (depth * tree_.indentation()) - (row.isTickable ? tickWidth : 4) - 6, 0);
     const int reason =
         row.reason.empty() ? 0 : option.fontMetrics.boundingRect(room, wrapping, plain(row.reason)).height();
     return {0, (option.fontMetrics.height() * (row.place.empty() ? 1 : 2)) + reason + (2 * rowPadding)};
