@@ -398,3 +398,48 @@ TEST_CASE("a search that was stopped is offered again") {
     CHECK(user.text("answer") == "Nothing is fused yet");
     CHECK(user.the<QWidget>("search").isHidden());
 }
+
+TEST_CASE("a large recording shows ticks on its own ops, until they are wanted as fused ops") {
+    User user;
+    user.window.open({.source = user.file("long.py", R"(import torch
+from torch import nn
+class Gate(nn.Module):
+    def forward(self, x):
+        return (x * x.sigmoid()).flip(0)
+def build():
+    return nn.Sequential(*[Gate()] * 17_000), (torch.ones(2),)
+)") + ":build"});
+    user.wait();
+    user.showDepth(2);
+    const auto opsDrawn = [&] { return user.document().picture()->graph().ops().size(); };
+    const auto chips = [&] {
+        std::vector<std::pair<RegionState, std::size_t>> all;
+        for (const Mark& mark : user.scene().view.marks.all) {
+            all.emplace_back(mark.region.state, mark.ids.size());
+        }
+        return all;
+    };
+    user.tick(user.row("silu"));
+    user.document().edit(edits::tick({5'000}, false));
+    user.wait();
+    const decltype(chips()) wanted{
+        {RegionState::Fused, 5'000}, {RegionState::Fused, 11'999}, {RegionState::Proposed, 1}};
+    CHECK(chips() == wanted);
+    CHECK(opsDrawn() == 51'000);
+    CHECK(user.row("silu").checkState(0) == Qt::PartiallyChecked);
+    // Each silu removes one op, and no longer writes and reads two floats.
+    CHECK_THAT(user.text("totals"), ContainsSubstring("51,000 → 34001 ops, and an estimated 272 kB less"));
+
+    user.press(Qt::CTRL | Qt::Key_Backslash);
+    CHECK(opsDrawn() == 34'001);
+    user.press(Qt::CTRL | Qt::Key_Backslash);
+    CHECK(opsDrawn() == 51'000);
+    user.the<QAction>("fused").trigger();
+    user.wait();
+    CHECK(opsDrawn() == 34'001);
+    CHECK(chips() == wanted);
+    user.the<QAction>("fused").trigger();
+    user.document().open({"example:resnet"});
+    user.wait();
+    CHECK(user.the<QAction>("fused").isChecked());
+}

@@ -119,6 +119,9 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(asked, progress)), options};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
+        if (!again) {
+            arrival.options.fused = graph->ops().size() <= mostOpsDrawnFused;
+        }
         std::optional<PlanFile> work;
         if (again) {
             progress.stage("Finding fusions");
@@ -297,10 +300,12 @@ void Document::redraw() {
         const auto draw = [&](Illustrator& artist, const PictureOptions& wanted) {
             return freedInBackground(artist.draw(wanted, draft->choices, channel.stop));
         };
+        PictureOptions own = options;
+        own.fused = own.fused || twinIllustrator;
         const auto picture =
             draw(*illustrator, comparison ? PictureOptions{.view = comparison->colouring(options.view, true),
                                                            .kernels = options.kernels}
-                                          : options);
+                                          : own);
         const auto twin =
             comparison ? draw(*comparison->illustrator, {.view = comparison->colouring(options.view, false),
                                                          .kernels = options.kernels})
@@ -323,6 +328,10 @@ void Document::redraw() {
 
 void Document::commit(std::shared_ptr<const Draft> draft) {
     if (draft != draft_) {
+        if (!options_.fused && !isSplit_ && draft_->choices.plan.empty() && !draft->choices.plan.empty()) {
+            emit informed(
+                tr("To see what the fusions make of their ops, switch on View ▸ Draw ticks as fused ops."));
+        }
         undone_.push_back(std::exchange(draft_, std::move(draft)));
         redone_.clear();
     }

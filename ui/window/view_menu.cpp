@@ -168,6 +168,9 @@ void fillViewMenu(QMenu& menu, const Parts& parts) {
     view.addSwitch("outlines", QObject::tr("Show fusio&ns"),
                    QObject::tr("a tinted region around the ops of each"),
                    [](PictureOptions& o) -> bool& { return o.outlines; });
+    view.addSwitch("fused", QObject::tr("Draw tic&ks as fused ops"),
+                   QObject::tr("the ops of a ticked fusion are replaced by what it makes of them"),
+                   [](PictureOptions& o) -> bool& { return o.fused; });
     view.addSwitch("compiled", QObject::tr("Show what torch.compile &did"),
                    QObject::tr("its kernels and graph breaks, in place of the fusions"),
                    [](PictureOptions& o) -> bool& { return o.kernels; });
