@@ -111,11 +111,13 @@ def window():
         for ops in (1_000, 1_000_000):
             row(f"{build.__name__}, {ops:,} ops", *milliseconds("frames", models.recorded(build, ops)))
 
-    headings = ("First picture", "Open a layer", "At worst", "Find", "Tick a family", "Untick one")
-    table("Clicks, in milliseconds. Target: 50 to open a layer or to tick", "Graph", *headings)
+    headings = ("First picture", "Open a layer", "At worst", "Find", "Tick one", "At worst", "Tick all", "Drawn fused")
+    table("Clicks, in milliseconds. Target: 50 to open a layer or to tick one", "Graph", *headings)
     for build in (models.repeated, models.fusable, models.irregular):
         for ops in (1_000, *models.SIZES):
-            row(f"{build.__name__}, {ops:,} ops", *milliseconds("ticks", models.recorded(build, ops)))
+            file = models.recorded(build, ops)
+            times = (each for kind in ("clicks", "ticks", "fused") for each in milliseconds(kind, file))
+            row(f"{build.__name__}, {ops:,} ops", *times)
 
 
 def limit():

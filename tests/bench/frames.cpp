@@ -1,8 +1,10 @@
-// ui-bench frames|clicks|ticks|search RECORDING: the milliseconds that the real window takes for those.
-// drawing.py says which it prints. `search` is `clicks`, after asking for the fusions.
+// ui-bench frames|clicks|search|ticks|fused RECORDING: the milliseconds that the real window takes for those.
+// drawing.py says which it prints. `search` is `clicks`, after asking for the fusions, and `fused` is one
+// tick that is drawn as fused ops.
 #include "graph/api/finding.h"
 #include "ui/canvas/canvas.h"
 #include "ui/document/query.h"
+#include "ui/panels/fusion_panel.h"
 #include "ui/window/main_window.h"
 
 #include <QApplication>
@@ -75,17 +77,31 @@ public:
         print(stall_);
     }
 
-    void measureClicks(bool ticks) {
+    void measureClicks() {
         print(firstPicture_);
         const std::vector<double> toggles = timesOf(10, [&](int) { toggleInnerLayer(); });
         print(toggles[toggles.size() / 2]);
         print(toggles.back());
         print(medianOf(5, [&](int) { findNodes(*document_.opened()->graph, filterOf("tanh", false)); }));
-        if (ticks) {
-            const std::vector<std::size_t> family = document_.draft()->catalogue->families.at(0).members;
-            print(medianOf(1, [&](int) { tick(family, true); }));
-            print(medianOf(1, [&](int) { tick({family[family.size() / 2]}, false); }));
-        }
+    }
+
+    void measureTicks() {
+        drawFused(false);
+        const std::vector<std::size_t> family = firstFamily();
+        const double all = medianOf(1, [&](int) { tick(family, true); });
+        const std::vector<double> ones = timesOf(10, [&](int round) {
+            const std::size_t member = family[family.size() * static_cast<std::size_t>(round) / 10];
+            tick({member}, !document_.draft()->isTicked(member));
+        });
+        print(ones[ones.size() / 2]);
+        print(ones.back());
+        print(all);
+    }
+
+    void measureFusedTick() {
+        drawFused(true);
+        const std::vector<std::size_t> family = firstFamily();
+        print(medianOf(1, [&](int) { tick({family[family.size() / 2]}, true); }));
     }
 
 private:
@@ -98,7 +114,7 @@ private:
         }
     }
     void wait() {
-        wait([&] { return document_.isBusy(); });
+        wait([&] { return document_.isBusy() || fusions_.isListing(); });
     }
 
     /// The first layer inside the model. A flat model has none, and is drawn again.
@@ -116,6 +132,17 @@ private:
         wait();
     }
 
+    void drawFused(bool fused) {
+        PictureOptions options = document_.options();
+        options.fused = fused;
+        document_.setOptions(options);
+        wait();
+    }
+
+    [[nodiscard]] std::vector<std::size_t> firstFamily() const {
+        return document_.draft()->catalogue->families.at(0).members;
+    }
+
     void tick(const std::vector<std::size_t>& candidates, bool ticked) {
         document_.edit(edits::tick(candidates, ticked));
         wait();
@@ -124,6 +151,7 @@ private:
     MainWindow window_;
     Document& document_ = window_.document();
     Canvas& canvas_ = *window_.findChild<Canvas*>("canvas");
+    FusionPanel& fusions_ = *window_.findChild<FusionPanel*>();
     double firstPicture_ = 0;
     double stall_ = 0; ///< The longest that the UI thread went without looking at its events.
 };
@@ -143,8 +171,12 @@ int main(int argc, char** argv) { // NOLINT(bugprone-exception-escape): a benchm
         bench.measureFrames();
     } else if (arguments.value(1) == "search") {
         bench.search();
-        bench.measureClicks(false);
+        bench.measureClicks();
+    } else if (arguments.value(1) == "ticks") {
+        bench.measureTicks();
+    } else if (arguments.value(1) == "fused") {
+        bench.measureFusedTick();
     } else {
-        bench.measureClicks(arguments.value(1) == "ticks");
+        bench.measureClicks();
     }
 }
