@@ -71,8 +71,8 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 std::int64_t TensorTracker::unreadParameters() const {
     std::int64_t count = 0;
     for (const auto& [key, entry] : entries_) {
-        if (entry.declared && entry.declared->origin == Origin::Parameter && !entry.version.node) {
-            const auto tensor = entry.tensor.lock();
+        if (!entry->version.node && entry->declared && entry->declared->origin == Origin::Parameter) {
+            const auto tensor = entry->tensor.lock();
             count += tensor ? tensor->numel() : 0;
         }
     }
@@ -81,11 +81,11 @@ std::int64_t TensorTracker::unreadParameters() const {
 
 std::map<std::string, at::Tensor> TensorTracker::parameters() const {
     std::map<std::string, at::Tensor> all;
-    for (const Entry& entry : entries_ | std::views::values) {
-        if (auto tensor = entry.declared && entry.declared->origin == Origin::Parameter
-                              ? entry.tensor.lock()
-                              : decltype(entry.tensor.lock())()) {
-            all.emplace(entry.declared->name(), std::move(tensor));
+    for (const auto& [key, entry] : entries_) {
+        if (auto tensor = entry->declared && entry->declared->origin == Origin::Parameter
+                              ? entry->tensor.lock()
+                              : decltype(entry->tensor.lock())()) {
+            all.emplace(entry->declared->name(), std::move(tensor));
         }
     }
     return all;
@@ -119,11 +119,8 @@ void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint6
 }
 
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
-    const auto entry = entries_.find(&implOf(innermost(tensor)));
-    if (entry == entries_.end()) {
-        return {};
-    }
-    return {entry->second.version.owner, entry->second.declared.get()};
+    const auto* entry = entries_.find(&implOf(innermost(tensor)));
+    return entry != nullptr ? Ownership{(*entry)->version.owner, (*entry)->declared.get()} : Ownership();
 }
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite) {
@@ -240,18 +237,16 @@ c10::SmallVector<NodeId, 4> TensorTracker::finish(const Finished& finished, cons
             }
         }
     }
-    sweep();
+    entries_.sweep();
+    memories_.sweep();
     return nodes;
 }
 
 TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
-    const auto entry = entries_.find(&implOf(inner));
-    if (entry != entries_.end()) {
-        return entry->second;
-    }
-    youngEntries_.push_back(&implOf(inner));
-    return entries_.emplace(&implOf(inner), Entry{decltype(Entry::tensor)(inner.getIntrusivePtr())})
-        .first->second;
+    const auto* entry = entries_.find(&implOf(inner));
+    return entry != nullptr
+               ? **entry
+               : entries_.add(std::make_unique<Entry>(decltype(Entry::tensor)(inner.getIntrusivePtr())));
 }
 
 std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
@@ -259,15 +254,15 @@ std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool pr
     if (storage == nullptr) {
         return nullptr;
     }
-    const auto known = memories_.find(storage->unsafeGetStorageImpl());
-    return known != memories_.end() ? known->second : memoryOf(storage->getWeakStorageImpl(), predatesPass);
+    const auto* known = memories_.find(storage->unsafeGetStorageImpl());
+    return known != nullptr ? *known : memoryOf(storage->getWeakStorageImpl(), predatesPass);
 }
 
-std::shared_ptr<Memory> TensorTracker::memoryOf(const WeakStorage& storage, bool predatesPass) {
-    const auto memory = std::make_shared<Memory>(storage, StorageId(storageCount_++), predatesPass);
-    memories_.emplace(youngMemories_.emplace_back(storage._unsafe_get_target()), memory);
+std::shared_ptr<Memory> TensorTracker::memoryOf(WeakStorage storage, bool predatesPass) {
+    auto memory = std::make_shared<Memory>(std::move(storage), StorageId(storageCount_++), predatesPass);
+    memories_.add(memory);
     if (lifetimes_ != nullptr) {
-        lifetimes_->add(storage, memory->id, predatesPass);
+        lifetimes_->add(memory->storage, memory->id, predatesPass);
     }
     return memory;
 }
@@ -334,11 +329,11 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
     }
     const auto [begin, end] = declaredIn_.equal_range(storageKey(inner));
     for (const auto& [storage, key] : std::ranges::subrange(begin, end)) {
-        const auto unread = entries_.find(key);
-        if (unread == entries_.end() || !unread->second.declared || unread->second.version.node) {
+        const auto* unread = entries_.find(key);
+        if (unread == nullptr || !(*unread)->declared || (*unread)->version.node) {
             continue;
         }
-        const at::Tensor twin(unread->second.tensor.lock());
+        const at::Tensor twin((*unread)->tensor.lock());
         if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
             types_.idOf(implOf(twin)) == type) {
             entry.version = resolve(twin, layer, Origin::Held).version;
@@ -454,40 +449,6 @@ void TensorTracker::logWrites(NodeId op, const Operands& operands) {
             writer_.addEdge({last, op, EdgeKind::Order});
         }
         memory.writes.add(footprintOf(implOf(operand.written)), op);
-    }
-}
-
-/// Forgets dead tensors. Most die at once, and those are forgotten so few at a time that malloc hands their
-/// blocks straight to the next. Most others die young. The rest go whenever the table has doubled.
-void TensorTracker::sweep() {
-    constexpr std::size_t mostNewborn = 6;
-    constexpr std::size_t mostYoung = 32;
-    if (youngEntries_.size() < survivors_.first + mostNewborn) {
-        return;
-    }
-    const bool isFull = youngEntries_.size() >= mostYoung;
-    const auto forgetDead = [&](auto& keys, std::size_t survivors, auto& table, const auto& isDead) {
-        const auto forgets = [&](const auto* key) {
-            const auto item = table.find(key);
-            const bool dead = isDead(item->second);
-            if (dead) {
-                table.erase(item);
-            }
-            return dead || isFull;
-        };
-        const auto first = keys.begin() + static_cast<std::ptrdiff_t>(isFull ? 0 : survivors);
-        keys.erase(std::remove_if(first, keys.end(), forgets), keys.end());
-        return keys.size();
-    };
-    survivors_ = {
-        forgetDead(youngEntries_, survivors_.first, entries_,
-                   [](const Entry& entry) { return entry.tensor.expired(); }),
-        forgetDead(youngMemories_, survivors_.second, memories_,
-                   [](const std::shared_ptr<Memory>& memory) { return memory->storage.expired(); })};
-    if (isFull && entries_.size() >= sweepAt_) {
-        std::erase_if(entries_, [](const auto& item) { return item.second.tensor.expired(); });
-        std::erase_if(memories_, [](const auto& item) { return item.second->storage.expired(); });
-        sweepAt_ = std::max(sweepAt_, 2 * entries_.size());
     }
 }
 

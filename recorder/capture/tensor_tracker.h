@@ -6,6 +6,7 @@
 #include "recorder/capture/host.h"
 #include "recorder/capture/lifetime_tracker.h"
 #include "recorder/capture/type_cache.h"
+#include "recorder/capture/weak_table.h"
 #include "recorder/capture/write_log.h"
 
 #include <ATen/core/Tensor.h>
@@ -166,7 +167,7 @@ private:
 
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
-    std::shared_ptr<Memory> memoryOf(const WeakStorage& storage, bool predatesPass);
+    std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
     Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
@@ -174,7 +175,6 @@ private:
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const Operands& operands);
     void logWrites(NodeId op, const Operands& operands);
-    void sweep();
     void noteSource(NodeId node, const at::Tensor& inner, Origin origin);
     void measure(NodeId node, const at::Tensor& inner);
 
@@ -184,15 +184,10 @@ private:
     KeptPass* kept_;
     LifetimeTracker* lifetimes_;
     TypeCache types_{writer_};
-    std::unordered_map<const c10::TensorImpl*, Entry> entries_;
-    std::unordered_map<const c10::StorageImpl*, std::shared_ptr<Memory>> memories_;
+    WeakTable<c10::TensorImpl, std::unique_ptr<Entry>, &Entry::tensor> entries_;
+    WeakTable<c10::StorageImpl, std::shared_ptr<Memory>, &Memory::storage> memories_;
     std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
     std::size_t storageCount_ = 0;
-    std::size_t sweepAt_ = 4096;
-    // Those that came since the last full sweep.
-    std::vector<const c10::TensorImpl*> youngEntries_;
-    std::vector<const c10::StorageImpl*> youngMemories_;
-    std::pair<std::size_t, std::size_t> survivors_; ///< How many of the first of each were once found alive.
 };
 
 } // namespace fusescope
