@@ -30,7 +30,7 @@ struct Capture::State {
     DeviceClock clock;
     std::optional<AllocationWatch> allocations;
 
-    std::unordered_map<const void*, ModuleId> modules;
+    ska::flat_hash_map<const void*, ModuleId> modules;
     std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
     std::set<std::string> notes;
     at::CallbackHandle callback = 0;

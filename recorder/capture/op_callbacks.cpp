@@ -24,10 +24,12 @@ ThreadState& thisThread() {
 
 /// Keeps the recorder from recording ops that it runs itself.
 struct InCallback {
-    InCallback() { thisThread().inCallback = true; }
+    explicit InCallback(ThreadState& own) : thread(own) { thread.inCallback = true; }
     InCallback(const InCallback&) = delete;
     InCallback& operator=(const InCallback&) = delete;
-    ~InCallback() { thisThread().inCallback = false; }
+    ~InCallback() { thread.inCallback = false; }
+
+    ThreadState& thread;
 };
 
 } // namespace
@@ -69,7 +71,7 @@ struct OpCallbacks {
         }
         bool isOp = false;
         try { // libtorch would turn an exception into a warning, and leave a silent gap.
-            const InCallback busy;
+            const InCallback busy(thread);
             isOp = capture.beginOp(event, context->pending, thread.outermost);
         } catch (const std::exception& problem) {
             capture.breakDown(problem);
@@ -96,11 +98,12 @@ struct OpCallbacks {
         if (context->pause || context->scope) {
             return;
         }
-        if (--thisThread().openOps == 0) {
-            thisThread().outermost = nullptr;
+        ThreadState& thread = thisThread();
+        if (--thread.openOps == 0) {
+            thread.outermost = nullptr;
         }
         try {
-            const InCallback busy;
+            const InCallback busy(thread);
             context->capture->endOp(event, context->pending);
         } catch (const std::exception& problem) {
             context->capture->breakDown(problem);
@@ -109,7 +112,7 @@ struct OpCallbacks {
 
     static void onStep(Capture& capture, c10::function_ref<void(StepTracker&)> act) {
         try {
-            const InCallback busy;
+            const InCallback busy(thisThread());
             const Lock lock(*capture.host_);
             if (capture.state_->running) {
                 act(*capture.state_->step);
@@ -120,7 +123,8 @@ struct OpCallbacks {
     }
 
     static void noteInnerOp(const at::RecordFunction& event) {
-        PendingOp* outer = thisThread().inCallback ? nullptr : thisThread().outermost;
+        const ThreadState& thread = thisThread();
+        PendingOp* outer = thread.inCallback ? nullptr : thread.outermost;
         if (outer == nullptr || !outer->inner) {
             return;
         }

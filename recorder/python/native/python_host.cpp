@@ -114,7 +114,6 @@ PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject*
 }
 
 bool PythonHost::enterCall(Capture& capture, PyObject* module) {
-
     ModuleId id = capture.moduleAt(module);
     if (!id && capture.threadTakesPart()) {
         followStack(capture, {});
@@ -130,7 +129,7 @@ bool PythonHost::enterCall(Capture& capture, PyObject* module) {
     if (!capture.enterLayer(id, Via::Call)) {
         return false;
     }
-    levels().push_back({PyEval_GetFrame(), id, site, {}});
+    levels().push_back({PyEval_GetFrame(), module, id, site, {}});
     return true;
 }
 
@@ -164,12 +163,12 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
     PyCodeObject* raw = PyFrame_GetCode(frame);
     const auto object = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(raw));
     if (const auto known = codes_.find(raw); known != codes_.end()) {
-        return known->second;
+        return *known->second;
     }
     const py::object file = object.attr("co_filename");
     Code code{object, fileNameOf(file), callbacks_.isInternal(file).cast<bool>()};
     code.isMethod = raw->co_argcount > 0 && selfName_.equal(py::tuple(object.attr("co_varnames"))[0]);
-    return codes_.try_emplace(raw, std::move(code)).first->second;
+    return *codes_.emplace(raw, std::make_unique<Code>(std::move(code))).first->second;
 }
 
 /// Reads the frames since the last module call. It opens a layer for each method among them whose
@@ -177,6 +176,8 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
 SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     const std::size_t depth = levels().size() - 1;
     const PyFrameObject* boundary = levels().back().boundary;
+    const PyObject* called = levels().back().self;
+    const ModuleId calledId = levels().back().module;
     SiteId site;
     c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
@@ -193,7 +194,8 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
         if (!code.isMethod) {
             continue;
         }
-        if (const ModuleId module = capture.moduleAt(selfOf(asFrame(frame), selfName_).ptr())) {
+        const py::object self = selfOf(asFrame(frame), selfName_);
+        if (const ModuleId module = self.ptr() == called ? calledId : capture.moduleAt(self.ptr())) {
             if (!found.empty() && found.back().module == module) {
                 found.pop_back();
             }

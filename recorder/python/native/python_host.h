@@ -4,6 +4,7 @@
 #include "recorder/capture/capture.h"
 #include "recorder/library/script_sites.h"
 
+#include <c10/util/flat_hash_map.h>
 #include <pybind11/pybind11.h>
 
 #include <thread>
@@ -48,7 +49,7 @@ private:
         std::string file;
         bool internal = false;
         bool isMethod = false;
-        std::unordered_map<int, SiteId> sites; ///< By bytecode offset.
+        ska::flat_hash_map<int, SiteId> sites; ///< By bytecode offset.
     };
     /// A method of a module that was entered without calling the module.
     struct Method {
@@ -58,6 +59,7 @@ private:
     /// One module call, and the methods that are open directly inside it.
     struct Level {
         PyFrameObject* boundary = nullptr; ///< The frame that made the call.
+        const PyObject* self = nullptr;
         ModuleId module;
         SiteId site; ///< The innermost line of the user's at the boundary or outside it.
         std::vector<Method> methods;
@@ -70,7 +72,7 @@ private:
     void leaveCall(Capture& capture, bool threw);
 
     Callbacks callbacks_;
-    std::unordered_map<const PyCodeObject*, Code> codes_;
+    ska::flat_hash_map<const PyCodeObject*, std::unique_ptr<Code>> codes_;
     std::unordered_map<std::thread::id, std::vector<Level>> levels_;
     std::thread::id lastThread_; ///< With its entry, to save looking it up.
     std::vector<Level>* lastLevels_ = nullptr;
