@@ -9,6 +9,7 @@
 #include "graph/view/style.h"
 
 #include <algorithm>
+#include <future>
 
 namespace fusescope {
 namespace {
@@ -157,9 +158,13 @@ const Format& diffFormatOf(std::string_view path) {
 
 void writeSummary(Output& out, ReportForm form, const std::shared_ptr<const Graph>& recording,
                   SummaryOptions options, const Chooser& chooser, const Warn& warn) {
-    const Choices choices = chooseUnlisted(chooser, recording, warn);
     options.fold = options.fold && form == ReportForm::Text;
-    const Summary summary(*recording, fusedPeak(recording, *choices.fusions, choices.plan), options);
+    // The table takes about as long as the search, and needs nothing of it. `warn` stays on this thread.
+    auto table = std::async(std::launch::async, [&] { return Summary(*recording, std::nullopt, options); });
+    const Choices choices = chooseUnlisted(chooser, recording, warn);
+    const double peakAfter = fusedPeak(recording, *choices.fusions, choices.plan);
+    Summary summary = table.get();
+    summary.peakAfter = peakAfter;
     if (form == ReportForm::Csv) {
         summary.writeCsv(out);
     } else if (form == ReportForm::Json) {
