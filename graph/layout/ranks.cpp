@@ -1,5 +1,7 @@
 #include "graph/layout/ranks.h"
 
+#include "graph/layout/counting_sort.h"
+
 #include <algorithm>
 #include <map>
 #include <queue>
@@ -278,8 +280,8 @@ private:
     }
 
     void measurePaths() {
-        std::ranges::stable_sort(grid_.hops, {},
-                                 [&](const Grid::Hop& hop) { return grid_.rankOf(hop.from); });
+        sortByNumber(grid_.hops, grid_.rankCount,
+                     [&](const Grid::Hop& hop) { return grid_.rankOf(hop.from); });
         std::vector<double> above(grid_.cells.size());
         std::vector<double> below(grid_.cells.size());
         // A path from an in-port outranks any that starts at a constant, such as a transposed weight.

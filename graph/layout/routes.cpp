@@ -1,5 +1,7 @@
 #include "graph/layout/routes.h"
 
+#include "graph/layout/counting_sort.h"
+
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -133,13 +135,16 @@ private:
                       isSource || fromLanes[detour.to.cell] <= mostApart ? detour.wire : lanes, farRight,
                       false});
             }
-            std::ranges::stable_sort(meetings, {}, [](const Meeting& each) {
-                return std::tuple(each.pin->cell, each.wire, !each.straight);
-            });
+            sortByNumber(meetings, grid_.cells.size(), [](const Meeting& each) { return each.pin->cell; });
             for (auto first = meetings.begin(); first != meetings.end();) {
                 const auto last = std::find_if(first, meetings.end(), [&](const Meeting& each) {
                     return each.pin->cell != first->pin->cell;
                 });
+                if (last - first > 1) {
+                    std::ranges::stable_sort(first, last, {}, [](const Meeting& each) {
+                        return std::pair(each.wire, !each.straight);
+                    });
+                }
                 spreadAlongSide({std::exchange(first, last), last});
             }
         }
