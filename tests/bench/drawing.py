@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import statistics
 import subprocess
 import sys
 from functools import partial
@@ -60,17 +61,28 @@ def page():
         row(title, f"{file.stat().st_size / 1e6:.2f} MB", f"{written:.2f} s", f"{opened:.2f} s")
 
 
-def export(file):
+def export(file, rounds=3):
     if not Path("discarded.svg").exists():
         Path("discarded.svg").symlink_to(os.devnull)  # A million ops are 700 MB, which would time the disk.
-    return process("fusescope", "export", file, "-o", "discarded.svg", "--depth=all", "--no-fold")
+    return process("fusescope", "export", file, "-o", "discarded.svg", "--depth=all", "--no-fold", rounds=rounds)
+
+
+def export_pair(small, large):
+    """Seconds and peak bytes for each. The small one runs ten times around the large one, and gives its mean.
+
+    Its quickest run would not do: a short run fits into one of the machine's quick spells, and a long one does not.
+    """
+    runs = [export(file, rounds=1) for file in [*[small] * 5, large, *[small] * 5]]
+    once = runs.pop(5)
+    return (*map(statistics.mean, zip(*runs, strict=True)), *once)
 
 
 def scale():
     headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Memory ratio", "Bytes per op")
     table("From a recording to SVG. Targets: both ratios at most 11, and 2,048 bytes per op", "Ops", *headings)
     for build in (models.repeated, models.irregular):
-        (small, small_bytes), (large, large_bytes) = (export(models.recorded(build, ops)) for ops in models.SIZES)
+        pairs = [export_pair(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(5)]
+        small, small_bytes, large, large_bytes = sorted(pairs, key=lambda pair: pair[2] / pair[0])[2]
         ratios = (f"{large / small:.1f}", f"{large_bytes / small_bytes:.1f}")
         row(build.__name__, f"{small:.2f} s", f"{large:.1f} s", *ratios, f"{large_bytes / 1e6:,.0f}")
 
