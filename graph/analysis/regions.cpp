@@ -28,6 +28,7 @@ void RegionPool::add(std::size_t id, std::uint32_t label, RegionState usual, boo
 
 std::vector<RegionPool::Pick> RegionPool::all() const {
     std::vector<Pick> picks;
+    picks.reserve(entries.size());
     for (const Entry& entry : entries) {
         picks.push_back({static_cast<std::uint32_t>(picks.size()), entry.usual});
     }

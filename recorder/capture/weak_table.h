@@ -14,7 +14,7 @@ namespace fusescope {
 template <class Key, class Holder, auto Weak>
 class WeakTable {
 public:
-    using Item = typename Holder::element_type;
+    using Item = Holder::element_type;
 
     /// Null if there is none. It is good until the table changes.
     [[nodiscard]] const Holder* find(const Key* key) const {

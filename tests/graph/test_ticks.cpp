@@ -46,6 +46,7 @@ std::shared_ptr<const Graph> copiesOf(std::string_view letters, unsigned seed, b
 View viewWithTicks(const std::shared_ptr<const Graph>& graph, std::string_view letters, std::size_t length,
                    const ViewOptions& options) {
     std::vector<Region> regions;
+    regions.reserve(letters.size());
     for (std::size_t copy = 0; copy < letters.size(); ++copy) {
         regions.push_back(
             {copy,
