@@ -162,7 +162,7 @@ bool worthFolding(const Repeat& repeat, std::size_t opsPerCopy) {
 } // namespace
 
 std::vector<Repeat> splitByMarks(const Repeat& repeat, std::size_t opsPerCopy,
-                                 std::span<const std::uint8_t> marks) {
+                                 std::span<const std::uint32_t> marks) {
     constexpr std::size_t mostInTurn = 16;
     if (marks.empty()) {
         return {repeat};

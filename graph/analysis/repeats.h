@@ -18,7 +18,7 @@ struct Repeat {
 /// copy that is like neither neighbour becomes a piece with a count of 1, and marks that alternate make a
 /// piece with a longer period.
 std::vector<Repeat> splitByMarks(const Repeat& repeat, std::size_t opsPerCopy,
-                                 std::span<const std::uint8_t> marks);
+                                 std::span<const std::uint32_t> marks);
 
 /// Which sizes must be equal for ops to count as identical. Those of parameters always must.
 enum class Sizes : std::uint8_t {

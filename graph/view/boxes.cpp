@@ -14,7 +14,7 @@ namespace {
 
 class BoxMaker {
 public:
-    BoxMaker(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks)
+    BoxMaker(View& view, const LayerTree& layerTree, std::span<const std::uint32_t> ticks)
         : view_(view), graph_(*view.graph), options_(view.options), layerTree_(layerTree),
           repeats_(layerTree.repeats), ticks_(ticks) {}
 
@@ -54,7 +54,7 @@ private:
         isInStep_ = false;
     }
 
-    [[nodiscard]] std::span<const std::uint8_t> ticksOf(Items items) const {
+    [[nodiscard]] std::span<const std::uint32_t> ticksOf(Items items) const {
         const OpRange range = ticks_.empty() ? OpRange() : graph_.rangeOf(items);
         return ticks_.subspan(range.begin, range.size());
     }
@@ -436,7 +436,7 @@ private:
     const ViewOptions& options_;
     const LayerTree& layerTree_;
     const Repeats& repeats_;
-    std::span<const std::uint8_t> ticks_;
+    std::span<const std::uint32_t> ticks_;
     Twins twins_;
     /// How far each copy of what is being added lies behind it, among the ops.
     std::vector<std::size_t> shifts_{0};
@@ -447,7 +447,7 @@ private:
 
 } // namespace
 
-Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks) {
+Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint32_t> ticks) {
     return BoxMaker(view, layerTree, ticks).run();
 }
 

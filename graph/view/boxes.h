@@ -24,7 +24,7 @@ struct Twins {
 };
 
 /// Adds the boxes of layers and ops, and fills `view.opBoxes`. `ticks` are as an Overlay gives them.
-Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint8_t> ticks);
+Twins addBoxes(View& view, const LayerTree& layerTree, std::span<const std::uint32_t> ticks);
 
 BoxId addBox(View& view, BoxKind kind, NodeId node, BoxId parent);
 

@@ -29,7 +29,8 @@ void Overlay::pick(std::vector<RegionPool::Pick> drawn) {
     const std::span ticks(ticks_);
     for (const auto [entry, state] : picks_) {
         if (state == RegionState::Fused) {
-            std::ranges::for_each(opsOf(entry), [ticks](std::uint32_t position) { ticks[position] = 1; });
+            const std::uint32_t tick = pool.entries[entry].label + 1;
+            std::ranges::for_each(opsOf(entry), [=](std::uint32_t position) { ticks[position] = tick; });
         }
     }
 }

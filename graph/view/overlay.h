@@ -20,9 +20,10 @@ public:
     [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t entry) const {
         return std::span(positions_).subspan(starts_[entry], starts_[entry + 1] - starts_[entry]);
     }
-    /// By position, 1 for an op of a fused region. It is empty if there is none. Copies that differ in this
-    /// are not folded onto one another, so an original folds as the fused graph beside it does.
-    [[nodiscard]] std::span<const std::uint8_t> ticks() const { return ticks_; }
+    /// By position, a number for the label of the fused region that an op is in, or 0. It is empty if there
+    /// is no such region. Copies that differ in this are not folded onto one another, so an original folds as
+    /// the fused graph beside it does.
+    [[nodiscard]] std::span<const std::uint32_t> ticks() const { return ticks_; }
 
     const RegionPool& pool;
     const Renumbering<NodeId>& shown; ///< By node of the recording, that of the graph.
@@ -32,7 +33,7 @@ private:
     std::vector<std::uint32_t> positions_;
     std::vector<std::uint32_t> starts_{0};
     std::vector<RegionPool::Pick> picks_;
-    std::vector<std::uint8_t> ticks_;
+    std::vector<std::uint32_t> ticks_;
 };
 
 } // namespace fusescope

@@ -74,7 +74,7 @@ View makeView(std::shared_ptr<const Graph> graph, const ViewOptions& options,
     const NodeId only = onlyLayer(*graph, options);
     View view{std::move(graph), options, only};
     const Twins twins =
-        addBoxes(view, *shared, overlay != nullptr ? overlay->ticks() : std::span<const std::uint8_t>());
+        addBoxes(view, *shared, overlay != nullptr ? overlay->ticks() : std::span<const std::uint32_t>());
     addLinks(view, *shared, twins);
     addRanges(view, twins);
     if (overlay != nullptr && !overlay->picks().empty()) {

@@ -42,7 +42,8 @@ std::shared_ptr<const Graph> copiesOf(std::string_view letters, unsigned seed, b
     return sketch.finish({made.back()});
 }
 
-/// Each letter stands for `length` ops, of which an `x` ticks the first two.
+/// Each letter stands for `length` ops, of which an `x` ticks the first two. So does a `y`, as another
+/// fusion.
 View viewWithTicks(const std::shared_ptr<const Graph>& graph, std::string_view letters, std::size_t length,
                    const ViewOptions& options) {
     std::vector<Region> regions;
@@ -50,9 +51,9 @@ View viewWithTicks(const std::shared_ptr<const Graph>& graph, std::string_view l
     for (std::size_t copy = 0; copy < letters.size(); ++copy) {
         regions.push_back(
             {copy,
-             "pair",
+             letters[copy] == 'y' ? "other" : "pair",
              {RecordedId(graph->ops()[length * copy]), RecordedId(graph->ops()[(length * copy) + 1])},
-             letters[copy] == 'x' ? RegionState::Fused : RegionState::Proposed});
+             letters[copy] == 'o' ? RegionState::Proposed : RegionState::Fused});
     }
     const RegionPool pool = RegionPool::of(regions);
     const auto same = Renumbering<NodeId>::identity(graph->size());
@@ -119,6 +120,7 @@ TEST_CASE("ticks cut a fold, and ticks that alternate lengthen its period") {
     CHECK(folds("oooooooo") == "o8@0 ");
     CHECK(folds("xxxxxxxx") == "x8@0 ");
     CHECK(folds("xxxoxxxx") == "x3@0 o1@3 x4@4 ");
+    CHECK(folds("yxxxxyxx") == "x1@0 x4@1 x1@5 x2@6 ");
     CHECK(folds("oooooxxo") == "o5@0 x2@5 o1@7 ");
     CHECK(folds("xoxoxoxox") == "x4@0 o4@1 x1@8 ");
 }
