@@ -1,6 +1,7 @@
 // What the window shows of torch.compile, of a training step, and of two models' values.
 #include "tests/ui/user.h"
 #include "ui/panels/change_list.h"
+#include "ui/window/export_dialog.h"
 #include "ui/window/record_dialog.h"
 
 #include <QAction>
@@ -29,6 +30,23 @@ TEST_CASE("a kernel's code is a click away, and a switch brings the fusions back
     user.wait();
     CHECK_FALSE(user.region("library"));
     CHECK(user.region("linear + relu"));
+}
+
+TEST_CASE("ticks replace the kernels, and reach the web page, though they are not drawn as fused ops") {
+    User user;
+    user.open(FUSESCOPE_TESTS "/fixtures/compiled.fsr");
+    user.showDepth(ViewOptions::allDepths);
+    user.the<QAction>("fused").trigger();
+    user.document().edit(edits::tickAll(true));
+    user.wait();
+    CHECK(user.document().picture()->shown->stage.matchCount == 0);
+    const View& view = user.scene().view;
+    REQUIRE(user.region("linear + relu"));
+    CHECK(view.marks.all[view[user.region("linear + relu")].mark].region.state == RegionState::Fused);
+
+    CHECK(Exhibit(user.document(), Theme::light()).writeTo(user.scratch("net.html")).empty());
+    // The page's looks are as recorded, with fusions marked, and fused.
+    CHECK_THAT(readFile(user.scratch("net.html")), ContainsSubstring(R"("firstLook":2)"));
 }
 
 TEST_CASE("the toolbar chooses the phase of a training step") {

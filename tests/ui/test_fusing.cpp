@@ -401,15 +401,20 @@ TEST_CASE("a search that was stopped is offered again") {
 
 TEST_CASE("a large recording shows ticks on its own ops, until they are wanted as fused ops") {
     User user;
-    user.window.open({.source = user.file("long.py", R"(import torch
+    const auto record = [&](const std::string& copies) {
+        user.document().open({.source = user.file("long.py", R"(import torch
 from torch import nn
 class Gate(nn.Module):
     def forward(self, x):
         return (x * x.sigmoid()).flip(0)
 def build():
-    return nn.Sequential(*[Gate()] * 17_000), (torch.ones(2),)
-)") + ":build"});
-    user.wait();
+    return nn.Sequential(*[Gate()] * )" + copies + "), (torch.ones(2),)\n") +
+                                        ":build"});
+        user.wait();
+    };
+    record("2");
+    CHECK(user.the<QAction>("fused").isChecked());
+    record("17_000");
     user.showDepth(2);
     const auto opsDrawn = [&] { return user.document().picture()->graph().ops().size(); };
     const auto chips = [&] {
@@ -428,7 +433,7 @@ def build():
     CHECK(opsDrawn() == 51'000);
     CHECK(user.row("silu").checkState(0) == Qt::PartiallyChecked);
     // Each silu removes one op, and no longer writes and reads two floats.
-    CHECK_THAT(user.text("totals"), ContainsSubstring("51,000 → 34001 ops, and an estimated 272 kB less"));
+    CHECK_THAT(user.text("totals"), ContainsSubstring("51,000 → 34,001 ops, and an estimated 272 kB less"));
 
     user.press(Qt::CTRL | Qt::Key_Backslash);
     CHECK(opsDrawn() == 34'001);

@@ -63,6 +63,20 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
     arrival.options.proof = {arrival.measured, arrival.measured ? &arrival.measured->proof : nullptr};
 }
 
+/// Drawing ticks as fused ops makes a new graph at each tick, which for a larger recording can take over a
+/// second. So such a one opens with that switched off.
+bool isDrawnFused(const Graph& recording) {
+    constexpr std::size_t mostOps = 50'000;
+    return recording.ops().size() <= mostOps;
+}
+
+/// Ticks take the place of torch.compile's kernels, whether or not they are drawn as fused ops.
+PictureOptions withTicks(PictureOptions options, const Draft& draft, bool isSplit) {
+    options.fused = options.fused || isSplit;
+    options.kernels = options.kernels && (options.fused || draft.choices.plan.empty());
+    return options;
+}
+
 QString qt(const std::string& text) {
     return QString::fromStdString(text);
 }
@@ -119,8 +133,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(asked, progress)), options};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
-        if (!again) {
-            arrival.options.fused = graph->ops().size() <= mostOpsDrawnFused;
+        if (!again || isDrawnFused(*graph) != isDrawnFused(*old->graph)) {
+            arrival.options.fused = isDrawnFused(*graph);
         }
         std::optional<PlanFile> work;
         if (again) {
@@ -137,8 +151,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                                    : NodeId();
         progress.stage("Laying out");
         const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph, installation().layout);
-        const auto picture =
-            freedInBackground(illustrator->draw(arrival.options, arrival.draft->choices, channel.stop));
+        const auto picture = freedInBackground(illustrator->draw(
+            withTicks(arrival.options, *arrival.draft, false), arrival.draft->choices, channel.stop));
 
         return [=, this] {
             for (Job* job : {&searching_, &drawing_, &proving_, &other_}) {
@@ -300,12 +314,10 @@ void Document::redraw() {
         const auto draw = [&](Illustrator& artist, const PictureOptions& wanted) {
             return freedInBackground(artist.draw(wanted, draft->choices, channel.stop));
         };
-        PictureOptions own = options;
-        own.fused = own.fused || twinIllustrator;
         const auto picture =
             draw(*illustrator, comparison ? PictureOptions{.view = comparison->colouring(options.view, true),
                                                            .kernels = options.kernels}
-                                          : own);
+                                          : withTicks(options, *draft, twinIllustrator != nullptr));
         const auto twin =
             comparison ? draw(*comparison->illustrator, {.view = comparison->colouring(options.view, false),
                                                          .kernels = options.kernels})

@@ -25,10 +25,6 @@ public:
     /// The candidates of a larger recording may take more memory than it does.
     static constexpr std::size_t usualSearchLimit = 2'000'000;
 
-    /// Drawing ticks as fused ops makes a new graph at each tick, which for a larger recording can take over
-    /// a second. Such a one opens with `fused` switched off.
-    static constexpr std::size_t mostOpsDrawnFused = 50'000;
-
     /// A recording with more ops than `searchLimit` is searched for fusions only once they are needed.
     explicit Document(std::size_t searchLimit = usualSearchLimit);
 

@@ -63,7 +63,7 @@ std::string Exhibit::writeTo(const std::string& path) const {
                         : Choices{choices.fusions,
                                   choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan};
         PictureOptions own = options;
-        own.fused = options.fused && !choices.plan.empty();
+        own.fused = !choices.plan.empty(); // A page shows ticks in no other way.
         own.view.changes.reset();
         Style style = own.view.style ? *own.view.style : Style();
         style.caption = caption;
@@ -164,26 +164,29 @@ void ExportDialog::refresh() {
                          : std::nullopt;
     fits_->setVisible(exhibit_.paper && !exhibit_.twin);
     exhibit_.fitsPaper = exhibit_.paper && !exhibit_.twin && fits_->isChecked();
-    rendering_.start(
-        [this, isPicture, isTour, asked = exhibit_, ratio = devicePixelRatio()](const Job::Channel& channel) {
-            const Exhibit exhibit = asked.settled(channel.stop);
-            const Page page = exhibit.page();
-            const Size size = page.paper.value_or(page.size());
-            const QString note =
-                !isPicture ? tr("It holds every layer and op, whatever is drawn.")
-                : isTour
-                    ? tr("It opens on this picture, and has one of every layer too. It needs only a browser.")
-                : page.warning().empty() ? tr("%1 × %2 points. The View menu sets what is drawn.")
-                                               .arg(size.width, 0, 'f', 0)
-                                               .arg(size.height, 0, 'f', 0)
-                                         : QString::fromStdString(page.warning());
-            return [this, note, warns = isPicture && !isTour && !page.warning().empty(),
-                    image = renderPreview(page, previewSize.width(), ratio)] {
-                note_->setStyleSheet(warns ? "color: #dc463c" : "");
-                note_->setText(note);
-                preview_->setPixmap(QPixmap::fromImage(image));
-            };
-        });
+    rendering_.start([this, isPicture, isTour, asked = exhibit_,
+                      ratio = devicePixelRatio()](const Job::Channel& channel) {
+        const Exhibit exhibit = asked.settled(channel.stop);
+        const Page page = exhibit.page();
+        const Size size = page.paper.value_or(page.size());
+        const QString note =
+            !isPicture ? tr("It holds every layer and op, whatever is drawn.")
+            : isTour
+                ? tr("It opens on this picture%1, and has one of every layer too. It needs only a browser.")
+                      .arg(exhibit.options.fused || exhibit.choices.plan.empty()
+                               ? ""
+                               : tr(" with the ticks as fused ops"))
+            : page.warning().empty() ? tr("%1 × %2 points. The View menu sets what is drawn.")
+                                           .arg(size.width, 0, 'f', 0)
+                                           .arg(size.height, 0, 'f', 0)
+                                     : QString::fromStdString(page.warning());
+        return [this, note, warns = isPicture && !isTour && !page.warning().empty(),
+                image = renderPreview(page, previewSize.width(), ratio)] {
+            note_->setStyleSheet(warns ? "color: #dc463c" : "");
+            note_->setText(note);
+            preview_->setPixmap(QPixmap::fromImage(image));
+        };
+    });
 }
 
 } // namespace fusescope
