@@ -75,12 +75,16 @@ Shelf shelfOf(const Fusions& fusions, const std::vector<bool>& usual, const std:
                                          : Shelf::Other;
 }
 
-/// The path of its layer and, if that holds much else, of the first layer inside that it has.
-std::string pathOf(const Graph& graph, const Candidate& candidate) {
+/// Its layer or, if that holds much else, the first layer inside that it has.
+NodeId namingLayerOf(const Graph& graph, const Candidate& candidate) {
     const NodeId home = homeOf(graph, candidate);
     const auto inner =
         std::ranges::find_if(candidate.ops, [&](NodeId op) { return graph.parent(op) != home; });
-    const NodeId layer = inner == candidate.ops.end() ? home : graph.parent(*inner);
+    return inner == candidate.ops.end() ? home : graph.parent(*inner);
+}
+
+std::string pathOf(const Graph& graph, const Candidate& candidate) {
+    const NodeId layer = namingLayerOf(graph, candidate);
     return !layer ? "" : graph.name(layer).empty() ? graph.module(layer).type : graph.name(layer);
 }
 
@@ -193,7 +197,9 @@ std::string placesText(const Graph& recording, const Fusions& fusions, std::span
         paths.push_back(pathOf(recording, fusions.candidates[member]));
     }
     if (members.size() == 1) {
-        return paths.front();
+        const NodeId layer = namingLayerOf(recording, fusions.candidates[members.front()]);
+        const std::uint32_t call = layer ? recording.layer(layer).call : 0;
+        return call > 0 ? fmt::format("{} #{}", paths.front(), call) : paths.front();
     }
     paths.push_back(pathOf(recording, fusions.candidates[members.back()]));
     // The members of a family that is not blocked are in layers of one class.

@@ -38,7 +38,7 @@ struct Catalogue {
     std::vector<std::pair<NodeId, std::uint32_t>> byOp;
 };
 
-/// Where candidates of one family are: "h.0.mlp.act", or "h.0–5.mlp.act ×6".
+/// Where candidates of one family are: "h.0.mlp.act", "cell #3" for a later call, or "h.0–5.mlp.act ×6".
 std::string placesText(const Graph& recording, const Fusions& fusions, std::span<const std::size_t> members);
 
 /// A sentence on why an op is in no candidate.

@@ -432,6 +432,7 @@ def build():
     CHECK(chips() == wanted);
     CHECK(opsDrawn() == 51'000);
     CHECK(user.row("silu").checkState(0) == Qt::PartiallyChecked);
+    CHECK(user.row("0 #3").checkState(0) == Qt::Checked);
     // Each silu removes one op, and no longer writes and reads two floats.
     CHECK_THAT(user.text("totals"), ContainsSubstring("51,000 → 34,001 ops, and an estimated 272 kB less"));
 
