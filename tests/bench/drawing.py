@@ -81,9 +81,10 @@ def scale():
     headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Memory ratio", "Bytes per op")
     table("From a recording to SVG. Targets: both ratios at most 11, and 2,048 bytes per op", "Ops", *headings)
     for build in (models.repeated, models.irregular):
-        pairs = [export_pair(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(5)]
-        small, small_bytes, large, large_bytes = sorted(pairs, key=lambda pair: pair[2] / pair[0])[2]
-        ratios = (f"{large / small:.1f}", f"{large_bytes / small_bytes:.1f}")
+        pairs = [export_pair(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(9)]
+        small, small_bytes, large, large_bytes = map(statistics.mean, zip(*pairs, strict=True))
+        rounds = [pair[2] / pair[0] for pair in pairs]
+        ratios = (f"{large / small:.1f} ({min(rounds):.1f} to {max(rounds):.1f})", f"{large_bytes / small_bytes:.1f}")
         row(build.__name__, f"{small:.2f} s", f"{large:.1f} s", *ratios, f"{large_bytes / 1e6:,.0f}")
 
 
