@@ -70,6 +70,20 @@ bool isDrawnFused(const Graph& recording) {
     return recording.ops().size() <= mostOps;
 }
 
+/// `earlier` is the recording of the same source that this one replaces, or null.
+PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, PictureOptions options) {
+    options.view.only.reset();
+    if (earlier == nullptr) {
+        options.view.depth.reset();
+        options.view.opened.clear();
+        options.view.openedWhole.clear();
+    }
+    if (earlier == nullptr || isDrawnFused(recording) != isDrawnFused(*earlier)) {
+        options.fused = isDrawnFused(recording);
+    }
+    return options;
+}
+
 /// Ticks take the place of torch.compile's kernels, whether or not they are drawn as fused ops.
 PictureOptions withTicks(PictureOptions options, const Draft& draft, bool isSplit) {
     options.fused = options.fused || isSplit;
@@ -120,22 +134,13 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
     request_ = request;
     request_.warmsIfShort = true;
     const bool again = opened_ && (isSame || request.source == opened_->request.source);
-    PictureOptions options = options_;
-    options.view.only.reset();
-    if (!again) {
-        options.view.depth.reset();
-        options.view.opened.clear();
-        options.view.openedWhole.clear();
-    }
     emit stageChanged(tr("Opening"));
-    opening_.start([=, this, asked = request_, old = opened_, oldDraft = draft_,
+    opening_.start([=, this, asked = request_, options = options_, old = opened_, oldDraft = draft_,
                     oldMeasured = measured_](const Job::Channel& channel) {
         const Progress progress = progressFor(channel);
-        Arrival arrival{freedInBackground(openSource(asked, progress)), options};
+        Arrival arrival{freedInBackground(openSource(asked, progress))};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
-        if (!again || isDrawnFused(*graph) != isDrawnFused(*old->graph)) {
-            arrival.options.fused = isDrawnFused(*graph);
-        }
+        arrival.options = firstOptionsFor(*graph, again ? old->graph.get() : nullptr, options);
         std::optional<PlanFile> work;
         if (again) {
             progress.stage("Finding fusions");
