@@ -371,3 +371,18 @@ TEST_CASE("the manual, the summary and other windows open") {
     CHECK_FALSE(qobject_cast<MainWindow*>(*fresh)->document().opened());
     delete *fresh;
 }
+
+TEST_CASE("whoever hears that a smaller picture has moved finds the selection in it") {
+    User user;
+    user.open("example:resnet");
+    user.showDepth(ViewOptions::allDepths);
+    user.find("fc");
+    Canvas& canvas = user.canvas();
+    std::vector<std::size_t> heard;
+    const auto connection =
+        QObject::connect(&canvas, &Canvas::moved, [&] { heard.push_back(canvas.selection().index()); });
+    user.showDepth(0);
+    QObject::disconnect(connection);
+    REQUIRE_FALSE(heard.empty());
+    CHECK(std::ranges::max(heard) < user.scene().view.boxes.size());
+}

@@ -83,10 +83,17 @@ void PictureWidget::replace(std::shared_ptr<const Picture> picture) {
     hovered_.reset();
     clickedLink_.reset();
     control_.reset();
+    // Before the view moves, since those who hear of that look the selection up in the new picture.
+    const BoxId wasSelected = selection();
+    for (const BoxId own : std::exchange(selected_, {})) {
+        if (const BoxId box = counterpart(own); box && std::ranges::count(selected_, box) == 0) {
+            selected_.push_back(box);
+        }
+    }
     if (const BoxId box = counterpart(anchor); box && was.sideways == now.sideways && was.only == now.only &&
-                                               (rest_ == Rest::Moved || selection())) {
+                                               (rest_ == Rest::Moved || wasSelected)) {
         moveTo(topCentre(picture_->scene.rect(box)), toScreen(topCentre(old->scene.rect(anchor))));
-        if (anchor == selection() && old->scene.view[anchor].kind != picture_->scene.view[box].kind) {
+        if (anchor == wasSelected && old->scene.view[anchor].kind != picture_->scene.view[box].kind) {
             keepTitleInView(box);
         }
     } else if (rest_ == Rest::Fitted) {
@@ -94,13 +101,6 @@ void PictureWidget::replace(std::shared_ptr<const Picture> picture) {
     } else {
         showStart();
     }
-    std::vector<BoxId> boxes;
-    for (const BoxId box : selected_ | std::views::transform(counterpart)) {
-        if (box && std::ranges::count(boxes, box) == 0) {
-            boxes.push_back(box);
-        }
-    }
-    selected_ = std::move(boxes);
     emit selectionChanged();
     update();
 }
