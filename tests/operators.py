@@ -92,7 +92,8 @@ def verdict_on(op, sample):
         plan = Proving(ProofRequest(rules=["group"])).prove(call, tensors, {}, True)[0]["plan"]
     except Exception as error:
         return "not replayed", str(error)
-    return ("replayed", None) if plan["replayed_exactly"] else ("not replayed", plan["verified"]["note"])
+    note = plan["verified"]["note"] or "The result is close, but not the same bit for bit."
+    return ("replayed", None) if plan["replayed_exactly"] else ("not replayed", note)
 
 
 def tally(index):
