@@ -7,22 +7,21 @@ template <class T>
 concept HasFields = requires { T::forEachField([](const char*, auto) {}); };
 
 template <class T>
-void appendField(std::string& bytes, const T& value) {
+void appendField(fsr::Bytes& bytes, const T& value) {
     if constexpr (HasFields<T>) {
-        std::string fields;
+        fsr::Bytes fields;
         T::forEachField([&](const char*, auto member) { appendField(fields, value.*member); });
-        fsr::appendNumber(bytes, fields.size());
-        bytes += fields;
+        bytes.fields(fields);
     } else if constexpr (std::same_as<T, std::string>) {
-        fsr::appendText(bytes, value);
+        bytes.text(value);
     } else if constexpr (std::same_as<T, double>) {
-        fsr::appendReal(bytes, value);
+        bytes.real(value);
     } else if constexpr (std::same_as<T, RecordedId>) {
-        fsr::appendNumber(bytes, value.index());
+        bytes.number(value.index());
     } else if constexpr (std::integral<T>) {
-        fsr::appendNumber(bytes, value);
+        bytes.number(value);
     } else if constexpr (std::ranges::range<T>) {
-        fsr::appendNumber(bytes, static_cast<std::uint64_t>(std::ranges::distance(value)));
+        bytes.number(static_cast<std::uint64_t>(std::ranges::distance(value)));
         std::ranges::for_each(value, [&](const auto& item) { appendField(bytes, item); });
     } else { // An optional is a list of one item or none.
         appendField(bytes, value ? std::vector{*value} : std::vector<typename T::value_type>());
@@ -67,8 +66,8 @@ T readField(fsr::Fields& in, const Graph& graph) {
 
 } // namespace
 
-std::string compilationFields(const Compilation& compilation) {
-    std::string bytes;
+fsr::Bytes compilationFields(const Compilation& compilation) {
+    fsr::Bytes bytes;
     appendField(bytes, compilation);
     return bytes;
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "graph/core/compilation.h"
+#include "graph/core/fsr_bytes.h"
 #include "graph/core/fsr_fields.h"
 
 namespace fusescope {
 
-std::string compilationFields(const Compilation& compilation);
+fsr::Bytes compilationFields(const Compilation& compilation);
 
 /// Throws InvalidGraph if it refers to anything that `graph` or it itself lacks.
 Compilation readCompilation(fsr::Fields& in, const Graph& graph);

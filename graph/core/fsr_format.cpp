@@ -1,7 +1,7 @@
 #include "graph/core/fsr_format.h"
 
+#include <algorithm>
 #include <array>
-#include <bit>
 
 namespace fusescope::fsr {
 
@@ -35,25 +35,6 @@ std::uint32_t checksum(std::string_view bytes) {
     return ~sum;
 }
 
-void appendNumber(std::string& bytes, std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7U) {
-        bytes.push_back(static_cast<char>(number | 0x80U));
-    }
-    bytes.push_back(static_cast<char>(number));
-}
-
-void appendReal(std::string& bytes, double number) {
-    const auto bits = std::bit_cast<std::uint64_t>(number);
-    appendWord(bytes, static_cast<std::uint32_t>(bits));
-    appendWord(bytes, static_cast<std::uint32_t>(bits >> 32U));
-}
-
-void appendText(std::string& bytes, std::string_view text) {
-    text = text.substr(0, longestText);
-    appendNumber(bytes, 2 * text.size());
-    bytes += text;
-}
-
 void appendWord(std::string& bytes, std::uint32_t word) {
     for (unsigned shift = 0; shift < 32; shift += 8) {
         bytes.push_back(static_cast<char>(word >> shift));
@@ -61,20 +42,19 @@ void appendWord(std::string& bytes, std::uint32_t word) {
 }
 
 std::uint32_t wordAt(std::string_view bytes, std::size_t offset) {
-    std::uint32_t word = 0;
-    for (unsigned i = 0; i < 4; ++i) {
-        word |= std::uint32_t{static_cast<unsigned char>(bytes[offset + i])} << (8 * i);
-    }
-    return word;
+    const auto at = [&](unsigned i) { return std::uint32_t{static_cast<unsigned char>(bytes[offset + i])}; };
+    return at(0) | at(1) << 8U | at(2) << 16U | at(3) << 24U; // Written out, it compiles to one load.
 }
 
 std::string chunk(std::string_view type, std::string_view payload) {
-    std::string body(type);
-    appendWord(body, static_cast<std::uint32_t>(payload.size()));
-    body += payload;
-    std::string bytes;
-    appendWord(bytes, checksum(body));
-    return bytes + body;
+    std::string bytes(4, '\0');
+    bytes += type;
+    appendWord(bytes, static_cast<std::uint32_t>(payload.size()));
+    bytes += payload;
+    std::string sum;
+    appendWord(sum, checksum(std::string_view(bytes).substr(4)));
+    std::ranges::copy(sum, bytes.begin());
+    return bytes;
 }
 
 } // namespace fusescope::fsr

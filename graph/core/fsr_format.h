@@ -76,10 +76,6 @@ constexpr int maxListNesting = 16;
 
 /// CRC-32, as zlib computes it.
 std::uint32_t checksum(std::string_view bytes);
-void appendNumber(std::string& bytes, std::uint64_t number);
-void appendReal(std::string& bytes, double number);
-/// An even number is twice the length of the text that follows. An odd one refers to a shared text.
-void appendText(std::string& bytes, std::string_view text);
 void appendWord(std::string& bytes, std::uint32_t word);
 std::uint32_t wordAt(std::string_view bytes, std::size_t offset);
 

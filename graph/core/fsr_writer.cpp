@@ -5,15 +5,12 @@
 namespace fusescope {
 namespace {
 
-using fsr::appendNumber;
-using fsr::appendText;
 using fsr::Record;
 using fsr::ValueTag;
 
-void appendRecord(std::string& bytes, Record record, std::string_view fields) {
-    bytes.push_back(static_cast<char>(record));
-    appendNumber(bytes, fields.size());
-    bytes += fields;
+void appendRecord(fsr::Bytes& bytes, Record record, const fsr::Bytes& fields) {
+    bytes.byte(static_cast<std::uint8_t>(record));
+    bytes.fields(fields);
 }
 
 } // namespace
@@ -265,8 +262,8 @@ void FsrWriter::abandon(std::string message) {
 }
 
 void FsrWriter::flush() {
-    if (!chunk_.empty()) {
-        sink_(fsr::chunk(fsr::recordsChunk, chunk_));
+    if (!chunk_.view().empty()) {
+        sink_(fsr::chunk(fsr::recordsChunk, chunk_.view()));
         chunk_.clear();
     }
     flushedOps_ = opCount_;
@@ -293,24 +290,16 @@ std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, 
     return last;
 }
 
-std::string FsrWriter::compilationChunk(std::string_view fields) {
-    std::string records;
+std::string FsrWriter::compilationChunk(const fsr::Bytes& fields) {
+    fsr::Bytes records;
     appendRecord(records, Record::Compilation, fields);
     appendRecord(records, Record::End, {});
-    return fsr::chunk(fsr::recordsChunk, records);
+    return fsr::chunk(fsr::recordsChunk, records.view());
 }
 
 void FsrWriter::flushIfEager() {
     if (eager_ && opCount_ <= opsPerChunk) {
         flush();
-    }
-}
-
-void FsrWriter::put(std::uint64_t number) {
-    if (number < 0x80) { // Most are, and this runs twenty times for each op.
-        record_.push_back(static_cast<char>(number));
-    } else {
-        appendNumber(record_, number);
     }
 }
 
@@ -320,11 +309,11 @@ void FsrWriter::putSigned(std::int64_t number) {
 }
 
 void FsrWriter::putReal(double number) {
-    fsr::appendReal(record_, number);
+    record_.real(number);
 }
 
 void FsrWriter::putText(std::string_view text) {
-    appendText(record_, text);
+    record_.text(text);
 }
 
 void FsrWriter::putShared(std::string_view text) {
@@ -336,12 +325,12 @@ std::size_t FsrWriter::share(std::string_view text, int depth) {
     if (const auto known = textIds_.find(text); known != textIds_.end()) {
         return known->second;
     }
-    std::string fields;
+    fsr::Bytes fields;
     if (const std::size_t dot = text.rfind('.'); dot != std::string_view::npos && depth < 8) {
-        appendNumber(fields, (2 * share(text.substr(0, dot), depth + 1)) + 1);
-        appendNumber(fields, (2 * share(text.substr(dot + 1))) + 1);
+        fields.number((2 * share(text.substr(0, dot), depth + 1)) + 1);
+        fields.number((2 * share(text.substr(dot + 1))) + 1);
     } else {
-        appendText(fields, text);
+        fields.text(text);
     }
     appendRecord(chunk_, Record::Text, fields);
     const std::size_t id = texts_.size();
@@ -372,9 +361,9 @@ void FsrWriter::putStart(std::uint64_t start) {
 
 void FsrWriter::putValue(const Value& value) {
     const auto tag = [&](ValueTag kind) {
-        record_.push_back(static_cast<char>(static_cast<unsigned>(kind) |
-                                            (value.isDefault ? fsr::valueIsDefault : 0U) |
-                                            (value.written ? fsr::valueIsWritten : 0U)));
+        record_.byte(static_cast<std::uint8_t>(static_cast<unsigned>(kind) |
+                                               (value.isDefault ? fsr::valueIsDefault : 0U) |
+                                               (value.written ? fsr::valueIsWritten : 0U)));
     };
     if (const NodeId tensor = value.tensor()) {
         tag(ValueTag::Tensor);
@@ -420,7 +409,7 @@ void FsrWriter::commit(Record record) {
 }
 
 std::size_t FsrWriter::commitOnce(Record record, std::unordered_map<std::string, std::size_t>& seen) {
-    const auto [entry, isNew] = seen.try_emplace(record_, seen.size());
+    const auto [entry, isNew] = seen.try_emplace(std::string(record_.view()), seen.size());
     if (isNew) {
         commit(record);
     }

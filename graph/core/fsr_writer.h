@@ -1,6 +1,7 @@
 // Writes a recording as the pass runs, to memory or to a file.
 #pragma once
 
+#include "graph/core/fsr_bytes.h"
 #include "graph/core/fsr_format.h"
 #include "graph/core/nodes.h"
 
@@ -71,10 +72,10 @@ public:
                                       const std::string& value);
 
     /// Likewise. `fields` are from compilationFields.
-    static std::string compilationChunk(std::string_view fields);
+    static std::string compilationChunk(const fsr::Bytes& fields);
 
 private:
-    void put(std::uint64_t number);
+    void put(std::uint64_t number) { record_.number(number); }
     void putSigned(std::int64_t number);
     void putReal(double number);
     void putText(std::string_view text);
@@ -94,8 +95,8 @@ private:
 
     Sink sink_;
     bool eager_;
-    std::string record_;
-    std::string chunk_;
+    fsr::Bytes record_;
+    fsr::Bytes chunk_;
     std::size_t nodeCount_ = 0;
     std::size_t opCount_ = 0;
     std::size_t flushedOps_ = 0;
