@@ -5,12 +5,21 @@
 #include "recorder/capture/device_clock.h"
 #include "recorder/capture/op_tracker.h"
 
-#include <mutex>
 #include <set>
 
 namespace fusescope {
 
-using Lock = std::scoped_lock<Host>;
+class Lock {
+public:
+    explicit Lock(Host& host) : host_(host), ticket_(host.lock()) {}
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock() { host_.unlock(ticket_); }
+
+private:
+    Host& host_;
+    int ticket_;
+};
 
 struct Capture::State {
     State(const CaptureOptions& options, Host& host);

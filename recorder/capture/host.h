@@ -21,9 +21,12 @@ public:
     Host& operator=(const Host&) = delete;
     virtual ~Host() = default;
 
-    /// The lock that guards a Capture. It must be recursive.
-    virtual void lock() { mutex_.lock(); }
-    virtual void unlock() { mutex_.unlock(); }
+    /// The lock that guards a Capture. It must be recursive. unlock() is given what lock() returned.
+    virtual int lock() {
+        mutex_.lock();
+        return 0;
+    }
+    virtual void unlock(int /*ticket*/) { mutex_.unlock(); }
 
     /// Whether the calling thread can be running the model's code. Called without the lock.
     virtual bool runsOnThisThread() { return true; }

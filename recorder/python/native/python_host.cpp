@@ -26,11 +26,6 @@ py::object selfOf(PyFrameObject* frame, [[maybe_unused]] const py::object& name)
 #endif
 }
 
-std::vector<PyGILState_STATE>& heldLocks() {
-    thread_local std::vector<PyGILState_STATE> held;
-    return held;
-}
-
 PyFrameObject* asFrame(const py::object& frame) {
     return reinterpret_cast<PyFrameObject*>(frame.ptr());
 }
@@ -46,14 +41,12 @@ std::string fileNameOf(const py::object& name) {
 
 } // namespace
 
-void PythonHost::lock() {
-    heldLocks().push_back(PyGILState_Ensure());
+int PythonHost::lock() {
+    return PyGILState_Ensure();
 }
 
-void PythonHost::unlock() {
-    std::vector<PyGILState_STATE>& held = heldLocks();
-    PyGILState_Release(held.back());
-    held.pop_back();
+void PythonHost::unlock(int ticket) {
+    PyGILState_Release(static_cast<PyGILState_STATE>(ticket));
 }
 
 /// Leaves out the threads that torch and gloo start for their own work.

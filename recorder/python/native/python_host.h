@@ -28,8 +28,8 @@ public:
 
     explicit PythonHost(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
-    void lock() override;
-    void unlock() override;
+    int lock() override;
+    void unlock(int ticket) override;
     bool runsOnThisThread() override;
     SiteId locate(Capture& capture) override;
     void unwrap(at::Tensor& tensor) override;
