@@ -1,5 +1,7 @@
 #include "graph/layout/engine.h"
 
+#include "graph/layout/buckets.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -24,7 +26,7 @@ std::vector<int> numbersIn(std::string_view line) {
 }
 
 /// Puts a row's vertices as near to their wishes as their widths allow, in the order of the wishes.
-void settleRow(const LayeredGraph& graph, std::vector<std::size_t>& row, std::vector<double>& x) {
+void settleRow(const LayeredGraph& graph, std::span<std::size_t> row, std::vector<double>& x) {
     std::ranges::stable_sort(row, {}, [&](std::size_t vertex) { return x[vertex]; });
     double pushed = 0;
     for (std::size_t i = 1; i < row.size(); ++i) {
@@ -41,21 +43,25 @@ void settleRow(const LayeredGraph& graph, std::vector<std::size_t>& row, std::ve
 } // namespace
 
 std::optional<std::vector<double>> PlainEngine::place(const LayeredGraph& graph) {
-    std::vector<std::vector<std::size_t>> rows;
-    for (std::size_t vertex = 0; vertex < graph.vertices.size(); ++vertex) {
-        const auto rank = static_cast<std::size_t>(graph.vertices[vertex].rank);
-        rows.resize(std::max(rows.size(), rank + 1));
-        rows[rank].push_back(vertex);
+    std::size_t rankCount = 0;
+    for (const LayeredGraph::Vertex& vertex : graph.vertices) {
+        rankCount = std::max(rankCount, static_cast<std::size_t>(vertex.rank) + 1);
     }
-    std::vector<std::vector<const LayeredGraph::Arc*>> arcsAt(graph.vertices.size());
-    for (const LayeredGraph::Arc& arc : graph.arcs) {
-        arcsAt[arc.from].push_back(&arc);
-        arcsAt[arc.to].push_back(&arc);
-    }
+    Buckets<std::size_t> rows(rankCount, [&](const auto& put) {
+        for (std::size_t vertex = 0; vertex < graph.vertices.size(); ++vertex) {
+            put(static_cast<std::size_t>(graph.vertices[vertex].rank), vertex);
+        }
+    });
+    const Buckets<const LayeredGraph::Arc*> arcsAt(graph.vertices.size(), [&](const auto& put) {
+        for (const LayeredGraph::Arc& arc : graph.arcs) {
+            put(arc.from, &arc);
+            put(arc.to, &arc);
+        }
+    });
     std::vector<double> x(graph.vertices.size());
     for (const bool downward : {true, false, true}) {
         for (std::size_t step = 0; step < rows.size(); ++step) {
-            std::vector<std::size_t>& row = rows[downward ? step : rows.size() - 1 - step];
+            const std::span<std::size_t> row = rows[downward ? step : rows.size() - 1 - step];
             for (const std::size_t vertex : row) {
                 double sum = 0;
                 double weight = 0;

@@ -2,6 +2,7 @@
 // down; a sideways scope is turned at the end.
 #pragma once
 
+#include "graph/layout/buckets.h"
 #include "graph/layout/scope.h"
 
 namespace fusescope {
@@ -11,8 +12,8 @@ struct Grid {
     struct Cell {
         enum class Kind : std::uint8_t { Box, Frame, Port, Passage };
         Kind kind = Kind::Passage;
+        std::uint32_t rank = 0;
         Size size;
-        std::size_t rank = 0;
         double x = 0; ///< Of its centre.
 
         [[nodiscard]] bool isThin() const { return kind == Kind::Port || kind == Kind::Passage; }
@@ -21,14 +22,15 @@ struct Grid {
     struct Pin {
         std::size_t cell = 0;
         double offset = 0;
-        double shortfall = 0; ///< How much shorter than a frame's main path the one through this port is.
     };
     /// One step of a wire, from a row to the next.
     struct Hop {
-        std::size_t wire = 0;
         Pin from;
         Pin to;
+        double shortfall =
+            0; ///< How much shorter the paths through its ports are than their frames' main ones.
         double pathLength = 0; ///< How many boxes are on the longest path through it.
+        std::uint32_t wire = 0;
         bool straight = false;
     };
     /// A connection that leaves the rows, runs in a lane beside them, and comes back.
@@ -40,11 +42,11 @@ struct Grid {
     };
 
     std::vector<Cell> cells; ///< Children, then in-ports, then out-ports, then passages.
-    std::vector<Hop> hops;
+    Buckets<Hop> hops;       ///< By the rank that they start from.
     std::vector<Detour> detours;
     std::size_t bundleCount = 0;
-    std::size_t rankCount = 0;                  ///< The first and the last are the ports'.
-    std::vector<std::vector<std::size_t>> rows; ///< By rank, its cells from left to right.
+    std::size_t rankCount = 0; ///< The first and the last are the ports'.
+    Buckets<std::size_t> rows; ///< By rank, its cells from left to right.
     double longestPath = 0;
     double margin = 0; ///< Kept clear on each side of a child.
 

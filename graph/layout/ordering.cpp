@@ -7,7 +7,7 @@
 namespace fusescope {
 namespace {
 
-using Rows = std::vector<std::vector<std::size_t>>;
+using Rows = Buckets<std::size_t>;
 
 /// dot's time grows much faster than its input. Beyond this it takes longer than a user would wait.
 constexpr std::size_t mostCellsForEngine = 700;
@@ -15,12 +15,14 @@ constexpr std::size_t mostHopsToMend = 3000;
 
 LayeredGraph layeredGraphOf(const Grid& grid) {
     LayeredGraph layered;
+    layered.vertices.reserve(grid.cells.size());
+    layered.arcs.reserve(grid.hops.all().size());
     for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
         // Wider boxes overflow dot's arithmetic, and only their order is needed.
         layered.vertices.push_back({static_cast<int>(std::min(2 * grid.halfWidth(cell), 20000.0)),
                                     static_cast<int>(grid.cells[cell].rank)});
     }
-    for (const Grid::Hop& hop : grid.hops) {
+    for (const Grid::Hop& hop : grid.hops.all()) {
         layered.arcs.push_back({hop.from.cell, hop.to.cell, grid.weightOf(hop)});
     }
     return layered;
@@ -30,14 +32,14 @@ void mirror(Grid& grid) {
     for (Grid::Cell& cell : grid.cells) {
         cell.x = -cell.x;
     }
-    std::ranges::for_each(grid.rows, std::ranges::reverse);
+    std::ranges::for_each(grid.rows.each(), std::ranges::reverse);
 }
 
 /// Positive if more wires pass on the right of the main path than on the left, where the titles are.
 double leanOf(const Grid& grid) {
     double lean = 0;
     std::vector<std::optional<double>> mainX(grid.rankCount);
-    for (const Grid::Hop& hop : grid.hops) {
+    for (const Grid::Hop& hop : grid.hops.all()) {
         if (hop.pathLength >= grid.longestPath) {
             mainX[grid.rankOf(hop.to)] = grid.cells[hop.to.cell].x;
         }
@@ -53,11 +55,7 @@ double leanOf(const Grid& grid) {
 /// Tries barycentre sweeps that know of ports, and keeps the order with the fewest crossings.
 class Mender {
 public:
-    explicit Mender(Grid& grid) : grid_(grid), place_(grid.cells.size()), hopsBelow_(grid.rankCount) {
-        for (const Grid::Hop& hop : grid.hops) {
-            hopsBelow_[grid.rankOf(hop.from)].push_back(&hop);
-        }
-    }
+    explicit Mender(Grid& grid) : grid_(grid), place_(grid.cells.size()) {}
 
     void run() {
         std::size_t fewest = std::numeric_limits<std::size_t>::max();
@@ -65,7 +63,7 @@ public:
         for (int side = 0; side < 2; ++side, mirror(grid_)) {
             for (const bool downFirst : {true, false}) {
                 Rows rows = grid_.rows;
-                std::ranges::for_each(rows, [&](const auto& row) { number(row); });
+                std::ranges::for_each(rows.each(), [&](const auto& row) { number(row); });
                 for (int pass = 0; pass < 4 && fewest > 0; sweep(rows, (pass++ % 2 == 0) == downFirst)) {
                     if (const std::size_t count = crossings(); count < fewest) {
                         fewest = count;
@@ -84,11 +82,11 @@ private:
     /// Boxes that no wire leaves, such as outputs, go in their own order if that costs no crossing.
     void orderEnds(std::size_t fewest) {
         std::vector<bool> goesOn(place_.size());
-        std::ranges::for_each(grid_.hops, [&](const Grid::Hop& hop) { goesOn[hop.from.cell] = true; });
+        std::ranges::for_each(grid_.hops.all(), [&](const Grid::Hop& hop) { goesOn[hop.from.cell] = true; });
         std::ranges::for_each(grid_.detours,
                               [&](const Grid::Detour& each) { goesOn[each.from.cell] = true; });
         Grid tidy{.cells = grid_.cells, .rows = grid_.rows};
-        for (std::vector<std::size_t>& row : tidy.rows) {
+        for (const std::span<std::size_t> row : tidy.rows.each()) {
             auto ends = row | std::views::filter([&](std::size_t cell) {
                             return !goesOn[cell] && !grid_.cells[cell].isThin();
                         });
@@ -116,7 +114,7 @@ private:
         }
     }
 
-    void number(const std::vector<std::size_t>& row) {
+    void number(std::span<const std::size_t> row) {
         for (std::size_t i = 0; i < row.size(); ++i) {
             place_[row[i]] = static_cast<double>(i);
         }
@@ -128,11 +126,11 @@ private:
 
     [[nodiscard]] std::size_t crossings() const {
         std::size_t count = 0;
-        for (const auto& hops : hopsBelow_) {
+        for (const std::span<Grid::Hop> hops : grid_.hops.each()) {
             for (std::size_t i = 0; i < hops.size(); ++i) {
-                for (const Grid::Hop* other : std::span(hops).first(i)) {
-                    const double above = placeOf(hops[i]->from) - placeOf(other->from);
-                    count += above * (placeOf(hops[i]->to) - placeOf(other->to)) < 0 ? 1U : 0U;
+                for (const Grid::Hop& other : hops.first(i)) {
+                    const double above = placeOf(hops[i].from) - placeOf(other.from);
+                    count += above * (placeOf(hops[i].to) - placeOf(other.to)) < 0 ? 1U : 0U;
                 }
             }
         }
@@ -144,9 +142,9 @@ private:
         std::vector<double> count(place_.size());
         for (std::size_t step = 1; step < rows.size(); ++step) {
             const std::size_t rank = downward ? step : rows.size() - 1 - step;
-            for (const Grid::Hop* hop : hopsBelow_[downward ? rank - 1 : rank]) {
-                const std::size_t cell = (downward ? hop->to : hop->from).cell;
-                sum[cell] += placeOf(downward ? hop->from : hop->to);
+            for (const Grid::Hop& hop : grid_.hops[downward ? rank - 1 : rank]) {
+                const std::size_t cell = (downward ? hop.to : hop.from).cell;
+                sum[cell] += placeOf(downward ? hop.from : hop.to);
                 ++count[cell];
             }
             // Cells with nothing on that side keep their places, and the others are sorted around them.
@@ -164,17 +162,17 @@ private:
 
     Grid& grid_;
     std::vector<double> place_;
-    std::vector<std::vector<const Grid::Hop*>> hopsBelow_;
 };
 
 } // namespace
 
 bool orderRows(Grid& grid, Engine& engine) {
-    grid.rows.resize(grid.rankCount);
-    for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
-        grid.rows[grid.cells[cell].rank].push_back(cell);
-    }
-    if (std::ranges::all_of(grid.rows, [](const auto& row) { return row.size() <= 1; })) {
+    grid.rows = {grid.rankCount, [&](const auto& put) {
+                     for (std::size_t cell = 0; cell < grid.cells.size(); ++cell) {
+                         put(grid.cells[cell].rank, cell);
+                     }
+                 }};
+    if (std::ranges::all_of(grid.rows.each(), [](const auto& row) { return row.size() <= 1; })) {
         return true;
     }
     const LayeredGraph layered = layeredGraphOf(grid);
@@ -184,13 +182,13 @@ bool orderRows(Grid& grid, Engine& engine) {
     for (std::size_t cell = 0; cell < x.size(); ++cell) {
         grid.cells[cell].x = x[cell];
     }
-    for (std::vector<std::size_t>& row : grid.rows) {
+    for (const std::span<std::size_t> row : grid.rows.each()) {
         std::ranges::stable_sort(row, {}, [&](std::size_t cell) { return x[cell]; });
     }
     if (leanOf(grid) < 0) { // A picture and its mirror image are equally good to the engine.
         mirror(grid);
     }
-    if (grid.hops.size() <= mostHopsToMend) {
+    if (grid.hops.all().size() <= mostHopsToMend) {
         Mender(grid).run();
     }
     return answer || !asks;

@@ -16,7 +16,7 @@ constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
 class Placer {
 public:
     explicit Placer(Grid& grid) : grid_(grid), place_(grid.cells.size()) {
-        for (const std::vector<std::size_t>& row : grid.rows) {
+        for (const std::span<std::size_t> row : grid.rows.each()) {
             for (std::size_t i = 0; i < row.size(); ++i) {
                 place_[row[i]] = i;
             }
@@ -29,17 +29,14 @@ public:
         const int passes = grid_.cells.size() > 20000 ? 2 : 8; // Nobody sees the last inch of such a frame.
         for (int pass = 0; pass < passes; ++pass) {
             for (std::size_t i = 0; i < order_.size(); ++i) {
-                relax(columns_[order_[pass % 2 == 0 ? order_.size() - 1 - i : i]]);
+                relax(order_[pass % 2 == 0 ? order_.size() - 1 - i : i]);
             }
         }
     }
 
 private:
     /// Cells in successive rows that move as one.
-    struct Column {
-        std::vector<std::size_t> cells;
-        std::vector<const Grid::Hop*> bent; ///< The hops that join it to other columns.
-    };
+    using Column = std::span<const std::size_t>;
 
     /// Makes hops straight, the weightiest first, as long as no two straight ones cross or share an end.
     void alignGap(std::span<Grid::Hop> hops) {
@@ -62,16 +59,10 @@ private:
 
     /// Joins the cells into columns along the straight hops.
     void align() {
-        // Only hops in one gap compete, and the hops come gap by gap.
-        for (auto first = grid_.hops.begin(); first != grid_.hops.end();) {
-            const auto last = std::find_if(first, grid_.hops.end(), [&](const Grid::Hop& hop) {
-                return grid_.rankOf(hop.from) != grid_.rankOf(first->from);
-            });
-            alignGap({std::exchange(first, last), last});
-        }
+        std::ranges::for_each(grid_.hops.each(), [&](std::span<Grid::Hop> hops) { alignGap(hops); });
         std::vector<const Grid::Hop*> down(grid_.cells.size());
         std::vector<bool> hasUp(grid_.cells.size());
-        for (const Grid::Hop& hop : grid_.hops) {
+        for (const Grid::Hop& hop : grid_.hops.all()) {
             if (hop.straight) {
                 hasUp[hop.to.cell] = true;
                 down[hop.from.cell] = &hop;
@@ -79,46 +70,50 @@ private:
         }
 
         columnOf_.resize(grid_.cells.size());
-        for (std::size_t top = 0; top < grid_.cells.size(); ++top) {
-            if (hasUp[top]) {
-                continue;
-            }
-            Column& column = columns_.emplace_back(Column{{top}});
+        columns_ = {static_cast<std::size_t>(std::count(hasUp.begin(), hasUp.end(), false)),
+                    [&](const auto& put) {
+                        for (std::size_t top = 0, column = 0; top < grid_.cells.size();
+                             column += hasUp[top++] ? 0U : 1U) {
+                            for (std::size_t cell = hasUp[top] ? none : top; cell != none;
+                                 cell = down[cell] != nullptr ? down[cell]->to.cell : none) {
+                                put(columnOf_[cell] = column, cell);
+                            }
+                        }
+                    }};
+        for (const Column column : columns_.each()) {
             double drift = 0;
-            for (const Grid::Hop* hop = down[top]; hop != nullptr; hop = down[hop->to.cell]) {
+            for (const Grid::Hop* hop = down[column.front()]; hop != nullptr; hop = down[hop->to.cell]) {
                 const double x = grid_.xOf(hop->from) - hop->to.offset;
                 drift += std::exchange(grid_.cells[hop->to.cell].x, x) - x;
-                column.cells.push_back(hop->to.cell);
             }
-            shift(column, drift / static_cast<double>(column.cells.size()));
-            for (const std::size_t cell : column.cells) {
-                columnOf_[cell] = columns_.size() - 1;
-            }
+            shift(column, drift / static_cast<double>(column.size()));
         }
-        for (const Grid::Hop& hop : grid_.hops) {
-            if (columnOf_[hop.from.cell] != columnOf_[hop.to.cell]) {
-                columns_[columnOf_[hop.from.cell]].bent.push_back(&hop);
-                columns_[columnOf_[hop.to.cell]].bent.push_back(&hop);
-            }
-        }
+        bent_ = {columns_.size(), [&](const auto& put) {
+                     for (const Grid::Hop& hop : grid_.hops.all()) {
+                         if (columnOf_[hop.from.cell] != columnOf_[hop.to.cell]) {
+                             put(columnOf_[hop.from.cell], &hop);
+                             put(columnOf_[hop.to.cell], &hop);
+                         }
+                     }
+                 }};
     }
 
-    void shift(const Column& column, double by) {
-        for (const std::size_t cell : column.cells) {
+    void shift(Column column, double by) {
+        for (const std::size_t cell : column) {
             grid_.cells[cell].x += by;
         }
     }
 
     [[nodiscard]] std::size_t neighbour(std::size_t cell, bool toRight) const {
-        const std::vector<std::size_t>& row = grid_.rows[grid_.cells[cell].rank];
+        const std::span<const std::size_t> row = grid_.rows[grid_.cells[cell].rank];
         const std::size_t place = toRight ? place_[cell] + 1 : place_[cell] - 1;
         return place < row.size() ? row[place] : none;
     }
 
     /// How far the column can move to one side. Negative if it overlaps a neighbour there.
-    [[nodiscard]] double room(const Column& column, bool toRight) const {
+    [[nodiscard]] double room(Column column, bool toRight) const {
         double least = std::numeric_limits<double>::infinity();
-        for (const std::size_t cell : column.cells) {
+        for (const std::size_t cell : column) {
             if (const std::size_t other = neighbour(cell, toRight); other != none) {
                 const double distance = (grid_.cells[other].x - grid_.cells[cell].x) * (toRight ? 1 : -1);
                 least = std::min(least, distance - grid_.halfWidth(cell) - grid_.halfWidth(other));
@@ -139,9 +134,9 @@ private:
             }
         }
         for (std::size_t next = 0; next < order_.size(); ++next) {
-            const Column& column = columns_[order_[next]];
+            const Column column = columns_[order_[next]];
             shift(column, std::max(0.0, -room(column, false)));
-            for (const std::size_t cell : column.cells) {
+            for (const std::size_t cell : column) {
                 if (const std::size_t right = neighbour(cell, true);
                     right != none && --toTheLeft[columnOf_[right]] == 0) {
                     order_.push_back(columnOf_[right]);
@@ -151,10 +146,11 @@ private:
     }
 
     /// Moves a column toward the median of what it is joined to, as far as there is room.
-    void relax(const Column& column) {
+    void relax(std::size_t index) {
+        const Column column = columns_[index];
         std::vector<double> wishes;
-        for (const Grid::Hop* hop : column.bent) {
-            const bool isSource = columnOf_[hop->from.cell] == columnOf_[column.cells.front()];
+        for (const Grid::Hop* hop : bent_[index]) {
+            const bool isSource = columnOf_[hop->from.cell] == index;
             wishes.push_back((grid_.xOf(hop->to) - grid_.xOf(hop->from)) * (isSource ? 1 : -1));
         }
         if (wishes.empty()) { // Joined to nothing, it closes up to a neighbour.
@@ -171,7 +167,8 @@ private:
 
     Grid& grid_;
     std::vector<std::size_t> place_; ///< By cell, its position in its row.
-    std::vector<Column> columns_;
+    Buckets<std::size_t> columns_;
+    Buckets<const Grid::Hop*> bent_; ///< By column, the hops that join it to others.
     std::vector<std::size_t> columnOf_;
     std::vector<std::size_t> order_;
 };
@@ -195,7 +192,7 @@ void tuckEnds(Grid& grid) {
         return;
     }
     for (const std::size_t rank : {std::size_t{1}, grid.rankCount - 2}) {
-        const std::vector<std::size_t>& row = grid.rows[rank];
+        const std::span<const std::size_t> row = grid.rows[rank];
         if (!std::ranges::all_of(
                 row, [&](std::size_t cell) { return grid.cells[cell].kind == Grid::Cell::Kind::Box; })) {
             continue;
@@ -215,7 +212,7 @@ void tuckEnds(Grid& grid) {
             edge = grid.cells[cell].x + grid.halfWidth(cell);
         }
     }
-    for (Grid::Hop& hop : grid.hops) {
+    for (Grid::Hop& hop : grid.hops.all()) {
         hop.straight = hop.straight && std::abs(grid.xOf(hop.from) - grid.xOf(hop.to)) < 0.01;
     }
 }

@@ -1,9 +1,6 @@
 #include "graph/layout/ranks.h"
 
-#include "graph/layout/counting_sort.h"
-
 #include <algorithm>
-#include <map>
 #include <queue>
 #include <ranges>
 #include <set>
@@ -29,13 +26,15 @@ public:
         rank();
         chooseDetours();
         addHops();
-        connections_ = std::vector<Connection>(); // Sorting the hops needs as much memory.
         measurePaths();
         return std::move(grid_);
     }
 
 private:
-    using Connection = Grid::Detour;
+    struct Connection : Grid::Detour {
+        double fromShortfall = 0; ///< Of the port at each end.
+        double toShortfall = 0;
+    };
     static constexpr std::size_t noBundle = std::numeric_limits<std::size_t>::max();
 
     void addCells() {
@@ -44,47 +43,60 @@ private:
             ends += wire.to.size();
         }
         connections_.reserve(ends);
-        grid_.hops.reserve(ends + mostPassages());
         grid_.cells.reserve(childCount_ + static_cast<std::size_t>(problem_.inPorts + problem_.outPorts) +
                             mostPassages());
         for (const ScopeProblem::Child& child : problem_.children) {
             const Size size = problem_.sideways ? Size{child.size.height, child.size.width} : child.size;
-            grid_.cells.push_back({child.inner ? Kind::Frame : Kind::Box, size});
+            grid_.cells.push_back({child.inner ? Kind::Frame : Kind::Box, 0, size});
         }
         grid_.cells.resize(childCount_ + static_cast<std::size_t>(problem_.inPorts + problem_.outPorts),
                            {Kind::Port});
         for (std::size_t wire = 0; wire < problem_.wires.size(); ++wire) {
             for (const ScopeProblem::End& end : problem_.wires[wire].to) {
-                connections_.push_back(
-                    {wire, pin(problem_.wires[wire].from, true), pin(end, false), noBundle});
+                const auto [from, fromShortfall] = pin(problem_.wires[wire].from, true);
+                const auto [to, toShortfall] = pin(end, false);
+                connections_.push_back({{wire, from, to, noBundle}, fromShortfall, toShortfall});
             }
         }
     }
 
-    [[nodiscard]] Grid::Pin pin(const ScopeProblem::End& end, bool isSource) const {
+    /// With its shortfall.
+    [[nodiscard]] std::pair<Grid::Pin, double> pin(const ScopeProblem::End& end, bool isSource) const {
         if (end.child == ScopeProblem::boundary) {
-            return {childCount_ + static_cast<std::size_t>(end.port + (isSource ? 0 : problem_.inPorts))};
+            return {{childCount_ + static_cast<std::size_t>(end.port + (isSource ? 0 : problem_.inPorts))},
+                    0};
         }
         const auto cell = static_cast<std::size_t>(end.child);
         const auto& inner = problem_.children[cell].inner;
         if (!inner) {
-            return {cell};
+            return {{cell}, 0};
         }
         const ScopeLayout::Port& port =
             (isSource ? inner->outPorts : inner->inPorts)[static_cast<std::size_t>(end.port)];
-        return {cell, port.position - (grid_.cells[cell].size.width / 2),
+        return {{cell, port.position - (grid_.cells[cell].size.width / 2)},
                 std::min(port.shortfall, inner->mainLength - 0.5)};
+    }
+
+    /// By child, the children that read it, of the pairs that `counts` accepts.
+    template <class Counts>
+    [[nodiscard]] Buckets<std::size_t> readersIf(const Counts& counts) const {
+        return {childCount_, [&](const auto& put) {
+                    for (const Connection& each : connections_) {
+                        if (std::max(each.from.cell, each.to.cell) < childCount_ &&
+                            counts(each.from.cell, each.to.cell)) {
+                            put(each.from.cell, each.to.cell);
+                        }
+                    }
+                }};
     }
 
     /// Children in an order in which wires run forward. Layers that threads ran at once can feed each
     /// other, and then the earliest goes first.
-    [[nodiscard]] std::vector<std::size_t>
-    sorted(const std::vector<std::vector<std::size_t>>& readers) const {
+    [[nodiscard]] std::vector<std::size_t> sorted() const {
+        const Buckets<std::size_t> readers = readersIf([](std::size_t, std::size_t) { return true; });
         std::vector<std::size_t> waitingFor(childCount_);
-        for (std::size_t cell = 0; cell < childCount_; ++cell) {
-            for (const std::size_t reader : readers[cell]) {
-                ++waitingFor[reader];
-            }
+        for (const std::size_t reader : readers.all()) {
+            ++waitingFor[reader];
         }
         std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
         std::vector<bool> queued(childCount_);
@@ -117,7 +129,6 @@ private:
 
     /// Each child goes as high as it can. Then those that gain by it sink to just above their readers.
     void rank() {
-        std::vector<std::vector<std::size_t>> readers(childCount_);
         std::vector<int> pull(childCount_); // Wires out, less wires in.
         std::vector<bool> fed(childCount_); // A path leads to it from an in-port.
         std::vector<bool> leaves(childCount_);
@@ -129,19 +140,21 @@ private:
             }
             --pull[connection.to.cell];
             if (fromChild) {
-                readers[connection.from.cell].push_back(connection.to.cell);
                 ++pull[connection.from.cell];
             } else {
                 fed[connection.to.cell] = true;
             }
         }
-        const std::vector<std::size_t> order = sorted(readers);
-        std::vector<bool> done(childCount_);
-        std::size_t last = 0;
+        const std::vector<std::size_t> order = sorted();
+        std::vector<std::size_t> turn(childCount_);
+        for (std::size_t i = 0; i < order.size(); ++i) {
+            turn[order[i]] = i;
+        }
+        const Buckets<std::size_t> readers =
+            readersIf([&](std::size_t cell, std::size_t reader) { return turn[cell] < turn[reader]; });
+        std::uint32_t last = 0;
         for (const std::size_t cell : order) {
-            done[cell] = true;
-            std::erase_if(readers[cell], [&](std::size_t reader) { return done[reader]; });
-            last = std::max(last, rankOf(cell) = std::max<std::size_t>(rankOf(cell), 1));
+            last = std::max(last, rankOf(cell) = std::max(rankOf(cell), 1U));
             for (const std::size_t reader : readers[cell]) {
                 rankOf(reader) = std::max(rankOf(reader), rankOf(cell) + 1);
                 fed[reader] = fed[reader] || fed[cell];
@@ -164,7 +177,7 @@ private:
     }
 
     /// A box without wires goes into the row that has the most room.
-    void placeLoners(std::size_t last) {
+    void placeLoners(std::uint32_t last) {
         std::vector<bool> isWired(grid_.cells.size());
         for (const Connection& connection : connections_) {
             isWired[connection.from.cell] = isWired[connection.to.cell] = true;
@@ -173,10 +186,10 @@ private:
         for (std::size_t cell = 0; cell < childCount_; ++cell) {
             widths[rankOf(cell)] += isWired[cell] ? grid_.cells[cell].size.width : 0;
         }
-        std::set<std::pair<double, std::size_t>> rows;
+        std::set<std::pair<double, std::uint32_t>> rows;
         for (std::size_t cell = 0; cell < childCount_; ++cell) {
             if (!isWired[cell]) {
-                for (std::size_t rank = rows.empty() ? 1 : last + 1; rank <= last; ++rank) {
+                for (std::uint32_t rank = rows.empty() ? 1 : last + 1; rank <= last; ++rank) {
                     rows.emplace(widths[rank], rank);
                 }
                 const auto [width, rank] = rows.extract(rows.begin()).value();
@@ -185,7 +198,7 @@ private:
         }
     }
 
-    std::size_t& rankOf(std::size_t cell) { return grid_.cells[cell].rank; }
+    std::uint32_t& rankOf(std::size_t cell) { return grid_.cells[cell].rank; }
 
     [[nodiscard]] std::ptrdiff_t span(const Connection& connection) const {
         return static_cast<std::ptrdiff_t>(grid_.rankOf(connection.to)) -
@@ -204,12 +217,11 @@ private:
             farSources[connection.to.cell] +=
                 alone && grid_.cells[connection.to.cell].kind == Kind::Box ? 1U : 0U;
         }
-        std::map<std::pair<bool, std::size_t>, std::size_t> bundles; // By target cell, or by wire.
+        std::vector<std::size_t> bundles(problem_.wires.size() + grid_.cells.size(), noBundle);
         const auto divert = [&](Connection& connection, bool byTarget) {
-            connection.bundle =
-                bundles
-                    .try_emplace({byTarget, byTarget ? connection.to.cell : connection.wire}, bundles.size())
-                    .first->second;
+            std::size_t& bundle =
+                bundles[byTarget ? problem_.wires.size() + connection.to.cell : connection.wire];
+            connection.bundle = bundle = bundle == noBundle ? grid_.bundleCount++ : bundle;
         };
         for (Connection& connection : connections_) {
             const bool far = span(connection) > 1;
@@ -239,17 +251,17 @@ private:
                 divert(connection, false);
             }
         }
-        grid_.bundleCount = bundles.size();
     }
 
     /// A wire costs a cell in every row that it passes, so their total is kept linear in the children.
     [[nodiscard]] std::size_t mostPassages() const { return 1500 + (childCount_ / 2); }
 
     [[nodiscard]] std::ptrdiff_t longestAffordable(std::vector<std::ptrdiff_t> spans) const {
+        std::erase_if(spans, [](std::ptrdiff_t length) { return length <= 1; });
         std::ranges::sort(spans);
         auto budget = static_cast<std::ptrdiff_t>(mostPassages());
         for (const std::ptrdiff_t length : spans) {
-            budget -= std::max<std::ptrdiff_t>(length - 1, 0);
+            budget -= length - 1;
             if (budget < 0) {
                 return length - 1;
             }
@@ -257,8 +269,19 @@ private:
         return std::numeric_limits<std::ptrdiff_t>::max();
     }
 
-    /// All readers of a wire branch off one trunk.
     void addHops() {
+        std::ranges::copy_if(connections_, std::back_inserter(grid_.detours),
+                             [](const Connection& connection) { return connection.bundle != noBundle; });
+        const std::size_t firstPassage = grid_.cells.size();
+        grid_.hops = {grid_.rankCount, [&](const auto& put) {
+                          grid_.cells.resize(firstPassage);
+                          layTrunks([&](const Grid::Hop& hop) { put(grid_.rankOf(hop.from), hop); });
+                      }};
+    }
+
+    /// All readers of a wire branch off one trunk. This adds its passages, and gives each hop to `use`.
+    template <class Use>
+    void layTrunks(const Use& use) {
         std::vector<Grid::Pin> trunk;
         for (std::size_t i = 0; i < connections_.size(); ++i) {
             const Connection& connection = connections_[i];
@@ -266,22 +289,25 @@ private:
                 trunk = {connection.from};
             }
             if (connection.bundle != noBundle) {
-                grid_.detours.push_back(connection);
                 continue;
             }
+            const auto branch = [&](std::size_t at, const Grid::Pin& to, double shortfall) {
+                use({.from = trunk[at],
+                     .to = to,
+                     .shortfall = (at == 0 ? connection.fromShortfall : 0) + shortfall,
+                     .wire = static_cast<std::uint32_t>(connection.wire)});
+            };
             const auto length = static_cast<std::size_t>(span(connection));
             while (trunk.size() < length) {
-                grid_.cells.push_back({Kind::Passage, {}, grid_.rankOf(trunk.back()) + 1});
-                grid_.hops.push_back({connection.wire, trunk.back(), {grid_.cells.size() - 1}});
-                trunk.push_back(grid_.hops.back().to);
+                grid_.cells.push_back({Kind::Passage, rankOf(trunk.back().cell) + 1});
+                trunk.push_back({grid_.cells.size() - 1});
+                branch(trunk.size() - 2, trunk.back(), 0);
             }
-            grid_.hops.push_back({connection.wire, trunk[length - 1], connection.to});
+            branch(length - 1, connection.to, connection.toShortfall);
         }
     }
 
     void measurePaths() {
-        sortByNumber(grid_.hops, grid_.rankCount,
-                     [&](const Grid::Hop& hop) { return grid_.rankOf(hop.from); });
         std::vector<double> above(grid_.cells.size());
         std::vector<double> below(grid_.cells.size());
         // A path from an in-port outranks any that starts at a constant, such as a transposed weight.
@@ -296,18 +322,17 @@ private:
             const auto& inner = problem_.children[pin.cell].inner;
             return inner ? inner->mainLength : 1;
         };
-        const auto shortfall = [](const Grid::Hop& hop) { return hop.from.shortfall + hop.to.shortfall; };
-        for (const Grid::Hop& hop : grid_.hops) {
+        for (const Grid::Hop& hop : grid_.hops.all()) {
             above[hop.to.cell] =
-                std::max(above[hop.to.cell], above[hop.from.cell] + length(hop.from) - shortfall(hop));
+                std::max(above[hop.to.cell], above[hop.from.cell] + length(hop.from) - hop.shortfall);
         }
-        for (const Grid::Hop& hop : grid_.hops | std::views::reverse) {
+        for (const Grid::Hop& hop : grid_.hops.all() | std::views::reverse) {
             below[hop.from.cell] =
-                std::max(below[hop.from.cell], below[hop.to.cell] + length(hop.to) - shortfall(hop));
+                std::max(below[hop.from.cell], below[hop.to.cell] + length(hop.to) - hop.shortfall);
         }
-        for (Grid::Hop& hop : grid_.hops) {
-            hop.pathLength = above[hop.from.cell] + length(hop.from) + length(hop.to) + below[hop.to.cell] -
-                             shortfall(hop);
+        for (Grid::Hop& hop : grid_.hops.all()) {
+            hop.pathLength =
+                above[hop.from.cell] + length(hop.from) + length(hop.to) + below[hop.to.cell] - hop.shortfall;
             grid_.longestPath = std::max(grid_.longestPath, hop.pathLength);
         }
     }

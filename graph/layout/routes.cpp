@@ -1,6 +1,6 @@
 #include "graph/layout/routes.h"
 
-#include "graph/layout/counting_sort.h"
+#include "graph/core/indirect.h"
 
 #include <cmath>
 #include <map>
@@ -59,8 +59,9 @@ public:
         assignLanes();
         sizeAcross();
         sizeAlong();
+        layout_.children.reserve(problem_.children.size());
         std::vector<double> lengths(grid_.cells.size()); // Of the longest path through each cell.
-        for (const Grid::Hop& hop : grid_.hops) {
+        for (const Grid::Hop& hop : grid_.hops.all()) {
             for (const std::size_t cell : {hop.from.cell, hop.to.cell}) {
                 lengths[cell] = std::max(lengths[cell], hop.pathLength);
             }
@@ -83,7 +84,13 @@ public:
         }
         layout_.mainLength = std::reduce(rowLengths.begin(), rowLengths.end());
         layout_.routes.resize(problem_.wires.size());
-        drawHops();
+        for (const bool isTrunk : {true, false}) { // Trunks first, so that each is one unbroken line.
+            for (const Grid::Hop& hop : grid_.hops.all()) {
+                if ((grid_.cells[hop.to.cell].kind == Kind::Passage) == isTrunk) {
+                    draw(hop);
+                }
+            }
+        }
         drawDetours();
         finish();
         return std::move(layout_);
@@ -95,9 +102,11 @@ private:
         double top = 0;
         double bottom = 0;
         double widestHop = 0;
-        std::map<std::pair<std::size_t, double>, std::size_t> taps; ///< By pin, its level.
+        Indirect<std::map<std::pair<std::size_t, double>, std::size_t>> taps; ///< By pin, its level.
+
+        void tap(const Grid::Pin& pin) { taps.edit().try_emplace({pin.cell, pin.offset}, taps.get().size()); }
         [[nodiscard]] double tapHeight() const {
-            return tapSpacing * static_cast<double>(std::min(taps.size(), mostTapLevels));
+            return tapSpacing * static_cast<double>(std::min(taps.get().size(), mostTapLevels));
         }
     };
 
@@ -115,37 +124,32 @@ private:
         constexpr double farRight = std::numeric_limits<double>::max();
         constexpr std::size_t lanes = std::numeric_limits<std::size_t>::max();
         constexpr std::size_t mostApart = 5;
-        std::map<std::size_t, std::size_t> fromLanes; // By cell.
+        std::vector<std::uint32_t> fromLanes(grid_.cells.size());
         std::ranges::for_each(grid_.detours,
                               [&](const Grid::Detour& detour) { ++fromLanes[detour.to.cell]; });
         for (const bool isSource : {true, false}) {
-            std::vector<Meeting> meetings;
-            meetings.reserve(grid_.hops.size() + grid_.detours.size());
-            const auto meet = [&](const Meeting& meeting) {
-                if (grid_.cells[meeting.pin->cell].kind == Kind::Box) {
-                    meetings.push_back(meeting);
+            Buckets<Meeting> sides(grid_.cells.size(), [&](const auto& put) {
+                const auto meet = [&](const Meeting& meeting) {
+                    if (grid_.cells[meeting.pin->cell].kind == Kind::Box) {
+                        put(meeting.pin->cell, meeting);
+                    }
+                };
+                for (Grid::Hop& hop : grid_.hops.all()) {
+                    meet({isSource ? &hop.from : &hop.to, hop.wire, grid_.xOf(isSource ? hop.to : hop.from),
+                          hop.straight});
                 }
-            };
-            for (Grid::Hop& hop : grid_.hops) {
-                meet({isSource ? &hop.from : &hop.to, hop.wire, grid_.xOf(isSource ? hop.to : hop.from),
-                      hop.straight});
-            }
-            for (Grid::Detour& detour : grid_.detours) {
-                meet({isSource ? &detour.from : &detour.to,
-                      isSource || fromLanes[detour.to.cell] <= mostApart ? detour.wire : lanes, farRight,
-                      false});
-            }
-            sortByNumber(meetings, grid_.cells.size(), [](const Meeting& each) { return each.pin->cell; });
-            for (auto first = meetings.begin(); first != meetings.end();) {
-                const auto last = std::find_if(first, meetings.end(), [&](const Meeting& each) {
-                    return each.pin->cell != first->pin->cell;
-                });
-                if (last - first > 1) {
-                    std::ranges::stable_sort(first, last, {}, [](const Meeting& each) {
-                        return std::pair(each.wire, !each.straight);
-                    });
+                for (Grid::Detour& detour : grid_.detours) {
+                    meet({isSource ? &detour.from : &detour.to,
+                          isSource || fromLanes[detour.to.cell] <= mostApart ? detour.wire : lanes, farRight,
+                          false});
                 }
-                spreadAlongSide({std::exchange(first, last), last});
+            });
+            for (const std::span<Meeting> side : sides.each()) {
+                if (side.size() > 1) {
+                    std::ranges::stable_sort(
+                        side, {}, [](const Meeting& each) { return std::pair(each.wire, !each.straight); });
+                    spreadAlongSide(side);
+                }
             }
         }
     }
@@ -187,11 +191,10 @@ private:
             const std::size_t back = grid_.rankOf(detour.to) - 1;
             Extent& extent = extents[detour.bundle];
             extent = {std::min({extent.first, out, back}), std::max({extent.last, out, back}), detour.bundle};
-            gaps_[out].taps.try_emplace({detour.from.cell, detour.from.offset}, gaps_[out].taps.size());
+            gaps_[out].tap(detour.from);
         }
         for (const Grid::Detour& detour : grid_.detours) { // Below those that go out.
-            Gap& gap = gaps_[grid_.rankOf(detour.to) - 1];
-            gap.taps.try_emplace({detour.to.cell, detour.to.offset}, gap.taps.size());
+            gaps_[grid_.rankOf(detour.to) - 1].tap(detour.to);
         }
         std::ranges::stable_sort(extents, {}, &Extent::first);
         std::set<std::pair<std::size_t, std::size_t>> busy; // Until a gap, a lane.
@@ -251,7 +254,7 @@ private:
             heights[cell.rank] = std::max(heights[cell.rank], cell.size.height);
         }
         heights.front() = problem_.sideways || layout_.title.height == 0 ? 0 : layout_.title.bottom() - 4;
-        for (const Grid::Hop& hop : grid_.hops) {
+        for (const Grid::Hop& hop : grid_.hops.all()) {
             double& widest = gaps_[grid_.rankOf(hop.from)].widestHop;
             widest = std::max(widest, std::abs(grid_.xOf(hop.to) - grid_.xOf(hop.from)));
         }
@@ -295,31 +298,26 @@ private:
         return {tip.x, tip.y - 2};
     }
 
-    void drawHops() {
-        // Trunks first, so that each is one unbroken line.
-        std::ranges::stable_partition(
-            grid_.hops, [&](const Grid::Hop& hop) { return grid_.cells[hop.to.cell].kind == Kind::Passage; });
-        for (const Grid::Hop& hop : grid_.hops) {
-            ScopeLayout::Route& route = layout_.routes[hop.wire];
-            const Point from = exitAt(hop.from);
-            Point to = arriveAt(hop.to, route);
-            if (route.path.empty() || route.path.back().to != from) {
-                route.path.push_back({Step::Move, from});
-            }
-            if (std::abs(from.x - to.x) > 0.01) {
-                const Gap& gap = gaps_[grid_.rankOf(hop.from)];
-                const double end = gap.bottom - (grid_.cells[hop.to.cell].kind == Kind::Box ? approach : 0);
-                const double middle = (gap.top + end) / 2;
-                appendLine(route.path, {from.x, gap.top});
-                route.path.push_back({Step::Curve, {to.x, end}, {from.x, middle + 2}, {to.x, middle - 2}});
-            }
-            appendLine(route.path, to);
+    void draw(const Grid::Hop& hop) {
+        ScopeLayout::Route& route = layout_.routes[hop.wire];
+        const Point from = exitAt(hop.from);
+        Point to = arriveAt(hop.to, route);
+        if (route.path.empty() || route.path.back().to != from) {
+            route.path.push_back({Step::Move, from});
         }
+        if (std::abs(from.x - to.x) > 0.01) {
+            const Gap& gap = gaps_[grid_.rankOf(hop.from)];
+            const double end = gap.bottom - (grid_.cells[hop.to.cell].kind == Kind::Box ? approach : 0);
+            const double middle = (gap.top + end) / 2;
+            appendLine(route.path, {from.x, gap.top});
+            route.path.push_back({Step::Curve, {to.x, end}, {from.x, middle + 2}, {to.x, middle - 2}});
+        }
+        appendLine(route.path, to);
     }
 
     [[nodiscard]] double tapY(std::size_t rank, const Grid::Pin& pin) const {
         const Gap& gap = gaps_[rank];
-        const auto level = static_cast<double>(gap.taps.at({pin.cell, pin.offset}) % mostTapLevels);
+        const auto level = static_cast<double>(gap.taps.get().at({pin.cell, pin.offset}) % mostTapLevels);
         return ((gap.top + gap.bottom - approach - gap.tapHeight() + tapSpacing) / 2) + (level * tapSpacing);
     }
 

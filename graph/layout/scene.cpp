@@ -66,6 +66,7 @@ Scene layOut(View view, Engine& engine, LayoutCache& cache, const std::stop_toke
             problem.title = layOutTitle(label, false).size;
             problem.stackedTitle = layOutTitle(label, true).size;
         }
+        problem.children.reserve(shown[id].children.size());
         for (const BoxId child : shown[id].children) {
             const auto inner = shown[child].isFrame() ? scene.frames.at(child).layout : nullptr;
             problem.children.push_back(

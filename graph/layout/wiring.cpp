@@ -1,5 +1,7 @@
 #include "graph/layout/wiring.h"
 
+#include "graph/layout/buckets.h"
+
 #include <utility>
 
 namespace fusescope {
@@ -27,42 +29,48 @@ ScopeProblem Wiring::take(BoxId frame) {
     std::vector<std::size_t>& links = scene_.frames[frame].links;
     Ports& ports = ports_[frame] = {std::vector<int>(static_cast<std::size_t>(problem.inPorts)),
                                     std::vector<int>(static_cast<std::size_t>(problem.outPorts))};
-    struct Entry {
-        ScopeProblem::Wire wire;
-        std::size_t link;
-        int ownPort = ScopeProblem::noPort; ///< A wire enters the frame or leaves it, never both.
-    };
-    std::vector<Entry> entries;
-    entries.reserve(links.size());
+    // A wire enters the frame or leaves it, never both.
+    std::vector<int> ownPorts(links.size(), ScopeProblem::noPort);
     for (std::size_t i = 0; i < links.size(); ++i) {
-        Entry& entry = entries.emplace_back(std::move(problem.wires[i]), links[i]);
+        ScopeProblem::Wire& wire = problem.wires[i];
         const auto renumber = [&](End& end, std::vector<int> Ports::* side) {
             if (end.child == ScopeProblem::boundary) {
-                entry.ownPort = std::exchange(end.port, 0);
+                ownPorts[i] = std::exchange(end.port, 0);
             } else if (end.port != ScopeProblem::noPort) {
                 const BoxId child = view_[frame].children[static_cast<std::size_t>(end.child)];
                 end.port = (ports_.at(child).*side)[static_cast<std::size_t>(end.port)];
             }
         };
-        renumber(entry.wire.from, &Ports::out);
-        for (End& end : entry.wire.to) {
+        renumber(wire.from, &Ports::out);
+        for (End& end : wire.to) {
             renumber(end, &Ports::in);
         }
-        std::ranges::sort(entry.wire.to);
+        std::ranges::sort(wire.to);
     }
-    std::ranges::stable_sort(entries, {},
-                             [](const Entry& entry) { return std::tie(entry.wire.from, entry.wire.to); });
+    std::vector<ScopeProblem::Wire> wires = std::exchange(problem.wires, {});
+    const std::vector<std::size_t> unsorted = std::exchange(links, {});
+    problem.wires.reserve(wires.size());
+    links.reserve(wires.size());
+    Buckets<std::size_t> bySource(view_[frame].children.size() + 1, [&](const auto& put) {
+        for (std::size_t i = 0; i < wires.size(); ++i) {
+            put(static_cast<std::size_t>(wires[i].from.child - ScopeProblem::boundary), i);
+        }
+    });
+    for (const std::span<std::size_t> own : bySource.each()) {
+        std::ranges::sort(own, std::less(),
+                          [&](const std::size_t& i) { return std::tie(wires[i].from, wires[i].to, i); });
+    }
     int nextIn = 0;
     int nextOut = 0;
-    for (std::size_t i = 0; i < entries.size(); ++i) {
-        auto& [wire, link, ownPort] = entries[i];
+    for (const std::size_t i : bySource.all()) {
+        ScopeProblem::Wire& wire = problem.wires.emplace_back(std::move(wires[i]));
+        const int ownPort = ownPorts[i];
+        links.push_back(unsorted[i]);
         if (wire.from.child == ScopeProblem::boundary) {
             wire.from.port = ports.in[static_cast<std::size_t>(ownPort)] = nextIn++;
         } else if (ownPort != ScopeProblem::noPort) {
             wire.to.front().port = ports.out[static_cast<std::size_t>(ownPort)] = nextOut++;
         }
-        problem.wires[i] = std::move(wire);
-        links[i] = link;
     }
     return problem;
 }
