@@ -6,6 +6,7 @@
 #include "graph/core/convolution.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace fusescope {
@@ -74,6 +75,36 @@ Count ofEinsum(const Graph& graph, NodeId op) {
         terms.insert(follows ? terms.end() : terms.begin(), std::move(result));
     }
     return total;
+}
+
+/// Torch multiplies the matrices in the order that takes the least work. A vector at either end is a row or a
+/// column.
+Count ofChain(const Graph& graph, NodeId op) {
+    constexpr std::size_t longest = 256; // The search is cubic.
+    std::vector<double> sides;           // Matrix i has sides i and i + 1.
+    graph.op(op).arguments.front().forEachTensor([&](NodeId matrix) {
+        const Shape& shape = graph.type(matrix).shape;
+        const bool isFirst = sides.empty();
+        if (isFirst) {
+            sides.push_back(shape.size() == 2 ? elementCount({shape.front()}) : 1);
+        }
+        sides.push_back(shape.size() == 2 || (isFirst && !shape.empty()) ? elementCount({shape.back()}) : 1);
+    });
+    if (sides.empty() || sides.size() > longest) {
+        return std::nullopt;
+    }
+    std::vector least(sides.size(), std::vector<double>(sides.size())); // From one side to another.
+    for (std::size_t last = 2; last < sides.size(); ++last) {
+        for (std::size_t first = last - 1; first-- > 0;) {
+            least[first][last] = HUGE_VAL;
+            for (std::size_t cut = first + 1; cut < last; ++cut) {
+                least[first][last] =
+                    std::min(least[first][last], least[first][cut] + least[cut][last] +
+                                                     (sides[first] * sides[cut] * sides[last]));
+            }
+        }
+    }
+    return least.front().back();
 }
 
 /// Each row of the first operand meets every matrix among the arguments whose names `isWeight` accepts.
@@ -186,6 +217,9 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
     const Shape* left = operandShape(graph, op, graph.meaning(op).roles.input, 1);
     if (formula == FlopFormula::Einsum) {
         return ofEinsum(graph, op);
+    }
+    if (formula == FlopFormula::Chain) {
+        return graph.op(op).arguments.empty() ? Count() : ofChain(graph, op);
     }
     if (left == nullptr) {
         return std::nullopt;

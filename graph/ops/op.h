@@ -90,6 +90,7 @@ enum class FlopFormula : std::uint8_t {
     ConvolutionBackward,
     AttentionBackward,
     Stacked, ///< Many products, of groups or of a batch.
+    Chain,   ///< Many matrices, multiplied in the cheapest order.
     Filters, ///< A convolution that is not transposed, and that no rule reads. Its weight may be packed.
 };
 

@@ -49,6 +49,7 @@ OP(ScaledMm, "_scaled_mm", MatrixProduct, .flops = FlopFormula::Product, .roles 
 OP(IntMm, "_int_mm", MatrixProduct, .flops = FlopFormula::Product, .roles = {.input = 0, .weight = 1})
 OP(Einsum, "einsum", MatrixProduct, .flops = FlopFormula::Einsum, .axes = AxisRule::Einsum)
 OP(Tensordot, "tensordot", MatrixProduct, .flops = FlopFormula::Tensordot)
+OP(MultiDot, "linalg_multi_dot chain_matmul", MatrixProduct, .flops = FlopFormula::Chain)
 OP(Bilinear, "bilinear", MatrixProduct, .flops = FlopFormula::Bilinear, .axes = AxisRule::Linear)
 OP(Lstm, "lstm", MatrixProduct, .flops = FlopFormula::Recurrent, .axes = AxisRule::Recurrent)
 OP(Gru, "gru", MatrixProduct, .flops = FlopFormula::Recurrent, .axes = AxisRule::Recurrent)

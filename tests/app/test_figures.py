@@ -85,6 +85,25 @@ def test_grouped_products():
     assert flops(torch.addbmm, R(4, 12), R(2, 4, 8), R(2, 8, 12)) == 2 * 2 * 4 * 8 * 12
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(3, 4), (4, 5)],
+        [(20, 2), (2, 30), (30, 3)],
+        [(2, 20), (20, 3), (3, 30)],
+        [(7,), (7, 9), (9, 4), (4,)],
+        [(30, 35), (35, 15), (15, 5), (5, 10), (10, 20), (20, 25)],
+    ],
+)
+def test_a_chain_of_matrices_has_the_flops_that_torch_counts(shapes):
+    matrices = [R(*shape) for shape in shapes]
+    with FlopCounterMode(display=False) as counter:
+        torch.linalg.multi_dot(matrices)
+    assert flops(torch.linalg.multi_dot, matrices) == counter.get_total_flops() > 0
+    if len(shapes[0]) == 2:
+        assert flops(torch.chain_matmul, *matrices) == counter.get_total_flops()
+
+
 @pytest.mark.parametrize(("layout", "held"), [(torch.sparse_coo, 2000 * 20), (torch.sparse_csr, 2001 * 8 + 2000 * 12)])
 @pytest.mark.parametrize("product", [torch.sparse.mm, torch.matmul])
 def test_a_sparse_tensor_counts_what_it_holds(layout, held, product):
