@@ -79,7 +79,7 @@ std::pair<std::vector<Cost>, Cost> workOfBoxes(const View& view) {
     return {std::move(costs), total};
 }
 
-/// The parameters of each box, and those of the graph with a shared one counted once.
+/// The parameters of each box, and those of the picture with a shared one counted once.
 std::pair<std::vector<Cost>, Cost> parametersOfBoxes(const View& view) {
     const Graph& graph = *view.graph;
     std::vector<Cost> costs(view.boxes.size());
@@ -87,7 +87,9 @@ std::pair<std::vector<Cost>, Cost> parametersOfBoxes(const View& view) {
     std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.
     forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
         std::set<BoxId> boxes = countsParameters(graph, op) ? boxesThatCount(view, op) : std::set<BoxId>();
-        boxes.insert(BoxId(0));
+        if (!view.only || !boxes.empty()) {
+            boxes.insert(BoxId(0));
+        }
         for (const BoxId box : boxes) {
             if (std::exchange(counted[box.index()], parameter) != parameter) {
                 (box == BoxId(0) ? total : costs[box.index()]).addParameter(graph, parameter);

@@ -80,3 +80,11 @@ def test_a_step_with_no_forward_pass_has_an_empty_forward_picture():
     assert texts_by_node(recorder.recording.to_svg("all")) == {}
     refused = run("fuse", "net.fsr", f"--group={ops[0]['id']},{ops[1]['id']}", status=2)
     assert "Pick at least one forward op" in refused.stderr
+
+
+@pytest.mark.parametrize("by", ["params", "flops"])
+def test_shares_in_a_picture_of_one_layer_are_of_that_layer(by):
+    inner = nn.Sequential(nn.Linear(4, 2, bias=False), nn.Linear(2, 12, bias=False))
+    recording = fusescope.record(nn.Sequential(nn.Linear(50, 4), inner), torch.randn(1, 50))
+    svg = recording.to_svg("all", layer="1", color_by=by)
+    assert re.findall(r" · ([\d.]+)%</text>", svg) == ["25.0", "75.0"]
