@@ -208,7 +208,7 @@ std::string placesText(const Graph& recording, const Fusions& fusions, std::span
     return fmt::format(
         "{} ×{}",
         rangeOf(paths).value_or(home ? "in " + recording.module(home).type : paths.front() + " and others"),
-        members.size());
+        grouped(members.size()));
 }
 
 std::string whyUnfused(const Graph& recording, const Fusions& fusions, NodeId op) {

@@ -60,12 +60,16 @@ std::string countText(double count) {
     return scaled(count, {"", "K", "M", "G", "T", "P"});
 }
 
-std::string plural(std::size_t count, std::string_view noun) {
+std::string grouped(std::size_t count) {
     std::string digits = std::to_string(count);
     for (std::size_t end = digits.size(); end > 3; end -= 3) {
         digits.insert(end - 3, 1, ',');
     }
-    return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+    return digits;
+}
+
+std::string plural(std::size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
 }
 
 std::string bytesText(double bytes) {

@@ -18,6 +18,8 @@ std::string withPlainCrosses(std::string text);
 std::string numberText(double number);
 /// "950", "11.7M".
 std::string countText(double count);
+/// "1,024".
+std::string grouped(std::size_t count);
 /// "1 op", "1,024 ops".
 std::string plural(std::size_t count, std::string_view noun);
 std::string bytesText(double bytes);

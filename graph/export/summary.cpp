@@ -29,7 +29,7 @@ std::string rowTitle(const Summary& summary, const CostRow& row) {
     const std::uint32_t call = graph.layer(id).call;
     return std::string(isRanked ? 0 : std::size_t{2} * graph.depth(id), ' ') +
            (name.empty() ? graph.module(id).type : fmt::format("{} ({})", name, graph.module(id).type)) +
-           (row.nodes.size() > 1 ? fmt::format(" ×{}", row.nodes.size())
+           (row.nodes.size() > 1 ? fmt::format(" ×{}", grouped(row.nodes.size()))
             : call > 0           ? fmt::format(" #{}", call)
                                  : "");
 }

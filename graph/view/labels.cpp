@@ -250,8 +250,8 @@ Label regionLabel(const View& view, BoxId id) {
     return {.look = Look::Region,
             .title = {mark.region.label, ""},
             .count = mark.ids.size() < view.copiesOf(id)
-                         ? fmt::format("in {} of {}", mark.ids.size(), view.copiesOf(id))
-                     : mark.ids.size() > 1 ? fmt::format("×{}", mark.ids.size())
+                         ? fmt::format("in {} of {}", grouped(mark.ids.size()), grouped(view.copiesOf(id)))
+                     : mark.ids.size() > 1 ? fmt::format("×{}", grouped(mark.ids.size()))
                                            : "",
             .note = join(notes, "\n")};
 }
@@ -338,7 +338,7 @@ Label labelOf(const View& view, BoxId id) {
     if (box.copies > 1) {
         const bool isBank = box.sideBySide && (box.kind == BoxKind::Op || box.kind == BoxKind::OpenLayer ||
                                                box.kind == BoxKind::ClosedLayer);
-        label.count = fmt::format("×{}{}", box.copies, isBank ? " parallel" : "");
+        label.count = fmt::format("×{}{}", grouped(box.copies), isBank ? " parallel" : "");
     }
     if (box.failed) {
         label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
@@ -388,7 +388,8 @@ std::string tooltipOf(const View& view, BoxId id) {
     }
     if (box.copies > 1) {
         lines.push_back(fmt::format("{} copies, identical but for any sizes that are shown as ranges, {}",
-                                    box.copies, box.sideBySide ? "side by side" : "one after another"));
+                                    grouped(box.copies),
+                                    box.sideBySide ? "side by side" : "one after another"));
     }
     return printable(join(lines, "\n"));
 }

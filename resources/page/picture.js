@@ -139,6 +139,6 @@ class Picture {
     figure.textContent = text;
     box.append(figure);
     // A count of copies is written in the colour of the paper, on a dark badge.
-    [...box.children].find((child) => /^×\d+$/.test(child.textContent))?.classList.add("count");
+    [...box.children].find((child) => /^×[\d,]+$/.test(child.textContent))?.classList.add("count");
   }
 }

@@ -203,3 +203,8 @@ def test_a_fold_does_not_multiply_shared_parameters(shared, expected):
     (fold,) = Picture(fusescope.record(model, torch.ones(2, 4)).to_svg(depth=1)).boxes("layer closed")
     assert "×6" in fold
     assert expected in fold
+
+
+def test_a_large_count_of_copies_has_separators():
+    recording = fusescope.record(nn.Sequential(*[nn.Sequential(nn.Tanh(), nn.ReLU())] * 1200), torch.ones(2))
+    assert ">×1,200</text>" in recording.to_svg(1)
