@@ -102,6 +102,11 @@ def steps():
         )
 
 
+def compile_seconds(name, who):
+    with tempfile.TemporaryDirectory() as cache:
+        return last_number(COMPILE_SCRIPT, name, who, TORCHINDUCTOR_CACHE_DIR=cache)
+
+
 def compiling():
     table(
         "What compile=True adds, beside a cold torch.compile. Target: 1.5×", "Model", "torch.compile", "Added", "Ratio"
@@ -110,8 +115,5 @@ def compiling():
         "import torch; torch.compile(lambda x: x.sin() + 1)(torch.ones(64)); print(0)"
     )  # It precompiles its headers.
     for name in models.RACED:
-        with tempfile.TemporaryDirectory() as cache:
-            cold, added = (
-                last_number(COMPILE_SCRIPT, name, who, TORCHINDUCTOR_CACHE_DIR=cache) for who in ("torch", "fusescope")
-            )
+        cold, added = (compile_seconds(name, who) for who in ("torch", "fusescope"))
         row(name, f"{cold:.1f} s", f"{added:.1f} s", f"{added / cold:.2f}×")
