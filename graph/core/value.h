@@ -29,9 +29,9 @@ struct BasicValue {
     using Data = std::variant<std::monostate, bool, std::int64_t, double, Indirect<std::complex<double>>,
                               Indirect<std::string>, Indirect<Symbol>, TensorId, Indirect<List>>;
 
-    Data data;
-    bool isDefault = false; ///< Equal to the schema's default.
-    bool written = false;   ///< The op writes to this tensor, or to these tensors.
+    [[no_unique_address]] Data data; ///< The flags fit into its padding.
+    bool isDefault = false;          ///< Equal to the schema's default.
+    bool written = false;            ///< The op writes to this tensor, or to these tensors.
 
     template <class T>
     [[nodiscard]] const T* as() const {
