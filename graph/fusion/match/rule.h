@@ -69,7 +69,8 @@ struct Context {
 /// reads; whatever it throws is a fault of its own.
 using Finder = std::function<std::vector<Match>(const Context& context, std::span<const NodeId> ops)>;
 
-/// For a rule that has at most one match whose last op is `op`.
+/// For a rule that has at most one match whose last op is `op`. In a large graph, several threads call
+/// `match` at once.
 Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op));
 
 struct Rule {
