@@ -28,17 +28,6 @@ NodeId Aliases::writerBetween(NodeId tensor, NodeId after, NodeId before) const 
     return next != all.end() && *next < before ? *next : NodeId();
 }
 
-bool isView(const Graph& graph, NodeId op) {
-    const NodeId operand = graph.firstOperand(op);
-    if (!operand || !graph.tensor(operand).storage || graph.op(op).resultCount == 0 || writes(graph, op)) {
-        return false;
-    }
-    return std::ranges::all_of(std::views::iota(0U, graph.op(op).resultCount), [&](std::size_t slot) {
-        return graph.tensor(NodeId(graph.op(op).firstResult.index() + slot)).storage ==
-               graph.tensor(operand).storage;
-    });
-}
-
 bool takesSize(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.edgesInto(op), [&](const Edge& edge) {
         return edge.kind == EdgeKind::Escape && graph.isTensor(edge.from);

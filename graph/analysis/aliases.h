@@ -22,7 +22,9 @@ private:
 };
 
 /// True if the op returned only other looks at an operand's memory, and changed nothing.
-bool isView(const Graph& graph, NodeId op);
+inline bool isView(const Graph& graph, NodeId op) {
+    return graph.op(op).isView;
+}
 /// True if what the op does depends on a size that may differ in another call, in a way that its types do not
 /// show: `x / x.size(1)`, `table[:length]`. Only the recording of a graph with symbolic sizes has such ops,
 /// and gives each an escape edge from an input.

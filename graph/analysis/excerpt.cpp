@@ -29,9 +29,7 @@ Graph excerptOf(const Graph& graph, std::span<const NodeId> ops) {
         op.forEachOperand(bring);
         renumberTensors(op.arguments, [&](NodeId tensor) { return moved.at(tensor); });
         if (op.fusion) {
-            Fusion fusion = *op.fusion;
-            std::ranges::for_each(fusion.parts, [](Fusion::Part& part) { part.module = {}; });
-            op.fusion = std::make_shared<const Fusion>(std::move(fusion));
+            std::ranges::for_each(op.fusion.edit().parts, [](Fusion::Part& part) { part.module = {}; });
         }
         const std::vector<NodeId> results = graph.results(id);
         std::vector<Tensor> tensors;

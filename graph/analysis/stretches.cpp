@@ -80,9 +80,9 @@ private:
     static bool areSame(const Op& a, const Op& b) {
         const auto fields = [](const Op& op) {
             return std::tie(op.schema, op.site, op.leak, op.random, op.hasTangents, op.outcome,
-                            op.resultCount, op.phase, op.folded, op.helper, op.fusion);
+                            op.resultCount, op.phase, op.folded, op.helper);
         };
-        return fields(a) == fields(b) &&
+        return fields(a) == fields(b) && !a.fusion && !b.fusion &&
                areEqual(a.arguments, b.arguments, [](NodeId, NodeId) { return true; });
     }
 

@@ -66,9 +66,8 @@ std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proo
     for (const auto& [op, note] : proof.lowered) {
         const NodeId node = op.index() < shown.shownAs.size() ? shown.shownAs[op] : NodeId();
         // An estimate that did not run was lowered as its ops.
-        const bool isOp = node && shown.stage.graph->isOp(node);
-        if (const auto fusion = isOp ? shown.stage.graph->op(node).fusion : nullptr;
-            isOp && (!fusion || !fusion->body || note.ends_with(generatedNote))) {
+        if (node && shown.stage.graph->isOp(node) &&
+            (!shown.stage.graph->op(node).fusion->body || note.ends_with(generatedNote))) {
             remarks[node] = note;
         }
     }

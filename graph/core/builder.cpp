@@ -83,9 +83,14 @@ NodeId GraphBuilder::beginOp(NodeId parent, Op op) {
     op.outcome = Outcome::Unfinished;
     op.firstResult = {};
     op.resultCount = 0;
+    op.isView = false;
     graph_.ops_.push_back(std::move(op));
     graph_.opIds_.push_back(append(NodeKind::Op, parent, graph_.ops_.size() - 1));
     return graph_.opIds_.back();
+}
+
+Op GraphBuilder::takeOp(Graph& spent, NodeId op) {
+    return std::move(spent.ops_[spent.nodes_[op.index()].detail]);
 }
 
 NodeId GraphBuilder::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results) {
@@ -96,6 +101,11 @@ NodeId GraphBuilder::endOp(NodeId op, Outcome outcome, std::uint64_t duration, s
     ended.time.duration = duration;
     ended.firstResult = results.empty() ? NodeId() : NodeId(graph_.size());
     ended.resultCount = static_cast<std::uint32_t>(results.size());
+    const NodeId operand = graph_.firstOperand(op);
+    const StorageId viewed = operand ? graph_.tensor(operand).storage : StorageId();
+    ended.isView =
+        viewed && !results.empty() && std::ranges::none_of(ended.arguments, &Value::written) &&
+        std::ranges::all_of(results, [&](const Tensor& result) { return result.storage == viewed; });
     for (Tensor& result : results) {
         result.origin = Origin::Result;
         result.producer = op;

@@ -41,6 +41,9 @@ public:
     /// A tensor that no op made. `parent` is the layer that first read it.
     NodeId addTensor(NodeId parent, Tensor tensor);
     NodeId beginOp(NodeId parent, Op op);
+    /// Saves copying an op out of a graph that is about to be destroyed. That loses the op's arguments and
+    /// fusion.
+    static Op takeOp(Graph& spent, NodeId op);
     /// Returns the id of the first result.
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results);
     /// Data edges follow from arguments and results; this adds the other kinds.

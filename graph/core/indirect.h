@@ -26,6 +26,9 @@ public:
         static const T usual{};
         return value_ ? *value_ : usual;
     }
+    /// Whether it was given one.
+    explicit operator bool() const { return value_ != nullptr; }
+    const T* operator->() const { return &get(); }
     T& edit() {
         if (!value_) {
             value_ = std::make_unique<T>();

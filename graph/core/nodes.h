@@ -222,12 +222,13 @@ struct Op {
     std::uint32_t resultCount = 0;
     NodeId forward; ///< The forward op that it differentiates or repeats. It has that op's layer and site.
     Phase phase = Phase::Forward;
+    bool isView = false; ///< It wrote nothing, and its results are all in its first operand's storage.
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.
     bool helper =
         false; ///< Stands for no recorded op: it fits operands to a fused op, or its result to readers.
-    std::shared_ptr<const Fusion> fusion;
+    Indirect<Fusion> fusion;
 
     template <class Visit>
     void forEachOperand(const Visit& visit) const {

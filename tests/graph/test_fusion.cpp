@@ -6,6 +6,7 @@
 #include "graph/fusion/plan/groups.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include "graph/fusion/plan/proof.h"
+#include "graph/fusion/plan/rewriter.h"
 #include "tests/graph/fixtures.h"
 #include "tests/graph/sketch.h"
 
@@ -154,6 +155,42 @@ TEST_CASE("what a rule throws is a fault, and not the lack of a match") {
         return Matcher(context, context.graph.op(op).arguments.at(7).tensor()).refuse({});
     };
     CHECK_THROWS_AS(findFusions(gates(1), {{"faulty", "", atEachOp(faulty)}}), std::out_of_range);
+}
+
+TEST_CASE("a rule that threads share finds each match once and in order") {
+    const auto graph = gates(25'001, {2, 4}, 1);
+    const Context context(*graph);
+    const std::vector<Match> matches = atEachOp(rewriteSigmoidAsItself)(context, graph->ops());
+    std::vector<std::size_t> positions;
+    std::vector<std::size_t> odd;
+    for (const Match& match : matches) {
+        positions.push_back(graph->positionOf(match.ops.back()));
+        odd.push_back((2 * odd.size()) + 1);
+    }
+    CHECK(matches.size() == 25'001);
+    CHECK(std::ranges::equal(positions, odd));
+}
+
+TEST_CASE("a rewrite leaves a stage whole if anything still holds its graph") {
+    const auto rewritten = [](Stage stage) {
+        const Context context(*stage.graph);
+        const std::vector<Match> matches =
+            atEachOp(rewriteSigmoidAsItself)(context, std::span(stage.graph->ops()).first(1));
+        return applyMatches(std::move(stage), "again", matches);
+    };
+    const auto operandCounts = [](const Graph& graph) {
+        std::vector<std::size_t> counts;
+        for (const NodeId op : graph.ops()) {
+            counts.push_back(graph.op(op).arguments.size());
+        }
+        return counts;
+    };
+    const std::vector<std::size_t> expected{1, 2, 1, 2};
+    Stage first = rewritten(Stage::of(gates(2)));
+    const std::shared_ptr<const Graph> held = first.graph;
+    const Stage third = rewritten(rewritten(std::move(first)));
+    CHECK(operandCounts(*held) == expected);
+    CHECK(operandCounts(*third.graph) == expected);
 }
 
 TEST_CASE("groups are no rule, come last, and keep their keys among other groups") {

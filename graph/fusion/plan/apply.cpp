@@ -64,7 +64,7 @@ Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusio
             if (const std::optional<Refusal>& refusal = matches.front().refusal) {
                 throw notApplied(*recording, group, refusal->reason);
             }
-            stage = applyMatches(stage, groupLabel, matches);
+            stage = applyMatches(std::move(stage), groupLabel, matches);
         }
     }
 

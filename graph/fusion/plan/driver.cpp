@@ -32,7 +32,8 @@ Rewritten rewriteUntilSettled(Stage stage, const std::vector<Rule>& rules, Selec
             } else {
                 idle = 0;
                 ++changes[next];
-                stage = applyMatches(stage, rules[next].name, taken);
+                context.reset();
+                stage = applyMatches(std::move(stage), rules[next].name, taken);
                 context = std::make_unique<Context>(*stage.graph, stage.bodies);
             }
         }

@@ -195,7 +195,7 @@ void setGroups(Fusions& fusions, const std::shared_ptr<const Graph>& recording,
         if (listener) {
             listener(stage, groupLabel, matches);
         }
-        stage = applyMatches(stage, groupLabel, matches);
+        stage = applyMatches(std::move(stage), groupLabel, matches);
         applied.push_back(index);
     }
     findSpoiled(fusions, recording, fusions.defaultPlan, applied);

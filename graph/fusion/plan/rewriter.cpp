@@ -16,8 +16,8 @@ using Step = Rewrite::Step;
 /// Copies a graph in order, with each match's steps at its anchor.
 class Rewriter {
 public:
-    Rewriter(const Stage& stage, std::string_view rule, const std::vector<Match>& matches)
-        : stage_(stage), graph_(*stage.graph), rule_(rule), matches_(matches),
+    Rewriter(const Stage& stage, std::string_view rule, const std::vector<Match>& matches, Graph* spent)
+        : stage_(stage), graph_(*stage.graph), spent_(spent), rule_(rule), matches_(matches),
           builder_(GraphBuilder::withTablesOf(graph_)), moved_(graph_.size()), opsInside_(graph_),
           matchOf_(graph_) {
         GraphBuilder::Counts counts{graph_.layerCount(), graph_.ops().size(),
@@ -88,7 +88,9 @@ public:
             }
         }
         next.recorded = Renumbering(std::move(recorded));
-        next.graph = std::make_shared<const Graph>(std::move(builder_).finish());
+        auto graph = std::make_shared<Graph>(std::move(builder_).finish());
+        next.rewritten = graph.get();
+        next.graph = std::move(graph);
         return next;
     }
 
@@ -132,7 +134,7 @@ private:
         } else if (!graph_.isOp(id)) {
             copyTensor(id);
         } else if (const Match* match = matchOf(id); match == nullptr) {
-            Op op = graph_.op(id);
+            Op op = spent_ != nullptr ? GraphBuilder::takeOp(*spent_, id) : Op(graph_.op(id));
             renumberTensors(op.arguments, [&](NodeId tensor) { return moved(tensor); });
             moved_[id.index()] = builder_.beginOp(layerFor(graph_.parent(id)), std::move(op));
             if (graph_.op(id).resultCount == 0) {
@@ -218,6 +220,7 @@ private:
             }
             Fusion fusion = fusionOf(ops);
             setTime(op, fusion, ops, ops.size() == match.ops.size());
+            ops = std::vector<NodeId>(); // A pointwise region may have millions.
             fusion.name = match.name;
             fusion.kernel = step.kernel;
             if (step.body) {
@@ -227,9 +230,9 @@ private:
                 }
                 fusion.body = std::make_shared<const Body>(stage_.withRecordedOps(*step.body));
             }
-            op.fusion = std::make_shared<const Fusion>(std::move(fusion));
+            op.fusion = std::move(fusion);
         } else if (step.standsFor) {
-            op.fusion = std::make_shared<const Fusion>(fusionOf({step.standsFor}));
+            op.fusion = fusionOf({step.standsFor});
             op.time.duration = first.time.duration;
         }
         op.helper = !op.fusion && !op.folded;
@@ -341,6 +344,7 @@ private:
 
     const Stage& stage_;
     const Graph& graph_;
+    Graph* spent_; ///< The same, if the ops that no match has may be taken out of it.
     std::string_view rule_;
     const std::vector<Match>& matches_;
     GraphBuilder builder_;
@@ -358,8 +362,10 @@ private:
 
 } // namespace
 
-Stage applyMatches(const Stage& stage, std::string_view rule, const std::vector<Match>& matches) {
-    return Rewriter(stage, rule, matches).run();
+Stage applyMatches(Stage stage, std::string_view rule, const std::vector<Match>& matches) {
+    const Stage last = std::move(stage);
+    const bool isSpent = last.graph.get() == last.rewritten && last.graph.use_count() == 1;
+    return Rewriter(last, rule, matches, isSpent ? last.rewritten : nullptr).run();
 }
 
 } // namespace fusescope

@@ -6,7 +6,8 @@
 namespace fusescope {
 
 /// Replaces each match, which must be legal and share no op with another. Every layer stays, even if
-/// it is left empty. The builder checks each node, so the result is valid or this throws.
-Stage applyMatches(const Stage& stage, std::string_view rule, const std::vector<Match>& matches);
+/// it is left empty. The builder checks each node, so the result is valid or this throws. A stage that is
+/// moved in, and whose graph nothing else holds, gives its ops to the next instead of having them copied.
+Stage applyMatches(Stage stage, std::string_view rule, const std::vector<Match>& matches);
 
 } // namespace fusescope

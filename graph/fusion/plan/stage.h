@@ -20,6 +20,7 @@ struct Stage {
     std::size_t matchCount = 0;
     std::shared_ptr<const FusedTimes> times; ///< For the ops that later rewrites make. It may be null.
     Bodies bodies = Bodies::Whole;           ///< Likewise.
+    Graph* rewritten = nullptr; ///< The graph, if a rewrite made it. The next may then use it up.
 
     /// Of a training step, it has only some of the ops.
     static Stage of(std::shared_ptr<const Graph> recording, Phases phases = Phases::Forward);
