@@ -253,9 +253,9 @@ struct Lifetime {
 
     std::uint64_t bytes = 0;
     bool predatesPass = false;
+    Use use = Use::Temporary;
     std::uint32_t begin = 0;
     std::uint32_t end = never; ///< The first op that ran once it was freed.
-    Use use = Use::Temporary;
     NodeId saver; ///< The first op that saved it for the backward pass.
 };
 
