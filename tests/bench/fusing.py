@@ -20,7 +20,7 @@ def search():
 
     table("Whole commands on a recording", "Command", "Graph", "100,000 ops", "1,000,000 ops", "Ratio")
     for command in (["fuse"], ["summary", "--dims=batch"], ["diff"]):
-        for build in (models.fusable, models.irregular):
+        for build in (models.fusable, models.irregular, *[models.generation] * (command != ["diff"])):
             files = [[models.recorded(build, ops)] for ops in models.SIZES]
             if command == ["diff"]:
                 files = [

@@ -22,9 +22,9 @@ def recorded(build, *arguments):
     return file
 
 
-def llama():
+def llama(layers=80):
     config = transformers.LlamaConfig(
-        num_hidden_layers=80,
+        num_hidden_layers=layers,
         hidden_size=32,
         intermediate_size=64,
         num_attention_heads=4,
@@ -102,6 +102,17 @@ def irregular(ops):
         return x
 
     return Function(body), torch.ones(2)
+
+
+def generation(ops):
+    """About so many ops of `generate()`. The cache grows, so no two steps have the same shapes."""
+    model, ids = llama(12)
+    tokens = ops // 828
+
+    def body(ids, model):
+        return model.generate(ids, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, use_cache=True)
+
+    return Function(body, model=model).eval(), ids
 
 
 def column_writes(steps):
