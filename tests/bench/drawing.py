@@ -67,25 +67,34 @@ def export(file, rounds=3):
     return process("fusescope", "export", file, "-o", "discarded.svg", "--depth=all", "--no-fold", rounds=rounds)
 
 
-def export_pair(small, large):
-    """Seconds and peak bytes for each. The small one runs ten times around the large one, and gives its mean.
+def export_round(small, large):
+    """Seconds and peak bytes of the small one and of the large one, and the seconds of the large one's warm-up.
 
-    Its quickest run would not do: a short run fits into one of the machine's quick spells, and a long one does not.
+    The small one runs ten times around the large one, and gives its mean. Its quickest run would not do: a short run
+    fits into one of the machine's quick spells, and a long one does not. A virtual machine may give idle memory back
+    to its host within seconds. Only the large one would then pay for fetching it again, so that runs twice.
     """
-    runs = [export(file, rounds=1) for file in [*[small] * 5, large, *[small] * 5]]
-    once = runs.pop(5)
-    return (*map(statistics.mean, zip(*runs, strict=True)), *once)
+    runs = [export(file, rounds=1) for file in [*[small] * 5, large, large, *[small] * 5]]
+    warm_up, once = runs.pop(5), runs.pop(5)
+    return (*map(statistics.mean, zip(*runs, strict=True)), *once, warm_up[0])
 
 
 def scale():
-    headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Memory ratio", "Bytes per op")
-    table("From a recording to SVG. Targets: both ratios at most 11, and 2,048 bytes per op", "Ops", *headings)
+    headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Of the warm-up", "Memory ratio", "Bytes per op")
+    table("From a recording to SVG. Targets: ratios of at most 11, and 2,048 bytes per op", "Ops", *headings)
     for build in (models.repeated, models.irregular):
-        pairs = [export_pair(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(9)]
-        small, small_bytes, large, large_bytes = map(statistics.mean, zip(*pairs, strict=True))
-        rounds = [pair[2] / pair[0] for pair in pairs]
-        ratios = (f"{large / small:.1f} ({min(rounds):.1f} to {max(rounds):.1f})", f"{large_bytes / small_bytes:.1f}")
-        row(build.__name__, f"{small:.2f} s", f"{large:.1f} s", *ratios, f"{large_bytes / 1e6:,.0f}")
+        rounds = [export_round(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(9)]
+        small, small_bytes, large, large_bytes, warm_up = map(statistics.mean, zip(*rounds, strict=True))
+        ratios = [each[2] / each[0] for each in rounds]
+        row(
+            build.__name__,
+            f"{small:.2f} s",
+            f"{large:.1f} s",
+            f"{large / small:.1f} ({min(ratios):.1f} to {max(ratios):.1f})",
+            f"{warm_up / small:.1f}",
+            f"{large_bytes / small_bytes:.1f}",
+            f"{large_bytes / 1e6:,.0f}",
+        )
 
 
 def shapes():
