@@ -80,7 +80,7 @@ def export_round(small, large):
 
 
 def scale():
-    headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Of the warm-up", "Memory ratio", "Bytes per op")
+    headings = ("100,000 ops", "1,000,000 ops", "Time ratio", "Of the first run", "Memory ratio", "Bytes per op")
     table("From a recording to SVG. Targets: ratios of at most 11, and 2,048 bytes per op", "Ops", *headings)
     for build in (models.repeated, models.irregular):
         rounds = [export_round(*(models.recorded(build, ops) for ops in models.SIZES)) for _ in range(9)]
