@@ -256,7 +256,7 @@ struct Lifetime {
     Use use = Use::Temporary;
     std::uint32_t begin = 0;
     std::uint32_t end = never; ///< The first op that ran once it was freed.
-    NodeId saver; ///< The first op that saved it for the backward pass.
+    NodeId saver;              ///< The first op that saved it for the backward pass.
 };
 
 struct Lifetimes {
