@@ -1,6 +1,5 @@
 #include "graph/core/fsr_format.h"
 
-#include <algorithm>
 #include <array>
 
 namespace fusescope::fsr {
@@ -47,14 +46,12 @@ std::uint32_t wordAt(std::string_view bytes, std::size_t offset) {
 }
 
 std::string chunk(std::string_view type, std::string_view payload) {
-    std::string bytes(4, '\0');
-    bytes += type;
-    appendWord(bytes, static_cast<std::uint32_t>(payload.size()));
-    bytes += payload;
-    std::string sum;
-    appendWord(sum, checksum(std::string_view(bytes).substr(4)));
-    std::ranges::copy(sum, bytes.begin());
-    return bytes;
+    std::string body(type);
+    appendWord(body, static_cast<std::uint32_t>(payload.size()));
+    body += payload;
+    std::string bytes;
+    appendWord(bytes, checksum(body));
+    return bytes + body;
 }
 
 } // namespace fusescope::fsr
