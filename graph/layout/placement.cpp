@@ -70,16 +70,22 @@ private:
         }
 
         columnOf_.resize(grid_.cells.size());
-        columns_ = {static_cast<std::size_t>(std::count(hasUp.begin(), hasUp.end(), false)),
-                    [&](const auto& put) {
-                        for (std::size_t top = 0, column = 0; top < grid_.cells.size();
-                             column += hasUp[top++] ? 0U : 1U) {
-                            for (std::size_t cell = hasUp[top] ? none : top; cell != none;
-                                 cell = down[cell] != nullptr ? down[cell]->to.cell : none) {
-                                put(columnOf_[cell] = column, cell);
-                            }
-                        }
-                    }};
+        const auto fillColumns = [&](const auto& put) {
+            std::size_t column = 0;
+            for (std::size_t top = 0; top < grid_.cells.size(); ++top) {
+                if (hasUp[top]) {
+                    continue;
+                }
+                put(column, top);
+                columnOf_[top] = column;
+                for (const Grid::Hop* hop = down[top]; hop != nullptr; hop = down[hop->to.cell]) {
+                    put(column, hop->to.cell);
+                    columnOf_[hop->to.cell] = column;
+                }
+                ++column;
+            }
+        };
+        columns_ = {static_cast<std::size_t>(std::count(hasUp.begin(), hasUp.end(), false)), fillColumns};
         for (const Column column : columns_.each()) {
             double drift = 0;
             for (const Grid::Hop* hop = down[column.front()]; hop != nullptr; hop = down[hop->to.cell]) {
