@@ -19,8 +19,13 @@ def search():
     row(f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.1f}×")
 
     table("Whole commands on a recording", "Command", "Graph", "100,000 ops", "1,000,000 ops", "Ratio")
-    for command in (["fuse"], ["summary", "--dims=batch"], ["diff"]):
-        for build in (models.fusable, models.irregular, *[models.generation] * (command != ["diff"])):
+    synthetic = (models.fusable, models.irregular)
+    for command, builds in (
+        (["fuse"], (*synthetic, models.generation)),
+        (["summary", "--dims=batch"], (*synthetic, models.generation)),
+        (["diff"], synthetic),
+    ):
+        for build in builds:
             files = [[models.recorded(build, ops)] for ops in models.SIZES]
             if command == ["diff"]:
                 files = [
