@@ -2,7 +2,6 @@
 
 #include "graph/core/fsr_format.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace fusescope::fsr {
@@ -20,18 +19,8 @@ void Bytes::text(std::string_view value) {
     append(value);
 }
 
-void Bytes::fields(const Bytes& inner) {
-    number(inner.size_);
-    append(inner.view());
-}
-
 void Bytes::grow(std::size_t more) {
     room_.resize(2 * (size_ + more));
-}
-
-void Bytes::append(std::string_view more) {
-    std::ranges::copy(more, roomFor(more.size()));
-    size_ += more.size();
 }
 
 } // namespace fusescope::fsr

@@ -1,6 +1,7 @@
 #include "graph/core/fsr_writer.h"
 
 #include <stdexcept>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -11,6 +12,22 @@ using fsr::ValueTag;
 void appendRecord(fsr::Bytes& bytes, Record record, const fsr::Bytes& fields) {
     bytes.byte(static_cast<std::uint8_t>(record));
     bytes.fields(fields);
+}
+
+template <class Enum>
+std::uint64_t numberOf(Enum value) {
+    return static_cast<std::uint64_t>(value);
+}
+
+/// 0 is none.
+template <class Tag>
+std::uint64_t numberOf(Id<Tag> id) {
+    return id ? id.index() + 1 : 0;
+}
+
+std::uint64_t zigzag(std::int64_t number) {
+    const auto doubled = static_cast<std::uint64_t>(number) << 1U;
+    return number < 0 ? ~doubled : doubled;
 }
 
 } // namespace
@@ -59,49 +76,41 @@ TypeId FsrWriter::add(const TensorType& type) {
     for (const Shape* sizes : {&type.shape, &type.strides}) {
         put(sizes->size());
         for (const std::int64_t size : *sizes) {
-            putSigned(size);
+            put(zigzag(size));
         }
     }
     putShared(type.dtype);
     putShared(type.device);
     putShared(type.layout);
     if (const std::optional<Stored>& stored = type.stored) {
-        put(stored->entries);
-        put(stored->bytes);
-        put(stored->squaredLengths);
+        put(stored->entries, stored->bytes, stored->squaredLengths);
     }
     return TypeId(commitOnce(Record::Type, types_));
 }
 
 NodeId FsrWriter::beginLayer(NodeId parent, const Layer& layer) {
-    putNode(parent);
-    putOptional(layer.module);
-    put(static_cast<std::uint64_t>(layer.via));
-    put(layer.training ? 1 : 0);
-    putStart(layer.time.start);
+    put(stepsBackTo(parent), numberOf(layer.module), numberOf(layer.via), layer.training,
+        sinceLastStart(layer.time.start));
     commit(Record::BeginLayer);
     flushIfEager();
     return NodeId(nodeCount_++);
 }
 
 void FsrWriter::endLayer(NodeId layer, std::uint64_t duration) {
-    putNode(layer);
-    put(duration);
+    put(stepsBackTo(layer), duration);
     commit(Record::EndLayer);
     flushIfEager();
 }
 
 NodeId FsrWriter::addTensor(NodeId parent, const Tensor& tensor) {
-    putNode(parent);
-    putTensor(tensor);
-    put(static_cast<std::uint64_t>(tensor.origin));
-    putOptional(tensor.owner);
+    put(stepsBackTo(parent), numberOf(tensor.type), numberOf(tensor.storage), tensor.requiresGrad,
+        numberOf(tensor.origin), numberOf(tensor.owner));
     const std::string_view name = tensor.name();
     const std::string_view path = tensor.owner ? modulePaths_.at(tensor.owner.index()) : std::string_view();
     const bool isUnderOwner =
         !path.empty() && name.starts_with(path) && name.substr(path.size()).starts_with('.');
     putShared(name.substr(isUnderOwner ? path.size() + 1 : 0));
-    put(isUnderOwner ? 1 : 0);
+    put(isUnderOwner);
     commit(Record::Tensor);
     return NodeId(nodeCount_++);
 }
@@ -110,19 +119,13 @@ NodeId FsrWriter::beginOp(NodeId parent, const Op& op) {
     if (opCount_ >= fsr::mostOps) {
         throw std::length_error("a recording holds at most " + std::to_string(fsr::mostOps) + " ops");
     }
-    putNode(parent);
-    putOptional(op.schema);
-    putOptional(op.site);
-    put(static_cast<std::uint64_t>(op.leak));
-    put(op.random ? 1 : 0);
-    putStart(op.time.start);
-    put(op.arguments.size());
+    put(stepsBackTo(parent), numberOf(op.schema), numberOf(op.site), numberOf(op.leak), op.random,
+        sinceLastStart(op.time.start), op.arguments.size());
     for (const Value& argument : op.arguments) {
         putValue(argument);
     }
     if (op.phase != Phase::Forward) {
-        put(static_cast<std::uint64_t>(op.phase));
-        putNode(op.forward);
+        put(numberOf(op.phase), stepsBackTo(op.forward));
     }
     commit(Record::BeginOp);
     flushIfEager();
@@ -130,13 +133,9 @@ NodeId FsrWriter::beginOp(NodeId parent, const Op& op) {
 }
 
 NodeId FsrWriter::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results) {
-    putNode(op);
-    put(static_cast<std::uint64_t>(outcome));
-    put(duration);
-    put(results.size());
+    put(stepsBackTo(op), numberOf(outcome), duration, results.size());
     for (const Tensor& result : results) {
-        putTensor(result);
-        put(result.slot);
+        put(numberOf(result.type), numberOf(result.storage), result.requiresGrad, result.slot);
     }
     commit(Record::EndOp);
     const NodeId first(nodeCount_);
@@ -149,26 +148,22 @@ NodeId FsrWriter::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std:
 }
 
 void FsrWriter::addEdge(const Edge& edge) {
-    putNode(edge.from);
-    putNode(edge.to);
-    put(static_cast<std::uint64_t>(edge.kind));
+    put(stepsBackTo(edge.from), stepsBackTo(edge.to), numberOf(edge.kind));
     commit(Record::Edge);
 }
 
 void FsrWriter::mask(NodeId tensor, Causal form) {
-    putNode(tensor);
-    put(static_cast<std::uint64_t>(form));
+    put(stepsBackTo(tensor), numberOf(form));
     commit(Record::Mask);
 }
 
 void FsrWriter::tangents(NodeId op) {
-    putNode(op);
+    put(stepsBackTo(op));
     commit(Record::Tangents);
 }
 
 void FsrWriter::values(NodeId tensor, const Numbers& numbers) {
-    putNode(tensor);
-    put(numbers.size());
+    put(stepsBackTo(tensor), numbers.size());
     for (const double number : numbers) {
         putReal(number);
     }
@@ -176,13 +171,11 @@ void FsrWriter::values(NodeId tensor, const Numbers& numbers) {
 }
 
 void FsrWriter::statistics(NodeId tensor, const Statistics& measured) {
-    putNode(tensor);
+    put(stepsBackTo(tensor));
     for (const double number : {measured.min, measured.max, measured.mean, measured.deviation}) {
         putReal(number);
     }
-    put(measured.nans);
-    put(measured.infinities);
-    put(measured.histogram.size());
+    put(measured.nans, measured.infinities, measured.histogram.size());
     for (const std::uint64_t count : measured.histogram) {
         put(count);
     }
@@ -190,8 +183,7 @@ void FsrWriter::statistics(NodeId tensor, const Statistics& measured) {
 }
 
 void FsrWriter::sketch(NodeId tensor, const ValueSketch& sketched) {
-    putNode(tensor);
-    put(sketched.sums.size());
+    put(stepsBackTo(tensor), sketched.sums.size());
     for (const double sum : sketched.sums) {
         putReal(sum);
     }
@@ -200,15 +192,12 @@ void FsrWriter::sketch(NodeId tensor, const ValueSketch& sketched) {
 }
 
 void FsrWriter::storage(StorageId id, std::uint64_t bytes, bool predatesPass) {
-    putOptional(id);
-    put(bytes);
-    put(predatesPass ? 1 : 0);
+    put(numberOf(id), bytes, predatesPass);
     commit(Record::Storage);
 }
 
 void FsrWriter::freed(StorageId id, bool beforeLastOp) {
-    putOptional(id);
-    put(beforeLastOp ? 1 : 0);
+    put(numberOf(id), beforeLastOp);
     commit(Record::Freed);
 }
 
@@ -218,35 +207,33 @@ void FsrWriter::scratch(std::uint64_t bytes) {
 }
 
 void FsrWriter::used(StorageId id, Use use, NodeId saver) {
-    putOptional(id);
-    put(static_cast<std::uint64_t>(use));
-    putNode(saver);
+    put(numberOf(id), numberOf(use), stepsBackTo(saver));
     commit(Record::Used);
 }
 
 void FsrWriter::gradient(const Gradient& gradient) {
     putShared(gradient.parameter);
-    put(gradient.exists ? 1 : 0);
+    put(gradient.exists);
     putReal(gradient.norm);
     commit(Record::Gradient);
 }
 
 void FsrWriter::input(const Terminal& terminal) {
-    putNode(terminal.tensor);
+    put(stepsBackTo(terminal.tensor));
     putText(terminal.name);
     commit(Record::Input);
     flushIfEager();
 }
 
 void FsrWriter::output(const Terminal& terminal) {
-    putNode(terminal.tensor);
+    put(stepsBackTo(terminal.tensor));
     putText(terminal.name);
     commit(Record::Output);
 }
 
 void FsrWriter::fail(const Failure& failure) {
     putText(failure.message);
-    putNode(failure.node);
+    put(stepsBackTo(failure.node));
     commit(Record::Failure);
 }
 
@@ -303,11 +290,6 @@ void FsrWriter::flushIfEager() {
     }
 }
 
-void FsrWriter::putSigned(std::int64_t number) {
-    const auto doubled = static_cast<std::uint64_t>(number) << 1U;
-    put(number < 0 ? ~doubled : doubled);
-}
-
 void FsrWriter::putReal(double number) {
     record_.real(number);
 }
@@ -344,19 +326,13 @@ void FsrWriter::putTexts(const std::vector<std::string>& texts) {
     }
 }
 
-/// Counted back from the next id, because most references are to recent nodes. 0 is none.
-void FsrWriter::putNode(NodeId id) {
-    put(id ? nodeCount_ - id.index() : 0);
+/// Most references are to recent nodes. 0 is none.
+std::uint64_t FsrWriter::stepsBackTo(NodeId id) const {
+    return id ? nodeCount_ - id.index() : 0;
 }
 
-template <class Tag>
-void FsrWriter::putOptional(Id<Tag> id) {
-    put(id ? id.index() + 1 : 0);
-}
-
-void FsrWriter::putStart(std::uint64_t start) {
-    putSigned(static_cast<std::int64_t>(start - lastStart_));
-    lastStart_ = start;
+std::uint64_t FsrWriter::sinceLastStart(std::uint64_t start) {
+    return zigzag(static_cast<std::int64_t>(start - std::exchange(lastStart_, start)));
 }
 
 void FsrWriter::putValue(const Value& value) {
@@ -367,10 +343,10 @@ void FsrWriter::putValue(const Value& value) {
     };
     if (const NodeId tensor = value.tensor()) {
         tag(ValueTag::Tensor);
-        putNode(tensor);
+        put(stepsBackTo(tensor));
     } else if (const auto* integer = value.as<std::int64_t>()) {
         tag(ValueTag::Integer);
-        putSigned(*integer);
+        put(zigzag(*integer));
     } else if (const auto* items = value.as<Value::List>()) {
         tag(ValueTag::List);
         put(items->size());
@@ -395,12 +371,6 @@ void FsrWriter::putValue(const Value& value) {
     } else {
         tag(ValueTag::None);
     }
-}
-
-void FsrWriter::putTensor(const Tensor& tensor) {
-    putOptional(tensor.type);
-    putOptional(tensor.storage);
-    put(tensor.requiresGrad ? 1 : 0);
 }
 
 void FsrWriter::commit(Record record) {

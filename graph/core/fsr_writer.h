@@ -75,20 +75,16 @@ public:
     static std::string compilationChunk(const fsr::Bytes& fields);
 
 private:
-    void put(std::uint64_t number) { record_.number(number); }
-    void putSigned(std::int64_t number);
+    void put(auto... numbers) { record_.number(numbers...); }
     void putReal(double number);
     void putText(std::string_view text);
     /// For a text that is likely to come again, whole or in its parts between dots.
     void putShared(std::string_view text);
     std::size_t share(std::string_view text, int depth = 0);
     void putTexts(const std::vector<std::string>& texts);
-    void putNode(NodeId id);
-    template <class Tag>
-    void putOptional(Id<Tag> id);
-    void putStart(std::uint64_t start);
+    [[nodiscard]] std::uint64_t stepsBackTo(NodeId id) const;
+    std::uint64_t sinceLastStart(std::uint64_t start);
     void putValue(const Value& value);
-    void putTensor(const Tensor& tensor);
     void commit(fsr::Record record);
     std::size_t commitOnce(fsr::Record record, std::unordered_map<std::string, std::size_t>& seen);
     void flushIfEager();
