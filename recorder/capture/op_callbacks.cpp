@@ -10,11 +10,21 @@
 namespace fusescope {
 namespace {
 
+/// An op between its two callbacks.
+struct OpenOp {
+    OpenOp(const at::RecordFunction& own, std::shared_ptr<Capture> active)
+        : event(&own), capture(std::move(active)) {}
+
+    const at::RecordFunction* event;
+    std::shared_ptr<Capture> capture;
+    PendingOp pending;
+};
+
 struct ThreadState {
     int pauses = 0;
     bool inCallback = false;
-    int openOps = 0; ///< 1 inside an op, 2 inside a collective inside an op.
-    PendingOp* outermost = nullptr;
+    std::optional<OpenOp> outermost;
+    std::optional<OpenOp> collective; ///< One inside that.
 };
 
 ThreadState& thisThread() {
@@ -35,9 +45,9 @@ struct InCallback {
 } // namespace
 
 struct OpCallbacks {
-    struct Context final : at::ObserverContext {
+    /// One of autograd's nodes, between its two callbacks.
+    struct OpenNode final : at::ObserverContext {
         std::shared_ptr<Capture> capture;
-        PendingOp pending;
         std::optional<Capture::Pause> pause;
         std::optional<StepTracker::Scope> scope;
     };
@@ -45,68 +55,76 @@ struct OpCallbacks {
     static std::unique_ptr<at::ObserverContext> before(const at::RecordFunction& event) {
         ThreadState& thread = thisThread();
         if (thread.pauses > 0 || thread.inCallback ||
-            (thread.openOps > 0 && !isNestedCollective(thread, event))) {
+            (thread.outermost && !isNestedCollective(thread, event))) {
             return nullptr;
         }
-        auto context = std::make_unique_for_overwrite<Context>();
-        context->capture = Capture::active();
-        if (!context->capture || at::in_parallel_region() || !context->capture->host_->runsOnThisThread()) {
+        std::shared_ptr<Capture> active = Capture::active();
+        if (!active || at::in_parallel_region() || !active->host_->runsOnThisThread()) {
             return nullptr;
         }
-        Capture& capture = *context->capture;
-        const bool isAutogradNode =
-            (capture.state_->onlyWatches || capture.state_->step) &&
-            std::string_view(event.name()).starts_with("autograd::engine::evaluate_function");
-        if (isAutogradNode && !capture.state_->step) {
-            capture.note("A backward pass ran. Its ops are left out; backward=True records them.");
-            context->pause.emplace();
-            return context;
+        Capture& capture = *active;
+        if ((capture.state_->onlyWatches || capture.state_->step) &&
+            std::string_view(event.name()).starts_with("autograd::engine::evaluate_function")) {
+            return enterNode(std::move(active));
         }
-        if (isAutogradNode) {
-            StepTracker::Scope& scope =
-                context->scope.emplace(StepTracker::Scope{.outer = StepTracker::scope()});
-            StepTracker::scope() = &scope;
-            onStep(capture, [&](StepTracker& step) { step.enter(scope); });
-            return context;
-        }
+        PendingOp* outer = thread.outermost ? &thread.outermost->pending : nullptr;
+        std::optional<OpenOp>& open = outer != nullptr ? thread.collective : thread.outermost;
         bool isOp = false;
         try { // libtorch would turn an exception into a warning, and leave a silent gap.
             const InCallback busy(thread);
-            isOp = capture.beginOp(event, context->pending, thread.outermost);
+            isOp = capture.beginOp(event, open.emplace(event, std::move(active)).pending, outer);
         } catch (const std::exception& problem) {
             capture.breakDown(problem);
         }
         if (!isOp) {
-            return nullptr;
+            const InCallback busy(thread);
+            open.reset();
         }
-        if (thread.openOps++ == 0) {
-            thread.outermost = &context->pending;
-        }
-        return context;
+        return nullptr;
     }
 
-    static void after(const at::RecordFunction& event, at::ObserverContext* base) {
-        auto* context = static_cast<Context*>(base); // NOLINT(*-static-cast-downcast): before() made it.
-        if (context == nullptr) {
-            noteInnerOp(event);
-            return;
-        }
-        if (context->scope) {
-            StepTracker::scope() = context->scope->outer;
-            onStep(*context->capture, [&](StepTracker& step) { step.leave(*context->scope); });
-        }
-        if (context->pause || context->scope) {
+    static void after(const at::RecordFunction& event, at::ObserverContext* context) {
+        if (context != nullptr) {
+            leaveNode(*static_cast<OpenNode*>(context)); // NOLINT(*-static-cast-downcast): before() made it.
             return;
         }
         ThreadState& thread = thisThread();
-        if (--thread.openOps == 0) {
-            thread.outermost = nullptr;
+        if (thread.inCallback || !thread.outermost) {
+            return;
         }
+        std::optional<OpenOp>& open = thread.collective ? thread.collective : thread.outermost;
+        if (open->event != &event) {
+            noteInnerOp(event, thread.outermost->pending);
+            return;
+        }
+        const InCallback busy(thread);
         try {
-            const InCallback busy(thread);
-            context->capture->endOp(event, context->pending);
+            open->capture->endOp(event, open->pending);
         } catch (const std::exception& problem) {
-            context->capture->breakDown(problem);
+            open->capture->breakDown(problem);
+        }
+        open.reset();
+    }
+
+    static std::unique_ptr<OpenNode> enterNode(std::shared_ptr<Capture> capture) {
+        auto node = std::make_unique<OpenNode>();
+        if (capture->state_->step) {
+            StepTracker::Scope& scope =
+                node->scope.emplace(StepTracker::Scope{.outer = StepTracker::scope()});
+            StepTracker::scope() = &scope;
+            onStep(*capture, [&](StepTracker& step) { step.enter(scope); });
+        } else {
+            capture->note("A backward pass ran. Its ops are left out; backward=True records them.");
+            node->pause.emplace();
+        }
+        node->capture = std::move(capture);
+        return node;
+    }
+
+    static void leaveNode(const OpenNode& node) {
+        if (node.scope) {
+            StepTracker::scope() = node.scope->outer;
+            onStep(*node.capture, [&](StepTracker& step) { step.leave(*node.scope); });
         }
     }
 
@@ -122,10 +140,8 @@ struct OpCallbacks {
         }
     }
 
-    static void noteInnerOp(const at::RecordFunction& event) {
-        const ThreadState& thread = thisThread();
-        PendingOp* outer = thread.inCallback ? nullptr : thread.outermost;
-        if (outer == nullptr || !outer->inner) {
+    static void noteInnerOp(const at::RecordFunction& event, PendingOp& outer) {
+        if (!outer.inner) {
             return;
         }
         for (const c10::IValue& output : event.outputs()) {
@@ -138,9 +154,9 @@ struct OpCallbacks {
                 };
                 // A list of hundreds of operands, as an optimizer passes, is not worth searching for each of
                 // them.
-                if (storage != nullptr && outer->operands.size() < 64 &&
-                    std::ranges::none_of(outer->operands, isOperand)) {
-                    outer->inner->see(*storage);
+                if (storage != nullptr && outer.operands.size() < 64 &&
+                    std::ranges::none_of(outer.operands, isOperand)) {
+                    outer.inner->see(*storage);
                 }
             });
         }
@@ -148,8 +164,9 @@ struct OpCallbacks {
 
     /// DTensor runs collectives inside other ops.
     static bool isNestedCollective(const ThreadState& thread, const at::RecordFunction& event) {
-        return thread.openOps == 1 && isCommunication(event.name()) && thread.outermost->node &&
-               thread.outermost->op->schema.meaning.category != Category::Communication;
+        const PendingOp& outer = thread.outermost->pending;
+        return !thread.collective && outer.node && isCommunication(event.name()) &&
+               outer.op->schema.meaning.category != Category::Communication;
     }
 };
 
