@@ -76,7 +76,7 @@ PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject*
     }
     const bool outermost =
         callbacks_.beforeModel && !callbacks_.beforeModel.is_none() && !capture.insideCall();
-    if (count == 0 || !callbacks_.adopt || !enterCall(capture, arguments[0])) {
+    if (count == 0 || !callbacks_.adopt || !enterCall(capture, arguments[0], original)) {
         return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
     }
     py::object result;
@@ -106,7 +106,7 @@ PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject*
     return result.release().ptr();
 }
 
-bool PythonHost::enterCall(Capture& capture, PyObject* module) {
+bool PythonHost::enterCall(Capture& capture, PyObject* module, PyObject* original) {
     ModuleId id = capture.moduleAt(module);
     if (!id && capture.threadTakesPart()) {
         followStack(capture, {});
@@ -122,7 +122,12 @@ bool PythonHost::enterCall(Capture& capture, PyObject* module) {
     if (!capture.enterLayer(id, Via::Call)) {
         return false;
     }
-    levels().push_back({PyEval_GetFrame(), module, id, site, {}});
+    levels().push_back({PyEval_GetFrame(),
+                        module,
+                        id,
+                        site,
+                        {},
+                        PyFunction_Check(original) ? PyFunction_GET_CODE(original) : nullptr});
     return true;
 }
 
@@ -167,15 +172,20 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
 /// Reads the frames since the last module call. It opens a layer for each method among them whose
 /// `self` is another of the model's modules, and returns the innermost line of the user's.
 SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
-    const std::size_t depth = levels().size() - 1;
-    const PyFrameObject* boundary = levels().back().boundary;
-    const PyObject* called = levels().back().self;
-    const ModuleId calledId = levels().back().module;
+    std::vector<Level>& open = levels();
+    const std::size_t depth = open.size() - 1;
+    const PyFrameObject* boundary = open.back().boundary;
+    const PyFrameObject* wrapper = open.back().wrapper;
+    const PyObject* wrapped = open.back().wrapped;
+    const PyObject* called = open.back().self;
+    const ModuleId calledId = open.back().module;
     SiteId site;
+    const PyFrameObject* outermost = nullptr;
     c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-         frame && asFrame(frame) != boundary; frame = callerOf(frame)) {
+         frame && asFrame(frame) != boundary && asFrame(frame) != wrapper; frame = callerOf(frame)) {
         Code& code = codeOf(asFrame(frame));
+        outermost = code.internal && code.object.ptr() == wrapped ? asFrame(frame) : nullptr;
         if (!site && !code.internal) {
             SiteId& known = code.sites[PyFrame_GetLasti(asFrame(frame))];
             if (!known) {
@@ -196,7 +206,8 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
         }
     }
 
-    Level& level = levels()[depth];
+    Level& level = open[depth];
+    level.wrapper = wrapper != nullptr ? wrapper : outermost;
     if (capture.inBackward()) { // No layer is entered there, so this has met no call that stands for the
                                 // frames outside.
         return site;

@@ -63,12 +63,14 @@ private:
         ModuleId module;
         SiteId site; ///< The innermost line of the user's at the boundary or outside it.
         std::vector<Method> methods;
+        const PyObject* wrapped = nullptr;      ///< The code of `_call_impl`.
+        const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. It lasts as long as the call.
     };
 
     std::vector<Level>& levels();
     Code& codeOf(PyFrameObject* frame);
     SiteId followStack(Capture& capture, ModuleId entering);
-    bool enterCall(Capture& capture, PyObject* module);
+    bool enterCall(Capture& capture, PyObject* module, PyObject* original);
     void leaveCall(Capture& capture, bool threw);
 
     Callbacks callbacks_;
