@@ -87,7 +87,8 @@ void LayerStack::inferDownTo(ModuleId owner) {
 }
 
 NodeId LayerStack::current() const {
-    const Stack& open = stack().empty() ? passStack_ : stack();
+    const Stack& own = stack();
+    const Stack& open = own.empty() ? passStack_ : own;
     return open.empty() ? NodeId() : open.back().node;
 }
 

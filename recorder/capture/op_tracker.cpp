@@ -70,7 +70,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         inferLayer(inputs);
     }
     NodeId layer = StepTracker::scope() != nullptr ? StepTracker::scope()->tie.layer : layers_.current();
-    const bool active = op.isActive(inputs);
+    const bool active = op.mayBeActive && op.isActive(inputs);
     pending.op = &op;
     pending.leak = leakOf(op, inputs);
     pending.exceptions = std::uncaught_exceptions();
@@ -89,7 +89,8 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             const Origin origin = outer != nullptr          ? Origin::Alias
                                   : phase == Phase::Forward ? ifNew
                                                             : Origin::Held;
-            Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin, written));
+            Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin));
+            operand.isWritten = written;
             if (i == 0 && op.schema.meaning.quirk == Quirk::ShapeOnly) {
                 operand.unseen.reset();
             }
@@ -119,7 +120,9 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     pending.phase = node.phase;
     pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
     linkToEarlier(pending.node, node.random, outer);
-    linkNumbers(pending.node, op, node.arguments);
+    if (!leakedNumbers_.empty()) {
+        linkNumbers(pending.node, op, node.arguments);
+    }
     if (kept_ != nullptr) {
         kept_->noteOp(pending.node, node.random, inputs);
     }
@@ -148,8 +151,9 @@ void OpTracker::linkToEarlier(NodeId op, bool isRandom, PendingOp* outer) {
 Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     const std::uint64_t duration = layers_.now() - pending.start;
     const std::uint64_t scratch = pending.inner ? pending.inner->scratch() : 0; // Before statistics take any.
-    const Outcome outcome =
-        std::uncaught_exceptions() > pending.exceptions ? Outcome::Threw : Outcome::Returned;
+    const Outcome outcome = outputs.empty() && std::uncaught_exceptions() > pending.exceptions
+                                ? Outcome::Threw
+                                : Outcome::Returned;
     c10::SmallVector<at::Tensor, 4> results;
     for (const c10::IValue& output : outputs) {
         if (pending.leak == Leak::None) {
@@ -170,9 +174,10 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     }
     const TensorTracker::Finished finished{pending.node, outcome, duration, restrides,
                                            SmallConstants::lineageOf(*pending.op, pending.operands)};
-    for (const NodeId result : tensors_.finish(finished, pending.operands, results)) {
-        if (!pending.collectives.empty()) {
-            writer_.addEdge({pending.collectives.back(), result, EdgeKind::Write});
+    const NodeId first = tensors_.finish(finished, pending.operands, results);
+    if (!pending.collectives.empty()) {
+        for (std::size_t result = first.index(); result < writer_.nodeCount(); ++result) {
+            writer_.addEdge({pending.collectives.back(), NodeId(result), EdgeKind::Write});
         }
     }
     if (pending.op->schema.meaning.flops != FlopFormula::None && std::ranges::any_of(results, hasTangent)) {
@@ -215,7 +220,7 @@ void OpTracker::inferLayer(Values inputs) {
 
 /// A number that left through `item()` and comes back unchanged is linked to exactly where it does.
 void OpTracker::linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments) {
-    for (std::size_t i = 0; i < op.arguments.size() && !leakedNumbers_.empty(); ++i) {
+    for (std::size_t i = 0; i < op.arguments.size(); ++i) {
         const c10::TypeKind kind = op.arguments[i].kind;
         const bool isOperand = kind == c10::TypeKind::TensorType || kind == c10::TypeKind::NumberType;
         arguments[i].forEachLeaf([&](const Value& leaf) {

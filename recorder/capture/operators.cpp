@@ -8,6 +8,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace fusescope {
 namespace {
@@ -40,6 +41,7 @@ Operator describe(const c10::FunctionSchema& schema) {
         });
         op.schema.arguments.push_back(argument.name());
     }
+    op.mayBeActive = op.seeded || std::ranges::any_of(op.arguments, &Operator::Argument::writtenWhenActive);
     for (std::size_t index = 0; index < op.arguments.size(); ++index) {
         if (holdsPackedWeights(*schema.arguments()[index].type())) {
             op.packed.push_back(index);
@@ -173,23 +175,22 @@ bool Operator::isActive(Values inputs) const {
 }
 
 Operator* Operators::find(const at::RecordFunction& event) {
-    const auto known = byName_.find(event.name());
-    if (known != byName_.end() && known->second.schema.name == event.name() &&
-        known->second.schema.overload == event.overload_name()) {
-        return &known->second;
+    const char* name = event.name();
+    const auto known = byName_.find(name);
+    if (known != byName_.end() && std::strcmp(known->second->schema.name.c_str(), name) == 0 &&
+        std::strcmp(known->second->schema.overload.c_str(), event.overload_name()) == 0) {
+        return known->second.get();
     }
     const std::optional<c10::FunctionSchema> schema = event.operator_schema();
-    return schema ? &byName_.insert_or_assign(event.name(), describe(*schema)).first->second : nullptr;
+    return schema ? (byName_[name] = std::make_unique<Operator>(describe(*schema))).get() : nullptr;
 }
 
 bool isRealTensor(const at::Tensor& tensor) {
     return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
-void forEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit) {
-    if (value.isTensor()) {
-        visit(value.toTensor());
-    } else if (value.isList()) {
+void forEachTensorInside(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit) {
+    if (value.isList()) {
         for (const c10::IValue& item : value.toListRef()) {
             forEachTensor(item, visit);
         }

@@ -7,8 +7,7 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
 #include <c10/util/FunctionRef.h>
-
-#include <unordered_map>
+#include <c10/util/flat_hash_map.h>
 
 namespace fusescope {
 
@@ -31,6 +30,7 @@ struct Operator {
     std::size_t returnCount = 0;
     bool seeded = false;
     bool changesOnlyMetadata = false;
+    bool mayBeActive = false; ///< Only then is isActive worth asking.
 
     /// For a boxed call, as TorchScript makes, an event holds the caller's whole stack. These take
     /// the op's own values off its top.
@@ -47,14 +47,24 @@ public:
     Operator* find(const at::RecordFunction& event);
 
 private:
-    std::unordered_map<const char*, Operator> byName_; ///< Each overload has its own copy of the name.
+    ska::flat_hash_map<const char*, std::unique_ptr<Operator>>
+        byName_; ///< Each overload has its own copy of the name.
 };
 
 /// False for undefined tensors, and for the Python numbers that torch wraps as tensors.
 bool isRealTensor(const at::Tensor& tensor);
 
-/// Visits the tensors in a value, in order, through lists, tuples and dicts.
-void forEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
+/// Visits the tensors inside a list, a tuple or a dict, in order and at any depth.
+void forEachTensorInside(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
+
+/// Likewise, or the value itself if it is a tensor.
+void forEachTensor(const c10::IValue& value, const auto& visit) {
+    if (value.isTensor()) {
+        visit(value.toTensor());
+    } else if (value.isPtrType()) {
+        forEachTensorInside(value, visit);
+    }
+}
 
 /// `nodeOf` is asked for the node of each real tensor.
 Value toValue(const c10::IValue& value, const Operator::Argument& argument,

@@ -41,7 +41,7 @@ void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
     }
     const bool nearQuantizer = quantizes || readsQuantized(operands);
     for (const Operand& operand : operands | std::views::drop(quantizes ? 1 : 0)) {
-        if (!operand.memory || operand.memory->lineage.fromInput || operand.written.defined() ||
+        if (!operand.memory || operand.memory->lineage.fromInput || operand.isWritten ||
             operand.tensor.is_nested()) {
             continue;
         }

@@ -20,6 +20,10 @@ const c10::StorageImpl* storageKey(const at::Tensor& tensor) {
     return storage != nullptr ? storage->unsafeGetStorageImpl() : nullptr;
 }
 
+bool mayWrap(const at::Tensor& tensor) {
+    return isFunctorchWrapper(tensor) || tensor.key_set().has(c10::DispatchKey::Python);
+}
+
 void remember(Memory& memory, Memory::Occupant occupant) {
     constexpr std::size_t mostRecent = 8;
     if (memory.recent.size() == mostRecent) {
@@ -32,7 +36,7 @@ void remember(Memory& memory, Memory::Occupant occupant) {
 const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& operands) {
     const Operand* source = nullptr;
     for (const Operand& operand : operands) {
-        if (memory && operand.memory == memory && (source == nullptr || operand.written.defined())) {
+        if (memory && operand.memory == memory && (source == nullptr || operand.isWritten)) {
             source = &operand;
         }
     }
@@ -40,6 +44,11 @@ const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& o
 }
 
 } // namespace
+
+c10::MaybeOwned<at::Tensor> TensorTracker::borrowInnermost(const at::Tensor& tensor) {
+    using Lent = c10::MaybeOwned<at::Tensor>;
+    return mayWrap(tensor) ? Lent::owned(innermost(tensor)) : Lent::borrowed(tensor);
+}
 
 at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
     at::Tensor inner = withoutWrappers(tensor);
@@ -50,7 +59,8 @@ at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
 }
 
 void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
-    const at::Tensor inner = innermost(tensor);
+    const c10::MaybeOwned<at::Tensor> lent = borrowInnermost(tensor);
+    const at::Tensor& inner = *lent;
     Entry& entry = entryOf(inner);
     if (!entry.declared && !entry.version.node) {
         entry.declared = std::make_unique<Tensor>(
@@ -70,24 +80,24 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 
 std::int64_t TensorTracker::unreadParameters() const {
     std::int64_t count = 0;
-    for (const auto& [key, entry] : entries_) {
-        if (!entry->version.node && entry->declared && entry->declared->origin == Origin::Parameter) {
-            const auto tensor = entry->tensor.lock();
+    entries_.forEach([&](const Entry& entry) {
+        if (!entry.version.node && entry.declared && entry.declared->origin == Origin::Parameter) {
+            const auto tensor = entry.tensor.lock();
             count += tensor ? tensor->numel() : 0;
         }
-    }
+    });
     return count;
 }
 
 std::map<std::string, at::Tensor> TensorTracker::parameters() const {
     std::map<std::string, at::Tensor> all;
-    for (const auto& [key, entry] : entries_) {
-        if (auto tensor = entry->declared && entry->declared->origin == Origin::Parameter
-                              ? entry->tensor.lock()
-                              : decltype(entry->tensor.lock())()) {
-            all.emplace(entry->declared->name(), std::move(tensor));
+    entries_.forEach([&](const Entry& entry) {
+        if (auto tensor = entry.declared && entry.declared->origin == Origin::Parameter
+                              ? entry.tensor.lock()
+                              : decltype(entry.tensor.lock())()) {
+            all.emplace(entry.declared->name(), std::move(tensor));
         }
-    }
+    });
     return all;
 }
 
@@ -123,16 +133,13 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
     return entry != nullptr ? Ownership{(*entry)->version.owner, (*entry)->declared.get()} : Ownership();
 }
 
-Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite) {
-    at::Tensor inner = innermost(tensor);
+Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
+    at::Tensor inner = mayWrap(tensor) ? innermost(tensor) : tensor;
     Entry& entry = resolve(inner, layer, ifNew);
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory,
                     layer};
     if (entry.memory && operand.version.writesSeen < entry.memory->writes.count()) {
         operand.unseen = footprintOf(implOf(inner));
-    }
-    if (willWrite) {
-        operand.written = inner;
     }
     operand.tensor = std::move(inner);
     return operand;
@@ -167,86 +174,76 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
     return entry.version.node;
 }
 
-c10::SmallVector<NodeId, 4> TensorTracker::finish(const Finished& finished, const Operands& operands,
-                                                  c10::ArrayRef<at::Tensor> results) {
-    struct Result {
-        at::Tensor inner;
-        std::shared_ptr<Memory> memory;
-    };
+NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
+                             c10::ArrayRef<at::Tensor> results) {
     c10::SmallVector<Result, 2> made;
     c10::SmallVector<Tensor, 2> tensors;
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         if (results[slot].defined()) {
-            at::Tensor inner = innermost(results[slot]);
-            auto memory = memoryOf(inner, false);
-            tensors.push_back(describe(results[slot], memory));
-            tensors.back().slot = static_cast<std::uint32_t>(slot);
-            made.push_back({std::move(inner), std::move(memory)});
+            Result& result = made.emplace_back(borrowInnermost(results[slot]));
+            result.memory = memoryOf(*result.inner, false);
+            result.source = sourceOf(result.memory, operands);
+            tensors.emplace_back(describe(results[slot], result.memory)).slot =
+                static_cast<std::uint32_t>(slot);
         }
     }
 
     // A view reads no values. Its readers get the writes that it has not seen, and only those
     // that touch the part that it views.
-    const bool isView = !made.empty() && std::ranges::all_of(made, [&](const Result& result) {
-        const Operand* source = sourceOf(result.memory, operands);
-        return source != nullptr && !source->written.defined();
-    });
-    if (!isView) {
+    const auto isView = [](const Result& result) {
+        return result.source != nullptr && !result.source->isWritten;
+    };
+    if (std::ranges::any_of(operands, [](const Operand& operand) { return operand.unseen.has_value(); }) &&
+        (made.empty() || !std::ranges::all_of(made, isView))) {
         linkWriters(finished.op, operands);
     }
-    if (finished.outcome == Outcome::Returned) {
-        logWrites(finished.op, operands);
-    }
-    for (const Operand& operand : operands) {
-        if (operand.written.defined() && operand.memory) {
-            operand.memory->lineage.include(finished.lineage);
-            operand.memory->lineage.unfilled = false;
-        }
+    if (std::ranges::any_of(operands, &Operand::isWritten)) {
+        logWrites(finished, operands);
     }
     const NodeId first =
         writer_.endOp(finished.op, finished.outcome, finished.duration, {tensors.data(), tensors.size()});
-
-    c10::SmallVector<NodeId, 4> nodes;
-    for (const auto& [inner, memory] : made) {
-        const TypeId type = tensors[nodes.size()].type;
-        Version version{nodes.emplace_back(first.index() + nodes.size())};
-        const Operand* source = sourceOf(memory, operands);
-        const bool rewritten = source != nullptr && source->written.defined();
-        if (!(source != nullptr ? memory->lineage : finished.lineage).unfilled) {
-            measure(version.node, inner);
-        }
-        if (source != nullptr) {
-            const std::uint32_t inherited = finished.restrides ? 0 : source->version.writesSeen;
-            version.writesSeen = rewritten ? memory->writes.count() : inherited;
-            version.owner = source->version.owner;
-        }
-        Entry& entry = entryOf(inner);
-        if (entry.declared && entry.version.node && source != nullptr && !rewritten && !finished.restrides) {
-            entry.nextRead = version;
-            continue;
-        }
-        entry.version = version;
-        entry.memory = memory;
-        if (memory) {
-            Memory::Occupant occupant{footprintOf(implOf(inner)), type, version};
-            if (source == nullptr) {
-                memory->lineage = finished.lineage;
-                memory->founders.push_back(std::move(occupant));
-            } else {
-                remember(*memory, std::move(occupant));
-            }
-        }
+    for (std::size_t i = 0; i < made.size(); ++i) {
+        track(made[i], NodeId(first.index() + i), tensors[i].type, finished);
     }
-    entries_.sweep();
-    memories_.sweep();
-    return nodes;
+    return first;
+}
+
+void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finished& finished) {
+    const Operand* source = result.source;
+    const bool rewritten = source != nullptr && source->isWritten;
+    if (!(source != nullptr ? result.memory->lineage : finished.lineage).unfilled) {
+        measure(node, *result.inner);
+    }
+    Version version{node};
+    if (source != nullptr) {
+        const std::uint32_t inherited = finished.restrides ? 0 : source->version.writesSeen;
+        version.writesSeen = rewritten ? result.memory->writes.count() : inherited;
+        version.owner = source->version.owner;
+    }
+    Entry& entry = entryOf(*result.inner);
+    if (entry.declared && entry.version.node && source != nullptr && !rewritten && !finished.restrides) {
+        entry.nextRead = version;
+        return;
+    }
+    entry.version = version;
+    entry.memory = std::move(result.memory);
+    if (!entry.memory) {
+        return;
+    }
+    Memory::Occupant occupant{footprintOf(implOf(*result.inner)), type, version};
+    if (source == nullptr) {
+        entry.memory->lineage = finished.lineage;
+        entry.memory->founders.push_back(std::move(occupant));
+    } else {
+        remember(*entry.memory, std::move(occupant));
+    }
 }
 
 TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
     const auto* entry = entries_.find(&implOf(inner));
     return entry != nullptr
                ? **entry
-               : entries_.add(std::make_unique<Entry>(decltype(Entry::tensor)(inner.getIntrusivePtr())));
+               : *entries_.add(std::make_unique<Entry>(decltype(Entry::tensor)(inner.getIntrusivePtr())));
 }
 
 std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
@@ -354,16 +351,16 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
     };
     const auto [begin, end] = bytesOf(memory);
     std::vector<NodeId> sources;
-    for (const auto& [key, other] : memories_) {
-        const auto [otherBegin, otherEnd] = bytesOf(*other);
-        if (other.get() != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
-            for (const Memory::Occupant& founder : other->founders) {
+    memories_.forEach([&](const Memory& other) {
+        const auto [otherBegin, otherEnd] = bytesOf(other);
+        if (&other != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
+            for (const Memory::Occupant& founder : other.founders) {
                 sources.push_back(founder.version.node);
             }
-            std::ranges::copy(other->writes.writersOf(Footprint::everything(), 0),
+            std::ranges::copy(other.writes.writersOf(Footprint::everything(), 0),
                               std::back_inserter(sources));
         }
-    }
+    });
     std::ranges::sort(sources);
     return sources;
 }
@@ -436,19 +433,25 @@ void TensorTracker::linkWriters(NodeId op, const Operands& operands) {
     }
 }
 
-void TensorTracker::logWrites(NodeId op, const Operands& operands) {
+void TensorTracker::logWrites(const Finished& finished, const Operands& operands) {
+    const NodeId op = finished.op;
     std::vector<NodeId> previous;
     for (const Operand& operand : operands) {
-        if (!operand.written.defined() || !operand.memory) {
+        if (!operand.isWritten || !operand.memory) {
             continue;
         }
         Memory& memory = *operand.memory;
+        memory.lineage.include(finished.lineage);
+        memory.lineage.unfilled = false;
+        if (finished.outcome != Outcome::Returned) {
+            continue;
+        }
         const NodeId last = std::exchange(memory.lastWriter, op);
         if (memory.predatesPass && last < op && std::ranges::count(previous, last) == 0) {
             previous.push_back(last);
             writer_.addEdge({last, op, EdgeKind::Order});
         }
-        memory.writes.add(footprintOf(implOf(operand.written)), op);
+        memory.writes.add(footprintOf(implOf(operand.tensor)), op);
     }
 }
 

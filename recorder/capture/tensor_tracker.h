@@ -87,8 +87,8 @@ struct Operand {
     std::shared_ptr<Memory> memory;  ///< Null for a tensor without a storage.
     NodeId layer;                    ///< Of its reader.
     std::optional<Footprint> unseen; ///< Its bytes, if the memory has had writes that its node does not show.
-    at::Tensor written;              ///< Set if the op writes to it.
     at::Tensor tensor;
+    bool isWritten = false;
 
     /// Whether any of those writes reaches it.
     [[nodiscard]] bool hasUnseenWrites() const {
@@ -135,7 +135,7 @@ public:
     [[nodiscard]] Ownership ownership(const at::Tensor& tensor);
 
     /// Finds the tensor's node. One that was never seen gets a node in `layer`, with origin `ifNew`.
-    Operand read(const at::Tensor& tensor, NodeId layer, Origin ifNew, bool willWrite = false);
+    Operand read(const at::Tensor& tensor, NodeId layer, Origin ifNew);
     /// As read(), with the writes that the node lacks folded into a new node.
     NodeId settle(const at::Tensor& tensor, NodeId layer, Origin ifNew);
     /// Gives the tensor a node as an input, even if it shares memory with another.
@@ -149,9 +149,8 @@ public:
         Lineage lineage;
     };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
-    /// Returns the nodes of the results.
-    c10::SmallVector<NodeId, 4> finish(const Finished& finished, const Operands& operands,
-                                       c10::ArrayRef<at::Tensor> results);
+    /// Returns the first node of its results, which have consecutive ids.
+    NodeId finish(const Finished& finished, const Operands& operands, c10::ArrayRef<at::Tensor> results);
 
     /// The tensor that holds the data of one that vmap, grad or a subclass has wrapped.
     at::Tensor innermost(const at::Tensor& tensor);
@@ -165,6 +164,16 @@ private:
         std::unique_ptr<Tensor> declared;
     };
 
+    /// One of an op's results.
+    struct Result {
+        c10::MaybeOwned<at::Tensor> inner;
+        std::shared_ptr<Memory> memory;
+        const Operand* source; ///< The operand that has that memory, preferring one that is written.
+    };
+
+    /// As innermost(), for as long as `tensor` lives.
+    c10::MaybeOwned<at::Tensor> borrowInnermost(const at::Tensor& tensor);
+    void track(Result& result, NodeId node, TypeId type, const Finished& finished);
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
     std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
@@ -174,7 +183,7 @@ private:
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const Operands& operands);
-    void logWrites(NodeId op, const Operands& operands);
+    void logWrites(const Finished& finished, const Operands& operands);
     void noteSource(NodeId node, const at::Tensor& inner, Origin origin);
     void measure(NodeId node, const at::Tensor& inner);
 

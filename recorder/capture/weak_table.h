@@ -3,14 +3,16 @@
 
 #include <c10/util/flat_hash_map.h>
 
-#include <algorithm>
+#include <array>
 #include <memory>
-#include <vector>
 
 namespace fusescope {
 
 /// `Holder` is a pointer that owns an item, so items never move. An item's member `Weak` points weakly to its
 /// key, and so keeps that address from being reused.
+///
+/// Most tensors die within a few ops. So the newest items wait in a ring, and only one that is still alive
+/// when its place is needed goes into the hash table. The dead leave that whenever it has doubled.
 template <class Key, class Holder, auto Weak>
 class WeakTable {
 public:
@@ -18,58 +20,64 @@ public:
 
     /// Null if there is none. It is good until the table changes.
     [[nodiscard]] const Holder* find(const Key* key) const {
-        const auto found = items_.find(key);
-        return found != items_.end() ? &found->second : nullptr;
+        if (youngKeys_[newest_] == key) {
+            return key != nullptr ? &young_[newest_] : nullptr;
+        }
+#pragma GCC unroll 8
+        for (std::size_t place = 0; place < ringSize; ++place) {
+            if (youngKeys_[place] == key) {
+                return key != nullptr ? &young_[place] : nullptr;
+            }
+        }
+        const auto found = old_.find(key);
+        return found != old_.end() ? &found->second : nullptr;
     }
     [[nodiscard]] bool contains(const Key* key) const { return find(key) != nullptr; }
-    [[nodiscard]] auto begin() const { return items_.begin(); }
-    [[nodiscard]] auto end() const { return items_.end(); }
 
-    /// Its key must be new.
-    Item& add(Holder holder) {
-        Item& item = *holder;
-        items_.emplace(keyOf(item), std::move(holder));
-        young_.push_back(&item);
-        return item;
+    /// In no order. Some may be dead.
+    void forEach(const auto& visit) const {
+        for (const Holder& holder : young_) {
+            if (holder) {
+                visit(*holder);
+            }
+        }
+        for (const auto& [key, holder] : old_) {
+            visit(*holder);
+        }
     }
 
-    /// Forgets the dead. Most die at once, and those are forgotten so few at a time that malloc hands their
-    /// blocks straight to the next. Most others die young. The rest go whenever the table has doubled.
-    void sweep() {
-        constexpr std::size_t mostNewborn = 4;
-        constexpr std::size_t mostYoung = 32;
-        if (young_.size() < survivors_ + mostNewborn) {
-            return;
+    /// Its key must be new. The result is good until the table changes.
+    const Holder& add(Holder holder) {
+        newest_ = (newest_ + 1) % ringSize;
+        const Key* evicted = std::exchange(youngKeys_[newest_], ((*holder).*Weak)._unsafe_get_target());
+        young_[newest_].swap(holder);
+        if (holder && !isDead(*holder)) {
+            keep(evicted, std::move(holder));
         }
-        const bool isFull = young_.size() >= mostYoung;
-        const auto forgets = [&](const Item* item) {
-            const bool isDead = (item->*Weak).expired();
-            if (isDead) {
-                items_.erase(keyOf(*item));
-            }
-            return isDead || isFull;
-        };
-        const auto first = young_.begin() + static_cast<std::ptrdiff_t>(isFull ? 0 : survivors_);
-        young_.erase(std::remove_if(first, young_.end(), forgets), young_.end());
-        survivors_ = young_.size();
-        if (isFull && items_.size() >= sweepAt_) {
-            for (auto entry = items_.begin(); entry != items_.end();) {
-                entry = ((*entry->second).*Weak).expired() ? typename Items::iterator(items_.erase(entry))
-                                                           : std::next(entry);
-            }
-            sweepAt_ = std::max(sweepAt_, 2 * items_.size());
-        }
+        return young_[newest_];
     }
 
 private:
-    using Items = ska::flat_hash_map<const Key*, Holder>;
+    using Old = ska::flat_hash_map<const Key*, Holder>;
+    static constexpr std::size_t ringSize = 8;
 
-    static const Key* keyOf(const Item& item) { return (item.*Weak)._unsafe_get_target(); }
+    static bool isDead(const Item& item) { return (item.*Weak).expired(); }
 
-    Items items_;
-    std::vector<const Item*> young_; ///< Those that came since the young were last all looked at.
-    std::size_t survivors_ = 0;      ///< How many of the first of them were once found alive.
-    std::size_t sweepAt_ = 4096;
+    void keep(const Key* key, Holder holder) {
+        old_.emplace(key, std::move(holder));
+        if (old_.size() >= sweepAt_) {
+            for (auto entry = old_.begin(); entry != old_.end();) {
+                entry = isDead(*entry->second) ? typename Old::iterator(old_.erase(entry)) : std::next(entry);
+            }
+            sweepAt_ = std::max(sweepAt_, 2 * old_.size());
+        }
+    }
+
+    std::array<const Key*, ringSize> youngKeys_{};
+    std::array<Holder, ringSize> young_;
+    std::size_t newest_ = 0;
+    Old old_;
+    std::size_t sweepAt_ = 1024;
 };
 
 } // namespace fusescope
