@@ -62,11 +62,10 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
     const c10::MaybeOwned<at::Tensor> lent = borrowInnermost(tensor);
     const at::Tensor& inner = *lent;
     Entry& entry = entryOf(inner);
-    if (!entry.declared && !entry.version.node) {
-        entry.declared = std::make_unique<Tensor>(
-            Tensor{.origin = origin, .owner = owner, .extras = Tensor::Extras{std::move(name)}});
+    if (entry.declared == nullptr && !entry.version.node) {
+        entry.declared =
+            &declared_.emplace_back(std::move(name), origin, owner, &implOf(inner), storageKey(inner));
         entry.version.owner = owner;
-        declaredIn_.emplace(storageKey(inner), &implOf(inner));
         if (origin != Origin::Held) {
             setUse(inner, Use::Parameter);
         }
@@ -81,7 +80,7 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 std::int64_t TensorTracker::unreadParameters() const {
     std::int64_t count = 0;
     entries_.forEach([&](const Entry& entry) {
-        if (!entry.version.node && entry.declared && entry.declared->origin == Origin::Parameter) {
+        if (!entry.version.node && entry.declared != nullptr && entry.declared->origin == Origin::Parameter) {
             const auto tensor = entry.tensor.lock();
             count += tensor ? tensor->numel() : 0;
         }
@@ -92,10 +91,10 @@ std::int64_t TensorTracker::unreadParameters() const {
 std::map<std::string, at::Tensor> TensorTracker::parameters() const {
     std::map<std::string, at::Tensor> all;
     entries_.forEach([&](const Entry& entry) {
-        if (auto tensor = entry.declared && entry.declared->origin == Origin::Parameter
+        if (auto tensor = entry.declared != nullptr && entry.declared->origin == Origin::Parameter
                               ? entry.tensor.lock()
                               : decltype(entry.tensor.lock())()) {
-            all.emplace(entry.declared->name(), std::move(tensor));
+            all.emplace(entry.declared->name, std::move(tensor));
         }
     });
     return all;
@@ -130,7 +129,7 @@ void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint6
 
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
     const auto* entry = entries_.find(&implOf(innermost(tensor)));
-    return entry != nullptr ? Ownership{(*entry)->version.owner, (*entry)->declared.get()} : Ownership();
+    return entry != nullptr ? Ownership{entry->version.owner, entry->declared} : Ownership();
 }
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
@@ -164,7 +163,7 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
     const at::Tensor inner = innermost(tensor);
     Entry& entry = entryOf(inner);
     if (!entry.version.node) {
-        entry.declared.reset();
+        entry.declared = nullptr;
         entry.memory = memoryOf(inner, true);
         Tensor input = describe(tensor, entry.memory);
         input.origin = Origin::Input;
@@ -221,7 +220,8 @@ void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finish
         version.owner = source->version.owner;
     }
     Entry& entry = entryOf(*result.inner);
-    if (entry.declared && entry.version.node && source != nullptr && !rewritten && !finished.restrides) {
+    if (entry.declared != nullptr && entry.version.node && source != nullptr && !rewritten &&
+        !finished.restrides) {
         entry.nextRead = version;
         return;
     }
@@ -240,10 +240,8 @@ void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finish
 }
 
 TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
-    const auto* entry = entries_.find(&implOf(inner));
-    return entry != nullptr
-               ? **entry
-               : *entries_.add(std::make_unique<Entry>(decltype(Entry::tensor)(inner.getIntrusivePtr())));
+    Entry* entry = entries_.find(&implOf(inner));
+    return entry != nullptr ? *entry : entries_.add({decltype(Entry::tensor)(inner.getIntrusivePtr())});
 }
 
 std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
@@ -273,7 +271,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
     entry.memory = memoryOf(inner, ifNew != Origin::Literal);
     entry.nextRead = {};
     const bool firstRead =
-        entry.declared && !entry.version.node && (!entry.memory || entry.memory->predatesPass);
+        entry.declared != nullptr && !entry.version.node && (!entry.memory || entry.memory->predatesPass);
     if (!firstRead && entry.memory && adoptTwin(entry, inner, layer)) {
         return entry;
     }
@@ -284,7 +282,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
     if (firstRead) {
         tensor.origin = entry.declared->origin;
         tensor.owner = entry.declared->owner;
-        tensor.rename(entry.declared->name());
+        tensor.rename(entry.declared->name);
     }
     if (entry.memory && (tensor.origin == Origin::Held || !firstRead)) {
         const Footprint footprint = footprintOf(implOf(inner));
@@ -324,13 +322,16 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
             }
         }
     }
+    for (const Declared& declared : declared_ | std::views::drop(declaredIn_.size())) {
+        declaredIn_.emplace(declared.storage, declared.tensor);
+    }
     const auto [begin, end] = declaredIn_.equal_range(storageKey(inner));
     for (const auto& [storage, key] : std::ranges::subrange(begin, end)) {
         const auto* unread = entries_.find(key);
-        if (unread == nullptr || !(*unread)->declared || (*unread)->version.node) {
+        if (unread == nullptr || unread->declared == nullptr || unread->version.node) {
             continue;
         }
-        const at::Tensor twin((*unread)->tensor.lock());
+        const at::Tensor twin(unread->tensor.lock());
         if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
             types_.idOf(implOf(twin)) == type) {
             entry.version = resolve(twin, layer, Origin::Held).version;
@@ -351,7 +352,8 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
     };
     const auto [begin, end] = bytesOf(memory);
     std::vector<NodeId> sources;
-    memories_.forEach([&](const Memory& other) {
+    memories_.forEach([&](const std::shared_ptr<Memory>& held) {
+        const Memory& other = *held;
         const auto [otherBegin, otherEnd] = bytesOf(other);
         if (&other != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
             for (const Memory::Occupant& founder : other.founders) {

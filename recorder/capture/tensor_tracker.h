@@ -12,6 +12,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -79,6 +80,8 @@ struct Memory {
     bool isTieSpent = false; ///< The leaf has had its gradient, so its next reader takes the tie over.
     bool followsGradient = false;
     StorageId repeats; ///< The storage of the forward pass that it was recomputed in the place of.
+
+    friend const WeakStorage& weakOf(const std::shared_ptr<Memory>& memory) { return memory->storage; }
 };
 
 /// One tensor as an op receives it.
@@ -156,12 +159,22 @@ public:
     at::Tensor innermost(const at::Tensor& tensor);
 
 private:
+    /// One of the model's own tensors.
+    struct Declared {
+        std::string name;
+        Origin origin;
+        ModuleId owner;
+        const c10::TensorImpl* tensor;
+        const c10::StorageImpl* storage;
+    };
     struct Entry {
         c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
         std::shared_ptr<Memory> memory;
         Version version;
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
-        std::unique_ptr<Tensor> declared;
+        const Declared* declared = nullptr;
+
+        friend const auto& weakOf(const Entry& entry) { return entry.tensor; }
     };
 
     /// One of an op's results.
@@ -193,8 +206,10 @@ private:
     KeptPass* kept_;
     LifetimeTracker* lifetimes_;
     TypeCache types_{writer_};
-    WeakTable<c10::TensorImpl, std::unique_ptr<Entry>, &Entry::tensor> entries_;
-    WeakTable<c10::StorageImpl, std::shared_ptr<Memory>, &Memory::storage> memories_;
+    WeakTable<c10::TensorImpl, Entry> entries_;
+    WeakTable<c10::StorageImpl, std::shared_ptr<Memory>> memories_;
+    std::deque<Declared> declared_;
+    /// The first of those, by their storage. Few passes need it, so it catches up when one does.
     std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
     std::size_t storageCount_ = 0;
 };
