@@ -285,7 +285,7 @@ std::string FsrWriter::compilationChunk(const fsr::Bytes& fields) {
 }
 
 void FsrWriter::flushIfEager() {
-    if (eager_ && opCount_ <= opsPerChunk) {
+    if (isEager()) {
         flush();
     }
 }

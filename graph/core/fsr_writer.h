@@ -63,6 +63,8 @@ public:
     /// Ends the file with a failure, dropping a record that an exception left half made.
     void abandon(std::string message);
     void flush();
+    /// Whether it still hands over each op at once.
+    [[nodiscard]] bool isEager() const { return eager_ && opCount_ <= opsPerChunk; }
 
     /// The chunk that closes a recording whose worker died, with the reason.
     static std::string closingChunk(std::string_view message);

@@ -115,7 +115,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
                 std::tuple(pending.tie.op, pending.tie.layer, pending.tie.site);
         }
     }
-    node.time.start = layers_.now();
+    pending.start = node.time.start = layers_.now();
     pending.node = writer_.beginOp(layer, node);
     pending.phase = node.phase;
     pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
@@ -130,7 +130,9 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     if (tensors_.tracksLifetimes() && outer == nullptr) {
         pending.inner.emplace();
     }
-    pending.start = layers_.now();
+    if (kept_ != nullptr || writer_.isEager()) { // Otherwise it did less since than reading the clock costs.
+        pending.start = layers_.now();
+    }
 }
 
 void OpTracker::linkToEarlier(NodeId op, bool isRandom, PendingOp* outer) {
