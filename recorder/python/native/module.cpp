@@ -48,10 +48,12 @@ struct Session {
     std::optional<Capture::Pause> pause;
 };
 
-/// `state` is a tuple of the session and the original function.
+/// `state` is a tuple of the session, the original function, and a capsule that is quicker to open than the
+/// session.
 PyObject* callModule(PyObject* state, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     try {
-        const auto& session = py::handle(PyTuple_GET_ITEM(state, 0)).cast<const Session&>();
+        const auto& session =
+            *static_cast<Session*>(PyCapsule_GetPointer(PyTuple_GET_ITEM(state, 2), nullptr));
         return session.host->callModule(*session.capture, PyTuple_GET_ITEM(state, 1), arguments, count,
                                         keywords);
     } catch (py::error_already_set& error) {
@@ -66,8 +68,8 @@ py::object wrapCall(const py::object& session, const py::object& original) {
     static PyMethodDef definition{"_call_impl",
                                   reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callModule)),
                                   METH_FASTCALL | METH_KEYWORDS, nullptr};
-    const auto function = py::reinterpret_steal<py::object>(
-        PyCFunction_New(&definition, py::make_tuple(session, original).ptr()));
+    const auto function = py::reinterpret_steal<py::object>(PyCFunction_New(
+        &definition, py::make_tuple(session, original, py::capsule(session.cast<Session*>())).ptr()));
     return py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
 }
 
