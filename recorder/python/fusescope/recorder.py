@@ -21,11 +21,6 @@ from .recording import Recording
 
 Model = Callable[..., Any] | torch.export.ExportedProgram
 
-_RAN_EAGERLY = (
-    "The model is compiled with torch.compile, and was recorded eagerly: its ops and times are the eager ones. "
-    "To see its kernels and graph breaks, add --compile, or compile=True."
-)
-
 
 def record(
     model: Model,
@@ -90,10 +85,8 @@ class Pass:
                 [each for _, each in _tree.inputs_of(self.model, self.args, self.kwargs) if isinstance(each, Tensor)],
             )
         trains = torch.is_grad_enabled() and bool(getattr(self.model, "training", False))
-        watch = Watch(fast_path=self.fast_path, lifetimes=trains, backward=self.backward, **options)
-        if self.compile is False and is_compiled(self.model):
-            watch.session.note(_RAN_EAGERLY)
-        return watch
+        model = self.model if self.compile is False else None
+        return Watch(fast_path=self.fast_path, lifetimes=trains, backward=self.backward, stands_for=model, **options)
 
     def run_untouched(self, watch: Watch) -> None:
         """For a watch that undoes writes. It puts back the Python side too."""
@@ -179,13 +172,12 @@ class Recorder:
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        watch = Watch(only_watches=True, lifetimes=True, facts=self._facts, **self._options)
+        model = self._given if self._compile is False else None
+        watch = Watch(only_watches=True, lifetimes=True, facts=self._facts, stands_for=model, **self._options)
         watch.declare(self._model)
         with contextlib.ExitStack() as opened:
             if self._compile is not False:
                 self._follow_compiler(watch, opened)
-            elif is_compiled(self._given):
-                watch.session.note(_RAN_EAGERLY)
             self._watch = opened.enter_context(watch)
             self._open = opened.pop_all()
         return self

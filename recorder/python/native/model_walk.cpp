@@ -117,7 +117,7 @@ py::tuple declareRegistered(Capture& capture, const Kinds& kinds, const py::obje
         // A scripted module's attributes are the machinery of its wrapper.
         for (const auto& [key, value] : isScripted ? py::dict() : attributesOf(module)) {
             if (PySet_Contains(kinds.moduleAttributes.ptr(), key.ptr()) == 0 && !kinds.isPlain(value)) {
-                others.append(py::make_tuple(value, joined(next.path, key), id.index()));
+                others.append(py::make_tuple(module, value, joined(next.path, key), id.index()));
             }
         }
     }

@@ -28,7 +28,7 @@ struct Kinds {
 };
 
 /// Declares `root` and the modules, parameters and buffers registered under it, in the order of
-/// `named_modules()`. Returns the new modules, and (value, path, module id) for each other attribute
+/// `named_modules()`. Returns the new modules, and (module, value, path, module id) for each other attribute
 /// of theirs that may hold a tensor or a module.
 py::tuple declareRegistered(Capture& capture, const Kinds& kinds, const py::object& root, std::string path,
                             ModuleId parent);

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -22,6 +22,10 @@ _T = TypeVar("_T")
 _OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, _tree.__file__))
 _GENERATED = ("<frozen", "<string>", "<eval_with_key")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_RAN_EAGERLY = (
+    "The model is compiled with torch.compile, and was recorded eagerly: its ops and times are the eager ones. "
+    "To see its kernels and graph breaks, add --compile, or compile=True."
+)
 
 
 def is_internal(file: str) -> bool:
@@ -37,12 +41,14 @@ def without_compile_wrapper(model: _T) -> _T:
     return model
 
 
-def is_compiled(model: object) -> bool:
-    """Whether `torch.compile` was applied to it, or to a module inside it."""
+def is_compiled(model: object, modules: Iterable[nn.Module] | None = None) -> bool:
+    """Whether `torch.compile` was applied to it, or to one of `modules`. By default they are all that are inside it."""
     if "torch._dynamo" not in sys.modules:
         return False
-    modules = model.modules() if isinstance(model, nn.Module) and not _torchscript.is_script(model) else ()
-    calls = [model, *(call for each in modules for call in (each.forward, each._compiled_call_impl))]
+    if modules is None:
+        modules = model.modules() if isinstance(model, nn.Module) else ()
+    eager = [each for each in modules if not _torchscript.is_script(each)]
+    calls = [model, *(call for each in eager for call in (each.forward, each._compiled_call_impl))]
     return any(
         hasattr(call, "_torchdynamo_orig_callable") and not hasattr(call, "_torchdynamo_disable") for call in calls
     )
@@ -66,7 +72,9 @@ class Watch:
         sketches: bool = False,
         lifetimes: bool = False,
         backward: bool = False,
+        stands_for: object = None,
     ) -> None:
+        """If `stands_for` is a model that is compiled, a note says that the recording is of an eager pass."""
         self.recording: Recording | None = None
         self.before_model = self._before_model if only_watches else None
         self.after_model = self.add_outputs if only_watches else None
@@ -78,7 +86,7 @@ class Watch:
             file, facts, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
         )
         self._declarer = Declarer(self.session)
-        self._fast_path = fast_path
+        self._fast_path, self._stands_for = fast_path, stands_for
         self._arrays: list[Tensor] = []  # Stand-ins for the inputs that are NumPy arrays.
         self._changes = contextlib.ExitStack()
 
@@ -165,6 +173,10 @@ class Watch:
             self._changes = changes.pop_all()
 
     def __enter__(self) -> Self:
+        if (model := self._stands_for) is not None:
+            root = [model] if isinstance(model, nn.Module) else []
+            if is_compiled(model, root + self._declarer.distinct()):
+                self.session.note(_RAN_EAGERLY)
         if self._lifetimes or self.backward:
             training.tell_gradients(self.session, self._declarer.modules[:1])
         self._connect(self.session.start)
@@ -183,13 +195,14 @@ class Watch:
             finally:
                 self.recording = Recording(self.session.finish(), message)
                 self._declarer.forget()
+                self._stands_for = None
 
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
         changes.enter_context(_torchscript.unoptimised())
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
-        for module in self._declarer.modules:
+        for module in self._declarer.distinct():
             if vars(module).get("_compiled_call_impl") is not None:
                 changes.enter_context(replaced(module, "_compiled_call_impl", None))
 
@@ -202,7 +215,7 @@ class Watch:
 
     def _hide_lazy_initialisation(self, changes: contextlib.ExitStack) -> None:
         """Drawing a lazy layer's first weights is no part of its forward pass."""
-        for module in filter(_tree.is_lazy, self._declarer.modules):
+        for module in filter(_tree.is_lazy, self._declarer.distinct()):
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
 
