@@ -21,9 +21,9 @@ std::uint32_t RegionPool::numberOf(const std::string& label) {
 
 void RegionPool::add(std::size_t id, std::uint32_t label, RegionState usual, bool isEstimate,
                      std::span<const RecordedId> own) {
-    ops.insert(ops.end(), own.begin(), own.end());
-    entries.push_back({static_cast<std::uint32_t>(id - firstId), label,
-                       static_cast<std::uint32_t>(ops.size()), usual, isEstimate});
+    std::ranges::for_each(own, [&](RecordedId op) { ops.add(op); });
+    ops.close();
+    entries.push_back({static_cast<std::uint32_t>(id - firstId), label, usual, isEstimate});
 }
 
 std::vector<RegionPool::Pick> RegionPool::all() const {

@@ -1,6 +1,7 @@
 // Sets of ops that belong together, whoever says so.
 #pragma once
 
+#include "graph/core/buckets.h"
 #include "graph/core/ids.h"
 
 #include <functional>
@@ -36,7 +37,6 @@ struct RegionPool {
     struct Entry {
         std::uint32_t number = 0; ///< Its id, counted from `firstId`.
         std::uint32_t label = 0;
-        std::uint32_t end = 0; ///< Of its ops.
         RegionState usual = RegionState::Proposed;
         bool isEstimate = false;
     };
@@ -55,13 +55,10 @@ struct RegionPool {
     /// Every entry, in its usual state.
     [[nodiscard]] std::vector<Pick> all() const;
     [[nodiscard]] std::size_t idOf(std::size_t entry) const { return firstId + entries[entry].number; }
-    [[nodiscard]] std::span<const RecordedId> opsOf(std::size_t entry) const {
-        return std::span(ops).first(entries[entry].end).subspan(entry > 0 ? entries[entry - 1].end : 0);
-    }
 
     std::size_t firstId = 0;
     std::vector<Entry> entries;
-    std::vector<RecordedId> ops; ///< Those of one entry after those of another.
+    Buckets<RecordedId> ops; ///< By entry.
     std::unordered_map<std::string, std::uint32_t> labels;
     std::function<Region(Pick)> describe; ///< Without its ops.
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <fmt/format.h>
-#include <numeric>
 #include <unordered_map>
 
 namespace fusescope {
@@ -285,37 +284,27 @@ void GraphBuilder::measureLayers() {
 /// Into a node come its data edges, in the order of its arguments, and then the others as they were added.
 void GraphBuilder::indexEdges() {
     std::ranges::stable_sort(edges_, {}, &Edge::to);
-    Graph::EdgeLists& into = graph_.into_;
-    into.starts.reserve(graph_.size() + 1);
-    into.ends.reserve(graph_.size() + (graph_.ops_.size() / 2) + edges_.size());
+    Buckets<EdgeEnd>& into = graph_.into_;
+    into.reserve(graph_.size(), graph_.size() + (graph_.ops_.size() / 2) + edges_.size());
     auto added = edges_.begin();
     for (const NodeId id : graph_.ids()) {
-        into.starts.push_back(static_cast<std::uint32_t>(into.ends.size()));
         if (graph_.isOp(id)) {
-            graph_.op(id).forEachOperand(
-                [&](NodeId operand) { into.ends.emplace_back(operand, EdgeKind::Data); });
+            graph_.op(id).forEachOperand([&](NodeId operand) { into.add({operand, EdgeKind::Data}); });
         } else if (graph_.isTensor(id) && graph_.tensor(id).producer) {
-            into.ends.emplace_back(graph_.tensor(id).producer, EdgeKind::Data);
+            into.add({graph_.tensor(id).producer, EdgeKind::Data});
         }
         for (; added != edges_.end() && added->to == id; ++added) {
-            into.ends.emplace_back(added->from, added->kind);
+            into.add({added->from, added->kind});
         }
+        into.close();
     }
-    into.starts.push_back(static_cast<std::uint32_t>(into.ends.size()));
-
-    // A counting sort, which fills each node's list from its end.
-    Graph::EdgeLists& from = graph_.from_;
-    from.starts.assign(graph_.size() + 1, 0);
-    for (const EdgeEnd& end : into.ends) {
-        ++from.starts[end.other().index()];
-    }
-    std::partial_sum(from.starts.begin(), from.starts.end(), from.starts.begin());
-    from.ends.resize(into.ends.size());
-    for (const NodeId id : graph_.ids() | std::views::reverse) {
-        for (const Edge& edge : graph_.edgesInto(id) | std::views::reverse) {
-            from.ends[--from.starts[edge.from.index()]] = {id, edge.kind};
-        }
-    }
+    graph_.from_ = {graph_.size(), [&](const auto& put) {
+                        for (const NodeId id : graph_.ids()) {
+                            for (const EdgeEnd& end : into[id.index()]) {
+                                put(end.other().index(), EdgeEnd(id, end.kind()));
+                            }
+                        }
+                    }};
 }
 
 } // namespace fusescope

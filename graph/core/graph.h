@@ -1,6 +1,7 @@
 // A recorded or rewritten forward pass.
 #pragma once
 
+#include "graph/core/buckets.h"
 #include "graph/core/nodes.h"
 #include "graph/ops/op.h"
 
@@ -106,8 +107,8 @@ public:
     [[nodiscard]] NodeId operandAt(NodeId opId, std::size_t position) const;
     [[nodiscard]] std::vector<NodeId> results(NodeId opId) const;
 
-    [[nodiscard]] Edges edgesInto(NodeId id) const { return into_.of(id); }
-    [[nodiscard]] Edges edgesFrom(NodeId id) const { return from_.of(id); }
+    [[nodiscard]] Edges edgesInto(NodeId id) const { return {id, into_[id.index()]}; }
+    [[nodiscard]] Edges edgesFrom(NodeId id) const { return {id, from_[id.index()]}; }
     /// In the order of their targets.
     [[nodiscard]] auto edges() const {
         return ids() | std::views::transform([this](NodeId id) { return edgesInto(id); }) | std::views::join;
@@ -146,15 +147,6 @@ private:
         std::uint32_t end = 0;
         std::uint32_t count = 0;
     };
-    struct EdgeLists {
-        std::vector<EdgeEnd> ends;
-        std::vector<std::uint32_t> starts; ///< By node, and one more.
-
-        [[nodiscard]] Edges of(NodeId id) const {
-            const std::uint32_t start = starts[id.index()];
-            return {id, std::span(ends).subspan(start, starts[id.index() + 1] - start)};
-        }
-    };
 
     std::vector<Node> nodes_;
     std::vector<Layer> layers_;
@@ -169,8 +161,8 @@ private:
     std::vector<Site> sites_;
     std::vector<TensorType> types_;
 
-    EdgeLists into_;
-    EdgeLists from_;
+    Buckets<EdgeEnd> into_;
+    Buckets<EdgeEnd> from_;
     PassInfo info_;
     bool isTrainingStep_ = false;
     bool hasStatistics_ = false;

@@ -1,6 +1,6 @@
 #include "graph/layout/engine.h"
 
-#include "graph/layout/buckets.h"
+#include "graph/core/buckets.h"
 
 #include <algorithm>
 #include <charconv>

@@ -2,7 +2,7 @@
 // down; a sideways scope is turned at the end.
 #pragma once
 
-#include "graph/layout/buckets.h"
+#include "graph/core/buckets.h"
 #include "graph/layout/scope.h"
 
 namespace fusescope {

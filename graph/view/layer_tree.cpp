@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <fmt/format.h>
 #include <fnmatch.h>
-#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -66,25 +65,23 @@ std::size_t foldedAway(const std::vector<Repeat>& repeats) {
 
 LayerTree::LayerTree(const Graph& graph, const ViewOptions& options, std::vector<NodeId> marked)
     : wishes_(wishesOf(graph, options, marked)), repeats(graph, wishes_), aliases(graph),
-      constants(graph, aliases), digest(graph, constants), graph_(graph), starts_(graph.layerCount() + 2),
-      isShown_(graph.ops().size()), shownOps_(graph), hidesViews_(options.hideViews),
-      marked_(std::move(marked)), opens_(options.openPatterns), closes_(options.closePatterns) {
-    auto working = graph.ids() | std::views::reverse |
-                   std::views::filter([&](NodeId id) { return graph.rangeOf(id).size() > 0; });
-    for (const NodeId id : working) {
+      constants(graph, aliases), digest(graph, constants), graph_(graph), isShown_(graph.ops().size()),
+      shownOps_(graph), hidesViews_(options.hideViews), marked_(std::move(marked)),
+      opens_(options.openPatterns), closes_(options.closePatterns) {
+    auto working = graph.ids() | std::views::filter([&](NodeId id) { return graph.rangeOf(id).size() > 0; });
+    for (const NodeId id : working | std::views::reverse) {
         if (graph.isOp(id)) {
             isShown_[graph.positionOf(id)] = !graph.op(id).folded && !isHiddenView(graph, id, options);
         }
         if (const NodeId parent = graph.parent(id)) {
             shownOps_[parent] += static_cast<std::uint32_t>(shownOps(id));
         }
-        ++starts_[slotOf(graph, graph.parent(id))];
     }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    children_.resize(starts_.back());
-    for (const NodeId id : working) {
-        children_[--starts_[slotOf(graph, graph.parent(id))]] = id;
-    }
+    children_ = {graph.layerCount() + 1, [&](const auto& put) {
+                     for (const NodeId id : working) {
+                         put(slotOf(graph, graph.parent(id)), id);
+                     }
+                 }};
 }
 
 std::optional<bool> LayerTree::wishFor(NodeId layer) const {
@@ -156,8 +153,7 @@ const std::vector<Echo>& LayerTree::echoesIn(std::span<const std::size_t> starts
 }
 
 std::span<const NodeId> LayerTree::childrenOf(NodeId layer) const {
-    const std::size_t slot = slotOf(graph_, layer);
-    return std::span(children_).subspan(starts_[slot], starts_[slot + 1] - starts_[slot]);
+    return children_[slotOf(graph_, layer)];
 }
 
 std::vector<Repeat> withSingles(const std::vector<Repeat>& repeats, std::size_t count) {

@@ -61,9 +61,7 @@ private:
     };
 
     const Graph& graph_;
-    std::vector<NodeId> children_; ///< Those of one layer after those of another.
-    std::vector<std::uint32_t>
-        starts_;                ///< Among them: for no layer, for each layer by its number, and the end.
+    Buckets<NodeId> children_;  ///< For no layer, and then for each layer by its number.
     std::vector<bool> isShown_; ///< By position.
     ByLayer<std::uint32_t> shownOps_;
     bool hidesViews_;

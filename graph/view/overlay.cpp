@@ -7,15 +7,15 @@ namespace fusescope {
 Overlay::Overlay(const Graph& graph, const RegionPool& regions, const Renumbering<NodeId>& shownAs)
     : pool(regions), shown(shownAs), opCount_(graph.ops().size()) {
     std::vector<bool> isListed(opCount_);
-    positions_.reserve(pool.ops.size());
+    positions_.reserve(pool.entries.size(), pool.ops.all().size());
     for (std::size_t entry = 0; entry < pool.entries.size(); ++entry) {
-        for (const RecordedId recorded : pool.opsOf(entry) | std::views::reverse) {
+        for (const RecordedId recorded : pool.ops[entry] | std::views::reverse) {
             if (const NodeId op = shown[recorded]; op && !isListed[graph.positionOf(op)]) {
                 isListed[graph.positionOf(op)] = true;
-                positions_.push_back(static_cast<std::uint32_t>(graph.positionOf(op)));
+                positions_.add(static_cast<std::uint32_t>(graph.positionOf(op)));
             }
         }
-        starts_.push_back(static_cast<std::uint32_t>(positions_.size()));
+        positions_.close();
         for (const std::uint32_t position : opsOf(entry)) {
             isListed[position] = false; // One op may be in several.
         }

@@ -17,9 +17,7 @@ public:
     void pick(std::vector<RegionPool::Pick> drawn);
     [[nodiscard]] const std::vector<RegionPool::Pick>& picks() const { return picks_; }
     /// The positions of an entry's ops in the graph, each once, from its last to its first.
-    [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t entry) const {
-        return std::span(positions_).subspan(starts_[entry], starts_[entry + 1] - starts_[entry]);
-    }
+    [[nodiscard]] std::span<const std::uint32_t> opsOf(std::size_t entry) const { return positions_[entry]; }
     /// By position, a number for the label of the fused region that an op is in, or 0. It is empty if there
     /// is no such region. Copies that differ in this are not folded onto one another, so an original folds as
     /// the fused graph beside it does.
@@ -30,8 +28,7 @@ public:
 
 private:
     std::size_t opCount_;
-    std::vector<std::uint32_t> positions_;
-    std::vector<std::uint32_t> starts_{0};
+    Buckets<std::uint32_t> positions_;
     std::vector<RegionPool::Pick> picks_;
     std::vector<std::uint32_t> ticks_;
 };

@@ -141,7 +141,7 @@ RegionPool poolOf(const Graph& recording, const Fusions& fusions, const Proof* p
 
     RegionPool pool;
     pool.entries.reserve(order.size());
-    pool.ops.reserve(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
+    pool.ops.reserve(order.size(), std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
     // Candidates that were copied from one have the same label.
     const std::span sources = fusions.abridged ? fusions.abridged->sources : std::span<const std::uint32_t>();
     std::unordered_map<std::uint32_t, std::uint32_t> labels;
@@ -191,7 +191,7 @@ std::vector<RegionPool::Pick> picksOf(const RegionPool& pool, const Fusions& fus
         for (auto at = std::ranges::find(ranks, rank); at != ranks.end();
              at = std::find(at + 1, ranks.end(), rank)) {
             const auto entry = static_cast<std::uint32_t>(at - ranks.begin());
-            const std::span<const RecordedId> ops = pool.opsOf(entry);
+            const std::span<const RecordedId> ops = pool.ops[entry];
             if (std::ranges::none_of(ops, [taken](RecordedId op) { return taken[op.index()] != 0; })) {
                 std::ranges::for_each(ops, [taken](RecordedId op) { taken[op.index()] = 1; });
                 picks.push_back({entry, state});

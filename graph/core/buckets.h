@@ -1,5 +1,5 @@
-// Many short lists in one array. A flat graph can have a million rows in one frame, and a vector for each
-// would be scattered over the heap.
+// Many short lists in one array. There may be millions, and a vector for each would be scattered over the
+// heap.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,14 @@ public:
         items_.resize(starts_.back());
         fill([&](std::size_t bucket, const Item& item) { items_[starts_[bucket + 1]++] = item; });
         starts_.pop_back();
+    }
+
+    /// Or they are filled in order: add() puts an item into the next bucket, and close() ends that.
+    void add(const Item& item) { items_.push_back(item); }
+    void close() { starts_.push_back(static_cast<std::uint32_t>(items_.size())); }
+    void reserve(std::size_t buckets, std::size_t items) {
+        starts_.reserve(buckets + 1);
+        items_.reserve(items);
     }
 
     [[nodiscard]] std::size_t size() const { return starts_.size() - 1; }
