@@ -120,7 +120,7 @@ std::vector<FusionRow> fusionRows(const Graph& recording, const Draft& draft, co
     }
     std::erase_if(shelves, [](const FusionRow& shelf) { return shelf.members.empty(); });
     for (FusionRow& shelf : shelves) {
-        shelf.title += fmt::format(" ({})", groupedText(static_cast<double>(shelf.members.size())));
+        shelf.title += fmt::format(" ({})", grouped(shelf.members.size()));
     }
     return shelves;
 }

@@ -60,8 +60,8 @@ std::string countText(double count) {
     return scaled(count, {"", "K", "M", "G", "T", "P"});
 }
 
-std::string grouped(std::size_t count) {
-    std::string digits = std::to_string(count);
+std::string grouped(double count) {
+    std::string digits = fmt::format("{:.0f}", count);
     for (std::size_t end = digits.size(); end > 3; end -= 3) {
         digits.insert(end - 3, 1, ',');
     }

@@ -1,6 +1,7 @@
 // Strings, and numbers as text. Nothing here depends on the locale.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -19,7 +20,10 @@ std::string numberText(double number);
 /// "950", "11.7M".
 std::string countText(double count);
 /// "1,024".
-std::string grouped(std::size_t count);
+std::string grouped(double count);
+std::string grouped(std::integral auto count) {
+    return grouped(static_cast<double>(count));
+}
 /// "1 op", "1,024 ops".
 std::string plural(std::size_t count, std::string_view noun);
 std::string bytesText(double bytes);

@@ -73,7 +73,7 @@ std::string fatesText(const Compiled& compiled) {
     std::vector<std::string> parts;
     for (std::size_t fate = 0; fate < words.size(); ++fate) {
         if (counts.at(fate) > 0) {
-            parts.push_back(groupedText(static_cast<double>(counts.at(fate))) + " " + words.at(fate));
+            parts.push_back(grouped(counts.at(fate)) + " " + words.at(fate));
         }
     }
     return join(parts, ", ");

@@ -98,9 +98,9 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     const auto row = [&](const char* name, double a, double b, std::string (*format)(double)) {
         table.push_back({name, format(a), format(b), deltaText(a, b, format)});
     };
-    row("Ops", was.costs.total.ops, now.costs.total.ops, groupedText);
-    row("Parameters", was.costs.total.parameters, now.costs.total.parameters, groupedText);
-    row("FLOPs", was.costs.total.flops, now.costs.total.flops, groupedText);
+    row("Ops", was.costs.total.ops, now.costs.total.ops, grouped);
+    row("Parameters", was.costs.total.parameters, now.costs.total.parameters, grouped);
+    row("FLOPs", was.costs.total.flops, now.costs.total.flops, grouped);
     row("Bytes moved", was.costs.total.bytes, now.costs.total.bytes, bytesText);
     row("Peak memory", was.peak, now.peak, bytesText);
     row("Time in ops", was.costs.total.time, now.costs.total.time,

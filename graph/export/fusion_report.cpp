@@ -273,12 +273,10 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     if (!fusions.candidates.empty()) {
         const std::size_t after = fusions.opsAfter(chosen);
         const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
-        text += fmt::format("\nThe {} turns {} into {}{}.\n",
-                            chosen == fusions.defaultPlan ? "default plan" : "plan",
-                            plural(fusions.opsBefore, "op"), plural(after, "op"),
-                            runnable == after ? ""
-                                              : fmt::format(", or {} without its estimates",
-                                                            groupedText(static_cast<double>(runnable))));
+        text += fmt::format(
+            "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
+            plural(fusions.opsBefore, "op"), plural(after, "op"),
+            runnable == after ? "" : fmt::format(", or {} without its estimates", grouped(runnable)));
         const bool couldGenerate = std::ranges::any_of(fusions.candidates, [&](const Candidate& candidate) {
             return !candidate.runnable && candidate.generable && chosen.contains(candidate.key);
         });

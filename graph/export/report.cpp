@@ -38,14 +38,6 @@ std::string whereText(const Graph& graph, NodeId op) {
     return mention(graph, op) + (addsLayer ? " in " + graph.name(layer) : "");
 }
 
-std::string groupedText(double count) {
-    std::string digits = fmt::format("{:.0f}", count);
-    for (std::size_t end = digits.size(); end > 3; end -= 3) {
-        digits.insert(end - 3, ",");
-    }
-    return digits;
-}
-
 std::string flopsText(const Cost& cost) {
     if (cost.flops == 0) {
         return cost.unknown > 0 ? "unknown" : "";

@@ -59,7 +59,7 @@ std::vector<CostRow> innermost(const Graph& graph, std::vector<CostRow> rows) {
 
 std::string parametersText(const Cost& cost) {
     const char* mark = cost.frozen == 0 ? "" : cost.frozen == cost.parameters ? " frozen" : " part frozen";
-    return cost.parameters > 0 ? groupedText(cost.parameters) + mark : "";
+    return cost.parameters > 0 ? grouped(cost.parameters) + mark : "";
 }
 
 using SummaryLines = std::vector<std::pair<std::string, std::string>>;
@@ -69,15 +69,15 @@ SummaryLines costTotals(const Summary& summary) {
     const Cost& total = costs.total;
     std::vector<std::string> remarks;
     if (total.frozen > 0) {
-        remarks.push_back(groupedText(total.frozen) + " frozen");
+        remarks.push_back(grouped(total.frozen) + " frozen");
     }
     if (costs.unreadParameters > 0) {
-        remarks.push_back(groupedText(costs.unreadParameters) + " that no op read");
+        remarks.push_back(grouped(costs.unreadParameters) + " that no op read");
     }
-    SummaryLines lines{{"Parameters", groupedText(total.parameters + costs.unreadParameters) +
+    SummaryLines lines{{"Parameters", grouped(total.parameters + costs.unreadParameters) +
                                           (remarks.empty() ? "" : ", with " + join(remarks, " and "))},
-                       {"FLOPs", fmt::format("{}, and {} entries through pointwise ops",
-                                             groupedText(total.flops), countText(total.pointwise))}};
+                       {"FLOPs", fmt::format("{}, and {} entries through pointwise ops", grouped(total.flops),
+                                             countText(total.pointwise))}};
     for (const auto& [name, count] : costs.unknownOps) {
         lines.emplace_back("", fmt::format("unknown for {} ({})", shortName(name), plural(count, "call")));
     }
@@ -163,8 +163,7 @@ std::vector<std::vector<std::string>> Summary::table() const {
     for (const CostRow& row : rows) {
         const Cost& cost = row.cost;
         cells.push_back(
-            {rowTitle(*this, row),
-             byLayer ? outputText(*this, row) : groupedText(static_cast<double>(row.nodes.size())),
+            {rowTitle(*this, row), byLayer ? outputText(*this, row) : grouped(row.nodes.size()),
              parametersText(cost), flopsText(cost), cost.bytes > 0 ? bytesText(cost.bytes) : "",
              cost.flops > 0 ? fmt::format("{:.1f}", cost.intensity()) : "",
              cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
@@ -185,7 +184,7 @@ std::vector<std::vector<std::string>> Summary::table() const {
         }
         if (hasKernels) {
             cells.back().push_back(
-                groupedText(sumOf([&](NodeId id) { return findings.compiled->kernelsIn(id); })));
+                grouped(sumOf([&](NodeId id) { return findings.compiled->kernelsIn(id); })));
         }
     }
     return cells;

@@ -112,7 +112,7 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
     for (const double bytes : room ? std::vector{*room} : std::vector{8e9, 16e9, 24e9, 40e9, 80e9}) {
         if (const auto largest = sizes.largestIn(bytes)) {
             parts.push_back(
-                fmt::format("{} in {}", *largest > 0 ? groupedText(*largest) : "none", bytesText(bytes)));
+                fmt::format("{} in {}", *largest > 0 ? grouped(*largest) : "none", bytesText(bytes)));
         }
     }
     if (!parts.empty()) {

@@ -278,8 +278,8 @@ private:
         sheet.row("bytes", cost.bytes > 0 ? withShare(bytesText(cost.bytes), &Cost::bytes) : "");
         sheet.row("intensity", cost.flops > 0 ? fmt::format("{:.3g} FLOPs a byte", cost.intensity()) : "");
         sheet.row("parameters", cost.parameters > 0
-                                    ? groupedText(cost.parameters) +
-                                          (cost.frozen > 0 ? ", " + groupedText(cost.frozen) + " frozen" : "")
+                                    ? grouped(cost.parameters) +
+                                          (cost.frozen > 0 ? ", " + grouped(cost.frozen) + " frozen" : "")
                                     : "");
     }
 

@@ -23,7 +23,7 @@ struct PlanText {
 };
 
 PlanText estimateOf(const Draft& draft, bool hasKernels) {
-    const std::string before = groupedText(static_cast<double>(draft.fusions().opsBefore));
+    const std::string before = grouped(draft.fusions().opsBefore);
     if (draft.fusions().candidates.empty()) {
         return {"No fusion was found", {"To group ops yourself, select them and press Ctrl+G."}};
     }
@@ -35,8 +35,7 @@ PlanText estimateOf(const Draft& draft, bool hasKernels) {
                          plural(draft.opsAfter, "op"),
                          draft.opsAfter == draft.opsAfterRunnable || hasKernels
                              ? ""
-                             : fmt::format(" ({} without estimates)",
-                                           groupedText(static_cast<double>(draft.opsAfterRunnable))),
+                             : fmt::format(" ({} without estimates)", grouped(draft.opsAfterRunnable)),
                          bytesText(draft.trafficSaved))}};
 }
 

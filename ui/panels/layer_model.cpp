@@ -116,8 +116,7 @@ QVariant LayerModel::data(const QModelIndex& index, int role) const {
     const NodeId layer = layerAt(index);
     if (!layer) {
         const bool isNote = index.isValid() && index.column() == 0 && role == Qt::DisplayRole;
-        return isNote ? plain(groupedText(static_cast<double>(rowsIn(NodeId(index.internalId()))->count -
-                                                              Index::mostRows)) +
+        return isNote ? plain(grouped(rowsIn(NodeId(index.internalId()))->count - Index::mostRows) +
                               " more: use Find")
                       : QVariant();
     }

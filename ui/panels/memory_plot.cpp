@@ -98,7 +98,7 @@ void MemoryPlot::drawAxes(QPainter& painter, double top) const {
         const double x = plot.left() + (plot.width() * tick * ops / count);
         painter.fillRect(QRectF(x, plot.bottom(), 1, 4), palette().mid());
         painter.drawText(QRectF(x - 45, plot.bottom() + 4, 90, line), Qt::AlignHCenter,
-                         tick == 0 ? tr("op 0") : plain(groupedText(tick * ops)));
+                         tick == 0 ? tr("op 0") : plain(grouped(tick * ops)));
     }
 }
 
