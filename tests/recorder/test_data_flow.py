@@ -197,6 +197,32 @@ def test_inputs_that_share_memory_are_two_inputs():
     assert Graph.record(Body(lambda m, a, b: (a.sin(), b.sin())), a, b).dependences() == [[0], [1]]
 
 
+@pytest.mark.parametrize("longest", [3, 12, 3000])
+def test_a_tensor_keeps_its_node_however_long_it_lives(longest):
+    """Each op reads an earlier result at random, and replaces one. So addresses are reused all the time."""
+    steps = np.random.default_rng(0).integers(longest, size=(9000, 2)).tolist()
+
+    def body(_, x):
+        held = [x] * longest
+        for read, replaced in steps:
+            held[replaced] = held[read].data.sin() if read % 2 else held[read].sin()
+        return held[0]
+
+    graph = Graph.record(Body(body), torch.ones(2))
+    nodes, expected = graph.inputs * longest, []
+    for op, (read, replaced) in zip(graph.ops, steps, strict=True):
+        expected.append((nodes[read], op["id"]))
+        [result] = graph.after[op["id"]]
+        nodes[replaced] = result["to"]
+    assert [edge for edge in graph.edges_of("data") if graph.nodes[edge[1]]["kind"] == "op"] == expected
+
+
+def test_the_data_of_an_unread_parameter_is_that_parameter_in_a_layer_that_is_met_later_too():
+    late = Body(lambda self, x: x * self.scale.data, scale=nn.Parameter(torch.ones(2)))
+    model = Body(lambda self, x: late(x * self.weight.data), weight=nn.Parameter(torch.ones(2)))
+    assert [each["name"] for each in Graph.record(model, torch.ones(2)).params] == ["weight", "<Body>.scale"]
+
+
 def test_a_number_is_linked_to_where_it_comes_back():
     def body(m, a, b):
         scale = b.sum().item()

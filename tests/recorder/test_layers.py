@@ -106,6 +106,38 @@ def test_a_module_compiled_in_place_runs_eagerly():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def compiled_forward(module):
+    module.forward = torch.compile(module.forward, backend="eager")
+
+
+def compiled_class(module):
+    forward = torch.compile(nn.Linear.forward, backend="eager")
+    module.__class__ = type("Compiled", (nn.Linear,), {"forward": forward})
+
+
+@pytest.mark.parametrize("change", [None, lambda each: each.compile(backend="eager"), compiled_forward, compiled_class])
+def test_one_compiled_layer_among_many_of_its_kind_is_noted(change):
+    model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(5)))
+    if change:
+        change(model[2])
+    graph = Graph.record(model, X)
+    assert graph.calls == ["", *"01234"]
+    assert ["recorded eagerly" in note for note in graph.data["notes"]] == [True] * bool(change)
+
+
+def test_methods_are_still_followed_after_a_layer_has_failed():
+    def body(self, x):
+        with pytest.raises(ZeroDivisionError):
+            self.failing(x.sin())
+        return self.inner.forward(nn.Module._call_impl(self.inner, x.cos())).tan()
+
+    model = Body(body, failing=Body(lambda _, x: (x.exp(), 1 / 0)), inner=nn.Tanh())
+    assert places(Graph.record(model, X)) == [
+        *[("sin", ""), ("exp", "failing"), ("cos", "")],
+        *[("tanh", "inner"), ("tanh", "inner"), ("tan", "")],
+    ]
+
+
 def test_a_scripted_model_has_exact_layers():
     model = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.ReLU(), nn.Tanh()))
     with hooked_calls(model) as calls:
