@@ -198,7 +198,7 @@ Sections compileNotesOn(const Compiled& compiled, NodeId node) {
     const Graph& graph = compiled.recording;
     Section section{"Under torch.compile"};
     if (graph.isLayer(node)) {
-        section.notes.push_back({"kernels", std::to_string(compiled.kernelsIn(node))});
+        section.notes.push_back({"kernels", grouped(compiled.kernelsIn(node))});
         return {section};
     }
     for (const std::size_t launch : compiled.launchesOf(node)) {

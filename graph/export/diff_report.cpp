@@ -87,13 +87,13 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
                                      entryTitle(before, after, entry), detail.empty() ? "" : ": ", detail));
     }
     if (diff.entries.size() > mostEntries) {
-        out += fmt::format("and {} more, which --json lists\n", diff.entries.size() - mostEntries);
+        out += fmt::format("and {} more, which --json lists\n", grouped(diff.entries.size() - mostEntries));
     }
-    out += diff.entries.empty()
-               ? std::string("No differences in layers, ops, arguments or shapes.\n\n")
-               : fmt::format("\n{} added, {} removed, {} changed.\n\n",
-                             plural(countOps(diff.after, Change::Added), "op"),
-                             countOps(diff.before, Change::Removed), countOps(diff.after, Change::Changed));
+    out += diff.entries.empty() ? std::string("No differences in layers, ops, arguments or shapes.\n\n")
+                                : fmt::format("\n{} added, {} removed, {} changed.\n\n",
+                                              plural(countOps(diff.after, Change::Added), "op"),
+                                              grouped(countOps(diff.before, Change::Removed)),
+                                              grouped(countOps(diff.after, Change::Changed)));
     std::vector<std::vector<std::string>> table{{"", "Before", "After", "Change"}};
     const auto row = [&](const char* name, double a, double b, std::string (*format)(double)) {
         table.push_back({name, format(a), format(b), deltaText(a, b, format)});

@@ -30,7 +30,7 @@ std::string section(const Graph& graph, const Fusions& fusions, std::string_view
     std::string text = groups.empty() ? "" : fmt::format("\n{}\n", heading);
     for (const auto& [said, candidates] : groups) {
         const std::string more =
-            candidates.size() > 1 ? fmt::format(", and {} more", candidates.size() - 1) : "";
+            candidates.size() > 1 ? fmt::format(", and {} more", grouped(candidates.size() - 1)) : "";
         text += fmt::format("  {}\n    in {}{}\n", said, placeText(graph, *candidates.front()), more);
     }
     return text;
@@ -43,9 +43,9 @@ std::string ruleTable(const Fusions& fusions, const Plan& plan) {
         const char* runs = totals.estimates == 0               ? "yes"
                            : totals.estimates == totals.chosen ? "estimate only"
                                                                : "some";
-        table.push_back({totals.rule, std::to_string(totals.legal), std::to_string(totals.blocked),
-                         std::to_string(totals.chosen), std::to_string(totals.opsRemoved),
-                         bytesText(totals.bytesSaved), totals.chosen > 0 ? runs : ""});
+        table.push_back({totals.rule, grouped(totals.legal), grouped(totals.blocked), grouped(totals.chosen),
+                         grouped(totals.opsRemoved), bytesText(totals.bytesSaved),
+                         totals.chosen > 0 ? runs : ""});
     }
     return tableText(table, 1);
 }
@@ -91,12 +91,11 @@ std::string measuredTable(const Fusions& fusions, const Proof& proof) {
         table.front().insert(table.front().end(), {"Faster", "Slower", "Speed-up", "Back end alone"});
     }
     for (const auto& [rule, row] : rows) {
-        table.push_back({rule, std::to_string(row.passed), std::to_string(row.failed),
-                         fmt::format("{:.1e}", row.error),
+        table.push_back({rule, grouped(row.passed), grouped(row.failed), fmt::format("{:.1e}", row.error),
                          row.error64 ? fmt::format("{:.1e}", *row.error64) : "skipped"});
         if (proof.whole.timing && row.after > 0) {
             table.back().insert(table.back().end(),
-                                {std::to_string(row.faster), std::to_string(row.slower),
+                                {grouped(row.faster), grouped(row.slower),
                                  fmt::format("{:.2f}×", row.before / row.after),
                                  row.hasControl ? fmt::format("{:.2f}×", row.before / row.control) : ""});
         }
@@ -241,8 +240,9 @@ std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& p
         const std::string usage = usageOf(graph, advice.edit, advice.candidates.size() > 1);
         text += usage.empty() ? "" : "    " + usage + "\n";
     }
-    return all.size() > most ? fmt::format("{}  And {} more, which --json lists.\n", text, all.size() - most)
-                             : text;
+    return all.size() > most
+               ? fmt::format("{}  And {} more, which --json lists.\n", text, grouped(all.size() - most))
+               : text;
 }
 
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {

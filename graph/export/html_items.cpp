@@ -41,7 +41,8 @@ Json HtmlItems::jsonOf(const Sections& sections) {
     return json::arrayOf(sections, [&](const Section& section) {
         Json notes = json::arrayOf(section.notes | std::views::take(mostNotes), noteJson);
         if (section.notes.size() > mostNotes) {
-            notes.push_back(noteJson({"", fmt::format("and {} more", section.notes.size() - mostNotes)}));
+            notes.push_back(
+                noteJson({"", fmt::format("and {} more", grouped(section.notes.size() - mostNotes))}));
         }
         return Json{{"title", section.title}, {"notes", notes}};
     });

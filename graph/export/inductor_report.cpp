@@ -37,7 +37,7 @@ std::string missesText(const Compiled& compiled, const Fusions& fusions, const P
         table.push_back(
             {rule, row.firstMiss != nullptr ? placeText(compiled.recording, *row.firstMiss, 3) : ""});
         std::ranges::transform(row.counts, std::back_inserter(table.back()),
-                               [](std::size_t count) { return count > 0 ? std::to_string(count) : ""; });
+                               [](std::size_t count) { return count > 0 ? grouped(count) : ""; });
     }
     const std::string advice = adviceText(compiled.recording, fusions, misses, proof);
     return (rows.empty() ? "Inductor misses nothing that we would fuse.\n" : tableText(table, 2)) +

@@ -121,7 +121,7 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
                                                    graph.name(tensor))));
     }
     if (memory.atPeak.size() > mostTensors) {
-        lines.emplace_back("", fmt::format("and {} more", memory.atPeak.size() - mostTensors));
+        lines.emplace_back("", fmt::format("and {} more", grouped(memory.atPeak.size() - mostTensors)));
     }
 }
 

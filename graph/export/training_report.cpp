@@ -146,7 +146,7 @@ Section gradientSection(const Graph& graph) {
         section.notes.push_back(
             {std::string(kind),
              join(names, ", ") +
-                 (count > names.size() ? fmt::format(", and {} more", count - names.size()) : "")});
+                 (count > names.size() ? fmt::format(", and {} more", grouped(count - names.size())) : "")});
     }
     return section;
 }

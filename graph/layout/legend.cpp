@@ -91,7 +91,7 @@ public:
         for (std::size_t index = 0; index < std::min(cuts.size(), most + 1); ++index) {
             at_ = {0, at_.x > 0 ? at_.y + lineHeight + 1 : at_.y};
             if (index == most) {
-                add(fmt::format("and {} more, which the summary lists", cuts.size() - most), -5,
+                add(fmt::format("and {} more, which the summary lists", grouped(cuts.size() - most)), -5,
                     [](Point) {});
                 return;
             }

@@ -128,7 +128,7 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
     }
     if (const std::size_t count = rows.size(); count > mostRows) {
         rows.resize(mostRows);
-        rows.back() = {fmt::format("and {} more", count - mostRows + 1), ""};
+        rows.back() = {fmt::format("and {} more", grouped(count - mostRows + 1)), ""};
     }
     return rows;
 }
@@ -266,7 +266,7 @@ std::string tallyText(const Tally& tally) {
                                        {blocked, "blocked"}}) {
         if (count > 0) {
             const bool isAll = count == tally.ids.size() && fused == 0;
-            parts.push_back((isAll ? plural(count, "fusion") : std::to_string(count)) + " " + state);
+            parts.push_back((isAll ? plural(count, "fusion") : grouped(count)) + " " + state);
         }
     }
     return join(parts, ", ");

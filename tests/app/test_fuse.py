@@ -9,7 +9,7 @@ import torchvision
 from cases import fusion as cases
 from cases.fusion import Net, conv_bn, image
 from interpreter import evaluate
-from support import Graph, run
+from support import Body, Graph, run
 from torch import nn
 from torch.nn import functional as F
 
@@ -188,3 +188,10 @@ def test_a_fused_activation_computes_the_same(conv, activation):
 
 def test_a_fused_resnet18_computes_the_same():
     check_rewrite(torchvision.models.resnet18(), torch.randn(1, 3, 64, 64), "conv-bn,conv-act", 69 - 20 - 9, 1e-4)
+
+
+def test_counts_in_the_table_have_their_thousands_marked():
+    model = nn.Sequential(*[Body(lambda _, x: x * x.sigmoid())] * 1200)
+    fusescope.record(model, torch.ones(2)).save("net.fsr")
+    row = run("fuse", "net.fsr", "--rules", "silu").stdout.splitlines()[1]
+    assert row.split()[:5] == ["silu", "1,200", "0", "1,200", "1,200"]

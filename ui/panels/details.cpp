@@ -143,8 +143,8 @@ public:
             sheet.row("range", fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
             sheet.row("histogram", histogramText(*seen));
             sheet.row("mean", fmt::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
-            sheet.row("NaN", std::to_string(seen->nans));
-            sheet.row("infinite", std::to_string(seen->infinities));
+            sheet.row("NaN", grouped(seen->nans));
+            sheet.row("infinite", grouped(seen->infinities));
         }
         sheet.section("Read by");
         for (const Edge& edge : graph_.edgesFrom(id) | first) {
