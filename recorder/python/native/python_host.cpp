@@ -183,9 +183,12 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     const PyFrameObject* outermost = nullptr;
     c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-         frame && asFrame(frame) != boundary && asFrame(frame) != wrapper; frame = callerOf(frame)) {
+         frame && asFrame(frame) != boundary; frame = callerOf(frame)) {
         Code& code = codeOf(asFrame(frame));
         outermost = code.internal && code.object.ptr() == wrapped ? asFrame(frame) : nullptr;
+        if (outermost != nullptr && outermost == wrapper) {
+            break;
+        }
         if (!site && !code.internal) {
             SiteId& known = code.sites[PyFrame_GetLasti(asFrame(frame))];
             if (!known) {

@@ -64,7 +64,7 @@ private:
         SiteId site; ///< The innermost line of the user's at the boundary or outside it.
         std::vector<Method> methods;
         const PyObject* wrapped = nullptr;      ///< The code of `_call_impl`.
-        const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. It lasts as long as the call.
+        const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. A finalizer's may take its address.
     };
 
     std::vector<Level>& levels();
