@@ -125,6 +125,24 @@ def test_one_compiled_layer_among_many_of_its_kind_is_noted(change):
     assert ["recorded eagerly" in note for note in graph.data["notes"]] == [True] * bool(change)
 
 
+def test_a_compiled_class_is_noted_although_its_last_layer_has_a_forward_of_its_own():
+    model = nn.Sequential(first := nn.Linear(4, 4), last := nn.Linear(4, 4))
+    compiled_class(first)
+    last.__class__, last.forward = type(first), torch.relu
+    assert "recorded eagerly" in Graph.record(model, X).data["notes"][0]
+
+
+@pytest.mark.parametrize("variables", range(24))
+def test_a_finalizer_that_runs_as_a_call_ends_has_its_own_line(variables):
+    """With the right number of variables, its frame gets the address that the call's had."""
+    names = {"torch": torch}
+    source = f"class Late:\n def __del__(self):\n  {''.join(f'v{i} = ' for i in range(variables))}torch.ones(1)"
+    exec(compile(source, "late.py", "exec"), names)
+    layer = Body(lambda _, x, late: x + 1)
+    layer.register_forward_pre_hook(lambda _, args: (*args, names["Late"]()))
+    assert Graph.record(nn.Sequential(layer), X).op("ones")["source"] == "late.py:3"
+
+
 def test_methods_are_still_followed_after_a_layer_has_failed():
     def body(self, x):
         with pytest.raises(ZeroDivisionError):

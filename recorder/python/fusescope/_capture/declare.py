@@ -12,29 +12,27 @@ class Declarer:
     def __init__(self, session: Session) -> None:
         #: Held so that the address of a module made during the pass is not reused.
         self.modules: list[nn.Module] = []
-        self._distinct: dict[int, nn.Module] = {}
+        #: Each that has more than plain data in attributes of its own, and one of each class among the rest. A look
+        #: at these few finds whatever is compiled or lazy.
+        self.distinct: list[nn.Module] = []
         self._session = session
         self._visited: set[int] = set()
 
     def declare(self, module: nn.Module, path: str = "", parent: int | None = None) -> None:
         modules, attributes = self._session.declare_registered(_tree.KINDS, module, path, parent)
         self.modules += modules
-        self._distinct |= {id(each): each for each in dict(zip(map(type, modules), modules, strict=True)).values()}
-        for holder, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
-            self._distinct[id(holder)] = holder
+        holders = {id(holder): holder for holder, *_ in attributes}
+        self.distinct += [
+            *holders.values(),
+            *{type(each): each for each in modules if id(each) not in holders}.values(),
+        ]
+        for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
             for name, found in _tree.leaves(value, place, self._visited):
                 if isinstance(found, Tensor):
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD
                     self._session.declare_tensor(found, origin, name, owner)
                 elif isinstance(found, nn.Module):
                     self.declare(found, name, owner)
-
-    def distinct(self) -> list[nn.Module]:
-        """One module of each class, and each that has more than plain data in attributes of its own.
-
-        A look at these few finds whatever is compiled or lazy.
-        """
-        return list(self._distinct.values())
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         """Declares a module that was called although the model does not hold it."""
@@ -43,4 +41,4 @@ class Declarer:
 
     def forget(self) -> None:
         self.modules.clear()
-        self._distinct.clear()
+        self.distinct.clear()

@@ -175,7 +175,7 @@ class Watch:
     def __enter__(self) -> Self:
         if (model := self._stands_for) is not None:
             root = [model] if isinstance(model, nn.Module) else []
-            if is_compiled(model, root + self._declarer.distinct()):
+            if is_compiled(model, root + self._declarer.distinct):
                 self.session.note(_RAN_EAGERLY)
         if self._lifetimes or self.backward:
             training.tell_gradients(self.session, self._declarer.modules[:1])
@@ -202,7 +202,7 @@ class Watch:
         changes.enter_context(_torchscript.unoptimised())
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
-        for module in self._declarer.distinct():
+        for module in self._declarer.distinct:
             if vars(module).get("_compiled_call_impl") is not None:
                 changes.enter_context(replaced(module, "_compiled_call_impl", None))
 
@@ -215,7 +215,7 @@ class Watch:
 
     def _hide_lazy_initialisation(self, changes: contextlib.ExitStack) -> None:
         """Drawing a lazy layer's first weights is no part of its forward pass."""
-        for module in filter(_tree.is_lazy, self._declarer.distinct()):
+        for module in filter(_tree.is_lazy, self._declarer.distinct):
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
 
