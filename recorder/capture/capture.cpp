@@ -264,6 +264,7 @@ void Capture::setSaved(const at::Tensor& tensor, std::uint64_t node) {
 bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, PendingOp* outer) {
     const Lock lock(*host_);
     State& state = *state_;
+    state.tensors.forgetComposites();
     Operator* op = state.running ? state.operators.find(event) : nullptr;
     if (op == nullptr) {
         return false;
@@ -329,6 +330,7 @@ std::string Capture::finish() {
         return {};
     }
     suspend();
+    state.tensors.forgetComposites();
     state.undo.restore();
     if (std::exchange(state.running, false)) {
         placeInputs();

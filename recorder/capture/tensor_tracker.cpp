@@ -241,7 +241,7 @@ void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finish
 
 TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
     Entry* entry = entries_.find(&implOf(inner));
-    return entry != nullptr ? *entry : entries_.add({decltype(Entry::tensor)(inner.getIntrusivePtr())});
+    return entry != nullptr ? *entry : entries_.add({WeakTensor(inner.getIntrusivePtr())});
 }
 
 std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {

@@ -155,10 +155,18 @@ public:
     /// Returns the first node of its results, which have consecutive ids.
     NodeId finish(const Finished& finished, const Operands& operands, c10::ArrayRef<at::Tensor> results);
 
+    /// Frees the parts of dead sparse, quantized and nested tensors. Other threads may record meanwhile.
+    void forgetComposites() {
+        entries_.forgetComposites();
+        memories_.forgetComposites();
+    }
+
     /// The tensor that holds the data of one that vmap, grad or a subclass has wrapped.
     at::Tensor innermost(const at::Tensor& tensor);
 
 private:
+    using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
     /// One of the model's own tensors.
     struct Declared {
         std::string name;
@@ -168,13 +176,13 @@ private:
         const c10::StorageImpl* storage;
     };
     struct Entry {
-        c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
+        WeakTensor tensor;
         std::shared_ptr<Memory> memory;
         Version version;
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
         const Declared* declared = nullptr;
 
-        friend const auto& weakOf(const Entry& entry) { return entry.tensor; }
+        friend const WeakTensor& weakOf(const Entry& entry) { return entry.tensor; }
     };
 
     /// One of an op's results.

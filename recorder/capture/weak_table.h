@@ -3,8 +3,11 @@
 
 #include <c10/util/flat_hash_map.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <typeinfo>
+#include <vector>
 
 namespace fusescope {
 
@@ -13,6 +16,10 @@ namespace fusescope {
 ///
 /// Most tensors die within a few ops. So the newest items wait in a ring, and only one that is still alive
 /// when its place is needed goes into the hash table. The dead leave that whenever it has doubled.
+///
+/// A dead key of a subclass, such as a sparse or quantized tensor, keeps its parts until the last weak
+/// pointer is gone, and freeing those may run Python or let other threads in. So only forgetComposites() lets
+/// go of it.
 template <class Key, class Item>
 class WeakTable {
 public:
@@ -43,6 +50,9 @@ public:
 
     /// Its key must be new.
     Item& add(Item item) {
+        if (const Key& key = *weakOf(item)._unsafe_get_target(); typeid(key) != typeid(Key)) {
+            composites_.push_back(weakOf(item));
+        }
         newest_ = (newest_ + 1) % ringSize;
         std::optional<Item>& place = young_[newest_];
         if (place && !weakOf(*place).expired()) {
@@ -52,9 +62,42 @@ public:
         return place.emplace(std::move(item));
     }
 
+    /// Looks at the newest in every call, and at all of them as often as takes about as long. The caller must
+    /// hold no item.
+    void forgetComposites() {
+        constexpr std::size_t newest = 16;
+        if (composites_.empty()) {
+            return;
+        }
+        unspent_ += newest;
+        const bool looksAtAll = unspent_ >= composites_.size();
+        unspent_ = looksAtAll ? 0 : unspent_;
+        std::vector<Weak> dead;
+        const auto forgets = [&](const Weak& weak) {
+            const bool isDead = weak.expired();
+            if (isDead) {
+                erase(dead.emplace_back(weak)._unsafe_get_target());
+            }
+            return isDead;
+        };
+        composites_.erase(std::remove_if(looksAtAll ? composites_.begin() : composites_.end() - newest,
+                                         composites_.end(), forgets),
+                          composites_.end());
+    }
+
 private:
+    using Weak = std::remove_cvref_t<decltype(weakOf(std::declval<Item>()))>;
     using Old = ska::flat_hash_map<const Key*, Item>;
     static constexpr std::size_t ringSize = 8;
+
+    void erase(const Key* key) {
+        if (const auto young = std::ranges::find(youngKeys_, key); young != youngKeys_.end()) {
+            young_[static_cast<std::size_t>(young - youngKeys_.begin())].reset();
+            *young = nullptr;
+        } else {
+            old_.erase(key);
+        }
+    }
 
     void keep(const Key* key, Item item) {
         old_.emplace(key, std::move(item));
@@ -72,6 +115,8 @@ private:
     std::size_t newest_ = 0;
     Old old_;
     std::size_t sweepAt_ = 1024;
+    std::vector<Weak> composites_; ///< The newest last.
+    std::size_t unspent_ = 0;      ///< Looks that have been saved up for all of them.
 };
 
 } // namespace fusescope

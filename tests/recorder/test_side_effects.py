@@ -1,7 +1,9 @@
 """`record` leaves everything as it was, and `Recorder` only watches."""
 
+import concurrent.futures
 import copy
 import random
+import time
 import weakref
 
 import numpy as np
@@ -106,6 +108,50 @@ def test_no_activation_is_kept_alive():
     del x
     assert input_reference() is None
     assert recording.error is None
+
+
+def sparse(part):
+    return torch.sparse_csr_tensor(torch.tensor([0, len(part)]), torch.arange(len(part)), part)
+
+
+def quantized(part):
+    return torch.quantize_per_channel(torch.ones(len(part)), part, torch.zeros(len(part)).long(), 0, torch.qint8)
+
+
+@pytest.mark.parametrize("life", [0, 40])
+@pytest.mark.parametrize("make", [sparse, quantized, lambda part: torch.func.functionalize(torch.sin)(part)])
+def test_the_parts_of_a_dead_tensor_are_freed_before_the_next_op(make, life):
+    def body(_, x):
+        lasting = [make(torch.ones(1).double()) for _ in range(40)]
+        for _ in range(5):
+            part = torch.ones(4).double()
+            whole, storage = make(part), torch.multiprocessing.reductions.StorageWeakRef(part.untyped_storage())
+            for _ in range(life):
+                x = x + 1
+            del part, whole
+            x = x + len(lasting)
+            assert storage.expired()
+        return x
+
+    assert fusescope.record(Body(body), torch.ones(1)).error is None
+
+
+def test_threads_may_record_while_the_parts_of_a_dead_tensor_are_freed():
+    def body(_, x):
+        for _ in range(400):
+            array = np.ones(2)
+            weakref.finalize(array, time.sleep, 1e-4)
+            whole = sparse(torch.from_numpy(array))
+            del array
+            for _ in range(10):
+                x = x.sin()
+            del whole
+        return x
+
+    model = Body(body)
+    with fusescope.Recorder(model) as recorder, concurrent.futures.ThreadPoolExecutor(3) as pool:
+        list(pool.map(model, torch.ones(3, 2)))
+    assert Graph.of(recorder.recording).op_names.count("sin") == 3 * 400 * 10
 
 
 def test_a_failed_pass_is_recorded_up_to_the_failing_op():
