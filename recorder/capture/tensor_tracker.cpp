@@ -79,7 +79,8 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 
 std::int64_t TensorTracker::unreadParameters() const {
     std::int64_t count = 0;
-    entries_.forEach([&](const Entry& entry) {
+    entries_.forEach([&](const std::unique_ptr<Entry>& held) {
+        const Entry& entry = *held;
         if (!entry.version.node && entry.declared != nullptr && entry.declared->origin == Origin::Parameter) {
             const auto tensor = entry.tensor.lock();
             count += tensor ? tensor->numel() : 0;
@@ -90,7 +91,8 @@ std::int64_t TensorTracker::unreadParameters() const {
 
 std::map<std::string, at::Tensor> TensorTracker::parameters() const {
     std::map<std::string, at::Tensor> all;
-    entries_.forEach([&](const Entry& entry) {
+    entries_.forEach([&](const std::unique_ptr<Entry>& held) {
+        const Entry& entry = *held;
         if (auto tensor = entry.declared != nullptr && entry.declared->origin == Origin::Parameter
                               ? entry.tensor.lock()
                               : decltype(entry.tensor.lock())()) {
@@ -129,7 +131,7 @@ void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint6
 
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
     const auto* entry = entries_.find(&implOf(innermost(tensor)));
-    return entry != nullptr ? Ownership{entry->version.owner, entry->declared} : Ownership();
+    return entry != nullptr ? Ownership{(*entry)->version.owner, (*entry)->declared} : Ownership();
 }
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
@@ -240,8 +242,9 @@ void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finish
 }
 
 TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
-    Entry* entry = entries_.find(&implOf(inner));
-    return entry != nullptr ? *entry : entries_.add({WeakTensor(inner.getIntrusivePtr())});
+    const auto* entry = entries_.find(&implOf(inner));
+    return entry != nullptr ? **entry
+                            : *entries_.add(std::make_unique<Entry>(WeakTensor(inner.getIntrusivePtr())));
 }
 
 std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
@@ -328,10 +331,10 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
     const auto [begin, end] = declaredIn_.equal_range(storageKey(inner));
     for (const auto& [storage, key] : std::ranges::subrange(begin, end)) {
         const auto* unread = entries_.find(key);
-        if (unread == nullptr || unread->declared == nullptr || unread->version.node) {
+        if (unread == nullptr || (*unread)->declared == nullptr || (*unread)->version.node) {
             continue;
         }
-        const at::Tensor twin(unread->tensor.lock());
+        const at::Tensor twin((*unread)->tensor.lock());
         if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
             types_.idOf(implOf(twin)) == type) {
             entry.version = resolve(twin, layer, Origin::Held).version;

@@ -182,7 +182,7 @@ private:
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
         const Declared* declared = nullptr;
 
-        friend const WeakTensor& weakOf(const Entry& entry) { return entry.tensor; }
+        friend const WeakTensor& weakOf(const std::unique_ptr<Entry>& entry) { return entry->tensor; }
     };
 
     /// One of an op's results.
@@ -214,7 +214,8 @@ private:
     KeptPass* kept_;
     LifetimeTracker* lifetimes_;
     TypeCache types_{writer_};
-    WeakTable<c10::TensorImpl, Entry> entries_;
+    /// An entry must not move: reading a subclass runs Python, and another thread may then add one.
+    WeakTable<c10::TensorImpl, std::unique_ptr<Entry>> entries_;
     WeakTable<c10::StorageImpl, std::shared_ptr<Memory>> memories_;
     std::deque<Declared> declared_;
     /// The first of those, by their storage. Few passes need it, so it catches up when one does.
