@@ -174,8 +174,12 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     if (outcome == Outcome::Returned && pending.phase == Phase::Forward) {
         constants_.keepFor(*pending.op, pending.operands);
     }
-    const TensorTracker::Finished finished{pending.node, outcome, duration, restrides,
-                                           SmallConstants::lineageOf(*pending.op, pending.operands)};
+    const TensorTracker::Finished finished{pending.node,
+                                           outcome,
+                                           duration,
+                                           restrides,
+                                           SmallConstants::lineageOf(*pending.op, pending.operands),
+                                           pending.op->schema.meaning.category == Category::Communication};
     const NodeId first = tensors_.finish(finished, pending.operands, results);
     if (!pending.collectives.empty()) {
         for (std::size_t result = first.index(); result < writer_.nodeCount(); ++result) {

@@ -154,7 +154,7 @@ NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNe
     Tensor settled = describe(tensor, operand.memory);
     settled.origin = Origin::Alias;
     const NodeId node = writer_.addTensor(layer, settled);
-    noteSource(node, operand.tensor, Origin::Alias);
+    noteSource(node, operand.tensor, settled);
     writer_.addEdge({operand.version.node, node, EdgeKind::Write});
     linkWriters(node, {operand});
     entryOf(innermost(tensor)).version = {node, operand.memory->writes.count()};
@@ -191,11 +191,8 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
 
     // A view reads no values. Its readers get the writes that it has not seen, and only those
     // that touch the part that it views.
-    const auto isView = [](const Result& result) {
-        return result.source != nullptr && !result.source->isWritten;
-    };
     if (std::ranges::any_of(operands, [](const Operand& operand) { return operand.unseen.has_value(); }) &&
-        (made.empty() || !std::ranges::all_of(made, isView))) {
+        (made.empty() || !std::ranges::all_of(made, &Result::isView))) {
         linkWriters(finished.op, operands);
     }
     if (std::ranges::any_of(operands, &Operand::isWritten)) {
@@ -203,17 +200,20 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
     }
     const NodeId first =
         writer_.endOp(finished.op, finished.outcome, finished.duration, {tensors.data(), tensors.size()});
+    if (measurer_.isOn()) {
+        followTransfers(finished, operands, made);
+    }
     for (std::size_t i = 0; i < made.size(); ++i) {
-        track(made[i], NodeId(first.index() + i), tensors[i].type, finished);
+        track(made[i], NodeId(first.index() + i), tensors[i], finished);
     }
     return first;
 }
 
-void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finished& finished) {
+void TensorTracker::track(Result& result, NodeId node, const Tensor& described, const Finished& finished) {
     const Operand* source = result.source;
     const bool rewritten = source != nullptr && source->isWritten;
     if (!(source != nullptr ? result.memory->lineage : finished.lineage).unfilled) {
-        measure(node, *result.inner);
+        measurer_.measure(node, *result.inner, described.storage);
     }
     Version version{node};
     if (source != nullptr) {
@@ -232,7 +232,7 @@ void TensorTracker::track(Result& result, NodeId node, TypeId type, const Finish
     if (!entry.memory) {
         return;
     }
-    Memory::Occupant occupant{footprintOf(implOf(*result.inner)), type, version};
+    Memory::Occupant occupant{footprintOf(implOf(*result.inner)), described.type, version};
     if (source == nullptr) {
         entry.memory->lineage = finished.lineage;
         entry.memory->founders.push_back(std::move(occupant));
@@ -372,7 +372,7 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
 
 void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor) {
     entry.version = {writer_.addTensor(layer, tensor), 0, tensor.owner};
-    noteSource(entry.version.node, inner, tensor.origin);
+    noteSource(entry.version.node, inner, tensor);
     if (entry.memory) {
         entry.memory->lineage.include({tensor.origin == Origin::Input, tensor.origin == Origin::Parameter});
         entry.memory->founders.push_back({footprintOf(implOf(inner)), tensor.type, entry.version});
@@ -383,25 +383,36 @@ NodeId TensorTracker::nodeOf(const at::Tensor& tensor) {
     return knows(tensor) ? entryOf(innermost(tensor)).version.node : NodeId();
 }
 
-void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, Origin origin) {
-    measure(node, inner);
+void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tensor& tensor) {
+    measurer_.measure(node, inner, tensor.storage);
     if (kept_ == nullptr) {
         return;
     }
     const Unseen unseen;
-    if (origin == Origin::Alias) {
+    if (tensor.origin == Origin::Alias) {
         kept_->aliasOffsets[node] = inner.storage_offset();
     } else { // A literal's memory may be NumPy's, which changes unseen. Any tensor's shape may change.
-        kept_->sources[node] = origin == Origin::Literal ? inner.clone() : inner.detach();
+        kept_->sources[node] = tensor.origin == Origin::Literal ? inner.clone() : inner.detach();
     }
 }
 
-void TensorTracker::measure(NodeId node, const at::Tensor& inner) {
-    if (const auto statistics = measures_.statistics ? statisticsOf(inner) : std::nullopt) {
-        writer_.statistics(node, *statistics);
+void TensorTracker::followTransfers(const Finished& finished, const Operands& operands,
+                                    c10::ArrayRef<Result> made) {
+    const bool computes = !finished.communicates && finished.outcome == Outcome::Returned && !made.empty() &&
+                          !std::ranges::all_of(made, &Result::isView);
+    for (const Operand& operand : operands) {
+        if (operand.memory && computes) {
+            const bool isAsRead = !operand.isWritten && !operand.hasUnseenWrites();
+            measurer_.noteArrival(operand.version.node, isAsRead ? &operand.tensor : nullptr,
+                                  operand.memory->id);
+        } else if (operand.memory && finished.communicates && operand.isWritten) {
+            measurer_.expect(operand.memory->id);
+        }
     }
-    if (const auto sketch = measures_.sketches ? sketchOf(inner) : std::nullopt) {
-        writer_.sketch(node, *sketch);
+    for (const Result& result : made) {
+        if (result.memory && finished.communicates) {
+            measurer_.expect(result.memory->id);
+        }
     }
 }
 

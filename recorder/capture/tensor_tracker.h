@@ -5,6 +5,7 @@
 #include "recorder/capture/footprint.h"
 #include "recorder/capture/host.h"
 #include "recorder/capture/lifetime_tracker.h"
+#include "recorder/capture/measurer.h"
 #include "recorder/capture/type_cache.h"
 #include "recorder/capture/weak_table.h"
 #include "recorder/capture/write_log.h"
@@ -47,12 +48,6 @@ struct Tie {
     NodeId op;
     NodeId layer;
     SiteId site;
-};
-
-/// What is read from inside every tensor.
-struct Measures {
-    bool statistics = false;
-    bool sketches = false;
 };
 
 /// The history of one storage.
@@ -107,7 +102,7 @@ public:
     /// `kept` and `lifetimes` may be null.
     TensorTracker(FsrWriter& writer, Host& host, Measures measures, KeptPass* kept,
                   LifetimeTracker* lifetimes)
-        : writer_(writer), host_(host), measures_(measures), kept_(kept), lifetimes_(lifetimes) {}
+        : writer_(writer), host_(host), measurer_(writer, measures), kept_(kept), lifetimes_(lifetimes) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
@@ -150,6 +145,7 @@ public:
         std::uint64_t duration = 0;
         bool restrides = false;
         Lineage lineage;
+        bool communicates = false;
     };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
     /// Returns the first node of its results, which have consecutive ids.
@@ -190,11 +186,13 @@ private:
         c10::MaybeOwned<at::Tensor> inner;
         std::shared_ptr<Memory> memory;
         const Operand* source; ///< The operand that has that memory, preferring one that is written.
+
+        [[nodiscard]] bool isView() const { return source != nullptr && !source->isWritten; }
     };
 
     /// As innermost(), for as long as `tensor` lives.
     c10::MaybeOwned<at::Tensor> borrowInnermost(const at::Tensor& tensor);
-    void track(Result& result, NodeId node, TypeId type, const Finished& finished);
+    void track(Result& result, NodeId node, const Tensor& described, const Finished& finished);
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
     std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
@@ -205,12 +203,12 @@ private:
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const Operands& operands);
     void logWrites(const Finished& finished, const Operands& operands);
-    void noteSource(NodeId node, const at::Tensor& inner, Origin origin);
-    void measure(NodeId node, const at::Tensor& inner);
+    void noteSource(NodeId node, const at::Tensor& inner, const Tensor& tensor);
+    void followTransfers(const Finished& finished, const Operands& operands, c10::ArrayRef<Result> made);
 
     FsrWriter& writer_;
     Host& host_;
-    Measures measures_;
+    Measurer measurer_;
     KeptPass* kept_;
     LifetimeTracker* lifetimes_;
     TypeCache types_{writer_};

@@ -1,9 +1,11 @@
 """What each rank of test_distributed.py runs."""
 
 import os
+import time
 
 import torch
 from torch import distributed, nn
+from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -31,6 +33,28 @@ fusescope.record(model, x).save("parallel{rank}.fsr")
 
 sharded, whole = distribute_tensor(x, mesh, [Shard(1)]), distribute_tensor(x, mesh, [Replicate()])
 fusescope.record(lambda a, b: a.softmax(1) + b, (sharded, whole)).save("implicit{rank}.fsr")
+
+
+def late(x):
+    """The second rank comes late to each collective, so the first rank's calls return before their results are in."""
+    results = []
+    for collective in (summed, gathered, lambda y: functional.all_reduce(y, "sum", distributed.group.WORLD)):
+        time.sleep(0.2 * distributed.get_rank())
+        results.append(collective(x.clone()).view(-1).neg())
+    return results
+
+
+def summed(x):
+    distributed.all_reduce(x)
+    return x
+
+
+def gathered(x):
+    distributed.all_gather(parts := [torch.full_like(x, torch.nan) for _ in range(2)], x)
+    return parts[1].neg()
+
+
+fusescope.record(late, torch.full((4,), distributed.get_rank() + 1.0), stats=True).save("late{rank}.fsr")
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
 # then, the process aborts, with or without fusescope. So leave without shutting it down.
 distributed.barrier()

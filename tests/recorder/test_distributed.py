@@ -50,6 +50,17 @@ def test_a_collective_inside_another_op_is_kept(folder, rank):
     assert graph.dependences() == [[0, 1]]
 
 
+def test_a_collectives_result_is_measured_once_it_has_arrived(folder):
+    graph = Graph.export(folder / "late0.fsr")
+    read = [graph.nodes[start] for start, end in graph.edges_of("data") if graph.nodes[end]["name"] == "aten::neg"]
+    assert [each["stats"]["max"] for each in read[:3]] == [1 + 2, 2, -2]
+    for op in collectives(graph):
+        for result in (edge["to"] for edge in graph.after[op["id"]] if edge["kind"] == "data"):
+            if stats := graph.nodes[result].get("stats"):
+                assert stats["max"] == (2 if "gather" in op["name"] else 1 + 2)
+    assert [graph.nodes[each]["stats"]["max"] for each in graph.outputs] == [-3, 2, -3]
+
+
 def test_two_ranks_of_one_program_do_not_differ(folder):
     assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout
 

@@ -1,0 +1,39 @@
+// Records the statistics and sketches of tensors, once their values are there.
+#pragma once
+
+#include "graph/core/fsr_writer.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <unordered_set>
+
+namespace fusescope {
+
+/// What is read from inside every tensor.
+struct Measures {
+    bool statistics = false;
+    bool sketches = false;
+};
+
+/// A collective returns before its result has arrived, and waiting for that is no op. But an op that computes
+/// from the result has waited. So the result and its views are measured after such an op, or never.
+class Measurer {
+public:
+    Measurer(FsrWriter& writer, Measures measures) : writer_(writer), measures_(measures) {}
+
+    [[nodiscard]] bool isOn() const { return measures_.statistics || measures_.sketches; }
+    void measure(NodeId node, const at::Tensor& tensor, StorageId storage);
+
+    /// A collective has begun to fill it.
+    void expect(StorageId storage) { awaited_.insert(storage); }
+    /// An op has computed from this node. `tensor` is null if it no longer has the node's values.
+    void noteArrival(NodeId node, const at::Tensor* tensor, StorageId storage);
+
+private:
+    FsrWriter& writer_;
+    Measures measures_;
+    std::unordered_set<StorageId> awaited_;
+    std::unordered_set<NodeId> postponed_;
+};
+
+} // namespace fusescope
