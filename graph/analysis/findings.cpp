@@ -12,6 +12,33 @@
 
 namespace fusescope {
 
+namespace {
+
+/// One whose result reaches the op through views or shared memory alone.
+NodeId unmeasuredCollectiveBefore(const Graph& graph, NodeId op) {
+    std::set<NodeId> met;
+    for (std::vector<NodeId> pending{op}; !pending.empty();) {
+        const NodeId id = pending.back();
+        pending.pop_back();
+        for (const Edge& edge : graph.edgesInto(id)) {
+            const NodeId from = edge.from;
+            const Statistics* seen = graph.isTensor(from) ? graph.tensor(from).statistics() : nullptr;
+            if (edge.kind > EdgeKind::Write || (seen != nullptr && seen->nans == 0)) {
+                continue;
+            }
+            if (graph.isOp(from) && graph.meaning(from).category == Category::Communication) {
+                return from;
+            }
+            if ((graph.isTensor(from) || isView(graph, from)) && met.insert(from).second) {
+                pending.push_back(from);
+            }
+        }
+    }
+    return {};
+}
+
+} // namespace
+
 NodeId firstNan(const Graph& graph) {
     for (const NodeId id : graph.ids() | std::views::take(graph.hasStatistics() ? graph.size() : 0)) {
         const Statistics* seen = graph.isTensor(id) ? graph.tensor(id).statistics() : nullptr;
@@ -52,7 +79,11 @@ std::string nanText(const Graph& graph) {
                 seen->infinities > 0 ? " and " + plural(seen->infinities, "infinite value") : ""));
         }
     }
-    return text + (ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".");
+    text += ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".";
+    const NodeId collective = unmeasuredCollectiveBefore(graph, id);
+    return collective ? fmt::format("{} Or it came from {}, whose result could not be measured.", text,
+                                    mention(graph, collective))
+                      : text;
 }
 
 bool hasLaunchTimes(const Graph& graph) {

@@ -55,6 +55,8 @@ def gathered(x):
 
 
 fusescope.record(late, torch.full((4,), distributed.get_rank() + 1.0), stats=True).save("late{rank}.fsr")
+broken = torch.full((4,), torch.nan if distributed.get_rank() else 1.0)
+fusescope.record(lambda y: summed(y.clone()).view(2, 2).div_(2), broken, stats=True).save("nan{rank}.fsr")
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
 # then, the process aborts, with or without fusescope. So leave without shutting it down.
 distributed.barrier()

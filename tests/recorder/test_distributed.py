@@ -61,6 +61,11 @@ def test_a_collectives_result_is_measured_once_it_has_arrived(folder):
     assert [graph.nodes[each]["stats"]["max"] for each in graph.outputs] == [-3, 2, -3]
 
 
+def test_another_ranks_nan_is_not_laid_to_the_next_op_alone(folder):
+    assert "Or it came from c10d::allreduce_ at ranks.py" in run("summary", folder / "nan0.fsr").stdout
+    assert "Or it came" not in run("summary", folder / "nan1.fsr").stdout
+
+
 def test_two_ranks_of_one_program_do_not_differ(folder):
     assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout
 
