@@ -121,6 +121,11 @@ void GraphBuilder::addEdge(Edge edge) {
     edges_.push_back(edge);
 }
 
+void GraphBuilder::setWroteNan(NodeId op) {
+    requireNode(op, &Graph::isOp, "op that wrote a NaN");
+    graph_.ops_[graph_.nodes_[op.index()].detail].wroteNan = true;
+}
+
 void GraphBuilder::setTangents(NodeId op) {
     requireNode(op, &Graph::isOp, "differentiated op");
     graph_.ops_[graph_.nodes_[op.index()].detail].hasTangents = true;

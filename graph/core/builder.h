@@ -49,6 +49,7 @@ public:
     /// Data edges follow from arguments and results; this adds the other kinds.
     void addEdge(Edge edge);
     void setTangents(NodeId op);
+    void setWroteNan(NodeId op);
     void setCausal(NodeId tensor, Causal form);
     void setValues(NodeId tensor, Numbers values);
     void setStatistics(NodeId tensor, const Statistics& statistics);

@@ -55,6 +55,7 @@ enum class Record : std::uint8_t {
     Gradient,
     Sketch,
     Tangents,
+    WroteNan,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

@@ -88,6 +88,9 @@ private:
         case Record::Tangents:
             builder_.setTangents(node());
             break;
+        case Record::WroteNan:
+            builder_.setWroteNan(node());
+            break;
         case Record::BeginLayer:
             beginLayer();
             break;

@@ -157,6 +157,11 @@ void FsrWriter::mask(NodeId tensor, Causal form) {
     commit(Record::Mask);
 }
 
+void FsrWriter::wroteNan(NodeId op) {
+    put(stepsBackTo(op));
+    commit(Record::WroteNan);
+}
+
 void FsrWriter::tangents(NodeId op) {
     put(stepsBackTo(op));
     commit(Record::Tangents);

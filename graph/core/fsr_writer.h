@@ -51,6 +51,7 @@ public:
     void storage(StorageId id, std::uint64_t bytes, bool predatesPass);
     void freed(StorageId id, bool beforeLastOp);
     void tangents(NodeId op);
+    void wroteNan(NodeId op);
     void scratch(std::uint64_t bytes);
     void used(StorageId id, Use use, NodeId saver);
     void gradient(const Gradient& gradient);

@@ -222,7 +222,8 @@ struct Op {
     std::uint32_t resultCount = 0;
     NodeId forward; ///< The forward op that it differentiates or repeats. It has that op's layer and site.
     Phase phase = Phase::Forward;
-    bool isView = false; ///< It wrote nothing, and its results are all in its first operand's storage.
+    bool isView : 1 = false;   ///< It wrote nothing, and its results are all in its first operand's storage.
+    bool wroteNan : 1 = false; ///< Into an operand that it did not return. Only known with statistics.
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.
