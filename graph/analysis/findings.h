@@ -5,14 +5,9 @@
 #include "graph/analysis/compiled.h"
 #include "graph/analysis/cost.h"
 #include "graph/analysis/memory.h"
+#include "graph/analysis/nans.h"
 
 namespace fusescope {
-
-/// The op that first made a NaN or, if one came from outside, the tensor that held it. No id if the
-/// recording has no statistics, or no NaN.
-NodeId firstNan(const Graph& graph);
-/// A sentence about it, or an empty string.
-std::string nanText(const Graph& graph);
 
 /// On an accelerator an op returns once its kernel is launched. True if no events timed the kernels
 /// themselves.

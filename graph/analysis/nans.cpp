@@ -1,0 +1,210 @@
+#include "graph/analysis/nans.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
+#include "graph/core/node_text.h"
+#include "graph/core/text.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fmt/format.h>
+#include <set>
+
+namespace fusescope {
+namespace {
+
+bool holdsNan(const Graph& graph, NodeId tensor) {
+    const Statistics* seen = graph.tensor(tensor).statistics();
+    return seen != nullptr && seen->nans > 0;
+}
+
+bool isUnmeasured(const Graph& graph, NodeId tensor) {
+    const TensorType& type = graph.type(tensor);
+    return graph.tensor(tensor).statistics() == nullptr && isFloating(type) && entriesOf(type) > 0;
+}
+
+std::vector<NodeId> opsThatRead(const Graph& graph, NodeId tensor) {
+    std::vector<NodeId> ops;
+    for (const Edge& edge : graph.edgesFrom(tensor)) {
+        if (edge.kind == EdgeKind::Data) {
+            ops.push_back(edge.to);
+        }
+    }
+    return ops;
+}
+
+/// The backward formulas of `norm` and `pow` divide by zero, and then mask the result. Returns the tensors
+/// that such a NaN is in, or none if it may leave the formula.
+std::set<NodeId> maskedInFormula(const Graph& graph, NodeId first) {
+    const Op& maker = graph.op(graph.tensor(first).producer);
+    if (maker.phase != Phase::Backward || !maker.forward) {
+        return {};
+    }
+    std::set<NodeId> trail{first};
+    for (const NodeId tensor : trail) { // It grows ahead of this.
+        const std::vector<NodeId> readers = opsThatRead(graph, tensor);
+        if (readers.empty() || graph.isOutput(tensor)) {
+            return {};
+        }
+        for (const NodeId reader : readers) {
+            const Op& op = graph.op(reader);
+            if (op.phase != Phase::Backward || op.forward != maker.forward || op.resultCount == 0) {
+                return {};
+            }
+            for (const NodeId result : graph.results(reader)) {
+                if (holdsNan(graph, result) || isUnmeasured(graph, result)) {
+                    trail.insert(result);
+                }
+            }
+        }
+    }
+    return trail;
+}
+
+/// Whether the op writes to the tensor without looking at what it held.
+bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
+    const bool fills = graph.is(op, OpKind::Copy) || graph.is(op, OpKind::Fill) || graph.is(op, OpKind::Zero);
+    const Value& target = fills ? graph.argument(op, "self") : graph.argument(op, "out");
+    return target.written && target.tensor() == tensor &&
+           std::ranges::count(opsThatRead(graph, tensor), op) == 1;
+}
+
+/// As the buckets of DDP are, which hold the last step's gradients, or nothing yet.
+bool isOnlyOverwritten(const Graph& graph, NodeId held) {
+    std::set<NodeId> views{held};
+    for (const NodeId tensor : views) { // It grows ahead of this.
+        for (const NodeId reader : opsThatRead(graph, tensor)) {
+            if (isView(graph, reader)) {
+                std::ranges::copy(graph.results(reader), std::inserter(views, views.end()));
+            } else if (!overwrites(graph, reader, tensor)) {
+                return false;
+            }
+        }
+        if (graph.isOutput(tensor)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/// An op whose result, or a tensor from outside, that was not measured and reaches this op through views and
+/// shared memory alone.
+NodeId unmeasuredSourceOf(const Graph& graph, NodeId op) {
+    const auto mayHoldNan = [&](NodeId tensor) {
+        return holdsNan(graph, tensor) || isUnmeasured(graph, tensor);
+    };
+    std::set<NodeId, std::greater<>> behind{op};
+    for (const NodeId id : behind) { // It grows ahead of this.
+        if (id != op && graph.isOp(id) && !isView(graph, id)) {
+            if (std::ranges::any_of(graph.results(id),
+                                    [&](NodeId result) { return isUnmeasured(graph, result); }) ||
+                graph.meaning(id).category == Category::Communication) {
+                return id;
+            }
+            continue;
+        }
+        if (graph.isTensor(id) && graph.edgesInto(id).empty() && isUnmeasured(graph, id)) {
+            return id;
+        }
+        for (const Edge& edge : graph.edgesInto(id)) {
+            if (edge.kind <= EdgeKind::Write && (graph.isOp(edge.from) || mayHoldNan(edge.from)) &&
+                (id != op || !overwrites(graph, op, edge.from))) {
+                behind.insert(edge.from);
+            }
+        }
+    }
+    return {};
+}
+
+/// An earlier op, such as `numpy()`, that handed the memory of one of this op's operands out of torch.
+NodeId exposureOf(const Graph& graph, NodeId op) {
+    std::set<StorageId> read;
+    graph.op(op).forEachOperand([&](NodeId operand) { read.insert(graph.tensor(operand).storage); });
+    read.erase(StorageId());
+    for (const NodeId earlier : graph.ops({0, graph.positionOf(op)})) {
+        const NodeId exposed =
+            graph.op(earlier).leak == Leak::Memory ? graph.firstOperand(earlier) : NodeId();
+        if (exposed && read.contains(graph.tensor(exposed).storage)) {
+            return earlier;
+        }
+    }
+    return {};
+}
+
+std::string rangeText(const Statistics& seen) {
+    const std::string infinite = plural(seen.infinities, "infinite value");
+    if (std::isnan(seen.min)) {
+        return seen.nans > 0 ? "no finite value" : infinite;
+    }
+    return fmt::format("values from {:.4g} to {:.4g}{}", seen.min, seen.max,
+                       seen.infinities > 0 ? " and " + infinite : "");
+}
+
+/// Where else the op's NaN may be from, or an empty string.
+std::string doubtAbout(const Graph& graph, NodeId op) {
+    if (const NodeId source = unmeasuredSourceOf(graph, op)) {
+        return graph.isOp(source) ? fmt::format(" Or it came from {}, whose result could not be measured.",
+                                                mention(graph, source))
+                                  : fmt::format(" Or it was in the {} '{}', which could not be measured.",
+                                                originName(graph.tensor(source).origin), graph.name(source));
+    }
+    const NodeId exposure = exposureOf(graph, op);
+    return exposure ? fmt::format(" Or code outside torch wrote it, after {}.", mention(graph, exposure))
+                    : "";
+}
+
+} // namespace
+
+NodeId firstNan(const Graph& graph) {
+    std::set<NodeId> masked;
+    for (const NodeId id : graph.ids() | std::views::take(graph.hasStatistics() ? graph.size() : 0)) {
+        if (graph.isOp(id) && graph.op(id).wroteNan) {
+            return id;
+        }
+        if (!graph.isTensor(id) || !holdsNan(graph, id) || masked.contains(id)) {
+            continue;
+        }
+        const Tensor& tensor = graph.tensor(id);
+        if (!tensor.producer) {
+            if (tensor.origin != Origin::Alias && !isOnlyOverwritten(graph, id)) {
+                return id;
+            }
+        } else if (!isView(graph, tensor.producer)) { // A view makes nothing.
+            std::set<NodeId> trail = maskedInFormula(graph, id);
+            if (trail.empty()) {
+                return tensor.producer;
+            }
+            masked.merge(trail);
+        }
+    }
+    return {};
+}
+
+std::string nanText(const Graph& graph) {
+    const NodeId id = firstNan(graph);
+    if (!id) {
+        return {};
+    }
+    if (graph.isTensor(id)) {
+        return fmt::format("The first NaN was there before any op, in the {} '{}'.",
+                           originName(graph.tensor(id).origin), graph.name(id));
+    }
+    const NodeId forward = graph.op(id).phase == Phase::Backward ? graph.op(id).forward : NodeId();
+    std::string text = "The first NaN was made by " +
+                       (forward ? "the backward of " + mention(graph, forward) : mention(graph, id));
+    if (const NodeId layer = graph.parent(id);
+        layer && !graph.name(layer).empty() && graph.site(id) != nullptr) {
+        text += " in " + (forward ? "layer " : std::string()) + graph.name(layer);
+    }
+    text += forward ? fmt::format(": its {}", shortName(graph.name(id))) : "";
+    std::vector<std::string> ranges;
+    for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
+        if (const Statistics* seen = graph.tensor(operand).statistics()) {
+            ranges.push_back(rangeText(*seen));
+        }
+    }
+    text += ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".";
+    return text + doubtAbout(graph, id);
+}
+
+} // namespace fusescope
