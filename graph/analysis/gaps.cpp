@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/training.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
@@ -80,6 +81,16 @@ std::vector<std::string> strandedInputs(const Graph& graph) {
     return names;
 }
 
+bool hasOpaqueMemory(const Graph& graph) {
+    return std::ranges::any_of(graph.ids(), [&](NodeId id) {
+        if (graph.isOp(id)) {
+            const std::vector<std::string>& names = graph.schema(id).arguments;
+            return !names.empty() && names.back().ends_with(packedSuffix);
+        }
+        return graph.isTensor(id) && graph.type(id).layout == "mkldnn";
+    });
+}
+
 } // namespace
 
 std::vector<std::string> caveatsOf(const Graph& graph) {
@@ -99,6 +110,11 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
         caveats.emplace_back(
             "The recording does not say how much its sparse or nested tensors hold, so their bytes and "
             "memory are wrong. Record the model again.");
+    }
+    if (TrainingMemory::appliesTo(graph) && hasOpaqueMemory(graph)) {
+        caveats.emplace_back(
+            "The memory by use leaves out packed weights and mkldnn tensors, since torch does not say "
+            "where they are.");
     }
     if (graph.info().failure) {
         return caveats;
