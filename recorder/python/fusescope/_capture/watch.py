@@ -26,6 +26,10 @@ _RAN_EAGERLY = (
     "The model is compiled with torch.compile, and was recorded eagerly: its ops and times are the eager ones. "
     "To see its kernels and graph breaks, add --compile, or compile=True."
 )
+_SHARDED = (
+    "The model is sharded with FSDP, which swaps its parameters during the pass. The ops are right, but the counts of "
+    "parameters, the list of gradients and the memory by use are not. For those, record the model without FSDP."
+)
 
 
 def is_internal(file: str) -> bool:
@@ -177,6 +181,10 @@ class Watch:
             root = [model] if isinstance(model, nn.Module) else []
             if is_compiled(model, root + self._declarer.distinct):
                 self.session.note(_RAN_EAGERLY)
+        if (fsdp := sys.modules.get("torch.distributed.fsdp")) is not None and any(
+            isinstance(each, (fsdp.FSDPModule, fsdp.FullyShardedDataParallel)) for each in self._declarer.distinct
+        ):
+            self.session.note(_SHARDED)
         if self._lifetimes or self.backward:
             training.tell_gradients(self.session, self._declarer.modules[:1])
         self._connect(self.session.start)
