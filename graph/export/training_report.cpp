@@ -74,12 +74,16 @@ Section peakSection(const Graph& graph, const TrainingMemory& memory) {
 
 Section largestSection(const Graph& graph, const Findings& findings, const TrainingMemory& memory) {
     Section section{"The largest tensors at the peak"};
+    const bool hasSparse =
+        std::ranges::any_of(std::views::iota(std::size_t{0}, graph.typeCount()),
+                            [&](std::size_t type) { return graph.type(TypeId(type)).isSparse(); });
     for (const std::size_t index : memory.atPeak | std::views::take(mostTrainingNotes)) {
         const TrainingMemory::Block& block = memory.blocks[index];
         const bool isInside = !block.tensor || graph.tensor(block.tensor).origin == Origin::Alias;
         const std::string from = block.maker
                                      ? (isInside ? " from inside " : " from ") + stepText(graph, block.maker)
                                  : block.tensor ? " " + graph.name(block.tensor)
+                                 : hasSparse    ? " that no op read, or part of a sparse tensor"
                                                 : " that no op read";
         section.notes.push_back(
             {bytesText(static_cast<double>(block.bytes)),

@@ -20,6 +20,13 @@ void Measurer::measure(NodeId node, const at::Tensor& tensor, StorageId storage)
     }
 }
 
+void Measurer::lookForNan(NodeId op, const at::Tensor& written) {
+    if (measures_.statistics && !hasFoundNan_ && statisticsOf(written).value_or(Statistics()).nans > 0) {
+        hasFoundNan_ = true;
+        writer_.wroteNan(op);
+    }
+}
+
 void Measurer::noteArrival(NodeId node, const at::Tensor* tensor, StorageId storage) {
     awaited_.erase(storage);
     if (postponed_.erase(node) > 0 && tensor != nullptr) {

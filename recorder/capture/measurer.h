@@ -24,6 +24,9 @@ public:
     [[nodiscard]] bool isOn() const { return measures_.statistics || measures_.sketches; }
     void measure(NodeId node, const at::Tensor& tensor, StorageId storage);
 
+    /// For an operand that the op wrote to and did not return, which therefore has no new node.
+    void lookForNan(NodeId op, const at::Tensor& written);
+
     /// A collective has begun to fill it.
     void expect(StorageId storage) { awaited_.insert(storage); }
     /// An op has computed from this node. `tensor` is null if it no longer has the node's values.
@@ -32,6 +35,7 @@ public:
 private:
     FsrWriter& writer_;
     Measures measures_;
+    bool hasFoundNan_ = false; ///< In such an operand. Only the first matters.
     std::unordered_set<StorageId> awaited_;
     std::unordered_set<NodeId> postponed_;
 };

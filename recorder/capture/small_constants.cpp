@@ -31,6 +31,17 @@ bool masksScores(const Operator& op, const Operand& operand, const Operands& ope
            });
 }
 
+/// Whether the op only moves entries, or sets some of them, and an operand may have unfilled ones.
+bool carriesUnfilled(const OpMeaning& meaning, const Operands& operands) {
+    const bool setsSome = meaning.kind == OpKind::MaskedFill || meaning.category == Category::Lookup ||
+                          (meaning.category == Category::Other && meaning.inPlace);
+    return (setsSome || meaning.category == Category::Reshaping) &&
+           std::ranges::any_of(operands, [&](const Operand& operand) {
+               return operand.memory && operand.memory->lineage.unfilled && !operand.isShapeOnly &&
+                      (setsSome || !operand.isWritten);
+           });
+}
+
 } // namespace
 
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
@@ -68,7 +79,8 @@ Lineage SmallConstants::lineageOf(const Operator& op, const Operands& operands) 
     }
     lineage.quantized = op.schema.meaning.category == Category::Quantize ||
                         (lineage.quantized && op.schema.meaning.category == Category::Elementwise);
-    lineage.unfilled = op.schema.meaning.has(Trait::Allocates);
+    lineage.unfilled = op.schema.meaning.has(Trait::Allocates) || op.schema.meaning.kind == OpKind::Resize ||
+                       carriesUnfilled(op.schema.meaning, operands);
     return lineage;
 }
 

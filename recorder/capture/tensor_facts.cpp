@@ -24,12 +24,6 @@ Shape shapeOf(const c10::TensorImpl& tensor) {
     return shape;
 }
 
-Stored storedIn(std::initializer_list<at::Tensor> indices, const at::Tensor& values) {
-    Stored stored{static_cast<std::uint64_t>(values.numel()), values.nbytes()};
-    std::ranges::for_each(indices, [&](const at::Tensor& each) { stored.bytes += each.nbytes(); });
-    return stored;
-}
-
 Stored storedIn(const at::native::NestedTensorImpl& nested) {
     Stored stored;
     const at::Tensor& sizes = nested.get_nested_sizes();
@@ -49,11 +43,10 @@ Stored storedIn(const at::native::NestedTensorImpl& nested) {
 }
 
 std::optional<Stored> storedIn(const c10::TensorImpl& tensor, const c10::TensorImpl& inner) {
-    if (const auto* sparse = dynamic_cast<const at::SparseTensorImpl*>(&inner)) {
-        return storedIn({sparse->indices()}, sparse->values());
-    }
-    if (const auto* sparse = dynamic_cast<const at::SparseCsrTensorImpl*>(&inner)) {
-        return storedIn({sparse->compressed_indices(), sparse->plain_indices()}, sparse->values());
+    if (const std::vector<at::Tensor> parts = sparsePartsOf(inner); !parts.empty()) {
+        Stored stored{static_cast<std::uint64_t>(parts.back().numel())};
+        std::ranges::for_each(parts, [&](const at::Tensor& each) { stored.bytes += each.nbytes(); });
+        return stored;
     }
     if (const auto* nested = dynamic_cast<const at::native::NestedTensorImpl*>(&inner)) {
         return storedIn(*nested);
@@ -124,6 +117,16 @@ Footprint footprintOf(const c10::TensorImpl& tensor) {
             {tensor.strides().data(), tensor.strides().size()},
             tensor.storage_offset(),
             static_cast<std::int64_t>(tensor.itemsize())};
+}
+
+std::vector<at::Tensor> sparsePartsOf(const c10::TensorImpl& tensor) {
+    if (const auto* sparse = dynamic_cast<const at::SparseTensorImpl*>(&tensor)) {
+        return {sparse->indices(), sparse->values()};
+    }
+    if (const auto* sparse = dynamic_cast<const at::SparseCsrTensorImpl*>(&tensor)) {
+        return {sparse->compressed_indices(), sparse->plain_indices(), sparse->values()};
+    }
+    return {};
 }
 
 const c10::Storage* storageOf(const c10::TensorImpl& tensor) {

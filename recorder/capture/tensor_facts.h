@@ -4,7 +4,7 @@
 #include "graph/core/nodes.h"
 #include "recorder/capture/footprint.h"
 
-#include <c10/core/TensorImpl.h>
+#include <ATen/core/Tensor.h>
 
 namespace fusescope {
 
@@ -17,6 +17,8 @@ bool hasPlainStrides(const c10::TensorImpl& tensor);
 /// `inner` holds the data of a tensor that only wraps it.
 TensorType typeOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner = nullptr);
 Footprint footprintOf(const c10::TensorImpl& tensor);
+/// Its indices and then its values. None unless it is sparse.
+std::vector<at::Tensor> sparsePartsOf(const c10::TensorImpl& tensor);
 /// Null for sparse and opaque tensors.
 const c10::Storage* storageOf(const c10::TensorImpl& tensor);
 

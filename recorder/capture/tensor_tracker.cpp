@@ -32,6 +32,15 @@ void remember(Memory& memory, Memory::Occupant occupant) {
     memory.recent.push_back(std::move(occupant));
 }
 
+void noteFilling(Memory& memory, const at::Tensor& written, const Footprint& footprint) {
+    if (hasPlainStrides(implOf(written))) {
+        const std::uint64_t bytes = static_cast<std::uint64_t>(written.numel()) * written.itemsize();
+        const bool isNew = memory.writes.writersOf(footprint, 0).empty();
+        memory.filledBytes = isNew ? memory.filledBytes + bytes : std::max(memory.filledBytes, bytes);
+        memory.lineage.unfilled = memory.filledBytes < bytesHeldBy(memory.storage);
+    }
+}
+
 /// The operand that `memory` belongs to, preferring one that is written.
 const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& operands) {
     const Operand* source = nullptr;
@@ -103,15 +112,31 @@ std::map<std::string, at::Tensor> TensorTracker::parameters() const {
 }
 
 void TensorTracker::setUse(Memory& memory, Use use, NodeId saver) {
-    if (lifetimes_ != nullptr && memory.use == Use::Temporary) {
+    if (lifetimes_ != nullptr &&
+        (memory.use == Use::Temporary || (memory.use == Use::Saved && use == Use::Gradient))) {
         writer_.used(memory.id, memory.use = use, saver);
     }
 }
 
 void TensorTracker::setUse(const at::Tensor& tensor, Use use, NodeId saver) {
-    if (const std::shared_ptr<Memory> memory = lifetimes_ != nullptr ? memoryFor(tensor) : nullptr) {
-        setUse(*memory, use, saver);
+    if (lifetimes_ != nullptr) {
+        for (const std::shared_ptr<Memory>& memory : memoriesFor(tensor)) {
+            setUse(*memory, use, saver);
+        }
     }
+}
+
+c10::SmallVector<std::shared_ptr<Memory>, 3> TensorTracker::memoriesFor(const at::Tensor& tensor) {
+    if (std::shared_ptr<Memory> own = memoryFor(tensor)) {
+        return {std::move(own)};
+    }
+    c10::SmallVector<std::shared_ptr<Memory>, 3> all;
+    for (const at::Tensor& part : sparsePartsOf(implOf(innermost(tensor)))) {
+        if (std::shared_ptr<Memory> memory = memoryOf(part, true)) {
+            all.push_back(std::move(memory));
+        }
+    }
+    return all;
 }
 
 void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint64_t scratch) {
@@ -136,7 +161,8 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
     at::Tensor inner = mayWrap(tensor) ? innermost(tensor) : tensor;
-    Entry& entry = resolve(inner, layer, ifNew);
+    Entry& entry = resolve(inner, layer, ifNew,
+                           tensor.key_set().has(c10::DispatchKey::Python) && tensor.requires_grad());
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory,
                     layer};
     if (entry.memory && operand.version.writesSeen < entry.memory->writes.count()) {
@@ -201,7 +227,7 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
     const NodeId first =
         writer_.endOp(finished.op, finished.outcome, finished.duration, {tensors.data(), tensors.size()});
     if (measurer_.isOn()) {
-        followTransfers(finished, operands, made);
+        measureOperands(finished, operands, made);
     }
     for (std::size_t i = 0; i < made.size(); ++i) {
         track(made[i], NodeId(first.index() + i), tensors[i], finished);
@@ -212,8 +238,12 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
 void TensorTracker::track(Result& result, NodeId node, const Tensor& described, const Finished& finished) {
     const Operand* source = result.source;
     const bool rewritten = source != nullptr && source->isWritten;
-    if (!(source != nullptr ? result.memory->lineage : finished.lineage).unfilled) {
+    if (!finished.lineage.unfilled && !(result.isView() && result.memory->lineage.unfilled)) {
         measurer_.measure(node, *result.inner, described.storage);
+    }
+    if (source != nullptr && finished.restrides &&
+        finished.lineage.unfilled) { // `resize_` may have added room.
+        result.memory->lineage.unfilled = true;
     }
     Version version{node};
     if (source != nullptr) {
@@ -265,7 +295,8 @@ std::shared_ptr<Memory> TensorTracker::memoryOf(WeakStorage storage, bool predat
     return memory;
 }
 
-TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId layer, Origin ifNew) {
+TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId layer, Origin ifNew,
+                                             bool isTrained) {
     Entry& entry = entryOf(inner);
     const c10::StorageImpl* known = entry.memory ? entry.memory->storage._unsafe_get_target() : nullptr;
     if (entry.version.node && known == storageKey(inner)) { // `x.data = y` swaps the storage without an op.
@@ -281,6 +312,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
 
     Tensor tensor = describe(inner, entry.memory);
     tensor.origin = ifNew;
+    tensor.requiresGrad = tensor.requiresGrad || isTrained;
     std::vector<NodeId> sources;
     if (firstRead) {
         tensor.origin = entry.declared->origin;
@@ -376,6 +408,8 @@ void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, c
     if (entry.memory) {
         entry.memory->lineage.include({tensor.origin == Origin::Input, tensor.origin == Origin::Parameter});
         entry.memory->founders.push_back({footprintOf(implOf(inner)), tensor.type, entry.version});
+    } else if (lifetimes_ != nullptr) {
+        memoriesFor(inner); // The lives of its parts are followed from now on.
     }
 }
 
@@ -396,12 +430,17 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tenso
     }
 }
 
-void TensorTracker::followTransfers(const Finished& finished, const Operands& operands,
+void TensorTracker::measureOperands(const Finished& finished, const Operands& operands,
                                     c10::ArrayRef<Result> made) {
     const bool computes = !finished.communicates && finished.outcome == Outcome::Returned && !made.empty() &&
                           !std::ranges::all_of(made, &Result::isView);
     for (const Operand& operand : operands) {
-        if (operand.memory && computes) {
+        const auto isReturned = [&](const Result& result) { return result.inner->is_same(operand.tensor); };
+        if (operand.isWritten && !finished.communicates && !finished.lineage.unfilled &&
+            finished.outcome == Outcome::Returned && std::ranges::none_of(made, isReturned)) {
+            measurer_.lookForNan(finished.op, operand.tensor);
+        }
+        if (operand.memory && computes && !operand.isShapeOnly) {
             const bool isAsRead = !operand.isWritten && !operand.hasUnseenWrites();
             measurer_.noteArrival(operand.version.node, isAsRead ? &operand.tensor : nullptr,
                                   operand.memory->id);
@@ -458,16 +497,19 @@ void TensorTracker::logWrites(const Finished& finished, const Operands& operands
         }
         Memory& memory = *operand.memory;
         memory.lineage.include(finished.lineage);
-        memory.lineage.unfilled = false;
         if (finished.outcome != Outcome::Returned) {
             continue;
+        }
+        const Footprint footprint = footprintOf(implOf(operand.tensor));
+        if (memory.lineage.unfilled && !finished.lineage.unfilled) {
+            noteFilling(memory, operand.tensor, footprint);
         }
         const NodeId last = std::exchange(memory.lastWriter, op);
         if (memory.predatesPass && last < op && std::ranges::count(previous, last) == 0) {
             previous.push_back(last);
             writer_.addEdge({last, op, EdgeKind::Order});
         }
-        memory.writes.add(footprintOf(implOf(operand.tensor)), op);
+        memory.writes.add(footprint, op);
     }
 }
 

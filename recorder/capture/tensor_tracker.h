@@ -22,6 +22,8 @@ namespace fusescope {
 
 struct KeptPass;
 
+using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
 /// What a tensor's value is in the graph: a node, plus the writes that came after it.
 struct Version {
     NodeId node;
@@ -34,7 +36,7 @@ struct Lineage {
     bool fromInput = false;
     bool learned = false;   ///< From a parameter.
     bool quantized = false; ///< From a quantizer, by elementwise ops alone.
-    bool unfilled = false;  ///< Nothing, since `empty` made it.
+    bool unfilled = false;  ///< Some of it may hold nothing, since `empty` made it.
 
     void include(const Lineage& other) {
         fromInput = fromInput || other.fromInput;
@@ -66,6 +68,7 @@ struct Memory {
     c10::SmallVector<Occupant, 1> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
     WriteLog writes;
     NodeId lastWriter;
+    std::uint64_t filledBytes = 0; ///< While it is unfilled.
 
     // Only with lifetimes.
     Use use = Use::Temporary;
@@ -87,6 +90,7 @@ struct Operand {
     std::optional<Footprint> unseen; ///< Its bytes, if the memory has had writes that its node does not show.
     at::Tensor tensor;
     bool isWritten = false;
+    bool isShapeOnly = false; ///< The op does not look at its values.
 
     /// Whether any of those writes reaches it.
     [[nodiscard]] bool hasUnseenWrites() const {
@@ -117,7 +121,10 @@ public:
 
     /// Null for a tensor without a storage.
     std::shared_ptr<Memory> memoryFor(const at::Tensor& tensor) { return memoryOf(innermost(tensor), true); }
-    /// These three do nothing without lifetimes. A storage keeps the first use that it is given.
+    /// Its own or, for a sparse tensor, those of its indices and values.
+    c10::SmallVector<std::shared_ptr<Memory>, 3> memoriesFor(const at::Tensor& tensor);
+    /// These three do nothing without lifetimes. A storage keeps the first use that it is given, unless
+    /// a saved one becomes part of a gradient, as the indices of a sparse embedding do.
     void setUse(Memory& memory, Use use, NodeId saver = {});
     void setUse(const at::Tensor& tensor, Use use, NodeId saver = {});
     /// Call once the op has finished.
@@ -161,8 +168,6 @@ public:
     at::Tensor innermost(const at::Tensor& tensor);
 
 private:
-    using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
     /// One of the model's own tensors.
     struct Declared {
         std::string name;
@@ -196,7 +201,8 @@ private:
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
     std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
-    Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew);
+    /// `isTrained` is for a subclass that requires a gradient, which the tensor inside it does not show.
+    Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew, bool isTrained = false);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
@@ -204,7 +210,7 @@ private:
     void linkWriters(NodeId op, const Operands& operands);
     void logWrites(const Finished& finished, const Operands& operands);
     void noteSource(NodeId node, const at::Tensor& inner, const Tensor& tensor);
-    void followTransfers(const Finished& finished, const Operands& operands, c10::ArrayRef<Result> made);
+    void measureOperands(const Finished& finished, const Operands& operands, c10::ArrayRef<Result> made);
 
     FsrWriter& writer_;
     Host& host_;

@@ -1,0 +1,126 @@
+"""The first NaN is a real one, and where its maker is in doubt the report says so."""
+
+import pytest
+import torch
+from support import Body, Graph
+from torch import nn
+from torch.nn import functional as F
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = torch.tensor([[0.0, 1], [2, 3]])
+
+
+def sentence(recording):
+    return "".join(line for line in recording.table().splitlines() if "first NaN" in line)
+
+
+@pytest.fixture
+def empty_is_nan():
+    torch.use_deterministic_algorithms(True)
+    assert torch.empty(1).isnan().all()
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def by_masks(x):
+    out, mask = torch.empty_like(x), x > 1
+    out[mask] = x[mask]
+    out[~mask] = x[~mask]
+    return out
+
+
+def by_rows(x):
+    out = torch.empty_like(x)
+    out[0] = x[0]
+    out[1] = x[1]
+    return out.view(-1)
+
+
+FILLINGS = {
+    "masks": by_masks,
+    "rows": by_rows,
+    "index_copy": lambda x: torch.empty_like(x).index_copy_(0, torch.tensor([0]), x[:1])[0],
+    "masked_fill": lambda x: torch.empty_like(x).masked_fill_(x > 1, 1).masked_fill_(x <= 1, 2),
+    "scatter": lambda x: torch.empty_like(x).scatter(0, torch.zeros(1, 2).long(), x)[0],
+    "diagonal": lambda x: torch.empty_like(x).fill_diagonal_(1).diagonal(),
+    "moved": lambda x: F.pad(torch.cat([torch.empty_like(x).double().repeat(2, 1), x]), (1, 1)).copy_(x[0, 0]),
+    "grown": lambda x: x.clone().resize_(9).view(3, 3)[0],
+}
+
+
+@pytest.mark.parametrize("fill", FILLINGS.values(), ids=FILLINGS)
+def test_memory_that_is_not_filled_yet_has_no_statistics(fill, empty_is_nan):
+    graph = Graph.of(fusescope.record(lambda x: fill(x) * 2, X, stats=True))
+    assert graph.data["first_nan"] is None
+    assert [node["id"] for node in graph.nodes if (node.get("stats") or {}).get("nan")] == []
+    assert graph.nodes[graph.outputs[0]]["stats"]["max"] == (fill(X) * 2).max()
+
+
+def test_a_buffer_is_measured_once_every_row_is_written():
+    graph = Graph.of(fusescope.record(by_rows, X, stats=True))
+    assert graph.nodes[graph.outputs[0]]["stats"]["mean"] == X.mean()
+
+
+def test_what_a_held_buffer_had_before_it_was_overwritten_does_not_count():
+    def held(body):
+        return sentence(fusescope.record(Body(body, buffer=torch.full((2, 2), torch.nan)), X, stats=True))
+
+    assert held(lambda m, x: torch.mul(x, 2, out=m.buffer)) == ""
+    assert held(lambda m, x: m.buffer[0].copy_(x[0])) == ""
+    assert "in the held 'buffer'" in held(lambda m, x: torch.mul(m.buffer, x, out=m.buffer))
+    assert "in the held 'buffer'" in held(lambda m, x: m.buffer[0].add_(x[0]))
+
+
+def through_numpy(x):
+    (y := x + 1).numpy()[0, 0] = float("nan")
+    return y.sin()
+
+
+@pytest.mark.parametrize(
+    ("body", "doubt"),
+    [
+        (lambda x: (x.cfloat() / x).abs(), "Or it came from div"),
+        (lambda x: (-x).to_sparse().sqrt().to_dense(), "Or it came from sqrt"),
+        (lambda x: torch.empty_like(x).masked_fill_(x > 1, 1).sin(), "Or it came from masked_fill_"),
+        (through_numpy, "Or code outside torch wrote it"),
+    ],
+)
+def test_a_nan_that_may_be_older_than_its_op_says_so(body, doubt, empty_is_nan):
+    assert doubt in sentence(fusescope.record(body, X, stats=True))
+
+
+def test_a_nan_from_measured_operands_is_not_in_doubt():
+    said = sentence(fusescope.record(lambda x: x.view(-1) / x.flatten(), X, stats=True))
+    assert ("made by div" in said, "Or " in said) == (True, False)
+    said = sentence(fusescope.record(lambda x: torch.mul((x + 1) / 0, x, out=torch.empty_like(x)), X, stats=True))
+    assert said.endswith("given 4 infinite values, and values from 0 to 3.")
+
+
+@pytest.mark.parametrize(
+    ("options", "maker"),
+    [({"foreach": False}, "addcdiv_"), ({"foreach": True}, "_foreach_addcdiv_"), ({"fused": True}, "_fused_adamw_")],
+)
+def test_an_optimizer_that_divides_zero_by_zero_is_named(options, maker):
+    model = nn.Linear(2, 2, bias=False)
+    optimizer = torch.optim.AdamW(model.parameters(), eps=0, **options)
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        model(X[:1]).sum().backward()
+        optimizer.step()
+        model(X)
+    assert model.weight.isnan().any()
+    assert f"made by {maker} " in sentence(recorder.recording)
+
+
+@pytest.mark.parametrize("harmless", [torch.linalg.vector_norm, torch.sinc, lambda b: F.normalize(b, dim=0)])
+def test_a_nan_that_torchs_own_formula_masks_is_passed_over(harmless):
+    def record(body):
+        model = Body(body, a=nn.Parameter(torch.ones(2, 2)), b=nn.Parameter(torch.zeros(2)))
+        recording = fusescope.record(model, X, backward=True, stats=True)
+        model(X).backward()
+        assert model.b.grad.isfinite().all()
+        return sentence(recording)
+
+    assert record(lambda m, x: (m.a * x).sum() + harmless(m.b).sum()) == ""
+    assert "the backward of mul" in record(lambda m, x: (m.a * x).sqrt().sum() + harmless(m.b).sum())
