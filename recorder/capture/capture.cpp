@@ -292,6 +292,12 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     const Origin ifNew = state.onlyWatches && !state.layers.insideCall() ? Origin::Input : Origin::Held;
     state.ops.begin(pending, *op, inputs, site, ifNew, outer);
     state.clock.begin(pending.node, inputs);
+    if (state.step && op->schema.meaning.category == Category::Communication) {
+        state.step->noteCollective([self = shared_from_this()] {
+            const Lock again(*self->host_);
+            self->state_->step->measureGradientsAgain();
+        });
+    }
     return true;
 }
 

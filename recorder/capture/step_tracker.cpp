@@ -5,6 +5,7 @@
 #include <ATen/SequenceNumber.h>
 #include <ATen/functorch/BatchedTensorImpl.h> // It does not compile after the old vmap's, which comes next.
 #include <c10/util/hash.h>
+#include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/graph_task.h>
 
@@ -65,6 +66,30 @@ void StepTracker::leave(const Scope& left) {
         }
         norms_[tensors_.innermost(left.leaf).unsafeGetTensorImpl()] =
             measures_ ? normOf(gradient).value_or(-1) : -1;
+        if (measures_) {
+            leaves_.try_emplace(left.leaf.unsafeGetTensorImpl(), left.leaf.getIntrusivePtr());
+        }
+    }
+}
+
+void StepTracker::noteCollective(std::function<void()> measureAgain) {
+    const int pass = torch::autograd::get_current_graph_task_id();
+    if (measures_ && pass >= 0 && std::exchange(reducingPass_, pass) != pass) {
+        // The second callback comes after all that are queued during the pass, DDP's among them.
+        torch::autograd::Engine::get_default_engine().queue_callback([last = std::move(measureAgain)] {
+            torch::autograd::Engine::get_default_engine().queue_callback(last);
+        });
+    }
+}
+
+/// A leaf that has no gradient any more, as under FSDP, was reduced into another.
+void StepTracker::measureGradientsAgain() {
+    for (const auto& [key, weak] : Leaves(leaves_)) { // Python may run, and other threads with it.
+        if (const at::Tensor leaf(weak.lock()); leaf.defined()) {
+            const double norm =
+                leaf.grad().defined() ? normOf(tensors_.innermost(leaf.grad())).value_or(-1) : -1;
+            norms_[tensors_.innermost(leaf).unsafeGetTensorImpl()] = norm;
+        }
     }
 }
 
@@ -138,6 +163,17 @@ Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
     return last_ = op.phase == Phase::Recompute && within->lastRepeated ? last_ : within->tie;
 }
 
+/// What a backward op reads of the forward pass was saved. The graph shows that, but not for the parts of a
+/// sparse tensor.
+void StepTracker::noteSavedParts(const at::Tensor& sparse, NodeId saver) {
+    for (const std::shared_ptr<Memory>& part : tensors_.memoriesFor(sparse)) {
+        const NodeId made = part->founders.empty() ? part->hiddenMaker : part->founders.front().version.node;
+        if (made ? made <= saver : part->predatesPass) {
+            tensors_.setUse(*part, Use::Saved, saver);
+        }
+    }
+}
+
 void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, const Operands& operands,
                           c10::ArrayRef<at::Tensor> results) {
     auto& makers = makers_[at::RecordFunction::currentThreadId()];
@@ -153,8 +189,11 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
             (std::exchange(memory->isTieSpent, false) || !memory->tie.op)) {
             memory->tie = tie;
         }
+        if (memory == nullptr && phase == Phase::Backward && tie.op && !operand.isShapeOnly) {
+            noteSavedParts(operand.tensor, tie.op);
+        }
         if (phase == Phase::Optimizer && isStepping_) {
-            seenInStep_.push_back(operand.memory);
+            std::ranges::copy(tensors_.memoriesFor(operand.tensor), std::back_inserter(seenInStep_));
         }
     }
     Forward* own = phase == Phase::Forward ? &bySignature_[signature].emplace_back(tie) : nullptr;

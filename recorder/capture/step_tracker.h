@@ -28,6 +28,10 @@ public:
     void enter(Scope& entered);
     void leave(const Scope& left);
     void setStepping(bool isStepping);
+    /// A collective in a backward pass may change gradients that have been measured. So `measureAgain` is
+    /// called at the end of that pass, and should take the lock and call measureGradientsAgain().
+    void noteCollective(std::function<void()> measureAgain);
+    void measureGradientsAgain();
 
     /// As far as that can be told before its operands are known.
     [[nodiscard]] Phase phaseNow(bool isInsideCall) const;
@@ -41,12 +45,15 @@ public:
     void finish();
 
 private:
+    using Leaves = std::unordered_map<const c10::TensorImpl*, WeakTensor>;
+
     struct Forward {
         Tie tie;
         c10::SmallVector<StorageId, 1> results;
     };
 
     [[nodiscard]] const Forward* repeatedBy(std::size_t signature, const Scope& within) const;
+    void noteSavedParts(const at::Tensor& sparse, NodeId saver);
     [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
 
     FsrWriter& writer_;
@@ -62,6 +69,8 @@ private:
         had_; ///< Leaves, with their gradients.
     std::vector<std::weak_ptr<Memory>> seenInStep_;
     Tie last_;
+    Leaves leaves_; ///< Those whose gradients were measured.
+    int reducingPass_ = -1;
 };
 
 } // namespace fusescope

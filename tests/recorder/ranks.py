@@ -7,6 +7,7 @@ import torch
 from torch import distributed, nn
 from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -57,6 +58,29 @@ def gathered(x):
 fusescope.record(late, torch.full((4,), distributed.get_rank() + 1.0), stats=True).save("late{rank}.fsr")
 broken = torch.full((4,), torch.nan if distributed.get_rank() else 1.0)
 fusescope.record(lambda y: summed(y.clone()).view(2, 2).div_(2), broken, stats=True).save("nan{rank}.fsr")
+
+
+def early(x):
+    time.sleep(0.2 * distributed.get_rank())
+    work = distributed.all_reduce(y := x.clone(), async_op=True)
+    zeros = torch.zeros_like(y) + y.new_zeros(1) + torch.zeros(1).double().type_as(y)
+    work.wait()
+    return y + zeros
+
+
+fusescope.record(early, torch.full((4,), distributed.get_rank() + 1.0), stats=True).save("early{rank}.fsr")
+
+for shares in (False, True):
+    linear = nn.parallel.DistributedDataParallel(nn.Linear(8, 2, bias=False), gradient_as_bucket_view=shares)
+    for _ in range(3):
+        linear.zero_grad()
+        with fusescope.Recorder(linear, backward=True, stats=True) as recorder:
+            linear(torch.full((1, 8), distributed.get_rank() + 1.0)).sum().backward()
+            linear.zero_grad()
+    recorder.recording.save(f"mean{shares}{{rank}}.fsr")
+
+fully_shard(sharded_model := nn.Linear(8, 8), mesh=mesh)
+fusescope.record(sharded_model, x).save("fsdp{rank}.fsr")
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
 # then, the process aborts, with or without fusescope. So leave without shutting it down.
 distributed.barrier()

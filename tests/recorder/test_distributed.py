@@ -66,6 +66,26 @@ def test_another_ranks_nan_is_not_laid_to_the_next_op_alone(folder):
     assert "Or it came" not in run("summary", folder / "nan1.fsr").stdout
 
 
+def test_asking_for_a_results_shape_is_no_wait(folder):
+    graph = Graph.export(folder / "early0.fsr")
+    assert graph.nodes[graph.after[graph.op("c10d::allreduce_")["id"]][0]["to"]]["stats"]["max"] == 1 + 2
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_a_gradients_norm_is_that_of_the_mean_over_the_ranks(folder, shares):
+    [gradient] = Graph.export(folder / f"mean{shares}0.fsr").data["gradients"]
+    assert gradient["norm"] == (1 + 2) / 2 * 16**0.5
+
+
+def test_a_sharded_parameter_that_is_trained_is_not_frozen(folder):
+    assert "frozen" not in run("summary", folder / "parallel0.fsr").stdout
+
+
+def test_fsdp_is_warned_of(folder):
+    assert "sharded with FSDP" in Graph.export(folder / "fsdp0.fsr").stderr
+    assert "FSDP" not in Graph.export(folder / "ddp0.fsr").stderr
+
+
 def test_two_ranks_of_one_program_do_not_differ(folder):
     assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout
 

@@ -10,7 +10,8 @@ import reference
 import torch
 import torchvision
 import transformers
-from support import CASES, Graph
+from support import CASES, Body, Graph
+from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import fusescope
@@ -131,3 +132,41 @@ def test_a_step_is_what_pytorch_ran(name):
     # The counter skips the CPU's fused attention, and counts a grouped convolution's weight gradient for each group.
     if not any(op["category"] == "attention" or op["arguments"].get("groups", 1) > 1 for op in graph.ops):
         assert sum(op["flops"] or 0 for op in graph.ops) == reference.flops(fresh(), args, kwargs)
+
+
+def held_by(sparse):
+    parts = (
+        (sparse._indices(), sparse._values())
+        if sparse.is_sparse
+        else (sparse.crow_indices(), sparse.col_indices(), sparse.values())
+    )
+    return sum(part.untyped_storage().nbytes() for part in parts)
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
+def test_a_sparse_tensor_counts_as_its_indices_and_values(convert):
+    dense, weight = torch.ones(50, 50), nn.Parameter(torch.ones(50, 2))
+    made = Body(lambda m, x: torch.sparse.mm(convert(x), m.weight), weight=weight)
+    assert memory_of(made, (dense,))["saved_bytes"] == held_by(convert(dense))
+    held = Body(lambda m: torch.sparse.mm(m.graph, m.weight), weight=weight)
+    held.register_buffer("graph", convert(dense))
+    assert memory_of(held, ())["by_use"]["parameters"] == held_by(held.graph) + weight.nbytes
+
+
+def test_sparse_gradients_and_their_momentum_have_their_uses():
+    model = Body(lambda m, ids: m.table(ids), table=nn.Embedding(1000, 16, sparse=True))
+    optimizer = torch.optim.SGD(model.parameters(), momentum=0.9)
+    with fusescope.Recorder(model, backward=True) as recorder:
+        (model(torch.arange(50)) * 2).sum().backward()
+        optimizer.step()
+        torch.ones(100_000).sum()
+    found = recorder.recording.summary()["memory"]["by_use"]
+    assert found["gradients"] == held_by(model.table.weight.grad)
+    assert found["optimizer_state"] == held_by(optimizer.state[model.table.weight]["momentum_buffer"])
+
+
+def test_packed_weights_are_said_to_be_left_out():
+    body = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)))
+    model, x = nn.Sequential(body, nn.Linear(4, 1)), torch.ones(2, 4)
+    with pytest.warns(UserWarning, match="leaves out packed weights"):
+        fusescope.record(model, x, backward=True).summary()
