@@ -54,6 +54,8 @@ std::set<NodeId> maskedInFormula(const Graph& graph, NodeId first) {
             for (const NodeId result : graph.results(reader)) {
                 if (holdsNan(graph, result) || isUnmeasured(graph, result)) {
                     trail.insert(result);
+                } else if (!graph.is(reader, OpKind::MaskedFill) && !graph.is(reader, OpKind::Where)) {
+                    return {}; // Such as a hook that asks `isnan`.
                 }
             }
         }
@@ -80,11 +82,11 @@ bool isOnlyOverwritten(const Graph& graph, NodeId held) {
                 return false;
             }
         }
-        if (graph.isOutput(tensor)) {
-            return false;
-        }
     }
-    return true;
+    return std::ranges::none_of(graph.info().outputs, [&](const Terminal& output) {
+        return graph.tensor(output.tensor).storage == graph.tensor(held).storage &&
+               holdsNan(graph, output.tensor);
+    });
 }
 
 /// An op whose result, or a tensor from outside, that was not measured and reaches this op through views and
