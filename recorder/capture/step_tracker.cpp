@@ -84,6 +84,14 @@ void StepTracker::noteCollective(std::function<void()> measureAgain) {
 
 /// A leaf that has no gradient any more, as under FSDP, was reduced into another.
 void StepTracker::measureGradientsAgain() {
+    for (const auto& [name, parameter] :
+         tensors_.parameters()) { // One that only other ranks used is given a gradient too.
+        const bool hasGradient = parameter.is_leaf() && parameter.grad().defined();
+        const std::shared_ptr<Memory> memory = hasGradient ? tensors_.memoryFor(parameter.grad()) : nullptr;
+        if (memory && memory->writes.count() > 0) {
+            leaves_.try_emplace(parameter.unsafeGetTensorImpl(), parameter.getIntrusivePtr());
+        }
+    }
     for (const auto& [key, weak] : Leaves(leaves_)) { // Python may run, and other threads with it.
         if (const at::Tensor leaf(weak.lock()); leaf.defined()) {
             const double norm =

@@ -79,6 +79,19 @@ for shares in (False, True):
             linear.zero_grad()
     recorder.recording.save(f"mean{shares}{{rank}}.fsr")
 
+
+class Either(nn.ModuleList):
+    def forward(self, x):
+        return self[distributed.get_rank()](x)
+
+
+either = nn.parallel.DistributedDataParallel(
+    Either(nn.Linear(8, 2, bias=False) for _ in range(2)), find_unused_parameters=True
+)
+with fusescope.Recorder(either, backward=True, stats=True) as recorder:
+    either(torch.ones(1, 8)).sum().backward()
+recorder.recording.save("either{rank}.fsr")
+
 fully_shard(sharded_model := nn.Linear(8, 8), mesh=mesh)
 fusescope.record(sharded_model, x).save("fsdp{rank}.fsr")
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by

@@ -77,6 +77,10 @@ def test_a_gradients_norm_is_that_of_the_mean_over_the_ranks(folder, shares):
     assert gradient["norm"] == (1 + 2) / 2 * 16**0.5
 
 
+def test_a_parameter_that_only_the_other_rank_used_has_its_gradient(folder):
+    assert [each["norm"] for each in Graph.export(folder / "either0.fsr").data["gradients"]] == [16**0.5 / 2] * 2
+
+
 def test_a_sharded_parameter_that_is_trained_is_not_frozen(folder):
     assert "frozen" not in run("summary", folder / "parallel0.fsr").stdout
 
