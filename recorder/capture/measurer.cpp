@@ -34,4 +34,10 @@ void Measurer::noteArrival(NodeId node, const at::Tensor* tensor, StorageId stor
     }
 }
 
+void Measurer::noteOutput(NodeId node, const at::Tensor& tensor, StorageId storage) {
+    if (postponed_.erase(node) > 0) {
+        measure(node, tensor, storage);
+    }
+}
+
 } // namespace fusescope

@@ -15,8 +15,9 @@ struct Measures {
     bool sketches = false;
 };
 
-/// A collective returns before its result has arrived, and waiting for that is no op. But an op that computes
-/// from the result has waited. So the result and its views are measured after such an op, or never.
+/// A collective returns before its result has arrived, and waiting for that is no op. Nor is it known when
+/// writes by an index have filled what `empty` made. But an op that computes from such a tensor shows that
+/// its values are there. So it is measured after such an op, or never.
 class Measurer {
 public:
     Measurer(FsrWriter& writer, Measures measures) : writer_(writer), measures_(measures) {}
@@ -27,6 +28,13 @@ public:
     /// For an operand that the op wrote to and did not return, which therefore has no new node.
     void lookForNan(NodeId op, const at::Tensor& written);
 
+    void postpone(NodeId node) {
+        if (isOn()) {
+            postponed_.insert(node);
+        }
+    }
+    /// What a model returns is filled, though it may not have arrived.
+    void noteOutput(NodeId node, const at::Tensor& tensor, StorageId storage);
     /// A collective has begun to fill it.
     void expect(StorageId storage) { awaited_.insert(storage); }
     /// An op has computed from this node. `tensor` is null if it no longer has the node's values.

@@ -186,7 +186,8 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
                                            duration,
                                            restrides,
                                            SmallConstants::lineageOf(*pending.op, pending.operands),
-                                           pending.op->schema.meaning.category == Category::Communication};
+                                           pending.op->schema.meaning.category == Category::Communication,
+                                           pending.op->schema.meaning.has(Trait::Allocates)};
     const NodeId first = tensors_.finish(finished, pending.operands, results);
     if (!pending.collectives.empty()) {
         for (std::size_t result = first.index(); result < writer_.nodeCount(); ++result) {

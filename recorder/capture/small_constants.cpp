@@ -35,11 +35,15 @@ bool masksScores(const Operator& op, const Operand& operand, const Operands& ope
 bool carriesUnfilled(const OpMeaning& meaning, const Operands& operands) {
     const bool setsSome = meaning.kind == OpKind::MaskedFill || meaning.category == Category::Lookup ||
                           (meaning.category == Category::Other && meaning.inPlace);
+    const auto bringsUnfilled = [&](const Operand& operand) {
+        if (!operand.memory || !operand.memory->lineage.unfilled || operand.isShapeOnly) {
+            return false;
+        }
+        const bool isIndex = &operand != operands.begin() && !operand.tensor.is_floating_point();
+        return !isIndex && operand.tensor.numel() > 0 && (setsSome || !operand.isWritten);
+    };
     return (setsSome || meaning.category == Category::Reshaping) &&
-           std::ranges::any_of(operands, [&](const Operand& operand) {
-               return operand.memory && operand.memory->lineage.unfilled && !operand.isShapeOnly &&
-                      (setsSome || !operand.isWritten);
-           });
+           std::ranges::any_of(operands, bringsUnfilled);
 }
 
 } // namespace

@@ -175,6 +175,8 @@ Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew
 NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
     const Operand operand = read(tensor, layer, ifNew);
     if (!operand.hasUnseenWrites()) {
+        measurer_.noteOutput(operand.version.node, operand.tensor,
+                             operand.memory ? operand.memory->id : StorageId());
         return operand.version.node;
     }
     Tensor settled = describe(tensor, operand.memory);
@@ -240,6 +242,8 @@ void TensorTracker::track(Result& result, NodeId node, const Tensor& described, 
     const bool rewritten = source != nullptr && source->isWritten;
     if (!finished.lineage.unfilled && !(result.isView() && result.memory->lineage.unfilled)) {
         measurer_.measure(node, *result.inner, described.storage);
+    } else if (!finished.allocates) {
+        measurer_.postpone(node);
     }
     if (source != nullptr && finished.restrides &&
         finished.lineage.unfilled) { // `resize_` may have added room.
@@ -432,7 +436,8 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tenso
 
 void TensorTracker::measureOperands(const Finished& finished, const Operands& operands,
                                     c10::ArrayRef<Result> made) {
-    const bool computes = !finished.communicates && finished.outcome == Outcome::Returned && !made.empty() &&
+    const bool computes = !finished.communicates && !finished.lineage.unfilled &&
+                          finished.outcome == Outcome::Returned && !made.empty() &&
                           !std::ranges::all_of(made, &Result::isView);
     for (const Operand& operand : operands) {
         const auto isReturned = [&](const Result& result) { return result.inner->is_same(operand.tensor); };

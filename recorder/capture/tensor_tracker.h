@@ -153,6 +153,7 @@ public:
         bool restrides = false;
         Lineage lineage;
         bool communicates = false;
+        bool allocates = false;
     };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
     /// Returns the first node of its results, which have consecutive ids.

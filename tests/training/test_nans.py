@@ -58,6 +58,39 @@ def test_memory_that_is_not_filled_yet_has_no_statistics(fill, empty_is_nan):
     assert graph.nodes[graph.outputs[0]]["stats"]["max"] == (fill(X) * 2).max()
 
 
+def summed_by_index(x):
+    out = torch.empty_like(x).index_copy_(0, torch.tensor([0, 1]), (x + 1) / 0)
+    return out.index_add_(0, torch.tensor([0, 1]), (x + 1) / -0.0)
+
+
+@pytest.mark.parametrize("then", [lambda y: y, torch.sin])
+@pytest.mark.parametrize(
+    ("body", "maker"),
+    [
+        (summed_by_index, "index_add_"),
+        (lambda x: torch.cat([torch.empty(0, 2), x]).masked_fill(x == 0, torch.nan), "masked_fill"),
+    ],
+)
+def test_a_real_nan_in_what_empty_made_is_found(body, maker, then):
+    assert f"made by {maker} " in sentence(fusescope.record(lambda x: then(body(x)), X, stats=True))
+
+
+def test_what_is_looked_up_by_an_inverted_permutation_is_measured():
+    def body(x):
+        order = torch.tensor([1, 0])
+        return x.index_select(0, torch.empty_like(order).scatter_(0, order, torch.arange(2))).flip(0).t()
+
+    graph = Graph.of(fusescope.record(body, X, stats=True))
+    assert graph.nodes[graph.after[graph.op("index_select")["id"]][0]["to"]]["stats"]["max"] == 3
+
+
+def test_a_nan_gradient_that_a_hook_asks_about_is_still_found():
+    model = Body(lambda m, x: m.p.sqrt() * x, p=nn.Parameter(X.clone()))
+    answers = []
+    model.p.register_post_accumulate_grad_hook(lambda p: answers.append(p.grad.isnan()))
+    assert "the backward of sqrt" in sentence(fusescope.record(model, X, backward=True, stats=True))
+
+
 def test_a_buffer_is_measured_once_every_row_is_written():
     graph = Graph.of(fusescope.record(by_rows, X, stats=True))
     assert graph.nodes[graph.outputs[0]]["stats"]["mean"] == X.mean()
@@ -71,6 +104,7 @@ def test_what_a_held_buffer_had_before_it_was_overwritten_does_not_count():
     assert held(lambda m, x: m.buffer[0].copy_(x[0])) == ""
     assert "in the held 'buffer'" in held(lambda m, x: torch.mul(m.buffer, x, out=m.buffer))
     assert "in the held 'buffer'" in held(lambda m, x: m.buffer[0].add_(x[0]))
+    assert "in the held 'buffer'" in held(lambda m, x: (m.buffer[0].copy_(x[0]), m.buffer))
 
 
 def through_numpy(x):
@@ -83,7 +117,7 @@ def through_numpy(x):
     [
         (lambda x: (x.cfloat() / x).abs(), "Or it came from div"),
         (lambda x: (-x).to_sparse().sqrt().to_dense(), "Or it came from sqrt"),
-        (lambda x: torch.empty_like(x).masked_fill_(x > 1, 1).sin(), "Or it came from masked_fill_"),
+        (lambda x: torch.empty_like(x).masked_fill_(x > 1, 1).sin(), "Or it came from empty_like"),
         (through_numpy, "Or code outside torch wrote it"),
     ],
 )
