@@ -185,7 +185,7 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
                                            outcome,
                                            duration,
                                            restrides,
-                                           SmallConstants::lineageOf(*pending.op, pending.operands),
+                                           lineageOf(pending.op->schema.meaning, pending.operands),
                                            pending.op->schema.meaning.category == Category::Communication,
                                            pending.op->schema.meaning.has(Trait::Allocates)};
     const NodeId first = tensors_.finish(finished, pending.operands, results);

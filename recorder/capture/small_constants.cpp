@@ -31,21 +31,6 @@ bool masksScores(const Operator& op, const Operand& operand, const Operands& ope
            });
 }
 
-/// Whether the op only moves entries, or sets some of them, and an operand may have unfilled ones.
-bool carriesUnfilled(const OpMeaning& meaning, const Operands& operands) {
-    const bool setsSome = meaning.kind == OpKind::MaskedFill || meaning.category == Category::Lookup ||
-                          (meaning.category == Category::Other && meaning.inPlace);
-    const auto bringsUnfilled = [&](const Operand& operand) {
-        if (!operand.memory || !operand.memory->lineage.unfilled || operand.isShapeOnly) {
-            return false;
-        }
-        const bool isIndex = &operand != operands.begin() && !operand.tensor.is_floating_point();
-        return !isIndex && operand.tensor.numel() > 0 && (setsSome || !operand.isWritten);
-    };
-    return (setsSome || meaning.category == Category::Reshaping) &&
-           std::ranges::any_of(operands, bringsUnfilled);
-}
-
 } // namespace
 
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
@@ -74,18 +59,6 @@ void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
             }
         }
     }
-}
-
-Lineage SmallConstants::lineageOf(const Operator& op, const Operands& operands) {
-    Lineage lineage;
-    for (const Operand& operand : operands) {
-        lineage.include(operand.memory ? operand.memory->lineage : Lineage{.fromInput = true});
-    }
-    lineage.quantized = op.schema.meaning.category == Category::Quantize ||
-                        (lineage.quantized && op.schema.meaning.category == Category::Elementwise);
-    lineage.unfilled = op.schema.meaning.has(Trait::Allocates) || op.schema.meaning.kind == OpKind::Resize ||
-                       carriesUnfilled(op.schema.meaning, operands);
-    return lineage;
 }
 
 } // namespace fusescope

@@ -18,9 +18,6 @@ public:
     /// Call once the op has run.
     void keepFor(const Operator& op, const Operands& operands);
 
-    /// Where the values of an op's results come from.
-    static Lineage lineageOf(const Operator& op, const Operands& operands);
-
 private:
     FsrWriter& writer_;
     std::unordered_set<NodeId> kept_;

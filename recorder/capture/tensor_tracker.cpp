@@ -24,23 +24,6 @@ bool mayWrap(const at::Tensor& tensor) {
     return isFunctorchWrapper(tensor) || tensor.key_set().has(c10::DispatchKey::Python);
 }
 
-void remember(Memory& memory, Memory::Occupant occupant) {
-    constexpr std::size_t mostRecent = 8;
-    if (memory.recent.size() == mostRecent) {
-        memory.recent.erase(memory.recent.begin());
-    }
-    memory.recent.push_back(std::move(occupant));
-}
-
-void noteFilling(Memory& memory, const at::Tensor& written, const Footprint& footprint) {
-    if (hasPlainStrides(implOf(written))) {
-        const std::uint64_t bytes = static_cast<std::uint64_t>(written.numel()) * written.itemsize();
-        const bool isNew = memory.writes.writersOf(footprint, 0).empty();
-        memory.filledBytes = isNew ? memory.filledBytes + bytes : std::max(memory.filledBytes, bytes);
-        memory.lineage.unfilled = memory.filledBytes < bytesHeldBy(memory.storage);
-    }
-}
-
 /// The operand that `memory` belongs to, preferring one that is written.
 const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& operands) {
     const Operand* source = nullptr;
@@ -271,7 +254,7 @@ void TensorTracker::track(Result& result, NodeId node, const Tensor& described, 
         entry.memory->lineage = finished.lineage;
         entry.memory->founders.push_back(std::move(occupant));
     } else {
-        remember(*entry.memory, std::move(occupant));
+        entry.memory->remember(std::move(occupant));
     }
 }
 
@@ -507,7 +490,7 @@ void TensorTracker::logWrites(const Finished& finished, const Operands& operands
         }
         const Footprint footprint = footprintOf(implOf(operand.tensor));
         if (memory.lineage.unfilled && !finished.lineage.unfilled) {
-            noteFilling(memory, operand.tensor, footprint);
+            memory.noteFilling(operand.tensor, footprint);
         }
         const NodeId last = std::exchange(memory.lastWriter, op);
         if (memory.predatesPass && last < op && std::ranges::count(previous, last) == 0) {

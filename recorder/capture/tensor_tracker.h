@@ -2,13 +2,11 @@
 #pragma once
 
 #include "graph/core/fsr_writer.h"
-#include "recorder/capture/footprint.h"
 #include "recorder/capture/host.h"
-#include "recorder/capture/lifetime_tracker.h"
 #include "recorder/capture/measurer.h"
+#include "recorder/capture/memory.h"
 #include "recorder/capture/type_cache.h"
 #include "recorder/capture/weak_table.h"
-#include "recorder/capture/write_log.h"
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
@@ -23,82 +21,6 @@ namespace fusescope {
 struct KeptPass;
 
 using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
-/// What a tensor's value is in the graph: a node, plus the writes that came after it.
-struct Version {
-    NodeId node;
-    std::uint32_t writesSeen = 0; ///< The node accounts for this many of its storage's first writes.
-    ModuleId owner;               ///< Set for a module's own tensors, and for views of them.
-};
-
-/// What has flowed into a storage.
-struct Lineage {
-    bool fromInput = false;
-    bool learned = false;   ///< From a parameter.
-    bool quantized = false; ///< From a quantizer, by elementwise ops alone.
-    bool unfilled = false;  ///< Some of it may hold nothing, since `empty` made it.
-
-    void include(const Lineage& other) {
-        fromInput = fromInput || other.fromInput;
-        learned = learned || other.learned;
-        quantized = quantized || other.quantized;
-    }
-};
-
-/// A forward op, with what the backward ops that belong to it take from it.
-struct Tie {
-    NodeId op;
-    NodeId layer;
-    SiteId site;
-};
-
-/// The history of one storage.
-struct Memory {
-    struct Occupant {
-        Footprint footprint;
-        TypeId type;
-        Version version;
-    };
-
-    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
-    StorageId id;
-    bool predatesPass = false;
-    Lineage lineage;
-    c10::SmallVector<Occupant, 1> founders; ///< The tensors that brought values into it without a write.
-    c10::SmallVector<Occupant, 1> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.
-    WriteLog writes;
-    NodeId lastWriter;
-    std::uint64_t filledBytes = 0; ///< While it is unfilled.
-
-    // Only with lifetimes.
-    Use use = Use::Temporary;
-    NodeId hiddenMaker; ///< The op that made it, and did not return it.
-    // Only for a training step.
-    Tie tie;                 ///< A leaf's first reader, or the forward op of the backward op that made it.
-    bool isTieSpent = false; ///< The leaf has had its gradient, so its next reader takes the tie over.
-    bool followsGradient = false;
-    StorageId repeats; ///< The storage of the forward pass that it was recomputed in the place of.
-
-    friend const WeakStorage& weakOf(const std::shared_ptr<Memory>& memory) { return memory->storage; }
-};
-
-/// One tensor as an op receives it.
-struct Operand {
-    Version version;
-    std::shared_ptr<Memory> memory;  ///< Null for a tensor without a storage.
-    NodeId layer;                    ///< Of its reader.
-    std::optional<Footprint> unseen; ///< Its bytes, if the memory has had writes that its node does not show.
-    at::Tensor tensor;
-    bool isWritten = false;
-    bool isShapeOnly = false; ///< The op does not look at its values.
-
-    /// Whether any of those writes reaches it.
-    [[nodiscard]] bool hasUnseenWrites() const {
-        return unseen && !memory->writes.writersOf(*unseen, version.writesSeen).empty();
-    }
-};
-
-using Operands = c10::SmallVector<Operand, 5>;
 
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
