@@ -71,8 +71,7 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 
 std::int64_t TensorTracker::unreadParameters() const {
     std::int64_t count = 0;
-    entries_.forEach([&](const std::unique_ptr<Entry>& held) {
-        const Entry& entry = *held;
+    entries_.forEach([&](const Entry& entry) {
         if (!entry.version.node && entry.declared != nullptr && entry.declared->origin == Origin::Parameter) {
             const auto tensor = entry.tensor.lock();
             count += tensor ? tensor->numel() : 0;
@@ -83,8 +82,7 @@ std::int64_t TensorTracker::unreadParameters() const {
 
 std::map<std::string, at::Tensor> TensorTracker::parameters() const {
     std::map<std::string, at::Tensor> all;
-    entries_.forEach([&](const std::unique_ptr<Entry>& held) {
-        const Entry& entry = *held;
+    entries_.forEach([&](const Entry& entry) {
         if (auto tensor = entry.declared != nullptr && entry.declared->origin == Origin::Parameter
                               ? entry.tensor.lock()
                               : decltype(entry.tensor.lock())()) {
@@ -374,8 +372,7 @@ std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) co
     };
     const auto [begin, end] = bytesOf(memory);
     std::vector<NodeId> sources;
-    memories_.forEach([&](const std::shared_ptr<Memory>& held) {
-        const Memory& other = *held;
+    memories_.forEach([&](const Memory& other) {
         const auto [otherBegin, otherEnd] = bytesOf(other);
         if (&other != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
             for (const Memory::Occupant& founder : other.founders) {

@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <typeinfo>
 #include <vector>
 
 namespace fusescope {
 
-/// `weakOf(item)` points weakly to an item's key, and so keeps that address from being reused. Items move
-/// whenever one is added.
+/// An item is a pointer that owns what is known. `weakOf(item)` points weakly to its key, and so keeps that
+/// address from being reused.
 ///
 /// Most tensors die within a few ops. So the newest items wait in a ring, and only one that is still alive
 /// when its place is needed goes into the hash table. The dead leave that whenever it has doubled.
@@ -23,43 +22,43 @@ namespace fusescope {
 template <class Key, class Item>
 class WeakTable {
 public:
-    /// Null if there is none.
-    [[nodiscard]] Item* find(const Key* key) {
+    /// Null if there is none. It is good until the table changes.
+    [[nodiscard]] const Item* find(const Key* key) const {
 #pragma GCC unroll 8
         for (std::size_t place = 0; place < ringSize; ++place) {
             if (youngKeys_[place] == key) {
-                return young_[place] ? &*young_[place] : nullptr;
+                return young_[place] ? &young_[place] : nullptr;
             }
         }
         const auto found = old_.find(key);
         return found != old_.end() ? &found->second : nullptr;
     }
-    [[nodiscard]] bool contains(const Key* key) { return find(key) != nullptr; }
+    [[nodiscard]] bool contains(const Key* key) const { return find(key) != nullptr; }
 
     /// In no order. Some may be dead.
     void forEach(const auto& visit) const {
-        for (const std::optional<Item>& item : young_) {
+        for (const Item& item : young_) {
             if (item) {
                 visit(*item);
             }
         }
         for (const auto& [key, item] : old_) {
-            visit(item);
+            visit(*item);
         }
     }
 
     /// Its key must be new.
-    Item& add(Item item) {
+    const Item& add(Item item) {
         if (const Key& key = *weakOf(item)._unsafe_get_target(); typeid(key) != typeid(Key)) {
             composites_.push_back(weakOf(item));
         }
         newest_ = (newest_ + 1) % ringSize;
-        std::optional<Item>& place = young_[newest_];
-        if (place && !weakOf(*place).expired()) {
-            keep(youngKeys_[newest_], std::move(*place));
+        Item& place = young_[newest_];
+        if (place && !weakOf(place).expired()) {
+            keep(youngKeys_[newest_], std::move(place));
         }
         youngKeys_[newest_] = weakOf(item)._unsafe_get_target();
-        return place.emplace(std::move(item));
+        return place = std::move(item);
     }
 
     /// Looks at the newest in every call, and at all of them as often as takes about as long. The caller must
@@ -111,7 +110,7 @@ private:
     }
 
     std::array<const Key*, ringSize> youngKeys_{};
-    std::array<std::optional<Item>, ringSize> young_;
+    std::array<Item, ringSize> young_;
     std::size_t newest_ = 0;
     Old old_;
     std::size_t sweepAt_ = 1024;
