@@ -2,6 +2,8 @@
 
 #include "recorder/capture/readings.h"
 
+#include <algorithm>
+
 namespace fusescope {
 
 void Measurer::measure(NodeId node, const at::Tensor& tensor, StorageId storage) {
@@ -20,6 +22,38 @@ void Measurer::measure(NodeId node, const at::Tensor& tensor, StorageId storage)
     }
 }
 
+void Measurer::afterOp(const FinishedOp& finished, const Operands& operands,
+                       c10::ArrayRef<OpResult> results) {
+    if (finished.meaning.category == Category::Communication) {
+        for (const Operand& operand : operands) {
+            if (operand.isWritten) {
+                expect(operand.memory);
+            }
+        }
+        std::ranges::for_each(results, [&](const OpResult& result) { expect(result.memory); });
+        return;
+    }
+    if (finished.lineage.unfilled || finished.outcome != Outcome::Returned) {
+        return;
+    }
+    const bool computes = !std::ranges::all_of(results, &OpResult::isView);
+    for (const Operand& operand : operands) {
+        const auto isReturned = [&](const OpResult& result) { return result.inner->is_same(operand.tensor); };
+        if (operand.isWritten && std::ranges::none_of(results, isReturned)) {
+            lookForNan(finished.op, operand.tensor);
+        }
+        if (operand.memory && computes && !operand.isShapeOnly) {
+            noteArrival(operand);
+        }
+    }
+}
+
+void Measurer::expect(const std::shared_ptr<Memory>& memory) {
+    if (memory) {
+        awaited_.insert(memory->id);
+    }
+}
+
 void Measurer::lookForNan(NodeId op, const at::Tensor& written) {
     if (measures_.statistics && !hasFoundNan_ && statisticsOf(written).value_or(Statistics()).nans > 0) {
         hasFoundNan_ = true;
@@ -27,10 +61,10 @@ void Measurer::lookForNan(NodeId op, const at::Tensor& written) {
     }
 }
 
-void Measurer::noteArrival(NodeId node, const at::Tensor* tensor, StorageId storage) {
-    awaited_.erase(storage);
-    if (postponed_.erase(node) > 0 && tensor != nullptr) {
-        measure(node, *tensor, storage);
+void Measurer::noteArrival(const Operand& operand) {
+    awaited_.erase(operand.memory->id);
+    if (postponed_.erase(operand.version.node) > 0 && !operand.isWritten && !operand.hasUnseenWrites()) {
+        measure(operand.version.node, operand.tensor, operand.memory->id);
     }
 }
 

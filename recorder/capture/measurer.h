@@ -2,8 +2,7 @@
 #pragma once
 
 #include "graph/core/fsr_writer.h"
-
-#include <ATen/core/Tensor.h>
+#include "recorder/capture/memory.h"
 
 #include <unordered_set>
 
@@ -25,9 +24,8 @@ public:
     [[nodiscard]] bool isOn() const { return measures_.statistics || measures_.sketches; }
     void measure(NodeId node, const at::Tensor& tensor, StorageId storage);
 
-    /// For an operand that the op wrote to and did not return, which therefore has no new node.
-    void lookForNan(NodeId op, const at::Tensor& written);
-
+    /// Call before its results are measured.
+    void afterOp(const FinishedOp& finished, const Operands& operands, c10::ArrayRef<OpResult> results);
     void postpone(NodeId node) {
         if (isOn()) {
             postponed_.insert(node);
@@ -35,12 +33,14 @@ public:
     }
     /// What a model returns is filled, though it may not have arrived.
     void noteOutput(NodeId node, const at::Tensor& tensor, StorageId storage);
-    /// A collective has begun to fill it.
-    void expect(StorageId storage) { awaited_.insert(storage); }
-    /// An op has computed from this node. `tensor` is null if it no longer has the node's values.
-    void noteArrival(NodeId node, const at::Tensor* tensor, StorageId storage);
 
 private:
+    void expect(const std::shared_ptr<Memory>& memory);
+    /// For an operand that the op wrote to and did not return, which therefore has no new node.
+    void lookForNan(NodeId op, const at::Tensor& written);
+    /// An op has computed from it.
+    void noteArrival(const Operand& operand);
+
     FsrWriter& writer_;
     Measures measures_;
     bool hasFoundNan_ = false; ///< In such an operand. Only the first matters.

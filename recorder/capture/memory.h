@@ -1,4 +1,4 @@
-// What the recorder knows of one storage, and of a tensor on it as an op receives it.
+// What the recorder knows of one storage, and of the tensors on it that an op receives and returns.
 #pragma once
 
 #include "recorder/capture/lifetime_tracker.h"
@@ -90,6 +90,24 @@ struct Operand {
 };
 
 using Operands = c10::SmallVector<Operand, 5>;
+
+/// One tensor as an op returns it.
+struct OpResult {
+    c10::MaybeOwned<at::Tensor> inner;
+    std::shared_ptr<Memory> memory;
+    const Operand* source; ///< The operand that has that memory, preferring one that is written.
+
+    [[nodiscard]] bool isView() const { return source != nullptr && !source->isWritten; }
+};
+
+struct FinishedOp {
+    NodeId op;
+    const OpMeaning& meaning;
+    Outcome outcome = Outcome::Returned;
+    std::uint64_t duration = 0;
+    bool restrides = false;
+    Lineage lineage;
+};
 
 /// Of an op's results.
 Lineage lineageOf(const OpMeaning& meaning, const Operands& operands);

@@ -181,20 +181,16 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     if (outcome == Outcome::Returned && pending.phase == Phase::Forward) {
         constants_.keepFor(*pending.op, pending.operands);
     }
-    const TensorTracker::Finished finished{pending.node,
-                                           outcome,
-                                           duration,
-                                           restrides,
-                                           lineageOf(pending.op->schema.meaning, pending.operands),
-                                           pending.op->schema.meaning.category == Category::Communication,
-                                           pending.op->schema.meaning.has(Trait::Allocates)};
+    const OpMeaning& meaning = pending.op->schema.meaning;
+    const FinishedOp finished{pending.node, meaning,   outcome,
+                              duration,     restrides, lineageOf(meaning, pending.operands)};
     const NodeId first = tensors_.finish(finished, pending.operands, results);
     if (!pending.collectives.empty()) {
         for (std::size_t result = first.index(); result < writer_.nodeCount(); ++result) {
             writer_.addEdge({pending.collectives.back(), NodeId(result), EdgeKind::Write});
         }
     }
-    if (pending.op->schema.meaning.flops != FlopFormula::None && std::ranges::any_of(results, hasTangent)) {
+    if (meaning.flops != FlopFormula::None && std::ranges::any_of(results, hasTangent)) {
         writer_.tangents(pending.node);
     }
     if (pending.inner) {

@@ -184,13 +184,13 @@ NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name
     return entry.version.node;
 }
 
-NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
+NodeId TensorTracker::finish(const FinishedOp& finished, const Operands& operands,
                              c10::ArrayRef<at::Tensor> results) {
-    c10::SmallVector<Result, 2> made;
+    c10::SmallVector<OpResult, 2> made;
     c10::SmallVector<Tensor, 2> tensors;
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         if (results[slot].defined()) {
-            Result& result = made.emplace_back(borrowInnermost(results[slot]));
+            OpResult& result = made.emplace_back(borrowInnermost(results[slot]));
             result.memory = memoryOf(*result.inner, false);
             result.source = sourceOf(result.memory, operands);
             tensors.emplace_back(describe(results[slot], result.memory)).slot =
@@ -201,7 +201,7 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
     // A view reads no values. Its readers get the writes that it has not seen, and only those
     // that touch the part that it views.
     if (std::ranges::any_of(operands, [](const Operand& operand) { return operand.unseen.has_value(); }) &&
-        (made.empty() || !std::ranges::all_of(made, &Result::isView))) {
+        (made.empty() || !std::ranges::all_of(made, &OpResult::isView))) {
         linkWriters(finished.op, operands);
     }
     if (std::ranges::any_of(operands, &Operand::isWritten)) {
@@ -210,7 +210,7 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
     const NodeId first =
         writer_.endOp(finished.op, finished.outcome, finished.duration, {tensors.data(), tensors.size()});
     if (measurer_.isOn()) {
-        measureOperands(finished, operands, made);
+        measurer_.afterOp(finished, operands, made);
     }
     for (std::size_t i = 0; i < made.size(); ++i) {
         track(made[i], NodeId(first.index() + i), tensors[i], finished);
@@ -218,12 +218,13 @@ NodeId TensorTracker::finish(const Finished& finished, const Operands& operands,
     return first;
 }
 
-void TensorTracker::track(Result& result, NodeId node, const Tensor& described, const Finished& finished) {
+void TensorTracker::track(OpResult& result, NodeId node, const Tensor& described,
+                          const FinishedOp& finished) {
     const Operand* source = result.source;
     const bool rewritten = source != nullptr && source->isWritten;
     if (!finished.lineage.unfilled && !(result.isView() && result.memory->lineage.unfilled)) {
         measurer_.measure(node, *result.inner, described.storage);
-    } else if (!finished.allocates) {
+    } else if (!finished.meaning.has(Trait::Allocates)) {
         measurer_.postpone(node);
     }
     if (source != nullptr && finished.restrides &&
@@ -414,32 +415,6 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tenso
     }
 }
 
-void TensorTracker::measureOperands(const Finished& finished, const Operands& operands,
-                                    c10::ArrayRef<Result> made) {
-    const bool computes = !finished.communicates && !finished.lineage.unfilled &&
-                          finished.outcome == Outcome::Returned && !made.empty() &&
-                          !std::ranges::all_of(made, &Result::isView);
-    for (const Operand& operand : operands) {
-        const auto isReturned = [&](const Result& result) { return result.inner->is_same(operand.tensor); };
-        if (operand.isWritten && !finished.communicates && !finished.lineage.unfilled &&
-            finished.outcome == Outcome::Returned && std::ranges::none_of(made, isReturned)) {
-            measurer_.lookForNan(finished.op, operand.tensor);
-        }
-        if (operand.memory && computes && !operand.isShapeOnly) {
-            const bool isAsRead = !operand.isWritten && !operand.hasUnseenWrites();
-            measurer_.noteArrival(operand.version.node, isAsRead ? &operand.tensor : nullptr,
-                                  operand.memory->id);
-        } else if (operand.memory && finished.communicates && operand.isWritten) {
-            measurer_.expect(operand.memory->id);
-        }
-    }
-    for (const Result& result : made) {
-        if (result.memory && finished.communicates) {
-            measurer_.expect(result.memory->id);
-        }
-    }
-}
-
 Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
     const at::Tensor inner =
         tensor.is_nested() || isFunctorchWrapper(tensor) ? innermost(tensor) : at::Tensor();
@@ -473,7 +448,7 @@ void TensorTracker::linkWriters(NodeId op, const Operands& operands) {
     }
 }
 
-void TensorTracker::logWrites(const Finished& finished, const Operands& operands) {
+void TensorTracker::logWrites(const FinishedOp& finished, const Operands& operands) {
     const NodeId op = finished.op;
     std::vector<NodeId> previous;
     for (const Operand& operand : operands) {

@@ -68,18 +68,9 @@ public:
     /// Gives the tensor a node as an input, even if it shares memory with another.
     NodeId addInput(const at::Tensor& tensor, const std::string& name);
 
-    struct Finished {
-        NodeId op;
-        Outcome outcome = Outcome::Returned;
-        std::uint64_t duration = 0;
-        bool restrides = false;
-        Lineage lineage;
-        bool communicates = false;
-        bool allocates = false;
-    };
     /// Ends the op: makes nodes of its results, links it to the writes that it read, and logs its own.
     /// Returns the first node of its results, which have consecutive ids.
-    NodeId finish(const Finished& finished, const Operands& operands, c10::ArrayRef<at::Tensor> results);
+    NodeId finish(const FinishedOp& finished, const Operands& operands, c10::ArrayRef<at::Tensor> results);
 
     /// Frees the parts of dead sparse, quantized and nested tensors. Other threads may record meanwhile.
     void forgetComposites() {
@@ -109,18 +100,9 @@ private:
         friend const WeakTensor& weakOf(const std::unique_ptr<Entry>& entry) { return entry->tensor; }
     };
 
-    /// One of an op's results.
-    struct Result {
-        c10::MaybeOwned<at::Tensor> inner;
-        std::shared_ptr<Memory> memory;
-        const Operand* source; ///< The operand that has that memory, preferring one that is written.
-
-        [[nodiscard]] bool isView() const { return source != nullptr && !source->isWritten; }
-    };
-
     /// As innermost(), for as long as `tensor` lives.
     c10::MaybeOwned<at::Tensor> borrowInnermost(const at::Tensor& tensor);
-    void track(Result& result, NodeId node, const Tensor& described, const Finished& finished);
+    void track(OpResult& result, NodeId node, const Tensor& described, const FinishedOp& finished);
     Entry& entryOf(const at::Tensor& inner);
     std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
     std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
@@ -131,9 +113,8 @@ private:
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const Operands& operands);
-    void logWrites(const Finished& finished, const Operands& operands);
+    void logWrites(const FinishedOp& finished, const Operands& operands);
     void noteSource(NodeId node, const at::Tensor& inner, const Tensor& tensor);
-    void measureOperands(const Finished& finished, const Operands& operands, c10::ArrayRef<Result> made);
 
     FsrWriter& writer_;
     Host& host_;
