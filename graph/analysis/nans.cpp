@@ -67,8 +67,9 @@ std::set<NodeId> maskedInFormula(const Graph& graph, NodeId first) {
 bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
     const bool fills = graph.is(op, OpKind::Copy) || graph.is(op, OpKind::Fill) || graph.is(op, OpKind::Zero);
     const Value& target = fills ? graph.argument(op, "self") : graph.argument(op, "out");
-    return target.written && target.tensor() == tensor &&
-           std::ranges::count(opsThatRead(graph, tensor), op) == 1;
+    std::size_t uses = 0;
+    graph.op(op).forEachOperand([&](NodeId operand) { uses += operand == tensor ? 1U : 0U; });
+    return target.written && target.tensor() == tensor && uses == 1;
 }
 
 /// As the buckets of DDP are, which hold the last step's gradients, or nothing yet.
