@@ -49,6 +49,17 @@ std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Re
     return matters ? std::optional(std::move(call)) : std::nullopt;
 }
 
+bool readsValuesOf(const Graph& graph, NodeId op, NodeId operand) {
+    const OpMeaning& meaning = graph.meaning(op);
+    const std::vector<Value>& arguments = graph.op(op).arguments;
+    bool reads = !meaning.ignoresValuesOf(0) && !meaning.ignoresValuesOf(1);
+    for (std::size_t index = 0; !reads && index < arguments.size(); ++index) {
+        arguments[index].forEachTensor(
+            [&](NodeId tensor) { reads = reads || (tensor == operand && !meaning.ignoresValuesOf(index)); });
+    }
+    return reads;
+}
+
 bool writes(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.op(op).arguments, &Value::written);
 }

@@ -36,6 +36,8 @@ bool isNoOp(const Graph& graph, NodeId op);
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf);
 
 bool writes(const Graph& graph, NodeId op);
+/// For one of the op's operands. False if the op takes only its shape or type.
+bool readsValuesOf(const Graph& graph, NodeId op, NodeId operand);
 /// The tensors that ops made from `tensor` on its memory: its views, theirs, and later versions of them.
 std::vector<NodeId> viewsOf(const Graph& graph, NodeId tensor);
 

@@ -103,7 +103,7 @@ Cost costOf(const Graph& graph, NodeId op) {
     const double written = cost.bytes;
     for (const NodeId operand : distinctOperands(graph, op)) {
         double read = distinctBytes(graph.type(operand));
-        if (operand == graph.firstOperand(op) && meaning.quirk == Quirk::ShapeOnly) {
+        if (!readsValuesOf(graph, op, operand)) {
             read = 0;
         } else if (operand == graph.firstOperand(op) && meaning.category == Category::Lookup &&
                    meaning.quirk != Quirk::DynamicShape) {

@@ -18,11 +18,12 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
     const bool ignoresFirst =
         graph.meaning(op).category == Category::MatrixProduct && graph.argument(op, "beta").number() == 0.0;
     for (const Value& argument : graph.op(op).arguments | std::views::drop(ignoresFirst ? 1 : 0)) {
-        argument.forEachTensor(
-            [&](NodeId tensor) { found = found || (unfilled[tensor.index()] && !argument.written); });
+        argument.forEachTensor([&](NodeId tensor) {
+            found =
+                found || (unfilled[tensor.index()] && !argument.written && readsValuesOf(graph, op, tensor));
+        });
     }
-    return found && graph.meaning(op).quirk != Quirk::ShapeOnly &&
-           graph.meaning(op).quirk != Quirk::Restride &&
+    return found && graph.meaning(op).quirk != Quirk::Restride &&
            std::ranges::count(graph.edgesInto(op), EdgeKind::Write, &Edge::kind) == 0;
 }
 

@@ -1,5 +1,7 @@
 #include "graph/analysis/training.h"
 
+#include "graph/analysis/aliases.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -70,12 +72,12 @@ void TrainingMemory::identifyBlocks(const Graph& graph) {
             block->tensor = block->tensor ? block->tensor : id;
             block->isInput = block->isInput || graph.tensor(id).origin == Origin::Input;
         }
-        if (!graph.isOp(id) || !graph.op(id).forward || graph.meaning(id).quirk == Quirk::ShapeOnly) {
+        if (!graph.isOp(id) || !graph.op(id).forward) {
             continue;
         }
         const NodeId saver = graph.op(id).forward;
         graph.op(id).forEachOperand([&](NodeId operand) {
-            Block* block = blockOf(operand);
+            Block* block = readsValuesOf(graph, id, operand) ? blockOf(operand) : nullptr;
             const bool isForward =
                 block != nullptr &&
                 (block->maker ? graph.op(block->maker).phase == Phase::Forward && block->maker <= saver

@@ -50,6 +50,7 @@ enum class Trait : std::uint8_t {
     Commutes = 1U << 5U,  ///< Its first two operands can change places.
     /// Maps images to images whatever their strides, as every pointwise op does too.
     AnyLayout = 1U << 6U,
+    ImitatesSecond = 1U << 7U, ///< Reads the shape or type of its second argument, and not its values.
 };
 
 constexpr Trait operator|(Trait a, Trait b) {
@@ -170,6 +171,10 @@ struct OpMeaning {
 
     [[nodiscard]] bool has(Trait trait) const {
         return (static_cast<unsigned>(traits) & static_cast<unsigned>(trait)) != 0;
+    }
+    /// Whether it takes only a shape or a type from this argument, as `zeros_like` and `type_as` do.
+    [[nodiscard]] bool ignoresValuesOf(std::size_t argument) const {
+        return argument == 0 ? quirk == Quirk::ShapeOnly : argument == 1 && has(Trait::ImitatesSecond);
     }
 };
 

@@ -18,12 +18,6 @@ bool insideTensorConstructor() {
     return c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::DeferredInit);
 }
 
-bool readsOnlyShape(const OpMeaning& meaning, std::size_t argument) {
-    return argument == 0 ? meaning.quirk == Quirk::ShapeOnly
-                         : argument == 1 && (meaning.axes == AxisRule::LikeOther ||
-                                             meaning.kind == OpKind::TypeAs || meaning.kind == OpKind::To);
-}
-
 Leak leakOf(const Operator& op, Values inputs) {
     switch (op.schema.meaning.quirk) {
     case Quirk::Branch:
@@ -97,7 +91,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
                                                             : Origin::Held;
             Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin));
             operand.isWritten = written;
-            operand.isShapeOnly = readsOnlyShape(op.schema.meaning, i);
+            operand.isShapeOnly = op.schema.meaning.ignoresValuesOf(i);
             if (i == 0 && op.schema.meaning.quirk == Quirk::ShapeOnly) {
                 operand.unseen.reset();
             }

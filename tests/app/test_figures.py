@@ -187,3 +187,10 @@ def test_a_recording_without_record_function_says_why_it_is_empty():
     finally:
         torch.autograd._enable_record_function(True)
     assert (graph.ops, "RecordFunction was switched off" in graph.data["notes"][0]) == ([], True)
+
+
+def test_an_op_that_only_imitates_a_tensor_does_not_read_it():
+    small, large = R(4), R(1000, dtype=torch.float64)
+    assert summary(lambda a, b: a.type_as(b), small, large)["total"]["bytes"] == 4 * 4 + 4 * 8
+    assert summary(lambda a, b: a.to(b), small, large)["total"]["bytes"] == 4 * 4 + 4 * 8
+    assert not notes(lambda a: a.type_as(torch.empty(1, dtype=torch.float64)), small)
