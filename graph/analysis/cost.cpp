@@ -11,12 +11,13 @@
 namespace fusescope {
 namespace {
 
-/// Dtypes end in their width in bits, or have it before a suffix: "bfloat16", "float8_e4m3fn".
+/// Dtypes end in their width in bits, or have it before a suffix: "bfloat16", "float8_e4m3fn". Only the
+/// quantized ones share a byte: an entry of "uint4" or "float4_e2m1fn_x2" is a whole one.
 double bytesPerElement(std::string_view dtype) {
     const auto* digits = std::ranges::find_if(dtype, [](char c) { return c >= '0' && c <= '9'; });
     int bits = 8;
     std::from_chars(digits, std::to_address(dtype.end()), bits);
-    return std::max(bits, 8) / 8.0;
+    return (dtype.starts_with("quint") ? bits : std::max(bits, 8)) / 8.0;
 }
 
 bool computes(Category category) {

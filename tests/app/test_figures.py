@@ -194,3 +194,8 @@ def test_an_op_that_only_imitates_a_tensor_does_not_read_it():
     assert summary(lambda a, b: a.type_as(b), small, large)["total"]["bytes"] == 4 * 4 + 4 * 8
     assert summary(lambda a, b: a.to(b), small, large)["total"]["bytes"] == 4 * 4 + 4 * 8
     assert not notes(lambda a: a.type_as(torch.empty(1, dtype=torch.float64)), small)
+
+
+def test_four_bit_entries_share_a_byte():
+    packed = torch.quantize_per_tensor(R(4, 64), 0.1, 0, torch.quint4x2)
+    assert summary(lambda q: q.dequantize(), packed)["total"]["bytes"] == packed.untyped_storage().nbytes() + 4 * 64 * 4
