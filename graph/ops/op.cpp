@@ -143,10 +143,18 @@ std::span<const std::string_view> hiddenWrites(Quirk quirk) {
     static constexpr auto statistics = std::to_array<std::string_view>({"running_mean", "running_var"});
     static constexpr auto observer =
         std::to_array<std::string_view>({"running_min", "running_max", "scale", "zero_point"});
-    if (quirk == Quirk::RunningStats || quirk == Quirk::UpdatesStats) {
+    static constexpr auto buffer = std::to_array<std::string_view>({"all_gather_output"});
+    switch (quirk) {
+    case Quirk::RunningStats:
+    case Quirk::UpdatesStats:
         return statistics;
+    case Quirk::Observer:
+        return observer;
+    case Quirk::Staging:
+        return buffer;
+    default:
+        return {};
     }
-    return quirk == Quirk::Observer ? observer : std::span<const std::string_view>();
 }
 
 std::span<const std::string_view> stateSwitches(const OpMeaning& meaning) {

@@ -74,6 +74,7 @@ enum class Quirk : std::uint8_t {
     Observer,     ///< Writes its running range, scale and zero point, unless it is switched off.
     Collective,   ///< A c10d op: writes the tensors of its first argument.
     DynamicShape, ///< The values of its first operand decide its result's shape.
+    Staging,      ///< Writes `all_gather_output`, the buffer of a collective that follows.
 };
 
 /// The formula in graph/analysis/flops.cpp that gives an op's multiply-adds.

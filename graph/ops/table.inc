@@ -415,6 +415,11 @@ OP(MkldnnClamp, "prim::MKLDNNHardTanh prim::MKLDNNClamp", Activation, .axes = Ax
 OP(MkldnnLayerNorm, "prim::MKLDNNLayerNorm", Normalisation, .axes = AxisRule::Same, .name = "layer_norm")
 OP(MkldnnScale, "prim::MKLDNNScalarMul", Elementwise, .axes = AxisRule::Same, .name = "mul")
 
+// How FSDP copies tensors into and out of the buffers of its collectives
+OP(FsdpCopyIn, "fsdp::all_gather_copy_in", Reshaping, .quirk = Quirk::Staging)
+OP(FsdpCopyOut, "fsdp::split_with_sizes_copy", Reshaping)
+OP(FsdpChunkCat, "fsdp::chunk_cat", Reshaping)
+
 // Values that leave torch, and bookkeeping
 OP(IsNonzero, "is_nonzero", Other, .quirk = Quirk::Branch)
 OP(Equal, "equal", Other, .quirk = Quirk::Branch)

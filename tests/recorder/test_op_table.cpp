@@ -94,7 +94,8 @@ TEST_CASE("every spelling in the op table is an operator of torch, and is in one
             CAPTURE(spelling);
             CHECK(seen.insert(spelling).second);
             CHECK((known.contains(spelling) || spelling.starts_with("fusescope::") ||
-                   spelling.starts_with("torchvision::") || spelling.starts_with("prim::")));
+                   spelling.starts_with("fsdp::") || spelling.starts_with("torchvision::") ||
+                   spelling.starts_with("prim::")));
         }
         if (const Callee callee(row.kind); !row.overload.empty()) {
             CHECK(c10::Dispatcher::singleton().findSchema({callee.name, callee.overload}));
