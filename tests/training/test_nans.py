@@ -102,6 +102,7 @@ def test_what_a_held_buffer_had_before_it_was_overwritten_does_not_count():
 
     assert held(lambda m, x: torch.mul(x, 2, out=m.buffer)) == ""
     assert held(lambda m, x: m.buffer[0].copy_(x[0])) == ""
+    assert held(lambda m, x: (torch.split_with_sizes_copy(x, [2], out=[m.buffer]), x + 1)[1]) == ""
     assert "in the held 'buffer'" in held(lambda m, x: torch.mul(m.buffer, x, out=m.buffer))
     assert "in the held 'buffer'" in held(lambda m, x: m.buffer[0].add_(x[0]))
     assert "in the held 'buffer'" in held(lambda m, x: (m.buffer[0].copy_(x[0]), m.buffer))
