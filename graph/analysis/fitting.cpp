@@ -216,7 +216,7 @@ BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
             grows[next] = block.isInput || (block.maker && opGrows[position] &&
                                             (block.use == Use::Temporary || block.use == Use::Saved) &&
                                             !isSizedLikeWeight(graph, block, weights));
-            growing.add(block.begin, block.end, grows[next] ? static_cast<double>(block.bytes) : 0);
+            growing.add(block, grows[next] ? block.bytes : 0);
         }
     }
     // Scratch space holds copies of an op's tensors. That for weights stays the same at any batch size.

@@ -144,15 +144,16 @@ void MemoryUse::takeFrom(const Graph& graph, const TrainingMemory& real) {
     };
     Timeline state(real.total.size());
     for (const TrainingMemory::Block& block : real.blocks | std::views::filter(wasThere)) {
-        state.add(block.begin, block.end, static_cast<double>(block.bytes));
+        state.add(block, block.firstBytes());
     }
     live = state.totals();
     std::ranges::transform(real.total, live, live.begin(), std::minus());
     peak = std::ranges::max(live);
     peakOp = graph.ops()[real.peak];
     for (const std::size_t index : real.atPeak) {
-        if (real.blocks[index].tensor && !wasThere(real.blocks[index])) {
-            atPeak.push_back(real.blocks[index].tensor);
+        const TrainingMemory::Block& block = real.blocks[index];
+        if (block.tensor && (!wasThere(block) || block.bytesAt(real.peak) > block.firstBytes())) {
+            atPeak.push_back(block.tensor);
         }
     }
 }

@@ -14,10 +14,27 @@ void Timeline::add(std::size_t begin, std::size_t end, double bytes) {
     }
 }
 
+void Timeline::add(const Lifetime& life, std::uint64_t most) {
+    Lifetime::Size size{life.begin, life.bytes};
+    for (const Lifetime::Size& next : life.sizes) {
+        add(size.from, std::min(next.from, life.end), static_cast<double>(std::min(size.bytes, most)));
+        size = next;
+    }
+    add(size.from, life.end, static_cast<double>(std::min(size.bytes, most)));
+}
+
 std::vector<double> Timeline::totals() const {
     std::vector<double> sums(steps_.size() - 1);
     std::partial_sum(steps_.begin(), steps_.end() - 1, sums.begin());
     return sums;
+}
+
+std::uint64_t TrainingMemory::Block::bytesAt(std::size_t position) const {
+    std::uint64_t held = bytes;
+    for (const Size& size : sizes) {
+        held = size.from <= position ? size.bytes : held;
+    }
+    return begin <= position && position < end ? held : 0;
 }
 
 bool TrainingMemory::appliesTo(const Graph& graph) {
@@ -31,8 +48,7 @@ TrainingMemory::TrainingMemory(const Graph& graph) : total(graph.ops().size()), 
     identifyBlocks(graph);
     std::vector timelines(useNames.size(), Timeline(total.size()));
     for (const Block& block : blocks) {
-        timelines[static_cast<std::size_t>(block.use)].add(block.begin, block.end,
-                                                           static_cast<double>(block.bytes));
+        timelines[static_cast<std::size_t>(block.use)].add(block);
         if (block.use == Use::Saved) {
             saved += static_cast<double>(block.bytes);
             for (NodeId id = block.saver; id; id = graph.parent(id)) {
@@ -50,11 +66,12 @@ TrainingMemory::TrainingMemory(const Graph& graph) : total(graph.ops().size()), 
     }
     peak = static_cast<std::size_t>(std::ranges::max_element(total) - total.begin());
     for (std::size_t index = 0; index < blocks.size(); ++index) {
-        if (blocks[index].bytes > 0 && blocks[index].begin <= peak && peak < blocks[index].end) {
+        if (blocks[index].bytesAt(peak) > 0) {
             atPeak.push_back(index);
         }
     }
-    std::ranges::stable_sort(atPeak, std::greater(), [&](std::size_t index) { return blocks[index].bytes; });
+    std::ranges::stable_sort(atPeak, std::greater(),
+                             [&](std::size_t index) { return blocks[index].bytesAt(peak); });
     shareAmongLayers(graph);
 }
 
@@ -110,7 +127,7 @@ void TrainingMemory::shareAmongLayers(const Graph& graph) {
                 peakShare.emplace_back();
             }
             peakShare[layerPlaces[layer.index()]].at(static_cast<std::size_t>(block.use)) +=
-                static_cast<double>(block.bytes);
+                static_cast<double>(block.bytesAt(peak));
         }
     }
 }

@@ -56,6 +56,7 @@ enum class Record : std::uint8_t {
     Sketch,
     Tangents,
     WroteNan,
+    Resized,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

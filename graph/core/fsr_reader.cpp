@@ -153,6 +153,7 @@ private:
             lifetimes_.scratch.emplace_back(lastPosition(), in_.number());
             break;
         case Record::Storage:
+        case Record::Resized:
         case Record::Freed:
         case Record::Used:
             readLifetime(record);
@@ -180,6 +181,15 @@ private:
         return static_cast<std::uint32_t>(std::max<std::size_t>(builder_.partial().ops().size(), 1) - 1);
     }
 
+    void readSize(Lifetime& life) {
+        if (life.sizes.empty()) {
+            life.sizes.push_back({life.begin, life.bytes});
+        }
+        const std::uint64_t bytes = in_.number();
+        life.sizes.push_back({lastPosition() + (in_.number() != 0 ? 0 : 1), bytes});
+        life.bytes = std::max(life.bytes, bytes);
+    }
+
     /// Storages are told in the order of their ids.
     void readLifetime(Record record) {
         std::vector<Lifetime>& storages = lifetimes_.storages;
@@ -190,8 +200,10 @@ private:
             storages.push_back(life);
         } else if (index >= storages.size()) {
             throw InvalidGraph("a record refers to a storage that is not there");
-        } else if (record == Record::Storage) {
+        } else if (record == Record::Storage) { // It has grown, and the file does not say exactly when.
             storages[index].bytes = std::max(storages[index].bytes, in_.number());
+        } else if (record == Record::Resized) {
+            readSize(storages[index]);
         } else if (record == Record::Freed) {
             storages[index].end = lastPosition() + (in_.number() != 0 ? 0 : 1);
         } else {

@@ -201,6 +201,11 @@ void FsrWriter::storage(StorageId id, std::uint64_t bytes, bool predatesPass) {
     commit(Record::Storage);
 }
 
+void FsrWriter::resized(StorageId id, std::uint64_t bytes, bool beforeLastOp) {
+    put(numberOf(id), bytes, beforeLastOp);
+    commit(Record::Resized);
+}
+
 void FsrWriter::freed(StorageId id, bool beforeLastOp) {
     put(numberOf(id), beforeLastOp);
     commit(Record::Freed);

@@ -47,8 +47,9 @@ public:
 
     void sketch(NodeId tensor, const ValueSketch& sketched);
 
-    /// These speak of the op that began last. A storage may be told again, when it has grown.
+    /// These speak of the op that began last.
     void storage(StorageId id, std::uint64_t bytes, bool predatesPass);
+    void resized(StorageId id, std::uint64_t bytes, bool beforeLastOp);
     void freed(StorageId id, bool beforeLastOp);
     void tangents(NodeId op);
     void wroteNan(NodeId op);

@@ -252,12 +252,18 @@ enum class Use : std::uint8_t { Temporary, Parameter, Gradient, OptimizerState, 
 struct Lifetime {
     static constexpr std::uint32_t never = std::numeric_limits<std::uint32_t>::max();
 
-    std::uint64_t bytes = 0;
+    struct Size {
+        std::uint32_t from = 0;
+        std::uint64_t bytes = 0;
+    };
+
+    std::uint64_t bytes = 0; ///< The most that it held.
     bool predatesPass = false;
     Use use = Use::Temporary;
     std::uint32_t begin = 0;
     std::uint32_t end = never; ///< The first op that ran once it was freed.
     NodeId saver;              ///< The first op that saved it for the backward pass.
+    std::vector<Size> sizes;   ///< All that it had, in order. Empty unless it was resized.
 };
 
 struct Lifetimes {

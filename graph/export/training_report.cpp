@@ -86,7 +86,7 @@ Section largestSection(const Graph& graph, const Findings& findings, const Train
                                  : hasSparse    ? " that no op read, or part of a sparse tensor"
                                                 : " that no op read";
         section.notes.push_back(
-            {bytesText(static_cast<double>(block.bytes)),
+            {bytesText(static_cast<double>(block.bytesAt(memory.peak))),
              fmt::format("{}:{}{}", useName(block.use),
                          block.tensor ? " " + findings.axes.shapeText(graph, block.tensor) : "", from),
              block.maker});

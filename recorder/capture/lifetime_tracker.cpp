@@ -38,9 +38,17 @@ std::uint64_t InnerStorages::scratch() const {
 }
 
 void LifetimeTracker::add(const WeakStorage& storage, StorageId id, bool predatesPass) {
-    watched_.push_back({storage, id, bytesHeldBy(storage)});
-    added_ += watched_.back().bytes;
-    writer_.storage(id, watched_.back().bytes, predatesPass);
+    watched_.push_back({storage, id});
+    added_ += sizes_.emplace_back(bytesHeldBy(storage));
+    writer_.storage(id, sizes_.back(), predatesPass);
+}
+
+void LifetimeTracker::noteWrite(const WeakStorage& storage, StorageId id) {
+    std::uint64_t& told = sizes_[id.index()];
+    if (const std::uint64_t bytes = bytesHeldBy(storage); bytes > told) {
+        added_ += bytes - told;
+        writer_.resized(id, told = bytes, true);
+    }
 }
 
 void LifetimeTracker::afterOp() {
@@ -53,15 +61,16 @@ void LifetimeTracker::afterOp() {
 /// An op frees nothing that it did not make, so what is gone after it was gone before.
 void LifetimeTracker::look(bool isAfterOp) {
     bytes_ = added_ = 0;
-    std::erase_if(watched_, [&](Watched& each) {
+    std::erase_if(watched_, [&](const Watched& each) {
         if (each.storage.expired()) {
             writer_.freed(each.id, isAfterOp);
             return true;
         }
-        if (const std::uint64_t bytes = bytesHeldBy(each.storage); bytes > each.bytes) {
-            writer_.storage(each.id, each.bytes = bytes, false);
+        std::uint64_t& told = sizes_[each.id.index()];
+        if (const std::uint64_t bytes = bytesHeldBy(each.storage); bytes != told) {
+            writer_.resized(each.id, told = bytes, isAfterOp);
         }
-        bytes_ += each.bytes;
+        bytes_ += told;
         return false;
     });
 }

@@ -1,4 +1,4 @@
-// Watches when storages are freed, those that stay inside an op too.
+// Watches when storages are resized and freed, those that stay inside an op too.
 #pragma once
 
 #include "graph/core/fsr_writer.h"
@@ -32,6 +32,9 @@ public:
     explicit LifetimeTracker(FsrWriter& writer) : writer_(writer) {}
 
     void add(const WeakStorage& storage, StorageId id, bool predatesPass);
+    /// Call for what an op has written. `untyped_storage().resize_` is no op, so that write is its first
+    /// sign.
+    void noteWrite(const WeakStorage& storage, StorageId id);
     /// Call once an op's results have been added.
     void afterOp();
     void finish() { look(false); }
@@ -40,15 +43,15 @@ private:
     struct Watched {
         WeakStorage storage;
         StorageId id;
-        std::uint64_t bytes;
     };
 
     void look(bool isAfterOp);
 
     FsrWriter& writer_;
     std::vector<Watched> watched_;
-    std::uint64_t bytes_ = 0; ///< When it last looked.
-    std::uint64_t added_ = 0; ///< Since then.
+    std::vector<std::uint64_t> sizes_; ///< By storage, as the file has them so far.
+    std::uint64_t bytes_ = 0;          ///< When it last looked.
+    std::uint64_t added_ = 0;          ///< Since then.
 };
 
 } // namespace fusescope

@@ -460,6 +460,9 @@ void TensorTracker::logWrites(const FinishedOp& finished, const Operands& operan
         if (finished.outcome != Outcome::Returned) {
             continue;
         }
+        if (lifetimes_ != nullptr) {
+            lifetimes_->noteWrite(memory.storage, memory.id);
+        }
         const Footprint footprint = footprintOf(implOf(operand.tensor));
         if (memory.lineage.unfilled && !finished.lineage.unfilled) {
             memory.noteFilling(operand.tensor, footprint);

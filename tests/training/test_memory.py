@@ -170,3 +170,23 @@ def test_packed_weights_are_said_to_be_left_out():
     model, x = nn.Sequential(body, nn.Linear(4, 1)), torch.ones(2, 4)
     with pytest.warns(UserWarning, match="leaves out packed weights"):
         fusescope.record(model, x, backward=True).summary()
+
+
+@pytest.mark.parametrize("others", [0, 100], ids=["alone", "among many"])
+def test_a_storage_counts_only_while_it_has_its_bytes(others):
+    """Offloading frees a storage by resizing it to nothing, and gives it its room back later."""
+
+    def borrow(m, x):
+        for buffer in m.spare:
+            buffer.untyped_storage().resize_(400_000)
+            x = x * buffer.fill_(1).sum()
+            buffer.untyped_storage().resize_(0)
+        return x * m.weight
+
+    spare, small = [torch.ones(100_000) for _ in range(3)], [torch.ones(1) for _ in range(others)]
+    for buffer in spare:
+        buffer.untyped_storage().resize_(0)
+    model = Body(borrow, weight=nn.Parameter(torch.ones(1)), spare=spare, small=nn.ParameterList(small))
+    found = memory_of(model, (torch.ones(1),))
+    assert found["total_bytes"] == pytest.approx(400_000, abs=1000)
+    assert found["peak_bytes"] == pytest.approx(400_000, abs=1000)
