@@ -1,5 +1,6 @@
 #include "recorder/capture/readings.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
@@ -10,12 +11,19 @@
 namespace fusescope {
 namespace {
 
+/// False while its storage is resized to nothing, which is how offloading frees it.
+bool hasItsBytes(const at::Tensor& tensor) {
+    return at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize(),
+                                            static_cast<std::size_t>(tensor.storage_offset())) <=
+           tensor.storage().nbytes();
+}
+
 bool hasPlainValues(const at::Tensor& tensor) {
     const c10::ScalarType dtype = tensor.scalar_type();
     return !tensor.is_meta() && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
            !tensor.key_set().has(c10::DispatchKey::Python) && tensor.has_storage() && tensor.numel() > 0 &&
            dtype != c10::kFloat4_e2m1fn_x2 &&
-           (c10::isFloatingType(dtype) || c10::isIntegralType(dtype, true));
+           (c10::isFloatingType(dtype) || c10::isIntegralType(dtype, true)) && hasItsBytes(tensor);
 }
 
 at::Tensor onCpu(const at::Tensor& tensor, c10::ScalarType dtype) {

@@ -159,3 +159,10 @@ def test_a_nan_that_torchs_own_formula_masks_is_passed_over(harmless):
 
     assert record(lambda m, x: (m.a * x).sum() + harmless(m.b).sum()) == ""
     assert "the backward of mul" in record(lambda m, x: (m.a * x).sqrt().sum() + harmless(m.b).sum())
+
+
+def test_a_tensor_whose_storage_was_freed_is_not_read():
+    freed = torch.ones(1000)
+    freed.untyped_storage().resize_(0)
+    data = fusescope.record(Body(lambda m, x: x + m.freed.new_ones(1), freed=freed), X, stats=True).to_dict()
+    assert [node.get("stats") for node in data["nodes"] if node["name"] == "freed"] == [None]
