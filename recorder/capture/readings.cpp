@@ -30,6 +30,11 @@ at::Tensor onCpu(const at::Tensor& tensor, c10::ScalarType dtype) {
     return tensor.to(c10::kCPU, dtype).resolve_neg().contiguous();
 }
 
+/// A power of two that brings `largest` near 1, so that sums and squares neither overflow nor vanish.
+double scaleFor(double largest) {
+    return std::isfinite(largest) && largest > 0 ? std::ldexp(1.0, std::min(-std::ilogb(largest), 1000)) : 1;
+}
+
 template <class Real>
 Statistics measure(const at::Tensor& tensor) {
     const std::span<const Real> entries(tensor.const_data_ptr<Real>(),
@@ -39,7 +44,6 @@ Statistics measure(const at::Tensor& tensor) {
         if (std::isfinite(entry)) {
             found.min = std::min(found.min, entry);
             found.max = std::max(found.max, entry);
-            found.mean += entry;
         } else {
             ++(std::isnan(entry) ? found.nans : found.infinities);
         }
@@ -48,18 +52,25 @@ Statistics measure(const at::Tensor& tensor) {
     if (finite == 0) {
         return {NAN, NAN, NAN, NAN, found.nans, found.infinities};
     }
+    const double scale = scaleFor(std::max(-found.min, found.max));
+    for (const double entry : entries) {
+        found.mean += std::isfinite(entry) ? entry * scale : 0;
+    }
     found.mean /= finite;
     constexpr std::size_t bins = 16;
     found.histogram.resize(bins);
-    const double perUnit = bins / (found.max - found.min);
+    const double least = found.min * scale;
+    const double perUnit = bins / ((found.max * scale) - least);
     for (const double entry : entries) {
         if (std::isfinite(entry)) {
-            found.deviation += (entry - found.mean) * (entry - found.mean);
-            const double place = (entry - found.min) * perUnit; // NaN if all are equal.
+            const double scaled = entry * scale;
+            found.deviation += (scaled - found.mean) * (scaled - found.mean);
+            const double place = (scaled - least) * perUnit; // NaN if all are equal.
             ++found.histogram[place >= 1 ? static_cast<std::size_t>(std::min(place, bins - 1.0)) : 0];
         }
     }
-    found.deviation = std::sqrt(found.deviation / std::max(finite - 1, 1.0)); // As torch.std has it.
+    found.mean /= scale;
+    found.deviation = std::sqrt(found.deviation / std::max(finite - 1, 1.0)) / scale; // As torch.std has it.
     return found;
 }
 
@@ -93,8 +104,15 @@ bool fitsFloat(const at::Tensor& tensor) {
 std::optional<double> normOf(const at::Tensor& tensor) {
     const Unseen unseen;
     const at::Tensor values = tensor.is_sparse() ? tensor.coalesce().values() : tensor;
-    return hasPlainValues(values) ? std::optional(onCpu(values, c10::kDouble).norm().item<double>())
-                                  : std::nullopt;
+    if (!hasPlainValues(values)) {
+        return std::nullopt;
+    }
+    const at::Tensor plain = onCpu(values, c10::kDouble);
+    if (fitsFloat(values)) {
+        return plain.norm().item<double>();
+    }
+    const double scale = scaleFor(plain.abs().max().item<double>());
+    return plain.mul(scale).norm().item<double>() / scale;
 }
 
 std::optional<ValueSketch> sketchOf(const at::Tensor& tensor) {

@@ -159,3 +159,13 @@ def test_outputs_are_paired_by_name_and_shape():
     assert found(lambda x: {"q": x.cos(), "p": x.sin()})["first_divergence"] is None
     assert found(lambda x: {"q": x.sin(), "p": x.cos()})["first_divergence"] is not None
     assert found(lambda x: {"p": x.sin(), "q": x.cos().view(4, 16)})["values"]["unpaired_outputs"] == 1
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200, 5e307])
+def test_doubles_whose_squares_do_not_fit_are_measured(unit):
+    x = torch.tensor([1, 2, 3], dtype=torch.float64) * unit
+    model = Body(lambda m, x: m.weight * x, weight=nn.Parameter(torch.ones(3, dtype=torch.float64)))
+    data = fusescope.record(model, x / 2, stats=True, backward=True).to_dict()
+    [stats] = [node["stats"] for node in data["nodes"] if node["id"] in data["outputs"]]
+    assert (stats["mean"] / unit, stats["std"] / unit) == pytest.approx((1, 0.5))
+    assert data["gradients"][0]["norm"] / unit == pytest.approx(14**0.5 / 2)
