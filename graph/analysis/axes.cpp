@@ -175,6 +175,10 @@ Axes::Axes(const Graph& graph, Wanted wanted) {
     } catch (const UsageError& error) {
         problem_ = graph.info().failure ? "" : "The axes have no names. " + error.cause();
     }
+    follow(graph, given, wanted);
+}
+
+void Axes::follow(const Graph& graph, const AxisNames& given, Wanted wanted) {
     if (given.empty()) {
         return;
     }

@@ -35,6 +35,8 @@ public:
     /// From the recording's own `--dims`. None if they do not fit it, and problem() says why.
     explicit Axes(const Graph& graph, Wanted wanted = Wanted::Names);
 
+    Axes(const Graph& graph, const AxisNames& given) { follow(graph, given, Wanted::Names); }
+
     /// For a rewritten graph, given the recording's node for each of its own.
     [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded) const;
 
@@ -48,6 +50,8 @@ public:
     [[nodiscard]] const std::string& problem() const { return problem_; }
 
 private:
+    void follow(const Graph& graph, const AxisNames& given, Wanted wanted);
+
     std::vector<std::uint32_t> byNode_;
     std::vector<std::vector<std::string>> names_{1};
     std::vector<Clash> clashes_;

@@ -1,6 +1,7 @@
 #include "graph/export/training_report.h"
 
-#include "graph/analysis/fitting.h"
+#include "graph/analysis/batch_sizes.h"
+#include "graph/analysis/checkpointing.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/explaining.h"
@@ -124,7 +125,8 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
                                                      [&](NodeId op) { return graph.op(op).phase; }) > 0;
         section.notes = {
             {"", join(parts, "; ")},
-            {"", fmt::format("The batch is the first axis of {}, now {}. Leave room for the allocator{}.",
+            {"", fmt::format("The batch is {} {}, now {}. Leave room for the allocator{}.",
+                             sizes.isPicked ? "the rows that are picked from" : "the first axis of",
                              graph.info().inputs.front().name, sizes.recorded,
                              hasOptimizer ? "" : " and for the optimizer, whose step was not recorded")}};
     } else if (room) {

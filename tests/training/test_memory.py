@@ -96,6 +96,34 @@ def test_the_largest_batch_fills_the_memory(build, room):
     assert taken == pytest.approx(room, rel=0.1)
 
 
+def contrast(m, x):
+    return nn.functional.cross_entropy((z := m(x)) @ z.T, torch.arange(len(x))).backward()
+
+
+DATASET = torch.randn(8192, 64)
+LOOPS = {
+    "parts as long as a layer is wide": lambda m, x: [m(part).square().mean().backward() for part in x.chunk(2)],
+    "noise": lambda m, x: (m(x).sum() + m(torch.randn(len(x), 8, 64)).square().sum()).backward(),
+    "learned queries": lambda m, x: (m(x).sum() + m(m.queries.expand(len(x), -1, -1) * 2).square().sum()).backward(),
+    "contrastive": contrast,
+    "rows of a dataset": lambda m, x: m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
+    "a slice of a dataset": lambda m, x: m(DATASET[: len(x)]).square().mean().backward(),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
+    layers = {"first": nn.Linear(64, 256), "last": nn.Linear(256, 64), "queries": nn.Parameter(torch.randn(1, 8, 64))}
+    model, large = Body(lambda m, x: m.last(m.first(x).relu()), **layers), torch.randn(1500, 64)
+    held = (*model.parameters(), DATASET if "dataset" in name else large)
+    room = reference.allocated_peak(lambda: LOOPS[name](model, large)) + sum(each.nbytes for each in held)
+    model.zero_grad()
+    small = large[:128].clone()
+    with fusescope.Recorder(model, backward=True) as recorder:
+        LOOPS[name](model, small)
+    assert recorder.recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(1500, rel=0.1)
+
+
 def test_an_old_cache_is_not_alive_to_the_end():
     config = transformers.GPT2Config(vocab_size=50, n_layer=4, n_head=2, n_embd=64)
     model = transformers.GPT2LMHeadModel(config).eval()

@@ -1,11 +1,9 @@
-#include "graph/analysis/fitting.h"
+#include "graph/analysis/checkpointing.h"
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
 namespace fusescope {
 namespace {
@@ -166,92 +164,10 @@ private:
     std::vector<std::vector<std::size_t>> madeAt_; ///< By position.
 };
 
-/// Whether it has the size of a parameter that its op reads, or of a 16-bit copy of one.
-bool isSizedLikeWeight(const Graph& graph, const StorageBlock& block,
-                       const std::multimap<NodeId, NodeId>& weights) {
-    const NodeId op = graph.op(block.maker).forward ? graph.op(block.maker).forward : block.maker;
-    const auto [begin, end] = weights.equal_range(op);
-    return std::any_of(begin, end, [&](const auto& entry) {
-        const TensorType& weight = graph.type(entry.second);
-        if (block.tensor) {
-            return std::ranges::is_permutation(graph.type(block.tensor).shape, weight.shape);
-        }
-        return static_cast<double>(block.bytes) == byteCount(weight) ||
-               static_cast<double>(block.bytes) == 2 * elementCount(weight.shape);
-    });
-}
-
 } // namespace
 
 std::vector<Checkpointing> checkpointingAdvice(const Graph& graph, const TrainingMemory& memory) {
     return graph.isTrainingStep() ? CheckpointPlanner(graph, memory).advice() : std::vector<Checkpointing>();
-}
-
-BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
-    const std::vector<Terminal>& inputs = graph.info().inputs;
-    if (!graph.isTrainingStep() || inputs.empty() || graph.type(inputs.front().tensor).shape.empty()) {
-        return;
-    }
-    recorded = static_cast<double>(graph.type(inputs.front().tensor).shape.front());
-    std::multimap<NodeId, NodeId> weights;
-    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) { weights.emplace(op, parameter); });
-    // Only values count: a parameter that an optimizer has written follows from no later input.
-    std::vector<bool> grows(memory.blocks.size());
-    std::vector<bool> opGrows(graph.ops().size());
-    std::size_t next = 0;
-    Timeline growing(opGrows.size());
-    for (std::size_t index = 0; index < grows.size(); ++index) {
-        grows[index] = memory.blocks[index].isInput;
-    }
-    for (std::size_t position = 0; position < opGrows.size(); ++position) {
-        const Op& op = graph.op(graph.ops()[position]);
-        bool reads = op.forward && opGrows[graph.positionOf(op.forward)];
-        op.forEachOperand([&](NodeId tensor) {
-            const std::size_t index = graph.tensor(tensor).storage.index();
-            reads = reads || (index < grows.size() && grows[index]);
-        });
-        opGrows[position] = reads && op.phase != Phase::Optimizer;
-        for (; next < grows.size() && memory.blocks[next].begin <= position; ++next) {
-            const StorageBlock& block = memory.blocks[next];
-            grows[next] = block.isInput || (block.maker && opGrows[position] &&
-                                            (block.use == Use::Temporary || block.use == Use::Saved) &&
-                                            !isSizedLikeWeight(graph, block, weights));
-            growing.add(block, grows[next] ? block.bytes : 0);
-        }
-    }
-    // Scratch space holds copies of an op's tensors. That for weights stays the same at any batch size.
-    const auto growingBytesAt = [&](std::size_t position) {
-        double bytes = 0;
-        const auto count = [&](NodeId tensor) {
-            const std::size_t index = graph.tensor(tensor).storage.index();
-            bytes += index < grows.size() && grows[index] ? byteCount(graph.type(tensor)) : 0;
-        };
-        if (position < opGrows.size()) {
-            graph.op(graph.ops()[position]).forEachOperand(count);
-            std::ranges::for_each(graph.results(graph.ops()[position]), count);
-        }
-        return bytes;
-    };
-    for (const auto& [position, bytes] : graph.info().lifetimes->scratch) {
-        growing.add(position, position + std::size_t{1},
-                    std::min(static_cast<double>(bytes), growingBytesAt(position)));
-    }
-    perSample_ = growing.totals();
-    for (std::size_t position = 0; position < perSample_.size(); ++position) {
-        fixed_.push_back(memory.total[position] - perSample_[position]);
-        perSample_[position] /= std::max(recorded, 1.0);
-    }
-}
-
-std::optional<double> BatchSizes::largestIn(double bytes) const {
-    double largest = HUGE_VAL;
-    for (std::size_t position = 0; position < fixed_.size(); ++position) {
-        const double room = bytes - fixed_[position];
-        largest = std::min(largest, room < 0                   ? 0
-                                    : perSample_[position] > 0 ? std::floor(room / perSample_[position])
-                                                               : HUGE_VAL);
-    }
-    return std::isfinite(largest) ? std::optional(largest) : std::nullopt;
 }
 
 } // namespace fusescope

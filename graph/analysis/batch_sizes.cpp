@@ -1,0 +1,266 @@
+#include "graph/analysis/batch_sizes.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/axes.h"
+#include "graph/analysis/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fusescope {
+namespace {
+
+constexpr std::string_view batchName = "batch";
+constexpr std::size_t highestPower = std::tuple_size_v<BatchSizes::ByPower> - 1;
+
+std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
+    return graph.type(tensor).shape.empty() ? 0 : graph.type(tensor).shape.front();
+}
+
+/// If ops only pick some of an input's rows, how many the first of them picks.
+std::optional<std::int64_t> rowsPickedFrom(const Graph& graph, NodeId input) {
+    std::optional<std::int64_t> rows;
+    for (const Edge& edge : graph.edgesFrom(input)) {
+        const NodeId op = edge.to;
+        const bool picks = graph.isOp(op) && graph.firstOperand(op) == input &&
+                           graph.op(op).resultCount == 1 &&
+                           (graph.is(op, OpKind::Index) || graph.is(op, OpKind::IndexSelect) ||
+                            graph.is(op, OpKind::Slice) || graph.is(op, OpKind::Narrow));
+        // Inside the model, as in `x[mask]` or `x[:-1]`, what is picked is a share of the batch.
+        if (!picks || graph.parent(op) ||
+            firstSizeOf(graph, graph.op(op).firstResult) >= firstSizeOf(graph, input)) {
+            return std::nullopt;
+        }
+        rows = rows.value_or(firstSizeOf(graph, graph.op(op).firstResult));
+    }
+    return rows;
+}
+
+/// Works out with which power of the batch each storage grows. Where the recording leaves that open, as when
+/// a weight and an activation are of one size, it takes the higher.
+class BatchPowers {
+public:
+    BatchPowers(const Graph& graph, const TrainingMemory& memory, std::int64_t batch)
+        : graph_(graph), blocks_(memory.blocks), batch_(batch), powers_(blocks_.size()),
+          isFixed_(blocks_.size()), follows_(blocks_.size()), opPowers_(graph.ops().size()) {
+        startFromInputs();
+        std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
+        for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
+            const NodeId op = graph.ops()[position];
+            const bool grows = followsBatch(op);
+            for (; next < blocks_.size() && blocks_[next].begin <= position; ++next) {
+                const TrainingMemory::Block& block = blocks_[next];
+                if (block.maker && grows && !block.isInput && !isFixed_[next] &&
+                    (block.use == Use::Temporary || block.use == Use::Saved)) {
+                    powers_[next] = powerOfNew(block, op);
+                    follows_[next] = powers_[next] > 0;
+                }
+            }
+            if (grows) {
+                opPowers_[position] = 1;
+                forEachTensorOf(op, [&](NodeId tensor) {
+                    opPowers_[position] = std::max(opPowers_[position], powerOf(tensor));
+                });
+            }
+        }
+    }
+
+    [[nodiscard]] std::size_t ofBlock(std::size_t index) const { return powers_[index]; }
+    [[nodiscard]] std::size_t ofOp(std::size_t position) const { return opPowers_[position]; }
+
+    /// Of its operands and results.
+    [[nodiscard]] double growingBytesOf(NodeId op) const {
+        double bytes = 0;
+        forEachTensorOf(
+            op, [&](NodeId tensor) { bytes += follows(tensor) ? byteCount(graph_.type(tensor)) : 0; });
+        return bytes;
+    }
+
+private:
+    [[nodiscard]] std::size_t blockOf(NodeId tensor) const { return graph_.tensor(tensor).storage.index(); }
+
+    /// A view of a dataset, or an expanded parameter, has the batch although its storage stays as it is.
+    [[nodiscard]] bool follows(NodeId tensor) const {
+        const NodeId maker = graph_.tensor(tensor).producer;
+        return (blockOf(tensor) < follows_.size() && follows_[blockOf(tensor)]) ||
+               (maker && isView(graph_, maker) && opPowers_[graph_.positionOf(maker)] > 0);
+    }
+
+    [[nodiscard]] std::size_t namedPowerOf(NodeId tensor) const {
+        std::size_t power = 0;
+        for (const std::string& label : axes_.of(tensor)) {
+            for (std::size_t at = label.find(batchName); at != std::string::npos;
+                 at = label.find(batchName, at + 1)) {
+                ++power;
+            }
+        }
+        return std::min(power, highestPower);
+    }
+
+    [[nodiscard]] std::size_t powerOf(NodeId tensor) const {
+        return follows(tensor)
+                   ? std::max<std::size_t>(blockOf(tensor) < powers_.size() ? powers_[blockOf(tensor)] : 0, 1)
+                   : 0;
+    }
+
+    template <class Visit>
+    void forEachTensorOf(NodeId op, const Visit& visit) const {
+        graph_.op(op).forEachOperand(visit);
+        std::ranges::for_each(graph_.results(op), visit);
+    }
+
+    /// A watched loop has other inputs too, such as the weights of an average. No layer reads those.
+    void startFromInputs() {
+        AxisNames names;
+        for (const Terminal& input : graph_.info().inputs) {
+            const bool hasBatch = firstSizeOf(graph_, input.tensor) == batch_;
+            const bool isModels = std::ranges::any_of(graph_.edgesFrom(input.tensor), [&](const Edge& edge) {
+                return bool(graph_.parent(edge.to));
+            });
+            if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
+                follows_[index] = hasBatch || isModels || rowsPickedFrom(graph_, input.tensor);
+                powers_[index] = hasBatch || isModels ? 1 : 0;
+            }
+            if (hasBatch) {
+                std::vector<std::string>& axes = names[input.tensor];
+                axes.resize(graph_.type(input.tensor).shape.size());
+                axes.front() = batchName;
+            }
+        }
+        axes_ = Axes(graph_, names);
+    }
+
+    /// What is added to a parameter's gradient has the parameter's size.
+    void fixSummands(NodeId op) {
+        const NodeId target =
+            graph_.op(op).phase == Phase::Backward && writes(graph_, op) ? graph_.firstOperand(op) : NodeId();
+        if (target && blockOf(target) < blocks_.size() && blocks_[blockOf(target)].use == Use::Gradient) {
+            graph_.op(op).forEachOperand([&](NodeId operand) {
+                if (blockOf(operand) < blocks_.size() &&
+                    graph_.type(operand).shape == graph_.type(target).shape) {
+                    isFixed_[blockOf(operand)] = true;
+                }
+            });
+        }
+    }
+
+    [[nodiscard]] bool readsBatch(NodeId op) const {
+        bool reads = false;
+        graph_.op(op).forEachOperand([&](NodeId operand) { reads = reads || follows(operand); });
+        return reads;
+    }
+
+    /// Only values count: a parameter that an optimizer has written follows from no later input.
+    [[nodiscard]] bool followsBatch(NodeId id) const {
+        const Op& op = graph_.op(id);
+        if (op.phase == Phase::Forward || op.phase == Phase::Optimizer) {
+            return op.phase == Phase::Forward && (readsBatch(id) || isSizedByNumber(id));
+        }
+        return readsBatch(id) || (op.forward && !op.isView && opPowers_[graph_.positionOf(op.forward)] > 0);
+    }
+
+    /// `randn(len(x), 64)` and `queries.expand(len(x), -1, -1)` get the batch as a number.
+    [[nodiscard]] bool isSizedByNumber(NodeId op) const {
+        const OpMeaning& meaning = graph_.meaning(op);
+        const bool takesSizes = meaning.axes == AxisRule::Expand || meaning.axes == AxisRule::Repeat ||
+                                (meaning.category == Category::Creation && meaning.axes != AxisRule::Same);
+        const NodeId result = graph_.op(op).resultCount == 1 ? graph_.op(op).firstResult : NodeId();
+        return takesSizes && result &&
+               (namedPowerOf(result) > 0 || (batch_ > 1 && firstSizeOf(graph_, result) == batch_));
+    }
+
+    /// A gradient, or a copy that an op keeps inside, is sized like a tensor of the op or of its forward op.
+    [[nodiscard]] std::size_t powerOfNew(const TrainingMemory::Block& block, NodeId op) const {
+        if (const std::size_t named = block.tensor ? namedPowerOf(block.tensor) : 0; named > 0) {
+            return named;
+        }
+        const NodeId forward = graph_.op(op).forward;
+        std::optional<std::size_t> power;
+        const auto compare = [&](NodeId other) {
+            const TensorType& type = graph_.type(other);
+            const auto bytes = static_cast<double>(block.bytes);
+            const bool isAlike =
+                block.tensor ? std::ranges::is_permutation(graph_.type(block.tensor).shape, type.shape)
+                             : bytes == byteCount(type) || bytes == 2 * elementCount(type.shape);
+            if (isAlike && other != block.tensor) {
+                power = std::max(power.value_or(0), powerOf(other));
+            }
+        };
+        graph_.op(op).forEachOperand(compare);
+        if (forward) {
+            forEachTensorOf(forward, compare);
+        }
+        // The result of a forward op has a weight's shape only by chance.
+        const bool isActivation = graph_.op(op).phase != Phase::Backward && block.tensor &&
+                                  graph_.tensor(block.tensor).producer == op;
+        return std::max<std::size_t>(power.value_or(!forward || readsBatch(op) ? 1 : 0),
+                                     isActivation ? 1 : 0);
+    }
+
+    const Graph& graph_;
+    const std::vector<TrainingMemory::Block>& blocks_;
+    std::int64_t batch_;
+    Axes axes_;
+    // By block.
+    std::vector<std::size_t> powers_;
+    std::vector<bool> isFixed_;
+    std::vector<bool> follows_;         ///< What is computed from it grows.
+    std::vector<std::size_t> opPowers_; ///< By position, the highest among an op's tensors.
+};
+
+} // namespace
+
+BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
+    const std::vector<Terminal>& inputs = graph.info().inputs;
+    if (!graph.isTrainingStep() || inputs.empty() || firstSizeOf(graph, inputs.front().tensor) <= 0) {
+        return;
+    }
+    const std::optional<std::int64_t> picked = rowsPickedFrom(graph, inputs.front().tensor);
+    const std::int64_t batch =
+        std::max<std::int64_t>(picked.value_or(firstSizeOf(graph, inputs.front().tensor)), 1);
+    recorded = static_cast<double>(batch);
+    isPicked = picked.has_value();
+
+    const BatchPowers powers(graph, memory, batch);
+    std::vector timelines(bytes_.size(), Timeline(memory.total.size()));
+    for (std::size_t index = 0; index < memory.blocks.size(); ++index) {
+        timelines[powers.ofBlock(index)].add(memory.blocks[index]);
+    }
+    // Scratch space holds copies of an op's tensors. That for weights stays the same at any batch size.
+    for (const auto& [position, bytes] : graph.info().lifetimes->scratch) {
+        if (position < memory.total.size()) {
+            const double growing =
+                std::min(static_cast<double>(bytes), powers.growingBytesOf(graph.ops()[position]));
+            timelines[powers.ofOp(position)].add(position, position + std::size_t{1}, growing);
+            timelines[0].add(position, position + std::size_t{1}, static_cast<double>(bytes) - growing);
+        }
+    }
+    std::ranges::transform(timelines, bytes_.begin(), &Timeline::totals);
+}
+
+double BatchSizes::peakAt(double batch) const {
+    double peak = 0;
+    for (std::size_t position = 0; position < bytes_.front().size(); ++position) {
+        double total = 0;
+        for (const std::vector<double>& bytes : bytes_ | std::views::reverse) {
+            total = (total * batch / recorded) + bytes[position];
+        }
+        peak = std::max(peak, total);
+    }
+    return peak;
+}
+
+std::optional<double> BatchSizes::largestIn(double bytes) const {
+    constexpr int bits = 50;
+    if (peakAt(std::exp2(bits)) <= std::max(bytes, peakAt(0))) {
+        return std::nullopt;
+    }
+    double fits = 0;
+    for (int bit = bits; bit-- > 0;) {
+        const double step = std::exp2(bit);
+        fits += peakAt(fits + step) <= bytes ? step : 0;
+    }
+    return fits;
+}
+
+} // namespace fusescope

@@ -1,0 +1,29 @@
+// How a training step's memory would change with its batch, estimated from one recorded step.
+#pragma once
+
+#include "graph/analysis/training.h"
+
+namespace fusescope {
+
+/// Takes the batch to be the first axis of the first input or, if the step only picks rows from that input,
+/// the number that it picks at once.
+class BatchSizes {
+public:
+    /// Bytes by position among the ops. Entry `n` has those that grow with the `n`th power of the batch.
+    using ByPower = std::array<std::vector<double>, 4>;
+
+    BatchSizes(const Graph& graph, const TrainingMemory& memory);
+
+    /// Nothing if no memory grows with the batch, or there is no backward pass.
+    [[nodiscard]] std::optional<double> largestIn(double bytes) const;
+
+    double recorded = 0;
+    bool isPicked = false; ///< The first input is a dataset, and no batch.
+
+private:
+    [[nodiscard]] double peakAt(double batch) const;
+
+    ByPower bytes_;
+};
+
+} // namespace fusescope
