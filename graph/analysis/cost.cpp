@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/flops.h"
+#include "graph/analysis/parameters.h"
 #include "graph/core/fsr_format.h"
 
 #include <algorithm>
@@ -117,29 +118,6 @@ Cost costOf(const Graph& graph, NodeId op) {
     return cost;
 }
 
-void forEachParameterRead(const Graph& graph, const std::function<void(NodeId, NodeId)>& visit) {
-    std::vector<NodeId> pending;
-    for (const NodeId id : graph.ids()) {
-        if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
-            pending.push_back(id);
-        }
-        while (!pending.empty()) {
-            const NodeId tensor = pending.back();
-            pending.pop_back();
-            for (const Edge& edge : graph.edgesFrom(tensor)) {
-                if (edge.kind != EdgeKind::Data) {
-                    continue;
-                }
-                if (!isView(graph, edge.to) || graph.firstOperand(edge.to) != tensor) {
-                    visit(id, edge.to);
-                } else if (graph.edgesInto(edge.to).size() == 1) {
-                    std::ranges::copy(graph.results(edge.to), std::back_inserter(pending));
-                }
-            }
-        }
-    }
-}
-
 Costs::Costs(const Graph& graph) : graph_(&graph), layers_(graph) {
     for (const NodeId id : graph.ids() | std::views::reverse) {
         const NodeId parent = graph.parent(id);
@@ -154,12 +132,12 @@ Costs::Costs(const Graph& graph) : graph_(&graph), layers_(graph) {
             }
         } else if (graph.isLayer(id) && parent) {
             layers_[parent].add(layers_[id]);
-        } else if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
-            total.addParameter(graph, id);
         }
     }
+    const Parameters parameters(graph);
+    std::ranges::for_each(parameters.all(), [&](NodeId parameter) { total.addParameter(graph, parameter); });
     ByLayer<NodeId> counted(graph);
-    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
+    parameters.forEachRead([&](NodeId parameter, NodeId op) {
         reads_.emplace_back(op, parameter);
         for (NodeId id = graph.parent(op); id && std::exchange(counted[id], parameter) != parameter;
              id = graph.parent(id)) {

@@ -43,9 +43,6 @@ struct Cost {
 /// Without its parameters. Nothing for a folded op, which runs in no pass.
 Cost costOf(const Graph& graph, NodeId op);
 
-/// Visits each parameter with the ops that read it, or a view of it, one parameter after another.
-void forEachParameterRead(const Graph& graph, const std::function<void(NodeId parameter, NodeId op)>& visit);
-
 /// The graph must outlive it.
 class Costs {
 public:

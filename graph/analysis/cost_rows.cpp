@@ -1,5 +1,6 @@
 #include "graph/analysis/cost_rows.h"
 
+#include "graph/analysis/parameters.h"
 #include "graph/analysis/repeats.h"
 #include "graph/core/node_text.h"
 
@@ -28,7 +29,7 @@ void addUpRows(const Graph& graph, std::vector<CostRow>& rows) {
     for (const NodeId op : graph.ops()) {
         oncePerRow(op, op, [own = costOf(graph, op)](Cost& cost) { cost.add(own); });
     }
-    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
+    Parameters(graph).forEachRead([&](NodeId parameter, NodeId op) {
         oncePerRow(op, parameter, [&](Cost& cost) { cost.addParameter(graph, parameter); });
     });
 }

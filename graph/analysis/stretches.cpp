@@ -88,8 +88,8 @@ private:
 
     bool areSame(const Tensor& a, const Tensor& b) {
         const auto fields = [](const Tensor& tensor) {
-            return std::tuple(tensor.type, tensor.origin, tensor.requiresGrad, tensor.causal, tensor.slot,
-                              leafOfName(tensor.name()));
+            return std::tuple(tensor.type, tensor.origin, tensor.requiresGrad, tensor.causal, tensor.standsIn,
+                              tensor.slot, leafOfName(tensor.name()));
         };
         const auto founderOf = [&](const Tensor& tensor) {
             return tensor.storage ? founders_[tensor.storage] : NodeId();

@@ -3,6 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/diff.h"
 #include "graph/analysis/findings.h"
+#include "graph/analysis/parameters.h"
 #include "graph/core/node_text.h"
 #include "graph/export/compile_report.h"
 #include "graph/view/annotating.h"
@@ -39,7 +40,7 @@ Heat gradientNormsOf(const Graph& recording) {
     std::unordered_map<NodeId, NodeId> lastBackward;
     std::ranges::for_each(recording.ops(), [&](NodeId op) { lastBackward[recording.op(op).forward] = op; });
     Heat heat{Heat::Kind::GradientNorm};
-    forEachParameterRead(recording, [&](NodeId parameter, NodeId op) {
+    Parameters(recording).forEachRead([&](NodeId parameter, NodeId op) {
         if (const auto norm = recording.op(op).phase == Phase::Forward
                                   ? norms.extract(recording.name(parameter))
                                   : decltype(norms)::node_type()) {

@@ -131,6 +131,14 @@ void GraphBuilder::setTangents(NodeId op) {
     graph_.ops_[graph_.nodes_[op.index()].detail].hasTangents = true;
 }
 
+void GraphBuilder::setStandIn(NodeId tensor, std::string parameter, bool requiresGrad) {
+    requireNode(tensor, &Graph::isTensor, "stand-in");
+    Tensor& own = graph_.tensors_[graph_.nodes_[tensor.index()].detail];
+    own.standsIn = true;
+    own.requiresGrad = requiresGrad;
+    own.rename(std::move(parameter));
+}
+
 void GraphBuilder::setCausal(NodeId tensor, Causal form) {
     requireNode(tensor, &Graph::isTensor, "mask");
     graph_.tensors_[graph_.nodes_[tensor.index()].detail].causal = form;

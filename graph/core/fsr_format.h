@@ -57,6 +57,7 @@ enum class Record : std::uint8_t {
     Tangents,
     WroteNan,
     Resized,
+    StandIn,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

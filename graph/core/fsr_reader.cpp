@@ -88,6 +88,12 @@ private:
         case Record::Tangents:
             builder_.setTangents(node());
             break;
+        case Record::StandIn: {
+            const NodeId tensor = node();
+            std::string parameter = in_.text();
+            builder_.setStandIn(tensor, std::move(parameter), in_.number() != 0);
+            break;
+        }
         case Record::WroteNan:
             builder_.setWroteNan(node());
             break;

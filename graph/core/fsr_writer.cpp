@@ -157,6 +157,13 @@ void FsrWriter::mask(NodeId tensor, Causal form) {
     commit(Record::Mask);
 }
 
+void FsrWriter::standIn(NodeId tensor, std::string_view parameter, bool requiresGrad) {
+    put(stepsBackTo(tensor));
+    putShared(parameter);
+    put(requiresGrad);
+    commit(Record::StandIn);
+}
+
 void FsrWriter::wroteNan(NodeId op) {
     put(stepsBackTo(op));
     commit(Record::WroteNan);

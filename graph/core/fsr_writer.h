@@ -41,6 +41,7 @@ public:
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::span<const Tensor> results);
     [[nodiscard]] std::size_t nodeCount() const { return nodeCount_; }
     void addEdge(const Edge& edge);
+    void standIn(NodeId tensor, std::string_view parameter, bool requiresGrad);
     void mask(NodeId tensor, Causal form);
     void values(NodeId tensor, const Numbers& numbers);
     void statistics(NodeId tensor, const Statistics& measured);

@@ -152,6 +152,8 @@ struct Tensor {
     Origin origin = Origin::Result;
     bool requiresGrad = false;
     Causal causal = Causal::No;
+    bool standsIn =
+        false;      ///< A library put it in the place of the parameter whose name it has, as offloading does.
     ModuleId owner; ///< Of a parameter, a buffer or a held tensor.
     NodeId producer;
     std::uint32_t slot = 0; ///< Its place among the producer's flattened results.

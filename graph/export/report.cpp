@@ -1,6 +1,7 @@
 #include "graph/export/report.h"
 
 #include "graph/analysis/findings.h"
+#include "graph/analysis/parameters.h"
 #include "graph/core/fsr_format.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
@@ -24,10 +25,9 @@ std::string overviewText(const Graph& graph) {
     double parameters = 0;
     for (const NodeId id : graph.ids()) {
         layers += graph.isLayer(id) ? 1U : 0U;
-        if (graph.isTensor(id) && graph.tensor(id).origin == Origin::Parameter) {
-            parameters += elementCount(graph.type(id).shape);
-        }
     }
+    const Parameters own(graph);
+    std::ranges::for_each(own.all(), [&](NodeId id) { parameters += elementCount(graph.type(id).shape); });
     return fmt::format("{}, {}, {} parameters", plural(runningOpCount(graph), "op"),
                        plural(layers, "layer call"), countText(parameters));
 }

@@ -3,6 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/diff.h"
 #include "graph/analysis/findings.h"
+#include "graph/analysis/parameters.h"
 #include "graph/core/text.h"
 #include "graph/view/op_digest.h"
 #include "graph/view/theme.h"
@@ -85,8 +86,8 @@ std::pair<std::vector<Cost>, Cost> parametersOfBoxes(const View& view) {
     std::vector<Cost> costs(view.boxes.size());
     Cost total;
     std::vector<NodeId> counted(view.boxes.size()); // Box 0 stands for the total.
-    forEachParameterRead(graph, [&](NodeId parameter, NodeId op) {
-        std::set<BoxId> boxes = countsParameters(graph, op) ? boxesThatCount(view, op) : std::set<BoxId>();
+    Parameters(graph).forEachRead([&](NodeId parameter, NodeId op) {
+        std::set<BoxId> boxes = boxesThatCount(view, op);
         if (!view.only || !boxes.empty()) {
             boxes.insert(BoxId(0));
         }

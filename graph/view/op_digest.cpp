@@ -1,5 +1,7 @@
 #include "graph/view/op_digest.h"
 
+#include "graph/analysis/parameters.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -8,6 +10,7 @@ namespace fusescope {
 OpDigest::OpDigest(const Graph& graph, const Constants& constants) {
     traits.reserve(graph.ops().size());
     earliest_.reserve(graph.ops().size());
+    const Parameters parameters(graph);
     std::unordered_map<NodeId, std::uint32_t> readUntil;
     for (std::uint32_t position = 0; const NodeId op : graph.ops()) {
         traits.push_back({graph.meaning(op).category, isView(graph, op), graph.op(op).folded,
@@ -15,9 +18,9 @@ OpDigest::OpDigest(const Graph& graph, const Constants& constants) {
         std::uint32_t earliest = position + 1;
         for (const Edge& edge : graph.edgesInto(op)) {
             const bool isTensor = graph.isTensor(edge.from);
-            if (edge.kind == EdgeKind::Data && graph.tensor(edge.from).origin == Origin::Parameter &&
-                countsParameters(graph, op)) {
-                reads_.push_back({position, edge.from, std::exchange(readUntil[edge.from], position + 1)});
+            if (const NodeId read = edge.kind == EdgeKind::Data ? parameters.of(edge.from) : NodeId();
+                read && countsParameters(graph, op)) {
+                reads_.push_back({position, read, std::exchange(readUntil[read], position + 1)});
             }
             if (isTensor && isConstantLeaf(graph, edge.from)) {
                 continue;
@@ -43,10 +46,6 @@ bool isConstantLeaf(const Graph& graph, NodeId tensor) {
     const NodeId producer = graph.tensor(tensor).producer;
     return producer ? graph.op(producer).folded
                     : graph.tensor(tensor).origin != Origin::Input && graph.edgesInto(tensor).empty();
-}
-
-bool countsParameters(const Graph& graph, NodeId op) {
-    return graph.op(op).phase != Phase::Backward;
 }
 
 bool isPlainView(const Graph& graph, NodeId op) {

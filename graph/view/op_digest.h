@@ -36,9 +36,6 @@ private:
 /// A parameter, a buffer or the like, or what was folded from those.
 bool isConstantLeaf(const Graph& graph, NodeId tensor);
 
-/// Whether the parameters that an op reads count in its box. A backward op reads only some of its layer's.
-bool countsParameters(const Graph& graph, NodeId op);
-
 /// A view that depends on nothing but its operand. A wire may start before it.
 bool isPlainView(const Graph& graph, NodeId op);
 

@@ -199,3 +199,10 @@ def test_an_op_that_only_imitates_a_tensor_does_not_read_it():
 def test_four_bit_entries_share_a_byte():
     packed = torch.quantize_per_tensor(R(4, 64), 0.1, 0, torch.quint4x2)
     assert summary(lambda q: q.dequantize(), packed)["total"]["bytes"] == packed.untyped_storage().nbytes() + 4 * 64 * 4
+
+
+def test_a_backward_pass_adds_no_parameters_to_a_layer():
+    model = nn.Sequential(nn.Linear(16, 32), nn.Linear(32, 16))
+    model[1].weight = nn.Parameter(model[0].weight.t())
+    layers = Graph.of(fusescope.record(model, R(2, 16), backward=True)).layers
+    assert [layer["parameters"] for layer in layers[1:]] == [16 * 32 + 32, 16 * 32 + 16]
