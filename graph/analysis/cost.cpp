@@ -54,6 +54,13 @@ double distinctBytes(const TensorType& type) {
     return bytes;
 }
 
+bool runsOnMeta(const Graph& graph) {
+    const std::vector<Terminal>& ends =
+        graph.info().outputs.empty() ? graph.info().inputs : graph.info().outputs;
+    return ends.empty() ||
+           std::ranges::any_of(ends, [&](const Terminal& end) { return graph.type(end.tensor).isMeta(); });
+}
+
 bool runsInEveryPass(const Graph& graph, NodeId op) {
     return !graph.op(op).folded && !(graph.op(op).helper && isView(graph, op));
 }
@@ -90,7 +97,9 @@ Cost costOf(const Graph& graph, NodeId op) {
     const bool isBackward = graph.op(op).phase == Phase::Backward || graph.op(op).phase == Phase::Recompute;
     cost.backwardTime = isBackward ? cost.time : 0;
     const OpMeaning& meaning = graph.meaning(op);
-    if (isView(graph, op) || meaning.has(Trait::Allocates)) {
+    const bool discards = meaning.kind == OpKind::To && graph.op(op).resultCount > 0 &&
+                          graph.type(graph.op(op).firstResult).isMeta() && !runsOnMeta(graph);
+    if (isView(graph, op) || meaning.has(Trait::Allocates) || discards) {
         return cost;
     }
     const std::optional<double> flops = flopsOf(graph, op);

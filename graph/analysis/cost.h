@@ -15,6 +15,10 @@ double byteCount(const TensorType& type);
 /// Counts an entry once that an expanded tensor shows many times.
 double distinctBytes(const TensorType& type);
 
+/// Whether the pass ran on the meta device, to learn what it would take. In any other pass a meta tensor,
+/// such as an offloaded weight, takes nothing.
+bool runsOnMeta(const Graph& graph);
+
 /// Whether an op runs in every pass. Folded ops do not, nor do views that a rewrite added.
 bool runsInEveryPass(const Graph& graph, NodeId op);
 std::size_t runningOpCount(const Graph& graph);

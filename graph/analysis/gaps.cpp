@@ -28,7 +28,7 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
 }
 
 bool lacksSize(const TensorType& type) {
-    return !type.stored && type.layout != "strided" && type.layout != "mkldnn" && type.device != "meta";
+    return !type.stored && type.layout != "strided" && type.layout != "mkldnn" && !type.isMeta();
 }
 
 /// The allocation behind the first such read, or behind an output that nothing filled.

@@ -86,6 +86,9 @@ std::vector<Block> blocksOf(const Graph& graph, std::vector<Growth>& growths) {
                 tensor.origin == Origin::Input || graph.isOutput(id) ? end : blocks[index].last;
         }
     }
+    for (const bool countsMeta = runsOnMeta(graph); Block& block : blocks | std::views::drop(1)) {
+        block.bytes = countsMeta || !graph.type(block.tensor).isMeta() ? block.bytes : 0;
+    }
     if (const auto& lifetimes = graph.info().lifetimes) {
         for (std::size_t storage = 0; storage < lifetimes->storages.size(); ++storage) {
             Block& block = blocks[onStorage[StorageId(storage)]];
@@ -122,7 +125,8 @@ MemoryUse::MemoryUse(const Graph& graph) {
     }
     for (const Growth& growth : growths) { // Those bytes were not there at first.
         const Block& block = blocks[growth.block];
-        timeline.add(block.first, std::clamp(growth.position, block.first, block.last), -growth.bytes);
+        timeline.add(block.first, std::clamp(growth.position, block.first, block.last),
+                     -std::min(growth.bytes, block.bytes));
     }
     live = timeline.totals();
     if (live.empty()) {

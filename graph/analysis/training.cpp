@@ -1,6 +1,7 @@
 #include "graph/analysis/training.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
 
 #include <algorithm>
 #include <numeric>
@@ -77,8 +78,13 @@ TrainingMemory::TrainingMemory(const Graph& graph) : total(graph.ops().size()), 
 
 /// What a backward op reads of the forward pass was saved, whether or not the recorder was told so.
 void TrainingMemory::identifyBlocks(const Graph& graph) {
+    const bool countsMeta = runsOnMeta(graph);
     for (const Lifetime& life : graph.info().lifetimes->storages) {
         blocks.push_back({life, {}, life.predatesPass ? NodeId() : graph.ops()[life.begin]});
+        if (life.isMeta && !countsMeta) {
+            blocks.back().bytes = 0;
+            blocks.back().sizes.clear();
+        }
     }
     const auto blockOf = [&](NodeId tensor) {
         const std::size_t index = graph.tensor(tensor).storage.index();

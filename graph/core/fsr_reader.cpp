@@ -201,7 +201,7 @@ private:
         std::vector<Lifetime>& storages = lifetimes_.storages;
         const std::size_t index = in_.id<StorageId>().index();
         if (record == Record::Storage && index == storages.size()) {
-            Lifetime life{in_.number(), in_.number() != 0};
+            Lifetime life{in_.number(), in_.number() != 0, !in_.atEnd() && in_.number() != 0};
             life.begin = life.predatesPass ? 0 : lastPosition();
             storages.push_back(life);
         } else if (index >= storages.size()) {

@@ -203,8 +203,8 @@ void FsrWriter::sketch(NodeId tensor, const ValueSketch& sketched) {
     commit(Record::Sketch);
 }
 
-void FsrWriter::storage(StorageId id, std::uint64_t bytes, bool predatesPass) {
-    put(numberOf(id), bytes, predatesPass);
+void FsrWriter::storage(StorageId id, std::uint64_t bytes, bool predatesPass, bool isMeta) {
+    put(numberOf(id), bytes, predatesPass, isMeta);
     commit(Record::Storage);
 }
 

@@ -49,7 +49,7 @@ public:
     void sketch(NodeId tensor, const ValueSketch& sketched);
 
     /// These speak of the op that began last.
-    void storage(StorageId id, std::uint64_t bytes, bool predatesPass);
+    void storage(StorageId id, std::uint64_t bytes, bool predatesPass, bool isMeta);
     void resized(StorageId id, std::uint64_t bytes, bool beforeLastOp);
     void freed(StorageId id, bool beforeLastOp);
     void tangents(NodeId op);

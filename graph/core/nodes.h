@@ -83,7 +83,8 @@ struct TensorType {
     std::optional<Stored> stored;
 
     [[nodiscard]] bool isSparse() const { return layout.starts_with("sparse"); }
-    [[nodiscard]] bool isOnAccelerator() const { return device != "cpu" && device != "meta"; }
+    [[nodiscard]] bool isMeta() const { return device == "meta"; }
+    [[nodiscard]] bool isOnAccelerator() const { return device != "cpu" && !isMeta(); }
 };
 
 /// Whether its entries are real or complex numbers, and not indices or truth values.
@@ -261,6 +262,7 @@ struct Lifetime {
 
     std::uint64_t bytes = 0; ///< The most that it held.
     bool predatesPass = false;
+    bool isMeta = false;
     Use use = Use::Temporary;
     std::uint32_t begin = 0;
     std::uint32_t end = never; ///< The first op that ran once it was freed.

@@ -40,7 +40,8 @@ std::uint64_t InnerStorages::scratch() const {
 void LifetimeTracker::add(const WeakStorage& storage, StorageId id, bool predatesPass) {
     watched_.push_back({storage, id});
     added_ += sizes_.emplace_back(bytesHeldBy(storage));
-    writer_.storage(id, sizes_.back(), predatesPass);
+    writer_.storage(id, sizes_.back(), predatesPass,
+                    storage._unsafe_get_target()->device_type() == c10::kMeta);
 }
 
 void LifetimeTracker::noteWrite(const WeakStorage& storage, StorageId id) {

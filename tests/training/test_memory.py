@@ -218,3 +218,15 @@ def test_a_storage_counts_only_while_it_has_its_bytes(others):
     found = memory_of(model, (torch.ones(1),))
     assert found["total_bytes"] == pytest.approx(400_000, abs=1000)
     assert found["peak_bytes"] == pytest.approx(400_000, abs=1000)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_meta_tensor_takes_nothing_in_a_real_pass(backward):
+    def offload(m, x):
+        return (x * m.weight, x.expand(1000, -1).to("meta"))[0]
+
+    parked = nn.Parameter(torch.empty(1000, device="meta"))
+    model = Body(offload, weight=nn.Parameter(torch.ones(8)), parked=parked).train(backward)
+    found = fusescope.record(model, torch.ones(8), backward=backward).summary()
+    assert found["memory"]["total_bytes" if backward else "peak_bytes"] < 200
+    assert found["total"]["bytes"] < 400
