@@ -9,7 +9,7 @@
 #include "recorder/capture/processor.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
-#include "recorder/capture/transforms.h"
+#include "recorder/capture/wrappers.h"
 
 #include <torch/version.h>
 
@@ -35,12 +35,12 @@ FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) 
 Capture::State::State(const CaptureOptions& options, Host& host)
     : onlyWatches(options.onlyWatches), file(options.file),
       writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), kept(options.kept),
-      lifetimes(writer), tensors(writer, host, {options.statistics, options.sketches}, kept.get(),
-                                 options.lifetimes || options.backward ? &lifetimes : nullptr),
-      step(options.backward
-               ? std::make_unique<StepTracker>(writer, tensors, options.statistics, options.undoWrites)
-               : nullptr),
-      ops(writer, layers, tensors, options.undoWrites ? &undo : nullptr, kept.get(), step.get()) {}
+      lifetimes(writer), storages(writer, host, options.lifetimes || options.backward ? &lifetimes : nullptr),
+      tensors(writer, host, {options.statistics, options.sketches}, kept.get(), storages, declarations),
+      gradients(host, tensors, storages, declarations, options.statistics),
+      step(options.backward ? std::make_unique<StepTracker>(storages, gradients, options.undoWrites)
+                            : nullptr),
+      ops(writer, layers, tensors, storages, options.undoWrites ? &undo : nullptr, kept.get(), step.get()) {}
 
 Capture::Recomputing::Recomputing() {
     if (StepTracker::scope() != nullptr) {
@@ -143,7 +143,7 @@ void Capture::resume() {
         throw Error("Another recording is running in this process.",
                     "Let it finish before starting the next.");
     }
-    if (state_->tensors.tracksLifetimes()) {
+    if (state_->storages.tracksLifetimes()) {
         state_->allocations.emplace();
     }
     state_->callback = addOpCallbacks();
@@ -173,7 +173,7 @@ void Capture::addOutput(const at::Tensor& tensor, const std::string& name) {
         placeInputs();
         state_->writer.output({state_->tensors.settle(tensor, state_->layers.current(), Origin::Held), name});
         if (state_->kept) {
-            const at::Tensor inner = state_->tensors.innermost(tensor);
+            const at::Tensor inner = innermost(*host_, tensor);
             const Unseen unseen;
             state_->kept->outputs.push_back(inner.clone());
         }
@@ -250,14 +250,14 @@ void Capture::setStepping(bool isStepping) {
 
 void Capture::setUse(const at::Tensor& tensor, Use use) {
     const Lock lock(*host_);
-    state_->tensors.setUse(tensor, use);
+    state_->storages.setUse(tensor, use);
 }
 
 void Capture::setSaved(const at::Tensor& tensor, std::uint64_t node) {
     const Lock lock(*host_);
     if (const NodeId saver = state_->ops.makerOfNode(node);
         saver && state_->running && state_->tensors.knows(tensor)) {
-        state_->tensors.setUse(tensor, Use::Saved, saver);
+        state_->storages.setUse(tensor, Use::Saved, saver);
     }
 }
 
@@ -293,9 +293,9 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     state.ops.begin(pending, *op, inputs, site, ifNew, outer);
     state.clock.begin(pending.node, inputs);
     if (state.step && op->schema.meaning.category == Category::Communication) {
-        state.step->noteCollective([self = shared_from_this()] {
+        state.gradients.noteCollective([self = shared_from_this()] {
             const Lock again(*self->host_);
-            self->state_->step->measureGradientsAgain();
+            self->state_->gradients.measureAgain();
         });
     }
     return true;
@@ -344,9 +344,10 @@ std::string Capture::finish() {
         state.layers.leaveAll();
         state.lifetimes.finish();
         if (state.step) {
+            state.gradients.write(state.writer);
             state.step->finish();
         }
-        state.writer.fact(fsr::unreadFact, std::to_string(state.tensors.unreadParameters()));
+        state.writer.fact(fsr::unreadFact, std::to_string(state.declarations.unreadParameters()));
         state.writer.end();
         if (state.clock.settle()) {
             state.bytes = state.file.empty() ? std::move(state.bytes) : readFile(state.file);

@@ -32,7 +32,10 @@ struct Capture::State {
     LayerStack layers;
     std::shared_ptr<KeptPass> kept;
     LifetimeTracker lifetimes;
+    StorageTracker storages;
+    Declarations declarations;
     TensorTracker tensors;
+    Gradients gradients;
     std::unique_ptr<StepTracker> step;
     Operators operators;
     OpTracker ops;

@@ -12,6 +12,7 @@ class Tensor;
 namespace fusescope {
 
 class Capture;
+struct Unwrapped;
 
 /// As it stands, this serves C++ models. TorchScript and Python override parts of it.
 class Host {
@@ -34,8 +35,8 @@ public:
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }
 
-    /// Replaces a subclass that wraps its data, such as DTensor, with the tensor inside.
-    virtual void unwrap(at::Tensor& /*tensor*/) {}
+    /// Is given a subclass as its own only part, and fills in what that wraps.
+    virtual void unwrap(Unwrapped& /*contents*/) {}
 
 private:
     std::recursive_mutex mutex_;

@@ -4,6 +4,7 @@
 
 #include "recorder/capture/capture_state.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/capture/wrappers.h"
 
 #include <ATen/Parallel.h>
 
@@ -146,8 +147,10 @@ struct OpCallbacks {
         }
         for (const c10::IValue& output : event.outputs()) {
             forEachTensor(output, [&](const at::Tensor& tensor) {
-                const c10::Storage* storage =
-                    tensor.defined() ? storageOf(*tensor.unsafeGetTensorImpl()) : nullptr;
+                // A wrapper's own storage has a size, but no memory.
+                const c10::Storage* storage = tensor.defined() && !isSubclass(tensor)
+                                                  ? storageOf(*tensor.unsafeGetTensorImpl())
+                                                  : nullptr;
                 const auto isOperand = [&](const Operand& operand) {
                     return operand.memory &&
                            operand.memory->storage._unsafe_get_target() == storage->unsafeGetStorageImpl();

@@ -128,7 +128,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         kept_->noteOp(pending.node, node.random, inputs);
     }
     spareArguments_ = std::move(node.arguments);
-    if (tensors_.tracksLifetimes() && outer == nullptr) {
+    if (storages_.tracksLifetimes() && outer == nullptr) {
         pending.inner.emplace();
     }
     if (kept_ != nullptr || writer_.isEager()) { // Otherwise it did less since than reading the clock costs.
@@ -188,7 +188,7 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
         writer_.tangents(pending.node);
     }
     if (pending.inner) {
-        tensors_.noteInside(pending.node, *pending.inner, scratch);
+        storages_.noteInside(pending.node, *pending.inner, scratch);
         noteForTraining(pending, results);
     }
     return outcome;

@@ -30,10 +30,10 @@ struct PendingOp {
 class OpTracker {
 public:
     /// The pointers may be null.
-    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, UndoLog* undo, KeptPass* kept,
-              StepTracker* step)
-        : writer_(writer), layers_(layers), tensors_(tensors), undo_(undo), kept_(kept), step_(step),
-          constants_(writer), packed_(layers, tensors) {}
+    OpTracker(FsrWriter& writer, LayerStack& layers, TensorTracker& tensors, StorageTracker& storages,
+              UndoLog* undo, KeptPass* kept, StepTracker* step)
+        : writer_(writer), layers_(layers), tensors_(tensors), storages_(storages), undo_(undo), kept_(kept),
+          step_(step), constants_(writer), packed_(layers, tensors) {}
 
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
     bool leavesOut(const Operator& op, Values inputs);
@@ -55,6 +55,7 @@ private:
     FsrWriter& writer_;
     LayerStack& layers_;
     TensorTracker& tensors_;
+    StorageTracker& storages_;
     UndoLog* undo_;
     KeptPass* kept_;
     StepTracker* step_;

@@ -1,11 +1,8 @@
 #include "recorder/capture/step_tracker.h"
 
-#include "recorder/capture/readings.h"
-
 #include <ATen/SequenceNumber.h>
 #include <ATen/functorch/BatchedTensorImpl.h> // It does not compile after the old vmap's, which comes next.
 #include <c10/util/hash.h>
-#include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/graph_task.h>
 
@@ -14,8 +11,8 @@
 
 namespace fusescope {
 
-StepTracker::StepTracker(FsrWriter& writer, TensorTracker& tensors, bool measures, bool undoes)
-    : writer_(writer), tensors_(tensors), measures_(measures), undoes_(undoes) {
+StepTracker::StepTracker(StorageTracker& storages, Gradients& gradients, bool undoes)
+    : storages_(storages), gradients_(gradients), undoes_(undoes) {
     makers_[at::RecordFunction::currentThreadId()].emplace_back(at::sequence_number::peek(), Tie());
 }
 
@@ -45,7 +42,7 @@ void StepTracker::enter(Scope& entered) {
     const auto node = torch::autograd::get_current_node();
     if (const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get())) {
         entered.leaf = accumulator->variable;
-        if (const std::shared_ptr<Memory> memory = tensors_.memoryFor(entered.leaf)) {
+        if (const std::shared_ptr<Memory> memory = storages_.memoryFor(entered.leaf)) {
             entered.tie = memory->tie;
             memory->isTieSpent = true;
         }
@@ -58,46 +55,8 @@ void StepTracker::enter(Scope& entered) {
 }
 
 void StepTracker::leave(const Scope& left) {
-    if (left.leaf.defined() && left.leaf.grad().defined()) {
-        const at::Tensor gradient = tensors_.innermost(left.leaf.grad());
-        if (const std::shared_ptr<Memory> memory = tensors_.memoryFor(left.leaf);
-            memory && memory->use == Use::Parameter) {
-            tensors_.setUse(gradient, Use::Gradient);
-        }
-        norms_[tensors_.innermost(left.leaf).unsafeGetTensorImpl()] =
-            measures_ ? normOf(gradient).value_or(-1) : -1;
-        if (measures_) {
-            leaves_.try_emplace(left.leaf.unsafeGetTensorImpl(), left.leaf.getIntrusivePtr());
-        }
-    }
-}
-
-void StepTracker::noteCollective(std::function<void()> measureAgain) {
-    const int pass = torch::autograd::get_current_graph_task_id();
-    if (measures_ && pass >= 0 && std::exchange(reducingPass_, pass) != pass) {
-        // The second callback comes after all that are queued during the pass, DDP's among them.
-        torch::autograd::Engine::get_default_engine().queue_callback([last = std::move(measureAgain)] {
-            torch::autograd::Engine::get_default_engine().queue_callback(last);
-        });
-    }
-}
-
-/// A leaf that has no gradient any more, as under FSDP, was reduced into another.
-void StepTracker::measureGradientsAgain() {
-    for (const auto& [name, parameter] :
-         tensors_.parameters()) { // One that only other ranks used is given a gradient too.
-        const bool hasGradient = parameter.is_leaf() && parameter.grad().defined();
-        const std::shared_ptr<Memory> memory = hasGradient ? tensors_.memoryFor(parameter.grad()) : nullptr;
-        if (memory && memory->writes.count() > 0) {
-            leaves_.try_emplace(parameter.unsafeGetTensorImpl(), parameter.getIntrusivePtr());
-        }
-    }
-    for (const auto& [key, weak] : Leaves(leaves_)) { // Python may run, and other threads with it.
-        if (const at::Tensor leaf(weak.lock()); leaf.defined()) {
-            const double norm =
-                leaf.grad().defined() ? normOf(tensors_.innermost(leaf.grad())).value_or(-1) : -1;
-            norms_[tensors_.innermost(leaf).unsafeGetTensorImpl()] = norm;
-        }
+    if (left.leaf.defined()) {
+        gradients_.note(left.leaf);
     }
 }
 
@@ -106,7 +65,7 @@ void StepTracker::setStepping(bool isStepping) {
     isStepping_ = isStepping;
     for (const std::weak_ptr<Memory>& seen : std::exchange(seenInStep_, {})) {
         if (const auto memory = seen.lock(); memory && !memory->storage.expired()) {
-            tensors_.setUse(*memory, Use::OptimizerState);
+            storages_.setUse(*memory, Use::OptimizerState);
         }
     }
 }
@@ -174,10 +133,10 @@ Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
 /// What a backward op reads of the forward pass was saved. The graph shows that, but not for the parts of a
 /// sparse tensor.
 void StepTracker::noteSavedParts(const at::Tensor& sparse, NodeId saver) {
-    for (const std::shared_ptr<Memory>& part : tensors_.memoriesFor(sparse)) {
+    for (const std::shared_ptr<Memory>& part : storages_.memoriesFor(sparse)) {
         const NodeId made = part->founders.empty() ? part->hiddenMaker : part->founders.front().version.node;
         if (made ? made <= saver : part->predatesPass) {
-            tensors_.setUse(*part, Use::Saved, saver);
+            storages_.setUse(*part, Use::Saved, saver);
         }
     }
 }
@@ -200,8 +159,10 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
         if (memory == nullptr && phase == Phase::Backward && tie.op && !operand.isShapeOnly) {
             noteSavedParts(operand.tensor, tie.op);
         }
-        if (phase == Phase::Optimizer && isStepping_) {
-            std::ranges::copy(tensors_.memoriesFor(operand.tensor), std::back_inserter(seenInStep_));
+        if (phase == Phase::Optimizer && isStepping_ && memory != nullptr) {
+            seenInStep_.push_back(operand.memory);
+        } else if (phase == Phase::Optimizer && isStepping_) {
+            std::ranges::copy(storages_.memoriesFor(operand.tensor), std::back_inserter(seenInStep_));
         }
     }
     Forward* own = phase == Phase::Forward ? &bySignature_[signature].emplace_back(tie) : nullptr;
@@ -214,7 +175,7 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
     }
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         const std::shared_ptr<Memory> memory =
-            results[slot].defined() ? tensors_.memoryFor(results[slot]) : nullptr;
+            results[slot].defined() ? storages_.memoryFor(results[slot]) : nullptr;
         if (own != nullptr) {
             own->results.push_back(memory ? memory->id : StorageId());
         } else if (memory && repeated != nullptr && slot < repeated->results.size()) {
@@ -227,13 +188,6 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
 }
 
 void StepTracker::finish() {
-    for (const auto& [name, parameter] :
-         norms_.empty() ? std::map<std::string, at::Tensor>() : tensors_.parameters()) {
-        if (const auto found = norms_.find(parameter.unsafeGetTensorImpl());
-            found != norms_.end() || parameter.requires_grad()) {
-            writer_.gradient({name, found != norms_.end(), found != norms_.end() ? found->second : -1});
-        }
-    }
     for (auto& [leaf, gradient] : had_ | std::views::values) {
         leaf.mutable_grad() = gradient;
     }

@@ -1,7 +1,7 @@
 // Tells the phases of a training step apart, and ties each backward op to its forward op.
 #pragma once
 
-#include "recorder/capture/tensor_tracker.h"
+#include "recorder/capture/gradients.h"
 
 namespace fusescope {
 
@@ -18,7 +18,7 @@ public:
     };
 
     /// With `undoes`, finish() gives each leaf the gradient that it had.
-    StepTracker(FsrWriter& writer, TensorTracker& tensors, bool measures, bool undoes);
+    StepTracker(StorageTracker& storages, Gradients& gradients, bool undoes);
 
     /// This thread's innermost, or null.
     static Scope*& scope();
@@ -28,10 +28,6 @@ public:
     void enter(Scope& entered);
     void leave(const Scope& left);
     void setStepping(bool isStepping);
-    /// A collective in a backward pass may change gradients that have been measured. So `measureAgain` is
-    /// called at the end of that pass, and should take the lock and call measureGradientsAgain().
-    void noteCollective(std::function<void()> measureAgain);
-    void measureGradientsAgain();
 
     /// As far as that can be told before its operands are known.
     [[nodiscard]] Phase phaseNow(bool isInsideCall) const;
@@ -45,8 +41,6 @@ public:
     void finish();
 
 private:
-    using Leaves = std::unordered_map<const c10::TensorImpl*, WeakTensor>;
-
     struct Forward {
         Tie tie;
         c10::SmallVector<StorageId, 1> results;
@@ -56,21 +50,17 @@ private:
     void noteSavedParts(const at::Tensor& sparse, NodeId saver);
     [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
 
-    FsrWriter& writer_;
-    TensorTracker& tensors_;
-    bool measures_;
+    StorageTracker& storages_;
+    Gradients& gradients_;
     bool undoes_;
     bool isStepping_ = false;
     /// By thread, each op that autograd made nodes for, with the first sequence number after them.
     std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
     std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;
-    std::unordered_map<const c10::TensorImpl*, double> norms_; ///< By leaf.
     std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>>
         had_; ///< Leaves, with their gradients.
     std::vector<std::weak_ptr<Memory>> seenInStep_;
     Tie last_;
-    Leaves leaves_; ///< Those whose gradients were measured.
-    int reducingPass_ = -1;
 };
 
 } // namespace fusescope

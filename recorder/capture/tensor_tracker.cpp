@@ -3,7 +3,7 @@
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
-#include "recorder/capture/transforms.h"
+#include "recorder/capture/wrappers.h"
 
 #include <algorithm>
 #include <ranges>
@@ -13,15 +13,6 @@ namespace {
 
 const c10::TensorImpl& implOf(const at::Tensor& tensor) {
     return *tensor.unsafeGetTensorImpl();
-}
-
-const c10::StorageImpl* storageKey(const at::Tensor& tensor) {
-    const c10::Storage* storage = storageOf(implOf(tensor));
-    return storage != nullptr ? storage->unsafeGetStorageImpl() : nullptr;
-}
-
-bool mayWrap(const at::Tensor& tensor) {
-    return isFunctorchWrapper(tensor) || tensor.key_set().has(c10::DispatchKey::Python);
 }
 
 /// The operand that `memory` belongs to, preferring one that is written.
@@ -39,15 +30,7 @@ const Operand* sourceOf(const std::shared_ptr<Memory>& memory, const Operands& o
 
 c10::MaybeOwned<at::Tensor> TensorTracker::borrowInnermost(const at::Tensor& tensor) {
     using Lent = c10::MaybeOwned<at::Tensor>;
-    return mayWrap(tensor) ? Lent::owned(innermost(tensor)) : Lent::borrowed(tensor);
-}
-
-at::Tensor TensorTracker::innermost(const at::Tensor& tensor) {
-    at::Tensor inner = withoutWrappers(tensor);
-    if (inner.key_set().has(c10::DispatchKey::Python)) {
-        host_.unwrap(inner);
-    }
-    return inner;
+    return mayWrap(tensor) ? Lent::owned(innermost(host_, tensor)) : Lent::borrowed(tensor);
 }
 
 void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
@@ -55,95 +38,36 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
     const at::Tensor& inner = *lent;
     Entry& entry = entryOf(inner);
     if (entry.declared == nullptr && !entry.version.node) {
-        entry.declared =
-            &declared_.emplace_back(std::move(name), origin, owner, &implOf(inner), storageKey(inner));
+        const c10::SymInt entries = (mayWrap(tensor) ? contentsOf(host_, tensor).shaped : inner).sym_numel();
+        entry.declared = &declarations_.add(
+            {std::move(name), origin, owner, entries.maybe_as_int().value_or(0), tensor.requires_grad(),
+             WeakTensor(tensor.getIntrusivePtr()), &implOf(inner), storageKey(inner)});
         entry.version.owner = owner;
         if (origin != Origin::Held) {
-            setUse(inner, Use::Parameter);
+            storages_.setUse(tensor, Use::Parameter);
         }
     }
 }
 
 bool TensorTracker::knows(const at::Tensor& tensor) {
-    const at::Tensor inner = innermost(tensor);
-    return entries_.contains(&implOf(inner)) || memories_.contains(storageKey(inner));
+    const at::Tensor inner = innermost(host_, tensor);
+    return entries_.contains(&implOf(inner)) || storages_.knows(inner);
 }
 
-std::int64_t TensorTracker::unreadParameters() const {
-    std::int64_t count = 0;
-    entries_.forEach([&](const Entry& entry) {
-        if (!entry.version.node && entry.declared != nullptr && entry.declared->origin == Origin::Parameter) {
-            const auto tensor = entry.tensor.lock();
-            count += tensor ? tensor->numel() : 0;
-        }
-    });
-    return count;
-}
-
-std::map<std::string, at::Tensor> TensorTracker::parameters() const {
-    std::map<std::string, at::Tensor> all;
-    entries_.forEach([&](const Entry& entry) {
-        if (auto tensor = entry.declared != nullptr && entry.declared->origin == Origin::Parameter
-                              ? entry.tensor.lock()
-                              : decltype(entry.tensor.lock())()) {
-            all.emplace(entry.declared->name, std::move(tensor));
-        }
-    });
-    return all;
-}
-
-void TensorTracker::setUse(Memory& memory, Use use, NodeId saver) {
-    if (lifetimes_ != nullptr &&
-        (memory.use == Use::Temporary || (memory.use == Use::Saved && use == Use::Gradient))) {
-        writer_.used(memory.id, memory.use = use, saver);
-    }
-}
-
-void TensorTracker::setUse(const at::Tensor& tensor, Use use, NodeId saver) {
-    if (lifetimes_ != nullptr) {
-        for (const std::shared_ptr<Memory>& memory : memoriesFor(tensor)) {
-            setUse(*memory, use, saver);
-        }
-    }
-}
-
-c10::SmallVector<std::shared_ptr<Memory>, 3> TensorTracker::memoriesFor(const at::Tensor& tensor) {
-    if (std::shared_ptr<Memory> own = memoryFor(tensor)) {
-        return {std::move(own)};
-    }
-    c10::SmallVector<std::shared_ptr<Memory>, 3> all;
-    for (const at::Tensor& part : sparsePartsOf(implOf(innermost(tensor)))) {
-        if (std::shared_ptr<Memory> memory = memoryOf(part, true)) {
-            all.push_back(std::move(memory));
-        }
-    }
-    return all;
-}
-
-void TensorTracker::noteInside(NodeId op, const InnerStorages& inner, std::uint64_t scratch) {
-    if (lifetimes_ == nullptr) {
-        return;
-    }
-    for (const WeakStorage& storage : inner.alive) {
-        if (!storage.expired() && !memories_.contains(storage._unsafe_get_target())) {
-            memoryOf(storage, false)->hiddenMaker = op;
-        }
-    }
-    if (scratch > 0) {
-        writer_.scratch(scratch);
-    }
-    lifetimes_->afterOp();
+const Declared* TensorTracker::parameterOf(const at::Tensor& tensor) {
+    const auto* entry = entries_.find(&implOf(innermost(host_, tensor)));
+    const Declared* declared = entry != nullptr ? (*entry)->declared : nullptr;
+    return declared != nullptr && declared->origin == Origin::Parameter ? declared : nullptr;
 }
 
 TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
-    const auto* entry = entries_.find(&implOf(innermost(tensor)));
+    const auto* entry = entries_.find(&implOf(innermost(host_, tensor)));
     return entry != nullptr ? Ownership{(*entry)->version.owner, (*entry)->declared} : Ownership();
 }
 
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
-    at::Tensor inner = mayWrap(tensor) ? innermost(tensor) : tensor;
-    Entry& entry = resolve(inner, layer, ifNew,
-                           tensor.key_set().has(c10::DispatchKey::Python) && tensor.requires_grad());
+    at::Tensor inner = innermost(host_, tensor);
+    Entry& entry = resolve(tensor, inner, layer, ifNew);
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory,
                     layer};
     if (entry.memory && operand.version.writesSeen < entry.memory->writes.count()) {
@@ -166,16 +90,18 @@ NodeId TensorTracker::settle(const at::Tensor& tensor, NodeId layer, Origin ifNe
     noteSource(node, operand.tensor, settled);
     writer_.addEdge({operand.version.node, node, EdgeKind::Write});
     linkWriters(node, {operand});
-    entryOf(innermost(tensor)).version = {node, operand.memory->writes.count()};
+    entryOf(innermost(host_, tensor)).version = {node, operand.memory->writes.count()};
     return node;
 }
 
 NodeId TensorTracker::addInput(const at::Tensor& tensor, const std::string& name) {
-    const at::Tensor inner = innermost(tensor);
+    const at::Tensor inner = innermost(host_, tensor);
     Entry& entry = entryOf(inner);
     if (!entry.version.node) {
-        entry.declared = nullptr;
-        entry.memory = memoryOf(inner, true);
+        if (Declared* declared = std::exchange(entry.declared, nullptr)) {
+            declared->isRead = true;
+        }
+        entry.memory = storages_.memoryOf(inner, true);
         Tensor input = describe(tensor, entry.memory);
         input.origin = Origin::Input;
         input.rename(name);
@@ -191,7 +117,7 @@ NodeId TensorTracker::finish(const FinishedOp& finished, const Operands& operand
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         if (results[slot].defined()) {
             OpResult& result = made.emplace_back(borrowInnermost(results[slot]));
-            result.memory = memoryOf(*result.inner, false);
+            result.memory = storages_.memoryOf(*result.inner, false);
             result.source = sourceOf(result.memory, operands);
             tensors.emplace_back(describe(results[slot], result.memory)).slot =
                 static_cast<std::uint32_t>(slot);
@@ -263,42 +189,26 @@ TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
                             : *entries_.add(std::make_unique<Entry>(WeakTensor(inner.getIntrusivePtr())));
 }
 
-std::shared_ptr<Memory> TensorTracker::memoryOf(const at::Tensor& inner, bool predatesPass) {
-    const c10::Storage* storage = storageOf(implOf(inner));
-    if (storage == nullptr) {
-        return nullptr;
-    }
-    const auto* known = memories_.find(storage->unsafeGetStorageImpl());
-    return known != nullptr ? *known : memoryOf(storage->getWeakStorageImpl(), predatesPass);
-}
-
-std::shared_ptr<Memory> TensorTracker::memoryOf(WeakStorage storage, bool predatesPass) {
-    auto memory = std::make_shared<Memory>(std::move(storage), StorageId(storageCount_++), predatesPass);
-    memories_.add(memory);
-    if (lifetimes_ != nullptr) {
-        lifetimes_->add(memory->storage, memory->id, predatesPass);
-    }
-    return memory;
-}
-
-TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId layer, Origin ifNew,
-                                             bool isTrained) {
+TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer,
+                                             Origin ifNew) {
     Entry& entry = entryOf(inner);
     const c10::StorageImpl* known = entry.memory ? entry.memory->storage._unsafe_get_target() : nullptr;
     if (entry.version.node && known == storageKey(inner)) { // `x.data = y` swaps the storage without an op.
         return entry;
     }
-    entry.memory = memoryOf(inner, ifNew != Origin::Literal);
+    entry.memory = storages_.memoryOf(inner, ifNew != Origin::Literal);
     entry.nextRead = {};
     const bool firstRead =
         entry.declared != nullptr && !entry.version.node && (!entry.memory || entry.memory->predatesPass);
+    if (entry.declared != nullptr) {
+        entry.declared->isRead = true;
+    }
     if (!firstRead && entry.memory && adoptTwin(entry, inner, layer)) {
         return entry;
     }
 
-    Tensor tensor = describe(inner, entry.memory);
+    Tensor tensor = describe(isSubclass(outer) ? outer : inner, entry.memory);
     tensor.origin = ifNew;
-    tensor.requiresGrad = tensor.requiresGrad || isTrained;
     std::vector<NodeId> sources;
     if (firstRead) {
         tensor.origin = entry.declared->origin;
@@ -316,7 +226,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& inner, NodeId lay
     }
     if (!firstRead && sources.empty() && ifNew == Origin::Held && entry.memory) {
         sources = entry.memory->hiddenMaker ? std::vector{entry.memory->hiddenMaker}
-                  : looksForAliases         ? sourcesAtSameAddress(*entry.memory)
+                  : looksForAliases         ? storages_.sourcesAtSameAddress(*entry.memory)
                                             : sources;
         tensor.origin = sources.empty() ? tensor.origin : Origin::Alias;
     }
@@ -343,11 +253,8 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
             }
         }
     }
-    for (const Declared& declared : declared_ | std::views::drop(declaredIn_.size())) {
-        declaredIn_.emplace(declared.storage, declared.tensor);
-    }
-    const auto [begin, end] = declaredIn_.equal_range(storageKey(inner));
-    for (const auto& [storage, key] : std::ranges::subrange(begin, end)) {
+    const c10::StorageImpl* storage = storageKey(inner);
+    for (const c10::TensorImpl* key : declarations_.onStorage(storage)) {
         const auto* unread = entries_.find(key);
         if (unread == nullptr || (*unread)->declared == nullptr || (*unread)->version.node) {
             continue;
@@ -355,36 +262,11 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
         const at::Tensor twin((*unread)->tensor.lock());
         if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
             types_.idOf(implOf(twin)) == type) {
-            entry.version = resolve(twin, layer, Origin::Held).version;
+            entry.version = resolve(twin, twin, layer, Origin::Held).version;
             return true;
         }
     }
     return false;
-}
-
-/// DLPack and `from_blob` put a new storage over another's memory. Returns what filled that one.
-std::vector<NodeId> TensorTracker::sourcesAtSameAddress(const Memory& memory) const {
-    const auto bytesOf = [](const Memory& each) {
-        const auto storage = each.storage.lock();
-        // The unchecked pointer, because data() throws for some wrapper subclasses.
-        const auto begin =
-            storage ? reinterpret_cast<std::uintptr_t>(storage->_mutable_data_ptr_no_checks().get()) : 0;
-        return std::pair(begin, begin == 0 ? 0 : begin + storage->nbytes());
-    };
-    const auto [begin, end] = bytesOf(memory);
-    std::vector<NodeId> sources;
-    memories_.forEach([&](const Memory& other) {
-        const auto [otherBegin, otherEnd] = bytesOf(other);
-        if (&other != &memory && std::max(begin, otherBegin) < std::min(end, otherEnd)) {
-            for (const Memory::Occupant& founder : other.founders) {
-                sources.push_back(founder.version.node);
-            }
-            std::ranges::copy(other.writes.writersOf(Footprint::everything(), 0),
-                              std::back_inserter(sources));
-        }
-    });
-    std::ranges::sort(sources);
-    return sources;
 }
 
 void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor) {
@@ -393,13 +275,13 @@ void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, c
     if (entry.memory) {
         entry.memory->lineage.include({tensor.origin == Origin::Input, tensor.origin == Origin::Parameter});
         entry.memory->founders.push_back({footprintOf(implOf(inner)), tensor.type, entry.version});
-    } else if (lifetimes_ != nullptr) {
-        memoriesFor(inner); // The lives of its parts are followed from now on.
+    } else {
+        storages_.watch(inner);
     }
 }
 
 NodeId TensorTracker::nodeOf(const at::Tensor& tensor) {
-    return knows(tensor) ? entryOf(innermost(tensor)).version.node : NodeId();
+    return knows(tensor) ? entryOf(innermost(host_, tensor)).version.node : NodeId();
 }
 
 void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tensor& tensor) {
@@ -416,10 +298,7 @@ void TensorTracker::noteSource(NodeId node, const at::Tensor& inner, const Tenso
 }
 
 Tensor TensorTracker::describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory) {
-    const at::Tensor inner =
-        tensor.is_nested() || isFunctorchWrapper(tensor) ? innermost(tensor) : at::Tensor();
-    return {.type = types_.idOf(implOf(isFunctorchWrapper(tensor) ? inner : tensor),
-                                inner.defined() ? &implOf(inner) : nullptr),
+    return {.type = mayWrap(tensor) ? types_.idOf(contentsOf(host_, tensor)) : types_.idOf(implOf(tensor)),
             .storage = memory ? memory->id : StorageId(),
             .requiresGrad = tensor.requires_grad()};
 }
@@ -460,9 +339,7 @@ void TensorTracker::logWrites(const FinishedOp& finished, const Operands& operan
         if (finished.outcome != Outcome::Returned) {
             continue;
         }
-        if (lifetimes_ != nullptr) {
-            lifetimes_->noteWrite(memory.storage, memory.id);
-        }
+        storages_.noteWrite(memory);
         const Footprint footprint = footprintOf(implOf(operand.tensor));
         if (memory.lineage.unfilled && !finished.lineage.unfilled) {
             memory.noteFilling(operand.tensor, footprint);

@@ -2,56 +2,38 @@
 #pragma once
 
 #include "graph/core/fsr_writer.h"
-#include "recorder/capture/host.h"
+#include "recorder/capture/declarations.h"
 #include "recorder/capture/measurer.h"
-#include "recorder/capture/memory.h"
+#include "recorder/capture/storage_tracker.h"
 #include "recorder/capture/type_cache.h"
 #include "recorder/capture/weak_table.h"
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
 
-#include <deque>
-#include <map>
 #include <memory>
-#include <unordered_map>
 
 namespace fusescope {
 
 struct KeptPass;
 
-using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
 public:
-    /// `kept` and `lifetimes` may be null.
-    TensorTracker(FsrWriter& writer, Host& host, Measures measures, KeptPass* kept,
-                  LifetimeTracker* lifetimes)
-        : writer_(writer), host_(host), measurer_(writer, measures), kept_(kept), lifetimes_(lifetimes) {}
+    /// `kept` may be null.
+    TensorTracker(FsrWriter& writer, Host& host, Measures measures, KeptPass* kept, StorageTracker& storages,
+                  Declarations& declarations)
+        : writer_(writer), host_(host), measurer_(writer, measures), kept_(kept), storages_(storages),
+          declarations_(declarations) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
     [[nodiscard]] bool knows(const at::Tensor& tensor);
     /// No id if it has no node yet.
     [[nodiscard]] NodeId nodeOf(const at::Tensor& tensor);
-    /// The entries of the declared parameters that no op has read.
-    [[nodiscard]] std::int64_t unreadParameters() const;
+    /// The parameter that the tensor is, or null.
+    [[nodiscard]] const Declared* parameterOf(const at::Tensor& tensor);
 
-    /// The declared ones that are alive, by name.
-    [[nodiscard]] std::map<std::string, at::Tensor> parameters() const;
-
-    /// Null for a tensor without a storage.
-    std::shared_ptr<Memory> memoryFor(const at::Tensor& tensor) { return memoryOf(innermost(tensor), true); }
-    /// Its own or, for a sparse tensor, those of its indices and values.
-    c10::SmallVector<std::shared_ptr<Memory>, 3> memoriesFor(const at::Tensor& tensor);
-    /// These three do nothing without lifetimes. A storage keeps the first use that it is given, unless
-    /// a saved one becomes part of a gradient, as the indices of a sparse embedding do.
-    void setUse(Memory& memory, Use use, NodeId saver = {});
-    void setUse(const at::Tensor& tensor, Use use, NodeId saver = {});
-    /// Call once the op has finished.
-    void noteInside(NodeId op, const InnerStorages& inner, std::uint64_t scratch);
-    [[nodiscard]] bool tracksLifetimes() const { return lifetimes_ != nullptr; }
     /// Only a forward op's new operands are worth comparing by address with every other storage.
     bool looksForAliases = true;
 
@@ -75,27 +57,16 @@ public:
     /// Frees the parts of dead sparse, quantized and nested tensors. Other threads may record meanwhile.
     void forgetComposites() {
         entries_.forgetComposites();
-        memories_.forgetComposites();
+        storages_.forgetComposites();
     }
 
-    /// The tensor that holds the data of one that vmap, grad or a subclass has wrapped.
-    at::Tensor innermost(const at::Tensor& tensor);
-
 private:
-    /// One of the model's own tensors.
-    struct Declared {
-        std::string name;
-        Origin origin;
-        ModuleId owner;
-        const c10::TensorImpl* tensor;
-        const c10::StorageImpl* storage;
-    };
     struct Entry {
         WeakTensor tensor;
         std::shared_ptr<Memory> memory;
         Version version;
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
-        const Declared* declared = nullptr;
+        Declared* declared = nullptr;
 
         friend const WeakTensor& weakOf(const std::unique_ptr<Entry>& entry) { return entry->tensor; }
     };
@@ -104,12 +75,9 @@ private:
     c10::MaybeOwned<at::Tensor> borrowInnermost(const at::Tensor& tensor);
     void track(OpResult& result, NodeId node, const Tensor& described, const FinishedOp& finished);
     Entry& entryOf(const at::Tensor& inner);
-    std::shared_ptr<Memory> memoryOf(const at::Tensor& inner, bool predatesPass);
-    std::shared_ptr<Memory> memoryOf(WeakStorage storage, bool predatesPass);
-    /// `isTrained` is for a subclass that requires a gradient, which the tensor inside it does not show.
-    Entry& resolve(const at::Tensor& inner, NodeId layer, Origin ifNew, bool isTrained = false);
+    /// `inner` is the first part of `outer`.
+    Entry& resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer, Origin ifNew);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
-    [[nodiscard]] std::vector<NodeId> sourcesAtSameAddress(const Memory& memory) const;
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);
     void linkWriters(NodeId op, const Operands& operands);
@@ -120,15 +88,11 @@ private:
     Host& host_;
     Measurer measurer_;
     KeptPass* kept_;
-    LifetimeTracker* lifetimes_;
+    StorageTracker& storages_;
+    Declarations& declarations_;
     TypeCache types_{writer_};
     /// An entry must not move: reading a subclass runs Python, and another thread may then add one.
     WeakTable<c10::TensorImpl, std::unique_ptr<Entry>> entries_;
-    WeakTable<c10::StorageImpl, std::shared_ptr<Memory>> memories_;
-    std::deque<Declared> declared_;
-    /// The first of those, by their storage. Few passes need it, so it catches up when one does.
-    std::unordered_multimap<const c10::StorageImpl*, const c10::TensorImpl*> declaredIn_;
-    std::size_t storageCount_ = 0;
 };
 
 } // namespace fusescope

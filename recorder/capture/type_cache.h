@@ -8,12 +8,15 @@
 
 namespace fusescope {
 
+struct Unwrapped;
+
 class TypeCache {
 public:
     explicit TypeCache(FsrWriter& writer) : writer_(writer) {}
 
-    /// As for typeOf.
-    TypeId idOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner = nullptr);
+    TypeId idOf(const c10::TensorImpl& tensor);
+    /// A wrapper that packs its data has its own shape, the dtype of its first part, and the bytes of all.
+    TypeId idOf(const Unwrapped& contents);
 
 private:
     struct Slot {

@@ -1,5 +1,7 @@
 #include "recorder/python/native/python_host.h"
 
+#include "recorder/capture/wrappers.h"
+
 #include <torch/csrc/autograd/python_variable.h>
 
 #if PY_VERSION_HEX < 0x030C0000
@@ -63,9 +65,14 @@ SiteId PythonHost::locate(Capture& capture) {
     return inScript ? inScript : inPython;
 }
 
-void PythonHost::unwrap(at::Tensor& tensor) {
-    const py::object inner = callbacks_.unwrap(py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor)));
-    tensor = THPVariable_Unpack(inner.ptr());
+void PythonHost::unwrap(Unwrapped& contents) {
+    const py::tuple found =
+        callbacks_.unwrap(py::reinterpret_steal<py::object>(THPVariable_Wrap(contents.shaped)));
+    const at::Tensor& shaped = THPVariable_Unpack(found[0].ptr());
+    contents = {shaped, {}, !shaped.is_same(contents.shaped)};
+    for (const py::handle part : found[1]) {
+        contents.parts.push_back(THPVariable_Unpack(part.ptr()));
+    }
 }
 
 PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject* const* arguments,

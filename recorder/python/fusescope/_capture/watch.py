@@ -17,6 +17,7 @@ from .._patching import replaced
 from ..recording import Recording
 from . import training
 from .declare import Declarer
+from .wrappers import contents_of
 
 _T = TypeVar("_T")
 _OURS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, _tree.__file__))
@@ -62,6 +63,7 @@ class Watch:
     """The native session calls `adopt`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
 
     is_internal = staticmethod(is_internal)
+    unwrap = staticmethod(contents_of)
 
     def __init__(
         self,
@@ -116,22 +118,6 @@ class Watch:
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         self._declarer.adopt(module, parent)
-
-    @staticmethod
-    def unwrap(tensor: Tensor) -> Tensor:
-        """The first tensor that a wrapper declares or, if it declares none, that it holds in its own shape."""
-        while type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-            if flatten := getattr(tensor, "__tensor_flatten__", None):
-                parts = [getattr(tensor, name) for name in flatten()[0]]
-            else:
-                with torch._C.DisableTorchFunctionSubclass():
-                    held = _tree.attributes_of(tensor).values()
-                    parts = [part for part in held if isinstance(part, Tensor) and part.shape == tensor.shape]
-            inner = next((part for part in parts if isinstance(part, Tensor) and part is not tensor), None)
-            if inner is None:
-                break
-            tensor = inner
-        return tensor
 
     def _before_model(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
         self.on_call(module, tuple(args), kwargs)

@@ -1,0 +1,43 @@
+// Notes which parameters get a gradient, and measures its norm.
+#pragma once
+
+#include "recorder/capture/tensor_tracker.h"
+
+namespace fusescope {
+
+class Gradients {
+public:
+    /// Without `measures`, no norm is known.
+    Gradients(Host& host, TensorTracker& tensors, StorageTracker& storages, const Declarations& declarations,
+              bool measures)
+        : host_(host), tensors_(tensors), storages_(storages), declarations_(declarations),
+          measures_(measures) {}
+
+    /// Call when a leaf's gradient has changed.
+    void note(const at::Tensor& leaf);
+    /// A collective in a backward pass may change gradients that have been measured. So `callback` is called
+    /// at the end of that pass, and should take the lock and call measureAgain().
+    void noteCollective(std::function<void()> callback);
+    void measureAgain();
+
+    /// Lists the parameters that require a gradient, if any got one.
+    void write(FsrWriter& writer) const;
+
+private:
+    static constexpr double unknown = -1;
+
+    struct Seen {
+        WeakTensor leaf;
+        double norm = unknown;
+    };
+
+    Host& host_;
+    TensorTracker& tensors_;
+    StorageTracker& storages_;
+    const Declarations& declarations_;
+    bool measures_;
+    std::unordered_map<const Declared*, Seen> seen_;
+    int reducingPass_ = -1;
+};
+
+} // namespace fusescope
