@@ -278,7 +278,8 @@ bool isCountable(const Graph& graph, NodeId op) {
         return (!type.isSparse() && !isRagged(type)) ||
                (type.stored && (formula == FlopFormula::Product || formula == FlopFormula::FusedLayer));
     };
-    bool all = graph.op(op).resultCount > 0 && !graph.op(op).hasTangents && fits(graph.op(op).firstResult);
+    bool all = graph.op(op).resultCount > 0 && !graph.op(op).hasTangents && !graph.op(op).redistributes &&
+               fits(graph.op(op).firstResult);
     graph.op(op).forEachOperand([&](NodeId operand) { all = all && fits(operand); });
     return all;
 }

@@ -82,7 +82,7 @@ private:
             return std::tie(op.schema, op.site, op.leak, op.random, op.hasTangents, op.outcome,
                             op.resultCount, op.phase, op.folded, op.helper);
         };
-        return fields(a) == fields(b) && !a.fusion && !b.fusion &&
+        return fields(a) == fields(b) && a.redistributes == b.redistributes && !a.fusion && !b.fusion &&
                areEqual(a.arguments, b.arguments, [](NodeId, NodeId) { return true; });
     }
 

@@ -126,6 +126,11 @@ void GraphBuilder::setWroteNan(NodeId op) {
     graph_.ops_[graph_.nodes_[op.index()].detail].wroteNan = true;
 }
 
+void GraphBuilder::setRedistributes(NodeId op) {
+    requireNode(op, &Graph::isOp, "op that redistributes");
+    graph_.ops_[graph_.nodes_[op.index()].detail].redistributes = true;
+}
+
 void GraphBuilder::setTangents(NodeId op) {
     requireNode(op, &Graph::isOp, "differentiated op");
     graph_.ops_[graph_.nodes_[op.index()].detail].hasTangents = true;

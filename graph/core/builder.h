@@ -50,6 +50,7 @@ public:
     void addEdge(Edge edge);
     void setTangents(NodeId op);
     void setWroteNan(NodeId op);
+    void setRedistributes(NodeId op);
     void setStandIn(NodeId tensor, std::string parameter, bool requiresGrad);
     void setCausal(NodeId tensor, Causal form);
     void setValues(NodeId tensor, Numbers values);

@@ -58,6 +58,7 @@ enum class Record : std::uint8_t {
     WroteNan,
     Resized,
     StandIn,
+    Redistributes,
 };
 
 // What a recording may hold. The writer stops at the first, and cuts a text to the last.

@@ -94,6 +94,9 @@ private:
             builder_.setStandIn(tensor, std::move(parameter), in_.number() != 0);
             break;
         }
+        case Record::Redistributes:
+            builder_.setRedistributes(node());
+            break;
         case Record::WroteNan:
             builder_.setWroteNan(node());
             break;

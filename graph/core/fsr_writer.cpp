@@ -164,6 +164,11 @@ void FsrWriter::standIn(NodeId tensor, std::string_view parameter, bool requires
     commit(Record::StandIn);
 }
 
+void FsrWriter::redistributes(NodeId op) {
+    put(stepsBackTo(op));
+    commit(Record::Redistributes);
+}
+
 void FsrWriter::wroteNan(NodeId op) {
     put(stepsBackTo(op));
     commit(Record::WroteNan);

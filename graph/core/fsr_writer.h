@@ -54,6 +54,7 @@ public:
     void freed(StorageId id, bool beforeLastOp);
     void tangents(NodeId op);
     void wroteNan(NodeId op);
+    void redistributes(NodeId op);
     void scratch(std::uint64_t bytes);
     void used(StorageId id, Use use, NodeId saver);
     void gradient(const Gradient& gradient);

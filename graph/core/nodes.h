@@ -227,6 +227,8 @@ struct Op {
     Phase phase = Phase::Forward;
     bool isView : 1 = false;   ///< It wrote nothing, and its results are all in its first operand's storage.
     bool wroteNan : 1 = false; ///< Into an operand that it did not return. Only known with statistics.
+    bool redistributes : 1 =
+        false; ///< It moved its operands' shards first, and computed on others than these.
 
     // Only a rewrite sets these.
     bool folded = false; ///< Arithmetic on constants, done once ahead of every pass.

@@ -82,6 +82,7 @@ struct Operand {
     at::Tensor tensor;
     bool isWritten = false;
     bool isShapeOnly = false; ///< The op does not look at its values.
+    bool isShard = false;     ///< It is this rank's part of a DTensor.
 
     /// Whether any of those writes reaches it.
     [[nodiscard]] bool hasUnseenWrites() const {

@@ -142,6 +142,9 @@ struct OpCallbacks {
     }
 
     static void noteInnerOp(const at::RecordFunction& event, PendingOp& outer) {
+        if (outer.multipliesShards && meaningOf(event.name()).kind == OpKind::Chunk) {
+            outer.cutsShards = true;
+        }
         if (!outer.inner) {
             return;
         }

@@ -109,6 +109,8 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
         node.arguments.push_back({packed_.of(inputs[index], layer)});
     }
 
+    pending.multipliesShards = op.schema.meaning.flops != FlopFormula::None &&
+                               std::ranges::any_of(pending.operands, &Operand::isShard);
     if (step_ != nullptr) {
         pending.signature = StepTracker::signatureOf(node, pending.operands);
         if (pending.tie = step_->place(node, pending.operands, isInsideCall); pending.tie.op) {
@@ -186,6 +188,9 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     }
     if (meaning.flops != FlopFormula::None && std::ranges::any_of(results, hasTangent)) {
         writer_.tangents(pending.node);
+    }
+    if (pending.multipliesShards && (pending.cutsShards || !pending.collectives.empty())) {
+        writer_.redistributes(pending.node);
     }
     if (pending.inner) {
         storages_.noteInside(pending.node, *pending.inner, scratch);

@@ -18,6 +18,8 @@ struct PendingOp {
     Leak leak = Leak::None;
     Operands operands;
     std::vector<NodeId> collectives; ///< Those that ran inside it.
+    bool multipliesShards = false;   ///< It has a formula for FLOPs, and a DTensor among its operands.
+    bool cutsShards = false;         ///< And DTensor has cut a whole operand into shards inside it.
     std::uint64_t start = 0;
     int exceptions = 0;
     std::optional<InnerStorages> inner; ///< Only with lifetimes.

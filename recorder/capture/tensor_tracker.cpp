@@ -74,6 +74,7 @@ Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew
         operand.unseen = footprintOf(implOf(inner));
     }
     operand.tensor = std::move(inner);
+    operand.isShard = isSubclass(tensor) && contentsOf(host_, tensor).isShard;
     return operand;
 }
 

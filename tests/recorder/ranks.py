@@ -31,9 +31,14 @@ mesh = init_device_mesh("cpu", (2,))
 model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8), nn.Tanh())
 parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
 fusescope.record(model, x).save("parallel{rank}.fsr")
+fusescope.record(model, x, backward=True).save("parallel_step{rank}.fsr")
 
 sharded, whole = distribute_tensor(x, mesh, [Shard(1)]), distribute_tensor(x, mesh, [Replicate()])
 fusescope.record(lambda a, b: a.softmax(1) + b, (sharded, whole)).save("implicit{rank}.fsr")
+columns, rows = distribute_tensor(x.t(), mesh, [Shard(1)]), distribute_tensor(x.t(), mesh, [Shard(0)])
+fusescope.record(torch.mm, (sharded, rows)).save("aligned{rank}.fsr")
+fusescope.record(torch.mm, (whole, rows)).save("cut{rank}.fsr")
+fusescope.record(torch.mm, (sharded, columns)).save("moved{rank}.fsr")
 
 
 def late(x):

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import Graph, run
 
+import fusescope
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -39,6 +41,25 @@ def test_tensor_parallel(folder, rank):
     assert reduce["id"] in graph.reached_from(graph.inputs[0])
     assert graph.outputs[0] in graph.reached_from(reduce["id"])
     assert [param["name"] for param in graph.params] == ["0.weight", "0.bias", "2.weight", "2.bias"]
+
+
+def total_of(file):
+    return fusescope.load(file).summary()["total"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_under_tensor_parallelism_every_figure_is_this_ranks(folder):
+    total = total_of(folder / "parallel0.fsr")
+    assert (total["parameters"], total["flops"]) == (8 * 8 + 8 + 8 * 8 + 8, 2 * (2 * 4 * 8 * 8))
+    assert "this rank's" in Graph.export(folder / "parallel0.fsr").stderr
+    step = fusescope.load(folder / "parallel_step0.fsr").summary()["memory"]
+    assert step["peak_bytes"] < 2 * 4 * total["parameters"] + 4 * 4 * 8 * 4  # The gradients, and a few activations.
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_product_whose_shards_are_moved_first_has_unknown_flops(folder):
+    assert total_of(folder / "aligned0.fsr")["flops"] == 2 * 4 * 4 * 4
+    assert [total_of(folder / f"{name}0.fsr")["unknown_flops"] for name in ("aligned", "cut", "moved")] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("rank", [0, 1])
