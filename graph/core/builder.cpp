@@ -139,6 +139,9 @@ void GraphBuilder::setTangents(NodeId op) {
 void GraphBuilder::setStandIn(NodeId tensor, std::string parameter, bool requiresGrad) {
     requireNode(tensor, &Graph::isTensor, "stand-in");
     Tensor& own = graph_.tensors_[graph_.nodes_[tensor.index()].detail];
+    if (own.origin == Origin::Parameter || own.origin == Origin::Buffer || own.origin == Origin::Input) {
+        return; // It shares its data with one of those, and counts as that.
+    }
     own.standsIn = true;
     own.requiresGrad = requiresGrad;
     own.rename(std::move(parameter));

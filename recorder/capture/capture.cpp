@@ -101,6 +101,16 @@ void Capture::declareTensor(const at::Tensor& tensor, Origin origin, std::string
     }
 }
 
+void Capture::declareAbsent(std::string name, std::int64_t entries, bool requiresGrad) {
+    const Lock lock(*host_);
+    state_->declarations.add({.name = std::move(name), .entries = entries, .requiresGrad = requiresGrad});
+}
+
+void Capture::standIn(const at::Tensor& tensor, const std::string& parameter) {
+    const Lock lock(*host_);
+    state_->tensors.standIn(tensor, parameter);
+}
+
 SiteId Capture::site(const Site& site) {
     const Lock lock(*host_);
     return state_->writer.add(site);

@@ -57,6 +57,10 @@ public:
     std::string pathOf(ModuleId module);
     void setTraining(ModuleId module, bool training);
     void declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
+    /// For a parameter that no tensor holds whole until a stand-in does.
+    void declareAbsent(std::string name, std::int64_t entries, bool requiresGrad);
+    /// See TensorTracker::standIn.
+    void standIn(const at::Tensor& tensor, const std::string& parameter);
     SiteId site(const Site& site);
     void note(const std::string& text);
 

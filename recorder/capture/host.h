@@ -35,6 +35,9 @@ public:
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }
 
+    /// Called when an op is about to read a tensor that was neither declared nor seen. It may be a stand-in.
+    virtual void meet(const at::Tensor& /*tensor*/) {}
+
     /// Is given a subclass as its own only part, and fills in what that wraps.
     virtual void unwrap(Unwrapped& /*contents*/) {}
 

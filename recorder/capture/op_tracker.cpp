@@ -65,7 +65,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     }
     const bool isInsideCall = step_ != nullptr && layers_.insideCall();
     const Phase phase = step_ != nullptr ? step_->phaseNow(isInsideCall) : Phase::Forward;
-    tensors_.looksForAliases = phase == Phase::Forward;
+    tensors_.inForward = phase == Phase::Forward;
     if (phase == Phase::Forward && layers_.infers()) {
         inferLayer(inputs);
     }

@@ -46,7 +46,22 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
         if (origin != Origin::Held) {
             storages_.setUse(tensor, Use::Parameter);
         }
+    } else if (entry.declared != nullptr && origin == Origin::Parameter && entry.declared->origin == origin) {
+        declarations_.addName(std::move(name), *entry.declared);
     }
+}
+
+void TensorTracker::standIn(const at::Tensor& tensor, const std::string& parameter) {
+    Entry& entry = entryOf(innermost(host_, tensor));
+    entry.standsFor = &declarations_.parameterNamed(parameter);
+    entry.needsMark = true;
+}
+
+void TensorTracker::mark(Entry& entry, const at::Tensor& standIn) {
+    entry.needsMark = false;
+    entry.standsFor->isRead = true;
+    writer_.standIn(entry.version.node, entry.standsFor->name, standIn.requires_grad());
+    storages_.setUse(standIn, Use::Parameter);
 }
 
 bool TensorTracker::knows(const at::Tensor& tensor) {
@@ -56,7 +71,9 @@ bool TensorTracker::knows(const at::Tensor& tensor) {
 
 const Declared* TensorTracker::parameterOf(const at::Tensor& tensor) {
     const auto* entry = entries_.find(&implOf(innermost(host_, tensor)));
-    const Declared* declared = entry != nullptr ? (*entry)->declared : nullptr;
+    const Declared* declared = entry == nullptr                 ? nullptr
+                               : (*entry)->standsFor != nullptr ? (*entry)->standsFor
+                                                                : (*entry)->declared;
     return declared != nullptr && declared->origin == Origin::Parameter ? declared : nullptr;
 }
 
@@ -68,6 +85,9 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
     at::Tensor inner = innermost(host_, tensor);
     Entry& entry = resolve(tensor, inner, layer, ifNew);
+    if (entry.needsMark) {
+        mark(entry, tensor);
+    }
     Operand operand{entry.nextRead.node ? std::exchange(entry.nextRead, {}) : entry.version, entry.memory,
                     layer};
     if (entry.memory && operand.version.writesSeen < entry.memory->writes.count()) {
@@ -203,6 +223,14 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::
         entry.declared != nullptr && !entry.version.node && (!entry.memory || entry.memory->predatesPass);
     if (entry.declared != nullptr) {
         entry.declared->isRead = true;
+        if (!firstRead && entry.declared->origin == Origin::Parameter) { // It was given other data.
+            entry.standsFor = entry.declared;
+            entry.needsMark = true;
+        } else if (entry.declared->origin != Origin::Held) { // A lazy one has only now got its storage.
+            storages_.setUse(outer, Use::Parameter);
+        }
+    } else if (!entry.version.node && ifNew == Origin::Held && inForward) {
+        host_.meet(outer);
     }
     if (!firstRead && entry.memory && adoptTwin(entry, inner, layer)) {
         return entry;
@@ -227,7 +255,7 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::
     }
     if (!firstRead && sources.empty() && ifNew == Origin::Held && entry.memory) {
         sources = entry.memory->hiddenMaker ? std::vector{entry.memory->hiddenMaker}
-                  : looksForAliases         ? storages_.sourcesAtSameAddress(*entry.memory)
+                  : inForward               ? storages_.sourcesAtSameAddress(*entry.memory)
                                             : sources;
         tensor.origin = sources.empty() ? tensor.origin : Origin::Alias;
     }

@@ -28,14 +28,18 @@ public:
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
+    /// Says that a library has put the tensor in the place of this parameter. Its node stays what it is, and
+    /// is marked when an op reads it.
+    void standIn(const at::Tensor& tensor, const std::string& parameter);
     [[nodiscard]] bool knows(const at::Tensor& tensor);
     /// No id if it has no node yet.
     [[nodiscard]] NodeId nodeOf(const at::Tensor& tensor);
-    /// The parameter that the tensor is, or null.
+    /// The parameter that the tensor is or stands for, or null.
     [[nodiscard]] const Declared* parameterOf(const at::Tensor& tensor);
 
-    /// Only a forward op's new operands are worth comparing by address with every other storage.
-    bool looksForAliases = true;
+    /// Only a forward op's new operands are worth showing to the host, and comparing by address with every
+    /// other storage.
+    bool inForward = true;
 
     struct Ownership {
         ModuleId owner;
@@ -67,6 +71,8 @@ private:
         Version version;
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
         Declared* declared = nullptr;
+        Declared* standsFor = nullptr;
+        bool needsMark = false; ///< Its node does not say yet what it stands for.
 
         friend const WeakTensor& weakOf(const std::unique_ptr<Entry>& entry) { return entry->tensor; }
     };
@@ -77,6 +83,7 @@ private:
     Entry& entryOf(const at::Tensor& inner);
     /// `inner` is the first part of `outer`.
     Entry& resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer, Origin ifNew);
+    void mark(Entry& entry, const at::Tensor& standIn);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);

@@ -60,3 +60,51 @@ def test_a_packed_subclass_has_its_own_shape_and_the_bytes_of_its_parts():
     assert total["bytes"] == X.nbytes + codes.nbytes + scales.nbytes + 8 * 256 * 4
     step = fusescope.record(model, X.clone().requires_grad_(), backward=True).summary()
     assert step["memory"]["by_use"]["parameters"] == 2 * (codes.nbytes + scales.nbytes)
+
+
+def offloaded(layer):
+    """As accelerate does it: the layer has meta parameters, but for the length of each call."""
+    weights = {name: each.detach().clone() for name, each in layer.named_parameters()}
+
+    def place(convert):
+        layer._parameters.update({name: nn.Parameter(convert(each)) for name, each in weights.items()})
+
+    layer.to("meta")
+    layer.register_forward_pre_hook(lambda *_: place(torch.clone))
+    layer.register_forward_hook(lambda *_: place(lambda each: each.to("meta")))
+
+
+def cast_for_each_call(layer):
+    layer.half()
+    layer.register_forward_pre_hook(lambda *_: (layer.float(), None)[1])
+    layer.register_forward_hook(lambda *_: (layer.half(), None)[1])
+
+
+@pytest.mark.parametrize("swap", [offloaded, cast_for_each_call])
+@pytest.mark.parametrize("calls", [1, 3])
+def test_a_swapped_weight_counts_once_and_for_its_layer(swap, calls):
+    model = perceptron()
+    for layer in model:
+        swap(layer)
+    with torch.no_grad(), fusescope.Recorder(model) as recorder:
+        for _ in range(calls):
+            model(X)
+    assert counts(recorder.recording) == (sum(COUNTS), 0, COUNTS * calls)
+    assert "frozen" not in recorder.recording.table()
+
+
+def test_only_one_offloaded_layer_takes_memory_at_a_time():
+    model = perceptron().eval()
+    for layer in model:
+        offloaded(layer)
+    recording = fusescope.record(model, X)
+    assert recording.summary()["memory"]["peak_bytes"] == pytest.approx(4 * COUNTS[0], rel=0.2)
+    assert "16.6K" in recording.svg(depth=0) or "33.1K" in recording.svg(depth=0)
+
+
+def test_an_offloaded_tie_counts_once():
+    model = nn.Sequential(nn.Linear(64, 64, bias=False), nn.Linear(64, 64, bias=False))
+    for layer in model:
+        offloaded(layer)
+    model[1].weight = model[0].weight
+    assert counts(fusescope.record(model, X)) == (64 * 64, 0, [64 * 64] * 2)

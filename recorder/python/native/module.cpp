@@ -88,6 +88,16 @@ void defineDeclarations(py::class_<Session>& session) {
                                          std::string path, std::optional<std::size_t> parent) {
         return declareRegistered(*self.capture, kinds, root, std::move(path), moduleId(parent));
     });
+    session.def("declare_absent",
+                [](Session& self, std::string name, std::int64_t entries, bool requiresGrad) {
+                    self.capture->declareAbsent(std::move(name), entries, requiresGrad);
+                });
+    session.def("stand_in", [](Session& self, const py::handle& tensor, const std::string& parameter) {
+        self.capture->standIn(tensorOf(tensor), parameter);
+    });
+    session.def("module_at", [](Session& self, const py::handle& module) {
+        return self.capture->moduleAt(module.ptr()).index();
+    });
     session.def("path_of",
                 [](Session& self, std::size_t module) { return self.capture->pathOf(ModuleId(module)); });
     session.def("declare_script", [](Session& self, const torch::jit::Module& module) {
@@ -184,8 +194,8 @@ PYBIND11_MODULE(_native, module) {
             CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
                            keeps ? std::make_shared<KeptPass>() : nullptr, sketches, lifetimes, backward},
             PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
-                                  callbacks.attr("after_model"), callbacks.attr("unwrap"),
-                                  callbacks.attr("is_internal")});
+                                  callbacks.attr("after_model"), callbacks.attr("meet"),
+                                  callbacks.attr("unwrap"), callbacks.attr("is_internal")});
     }));
     defineDeclarations(session);
     definePass(session);

@@ -65,6 +65,13 @@ SiteId PythonHost::locate(Capture& capture) {
     return inScript ? inScript : inPython;
 }
 
+void PythonHost::meet(const at::Tensor& tensor) {
+    const auto object = py::reinterpret_steal<py::object>(THPVariable_Wrap(tensor));
+    if (callbacks_.meet && py::isinstance(object, ParameterClass)) {
+        callbacks_.meet(object);
+    }
+}
+
 void PythonHost::unwrap(Unwrapped& contents) {
     const py::tuple found =
         callbacks_.unwrap(py::reinterpret_steal<py::object>(THPVariable_Wrap(contents.shaped)));

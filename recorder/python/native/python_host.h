@@ -22,6 +22,7 @@ public:
         py::object adopt;       ///< (module, parent id): declares a module that was not known.
         py::object beforeModel; ///< (module, args, kwargs), for a call inside no other. May be None.
         py::object afterModel;  ///< (result), likewise.
+        py::object meet;        ///< (parameter): one that was not declared.
         py::object unwrap;      ///< (tensor): a subclass's `Unwrapped`, as `shaped` and `parts`.
         py::object isInternal;  ///< (file name): true for torch's and our own files.
     };
@@ -32,6 +33,7 @@ public:
     void unlock(int ticket) override;
     bool runsOnThisThread() override;
     SiteId locate(Capture& capture) override;
+    void meet(const at::Tensor& tensor) override;
     void unwrap(Unwrapped& contents) override;
 
     /// Runs `original`, which is `nn.Module._call_impl`, as one layer. Follows the vectorcall protocol.

@@ -17,6 +17,7 @@ class Declarer:
         self.distinct: list[nn.Module] = []
         self._session = session
         self._visited: set[int] = set()
+        self._last_place = 0
 
     def declare(self, module: nn.Module, path: str = "", parent: int | None = None) -> None:
         modules, attributes = self._session.declare_registered(_tree.KINDS, module, path, parent)
@@ -38,6 +39,17 @@ class Declarer:
         """Declares a module that was called although the model does not hold it."""
         around = "" if parent is None else self._session.path_of(parent)
         self.declare(module, f"{around}{'.' * bool(around)}<{type(module).__name__}>", parent)
+
+    def find_place(self, parameter: nn.Parameter) -> None:
+        """For one that was not there at first. Offloading puts a new one into a module for each of its calls."""
+        for step in range(count := len(self.modules)):  # Modules mostly run in order.
+            module = self.modules[place := (self._last_place + step) % count]
+            for key, held in module._parameters.items():
+                if held is parameter:
+                    path = self._session.path_of(self._session.module_at(module))
+                    self._session.stand_in(parameter, f"{path}{'.' * bool(path)}{_tree.plain(key)}")
+                    self._last_place = place
+                    return
 
     def forget(self) -> None:
         self.modules.clear()

@@ -60,7 +60,7 @@ def is_compiled(model: object, modules: Iterable[nn.Module] | None = None) -> bo
 
 
 class Watch:
-    """The native session calls `adopt`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
+    """The native session calls `adopt`, `meet`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
 
     is_internal = staticmethod(is_internal)
     unwrap = staticmethod(contents_of)
@@ -118,6 +118,9 @@ class Watch:
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         self._declarer.adopt(module, parent)
+
+    def meet(self, parameter: nn.Parameter) -> None:
+        self._declarer.find_place(parameter)
 
     def _before_model(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
         self.on_call(module, tuple(args), kwargs)
