@@ -258,6 +258,18 @@ void Capture::setStepping(bool isStepping) {
     }
 }
 
+void Capture::noteGradient(const at::Tensor& leaf, bool hasChanged) {
+    const Lock lock(*host_);
+    if (const Pause pause; state_->running) {
+        hasChanged ? state_->gradients.note(leaf) : state_->gradients.noteIfNew(leaf);
+    }
+}
+
+void Capture::noteArrival(const std::string& parameter) {
+    const Lock lock(*host_);
+    state_->gradients.noteArrival(state_->declarations.parameterNamed(parameter));
+}
+
 void Capture::setUse(const at::Tensor& tensor, Use use) {
     const Lock lock(*host_);
     state_->storages.setUse(tensor, use);

@@ -88,6 +88,9 @@ public:
     bool inBackward();
     /// Between the two calls of an optimizer's step.
     void setStepping(bool isStepping);
+    /// As the methods of Gradients: `note` if `hasChanged`, and otherwise `noteIfNew`.
+    void noteGradient(const at::Tensor& leaf, bool hasChanged);
+    void noteArrival(const std::string& parameter);
     void setUse(const at::Tensor& tensor, Use use);
     /// Autograd's node with this sequence number keeps the tensor.
     void setSaved(const at::Tensor& tensor, std::uint64_t node);

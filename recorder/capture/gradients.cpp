@@ -22,7 +22,22 @@ void Gradients::note(const at::Tensor& leaf) {
     }
     if (parameter != nullptr) {
         const double norm = measures_ ? normOf(innermost(host_, leaf.grad())).value_or(unknown) : unknown;
-        seen_.insert_or_assign(parameter, Seen{WeakTensor(leaf.getIntrusivePtr()), norm});
+        const std::shared_ptr<Memory> own = storages_.memoryFor(leaf.grad());
+        seen_.insert_or_assign(parameter,
+                               Seen{WeakTensor(leaf.getIntrusivePtr()), norm, own ? own->id : StorageId()});
+    }
+}
+
+void Gradients::noteIfNew(const at::Tensor& leaf) {
+    if (!leaf.is_leaf() || !leaf.grad().defined()) {
+        return;
+    }
+    storages_.setUse(leaf.grad(), Use::Gradient);
+    const std::shared_ptr<Memory> memory = storages_.memoryFor(leaf.grad());
+    const auto seen = seen_.find(tensors_.parameterOf(leaf));
+    const bool isOld = memory && memory->predatesPass;
+    if (!isOld && (seen == seen_.end() || (memory && memory->id != seen->second.storage))) {
+        note(leaf);
     }
 }
 

@@ -15,6 +15,11 @@ public:
 
     /// Call when a leaf's gradient has changed.
     void note(const at::Tensor& leaf);
+    /// Call before an optimizer's step. A gradient may have come from `autograd.grad`, or a hook may be about
+    /// to use and drop one that autograd has only just made.
+    void noteIfNew(const at::Tensor& leaf);
+    /// For the gradient of a stand-in that is no leaf. Its norm is not known.
+    void noteArrival(const Declared& parameter) { seen_.try_emplace(&parameter, Seen{parameter.tensor}); }
     /// A collective in a backward pass may change gradients that have been measured. So `callback` is called
     /// at the end of that pass, and should take the lock and call measureAgain().
     void noteCollective(std::function<void()> callback);
@@ -29,6 +34,7 @@ private:
     struct Seen {
         WeakTensor leaf;
         double norm = unknown;
+        StorageId storage; ///< Of the gradient.
     };
 
     Host& host_;

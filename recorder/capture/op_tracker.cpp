@@ -69,7 +69,9 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     if (phase == Phase::Forward && layers_.infers()) {
         inferLayer(inputs);
     }
-    NodeId layer = StepTracker::scope() != nullptr ? StepTracker::scope()->tie.layer : layers_.current();
+    NodeId layer = StepTracker::scope() != nullptr && phase != Phase::Optimizer
+                       ? StepTracker::scope()->tie.layer
+                       : layers_.current();
     const bool active = op.mayBeActive && op.isActive(inputs);
     pending.op = &op;
     pending.leak = leakOf(op, inputs);

@@ -63,6 +63,9 @@ void StepTracker::leave(const Scope& left) {
 /// What a step reads or makes, and leaves behind, is the optimizer's state.
 void StepTracker::setStepping(bool isStepping) {
     isStepping_ = isStepping;
+    if (scope() != nullptr) {
+        scope()->isStepping = isStepping;
+    }
     for (const std::weak_ptr<Memory>& seen : std::exchange(seenInStep_, {})) {
         if (const auto memory = seen.lock(); memory && !memory->storage.expired()) {
             storages_.setUse(*memory, Use::OptimizerState);
@@ -73,7 +76,7 @@ void StepTracker::setStepping(bool isStepping) {
 Phase StepTracker::phaseNow(bool isInsideCall) const {
     if (const Scope* within = scope()) {
         const bool isRepeated = within->modules > 0 || (c10::GradMode::is_enabled() && !within->hasGradients);
-        return isRepeated ? Phase::Recompute : Phase::Backward;
+        return within->isStepping ? Phase::Optimizer : isRepeated ? Phase::Recompute : Phase::Backward;
     }
     if (inBackward()) {
         return Phase::Backward;

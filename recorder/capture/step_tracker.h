@@ -14,6 +14,7 @@ public:
         at::Tensor leaf;           ///< The one whose gradient it accumulates.
         NodeId lastRepeated;       ///< The forward op that was last recomputed in it.
         int modules = 0;           ///< How many calls of modules it is inside.
+        bool isStepping = false;   ///< One of its hooks is in an optimizer's step.
         Scope* outer = nullptr;
     };
 

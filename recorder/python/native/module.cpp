@@ -148,9 +148,14 @@ void definePass(py::class_<Session>& session) {
     session.def("go_on", [](Session& self) { self.capture->resume(); });
     session.def("set_stepping",
                 [](Session& self, bool isStepping) { self.capture->setStepping(isStepping); });
-    session.def("set_gradient", [](Session& self, const py::handle& tensor) {
-        self.capture->setUse(tensorOf(tensor), Use::Gradient);
+    session.def("set_use", [](Session& self, const py::handle& tensor, Use use) {
+        self.capture->setUse(tensorOf(tensor), use);
     });
+    session.def("note_gradient", [](Session& self, const py::handle& leaf, bool hasChanged) {
+        self.capture->noteGradient(tensorOf(leaf), hasChanged);
+    });
+    session.def("note_arrival",
+                [](Session& self, const std::string& parameter) { self.capture->noteArrival(parameter); });
     session.def("set_saved", [](Session& self, const py::handle& tensor, std::uint64_t node) {
         self.capture->setSaved(tensorOf(tensor), node);
     });
@@ -173,6 +178,10 @@ PYBIND11_MODULE(_native, module) {
         .value("PARAMETER", Origin::Parameter)
         .value("BUFFER", Origin::Buffer)
         .value("HELD", Origin::Held);
+    py::enum_<Use>(module, "Use")
+        .value("PARAMETER", Use::Parameter)
+        .value("GRADIENT", Use::Gradient)
+        .value("OPTIMIZER_STATE", Use::OptimizerState);
     module.def("write_file",
                [](const std::string& path, const std::string& bytes) { writeFile(path, bytes); });
 

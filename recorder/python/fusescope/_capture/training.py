@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import optimizer
 from torch.utils import _pytree as pytree
 
 from .. import _tree
 from .._errors import Error
-from .._native import Origin, Session
+from .._native import Origin, Session, Use
 
 
 def next_node_number() -> int:
@@ -66,16 +65,7 @@ def tell_gradients(session: Session, models: Iterable[nn.Module]) -> None:
         for name, parameter in model.named_parameters():
             if parameter.is_leaf and parameter.grad is not None:
                 session.declare_tensor(parameter.grad, Origin.HELD, f"{_tree.plain(name)}.grad", None)
-                session.set_gradient(parameter.grad)
-
-
-@contextlib.contextmanager
-def steps_told(session: Session) -> Iterator[None]:
-    with (
-        optimizer.register_optimizer_step_pre_hook(lambda *_: session.set_stepping(True)),
-        optimizer.register_optimizer_step_post_hook(lambda *_: session.set_stepping(False)),
-    ):
-        yield
+                session.set_use(parameter.grad, Use.GRADIENT)
 
 
 def tell_saved(session: Session, outputs: Iterable[Tensor]) -> None:

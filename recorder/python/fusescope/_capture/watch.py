@@ -15,7 +15,7 @@ from .. import _native, _torchscript, _tree
 from .._errors import describe_exception
 from .._patching import replaced
 from ..recording import Recording
-from . import training
+from . import optimizers, training
 from .declare import Declarer
 from .wrappers import contents_of
 
@@ -158,8 +158,8 @@ class Watch:
             self._hide_lazy_initialisation(changes)
             if self.after_model is None:
                 changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
-            elif self.backward:
-                changes.enter_context(training.steps_told(self.session))
+            if self.backward:
+                changes.enter_context(optimizers.steps_told(self.session))
             start()
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
             changes.enter_context(replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))

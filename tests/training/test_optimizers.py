@@ -1,0 +1,109 @@
+"""Gradients and an optimizer's state have their uses and norms, however the loop is written."""
+
+import pytest
+import torch
+from support import Graph
+from torch import nn
+from torch.utils import _pytree as pytree
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = torch.ones(4, 64)
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(64, 256), nn.Tanh(), nn.Linear(256, 64))
+
+
+def watched(model, step):
+    """The peak is at the end, when all that the step keeps is there."""
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        step()
+        torch.ones(1_000_000).sum()
+    return recorder.recording
+
+
+def uses(recording):
+    return recording.summary()["memory"]["by_use"]
+
+
+def norms(recording):
+    return {each["parameter"]: each["norm"] for each in recording.to_dict()["gradients"]}
+
+
+def real_norms(model):
+    found = torch.autograd.grad(model(X).sum(), list(model.parameters()))
+    return {name: grad.norm().item() for (name, _), grad in zip(model.named_parameters(), found, strict=True)}
+
+
+def bytes_of(tree):
+    tensors = [each for each in pytree.tree_leaves(tree) if torch.is_tensor(each)]
+    return sum({each.data_ptr(): each.untyped_storage().nbytes() for each in tensors}.values())
+
+
+def test_a_step_inside_the_backward_pass():
+    model = perceptron()
+    optimizers = {each: torch.optim.Adam([each]) for each in model.parameters()}
+    for each in model.parameters():
+        each.register_post_accumulate_grad_hook(lambda p: (optimizers[p].step(), optimizers[p].zero_grad())[1])
+    model(X).sum().backward()
+    expected = real_norms(model)
+    recording = watched(model, lambda: model(X).sum().backward())
+    assert uses(recording)["optimizer_state"] == bytes_of([list(each.state.values()) for each in optimizers.values()])
+    assert norms(recording) == pytest.approx(expected, rel=1e-4)
+    assert Graph.of(recording).op("addcdiv_")["phase"] == "optimizer"
+    assert "was not recorded" not in recording.table()
+
+
+def test_gradients_that_are_assigned():
+    model = perceptron()
+    optimizer, expected = torch.optim.SGD(model.parameters()), real_norms(model)
+
+    def step():
+        found = torch.autograd.grad(model(X).sum(), list(model.parameters()))
+        for parameter, gradient in zip(model.parameters(), found, strict=True):
+            parameter.grad = gradient
+        optimizer.step()
+
+    recording = watched(model, step)
+    assert uses(recording)["gradients"] == bytes_of(list(model.parameters()))
+    assert uses(recording)["optimizer_state"] == 0
+    assert norms(recording) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("fused", "clips"), [(False, False), (False, True), (True, False), (True, True)])
+def test_a_norm_is_unscaled_but_not_clipped(fused, clips):
+    model, scaler = perceptron(), torch.amp.GradScaler("cpu")
+    optimizer, expected = torch.optim.Adam(model.parameters(), fused=fused), real_norms(model)
+
+    def step():
+        scaler.scale(model(X).sum()).backward()
+        if clips:
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(model.parameters(), 1e-3)
+        scaler.step(optimizer)
+        scaler.update()
+
+    assert norms(watched(model, step)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_state_that_a_step_does_not_read():
+    model = perceptron()
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=3)
+
+    def closure():
+        optimizer.zero_grad()
+        (loss := model(X).square().sum()).backward()
+        return loss
+
+    optimizer.step(closure)
+    found = uses(watched(model, lambda: optimizer.step(closure)))
+    assert found["parameters"] == bytes_of(list(model.parameters()))
+    assert found["optimizer_state"] == bytes_of(list(optimizer.state.values()))
+
+
+def test_a_lazy_layer_has_parameters_and_gradients():
+    model = nn.LazyLinear(256)
+    found = uses(watched(model, lambda: model(X).sum().backward()))
+    assert found["parameters"] == found["gradients"] == (64 * 256 + 256) * 4
