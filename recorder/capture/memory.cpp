@@ -10,6 +10,7 @@ namespace {
 /// Whether the op only moves entries, or sets some of them, and an operand may have unfilled ones.
 bool carriesUnfilled(const OpMeaning& meaning, const Operands& operands) {
     const bool setsSome = meaning.kind == OpKind::MaskedFill || meaning.category == Category::Lookup ||
+                          meaning.quirk == Quirk::Staging ||
                           (meaning.category == Category::Other && meaning.inPlace);
     const auto bringsUnfilled = [&](const Operand& operand) {
         if (!operand.memory || !operand.memory->lineage.unfilled || operand.isShapeOnly) {

@@ -1,18 +1,24 @@
 """What each rank of test_distributed.py runs."""
 
+import functools
+import json
 import os
+import runpy
 import time
+from pathlib import Path
 
 import torch
 from torch import distributed, nn
 from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import fusescope
 
+allocated_peak = runpy.run_path(str(Path(__file__).parents[1] / "training/reference.py"))["allocated_peak"]
 distributed.init_process_group("gloo")
 torch.manual_seed(0)
 x = torch.randn(4, 8)
@@ -97,8 +103,52 @@ with fusescope.Recorder(either, backward=True, stats=True) as recorder:
     either(torch.ones(1, 8)).sum().backward()
 recorder.recording.save("either{rank}.fsr")
 
-fully_shard(sharded_model := nn.Linear(8, 8), mesh=mesh)
-fusescope.record(sharded_model, x).save("fsdp{rank}.fsr")
+
+def perceptron():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(8, 128), nn.Tanh(), nn.Linear(128, 128), nn.Tanh(), nn.Linear(128, 8))
+
+
+def second_version():
+    model = perceptron()
+    fully_shard(model[2], mesh=mesh)
+    return fully_shard(model, mesh=mesh)
+
+
+def first_version(**options):
+    policy = ModuleWrapPolicy({nn.Linear})
+    return FullyShardedDataParallel(perceptron(), device_id=torch.device("cpu"), auto_wrap_policy=policy, **options)
+
+
+def train(model, optimizer):
+    (loss := model(x).square().sum()).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss.item()
+
+
+def losses(build, between):
+    optimizer = torch.optim.Adam((model := build()).parameters())
+    return [(between(model), train(model, optimizer))[1] for _ in range(3)]
+
+
+facts = {}
+VERSIONS = {"fsdp2": second_version, "fsdp1": first_version, "fsdp1_own": lambda: first_version(use_orig_params=True)}
+for name, build in VERSIONS.items():
+    optimizer = torch.optim.Adam((model := build()).parameters())
+    for step in range(9):
+        with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+            train(model, optimizer)
+        recorder.recording.save(f"{name}_step{step}_{{rank}}.fsr")
+    fusescope.record(build(), x).save(f"{name}_forward_{{rank}}.fsr")
+    facts[name] = {
+        "peaks": [allocated_peak(functools.partial(train, model, optimizer)) for _ in range(8)],
+        "plain": losses(build, lambda _: None),
+        "forward": losses(build, lambda each: fusescope.record(each, x)),
+        "backward": losses(build, lambda each: fusescope.record(each, x, backward=True)),
+        "after a call": losses(build, lambda each: (each(x), fusescope.record(each, x, backward=True))),
+    }
+Path(f"facts{distributed.get_rank()}.json").write_text(json.dumps(facts))
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
 # then, the process aborts, with or without fusescope. So leave without shutting it down.
 distributed.barrier()

@@ -1,5 +1,6 @@
 """Two gloo ranks on loopback. Each saves its own file, with its collectives as ops."""
 
+import json
 import os
 import subprocess
 import sys
@@ -44,7 +45,7 @@ def test_tensor_parallel(folder, rank):
 
 
 def total_of(file):
-    return fusescope.load(file).summary()["total"]
+    return fusescope.Recording.load(file).summary()["total"]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -52,7 +53,7 @@ def test_under_tensor_parallelism_every_figure_is_this_ranks(folder):
     total = total_of(folder / "parallel0.fsr")
     assert (total["parameters"], total["flops"]) == (8 * 8 + 8 + 8 * 8 + 8, 2 * (2 * 4 * 8 * 8))
     assert "this rank's" in Graph.export(folder / "parallel0.fsr").stderr
-    step = fusescope.load(folder / "parallel_step0.fsr").summary()["memory"]
+    step = fusescope.Recording.load(folder / "parallel_step0.fsr").summary()["memory"]
     assert step["peak_bytes"] < 2 * 4 * total["parameters"] + 4 * 4 * 8 * 4  # The gradients, and a few activations.
 
 
@@ -106,9 +107,42 @@ def test_a_sharded_parameter_that_is_trained_is_not_frozen(folder):
     assert "frozen" not in run("summary", folder / "parallel0.fsr").stdout
 
 
-def test_fsdp_is_warned_of(folder):
-    assert "sharded with FSDP" in Graph.export(folder / "fsdp0.fsr").stderr
-    assert "FSDP" not in Graph.export(folder / "ddp0.fsr").stderr
+FSDP = pytest.mark.parametrize("version", ["fsdp2", "fsdp1", "fsdp1_own"])
+WHOLE = {"0": 8 * 128 + 128, "2": 128 * 128 + 128, "4": 128 * 8 + 8}
+
+
+@FSDP
+@pytest.mark.parametrize("kind", ["forward", "step0", "step1"])
+def test_under_fsdp_a_layer_has_its_whole_parameters(folder, version, kind):
+    graph = Graph.export(file := folder / f"{version}_{kind}_0.fsr")
+    assert not graph.stderr
+    total = total_of(file)
+    assert (total["parameters"], total["unread_parameters"], total["unknown_flops"]) == (sum(WHOLE.values()), 0, 0)
+    linear = [layer["parameters"] for layer in graph.layers if layer["type"].endswith("Linear")]
+    assert linear == list(WHOLE.values())
+    if kind != "forward":
+        listed = {each["parameter"]: (each["exists"], each["norm"]) for each in graph.data["gradients"]}
+        assert listed == {f"{layer}.{name}": (True, None) for layer in WHOLE for name in ("weight", "bias")}
+
+
+@FSDP
+def test_under_fsdp_memory_is_what_this_rank_takes(folder, version):
+    """A thread of gloo's may hold on to a buffer for a while, so some steps take more than they need."""
+    steps = [fusescope.Recording.load(folder / f"{version}_step{step}_0.fsr").summary() for step in range(1, 9)]
+    memory = min((each["memory"] for each in steps), key=lambda each: each["total_bytes"])
+    shards = 4 * sum(WHOLE.values()) / 2
+    assert memory["by_use"]["optimizer_state"] == pytest.approx(2 * shards, rel=0.01)
+    peaks = json.loads((folder / "facts0.json").read_text())[version]["peaks"]
+    real = min(peaks, key=lambda peak: abs(peak - memory["peak_bytes"]))
+    assert memory["peak_bytes"] == pytest.approx(real, rel=0.05)
+    assert memory["total_bytes"] == pytest.approx(real + 3 * shards, rel=0.05)
+
+
+@FSDP
+@pytest.mark.parametrize("kind", ["forward", "backward", "after a call"])
+def test_recording_does_not_change_how_a_sharded_model_trains(folder, version, kind):
+    facts = json.loads((folder / "facts0.json").read_text())[version]
+    assert facts[kind] == facts["plain"]
 
 
 def test_two_ranks_of_one_program_do_not_differ(folder):

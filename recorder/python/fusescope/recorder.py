@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _native, _torchscript, _tree
-from ._capture import training
+from ._capture import sharding, training
 from ._capture.exported import ExportedModel
 from ._capture.snapshot import Snapshot
 from ._capture.watch import Watch, is_compiled, without_compile_wrapper
@@ -90,7 +90,9 @@ class Pass:
 
     def run_untouched(self, watch: Watch) -> None:
         """For a watch that undoes writes. It puts back the Python side too."""
-        with Snapshot(model := without_compile_wrapper(self.model), self.args, self.kwargs):
+        sharding.reshard(model := without_compile_wrapper(self.model))
+        with Snapshot(model, self.args, self.kwargs), contextlib.ExitStack() as afterwards:
+            afterwards.callback(sharding.reshard, model)
             run_once(watch, model, self.args, self.kwargs)
 
     def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:

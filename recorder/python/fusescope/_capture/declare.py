@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from .. import _tree
 from .._native import Origin, Session
+from .sharding import Sharding
 
 
 class Declarer:
@@ -15,11 +16,16 @@ class Declarer:
         #: Each that has more than plain data in attributes of its own, and one of each class among the rest. A look
         #: at these few finds whatever is compiled or lazy.
         self.distinct: list[nn.Module] = []
+        self.sharding = Sharding(session)
         self._session = session
         self._visited: set[int] = set()
         self._last_place = 0
 
-    def declare(self, module: nn.Module, path: str = "", parent: int | None = None) -> None:
+    def declare_model(self, model: nn.Module) -> None:
+        self.sharding.declare(model)
+        self._declare(model, "", None)
+
+    def _declare(self, module: nn.Module, path: str, parent: int | None) -> None:
         modules, attributes = self._session.declare_registered(_tree.KINDS, module, path, parent)
         self.modules += modules
         holders = {id(holder): holder for holder, *_ in attributes}
@@ -33,12 +39,12 @@ class Declarer:
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD
                     self._session.declare_tensor(found, origin, name, owner)
                 elif isinstance(found, nn.Module):
-                    self.declare(found, name, owner)
+                    self._declare(found, name, owner)
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         """Declares a module that was called although the model does not hold it."""
         around = "" if parent is None else self._session.path_of(parent)
-        self.declare(module, f"{around}{'.' * bool(around)}<{type(module).__name__}>", parent)
+        self._declare(module, f"{around}{'.' * bool(around)}<{type(module).__name__}>", parent)
 
     def find_place(self, parameter: nn.Parameter) -> None:
         """For one that was not there at first. Offloading puts a new one into a module for each of its calls."""

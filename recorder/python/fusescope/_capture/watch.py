@@ -27,10 +27,6 @@ _RAN_EAGERLY = (
     "The model is compiled with torch.compile, and was recorded eagerly: its ops and times are the eager ones. "
     "To see its kernels and graph breaks, add --compile, or compile=True."
 )
-_SHARDED = (
-    "The model is sharded with FSDP, which swaps its parameters during the pass. The ops are right, but the counts of "
-    "parameters, the list of gradients and the memory by use are not. For those, record the model without FSDP."
-)
 
 
 def is_internal(file: str) -> bool:
@@ -100,7 +96,7 @@ class Watch:
         """Names the layers and tensors of a module, or of the module that a method is bound to."""
         module = getattr(model, "__self__", model)
         if isinstance(module, nn.Module):
-            self._declarer.declare(module)
+            self._declarer.declare_model(module)
 
     def add_inputs(self, model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         for name, value in _tree.inputs_of(model, args, kwargs):
@@ -156,6 +152,7 @@ class Watch:
             self._run_eagerly(changes)
             self.prepare_torch(changes)
             self._hide_lazy_initialisation(changes)
+            changes.enter_context(self._declarer.sharding.followed(self.backward))
             if self.after_model is None:
                 changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
             if self.backward:
@@ -170,10 +167,6 @@ class Watch:
             root = [model] if isinstance(model, nn.Module) else []
             if is_compiled(model, root + self._declarer.distinct):
                 self.session.note(_RAN_EAGERLY)
-        if (fsdp := sys.modules.get("torch.distributed.fsdp")) is not None and any(
-            isinstance(each, (fsdp.FSDPModule, fsdp.FullyShardedDataParallel)) for each in self._declarer.distinct
-        ):
-            self.session.note(_SHARDED)
         if self._lifetimes or self.backward:
             training.tell_gradients(self.session, self._declarer.modules[:1])
         self._connect(self.session.start)

@@ -30,4 +30,6 @@ def _held_by(tensor: Tensor) -> list[Tensor]:
         return [part for part in declared if isinstance(part, Tensor) and part is not tensor]
     with torch._C.DisableTorchFunctionSubclass():
         held = _tree.attributes_of(tensor).values()
-        return [part for part in held if isinstance(part, Tensor) and part is not tensor and part.shape == tensor.shape][:1]
+        return [
+            part for part in held if isinstance(part, Tensor) and part is not tensor and part.shape == tensor.shape
+        ][:1]
