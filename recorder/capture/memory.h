@@ -50,6 +50,7 @@ struct Memory {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;
     StorageId id;
     bool predatesPass = false;
+    bool wasEmpty = false; ///< When the pass began, so there is nothing to put back.
     Lineage lineage;
     c10::SmallVector<Occupant, 1> founders; ///< The tensors that brought values into it without a write.
     c10::SmallVector<Occupant, 1> recent;   ///< Its latest tensors, to recognise `y.data` as `y`.

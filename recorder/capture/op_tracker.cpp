@@ -100,7 +100,8 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             // An observer that is off still works out its scale again, from the range that it has.
             const bool touched =
                 written || (argument.writtenWhenActive && op.schema.meaning.quirk == Quirk::Observer);
-            if (touched && undo_ != nullptr && operand.memory && operand.memory->predatesPass) {
+            if (touched && undo_ != nullptr && operand.memory && operand.memory->predatesPass &&
+                !operand.memory->wasEmpty) {
                 undo_->save(operand.tensor.storage());
             }
             return operand.version.node;

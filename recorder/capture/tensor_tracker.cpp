@@ -45,6 +45,8 @@ void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string
         entry.version.owner = owner;
         if (origin != Origin::Held) {
             storages_.setUse(tensor, Use::Parameter);
+        } else if (entry.declared->storage != nullptr && entry.declared->storage->sym_nbytes() == 0) {
+            storages_.memoryOf(inner, true)->wasEmpty = true; // It will be resized before an op reads it.
         }
     } else if (entry.declared != nullptr && origin == Origin::Parameter && entry.declared->origin == origin) {
         declarations_.addName(std::move(name), *entry.declared);
