@@ -35,7 +35,7 @@ public:
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }
 
-    /// Called when an op is about to read a tensor that was neither declared nor seen. It may be a stand-in.
+    /// Called when an op is about to read a tensor that may have been put in the place of a parameter.
     virtual void meet(const at::Tensor& /*tensor*/) {}
 
     /// Is given a subclass as its own only part, and fills in what that wraps.

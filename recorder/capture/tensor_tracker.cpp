@@ -87,6 +87,9 @@ TensorTracker::Ownership TensorTracker::ownership(const at::Tensor& tensor) {
 Operand TensorTracker::read(const at::Tensor& tensor, NodeId layer, Origin ifNew) {
     at::Tensor inner = innermost(host_, tensor);
     Entry& entry = resolve(tensor, inner, layer, ifNew);
+    if (std::exchange(entry.mayStandIn, false) && inForward && entry.standsFor == nullptr) {
+        host_.meet(tensor);
+    }
     if (entry.needsMark) {
         mark(entry, tensor);
     }
@@ -193,6 +196,7 @@ void TensorTracker::track(OpResult& result, NodeId node, const Tensor& described
         return;
     }
     entry.version = version;
+    entry.mayStandIn = finished.meaning.kind == OpKind::Detach;
     entry.memory = std::move(result.memory);
     if (!entry.memory) {
         return;
@@ -231,8 +235,8 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::
         } else if (entry.declared->origin != Origin::Held) { // A lazy one has only now got its storage.
             storages_.setUse(outer, Use::Parameter);
         }
-    } else if (!entry.version.node && ifNew == Origin::Held && inForward) {
-        host_.meet(outer);
+    } else if (!entry.version.node) {
+        entry.mayStandIn = ifNew == Origin::Held;
     }
     if (!firstRead && entry.memory && adoptTwin(entry, inner, layer)) {
         return entry;

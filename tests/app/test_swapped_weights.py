@@ -99,7 +99,7 @@ def test_only_one_offloaded_layer_takes_memory_at_a_time():
         offloaded(layer)
     recording = fusescope.record(model, X)
     assert recording.summary()["memory"]["peak_bytes"] == pytest.approx(4 * COUNTS[0], rel=0.2)
-    assert "16.6K" in recording.svg(depth=0) or "33.1K" in recording.svg(depth=0)
+    assert "33.1K" in recording.to_svg(0)
 
 
 def test_an_offloaded_tie_counts_once():
