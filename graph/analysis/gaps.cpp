@@ -64,18 +64,29 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
     return {};
 }
 
-/// The inputs that some op reads, but that have no path to an output.
+/// The inputs that some op reads, but that have no path to an output. A watched loop meets more inputs as it
+/// goes on, such as labels. Those count only if they reach the model.
 std::vector<std::string> strandedInputs(const Graph& graph) {
+    if (graph.ops().empty()) {
+        return {};
+    }
     std::vector<bool> leadsOut(graph.size());
+    std::vector<bool> leadsIn(graph.size());
     for (const NodeId id : graph.ids() | std::views::reverse) {
         leadsOut[id.index()] =
             graph.isOutput(id) || std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
                 return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
             });
+        leadsIn[id.index()] =
+            (graph.isOp(id) && graph.parent(id) && graph.op(id).phase == Phase::Forward) ||
+            (!leadsOut[id.index()] && std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                return edge.kind != EdgeKind::Order && leadsIn[edge.to.index()];
+            }));
     }
     std::vector<std::string> names;
     for (const Terminal& input : graph.info().inputs) {
-        if (!leadsOut[input.tensor.index()] && !graph.edgesFrom(input.tensor).empty()) {
+        if (!leadsOut[input.tensor.index()] && !graph.edgesFrom(input.tensor).empty() &&
+            (input.tensor < graph.ops().front() || leadsIn[input.tensor.index()])) {
             names.push_back(input.name);
         }
     }

@@ -107,3 +107,17 @@ def test_a_lazy_layer_has_parameters_and_gradients():
     model = nn.LazyLinear(256)
     found = uses(watched(model, lambda: model(X).sum().backward()))
     assert found["parameters"] == found["gradients"] == (64 * 256 + 256) * 4
+
+
+def test_labels_scales_and_averages_are_not_said_to_be_lost():
+    model, labels, scaler = perceptron(), torch.arange(4), torch.amp.GradScaler("cpu")
+    optimizer, average = torch.optim.SGD(model.parameters()), torch.optim.swa_utils.AveragedModel(model)
+
+    def step():
+        scaler.scale(nn.functional.cross_entropy(model(X), labels)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        average.update_parameters(model)
+
+    step()
+    assert watched(model, step).to_dict()["notes"] == []
