@@ -108,3 +108,12 @@ def test_an_offloaded_tie_counts_once():
         offloaded(layer)
     model[1].weight = model[0].weight
     assert counts(fusescope.record(model, X)) == (64 * 64, 0, [64 * 64] * 2)
+
+
+def test_a_tie_in_an_exported_file_counts_once(tmp_path):
+    model, ids = nn.Sequential(nn.Embedding(100, 8), nn.Linear(8, 100, bias=False)), torch.arange(4)
+    model[1].weight = model[0].weight
+    torch.export.save(torch.export.export(model, (ids,)), tmp_path / "tied.pt2")
+    recording = fusescope.record(torch.export.load(tmp_path / "tied.pt2"), ids, backward=True)
+    assert counts(recording) == (800, 0, [800, 800])
+    assert [(each["parameter"], each["exists"]) for each in recording.to_dict()["gradients"]] == [("0.weight", True)]

@@ -1,9 +1,10 @@
 """Runs a torch.export program under the recorder, as the model that it was made from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
@@ -20,7 +21,7 @@ class ExportedModel:
         #: It takes the model's tensors and the inputs, and returns the outputs alone.
         self.graph = _with_writes(program)
         self._wrapper = wrapper
-        self._state: dict[str, Any] = {**program.state_dict, **program.constants}
+        self._state: dict[str, Any] = {**_tied(program.state_dict), **program.constants}
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """One for each placeholder of the graph."""
@@ -52,6 +53,19 @@ class ExportedModel:
     def path_of(self, name: str) -> str:
         first, _, rest = name.partition(".")
         return rest if first == self._wrapper else name
+
+
+def _tied(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A file gives back a tensor that had several names as several tensors on one storage."""
+    firsts: dict[object, Tensor] = {}
+
+    def first(tensor: Tensor) -> Tensor:
+        if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided or tensor.is_nested:
+            return tensor
+        place = tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride()
+        return firsts.setdefault((*place, tensor.dtype, type(tensor), tensor.requires_grad), tensor)
+
+    return {name: first(tensor) for name, tensor in state.items()}
 
 
 def _with_writes(program: torch.export.ExportedProgram) -> fx.Graph:
