@@ -215,3 +215,9 @@ def test_the_fast_path_is_recorded_unless_it_is_switched_off():
     assert fast.op_names == ["_transformer_encoder_layer_fwd"]
     assert "scaled_dot_product_attention" in slow.op_names
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_a_tensor_under_an_objects_key_has_the_same_name_in_every_run():
+    table = {object(): torch.ones(1), (2, "a"): torch.ones(1)}
+    graph = Graph.record(Body(lambda m, x: x + sum(m.table.values()), table=table), torch.ones(1))
+    assert {"table[0]", "table[(2, 'a')]"} <= {node["name"] for node in graph.data["nodes"]}

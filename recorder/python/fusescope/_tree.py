@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import enum
 import inspect
 import logging
 import types
@@ -70,9 +71,18 @@ def parts_of(value: object) -> list[tuple[str, Any]]:
         parts = enumerate(value)
     else:
         parts = iter(attributes_of(value).items())
-    return [
-        (f".{key}" if isinstance(key, str) else f"[{key!r}]", part) for key, part in parts if type(part) not in ATOMS
-    ]
+    return [(_suffix(key, place), part) for place, (key, part) in enumerate(parts) if type(part) not in ATOMS]
+
+
+def _suffix(key: object, place: int) -> str:
+    """Most objects are spelled with their address, which no other run shares, and a tensor with its values."""
+    return f".{key}" if isinstance(key, str) else f"[{key!r}]" if _is_literal(key) else f"[{place}]"
+
+
+def _is_literal(key: object) -> bool:
+    if isinstance(key, tuple):
+        return all(map(_is_literal, key))
+    return type(key) in ATOMS or isinstance(key, (enum.Enum, np.generic))
 
 
 def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Iterator[tuple[str, Any]]:
