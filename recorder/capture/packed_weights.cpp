@@ -10,11 +10,13 @@
 namespace fusescope {
 namespace {
 
-/// What an object would be pickled as. Integer tensors there are settings.
+/// What an object would be pickled as. Integer tensors there are settings, and an LSTM lists its biases
+/// twice.
 void unpackInto(std::vector<at::Tensor>& weights, const c10::IValue& value) {
     if (value.isTensor()) {
         if (const at::Tensor& tensor = value.toTensor();
-            tensor.defined() && tensor.dim() > 0 && (tensor.is_quantized() || tensor.is_floating_point())) {
+            tensor.defined() && tensor.dim() > 0 && (tensor.is_quantized() || tensor.is_floating_point()) &&
+            std::ranges::none_of(weights, [&](const at::Tensor& each) { return each.is_same(tensor); })) {
             weights.push_back(tensor);
         }
     } else if (value.isList() || value.isTuple()) {
@@ -55,6 +57,8 @@ Value::List PackedWeights::of(const c10::IValue& argument, NodeId layer) {
     if (isNew) {
         const Unseen unseen;
         unpackInto(weights, argument);
+        // A bias may still be the float layer's, but nothing trains it.
+        std::ranges::transform(weights, weights.begin(), &at::Tensor::detach);
     }
     for (const at::Tensor& weight : weights) {
         const ModuleId owner = layers_.entered();

@@ -200,6 +200,13 @@ def test_packed_weights_are_said_to_be_left_out():
         fusescope.record(model, x, backward=True).summary()
 
 
+def test_a_quantized_layer_is_frozen():
+    body = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)))
+    recording = fusescope.record(nn.Sequential(body, nn.Linear(4, 1)), torch.ones(2, 4), backward=True)
+    assert recording.summary()["total"]["frozen_parameters"] == 4 * 4 + 4
+    assert [each["parameter"] for each in recording.to_dict()["gradients"]] == ["1.bias", "1.weight"]
+
+
 @pytest.mark.parametrize("others", [0, 100], ids=["alone", "among many"])
 def test_a_storage_counts_only_while_it_has_its_bytes(others):
     """Offloading frees a storage by resizing it to nothing, and gives it its room back later."""
