@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fmt/format.h>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace fusescope {
 namespace {
@@ -195,11 +196,27 @@ Graph GraphBuilder::finish() && {
     if (pass.failure && pass.failure->node) {
         require(pass.failure->node.index() < graph_.size(), "blames an unknown node");
     }
+    thawTrained();
     placeTensors();
     countCalls();
     measureLayers();
     indexEdges();
     return std::move(graph_);
+}
+
+/// A parameter may be frozen when it is first read, and trained later, as in the two steps of a GAN.
+void GraphBuilder::thawTrained() {
+    std::unordered_set<std::string_view> trained;
+    for (const Gradient& gradient : graph_.info_.gradients) {
+        if (gradient.exists) {
+            trained.insert(gradient.parameter);
+        }
+    }
+    for (Tensor& tensor : graph_.tensors_ | std::views::take(trained.empty() ? 0 : graph_.tensors_.size())) {
+        tensor.requiresGrad =
+            tensor.requiresGrad ||
+            ((tensor.origin == Origin::Parameter || tensor.standsIn) && trained.contains(tensor.name()));
+    }
 }
 
 NodeId GraphBuilder::append(NodeKind kind, NodeId parent, std::size_t detail) {

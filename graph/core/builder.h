@@ -72,6 +72,7 @@ private:
     NodeId appendTensor(NodeId parent, Tensor tensor);
     void require(bool condition, std::string_view problem) const;
     void requireNode(NodeId id, bool (Graph::*isKind)(NodeId) const, std::string_view role) const;
+    void thawTrained();
     void placeTensors();
     void countCalls();
     void measureLayers();

@@ -121,3 +121,14 @@ def test_labels_scales_and_averages_are_not_said_to_be_lost():
 
     step()
     assert watched(model, step).to_dict()["notes"] == []
+
+
+def test_a_parameter_that_is_trained_later_is_not_frozen():
+    model = perceptron()
+
+    def step():
+        for first in (True, False):
+            model[0].requires_grad_(first), model[2].requires_grad_(not first)
+            model(X).sum().backward()
+
+    assert watched(model, step).summary()["total"]["frozen_parameters"] == 0
