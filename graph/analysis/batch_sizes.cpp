@@ -3,9 +3,11 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/axes.h"
 #include "graph/analysis/cost.h"
+#include "graph/core/error.h"
 
 #include <algorithm>
 #include <cmath>
+#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
@@ -36,14 +38,42 @@ std::optional<std::int64_t> rowsPickedFrom(const Graph& graph, NodeId input) {
     return rows;
 }
 
+/// The axes that the recording's `--dims` call the batch, and no others.
+AxisNames namedBatchAxes(const Graph& graph) {
+    AxisNames names;
+    try {
+        names = nameAxes(graph, graph.fact(dimsFact));
+    } catch (const UsageError&) {
+        return {}; // The summary says why they do not fit.
+    }
+    std::erase_if(names, [](const auto& input) { return std::ranges::count(input.second, batchName) == 0; });
+    for (std::vector<std::string>& axes : names | std::views::values) {
+        std::ranges::replace_if(axes, [](const std::string& name) { return name != batchName; }, "");
+    }
+    return names;
+}
+
+/// The first axis of each input that has this size there.
+AxisNames firstAxesOfSize(const Graph& graph, std::int64_t batch) {
+    AxisNames names;
+    for (const Terminal& input : graph.info().inputs) {
+        if (firstSizeOf(graph, input.tensor) == batch) {
+            std::vector<std::string>& axes = names[input.tensor];
+            axes.resize(graph.type(input.tensor).shape.size());
+            axes.front() = batchName;
+        }
+    }
+    return names;
+}
+
 /// Works out with which power of the batch each storage grows. Where the recording leaves that open, as when
 /// a weight and an activation are of one size, it takes the higher.
 class BatchPowers {
 public:
-    BatchPowers(const Graph& graph, const TrainingMemory& memory, std::int64_t batch)
-        : graph_(graph), blocks_(memory.blocks), batch_(batch), powers_(blocks_.size()),
+    BatchPowers(const Graph& graph, const TrainingMemory& memory, std::int64_t batch, const AxisNames& names)
+        : graph_(graph), blocks_(memory.blocks), batch_(batch), axes_(graph, names), powers_(blocks_.size()),
           isFixed_(blocks_.size()), follows_(blocks_.size()), opPowers_(graph.ops().size()) {
-        startFromInputs();
+        startFromInputs(names);
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
             const NodeId op = graph.ops()[position];
@@ -110,10 +140,9 @@ private:
     }
 
     /// A watched loop has other inputs too, such as the weights of an average. No layer reads those.
-    void startFromInputs() {
-        AxisNames names;
+    void startFromInputs(const AxisNames& names) {
         for (const Terminal& input : graph_.info().inputs) {
-            const bool hasBatch = firstSizeOf(graph_, input.tensor) == batch_;
+            const bool hasBatch = names.contains(input.tensor);
             const bool isModels = std::ranges::any_of(graph_.edgesFrom(input.tensor), [&](const Edge& edge) {
                 return bool(graph_.parent(edge.to));
             });
@@ -121,13 +150,7 @@ private:
                 follows_[index] = hasBatch || isModels || rowsPickedFrom(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;
             }
-            if (hasBatch) {
-                std::vector<std::string>& axes = names[input.tensor];
-                axes.resize(graph_.type(input.tensor).shape.size());
-                axes.front() = batchName;
-            }
         }
-        axes_ = Axes(graph_, names);
     }
 
     /// What is added to a parameter's gradient has the parameter's size.
@@ -212,16 +235,29 @@ private:
 
 BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
     const std::vector<Terminal>& inputs = graph.info().inputs;
-    if (!graph.isTrainingStep() || inputs.empty() || firstSizeOf(graph, inputs.front().tensor) <= 0) {
+    if (!graph.isTrainingStep() || inputs.empty()) {
         return;
     }
-    const std::optional<std::int64_t> picked = rowsPickedFrom(graph, inputs.front().tensor);
-    const std::int64_t batch =
-        std::max<std::int64_t>(picked.value_or(firstSizeOf(graph, inputs.front().tensor)), 1);
+    AxisNames names = namedBatchAxes(graph);
+    std::int64_t batch = 0;
+    if (!names.empty()) {
+        const auto& [input, axes] = *names.begin();
+        batch = graph.type(input)
+                    .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
+        meaning = "the axis of that name";
+    } else {
+        const std::optional<std::int64_t> picked = rowsPickedFrom(graph, inputs.front().tensor);
+        batch = picked.value_or(firstSizeOf(graph, inputs.front().tensor));
+        meaning = fmt::format("the {} {}", picked ? "rows that are picked from" : "first axis of",
+                              inputs.front().name);
+        names = firstAxesOfSize(graph, batch);
+    }
+    if (batch <= 0) {
+        return;
+    }
     recorded = static_cast<double>(batch);
-    isPicked = picked.has_value();
 
-    const BatchPowers powers(graph, memory, batch);
+    const BatchPowers powers(graph, memory, batch, names);
     std::vector timelines(bytes_.size(), Timeline(memory.total.size()));
     for (std::size_t index = 0; index < memory.blocks.size(); ++index) {
         timelines[powers.ofBlock(index)].add(memory.blocks[index]);

@@ -5,8 +5,8 @@
 
 namespace fusescope {
 
-/// Takes the batch to be the first axis of the first input or, if the step only picks rows from that input,
-/// the number that it picks at once.
+/// The batch is the axis that `--dims` calls so. Without one it is the first axis of the first input or, if
+/// the step only picks rows from that input, the number that it picks at once.
 class BatchSizes {
 public:
     /// Bytes by position among the ops. Entry `n` has those that grow with the `n`th power of the batch.
@@ -18,7 +18,7 @@ public:
     [[nodiscard]] std::optional<double> largestIn(double bytes) const;
 
     double recorded = 0;
-    bool isPicked = false; ///< The first input is a dataset, and no batch.
+    std::string meaning; ///< "the first axis of x".
 
 private:
     [[nodiscard]] double peakAt(double batch) const;

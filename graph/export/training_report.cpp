@@ -125,9 +125,8 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
                                                      [&](NodeId op) { return graph.op(op).phase; }) > 0;
         section.notes = {
             {"", join(parts, "; ")},
-            {"", fmt::format("The batch is {} {}, now {}. Leave room for the allocator{}.",
-                             sizes.isPicked ? "the rows that are picked from" : "the first axis of",
-                             graph.info().inputs.front().name, sizes.recorded,
+            {"", fmt::format("The batch is {}, now {}. Leave room for the allocator{}.", sizes.meaning,
+                             sizes.recorded,
                              hasOptimizer ? "" : " and for the optimizer, whose step was not recorded")}};
     } else if (room) {
         section.notes = {{"", "It is not known: that takes --backward, and an input that has a batch axis."}};

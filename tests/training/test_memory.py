@@ -124,6 +124,13 @@ def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
     assert recorder.recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(1500, rel=0.1)
 
 
+def test_the_batch_is_the_axis_of_that_name():
+    model = nn.TransformerEncoderLayer(32, 2, 64)
+    room = reference.step_peak(model, (torch.randn(20, 100, 32),)) + sum(each.nbytes for each in model.parameters())
+    recording = fusescope.record(model, torch.randn(20, 3, 32), backward=True, dims="seq,batch,_")
+    assert recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(100, rel=0.1)
+
+
 def test_an_old_cache_is_not_alive_to_the_end():
     config = transformers.GPT2Config(vocab_size=50, n_layer=4, n_head=2, n_embd=64)
     model = transformers.GPT2LMHeadModel(config).eval()
