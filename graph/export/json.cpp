@@ -131,6 +131,9 @@ private:
             node["dims"] =
                 arrayOf(names.empty() ? std::vector<std::string>(type.shape.size()) : names, orNull);
             node["origin"] = originName(tensor.origin);
+            if (tensor.standsIn) {
+                node["stands_in"] = true;
+            }
         }
         node["device"] = type.device;
         node["layout"] = type.layout;

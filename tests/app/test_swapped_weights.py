@@ -100,6 +100,8 @@ def test_only_one_offloaded_layer_takes_memory_at_a_time():
     recording = fusescope.record(model, X)
     assert recording.summary()["memory"]["peak_bytes"] == pytest.approx(4 * COUNTS[0], rel=0.2)
     assert "33.1K" in recording.to_svg(0)
+    stand_ins = [node["name"] for node in recording.to_dict()["nodes"] if node.get("stands_in")]
+    assert stand_ins == ["0.weight", "0.bias", "1.weight", "1.bias"]
 
 
 def test_an_offloaded_tie_counts_once():

@@ -125,6 +125,7 @@ public:
                                       : "Unnamed",
                     fmt::format("Tensor · {}", originName(tensor.origin)));
         addAlerts(sheet, id);
+        sheet.row("stands for", tensor.standsIn ? "the parameter of this name" : "");
         sheet.row("shape", axes_.shapeText(graph_, id));
         sheet.row("dtype", type.dtype);
         sheet.row("device", type.device);
