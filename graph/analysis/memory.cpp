@@ -44,6 +44,13 @@ double growFor(Block& block, const Graph& graph, NodeId tensor) {
     return 0;
 }
 
+template <class Visit>
+void forEachTerminal(const Graph& graph, const Visit& visit) {
+    for (const auto* terminals : {&graph.info().inputs, &graph.info().outputs}) {
+        std::ranges::for_each(*terminals, visit, &Terminal::tensor);
+    }
+}
+
 /// The block that a tensor begins, once `begun` ops have.
 Block blockFor(const Graph& graph, NodeId id, std::uint32_t begun) {
     const Tensor& tensor = graph.tensor(id);
@@ -56,8 +63,8 @@ Block blockFor(const Graph& graph, NodeId id, std::uint32_t begun) {
     return {isActivation ? distinctBytes(graph.type(id)) : 0, id, first, first};
 }
 
-std::vector<Block> blocksOf(const Graph& graph, std::vector<Growth>& growths) {
-    const auto end = static_cast<std::uint32_t>(graph.ops().size() - 1);
+std::vector<Block> blocksOf(const Graph& graph, const std::vector<std::uint32_t>& ends,
+                            std::vector<Growth>& growths) {
     std::vector<Block> blocks(1); // Block 0 stands for none.
     blocks.reserve(graph.size() - graph.ops().size() + 1);
     std::vector<std::uint32_t> blockOf; // By the number of a tensor.
@@ -82,20 +89,17 @@ std::vector<Block> blocksOf(const Graph& graph, std::vector<Growth>& growths) {
                 growths.push_back({index, std::max(begun, 1U) - 1, added});
             }
             blockOf.push_back(index);
-            blocks[index].last =
-                tensor.origin == Origin::Input || graph.isOutput(id) ? end : blocks[index].last;
         }
     }
     for (const bool countsMeta = runsOnMeta(graph); Block& block : blocks | std::views::drop(1)) {
         block.bytes = countsMeta || !graph.type(block.tensor).isMeta() ? block.bytes : 0;
     }
-    if (const auto& lifetimes = graph.info().lifetimes) {
-        for (std::size_t storage = 0; storage < lifetimes->storages.size(); ++storage) {
-            Block& block = blocks[onStorage[StorageId(storage)]];
-            block.last =
-                std::min(block.last, std::max(lifetimes->storages[storage].end, block.first + 1) - 1);
-        }
-    }
+    std::size_t next = 0;
+    forEachTerminal(graph, [&](NodeId tensor) {
+        Block& block = blocks[blockOf[graph.numberOf(tensor)]];
+        const std::uint32_t end = std::min(ends.at(next++), static_cast<std::uint32_t>(graph.ops().size()));
+        block.last = std::max(block.last + 1, end) - 1;
+    });
     return blocks;
 }
 
@@ -112,13 +116,24 @@ std::vector<std::size_t> highestOfEach(const std::vector<double>& series, std::s
     return highest;
 }
 
-MemoryUse::MemoryUse(const Graph& graph) {
+std::vector<std::uint32_t> endsOfTerminals(const Graph& graph) {
+    const PassInfo& info = graph.info();
+    std::vector<std::uint32_t> ends;
+    forEachTerminal(graph, [&](NodeId tensor) {
+        const std::size_t storage = graph.tensor(tensor).storage.index();
+        const bool isWatched = info.lifetimes && storage < info.lifetimes->storages.size();
+        ends.push_back(isWatched ? info.lifetimes->storages[storage].end : Lifetime::never);
+    });
+    return ends;
+}
+
+MemoryUse::MemoryUse(const Graph& graph, const std::vector<std::uint32_t>& ends) {
     if (TrainingMemory::appliesTo(graph)) {
         takeFrom(graph, training.emplace(graph));
         return;
     }
     std::vector<Growth> growths;
-    std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph, growths);
+    std::vector<Block> blocks = graph.ops().empty() ? std::vector<Block>() : blocksOf(graph, ends, growths);
     Timeline timeline(graph.ops().size());
     for (const Block& block : blocks) {
         timeline.add(block.first, block.last + 1, block.bytes);

@@ -206,3 +206,12 @@ def test_a_backward_pass_adds_no_parameters_to_a_layer():
     model[1].weight = nn.Parameter(model[0].weight.t())
     layers = Graph.of(fusescope.record(model, R(2, 16), backward=True)).layers
     assert [layer["parameters"] for layer in layers[1:]] == [16 * 32 + 32, 16 * 32 + 16]
+
+
+def test_the_fused_peak_of_a_loop_does_not_add_up_its_outputs():
+    model, x = nn.Sequential(nn.Linear(10, 10), nn.ReLU(), nn.Linear(10, 1000)).eval(), R(100, 10)
+    with torch.no_grad(), fusescope.Recorder(model) as recorder:
+        for _ in range(10):
+            model(x)
+    memory = recorder.recording.summary()["memory"]
+    assert memory["peak_bytes"] == memory["peak_bytes_fused"] == 4 * 100 * (10 + 10 + 1000)

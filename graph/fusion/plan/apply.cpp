@@ -74,6 +74,20 @@ Stage follow(const std::shared_ptr<const Graph>& recording, const Fusions& fusio
         .stage;
 }
 
+/// For each position among the recording's ops, the first at which the stage has come as far.
+std::vector<std::uint32_t> positionsIn(const Stage& stage, const Graph& recording,
+                                       std::vector<std::uint32_t> positions) {
+    std::vector<std::size_t> reached;
+    for (std::size_t furthest = 0; const NodeId op : stage.graph->ops()) {
+        const NodeId first = stage.firstRecordedOp(op);
+        reached.push_back(furthest = std::max(furthest, first ? recording.positionOf(first) : 0));
+    }
+    for (std::uint32_t& position : positions) {
+        position = static_cast<std::uint32_t>(std::ranges::lower_bound(reached, position) - reached.begin());
+    }
+    return positions;
+}
+
 } // namespace
 
 std::vector<std::size_t> missedBy(const std::shared_ptr<const Graph>& recording, const Fusions& fusions,
@@ -100,13 +114,17 @@ Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fu
 
 double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan) {
     const std::vector<std::size_t> runnable = fusions.runnableIn(plan);
+    const std::vector<std::uint32_t> ends = endsOfTerminals(*recording);
+    const bool freesAny =
+        std::ranges::any_of(ends, [&](std::uint32_t end) { return end < recording->ops().size(); });
     // The copies of a stretch leave nothing alive behind them, so more of them make no higher peak.
-    if (const auto& abridged = fusions.abridged; abridged && !runnable.empty()) {
+    if (const auto& abridged = fusions.abridged; abridged && !runnable.empty() && !freesAny) {
         if (const std::optional<Plan> own = abridged->planFor(runnable)) {
             return MemoryUse(*applyPlan(abridged->abridgement.graph, abridged->fusions, *own).graph).peak;
         }
     }
-    return MemoryUse(*applyPlan(recording, fusions, fusions.planOf(runnable)).graph).peak;
+    const Stage stage = applyPlan(recording, fusions, fusions.planOf(runnable));
+    return MemoryUse(*stage.graph, freesAny ? positionsIn(stage, *recording, ends) : ends).peak;
 }
 
 } // namespace fusescope
