@@ -3,6 +3,7 @@
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/flops.h"
 #include "graph/analysis/parameters.h"
+#include "graph/analysis/traffic.h"
 #include "graph/core/fsr_format.h"
 
 #include <algorithm>
@@ -25,6 +26,20 @@ bool computes(Category category) {
     return category == Category::Elementwise || category == Category::Activation ||
            category == Category::Normalisation || category == Category::Pooling ||
            category == Category::Reduction || category == Category::Quantize;
+}
+
+/// Those of its largest result or argument. A list, as `_foreach_add` takes, counts with all its tensors.
+double entriesThrough(const Graph& graph, NodeId op) {
+    double most = 0;
+    for (const NodeId result : graph.results(op)) {
+        most = std::max(most, entriesOf(graph.type(result)));
+    }
+    for (const Value& argument : graph.op(op).arguments) {
+        double entries = 0;
+        argument.forEachTensor([&](NodeId operand) { entries += entriesOf(graph.type(operand)); });
+        most = std::max(most, entries);
+    }
+    return most;
 }
 
 } // namespace
@@ -96,34 +111,15 @@ Cost costOf(const Graph& graph, NodeId op) {
     cost.unfusedTime = graph.op(op).fusion && !graph.op(op).fusion->isTimed ? cost.time : 0;
     const bool isBackward = graph.op(op).phase == Phase::Backward || graph.op(op).phase == Phase::Recompute;
     cost.backwardTime = isBackward ? cost.time : 0;
-    const OpMeaning& meaning = graph.meaning(op);
-    const bool discards = meaning.kind == OpKind::To && graph.op(op).resultCount > 0 &&
-                          graph.type(graph.op(op).firstResult).isMeta() && !runsOnMeta(graph);
-    if (isView(graph, op) || meaning.has(Trait::Allocates) || discards) {
+    if (isIdle(graph, op)) {
         return cost;
     }
     const std::optional<double> flops = flopsOf(graph, op);
     cost.flops = flops.value_or(0);
     cost.backwardFlops = isBackward ? cost.flops : 0;
     cost.unknown = flops ? 0 : 1;
-    double entries = 0;
-    for (const NodeId result : graph.results(op)) {
-        cost.bytes += distinctBytes(graph.type(result));
-        entries = std::max(entries, entriesOf(graph.type(result)));
-    }
-    const double written = cost.bytes;
-    for (const NodeId operand : distinctOperands(graph, op)) {
-        double read = distinctBytes(graph.type(operand));
-        if (!readsValuesOf(graph, op, operand)) {
-            read = 0;
-        } else if (operand == graph.firstOperand(op) && meaning.category == Category::Lookup &&
-                   meaning.quirk != Quirk::DynamicShape) {
-            read = std::min(read, written); // It reads only the entries that it picks.
-        }
-        cost.bytes += read;
-        entries = std::max(entries, entriesOf(graph.type(operand)));
-    }
-    cost.pointwise = computes(meaning.category) ? entries : 0;
+    cost.bytes = trafficOf(graph, op);
+    cost.pointwise = computes(graph.meaning(op).category) ? entriesThrough(graph, op) : 0;
     return cost;
 }
 

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/traffic.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
@@ -61,21 +62,6 @@ std::set<NodeId> maskedInFormula(const Graph& graph, NodeId first) {
         }
     }
     return trail;
-}
-
-/// Whether the op writes to the tensor without looking at what it held. A collective calls such an argument
-/// `output_tensor`, or the like.
-bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
-    const bool fills = graph.is(op, OpKind::Copy) || graph.is(op, OpKind::Fill) || graph.is(op, OpKind::Zero);
-    const std::vector<std::string>& names = graph.schema(op).arguments;
-    const std::vector<Value>& arguments = graph.op(op).arguments;
-    bool isRead = false;
-    bool isTarget = false;
-    for (std::size_t i = 0; i < std::min(names.size(), arguments.size()); ++i) {
-        bool& role = arguments[i].written && (fills || names[i].starts_with("out")) ? isTarget : isRead;
-        arguments[i].forEachTensor([&](NodeId operand) { role = role || operand == tensor; });
-    }
-    return isTarget && !isRead;
 }
 
 /// As the buckets of DDP are, which hold the last step's gradients, or nothing yet.

@@ -85,6 +85,7 @@ OpMeaning meaningOf(std::string_view schemaName, std::string_view overload) {
         meaning = meaningOf(found->second);
     } else if (const OpRow* row = relativeOf(name); row != nullptr && row->flops == FlopFormula::None) {
         meaning.category = row->category;
+        meaning.quirk = row->quirk == Quirk::Fills ? row->quirk : Quirk::None;
         meaning.flops = FlopFormula::None;
     } else if (isCommunication(name)) {
         const bool writes = name.starts_with("c10d::") && name != "c10d::send" && !name.ends_with("barrier");

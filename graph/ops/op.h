@@ -74,6 +74,8 @@ enum class Quirk : std::uint8_t {
     Observer,     ///< Writes its running range, scale and zero point, unless it is switched off.
     Collective,   ///< A c10d op: writes the tensors of its first argument.
     DynamicShape, ///< The values of its first operand decide its result's shape.
+    Fills,        ///< In place, sets every entry of its first operand without reading any.
+    WritesSlices, ///< Each of its indices stands for a whole slice across the axis `dim`.
     Staging,      ///< Writes `all_gather_output`, the buffer of a collective that follows.
 };
 

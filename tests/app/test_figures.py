@@ -215,3 +215,36 @@ def test_the_fused_peak_of_a_loop_does_not_add_up_its_outputs():
             model(x)
     memory = recorder.recording.summary()["memory"]
     assert memory["peak_bytes"] == memory["peak_bytes_fused"] == 4 * 100 * (10 + 10 + 1000)
+
+
+ROW, WHOLE = 100 * 4, 1000 * 100 * 4
+TRAFFIC = {
+    "index_copy_": (lambda c, i, v: c.index_copy_(0, i, v), 8 + 2 * ROW),
+    "index_add_": (lambda c, i, v: c.index_add_(-2, i, v), 8 + 3 * ROW),
+    "index_fill_": (lambda c, i, v: c.index_fill_(0, i, 1.0), 8 + ROW),
+    "index_put_": (lambda c, i, v: c.index_put_((i,), v), 8 + 2 * ROW),
+    "accumulating": (lambda c, i, v: c.index_put_((i,), v, accumulate=True), 8 + 3 * ROW),
+    "scatter_": (lambda c, i, v: c.scatter_(0, i.expand(1, 100), v), 8 + 2 * ROW),
+    "out of place": (lambda c, i, v: c.index_copy(0, i, v), 8 + ROW + 2 * WHOLE),
+    "take": (lambda c, i, v: c.take(i), 8 + 2 * 4),
+    "take_along_dim": (lambda c, i, v: c.take_along_dim(i[:, None], 0), 8 + 2 * ROW),
+    "copy_": (lambda c, i, v: c[3:4].copy_(v), 2 * ROW),
+    "zero_": (lambda c, i, v: c.zero_(), WHOLE),
+    "out": (lambda c, i, v: torch.neg(v, out=c[:1]), 2 * ROW),
+    "foreach": (lambda c, i, v: torch._foreach_add_([c, v], 1), 2 * (WHOLE + ROW)),
+    "dropout in eval mode": (lambda c, i, v: F.dropout(c, training=False, inplace=True), 0),
+    "broadcast_tensors": (lambda c, i, v: torch.broadcast_tensors(c, v), 0),
+    "einsum as a view": (lambda c, i, v: torch.einsum("ab->ba", c), 0),
+    "numpy": (lambda c, i, v: (c.numpy(), c)[1], 0),
+}
+
+
+@pytest.mark.parametrize("name", TRAFFIC)
+def test_an_op_moves_only_the_bytes_that_it_touches(name):
+    body, expected = TRAFFIC[name]
+    total = summary(body, R(1000, 100), torch.tensor([3]), R(1, 100))["total"]
+    assert (total["bytes"], total["unknown_flops"]) == (expected, 0)
+
+
+def test_every_tensor_of_a_list_goes_through_a_pointwise_op():
+    assert summary(lambda a, b: torch._foreach_mul([a, b], 2), R(10), R(20))["total"]["pointwise"] == 30

@@ -1,0 +1,142 @@
+#include "graph/analysis/traffic.h"
+
+#include "graph/analysis/aliases.h"
+#include "graph/analysis/cost.h"
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+/// The operand whose memory a result is in, or no id.
+NodeId operandUnder(const Graph& graph, NodeId op, NodeId result) {
+    const StorageId storage = graph.tensor(result).storage;
+    NodeId found;
+    graph.op(op).forEachOperand([&](NodeId operand) {
+        found = storage && graph.tensor(operand).storage == storage ? operand : found;
+    });
+    return found;
+}
+
+/// The entries that a list of indices picks. Nothing if one is a mask, whose values are not known.
+std::optional<double> entriesAtIndices(const Graph& graph, const Value::List& indices, const Shape& whole) {
+    Shape broadcast; // From its last axis.
+    Shape rest = whole;
+    for (std::size_t axis = 0; axis < std::min(indices.size(), whole.size()); ++axis) {
+        if (const NodeId index = indices[axis].tensor()) {
+            const TensorType& type = graph.type(index);
+            if (!type.dtype.starts_with("int")) {
+                return std::nullopt;
+            }
+            broadcast.resize(std::max(broadcast.size(), type.shape.size()), 1);
+            for (std::size_t back = 0; const std::int64_t size : type.shape | std::views::reverse) {
+                broadcast[back] = size == 1 ? broadcast[back] : size;
+                ++back;
+            }
+            rest[axis] = 1;
+        }
+    }
+    return elementCount(broadcast) * elementCount(rest);
+}
+
+/// The share of its first operand that an indexed write in place touches, as `cache.index_copy_` does.
+double shareWrittenBy(const Graph& graph, NodeId op, const Shape& whole) {
+    const double all = std::max(elementCount(whole), 1.0);
+    double entries = all;
+    if (const auto* indices = graph.argument(op, "indices").as<Value::List>()) {
+        entries = entriesAtIndices(graph, *indices, whole).value_or(all);
+    } else if (const NodeId index = graph.argument(op, "index").tensor()) {
+        entries = elementCount(graph.type(index).shape);
+        const auto rank = static_cast<double>(whole.size());
+        if (const double axis = graph.argument(op, "dim").number().value_or(rank);
+            graph.meaning(op).quirk == Quirk::WritesSlices && -rank <= axis && axis < rank) {
+            entries *=
+                all /
+                std::max(elementCount({whole[static_cast<std::size_t>(axis < 0 ? axis + rank : axis)]}), 1.0);
+        }
+    }
+    return std::min(entries / all, 1.0);
+}
+
+/// Whether an indexed write combines its values with those that were there.
+bool accumulates(const Graph& graph, NodeId op) {
+    return graph.is(op, OpKind::IndexAdd) || graph.is(op, OpKind::ScatterAdd) ||
+           graph.argument(op, "accumulate").isTrue() ||
+           std::ranges::count(graph.schema(op).arguments, "reduce") > 0;
+}
+
+} // namespace
+
+bool isIdle(const Graph& graph, NodeId op) {
+    const OpMeaning& meaning = graph.meaning(op);
+    if (isView(graph, op) || meaning.has(Trait::Allocates) || graph.op(op).leak == Leak::Memory) {
+        return true;
+    }
+    if (meaning.has(Trait::Dropout) && meaning.inPlace) {
+        return !graph.op(op).random;
+    }
+    if (graph.op(op).resultCount == 0 || writes(graph, op)) {
+        return false;
+    }
+    if (meaning.kind == OpKind::To && graph.type(graph.op(op).firstResult).isMeta()) {
+        return !runsOnMeta(graph);
+    }
+    // `isView` knows only of the first operand, and of none in a list.
+    const bool mayView = meaning.category == Category::Reshaping || meaning.kind == OpKind::Einsum;
+    return mayView && std::ranges::all_of(graph.results(op), [&](NodeId result) {
+               return bool(operandUnder(graph, op, result));
+           });
+}
+
+bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
+    const bool fills = graph.meaning(op).quirk == Quirk::Fills;
+    const std::vector<std::string>& names = graph.schema(op).arguments;
+    const std::vector<Value>& arguments = graph.op(op).arguments;
+    bool isRead = false;
+    bool isTarget = false;
+    for (std::size_t i = 0; i < std::min(names.size(), arguments.size()); ++i) {
+        // A collective calls its `out` argument `output_tensor`, or the like.
+        bool& role = arguments[i].written && (fills || names[i].starts_with("out")) ? isTarget : isRead;
+        arguments[i].forEachTensor([&](NodeId operand) { role = role || operand == tensor; });
+    }
+    return isTarget && !isRead;
+}
+
+double trafficOf(const Graph& graph, NodeId op) {
+    const OpMeaning& meaning = graph.meaning(op);
+    const NodeId first = graph.firstOperand(op);
+    const bool isLookup = meaning.category == Category::Lookup && meaning.quirk != Quirk::DynamicShape;
+    const bool isWriter = writes(graph, op);
+    const double share =
+        isLookup && meaning.inPlace && first ? shareWrittenBy(graph, op, graph.type(first).shape) : 1;
+
+    double written = 0;
+    std::vector<StorageId> returned;
+    for (const NodeId result : graph.results(op)) {
+        written += share * distinctBytes(graph.type(result));
+        if (isWriter) {
+            returned.push_back(graph.tensor(result).storage);
+        }
+    }
+    double bytes = written;
+    for (const Value& argument : graph.op(op).arguments | std::views::filter(&Value::written)) {
+        argument.forEachTensor([&](NodeId target) { // `_foreach_add_` returns none of them.
+            const bool isReturned = std::ranges::count(returned, graph.tensor(target).storage) > 0;
+            bytes += isReturned ? 0 : distinctBytes(graph.type(target));
+        });
+    }
+    for (const NodeId operand : distinctOperands(graph, op)) {
+        const double whole = distinctBytes(graph.type(operand));
+        if (!readsValuesOf(graph, op, operand) || (isWriter && overwrites(graph, op, operand))) {
+            continue;
+        }
+        if (operand != first || !isLookup) {
+            bytes += whole;
+        } else if (!meaning.inPlace || share == 1 || accumulates(graph, op)) {
+            bytes += std::min(whole, written); // It reads only the entries that it picks.
+        }
+    }
+    return bytes;
+}
+
+} // namespace fusescope
