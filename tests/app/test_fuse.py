@@ -195,3 +195,20 @@ def test_counts_in_the_table_have_their_thousands_marked():
     fusescope.record(model, torch.ones(2)).save("net.fsr")
     row = run("fuse", "net.fsr", "--rules", "silu").stdout.splitlines()[1]
     assert row.split()[:5] == ["silu", "1,200", "0", "1,200", "1,200"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_dropout_that_is_switched_off_saves_no_traffic(order):
+    model = nn.Sequential(nn.Softmax(1), *[nn.Dropout(inplace=True), nn.Tanh()][::order]).eval()
+    assert [each["bytes_saved"] for each in candidates(model, (torch.randn(8, 8),), "pointwise")] == [0]
+
+
+def test_the_copies_that_a_rewrite_adds_are_taken_off_its_saving():
+    model = torchvision.models.SwinTransformer([4, 4], 24, [2], [3], [7, 7]).eval()
+    with torch.no_grad():
+        recording = fusescope.record(model, torch.randn(1, 3, 56, 56))
+    claimed = sum(each["bytes_saved"] for each in recording.fusions(["attention"])["candidates"])
+    recording.save("swin.fsr")
+    run("fuse", "swin.fsr", "--rules", "attention", "--graph", "fused.json")
+    after = sum(op["bytes"] for op in Graph(json.loads(Path("fused.json").read_text())).ops)
+    assert claimed == pytest.approx(recording.summary()["total"]["bytes"] - after, rel=0.1)

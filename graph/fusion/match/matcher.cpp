@@ -1,13 +1,29 @@
 #include "graph/fusion/match/matcher.h"
 
 #include "graph/analysis/cost.h"
+#include "graph/analysis/traffic.h"
 #include "graph/core/node_text.h"
 
 #include <algorithm>
 #include <fmt/format.h>
+#include <utility>
 
 namespace fusescope {
 namespace {
+
+/// What the ops that a rewrite runs before its last hand to each other.
+double trafficAddedBy(const Rewrite& rewrite) {
+    double bytes = 0;
+    double ofLast = 0;
+    for (const Rewrite::Step& step : rewrite.steps()) {
+        if (step.kind == Rewrite::Step::Kind::Run) {
+            bytes += std::exchange(ofLast, 0);
+            std::ranges::for_each(step.results,
+                                  [&](const TensorType& type) { ofLast += 2 * byteCount(type); });
+        }
+    }
+    return bytes;
+}
 
 std::optional<Refusal> varyingSize(const Graph& graph, NodeId op) {
     return takesSize(graph, op)
@@ -278,10 +294,12 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
         survivors.push_back(graph_.tensor(replacement.old).storage);
     }
     std::ranges::sort(survivors);
+    NodeId lastBusy;
+    std::ranges::for_each(ops_, [&](NodeId op) { lastBusy = isIdle(graph_, op) ? lastBusy : op; });
     for (const NodeId op : ops_) {
         claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
         for (const NodeId result :
-             isView(graph_, op) || op == ops_.back() ? std::vector<NodeId>() : graph_.results(op)) {
+             isIdle(graph_, op) || op == lastBusy ? std::vector<NodeId>() : graph_.results(op)) {
             // One that is still needed outside is still written, but no longer read back.
             const bool survives = std::ranges::binary_search(survivors, graph_.tensor(result).storage) &&
                                   context_.aliases.writers(result).empty();
@@ -290,6 +308,7 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
             claim.bytesSaved += readInside ? (survives ? 1 : 2) * byteCount(graph_.type(result)) : 0;
         }
     }
+    claim.bytesSaved = std::max(claim.bytesSaved - trafficAddedBy(rewrite), 0.0);
     claim.opsRemoved -=
         std::min(claim.opsRemoved, static_cast<std::size_t>(std::ranges::count(
                                        rewrite.steps(), Rewrite::Step::Kind::Run, &Rewrite::Step::kind)));
