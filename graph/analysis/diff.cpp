@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace fusescope {
 namespace {
@@ -26,6 +28,10 @@ std::string resultsText(const Graph& graph, NodeId op) {
         types.push_back(typeText(graph.type(result)));
     }
     return types.empty() ? "nothing" : join(types, ", ");
+}
+
+bool isModels(const Tensor& tensor) {
+    return tensor.owner && !tensor.name().empty() && !tensor.producer;
 }
 
 /// One recording as a tree of layers and ops, with hashes that guide the alignment.
@@ -61,6 +67,9 @@ struct Tree {
                     own.content = mixed(own.content, hashOfType(result));
                 }
             } else {
+                if (isModels(graph.tensor(id))) {
+                    held.insert(graph.name(id));
+                }
                 continue;
             }
             own.content = mixed(own.content, own.kind);
@@ -77,12 +86,38 @@ struct Tree {
     const Graph& graph;
     std::vector<Traits> traits;
     std::unordered_map<NodeId, std::vector<NodeId>> children;
+    std::unordered_set<std::string> held; ///< The names of the model's tensors.
 };
 
 class Differ {
 public:
     Differ(Diff& diff, const Graph& first, const Graph& second)
-        : diff_(diff), first_(first), second_(second) {}
+        : diff_(diff), first_(first), second_(second),
+          hasSameModules_(
+              std::ranges::equal(first.modules(), second.modules(), [](const Module& a, const Module& b) {
+                  return a.path == b.path && a.type == b.type;
+              })) {}
+
+    /// For two passes that run the same ops. Where those differ, other outputs are no news.
+    void compareOutputs() {
+        const Graph& left = first_.graph;
+        const Graph& right = second_.graph;
+        const std::vector<Terminal>& was = left.info().outputs;
+        const std::vector<Terminal>& now = right.info().outputs;
+        const auto [one, other] = std::ranges::mismatch(
+            was, now, [&](const Terminal& a, const Terminal& b) { return !readsOther(a.tensor, b.tensor); });
+        if ((one == was.end() && other == now.end()) || right.ops().empty()) {
+            return;
+        }
+        const NodeId made = other != now.end() ? right.tensor(other->tensor).producer : NodeId();
+        const NodeId b = made ? made : right.ops().back();
+        addChange(diff_.after.counterparts[b.index()], b,
+                  one == was.end() ? "the pass also returns " + nameOf(right, other->tensor)
+                  : other == now.end()
+                      ? "the pass no longer returns " + nameOf(left, one->tensor)
+                      : fmt::format("the pass returns {} in place of {}", nameOf(right, other->tensor),
+                                    nameOf(left, one->tensor)));
+    }
 
     void compareInside(NodeId before, NodeId after) {
         const std::vector<NodeId>& left = first_.children[before];
@@ -143,9 +178,13 @@ private:
             }
             compareInside(a, b);
         } else if (std::string detail = differenceOf(a, b); !detail.empty()) {
-            diff_.before.changes[a.index()] = diff_.after.changes[b.index()] = Change::Changed;
-            diff_.entries.push_back({Change::Changed, a, b, std::move(detail)});
+            addChange(a, b, std::move(detail));
         }
+    }
+
+    void addChange(NodeId a, NodeId b, std::string detail) {
+        diff_.before.changes[a.index()] = diff_.after.changes[b.index()] = Change::Changed;
+        diff_.entries.push_back({Change::Changed, a, b, std::move(detail)});
     }
 
     [[nodiscard]] std::string differenceOf(NodeId a, NodeId b) const {
@@ -172,16 +211,31 @@ private:
         left.op(a).forEachOperand([&](NodeId tensor) { operands[0].push_back(tensor); });
         right.op(b).forEachOperand([&](NodeId tensor) { operands[1].push_back(tensor); });
         for (std::size_t i = 0; i < operands[0].size() && operands[0].size() == operands[1].size(); ++i) {
-            const Source was = sourceOf(left, diff_.before, operands[0][i]);
-            const Source now = sourceOf(right, diff_.after, operands[1][i]);
-            if (was.isShared && now.isShared &&
-                (was.input != now.input || was.counterpart != now.op || was.slot != now.slot)) {
+            if (readsOther(operands[0][i], operands[1][i])) {
                 parts.push_back(fmt::format("reads {} in place of {}", nameOf(right, operands[1][i]),
                                             nameOf(left, operands[0][i])));
                 break;
             }
         }
         return join(parts, "; ");
+    }
+
+    /// Whether these two operands, one of each recording, are known not to be each other's counterparts.
+    [[nodiscard]] bool readsOther(NodeId a, NodeId b) const {
+        const Tensor& one = first_.graph.tensor(a);
+        const Tensor& other = second_.graph.tensor(b);
+        if (one.origin == Origin::Literal && other.origin == Origin::Literal) {
+            return one.values() && other.values() && nameOf(first_.graph, a) != nameOf(second_.graph, b);
+        }
+        if (isModels(one) && isModels(other)) { // In another model, another name may be for the same thing.
+            return hasSameModules_ && one.name() != other.name() &&
+                   (one.owner != other.owner || first_.held.contains(other.name()) ||
+                    second_.held.contains(one.name()));
+        }
+        const Source was = sourceOf(first_.graph, diff_.before, a);
+        const Source now = sourceOf(second_.graph, diff_.after, b);
+        return was.isShared && now.isShared &&
+               (was.input != now.input || was.counterpart != now.op || was.slot != now.slot);
     }
 
     struct Source {
@@ -204,13 +258,22 @@ private:
     }
 
     static std::string nameOf(const Graph& graph, NodeId tensor) {
-        return graph.tensor(tensor).producer ? mention(graph, graph.tensor(tensor).producer)
-                                             : "'" + graph.name(tensor) + "'";
+        const Tensor& own = graph.tensor(tensor);
+        if (own.origin == Origin::Literal && own.values()) {
+            return fmt::format("tensor([{}])", fmt::join(*own.values(), ", "));
+        }
+        if (!own.producer) {
+            return "'" + graph.name(tensor) + "'";
+        }
+        const NodeId layer = graph.parent(own.producer);
+        const bool namesLayer = graph.site(own.producer) != nullptr && layer && !graph.name(layer).empty();
+        return mention(graph, own.producer) + (namesLayer ? " in " + graph.name(layer) : "");
     }
 
     Diff& diff_;
     Tree first_;
     Tree second_;
+    bool hasSameModules_;
 };
 
 } // namespace
@@ -222,7 +285,11 @@ std::string_view changeName(Change change) {
 Diff::Diff(const Graph& first, const Graph& second)
     : before{std::vector<NodeId>(first.size()), std::vector<Change>(first.size())},
       after{std::vector<NodeId>(second.size()), std::vector<Change>(second.size())} {
-    Differ(*this, first, second).compareInside({}, {});
+    Differ differ(*this, first, second);
+    differ.compareInside({}, {});
+    if (entries.empty() && !first.info().failure && !second.info().failure) {
+        differ.compareOutputs();
+    }
 }
 
 } // namespace fusescope

@@ -7,7 +7,7 @@ import corpus
 import pytest
 import torch
 from cases.fusion import conv_bn, image
-from support import run
+from support import Body, run
 from torch import nn
 
 import fusescope
@@ -69,3 +69,37 @@ def test_eager_against_sdpa_attention():
     assert [name for change, name, _ in inside if change == "added"] == ["aten::scaled_dot_product_attention"] * 2
     assert sum((change, name) == ("removed", "aten::matmul") for change, name, _ in inside) == 4
     assert found["delta"]["flops"] == 0
+
+
+MISTAKES = {
+    "another layer": (lambda m, x: m.a(x), lambda m, x: m.b(x), "reads 'b.weight' in place of 'a.weight'"),
+    "another order": (lambda m, x: m.b(m.a(x)), lambda m, x: m.a(m.b(x)), "reads 'b.weight' in place of 'a.weight'"),
+    "another parameter": (lambda m, x: x * m.p + m.q, lambda m, x: x * m.p + m.p, "reads 'p' in place of 'q'"),
+    "another literal": (
+        lambda m, x: x * torch.tensor(2.0),
+        lambda m, x: x * torch.tensor(3.0),
+        "reads tensor([3]) in place of tensor([2])",
+    ),
+    "another output": (
+        lambda m, x: (h := x.exp(), h.sin())[1],
+        lambda m, x: (h := x.exp(), h.sin())[0],
+        "the pass returns exp at",
+    ),
+    "one more output": (
+        lambda m, x: (h := x.exp(), h.sin())[0],
+        lambda m, x: (h := x.exp(), h.sin()),
+        "the pass also returns sin at",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_the_same_ops_on_other_tensors_differ(name):
+    def model(body):
+        layers = {"a": nn.Linear(8, 8), "b": nn.Linear(8, 8)}
+        return Body(body, **layers, p=nn.Parameter(torch.ones(8)), q=nn.Parameter(torch.ones(8)))
+
+    before, after, detail = MISTAKES[name]
+    found = diff(model(before), model(after), torch.ones(4, 8))
+    assert not found["identical"]
+    assert found["changes"][0]["detail"].startswith(detail)
