@@ -229,7 +229,12 @@ bool AxisTerms::clash(Axis a, Axis b) {
     }
     const std::vector<std::int32_t> left = namesOf(a);
     const std::vector<std::int32_t> right = namesOf(b);
-    return !left.empty() && !right.empty() && left != right;
+    // An axis that has lost a name, as the one that `stack` makes has, still holds that factor as a number.
+    const auto isPartOf = [](std::vector<std::int32_t> whole, const std::vector<std::int32_t>& part) {
+        std::erase_if(whole, [&](std::int32_t name) { return std::ranges::count(part, name) == 0; });
+        return whole == part;
+    };
+    return !left.empty() && !right.empty() && !isPartOf(right, left) && !isPartOf(left, right);
 }
 
 std::string AxisTerms::label(Axis axis) {

@@ -98,3 +98,10 @@ def test_a_library_model_gets_its_usual_names():
         ["batch", "channels", "height", "width"],
         ["batch", None],
     ]
+
+
+def test_an_axis_that_lost_one_of_its_names_is_no_clash():
+    def restacked(x):
+        return torch.stack(list(x.unbind(1)), 1).reshape(-1, 8) * x.reshape(-1, 8)
+
+    assert fusescope.record(restacked, torch.ones(2, 7, 32), dims="batch,seq").to_dict()["axis_clashes"] == []
