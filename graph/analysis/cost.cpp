@@ -72,8 +72,13 @@ double distinctBytes(const TensorType& type) {
 bool runsOnMeta(const Graph& graph) {
     const std::vector<Terminal>& ends =
         graph.info().outputs.empty() ? graph.info().inputs : graph.info().outputs;
-    return ends.empty() ||
-           std::ranges::any_of(ends, [&](const Terminal& end) { return graph.type(end.tensor).isMeta(); });
+    return ends.empty() || std::ranges::any_of(ends, [&](const Terminal& end) {
+               const auto& lifetimes = graph.info().lifetimes;
+               const std::size_t storage = graph.tensor(end.tensor).storage.index();
+               // A FakeTensor names a real device, and has a meta storage.
+               return graph.type(end.tensor).isMeta() || (lifetimes && storage < lifetimes->storages.size() &&
+                                                          lifetimes->storages[storage].isMeta);
+           });
 }
 
 bool runsInEveryPass(const Graph& graph, NodeId op) {

@@ -12,6 +12,7 @@ import torchvision
 import transformers
 from support import CASES, Body, Graph
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
 import fusescope
@@ -244,3 +245,9 @@ def test_a_meta_tensor_takes_nothing_in_a_real_pass(backward):
     found = fusescope.record(model, torch.ones(8), backward=backward).summary()
     assert found["memory"]["total_bytes" if backward else "peak_bytes"] < 200
     assert found["total"]["bytes"] < 400
+
+
+def test_fake_tensors_give_what_real_ones_do():
+    with FakeTensorMode():
+        fake = memory_of(*perceptron())
+    assert fake["total_bytes"] == pytest.approx(memory_of(*perceptron())["total_bytes"], rel=0.05)
