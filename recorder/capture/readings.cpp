@@ -56,10 +56,10 @@ Statistics measure(const at::Tensor& tensor) {
     for (const double entry : entries) {
         found.mean += std::isfinite(entry) ? entry * scale : 0;
     }
-    found.mean /= finite;
+    const double least = found.min * scale;
+    found.mean = std::clamp(found.mean / finite, least, found.max * scale); // The sum was rounded.
     constexpr std::size_t bins = 16;
     found.histogram.resize(bins);
-    const double least = found.min * scale;
     const double perUnit = bins / ((found.max * scale) - least);
     for (const double entry : entries) {
         if (std::isfinite(entry)) {
