@@ -7,6 +7,7 @@
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/graph_task.h>
 
+#include <cmath>
 #include <map>
 
 namespace fusescope {
@@ -22,9 +23,7 @@ void Gradients::note(const at::Tensor& leaf) {
     }
     if (parameter != nullptr) {
         const double norm = measures_ ? normOf(innermost(host_, leaf.grad())).value_or(unknown) : unknown;
-        const std::shared_ptr<Memory> own = storages_.memoryFor(leaf.grad());
-        seen_.insert_or_assign(parameter,
-                               Seen{WeakTensor(leaf.getIntrusivePtr()), norm, own ? own->id : StorageId()});
+        seen_.insert_or_assign(parameter, Seen{WeakTensor(leaf.getIntrusivePtr()), norm});
     }
 }
 
@@ -34,10 +33,18 @@ void Gradients::noteIfNew(const at::Tensor& leaf) {
     }
     storages_.setUse(leaf.grad(), Use::Gradient);
     const std::shared_ptr<Memory> memory = storages_.memoryFor(leaf.grad());
-    const auto seen = seen_.find(tensors_.parameterOf(leaf));
-    const bool isOld = memory && memory->predatesPass;
-    if (!isOld && (seen == seen_.end() || (memory && memory->id != seen->second.storage))) {
+    const Declared* parameter = tensors_.parameterOf(leaf);
+    auto seen = seen_.find(parameter);
+    if (parameter != nullptr && !(memory && memory->predatesPass) &&
+        (seen == seen_.end() || seen->second.isSpent)) {
         note(leaf);
+        seen = seen_.find(parameter);
+        if (memory && memory->writes.count() > 0) { // It may have been clipped since it was made.
+            seen->second.norm = std::isfinite(seen->second.norm) ? unknown : seen->second.norm;
+        }
+    }
+    if (seen != seen_.end()) {
+        seen->second.isSpent = true;
     }
 }
 

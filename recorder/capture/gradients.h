@@ -34,7 +34,7 @@ private:
     struct Seen {
         WeakTensor leaf;
         double norm = unknown;
-        StorageId storage; ///< Of the gradient.
+        bool isSpent = false; ///< An optimizer has stepped with it.
     };
 
     Host& host_;

@@ -132,3 +132,23 @@ def test_a_parameter_that_is_trained_later_is_not_frozen():
             model(X).sum().backward()
 
     assert watched(model, step).summary()["total"]["frozen_parameters"] == 0
+
+
+@pytest.mark.parametrize("assigns", [False, True])
+def test_a_norm_is_never_the_clipped_one(assigns):
+    model = perceptron()
+    optimizer, expected = torch.optim.SGD(model.parameters()), real_norms(model)
+
+    def step():
+        if assigns:
+            found = torch.autograd.grad(model(X).sum(), list(model.parameters()))
+            for parameter, gradient in zip(model.parameters(), found, strict=True):
+                parameter.grad = gradient.clone()
+            nn.utils.clip_grad_norm_(model.parameters(), 1e-3)
+        else:
+            model(X).sum().backward()
+            for parameter in model.parameters():
+                parameter.grad = parameter.grad.clamp(-1e-3, 1e-3)
+        optimizer.step()
+
+    assert norms(watched(model, step)) == (dict.fromkeys(expected) if assigns else pytest.approx(expected, rel=1e-4))
