@@ -8,8 +8,8 @@
 
 namespace fusescope {
 
-/// A parameter is one node, unless a library swaps it during the pass. Then each of its stand-ins is a node
-/// too, and the first node of that name counts for all.
+/// A parameter gets another node whenever an optimizer changes it in place, or a library swaps in a stand-in.
+/// Its first node counts for all.
 class Parameters {
 public:
     explicit Parameters(const Graph& graph);
@@ -23,6 +23,8 @@ public:
     void forEachRead(const std::function<void(NodeId parameter, NodeId op)>& visit) const;
 
 private:
+    void addLater(NodeId node, NodeId first);
+
     const Graph& graph_;
     std::vector<NodeId> all_;
     std::unordered_map<NodeId, NodeId> firsts_;     ///< By each later node of a parameter.

@@ -152,3 +152,11 @@ def test_a_norm_is_never_the_clipped_one(assigns):
         optimizer.step()
 
     assert norms(watched(model, step)) == (dict.fromkeys(expected) if assigns else pytest.approx(expected, rel=1e-4))
+
+
+def test_a_layer_has_its_parameters_after_a_step_too():
+    model = perceptron()
+    optimizer = torch.optim.SGD(model.parameters())
+    recording = watched(model, lambda: [(model(X).sum().backward(), optimizer.step()) for _ in range(3)])
+    layers = [layer["parameters"] for layer in Graph.of(recording).layers if layer["name"] == "0"]
+    assert layers == [64 * 256 + 256] * 3
