@@ -33,7 +33,7 @@ class FourBit(torch.Tensor):
         return self
 
     def __tensor_flatten__(self):
-        return ["codes", "scales"], None
+        return ["scales", "codes"], None
 
     @classmethod
     def __torch_function__(cls, function, types, args=(), kwargs=None):
@@ -54,12 +54,12 @@ def test_a_packed_subclass_has_its_own_shape_and_the_bytes_of_its_parts():
     model = nn.Linear(64, 256, bias=False)
     codes, scales = torch.ones(256, 32, dtype=torch.uint8), torch.ones(256, 1)
     model.weight = nn.Parameter(FourBit(codes, scales), requires_grad=False)
-    model.spare = nn.Parameter(FourBit(codes.clone(), scales.clone()), requires_grad=False)
+    model.spare = nn.Parameter(FourBit(codes.clone(), scales), requires_grad=False)
     total = fusescope.record(model.eval(), X).summary()["total"]
     assert (total["parameters"], total["unread_parameters"]) == (64 * 256, 64 * 256)
     assert total["bytes"] == X.nbytes + codes.nbytes + scales.nbytes + 8 * 256 * 4
     step = fusescope.record(model, X.clone().requires_grad_(), backward=True).summary()
-    assert step["memory"]["by_use"]["parameters"] == 2 * (codes.nbytes + scales.nbytes)
+    assert step["memory"]["by_use"]["parameters"] == 2 * codes.nbytes + scales.nbytes
 
 
 def offloaded(layer):

@@ -13,8 +13,14 @@ def is_distributed(tensor: Tensor) -> bool:
 
 
 def contents_of(tensor: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The tensor whose shape this process computes with, and the plain tensors that hold its data."""
-    return _held_by(tensor)[0] if is_distributed(tensor) else tensor, _parts_of(tensor)
+    """The tensor whose shape this process computes with, and the plain tensors that hold its data.
+
+    The largest comes first, since the first part tells wrappers apart, and many may share one scale or codebook.
+    """
+    parts = _parts_of(tensor)
+    if len(parts) > 1 and not tensor.is_nested:
+        parts.sort(key=Tensor.numel, reverse=True)
+    return _held_by(tensor)[0] if is_distributed(tensor) else tensor, parts
 
 
 def _parts_of(tensor: Tensor) -> list[Tensor]:
