@@ -19,23 +19,34 @@ std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
     return graph.type(tensor).shape.empty() ? 0 : graph.type(tensor).shape.front();
 }
 
-/// If ops only pick some of an input's rows, how many the first of them picks.
-std::optional<std::int64_t> rowsPickedFrom(const Graph& graph, NodeId input) {
-    std::optional<std::int64_t> rows;
-    for (const Edge& edge : graph.edgesFrom(input)) {
+/// Whether a loop only picks rows from an input. Inside the model, as in `x[mask]`, what is picked is a share
+/// of the batch.
+bool isDataset(const Graph& graph, NodeId input) {
+    constexpr std::array pickers{OpKind::Index,  OpKind::IndexSelect, OpKind::Slice,          OpKind::Narrow,
+                                 OpKind::Select, OpKind::Split,       OpKind::SplitWithSizes, OpKind::Unbind};
+    const auto picks = [&](const Edge& edge) {
         const NodeId op = edge.to;
-        const bool picks = graph.isOp(op) && graph.firstOperand(op) == input &&
-                           graph.op(op).resultCount == 1 &&
-                           (graph.is(op, OpKind::Index) || graph.is(op, OpKind::IndexSelect) ||
-                            graph.is(op, OpKind::Slice) || graph.is(op, OpKind::Narrow));
-        // Inside the model, as in `x[mask]` or `x[:-1]`, what is picked is a share of the batch.
-        if (!picks || graph.parent(op) ||
-            firstSizeOf(graph, graph.op(op).firstResult) >= firstSizeOf(graph, input)) {
-            return std::nullopt;
+        if (!graph.isOp(op) || graph.parent(op) || graph.firstOperand(op) != input ||
+            graph.op(op).resultCount == 0 || std::ranges::count(pickers, graph.meaning(op).kind) == 0) {
+            return false;
         }
-        rows = rows.value_or(firstSizeOf(graph, graph.op(op).firstResult));
+        return graph.argument(op, "dim").number().value_or(0) == 0 &&
+               graph.type(graph.op(op).firstResult).shape != graph.type(input).shape;
+    };
+    return !graph.edgesFrom(input).empty() && std::ranges::all_of(graph.edgesFrom(input), picks);
+}
+
+/// The first axis of the first tensor that the loop made and a layer read. 0 if there is none.
+std::int64_t rowsGivenToModel(const Graph& graph) {
+    for (const NodeId op :
+         graph.ops() | std::views::filter([&](NodeId id) { return bool(graph.parent(id)); })) {
+        for (const NodeId operand : distinctOperands(graph, op)) {
+            if (const NodeId maker = graph.tensor(operand).producer; maker && !graph.parent(maker)) {
+                return firstSizeOf(graph, operand);
+            }
+        }
     }
-    return rows;
+    return 0;
 }
 
 /// The axes that the recording's `--dims` call the batch, and no others.
@@ -124,7 +135,8 @@ private:
                 ++power;
             }
         }
-        return std::min(power, highestPower);
+        return std::min(power,
+                        batch_ > 1 ? highestPower : 1); // Any axis of size 1 may be taken for a batch of 1.
     }
 
     [[nodiscard]] std::size_t powerOf(NodeId tensor) const {
@@ -147,7 +159,7 @@ private:
                 return bool(graph_.parent(edge.to));
             });
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
-                follows_[index] = hasBatch || isModels || rowsPickedFrom(graph_, input.tensor);
+                follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;
             }
         }
@@ -188,14 +200,50 @@ private:
         const bool takesSizes = meaning.axes == AxisRule::Expand || meaning.axes == AxisRule::Repeat ||
                                 (meaning.category == Category::Creation && meaning.axes != AxisRule::Same);
         const NodeId result = graph_.op(op).resultCount == 1 ? graph_.op(op).firstResult : NodeId();
-        return takesSizes && result &&
-               (namedPowerOf(result) > 0 || (batch_ > 1 && firstSizeOf(graph_, result) == batch_));
+        if (!takesSizes || !result) {
+            return false;
+        }
+        const std::int64_t size = firstSizeOf(graph_, result);
+        return namedPowerOf(result) > 0 || size == batch_ || (batch_ > 1 && size > 0 && size % batch_ == 0);
+    }
+
+    /// As `mean(0)` and `z.T @ z` do. The names say so only if every operand that grows has one.
+    [[nodiscard]] bool sumsOverBatch(NodeId op) const {
+        const AxisRule rule = graph_.meaning(op).axes;
+        bool sums = batch_ > 1 && (rule == AxisRule::Matmul || rule == AxisRule::Reduce);
+        graph_.op(op).forEachOperand(
+            [&](NodeId operand) { sums = sums && (!follows(operand) || namedPowerOf(operand) > 0); });
+        return sums;
+    }
+
+    /// Whether it has a row and a column for each row of two tensors that grow, as `z @ z.T` and `cdist`
+    /// have. The names do not say so once `cat` has joined two batches.
+    [[nodiscard]] bool pairsRows(NodeId op, const Shape& shape) const {
+        std::vector<std::int64_t> rows;
+        graph_.op(op).forEachOperand([&](NodeId operand) {
+            const NodeId founder = follows(operand) && blockOf(operand) < blocks_.size()
+                                       ? blocks_[blockOf(operand)].tensor
+                                       : NodeId();
+            if (founder && graph_.type(operand).shape.size() == 2) {
+                rows.push_back(firstSizeOf(graph_, founder));
+            }
+        });
+        const OpMeaning& meaning = graph_.meaning(op);
+        return batch_ > 1 && shape.size() == 2 && rows == shape && shape[0] % batch_ == 0 &&
+               shape[1] % batch_ == 0 &&
+               (meaning.category == Category::MatrixProduct || meaning.kind == OpKind::Unlisted);
     }
 
     /// A gradient, or a copy that an op keeps inside, is sized like a tensor of the op or of its forward op.
     [[nodiscard]] std::size_t powerOfNew(const TrainingMemory::Block& block, NodeId op) const {
-        if (const std::size_t named = block.tensor ? namedPowerOf(block.tensor) : 0; named > 0) {
-            return named;
+        const std::size_t named = block.tensor ? namedPowerOf(block.tensor) : 0;
+        const bool isActivation = graph_.op(op).phase != Phase::Backward && block.tensor &&
+                                  graph_.tensor(block.tensor).producer == op;
+        if (isActivation && named == 0 && sumsOverBatch(op)) {
+            return 0;
+        }
+        if (isActivation && named == 0 && pairsRows(op, graph_.type(block.tensor).shape)) {
+            return 2;
         }
         const NodeId forward = graph_.op(op).forward;
         std::optional<std::size_t> power;
@@ -214,10 +262,8 @@ private:
             forEachTensorOf(forward, compare);
         }
         // The result of a forward op has a weight's shape only by chance.
-        const bool isActivation = graph_.op(op).phase != Phase::Backward && block.tensor &&
-                                  graph_.tensor(block.tensor).producer == op;
-        return std::max<std::size_t>(power.value_or(!forward || readsBatch(op) ? 1 : 0),
-                                     isActivation ? 1 : 0);
+        return std::max(
+            {power.value_or(!forward || readsBatch(op) ? 1 : 0), named, std::size_t{isActivation ? 1U : 0U}});
     }
 
     const Graph& graph_;
@@ -246,8 +292,8 @@ BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
                     .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
         meaning = "the axis of that name";
     } else {
-        const std::optional<std::int64_t> picked = rowsPickedFrom(graph, inputs.front().tensor);
-        batch = picked.value_or(firstSizeOf(graph, inputs.front().tensor));
+        const bool picked = isDataset(graph, inputs.front().tensor);
+        batch = picked ? rowsGivenToModel(graph) : firstSizeOf(graph, inputs.front().tensor);
         meaning = fmt::format("the {} {}", picked ? "rows that are picked from" : "first axis of",
                               inputs.front().name);
         names = firstAxesOfSize(graph, batch);

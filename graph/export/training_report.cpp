@@ -128,6 +128,10 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
             {"", fmt::format("The batch is {}, now {}. Leave room for the allocator{}.", sizes.meaning,
                              sizes.recorded,
                              hasOptimizer ? "" : " and for the optimizer, whose step was not recorded")}};
+        if (sizes.recorded == 1) {
+            section.notes.push_back(
+                {"", "A batch of 1 hides what grows with its square. A batch of 2 or 3 shows it."});
+        }
     } else if (room) {
         section.notes = {{"", "It is not known: that takes --backward, and an input that has a batch axis."}};
     }

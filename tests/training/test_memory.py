@@ -14,6 +14,7 @@ from support import CASES, Body, Graph
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
 
 import fusescope
 
@@ -107,6 +108,10 @@ LOOPS = {
     "noise": lambda m, x: (m(x).sum() + m(torch.randn(len(x), 8, 64)).square().sum()).backward(),
     "learned queries": lambda m, x: (m(x).sum() + m(m.queries.expand(len(x), -1, -1) * 2).square().sum()).backward(),
     "contrastive": contrast,
+    "contrastive over two views": lambda m, x: contrast(m, torch.cat([x, -x])),
+    "covariance": lambda m, x: ((z := m.first(x)).T @ z).square().sum().backward(),
+    "noise for each sample": lambda m, x: (m(x).sum() + m(torch.randn(len(x) * 8, 64)).square().sum()).backward(),
+    "a loader of a dataset": lambda m, x: m(next(iter(DataLoader(DATASET, len(x))))).square().mean().backward(),
     "rows of a dataset": lambda m, x: m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
     "a slice of a dataset": lambda m, x: m(DATASET[: len(x)]).square().mean().backward(),
 }
@@ -123,6 +128,14 @@ def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
     with fusescope.Recorder(model, backward=True) as recorder:
         LOOPS[name](model, small)
     assert recorder.recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(1500, rel=0.1)
+
+
+def test_the_largest_batch_from_a_batch_of_one():
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=100, attn_implementation="eager", use_cache=False, **sizes)
+    model, ids = transformers.LlamaModel(config), torch.randint(100, (48, 24))
+    room = reference.step_peak(model, (ids,)) + sum(each.nbytes for each in model.parameters())
+    assert memory_of(model, (ids[:1].clone(),), memory=room)["largest_batch"] == pytest.approx(48, rel=0.1)
 
 
 def test_the_batch_is_the_axis_of_that_name():
