@@ -1,5 +1,6 @@
 """What each rank of test_distributed.py runs."""
 
+import contextlib
 import functools
 import json
 import os
@@ -132,6 +133,21 @@ def losses(build, between):
     return [(between(model), train(model, optimizer))[1] for _ in range(3)]
 
 
+def interrupted(model):
+    """The gradients with and without a recording between the two passes, which may be refused."""
+    found = []
+    for records in (False, True):
+        model.zero_grad()
+        loss = model(x).square().sum()
+        with contextlib.suppress(fusescope.Error):
+            if records:
+                fusescope.record(model, x, backward=True)
+        loss.backward()
+        grads = [each.grad for each in model.parameters() if each.grad is not None]
+        found.append([getattr(each, "_local_tensor", each).sum().item() for each in grads])
+    return found
+
+
 facts = {}
 VERSIONS = {"fsdp2": second_version, "fsdp1": first_version, "fsdp1_own": lambda: first_version(use_orig_params=True)}
 for name, build in VERSIONS.items():
@@ -141,12 +157,16 @@ for name, build in VERSIONS.items():
             train(model, optimizer)
         recorder.recording.save(f"{name}_step{step}_{{rank}}.fsr")
     fusescope.record(build(), x).save(f"{name}_forward_{{rank}}.fsr")
+    fusescope.record(lambda y, inner=build(): inner(y), x).save(f"{name}_function_{{rank}}.fsr")  # noqa: B008
     facts[name] = {
         "peaks": [allocated_peak(functools.partial(train, model, optimizer)) for _ in range(8)],
         "plain": losses(build, lambda _: None),
         "forward": losses(build, lambda each: fusescope.record(each, x)),
         "backward": losses(build, lambda each: fusescope.record(each, x, backward=True)),
-        "after a call": losses(build, lambda each: (each(x), fusescope.record(each, x, backward=True))),
+        "after a call": losses(build, lambda each: (each(x), fusescope.record(each, x))),
+        "both": losses(build, lambda each: (fusescope.record(each, x), fusescope.record(each, x, backward=True))),
+        "function": losses(build, lambda each: fusescope.record(lambda y: each(y), x, backward=True)),
+        "within a step": interrupted(build()),
     }
 Path(f"facts{distributed.get_rank()}.json").write_text(json.dumps(facts))
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by

@@ -112,7 +112,7 @@ WHOLE = {"0": 8 * 128 + 128, "2": 128 * 128 + 128, "4": 128 * 8 + 8}
 
 
 @FSDP
-@pytest.mark.parametrize("kind", ["forward", "step0", "step1"])
+@pytest.mark.parametrize("kind", ["forward", "function", "step0", "step1"])
 def test_under_fsdp_a_layer_has_its_whole_parameters(folder, version, kind):
     graph = Graph.export(file := folder / f"{version}_{kind}_0.fsr")
     assert not graph.stderr
@@ -120,7 +120,7 @@ def test_under_fsdp_a_layer_has_its_whole_parameters(folder, version, kind):
     assert (total["parameters"], total["unread_parameters"], total["unknown_flops"]) == (sum(WHOLE.values()), 0, 0)
     linear = [layer["parameters"] for layer in graph.layers if layer["type"].endswith("Linear")]
     assert linear == list(WHOLE.values())
-    if kind != "forward":
+    if kind.startswith("step"):
         listed = {each["parameter"]: (each["exists"], each["norm"]) for each in graph.data["gradients"]}
         assert listed == {f"{layer}.{name}": (True, None) for layer in WHOLE for name in ("weight", "bias")}
 
@@ -139,10 +139,16 @@ def test_under_fsdp_memory_is_what_this_rank_takes(folder, version):
 
 
 @FSDP
-@pytest.mark.parametrize("kind", ["forward", "backward", "after a call"])
+@pytest.mark.parametrize("kind", ["forward", "backward", "after a call", "both", "function"])
 def test_recording_does_not_change_how_a_sharded_model_trains(folder, version, kind):
     facts = json.loads((folder / "facts0.json").read_text())[version]
     assert facts[kind] == facts["plain"]
+
+
+@FSDP
+def test_recording_within_a_sharded_step_does_not_spoil_it(folder, version):
+    plain, interrupted = json.loads((folder / "facts0.json").read_text())[version]["within a step"]
+    assert plain == interrupted
 
 
 def test_two_ranks_of_one_program_do_not_differ(folder):

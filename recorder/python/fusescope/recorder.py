@@ -90,9 +90,24 @@ class Pass:
 
     def run_untouched(self, watch: Watch) -> None:
         """For a watch that undoes writes. It puts back the Python side too."""
-        sharding.reshard(model := without_compile_wrapper(self.model))
-        with Snapshot(model, self.args, self.kwargs), contextlib.ExitStack() as afterwards:
-            afterwards.callback(sharding.reshard, model)
+        model = without_compile_wrapper(self.model)
+        with contextlib.ExitStack() as kept:
+
+            def keep(root: object, *others: object) -> None:
+                units = sharding.units_of(root)
+                if watch.backward:
+                    sharding.check_between_steps(units)
+                sharding.reshard(units)
+                kept.enter_context(Snapshot(root, *others, *sharding.state_of(units)))
+                kept.callback(sharding.reshard, units)
+
+            def keep_if_sharded(module: nn.Module) -> None:
+                if sharding.units_of(module):
+                    with watch.paused():
+                        keep(module)
+
+            keep(model, self.args, self.kwargs)
+            watch.on_adopt = keep_if_sharded
             run_once(watch, model, self.args, self.kwargs)
 
     def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:

@@ -21,9 +21,9 @@ class Declarer:
         self._visited: set[int] = set()
         self._last_place = 0
 
-    def declare_model(self, model: nn.Module) -> None:
-        self.sharding.declare(model)
-        self._declare(model, "", None)
+    def declare(self, model: nn.Module, path: str = "", parent: int | None = None) -> None:
+        self.sharding.declare(model, path)
+        self._declare(model, path, parent)
 
     def _declare(self, module: nn.Module, path: str, parent: int | None) -> None:
         modules, attributes = self._session.declare_registered(_tree.KINDS, module, path, parent)
@@ -44,7 +44,7 @@ class Declarer:
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         """Declares a module that was called although the model does not hold it."""
         around = "" if parent is None else self._session.path_of(parent)
-        self._declare(module, f"{around}{'.' * bool(around)}<{type(module).__name__}>", parent)
+        self.declare(module, f"{around}{'.' * bool(around)}<{type(module).__name__}>", parent)
 
     def find_place(self, parameter: nn.Parameter) -> None:
         """For one that was not there at first. Offloading puts a new one into a module for each of its calls."""

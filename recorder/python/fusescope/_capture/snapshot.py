@@ -75,7 +75,8 @@ class Snapshot:
         if isinstance(value, _tree.MUTABLE):
             self._containers.append((value, items := list(value)))
             return items, depth
-        if isinstance(value, Tensor) and value.is_leaf and value.requires_grad:  # FSDP gives a shard its gradient.
+        if isinstance(value, Tensor) and value.is_leaf and value.requires_grad:
+            # FSDP gives a shard its gradient by hand.
             self._remember(functools.partial(setattr, value, "grad"), value.grad)
         if not self._save_opaque(value) and _tree.is_open(value):
             if isinstance(attributes := getattr(value, "__dict__", None), dict):

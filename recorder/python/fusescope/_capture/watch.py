@@ -83,6 +83,8 @@ class Watch:
         #: For one that only watches: is told of each outermost call, just before it.
         self.on_call: Callable[[nn.Module, tuple[Any, ...], dict[str, Any]], None] = lambda *_: None
         self.on_return: Callable[[], None] = lambda: None
+        #: Is told of a module that the model does not hold, just before its first call.
+        self.on_adopt: Callable[[nn.Module], None] = lambda _: None
         self.backward, self._lifetimes = backward, lifetimes
         self.session = _native.Session(
             file, facts, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
@@ -96,7 +98,7 @@ class Watch:
         """Names the layers and tensors of a module, or of the module that a method is bound to."""
         module = getattr(model, "__self__", model)
         if isinstance(module, nn.Module):
-            self._declarer.declare_model(module)
+            self._declarer.declare(module)
 
     def add_inputs(self, model: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         for name, value in _tree.inputs_of(model, args, kwargs):
@@ -113,6 +115,7 @@ class Watch:
         self.on_return()
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
+        self.on_adopt(module)
         self._declarer.adopt(module, parent)
 
     def meet(self, parameter: nn.Parameter) -> None:
