@@ -129,8 +129,8 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
                              sizes.recorded,
                              hasOptimizer ? "" : " and for the optimizer, whose step was not recorded")}};
         if (sizes.recorded == 1) {
-            section.notes.push_back(
-                {"", "A batch of 1 hides what grows with its square. A batch of 2 or 3 shows it."});
+            section.notes.push_back({"", "A batch of 1 looks like any other axis of size 1, so this may be "
+                                         "far off. A batch of 3 does not."});
         }
     } else if (room) {
         section.notes = {{"", "It is not known: that takes --backward, and an input that has a batch axis."}};
