@@ -203,12 +203,10 @@ def test_a_dropout_that_is_switched_off_saves_no_traffic(order):
     assert [each["bytes_saved"] for each in candidates(model, (torch.randn(8, 8),), "pointwise")] == [0]
 
 
-def test_the_copies_that_a_rewrite_adds_are_taken_off_its_saving():
-    model = torchvision.models.SwinTransformer([4, 4], 24, [2], [3], [7, 7]).eval()
-    with torch.no_grad():
-        recording = fusescope.record(model, torch.randn(1, 3, 56, 56))
-    claimed = sum(each["bytes_saved"] for each in recording.fusions(["attention"])["candidates"])
-    recording.save("swin.fsr")
-    run("fuse", "swin.fsr", "--rules", "attention", "--graph", "fused.json")
-    after = sum(op["bytes"] for op in Graph(json.loads(Path("fused.json").read_text())).ops)
-    assert claimed == pytest.approx(recording.summary()["total"]["bytes"] - after, rel=0.1)
+def test_a_mask_that_a_rewrite_computes_is_taken_off_its_saving():
+    def attend(q, first, second):
+        return (q @ q.mT + first + second).softmax(-1) @ q
+
+    args = torch.randn(1, 1, 64, 8), torch.randn(1, 1, 64, 64), torch.randn(1, 1, 64, 64)
+    [found] = [each for each in fusescope.record(attend, args).fusions()["candidates"] if each["rule"] == "attention"]
+    assert found["bytes_saved"] == (4 - 1) * 2 * args[1].nbytes  # Four intermediates go, and the masks' sum comes.

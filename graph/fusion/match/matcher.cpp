@@ -11,12 +11,13 @@
 namespace fusescope {
 namespace {
 
-/// What the ops that a rewrite runs before its last hand to each other.
+/// What the ops that a rewrite runs before its last hand to each other. Whether a `reshape` or a `contiguous`
+/// copies depends on strides that only the kernel knows, so those are taken to be free.
 double trafficAddedBy(const Rewrite& rewrite) {
     double bytes = 0;
     double ofLast = 0;
     for (const Rewrite::Step& step : rewrite.steps()) {
-        if (step.kind == Rewrite::Step::Kind::Run) {
+        if (step.kind == Rewrite::Step::Kind::Run && step.schema.meaning.category != Category::Reshaping) {
             bytes += std::exchange(ofLast, 0);
             std::ranges::for_each(step.results,
                                   [&](const TensorType& type) { ofLast += 2 * byteCount(type); });
