@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace fusescope {
 namespace {
@@ -67,9 +66,6 @@ struct Tree {
                     own.content = mixed(own.content, hashOfType(result));
                 }
             } else {
-                if (isModels(graph.tensor(id))) {
-                    held.insert(graph.name(id));
-                }
                 continue;
             }
             own.content = mixed(own.content, own.kind);
@@ -86,7 +82,6 @@ struct Tree {
     const Graph& graph;
     std::vector<Traits> traits;
     std::unordered_map<NodeId, std::vector<NodeId>> children;
-    std::unordered_set<std::string> held; ///< The names of the model's tensors.
 };
 
 class Differ {
@@ -102,8 +97,18 @@ public:
     void compareOutputs() {
         const Graph& left = first_.graph;
         const Graph& right = second_.graph;
-        const std::vector<Terminal>& was = left.info().outputs;
-        const std::vector<Terminal>& now = right.info().outputs;
+        std::vector<Terminal> was = left.info().outputs;
+        std::vector<Terminal> now = right.info().outputs;
+        if (!std::ranges::equal(was, now, {}, &Terminal::name,
+                                &Terminal::name)) { // A dict's order means nothing.
+            std::array byName{was, now};
+            std::ranges::for_each(byName,
+                                  [](auto& each) { std::ranges::stable_sort(each, {}, &Terminal::name); });
+            if (std::ranges::equal(byName[0], byName[1], {}, &Terminal::name, &Terminal::name)) {
+                was = std::move(byName[0]);
+                now = std::move(byName[1]);
+            }
+        }
         const auto [one, other] = std::ranges::mismatch(
             was, now, [&](const Terminal& a, const Terminal& b) { return !readsOther(a.tensor, b.tensor); });
         if ((one == was.end() && other == now.end()) || right.ops().empty()) {
@@ -225,12 +230,13 @@ private:
         const Tensor& one = first_.graph.tensor(a);
         const Tensor& other = second_.graph.tensor(b);
         if (one.origin == Origin::Literal && other.origin == Origin::Literal) {
-            return one.values() && other.values() && nameOf(first_.graph, a) != nameOf(second_.graph, b);
+            const bool isWrittenOut =
+                first_.graph.edgesInto(a).empty(); // Otherwise it may come from `item()`.
+            return isWrittenOut && one.values() && other.values() &&
+                   nameOf(first_.graph, a) != nameOf(second_.graph, b);
         }
         if (isModels(one) && isModels(other)) { // In another model, another name may be for the same thing.
-            return hasSameModules_ && one.name() != other.name() &&
-                   (one.owner != other.owner || first_.held.contains(other.name()) ||
-                    second_.held.contains(one.name()));
+            return hasSameModules_ && one.name() != other.name();
         }
         const Source was = sourceOf(first_.graph, diff_.before, a);
         const Source now = sourceOf(second_.graph, diff_.after, b);
@@ -267,7 +273,8 @@ private:
         }
         const NodeId layer = graph.parent(own.producer);
         const bool namesLayer = graph.site(own.producer) != nullptr && layer && !graph.name(layer).empty();
-        return mention(graph, own.producer) + (namesLayer ? " in " + graph.name(layer) : "");
+        return (graph.op(own.producer).resultCount > 1 ? fmt::format("result {} of ", own.slot) : "") +
+               mention(graph, own.producer) + (namesLayer ? " in " + graph.name(layer) : "");
     }
 
     Diff& diff_;

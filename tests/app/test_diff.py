@@ -75,6 +75,13 @@ MISTAKES = {
     "another layer": (lambda m, x: m.a(x), lambda m, x: m.b(x), "reads 'b.weight' in place of 'a.weight'"),
     "another order": (lambda m, x: m.b(m.a(x)), lambda m, x: m.a(m.b(x)), "reads 'b.weight' in place of 'a.weight'"),
     "another parameter": (lambda m, x: x * m.p + m.q, lambda m, x: x * m.p + m.p, "reads 'p' in place of 'q'"),
+    "an unread parameter": (lambda m, x: x * m.p, lambda m, x: x * m.q, "reads 'q' in place of 'p'"),
+    "another part": (lambda m, x: -x.chunk(2)[0], lambda m, x: -x.chunk(2)[1], "reads result 1 of chunk"),
+    "other keys": (
+        lambda m, x: {"a": x.exp(), "b": x.sin()},
+        lambda m, x: {"b": x.exp(), "a": x.sin()},
+        "the pass returns sin at",
+    ),
     "another literal": (
         lambda m, x: x * torch.tensor(2.0),
         lambda m, x: x * torch.tensor(3.0),
@@ -103,3 +110,11 @@ def test_the_same_ops_on_other_tensors_differ(name):
     found = diff(model(before), model(after), torch.ones(4, 8))
     assert not found["identical"]
     assert found["changes"][0]["detail"].startswith(detail)
+
+
+def test_the_order_of_a_dict_and_a_literal_from_the_data_are_no_difference():
+    def named(x, order):
+        return dict([("a", x / torch.tensor(x.max().item())), ("b", x.sin())][::order])
+
+    before, after = fusescope.record(named, (torch.ones(2), 1)), fusescope.record(named, (torch.ones(2) * 3, -1))
+    assert before.diff(after)["identical"]
