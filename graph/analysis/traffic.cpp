@@ -18,6 +18,12 @@ NodeId operandUnder(const Graph& graph, NodeId op, NodeId result) {
     return found;
 }
 
+bool isReturned(const Graph& graph, NodeId op, NodeId operand) {
+    return std::ranges::any_of(graph.results(op), [&](NodeId result) {
+        return graph.tensor(result).storage == graph.tensor(operand).storage;
+    });
+}
+
 /// The entries that a list of indices picks. Nothing if one is a mask, whose values are not known.
 std::optional<double> entriesAtIndices(const Graph& graph, const Value::List& indices, const Shape& whole) {
     Shape broadcast; // From its last axis.
@@ -89,7 +95,10 @@ bool isIdle(const Graph& graph, NodeId op) {
 }
 
 bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
-    const bool fills = graph.meaning(op).quirk == Quirk::Fills;
+    // An op that is not in place returns only its `out` arguments, whatever it calls them.
+    const bool fills = graph.meaning(op).quirk == Quirk::Fills ||
+                       (!graph.meaning(op).inPlace && graph.meaning(op).kind != OpKind::Unlisted &&
+                        isReturned(graph, op, tensor));
     const std::vector<std::string>& names = graph.schema(op).arguments;
     const std::vector<Value>& arguments = graph.op(op).arguments;
     bool isRead = false;
@@ -105,24 +114,20 @@ bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
 double trafficOf(const Graph& graph, NodeId op) {
     const OpMeaning& meaning = graph.meaning(op);
     const NodeId first = graph.firstOperand(op);
-    const bool isLookup = meaning.category == Category::Lookup && meaning.quirk != Quirk::DynamicShape;
+    const bool isLookup = meaning.category == Category::Lookup && meaning.quirk != Quirk::DynamicShape &&
+                          meaning.kind != OpKind::Histc && meaning.kind != OpKind::EmbeddingBackward;
     const bool isWriter = writes(graph, op);
     const double share =
         isLookup && meaning.inPlace && first ? shareWrittenBy(graph, op, graph.type(first).shape) : 1;
 
     double written = 0;
-    std::vector<StorageId> returned;
     for (const NodeId result : graph.results(op)) {
         written += share * distinctBytes(graph.type(result));
-        if (isWriter) {
-            returned.push_back(graph.tensor(result).storage);
-        }
     }
     double bytes = written;
     for (const Value& argument : graph.op(op).arguments | std::views::filter(&Value::written)) {
         argument.forEachTensor([&](NodeId target) { // `_foreach_add_` returns none of them.
-            const bool isReturned = std::ranges::count(returned, graph.tensor(target).storage) > 0;
-            bytes += isReturned ? 0 : distinctBytes(graph.type(target));
+            bytes += isReturned(graph, op, target) ? 0 : distinctBytes(graph.type(target));
         });
     }
     for (const NodeId operand : distinctOperands(graph, op)) {
@@ -132,6 +137,12 @@ double trafficOf(const Graph& graph, NodeId op) {
         }
         if (operand != first || !isLookup) {
             bytes += whole;
+        } else if (const NodeId rows = meaning.kind == OpKind::EmbeddingBag
+                                           ? graph.argument(op, "indices").tensor()
+                                           : NodeId();
+                   rows && !graph.type(first).shape.empty()) {
+            const double table = std::max(elementCount({graph.type(first).shape.front()}), 1.0);
+            bytes += whole * std::min(elementCount(graph.type(rows).shape) / table, 1.0);
         } else if (!meaning.inPlace || share == 1 || accumulates(graph, op)) {
             bytes += std::min(whole, written); // It reads only the entries that it picks.
         }

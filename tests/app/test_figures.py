@@ -231,6 +231,8 @@ TRAFFIC = {
     "copy_": (lambda c, i, v: c[3:4].copy_(v), 2 * ROW),
     "zero_": (lambda c, i, v: c.zero_(), WHOLE),
     "out": (lambda c, i, v: torch.neg(v, out=c[:1]), 2 * ROW),
+    "out under other names": (lambda c, i, v: torch.max(v, 1, out=(c[0, :1], i)), ROW + 4 + 8),
+    "histc": (lambda c, i, v: c.histc(10), WHOLE + 10 * 4),
     "foreach": (lambda c, i, v: torch._foreach_add_([c, v], 1), 2 * (WHOLE + ROW)),
     "dropout in eval mode": (lambda c, i, v: F.dropout(c, training=False, inplace=True), 0),
     "broadcast_tensors": (lambda c, i, v: torch.broadcast_tensors(c, v), 0),
@@ -244,6 +246,11 @@ def test_an_op_moves_only_the_bytes_that_it_touches(name):
     body, expected = TRAFFIC[name]
     total = summary(body, R(1000, 100), torch.tensor([3]), R(1, 100))["total"]
     assert (total["bytes"], total["unknown_flops"]) == (expected, 0)
+
+
+def test_a_bag_reads_a_row_for_each_index():
+    ids, table = torch.arange(200).view(2, 100), R(1000, 100)
+    assert summary(F.embedding_bag, ids, table)["total"]["bytes"] == pytest.approx(202 * ROW + ids.nbytes, rel=0.03)
 
 
 def test_every_tensor_of_a_list_goes_through_a_pointwise_op():
