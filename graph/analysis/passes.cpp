@@ -36,6 +36,46 @@ bool sameValues(const Tensor& a, const Tensor& b) {
     });
 }
 
+std::vector<NodeId> timedIn(const Graph& graph) {
+    std::vector<NodeId> timed;
+    std::ranges::copy_if(graph.ids(), std::back_inserter(timed),
+                         [&](NodeId id) { return !graph.isTensor(id); });
+    return timed;
+}
+
+/// The same for an op or a layer in every pass, in whatever order threads run the layers.
+std::tuple<bool, std::string_view, std::string_view, std::uint32_t> identityOf(const Graph& graph,
+                                                                               NodeId id) {
+    if (graph.isLayer(id)) {
+        return {true, graph.name(id), graph.module(id).type, graph.layer(id).call};
+    }
+    return {false, graph.parent(id) ? std::string_view(graph.name(graph.parent(id))) : std::string_view(),
+            graph.name(id), graph.op(id).call};
+}
+
+/// For each of `timed`, the node of `again` that is the same. Nothing if the passes differ.
+std::optional<std::vector<NodeId>> counterpartsOf(const Graph& first, const std::vector<NodeId>& timed,
+                                                  const Graph& again) {
+    const auto inFirst = [&](NodeId id) { return identityOf(first, id); };
+    const auto inAgain = [&](NodeId id) { return identityOf(again, id); };
+    std::vector<NodeId> others = timedIn(again);
+    if (std::ranges::equal(timed, others, {}, inFirst, inAgain)) {
+        return others;
+    }
+    std::vector<NodeId> own = timed;
+    std::ranges::stable_sort(own, {}, inFirst);
+    std::ranges::stable_sort(others, {}, inAgain);
+    if (!std::ranges::equal(own, others, {}, inFirst, inAgain)) {
+        return std::nullopt;
+    }
+    std::vector<NodeId> counterparts(timed.size());
+    for (std::size_t i = 0; i < own.size(); ++i) {
+        counterparts[static_cast<std::size_t>(std::ranges::lower_bound(timed, own[i]) - timed.begin())] =
+            others[i];
+    }
+    return counterparts;
+}
+
 } // namespace
 
 std::string firstDifference(const Graph& first, const Graph& again) {
@@ -62,20 +102,18 @@ std::string firstDifference(const Graph& first, const Graph& again) {
 }
 
 std::string warmTimesChunk(const Graph& first, const std::vector<std::string>& warm) {
-    const auto timed = [](const Graph& graph) {
-        return graph.ids() | std::views::filter([&](NodeId id) { return !graph.isTensor(id); });
-    };
+    const std::vector<NodeId> timed = timedIn(first);
     std::vector<std::vector<std::uint64_t>> passes;
     for (const std::string& bytes : warm) {
         const Graph graph = readRecording(bytes, "a repeated pass");
-        if (!std::ranges::equal(timed(first), timed(graph),
-                                [&](NodeId a, NodeId b) { return first.name(a) == graph.name(b); })) {
+        const std::optional<std::vector<NodeId>> counterparts = counterpartsOf(first, timed, graph);
+        if (!counterparts) {
             throw Error("The model ran other ops when it was repeated: " + firstDifference(first, graph) +
                             ".",
                         "Leave out --repeat.", ErrorCode::Options);
         }
         std::vector<std::uint64_t>& times = passes.emplace_back();
-        for (const NodeId id : timed(graph)) {
+        for (const NodeId id : *counterparts) {
             times.push_back(graph.isOp(id) ? graph.op(id).time.duration : graph.layer(id).time.duration);
         }
     }

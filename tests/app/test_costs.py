@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import time
 import math
 from pathlib import Path
 
@@ -136,6 +137,21 @@ def test_statistics_are_pytorchs_and_point_to_the_first_nan():
     logged = graph.nodes[graph.after[graph.op("log")["id"]][0]["to"]]["stats"]
     assert (logged["nan"], logged["inf"], logged["max"]) == (1, 1, pytest.approx(math.log(10)))
     assert graph.op_names == ["empty", "mul", "copy_", "log", "exp"]
+
+
+def test_a_repeat_in_another_order_gives_each_layer_its_own_time():
+    @torch.library.custom_op("test::nap", mutates_args=())
+    def nap(x: torch.Tensor, seconds: float) -> torch.Tensor:
+        time.sleep(seconds)
+        return x.clone()
+
+    orders = iter([1, -1])
+    layers = {"quick": Body(lambda m, x: nap(x, 0.0)), "slow": Body(lambda m, x: nap(x, 0.5))}
+    model = Body(lambda m, x: [each(x) for each in [m.quick, m.slow][:: next(orders)]], **layers)
+    times = {
+        each["name"]: each["time_ns"] for each in Graph.of(fusescope.record(model, torch.ones(1), repeat=1)).layers
+    }
+    assert times["slow"] >= 0.5e9 > times["quick"]
 
 
 def test_repeats_give_warm_times():
