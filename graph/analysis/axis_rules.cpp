@@ -224,7 +224,10 @@ private:
     }
 
     Results reshape() {
-        return graph_.argument(op_, "dtype").isNone() ? Results{terms_.regroup(self_, shape_)} : same();
+        const bool keepsShape =
+            std::ranges::equal(self_, shape_, {}, [&](Axis axis) { return terms_.size(axis); });
+        return graph_.argument(op_, "dtype").isNone() && !keepsShape ? Results{terms_.regroup(self_, shape_)}
+                                                                     : same();
     }
 
     Results flatten() {

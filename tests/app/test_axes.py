@@ -105,3 +105,11 @@ def test_an_axis_that_lost_one_of_its_names_is_no_clash():
         return torch.stack(list(x.unbind(1)), 1).reshape(-1, 8) * x.reshape(-1, 8)
 
     assert fusescope.record(restacked, torch.ones(2, 7, 32), dims="batch,seq").to_dict()["axis_clashes"] == []
+
+
+def test_a_reshape_that_changes_nothing_moves_no_name():
+    def heads(x):
+        return x.unsqueeze(1).reshape(len(x), 1, x.shape[1], 8)
+
+    graph = Graph.of(fusescope.record(heads, torch.ones(3, 1, 8), dims="batch,seq"))
+    assert graph.field(graph.outputs, "dims") == [["batch", None, "seq", None]]
