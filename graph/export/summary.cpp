@@ -138,6 +138,10 @@ Summary::Summary(const Graph& recording, std::optional<double> fusedPeak, const 
     if (!byLayer || options.top) {
         std::ranges::stable_sort(rows, std::greater(), [](const CostRow& row) { return row.cost.time; });
     }
+    if (byLayer && options.top) {
+        timeInNoRow = findings.costs.total.time;
+        std::ranges::for_each(rows, [&](const CostRow& row) { timeInNoRow -= row.cost.time; });
+    }
     rowsLeftOut = rows.size() - std::min(rows.size(), options.top.value_or(rows.size()));
     rows.resize(rows.size() - rowsLeftOut);
 }
@@ -203,6 +207,11 @@ std::string Summary::remark() const {
     }
     if (rowsLeftOut > 0) {
         sentences.push_back(fmt::format("Left out: {}.", plural(rowsLeftOut, "faster row")));
+    }
+    if (timeInNoRow > 0 && (rows.empty() || timeInNoRow > rows.back().cost.time)) {
+        sentences.push_back(
+            fmt::format("Another {} is in ops outside these layers and the faster ones; --by op shows it.",
+                        durationText(static_cast<std::uint64_t>(timeInNoRow))));
     }
     return join(sentences, " ");
 }

@@ -35,6 +35,7 @@ struct Summary {
     SummaryOptions options;
     std::vector<CostRow> rows;
     std::size_t rowsLeftOut = 0;
+    double timeInNoRow = 0;          ///< With `top`, that of the ops of layers whose children have the rows.
     std::optional<double> peakAfter; ///< Once fused. Nothing if the fusions are not known yet.
 };
 

@@ -111,3 +111,8 @@ def test_a_trace_nests_layers_and_ops_as_the_trace_event_format_says(recording):
     recording.export("same.json", trace=True)
     assert Path("same.json").read_text() == Path("trace.json").read_text()
     assert "End the name with .json" in run("export", "net.fsr", "--trace", "-o", "trace.svg", status=2).stderr
+
+
+def test_the_slowest_rows_say_when_more_time_is_in_none():
+    model = Body(lambda m, x: m.inner(x[0, :1]) + (x @ x).sum(), inner=nn.Identity())
+    assert "--by op shows it" in fusescope.record(model, torch.ones(64, 64)).table(top=1)
