@@ -39,7 +39,7 @@ bool isDataset(const Graph& graph, NodeId input) {
 /// The first axis of the first tensor that the loop made and a layer read. 0 if there is none.
 std::int64_t rowsGivenToModel(const Graph& graph) {
     for (const NodeId op :
-         graph.ops() | std::views::filter([&](NodeId id) { return bool(graph.parent(id)); })) {
+         graph.ops() | std::views::filter([&](NodeId id) { return static_cast<bool>(graph.parent(id)); })) {
         for (const NodeId operand : distinctOperands(graph, op)) {
             if (const NodeId maker = graph.tensor(operand).producer; maker && !graph.parent(maker)) {
                 return firstSizeOf(graph, operand);
@@ -156,7 +156,7 @@ private:
         for (const Terminal& input : graph_.info().inputs) {
             const bool hasBatch = names.contains(input.tensor);
             const bool isModels = std::ranges::any_of(graph_.edgesFrom(input.tensor), [&](const Edge& edge) {
-                return bool(graph_.parent(edge.to));
+                return static_cast<bool>(graph_.parent(edge.to));
             });
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
                 follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);

@@ -90,7 +90,7 @@ bool isIdle(const Graph& graph, NodeId op) {
     // `isView` knows only of the first operand, and of none in a list.
     const bool mayView = meaning.category == Category::Reshaping || meaning.kind == OpKind::Einsum;
     return mayView && std::ranges::all_of(graph.results(op), [&](NodeId result) {
-               return bool(operandUnder(graph, op, result));
+               return static_cast<bool>(operandUnder(graph, op, result));
            });
 }
 

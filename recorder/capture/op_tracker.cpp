@@ -82,15 +82,13 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             .leak = pending.leak,
             .random = op.seeded && active};
 
+    const Origin origin = outer != nullptr ? Origin::Alias : phase == Phase::Forward ? ifNew : Origin::Held;
     node.arguments.clear();
     node.phase = phase;
     for (std::size_t i = 0; i < op.arguments.size(); ++i) {
         const Operator::Argument& argument = op.arguments[i];
         const bool written = argument.written || (argument.writtenWhenActive && active);
         node.arguments.push_back(toValue(inputs[i], argument, [&](const at::Tensor& tensor) {
-            const Origin origin = outer != nullptr          ? Origin::Alias
-                                  : phase == Phase::Forward ? ifNew
-                                                            : Origin::Held;
             Operand& operand = pending.operands.emplace_back(tensors_.read(tensor, layer, origin));
             operand.isWritten = written;
             operand.isShapeOnly = op.schema.meaning.ignoresValuesOf(i);

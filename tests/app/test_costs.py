@@ -4,8 +4,8 @@ import csv
 import io
 import itertools
 import json
-import time
 import math
+import time
 from pathlib import Path
 
 import corpus
