@@ -250,7 +250,8 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::
         tensor.owner = entry.declared->owner;
         tensor.rename(entry.declared->name);
     }
-    if (entry.memory && (tensor.origin == Origin::Held || !firstRead)) {
+    // A storage that was empty has its values from writes alone, and none from the other tensors on it.
+    if (entry.memory && (!firstRead || (tensor.origin == Origin::Held && !entry.memory->wasEmpty))) {
         const Footprint footprint = footprintOf(implOf(inner));
         for (const Memory::Occupant& founder : entry.memory->founders) {
             if (founder.footprint.mayOverlap(footprint)) {

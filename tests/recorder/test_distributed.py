@@ -151,6 +151,13 @@ def test_recording_within_a_sharded_step_does_not_spoil_it(folder, version):
     assert plain == interrupted
 
 
+def test_a_gathered_weight_has_its_values_from_the_collective_alone(folder):
+    graph = Graph.export(folder / "fsdp2_step1_0.fsr")
+    linear = graph.op("linear")["id"]
+    assert linear in graph.reached_from(graph.op("c10d::_allgather_base_")["id"])
+    assert {node["origin"] for node in graph.data["nodes"] if node.get("stands_in")} == {"held"}
+
+
 def test_two_ranks_of_one_program_do_not_differ(folder):
     assert "No differences" in run("diff", folder / "parallel0.fsr", folder / "parallel1.fsr").stdout
 
