@@ -148,7 +148,13 @@ def interrupted(model):
     return found
 
 
-facts = {}
+def static():
+    return nn.parallel.DistributedDataParallel(perceptron(), static_graph=True)
+
+
+facts = {
+    "static": [losses(static, each) for each in (lambda _: None, lambda m: fusescope.record(m, x, backward=True))],
+}
 VERSIONS = {"fsdp2": second_version, "fsdp1": first_version, "fsdp1_own": lambda: first_version(use_orig_params=True)}
 for name, build in VERSIONS.items():
     optimizer = torch.optim.Adam((model := build()).parameters())

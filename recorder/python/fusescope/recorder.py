@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from . import _native, _torchscript, _tree
-from ._capture import sharding, training
+from ._capture import replicas, training
 from ._capture.exported import ExportedModel
-from ._capture.snapshot import Snapshot
 from ._capture.watch import Watch, is_compiled, without_compile_wrapper
 from ._compiler import Compiler, Options
 from ._errors import Error
@@ -93,21 +92,13 @@ class Pass:
         model = without_compile_wrapper(self.model)
         with contextlib.ExitStack() as kept:
 
-            def keep(root: object, *others: object) -> None:
-                units = sharding.units_of(root)
-                if watch.backward:
-                    sharding.check_between_steps(units)
-                sharding.reshard(units)
-                kept.enter_context(Snapshot(root, *others, *sharding.state_of(units)))
-                kept.callback(sharding.reshard, units)
-
-            def keep_if_sharded(module: nn.Module) -> None:
-                if sharding.units_of(module):
+            def keep_if_distributed(module: nn.Module) -> None:
+                if replicas.wrappers_of(module):
                     with watch.paused():
-                        keep(module)
+                        kept.enter_context(replicas.restored(module, backward=watch.backward))
 
-            keep(model, self.args, self.kwargs)
-            watch.on_adopt = keep_if_sharded
+            kept.enter_context(replicas.restored(model, self.args, self.kwargs, backward=watch.backward))
+            watch.on_adopt = keep_if_distributed
             run_once(watch, model, self.args, self.kwargs)
 
     def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:

@@ -1,4 +1,4 @@
-"""Tells the recorder of parameters that are spread over ranks. Only this file knows FSDP's private names."""
+"""Tells the recorder of parameters that are spread over ranks."""
 
 import contextlib
 import dataclasses
@@ -10,7 +10,6 @@ from typing import Any
 from torch import Tensor, distributed, nn
 
 from .. import _tree
-from .._errors import Error
 from .._native import Origin, Session, Use
 from .._patching import wrapped
 from .wrappers import is_distributed
@@ -32,11 +31,11 @@ class Sharding:
 
     def declare(self, model: nn.Module, path: str) -> None:
         """Must come before the model's own tensors are declared, since a tensor keeps its first name."""
-        if not _has_ranks():
+        if not has_ranks():
             return
         paths = {module: _tree.plain(name) for name, module in model.named_modules(prefix=path)}
         shards: set[int] = set()
-        if fsdp := _fsdp():
+        if fsdp := fsdp_package():
             for module in paths:
                 if isinstance(module, fsdp.FSDPModule):
                     shards.update(self._declare_parameter(each, paths) for each in _parameters_of(module))
@@ -47,7 +46,7 @@ class Sharding:
 
     @contextlib.contextmanager
     def followed(self, backward: bool) -> Iterator[None]:
-        if _fsdp() is None:
+        if fsdp_package() is None:
             yield
             return
         from torch.distributed.fsdp._flat_param import FlatParamHandle
@@ -103,49 +102,12 @@ class Sharding:
                 self.session.set_use(tensor, Use.PARAMETER)
 
 
-def units_of(model: object) -> list[Any]:
-    """The modules that FSDP wraps. A bound method stands for its object."""
-    fsdp, root = _fsdp(), getattr(model, "__self__", model)
-    modules = root.modules() if fsdp is not None and isinstance(root, nn.Module) else ()
-    return [each for each in modules if isinstance(each, (fsdp.FSDPModule, fsdp.FullyShardedDataParallel))]
+def fsdp_package() -> Any:
+    """None unless it can be in use."""
+    return sys.modules.get("torch.distributed.fsdp") if has_ranks() else None
 
 
-def state_of(units: list[Any]) -> list[object]:
-    """What a pass changes besides the modules."""
-    return [each for flat in _flat_parameters_of(units) for each in (flat, vars(flat))]
-
-
-def check_between_steps(units: list[Any]) -> None:
-    """The first version of FSDP keeps one step's hooks and gradient where another backward pass would take them."""
-    for flat in _flat_parameters_of(units):
-        is_unreduced = flat.grad is not None and flat.grad.size() != flat._sharded_size
-        if is_unreduced or hasattr(flat, "_post_backward_hook_state"):
-            raise Error(
-                "FSDP is in the middle of a step, which another backward pass would spoil.",
-                "Record after a backward pass outside no_sync(), or watch your own step with fusescope.Recorder.",
-                code="options",
-            )
-
-
-def reshard(units: list[Any]) -> None:
-    """Call before and after a pass that is undone. A gathered parameter that it frees could not be put back."""
-    for unit in units:
-        if isinstance(unit, _fsdp().FSDPModule):
-            unit.reshard()
-        elif (handle := unit._handle) and handle.uses_sharded_strategy and not handle.is_sharded(handle.flat_param):
-            _fsdp()._runtime_utils._reshard(unit, handle, True)
-
-
-def _flat_parameters_of(units: list[Any]) -> list[Any]:
-    return [unit._handle.flat_param for unit in units if getattr(unit, "_handle", None) is not None]
-
-
-def _fsdp() -> Any:
-    """Its package, or None unless it can be in use."""
-    return sys.modules.get("torch.distributed.fsdp") if _has_ranks() else None
-
-
-def _has_ranks() -> bool:
+def has_ranks() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 

@@ -1,0 +1,64 @@
+"""Puts a model that runs on several ranks back after a pass, where restoring its attributes is not enough."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from .._errors import Error
+from .sharding import fsdp_package, has_ranks
+from .snapshot import Snapshot
+
+#: Says that DDP's reducer, which cannot be put back, has had its first step.
+_FIRST_STEP_DONE = "_static_graph_delay_allreduce_enqueued"
+
+
+def wrappers_of(model: object) -> list[Any]:
+    """The modules of DDP and FSDP in it. A bound method stands for its object."""
+    root = getattr(model, "__self__", model)
+    if not (has_ranks() and isinstance(root, nn.Module)):
+        return []
+    kinds = (fsdp.FSDPModule, fsdp.FullyShardedDataParallel) if (fsdp := fsdp_package()) else ()
+    return [each for each in root.modules() if isinstance(each, (DistributedDataParallel, *kinds))]
+
+
+@contextlib.contextmanager
+def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
+    """A `Snapshot` of them all, for the length of a `with` block."""
+    wrappers = wrappers_of(model)
+    replicated = [each for each in wrappers if hasattr(each, _FIRST_STEP_DONE)]
+    sharded = [each for each in wrappers if not isinstance(each, DistributedDataParallel)]
+    flats = [each._handle.flat_param for each in sharded if getattr(each, "_handle", None) is not None]
+    if backward:
+        _check_between_steps(flats)
+    _reshard(sharded)
+    with contextlib.ExitStack() as last, Snapshot(model, *others, *flats, *map(vars, flats)):
+        try:
+            yield
+        finally:
+            _reshard(sharded)
+            for each in replicated:
+                last.callback(setattr, each, _FIRST_STEP_DONE, getattr(each, _FIRST_STEP_DONE))
+
+
+def _check_between_steps(flats: list[Any]) -> None:
+    """The first version of FSDP keeps one step's hooks and gradient where another backward pass would take them."""
+    for flat in flats:
+        is_unreduced = flat.grad is not None and flat.grad.size() != flat._sharded_size
+        if is_unreduced or hasattr(flat, "_post_backward_hook_state"):
+            raise Error(
+                "FSDP is in the middle of a step, which another backward pass would spoil.",
+                "Record after a backward pass outside no_sync(), or watch your own step with fusescope.Recorder.",
+                code="options",
+            )
+
+
+def _reshard(modules: list[Any]) -> None:
+    """A gathered parameter that the pass frees could not be put back, so none is gathered before it or after."""
+    for module in modules:
+        if isinstance(module, fsdp_package().FSDPModule):
+            module.reshard()
+        elif (handle := module._handle) and handle.uses_sharded_strategy and not handle.is_sharded(handle.flat_param):
+            fsdp_package()._runtime_utils._reshard(module, handle, True)
