@@ -24,6 +24,13 @@ class Kernel:
     function: int | None = None
 
 
+def _is_still_to_come(entered: Any, scheduler: Any) -> bool:
+    """Whether the scheduler is finishing earlier groups, before it generates the code of the node that it entered."""
+    if hasattr(scheduler, "current_node"):
+        return entered is not scheduler.current_node
+    return bool(entered.get_device() != scheduler.current_device)  # torch 2.8
+
+
 class Schedule:
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
@@ -147,7 +154,7 @@ class Schedule:
         from torch._inductor.virtualized import V
 
         waiting = [kernel for kernel in self.kernels if kernel.function is None and not kernel.is_library]
-        if self._entered is not V.graph.scheduler.current_node:  # Its own code is still to come.
+        if _is_still_to_come(self._entered, V.graph.scheduler):
             waiting = [kernel for kernel in waiting if kernel is not self._by_node.get(self._entered)]
         with contextlib.nullcontext() if self._is_in_library else self._timed(waiting, kernel_name):
             generate()
