@@ -10,7 +10,6 @@ namespace {
 /// Whether the op only moves entries, or sets some of them, and an operand may have unfilled ones.
 bool carriesUnfilled(const OpMeaning& meaning, const Operands& operands) {
     const bool setsSome = meaning.kind == OpKind::MaskedFill || meaning.category == Category::Lookup ||
-                          meaning.quirk == Quirk::Staging ||
                           (meaning.category == Category::Other && meaning.inPlace);
     const auto bringsUnfilled = [&](const Operand& operand) {
         if (!operand.memory || !operand.memory->lineage.unfilled || operand.isShapeOnly) {
@@ -49,8 +48,8 @@ Lineage lineageOf(const OpMeaning& meaning, const Operands& operands) {
     }
     lineage.quantized = meaning.category == Category::Quantize ||
                         (lineage.quantized && meaning.category == Category::Elementwise);
-    lineage.unfilled =
-        meaning.has(Trait::Allocates) || meaning.kind == OpKind::Resize || carriesUnfilled(meaning, operands);
+    lineage.unfilled = meaning.has(Trait::Allocates) || meaning.kind == OpKind::Resize ||
+                       meaning.quirk == Quirk::Staging || carriesUnfilled(meaning, operands);
     return lineage;
 }
 
