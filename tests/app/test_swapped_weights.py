@@ -1,5 +1,7 @@
 """Weights that are packed, offloaded or swapped count as the plain model's do."""
 
+from collections.abc import Mapping
+
 import pytest
 import torch
 from support import Graph
@@ -110,6 +112,25 @@ def test_an_offloaded_tie_counts_once():
         offloaded(layer)
     model[1].weight = model[0].weight
     assert counts(fusescope.record(model, X)) == (64 * 64, 0, [64 * 64] * 2)
+
+
+class OnDisk(Mapping):
+    """As accelerate's map of offloaded weights, whose keys cannot even all be looked up."""
+
+    def __iter__(self):
+        return iter(["weight"])
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, key):
+        raise KeyError(key)
+
+
+def test_a_mapping_that_the_model_holds_is_not_looked_up():
+    model = perceptron()
+    model[0].weights_map = OnDisk()
+    assert counts(fusescope.record(model, X)) == (sum(COUNTS), 0, COUNTS)
 
 
 def test_a_tie_in_an_exported_file_counts_once(tmp_path):

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from . import _native, _torchscript
 
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
+_PLAIN_MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size})
 _CLOSED = (type, types.ModuleType, types.FunctionType, types.MethodType, logging.Logger, Tensor)
 #: Objects are followed this far, so that a reference to the rest of the program costs little.
@@ -43,8 +44,12 @@ def is_lazy(module: nn.Module) -> bool:
     return "_initialize_hook" in vars(module)
 
 
-def is_container(value: object) -> bool:
-    return isinstance(value, (Mapping, *_SEQUENCES))
+def is_container(value: object, is_held: bool = False) -> bool:
+    """A mapping that a model holds is an object like any other, unless it is one of Python's own.
+
+    Looking up its items could run any code. The one that accelerate gives an offloaded layer reads them from disk.
+    """
+    return isinstance(value, (*(_PLAIN_MAPPINGS if is_held else (Mapping,)), *_SEQUENCES))
 
 
 def is_open(value: object) -> bool:
@@ -58,12 +63,12 @@ def attributes_of(value: object) -> dict[str, Any]:
     return {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
 
 
-def parts_of(value: object) -> list[tuple[str, Any]]:
+def parts_of(value: object, is_held: bool = False) -> list[tuple[str, Any]]:
     """What a container or an object holds, other than plain data, each with the suffix of its name."""
     parts: Iterator[tuple[object, Any]]
     if not is_open(value):
         return []
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and is_container(value, is_held):
         parts = iter(value.items())
     elif isinstance(value, tuple) and (fields := getattr(value, "_fields", getattr(value, "__match_args__", None))):
         parts = zip(fields, value, strict=False)
@@ -85,17 +90,19 @@ def _is_literal(key: object) -> bool:
     return type(key) in ATOMS or isinstance(key, (enum.Enum, np.generic))
 
 
-def leaves(value: object, name: str, visited: set[int], depth: int = 0) -> Iterator[tuple[str, Any]]:
+def leaves(
+    value: object, name: str, visited: set[int], depth: int = 0, is_held: bool = False
+) -> Iterator[tuple[str, Any]]:
     """The tensors, arrays and modules in `value`. A container counts each time that it occurs, an object once."""
     if isinstance(value, (Tensor, np.ndarray, nn.Module)):
         yield plain(name), value
         return
     if type(value) in ATOMS or id(value) in visited or depth > MAX_OBJECT_DEPTH:
         return
-    container = is_container(value)
+    container = is_container(value, is_held)
     visited.add(id(value))
-    for suffix, part in parts_of(value):
-        yield from leaves(part, name + suffix, visited, depth + (not container))
+    for suffix, part in parts_of(value, is_held):
+        yield from leaves(part, name + suffix, visited, depth + (not container), is_held)
     if container:
         visited.remove(id(value))
 

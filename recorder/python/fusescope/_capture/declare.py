@@ -34,7 +34,7 @@ class Declarer:
             *{type(each): each for each in modules if id(each) not in holders}.values(),
         ]
         for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
-            for name, found in _tree.leaves(value, place, self._visited):
+            for name, found in _tree.leaves(value, place, self._visited, is_held=True):
                 if isinstance(found, Tensor):
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD
                     self._session.declare_tensor(found, origin, name, owner)

@@ -81,8 +81,10 @@ class Snapshot:
         if not self._save_opaque(value) and _tree.is_open(value):
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self._save(attributes, depth)
-            inner = depth + (not _tree.is_container(value))
-            return [part for _, part in _tree.parts_of(value)] if inner <= _tree.MAX_OBJECT_DEPTH else (), inner
+            inner = depth + (not _tree.is_container(value, is_held=True))
+            return [
+                part for _, part in _tree.parts_of(value, is_held=True)
+            ] if inner <= _tree.MAX_OBJECT_DEPTH else (), inner
         return (), depth
 
     def _save_opaque(self, value: Any) -> bool:
