@@ -196,7 +196,8 @@ void TensorTracker::track(OpResult& result, NodeId node, const Tensor& described
         return;
     }
     entry.version = version;
-    entry.mayStandIn = finished.meaning.kind == OpKind::Detach;
+    entry.mayStandIn =
+        finished.meaning.kind == OpKind::Detach || (finished.meaning.kind == OpKind::To && source != nullptr);
     entry.memory = std::move(result.memory);
     if (!entry.memory) {
         return;

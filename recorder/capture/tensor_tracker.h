@@ -72,8 +72,9 @@ private:
         Version nextRead; ///< The result of a no-op on a declared tensor, which stands for it once.
         Declared* declared = nullptr;
         Declared* standsFor = nullptr;
-        bool mayStandIn =
-            false; ///< It is unread, and from outside or from `detach`, as a new `nn.Parameter` is.
+        /// It is unread, and from outside, from `detach` or from a `to` that did nothing, as a new parameter
+        /// is.
+        bool mayStandIn = false;
         bool needsMark = false; ///< Its node does not say yet what it stands for.
 
         friend const WeakTensor& weakOf(const std::unique_ptr<Entry>& entry) { return entry->tensor; }

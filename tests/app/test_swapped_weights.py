@@ -68,12 +68,12 @@ def offloaded(layer):
     """As accelerate does it: the layer has meta parameters, but for the length of each call."""
     weights = {name: each.detach().clone() for name, each in layer.named_parameters()}
 
-    def place(convert):
-        layer._parameters.update({name: nn.Parameter(convert(each)) for name, each in weights.items()})
+    def place(convert, device):
+        layer._parameters.update({name: nn.Parameter(convert(each)).to(device) for name, each in weights.items()})
 
     layer.to("meta")
-    layer.register_forward_pre_hook(lambda *_: place(torch.clone))
-    layer.register_forward_hook(lambda *_: place(lambda each: each.to("meta")))
+    layer.register_forward_pre_hook(lambda *_: place(torch.clone, "cpu"))
+    layer.register_forward_hook(lambda *_: place(lambda each: each.to("meta"), "meta"))
 
 
 def cast_for_each_call(layer):
