@@ -62,7 +62,8 @@ void TensorTracker::standIn(const at::Tensor& tensor, const std::string& paramet
 void TensorTracker::mark(Entry& entry, const at::Tensor& standIn) {
     entry.needsMark = false;
     entry.standsFor->isRead = true;
-    writer_.standIn(entry.version.node, entry.standsFor->name, standIn.requires_grad());
+    writer_.standIn(entry.version.node, entry.standsFor->name,
+                    standIn.requires_grad() || entry.standsFor->requiresGrad);
     storages_.setUse(standIn, Use::Parameter);
 }
 
@@ -235,6 +236,8 @@ TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::
             entry.needsMark = true;
         } else if (entry.declared->origin != Origin::Held) { // A lazy one has only now got its storage.
             storages_.setUse(outer, Use::Parameter);
+        } else if (firstRead) {
+            standInIfTwin(entry, inner);
         }
     } else if (!entry.version.node) {
         entry.mayStandIn = ifNew == Origin::Held;
@@ -290,20 +293,42 @@ bool TensorTracker::adoptTwin(Entry& entry, const at::Tensor& inner, NodeId laye
             }
         }
     }
-    const c10::StorageImpl* storage = storageKey(inner);
-    for (const c10::TensorImpl* key : declarations_.onStorage(storage)) {
-        const auto* unread = entries_.find(key);
-        if (unread == nullptr || (*unread)->declared == nullptr || (*unread)->version.node) {
-            continue;
-        }
-        const at::Tensor twin((*unread)->tensor.lock());
-        if (twin.defined() && storageKey(twin) == storage && footprintOf(implOf(twin)) == footprint &&
-            types_.idOf(implOf(twin)) == type) {
+    for (const Entry* declared : declaredTwinsOf(inner)) {
+        if (const at::Tensor twin(declared->tensor.lock()); !declared->version.node) {
             entry.version = resolve(twin, twin, layer, Origin::Held).version;
             return true;
         }
     }
     return false;
+}
+
+std::vector<TensorTracker::Entry*> TensorTracker::declaredTwinsOf(const at::Tensor& inner) {
+    std::vector<Entry*> twins;
+    const c10::StorageImpl* storage = storageKey(inner);
+    for (const c10::TensorImpl* key : declarations_.onStorage(storage)) {
+        const auto* other = key != &implOf(inner) ? entries_.find(key) : nullptr;
+        if (other == nullptr || (*other)->declared == nullptr) {
+            continue;
+        }
+        const at::Tensor twin((*other)->tensor.lock());
+        if (twin.defined() && storageKey(twin) == storage &&
+            footprintOf(implOf(twin)) == footprintOf(implOf(inner)) &&
+            types_.idOf(implOf(twin)) == types_.idOf(implOf(inner))) {
+            twins.push_back(other->get());
+        }
+    }
+    return twins;
+}
+
+/// bitsandbytes keeps a weight's `data` in an attribute, and reads only that.
+void TensorTracker::standInIfTwin(Entry& entry, const at::Tensor& inner) {
+    for (const Entry* twin : entry.memory ? declaredTwinsOf(inner) : std::vector<Entry*>()) {
+        if (twin->declared->origin == Origin::Parameter && !twin->declared->isRead &&
+            entry.standsFor == nullptr) {
+            entry.standsFor = twin->declared;
+            entry.needsMark = true;
+        }
+    }
 }
 
 void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor) {

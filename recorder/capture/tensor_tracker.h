@@ -87,6 +87,9 @@ private:
     /// `inner` is the first part of `outer`.
     Entry& resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer, Origin ifNew);
     void mark(Entry& entry, const at::Tensor& standIn);
+    /// The model's other tensors that show the same entries.
+    std::vector<Entry*> declaredTwinsOf(const at::Tensor& inner);
+    void standInIfTwin(Entry& entry, const at::Tensor& inner);
     bool adoptTwin(Entry& entry, const at::Tensor& inner, NodeId layer);
     void found(Entry& entry, const at::Tensor& inner, NodeId layer, const Tensor& tensor);
     Tensor describe(const at::Tensor& tensor, const std::shared_ptr<Memory>& memory);

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pytest
 import torch
-from support import Graph
+from support import Body, Graph
 from torch import nn
 
 import fusescope
@@ -112,6 +112,12 @@ def test_an_offloaded_tie_counts_once():
         offloaded(layer)
     model[1].weight = model[0].weight
     assert counts(fusescope.record(model, X)) == (64 * 64, 0, [64 * 64] * 2)
+
+
+def test_a_weight_that_is_read_through_an_attribute_counts():
+    layer = Body(lambda m, x: x @ m.codes, weight=nn.Parameter(torch.ones(64, 8), requires_grad=False))
+    layer.codes = layer.weight.data
+    assert counts(fusescope.record(nn.Sequential(layer), X)) == (64 * 8, 0, [64 * 8])
 
 
 class OnDisk(Mapping):
