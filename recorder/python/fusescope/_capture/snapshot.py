@@ -82,9 +82,8 @@ class Snapshot:
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self._save(attributes, depth)
             inner = depth + (not _tree.is_container(value, is_held=True))
-            return [
-                part for _, part in _tree.parts_of(value, is_held=True)
-            ] if inner <= _tree.MAX_OBJECT_DEPTH else (), inner
+            parts = _tree.parts_of(value, is_held=True) if inner <= _tree.MAX_OBJECT_DEPTH else []
+            return [part for _, part in parts], inner
         return (), depth
 
     def _save_opaque(self, value: Any) -> bool:
