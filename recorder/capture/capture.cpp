@@ -101,6 +101,11 @@ void Capture::declareTensor(const at::Tensor& tensor, Origin origin, std::string
     }
 }
 
+void Capture::declarePacked(const c10::IValue& value) {
+    const Lock lock(*host_);
+    state_->ops.packedWeights().declare(value);
+}
+
 void Capture::declareAbsent(std::string name, std::int64_t entries, bool requiresGrad) {
     const Lock lock(*host_);
     state_->declarations.add({.name = std::move(name), .entries = entries, .requiresGrad = requiresGrad});
@@ -369,7 +374,8 @@ std::string Capture::finish() {
             state.gradients.write(state.writer);
             state.step->finish();
         }
-        state.writer.fact(fsr::unreadFact, std::to_string(state.declarations.unreadParameters()));
+        state.writer.fact(fsr::unreadFact, std::to_string(state.declarations.unreadParameters() +
+                                                          state.ops.packedWeights().unreadEntries()));
         state.writer.end();
         if (state.clock.settle()) {
             state.bytes = state.file.empty() ? std::move(state.bytes) : readFile(state.file);

@@ -14,6 +14,10 @@ namespace at {
 struct RecordFunction;
 }
 
+namespace c10 {
+struct IValue;
+}
+
 namespace fusescope {
 
 struct KeptPass;
@@ -57,6 +61,8 @@ public:
     std::string pathOf(ModuleId module);
     void setTraining(ModuleId module, bool training);
     void declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);
+    /// See PackedWeights::declare.
+    void declarePacked(const c10::IValue& value);
     /// For a parameter that no tensor holds whole until a stand-in does.
     void declareAbsent(std::string name, std::int64_t entries, bool requiresGrad);
     /// See TensorTracker::standIn.

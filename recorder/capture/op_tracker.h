@@ -37,6 +37,8 @@ public:
         : writer_(writer), layers_(layers), tensors_(tensors), storages_(storages), undo_(undo), kept_(kept),
           step_(step), constants_(writer), packed_(layers, tensors) {}
 
+    PackedWeights& packedWeights() { return packed_; }
+
     /// True for an event that is no step of the pass: bookkeeping, or a part of making a literal.
     bool leavesOut(const Operator& op, Values inputs);
     /// `ifNew` is the origin of operands that were never seen. `outer` is set for a collective

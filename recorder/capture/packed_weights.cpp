@@ -30,6 +30,15 @@ void unpackInto(std::vector<at::Tensor>& weights, const c10::IValue& value) {
     }
 }
 
+std::vector<at::Tensor> weightsIn(const c10::IValue& object) {
+    const Unseen unseen;
+    std::vector<at::Tensor> weights;
+    unpackInto(weights, object);
+    // A bias may still be the float layer's, but nothing trains it.
+    std::ranges::transform(weights, weights.begin(), &at::Tensor::detach);
+    return weights;
+}
+
 } // namespace
 
 bool holdsPackedWeights(const c10::Type& type) {
@@ -44,6 +53,28 @@ bool holdsPackedWeights(const c10::Type& type) {
         [&](const char* library) { return name == std::string("__torch__.torch.classes.") + library; });
 }
 
+void PackedWeights::declare(const c10::IValue& value) {
+    const auto isPacked = [](const c10::IValue& each) {
+        return each.isObject() && holdsPackedWeights(*each.type());
+    };
+    const c10::ArrayRef<c10::IValue> all =
+        value.isModule() ? c10::ArrayRef(value.toObjectRef().slots()) : c10::ArrayRef(value);
+    for (const c10::IValue& object : all | std::views::filter(isPacked)) {
+        declared_.try_emplace(object.internalToPointer(), object);
+    }
+}
+
+std::int64_t PackedWeights::unreadEntries() const {
+    std::int64_t entries = 0;
+    for (const auto& [address, object] : declared_) {
+        if (!known_.contains(address)) {
+            std::ranges::for_each(weightsIn(object),
+                                  [&](const at::Tensor& each) { entries += each.numel(); });
+        }
+    }
+    return entries;
+}
+
 Value::List PackedWeights::of(const c10::IValue& argument, NodeId layer) {
     if (argument.isList()) {
         Value::List all;
@@ -53,14 +84,7 @@ Value::List PackedWeights::of(const c10::IValue& argument, NodeId layer) {
         return all;
     }
     const auto [entry, isNew] = known_.try_emplace(argument.internalToPointer(), argument);
-    std::vector<at::Tensor> weights;
-    if (isNew) {
-        const Unseen unseen;
-        unpackInto(weights, argument);
-        // A bias may still be the float layer's, but nothing trains it.
-        std::ranges::transform(weights, weights.begin(), &at::Tensor::detach);
-    }
-    for (const at::Tensor& weight : weights) {
+    for (const at::Tensor& weight : isNew ? weightsIn(argument) : std::vector<at::Tensor>()) {
         const ModuleId owner = layers_.entered();
         const std::string path = owner ? layers_.pathOf(owner) : "";
         const std::string name = path + (path.empty() ? "" : ".") + (weight.dim() > 1 ? "weight" : "bias");

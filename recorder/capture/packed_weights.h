@@ -15,6 +15,11 @@ class PackedWeights {
 public:
     PackedWeights(LayerStack& layers, TensorTracker& tensors) : layers_(layers), tensors_(tensors) {}
 
+    /// For such an object that the model holds, or for a TorchScript module whose attributes may be.
+    void declare(const c10::IValue& value);
+    /// The entries in those that no op has read. It unpacks them.
+    [[nodiscard]] std::int64_t unreadEntries() const;
+
     /// Their nodes. An object is unpacked once, and its weights belong to the module that reads it first.
     Value::List of(const c10::IValue& argument, NodeId layer);
 
@@ -26,6 +31,7 @@ private:
 
     LayerStack& layers_;
     TensorTracker& tensors_;
+    std::unordered_map<const void*, c10::IValue> declared_;
     std::unordered_map<const void*, Known> known_;
     std::unordered_map<std::string, std::size_t> names_;
 };

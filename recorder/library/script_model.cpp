@@ -117,6 +117,7 @@ void declare(Capture& capture, const jit::Module& module, const std::string& pat
     const bool training = module.hasattr("training") && module.is_training();
     const ModuleId id = capture.declareModule(key, {{path, className(module)}, parent, training});
     const std::string prefix = path.empty() ? "" : path + ".";
+    capture.declarePacked(module._ivalue());
     const c10::ClassType& type = *module.type();
     for (std::size_t slot = 0; slot < type.numAttributes(); ++slot) {
         if (const c10::IValue& value = module._ivalue()->getSlot(slot); value.isTensor()) {
@@ -140,6 +141,7 @@ void declareConstants(Capture& capture, jit::Block& block, ModuleId owner, std::
         const c10::IValue value = kind == jit::AttributeKind::t      ? node->t(c10::attr::value)
                                   : kind == jit::AttributeKind::ival ? node->ival(c10::attr::value)
                                                                      : c10::IValue();
+        capture.declarePacked(value);
         forEachTensor(value, [&](const at::Tensor& tensor) {
             if (tensor.defined() && tensor.dim() > 0 && tensor.is_floating_point()) {
                 capture.declareTensor(tensor, Origin::Parameter, "constant" + std::to_string(count++), owner);

@@ -175,6 +175,25 @@ def test_a_converted_model_has_the_parameters_and_flops_of_the_original(name):
     assert set(map(tuple, Graph.record(converted, x).dependences())) == {(0,)}
 
 
+class WithUnusedHead(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head, self.memory = nn.Linear(16, 32), nn.Linear(32, 5), nn.GRU(32, 4)
+
+    def forward(self, x):
+        return self.body(x)
+
+
+@pytest.mark.parametrize(
+    "wrap", [nn.Sequential, torch.jit.script, lambda model: nn.Sequential(torch.jit.script(model))]
+)
+def test_a_quantized_layer_that_never_ran_has_its_parameters(wrap):
+    model = WithUnusedHead().eval()
+    total = summary(wrap(torch.ao.quantization.quantize_dynamic(model)), R(3, 16))["total"]
+    unused = sum(each.numel() for each in (*model.head.parameters(), *model.memory.parameters()))
+    assert (total["parameters"], total["unread_parameters"]) == (16 * 32 + 32, unused)
+
+
 def test_an_operand_that_beta_ignores_is_no_gap():
     assert notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT, beta=0), R(2, 6, 8)) == ""
     assert "no recorded op filled it" in notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT), R(2, 6, 8))

@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 import torch
 
 ScriptModule: Any = getattr(getattr(torch, "jit", None), "ScriptModule", None) or type("ScriptModule", (), {})
+ScriptObject: Any = getattr(torch._C, "ScriptObject", ())
 
 
 def is_script(value: object) -> TypeGuard[Any]:

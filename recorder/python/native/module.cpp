@@ -88,6 +88,9 @@ void defineDeclarations(py::class_<Session>& session) {
                                          std::string path, std::optional<std::size_t> parent) {
         return declareRegistered(*self.capture, kinds, root, std::move(path), moduleId(parent));
     });
+    session.def("declare_packed", [](Session& self, const torch::jit::Object& object) {
+        self.capture->declarePacked(object._ivalue());
+    });
     session.def("declare_absent",
                 [](Session& self, std::string name, std::int64_t entries, bool requiresGrad) {
                     self.capture->declareAbsent(std::move(name), entries, requiresGrad);

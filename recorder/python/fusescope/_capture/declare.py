@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from .. import _tree
+from .. import _torchscript, _tree
 from .._native import Origin, Session
 from .sharding import Sharding
 
@@ -33,7 +33,12 @@ class Declarer:
             *holders.values(),
             *{type(each): each for each in modules if id(each) not in holders}.values(),
         ]
+        if any(map(_torchscript.is_script, self.distinct)):
+            for scripted in filter(_torchscript.is_script, modules):
+                self._session.declare_packed(scripted._c)
         for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
+            if isinstance(value, _torchscript.ScriptObject):
+                self._session.declare_packed(value)
             for name, found in _tree.leaves(value, place, self._visited, is_held=True):
                 if isinstance(found, Tensor):
                     origin = Origin.PARAMETER if isinstance(found, nn.Parameter) else Origin.HELD
