@@ -31,6 +31,8 @@ OP(QuantizedConv3d, "quantized::conv3d quantized::conv3d_relu quantized::conv3d_
 // Matrix products
 OP(Linear, "linear", MatrixProduct, .flops = FlopFormula::Product, .axes = AxisRule::Linear,
    .roles = {.input = 0, .weight = 1, .bias = 2})
+OP(MkldnnLinear, "mkldnn_linear", MatrixProduct, .flops = FlopFormula::Product, .axes = AxisRule::Linear,
+   .roles = {.input = 0, .weight = 1, .bias = 2})
 OP(OneDnnLinear, "mkldnn::_linear_pointwise", MatrixProduct, .flops = FlopFormula::Product,
    .axes = AxisRule::Linear, .roles = {.input = 0, .weight = 1, .bias = 2}, .name = "fused_linear")
 OP(OneDnnLinearAdd, "mkldnn::_linear_pointwise.binary", MatrixProduct, .flops = FlopFormula::Product,

@@ -97,7 +97,8 @@ void Capture::setTraining(ModuleId module, bool training) {
 void Capture::declareTensor(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
     const Lock lock(*host_);
     if (tensor.defined()) {
-        state_->tensors.declare(tensor, origin, std::move(name), owner);
+        const bool isConverted = owner && isConvertedParameter(tensor, name, state_->layers.module(owner));
+        state_->tensors.declare(tensor, isConverted ? Origin::Parameter : origin, std::move(name), owner);
     }
 }
 

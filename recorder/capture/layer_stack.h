@@ -23,9 +23,8 @@ public:
 
     ModuleId declare(const ModuleDeclaration& declaration);
     void setTraining(ModuleId module, bool training) { modules_[module.index()].training = training; }
-    [[nodiscard]] const std::string& pathOf(ModuleId module) const {
-        return modules_.at(module.index()).module.path;
-    }
+    [[nodiscard]] const Module& module(ModuleId id) const { return modules_.at(id.index()).module; }
+    [[nodiscard]] const std::string& pathOf(ModuleId id) const { return module(id).path; }
 
     /// Makes the calling thread the pass's own, and starts the clock.
     void start();

@@ -53,6 +53,12 @@ bool holdsPackedWeights(const c10::Type& type) {
         [&](const char* library) { return name == std::string("__torch__.torch.classes.") + library; });
 }
 
+bool isConvertedParameter(const at::Tensor& tensor, std::string_view name, const Module& owner) {
+    const std::string_view key = name.substr(name.rfind('.') + 1);
+    return (key == "weight" || key == "bias") && ((tensor.is_mkldnn() && owner.type.starts_with("Mkldnn")) ||
+                                                  (tensor.is_quantized() && owner.type == "PReLU"));
+}
+
 void PackedWeights::declare(const c10::IValue& value) {
     const auto isPacked = [](const c10::IValue& each) {
         return each.isObject() && holdsPackedWeights(*each.type());

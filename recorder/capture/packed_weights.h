@@ -1,4 +1,4 @@
-// Quantized layers keep their weights packed inside objects. This makes parameters of them.
+// Quantized and oneDNN layers keep their weights in objects or buffers. This makes parameters of them.
 #pragma once
 
 #include "recorder/capture/layer_stack.h"
@@ -10,6 +10,9 @@ namespace fusescope {
 
 /// Whether an argument of this type is such an object, or a list of them.
 bool holdsPackedWeights(const c10::Type& type);
+
+/// Whether a conversion has made this buffer or attribute out of its layer's parameter, as `to_mkldnn` does.
+bool isConvertedParameter(const at::Tensor& tensor, std::string_view name, const Module& owner);
 
 class PackedWeights {
 public:

@@ -6,6 +6,7 @@ from support import Body, Graph
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.mkldnn import to_mkldnn
 
 import fusescope
 
@@ -134,6 +135,9 @@ def test_a_tensor_that_grows_counts_its_new_size(grow):
 def statically_quantized(model, x):
     wrapped = torch.ao.quantization.QuantWrapper(model)
     wrapped.qconfig = torch.ao.quantization.default_qconfig
+    for each in model:
+        if isinstance(each, nn.PReLU):  # Its kernel takes an unsigned weight.
+            each.qconfig = wrapped.qconfig._replace(weight=torch.ao.quantization.default_observer)
     prepared = torch.ao.quantization.prepare(wrapped)
     prepared(x)
     return torch.ao.quantization.convert(prepared)
@@ -159,6 +163,12 @@ CONVERSIONS = {
     ),
     "static": (convolutions, statically_quantized),
     "static in one axis": (lambda: (nn.Sequential(nn.Conv1d(4, 8, 3)), R(1, 4, 8)), statically_quantized),
+    "static PReLU": (lambda: (nn.Sequential(nn.PReLU(4)), R(3, 4)), statically_quantized),
+    "mkldnn": (perceptron, lambda model, _: to_mkldnn(model)),
+    "mkldnn convolution": (
+        lambda: (nn.Sequential(nn.Conv2d(4, 8, 3), nn.BatchNorm2d(8), nn.PReLU(8)), R(1, 4, 8, 8)),
+        lambda model, _: Body(lambda self, x: self.inner(x.to_mkldnn()).to_dense(), inner=to_mkldnn(model)),
+    ),
     "frozen": (convolutions, lambda model, _: torch.jit.freeze(torch.jit.script(model))),
     "optimized": (convolutions, lambda model, _: torch.jit.optimize_for_inference(torch.jit.script(model))),
 }
