@@ -64,6 +64,27 @@ double shareWrittenBy(const Graph& graph, NodeId op, const Shape& whole) {
     return std::min(entries / all, 1.0);
 }
 
+/// The share of an operand that an op picks by indices, for the ops whose result does not show how much that
+/// is.
+std::optional<double> sharePickedOf(const Graph& graph, NodeId op, NodeId operand) {
+    const Shape& shape = graph.type(operand).shape;
+    const auto shareOf = [&](std::string_view indices, double all) -> std::optional<double> {
+        const NodeId index = graph.argument(op, indices).tensor();
+        return index
+                   ? std::optional(std::min(elementCount(graph.type(index).shape) / std::max(all, 1.0), 1.0))
+                   : std::nullopt;
+    };
+    if (operand != graph.firstOperand(op)) {
+        const bool isScattered =
+            graph.meaning(op).category == Category::Lookup && operand == graph.argument(op, "src").tensor();
+        return isScattered ? shareOf("index", elementCount(shape)) : std::nullopt;
+    }
+    if (graph.is(op, OpKind::EmbeddingBag) && !shape.empty()) {
+        return shareOf("indices", elementCount({shape.front()}));
+    }
+    return graph.is(op, OpKind::NllLoss) ? shareOf("target", elementCount(shape)) : std::nullopt;
+}
+
 /// Whether an indexed write combines its values with those that were there.
 bool accumulates(const Graph& graph, NodeId op) {
     return graph.is(op, OpKind::IndexAdd) || graph.is(op, OpKind::ScatterAdd) ||
@@ -135,14 +156,10 @@ double trafficOf(const Graph& graph, NodeId op) {
         if (!readsValuesOf(graph, op, operand) || (isWriter && overwrites(graph, op, operand))) {
             continue;
         }
-        if (operand != first || !isLookup) {
+        if (const std::optional<double> picked = sharePickedOf(graph, op, operand)) {
+            bytes += whole * *picked;
+        } else if (operand != first || !isLookup) {
             bytes += whole;
-        } else if (const NodeId rows = meaning.kind == OpKind::EmbeddingBag
-                                           ? graph.argument(op, "indices").tensor()
-                                           : NodeId();
-                   rows && !graph.type(first).shape.empty()) {
-            const double table = std::max(elementCount({graph.type(first).shape.front()}), 1.0);
-            bytes += whole * std::min(elementCount(graph.type(rows).shape) / table, 1.0);
         } else if (!meaning.inPlace || share == 1 || accumulates(graph, op)) {
             bytes += std::min(whole, written); // It reads only the entries that it picks.
         }
