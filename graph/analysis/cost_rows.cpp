@@ -1,6 +1,7 @@
 #include "graph/analysis/cost_rows.h"
 
 #include "graph/analysis/parameters.h"
+#include "graph/analysis/phases.h"
 #include "graph/analysis/repeats.h"
 #include "graph/core/node_text.h"
 
@@ -97,13 +98,25 @@ private:
     std::unordered_map<NodeId, std::vector<NodeId>> children_;
 };
 
+/// In a training step, the ops of a layer do not follow one another. Its forward pass says which are alike.
+std::vector<CostRow> foldedRows(const Graph& graph, std::uint32_t depth) {
+    std::vector<CostRow> rows;
+    if (!graph.isTrainingStep()) {
+        RowFolder(graph, depth).addInside({NodeId()}, rows);
+        return rows;
+    }
+    const Projection forward = projectionOf(graph, Phases::Forward);
+    RowFolder(forward.graph, depth).addInside({NodeId()}, rows);
+    for (CostRow& row : rows) {
+        std::ranges::for_each(row.nodes, [&](NodeId& id) { id = forward.recorded[id.index()]; });
+    }
+    return rows;
+}
+
 } // namespace
 
 std::vector<CostRow> layerRows(const Graph& graph, std::uint32_t depth, bool fold) {
-    std::vector<CostRow> rows;
-    if (fold) {
-        RowFolder(graph, depth).addInside({NodeId()}, rows);
-    }
+    std::vector<CostRow> rows = fold ? foldedRows(graph, depth) : std::vector<CostRow>();
     for (const NodeId id : graph.ids()) {
         if (!fold && graph.isLayer(id) && graph.depth(id) <= depth) {
             rows.push_back({nameInParent(graph, id), {id}});

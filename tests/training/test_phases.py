@@ -191,6 +191,20 @@ def test_the_forward_picture_and_the_fusions_are_those_of_the_model_alone():
     assert "×3" in step.to_svg(phase="backward")
 
 
+@pytest.mark.parametrize("checkpoints", [False, True])
+def test_identical_layers_of_a_step_share_a_row(checkpoints):
+    def chain(model, x):
+        for block in model.blocks:
+            x = checkpoint(block, x, use_reentrant=False) if checkpoints else block(x)
+        return x
+
+    blocks = nn.ModuleList(nn.Sequential(nn.Linear(5, 5), nn.Tanh()) for _ in range(3))
+    table = fusescope.record(Body(chain, blocks=blocks), torch.randn(2, 5, requires_grad=True), backward=True).table()
+    (row,) = (line.split() for line in table.splitlines() if "(Sequential)" in line)
+    assert row[:5] == ["blocks.0–2", "(Sequential)", "×3", "2×5", "90"]
+    assert row[5] == ("1.2K" if checkpoints else "900")  # A block runs four products of 100 FLOPs, or three.
+
+
 def test_a_model_with_nothing_to_train_is_refused():
     with pytest.raises(fusescope.Error, match="No output requires a gradient"):
         fusescope.record(nn.ReLU(), torch.ones(1), backward=True)
