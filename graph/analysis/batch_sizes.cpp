@@ -36,17 +36,28 @@ bool isDataset(const Graph& graph, NodeId input) {
     return !graph.edgesFrom(input).empty() && std::ranges::all_of(graph.edgesFrom(input), picks);
 }
 
-/// The first axis of the first tensor that the loop made and a layer read. 0 if there is none.
-std::int64_t rowsGivenToModel(const Graph& graph) {
-    for (const NodeId op :
-         graph.ops() | std::views::filter([&](NodeId id) { return static_cast<bool>(graph.parent(id)); })) {
-        for (const NodeId operand : distinctOperands(graph, op)) {
-            if (const NodeId maker = graph.tensor(operand).producer; maker && !graph.parent(maker)) {
-                return firstSizeOf(graph, operand);
-            }
+/// The tensors that the loop made and a layer read, in that order.
+std::vector<NodeId> givenToModel(const Graph& graph) {
+    std::vector<NodeId> given;
+    for (const NodeId op : graph.ops()) {
+        if (!graph.parent(op) || graph.op(op).phase != Phase::Forward) {
+            continue;
         }
+        graph.op(op).forEachOperand([&](NodeId operand) {
+            const Tensor& tensor = graph.tensor(operand);
+            if (tensor.producer ? !graph.parent(tensor.producer)
+                                : tensor.origin == Origin::Literal && !graph.parent(operand)) {
+                given.push_back(operand);
+            }
+        });
     }
-    return 0;
+    return given;
+}
+
+/// The first axis of the first of those. 0 if there is none.
+std::int64_t rowsGivenToModel(const Graph& graph) {
+    const std::vector<NodeId> given = givenToModel(graph);
+    return given.empty() ? 0 : firstSizeOf(graph, given.front());
 }
 
 /// The axes that the recording's `--dims` call the batch, and no others.
@@ -85,6 +96,9 @@ public:
         : graph_(graph), blocks_(memory.blocks), batch_(batch), axes_(graph, names), powers_(blocks_.size()),
           isFixed_(blocks_.size()), follows_(blocks_.size()), opPowers_(graph.ops().size()) {
         startFromInputs(names);
+        if (graph.info().inputs.empty()) {
+            startFromWhatTheLoopMade();
+        }
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
             const NodeId op = graph.ops()[position];
@@ -161,6 +175,19 @@ private:
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
                 follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;
+            }
+        }
+    }
+
+    /// A loop that draws its batch at random, or gets it from NumPy, has no input.
+    void startFromWhatTheLoopMade() {
+        for (const NodeId tensor : givenToModel(graph_)) {
+            if (const std::size_t index = blockOf(tensor);
+                index < blocks_.size() && firstSizeOf(graph_, tensor) == batch_) {
+                const bool isSlice =
+                    static_cast<double>(blocks_[index].bytes) > byteCount(graph_.type(tensor));
+                follows_[index] = true;
+                powers_[index] = isSlice ? 0 : 1;
             }
         }
     }
@@ -281,7 +308,7 @@ private:
 
 BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
     const std::vector<Terminal>& inputs = graph.info().inputs;
-    if (!graph.isTrainingStep() || inputs.empty()) {
+    if (!graph.isTrainingStep()) {
         return;
     }
     AxisNames names = namedBatchAxes(graph);
@@ -291,6 +318,9 @@ BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
         batch = graph.type(input)
                     .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
         meaning = "the axis of that name";
+    } else if (inputs.empty()) {
+        batch = rowsGivenToModel(graph);
+        meaning = "the first axis of what the loop gives the model";
     } else {
         const bool picked = isDataset(graph, inputs.front().tensor);
         batch = picked ? rowsGivenToModel(graph) : firstSizeOf(graph, inputs.front().tensor);

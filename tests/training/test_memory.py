@@ -5,6 +5,7 @@ import functools
 import runpy
 
 import corpus
+import numpy as np
 import pytest
 import reference
 import torch
@@ -111,6 +112,10 @@ LOOPS = {
     "contrastive over two views": lambda m, x: contrast(m, torch.cat([x, -x])),
     "covariance": lambda m, x: ((z := m.first(x)).T @ z).square().sum().backward(),
     "noise for each sample": lambda m, x: (m(x).sum() + m(torch.randn(len(x) * 8, 64)).square().sum()).backward(),
+    "a batch that is drawn": lambda m, x: m(torch.randn(len(x), 64)).square().mean().backward(),
+    "a batch from NumPy": lambda m, x: m(torch.tensor(np.ones(x.shape, "float32"))).square().mean().backward(),
+    "a batch of samples": lambda m, x: m(torch.stack([torch.ones(64)] * len(x))).square().mean().backward(),
+    "a batch cut from more": lambda m, x: m(torch.randn(9001, 64)[: len(x)]).square().mean().backward(),
     "a loader of a dataset": lambda m, x: m(next(iter(DataLoader(DATASET, len(x))))).square().mean().backward(),
     "rows of a dataset": lambda m, x: m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
     "a slice of a dataset": lambda m, x: m(DATASET[: len(x)]).square().mean().backward(),
@@ -121,7 +126,7 @@ LOOPS = {
 def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
     layers = {"first": nn.Linear(64, 256), "last": nn.Linear(256, 64), "queries": nn.Parameter(torch.randn(1, 8, 64))}
     model, large = Body(lambda m, x: m.last(m.first(x).relu()), **layers), torch.randn(1500, 64)
-    held = (*model.parameters(), DATASET if "dataset" in name else large)
+    held = (*model.parameters(), *([DATASET] if "dataset" in name else [] if name.startswith("a batch") else [large]))
     room = reference.allocated_peak(lambda: LOOPS[name](model, large)) + sum(each.nbytes for each in held)
     model.zero_grad()
     small = large[:128].clone()
