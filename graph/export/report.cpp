@@ -47,8 +47,10 @@ std::string flopsText(const Cost& cost) {
 
 std::string timesText(const Graph& graph) {
     const std::string passes = graph.fact(fsr::repeatFact);
+    const bool isIdle = !graph.info().outputs.empty() && runsOnMeta(graph);
     return (passes.empty() ? "of one cold pass" : "medians of " + passes + " warm passes") +
-           (hasLaunchTimes(graph) ? "; on the accelerator these are the times to launch the kernels"
+           (isIdle                  ? "; on meta these are only the times to work out shapes"
+            : hasLaunchTimes(graph) ? "; on the accelerator these are the times to launch the kernels"
             : !graph.fact(fsr::clockFact).empty() ? ", by the accelerator's events"
                                                   : "");
 }

@@ -225,6 +225,12 @@ def test_an_op_that_only_imitates_a_tensor_does_not_read_it():
     assert not notes(lambda a: a.type_as(torch.empty(1, dtype=torch.float64)), small)
 
 
+@pytest.mark.parametrize("device", ["meta", "cpu"])
+def test_times_on_meta_say_that_nothing_was_computed(device):
+    table = fusescope.record(nn.Linear(2, 2, device=device), R(1, 2, device=device)).table()
+    assert ("only the times to work out shapes" in table) == (device == "meta")
+
+
 def test_four_bit_entries_share_a_byte():
     packed = torch.quantize_per_tensor(R(4, 64), 0.1, 0, torch.quint4x2)
     assert summary(lambda q: q.dequantize(), packed)["total"]["bytes"] == packed.untyped_storage().nbytes() + 4 * 64 * 4
