@@ -1,5 +1,6 @@
 #include "graph/api/reports.h"
 
+#include "graph/analysis/training.h"
 #include "graph/api/touring.h"
 #include "graph/core/error.h"
 #include "graph/export/diff_report.h"
@@ -53,6 +54,14 @@ void warnOfEmptyLayer(const Picture& picture, const Warn& warn) {
         warn("The layer '" + *view.options.only + "' has no op to draw" +
              (picture.shown->stage.matchCount > 0 ? " once the plan is fused" : "") +
              ". Draw a layer around it.");
+    }
+}
+
+void warnOfMissingHeat(const Graph& recording, ColourBy colourBy, const Warn& warn) {
+    if (colourBy == ColourBy::Gradient && !(recording.isTrainingStep() && recording.hasStatistics())) {
+        warn("The recording has no norms of gradients to colour by. Record it with --backward --stats.");
+    } else if (colourBy == ColourBy::Saved && !TrainingMemory::appliesTo(recording)) {
+        warn("The recording has no saved activations to colour by. Record it with --train.");
     }
 }
 
@@ -113,6 +122,7 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
         services.warn(
             "Only the forward pass alone can be drawn fused, so this picture is not. Use --phase forward.");
     }
+    warnOfMissingHeat(*recording, options.view.colourBy, services.warn);
     if (format.shows == Format::Shows::Tour) {
         const Tour tour = tourOf(recording, options, chooseUnlisted(chooser, recording, services.warn),
                                  services.layoutProgram);

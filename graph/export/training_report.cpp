@@ -157,6 +157,14 @@ Section gradientSection(const Graph& graph) {
              join(names, ", ") +
                  (count > names.size() ? fmt::format(", and {} more", grouped(count - names.size())) : "")});
     }
+    if (const auto unmeasured = std::ranges::count_if(
+            graph.info().gradients, [](const Gradient& each) { return each.exists && each.norm == -1; });
+        unmeasured > 0) {
+        section.notes.push_back(
+            {"not checked", plural(static_cast<std::size_t>(unmeasured), "gradient") +
+                                ", for zeros and NaNs" +
+                                (graph.hasStatistics() ? "" : ". Record with --stats to check them.")});
+    }
     return section;
 }
 

@@ -181,6 +181,15 @@ def test_a_nan_gradient_is_blamed_on_the_forward_op():
     assert "its backward makes the first NaN" in Path("net.svg").read_text()
 
 
+def test_what_was_not_measured_is_said_to_be_unchecked():
+    model = f"{CASES}/gpt.py:nan_gradient"
+    assert "Record with --stats to check them" in run("summary", model, "--backward").stdout
+    assert "not checked" not in run("summary", model, "--backward", "--stats").stdout
+    assert "--backward --stats" in run("export", model, "--backward", "--color-by", "gradient", "-o", "a.svg").stderr
+    assert "--train" in run("export", model, "--eval", "--color-by", "saved", "-o", "a.svg").stderr
+    assert not run("export", model, "--backward", "--color-by", "saved", "-o", "a.svg").stderr
+
+
 def test_the_forward_picture_and_the_fusions_are_those_of_the_model_alone():
     model, args = GPT["GPT"](GPT["Config"](16, 32, 3, 2, 8)), (torch.zeros(2, 16, dtype=torch.long),)
     plain, step = fusescope.record(model, args), fusescope.record(model, args, backward=True)
