@@ -170,9 +170,9 @@ int runDiff(const Options& options, const Desktop& desktop) {
 
 int runWindow(const Options& options, const Desktop& desktop) {
     const ViewOptions view = withStyle(options.view, options.style);
-    const std::string instead =
-        fmt::format("Make a page for a browser instead: fusescope export {} -o graph.html",
-                    options.request.source.empty() ? "MODEL" : options.request.source);
+    const std::string instead = fmt::format(
+        "Make a page for a browser instead, with the same options: fusescope export {} -o graph.html",
+        options.request.source.empty() ? "MODEL" : options.request.source);
     if (!desktop.showWindow) {
         throw Error("The window needs the fusescope app, and this is the pip package alone.",
                     instead + "\n" + howToGetApp);

@@ -97,7 +97,7 @@ void addMemory(SummaryLines& lines, const Summary& summary) {
     }
     if (memory.training) {
         lines.emplace_back("Peak memory",
-                           fmt::format("{} beyond what was there before, and {} in all",
+                           fmt::format("{} beyond what was there before the pass, and {} in all",
                                        bytesText(memory.peak),
                                        bytesText(memory.training->total[memory.training->peak])));
         lines.emplace_back("Saved", bytesText(memory.training->saved) + " for the backward pass" +
@@ -203,7 +203,10 @@ std::string Summary::remark() const {
         sentences.emplace_back("A row with ×N has the costs of all N together.");
     }
     if (graph.isTrainingStep()) {
-        sentences.emplace_back("FLOPs, bytes and time are those of both passes together.");
+        sentences.emplace_back(
+            options.by == GroupBy::Op
+                ? "A backward op counts under its own name: the backward of linear is in mm."
+                : "FLOPs, bytes and time are those of both passes together.");
     }
     if (rowsLeftOut > 0) {
         sentences.push_back(fmt::format("Left out: {}.", plural(rowsLeftOut, "faster row")));

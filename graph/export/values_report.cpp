@@ -39,9 +39,9 @@ Section valuesSection(const Graph& before, const Graph& after, const ValueDiff& 
     if (const auto& first = values.first) {
         notes.push_back({"they part at", whereText(after, first->after), first->after});
         if (whereText(before, first->before) != notes.back().text) {
-            notes.push_back({"before, that is", whereText(before, first->before)});
+            notes.push_back({"in the first", whereText(before, first->before)});
         }
-        notes.push_back({"error there", fmt::format("{}, from {} in what it is given",
+        notes.push_back({"error there", fmt::format("{} in its result, and {} in its operands",
                                                     errorText(first->error), errorText(first->incoming))});
         notes.push_back(
             {"weights there",
