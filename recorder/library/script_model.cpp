@@ -3,6 +3,7 @@
 
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
+#include <ranges>
 #include <unordered_set>
 
 namespace fusescope {
@@ -56,6 +57,23 @@ void announceUndispatched(jit::Block& block) {
                 ->setSourceRange(node->sourceRange());
             node->output()->replaceAllUsesWith(wrapper->output()->copyMetadata(node->output()));
             node.destroyCurrent();
+        }
+    }
+}
+
+/// Freezing inlines methods and then frees them, but leaves them on each node's call stack, where asking for
+/// the source line would read them. This puts a `living` function in their place.
+void repairCallStacks(jit::Block& block, jit::Function& living) {
+    for (jit::Node* node : block.nodes()) {
+        std::ranges::for_each(node->blocks(), [&](jit::Block* inner) { repairCallStacks(*inner, living); });
+        if (const auto stack = node->callstack()) {
+            jit::InlinedCallStackPtr repaired;
+            const std::vector<jit::InlinedCallStackEntry> entries = (*stack)->vec();
+            for (const auto& [function, range, instance] : entries | std::views::reverse) {
+                repaired = repaired ? c10::make_intrusive<jit::InlinedCallStack>(repaired, &living, range)
+                                    : c10::make_intrusive<jit::InlinedCallStack>(&living, range);
+            }
+            node->setCallStack(repaired);
         }
     }
 }
@@ -159,6 +177,7 @@ jit::Module withLayerMarkers(const jit::Module& module) {
     for (const jit::Module& each : copy.modules()) {
         for (const jit::Method& method : each.get_methods()) {
             if (method.function().isGraphFunction() && marked.insert(method.graph().get()).second) {
+                repairCallStacks(*method.graph()->block(), method.function());
                 announceUndispatched(*method.graph()->block());
                 mark(*method.graph(), isForward(method.name()));
             }

@@ -1,7 +1,11 @@
 """One model as Python source, traced, scripted and exported gives the same graph each time."""
 
 import json
+import os
+import subprocess
+import sys
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 import torch
@@ -128,6 +132,34 @@ def test_a_traced_file_gives_the_shapes_of_nested_inputs():
     torch.jit.trace(Model(), ((torch.ones(2), torch.ones(3)), {"ids": torch.ones(4, dtype=torch.int64)})).save("net.pt")
     graph = Graph.export("net.pt")
     assert (graph.field(graph.inputs, "shape"), graph.dependences()) == ([[2], [3], [4]], [[0, 1, 2]])
+
+
+FROZEN = """
+import fusescope, torch
+from torch.utils.mkldnn import to_mkldnn
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = to_mkldnn(torch.nn.Sequential(torch.nn.Linear(8, 4)))
+
+    def forward(self, x):
+        return self.body(x).sin()
+
+frozen, x = torch.jit.freeze(torch.jit.script(Net().eval())), torch.ones(3, 8)
+for model in (frozen, torch.nn.Sequential(frozen), lambda x: frozen(x)):
+    frozen(x)
+    nodes = fusescope.record(model, x).to_dict()["nodes"]
+    print([node["name"] for node in nodes if node["kind"] == "op"][-1])
+"""
+
+
+def test_a_module_that_was_frozen_in_this_process_is_recorded():
+    """Its call stacks point to methods that freezing has freed. glibc is told to overwrite what is freed."""
+    Path("frozen.py").write_text(FROZEN)
+    spoiling = {**os.environ, "MALLOC_PERTURB_": "165"}
+    done = subprocess.run([sys.executable, "frozen.py"], env=spoiling, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["aten::sin"] * 3
 
 
 def test_a_frozen_file_says_that_it_has_no_layers():

@@ -91,6 +91,7 @@ void defineDeclarations(py::class_<Session>& session) {
     session.def("declare_packed", [](Session& self, const torch::jit::Object& object) {
         self.capture->declarePacked(object._ivalue());
     });
+    session.def("avoid_script_stacks", [](Session& self) { self.host->readsScriptStacks = false; });
     session.def("declare_absent",
                 [](Session& self, std::string name, std::int64_t entries, bool requiresGrad) {
                     self.capture->declareAbsent(std::move(name), entries, requiresGrad);

@@ -61,7 +61,7 @@ SiteId PythonHost::locate(Capture& capture) {
         return *fixedSite_;
     }
     const SiteId inPython = followStack(capture, {});
-    const SiteId inScript = scriptSites_.current(capture);
+    const SiteId inScript = readsScriptStacks ? scriptSites_.current(capture) : SiteId();
     return inScript ? inScript : inPython;
 }
 

@@ -45,6 +45,10 @@ public:
     /// Drops every Python object, so that any thread may destroy this host.
     void release();
 
+    /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied by
+    /// withLayerMarkers.
+    bool readsScriptStacks = true;
+
 private:
     struct Code {
         py::object object; ///< Held so that its address is not reused.

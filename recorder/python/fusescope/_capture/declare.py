@@ -36,6 +36,8 @@ class Declarer:
         if any(map(_torchscript.is_script, self.distinct)):
             for scripted in filter(_torchscript.is_script, modules):
                 self._session.declare_packed(scripted._c)
+                if not scripted._c.hasattr("training"):  # It is frozen.
+                    self._session.avoid_script_stacks()
         for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
             if isinstance(value, _torchscript.ScriptObject):
                 self._session.declare_packed(value)
