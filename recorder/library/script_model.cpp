@@ -154,8 +154,10 @@ void declareConstants(Capture& capture, jit::Block& block, ModuleId owner, std::
         for (jit::Block* inner : node->blocks()) {
             declareConstants(capture, *inner, owner, count);
         }
-        const auto kind =
-            node->hasAttribute(c10::attr::value) ? node->kindOf(c10::attr::value) : jit::AttributeKind::i;
+        // `optimize_for_inference` leaves a weight behind, unused, when it has transposed it.
+        const auto kind = node->hasAttribute(c10::attr::value) && node->hasUses()
+                              ? node->kindOf(c10::attr::value)
+                              : jit::AttributeKind::i;
         const c10::IValue value = kind == jit::AttributeKind::t      ? node->t(c10::attr::value)
                                   : kind == jit::AttributeKind::ival ? node->ival(c10::attr::value)
                                                                      : c10::IValue();

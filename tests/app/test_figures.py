@@ -170,6 +170,7 @@ CONVERSIONS = {
         lambda model, _: Body(lambda self, x: self.inner(x.to_mkldnn()).to_dense(), inner=to_mkldnn(model)),
     ),
     "frozen": (convolutions, lambda model, _: torch.jit.freeze(torch.jit.script(model))),
+    "optimized linear": (perceptron, lambda model, _: torch.jit.optimize_for_inference(torch.jit.script(model))),
     "optimized": (convolutions, lambda model, _: torch.jit.optimize_for_inference(torch.jit.script(model))),
 }
 
@@ -181,7 +182,7 @@ def test_a_converted_model_has_the_parameters_and_flops_of_the_original(name):
     expected = sum(each.numel() for each in model.eval().parameters()), flops(model, x)
     converted = convert(model, x)
     total = summary(converted, x)["total"]
-    assert (total["parameters"], total["flops"]) == expected
+    assert (total["parameters"], total["flops"], total["unread_parameters"]) == (*expected, 0)
     assert set(map(tuple, Graph.record(converted, x).dependences())) == {(0,)}
 
 
