@@ -36,10 +36,11 @@ bool masksScores(const Operator& op, const Operand& operand, const Operands& ope
 void SmallConstants::keepFor(const Operator& op, const Operands& operands) {
     const bool quantizes = op.schema.meaning.category == Category::Quantize;
     const bool compares = op.schema.meaning.kind == OpKind::Max && operands.size() == 2;
-    if (!quantizes && !compares && op.schema.meaning.category != Category::Elementwise) {
+    const bool assigns = op.schema.meaning.kind == OpKind::IndexPut; // For `diff`: `x[mask] = 1`.
+    if (!quantizes && !compares && !assigns && op.schema.meaning.category != Category::Elementwise) {
         return;
     }
-    const bool nearQuantizer = quantizes || readsQuantized(operands);
+    const bool nearQuantizer = quantizes || (!assigns && readsQuantized(operands));
     for (const Operand& operand : operands | std::views::drop(quantizes ? 1 : 0)) {
         if (!operand.memory || operand.memory->lineage.fromInput || operand.isWritten ||
             operand.tensor.is_nested()) {

@@ -1,4 +1,4 @@
-// Puts into a recording the values that fusion rules must read, and no others.
+// Puts into a recording the values that fusion rules and `diff` must read, and no others.
 #pragma once
 
 #include "recorder/capture/operators.h"

@@ -87,6 +87,11 @@ MISTAKES = {
         lambda m, x: x * torch.tensor(3.0),
         "reads tensor([3]) in place of tensor([2])",
     ),
+    "another number assigned": (
+        lambda m, x: (y := x.exp(), y.__setitem__(x > 0, 1.0))[0],
+        lambda m, x: (y := x.exp(), y.__setitem__(x > 0, 2.0))[0],
+        "reads tensor([2]) in place of tensor([1])",
+    ),
     "another output": (
         lambda m, x: (h := x.exp(), h.sin())[1],
         lambda m, x: (h := x.exp(), h.sin())[0],
