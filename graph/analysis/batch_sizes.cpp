@@ -102,6 +102,7 @@ public:
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
             const NodeId op = graph.ops()[position];
+            noteSeedsOf(op);
             const bool grows = followsBatch(op);
             for (; next < blocks_.size() && blocks_[next].begin <= position; ++next) {
                 const TrainingMemory::Block& block = blocks_[next];
@@ -192,6 +193,20 @@ private:
         }
     }
 
+    /// The backward pass of a model without a loss starts from a single one, spread over each output.
+    void noteSeedsOf(NodeId op) {
+        graph_.op(op).forEachOperand([&](NodeId operand) {
+            const TensorType& type = graph_.type(operand);
+            if (graph_.op(op).phase == Phase::Backward && graph_.tensor(operand).origin == Origin::Held &&
+                blockOf(operand) < blocks_.size() && distinctBytes(type) < byteCount(type)) {
+                follows_[blockOf(operand)] =
+                    std::ranges::any_of(graph_.info().outputs, [&](const Terminal& output) {
+                        return follows(output.tensor) && graph_.type(output.tensor).shape == type.shape;
+                    });
+            }
+        });
+    }
+
     /// What is added to a parameter's gradient has the parameter's size.
     void fixSummands(NodeId op) {
         const NodeId target =
@@ -218,7 +233,9 @@ private:
         if (op.phase == Phase::Forward || op.phase == Phase::Optimizer) {
             return op.phase == Phase::Forward && (readsBatch(id) || isSizedByNumber(id));
         }
-        return readsBatch(id) || (op.forward && !op.isView && opPowers_[graph_.positionOf(op.forward)] > 0);
+        // Other views may be of a weight, but `expand` spreads a sum's gradient over what was summed.
+        const bool isSized = !op.isView || graph_.is(id, OpKind::Expand);
+        return readsBatch(id) || (op.forward && isSized && opPowers_[graph_.positionOf(op.forward)] > 0);
     }
 
     /// `randn(len(x), 64)` and `queries.expand(len(x), -1, -1)` get the batch as a number.

@@ -112,6 +112,7 @@ LOOPS = {
     "contrastive over two views": lambda m, x: contrast(m, torch.cat([x, -x])),
     "covariance": lambda m, x: ((z := m.first(x)).T @ z).square().sum().backward(),
     "noise for each sample": lambda m, x: (m(x).sum() + m(torch.randn(len(x) * 8, 64)).square().sum()).backward(),
+    "a sum over three axes": lambda m, x: m.first(x.view(-1, 1, 64)).sum().backward(),
     "a batch that is drawn": lambda m, x: m(torch.randn(len(x), 64)).square().mean().backward(),
     "a batch from NumPy": lambda m, x: m(torch.tensor(np.ones(x.shape, "float32"))).square().mean().backward(),
     "a batch of samples": lambda m, x: m(torch.stack([torch.ones(64)] * len(x))).square().mean().backward(),
@@ -133,6 +134,12 @@ def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
     with fusescope.Recorder(model, backward=True) as recorder:
         LOOPS[name](model, small)
     assert recorder.recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(1500, rel=0.1)
+
+
+def test_the_largest_batch_of_a_model_without_a_loss():
+    model, ids = nn.Sequential(nn.Embedding(1000, 64), nn.Linear(64, 10)), torch.randint(50, (600, 20))
+    room = reference.step_peak(model, (ids,)) + sum(each.nbytes for each in (*model.parameters(), ids))
+    assert memory_of(model, (ids[:7].clone(),), memory=room)["largest_batch"] == pytest.approx(600, rel=0.1)
 
 
 def test_the_largest_batch_from_a_batch_of_one():
