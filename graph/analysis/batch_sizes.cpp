@@ -273,6 +273,10 @@ private:
             }
         });
         const OpMeaning& meaning = graph_.meaning(op);
+        if (meaning.kind == OpKind::Unlisted && rows.size() == 1 && rows[0] > 3 && shape.size() == 1) {
+            const auto count = static_cast<double>(rows[0]);
+            return 2 * elementCount(shape) == count * (count - 1); // `pdist` gives one triangle.
+        }
         return batch_ > 1 && shape.size() == 2 && rows == shape && shape[0] % batch_ == 0 &&
                shape[1] % batch_ == 0 &&
                (meaning.category == Category::MatrixProduct || meaning.kind == OpKind::Unlisted);

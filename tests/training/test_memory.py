@@ -112,6 +112,7 @@ LOOPS = {
     "contrastive over two views": lambda m, x: contrast(m, torch.cat([x, -x])),
     "covariance": lambda m, x: ((z := m.first(x)).T @ z).square().sum().backward(),
     "noise for each sample": lambda m, x: (m(x).sum() + m(torch.randn(len(x) * 8, 64)).square().sum()).backward(),
+    "pdist": lambda m, x: torch.pdist(m.first(x)[:, :4]).exp().sum().backward(),
     "a sum over three axes": lambda m, x: m.first(x.view(-1, 1, 64)).sum().backward(),
     "a batch that is drawn": lambda m, x: m(torch.randn(len(x), 64)).square().mean().backward(),
     "a batch from NumPy": lambda m, x: m(torch.tensor(np.ones(x.shape, "float32"))).square().mean().backward(),
