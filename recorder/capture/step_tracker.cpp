@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
 namespace fusescope {
 
@@ -86,7 +87,7 @@ Phase StepTracker::phaseNow(bool isInsideCall) const {
 }
 
 std::size_t StepTracker::signatureOf(const Op& op, const Operands& operands) {
-    std::size_t hash = c10::hash_combine(op.schema.index(), op.site.index());
+    std::size_t hash = op.schema.index();
     for (const Operand& operand : operands) {
         const Memory* memory = operand.memory.get();
         hash = c10::hash_combine(
@@ -97,16 +98,35 @@ std::size_t StepTracker::signatureOf(const Op& op, const Operands& operands) {
 
 /// Several fit if the op reads nothing that differs between blocks. A reentrant checkpoint's node is tied to
 /// the first op of its block, and any other that recomputes to one near the end.
-const StepTracker::Forward* StepTracker::repeatedBy(std::size_t signature, const Scope& within) const {
-    const auto found = bySignature_.find(signature);
+///
+/// Those nearby that have the op's source line come first. None has it where torch's own layer is
+/// checkpointed: the user's line is then that of `checkpoint` in one run, and that of `backward` in the
+/// other.
+const StepTracker::Forward* StepTracker::repeatedBy(const Op& op, const Operands& operands,
+                                                    const Scope& within) const {
+    constexpr std::ptrdiff_t reach = 256;
+    const auto found = bySignature_.find(signatureOf(op, operands));
     if (found == bySignature_.end()) {
         return nullptr;
     }
     const std::vector<Forward>& all = found->second;
-    const auto after =
+    const auto split =
         std::ranges::upper_bound(all, within.lastRepeated ? within.lastRepeated : within.tie.op, {},
                                  [](const Forward& each) { return each.tie.op; });
-    return after == all.begin() || (within.lastRepeated && after != all.end()) ? &*after : &*(after - 1);
+    for (const bool needsLine : {true, false}) {
+        const auto firstIn = [&](auto range) {
+            auto nearby = range | std::views::take(reach);
+            const auto first = std::ranges::find_if(
+                nearby, [&](const Forward& each) { return !needsLine || each.tie.site == op.site; });
+            return first != nearby.end() ? &*first : nullptr;
+        };
+        const Forward* before = firstIn(std::span(all.begin(), split) | std::views::reverse);
+        const Forward* after = firstIn(std::span(split, all.end()));
+        if (before != nullptr || after != nullptr) {
+            return before == nullptr || (within.lastRepeated && after != nullptr) ? after : before;
+        }
+    }
+    return nullptr;
 }
 
 Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
@@ -126,7 +146,7 @@ Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
         return tied != operands.end() ? tied->memory->tie : last_;
     }
     if (const Forward* repeated =
-            op.phase == Phase::Recompute ? repeatedBy(signatureOf(op, operands), *within) : nullptr) {
+            op.phase == Phase::Recompute ? repeatedBy(op, operands, *within) : nullptr) {
         within->lastRepeated = repeated->tie.op;
         return last_ = repeated->tie;
     }

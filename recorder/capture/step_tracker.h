@@ -47,7 +47,8 @@ private:
         c10::SmallVector<StorageId, 1> results;
     };
 
-    [[nodiscard]] const Forward* repeatedBy(std::size_t signature, const Scope& within) const;
+    [[nodiscard]] const Forward* repeatedBy(const Op& op, const Operands& operands,
+                                            const Scope& within) const;
     void noteSavedParts(const at::Tensor& sparse, NodeId saver);
     [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
 

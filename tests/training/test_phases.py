@@ -95,6 +95,21 @@ def test_recomputed_ops_and_their_backward_ops_are_tied_to_the_first_run(reentra
     assert not any(op["failed"] for op in graph.ops)
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("block", [nn.TransformerEncoderLayer(8, 2, 16), mlp()[0:3]], ids=["transformer", "sequential"])
+def test_a_checkpointed_layer_of_torchs_own_is_tied_to_its_first_run(block, reentrant):
+    model = Body(lambda m, x: checkpoint(m.block, x, use_reentrant=reentrant).square(), block=block)
+    x = torch.randn(5, next(block.parameters()).shape[1], requires_grad=True)
+    rows = fusescope.record(model, x, backward=True).summary(depth="all")["layers"]
+    layers = dict(model.named_modules())
+    for row in (row for row in rows if not list(layers[row["name"]].children())):
+        layer = layers[row["name"]]
+        assert row["parameters"] == sum(each.numel() for each in layer.parameters())
+        assert row["flops"] in (
+            [2 * 5 * layer.weight.numel() * runs for runs in (3, 4)] if row["type"] == "Linear" else [0]
+        )
+
+
 def test_autocasts_casts_belong_to_the_op_that_needed_them():
     model = mlp()
     with torch.autocast("cpu", torch.bfloat16):
