@@ -1,104 +1,27 @@
 #include "graph/analysis/batch_sizes.h"
 
 #include "graph/analysis/aliases.h"
-#include "graph/analysis/axes.h"
+#include "graph/analysis/batch.h"
 #include "graph/analysis/cost.h"
-#include "graph/core/error.h"
 
 #include <algorithm>
 #include <cmath>
-#include <fmt/format.h>
 
 namespace fusescope {
 namespace {
 
-constexpr std::string_view batchName = "batch";
 constexpr std::size_t highestPower = std::tuple_size_v<BatchSizes::ByPower> - 1;
-
-std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
-    return graph.type(tensor).shape.empty() ? 0 : graph.type(tensor).shape.front();
-}
-
-/// Whether a loop only picks rows from an input. Inside the model, as in `x[mask]`, what is picked is a share
-/// of the batch.
-bool isDataset(const Graph& graph, NodeId input) {
-    constexpr std::array pickers{OpKind::Index,  OpKind::IndexSelect, OpKind::Slice,          OpKind::Narrow,
-                                 OpKind::Select, OpKind::Split,       OpKind::SplitWithSizes, OpKind::Unbind};
-    const auto picks = [&](const Edge& edge) {
-        const NodeId op = edge.to;
-        if (!graph.isOp(op) || graph.parent(op) || graph.firstOperand(op) != input ||
-            graph.op(op).resultCount == 0 || std::ranges::count(pickers, graph.meaning(op).kind) == 0) {
-            return false;
-        }
-        return graph.argument(op, "dim").number().value_or(0) == 0 &&
-               graph.type(graph.op(op).firstResult).shape != graph.type(input).shape;
-    };
-    return !graph.edgesFrom(input).empty() && std::ranges::all_of(graph.edgesFrom(input), picks);
-}
-
-/// The tensors that the loop made and a layer read, in that order.
-std::vector<NodeId> givenToModel(const Graph& graph) {
-    std::vector<NodeId> given;
-    for (const NodeId op : graph.ops()) {
-        if (!graph.parent(op) || graph.op(op).phase != Phase::Forward) {
-            continue;
-        }
-        graph.op(op).forEachOperand([&](NodeId operand) {
-            const Tensor& tensor = graph.tensor(operand);
-            if (tensor.producer ? !graph.parent(tensor.producer)
-                                : tensor.origin == Origin::Literal && !graph.parent(operand)) {
-                given.push_back(operand);
-            }
-        });
-    }
-    return given;
-}
-
-/// The first axis of the first of those. 0 if there is none.
-std::int64_t rowsGivenToModel(const Graph& graph) {
-    const std::vector<NodeId> given = givenToModel(graph);
-    return given.empty() ? 0 : firstSizeOf(graph, given.front());
-}
-
-/// The axes that the recording's `--dims` call the batch, and no others.
-AxisNames namedBatchAxes(const Graph& graph) {
-    AxisNames names;
-    try {
-        names = nameAxes(graph, graph.fact(dimsFact));
-    } catch (const UsageError&) {
-        return {}; // The summary says why they do not fit.
-    }
-    std::erase_if(names, [](const auto& input) { return std::ranges::count(input.second, batchName) == 0; });
-    for (std::vector<std::string>& axes : names | std::views::values) {
-        std::ranges::replace_if(axes, [](const std::string& name) { return name != batchName; }, "");
-    }
-    return names;
-}
-
-/// The first axis of each input that has this size there.
-AxisNames firstAxesOfSize(const Graph& graph, std::int64_t batch) {
-    AxisNames names;
-    for (const Terminal& input : graph.info().inputs) {
-        if (firstSizeOf(graph, input.tensor) == batch) {
-            std::vector<std::string>& axes = names[input.tensor];
-            axes.resize(graph.type(input.tensor).shape.size());
-            axes.front() = batchName;
-        }
-    }
-    return names;
-}
 
 /// Works out with which power of the batch each storage grows. Where the recording leaves that open, as when
 /// a weight and an activation are of one size, it takes the higher.
 class BatchPowers {
 public:
-    BatchPowers(const Graph& graph, const TrainingMemory& memory, std::int64_t batch, const AxisNames& names)
-        : graph_(graph), blocks_(memory.blocks), batch_(batch), axes_(graph, names), powers_(blocks_.size()),
-          isFixed_(blocks_.size()), follows_(blocks_.size()), opPowers_(graph.ops().size()) {
-        startFromInputs(names);
-        if (graph.info().inputs.empty()) {
-            startFromWhatTheLoopMade();
-        }
+    BatchPowers(const Graph& graph, const TrainingMemory& memory, const Batch& batch)
+        : graph_(graph), blocks_(memory.blocks), batch_(batch.size), axes_(graph, batch.names),
+          powers_(blocks_.size()), isFixed_(blocks_.size()), follows_(blocks_.size()),
+          opPowers_(graph.ops().size()) {
+        startFromInputs(batch.names);
+        std::ranges::for_each(batch.madeByLoop, [&](NodeId tensor) { startFrom(tensor); });
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
             const NodeId op = graph.ops()[position];
@@ -108,7 +31,7 @@ public:
                 const TrainingMemory::Block& block = blocks_[next];
                 if (block.maker && grows && !block.isInput && !isFixed_[next] &&
                     (block.use == Use::Temporary || block.use == Use::Saved)) {
-                    powers_[next] = powerOfNew(block, op);
+                    powers_[next] = std::max(powers_[next], powerOfNew(block, op));
                     follows_[next] = powers_[next] > 0;
                 }
             }
@@ -180,16 +103,12 @@ private:
         }
     }
 
-    /// A loop that draws its batch at random, or gets it from NumPy, has no input.
-    void startFromWhatTheLoopMade() {
-        for (const NodeId tensor : givenToModel(graph_)) {
-            if (const std::size_t index = blockOf(tensor);
-                index < blocks_.size() && firstSizeOf(graph_, tensor) == batch_) {
-                const bool isSlice =
-                    static_cast<double>(blocks_[index].bytes) > byteCount(graph_.type(tensor));
-                follows_[index] = true;
-                powers_[index] = isSlice ? 0 : 1;
-            }
+    /// A tensor that the loop made grows, unless it is a slice of something larger that does not.
+    void startFrom(NodeId tensor) {
+        if (const std::size_t index = blockOf(tensor); index < blocks_.size()) {
+            const bool isWhole = static_cast<double>(blocks_[index].bytes) <= byteCount(graph_.type(tensor));
+            follows_[index] = true;
+            powers_[index] = isWhole && !blocks_[index].isInput ? 1 : powers_[index];
         }
     }
 
@@ -328,33 +247,17 @@ private:
 } // namespace
 
 BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
-    const std::vector<Terminal>& inputs = graph.info().inputs;
     if (!graph.isTrainingStep()) {
         return;
     }
-    AxisNames names = namedBatchAxes(graph);
-    std::int64_t batch = 0;
-    if (!names.empty()) {
-        const auto& [input, axes] = *names.begin();
-        batch = graph.type(input)
-                    .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
-        meaning = "the axis of that name";
-    } else if (inputs.empty()) {
-        batch = rowsGivenToModel(graph);
-        meaning = "the first axis of what the loop gives the model";
-    } else {
-        const bool picked = isDataset(graph, inputs.front().tensor);
-        batch = picked ? rowsGivenToModel(graph) : firstSizeOf(graph, inputs.front().tensor);
-        meaning = fmt::format("the {} {}", picked ? "rows that are picked from" : "first axis of",
-                              inputs.front().name);
-        names = firstAxesOfSize(graph, batch);
-    }
-    if (batch <= 0) {
+    const Batch batch(graph);
+    if (batch.size <= 0) {
         return;
     }
-    recorded = static_cast<double>(batch);
+    recorded = static_cast<double>(batch.size);
+    meaning = batch.meaning;
 
-    const BatchPowers powers(graph, memory, batch, names);
+    const BatchPowers powers(graph, memory, batch);
     std::vector timelines(bytes_.size(), Timeline(memory.total.size()));
     for (std::size_t index = 0; index < memory.blocks.size(); ++index) {
         timelines[powers.ofBlock(index)].add(memory.blocks[index]);

@@ -5,8 +5,6 @@
 
 namespace fusescope {
 
-/// The batch is the axis that `--dims` calls so. Without one it is the first axis of the first input or, if
-/// the step only picks rows from that input, the number that it picks at once.
 class BatchSizes {
 public:
     /// Bytes by position among the ops. Entry `n` has those that grow with the `n`th power of the batch.

@@ -104,6 +104,7 @@ def contrast(m, x):
 
 
 DATASET = torch.randn(8192, 64)
+WEIGHTS, CLASS_WEIGHTS = torch.ones(64), torch.ones(10)
 LOOPS = {
     "parts as long as a layer is wide": lambda m, x: [m(part).square().mean().backward() for part in x.chunk(2)],
     "noise": lambda m, x: (m(x).sum() + m(torch.randn(len(x), 8, 64)).square().sum()).backward(),
@@ -117,6 +118,18 @@ LOOPS = {
     "a batch that is drawn": lambda m, x: m(torch.randn(len(x), 64)).square().mean().backward(),
     "a batch from NumPy": lambda m, x: m(torch.tensor(np.ones(x.shape, "float32"))).square().mean().backward(),
     "a batch of samples": lambda m, x: m(torch.stack([torch.ones(64)] * len(x))).square().mean().backward(),
+    "a batch of wide samples": lambda m, x: (
+        m(torch.stack([torch.randn(2048) for _ in range(len(x))])[:, :64]).sum().backward()
+    ),
+    "a batch with a literal target": lambda m, x: (
+        (m(torch.randn(len(x), 64))[:, :1] - torch.tensor([[1] * 900] * len(x)).float()).sum().backward()
+    ),
+    "a batch in two views": lambda m, x: contrast(m, torch.cat([z := torch.randn(len(x), 64), -z])),
+    "a batch less a mean": lambda m, x: m(torch.randn(len(x), 64) - WEIGHTS).square().mean().backward(),
+    "a batch with class weights": lambda m, x: nn.functional.cross_entropy(
+        m(torch.randn(len(x), 64))[:, :10], torch.randint(10, (len(x),)), CLASS_WEIGHTS
+    ).backward(),
+    "a batch in each of several steps": lambda m, x: [m(each).sum().backward() for each in torch.randn(8, len(x), 64)],
     "a batch cut from more": lambda m, x: m(torch.randn(9001, 64)[: len(x)]).square().mean().backward(),
     "a loader of a dataset": lambda m, x: m(next(iter(DataLoader(DATASET, len(x))))).square().mean().backward(),
     "rows of a dataset": lambda m, x: m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),

@@ -1,0 +1,164 @@
+#include "graph/analysis/batch.h"
+
+#include "graph/analysis/cost.h"
+#include "graph/core/error.h"
+
+#include <algorithm>
+
+namespace fusescope {
+namespace {
+
+/// Whether an op takes some rows of its first operand.
+bool picksRows(const Graph& graph, NodeId op) {
+    constexpr std::array pickers{OpKind::Index,  OpKind::IndexSelect, OpKind::Slice,          OpKind::Narrow,
+                                 OpKind::Select, OpKind::Split,       OpKind::SplitWithSizes, OpKind::Unbind};
+    return std::ranges::count(pickers, graph.meaning(op).kind) > 0 && graph.op(op).resultCount > 0 &&
+           graph.firstOperand(op) && graph.argument(op, "dim").number().value_or(0) == 0 &&
+           graph.type(graph.op(op).firstResult).shape != graph.type(graph.firstOperand(op)).shape;
+}
+
+/// By node, the inputs, and the tensors that the loop made outside every layer and from no parameter.
+std::vector<bool> loopDataOf(const Graph& graph) {
+    std::vector<bool> isData(graph.size());
+    for (const NodeId id : graph.ids() | std::views::filter([&](NodeId id) { return graph.isTensor(id); })) {
+        const Tensor& tensor = graph.tensor(id);
+        bool is = tensor.origin == Origin::Input || (tensor.origin == Origin::Literal && !graph.parent(id));
+        if (const NodeId op = tensor.producer; op && !graph.parent(op) && graph.op(op).phase == Phase::Forward) {
+            is = true;
+            graph.op(op).forEachOperand([&](NodeId operand) { is = is && isData[operand.index()]; });
+        }
+        isData[id.index()] = is;
+    }
+    return isData;
+}
+
+/// The first of those that has an axis, and that a layer reads.
+NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData) {
+    for (const NodeId op : graph.ops()) {
+        for (const NodeId operand : graph.parent(op) ? distinctOperands(graph, op) : std::vector<NodeId>()) {
+            if (isData[operand.index()] && firstSizeOf(graph, operand) > 0) {
+                return operand;
+            }
+        }
+    }
+    return {};
+}
+
+/// The tensor that this one was before the loop transposed it, or joined several views of it.
+NodeId beforeRearranging(const Graph& graph, NodeId tensor) {
+    for (NodeId op = graph.tensor(tensor).producer; op && !picksRows(graph, op); op = graph.tensor(tensor).producer) {
+        NodeId source;
+        graph.op(op).forEachOperand([&](NodeId operand) { source = source ? source : operand; });
+        const Shape& shape = graph.type(tensor).shape;
+        if (!source || graph.type(source).shape.size() != shape.size() || firstSizeOf(graph, source) <= 1 ||
+            (shape.front() % firstSizeOf(graph, source) != 0 && !std::ranges::is_permutation(shape, graph.type(source).shape))) {
+            break;
+        }
+        tensor = source;
+    }
+    return tensor;
+}
+
+/// Adds to `marked` the operands that those tensors were made from, through the ops that `passes` accepts.
+void markSources(const Graph& graph, std::vector<bool>& marked, const auto& passes) {
+    for (const NodeId op : graph.ops() | std::views::reverse) {
+        if (std::ranges::any_of(graph.results(op), [&](NodeId result) { return marked[result.index()]; }) &&
+            passes(op)) {
+            graph.op(op).forEachOperand([&](NodeId operand) { marked[operand.index()] = true; });
+        }
+    }
+}
+
+/// False for a class weight, a mean to subtract, or one sample of many.
+bool holdsBatchOf(const Graph& graph, NodeId input, NodeId given) {
+    std::vector<bool> leadsThere(graph.size());
+    leadsThere[given.index()] = true;
+    markSources(graph, leadsThere, [](NodeId) { return true; });
+    return leadsThere[input.index()] && (graph.type(given).shape.size() <= graph.type(input).shape.size() ||
+                                         firstSizeOf(graph, given) == firstSizeOf(graph, input));
+}
+
+std::vector<NodeId> madeForBatch(const Graph& graph, const std::vector<bool>& isData, std::int64_t batch) {
+    std::vector<bool> marked(graph.size());
+    for (const NodeId id : graph.ids()) {
+        marked[id.index()] = isData[id.index()] && firstSizeOf(graph, id) == batch;
+    }
+    // A loop over the first axis, as in accumulating gradients, takes every row in turn.
+    markSources(graph, marked, [&](NodeId op) {
+        return graph.meaning(op).category == Category::Reshaping &&
+               (!picksRows(graph, op) || graph.is(op, OpKind::Unbind));
+    });
+    std::vector<NodeId> made;
+    std::ranges::copy_if(graph.ids(), std::back_inserter(made), [&](NodeId id) {
+        return marked[id.index()] && graph.tensor(id).origin != Origin::Input;
+    });
+    return made;
+}
+
+/// The axes that the recording's `--dims` call the batch, and no others.
+AxisNames namedBatchAxes(const Graph& graph) {
+    AxisNames names;
+    try {
+        names = nameAxes(graph, graph.fact(dimsFact));
+    } catch (const UsageError&) {
+        return {}; // The summary says why they do not fit.
+    }
+    std::erase_if(names, [](const auto& input) { return std::ranges::count(input.second, batchName) == 0; });
+    for (std::vector<std::string>& axes : names | std::views::values) {
+        std::ranges::replace_if(axes, [](const std::string& name) { return name != batchName; }, "");
+    }
+    return names;
+}
+
+/// The first axis of each input that has this size there.
+AxisNames firstAxesOfSize(const Graph& graph, std::int64_t batch) {
+    AxisNames names;
+    for (const Terminal& input : graph.info().inputs) {
+        if (firstSizeOf(graph, input.tensor) == batch) {
+            std::vector<std::string>& axes = names[input.tensor];
+            axes.resize(graph.type(input.tensor).shape.size());
+            axes.front() = batchName;
+        }
+    }
+    return names;
+}
+
+} // namespace
+
+std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
+    return graph.type(tensor).shape.empty() ? 0 : graph.type(tensor).shape.front();
+}
+
+bool isDataset(const Graph& graph, NodeId input) {
+    return !graph.edgesFrom(input).empty() && std::ranges::all_of(graph.edgesFrom(input), [&](const Edge& edge) {
+        return graph.isOp(edge.to) && !graph.parent(edge.to) && graph.firstOperand(edge.to) == input &&
+               picksRows(graph, edge.to);
+    });
+}
+
+Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
+    const std::vector<bool> isData = loopDataOf(graph);
+    const std::vector<Terminal>& inputs = graph.info().inputs;
+    const NodeId first = inputs.empty() ? NodeId() : inputs.front().tensor;
+    const NodeId given = firstGivenToModel(graph, isData);
+    const auto isInLayer = [&](const Edge& edge) { return static_cast<bool>(graph.parent(edge.to)); };
+    if (!names.empty()) {
+        const auto& [input, axes] = *names.begin();
+        size = graph.type(input).shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
+        meaning = "the axis of that name";
+    } else if (first && !isDataset(graph, first) &&
+               (!given || std::ranges::any_of(graph.edgesFrom(first), isInLayer) || holdsBatchOf(graph, first, given))) {
+        size = firstSizeOf(graph, first);
+        meaning = "the first axis of " + inputs.front().name;
+    } else if (given) {
+        size = firstSizeOf(graph, beforeRearranging(graph, given));
+        meaning = first && isDataset(graph, first) ? "the rows that are picked from " + inputs.front().name
+                                                   : "the first axis of the data that the loop made";
+    }
+    if (size > 0) {
+        names = names.empty() ? firstAxesOfSize(graph, size) : names;
+        madeByLoop = madeForBatch(graph, isData, size);
+    }
+}
+
+} // namespace fusescope
