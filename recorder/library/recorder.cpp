@@ -4,6 +4,7 @@
 #include "recorder/capture/device_clock.h"
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/operators.h"
+#include "recorder/library/script_declarations.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_sites.h"
 

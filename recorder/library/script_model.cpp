@@ -1,5 +1,6 @@
 #include "recorder/library/script_model.h"
-#include "recorder/capture/operators.h"
+
+#include "recorder/capture/capture.h"
 
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
@@ -63,18 +64,15 @@ void announceUndispatched(jit::Block& block) {
 
 /// Freezing inlines methods and then frees them, but leaves them on each node's call stack, where asking for
 /// the source line would read them. This puts a `living` function in their place.
-void repairCallStacks(jit::Block& block, jit::Function& living) {
-    for (jit::Node* node : block.nodes()) {
-        std::ranges::for_each(node->blocks(), [&](jit::Block* inner) { repairCallStacks(*inner, living); });
-        if (const auto stack = node->callstack()) {
-            jit::InlinedCallStackPtr repaired;
-            const std::vector<jit::InlinedCallStackEntry> entries = (*stack)->vec();
-            for (const auto& [function, range, instance] : entries | std::views::reverse) {
-                repaired = repaired ? c10::make_intrusive<jit::InlinedCallStack>(repaired, &living, range)
-                                    : c10::make_intrusive<jit::InlinedCallStack>(&living, range);
-            }
-            node->setCallStack(repaired);
+void repairCallStack(jit::Node& node, jit::Function& living) {
+    if (const auto stack = node.callstack()) {
+        jit::InlinedCallStackPtr repaired;
+        const std::vector<jit::InlinedCallStackEntry> entries = (*stack)->vec();
+        for (const auto& [function, range, instance] : entries | std::views::reverse) {
+            repaired = repaired ? c10::make_intrusive<jit::InlinedCallStack>(repaired, &living, range)
+                                : c10::make_intrusive<jit::InlinedCallStack>(&living, range);
         }
+        node.setCallStack(repaired);
     }
 }
 
@@ -127,65 +125,43 @@ void redirectIn(jit::Block& block, c10::Device device) {
     }
 }
 
-void declare(Capture& capture, const jit::Module& module, const std::string& path, ModuleId parent) {
-    const void* key = module._ivalue().get();
-    if (capture.moduleAt(key)) {
-        return;
-    }
-    const bool training = module.hasattr("training") && module.is_training();
-    const ModuleId id = capture.declareModule(key, {{path, className(module)}, parent, training});
-    const std::string prefix = path.empty() ? "" : path + ".";
-    capture.declarePacked(module._ivalue());
-    const c10::ClassType& type = *module.type();
-    for (std::size_t slot = 0; slot < type.numAttributes(); ++slot) {
-        if (const c10::IValue& value = module._ivalue()->getSlot(slot); value.isTensor()) {
-            const Origin unlearned = type.is_buffer(slot) ? Origin::Buffer : Origin::Held;
-            capture.declareTensor(value.toTensor(), type.is_parameter(slot) ? Origin::Parameter : unlearned,
-                                  prefix + type.getAttributeName(slot), id);
-        }
-    }
-    for (const auto& child : module.named_children()) {
-        declare(capture, child.value, prefix + child.name, id);
-    }
-}
-
-void declareConstants(Capture& capture, jit::Block& block, ModuleId owner, std::size_t& count) {
-    for (jit::Node* node : block.nodes()) {
-        for (jit::Block* inner : node->blocks()) {
-            declareConstants(capture, *inner, owner, count);
-        }
-        // `optimize_for_inference` leaves a weight behind, unused, when it has transposed it.
-        const auto kind = node->hasAttribute(c10::attr::value) && node->hasUses()
-                              ? node->kindOf(c10::attr::value)
-                              : jit::AttributeKind::i;
-        const c10::IValue value = kind == jit::AttributeKind::t      ? node->t(c10::attr::value)
-                                  : kind == jit::AttributeKind::ival ? node->ival(c10::attr::value)
-                                                                     : c10::IValue();
-        capture.declarePacked(value);
-        forEachTensor(value, [&](const at::Tensor& tensor) {
-            if (tensor.defined() && tensor.dim() > 0 && tensor.is_floating_point()) {
-                capture.declareTensor(tensor, Origin::Parameter, "constant" + std::to_string(count++), owner);
-            }
-        });
-    }
-}
-
-} // namespace
-
-jit::Module withLayerMarkers(const jit::Module& module) {
+/// Calls `change` with each method of a copy, once that can be watched op by op.
+jit::Module watchableCopy(const jit::Module& module, const std::function<void(const jit::Method&)>& change) {
     registerMarkers();
     const jit::Module copy = module.clone(true);
-    std::unordered_set<const jit::Graph*> marked; // Modules of one type share their graphs.
+    std::unordered_set<const jit::Graph*> seen; // Modules of one type share their graphs.
     for (const jit::Module& each : copy.modules()) {
         for (const jit::Method& method : each.get_methods()) {
-            if (method.function().isGraphFunction() && marked.insert(method.graph().get()).second) {
-                repairCallStacks(*method.graph()->block(), method.function());
+            if (method.function().isGraphFunction() && seen.insert(method.graph().get()).second) {
+                forEachNode(*method.graph()->block(),
+                            [&](jit::Node& node) { repairCallStack(node, method.function()); });
                 announceUndispatched(*method.graph()->block());
-                mark(*method.graph(), isForward(method.name()));
+                change(method);
             }
         }
     }
     return copy;
+}
+
+} // namespace
+
+void forEachNode(jit::Block& block, const std::function<void(jit::Node&)>& visit) {
+    for (jit::Node* node : block.nodes()) {
+        std::ranges::for_each(node->blocks(), [&](jit::Block* inner) { forEachNode(*inner, visit); });
+        if (node->hasAttribute(c10::attr::Subgraph)) {
+            forEachNode(*node->g(c10::attr::Subgraph)->block(), visit);
+        }
+        visit(*node);
+    }
+}
+
+jit::Module withLayerMarkers(const jit::Module& module) {
+    return watchableCopy(module,
+                         [](const jit::Method& method) { mark(*method.graph(), isForward(method.name())); });
+}
+
+jit::Module withAllOpsSeen(const jit::Module& module) {
+    return watchableCopy(module, [](const jit::Method&) {});
 }
 
 void redirectDevices(const jit::Module& module, c10::Device device) {
@@ -196,27 +172,6 @@ void redirectDevices(const jit::Module& module, c10::Device device) {
             }
         }
     }
-}
-
-void declareScriptModel(Capture& capture, const jit::Module& module) {
-    declare(capture, module, "", {});
-    if (!module.hasattr("training")) {
-        capture.note(
-            "This TorchScript module is frozen, so it has no layers and its parameters have no names. Its "
-            "floating-point constants count as its parameters.");
-        std::size_t count = 0;
-        for (const jit::Method& method : module.get_methods()) {
-            if (method.function().isGraphFunction()) {
-                declareConstants(capture, *method.graph()->block(), capture.moduleAt(module._ivalue().get()),
-                                 count);
-            }
-        }
-    }
-}
-
-std::string className(const jit::Module& module) {
-    const auto& name = module.type()->name();
-    return name ? name->name() : "ScriptModule";
 }
 
 } // namespace fusescope

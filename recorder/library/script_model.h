@@ -1,8 +1,6 @@
 // Makes a TorchScript module announce its layers.
 #pragma once
 
-#include "recorder/capture/capture.h"
-
 #include <torch/csrc/jit/api/module.h>
 
 namespace fusescope {
@@ -11,13 +9,14 @@ namespace fusescope {
 /// begin and end. Run it with the graph optimiser off, or ops are fused before they are seen.
 torch::jit::Module withLayerMarkers(const torch::jit::Module& module);
 
+/// The same without the markers, for a frozen module inside a Python model. Its ops that pass by the
+/// dispatcher are recorded too.
+torch::jit::Module withAllOpsSeen(const torch::jit::Module& module);
+
 /// A trace spells out the devices that it ran on. This makes its methods name `device` instead.
 void redirectDevices(const torch::jit::Module& module, c10::Device device);
 
-/// Declares a module from withLayerMarkers, with its children and tensors.
-void declareScriptModel(Capture& capture, const torch::jit::Module& module);
-
-/// The name of a module's class, without TorchScript's mangling.
-std::string className(const torch::jit::Module& module);
+/// With the nodes in its branches, loops and forks.
+void forEachNode(torch::jit::Block& block, const std::function<void(torch::jit::Node&)>& visit);
 
 } // namespace fusescope

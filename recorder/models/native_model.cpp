@@ -1,6 +1,7 @@
 #include "recorder/models/native_model.h"
 
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/library/script_declarations.h"
 #include "recorder/library/script_model.h"
 #include "recorder/models/examples.h"
 #include "recorder/models/inputs.h"

@@ -205,6 +205,19 @@ def test_a_quantized_layer_that_never_ran_has_its_parameters(wrap):
     assert (total["parameters"], total["unread_parameters"]) == (16 * 32 + 32, unused)
 
 
+@pytest.mark.parametrize("freeze", [torch.jit.freeze, torch.jit.optimize_for_inference])
+def test_a_frozen_module_has_its_costs_wherever_it_is_called(freeze):
+    model, x = convolutions()
+    expected = sum(each.numel() for each in model.eval().parameters()), flops(model, x)
+    frozen = freeze(torch.jit.script(model))
+    forward, result = frozen.forward, frozen(x)
+    with fusescope.Recorder(frozen) as recorder:
+        assert torch.equal(frozen(x), result)
+    for found in (summary(nn.Sequential(frozen), x), summary(lambda x: frozen(x), x), recorder.recording.summary()):
+        assert (found["total"]["parameters"], found["total"]["flops"]) == expected
+    assert frozen.forward is forward
+
+
 def test_an_operand_that_beta_ignores_is_no_gap():
     assert notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT, beta=0), R(2, 6, 8)) == ""
     assert "no recorded op filled it" in notes(lambda q: torch.baddbmm(torch.empty(2, 6, 6), q, q.mT), R(2, 6, 8))

@@ -5,6 +5,7 @@
 #include "graph/core/fsr_reader.h"
 #include "graph/core/text.h"
 #include "recorder/capture/kept_pass.h"
+#include "recorder/library/script_declarations.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_state.h"
 #include "recorder/python/native/compile_bindings.h"
@@ -73,6 +74,26 @@ py::object wrapCall(const py::object& session, const py::object& original) {
     return py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
 }
 
+/// For a TorchScript module inside a Python model. Returns a copy to run in its place, if that shows more and
+/// does the same: it is frozen, and has no attribute that it could change.
+std::optional<torch::jit::Module> declareScriptChild(Session& self, const torch::jit::Module& module,
+                                                     std::size_t owner) {
+    self.capture->declarePacked(module._ivalue());
+    if (!isFrozen(module)) {
+        return std::nullopt;
+    }
+    declareConstants(*self.capture, module, ModuleId(owner));
+    if (module.type()->numAttributes() == 0 && module.get_methods().size() == 1 &&
+        module.find_method("forward")) {
+        return withAllOpsSeen(module);
+    }
+    self.host->readsScriptStacks = false;
+    self.capture->note(
+        "A frozen module keeps attributes or further methods. If optimize_for_inference made it, "
+        "its convolutions are missing here. Record that module by itself to see them.");
+    return std::nullopt;
+}
+
 void defineDeclarations(py::class_<Session>& session) {
     session.def("declare_module", [](Session& self, const py::handle& key, std::string path, std::string type,
                                      std::optional<std::size_t> parent, bool training, bool infers) {
@@ -91,7 +112,7 @@ void defineDeclarations(py::class_<Session>& session) {
     session.def("declare_packed", [](Session& self, const torch::jit::Object& object) {
         self.capture->declarePacked(object._ivalue());
     });
-    session.def("avoid_script_stacks", [](Session& self) { self.host->readsScriptStacks = false; });
+    session.def("declare_script_child", declareScriptChild);
     session.def("declare_absent",
                 [](Session& self, std::string name, std::int64_t entries, bool requiresGrad) {
                     self.capture->declareAbsent(std::move(name), entries, requiresGrad);

@@ -45,8 +45,8 @@ public:
     /// Drops every Python object, so that any thread may destroy this host.
     void release();
 
-    /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied by
-    /// withLayerMarkers.
+    /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied:
+    /// see script_model.h.
     bool readsScriptStacks = true;
 
 private:

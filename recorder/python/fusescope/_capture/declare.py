@@ -1,5 +1,7 @@
 """Tells the recorder what a model's modules and tensors are called."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from .. import _torchscript, _tree
@@ -16,6 +18,8 @@ class Declarer:
         #: Each that has more than plain data in attributes of its own, and one of each class among the rest. A look
         #: at these few finds whatever is compiled or lazy.
         self.distinct: list[nn.Module] = []
+        #: Frozen TorchScript modules, each with a copy of itself whose ops are all seen.
+        self.frozen: list[tuple[nn.Module, Any]] = []
         self.sharding = Sharding(session)
         self._session = session
         self._visited: set[int] = set()
@@ -35,9 +39,9 @@ class Declarer:
         ]
         if any(map(_torchscript.is_script, self.distinct)):
             for scripted in filter(_torchscript.is_script, modules):
-                self._session.declare_packed(scripted._c)
-                if not scripted._c.hasattr("training"):  # It is frozen.
-                    self._session.avoid_script_stacks()
+                copy = self._session.declare_script_child(scripted._c, self._session.module_at(scripted))
+                if copy is not None:
+                    self.frozen.append((scripted, copy))
         for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
             if isinstance(value, _torchscript.ScriptObject):
                 self._session.declare_packed(value)
@@ -67,3 +71,4 @@ class Declarer:
     def forget(self) -> None:
         self.modules.clear()
         self.distinct.clear()
+        self.frozen.clear()

@@ -110,13 +110,15 @@ class Watch:
     def add_outputs(self, result: object) -> None:
         for name, tensor in _tree.outputs_of(result):
             self.session.add_output(tensor, name)
-        if self._lifetimes and not self.backward and any(each.training for each in self._declarer.modules[:1]):
+        if self._lifetimes and not self.backward and any(map(_is_training, self._declarer.modules[:1])):
             training.tell_saved(self.session, (tensor for _, tensor in _tree.outputs_of(result)))
         self.on_return()
 
     def adopt(self, module: nn.Module, parent: int | None) -> None:
         self.on_adopt(module)
+        known = len(self._declarer.frozen)
         self._declarer.adopt(module, parent)
+        _run_copies(self._changes, self._declarer.frozen[known:])
 
     def meet(self, parameter: nn.Parameter) -> None:
         self._declarer.find_place(parameter)
@@ -193,6 +195,7 @@ class Watch:
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
         changes.enter_context(_torchscript.unoptimised())
+        _run_copies(changes, self._declarer.frozen)
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
         for module in self._declarer.distinct:
@@ -211,6 +214,15 @@ class Watch:
         for module in filter(_tree.is_lazy, self._declarer.distinct):
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
+
+
+def _is_training(module: nn.Module) -> bool:
+    return bool(getattr(module, "training", False))  # A frozen module has no mode.
+
+
+def _run_copies(changes: contextlib.ExitStack, frozen: list[tuple[nn.Module, Any]]) -> None:
+    for module, copy in frozen:
+        changes.enter_context(replaced(module, "forward", copy._get_method("forward")))
 
 
 def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:
