@@ -23,7 +23,8 @@ std::vector<bool> loopDataOf(const Graph& graph) {
     for (const NodeId id : graph.ids() | std::views::filter([&](NodeId id) { return graph.isTensor(id); })) {
         const Tensor& tensor = graph.tensor(id);
         bool is = tensor.origin == Origin::Input || (tensor.origin == Origin::Literal && !graph.parent(id));
-        if (const NodeId op = tensor.producer; op && !graph.parent(op) && graph.op(op).phase == Phase::Forward) {
+        if (const NodeId op = tensor.producer;
+            op && !graph.parent(op) && graph.op(op).phase == Phase::Forward) {
             is = true;
             graph.op(op).forEachOperand([&](NodeId operand) { is = is && isData[operand.index()]; });
         }
@@ -46,12 +47,14 @@ NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData) {
 
 /// The tensor that this one was before the loop transposed it, or joined several views of it.
 NodeId beforeRearranging(const Graph& graph, NodeId tensor) {
-    for (NodeId op = graph.tensor(tensor).producer; op && !picksRows(graph, op); op = graph.tensor(tensor).producer) {
+    for (NodeId op = graph.tensor(tensor).producer; op && !picksRows(graph, op);
+         op = graph.tensor(tensor).producer) {
         NodeId source;
         graph.op(op).forEachOperand([&](NodeId operand) { source = source ? source : operand; });
         const Shape& shape = graph.type(tensor).shape;
         if (!source || graph.type(source).shape.size() != shape.size() || firstSizeOf(graph, source) <= 1 ||
-            (shape.front() % firstSizeOf(graph, source) != 0 && !std::ranges::is_permutation(shape, graph.type(source).shape))) {
+            (shape.front() % firstSizeOf(graph, source) != 0 &&
+             !std::ranges::is_permutation(shape, graph.type(source).shape))) {
             break;
         }
         tensor = source;
@@ -130,10 +133,11 @@ std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
 }
 
 bool isDataset(const Graph& graph, NodeId input) {
-    return !graph.edgesFrom(input).empty() && std::ranges::all_of(graph.edgesFrom(input), [&](const Edge& edge) {
-        return graph.isOp(edge.to) && !graph.parent(edge.to) && graph.firstOperand(edge.to) == input &&
-               picksRows(graph, edge.to);
-    });
+    return !graph.edgesFrom(input).empty() &&
+           std::ranges::all_of(graph.edgesFrom(input), [&](const Edge& edge) {
+               return graph.isOp(edge.to) && !graph.parent(edge.to) && graph.firstOperand(edge.to) == input &&
+                      picksRows(graph, edge.to);
+           });
 }
 
 Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
@@ -144,10 +148,12 @@ Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     const auto isInLayer = [&](const Edge& edge) { return static_cast<bool>(graph.parent(edge.to)); };
     if (!names.empty()) {
         const auto& [input, axes] = *names.begin();
-        size = graph.type(input).shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
+        size = graph.type(input)
+                   .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
         meaning = "the axis of that name";
     } else if (first && !isDataset(graph, first) &&
-               (!given || std::ranges::any_of(graph.edgesFrom(first), isInLayer) || holdsBatchOf(graph, first, given))) {
+               (!given || std::ranges::any_of(graph.edgesFrom(first), isInLayer) ||
+                holdsBatchOf(graph, first, given))) {
         size = firstSizeOf(graph, first);
         meaning = "the first axis of " + inputs.front().name;
     } else if (given) {

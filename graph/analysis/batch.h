@@ -15,7 +15,8 @@ struct Batch {
     std::int64_t size = 0; ///< 0 if there is none.
     std::string meaning;   ///< "the first axis of x".
     AxisNames names;       ///< Of the inputs that have it, with no other name.
-    /// What a watched loop drew, or got from NumPy, for this batch; and the samples that it joined into those.
+    /// What a watched loop drew, or got from NumPy, for this batch; and the samples that it joined into
+    /// those.
     std::vector<NodeId> madeByLoop;
 };
 

@@ -30,8 +30,8 @@ void declare(Capture& capture, const jit::Module& module, const std::string& pat
     }
 }
 
-/// None unless the node is a constant that is used. `optimize_for_inference` leaves a weight behind when it has
-/// transposed it.
+/// None unless the node is a constant that is used. `optimize_for_inference` leaves a weight behind when it
+/// has transposed it.
 c10::IValue constantIn(const jit::Node& node) {
     if (!node.hasAttribute(c10::attr::value) || !node.hasUses()) {
         return {};
