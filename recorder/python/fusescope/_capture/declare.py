@@ -33,11 +33,12 @@ class Declarer:
         modules, attributes = self._session.declare_registered(_tree.KINDS, module, path, parent)
         self.modules += modules
         holders = {id(holder): holder for holder, *_ in attributes}
-        self.distinct += [
+        distinct = [
             *holders.values(),
             *{type(each): each for each in modules if id(each) not in holders}.values(),
         ]
-        if any(map(_torchscript.is_script, self.distinct)):
+        self.distinct += distinct
+        if any(map(_torchscript.is_script, distinct)):
             for scripted in filter(_torchscript.is_script, modules):
                 copy = self._session.declare_script_child(scripted._c, self._session.module_at(scripted))
                 if copy is not None:
