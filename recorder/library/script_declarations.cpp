@@ -13,7 +13,7 @@ void declare(Capture& capture, const jit::Module& module, const std::string& pat
     if (capture.moduleAt(key)) {
         return;
     }
-    const bool training = module.hasattr("training") && module.is_training();
+    const bool training = !isFrozen(module) && module.is_training();
     const ModuleId id = capture.declareModule(key, {{path, className(module)}, parent, training});
     const std::string prefix = path.empty() ? "" : path + ".";
     capture.declarePacked(module._ivalue());

@@ -94,13 +94,13 @@ NativeModel fromScript(const WorkOrder& order) {
         throw Error(file + " has no forward method.",
                     "Write a net.py with a module that loads it and calls the method that you want.");
     }
-    if (order.options.training && module->hasattr("training")) {
+    if (order.options.training && !isFrozen(*module)) {
         module->train(*order.options.training);
     }
     const Signature signature = signatureOf(*module, tracedInputs(file));
     NativeModel model{makeInputs(order.inputs, signature), signature.names, module};
     model.record = [module, inputs = model.inputs](const RecordOptions& options) {
-        const c10::AutoGradMode gradients(module->hasattr("training") && module->is_training());
+        const c10::AutoGradMode gradients(!isFrozen(*module) && module->is_training());
         return fusescope::record(*module, inputs, options);
     };
     return model;
