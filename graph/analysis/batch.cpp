@@ -132,6 +132,11 @@ std::int64_t firstSizeOf(const Graph& graph, NodeId tensor) {
     return graph.type(tensor).shape.empty() ? 0 : graph.type(tensor).shape.front();
 }
 
+bool isReadByLayer(const Graph& graph, NodeId tensor) {
+    return std::ranges::any_of(graph.edgesFrom(tensor),
+                               [&](const Edge& edge) { return static_cast<bool>(graph.parent(edge.to)); });
+}
+
 bool isDataset(const Graph& graph, NodeId input) {
     return !graph.edgesFrom(input).empty() &&
            std::ranges::all_of(graph.edgesFrom(input), [&](const Edge& edge) {
@@ -145,21 +150,20 @@ Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     const std::vector<Terminal>& inputs = graph.info().inputs;
     const NodeId first = inputs.empty() ? NodeId() : inputs.front().tensor;
     const NodeId given = firstGivenToModel(graph, isData);
-    const auto isInLayer = [&](const Edge& edge) { return static_cast<bool>(graph.parent(edge.to)); };
+    const bool isPickedFrom = first && isDataset(graph, first);
     if (!names.empty()) {
         const auto& [input, axes] = *names.begin();
         size = graph.type(input)
                    .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
         meaning = "the axis of that name";
-    } else if (first && !isDataset(graph, first) &&
-               (!given || std::ranges::any_of(graph.edgesFrom(first), isInLayer) ||
-                holdsBatchOf(graph, first, given))) {
+    } else if (first && !isPickedFrom &&
+               (!given || isReadByLayer(graph, first) || holdsBatchOf(graph, first, given))) {
         size = firstSizeOf(graph, first);
         meaning = "the first axis of " + inputs.front().name;
     } else if (given) {
         size = firstSizeOf(graph, beforeRearranging(graph, given));
-        meaning = first && isDataset(graph, first) ? "the rows that are picked from " + inputs.front().name
-                                                   : "the first axis of the data that the loop made";
+        meaning = isPickedFrom ? "the rows that are picked from " + inputs.front().name
+                               : "the first axis of the data that the loop made";
     }
     if (size > 0) {
         names = names.empty() ? firstAxesOfSize(graph, size) : names;

@@ -23,6 +23,8 @@ struct Batch {
 /// 0 for a single number.
 std::int64_t firstSizeOf(const Graph& graph, NodeId tensor);
 
+bool isReadByLayer(const Graph& graph, NodeId tensor);
+
 /// Whether a loop only picks rows from an input. Inside the model, as in `x[mask]`, what is picked is a share
 /// of the batch.
 bool isDataset(const Graph& graph, NodeId input);

@@ -93,9 +93,7 @@ private:
     void startFromInputs(const AxisNames& names) {
         for (const Terminal& input : graph_.info().inputs) {
             const bool hasBatch = names.contains(input.tensor);
-            const bool isModels = std::ranges::any_of(graph_.edgesFrom(input.tensor), [&](const Edge& edge) {
-                return static_cast<bool>(graph_.parent(edge.to));
-            });
+            const bool isModels = isReadByLayer(graph_, input.tensor);
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
                 follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;
