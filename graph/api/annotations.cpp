@@ -33,7 +33,7 @@ Heat savedBytesOf(const Graph& recording) {
 Heat gradientNormsOf(const Graph& recording) {
     std::unordered_map<std::string_view, double> norms;
     for (const Gradient& each : recording.info().gradients) {
-        if (!each.exists || each.norm != -1) {
+        if (!each.exists || each.isMeasured()) {
             norms[each.parameter] = each.exists ? each.norm : -1;
         }
     }

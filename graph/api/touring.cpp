@@ -144,7 +144,7 @@ Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions&
                 [](PictureOptions& own) { own.view.colourBy = ColourBy::Saved; });
     }
     if (std::ranges::any_of(recording->info().gradients,
-                            [](const Gradient& each) { return each.norm != -1; })) {
+                            [](const Gradient& each) { return each.isMeasured(); })) {
         addLook("Gradient norms", options.view.colourBy == ColourBy::Gradient,
                 [](PictureOptions& own) { own.view.colourBy = ColourBy::Gradient; });
     }

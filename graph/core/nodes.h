@@ -283,6 +283,8 @@ struct Gradient {
     std::string parameter;
     bool exists = false;
     double norm = 0; ///< NaN if it is that, and negative if it was not measured.
+
+    [[nodiscard]] bool isMeasured() const { return norm != -1; }
 };
 
 struct Failure {

@@ -158,7 +158,7 @@ Section gradientSection(const Graph& graph) {
                  (count > names.size() ? fmt::format(", and {} more", grouped(count - names.size())) : "")});
     }
     if (const auto unmeasured = std::ranges::count_if(
-            graph.info().gradients, [](const Gradient& each) { return each.exists && each.norm == -1; });
+            graph.info().gradients, [](const Gradient& each) { return each.exists && !each.isMeasured(); });
         unmeasured > 0) {
         section.notes.push_back(
             {"not checked", plural(static_cast<std::size_t>(unmeasured), "gradient") +
@@ -222,7 +222,7 @@ Sections trainingNotesOn(const Graph& graph, const Findings& findings, NodeId no
         const auto found = graph.kind(operand) == NodeKind::Param
                                ? std::ranges::find(all, graph.name(operand), &Gradient::parameter)
                                : all.end();
-        if (found != all.end() && (!found->exists || found->norm != -1)) {
+        if (found != all.end() && (!found->exists || found->isMeasured())) {
             section.notes.push_back(
                 {"gradient",
                  found->parameter +
@@ -243,10 +243,11 @@ void addTraining(json::Json& root, const Graph& graph, const Findings& findings,
             addCost(root["phases"][std::string(phaseName(phase))] = {{"ops", cost.ops}}, cost);
         }
         root["gradients"] = arrayOf(graph.info().gradients, [](const Gradient& each) {
-            return Json{{"parameter", each.parameter},
-                        {"exists", each.exists},
-                        {"norm", each.norm >= 0 ? finiteOrNull(each.norm) : Json()},
-                        {"finite", each.exists && each.norm != -1 ? Json(std::isfinite(each.norm)) : Json()}};
+            return Json{
+                {"parameter", each.parameter},
+                {"exists", each.exists},
+                {"norm", each.norm >= 0 ? finiteOrNull(each.norm) : Json()},
+                {"finite", each.exists && each.isMeasured() ? Json(std::isfinite(each.norm)) : Json()}};
         });
     }
     if (!memory) {
