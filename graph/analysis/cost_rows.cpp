@@ -4,6 +4,7 @@
 #include "graph/analysis/phases.h"
 #include "graph/analysis/repeats.h"
 #include "graph/core/node_text.h"
+#include "graph/core/path_range.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -39,9 +40,16 @@ std::string nameInParent(const Graph& graph, NodeId layer) {
     return relativePath(graph.name(layer), graph.parent(layer) ? graph.name(graph.parent(layer)) : "");
 }
 
+/// Unlike `nameInParent`, it is the same in every copy of the parent, even if it is only an index.
+std::string keyInParent(const Graph& graph, NodeId layer) {
+    const std::string scope = graph.parent(layer) ? graph.name(graph.parent(layer)) + "." : "";
+    return graph.name(layer).substr(graph.name(layer).starts_with(scope) ? scope.size() : 0);
+}
+
 class RowFolder {
 public:
-    RowFolder(const Graph& graph, std::uint32_t depth) : graph_(graph), depth_(depth), repeats_(graph) {
+    RowFolder(const Graph& graph, std::uint32_t depth, std::span<const std::uint8_t> marks = {})
+        : graph_(graph), depth_(depth), repeats_(graph, marks) {
         for (const NodeId id : graph.ids()) {
             if (!graph.isTensor(id) && graph.depth(id) <= depth) {
                 children_[graph.parent(id)].push_back(id);
@@ -56,14 +64,14 @@ public:
             const std::unordered_map<NodeId, std::string> ranges = rangesAmong(children_[parent]);
             for (const NodeId id : children_[parent]) {
                 if (graph_.isLayer(id)) {
-                    const std::string name = ranges.contains(id) ? ranges.at(id) : nameInParent(graph_, id);
-                    const auto [place, isNew] =
-                        places.try_emplace({name, graph_.module(id).type}, own.size());
-                    (isNew ? own.emplace_back(CostRow{name}) : own[place->second]).nodes.push_back(id);
+                    const std::string key = ranges.contains(id) ? ranges.at(id) : keyInParent(graph_, id);
+                    const auto [place, isNew] = places.try_emplace({key, graph_.module(id).type}, own.size());
+                    (isNew ? own.emplace_back() : own[place->second]).nodes.push_back(id);
                 }
             }
         }
-        for (const CostRow& row : own) {
+        for (CostRow& row : own) {
+            row.name = pathRange(graph_, row.nodes, [&](NodeId id) { return nameInParent(graph_, id); });
             rows.push_back(row);
             if (graph_.depth(row.nodes.front()) < depth_) {
                 addInside(row.nodes, rows);
@@ -80,13 +88,17 @@ private:
             return ranges;
         }
         for (const Repeat& repeat : repeats_.among(siblings, Sizes::Undecided)) {
-            const std::size_t toLast = repeat.period * (repeat.count - 1);
             for (std::size_t first = repeat.first; first < repeat.first + repeat.period; ++first) {
-                for (std::size_t i = first; i <= first + toLast && graph_.isLayer(siblings[first]);
-                     i += repeat.period) {
-                    ranges[siblings[i]] = pathRange(nameInParent(graph_, siblings[first]),
-                                                    nameInParent(graph_, siblings[first + toLast]));
+                if (!graph_.isLayer(siblings[first])) {
+                    continue;
                 }
+                std::vector<NodeId> copies(repeat.count);
+                for (std::size_t copy = 0; copy < repeat.count; ++copy) {
+                    copies[copy] = siblings[first + (copy * repeat.period)];
+                }
+                const std::string range =
+                    pathRange(graph_, copies, [&](NodeId id) { return keyInParent(graph_, id); });
+                std::ranges::for_each(copies, [&](NodeId copy) { ranges[copy] = range; });
             }
         }
         return ranges;
@@ -98,6 +110,21 @@ private:
     std::unordered_map<NodeId, std::vector<NodeId>> children_;
 };
 
+/// By node of the forward pass, whether it is a layer with ops that the backward pass ran again.
+std::vector<std::uint8_t> recomputedIn(const Graph& step, const Projection& forward) {
+    std::vector<bool> isRecomputed(step.size());
+    for (const NodeId op : step.ops()) {
+        for (NodeId id = step.op(op).phase == Phase::Recompute ? step.parent(op) : NodeId();
+             id && !isRecomputed[id.index()]; id = step.parent(id)) {
+            isRecomputed[id.index()] = true;
+        }
+    }
+    std::vector<std::uint8_t> marks(forward.recorded.size());
+    std::ranges::transform(forward.recorded, marks.begin(),
+                           [&](RecordedId id) { return id && isRecomputed[id.index()] ? 1 : 0; });
+    return marks;
+}
+
 /// In a training step, the ops of a layer do not follow one another. Its forward pass says which are alike.
 std::vector<CostRow> foldedRows(const Graph& graph, std::uint32_t depth) {
     std::vector<CostRow> rows;
@@ -106,7 +133,8 @@ std::vector<CostRow> foldedRows(const Graph& graph, std::uint32_t depth) {
         return rows;
     }
     const Projection forward = projectionOf(graph, Phases::Forward);
-    RowFolder(forward.graph, depth).addInside({NodeId()}, rows);
+    const std::vector<std::uint8_t> marks = recomputedIn(graph, forward);
+    RowFolder(forward.graph, depth, marks).addInside({NodeId()}, rows);
     for (CostRow& row : rows) {
         std::ranges::for_each(row.nodes, [&](NodeId& id) { id = forward.recorded[id.index()]; });
     }

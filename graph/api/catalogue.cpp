@@ -1,6 +1,7 @@
 #include "graph/api/catalogue.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/core/path_range.h"
 #include "graph/core/text.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include <algorithm>
@@ -11,19 +12,6 @@ namespace fusescope {
 namespace {
 
 constexpr const char* digits = "0123456789";
-
-/// Its text and its numbers by turns, starting and ending with a text.
-std::vector<std::string> piecesOf(const std::string& path) {
-    std::vector<std::string> pieces{""};
-    for (const char c : path) {
-        if ((c >= '0' && c <= '9') == (pieces.size() % 2 == 1)) {
-            pieces.emplace_back();
-        }
-        pieces.back() += c;
-    }
-    pieces.resize(pieces.size() | 1U);
-    return pieces;
-}
 
 std::string withoutDigits(std::string text) {
     std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
@@ -83,37 +71,8 @@ NodeId namingLayerOf(const Graph& graph, const Candidate& candidate) {
     return inner == candidate.ops.end() ? home : graph.parent(*inner);
 }
 
-std::string pathOf(const Graph& graph, const Candidate& candidate) {
-    const NodeId layer = namingLayerOf(graph, candidate);
+std::string pathOf(const Graph& graph, NodeId layer) {
     return !layer ? "" : graph.name(layer).empty() ? graph.module(layer).type : graph.name(layer);
-}
-
-/// "h.0–5.mlp" for "h.0.mlp" to "h.5.mlp". Nothing if they differ by more than numbers.
-std::optional<std::string> rangeOf(const std::vector<std::string>& paths) {
-    std::vector<std::string> low = piecesOf(paths.front());
-    std::vector<std::string> high = low;
-    const auto bySize = [](const std::string& a, const std::string& b) {
-        return std::pair(a.size(), std::string_view(a)) < std::pair(b.size(), std::string_view(b));
-    };
-    for (const std::string& path : paths) {
-        const std::vector<std::string> pieces = piecesOf(path);
-        for (std::size_t i = 0; i < low.size(); ++i) {
-            if (pieces.size() != low.size() || (i % 2 == 0 && pieces[i] != low[i])) {
-                return std::nullopt;
-            }
-            low[i] = std::min(low[i], pieces[i], bySize);
-            high[i] = std::max(high[i], pieces[i], bySize);
-        }
-    }
-    const int ranges =
-        std::inner_product(low.begin(), low.end(), high.begin(), 0, std::plus(), std::not_equal_to());
-    std::string text;
-    for (std::size_t i = 0; i < low.size(); ++i) {
-        text += low[i] == high[i] ? low[i]
-                : ranges > 1      ? fmt::format("({}–{})", low[i], high[i])
-                                  : low[i] + "–" + high[i];
-    }
-    return text;
 }
 
 /// The op that makes its first operand, or the first that reads its result, looking through views.
@@ -191,24 +150,25 @@ std::optional<std::size_t> Catalogue::beside(std::optional<std::size_t> candidat
 }
 
 std::string placesText(const Graph& recording, const Fusions& fusions, std::span<const std::size_t> members) {
-    constexpr std::size_t mostCompared = 2000;
+    std::vector<NodeId> layers;
+    for (const std::size_t member : members) {
+        layers.push_back(namingLayerOf(recording, fusions.candidates[member]));
+    }
     std::vector<std::string> paths;
-    for (const std::size_t member : members | std::views::take(mostCompared)) {
-        paths.push_back(pathOf(recording, fusions.candidates[member]));
+    for (const NodeId layer : oneCallOfEach(recording, layers)) {
+        paths.push_back(pathOf(recording, layer));
     }
     if (members.size() == 1) {
-        const NodeId layer = namingLayerOf(recording, fusions.candidates[members.front()]);
-        const std::uint32_t call = layer ? recording.layer(layer).call : 0;
+        const std::uint32_t call = layers.front() ? recording.layer(layers.front()).call : 0;
         return call > 0 ? fmt::format("{} #{}", paths.front(), call) : paths.front();
     }
-    paths.push_back(pathOf(recording, fusions.candidates[members.back()]));
     // The members of a family that is not blocked are in layers of one class.
     const Candidate& first = fusions.candidates[members.front()];
     const NodeId home = first.refusal ? NodeId() : homeOf(recording, first);
-    return fmt::format(
-        "{} ×{}",
-        rangeOf(paths).value_or(home ? "in " + recording.module(home).type : paths.front() + " and others"),
-        grouped(members.size()));
+    return fmt::format("{} ×{}",
+                       numberedRange(paths).value_or(home ? "in " + recording.module(home).type
+                                                          : paths.front() + " and others"),
+                       grouped(members.size()));
 }
 
 std::string whyUnfused(const Graph& recording, const Fusions& fusions, NodeId op) {

@@ -115,12 +115,6 @@ std::string withoutIndices(const std::string& name) {
     return pattern;
 }
 
-std::string pathRange(const std::string& first, const std::string& last) {
-    const std::size_t stem = first.find_last_not_of("0123456789") + 1;
-    const bool sameStem = stem < first.size() && last.starts_with(first.substr(0, stem));
-    return first == last ? first : sameStem ? first + "–" + last.substr(stem) : first + " – " + last;
-}
-
 std::string mention(const Graph& graph, NodeId op) {
     std::string text(shortName(graph.name(op)));
     if (graph.site(op) != nullptr) {

@@ -26,8 +26,6 @@ std::string sourceText(const Graph& graph, NodeId op);
 std::string relativePath(std::string_view path, std::string_view scope);
 /// "cache.layers[*].keys" for "cache.layers[3].keys".
 std::string withoutIndices(const std::string& name);
-/// "h.0–11" for "h.0" and "h.11".
-std::string pathRange(const std::string& first, const std::string& last);
 /// "add at net.py:31", or "add in layer1.0" where the line is not known.
 std::string mention(const Graph& graph, NodeId op);
 

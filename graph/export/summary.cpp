@@ -1,6 +1,7 @@
 #include "graph/export/summary.h"
 
 #include "graph/core/node_text.h"
+#include "graph/core/path_range.h"
 #include "graph/core/text.h"
 #include "graph/export/compile_json.h"
 #include "graph/export/csv.h"
@@ -25,7 +26,8 @@ std::string rowTitle(const Summary& summary, const CostRow& row) {
         return row.name;
     }
     const bool isRanked = summary.options.top.has_value();
-    const std::string name = isRanked ? pathRange(graph.name(id), graph.name(row.nodes.back())) : row.name;
+    const std::string name =
+        isRanked ? pathRange(graph, row.nodes, [&](NodeId each) { return graph.name(each); }) : row.name;
     const std::uint32_t call = graph.layer(id).call;
     return std::string(isRanked ? 0 : std::size_t{2} * graph.depth(id), ' ') +
            (name.empty() ? graph.module(id).type : fmt::format("{} ({})", name, graph.module(id).type)) +

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/cost.h"
 #include "graph/core/node_text.h"
+#include "graph/core/path_range.h"
 #include "graph/core/text.h"
 #include "graph/view/bookkeeping.h"
 
@@ -285,7 +286,9 @@ private:
             }
         });
         view_.boxes[box.index()].copies = static_cast<std::uint32_t>(repeat.count);
-        view_.boxes[box.index()].lastCopy = items.back();
+        if (repeat.period == 1 && graph_.isLayer(items.front())) {
+            view_.boxes[box.index()].layers = oneCallOfEach(graph_, items);
+        }
         view_.boxes[box.index()].sideBySide = !repeat.chained;
         if (Contents* contents = view_.boxes[box.index()].contents.get();
             contents != nullptr && contents->parameters > 0) {

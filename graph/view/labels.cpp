@@ -1,6 +1,7 @@
 #include "graph/view/labels.h"
 
 #include "graph/core/node_text.h"
+#include "graph/core/path_range.h"
 #include "graph/core/text.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"
@@ -43,10 +44,8 @@ std::string_view scopeOf(const View& view, const Box& box) {
 
 /// "h.0" for one layer, and "h.0–11" for a fold of twelve.
 std::string layerName(const View& view, const Box& box, NodeId layer) {
-    const Graph& graph = *view.graph;
-    const NodeId last = box.lastCopy && graph.isLayer(box.lastCopy) ? box.lastCopy : layer;
-    return pathRange(relativePath(graph.name(layer), scopeOf(view, box)),
-                     relativePath(graph.name(last), scopeOf(view, box)));
+    const auto pathOf = [&](NodeId each) { return relativePath(view.graph->name(each), scopeOf(view, box)); };
+    return box.layers.empty() ? pathOf(layer) : pathRange(*view.graph, box.layers, pathOf);
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
@@ -65,7 +64,7 @@ bool repeatsOpName(std::string_view type, std::string_view op) {
 
 std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     const Graph& graph = *view.graph;
-    if (const auto& fusion = graph.op(box.node).fusion; fusion && !box.lastCopy) {
+    if (const auto& fusion = graph.op(box.node).fusion; fusion && box.copies == 1) {
         std::vector<std::string> names;
         for (const Fusion::Part& part : fusion->parts) {
             if (part.module) {
@@ -81,7 +80,7 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
         return {};
     }
     const NodeId layer = graph.parent(box.node);
-    const std::string name = layerName(view, box, box.lastCopy ? box.outer : layer);
+    const std::string name = layerName(view, box, layer);
     const std::string& type = graph.module(layer).type;
     if (name.empty()) {
         return type;

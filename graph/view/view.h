@@ -146,9 +146,9 @@ struct Box {
     NodeId outer; ///< For an op that is alone in its layers, the outermost of them.
     BoxId parent;
     std::vector<BoxId> children;
-    std::uint32_t copies = 1; ///< How many identical neighbours it stands for.
-    NodeId lastCopy;          ///< The last of them.
-    bool sideBySide = false;  ///< They do not feed each other.
+    std::uint32_t copies = 1;   ///< How many identical neighbours it stands for.
+    std::vector<NodeId> layers; ///< If they are layers, one call of each module among them.
+    bool sideBySide = false;    ///< They do not feed each other.
     bool failed = false;
     bool varies = false; ///< It lets input-dependent data, or a decision on it, out of torch.
     std::unique_ptr<Contents> contents;

@@ -84,6 +84,31 @@ def test_repeats_share_a_row_in_the_text_alone(recording):
     assert len(json.loads(run("summary", "net.fsr", "--depth", "3", "--json").stdout)["layers"]) == 2 + 7 * 3
 
 
+@pytest.mark.parametrize(
+    ("called", "name"),
+    [
+        ([0, 1, 2, 0, 1, 2], "0–2"),
+        ([11, 10, 9, 8], "11–8"),
+        ([0, 1, 3], "(0, 1, 3)"),
+        ([0, 5, 1], "(0, 1, 5)"),
+        ([0, 1, 2, 3, 5, 6, 7], "(0–3, 5–7)"),
+        ([0, 2, 4, 6, 8, 10], "(0, 2, …, 10)"),
+        ([0, 2, 5, 7, 11], "(5 of 0–11)"),
+    ],
+)
+def test_a_fold_names_only_the_layers_that_are_in_it(called, name):
+    def chain(model, x):
+        for index in called:
+            x = model.blocks[index](x)
+        return x
+
+    blocks = nn.ModuleList(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)) for _ in range(12))
+    made = fusescope.record(Body(chain, blocks=blocks).eval(), torch.ones(3, 4))
+    assert f"blocks.{name} (Sequential) ×{len(called)}" in made.table(1)
+    assert f"blocks.{name}.0 (Linear) ×{len(called)}" in made.table(2, top=2)
+    assert f">blocks.{name}<" in made.to_svg(depth=1)
+
+
 def test_a_trace_nests_layers_and_ops_as_the_trace_event_format_says(recording):
     run("export", "net.fsr", "--trace", "-o", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]

@@ -229,6 +229,18 @@ def test_identical_layers_of_a_step_share_a_row(checkpoints):
     assert row[5] == ("1.2K" if checkpoints else "900")  # A block runs four products of 100 FLOPs, or three.
 
 
+def test_checkpointed_layers_do_not_share_a_row_with_plain_ones():
+    def chain(model, x):
+        for index, block in enumerate(model.blocks):
+            x = checkpoint(block, x, use_reentrant=False) if index < 2 else block(x)
+        return x
+
+    blocks = nn.ModuleList(nn.Sequential(nn.Linear(5, 5), nn.Tanh()) for _ in range(5))
+    table = fusescope.record(Body(chain, blocks=blocks), torch.randn(2, 5, requires_grad=True), backward=True).table()
+    rows = [line.split() for line in table.splitlines() if "(Sequential)" in line]
+    assert [(row[0], row[5]) for row in rows] == [("blocks.0–1", "800"), ("blocks.2–4", "900")]
+
+
 def test_a_model_with_nothing_to_train_is_refused():
     with pytest.raises(fusescope.Error, match="No output requires a gradient"):
         fusescope.record(nn.ReLU(), torch.ones(1), backward=True)
