@@ -54,6 +54,8 @@ public:
             return squeeze();
         case AxisRule::Unsqueeze:
             return unsqueeze();
+        case AxisRule::AtLeast:
+            return atLeast();
         case AxisRule::Expand:
             return expand();
         case AxisRule::Repeat:
@@ -80,6 +82,8 @@ public:
             return index();
         case AxisRule::Recurrent:
             return recurrent();
+        case AxisRule::Loss:
+            return loss();
         case AxisRule::BatchOnly:
             return batchOnly();
         case AxisRule::Pool1d:
@@ -263,6 +267,18 @@ private:
     Results unsqueeze() {
         self_.insert(at(self_, dim(shape_.size())), Axis());
         return same();
+    }
+
+    Results atLeast() {
+        Results results;
+        graph_.op(op_).forEachOperand([&](NodeId tensor) {
+            AxisList& axes = results.emplace_back(flow_.axesOf(tensor));
+            if (axes.size() == 1 && meaning_.kind != OpKind::Atleast1d) {
+                axes.insert(axes.begin(), Axis());
+            }
+            axes.resize(std::max<std::size_t>(axes.size(), meaning_.kind == OpKind::Atleast3d ? 3 : 0));
+        });
+        return results;
     }
 
     Results expand() {
@@ -460,6 +476,18 @@ private:
             self_.size() == 3 ? self_[graph_.argument(op_, "batch_first").isTrue() ? 0 : 1] : Axis();
         self_.at(self_.size() - 1) = {};
         return {self_, {{}, batch, {}}, {{}, batch, {}}};
+    }
+
+    /// Unless it is reduced, a loss has an entry for each of its input's, or lacks only the axis of classes.
+    Results loss() {
+        if (shape_.empty()) {
+            return {};
+        }
+        if (shape_.size() >= self_.size()) {
+            return {broadcast(self_, operand(1))};
+        }
+        self_.erase(at(self_, 1));
+        return same();
     }
 
     Results batchOnly() {

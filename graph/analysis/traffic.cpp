@@ -51,6 +51,8 @@ double shareWrittenBy(const Graph& graph, NodeId op, const Shape& whole) {
     double entries = all;
     if (const auto* indices = graph.argument(op, "indices").as<Value::List>()) {
         entries = entriesAtIndices(graph, *indices, whole).value_or(all);
+    } else if (const NodeId rows = graph.argument(op, "indices").tensor(); rows && !whole.empty()) {
+        entries = elementCount(graph.type(rows).shape) * elementCount({whole.begin() + 1, whole.end()});
     } else if (const NodeId index = graph.argument(op, "index").tensor()) {
         entries = elementCount(graph.type(index).shape);
         const auto rank = static_cast<double>(whole.size());
@@ -88,7 +90,7 @@ std::optional<double> sharePickedOf(const Graph& graph, NodeId op, NodeId operan
 /// Whether an indexed write combines its values with those that were there.
 bool accumulates(const Graph& graph, NodeId op) {
     return graph.is(op, OpKind::IndexAdd) || graph.is(op, OpKind::ScatterAdd) ||
-           graph.argument(op, "accumulate").isTrue() ||
+           graph.is(op, OpKind::EmbeddingRenorm) || graph.argument(op, "accumulate").isTrue() ||
            std::ranges::count(graph.schema(op).arguments, "reduce") > 0;
 }
 

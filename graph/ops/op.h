@@ -116,6 +116,7 @@ enum class AxisRule : std::uint8_t {
     Unflatten,
     Squeeze,
     Unsqueeze,
+    AtLeast, ///< Gives each operand more axes of size 1, as `atleast_3d` does.
     Expand,
     Repeat,
     Concatenate,
@@ -132,6 +133,7 @@ enum class AxisRule : std::uint8_t {
     Gather,
     Index,
     Recurrent,
+    Loss,
     BatchOnly, ///< Keeps the first axis alone.
 };
 

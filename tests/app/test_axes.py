@@ -44,6 +44,13 @@ def check_names(record, before, after):
         (["batch", "seq", None], lambda m, x: x.view(-1, 4).sin().view(x.shape)),
         (["batch", None, "seq", None], lambda m, x: x.view(*x.shape[:2], 2, 2).transpose(1, 2)),
         (["seq", None], lambda m, x: x[0]),
+        (["batch", "seq", None], lambda m, x: torch.atleast_3d(x.sum(-1))),
+        ([None, "seq", None], lambda m, x: torch.atleast_3d(x.sum(-1), x[0, :, 0])[1]),
+        ([None, "batch"], lambda m, x: torch.atleast_2d(x[:, 0, 0])),
+        (["batch", "seq", None], lambda m, x: F.mse_loss(x, x.sin(), reduction="none")),
+        (["batch", "seq"], lambda m, x: F.cross_entropy(x.mT, x.argmax(-1), reduction="none")),
+        (["seq", None], lambda m, x: F.cross_entropy(y := x.transpose(0, 1), y.softmax(1), reduction="none")),
+        (["batch·seq"], lambda m, x: F.nll_loss(y := x.flatten(0, 1), y.argmax(1), reduction="none")),
     ],
 )
 def test_names_follow_each_ops_rule_and_not_equal_sizes(dims, body):
