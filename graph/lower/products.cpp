@@ -144,14 +144,13 @@ std::string chooseBackEnds(Program& program, const Lowering& lowering) {
         return {};
     }
     const std::set<Register> fixed = fixedRegisters(program);
-    std::set<std::string> shapes;
     std::size_t moved = 0;
     std::size_t kept = 0;
     for (Call& call : std::exchange(program.calls, {})) {
         const std::optional<Product> product =
             lowering.isPinned(call) ? std::nullopt : asProduct(program, call);
         if (product && fixed.contains(product->weight)) {
-            shapes.insert(call.work = workOf(program, *product, call.results.front().to));
+            call.work = workOf(program, *product, call.results.front().to);
             if (lowering.takes(call.work)) {
                 giveToBackEnd(program, call, *product);
                 ++moved;
@@ -161,10 +160,12 @@ std::string chooseBackEnds(Program& program, const Lowering& lowering) {
         }
         program.calls.push_back(std::move(call));
     }
-    return shapes.empty()
+    return moved + kept == 0
                ? ""
-               : fmt::format("Moves {} to oneDNN and leaves {} in aten, choosing once for each of {}.",
-                             plural(moved, "more product"), kept, plural(shapes.size(), "shape"));
+               : fmt::format(
+                     "Runs {} of {} without a fused kernel in oneDNN, and the rest in aten. The choice is "
+                     "made once for each shape.",
+                     moved, plural(moved + kept, "product"));
 }
 
 std::string packWeights(Program& program, const Lowering& lowering) {
