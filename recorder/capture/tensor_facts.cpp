@@ -143,8 +143,9 @@ std::string briefly(const std::exception& problem) {
     const auto* fromTorch = dynamic_cast<const c10::Error*>(&problem);
     std::string text = fromTorch != nullptr ? fromTorch->what_without_backtrace() : problem.what();
     text.erase(0, text.find_first_not_of('\n'));
-    return text.substr(0,
-                       std::min(text.find("\n\n"), text.find("\n:\n"))); // Advice, or source code, follows.
+    // Advice, or source code, follows.
+    return text.substr(
+        0, std::min({text.find("\n\n"), text.find("\n:\n"), text.find(". This could be because")}));
 }
 
 } // namespace fusescope

@@ -162,8 +162,9 @@ Executable::Executable(Program program, const Tensors& sources, const KeptPass& 
     // Beyond this, a source that no call changes is widened each time that it is read.
     std::int64_t entriesLeft = 1 << 21;
     const auto begin = [&](Register id, const at::Tensor& tensor) {
-        const bool widens =
-            options.inFloat64 && (program_.dirty.contains(id) || (entriesLeft -= tensor.numel()) > 0);
+        // An mkldnn tensor has no float64, so the check is skipped once an op reads it.
+        const bool widens = options.inFloat64 && !tensor.is_mkldnn() &&
+                            (program_.dirty.contains(id) || (entriesLeft -= tensor.numel()) > 0);
         initial_[id] = widens ? tensor.to(widened(tensor.scalar_type()), false, true) : tensor;
     };
     for (const Register source : program_.sources) {

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 
 from .. import _tree
@@ -119,4 +120,5 @@ def _widened(fact: Fact, axes: Iterator[dict[int, str]]) -> Fact:
 
 def _on_its_own(tensor: Tensor) -> Tensor:
     """Autograd cannot take a tensor made in inference mode, and torch.export warns of one that overlaps itself."""
-    return tensor.clone() if tensor.is_inference() or 0 in tensor.stride() else tensor.detach()
+    overlaps = tensor.layout == torch.strided and not tensor.is_nested and 0 in tensor.stride()
+    return tensor.clone() if tensor.is_inference() or overlaps else tensor.detach()

@@ -84,6 +84,11 @@ def _require_plain_inputs(example: Example) -> None:
         if not isinstance(leaf, Tensor):
             kind = "a module" if isinstance(leaf, torch.nn.Module) else "a NumPy array"
             raise Error(f"The input '{name}' is {kind}, which a fused model cannot take.", f"Pass a tensor. {ANY_CALL}")
+        if leaf.layout == torch.jagged:
+            raise Error(
+                f"The input '{name}' is a jagged tensor, which a fused model cannot take.",
+                "Pass its values(), or pad it.",
+            )
         if not any(leaf is each for each in reached):
             raise Error(
                 f"The input '{name}' is a tensor inside an object, which a fused model cannot take.",
