@@ -16,6 +16,8 @@ from torch import fx
 from torch.fx.experimental.optimization import fuse
 from torch.utils.flop_counter import FlopCounterMode
 
+import fusescope
+
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 IMAGE = torch.randn(1, 3, 224, 224)
 KINDS = {
@@ -147,7 +149,7 @@ class Net(torch.nn.Module):
         return self.body(x).sin()
 
 frozen, x = torch.jit.freeze(torch.jit.script(Net().eval())), torch.ones(3, 8)
-for model in (frozen, torch.nn.Sequential(frozen), lambda x: frozen(x)):
+for model in (frozen, torch.nn.Sequential(frozen), lambda x: frozen(x), frozen.forward, lambda x: frozen.forward(x)):
     frozen(x)
     nodes = fusescope.record(model, x).to_dict()["nodes"]
     print([node["name"] for node in nodes if node["kind"] == "op"][-1])
@@ -159,7 +161,30 @@ def test_a_module_that_was_frozen_in_this_process_is_recorded():
     Path("frozen.py").write_text(FROZEN)
     spoiling = {**os.environ, "MALLOC_PERTURB_": "165"}
     done = subprocess.run([sys.executable, "frozen.py"], env=spoiling, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["aten::sin"] * 3
+    assert done.stdout.split() == ["aten::sin"] * 5
+
+
+class Coder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.up, self.calls = torch.nn.Linear(4, 2), torch.nn.Linear(2, 4), 0
+
+    @torch.jit.export
+    def encode(self, x):
+        self.calls += 1
+        return self.down(x).relu()
+
+    def forward(self, x):
+        return self.up(self.encode(x))
+
+
+def test_a_method_of_a_scripted_module_is_recorded_as_that_of_a_python_one():
+    scripted = torch.jit.script(Coder())
+    for model in (Coder(), scripted):
+        made = fusescope.record(model.encode, torch.ones(3, 4))
+        assert [each["name"] for each in Graph.of(made).params] == ["down.weight", "down.bias"]
+        assert "down" in Graph.of(made).calls
+        assert model.calls == 0
 
 
 def test_a_frozen_file_says_that_it_has_no_layers():

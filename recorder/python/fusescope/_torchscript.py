@@ -1,17 +1,52 @@
 """All that is asked of torch.jit for a model that is not TorchScript. torch is removing it, so it may be missing."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, TypeGuard
 
 import torch
 
+from ._patching import replaced
+
 ScriptModule: Any = getattr(getattr(torch, "jit", None), "ScriptModule", None) or type("ScriptModule", (), {})
 ScriptObject: Any = getattr(torch._C, "ScriptObject", ())
+_ScriptMethod: Any = getattr(torch._C, "ScriptMethod", None) or type("ScriptMethod", (), {})
+_CALL = _ScriptMethod.__call__
 
 
 def is_script(value: object) -> TypeGuard[Any]:
     return isinstance(value, ScriptModule)
+
+
+def owner_of(model: Any) -> Any:
+    """The object that a method of Python or TorchScript is bound to. Anything else stands for itself."""
+    if isinstance(model, _ScriptMethod) and isinstance(model.owner, torch._C.ScriptModule):
+        return torch.jit._recursive.wrap_cpp_module(model.owner)  # type: ignore[no-untyped-call]
+    return getattr(model, "__self__", model)
+
+
+def method_name_of(model: Any) -> str | None:
+    """Which method calling `model` runs, if it is a TorchScript module or a method of one."""
+    if isinstance(model, _ScriptMethod) and is_script(owner_of(model)):
+        return str(model.name)
+    return "forward" if is_script(model) else None
+
+
+def method_of_copy(copy: Any, name: str) -> Callable[..., Any]:
+    """For a copy that the recorder has prepared. `frozen_calls_told` leaves its calls out."""
+    return functools.partial(_CALL, copy._get_method(name))
+
+
+def frozen_calls_told(tell: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Calls `tell` before any method of a frozen module runs."""
+
+    def call(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(method.owner, torch._C.ScriptModule) and not method.owner.hasattr("training"):
+            tell()
+        return _CALL(method, *args, **kwargs)
+
+    return replaced(_ScriptMethod, "__call__", call)
 
 
 def is_tracing() -> bool:

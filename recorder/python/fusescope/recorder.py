@@ -129,8 +129,8 @@ def declared(watch: Watch, model: Model) -> Callable[..., Any]:
     """Tells `watch` of the model's layers and tensors, and returns what to call."""
     if isinstance(model, torch.export.ExportedProgram):
         forward: Callable[..., Any] = ExportedModel(model).declared(watch.session)
-    elif _torchscript.is_script(model):
-        forward = watch.session.declare_script(model._c)._get_method("forward")
+    elif method := _torchscript.method_name_of(model):
+        forward = _torchscript.method_of_copy(watch.session.declare_script(_torchscript.owner_of(model)._c), method)
     elif isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")
     elif callable(model):
@@ -225,6 +225,6 @@ class Recorder:
 
 
 def facts_of(model: object, dims: str | Sequence[str]) -> dict[str, str]:
-    model = without_compile_wrapper(model)
+    model = _torchscript.owner_of(model) if _torchscript.method_name_of(model) else without_compile_wrapper(model)
     name = getattr(model, "original_name", None) or getattr(model, "__name__", type(model).__name__)
     return {"model": str(name), "dims": dims if isinstance(dims, str) else "\n".join(dims)}

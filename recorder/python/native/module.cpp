@@ -87,11 +87,16 @@ std::optional<torch::jit::Module> declareScriptChild(Session& self, const torch:
         module.find_method("forward")) {
         return withAllOpsSeen(module);
     }
-    self.host->readsScriptStacks = false;
-    self.capture->note(
-        "A frozen module keeps attributes or further methods. If optimize_for_inference made it, "
-        "its convolutions are missing here. Record that module by itself to see them.");
     return std::nullopt;
+}
+
+/// Before a frozen module runs as it is, and not as a copy.
+void meetFrozen(Session& self) {
+    if (std::exchange(self.host->readsScriptStacks, false)) {
+        self.capture->note(
+            "A frozen TorchScript module is seen only in part. If optimize_for_inference made it, "
+            "its convolutions are missing here. Record that module by itself to see them.");
+    }
 }
 
 void defineDeclarations(py::class_<Session>& session) {
@@ -113,6 +118,7 @@ void defineDeclarations(py::class_<Session>& session) {
         self.capture->declarePacked(object._ivalue());
     });
     session.def("declare_script_child", declareScriptChild);
+    session.def("meet_frozen", meetFrozen);
     session.def("declare_absent",
                 [](Session& self, std::string name, std::int64_t entries, bool requiresGrad) {
                     self.capture->declareAbsent(std::move(name), entries, requiresGrad);

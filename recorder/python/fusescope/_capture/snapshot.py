@@ -24,7 +24,7 @@ class Snapshot:
 
     def __init__(self, *roots: object) -> None:
         """A bound method stands for its object."""
-        roots = tuple(getattr(root, "__self__", root) for root in roots)
+        roots = tuple(map(_torchscript.owner_of, roots))
         #: Once it has ended, the attributes and keys that it put back. An item of a list or a set is "".
         self.changed: list[str] = []
         self._containers: list[tuple[Any, Any]] = []

@@ -195,6 +195,7 @@ class Watch:
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
         changes.enter_context(_torchscript.unoptimised())
+        changes.enter_context(_torchscript.frozen_calls_told(self.session.meet_frozen))
         _run_copies(changes, self._declarer.frozen)
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
@@ -222,7 +223,7 @@ def _is_training(module: nn.Module) -> bool:
 
 def _run_copies(changes: contextlib.ExitStack, frozen: list[tuple[nn.Module, Any]]) -> None:
     for module, copy in frozen:
-        changes.enter_context(replaced(module, "forward", copy._get_method("forward")))
+        changes.enter_context(replaced(module, "forward", _torchscript.method_of_copy(copy, "forward")))
 
 
 def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:

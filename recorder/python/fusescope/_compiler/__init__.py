@@ -45,7 +45,7 @@ class Compiler:
         self._seconds = 0.0
 
     def check(self, model: object, tensors: list[Tensor]) -> None:
-        if _torchscript.is_script(model) or isinstance(model, torch.export.ExportedProgram):
+        if _torchscript.method_name_of(model) or isinstance(model, torch.export.ExportedProgram):
             raise Error(
                 "torch.compile takes a Python model, and this one is TorchScript or an exported program.",
                 "Name the model's own code instead.",

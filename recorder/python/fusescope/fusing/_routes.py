@@ -61,7 +61,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         return found
 
     try:
-        if run.model is None or _torchscript.is_script(run.model):
+        if run.model is None or _torchscript.method_name_of(run.model):
             raise Error("torch.export takes neither TorchScript nor C++.")
         return Export.of(run.model, example, axes or DynamicAxes([{} for _ in example.tensors]), run.fast_path)
     except Error as error:

@@ -27,7 +27,10 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
     With `reads_values`, other inputs are known to give other passes, and are no sign of anything.
     """
     scripts = [each for each in _modules_of(model) if _torchscript.is_script(each)]
-    if any("prim::tolist" in str(each.inlined_graph) for each in scripts if each._c._has_method("forward")):
+    methods = [each._c._get_method("forward") for each in scripts if each._c._has_method("forward")]
+    if name := _torchscript.method_name_of(model):
+        methods.append(scripts[0]._c._get_method(name))
+    if any("prim::tolist" in str(each.inlined_graph) for each in methods):
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     for integers in () if reads_values else (True, False):
         others = [example.varied(seed, integers) for seed in (1, 2)]
@@ -43,7 +46,7 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
 def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
     """Records them one after another. Returns the fault, and whether that is an exception."""
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
-    if not _torchscript.is_script(model):
+    if not _torchscript.method_name_of(model):
         watch.declare(model)
     starts: list[tuple[int, int]] = []
     results: list[str] = []
@@ -137,7 +140,7 @@ def _spoilers(snapshot: Snapshot) -> Iterator[_Spoiler]:
 
 
 def _modules_of(model: Any) -> list[nn.Module]:
-    module = getattr(model, "__self__", model)
+    module = _torchscript.owner_of(model)
     return list(module.modules()) if isinstance(module, nn.Module) else []
 
 
