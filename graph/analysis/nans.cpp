@@ -71,7 +71,7 @@ bool isOnlyOverwritten(const Graph& graph, NodeId held) {
         for (const NodeId reader : opsThatRead(graph, tensor)) {
             if (isView(graph, reader)) {
                 std::ranges::copy(graph.results(reader), std::inserter(views, views.end()));
-            } else if (!overwrites(graph, reader, tensor)) {
+            } else if (!overwrittenBy(graph, reader).contains(tensor)) {
                 return false;
             }
         }
@@ -88,6 +88,7 @@ NodeId unmeasuredSourceOf(const Graph& graph, NodeId op) {
     const auto mayHoldNan = [&](NodeId tensor) {
         return holdsNan(graph, tensor) || isUnmeasured(graph, tensor);
     };
+    const std::set<NodeId> overwritten = overwrittenBy(graph, op);
     std::set<NodeId, std::greater<>> behind{op};
     for (const NodeId id : behind) { // It grows ahead of this.
         if (id != op && graph.isOp(id) && !isView(graph, id)) {
@@ -103,7 +104,7 @@ NodeId unmeasuredSourceOf(const Graph& graph, NodeId op) {
         }
         for (const Edge& edge : graph.edgesInto(id)) {
             if (edge.kind <= EdgeKind::Write && (graph.isOp(edge.from) || mayHoldNan(edge.from)) &&
-                (id != op || !overwrites(graph, op, edge.from))) {
+                (id != op || !overwritten.contains(edge.from))) {
                 behind.insert(edge.from);
             }
         }

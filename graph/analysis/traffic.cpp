@@ -117,21 +117,34 @@ bool isIdle(const Graph& graph, NodeId op) {
            });
 }
 
-bool overwrites(const Graph& graph, NodeId op, NodeId tensor) {
-    // An op that is not in place returns only its `out` arguments, whatever it calls them.
-    const bool fills = graph.meaning(op).quirk == Quirk::Fills ||
-                       (!graph.meaning(op).inPlace && graph.meaning(op).kind != OpKind::Unlisted &&
-                        isReturned(graph, op, tensor));
+std::set<NodeId> overwrittenBy(const Graph& graph, NodeId op) {
+    const OpMeaning& meaning = graph.meaning(op);
     const std::vector<std::string>& names = graph.schema(op).arguments;
     const std::vector<Value>& arguments = graph.op(op).arguments;
-    bool isRead = false;
-    bool isTarget = false;
-    for (std::size_t i = 0; i < std::min(names.size(), arguments.size()); ++i) {
-        // A collective calls its `out` argument `output_tensor`, or the like.
-        bool& role = arguments[i].written && (fills || names[i].starts_with("out")) ? isTarget : isRead;
-        arguments[i].forEachTensor([&](NodeId operand) { role = role || operand == tensor; });
+    // A collective calls its `out` argument `output_tensor`, or the like. An op that is not in place returns
+    // only its `out` arguments, whatever it calls them.
+    const auto isTarget = [&](std::size_t i, NodeId tensor) {
+        return arguments[i].written &&
+               (meaning.quirk == Quirk::Fills || names[i].starts_with("out") ||
+                (!meaning.inPlace && meaning.kind != OpKind::Unlisted && isReturned(graph, op, tensor)));
+    };
+    std::set<NodeId> targets;
+    const std::size_t count = writes(graph, op) ? std::min(names.size(), arguments.size()) : 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        arguments[i].forEachTensor([&](NodeId tensor) {
+            if (isTarget(i, tensor)) {
+                targets.insert(tensor);
+            }
+        });
     }
-    return isTarget && !isRead;
+    for (std::size_t i = 0; i < count; ++i) {
+        arguments[i].forEachTensor([&](NodeId tensor) {
+            if (!isTarget(i, tensor)) {
+                targets.erase(tensor);
+            }
+        });
+    }
+    return targets;
 }
 
 double trafficOf(const Graph& graph, NodeId op) {
@@ -139,7 +152,7 @@ double trafficOf(const Graph& graph, NodeId op) {
     const NodeId first = graph.firstOperand(op);
     const bool isLookup = meaning.category == Category::Lookup && meaning.quirk != Quirk::DynamicShape &&
                           meaning.kind != OpKind::Histc && meaning.kind != OpKind::EmbeddingBackward;
-    const bool isWriter = writes(graph, op);
+    const std::set<NodeId> overwritten = overwrittenBy(graph, op);
     const double share =
         isLookup && meaning.inPlace && first ? shareWrittenBy(graph, op, graph.type(first).shape) : 1;
 
@@ -155,7 +168,7 @@ double trafficOf(const Graph& graph, NodeId op) {
     }
     for (const NodeId operand : distinctOperands(graph, op)) {
         const double whole = distinctBytes(graph.type(operand));
-        if (!readsValuesOf(graph, op, operand) || (isWriter && overwrites(graph, op, operand))) {
+        if (!readsValuesOf(graph, op, operand) || overwritten.contains(operand)) {
             continue;
         }
         if (const std::optional<double> picked = sharePickedOf(graph, op, operand)) {

@@ -3,13 +3,15 @@
 
 #include "graph/core/graph.h"
 
+#include <set>
+
 namespace fusescope {
 
 /// Whether the op touches no entry: it only makes views, allocates, or is switched off.
 bool isIdle(const Graph& graph, NodeId op);
 
-/// Whether the op writes to the tensor without looking at what it held.
-bool overwrites(const Graph& graph, NodeId op, NodeId tensor);
+/// The operands that the op writes to without looking at what they held.
+std::set<NodeId> overwrittenBy(const Graph& graph, NodeId op);
 
 /// For an op that is not idle.
 double trafficOf(const Graph& graph, NodeId op);
