@@ -82,6 +82,10 @@ void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& r
 
 } // namespace
 
+Heat heatOf(const Graph& recording, ColourBy colourBy) {
+    return colourBy == ColourBy::Saved ? savedBytesOf(recording) : gradientNormsOf(recording);
+}
+
 void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* compiled,
                     const Renumbering<NodeId>& shownAs, std::size_t size) {
     Annotations annotations;
@@ -95,10 +99,8 @@ void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* c
         nan && recording.isOp(nan) && recording.op(nan).forward) {
         annotations.alerts[shownAs[recording.op(nan).forward]] = "its backward makes the first NaN";
     }
-    if (view.heat || view.colourBy > ColourBy::Dtype) {
-        Heat heat = view.heat                          ? *view.heat
-                    : view.colourBy == ColourBy::Saved ? savedBytesOf(recording)
-                                                       : gradientNormsOf(recording);
+    if (view.heat) {
+        Heat heat = *view.heat;
         std::ranges::for_each(heat.amounts, [&](auto& amount) { amount.first = shownAs[amount.first]; });
         std::erase_if(heat.amounts, [](const auto& amount) { return !amount.first; });
         if (heat.parting) {

@@ -7,6 +7,9 @@
 
 namespace fusescope {
 
+/// For `ColourBy::Saved` or `ColourBy::Gradient`.
+Heat heatOf(const Graph& recording, ColourBy colourBy);
+
 /// `shownAs` gives that graph's node for each of the recording's, and `size` is its own. `compiled` may be
 /// null. The heat and the changes that `view` has are the recording's, and are carried over.
 void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* compiled,

@@ -165,6 +165,11 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     if (options.proof && !plan.empty() && options.proof->plan == plan) {
         viewOptions.remarks = remarksOf(*options.proof, *shown_);
     }
+    if (!viewOptions.heat && viewOptions.colourBy > ColourBy::Dtype) {
+        std::shared_ptr<const Heat>& heat = heats_[viewOptions.colourBy];
+        viewOptions.heat = heat =
+            heat ? heat : std::make_shared<const Heat>(heatOf(*recording_, viewOptions.colourBy));
+    }
     addAnnotations(viewOptions, *recording_, showsKernels ? &*compiled_ : nullptr, shown_->shownAs,
                    shown_->stage.graph->size());
     if (viewOptions.style) {

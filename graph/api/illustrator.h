@@ -96,7 +96,8 @@ private:
     std::optional<Compiled> compiled_;
     RegionPool kernels_;
     std::shared_ptr<const Index> index_;
-    std::shared_ptr<const Axes> axes_; ///< Of the recording.
+    std::shared_ptr<const Axes> axes_;                      ///< Of the recording.
+    std::map<ColourBy, std::shared_ptr<const Heat>> heats_; ///< Likewise.
     Phases phases_ = Phases::Forward;
     std::shared_ptr<const Shown> plain_; ///< Of a training step, its forward ops.
     std::shared_ptr<const Shown> shown_;
