@@ -8,6 +8,8 @@ namespace fusescope {
 namespace {
 
 constexpr std::size_t fewestToJoin = 16;
+/// A column is searched for among the writes to every other column.
+constexpr std::size_t fewestInVain = 64;
 constexpr std::size_t mostReadings = 256; ///< Enough for the keys and values of every layer in one buffer.
 
 } // namespace
@@ -37,31 +39,43 @@ void WriteLog::forEachNear(Bands& bands, const Footprint& footprint, const Visit
 }
 
 void WriteLog::add(Footprint footprint, NodeId op) {
-    forEachNear(bands_, footprint, [&](Band& band, Band::iterator write) {
-        if (footprint.covers(write->second.footprint)) {
-            band.erase(write);
+    // A few writes cost little, and stay whole so that a reader has an edge from each that it overlaps.
+    const bool trims = count_ >= fewestToJoin;
+    std::vector<Write> trimmed;
+    forEachNear(bands_, footprint, [&](Band& band, Band::iterator place) {
+        const Write& old = place->second;
+        if (footprint.covers(old.footprint) || (trims && footprint.beyond(old.footprint))) {
+            band.erase(place);
+        } else if (std::optional<Footprint> rest = trims ? old.footprint.beyond(footprint) : std::nullopt) {
+            trimmed.push_back({std::move(*rest), old.op, old.number});
+            band.erase(place);
         }
     });
-    const std::int64_t period = footprint.period();
-    const std::int64_t start = footprint.startWithin(period);
-    const std::pair key(period, static_cast<std::int64_t>(std::bit_ceil(
-                                    static_cast<std::uint64_t>(footprint.extentWithin(period)))));
-    std::erase_if(bands_, [&](const auto& band) { return band.second.empty() && band.first != key; });
-    const Write& write = bands_[key].emplace(start, Write{std::move(footprint), op, count_++})->second;
+    std::ranges::for_each(trimmed, [&](Write& write) { file(std::move(write)); });
+    const Write& write = file({std::move(footprint), op, count_++});
     if (!readings_.empty()) {
         sinceReading_.push_back(write);
     }
+    std::erase_if(bands_, [](const auto& band) { return band.second.empty(); });
 }
 
-std::vector<NodeId> WriteLog::writersOf(const Footprint& footprint, std::uint32_t first) const {
-    std::vector<NodeId> ops;
+const WriteLog::Write& WriteLog::file(Write write) {
+    const std::int64_t period = write.footprint.period();
+    const auto reach = std::bit_ceil(static_cast<std::uint64_t>(write.footprint.extentWithin(period)));
+    const std::int64_t start = write.footprint.startWithin(period);
+    return bands_[{period, static_cast<std::int64_t>(reach)}].emplace(start, std::move(write))->second;
+}
+
+WriteLog::Search WriteLog::search(const Footprint& footprint, std::uint32_t first) const {
+    Search found;
     forEachNear(bands_, footprint, [&](const Band&, Band::const_iterator write) {
+        ++found.looks;
         if (write->second.number >= first && write->second.footprint.mayOverlap(footprint)) {
-            ops.push_back(write->second.op);
+            found.ops.push_back(write->second.op);
         }
     });
-    std::ranges::sort(ops);
-    return ops;
+    std::ranges::sort(found.ops);
+    return found;
 }
 
 std::vector<NodeId> WriteLog::sourcesOf(const Footprint& footprint, std::uint32_t first, const Join& join) {
@@ -69,9 +83,9 @@ std::vector<NodeId> WriteLog::sourcesOf(const Footprint& footprint, std::uint32_
     const auto earlier = std::ranges::find_if(readings_ | std::views::reverse, [&](const Reading& each) {
         return each.first <= first && first < each.end && (rest = footprint.beyond(each.footprint));
     });
-    std::vector<NodeId> sources = writersOf(rest.value_or(footprint), first);
+    auto [sources, looks] = search(rest.value_or(footprint), first);
     if (!rest) {
-        if (sources.size() >= fewestToJoin) {
+        if (sources.size() >= fewestToJoin || looks >= sources.size() + fewestInVain) {
             readings_.erase(readings_.begin(),
                             readings_.begin() + (readings_.size() == mostReadings ? 1 : 0));
             readings_.push_back({footprint, first, count_, sources});

@@ -17,10 +17,13 @@ public:
     using Join = std::function<NodeId(const std::vector<NodeId>&)>;
 
     [[nodiscard]] std::uint32_t count() const { return count_; }
-    /// Forgets the writes that this one covers. It has a path from them, so later readers need only it.
+    /// Forgets the writes that this one covers, and the end of one that it overlaps. It has a path from them,
+    /// so later readers need only it.
     void add(Footprint footprint, NodeId op);
     /// The ops whose writes reach these bytes, in order.
-    [[nodiscard]] std::vector<NodeId> writersOf(const Footprint& footprint, std::uint32_t first) const;
+    [[nodiscard]] std::vector<NodeId> writersOf(const Footprint& footprint, std::uint32_t first) const {
+        return search(footprint, first).ops;
+    }
     /// Nodes that have paths from those ops, and from no others. Where much the same bytes are read again and
     /// again, as the growing part of a cache is, many sources are joined into one for the next reader.
     /// Otherwise the edges would grow with the square of the steps.
@@ -32,7 +35,11 @@ private:
         NodeId op;
         std::uint32_t number;
     };
-    /// What a reader with many sources found.
+    struct Search {
+        std::vector<NodeId> ops;
+        std::size_t looks = 0; ///< How many writes it looked at.
+    };
+    /// What a reader found that had many sources, or a long search.
     struct Reading {
         Footprint footprint;
         std::uint32_t first;
@@ -42,6 +49,8 @@ private:
     /// Writes of one period and about one extent within it, by where they start within it.
     using Band = std::multimap<std::int64_t, Write>;
 
+    const Write& file(Write write);
+    [[nodiscard]] Search search(const Footprint& footprint, std::uint32_t first) const;
     template <class Bands, class Visit>
     static void forEachNear(Bands& bands, const Footprint& footprint, const Visit& visit);
 

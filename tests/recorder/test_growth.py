@@ -63,3 +63,41 @@ def test_random_writes_and_growing_reads_have_the_paths_of_the_bytes(seed):
         for step, (*_, read, length) in enumerate(steps)
     ]
     assert Graph.record(Body(body), *(torch.randn(()) for _ in range(count))).dependences() == expected
+
+
+@pytest.mark.parametrize("name", SLICES)
+def test_writes_to_a_shrinking_suffix_have_few_edges(name):
+    def body(_, *values):
+        buffer = torch.zeros(200, 200)
+        for step, value in enumerate(values):
+            SLICES[name](buffer, slice(step, None)).add_(value)
+        return [SLICES[name](buffer, slice(step, step + 1)).sum() for step in range(200)]
+
+    graph = Graph.record(Body(body), *(torch.randn(()) for _ in range(200)))
+    assert graph.dependences() == [list(range(step + 1)) for step in range(200)]
+    assert len(graph.edges_of("write")) < 10 * 200
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_writes_to_random_blocks_have_the_paths_of_the_bytes(seed):
+    dice, count, shape = random.Random(seed), 300, (4, 120) if seed % 2 else (40, 12)
+
+    def block():
+        starts = [dice.randrange(size) for size in shape]
+        return tuple(slice(start, start + dice.choice([1, 1, 1, 2, 3])) for start in starts)
+
+    steps = [(block(), block()) for _ in range(count)]
+
+    def body(_, *values):
+        buffer, results = torch.zeros(shape), []
+        for (written, read), value in zip(steps, values, strict=True):
+            buffer[written].add_(value)
+            results.append(buffer[read].sum())
+        return results
+
+    # For each entry, the inputs that reach it. An op joins all that it reads.
+    reach, expected = torch.zeros(*shape, count, dtype=torch.bool), []
+    for step, (written, read) in enumerate(steps):
+        reach[written] = reach[written].flatten(0, 1).any(0).index_fill(0, torch.tensor(step), True)
+        expected.append(reach[read].flatten(0, 1).any(0).nonzero().flatten().tolist())
+    assert Graph.record(Body(body), *(torch.randn(()) for _ in range(count))).dependences() == expected
