@@ -35,6 +35,7 @@ void showStage(const std::string& text) {
 } // namespace
 
 void endCleanlyOnSignals() {
+    static_cast<void>(std::signal(SIGXFSZ, SIG_IGN)); // A write past the size limit then fails as any other.
     handle([](int signal) {
         discardUnfinishedFile();
         static_cast<void>(std::signal(signal, SIG_DFL));

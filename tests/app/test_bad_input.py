@@ -232,7 +232,6 @@ def test_an_input_larger_than_memory_is_refused_before_it_is_made(source):
 
 def test_a_full_disk_leaves_the_old_file():
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
     Path("net.svg").write_text("old")

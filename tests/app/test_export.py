@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-import signal
 import subprocess
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -112,7 +111,6 @@ def test_markup_in_a_name_or_caption_stays_text():
 
 def test_a_failed_export_leaves_the_earlier_file_whole():
     def fill_the_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     Path("net.svg").write_text("earlier")
