@@ -1,6 +1,7 @@
 #include "command/arguments.h"
 
 #include "command/flags.h"
+#include "command/outputs.h"
 #include "command/terminal.h"
 #include "graph/core/text.h"
 #include "system/linux.h"
@@ -352,6 +353,7 @@ int run(const std::vector<std::string>& arguments, const Desktop& desktop) {
     read.words.resize(2);
     options.request.source = read.words[0];
     options.secondSource = read.words[1];
+    options.request.outputs = outputsIn(options);
     if (!chosen.name.empty()) {
         keepFreedMemory();
     }

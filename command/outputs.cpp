@@ -4,18 +4,9 @@
 #include "launch/moving.h"
 
 #include <algorithm>
-#include <set>
 
 namespace fusescope {
 namespace {
-
-using FileSet = std::set<std::filesystem::path>;
-
-std::vector<std::string> outputsIn(const Options& options) {
-    std::vector<std::string> all{options.output, options.graph, options.savePlan, options.save};
-    std::erase(all, "");
-    return all;
-}
 
 /// The files that a library may load from a model's folder, or from beside an index of shards.
 void addParts(FileSet& files, const std::filesystem::path& folder) {
@@ -47,23 +38,18 @@ void addNamed(FileSet& files, const std::string& text) {
 void addModel(FileSet& files, const Request& request) {
     addNamed(files, request.source);
     addNamed(files, request.weights);
-    std::ranges::for_each(request.inputs, [&](const std::string& input) { addNamed(files, input); });
-}
-
-void requireApart(const std::vector<std::string>& outputs, const FileSet& files) {
-    std::error_code ignored;
-    for (const std::string& output : outputs) {
-        for (const std::filesystem::path& file :
-             std::filesystem::is_regular_file(output, ignored) ? files : FileSet()) {
-            if (std::filesystem::equivalent(file, output, ignored)) {
-                throw UsageError("The output would overwrite " + file.string() + ", which is an input.",
-                                 "Give it another name.");
-            }
-        }
+    for (const std::vector<std::string>* texts : {&request.inputs, &request.init, &request.kwargs}) {
+        std::ranges::for_each(*texts, [&](const std::string& text) { addNamed(files, text); });
     }
 }
 
 } // namespace
+
+std::vector<std::string> outputsIn(const Options& options) {
+    std::vector<std::string> all{options.output, options.graph, options.savePlan, options.save};
+    std::erase(all, "");
+    return all;
+}
 
 void checkOutputs(const Options& options) {
     FileSet files{options.style.file, options.choices.plan};

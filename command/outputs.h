@@ -6,6 +6,8 @@
 
 namespace fusescope {
 
+std::vector<std::string> outputsIn(const Options& options);
+
 /// Throws unless every output can be written, and is neither another output nor a file that the options name.
 void checkOutputs(const Options& options);
 

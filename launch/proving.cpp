@@ -60,6 +60,7 @@ Request storedModel(const Opened& opened) {
     }
     stored->python = opened.request.python; // Never a program that a file names.
     stored->timeout = opened.request.timeout;
+    stored->outputs = opened.request.outputs;
     return followMove(*stored, opened.source.location);
 }
 

@@ -196,6 +196,7 @@ void Worker::runIn(bool inPython, const Progress& progress) {
     if (const std::optional<Error>& refusal = mailbox_.error()) {
         throw Error(*refusal);
     }
+    requireApart(request.outputs, mailbox_.filesRead());
     std::error_code problem;
     const bool isFull = std::filesystem::space(folder_.path(), problem).available == 0;
     death_ = isFull ? Error("The temporary folder " + folder_.path().parent_path().string() + " is full.",

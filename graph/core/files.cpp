@@ -134,6 +134,19 @@ void requireWritable(const fs::path& path) {
     }
 }
 
+void requireApart(const std::vector<std::string>& outputs, const FileSet& inputs) {
+    std::error_code ignored;
+    for (const std::string& output : outputs) {
+        const fs::path target = destinationOf(output);
+        for (const fs::path& input : fs::is_regular_file(target, ignored) ? inputs : FileSet()) {
+            if (fs::equivalent(input, target, ignored)) {
+                throw UsageError("The output would overwrite " + input.string() + ", which is an input.",
+                                 "Give it another name.");
+            }
+        }
+    }
+}
+
 Output& Output::operator+=(std::string_view text) {
     waiting_ += text;
     if (waiting_.size() >= 1U << 20U) {

@@ -6,8 +6,10 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fusescope {
 
@@ -45,6 +47,11 @@ std::filesystem::path destinationOf(const std::filesystem::path& path);
 
 /// Throws what writeFile would for a missing or read-only folder, before any long work is done.
 void requireWritable(const std::filesystem::path& path);
+
+using FileSet = std::set<std::filesystem::path>;
+
+/// Throws if writing one of the outputs would replace one of the inputs.
+void requireApart(const std::vector<std::string>& outputs, const FileSet& inputs);
 
 struct FileCloser {
     void operator()(std::FILE* file) const;

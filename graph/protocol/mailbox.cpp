@@ -19,13 +19,15 @@ void appendEvent(const std::filesystem::path& file, const nlohmann::json& event)
 
 Mailbox::Mailbox(const std::filesystem::path& folder)
     : events(folder / "events.jsonl"), recording(folder / "recording.fsr"), expected(folder / "expected.fsr"),
-      proof(folder / "proof.json"), fusedModel(folder / "fused.pt2"), order_(folder / "order.json") {}
+      proof(folder / "proof.json"), fusedModel(folder / "fused.pt2"), order_(folder / "order.json"),
+      filesRead_(folder / "read") {}
 
 void Mailbox::post(const WorkOrder& order) {
     eventsRead_ = 0;
     error_.reset();
     writeFile(order_, orderText(order));
     writeFile(events, "");
+    writeFile(filesRead_, "");
 }
 
 void Mailbox::poll(const StageListener& listener) {
@@ -43,12 +45,21 @@ void Mailbox::poll(const StageListener& listener) {
     }
 }
 
+FileSet Mailbox::filesRead() const {
+    const std::vector<std::string> paths = split(readFile(filesRead_), '\0');
+    return {paths.begin(), paths.end()};
+}
+
 WorkOrder Mailbox::order() const {
     return parseOrder(readFile(order_));
 }
 
 void Mailbox::reportStage(const std::string& stage) const {
     appendEvent(events, {{"stage", stage}});
+}
+
+void Mailbox::reportFilesRead(const std::vector<std::string>& paths) const {
+    std::ofstream(filesRead_) << join(paths, std::string_view("", 1));
 }
 
 void Mailbox::reportError(const Error& error) const {

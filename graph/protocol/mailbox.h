@@ -22,11 +22,14 @@ public:
     /// Passes on the stages that were reported since the last call, and keeps an error.
     void poll(const StageListener& listener);
     [[nodiscard]] const std::optional<Error>& error() const { return error_; }
+    [[nodiscard]] FileSet filesRead() const;
 
     // The worker's side.
 
     [[nodiscard]] WorkOrder order() const;
     void reportStage(const std::string& stage) const;
+    /// All so far.
+    void reportFilesRead(const std::vector<std::string>& paths) const;
     /// Says why the order cannot be carried out.
     void reportError(const Error& error) const;
 
@@ -38,7 +41,8 @@ public:
 
 private:
     std::filesystem::path order_;
-    std::size_t eventsRead_ = 0; ///< In bytes.
+    std::filesystem::path filesRead_; ///< Paths, which need not be UTF-8, with a zero byte between them.
+    std::size_t eventsRead_ = 0;      ///< In bytes.
     std::optional<Error> error_;
 };
 

@@ -43,6 +43,8 @@ struct Request {
     /// For two runs on the same inputs, a file that the first writes them to and the second reads. It is not
     /// stored.
     std::string sharedInputs;
+    /// The files that will be written afterwards, which the model must not read. They are not stored.
+    std::vector<std::string> outputs;
 
     /// Recordings store these under these names, so none may change.
     static void forEachField(const auto& visit) {

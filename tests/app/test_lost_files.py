@@ -65,6 +65,7 @@ def project(tmp_path_factory):
         "fuse r.fsr --graph new.json --save-plan new.json",
         "export r.fsr --style s.json -o s.json",
         "export r.fsr --style s.json -o link.json",
+        "export r.fsr --style s.json -o missing/../s.json",
         "export r.fsr --plan plan.json -o plan.json",
         "record m.pt2 --input input=x.pt:float32 -o x.pt",
     ],
@@ -83,6 +84,52 @@ def test_no_output_replaces_a_file_that_the_model_imports():
     script("import helper\nclass Net(nn.Module):\n    def forward(self, x):\n        return helper.twice(x)")
     run("record", "net.py", "--input", "2", "-o", helper, status=2)
     assert "def twice" in helper.read_text()
+
+
+BUILDER = """
+import json, layers
+def build(path=""):
+    with open("size.json") as file:
+        return layers.make(json.load(file)), torch.ones(2)
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "record net:build -o net.py",
+        "record net.py:build -o layers.py",
+        "export net.py:build -o size.json",
+        "fuse r.fsr --trust --graph size.json --verify",
+        "fuse net.py:build --init path=old.pt2 --save old.pt2",
+    ],
+)
+def test_no_output_replaces_a_file_that_builds_the_model(command):
+    script("def make(size):\n    return nn.Linear(size, size)", "layers.py")
+    script(BUILDER)
+    Path("size.json").write_text("2")
+    Path("old.pt2").write_text("weights")
+    run("record", "net:build", "-o", "r.fsr")
+    before = {file: file.read_bytes() for file in Path().glob("*.*")}
+    assert "another name" in run(*command.split(), status=2).stderr
+    assert {file: file.read_bytes() for file in Path().glob("*.*")} == before
+
+
+def test_a_fused_model_does_not_replace_the_program_that_a_script_loads():
+    torch.export.save(torch.export.export(nn.Linear(2, 2), (torch.ones(2),)), "m.pt2")
+    before = Path("m.pt2").read_bytes()
+    script("def build():\n    return torch.export.load('m.pt2'), torch.ones(2)")
+    assert "another name" in run("fuse", "net.py:build", "--save", "m.pt2", status=2).stderr
+    assert Path("m.pt2").read_bytes() == before
+
+
+@pytest.mark.parametrize("option", ["style", "plan"])
+def test_an_export_from_python_replaces_neither_its_style_nor_its_plan(project, option):
+    file = project / {"style": "s.json", "plan": "plan.json"}[option]
+    before = file.read_bytes()
+    with pytest.raises(fusescope.Error, match="another name"):
+        fusescope.Recording.load(project / "r.fsr").export(file, **{option: file})
+    assert file.read_bytes() == before
 
 
 def test_a_dangling_link_is_followed():

@@ -16,7 +16,7 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
         setattr(owner, name, original)
 
 
-def wrapped(owner: type, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
+def wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
     """`wrapper` is given the method, bound to its arguments, and then those arguments."""
     original = getattr(owner, name)
 

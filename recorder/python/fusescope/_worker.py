@@ -14,6 +14,7 @@ from . import _native, _tree
 from ._compiler import Options
 from ._errors import Error
 from ._loading import explain_failure, files, libraries, prepare, settings
+from ._loading.reading import FilesRead
 from ._native import Mailbox, ProofRequest, WorkOrder
 from .fusing._contest import contest
 from .fusing._proving import Proved, Proving
@@ -22,7 +23,7 @@ from .recorder import Pass, run_once
 
 def main(folder: str) -> NoReturn:
     mailbox = Mailbox(folder)
-    order = mailbox.order()
+    order, read = mailbox.order(), FilesRead()
     try:
         mailbox.report_stage("Loading the model")
         if order.source.kind.name == "torchscript":
@@ -30,12 +31,15 @@ def main(folder: str) -> NoReturn:
         if order.proof is None and order.is_native:
             _native.record_natively(mailbox)
         elif order.proof is None:
-            _record(mailbox, order, *prepare(order))
+            model, args, kwargs = prepare(order)
+            mailbox.report_files_read(read.so_far())  # A pass that crashes is saved too.
+            _record(mailbox, order, model, args, kwargs)
         else:
             _prove(mailbox, order, order.proof)
     except BaseException as problem:
         error = problem if isinstance(problem, Error) else explain_failure(problem, order)
         mailbox.report_error(_tree.plain(error.cause), _tree.plain(error.next_step), error.code)
+    mailbox.report_files_read(read.so_far())
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Threads that the model left running must not keep the worker alive.

@@ -57,6 +57,7 @@ void defineProtocol(pybind11::module_& module) {
         .def(py::init<std::filesystem::path>())
         .def("order", &Mailbox::order)
         .def("report_stage", &Mailbox::reportStage)
+        .def("report_files_read", &Mailbox::reportFilesRead)
         .def("report_error",
              [](const Mailbox& self, const std::string& cause, const std::string& nextStep,
                 const std::string& code) { self.reportError({cause, nextStep, errorCodeNamed(code)}); })

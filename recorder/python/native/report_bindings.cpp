@@ -71,6 +71,7 @@ public:
     }
 
     void exportTo(const std::string& path, const Drawing& drawing) {
+        requireApart({path}, {drawing.styleFile, drawing.plan});
         requireWritable(path);
         writeFileWith(path, writerFor(path, drawing));
     }

@@ -75,7 +75,7 @@ class Recording:
         `style` is a style file or its content as a dict. `node_style` and `edge_style` are functions
         that take a node or an edge of the JSON export, and return a style rule's settings or None.
         """
-        target = os.fsencode(os.path.abspath(_with_rank(path)))
+        target = os.fsencode(Path(_with_rank(path)).absolute())
         settings = self._settings(depth, style, options)
         if _native.is_painted(target):
             self._warn(_app.export(self.data, target, settings))
@@ -126,7 +126,7 @@ class Recording:
 
     def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
-        target = b"" if path is None else os.fsencode(os.path.abspath(_with_rank(path)))
+        target = b"" if path is None else os.fsencode(Path(_with_rank(path)).absolute())
         if target and _native.is_painted(target):
             _app.run(["diff", "-o", target], self.data, after.data)
             target = b""
