@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
 import torchvision
 import transformers
-from support import Graph, hooked_calls, run, script
+from support import Body, Graph, hooked_calls, run, script
 from torch import fx
 from torch.fx.experimental.optimization import fuse
 from torch.utils.flop_counter import FlopCounterMode
@@ -185,6 +186,13 @@ def test_a_method_of_a_scripted_module_is_recorded_as_that_of_a_python_one():
         assert [each["name"] for each in Graph.of(made).params] == ["down.weight", "down.bias"]
         assert "down" in Graph.of(made).calls
         assert model.calls == 0
+
+
+def test_a_frozen_module_on_another_thread_has_only_its_own_ops():
+    frozen = torch.jit.freeze(torch.jit.script(torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(2))).eval()))
+    with ThreadPoolExecutor(1) as pool:
+        graph = Graph.record(Body(lambda m, x: pool.submit(m.frozen, x).result(), frozen=frozen), torch.ones(4))
+    assert graph.op_names == ["linear", "linear"]
 
 
 def test_a_frozen_file_says_that_it_has_no_layers():

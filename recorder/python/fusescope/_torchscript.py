@@ -35,7 +35,7 @@ def method_name_of(model: Any) -> str | None:
 
 def method_of_copy(copy: Any, name: str) -> Callable[..., Any]:
     """For a copy that the recorder has prepared. `frozen_calls_told` leaves its calls out."""
-    return functools.partial(_CALL, copy._get_method(name))
+    return functools.partial(_call_unoptimised, copy._get_method(name))
 
 
 def frozen_calls_told(tell: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
@@ -44,9 +44,15 @@ def frozen_calls_told(tell: Callable[[], None]) -> contextlib.AbstractContextMan
     def call(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(method.owner, torch._C.ScriptModule) and not method.owner.hasattr("training"):
             tell()
-        return _CALL(method, *args, **kwargs)
+        return _call_unoptimised(method, *args, **kwargs)
 
     return replaced(_ScriptMethod, "__call__", call)
+
+
+def _call_unoptimised(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Each thread has its own setting, and the optimiser runs ops of its own."""
+    with unoptimised():
+        return _CALL(method, *args, **kwargs)
 
 
 def is_tracing() -> bool:
