@@ -33,16 +33,21 @@ std::vector<bool> loopDataOf(const Graph& graph) {
     return isData;
 }
 
-/// The first of those that has an axis, and that a layer reads.
+/// The first of those that has an axis, and that a layer reads. If that is one row, as a boundary point is,
+/// it is the first that has several such rows.
 NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData) {
+    const auto rowOf = [&](NodeId tensor) { return graph.type(tensor).shape | std::views::drop(1); };
+    NodeId single;
     for (const NodeId op : graph.ops()) {
         for (const NodeId operand : graph.parent(op) ? distinctOperands(graph, op) : std::vector<NodeId>()) {
-            if (isData[operand.index()] && firstSizeOf(graph, operand) > 0) {
+            const std::int64_t rows = isData[operand.index()] ? firstSizeOf(graph, operand) : 0;
+            if (rows > 1 && (!single || std::ranges::equal(rowOf(operand), rowOf(single)))) {
                 return operand;
             }
+            single = rows == 1 && !single ? operand : single;
         }
     }
-    return {};
+    return single;
 }
 
 /// The tensor that this one was before the loop transposed it, or joined several views of it.

@@ -116,6 +116,9 @@ LOOPS = {
     "pdist": lambda m, x: torch.pdist(m.first(x)[:, :4]).exp().sum().backward(),
     "a sum over three axes": lambda m, x: m.first(x.view(-1, 1, 64)).sum().backward(),
     "a batch that is drawn": lambda m, x: m(torch.randn(len(x), 64)).square().mean().backward(),
+    "a batch after a boundary point": lambda m, x: (
+        m(torch.zeros(1, 64)).sum() + m(torch.randn(len(x), 64)).square().mean()
+    ).backward(),
     "a batch from NumPy": lambda m, x: m(torch.tensor(np.ones(x.shape, "float32"))).square().mean().backward(),
     "a batch of samples": lambda m, x: m(torch.stack([torch.ones(64)] * len(x))).square().mean().backward(),
     "a batch of wide samples": lambda m, x: (
