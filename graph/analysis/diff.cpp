@@ -271,10 +271,8 @@ private:
         if (!own.producer) {
             return "'" + graph.name(tensor) + "'";
         }
-        const NodeId layer = graph.parent(own.producer);
-        const bool namesLayer = graph.site(own.producer) != nullptr && layer && !graph.name(layer).empty();
         return (graph.op(own.producer).resultCount > 1 ? fmt::format("result {} of ", own.slot) : "") +
-               mention(graph, own.producer) + (namesLayer ? " in " + graph.name(layer) : "");
+               whereText(graph, own.producer);
     }
 
     Diff& diff_;

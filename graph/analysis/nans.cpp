@@ -187,12 +187,9 @@ std::string nanText(const Graph& graph) {
     }
     const NodeId forward = graph.op(id).phase == Phase::Backward ? graph.op(id).forward : NodeId();
     std::string text = "The first NaN was made by " +
-                       (forward ? "the backward of " + mention(graph, forward) : mention(graph, id));
-    if (const NodeId layer = graph.parent(id);
-        layer && !graph.name(layer).empty() && graph.site(id) != nullptr) {
-        text += " in " + (forward ? "layer " : std::string()) + graph.name(layer);
-    }
-    text += forward ? fmt::format(": its {}", shortName(graph.name(id))) : "";
+                       (forward ? fmt::format("{} in the backward of {}", shortName(graph.name(id)),
+                                              whereText(graph, forward))
+                                : whereText(graph, id));
     std::vector<std::string> ranges;
     for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
         if (const Statistics* seen = graph.tensor(operand).statistics()) {

@@ -13,6 +13,13 @@ std::string_view nameOf(Enum value, const std::array<std::string_view, count>& n
     return names.at(static_cast<std::size_t>(value));
 }
 
+/// " in conv1". A path that is only numbers gets a word before it.
+std::string inLayerOf(const Graph& graph, NodeId op) {
+    const std::string path = graph.parent(op) ? graph.name(graph.parent(op)) : "";
+    const bool isBare = path.find_first_not_of("0123456789.") == std::string::npos;
+    return path.empty() ? "" : (isBare ? " in layer " : " in ") + path;
+}
+
 } // namespace
 
 std::string shapeText(const Shape& shape) {
@@ -116,12 +123,12 @@ std::string withoutIndices(const std::string& name) {
 }
 
 std::string mention(const Graph& graph, NodeId op) {
-    std::string text(shortName(graph.name(op)));
-    if (graph.site(op) != nullptr) {
-        return text + " at " + sourceText(graph, op);
-    }
-    const NodeId parent = graph.parent(op);
-    return parent && !graph.name(parent).empty() ? text + " in " + graph.name(parent) : text;
+    const std::string name(shortName(graph.name(op)));
+    return name + (graph.site(op) != nullptr ? " at " + sourceText(graph, op) : inLayerOf(graph, op));
+}
+
+std::string whereText(const Graph& graph, NodeId op) {
+    return mention(graph, op) + (graph.site(op) != nullptr ? inLayerOf(graph, op) : "");
 }
 
 } // namespace fusescope

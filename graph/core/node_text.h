@@ -28,5 +28,7 @@ std::string relativePath(std::string_view path, std::string_view scope);
 std::string withoutIndices(const std::string& name);
 /// "add at net.py:31", or "add in layer1.0" where the line is not known.
 std::string mention(const Graph& graph, NodeId op);
+/// "add at net.py:31 in layer1.0", as far as those are known.
+std::string whereText(const Graph& graph, NodeId op);
 
 } // namespace fusescope

@@ -32,12 +32,6 @@ std::string overviewText(const Graph& graph) {
                        plural(layers, "layer call"), countText(parameters));
 }
 
-std::string whereText(const Graph& graph, NodeId op) {
-    const NodeId layer = graph.parent(op);
-    const bool addsLayer = layer && !graph.name(layer).empty() && graph.site(op) != nullptr;
-    return mention(graph, op) + (addsLayer ? " in " + graph.name(layer) : "");
-}
-
 std::string flopsText(const Cost& cost) {
     if (cost.flops == 0) {
         return cost.unknown > 0 ? "unknown" : "";

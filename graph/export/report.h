@@ -8,8 +8,6 @@ namespace fusescope {
 /// "69 ops, 68 layer calls, 11.7M parameters".
 std::string overviewText(const Graph& graph);
 
-/// "conv2d at net.py:12 in layer1.0".
-std::string whereText(const Graph& graph, NodeId op);
 /// "3.6G", "3.6G + unknown", "unknown", or an empty string for none.
 std::string flopsText(const Cost& cost);
 /// What the recording's times are: "of one cold pass", "medians of 5 warm passes".
