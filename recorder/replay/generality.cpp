@@ -67,6 +67,16 @@ Dependence dependenceOf(const Graph& graph, NodeId op, const Constants& constant
     return suspected == Dependence::None || runsWithoutValues(graph, op, kept) ? Dependence::None : suspected;
 }
 
+/// As `mention`, but `numpy()` goes by its own name, and not by that of the op that it runs.
+std::string asWritten(const Graph& graph, NodeId op) {
+    std::string text = mention(graph, op);
+    const Quirk quirk = graph.meaning(op).quirk;
+    if (graph.op(op).leak == Leak::Memory && (quirk == Quirk::Resolve || quirk == Quirk::Expose)) {
+        text.replace(0, shortName(graph.name(op)).size(), "numpy or tolist");
+    }
+    return text;
+}
+
 } // namespace
 
 Generality generalityOf(const Graph& recording, const KeptPass& kept) {
@@ -76,7 +86,7 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
     for (const NodeId op : recording.ops()) {
         const auto say = [&](std::string& first, const std::string& what) {
             if (first.empty()) {
-                first.append(what).append(mention(recording, op));
+                first.append(what).append(asWritten(recording, op));
             }
         };
         const auto object = kept.objects.lower_bound({op, 0});

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from calls import R, built, compare, net
-from support import error_of
+from support import Body, error_of
 from torch import nn
 
 import fusescope
@@ -154,3 +154,8 @@ def test_strides_that_do_not_matter_are_not_checked():
 def test_numbers_come_back_as_numbers():
     fused, _ = fusescope.fuse(net(lambda m, x: (m.fc(x).relu(), np.int64(4), np.float32(0.5), x.shape, "a")), R(4, 8))
     assert fused(R(4, 8))[1:] == (4, 0.5, (4, 8), "a")
+
+
+def test_a_refusal_names_numpy_and_not_the_op_that_it_runs():
+    with pytest.raises(fusescope.Error, match="out of torch, through numpy or tolist at test_arguments"):
+        fusescope.fuse(Body(lambda m, x: x * float(x.numpy().max())), torch.ones(3))
