@@ -187,7 +187,7 @@ Section reasonsForNotFusing(const Compiled& compiled) {
     for (const auto& [kind, found] : kinds | std::views::take(mostCompileNotes)) {
         section.notes.push_back(
             {plural(found.first, "pair"),
-             (kind.second ? "With a library call. " : "") + pairText(compiled, *found.second),
+             (kind.second ? "One of the two is a library call. " : "") + pairText(compiled, *found.second),
              {},
              firstLaunchOf(compiled, found.second->second)});
     }

@@ -30,7 +30,7 @@ std::string section(const Graph& graph, const Fusions& fusions, std::string_view
     std::string text = groups.empty() ? "" : fmt::format("\n{}\n", heading);
     for (const auto& [said, candidates] : groups) {
         const std::string more =
-            candidates.size() > 1 ? fmt::format(", and {} more", grouped(candidates.size() - 1)) : "";
+            candidates.size() > 1 ? "; and in " + plural(candidates.size() - 1, "other place") : "";
         text += fmt::format("  {}\n    in {}{}\n", said, placeText(graph, *candidates.front()), more);
     }
     return text;
@@ -264,24 +264,26 @@ std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& 
     });
     text += section(graph, fusions, "Output ranges",
                     [](const Candidate& candidate) { return rangesText(candidate); });
-    text += section(graph, fusions, "Differences", [&](const Candidate& candidate) {
-        return !candidate.caveat.empty() && chosen.contains(candidate.key) ? candidate.caveat : "";
-    });
+    text +=
+        section(graph, fusions, "How the results differ from the model's", [&](const Candidate& candidate) {
+            return !candidate.caveat.empty() && chosen.contains(candidate.key) ? candidate.caveat : "";
+        });
     if (const std::string advice = adviceText(graph, fusions, chosen, proof); !advice.empty() && !compiled) {
         text += "\nWhat to write\n" + advice;
     }
     if (!fusions.candidates.empty()) {
         const std::size_t after = fusions.opsAfter(chosen);
         const std::size_t runnable = fusions.opsAfter(runnablePart(fusions, chosen));
-        text += fmt::format(
-            "\nThe {} turns {} into {}{}.\n", chosen == fusions.defaultPlan ? "default plan" : "plan",
-            plural(fusions.opsBefore, "op"), plural(after, "op"),
-            runnable == after ? "" : fmt::format(", or {} without its estimates", grouped(runnable)));
+        text += fmt::format("\nThe {} turns {} into {}{}.\n",
+                            chosen == fusions.defaultPlan ? "default plan" : "plan",
+                            plural(fusions.opsBefore, "op"), plural(after, "op"),
+                            runnable == after ? ""
+                                              : fmt::format(", or {} without the fusions that have no kernel",
+                                                            grouped(runnable)));
         const bool couldGenerate = std::ranges::any_of(fusions.candidates, [&](const Candidate& candidate) {
             return !candidate.runnable && candidate.generable && chosen.contains(candidate.key);
         });
-        text +=
-            couldGenerate && proof == nullptr ? "To verify and time the estimates too, add --kernels.\n" : "";
+        text += couldGenerate && proof == nullptr ? "To generate kernels for those, add --kernels.\n" : "";
     }
     text += fusions.unsettled.empty() ? "" : unsettledText(fusions) + "\n";
     text += proof != nullptr ? proofText(graph, fusions, *proof) : "";

@@ -76,8 +76,7 @@ std::string chooseKernels(Program& program, const Lowering& lowering) {
         parts.push_back(fmt::format("{} in {}", plural(count, "fused kernel"), backend));
     }
     for (const auto& [backend, count] : apart) {
-        parts.push_back(
-            fmt::format("{} in {} with the sum and the activation apart", plural(count, "product"), backend));
+        parts.push_back(fmt::format("{} as separate ops in {}", plural(count, "fusion"), backend));
     }
     return parts.empty() ? "" : "Runs " + join(parts, ", and ") + ".";
 }

@@ -160,12 +160,10 @@ std::string chooseBackEnds(Program& program, const Lowering& lowering) {
         }
         program.calls.push_back(std::move(call));
     }
-    return moved + kept == 0
-               ? ""
-               : fmt::format(
-                     "Runs {} of {} without a fused kernel in oneDNN, and the rest in aten. The choice is "
-                     "made once for each shape.",
-                     moved, plural(moved + kept, "product"));
+    return moved + kept == 0 ? ""
+                             : fmt::format("Of the convolutions and linear layers that are not in a fused "
+                                           "kernel, runs {} in oneDNN and {} in aten.",
+                                           moved, kept);
 }
 
 std::string packWeights(Program& program, const Lowering& lowering) {

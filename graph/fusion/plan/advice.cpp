@@ -247,7 +247,7 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
         meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
     return edit.code.find("is_causal") == std::string::npos
                ? text
-               : text + " It holds while q and k have one length, so not with a cache.";
+               : text + " It holds while q and k have the same length, so not with a cache.";
 }
 
 } // namespace fusescope
