@@ -35,6 +35,17 @@ bool runsWithoutValues(const Graph& graph, NodeId op, const KeptPass& kept) {
     }
 }
 
+/// A sparse or a nested tensor has sizes that its shape does not give, and that a dense result may have.
+bool mayShowHiddenSize(const Graph& graph, NodeId op, const Constants& constants) {
+    const auto hides = [&](NodeId tensor) {
+        return graph.type(tensor).isSparse() || graph.type(tensor).layout == "nested";
+    };
+    bool readsOne = false;
+    graph.op(op).forEachOperand(
+        [&](NodeId operand) { readsOne = readsOne || (hides(operand) && !constants.isConstant(operand)); });
+    return readsOne && !std::ranges::all_of(graph.results(op), hides);
+}
+
 Dependence dependenceOf(const Graph& graph, NodeId op, const Constants& constants, const KeptPass& kept) {
     if (graph.op(op).leak != Leak::None) {
         return Dependence::Number;
@@ -64,7 +75,10 @@ Dependence dependenceOf(const Graph& graph, NodeId op, const Constants& constant
                                  : handle->hasTag(at::Tag::dynamic_output_shape) ? Dependence::Shape
                                  : isUnknown && graph.op(op).resultCount > 0     ? Dependence::PerhapsShape
                                                                                  : Dependence::None;
-    return suspected == Dependence::None || runsWithoutValues(graph, op, kept) ? Dependence::None : suspected;
+    if (suspected != Dependence::None && !runsWithoutValues(graph, op, kept)) {
+        return suspected;
+    }
+    return mayShowHiddenSize(graph, op, constants) ? Dependence::PerhapsShape : Dependence::None;
 }
 
 /// As `mention`, but `numpy()` goes by its own name, and not by that of the op that it runs.

@@ -35,3 +35,40 @@ def test_a_jagged_input_is_refused_by_name():
     rows = torch.nested.nested_tensor([torch.randn(2, 8), torch.randn(3, 8)], layout=torch.jagged)
     with pytest.raises(fusescope.Error, match="'input' is a jagged tensor"):
         fusescope.fuse(nn.Linear(8, 4), rows)
+
+
+def test_a_jagged_result_is_refused():
+    model = Body(lambda m, x: m.rows * 2)
+    model.register_buffer("rows", torch.nested.nested_tensor([torch.ones(2, 4), torch.ones(3, 4)], layout=torch.jagged))
+    with pytest.raises(fusescope.Error, match="returns a jagged tensor"):
+        fusescope.fuse(model, torch.ones(1))
+
+
+def nested(*lengths, width=4):
+    return torch.nested.nested_tensor([torch.ones(length, width) for length in lengths])
+
+
+EYE, ONES = torch.eye(4), torch.ones(4, 4)
+SIZES = {
+    "sparse values": (lambda x: x / len(x.to_sparse().values()), EYE, ONES),
+    "compressed columns": (lambda x: x / len(x.to_sparse_csr().col_indices()), EYE, ONES),
+    "classes": (lambda x: x / nn.functional.one_hot(x).shape[1], torch.tensor([0, 1]), torch.tensor([0, 5])),
+    "parts": (lambda x: torch.stack([part.sum(0) / len(part) for part in x.unbind()]), nested(2, 4), nested(3, 4)),
+    "padding": (lambda x: (p := x.to_padded_tensor(0.0)).sum(1) / p.shape[1], nested(2, 4), nested(3, 5)),
+    "count of parts": (lambda x: x / x.size(0), nested(2, 4), nested(2, 4, 3)),
+    "width of parts": (lambda x: x / x.size(2), nested(2, 4), nested(2, 4, width=5)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+@pytest.mark.parametrize("name", SIZES)
+def test_a_size_that_the_model_only_reads_is_checked_in_each_call(name):
+    body, example, other = SIZES[name]
+    with pytest.raises(fusescope.Error, match="gives another|a shape from|of shape"):
+        fusescope.fuse(Body(lambda m, x: body(x)), example)[0](other)
+
+
+def test_the_parts_of_a_nested_input_may_have_other_lengths():
+    fused, _ = fusescope.fuse(model := nn.Linear(4, 2), nested(2, 4))
+    for rows in (nested(5, 3), nested(3, 3)):
+        assert all(map(torch.equal, fused(rows).unbind(), model(rows).unbind()))

@@ -115,7 +115,7 @@ def _widened(fact: Fact, axes: Iterator[dict[int, str]]) -> Fact:
     if isinstance(shape, str):
         return fact
     names = next(axes, {})
-    return path, tuple(names.get(axis, size) for axis, size in enumerate(shape))
+    return path, type(shape)(names.get(axis, size) for axis, size in enumerate(shape))
 
 
 def _on_its_own(tensor: Tensor) -> Tensor:

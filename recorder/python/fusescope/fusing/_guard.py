@@ -23,6 +23,10 @@ OMITTED = ...
 Fact = tuple[str, str | tuple[int | str, ...]]
 
 
+class NestedShape(tuple[int | str, ...]):
+    """An axis along which the parts differ may have any size, since torch does not let a model ask for it."""
+
+
 class Expected(NamedTuple):
     name: str
     facts: list[Fact]
@@ -85,7 +89,7 @@ def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
     """A container comes before its parts, so two lists of facts stay in step until they differ."""
     parts: Mapping[Any, Any] = {}
     if isinstance(value, Tensor):
-        yield path, "a nested tensor" if value.is_nested else tuple(value.shape)
+        yield path, _shape_of_nested(value) if value.is_nested else tuple(value.shape)
         yield (
             path,
             str(value.dtype).removeprefix("torch.")
@@ -116,15 +120,28 @@ def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
         yield from facts_of(part, f"{path}[{key!r}]", depth + (1 if _tree.is_container(value) else 4))
 
 
+def _shape_of_nested(tensor: Tensor) -> NestedShape:
+    sizes: list[int | str] = []
+    for axis in range(tensor.dim()):
+        try:
+            sizes.append(tensor.size(axis))
+        except RuntimeError:
+            sizes.append("ragged")
+    return NestedShape(sizes)
+
+
 def _has_no_repr(kind: Any) -> bool:
     return kind.__repr__ is object.__repr__
 
 
 def _fits(given: Any, expected: Any) -> bool:
+    if isinstance(given, NestedShape) != isinstance(expected, NestedShape):
+        return bool(expected == "a nested tensor")  # A pickled module may hold no more than that.
     if isinstance(given, str) or isinstance(expected, str) or len(given) != len(expected):
         return bool(given == expected)
     return all(isinstance(want, str) or size == want for size, want in zip(given, expected, strict=True))
 
 
 def _text(fact: str | tuple[int | str, ...]) -> str:
-    return fact if isinstance(fact, str) else f"a tensor of shape [{', '.join(map(str, fact))}]"
+    kind = "a nested tensor" if isinstance(fact, NestedShape) else "a tensor"
+    return fact if isinstance(fact, str) else f"{kind} of shape [{', '.join(map(str, fact))}]"

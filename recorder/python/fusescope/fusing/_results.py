@@ -46,6 +46,10 @@ def plain_result(result: Any) -> Any:
 def _structure(value: Any, places: Iterator[int], visited: set[int]) -> Any:
     """Walks a result as the recorder does. An object becomes a dict of its tensors, and a cache is left out."""
     if isinstance(value, Tensor):
+        if value.layout == torch.jagged:
+            raise Error(
+                "The model returns a jagged tensor, which a fused model cannot.", "Pad it, or fuse a part of the model."
+            )
         return Output(next(places))
     if isinstance(value, (np.generic, enum.Enum)):
         return _structure(value.item() if isinstance(value, np.generic) else value.value, places, visited)
