@@ -3,6 +3,8 @@
 #include "recorder/capture/operators.h"
 #include "recorder/library/script_model.h"
 
+#include <set>
+
 namespace fusescope {
 namespace {
 
@@ -62,11 +64,16 @@ void declareConstants(Capture& capture, const jit::Module& module, ModuleId owne
                  "constants count as its parameters.");
     const std::string stem = path + (path.empty() ? "constant" : ".constant");
     std::size_t count = 0;
+    std::set<std::tuple<const void*, Shape, Shape>> seen; // Each method has its own tensor for one weight.
+    const auto isNew = [&](const at::Tensor& tensor) {
+        return !tensor.has_storage() || tensor.is_nested() ||
+               seen.emplace(tensor.const_data_ptr(), tensor.sizes().vec(), tensor.strides().vec()).second;
+    };
     const auto declareIn = [&](const jit::Node& node) {
         const c10::IValue value = constantIn(node);
         capture.declarePacked(value);
         forEachTensor(value, [&](const at::Tensor& tensor) {
-            if (tensor.defined() && tensor.dim() > 0 && tensor.is_floating_point()) {
+            if (tensor.defined() && tensor.dim() > 0 && tensor.is_floating_point() && isNew(tensor)) {
                 capture.declareTensor(tensor, Origin::Parameter, stem + std::to_string(count++), owner);
             }
         });

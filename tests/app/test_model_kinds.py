@@ -188,6 +188,15 @@ def test_a_method_of_a_scripted_module_is_recorded_as_that_of_a_python_one():
         assert model.calls == 0
 
 
+def test_a_weight_that_two_frozen_methods_read_counts_once():
+    model = Coder().eval()
+    frozen = torch.jit.freeze(torch.jit.script(model), preserved_attrs=["encode"])
+    for method, read, unread in ((frozen, 10 + 12, 0), (frozen.encode, 10, 12)):
+        made = fusescope.record(method, torch.ones(3, 4))
+        assert made.summary()["total"]["parameters"] == read
+        assert made.to_dict()["unread_parameters"] == unread
+
+
 def test_a_frozen_module_on_another_thread_has_only_its_own_ops():
     frozen = torch.jit.freeze(torch.jit.script(torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(2))).eval()))
     with ThreadPoolExecutor(1) as pool:
