@@ -60,11 +60,16 @@ public:
     void addInside(const std::vector<NodeId>& parents, std::vector<CostRow>& rows) {
         std::vector<CostRow> own;
         std::map<std::pair<std::string, std::string_view>, std::size_t> places;
+        std::unordered_map<ModuleId, std::string> keys;
         for (const NodeId parent : parents) {
             const std::unordered_map<NodeId, std::string> ranges = rangesAmong(children_[parent]);
             for (const NodeId id : children_[parent]) {
                 if (graph_.isLayer(id)) {
-                    const std::string key = ranges.contains(id) ? ranges.at(id) : keyInParent(graph_, id);
+                    // A module that the copies share has its path in the first of them.
+                    const std::string& key = ranges.contains(id) ? ranges.at(id)
+                                                                 : keys.try_emplace(graph_.layer(id).module,
+                                                                                    keyInParent(graph_, id))
+                                                                       .first->second;
                     const auto [place, isNew] = places.try_emplace({key, graph_.module(id).type}, own.size());
                     (isNew ? own.emplace_back() : own[place->second]).nodes.push_back(id);
                 }

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdint>
 #include <fmt/format.h>
+#include <set>
 #include <unordered_set>
 
 namespace fusescope {
@@ -101,11 +102,17 @@ std::optional<std::string> numberedRange(std::span<const std::string> paths) {
         std::reverse(numbers.begin(), countsDown ? numbers.end() : numbers.begin());
     }
     const auto varying = std::ranges::count_if(places, [](const auto& each) { return each.size() > 1; });
+    // Two ranges stand for every pair of their numbers.
+    double named = 1;
+    std::ranges::for_each(places, [&](const auto& each) { named *= static_cast<double>(each.size()); });
+    const bool isWhole = named <= static_cast<double>(std::set(paths.begin(), paths.end()).size());
     std::string text(first.words.front());
     for (std::size_t place = 0; place < places.size(); ++place) {
         const std::vector<Number>& numbers = places[place];
         if (numbers.size() == 1) {
             text += numbers.front().digits;
+        } else if (!isWhole) {
+            text += '*';
         } else if (std::abs(strideOf(numbers)) == 1) {
             const std::string range = fmt::format("{}–{}", numbers.front().digits, numbers.back().digits);
             text += varying > 1 ? "(" + range + ")" : range;
@@ -121,7 +128,9 @@ std::string pathRange(const Graph& graph, std::span<const NodeId> layers,
                       const std::function<std::string(NodeId)>& pathOf) {
     std::vector<std::string> paths;
     std::ranges::transform(oneCallOfEach(graph, layers), std::back_inserter(paths), pathOf);
-    return numberedRange(paths).value_or(paths.front() + " – " + paths.back());
+    constexpr std::size_t mostListed = 3;
+    return numberedRange(paths).value_or(paths.size() <= mostListed ? join(paths, ", ")
+                                                                    : paths.front() + " … " + paths.back());
 }
 
 } // namespace fusescope

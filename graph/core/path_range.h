@@ -11,10 +11,11 @@ namespace fusescope {
 std::vector<NodeId> oneCallOfEach(const Graph& graph, std::span<const NodeId> layers);
 
 /// "h.0–5.mlp" for "h.0.mlp" to "h.5.mlp", and "h.(0, 2, 4).mlp" if numbers between them are missing.
-/// Nothing if the paths, of which there must be one, differ by more than numbers.
+/// "h.*.*" if two numbers vary and not every pair is there. Nothing if the paths, of which there must be one,
+/// differ by more than numbers.
 std::optional<std::string> numberedRange(std::span<const std::string> paths);
 
-/// Likewise for the paths that `pathOf` gives these layers, or else the first path and the last.
+/// Likewise for the paths that `pathOf` gives these layers, or else a short list of them.
 std::string pathRange(const Graph& graph, std::span<const NodeId> layers,
                       const std::function<std::string(NodeId)>& pathOf);
 

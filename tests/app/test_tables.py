@@ -109,6 +109,23 @@ def test_a_fold_names_only_the_layers_that_are_in_it(called, name):
     assert f">blocks.{name}<" in made.to_svg(depth=1)
 
 
+def test_a_fold_of_uneven_stages_claims_no_layer_that_is_not_there():
+    def chain(model, x):
+        for block in (block for stage in model.stages for block in stage):
+            x = block(x)
+        return x
+
+    stages = nn.ModuleList(nn.ModuleList(Block() for _ in range(count)) for count in (3, 1, 2))
+    assert "stages.*.* (Block) ×6" in fusescope.record(Body(chain, stages=stages), torch.ones(3, 8)).table()
+
+
+def test_a_module_that_folded_layers_share_has_one_row():
+    shared = nn.Linear(4, 4)
+    model = nn.Sequential(*(nn.Sequential(nn.Conv1d(4, 4, 1), shared) for _ in range(3)))
+    (row,) = (line for line in fusescope.record(model, torch.ones(4, 4)).table().splitlines() if "(Linear)" in line)
+    assert row.split()[:5] == ["0.1", "(Linear)", "×3", "4×4", "20"]
+
+
 def test_a_trace_nests_layers_and_ops_as_the_trace_event_format_says(recording):
     run("export", "net.fsr", "--trace", "-o", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
