@@ -59,7 +59,11 @@ void Mailbox::reportStage(const std::string& stage) const {
 }
 
 void Mailbox::reportFilesRead(const std::vector<std::string>& paths) const {
-    std::ofstream(filesRead_) << join(paths, std::string_view("", 1));
+    std::string text;
+    for (std::error_code ignored; const std::string& path : paths) {
+        text += std::filesystem::absolute(path, ignored).string() + '\0';
+    }
+    std::ofstream(filesRead_, std::ios::app) << text;
 }
 
 void Mailbox::reportError(const Error& error) const {

@@ -28,7 +28,6 @@ public:
 
     [[nodiscard]] WorkOrder order() const;
     void reportStage(const std::string& stage) const;
-    /// All so far.
     void reportFilesRead(const std::vector<std::string>& paths) const;
     /// Says why the order cannot be carried out.
     void reportError(const Error& error) const;
@@ -41,7 +40,7 @@ public:
 
 private:
     std::filesystem::path order_;
-    std::filesystem::path filesRead_; ///< Paths, which need not be UTF-8, with a zero byte between them.
+    std::filesystem::path filesRead_; ///< Paths, which need not be UTF-8, each followed by a zero byte.
     std::size_t eventsRead_ = 0;      ///< In bytes.
     std::optional<Error> error_;
 };

@@ -115,6 +115,29 @@ def test_no_output_replaces_a_file_that_builds_the_model(command):
     assert {file: file.read_bytes() for file in Path().glob("*.*")} == before
 
 
+WATCHED = """
+import importlib.util, os, sys
+spec = importlib.util.find_spec("lazy")
+spec.loader = importlib.util.LazyLoader(spec.loader)
+sys.modules["lazy"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["lazy"])
+if not os.fork():
+    open("data.json").close()
+    os._exit(0)
+os.wait()
+model = nn.ReLU()
+"""
+
+
+def test_watching_for_reads_follows_a_fork_and_loads_no_lazy_module():
+    script("import missing_package", "lazy.py")
+    script(WATCHED)
+    Path("data.json").write_text("{}")
+    run("export", "net.py", "--input", "2", "-o", "graph.json")
+    run("export", "net.py", "--input", "2", "-o", "data.json", status=2)
+    assert Path("data.json").read_text() == "{}"
+
+
 def test_a_fused_model_does_not_replace_the_program_that_a_script_loads():
     torch.export.save(torch.export.export(nn.Linear(2, 2), (torch.ones(2),)), "m.pt2")
     before = Path("m.pt2").read_bytes()

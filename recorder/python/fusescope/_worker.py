@@ -23,7 +23,7 @@ from .recorder import Pass, run_once
 
 def main(folder: str) -> NoReturn:
     mailbox = Mailbox(folder)
-    order, read = mailbox.order(), FilesRead()
+    order, read = mailbox.order(), FilesRead(mailbox)
     try:
         mailbox.report_stage("Loading the model")
         if order.source.kind.name == "torchscript":
@@ -32,14 +32,14 @@ def main(folder: str) -> NoReturn:
             _native.record_natively(mailbox)
         elif order.proof is None:
             model, args, kwargs = prepare(order)
-            mailbox.report_files_read(read.so_far())  # A pass that crashes is saved too.
+            read.report_modules()  # A pass that crashes is saved too.
             _record(mailbox, order, model, args, kwargs)
         else:
             _prove(mailbox, order, order.proof)
     except BaseException as problem:
         error = problem if isinstance(problem, Error) else explain_failure(problem, order)
         mailbox.report_error(_tree.plain(error.cause), _tree.plain(error.next_step), error.code)
-    mailbox.report_files_read(read.so_far())
+    read.report_modules()
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Threads that the model left running must not keep the worker alive.
