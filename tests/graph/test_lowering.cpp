@@ -72,7 +72,7 @@ TEST_CASE("a kernel that cannot be saved is split in the program that is timed t
     CHECK(callsOf(lowered, OpKind::Add) == 8);
     CHECK(callsOf(lowered, OpKind::Relu) == 8);
     CHECK_THAT(lowered.passes.back().effect,
-               ContainsSubstring("9 fused kernels in oneDNN, and 8 products in aten"));
+               ContainsSubstring("9 fused kernels in oneDNN, and 8 fusions as separate ops in aten"));
 }
 
 TEST_CASE("a module has each convolution, with its sum and its ReLU, in one packed call") {
