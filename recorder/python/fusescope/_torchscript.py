@@ -42,7 +42,8 @@ def frozen_calls_told(tell: Callable[[], None]) -> contextlib.AbstractContextMan
     """Calls `tell` before any method of a frozen module runs."""
 
     def call(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(method.owner, torch._C.ScriptModule) and not method.owner.hasattr("training"):
+        owner: Any = method.owner
+        if isinstance(method.owner, torch._C.ScriptModule) and not owner.hasattr("training"):
             tell()
         return _call_unoptimised(method, *args, **kwargs)
 
