@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from support import Body, Graph, run, script
 from torch import nn
@@ -195,15 +196,15 @@ def test_a_full_temporary_disk_is_named():
     assert ("TMPDIR" in said, "torch.export" in said) == (True, False)
 
 
-@pytest.mark.parametrize("model", ["net.py", "net.pt2", "net.pt"])
-def test_a_folder_whose_name_is_not_utf_8(model):
+@pytest.mark.parametrize(("model", "weights"), [("net.py", "w.safetensors"), ("net.pt2", "w.pth"), ("net.pt", "w.pth")])
+def test_a_folder_whose_name_is_not_utf_8(model, weights):
     script("def net():\n    return nn.Linear(2, 2).eval(), (torch.ones(2),)", "a/net.py")
     torch.export.save(torch.export.export(layer := nn.Linear(2, 2).eval(), (torch.ones(2),)), "a/net.pt2")
     torch.jit.trace(layer, torch.ones(2)).save("a/net.pt")
-    torch.save(layer.state_dict(), "a/weights.pth")
+    (safetensors.torch.save_file if weights.endswith("safetensors") else torch.save)(layer.state_dict(), f"a/{weights}")
     folder = Path("a").rename(os.fsdecode(b"caf\xe9")).absolute()
     options = {"errors": "replace", "env": os.environ | {"TMPDIR": str(folder)}}
-    run("record", folder / model, "--weights", folder / "weights.pth", "-o", folder / "net.fsr", **options)
+    run("record", folder / model, "--weights", folder / weights, "-o", folder / "net.fsr", **options)
     run("fuse", "net.fsr", "--trust", "--save", "fused.pt2", cwd=folder, **options)
     assert Graph.export(folder / "net.fsr").op_names == ["linear"]
     assert (folder / "fused.pt2").exists()

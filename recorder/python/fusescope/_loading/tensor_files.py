@@ -44,7 +44,8 @@ def read_tensor_file(path: str) -> Any:
     if start[4:9] == b"\0\0\0\0{":
         from safetensors.torch import load_file
 
-        return load_file(path)
+        with open(path, "rb") as file:  # safetensors refuses a path that is not UTF-8.
+            return load_file(f"/dev/fd/{file.fileno()}")
     if start.startswith((b"PK", b"\x80")):
         return load_without_code(path)
     return _read_shards(pathlib.Path(path))
