@@ -98,9 +98,8 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             // An observer that is off still works out its scale again, from the range that it has.
             const bool touched =
                 written || (argument.writtenWhenActive && op.schema.meaning.quirk == Quirk::Observer);
-            if (touched && undo_ != nullptr && operand.memory && operand.memory->predatesPass &&
-                !operand.memory->wasEmpty) {
-                undo_->save(operand.tensor.storage());
+            if (touched && undo_ != nullptr) {
+                saveBeforeWrite(operand);
             }
             return operand.version.node;
         }));
@@ -136,6 +135,15 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     }
     if (kept_ != nullptr || writer_.isEager()) { // Otherwise it did less since than reading the clock costs.
         pending.start = layers_.now();
+    }
+}
+
+void OpTracker::saveBeforeWrite(const Operand& operand) {
+    if (operand.memory && operand.memory->predatesPass && !operand.memory->wasEmpty) {
+        undo_->save(operand.tensor.storage());
+    }
+    if (undo_->saveWatched(operand.tensor) && kept_ != nullptr) {
+        kept_->writesWithoutStorage = true;
     }
 }
 

@@ -52,6 +52,7 @@ public:
 
 private:
     void noteForTraining(const PendingOp& pending, c10::ArrayRef<at::Tensor> results);
+    void saveBeforeWrite(const Operand& operand);
     void linkToEarlier(NodeId op, bool isRandom, PendingOp* outer);
     void inferLayer(Values inputs);
     void linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments);

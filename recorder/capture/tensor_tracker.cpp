@@ -3,6 +3,7 @@
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
+#include "recorder/capture/undo_log.h"
 #include "recorder/capture/wrappers.h"
 
 #include <algorithm>
@@ -339,6 +340,9 @@ void TensorTracker::found(Entry& entry, const at::Tensor& inner, NodeId layer, c
         entry.memory->founders.push_back({footprintOf(implOf(inner)), tensor.type, entry.version});
     } else {
         storages_.watch(inner);
+        if (undo_ != nullptr) {
+            undo_->watch(inner);
+        }
     }
 }
 

@@ -16,14 +16,15 @@
 namespace fusescope {
 
 struct KeptPass;
+class UndoLog;
 
 /// Holds weak pointers only. Strong ones would keep activations alive; bare addresses are reused at once.
 class TensorTracker {
 public:
-    /// `kept` may be null.
-    TensorTracker(FsrWriter& writer, Host& host, Measures measures, KeptPass* kept, StorageTracker& storages,
+    /// `undo` and `kept` may be null.
+    TensorTracker(FsrWriter& writer, Host& host, Measures measures, UndoLog* undo, KeptPass* kept, StorageTracker& storages,
                   Declarations& declarations)
-        : writer_(writer), host_(host), measurer_(writer, measures), kept_(kept), storages_(storages),
+        : writer_(writer), host_(host), measurer_(writer, measures), undo_(undo), kept_(kept), storages_(storages),
           declarations_(declarations) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
@@ -100,6 +101,7 @@ private:
     FsrWriter& writer_;
     Host& host_;
     Measurer measurer_;
+    UndoLog* undo_;
     KeptPass* kept_;
     StorageTracker& storages_;
     Declarations& declarations_;

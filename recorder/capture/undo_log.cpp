@@ -1,14 +1,45 @@
 #include "recorder/capture/undo_log.h"
 
 #include "recorder/capture/readings.h"
+#include "recorder/capture/tensor_facts.h"
 
+#include <ATen/SparseCsrTensorImpl.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
+
+#include <ranges>
 
 namespace fusescope {
 namespace {
 
 at::Tensor bytesOf(const c10::Storage& storage) {
     return at::empty({0}, at::device(storage.device()).dtype(at::kByte)).set_(storage);
+}
+
+/// Two tensors that share memory have one of these in common.
+std::vector<std::uintptr_t> piecesOf(const at::Tensor& tensor) {
+    if (tensor.is_mkldnn()) {
+        const Unseen unseen;
+        const auto addressOf = c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::data_ptr", "");
+        return {static_cast<std::uintptr_t>(addressOf.typed<std::int64_t(const at::Tensor&)>().call(tensor))};
+    }
+    std::vector<std::uintptr_t> pieces;
+    for (const at::Tensor& part :
+         tensor.has_storage() ? std::vector{tensor} : sparsePartsOf(*tensor.unsafeGetTensorImpl())) {
+        pieces.push_back(reinterpret_cast<std::uintptr_t>(part.storage().unsafeGetStorageImpl()));
+    }
+    return pieces;
+}
+
+void lookAs(c10::TensorImpl& tensor, const at::Tensor& other) {
+    // A compressed tensor's shallow_copy_from leaves its parts as they are.
+    if (auto* compressed = dynamic_cast<at::SparseCsrTensorImpl*>(&tensor)) {
+        const std::vector<at::Tensor> parts = sparsePartsOf(*other.unsafeGetTensorImpl());
+        compressed->set_member_tensors(parts[0], parts[1], parts[2], other.sizes());
+    } else {
+        tensor.shallow_copy_from(other.getIntrusivePtr());
+    }
 }
 
 } // namespace
@@ -20,14 +51,49 @@ void UndoLog::save(const c10::Storage& storage) {
     }
 }
 
+void UndoLog::watch(const at::Tensor& tensor) {
+    for (const std::uintptr_t piece : piecesOf(tensor)) {
+        watched_.emplace(piece, tensor);
+    }
+}
+
+bool UndoLog::saveWatched(const at::Tensor& written) {
+    bool isAny = false;
+    for (const std::uintptr_t piece : watched_.empty() ? std::vector<std::uintptr_t>() : piecesOf(written)) {
+        while (const auto reached = watched_.extract(piece)) {
+            const Unseen unseen;
+            const at::Tensor& tensor = reached.mapped();
+            isAny = true;
+            if (tensor.is_mkldnn()) {
+                contents_.emplace_back(tensor.variable_data(), tensor.clone());
+                continue;
+            }
+            looks_.emplace_back(tensor, tensor.variable_data());
+            for (const at::Tensor& part : sparsePartsOf(*tensor.unsafeGetTensorImpl())) {
+                looks_.emplace_back(part, part.variable_data());
+                save(part.storage());
+            }
+        }
+    }
+    return isAny;
+}
+
 void UndoLog::restore() {
     const Unseen unseen;
+    // Backwards, since a tensor is saved again when a write reaches another of its parts.
+    for (const auto& [tensor, before] : looks_ | std::views::reverse) {
+        lookAs(*tensor.unsafeGetTensorImpl(), before);
+    }
+    for (const auto& [tensor, before] : contents_) {
+        const at::AutoDispatchBelowADInplaceOrView uncounted; // A tensor of inference mode has no version.
+        tensor.copy_(before);
+    }
     for (const auto& [key, saved] : saved_) {
         const at::Tensor now = bytesOf(saved.storage);
         const std::int64_t size = std::min(now.numel(), saved.bytes.numel());
         now.narrow(0, 0, size).copy_(saved.bytes.narrow(0, 0, size));
     }
-    saved_.clear();
+    *this = {};
 }
 
 } // namespace fusescope

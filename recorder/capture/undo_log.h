@@ -11,6 +11,10 @@ namespace fusescope {
 class UndoLog {
 public:
     void save(const c10::Storage& storage);
+    /// For a tensor from before the pass that has no storage of its own: a sparse or an mkldnn one.
+    void watch(const at::Tensor& tensor);
+    /// Saves the watched tensors that a write to this one reaches, and returns whether there were any.
+    bool saveWatched(const at::Tensor& written);
     void restore();
 
 private:
@@ -18,7 +22,13 @@ private:
         c10::Storage storage;
         at::Tensor bytes;
     };
+    /// A tensor, and one that holds what it was.
+    using Before = std::pair<at::Tensor, at::Tensor>;
+
     std::unordered_map<const c10::StorageImpl*, Saved> saved_;
+    std::unordered_multimap<std::uintptr_t, at::Tensor> watched_; ///< By each piece of their memory.
+    std::vector<Before> looks_;    ///< A write to a sparse tensor may resize its parts, or replace them.
+    std::vector<Before> contents_; ///< Of mkldnn tensors.
 };
 
 } // namespace fusescope

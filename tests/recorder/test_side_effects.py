@@ -229,3 +229,30 @@ def test_updating_statistics_is_a_write_although_its_schema_declares_none():
     model = Body(body, mean=torch.zeros(4), var=torch.ones(4))
     assert Graph.record(model, torch.randn(8, 4)).dependences() == [[0]]
     assert model.mean.tolist() == [0] * 4
+
+
+WRITES = {
+    "scaled": lambda s: s.mul_(2),
+    "emptied": lambda s: s.zero_(),
+    "given more entries": lambda s: s.add_(CONVERSIONS[s.layout](torch.ones(4, 4))),
+    "through an alias": lambda s: s.detach().mul_(2),
+    "through its values": lambda s: (s.values() if s.layout != torch._mkldnn else s).mul_(2),
+    "more than once": lambda s: s.mul_(2).zero_().add_(CONVERSIONS[s.layout](torch.ones(4, 4))).mul_(3),
+}
+CONVERSIONS = {
+    torch.sparse_coo: torch.Tensor.to_sparse,
+    torch.sparse_csr: torch.Tensor.to_sparse_csr,
+    torch._mkldnn: torch.Tensor.to_mkldnn,
+}
+
+
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("layout", CONVERSIONS, ids=str)
+def test_a_write_to_a_tensor_without_a_storage_is_undone(layout, write, inference):
+    with torch.inference_mode(inference):
+        given, held = (CONVERSIONS[layout](torch.eye(4)) for _ in range(2))
+        model = Body(lambda m, s: (WRITES[write](s), WRITES[write](m.held)), held=held)
+        fusescope.record(model, given)
+        assert torch.equal(given.to_dense(), torch.eye(4))
+        assert torch.equal(held.to_dense(), torch.eye(4))
