@@ -84,11 +84,27 @@ private:
         }
     }
 
+    void requireNoJagged() const {
+        const Graph& graph = *recording_;
+        for (const NodeId id : graph.ids()) {
+            if (graph.isTensor(id) && graph.type(id).layout == "jagged") {
+                throw Error("The pass cannot be replayed: it uses a jagged tensor.",
+                            "Pad it, or verify a part of the model that has none.");
+            }
+        }
+    }
+
     void replay() {
         const Graph& graph = *recording_;
         if (std::ranges::any_of(kept_.sources, [](const auto& source) { return source.second.is_meta(); })) {
+            requireNoJagged(); // Its offsets come with meta tensors.
             throw Error("The pass ran on meta tensors, which hold no values to verify with.",
                         "Use --device cpu.", ErrorCode::Options);
+        }
+        if (kept_.writesWithoutStorage) {
+            throw Error("The pass cannot be replayed: it writes in place to a sparse or an mkldnn tensor "
+                        "that it did not make.",
+                        "Make a new tensor instead, as 's * 2' does.");
         }
         if (graph.info().outputs.empty()) {
             throw Error("The pass returned no tensor, so there is nothing to compare.",
@@ -106,6 +122,7 @@ private:
                 outputs = Executable(unfused_, sources, kept_, {.gradients = true}).run();
             }
         } catch (const std::exception& problem) {
+            requireNoJagged();
             throw Error("The pass cannot be replayed: " + briefly(problem), unseenWork);
         }
         proof_.replayedExactly = std::ranges::equal(outputs, kept_.outputs, sameBits);

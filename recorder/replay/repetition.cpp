@@ -114,7 +114,8 @@ private:
             looks_[id.index()] = mix(looks_[id.index()], ++inputs_);
             memories_.try_emplace(
                 key, Memory{.content = mix(1, inputs_), .first = id, .varies = true, .isInput = true});
-        } else if (hasOffset && (origin == Origin::Literal || isLikeLiteral(id))) {
+        } else if (hasOffset && !source->second.is_meta() &&
+                   (origin == Origin::Literal || isLikeLiteral(id))) {
             const at::Tensor values = source->second.cpu().contiguous();
             memories_.insert_or_assign(
                 key,

@@ -64,7 +64,7 @@ SIZES = {
 @pytest.mark.parametrize("name", SIZES)
 def test_a_size_that_the_model_only_reads_is_checked_in_each_call(name):
     body, example, other = SIZES[name]
-    with pytest.raises(fusescope.Error, match="gives another|a shape from|of shape"):
+    with pytest.raises(fusescope.Error, match=r"gives another|a shape from|of shape"):
         fusescope.fuse(Body(lambda m, x: body(x)), example)[0](other)
 
 
@@ -72,3 +72,27 @@ def test_the_parts_of_a_nested_input_may_have_other_lengths():
     fused, _ = fusescope.fuse(model := nn.Linear(4, 2), nested(2, 4))
     for rows in (nested(5, 3), nested(3, 3)):
         assert all(map(torch.equal, fused(rows).unbind(), model(rows).unbind()))
+
+
+@pytest.mark.parametrize("write", [lambda s: s.mul_(2), lambda s: s.values().clamp_(max=5)])
+def test_a_write_to_a_sparse_input_is_refused_and_undone(write):
+    rows = EYE.to_sparse()
+    with pytest.raises(fusescope.Error, match="writes in place to a sparse"):
+        fusescope.fuse(Body(lambda m, s: (write(s), s @ ONES)[1]), rows)
+    assert torch.equal(rows.to_dense(), EYE)
+
+
+def test_a_write_to_a_sparse_tensor_of_the_pass_is_fused():
+    fused, _ = fusescope.fuse(Body(lambda m, s: (s * 2).mul_(3) @ ONES), EYE.to_sparse())
+    assert torch.equal(fused(ONES.to_sparse()), 24 * ONES)
+
+
+@pytest.mark.parametrize("make", ["from_offsets", "from_parts"])
+def test_a_jagged_tensor_that_the_model_makes_is_refused_by_name(make):
+    def body(m, x, offsets):
+        if make == "from_offsets":
+            return m.layer(torch.nested.nested_tensor_from_jagged(x, offsets)).values()
+        return m.layer(torch.nested.as_nested_tensor([x[:1], x[1:]], layout=torch.jagged)).values()
+
+    with pytest.raises(fusescope.Error, match="uses a jagged tensor"):
+        fusescope.fuse(Body(body, layer=nn.Linear(4, 2)), (ONES, torch.tensor([0, 1, 4])))
