@@ -1,8 +1,10 @@
 """Models whose tensors are sparse, nested or in oneDNN's layout."""
 
+import json
+
 import pytest
 import torch
-from support import Body, error_of
+from support import Body, error_of, run, script
 from torch import nn
 from torch.utils.mkldnn import to_mkldnn
 
@@ -96,3 +98,8 @@ def test_a_jagged_tensor_that_the_model_makes_is_refused_by_name(make):
 
     with pytest.raises(fusescope.Error, match="uses a jagged tensor"):
         fusescope.fuse(Body(body, layer=nn.Linear(4, 2)), (ONES, torch.tensor([0, 1, 4])))
+
+
+def test_the_command_verifies_a_model_with_a_nested_input():
+    script("def net():\n    return nn.Linear(4, 2).eval(), (torch.nested.nested_tensor([torch.ones(2, 4)] * 2),)")
+    assert json.loads(run("fuse", "net.py:net", "--verify", "--json").stdout)["plan"]["verified"]["passed"]

@@ -131,6 +131,8 @@ def usual_dims(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str
     lines: list[str] = []
     sizes: dict[str, int] = {}
     for name, value in _tree.inputs_of(model, args, kwargs):
+        if isinstance(value, Tensor) and value.is_nested:
+            continue
         if name.endswith(("_ids", "attention_mask")):
             by_rank = {2: "batch,target_seq" if name.startswith("decoder") else "batch,seq"}
         elif name in ("input_values", "input_features"):
