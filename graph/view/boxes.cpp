@@ -293,8 +293,12 @@ private:
         if (Contents* contents = view_.boxes[box.index()].contents.get();
             contents != nullptr && contents->parameters > 0) {
             const double all = parametersIn(graph_.rangeOf(items));
-            const bool areShared = all < contents->parameters * static_cast<double>(repeat.count);
-            contents->parametersInAll = areShared ? all : 0;
+            // Copies may share parameters with each other, and one may tie two of its own.
+            bool areAlike = all == contents->parameters * static_cast<double>(repeat.count);
+            for (std::size_t copy = 1; areAlike && copy < repeat.count; ++copy) {
+                areAlike = parametersIn(graph_.rangeOf(items.subspan(copy * repeat.period, repeat.period))) == contents->parameters;
+            }
+            contents->parametersInAll = areAlike ? 0 : all;
         }
     }
 

@@ -134,7 +134,7 @@ struct Card {
 struct Contents {
     std::size_t ops = 0;
     double parameters = 0;
-    /// Of all the box's copies together, if they share any. Otherwise 0.
+    /// Of all the box's copies together, if they share any or differ in theirs. Otherwise 0.
     double parametersInAll = 0;
     std::array<std::uint32_t, categoryCount> opsByCategory{};
     NodeId result; ///< The last tensor that it hands on. A card that hands on several has none.

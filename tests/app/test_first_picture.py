@@ -205,6 +205,17 @@ def test_a_fold_does_not_multiply_shared_parameters(shared, expected):
     assert expected in fold
 
 
+@pytest.mark.parametrize("distinct", [(1, 3, 3), (3, 3, 1), (2, 1, 3)])
+def test_a_fold_sums_the_parameters_of_copies_that_tie_their_own(distinct):
+    def block(count):
+        layers = [nn.Linear(4, 4) for _ in range(count)]
+        return nn.Sequential(*(each for call in range(3) for each in (layers[call % count], nn.ReLU())))
+
+    model = nn.Sequential(*map(block, distinct))
+    (fold,) = Picture(fusescope.record(model, torch.ones(2, 4)).to_svg(depth=1)).boxes("layer closed")
+    assert f"6 ops each · {sum(each.numel() for each in model.parameters())} params in all" in fold
+
+
 def test_a_large_count_of_copies_has_separators():
     recording = fusescope.record(nn.Sequential(*[nn.Sequential(nn.Tanh(), nn.ReLU())] * 1200), torch.ones(2))
     assert ">×1,200</text>" in recording.to_svg(1)
