@@ -129,8 +129,9 @@ std::string pathRange(const Graph& graph, std::span<const NodeId> layers,
     std::vector<std::string> paths;
     std::ranges::transform(oneCallOfEach(graph, layers), std::back_inserter(paths), pathOf);
     constexpr std::size_t mostListed = 3;
-    return numberedRange(paths).value_or(paths.size() <= mostListed ? join(paths, ", ")
-                                                                    : paths.front() + " … " + paths.back());
+    return numberedRange(paths).value_or(
+        paths.size() <= mostListed ? join(paths, ", ")
+                                   : fmt::format("{}, {} and {} more", paths[0], paths[1], paths.size() - 2));
 }
 
 } // namespace fusescope

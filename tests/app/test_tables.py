@@ -119,6 +119,12 @@ def test_a_fold_of_uneven_stages_claims_no_layer_that_is_not_there():
     assert "stages.*.* (Block) ×6" in fusescope.record(Body(chain, stages=stages), torch.ones(3, 8)).table()
 
 
+def test_a_fold_of_unlike_names_claims_no_layer_between_them():
+    blocks = nn.ModuleDict({name: Block() for name in "abcdefg"})
+    model = Body(lambda m, x: m.d["g"](m.d["e"](m.d["c"](m.d["a"](x)))), d=blocks)
+    assert "d.a, d.c and 2 more (Block) ×4" in fusescope.record(model, torch.ones(3, 8)).table()
+
+
 def test_a_module_that_folded_layers_share_has_one_row():
     shared = nn.Linear(4, 4)
     model = nn.Sequential(*(nn.Sequential(nn.Conv1d(4, 4, 1), shared) for _ in range(3)))
