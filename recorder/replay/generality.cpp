@@ -36,10 +36,12 @@ bool runsWithoutValues(const Graph& graph, NodeId op, const KeptPass& kept) {
 }
 
 /// A sparse or a nested tensor has sizes that its shape does not give, and that a dense result may have.
+bool hidesSizes(const TensorType& type) {
+    return type.isSparse() || type.layout == "nested";
+}
+
 bool mayShowHiddenSize(const Graph& graph, NodeId op, const Constants& constants) {
-    const auto hides = [&](NodeId tensor) {
-        return graph.type(tensor).isSparse() || graph.type(tensor).layout == "nested";
-    };
+    const auto hides = [&](NodeId tensor) { return hidesSizes(graph.type(tensor)); };
     bool readsOne = false;
     graph.op(op).forEachOperand(
         [&](NodeId operand) { readsOne = readsOne || (hides(operand) && !constants.isConstant(operand)); });
@@ -97,6 +99,9 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
     const Aliases aliases(recording);
     const Constants constants(recording, aliases);
     Generality found;
+    found.hasHiddenSizes = std::ranges::any_of(recording.ids(), [&](NodeId id) {
+        return recording.isTensor(id) && hidesSizes(recording.type(id)) && !constants.isConstant(id);
+    });
     for (const NodeId op : recording.ops()) {
         const auto say = [&](std::string& first, const std::string& what) {
             if (first.empty()) {

@@ -21,6 +21,8 @@ struct Generality {
     std::map<RecordedId, Branch> branches;
     /// and in which these give the same shapes, which torch cannot work out without values.
     std::map<RecordedId, std::string> shapes;
+    /// It has a sparse or a nested tensor that may differ from call to call.
+    bool hasHiddenSizes = false;
 };
 
 Generality generalityOf(const Graph& recording, const KeptPass& kept);

@@ -261,6 +261,7 @@ class Generality:
     untraceable: str
     branches: dict[int, Branch]
     shapes: dict[int, str]
+    has_hidden_sizes: bool
 
 class ProofSetting:
     progress: Callable[[str], object]

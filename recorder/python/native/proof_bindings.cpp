@@ -132,7 +132,8 @@ void defineProofs(pybind11::module_& module) {
         .def_property_readonly("untraceable",
                                [](const Generality& self) { return printable(self.untraceable); })
         .def_readonly("branches", &Generality::branches)
-        .def_readonly("shapes", &Generality::shapes);
+        .def_readonly("shapes", &Generality::shapes)
+        .def_readonly("has_hidden_sizes", &Generality::hasHiddenSizes);
     py::class_<ProofSetting>(module, "ProofSetting")
         .def(py::init<>())
         .def_readwrite("progress", &ProofSetting::progress)

@@ -13,6 +13,7 @@ _TRUTHS: dict[str, Any] = {
     "equal": lambda a, b: (a == b).all(),
     "allclose": lambda *operands: torch.isclose(*operands).all(),
     "is_nonzero": Tensor.bool,
+    "is_coalesced": Tensor.is_coalesced,
     "item": Tensor.bool,
     "_local_scalar_dense": Tensor.bool,
 }
@@ -29,6 +30,8 @@ def require(holds: Any, cause: str) -> None:
 def require_branch(op: str, operands: list[Any], taken: bool, cause: str) -> None:
     if not torch.compiler.is_exporting():
         require(bool(_TRUTHS[op](*operands) if len(operands) == 1 else getattr(torch, op)(*operands)) == taken, cause)
+    elif op == "is_coalesced":
+        raise Error("The model asks whether a sparse tensor is coalesced, which a file cannot check.")
     elif op == "equal" and operands[0].shape != operands[1].shape:
         return  # They differ in every call, as they did.
     else:  # On the CPU, since a failed assertion on a GPU ends every later use of it.
@@ -36,8 +39,16 @@ def require_branch(op: str, operands: list[Any], taken: bool, cause: str) -> Non
 
 
 def require_shape(tensor: Tensor, shape: list[int], cause: str) -> None:
-    for size, expected in zip(tensor.shape, shape, strict=True):
-        require(size == expected, cause)
+    if torch.compiler.is_exporting() and seems_empty(tensor):
+        raise Error("The model takes a sparse tensor's entries out of it, and a file cannot check how many they are.")
+    require(tensor.dim() == len(shape), cause)
+    for axis, expected in enumerate(shape):  # A nested tensor has no `shape`.
+        require(tensor.size(axis) == expected, cause)
+
+
+def seems_empty(tensor: Tensor) -> bool:
+    """As the values of any sparse tensor do under torch.export."""
+    return not tensor.is_nested and any(type(size) is int and size == 0 for size in tensor.shape)
 
 
 def require_dtype(tensor: Tensor, dtype: torch.dtype) -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import torch
@@ -18,6 +18,7 @@ from .._errors import Error, describe_exception
 from ._agreement import distance, is_rounding, outcome
 from ._axes import DynamicAxes
 from ._example import Example
+from ._hidden_sizes import HiddenSizes
 from ._results import plain_result
 from ._sizes import expression, holds_above_one, is_assertion, noted
 
@@ -42,14 +43,17 @@ class Export:
         return cls(program, graph, axes.without_ones(example), axes, True)
 
     @classmethod
-    def of(cls, model: Any, example: Example, axes: DynamicAxes, fast_path: bool) -> Self:
+    def of(cls, model: Any, example: Example, axes: DynamicAxes, fast_path: bool, has_hidden_sizes: bool) -> Self:
         """Raises an Error whose cause says why there is none."""
-        example = axes.without_ones(example).copied()
+        example, hidden = axes.without_ones(example).copied(), HiddenSizes()
+        flat = _Flat(model, example, hidden if has_hidden_sizes else contextlib.nullcontext())
         try:
             with Snapshot(model, example.args, example.kwargs):
-                program = exported(_Flat(model, example), Example([], tuple(example.copied().tensors), {}), axes)
+                program = exported(flat, Example([], tuple(example.copied().tensors), {}), axes)
         except Exception as error:
             raise Error(f"torch.export does not take the model{_at_any_size(axes)}. {reason_of(error)}") from error
+        if hidden.read:
+            raise Error(f"The model reads {hidden.read}, which torch.export cannot follow.")
         export = cls(model, ExportedModel(program, wrapper="model"), example, axes, fast_path)
         export._require_faithful()
         return export
@@ -83,12 +87,16 @@ class Export:
 class _Flat(nn.Module):
     """torch.export takes only tensors in containers that it knows, in and out."""
 
-    def __init__(self, model: Any, example: Example) -> None:
+    def __init__(self, model: Any, example: Example, watch: contextlib.AbstractContextManager[object]) -> None:
         super().__init__()
         self.model = getattr(model, "__self__", model)
-        self._call: Callable[..., Any] = lambda tensors: model(
-            *(given := example.holding(tensors)).args, **given.kwargs
-        )
+
+        def call(tensors: tuple[Tensor, ...]) -> Any:
+            given = example.holding(tensors)
+            with watch:
+                return model(*given.args, **given.kwargs)
+
+        self._call = call
 
     def forward(self, *tensors: Tensor) -> Any:
         return plain_result(self._call(tensors))
@@ -124,6 +132,8 @@ def _allowing_ones(program: ExportedProgram) -> ExportedProgram:
 
 
 def reason_of(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return error.cause
     lines = [line.strip(" -") for line in describe_exception(error).splitlines()]
     if "ConstraintViolation" in type(error).__name__ or any(
         word in line for line in lines for word in ("specializ", "user-specified ranges")

@@ -59,9 +59,9 @@ class Patch:
             if slot := self._steps.slots.get(node):
                 self._members[slot].append(node)
             if node.op == "placeholder" and _is_symbolic(noted(node)):
-                self.sizes.learn(self._copy_of(node), noted(node))
+                self.sizes.learn(self.copy_of(node), noted(node))
         self._add_calls(len(self._calls))
-        return fx.node.map_arg(graph.output_node().args[0], self._copy_of)
+        return fx.node.map_arg(graph.output_node().args[0], self.copy_of)
 
     def _visit(self, node: fx.Node) -> None:
         ops, results, slot = (
@@ -73,7 +73,7 @@ class Patch:
         is_replaced = bool(ops and results and not staying)
         self._add_calls(max([self._reach.get(each, 0) for each in results] if is_replaced else staying, default=0))
         if not is_replaced and (staying or all(map(self._is_there, node.all_input_nodes))):
-            copy = self._copies[node] = self._target.node_copy(node, self._copy_of)
+            copy = self._copies[node] = self._target.node_copy(node, self.copy_of)
             copy.meta, copy.type = {}, None
             self.sizes.learn(copy, noted(node))
             if not ops and slot in self._replaced:  # As `contiguous` had nothing to do, and may have now.
@@ -94,7 +94,7 @@ class Patch:
     def _is_there(self, node: fx.Node) -> bool:
         return node in self._copies or not node.op.startswith("call")
 
-    def _copy_of(self, node: fx.Node) -> Any:
+    def copy_of(self, node: fx.Node) -> Any:
         if not self._is_there(node):
             raise _misfit(f"'{node.name}' is read by a step that the recorder does not see")
         if node not in self._copies:
@@ -121,7 +121,7 @@ class Patch:
         slot = self._slot_of(register)
         members = [each for each in self._members[slot] if self._is_there(each)] if slot else []
         if register not in self._made and members:
-            node: fx.Node = self._copy_of(members[-1])
+            node: fx.Node = self.copy_of(members[-1])
             return node
         if register not in self._made:
             if self._program.recorded(register) is not None and register not in self._folded:

@@ -22,7 +22,7 @@ from ._model import FusedModel
 from ._module import FusedModule
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
-from ._sizes import Sizes, expression, is_assertion, noted
+from ._sizes import Sizes, expression, is_assertion, noted, squeezed_by_values
 from ._steps import Steps
 
 
@@ -125,6 +125,8 @@ class PatchedModel(FusedModel):
         self._check_sizes(frame, patch.sizes, given)
         outputs = patch.run(old.graph)
         self._explain_assertions(frame, given)
+        if self._export.model is not old.program:
+            _check_squeezes(frame.graph, old.graph, patch)
         # Its result is made plain as a real one would be, with a tensor standing for each node.
         stand_ins = [torch.empty(0) if isinstance(each, fx.Node) else each for each in outputs]
         nodes = {id(each): node for each, node in zip(stand_ins, outputs, strict=True)}
@@ -186,6 +188,16 @@ class PatchedModel(FusedModel):
                     _checks.require,
                     (node.args[0], f"The fused model holds only where {condition}."),
                 )
+
+
+def _check_squeezes(target: fx.Graph, old: fx.Graph, patch: Patch) -> None:
+    """torch.export assumes that `squeeze` keeps an axis whose size follows from values, and Python may have relied on it."""
+    cause = "The model squeezes an axis whose size follows from values. The fused model needs that size not to be 1."
+    for node in old.nodes:
+        for axis in squeezed_by_values(node):
+            with target.inserting_before(patch.copy_of(node)):
+                size = target.call_method("size", (patch.copy_of(node.all_input_nodes[0]), axis))
+                target.call_function(_checks.require_more_than_one, (size, cause))
 
 
 def _proxy(size: Any, tracer: fx.proxy.GraphAppendingTracer) -> Any:

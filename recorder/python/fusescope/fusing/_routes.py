@@ -8,11 +8,14 @@ from torch import Tensor
 from torch.export import ExportedProgram
 
 from .. import _native, _torchscript
+from .._capture.snapshot import Snapshot
 from .._errors import Error
+from ._agreement import outcome
 from ._axes import DynamicAxes
 from ._checks import ANY_CALL
 from ._example import Example
 from ._exporting import Export
+from ._hidden_sizes import HiddenSizes
 from ._state import state_fault
 
 
@@ -57,19 +60,44 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         raise _refusal(
             fault, "Or pass that state in and return it, or write to a buffer in place." * ("second" in fault)
         )
+    if found.has_hidden_sizes and run.model is not None and (read := _hidden_size_read(run)):
+        raise _refusal(f"for other inputs: the model reads {read}")
     if not (axes or found.untraceable or found.branches):
         return found
 
     try:
         if run.model is None or _torchscript.method_name_of(run.model):
             raise Error("torch.export takes neither TorchScript nor C++.")
-        return Export.of(run.model, example, axes or DynamicAxes([{} for _ in example.tensors]), run.fast_path)
+        fixed = DynamicAxes([{} for _ in example.tensors])
+        return Export.of(run.model, example, axes or fixed, run.fast_path, found.has_hidden_sizes)
     except Error as error:
         if axes:
-            raise Error(error.cause, f"Leave those axes fixed. {ANY_CALL}") from error
+            raise Error(error.cause, f"Leave those axes fixed. {ANY_CALL} {_slow_path_advice(run)}".strip()) from error
         if found.untraceable:
-            raise _refusal(f"for other inputs: the pass {found.untraceable}. {error.cause.rstrip('.')}") from error
+            why = f"for other inputs: the pass {found.untraceable}. {error.cause.rstrip('.')}"
+            raise _refusal(why, _slow_path_advice(run)) from error
         return found
+
+
+def _hidden_size_read(run: Run) -> str:
+    hidden = HiddenSizes()
+
+    def forward(*args: Any, **kwargs: Any) -> None:
+        with hidden:
+            run.model(*args, **kwargs)
+
+    with Snapshot(run.model):
+        outcome(forward, run.example, run.fast_path)
+    return hidden.read
+
+
+def _slow_path_advice(run: Run) -> str:
+    """An encoder's fast path gives zeros where the input is padded, and the path that torch.export takes does not."""
+    modules = run.model.modules() if isinstance(run.model, torch.nn.Module) else ()
+    has_encoder = any(isinstance(each, torch.nn.TransformerEncoder) for each in modules)
+    return "Or switch off nn.TransformerEncoder's fast path, with --no-fast-path or fast_path=False." * (
+        run.fast_path and has_encoder
+    )
 
 
 def _refusal(why: str, or_else: str = "") -> Error:

@@ -28,6 +28,16 @@ def holds_above_one(condition: Any) -> bool:
     return bool(is_size and above and found.xreplace(above) == sympy.true)
 
 
+def squeezed_by_values(node: fx.Node) -> list[int]:
+    """If the node is a `squeeze`, the axes that it is asked to drop and whose sizes follow from a tensor's values."""
+    if not getattr(node.target, "_opname", "").startswith("squeeze"):
+        return []
+    shape = noted(node.all_input_nodes[0]).shape
+    asked: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", list(range(len(shape))))
+    axes = pytree.tree_leaves(asked) if shape else []
+    return [axis for axis in axes if any(symbol.name.startswith("u") for symbol in symbols_in(shape[axis]))]
+
+
 def leaves_of(value: Any) -> list[Any]:
     return list(value) if isinstance(value, torch.Size) else pytree.tree_leaves(value)
 
