@@ -296,7 +296,8 @@ private:
             // Copies may share parameters with each other, and one may tie two of its own.
             bool areAlike = all == contents->parameters * static_cast<double>(repeat.count);
             for (std::size_t copy = 1; areAlike && copy < repeat.count; ++copy) {
-                areAlike = parametersIn(graph_.rangeOf(items.subspan(copy * repeat.period, repeat.period))) == contents->parameters;
+                areAlike = parametersIn(graph_.rangeOf(items.subspan(copy * repeat.period, repeat.period))) ==
+                           contents->parameters;
             }
             contents->parametersInAll = areAlike ? 0 : all;
         }

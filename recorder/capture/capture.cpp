@@ -36,7 +36,8 @@ Capture::State::State(const CaptureOptions& options, Host& host)
     : onlyWatches(options.onlyWatches), file(options.file),
       writer(makeSink(options.file, bytes), !options.file.empty()), layers(writer), kept(options.kept),
       lifetimes(writer), storages(writer, host, options.lifetimes || options.backward ? &lifetimes : nullptr),
-      tensors(writer, host, {options.statistics, options.sketches}, options.undoWrites ? &undo : nullptr, kept.get(), storages, declarations),
+      tensors(writer, host, {options.statistics, options.sketches}, options.undoWrites ? &undo : nullptr,
+              kept.get(), storages, declarations),
       gradients(host, tensors, storages, declarations, options.statistics),
       step(options.backward ? std::make_unique<StepTracker>(storages, gradients, options.undoWrites)
                             : nullptr),

@@ -25,7 +25,8 @@ struct KeptPass {
     c10::IValue result;              ///< Of a C++ model, with the tuples and dicts around those.
 
     std::vector<NodeId> ops; ///< In order.
-    /// It wrote to a sparse or an mkldnn source. A graph does not say which tensors share the memory of those.
+    /// It wrote to a sparse or an mkldnn source. A graph does not say which tensors share the memory of
+    /// those.
     bool writesWithoutStorage = false;
 
     // By op.

@@ -22,10 +22,10 @@ class UndoLog;
 class TensorTracker {
 public:
     /// `undo` and `kept` may be null.
-    TensorTracker(FsrWriter& writer, Host& host, Measures measures, UndoLog* undo, KeptPass* kept, StorageTracker& storages,
-                  Declarations& declarations)
-        : writer_(writer), host_(host), measurer_(writer, measures), undo_(undo), kept_(kept), storages_(storages),
-          declarations_(declarations) {}
+    TensorTracker(FsrWriter& writer, Host& host, Measures measures, UndoLog* undo, KeptPass* kept,
+                  StorageTracker& storages, Declarations& declarations)
+        : writer_(writer), host_(host), measurer_(writer, measures), undo_(undo), kept_(kept),
+          storages_(storages), declarations_(declarations) {}
 
     /// Names a tensor of the model. It becomes a node when it is first read. The first name wins.
     void declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner);

@@ -1,4 +1,4 @@
-"""Notices Python that reads what the shape of a sparse or a nested tensor does not give, where no graph would show it."""
+"""Notices Python that reads a size of a sparse or a nested tensor which no graph would show."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +18,7 @@ class HiddenSizes(TorchFunctionMode):
     """torch.export takes every sparse tensor to be empty, and a nested tensor's `numel` runs no op."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         #: Finishes the sentence "The model reads …". Empty if it read nothing.
         self.read = ""
         self._has_exposed = False

@@ -191,7 +191,7 @@ class PatchedModel(FusedModel):
 
 
 def _check_squeezes(target: fx.Graph, old: fx.Graph, patch: Patch) -> None:
-    """torch.export assumes that `squeeze` keeps an axis whose size follows from values, and Python may have relied on it."""
+    """torch.export assumes that `squeeze` keeps an axis whose size follows from values. Python may rely on that."""
     cause = "The model squeezes an axis whose size follows from values. The fused model needs that size not to be 1."
     for node in old.nodes:
         for axis in squeezed_by_values(node):
