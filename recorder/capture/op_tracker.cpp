@@ -98,7 +98,10 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
             // An observer that is off still works out its scale again, from the range that it has.
             const bool touched =
                 written || (argument.writtenWhenActive && op.schema.meaning.quirk == Quirk::Observer);
-            if (touched && undo_ != nullptr) {
+            // `t_` and `resize_` write to a sparse tensor's indices.
+            const bool rearranged = i == 0 && op.changesOnlyMetadata && !operand.memory &&
+                                    op.schema.meaning.kind != OpKind::Detach;
+            if ((touched || rearranged) && undo_ != nullptr) {
                 saveBeforeWrite(operand);
             }
             return operand.version.node;
@@ -140,9 +143,18 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
 
 void OpTracker::saveBeforeWrite(const Operand& operand) {
     if (operand.memory && operand.memory->predatesPass && !operand.memory->wasEmpty) {
-        undo_->save(operand.tensor.storage());
+        undo_->save(operand.tensor);
     }
-    if (undo_->saveWatched(operand.tensor) && kept_ != nullptr) {
+    bool isHidden = undo_->saveWatched(operand.tensor);
+    for (const at::Tensor& part :
+         operand.memory ? std::vector<at::Tensor>() : sparsePartsOf(*operand.tensor.unsafeGetTensorImpl())) {
+        if (storages_.knows(part) &&
+            storages_.memoryOf(part, false)->predatesPass) { // It was built from these.
+            undo_->save(part);
+            isHidden = true;
+        }
+    }
+    if (isHidden && kept_ != nullptr) {
         kept_->writesWithoutStorage = true;
     }
 }

@@ -129,6 +129,16 @@ std::vector<at::Tensor> sparsePartsOf(const c10::TensorImpl& tensor) {
     return {};
 }
 
+void lookAs(c10::TensorImpl& tensor, const at::Tensor& other) {
+    // A compressed tensor's shallow_copy_from leaves its parts as they are.
+    if (auto* compressed = dynamic_cast<at::SparseCsrTensorImpl*>(&tensor)) {
+        const std::vector<at::Tensor> parts = sparsePartsOf(*other.unsafeGetTensorImpl());
+        compressed->set_member_tensors(parts[0], parts[1], parts[2], other.sizes());
+    } else {
+        tensor.shallow_copy_from(other.getIntrusivePtr());
+    }
+}
+
 const c10::Storage* storageOf(const c10::TensorImpl& tensor) {
     return tensor.unsafe_storage() ? &tensor.unsafe_storage() : nullptr;
 }

@@ -19,6 +19,8 @@ TensorType typeOf(const c10::TensorImpl& tensor, const c10::TensorImpl* inner = 
 Footprint footprintOf(const c10::TensorImpl& tensor);
 /// Its indices and then its values. None unless it is sparse.
 std::vector<at::Tensor> sparsePartsOf(const c10::TensorImpl& tensor);
+/// Makes it a look at the memory that `other`, which has the same layout, looks at.
+void lookAs(c10::TensorImpl& tensor, const at::Tensor& other);
 /// Null for sparse and opaque tensors.
 const c10::Storage* storageOf(const c10::TensorImpl& tensor);
 

@@ -1,9 +1,9 @@
 #include "recorder/capture/undo_log.h"
 
+#include "graph/ops/op.h"
 #include "recorder/capture/readings.h"
 #include "recorder/capture/tensor_facts.h"
 
-#include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
@@ -21,7 +21,8 @@ at::Tensor bytesOf(const c10::Storage& storage) {
 std::vector<std::uintptr_t> piecesOf(const at::Tensor& tensor) {
     if (tensor.is_mkldnn()) {
         const Unseen unseen;
-        const auto addressOf = c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::data_ptr", "");
+        const Callee query(OpKind::OneDnnAddress);
+        const auto addressOf = c10::Dispatcher::singleton().findSchemaOrThrow(query.name.c_str(), "");
         return {static_cast<std::uintptr_t>(addressOf.typed<std::int64_t(const at::Tensor&)>().call(tensor))};
     }
     std::vector<std::uintptr_t> pieces;
@@ -32,19 +33,13 @@ std::vector<std::uintptr_t> piecesOf(const at::Tensor& tensor) {
     return pieces;
 }
 
-void lookAs(c10::TensorImpl& tensor, const at::Tensor& other) {
-    // A compressed tensor's shallow_copy_from leaves its parts as they are.
-    if (auto* compressed = dynamic_cast<at::SparseCsrTensorImpl*>(&tensor)) {
-        const std::vector<at::Tensor> parts = sparsePartsOf(*other.unsafeGetTensorImpl());
-        compressed->set_member_tensors(parts[0], parts[1], parts[2], other.sizes());
-    } else {
-        tensor.shallow_copy_from(other.getIntrusivePtr());
-    }
-}
-
 } // namespace
 
-void UndoLog::save(const c10::Storage& storage) {
+void UndoLog::save(const at::Tensor& tensor) {
+    if (tensor.is_quantized()) { // A copy into it brings another scale.
+        looks_.emplace_back(tensor, tensor.variable_data());
+    }
+    const c10::Storage& storage = tensor.storage();
     if (!storage.device().is_meta() && !saved_.contains(storage.unsafeGetStorageImpl())) {
         const Unseen unseen;
         saved_.emplace(storage.unsafeGetStorageImpl(), Saved{storage, bytesOf(storage).clone()});
@@ -71,7 +66,7 @@ bool UndoLog::saveWatched(const at::Tensor& written) {
             looks_.emplace_back(tensor, tensor.variable_data());
             for (const at::Tensor& part : sparsePartsOf(*tensor.unsafeGetTensorImpl())) {
                 looks_.emplace_back(part, part.variable_data());
-                save(part.storage());
+                save(part);
             }
         }
     }
@@ -84,7 +79,7 @@ void UndoLog::restore() {
     for (const auto& [tensor, before] : looks_ | std::views::reverse) {
         lookAs(*tensor.unsafeGetTensorImpl(), before);
     }
-    for (const auto& [tensor, before] : contents_) {
+    for (const auto& [tensor, before] : contents_ | std::views::reverse) {
         const at::AutoDispatchBelowADInplaceOrView uncounted; // A tensor of inference mode has no version.
         tensor.copy_(before);
     }

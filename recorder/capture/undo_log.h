@@ -10,7 +10,8 @@ namespace fusescope {
 /// A storage is copied just before its first write, so a pass that writes nothing costs nothing.
 class UndoLog {
 public:
-    void save(const c10::Storage& storage);
+    /// Saves all of its storage.
+    void save(const at::Tensor& tensor);
     /// For a tensor from before the pass that has no storage of its own: a sparse or an mkldnn one.
     void watch(const at::Tensor& tensor);
     /// Saves the watched tensors that a write to this one reaches, and returns whether there were any.

@@ -237,6 +237,8 @@ WRITES = {
     "given more entries": lambda s: s.add_(CONVERSIONS[s.layout](torch.ones(4, 4))),
     "through an alias": lambda s: s.detach().mul_(2),
     "through its values": lambda s: (s.values() if s.layout != torch._mkldnn else s).mul_(2),
+    "through its data": lambda s: [s.data.mul_(2) for _ in range(2)],
+    "given other data": lambda s: setattr(s, "data", s * 3),
     "more than once": lambda s: s.mul_(2).zero_().add_(CONVERSIONS[s.layout](torch.ones(4, 4))).mul_(3),
 }
 CONVERSIONS = {
@@ -256,3 +258,32 @@ def test_a_write_to_a_tensor_without_a_storage_is_undone(layout, write, inferenc
         fusescope.record(model, given)
         assert torch.equal(given.to_dense(), torch.eye(4))
         assert torch.equal(held.to_dense(), torch.eye(4))
+
+
+UPPER = torch.tensor([[1.0, 2.0], [0.0, 3.0]])
+
+
+@pytest.mark.parametrize(
+    ("layout", "change"),
+    [
+        (torch.sparse_coo, lambda s: s.t_()),
+        (torch.sparse_coo, lambda s: s.transpose_(0, 1)),
+        (torch.sparse_coo, lambda s: s.requires_grad_()),
+        (torch.sparse_csr, lambda s: s.resize_(3, 3)),
+    ],
+)
+def test_a_sparse_tensor_gets_its_shape_and_flags_back(layout, change):
+    fusescope.record(change, given := CONVERSIONS[layout](UPPER))
+    assert (given.to_dense().tolist(), given.requires_grad) == (UPPER.tolist(), False)
+
+
+def test_the_tensors_that_a_sparse_one_was_built_from_are_put_back():
+    values = torch.tensor([1.0, 2.0])
+    fusescope.record(lambda v: torch.sparse_csr_tensor(torch.arange(3), torch.arange(2), v, (2, 2)).mul_(2), values)
+    assert values.tolist() == [1, 2]
+
+
+def test_a_quantized_tensor_gets_its_scale_back():
+    given = torch.quantize_per_tensor(UPPER, 0.25, 0, torch.quint8)
+    fusescope.record(lambda q: q.copy_(torch.quantize_per_tensor(UPPER, 0.5, 3, torch.quint8)), given)
+    assert torch.equal(given.dequantize(), UPPER)

@@ -1,5 +1,7 @@
 #include "recorder/python/native/model_walk.h"
 
+#include "recorder/capture/tensor_facts.h"
+
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -151,12 +153,10 @@ bool Keeper::save(const py::object& value, int depth) {
     if (PyDict_CheckExact(value.ptr()) || PyList_CheckExact(value.ptr())) {
         saveContents(value, depth);
     } else if (isOneOf(value, kinds_.tensors)) {
-        if (const at::Tensor& tensor = THPVariable_Unpack(value.ptr());
-            tensor.layout() == c10::kStrided && !tensor.is_nested()) {
-            tensors_.push_back({value, tensor.variable_data(),
-                                tensor.is_leaf() ? tensor.grad() : at::Tensor(), tensor.is_leaf(),
-                                tensor.requires_grad(), versionOf(tensor)});
-        }
+        const at::Tensor& tensor = THPVariable_Unpack(value.ptr());
+        (tensor.layout() == c10::kStrided && !tensor.is_nested() ? tensors_ : composites_)
+            .push_back({value, tensor.variable_data(), tensor.is_leaf() ? tensor.grad() : at::Tensor(),
+                        tensor.is_leaf(), tensor.requires_grad(), versionOf(tensor)});
     } else if (Kinds::isA(value, kinds_.module) && !Kinds::isA(value, kinds_.scriptModule) &&
                !attributesOf(value).contains(lazyMark_)) {
         saveContents(attributesOf(value), 0);
@@ -220,6 +220,19 @@ py::list Keeper::changedContainers() const {
         changed.append(py::make_tuple(container.object, isDict ? py::object(py::dict(items)) : items));
     }
     return changed;
+}
+
+void Keeper::restoreComposites() const {
+    for (const TensorState& was : composites_) {
+        const at::Tensor& now = THPVariable_Unpack(was.object.ptr());
+        lookAs(*now.unsafeGetTensorImpl(), was.data);
+        if (now.is_leaf() && now.requires_grad() != was.requiresGrad) {
+            now.set_requires_grad(was.requiresGrad);
+        }
+        if (now.is_leaf() && !now.grad().is_same(was.gradient)) {
+            now.mutable_grad() = was.gradient;
+        }
+    }
 }
 
 py::list Keeper::changedTensors() const {

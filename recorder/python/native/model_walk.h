@@ -43,6 +43,8 @@ public:
     [[nodiscard]] py::list changedContainers() const;
     /// The arguments of `_restore_tensor` for each tensor that differs now.
     [[nodiscard]] py::list changedTensors() const;
+    /// Undoes `x.data = y`, `requires_grad_` and gradients for sparse, mkldnn and nested tensors.
+    void restoreComposites() const;
 
 private:
     struct Container {
@@ -71,6 +73,7 @@ private:
     std::vector<Container> containers_;
     std::vector<py::object> contents_;
     std::vector<TensorState> tensors_;
+    std::vector<TensorState> composites_;
     py::str lazyMark_{"_initialize_hook"};
 };
 

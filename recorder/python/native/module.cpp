@@ -224,7 +224,8 @@ PYBIND11_MODULE(_native, module) {
     py::class_<Keeper>(module, "Keeper")
         .def(py::init<Kinds, const py::object&, const py::object&>())
         .def("changed_containers", &Keeper::changedContainers)
-        .def("changed_tensors", &Keeper::changedTensors);
+        .def("changed_tensors", &Keeper::changedTensors)
+        .def("restore_composites", &Keeper::restoreComposites);
 
     py::class_<Session> session(module, "Session");
     session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,

@@ -46,6 +46,7 @@ class Snapshot:
         for script in self._scripts:
             self.changed += script.restore()
         with torch.no_grad():
+            self._keeper.restore_composites()
             for state in self._keeper.changed_tensors():
                 self.changed += _restore_tensor(*state)
         for undo in self._undo:
