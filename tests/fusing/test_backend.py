@@ -159,6 +159,12 @@ def test_autocast_keeps_its_dtypes():
         torch.testing.assert_close(compiled(model)(x), model(x))
 
 
+def test_a_graph_with_vmap_runs_as_it_is():
+    x = R(6, 3)
+    with pytest.warns(UserWarning, match="uses vmap"):
+        assert torch.equal(compiled(lambda x: torch.vmap(torch.sin)(x * 2).relu())(x), (x * 2).sin().relu())
+
+
 def test_a_library_model_keeps_its_output_type_and_generates_with_a_cache():
     model, _, inputs = corpus.build("transformers:GPT2LMHeadModel", attn_implementation="eager")
     prompts = [inputs["input_ids"][:1, :length] for length in (5, 3)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from ..fusing._sizes import leaves_of, noted
+from ..fusing._steps import TRANSFORMED, has_transforms
 
 _NOISE = {"L", "G", "self", "fn", "getattr", "_modules", "_parameters", "_buffers", "_orig_mod", "__dict__"}
 
@@ -55,7 +56,7 @@ def obstacle_in(graph: fx.Graph) -> str | None:
         return "It runs under autocast. Convert the model to that dtype instead."
     if any("c10d" in str(node.target) for node in steps):
         return "It talks to other ranks, so it cannot be run again to verify it."
-    return None
+    return f"It {TRANSFORMED}." if has_transforms(graph) else None
 
 
 def _read(source: object, name: str) -> object:

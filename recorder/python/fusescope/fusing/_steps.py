@@ -15,6 +15,14 @@ from .._native import ProofSetting
 from ._sizes import SYMBOLIC, expression, leaves_of, noted, symbols_in
 
 
+#: Why the steps of a graph with `has_transforms` cannot be watched.
+TRANSFORMED = "uses vmap or another transform of torch.func, and fusions cannot be patched in around that"
+
+
+def has_transforms(graph: fx.Graph) -> bool:
+    return any("functorch" in str(getattr(node.target, "__module__", "")) for node in graph.nodes)
+
+
 @dataclasses.dataclass(eq=False)
 class Slot:
     """One Python tensor. An in-place op, and one that has nothing to do, gives the slot of its operand."""
