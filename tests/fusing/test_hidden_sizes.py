@@ -120,3 +120,39 @@ def test_a_padded_encoder_is_told_how_it_fuses():
         fusescope.fuse(model, x, padding)
     module, _ = fusescope.fuse(model, x, padding, fast_path=False)
     torch.testing.assert_close(module(x, **padding)[:, :2], model(x, **padding)[:, :2])
+
+
+def test_vmap_over_a_selection_is_refused_and_leaves_torch_working():
+    with pytest.raises(fusescope.Error, match="uses vmap"):
+        fused(lambda x, mask: torch.vmap(torch.sin)(x[mask]), X, THREE)
+    assert torch.rand(2).shape == (2,)  # Inside vmap, this raises.
+
+
+def mean_or_total(x, mask):
+    if not torch.compiler.is_compiling() and not x[mask].numel():
+        return x.sum()
+    return x[mask].mean()
+
+
+UNLIKE_UNDER_EXPORT = {
+    "a truth compared by identity": lambda x, mask: x if (x > 0).any().item() is False else x * 2,
+    "a guard that export skips": mean_or_total,
+    "the same on signs": lambda x, mask: mean_or_total(x, x > 0),
+}
+
+
+@pytest.mark.parametrize("name", UNLIKE_UNDER_EXPORT)
+def test_a_path_for_an_empty_selection_is_not_lost(name):
+    with pytest.raises(fusescope.Error, match=r"gives other results|goes the other way"):
+        fused(UNLIKE_UNDER_EXPORT[name], X, THREE)(-1 - X, ONE & ~ONE)
+
+
+def test_a_condition_on_a_size_from_values_is_put_into_words():
+    def at_least_two(x, mask):
+        torch._check((selected := x[mask]).size(0) >= 2)
+        return selected
+
+    with pytest.raises(fusescope.Error, match="the size from index >= 2"):
+        fused(at_least_two, X, THREE)(X, ONE)
+    with pytest.raises(fusescope.Error, match="a size that follows from values >= 3"):
+        fused(lambda x, mask: x[mask] + X[:3], X, THREE)(X, ONE)

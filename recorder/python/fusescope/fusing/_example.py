@@ -1,6 +1,7 @@
 """The arguments that a model is fused on, and others like them."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -53,6 +54,21 @@ class Example:
         return self.copied().changed(
             lambda each: _native.other_input(each, next(seeds)) if integers or each.is_floating_point() else each
         )
+
+    def extremes(self, masks: bool) -> list[Self]:
+        """With no number below zero, and with none above. With `masks`, also with all truths true, and all false."""
+
+        def extreme(sign: int, tensor: Tensor) -> Tensor:
+            if is_strided(tensor) and tensor.is_floating_point() and tensor.itemsize > 1:
+                return tensor.abs() * sign
+            return (
+                torch.full_like(tensor, sign > 0)
+                if masks and is_strided(tensor) and tensor.dtype == torch.bool
+                else tensor
+            )
+
+        with torch.no_grad():
+            return [self.copied().changed(functools.partial(extreme, sign)) for sign in (1, -1)]
 
 
 def _channels_last(tensor: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import torch
@@ -20,7 +20,8 @@ from ._axes import DynamicAxes
 from ._example import Example
 from ._hidden_sizes import HiddenSizes
 from ._results import plain_result
-from ._sizes import expression, holds_above_one, is_assertion, noted
+from ._sizes import expression, holds_above_one, is_assertion, noted, sizes_from_values
+from ._steps import TRANSFORMED, has_transforms
 
 
 @dataclasses.dataclass
@@ -32,6 +33,10 @@ class Export:
     example: Example
     axes: DynamicAxes
     fast_path: bool
+
+    def require_patchable(self) -> None:
+        if has_transforms(self.graph.graph):
+            raise Error(f"The graph of torch.export {TRANSFORMED}.", "Fuse a part of the model that has none.")
 
     @classmethod
     def given(cls, program: ExportedProgram, example: Example) -> Self:
@@ -55,6 +60,7 @@ class Export:
         if hidden.read:
             raise Error(f"The model reads {hidden.read}, which torch.export cannot follow.")
         export = cls(model, ExportedModel(program, wrapper="model"), example, axes, fast_path)
+        export.require_patchable()
         export._require_faithful()
         return export
 
@@ -79,9 +85,24 @@ class Export:
             except Exception as problem:
                 raise Error(f"The graph that torch.export makes of the model fails. {reason_of(problem)}") from problem
             if not is_rounding(error, self.model, example, self.fast_path):
-                raise Error(
-                    f"The graph that torch.export makes of the model gives other results: the error is {error:.2g}."
+                raise _unfaithful(error)
+        self._require_faithful_at_extremes(forward)
+
+    def _require_faithful_at_extremes(self, forward: Callable[..., Any]) -> None:
+        """Python may take a path for an empty or a full selection that export, whose sizes are symbols, never takes."""
+        for example in self.example.extremes(masks=bool(sizes_from_values(self.graph.graph))):
+            try:
+                error = distance(
+                    outcome(forward, example), outcome(self.model, example, self.fast_path), skips_nans=True
                 )
+            except Exception:
+                continue  # A call that raises gives no wrong result.
+            if not is_rounding(error, self.model, example, self.fast_path):
+                raise _unfaithful(error)
+
+
+def _unfaithful(error: float) -> Error:
+    return Error(f"The graph that torch.export makes of the model gives other results: the error is {error:.2g}.")
 
 
 class _Flat(nn.Module):
@@ -143,7 +164,7 @@ def reason_of(error: BaseException) -> str:
             "math.sqrt does, or another input has that axis too and needs its name."
         )
     if "DataDependent" in type(error).__name__:
-        return "It cannot follow Python that depends on a tensor's values."
+        return "It cannot follow code that depends on a tensor's values, or on a size that follows from them. Some of torch's own layers have such code."
     return lines[0]
 
 

@@ -22,7 +22,7 @@ from ._model import FusedModel
 from ._module import FusedModule
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
-from ._sizes import Sizes, expression, is_assertion, noted, squeezed_by_values
+from ._sizes import Sizes, expression, is_assertion, noted, sizes_from_values, squeezed_by_values
 from ._steps import Steps
 
 
@@ -180,10 +180,13 @@ class PatchedModel(FusedModel):
             for node, fake in given
             for axis, name in by_node[node].items()
         }
+        for symbol, source in sizes_from_values(self._export.graph.graph).items():
+            names[symbol] = f"the size from {getattr(source.target, '_opname', source.name)}"
         for node in frame.graph.nodes:
             if is_assertion(node):
                 condition = re.sub(r"^.*expression | on node .*$", "", str(node.args[1]))
                 condition = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), condition)
+                condition = re.sub(r"\bu\d+\b", "a size that follows from values", condition)
                 node.target, node.args = (
                     _checks.require,
                     (node.args[0], f"The fused model holds only where {condition}."),

@@ -50,7 +50,10 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
                 "The program was exported for fixed sizes.",
                 "Open the model's source, or export it again with dynamic_shapes.",
             )
-        return export if export.axes or found.fault or found.untraceable or found.branches else found
+        if not (export.axes or found.fault or found.untraceable or found.branches):
+            return found
+        export.require_patchable()
+        return export
 
     fault = "drew from Python's or NumPy's random generator" if run.has_drawn else found.fault
     if fault:

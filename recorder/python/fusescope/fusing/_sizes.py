@@ -38,6 +38,11 @@ def squeezed_by_values(node: fx.Node) -> list[int]:
     return [axis for axis in axes if any(symbol.name.startswith("u") for symbol in symbols_in(shape[axis]))]
 
 
+def sizes_from_values(graph: fx.Graph) -> dict[str, fx.Node]:
+    """By its symbol, the node that first has each size that follows from a tensor's values."""
+    return {str(symbol): node for node in graph.nodes for symbol in node.meta.get("unbacked_bindings") or ()}
+
+
 def leaves_of(value: Any) -> list[Any]:
     return list(value) if isinstance(value, torch.Size) else pytree.tree_leaves(value)
 
