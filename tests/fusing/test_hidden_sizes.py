@@ -156,3 +156,10 @@ def test_a_condition_on_a_size_from_values_is_put_into_words():
         fused(at_least_two, X, THREE)(X, ONE)
     with pytest.raises(fusescope.Error, match="a size that follows from values >= 3"):
         fused(lambda x, mask: x[mask] + X[:3], X, THREE)(X, ONE)
+
+
+def test_an_additive_mask_is_tried_only_as_a_mask():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
+    mask, x = nn.Transformer.generate_square_subsequent_mask(6), torch.randn(5, 6, 4)
+    module, _ = fusescope.fuse(layer, (x[:2], mask), dims="batch,_,_", dynamic=["batch"])
+    torch.testing.assert_close(module(x, mask), layer(x, mask))

@@ -56,11 +56,15 @@ class Example:
         )
 
     def extremes(self, masks: bool) -> list[Self]:
-        """With no number below zero, and with none above. With `masks`, also with all truths true, and all false."""
+        """With no number below zero, and with none above. With `masks`, all truths are true, and then false.
+
+        A mask of two numbers stays as it is, since other numbers would be no valid input.
+        """
 
         def extreme(sign: int, tensor: Tensor) -> Tensor:
-            if is_strided(tensor) and tensor.is_floating_point() and tensor.itemsize > 1:
-                return tensor.abs() * sign
+            if is_strided(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel():
+                is_mask = bool(((tensor == tensor.min()) | (tensor == tensor.max())).all())
+                return tensor if is_mask else tensor.abs() * sign
             return (
                 torch.full_like(tensor, sign > 0)
                 if masks and is_strided(tensor) and tensor.dtype == torch.bool

@@ -164,7 +164,10 @@ def reason_of(error: BaseException) -> str:
             "math.sqrt does, or another input has that axis too and needs its name."
         )
     if "DataDependent" in type(error).__name__:
-        return "It cannot follow code that depends on a tensor's values, or on a size that follows from them. Some of torch's own layers have such code."
+        return (
+            "It cannot follow code that depends on a tensor's values, or on a size that follows from them. "
+            "Some of torch's own layers have such code."
+        )
     return lines[0]
 
 
