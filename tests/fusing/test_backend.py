@@ -12,6 +12,7 @@ import torch
 from calls import R, applied, compiled, net
 from support import error_of, run
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn import functional as F
 
 import fusescope
@@ -163,6 +164,57 @@ def test_a_graph_with_vmap_runs_as_it_is():
     x = R(6, 3)
     with pytest.warns(UserWarning, match="uses vmap"):
         assert torch.equal(compiled(lambda x: torch.vmap(torch.sin)(x * 2).relu())(x), (x * 2).sin().relu())
+
+
+def test_tangents_pass_through_a_graph_that_was_fused():
+    model, x = Classifier(), R(2, 3, 8, 8)
+    fast = compiled(model)
+    fast(x)
+    assert applied() == [["conv-bn", "conv-act"]]
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones_like(x))
+        torch.testing.assert_close(*(forward_ad.unpack_dual(each(dual)).tangent for each in (fast, model)))
+
+
+def test_a_first_call_under_functionalize():
+    model, x = Classifier(), R(2, 3, 8, 8)
+    torch.testing.assert_close(torch.func.functionalize(compiled(model))(x), model(x))
+
+
+def test_a_weight_that_forward_gives_other_data():
+    def halving(layer, x):
+        result = nn.functional.gelu(layer(x))
+        layer.weight.data = layer.weight.data * 0.5
+        return result
+
+    ours, x, fast = nn.Linear(4, 4), R(2, 4), compiled(halving)
+    theirs = copy.deepcopy(ours)
+    with pytest.warns(UserWarning, match="other data"):
+        torch.testing.assert_close([fast(ours, x) for _ in range(3)], [halving(theirs, x) for _ in range(3)])
+
+
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_a_squeeze_may_change_a_rank():
+    def selected(x, mask):
+        return nn.functional.gelu(layer(x[mask].squeeze()))
+
+    layer, x, fast = nn.Linear(8, 8), R(4, 3, 8), compiled(selected)
+    masks = [torch.arange(4) < count for count in (2, 1)]
+    with pytest.warns(UserWarning, match="squeezes"):
+        torch.testing.assert_close([fast(x, each) for each in masks], [selected(x, each) for each in masks])
+
+
+def test_a_graph_with_an_mkldnn_tensor_is_fused():
+    model, x = Classifier(), R(2, 3, 8, 8)
+    torch.testing.assert_close(compiled(lambda x: model(x.to_dense()))(x.to_mkldnn()), model(x))
+    assert ["conv-bn", "conv-act"] in applied()
+
+
+def test_a_first_call_that_raises_keeps_its_writes():
+    count, fast = torch.zeros(1), compiled(lambda count, x, index: (count.add_(1), x[index])[1])
+    with pytest.raises(IndexError):
+        fast(count, R(2), torch.tensor([5]))
+    assert count.item() == 1
 
 
 def test_a_library_model_keeps_its_output_type_and_generates_with_a_cache():

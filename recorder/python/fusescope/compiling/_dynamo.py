@@ -7,7 +7,7 @@ import re
 import torch
 from torch import Tensor, fx, nn
 
-from ..fusing._sizes import leaves_of, noted
+from ..fusing._sizes import leaves_of, name_of, noted, squeezed_by_values
 from ..fusing._steps import TRANSFORMED, has_transforms
 
 _NOISE = {"L", "G", "self", "fn", "getattr", "_modules", "_parameters", "_buffers", "_orig_mod", "__dict__"}
@@ -56,6 +56,10 @@ def obstacle_in(graph: fx.Graph) -> str | None:
         return "It runs under autocast. Convert the model to that dtype instead."
     if any("c10d" in str(node.target) for node in steps):
         return "It talks to other ranks, so it cannot be run again to verify it."
+    if any(name_of(node) == "set_" for node in steps):
+        return "It gives a tensor other data, as 'x.data = y' does."
+    if any(map(squeezed_by_values, steps)):
+        return "It squeezes an axis whose size follows from values, so its tensors' ranks may differ in another call."
     return f"It {TRANSFORMED}." if has_transforms(graph) else None
 
 

@@ -28,7 +28,7 @@ from ._reports import GraphReport
 def fuse_graph(
     module: fx.GraphModule, placeholders: list[Placeholder], values: Sequence[Any], request: ProofRequest
 ) -> tuple[GraphReport, "FusedGraph | None"]:
-    """It leaves `values`, the random state and the grad mode as they are. Raises only what the graph itself raises."""
+    """It leaves `values`, the random state and the grad mode as they are. Raises if the graph cannot be recorded."""
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=True, facts={"model": "A graph of torch.compile"})
     runner, inputs = GraphRunner(watch.session, module, "Graph", path_of), []
     for each, value in zip(placeholders, values, strict=True):

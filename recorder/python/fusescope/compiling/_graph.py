@@ -8,7 +8,9 @@ from typing import Any
 from torch import fx
 
 from .. import _native
+from .._errors import describe_briefly
 from ..fusing import caveats_of
+from ..fusing._module import is_transformed
 from ._dynamo import Role, obstacle_in, placeholders_of
 from ._fused import FusedGraph, fuse_graph
 from ._reports import GraphReport
@@ -26,8 +28,13 @@ class CompiledGraph:
         self._is_settled = False
 
     def __call__(self, *values: Any) -> Any:
-        if not self._is_settled:
-            self._settle(values)
+        if is_transformed():  # The kernels have no derivatives, and no batching rules.
+            return self._module(*values)
+        if not self._is_settled and (failure := self._settle(values)):
+            result = self._module(*values)  # If the graph itself was at fault, this raises, and keeps its writes.
+            self._is_settled = True
+            self._tell(GraphReport(skipped=failure))
+            return result
         fused = self._fused
         if fused is None or not fused.takes(values):
             return self._module(*values)
@@ -39,17 +46,24 @@ class CompiledGraph:
             return self(*values)
         return fused(values, constants)
 
-    def _settle(self, values: tuple[Any, ...]) -> None:
+    def _settle(self, values: tuple[Any, ...]) -> str | None:
+        """Says what was raised while the graph was recorded, if anything was."""
         if _native.is_recording() or not _FUSING.acquire(blocking=False):
-            return  # This call runs as it is, and a later one tries again.
+            return None  # This call runs as it is, and a later one tries again.
         try:
             if obstacle := obstacle_in(self._module.graph):
                 report = GraphReport(skipped=obstacle)
             else:
                 report, self._fused = fuse_graph(self._module, self._placeholders, values, self._request)
             self._is_settled = True
+        except Exception as error:
+            return f"Recording it failed. {describe_briefly(error)}"
         finally:
             _FUSING.release()
+        self._tell(report)
+        return None
+
+    def _tell(self, report: GraphReport) -> None:
         self._keep(report)
         if report.skipped is not None:
             warnings.warn(f"fusescope leaves a graph unfused. {report.skipped}", stacklevel=1)

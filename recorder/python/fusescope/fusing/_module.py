@@ -81,9 +81,13 @@ def _is_watched() -> bool:
         or _torchscript.is_tracing()
         or torch._C._is_any_autocast_enabled()
         or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or _is_in_forward_mode()
+        or is_transformed()
     )
+
+
+def is_transformed() -> bool:
+    """Whether the call is inside a transform of torch.func, or carries tangents."""
+    return torch._C._are_functorch_transforms_active() or _is_in_forward_mode()
 
 
 def _is_in_forward_mode() -> bool:

@@ -22,7 +22,7 @@ from ._model import FusedModel
 from ._module import FusedModule
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
-from ._sizes import Sizes, expression, is_assertion, noted, sizes_from_values, squeezed_by_values
+from ._sizes import Sizes, expression, is_assertion, name_of, noted, sizes_from_values, squeezed_by_values
 from ._steps import Steps
 
 
@@ -181,7 +181,7 @@ class PatchedModel(FusedModel):
             for axis, name in by_node[node].items()
         }
         for symbol, source in sizes_from_values(self._export.graph.graph).items():
-            names[symbol] = f"the size from {getattr(source.target, '_opname', source.name)}"
+            names[symbol] = f"the size from {name_of(source)}"
         for node in frame.graph.nodes:
             if is_assertion(node):
                 condition = re.sub(r"^.*expression | on node .*$", "", str(node.args[1]))

@@ -14,6 +14,12 @@ def noted(node: fx.Node) -> Any:
     return node.meta.get("example_value", node.meta.get("val"))
 
 
+def name_of(node: fx.Node) -> str:
+    """Of the op, function or method that it calls. Empty if it calls none."""
+    target: Any = node.target if node.op.startswith("call") else ""
+    return str(getattr(target, "_opname", getattr(target, "__name__", target)))
+
+
 def is_assertion(node: fx.Node) -> bool:
     return getattr(node.target, "_opname", "") == "_assert_scalar"
 
@@ -30,7 +36,7 @@ def holds_above_one(condition: Any) -> bool:
 
 def squeezed_by_values(node: fx.Node) -> list[int]:
     """If the node is a `squeeze`, the axes that it is asked to drop and whose sizes follow from a tensor's values."""
-    if not getattr(node.target, "_opname", "").startswith("squeeze"):
+    if not name_of(node).startswith("squeeze"):
         return []
     shape = noted(node.all_input_nodes[0]).shape
     asked: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", list(range(len(shape))))

@@ -14,7 +14,6 @@ from .._capture.watch import Watch
 from .._native import ProofSetting
 from ._sizes import SYMBOLIC, expression, leaves_of, noted, symbols_in
 
-
 #: Why the steps of a graph with `has_transforms` cannot be watched.
 TRANSFORMED = "uses vmap or another transform of torch.func, and fusions cannot be patched in around that"
 
@@ -130,7 +129,7 @@ class Steps:
         source, result = noted(node.all_input_nodes[0]) if operands else None, noted(node)
         if not all(
             isinstance(each, Tensor) and each.layout == torch.strided and not each.is_nested
-            for each in (source, result, value)
+            for each in (source, result, value, *operands[:1])
         ):
             return bool(self._numbers_of(node))
         operand = operands[0]
