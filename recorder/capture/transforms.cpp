@@ -1,5 +1,6 @@
 #include "recorder/capture/transforms.h"
 
+#include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/functorch/TensorWrapper.h>
 #include <torch/csrc/autograd/forward_grad.h>
@@ -7,9 +8,9 @@
 namespace fusescope {
 
 bool isFunctorchWrapper(const at::Tensor& tensor) {
-    constexpr c10::DispatchKeySet wrappers({c10::DispatchKey::FuncTorchBatched,
-                                            c10::DispatchKey::BatchedNestedTensor,
-                                            c10::DispatchKey::FuncTorchGradWrapper});
+    constexpr c10::DispatchKeySet wrappers(
+        {c10::DispatchKey::FuncTorchBatched, c10::DispatchKey::BatchedNestedTensor,
+         c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::Functionalize});
     return tensor.key_set().has_any(wrappers);
 }
 
@@ -19,6 +20,9 @@ at::Tensor withoutWrappers(at::Tensor tensor) {
             tensor = batched->value();
         } else if (const auto* wrapper = at::functorch::maybeGetTensorWrapper(tensor)) {
             tensor = wrapper->value();
+        } else if (const auto* functional =
+                       dynamic_cast<at::FunctionalTensorWrapper*>(tensor.unsafeGetTensorImpl())) {
+            tensor = functional->value();
         } else {
             break;
         }

@@ -103,3 +103,8 @@ def test_a_jagged_tensor_that_the_model_makes_is_refused_by_name(make):
 def test_the_command_verifies_a_model_with_a_nested_input():
     script("def net():\n    return nn.Linear(4, 2).eval(), (torch.nested.nested_tensor([torch.ones(2, 4)] * 2),)")
     assert json.loads(run("fuse", "net.py:net", "--verify", "--json").stdout)["plan"]["verified"]["passed"]
+
+
+def test_a_functionalized_layer_is_fused():
+    model = Body(lambda m, x: torch.func.functionalize(m.layer)(x), layer=nn.Linear(4, 4))
+    torch.testing.assert_close(fusescope.fuse(model, ONES)[0](EYE), model.layer(EYE))

@@ -121,6 +121,7 @@ BOTH_MATTER = [
     lambda m, a, b: torch.vmap(torch.dot)(a, b),
     lambda m, a, b: torch.vmap(torch.vmap(lambda x, y: x * y, in_dims=(0, None)))(a, b),
     lambda m, a, b: torch.func.grad(lambda x: (x * b).sin().sum())(a),
+    lambda m, a, b: torch.func.functionalize(lambda x, y: (x * 2).add_(y))(a, b),
     lambda m, a, b: torch.complex(a, b).conj().resolve_conj().abs(),
     lambda m, a, b: torch.quantize_per_tensor(a + b, 0.1, 0, torch.qint8).relu().dequantize(),
     lambda m, a, b: torch.nested.as_nested_tensor([a, b[:2]]).relu().to_padded_tensor(0),
