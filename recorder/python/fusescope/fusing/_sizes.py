@@ -36,7 +36,7 @@ def holds_above_one(condition: Any) -> bool:
 
 def squeezed_by_values(node: fx.Node) -> list[int]:
     """If the node is a `squeeze`, the axes that it is asked to drop and whose sizes follow from a tensor's values."""
-    if not name_of(node).startswith("squeeze"):
+    if name_of(node) not in ("squeeze", "squeeze_", "squeeze_copy"):
         return []
     shape = noted(node.all_input_nodes[0]).shape
     asked: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", list(range(len(shape))))
