@@ -21,7 +21,7 @@ def name_of(node: fx.Node) -> str:
 
 
 def is_assertion(node: fx.Node) -> bool:
-    return getattr(node.target, "_opname", "") == "_assert_scalar"
+    return name_of(node) == "_assert_scalar"
 
 
 def holds_above_one(condition: Any) -> bool:
