@@ -5,7 +5,7 @@ import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import torch
@@ -75,7 +75,10 @@ class Export:
             return module(*Example(self.example.names, args, kwargs).tensors)
 
         other = self.example.varied(1)  # Varying that again moves the padding of its masks to the other end.
-        for example, calls in ((self.example, 2), (other, 1), (other.varied(2), 1)):
+        trials = [(self.example, 2, False), (other, 1, False), (other.varied(2), 1, False)]
+        # Python may take a path for an empty or a full selection that export, whose sizes are symbols, never takes.
+        trials += [(each, 1, True) for each in self.example.extremes(masks=bool(sizes_from_values(self.graph.graph)))]
+        for example, calls, may_raise in trials:
             try:
                 wanted = outcome(self.model, example, self.fast_path, calls)
             except Exception:
@@ -83,26 +86,13 @@ class Export:
             try:
                 error = distance(outcome(forward, example, calls=calls), wanted, skips_nans=calls == 1)
             except Exception as problem:
+                if may_raise:
+                    continue  # A call that raises gives no wrong result.
                 raise Error(f"The graph that torch.export makes of the model fails. {reason_of(problem)}") from problem
             if not is_rounding(error, self.model, example, self.fast_path):
-                raise _unfaithful(error)
-        self._require_faithful_at_extremes(forward)
-
-    def _require_faithful_at_extremes(self, forward: Callable[..., Any]) -> None:
-        """Python may take a path for an empty or a full selection that export, whose sizes are symbols, never takes."""
-        for example in self.example.extremes(masks=bool(sizes_from_values(self.graph.graph))):
-            try:
-                error = distance(
-                    outcome(forward, example), outcome(self.model, example, self.fast_path), skips_nans=True
+                raise Error(
+                    f"The graph that torch.export makes of the model gives other results: the error is {error:.2g}."
                 )
-            except Exception:
-                continue  # A call that raises gives no wrong result.
-            if not is_rounding(error, self.model, example, self.fast_path):
-                raise _unfaithful(error)
-
-
-def _unfaithful(error: float) -> Error:
-    return Error(f"The graph that torch.export makes of the model gives other results: the error is {error:.2g}.")
 
 
 class _Flat(nn.Module):
