@@ -331,7 +331,7 @@ std::optional<Refusal> Matcher::obstacleToComposite(bool (*keeps)(const Graph&, 
 }
 
 Match Matcher::estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId)) const {
-    if (auto refusal = obstacleToComposite(keeps)) {
+    if (auto refusal = context_.wants(ops_) ? obstacleToComposite(keeps) : Refusal()) {
         return refuse(std::move(*refusal));
     }
     Match match = compose(kind);

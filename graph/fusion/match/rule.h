@@ -4,6 +4,7 @@
 #include "graph/analysis/constants.h"
 #include "graph/fusion/match/rewrite.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 
@@ -56,12 +57,18 @@ struct Context {
     /// A rule that takes any number of ops joins only those of one team. So a plan gets the
     /// candidates that it names, even where a larger one would be possible.
     [[nodiscard]] std::size_t teamOf(NodeId op) const { return teams.empty() ? 0 : teams[op.index()]; }
+    /// False if a match of just these ops would be thrown away, so that its rewrite is not worth making.
+    [[nodiscard]] bool wants(std::span<const NodeId> ops) const {
+        return !contested || std::ranges::any_of(ops, contested);
+    }
 
     const Graph& graph;
     Bodies bodies;
     Aliases aliases;
     Constants constants;
     std::vector<std::uint32_t> teams; ///< By node.
+    std::function<bool(NodeId op)>
+        contested; ///< If set, only the matches that have such an op are looked at.
 };
 
 /// Finds the matches that end at any of `ops`, which are in order. Of those that overlap, the one that

@@ -69,11 +69,13 @@ public:
         tell(stage, rule, taken);
         noteAlternatives(stage, rule, std::move(matches));
         const std::vector<NodeId> near = later.empty() ? std::vector<NodeId>() : around(*stage.graph, taken);
+        context.contested = [this](NodeId op) { return static_cast<bool>(takenBy_[op]); };
         for (const Rule& other : later) {
             if (!other.isFallback) {
                 noteAlternatives(stage, other, other.find(context, near));
             }
         }
+        context.contested = {};
         takenBy_ = {};
         noteTakers(stage, taken);
         return taken;

@@ -142,7 +142,9 @@ std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/)
         }
         const bool hasLayer = std::ranges::any_of(
             siblings, [&](const Dense& dense) { return !context.constants.dependsOnInput(dense.weight); });
-        if (siblings.size() > 1 && hasLayer) {
+        const bool isWanted =
+            std::ranges::any_of(siblings, [&](const Dense& dense) { return context.wants({&dense.op, 1}); });
+        if (siblings.size() > 1 && hasLayer && isWanted) {
             matches.push_back(merge(context, siblings));
         }
     }
