@@ -69,7 +69,8 @@ std::vector<NodeId> viewsOf(const Graph& graph, NodeId tensor) {
     std::set<NodeId> found{tensor};
     for (const NodeId each : found) { // Edges run forward, so what is inserted is still to come.
         for (const Edge& edge : graph.edgesFrom(each)) {
-            for (const NodeId next : graph.isOp(edge.to) ? graph.results(edge.to) : std::vector{edge.to}) {
+            for (const NodeId next :
+                 graph.isOp(edge.to) ? graph.results(edge.to) : nodeRun(edge.to.index(), 1)) {
                 if (storage && graph.tensor(next).storage == storage) {
                     found.insert(next);
                 }

@@ -31,7 +31,7 @@ Graph excerptOf(const Graph& graph, std::span<const NodeId> ops) {
         if (op.fusion) {
             std::ranges::for_each(op.fusion.edit().parts, [](Fusion::Part& part) { part.module = {}; });
         }
-        const std::vector<NodeId> results = graph.results(id);
+        const NodeRun results = graph.results(id);
         std::vector<Tensor> tensors;
         std::ranges::transform(results, std::back_inserter(tensors),
                                [&](NodeId result) { return graph.tensor(result); });

@@ -25,19 +25,6 @@ const Value& Graph::argument(NodeId opId, std::string_view name) const {
     return found == names.end() ? none : op(opId).arguments[static_cast<std::size_t>(found - names.begin())];
 }
 
-NodeId Graph::operandAt(NodeId opId, std::size_t position) const {
-    const std::vector<Value>& arguments = op(opId).arguments;
-    return position < arguments.size() ? arguments[position].tensor() : NodeId();
-}
-
-std::vector<NodeId> Graph::results(NodeId opId) const {
-    std::vector<NodeId> list(op(opId).resultCount);
-    for (std::size_t i = 0; i < list.size(); ++i) {
-        list[i] = NodeId(op(opId).firstResult.index() + i);
-    }
-    return list;
-}
-
 std::size_t Graph::positionOf(NodeId id) const {
     if (id.index() < size() && isOp(id)) {
         return numberOf(id);

@@ -37,15 +37,19 @@ struct OpRange {
     [[nodiscard]] std::size_t size() const { return end - begin; }
 };
 
+/// `count` nodes in a row, from the one with the index `first`.
+inline auto nodeRun(std::size_t first, std::size_t count) {
+    return std::views::iota(static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(first + count)) |
+           std::views::transform([](std::uint32_t index) { return NodeId(index); });
+}
+using NodeRun = decltype(nodeRun(0, 0));
+
 /// Immutable; GraphBuilder makes one. Every edge runs from a lower id to a higher one, so ids are
 /// a topological order and most analyses are a single sweep.
 class Graph {
 public:
     [[nodiscard]] std::size_t size() const { return nodes_.size(); }
-    [[nodiscard]] auto ids() const {
-        return std::views::iota(std::size_t{0}, size()) |
-               std::views::transform([](std::size_t index) { return NodeId(index); });
-    }
+    [[nodiscard]] NodeRun ids() const { return nodeRun(0, size()); }
     [[nodiscard]] const std::vector<NodeId>& ops() const { return opIds_; }
     [[nodiscard]] std::span<const NodeId> ops(OpRange range) const {
         return std::span(opIds_).subspan(range.begin, range.size());
@@ -104,8 +108,13 @@ public:
     /// The op's first argument if that is a tensor, or no id.
     [[nodiscard]] NodeId firstOperand(NodeId opId) const { return operandAt(opId, 0); }
     /// Likewise for any position, such as one of its Roles, whether or not it has that many arguments.
-    [[nodiscard]] NodeId operandAt(NodeId opId, std::size_t position) const;
-    [[nodiscard]] std::vector<NodeId> results(NodeId opId) const;
+    [[nodiscard]] NodeId operandAt(NodeId opId, std::size_t position) const {
+        const std::vector<Value>& arguments = op(opId).arguments;
+        return position < arguments.size() ? arguments[position].tensor() : NodeId();
+    }
+    [[nodiscard]] NodeRun results(NodeId opId) const {
+        return nodeRun(op(opId).firstResult.index(), op(opId).resultCount);
+    }
 
     [[nodiscard]] Edges edgesInto(NodeId id) const { return {id, into_[id.index()]}; }
     [[nodiscard]] Edges edgesFrom(NodeId id) const { return {id, from_[id.index()]}; }

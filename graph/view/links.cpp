@@ -221,7 +221,7 @@ private:
         const NodeId layer = view_.only;
         const auto isInside = [&](NodeId id) { return commonLayer(graph_, id, layer) == layer; };
         for (const NodeId op : graph_.ops(graph_.rangeOf(layer))) {
-            for (const NodeId result : isInside(op) ? graph_.results(op) : std::vector<NodeId>()) {
+            for (const NodeId result : isInside(op) ? graph_.results(op) : NodeRun()) {
                 if (graph_.isOutput(result) ||
                     std::ranges::any_of(graph_.edgesFrom(result), [&](const Edge& edge) {
                         return !isInside(edge.to) &&

@@ -299,8 +299,7 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
     std::ranges::for_each(ops_, [&](NodeId op) { lastBusy = isIdle(graph_, op) ? lastBusy : op; });
     for (const NodeId op : ops_) {
         claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
-        for (const NodeId result :
-             isIdle(graph_, op) || op == lastBusy ? std::vector<NodeId>() : graph_.results(op)) {
+        for (const NodeId result : isIdle(graph_, op) || op == lastBusy ? NodeRun() : graph_.results(op)) {
             // One that is still needed outside is still written, but no longer read back.
             const bool survives = std::ranges::binary_search(survivors, graph_.tensor(result).storage) &&
                                   context_.aliases.writers(result).empty();

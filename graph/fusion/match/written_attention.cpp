@@ -51,11 +51,15 @@ std::vector<Way> waysFrom(const Graph& graph, NodeId softmax, bool forward) {
             }
         };
         const NodeId op = open[next].back().op;
-        for (const NodeId tensor : forward ? graph.results(op) : distinctOperands(graph, op)) {
-            for (const Edge& edge : forward ? graph.edgesFrom(tensor) : Edges()) {
+        if (!forward) {
+            graph.op(op).forEachOperand(
+                [&](NodeId tensor) { extend(graph.tensor(tensor).producer, tensor); });
+            continue;
+        }
+        for (const NodeId tensor : graph.results(op)) {
+            for (const Edge& edge : graph.edgesFrom(tensor)) {
                 extend(edge.kind == EdgeKind::Data ? edge.to : NodeId(), tensor);
             }
-            extend(forward ? NodeId() : graph.tensor(tensor).producer, tensor);
         }
     }
     return ended;

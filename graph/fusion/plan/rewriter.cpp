@@ -161,13 +161,13 @@ private:
     }
 
     void end(NodeId id) {
-        const std::vector<NodeId> results = graph_.results(id);
+        const NodeRun results = graph_.results(id);
         std::vector<Tensor> tensors(results.size());
         std::ranges::transform(results, tensors.begin(), [&](NodeId result) { return relocated(result); });
         const NodeId first =
             builder_.endOp(moved(id), graph_.op(id).outcome, graph_.op(id).time.duration, std::move(tensors));
         for (std::size_t i = 0; i < results.size(); ++i) {
-            moved_[results[i].index()] = NodeId(first.index() + i);
+            moved_[results.front().index() + i] = NodeId(first.index() + i);
         }
     }
 
