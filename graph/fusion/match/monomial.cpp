@@ -1,34 +1,37 @@
 #include "graph/fusion/match/monomial.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace fusescope {
 namespace {
 
-/// The power to which the op raises each of its first arguments. None if it is another kind of op.
-std::vector<double> powersOf(const Graph& graph, NodeId op) {
-    const std::vector<Value>& arguments = graph.op(op).arguments;
-    if (arguments.empty() || graph.op(op).resultCount != 1 || !isPlainArithmetic(graph, op)) {
-        return {};
-    }
-    const bool hasTwo = arguments.size() > 1;
+/// The powers to which an op raises its first `count` arguments.
+struct Powers {
+    std::size_t count = 0;
+    std::array<double, 2> values{};
+};
+
+Powers powersByKind(const Graph& graph, NodeId op) {
     switch (graph.meaning(op).kind) {
     case OpKind::Mul:
-        return hasTwo ? std::vector<double>{1, 1} : std::vector<double>();
+        return {2, {1, 1}};
     case OpKind::Div:
-        return hasTwo ? std::vector<double>{1, -1} : std::vector<double>();
+        return {2, {1, -1}};
     case OpKind::Reciprocal:
-        return {-1};
+        return {1, {-1}};
     case OpKind::Square:
-        return {2};
+        return {1, {2}};
     case OpKind::Sqrt:
-        return {0.5};
+        return {1, {0.5}};
     case OpKind::Rsqrt:
-        return {-0.5};
+        return {1, {-0.5}};
     case OpKind::Pow: {
-        const std::optional<double> exponent = hasTwo ? numberIn(graph, arguments[1]) : std::nullopt;
-        return exponent ? std::vector{*exponent} : std::vector<double>();
+        const std::vector<Value>& arguments = graph.op(op).arguments;
+        const std::optional<double> exponent =
+            arguments.size() > 1 ? numberIn(graph, arguments[1]) : std::nullopt;
+        return exponent ? Powers{1, {*exponent}} : Powers();
     }
     default:
         return {};
@@ -42,16 +45,16 @@ void multiply(const Graph& graph, Monomial& monomial, const Value& value, double
         monomial.coefficient *= std::pow(number.value_or(NAN), power);
         return;
     }
-    std::vector<NodeId> noOps;
-    const NodeId source = behind(graph, value.tensor(), Through::NoOps, &noOps);
+    const NodeId source = behind(graph, value.tensor());
     const NodeId op = graph.tensor(source).producer;
     // The root of a square is not the tensor itself, so nothing is opened under a root.
     if (op && power == std::trunc(power) && monomial.ops.size() < mostOps && isMultiplicative(graph, op) &&
         opens(op)) {
-        monomial.ops.insert(monomial.ops.end(), noOps.begin(), noOps.end());
+        behind(graph, value.tensor(), Through::NoOps, &monomial.ops);
         monomial.ops.push_back(op);
-        for (std::size_t place = 0; const double own : powersOf(graph, op)) {
-            multiply(graph, monomial, graph.op(op).arguments[place++], power * own, opens);
+        const Powers powers = powersByKind(graph, op);
+        for (std::size_t place = 0; place < powers.count; ++place) {
+            multiply(graph, monomial, graph.op(op).arguments[place], power * powers.values.at(place), opens);
         }
         return;
     }
@@ -67,7 +70,9 @@ void multiply(const Graph& graph, Monomial& monomial, const Value& value, double
 } // namespace
 
 bool isMultiplicative(const Graph& graph, NodeId op) {
-    return op && !powersOf(graph, op).empty();
+    const std::size_t count = op ? powersByKind(graph, op).count : 0;
+    return count > 0 && count <= graph.op(op).arguments.size() && graph.op(op).resultCount == 1 &&
+           isPlainArithmetic(graph, op);
 }
 
 Monomial monomialOf(const Graph& graph, NodeId tensor, const std::function<bool(NodeId)>& opens) {

@@ -3,36 +3,59 @@
 #include "graph/analysis/cost.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace fusescope {
 namespace {
 
 /// Tries alternatives depth first. `rest` matches what remains, so that a late mismatch can undo an
-/// early choice of operand order.
+/// early choice of operand order. It runs at nearly every op and mostly fails, so it allocates nothing.
 class PatternSearch {
 public:
-    using Rest = std::function<bool()>;
+    /// Refers to a function that outlives it.
+    class Rest {
+    public:
+        template <class Function>
+        Rest(const Function& function) // NOLINT(*-explicit-*): it stands for the function.
+            : function_(&function),
+              call_([](const void* own) { return (*static_cast<const Function*>(own))(); }) {}
+        bool operator()() const { return call_(function_); }
 
-    explicit PatternSearch(const Graph& graph) : graph_(graph) {}
+    private:
+        const void* function_;
+        bool (*call_)(const void*);
+    };
 
-    bool atOp(const Pattern& pattern, NodeId op, const Rest& rest) {
+    /// One thing that the search took on its way. To undo a choice, it drops the notes made since.
+    struct Note {
+        enum class Kind : std::uint8_t { Op, Tensor, Number };
+
+        Kind kind = Kind::Op;
+        NodeId node; ///< For a number, the op that it was given to.
+        std::string_view name;
+        double number = 0;
+    };
+
+    PatternSearch(const Graph& graph, std::vector<Note>& notes) : graph_(graph), notes_(notes) {
+        notes.clear();
+    }
+
+    bool atOp(const Pattern& pattern, NodeId op, Rest rest) {
         if (pattern.kind == Pattern::Kind::Either) {
             return std::ranges::any_of(pattern.parts,
                                        [&](const Pattern& each) { return atOp(each, op, rest); });
         }
-        const std::vector<Value>& arguments = graph_.op(op).arguments;
         if (pattern.kind != Pattern::Kind::Op || !graph_.is(op, pattern.op) ||
-            arguments.size() < pattern.parts.size() || !isPlainArithmetic(graph_, op)) {
+            graph_.op(op).arguments.size() < pattern.parts.size()) {
             return false;
         }
-        const Found before = found;
+        const std::size_t before = notes_.size();
+        const auto after = [&] { return isPlainArithmetic(graph_, op) && rest(); };
         for (const bool swapped : {false, true}) {
-            found.ops.push_back(op);
-            if (operands(pattern, op, 0, swapped, rest)) {
+            notes_.push_back({Note::Kind::Op, op});
+            if (operands(pattern, op, 0, swapped, after)) {
                 return true;
             }
-            found = before;
+            notes_.resize(before);
             if (!graph_.meaning(op).has(Trait::Commutes)) {
                 break;
             }
@@ -40,34 +63,59 @@ public:
         return false;
     }
 
-    Found found;
+    [[nodiscard]] Found found() const {
+        Found found;
+        for (const Note& note : notes_) {
+            if (note.kind == Note::Kind::Op) {
+                found.ops.push_back(note.node);
+            } else if (note.kind == Note::Kind::Tensor) {
+                found.tensors[note.name] = note.node;
+            } else {
+                found.numbers[note.name] = note.number;
+                found.withNumbers.push_back(note.node);
+            }
+        }
+        return found;
+    }
 
 private:
-    bool operands(const Pattern& pattern, NodeId op, std::size_t next, bool swapped, const Rest& rest) {
+    /// Null if nothing has that name yet.
+    [[nodiscard]] const Note* latest(Note::Kind kind, std::string_view name) const {
+        const auto note = std::find_if(notes_.rbegin(), notes_.rend(), [&](const Note& each) {
+            return each.kind == kind && each.name == name;
+        });
+        return note == notes_.rend() ? nullptr : &*note;
+    }
+
+    bool operands(const Pattern& pattern, NodeId op, std::size_t next, bool swapped, Rest rest) {
         if (next == pattern.parts.size()) {
             return rest();
         }
-        const std::size_t position = swapped ? 1 - next : next;
-        const Value& value = graph_.op(op).arguments[position];
-        const Rest after = [&] { return operands(pattern, op, next + 1, swapped, rest); };
-        if (pattern.parts[next].kind == Pattern::Kind::List) {
+        const Pattern& part = pattern.parts[next];
+        const Value& value = graph_.op(op).arguments[swapped ? 1 - next : next];
+        const auto after = [&] { return operands(pattern, op, next + 1, swapped, rest); };
+        if (part.kind == Pattern::Kind::List) {
             const auto* items = value.as<Value::List>();
-            return items != nullptr && items->size() == pattern.parts[next].parts.size() &&
-                   atItems(pattern.parts[next].parts, *items, after);
+            return items != nullptr && items->size() == part.parts.size() &&
+                   atItems(part.parts, *items, after);
         }
-        if (pattern.parts[next].kind != Pattern::Kind::Number) {
-            return value.tensor() && atTensor(pattern.parts[next], value.tensor(), after);
+        if (part.kind != Pattern::Kind::Number) {
+            return value.tensor() && atTensor(part, value.tensor(), after);
         }
         const std::optional<double> given = numberIn(graph_, value);
         if (!given) {
             return false;
         }
         const double number = pattern.op == OpKind::Div ? 1 / *given : *given;
-        found.withNumbers.push_back(op);
-        return found.numbers.try_emplace(pattern.parts[next].name, number).first->second == number && after();
+        const Note* known = latest(Note::Kind::Number, part.name);
+        if ((known != nullptr ? known->number : number) != number) { // So a NaN fits nothing.
+            return false;
+        }
+        notes_.push_back({Note::Kind::Number, op, part.name, number});
+        return after();
     }
 
-    bool atItems(std::span<const Pattern> patterns, std::span<const Value> items, const Rest& rest) {
+    bool atItems(std::span<const Pattern> patterns, std::span<const Value> items, Rest rest) {
         return patterns.empty()
                    ? rest()
                    : items.front().tensor() && atTensor(patterns.front(), items.front().tensor(), [&] {
@@ -75,36 +123,38 @@ private:
                      });
     }
 
-    bool atTensor(const Pattern& pattern, NodeId tensor, const Rest& rest) {
+    bool atTensor(const Pattern& pattern, NodeId tensor, Rest rest) {
         if (pattern.kind == Pattern::Kind::Either) {
             return std::ranges::any_of(pattern.parts,
                                        [&](const Pattern& each) { return atTensor(each, tensor, rest); });
         }
-        std::vector<NodeId> noOps;
-        const NodeId source = behind(graph_, tensor, Through::NoOps, &noOps);
-        const NodeId producer = graph_.tensor(source).producer;
-        if (pattern.kind != Pattern::Kind::Tensor &&
-            (!producer || graph_.op(producer).firstResult != source)) {
-            return false;
-        }
-        const Found before = found;
-        bool fits = false;
-        if (pattern.kind == Pattern::Kind::Tensor) {
-            NodeId& known = found.tensors.try_emplace(pattern.name, tensor).first->second;
-            fits = behind(graph_, known) == source;
-            known = std::max(known, tensor);
-            fits = fits && rest();
-        } else {
-            found.ops.insert(found.ops.end(), noOps.begin(), noOps.end());
-            fits = atOp(pattern, producer, rest);
-        }
+        const std::size_t before = notes_.size();
+        const bool fits = pattern.kind == Pattern::Kind::Tensor ? capture(pattern.name, tensor) && rest()
+                                                                : atProducer(pattern, tensor, rest);
         if (!fits) {
-            found = before;
+            notes_.resize(before);
         }
         return fits;
     }
 
+    bool capture(std::string_view name, NodeId tensor) {
+        const Note* note = latest(Note::Kind::Tensor, name);
+        const NodeId known = note != nullptr ? note->node : tensor;
+        notes_.push_back({Note::Kind::Tensor, std::max(known, tensor), name});
+        return known == tensor || behind(graph_, known) == behind(graph_, tensor);
+    }
+
+    bool atProducer(const Pattern& pattern, NodeId tensor, Rest rest) {
+        NodeId op = graph_.tensor(tensor).producer;
+        for (; op && isNoOp(graph_, op); op = graph_.tensor(tensor).producer) {
+            notes_.push_back({Note::Kind::Op, op});
+            tensor = graph_.firstOperand(op);
+        }
+        return op && graph_.op(op).firstResult == tensor && atOp(pattern, op, rest);
+    }
+
     const Graph& graph_;
+    std::vector<Note>& notes_;
 };
 
 bool keepsRows(const Graph& graph, NodeId op) {
@@ -130,9 +180,9 @@ double Found::number(std::string_view name, double otherwise) const {
 }
 
 std::optional<Found> find(const Graph& graph, const Pattern& pattern, NodeId op) {
-    PatternSearch search(graph);
-    return search.atOp(pattern, op, [] { return true; }) ? std::optional(std::move(search.found))
-                                                         : std::nullopt;
+    thread_local std::vector<PatternSearch::Note> notes;
+    PatternSearch search(graph, notes);
+    return search.atOp(pattern, op, [] { return true; }) ? std::optional(search.found()) : std::nullopt;
 }
 
 NodeId behind(const Graph& graph, NodeId tensor, Through through, std::vector<NodeId>* views) {
