@@ -76,6 +76,12 @@ struct Context {
 /// reads; whatever it throws is a fault of its own.
 using Finder = std::function<std::vector<Match>(const Context& context, std::span<const NodeId> ops)>;
 
+using MatchAt = std::function<std::optional<Match>(std::size_t index)>;
+
+/// The matches at the indices below `count`, in order. Several threads call `matchAt` at once, if each gets
+/// at least `fewestForThread` indices.
+std::vector<Match> inThreads(std::size_t count, std::size_t fewestForThread, const MatchAt& matchAt);
+
 /// For a rule that has at most one match whose last op is `op`. In a large graph, several threads call
 /// `match` at once.
 Finder atEachOp(std::optional<Match> (*match)(const Context& context, NodeId op));

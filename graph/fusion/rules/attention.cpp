@@ -319,24 +319,30 @@ private:
     bool holdsSizes_ = false;
 };
 
+std::optional<Match> matchAround(const Context& context, NodeId softmax) {
+    const std::optional<WrittenAttention> read = writtenAttentionAt(context, softmax);
+    if (!read) {
+        return std::nullopt;
+    }
+    Match match = Fuser(context, *read).fuse(true);
+    // A mask that the layer is given may be another in another call.
+    if (!match.refusal && isCausal(context, *read) && !makesItsOwnMask(context.graph, *read)) {
+        match.forSource = std::make_shared<const Rewrite>(Fuser(context, *read).fuse(false).rewrite);
+    }
+    return match;
+}
+
 std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/) {
     std::vector<Match> matches;
-    for (const NodeId op : context.graph.ops()) {
-        if (const std::optional<WrittenAttention> read = writtenAttentionAt(context, op)) {
-            Match& match = matches.emplace_back(Fuser(context, *read).fuse(true));
-            // Two softmaxes that are mixed before one product are one blocked candidate.
-            if (Match* earlier = matches.size() > 1 ? &matches.rbegin()[1] : nullptr;
-                earlier != nullptr && earlier->refusal && match.refusal &&
-                earlier->ops.back() == match.ops.back()) {
-                match.ops.insert(match.ops.end(), earlier->ops.begin(), earlier->ops.end());
-                earlier->ops = Matcher(context, match.ops).ops();
-                matches.pop_back();
-                continue;
-            }
-            // A mask that the layer is given may be another in another call.
-            if (!match.refusal && isCausal(context, *read) && !makesItsOwnMask(context.graph, *read)) {
-                match.forSource = std::make_shared<const Rewrite>(Fuser(context, *read).fuse(false).rewrite);
-            }
+    for (Match& match : atEachOp(matchAround)(context, context.graph.ops())) {
+        // Two softmaxes that are mixed before one product are one blocked candidate.
+        if (Match* earlier = matches.empty() ? nullptr : &matches.back();
+            earlier != nullptr && earlier->refusal && match.refusal &&
+            earlier->ops.back() == match.ops.back()) {
+            match.ops.insert(match.ops.end(), earlier->ops.begin(), earlier->ops.end());
+            earlier->ops = Matcher(context, match.ops).ops();
+        } else {
+            matches.push_back(std::move(match));
         }
     }
     return matches;

@@ -123,32 +123,42 @@ Match merge(const Context& context, const std::vector<Dense>& siblings) {
     return match;
 }
 
-std::vector<Match> find(const Context& context, std::span<const NodeId> /*ops*/) {
+/// The linear layers that read one input in one shape, in the order of their inputs.
+std::vector<std::vector<Dense>> familiesIn(const Context& context) {
     const Graph& graph = context.graph;
-    std::map<std::tuple<NodeId, Shape, std::size_t>, std::vector<Dense>> families;
+    std::map<std::tuple<NodeId, Shape, std::size_t>, std::vector<Dense>> byInput;
     for (const NodeId op : graph.ops()) {
         const auto dense = asDense(graph, op);
         if (dense && dense->features > 0 && context.constants.dependsOnInput(dense->input)) {
-            families[{behind(graph, dense->input, Through::Rows), graph.type(dense->input).shape,
-                      context.teamOf(op)}]
+            byInput[{behind(graph, dense->input, Through::Rows), graph.type(dense->input).shape,
+                     context.teamOf(op)}]
                 .push_back(*dense);
         }
     }
-    std::vector<Match> matches;
-    for (auto& [input, siblings] : families) {
-        const auto varies = [&](const Dense& dense) { return !context.constants.isConstant(dense.weight); };
-        if (std::ssize(siblings) - std::ranges::count_if(siblings, varies) > 1) {
-            std::erase_if(siblings, varies);
-        }
-        const bool hasLayer = std::ranges::any_of(
-            siblings, [&](const Dense& dense) { return !context.constants.dependsOnInput(dense.weight); });
-        const bool isWanted =
-            std::ranges::any_of(siblings, [&](const Dense& dense) { return context.wants({&dense.op, 1}); });
-        if (siblings.size() > 1 && hasLayer && isWanted) {
-            matches.push_back(merge(context, siblings));
-        }
+    std::vector<std::vector<Dense>> families;
+    std::ranges::move(byInput | std::views::values, std::back_inserter(families));
+    return families;
+}
+
+std::optional<Match> matchFamily(const Context& context, std::vector<Dense> siblings) {
+    const auto varies = [&](const Dense& dense) { return !context.constants.isConstant(dense.weight); };
+    if (std::ssize(siblings) - std::ranges::count_if(siblings, varies) > 1) {
+        std::erase_if(siblings, varies);
     }
-    return matches;
+    const bool hasLayer = std::ranges::any_of(
+        siblings, [&](const Dense& dense) { return !context.constants.dependsOnInput(dense.weight); });
+    return siblings.size() > 1 && hasLayer ? std::optional(merge(context, siblings)) : std::nullopt;
+}
+
+/// A family can reach far beyond `ops`, so all are looked at if any of those is a linear layer.
+std::vector<Match> find(const Context& context, std::span<const NodeId> ops) {
+    if (std::ranges::none_of(
+            ops, [&](NodeId op) { return context.wants({&op, 1}) && asDense(context.graph, op); })) {
+        return {};
+    }
+    std::vector<std::vector<Dense>> families = familiesIn(context);
+    return inThreads(families.size(), 1'000,
+                     [&](std::size_t index) { return matchFamily(context, std::move(families[index])); });
 }
 
 } // namespace
