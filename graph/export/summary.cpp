@@ -174,9 +174,17 @@ std::vector<std::vector<std::string>> Summary::table() const {
              cost.flops > 0 ? fmt::format("{:.1f}", cost.intensity()) : "",
              cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
              cost.time > 0 ? fmt::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
+        const auto isInsideAnother = [&](NodeId id) { // A class may hold layers of its own kind.
+            for (id = graph.parent(id); id && !std::ranges::binary_search(row.nodes, id);) {
+                id = graph.parent(id);
+            }
+            return static_cast<bool>(id);
+        };
         const auto sumOf = [&](const auto& amount) {
             double sum = 0;
-            std::ranges::for_each(row.nodes, [&](NodeId id) { sum += static_cast<double>(amount(id)); });
+            for (const NodeId id : row.nodes) {
+                sum += isInsideAnother(id) ? 0 : static_cast<double>(amount(id));
+            }
             return sum;
         };
         if (graph.isTrainingStep()) {

@@ -164,3 +164,11 @@ def test_a_trace_nests_layers_and_ops_as_the_trace_event_format_says(recording):
 def test_the_slowest_rows_say_when_more_time_is_in_none():
     model = Body(lambda m, x: m.inner(x[0, :1]) + (x @ x).sum(), inner=nn.Identity())
     assert "--by op shows it" in fusescope.record(model, torch.ones(64, 64)).table(top=1)
+
+
+def test_a_class_inside_itself_has_its_saved_activations_once():
+    model = nn.Sequential(nn.Sequential(nn.Linear(8, 16), nn.Tanh()))
+    table = fusescope.record(model, torch.randn(4, 8), backward=True).table(by="class")
+    saved = {line.split()[0]: " ".join(line.split()[-2:]) for line in table.partition("\n\n")[0].splitlines()}
+    assert (saved["Linear"], saved["Tanh"]) == (f"{4 * 8 * 4} B", f"{4 * 16 * 4} B")
+    assert saved["Sequential"] == f"{4 * (8 + 16) * 4} B"
