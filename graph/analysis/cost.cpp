@@ -156,8 +156,14 @@ Costs::Costs(const Graph& graph) : graph_(&graph), layers_(graph) {
     });
     std::ranges::sort(reads_);
     reads_.erase(std::ranges::unique(reads_).begin(), reads_.end());
+    unreadParameters = unreadParametersOf(graph);
+}
+
+double unreadParametersOf(const Graph& graph) {
+    double count = 0;
     const std::string unread = graph.fact(fsr::unreadFact);
-    std::from_chars(unread.data(), std::to_address(unread.end()), unreadParameters);
+    std::from_chars(unread.data(), std::to_address(unread.end()), count);
+    return count;
 }
 
 Cost Costs::operator[](NodeId id) const {

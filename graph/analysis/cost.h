@@ -47,6 +47,9 @@ struct Cost {
 /// Without its parameters. Nothing for a folded op, which runs in no pass.
 Cost costOf(const Graph& graph, NodeId op);
 
+/// How many entries the model has in parameters that no op read.
+double unreadParametersOf(const Graph& graph);
+
 /// The graph must outlive it.
 class Costs {
 public:

@@ -22,7 +22,7 @@ std::size_t columnsOf(std::string_view text) {
 
 std::string overviewText(const Graph& graph) {
     std::size_t layers = 0;
-    double parameters = 0;
+    double parameters = unreadParametersOf(graph);
     for (const NodeId id : graph.ids()) {
         layers += graph.isLayer(id) ? 1U : 0U;
     }

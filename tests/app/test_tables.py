@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import Body, Graph, run
+from support import Body, Graph, run, script
 from torch import nn
 
 import fusescope
@@ -172,3 +172,11 @@ def test_a_class_inside_itself_has_its_saved_activations_once():
     saved = {line.split()[0]: " ".join(line.split()[-2:]) for line in table.partition("\n\n")[0].splitlines()}
     assert (saved["Linear"], saved["Tanh"]) == (f"{4 * 8 * 4} B", f"{4 * 16 * 4} B")
     assert saved["Sequential"] == f"{4 * (8 + 16) * 4} B"
+
+
+def test_record_and_summary_count_the_same_parameters():
+    source = "net = nn.Linear(8, 16)\nnet.spare = nn.Linear(5, 5)"
+    done = run("record", script(source), "--input", "2x8", "-o", "net.fsr")
+    count = (8 * 16 + 16) + (5 * 5 + 5)
+    assert f"{count} parameters" in done.stdout + done.stderr
+    assert f"Parameters   {count}, with 30 that no op read" in run("summary", "net.fsr").stdout
