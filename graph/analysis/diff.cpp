@@ -97,31 +97,21 @@ public:
     void compareOutputs() {
         const Graph& left = first_.graph;
         const Graph& right = second_.graph;
-        std::vector<Terminal> was = left.info().outputs;
-        std::vector<Terminal> now = right.info().outputs;
-        if (!std::ranges::equal(was, now, {}, &Terminal::name,
-                                &Terminal::name)) { // A dict's order means nothing.
-            std::array byName{was, now};
-            std::ranges::for_each(byName,
-                                  [](auto& each) { std::ranges::stable_sort(each, {}, &Terminal::name); });
-            if (std::ranges::equal(byName[0], byName[1], {}, &Terminal::name, &Terminal::name)) {
-                was = std::move(byName[0]);
-                now = std::move(byName[1]);
-            }
-        }
-        const auto [one, other] = std::ranges::mismatch(
-            was, now, [&](const Terminal& a, const Terminal& b) { return !readsOther(a.tensor, b.tensor); });
-        if ((one == was.end() && other == now.end()) || right.ops().empty()) {
+        const auto pairs = outputPairs(left, right);
+        const auto changed = std::ranges::find_if(pairs, [&](const auto& pair) {
+            return !pair.first || !pair.second || readsOther(pair.first, pair.second);
+        });
+        if (changed == pairs.end() || right.ops().empty()) {
             return;
         }
-        const NodeId made = other != now.end() ? right.tensor(other->tensor).producer : NodeId();
+        const auto [was, now] = *changed;
+        const NodeId made = now ? right.tensor(now).producer : NodeId();
         const NodeId b = made ? made : right.ops().back();
         addChange(diff_.after.counterparts[b.index()], b,
-                  one == was.end() ? "the pass also returns " + nameOf(right, other->tensor)
-                  : other == now.end()
-                      ? "the pass no longer returns " + nameOf(left, one->tensor)
-                      : fmt::format("the pass returns {} in place of {}", nameOf(right, other->tensor),
-                                    nameOf(left, one->tensor)));
+                  !was   ? "the pass also returns " + nameOf(right, now)
+                  : !now ? "the pass no longer returns " + nameOf(left, was)
+                         : fmt::format("the pass returns {} in place of {}", nameOf(right, now),
+                                       nameOf(left, was)));
     }
 
     void compareInside(NodeId before, NodeId after) {
@@ -282,6 +272,34 @@ private:
 };
 
 } // namespace
+
+std::vector<std::pair<NodeId, NodeId>> outputPairs(const Graph& first, const Graph& second) {
+    const std::vector<Terminal>& now = second.info().outputs;
+    std::multimap<std::string_view, std::size_t> waiting;
+    for (std::size_t place = 0; place < now.size(); ++place) {
+        waiting.emplace(now[place].name, place);
+    }
+    std::vector<std::pair<NodeId, NodeId>> pairs;
+    std::vector<bool> isTaken(now.size());
+    for (const Terminal& was : first.info().outputs) {
+        pairs.emplace_back(was.tensor, NodeId());
+        if (const auto same = waiting.lower_bound(was.name);
+            same != waiting.end() && same->first == was.name) {
+            pairs.back().second = now[same->second].tensor;
+            isTaken[same->second] = true;
+            waiting.erase(same);
+        }
+    }
+    for (std::size_t place = 0, open = 0; place < now.size(); ++place) {
+        while (open < pairs.size() && pairs[open].second) {
+            ++open;
+        }
+        if (!isTaken[place]) {
+            (open < pairs.size() ? pairs[open] : pairs.emplace_back()).second = now[place].tensor;
+        }
+    }
+    return pairs;
+}
 
 std::string_view changeName(Change change) {
     return std::array{"unchanged", "added", "removed", "changed"}.at(static_cast<std::size_t>(change));

@@ -9,6 +9,10 @@ enum class Change : std::uint8_t { None, Added, Removed, Changed };
 
 std::string_view changeName(Change change);
 
+/// The outputs of two passes, side by side. Those of one name go together, since a dict's order means
+/// nothing, and the rest go by their order. One that is left over has no id beside it.
+std::vector<std::pair<NodeId, NodeId>> outputPairs(const Graph& first, const Graph& second);
+
 struct Diff {
     /// An op, or a layer with everything in it.
     struct Entry {

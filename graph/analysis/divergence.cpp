@@ -231,16 +231,8 @@ private:
     void pairTerminals() {
         const PassInfo& was = before_.graph.info();
         const PassInfo& now = after_.graph.info();
-        std::map<std::string_view, NodeId> byName;
-        std::ranges::for_each(was.outputs,
-                              [&](const Terminal& each) { byName.emplace(each.name, each.tensor); });
-        const bool sharesNames = byName.size() == was.outputs.size() &&
-                                 std::ranges::all_of(now.outputs, [&](const Terminal& each) {
-                                     return byName.contains(each.name);
-                                 });
-        for (std::size_t i = 0; i < std::min(was.outputs.size(), now.outputs.size()); ++i) {
-            const NodeId a = sharesNames ? byName.at(now.outputs[i].name) : was.outputs[i].tensor;
-            if (const NodeId b = now.outputs[i].tensor; haveOneShape(a, b) && pairUp(a, b)) {
+        for (const auto& [a, b] : outputPairs(before_.graph, after_.graph)) {
+            if (a && b && haveOneShape(a, b) && pairUp(a, b)) {
                 result_.outputs.push_back(pairOf_[b.index()]);
             }
         }

@@ -169,3 +169,11 @@ def test_doubles_whose_squares_do_not_fit_are_measured(unit):
     [stats] = [node["stats"] for node in data["nodes"] if node["id"] in data["outputs"]]
     assert (stats["mean"] / unit, stats["std"] / unit) == pytest.approx((1, 0.5))
     assert data["gradients"][0]["norm"] / unit == pytest.approx(14**0.5 / 2)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_an_added_output_leaves_the_others_paired_by_name(swapped):
+    models = [Body(lambda _, x: {"a": x.sin()}), Body(lambda _, x: {"extra": x.cos(), "a": x.sin()})]
+    found = fusescope.compare(*models[:: -1 if swapped else 1], torch.randn(4, 8))
+    assert found["first_divergence"] is None
+    assert [each["error"] for each in found["outputs"]] == [0]
