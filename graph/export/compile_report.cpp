@@ -177,19 +177,27 @@ Section reasonsForNotFusing(const Compiled& compiled) {
         std::erase_if(reason, [](char c) { return c >= '0' && c <= '9'; });
         return reason.substr(0, reason.find_first_of(":("));
     };
-    std::map<std::pair<std::string, bool>, std::pair<std::size_t, const KernelPair*>> kinds;
+    using Kind = std::pair<std::string, bool>;               // The reason, and whether a library is involved.
+    using Found = std::pair<std::size_t, const KernelPair*>; // How many pairs, and the first.
+    std::map<Kind, Found> kinds;
     for (const KernelPair& pair : compiled.facts.pairs) {
         const bool hasLibrary =
             compiled.facts.kernels[pair.first].isLibrary || compiled.facts.kernels[pair.second].isLibrary;
         ++kinds.try_emplace({withoutNames(pair.reason), hasLibrary}, 0, &pair).first->second.first;
     }
     Section section{"Why neighbouring kernels are not one"};
-    for (const auto& [kind, found] : kinds | std::views::take(mostCompileNotes)) {
+    std::vector<std::pair<Kind, Found>> commonest(kinds.begin(), kinds.end());
+    std::ranges::stable_sort(commonest, std::greater(), [](const auto& each) { return each.second.first; });
+    for (const auto& [kind, found] : commonest | std::views::take(mostCompileNotes)) {
         section.notes.push_back(
             {plural(found.first, "pair"),
              (kind.second ? "One of the two is a library call. " : "") + pairText(compiled, *found.second),
              {},
              firstLaunchOf(compiled, found.second->second)});
+    }
+    if (commonest.size() > mostCompileNotes) {
+        section.notes.push_back(
+            {"", "Left out: " + plural(commonest.size() - mostCompileNotes, "rarer reason") + "."});
     }
     return section;
 }

@@ -10,7 +10,7 @@ namespace fusescope {
 Sections compileOverview(const Compiled& compiled);
 /// The slowest functions, each beside its eager ops.
 Section kernelTimes(const Compiled& compiled);
-/// Each distinct reason once.
+/// Each of the commonest reasons once.
 Section reasonsForNotFusing(const Compiled& compiled);
 
 /// For an op or a layer.
