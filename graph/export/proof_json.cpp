@@ -1,7 +1,10 @@
 #include "graph/export/proof_json.h"
 
 #include "graph/core/error.h"
+
+#include <array>
 #include <cmath>
+#include <set>
 
 namespace fusescope {
 
@@ -12,6 +15,12 @@ namespace {
 std::optional<double> numberIfAny(const Json& number) {
     return number.is_null() ? std::nullopt : std::optional<double>(number);
 }
+
+/// The errors that a check may skip.
+constexpr auto furtherErrors = std::to_array<std::pair<const char*, std::optional<double> Check::*>>(
+    {{"error_float64", &Check::errorInFloat64},
+     {"error_perturbed", &Check::errorPerturbed},
+     {"error_other_inputs", &Check::errorOnOtherInputs}});
 
 } // namespace
 
@@ -24,28 +33,35 @@ Json checkJson(const Check* check) {
         return {};
     }
     const std::optional<Timing>& timing = check->timing;
-    return {{"passed", check->passed},
-            {"error", finiteOrNull(check->error)},
-            {"speedup", timing ? finiteOrNull(timing->speedup) : Json()},
-            {"error_float64", finiteOrNull(check->errorInFloat64)},
-            {"error_perturbed", finiteOrNull(check->errorPerturbed)},
-            {"error_other_inputs", finiteOrNull(check->errorOnOtherInputs)},
-            {"note", json::orNull(check->note)},
-            {"kernel", json::orNull(check->kernel)},
-            {"timing", timing ? Json{{"before", timing->before},
-                                     {"after", timing->afterBySpeedup()},
-                                     {"low", timing->low},
-                                     {"high", timing->high},
-                                     {"control", finiteOrNull(timing->control)},
-                                     {"helps", timing->helps()}}
-                              : Json()}};
+    Json all{{"passed", check->passed},
+             {"error", finiteOrNull(check->error)},
+             {"speedup", timing ? finiteOrNull(timing->speedup) : Json()},
+             {"note", json::orNull(check->note)},
+             {"kernel", json::orNull(check->kernel)},
+             {"timing", timing ? Json{{"before", timing->before},
+                                      {"after", timing->afterBySpeedup()},
+                                      {"low", timing->low},
+                                      {"high", timing->high},
+                                      {"control", finiteOrNull(timing->control)},
+                                      {"helps", timing->helps()}}
+                               : Json()}};
+    for (const auto& [name, field] : furtherErrors) {
+        all[name] = finiteOrNull(check->*field);
+        if (check->*field && all[name].is_null()) {
+            all["not_finite"].push_back(name);
+        }
+    }
+    return all;
 }
 
 Check checkFrom(const Json& json) {
-    Check check{json.at("passed"), numberIfAny(json.at("error")).value_or(HUGE_VAL),
-                numberIfAny(json.at("error_float64")), numberIfAny(json.at("error_perturbed")),
-                json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
-    check.errorOnOtherInputs = numberIfAny(json.at("error_other_inputs"));
+    Check check{.passed = json.at("passed"),
+                .error = numberIfAny(json.at("error")).value_or(HUGE_VAL),
+                .note = json.at("note").is_null() ? "" : json.at("note").get<std::string>()};
+    const auto notFinite = json.value("not_finite", std::set<std::string>());
+    for (const auto& [name, field] : furtherErrors) {
+        check.*field = notFinite.contains(name) ? HUGE_VAL : numberIfAny(json.at(name));
+    }
     if (const Json kernel = json.value("kernel", Json()); !kernel.is_null()) {
         check.kernel = kernel;
     }

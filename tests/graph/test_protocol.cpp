@@ -1,6 +1,9 @@
+#include "graph/export/proof_json.h"
 #include "graph/protocol/messages.h"
 
 #include <catch2/catch_test_macros.hpp>
+
+#include <cmath>
 
 using namespace fusescope;
 
@@ -34,4 +37,12 @@ TEST_CASE("an order reaches the worker with its plan as keys") {
     CHECK(order.proof.value().groups == std::vector{group});
     CHECK((order.proof->plan == plan));
     CHECK_FALSE(parseOrder(orderText({.proof = ProofRequest()})).proof.value().plan);
+}
+
+TEST_CASE("an infinite error is not read back as one that was skipped") {
+    const Check failed{.passed = false, .error = 0.5, .errorInFloat64 = HUGE_VAL, .errorOnOtherInputs = 0.25};
+    const Check read = checkFrom(json::Json::parse(checkJson(&failed).dump()));
+    CHECK(read.errorInFloat64 == HUGE_VAL);
+    CHECK(read.errorOnOtherInputs == 0.25);
+    CHECK_FALSE(read.errorPerturbed);
 }
