@@ -166,6 +166,12 @@ double unreadParametersOf(const Graph& graph) {
     return count;
 }
 
+std::map<Phase, Cost> costsByPhase(const Graph& graph, const Costs& costs) {
+    std::map<Phase, Cost> all;
+    std::ranges::for_each(graph.ops(), [&](NodeId op) { all[graph.op(op).phase].add(costs[op]); });
+    return all;
+}
+
 Cost Costs::operator[](NodeId id) const {
     if (!graph_->isOp(id)) {
         return graph_->isLayer(id) ? layers_[id] : Cost();

@@ -68,4 +68,7 @@ private:
     std::vector<std::pair<NodeId, NodeId>> reads_; ///< Ops in order, each with a parameter that it reads.
 };
 
+/// For each phase that has ops.
+std::map<Phase, Cost> costsByPhase(const Graph& graph, const Costs& costs);
+
 } // namespace fusescope

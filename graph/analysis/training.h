@@ -9,6 +9,9 @@ namespace fusescope {
 
 constexpr auto useNames = std::to_array<std::string_view>(
     {"temporaries", "parameters", "gradients", "optimizer state", "saved activations"});
+inline std::string_view useName(Use use) {
+    return useNames.at(static_cast<std::size_t>(use));
+}
 using BytesByUse = std::array<double, useNames.size()>;
 /// From the bottom of a stack to its top.
 constexpr std::array usesInOrder{Use::Parameter, Use::OptimizerState, Use::Gradient, Use::Saved,

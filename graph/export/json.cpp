@@ -5,7 +5,7 @@
 #include "graph/core/node_text.h"
 #include "graph/export/compile_json.h"
 #include "graph/export/json_parts.h"
-#include "graph/export/training_report.h"
+#include "graph/export/training_json.h"
 
 #include <cmath>
 

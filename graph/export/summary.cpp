@@ -8,7 +8,7 @@
 #include "graph/export/explaining.h"
 #include "graph/export/json_parts.h"
 #include "graph/export/report.h"
-#include "graph/export/training_report.h"
+#include "graph/export/training_json.h"
 
 #include <algorithm>
 #include <fmt/format.h>

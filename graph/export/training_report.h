@@ -1,7 +1,7 @@
-// A training step in words and as JSON: its phases, its memory, its gradients, and how to make it fit.
+// A training step in words: its phases, its memory, its gradients, and how to make it fit.
 #pragma once
 
-#include "graph/export/json_parts.h"
+#include "graph/analysis/findings.h"
 #include "graph/export/notes.h"
 
 namespace fusescope {
@@ -11,13 +11,5 @@ namespace fusescope {
 Sections trainingSections(const Graph& graph, const Findings& findings, std::optional<double> room = {});
 /// For an op or a layer.
 Sections trainingNotesOn(const Graph& graph, const Findings& findings, NodeId node);
-
-/// Adds `phases`, `gradients`, and what `memory` has beyond a forward pass's.
-void addTraining(json::Json& root, const Graph& graph, const Findings& findings,
-                 std::optional<double> room = {});
-
-void addLayerTraining(json::Json& row, const Graph& graph, const Findings& findings, NodeId layer);
-/// Bytes by their use, while the op at a position runs.
-json::Json usesAt(const TrainingMemory& memory, std::size_t position);
 
 } // namespace fusescope
