@@ -30,7 +30,6 @@ ReadFlags readFlags(const Flags& flags, std::vector<std::string> arguments, bool
 std::string helpFor(const Flags& flags);
 
 /// Throws UsageError unless `text` is a number in this range.
-double numberFor(std::string_view flag, const std::string& text, double least, double most,
-                 bool isWhole = true);
+double numberFor(std::string_view flag, const std::string& text, double least, double most, bool isWhole);
 
 } // namespace fusescope

@@ -9,7 +9,7 @@ namespace fusescope {
 /// More than `mostParts` are given as a count.
 std::string placeText(const Graph& graph, const Candidate& candidate, std::size_t mostParts = 10);
 
-/// "1.12× (1.09–1.15)", or "no measurable gain (0.98–1.02)", with the control if there is one.
+/// "1.12× (quartiles 1.09–1.15)", with the control if there is one. The first may be "no measurable gain".
 std::string timingText(const Timing& timing);
 /// "1.48× faster, 139 ms to 94 ms".
 std::string answerText(const Timing& timing);

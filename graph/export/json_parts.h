@@ -23,7 +23,7 @@ Json orNull(const std::string& value);
 void addCost(Json& node, const Cost& cost);
 Json shapeOf(const Shape& shape);
 Json memoryOf(const Graph& graph, const MemoryUse& memory);
-/// `first_nan`, `axis_clashes` and `repeat`.
+/// `first_nan`, `axis_clashes`, `repeat` and `launch_times`.
 void addFindings(Json& root, const Graph& graph, const Axes& axes);
 
 template <class Items, class Convert>

@@ -23,6 +23,7 @@ struct Unseen {
 std::optional<Numbers> numbersOf(const at::Tensor& tensor);
 std::optional<Statistics> statisticsOf(const at::Tensor& tensor);
 
+/// It takes sparse tensors too.
 std::optional<double> normOf(const at::Tensor& tensor);
 /// It takes quantized and complex tensors too.
 std::optional<ValueSketch> sketchOf(const at::Tensor& tensor);
