@@ -16,9 +16,9 @@ from ._errors import Error
 from ._loading import explain_failure, files, libraries, prepare, settings
 from ._loading.reading import FilesRead
 from ._native import Mailbox, ProofRequest, WorkOrder
+from ._passes import Pass, run_once
 from .fusing._contest import contest
 from .fusing._proving import Proved, Proving
-from .recorder import Pass, run_once
 
 
 def main(folder: str) -> NoReturn:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _tree
-from .recorder import Model, Pass, facts_of
+from ._passes import Model, Pass, facts_of
 
 
 def compare(

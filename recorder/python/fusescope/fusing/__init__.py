@@ -10,7 +10,7 @@ from torch import nn
 from .._errors import Error
 from .._loading.libraries import usual_dims
 from .._native import ProofRequest
-from ..recorder import Model
+from .._passes import Model
 from ._example import Example
 from ._proving import Proving
 

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from .. import _native, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch
-from ..recorder import run_once
+from .._passes import run_once
 from ._example import Example
 from ._results import plain_result
 

@@ -13,7 +13,7 @@ from .._capture.watch import is_compiled, without_compile_wrapper
 from .._compiler import dynamo
 from .._errors import Error, describe_briefly
 from .._native import ProofRequest
-from ..recorder import Pass
+from .._passes import Pass
 from ._example import Example
 from ._proving import Proving
 

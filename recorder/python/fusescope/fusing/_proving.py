@@ -12,7 +12,7 @@ from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, without_compile_wrapper
 from .._errors import Error
 from .._native import Generality, ProofRequest, ProofSetting
-from ..recorder import Model, run_once
+from .._passes import Model, run_once
 from ._axes import DynamicAxes
 from ._example import Example
 from ._exporting import Export

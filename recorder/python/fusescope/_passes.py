@@ -1,0 +1,109 @@
+"""Running a model under a watch, once or again and again."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import _native, _torchscript, _tree
+from ._capture import replicas, training
+from ._capture.exported import ExportedModel
+from ._capture.watch import Watch, without_compile_wrapper
+from ._compiler import Compiler, Options
+
+Model = Callable[..., Any] | torch.export.ExportedProgram
+
+
+@dataclasses.dataclass
+class Pass:
+    """One call of a model, which can be run again and again."""
+
+    model: Model
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    fast_path: bool = True
+    backward: bool = False
+    compile: Options = False
+
+    def watch(self, **options: Any) -> Watch:
+        if self.compile is not False:
+            Compiler(self.compile).check(
+                self.model,
+                [each for _, each in _tree.inputs_of(self.model, self.args, self.kwargs) if isinstance(each, Tensor)],
+            )
+        trains = torch.is_grad_enabled() and bool(getattr(self.model, "training", False))
+        model = self.model if self.compile is False else None
+        return Watch(fast_path=self.fast_path, lifetimes=trains, backward=self.backward, stands_for=model, **options)
+
+    def run_untouched(self, watch: Watch) -> None:
+        """For a watch that undoes writes. It puts back the Python side too."""
+        model = without_compile_wrapper(self.model)
+        with contextlib.ExitStack() as kept:
+
+            def keep_if_distributed(module: nn.Module) -> None:
+                if replicas.wrappers_of(module):
+                    with watch.paused():
+                        kept.enter_context(replicas.restored(module, backward=watch.backward))
+
+            kept.enter_context(replicas.restored(model, self.args, self.kwargs, backward=watch.backward))
+            watch.on_adopt = keep_if_distributed
+            run_once(watch, model, self.args, self.kwargs)
+
+    def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:
+        """What to append to a recording to give it the median times of further passes, if the order calls for any."""
+        warm = []
+        # Unless the user asked for them, passes that fail or differ only leave the times cold.
+        with contextlib.nullcontext() if order.options.repeat else contextlib.suppress(Exception):
+            for _ in range(_native.passes_after(order, seconds)):
+                self.run_untouched(
+                    watch := Watch(undo_writes=True, fast_path=self.fast_path, backward=self.backward, facts={})
+                )
+                assert watch.recording is not None
+                warm.append(watch.recording.data)
+            return _native.warm_times(first, warm) if warm else b""
+        return b""
+
+    def compilation(self, recording: bytes) -> bytes:
+        """What to append to a recording to say what torch.compile makes of it, if that is wanted."""
+        if self.compile is False or not callable(self.model):
+            return b""
+        compiler = Compiler(self.compile, self.fast_path)
+        with compiler.observing(), torch.set_grad_enabled(self.backward or torch.is_grad_enabled()):
+            compiler.shadow(self.model, self.args, self.kwargs)
+        return compiler.chunk_for(recording)
+
+
+def declared(watch: Watch, model: Model) -> Callable[..., Any]:
+    """Tells `watch` of the model's layers and tensors, and returns what to call."""
+    if isinstance(model, torch.export.ExportedProgram):
+        forward: Callable[..., Any] = ExportedModel(model).declared(watch.session)
+    elif method := _torchscript.method_name_of(model):
+        forward = _torchscript.method_of_copy(watch.session.declare_script(_torchscript.owner_of(model)._c), method)
+    elif isinstance(model, type):
+        raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")
+    elif callable(model):
+        watch.declare(forward := without_compile_wrapper(model))
+    else:
+        raise TypeError(f"Cannot record a {type(model).__name__}. Pass an nn.Module, or a function that calls one.")
+    return forward
+
+
+def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """One pass under `watch`. Returns what the model returned."""
+    forward = declared(watch, model)
+    watch.add_inputs(without_compile_wrapper(model), args, kwargs)
+    first_node = training.next_node_number()
+    with torch.set_grad_enabled(watch.backward or torch.is_grad_enabled()), watch:
+        watch.add_outputs(result := forward(*args, **kwargs))
+        if watch.backward:
+            training.run_backward(watch.session, result, first_node)
+    return result
+
+
+def facts_of(model: object, dims: str | Sequence[str]) -> dict[str, str]:
+    model = _torchscript.owner_of(model) if _torchscript.method_name_of(model) else without_compile_wrapper(model)
+    name = getattr(model, "original_name", None) or getattr(model, "__name__", type(model).__name__)
+    return {"model": str(name), "dims": dims if isinstance(dims, str) else "\n".join(dims)}
