@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from fusescope._loading.libraries import transformers_inputs
+from fusescope._conventions import transformers_inputs
 
 MANIFEST = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 SMALL = {

@@ -24,7 +24,7 @@ from torch.utils import _pytree as pytree
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 import fusescope
-from fusescope._loading.libraries import transformers_inputs
+from fusescope._conventions import transformers_inputs
 from fusescope._native import ProofRequest
 from fusescope.fusing._proving import Proving
 

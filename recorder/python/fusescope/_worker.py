@@ -12,8 +12,9 @@ import torch
 
 from . import _native, _tree
 from ._compiler import Options
+from ._conventions import serving_inputs, usual_dims
 from ._errors import Error
-from ._loading import explain_failure, files, libraries, prepare, settings
+from ._loading import explain_failure, files, prepare, settings
 from ._loading.reading import FilesRead
 from ._native import Mailbox, ProofRequest, WorkOrder
 from ._passes import Pass, run_once
@@ -49,7 +50,7 @@ def _record(mailbox: Mailbox, order: WorkOrder, model: Any, args: tuple[Any, ...
     mailbox.report_stage("Recording")
     file, facts = mailbox.recording, order.facts
     if order.source.kind.name in ("torchvision", "timm", "hf") and not facts["dims"]:
-        facts["dims"] = libraries.usual_dims(model, args, kwargs)
+        facts["dims"] = usual_dims(model, args, kwargs)
     options = order.options
     one = Pass(model, args, kwargs, options.fast_path, options.backward, _compile_options(order))
     runs_again = options.compile or _native.passes_after(order, 0) > 0
@@ -86,8 +87,8 @@ def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
         run = functools.partial(proving.prove_native, _native.NativeModel(order))
     else:
         model, args, kwargs = prepare(order)
-        proving.dims = proving.dims or libraries.usual_dims(model, args, kwargs)
-        proving.more_inputs = libraries.serving_inputs(model, kwargs) if order.source.kind.name == "hf" else {}
+        proving.dims = proving.dims or usual_dims(model, args, kwargs)
+        proving.more_inputs = serving_inputs(model, kwargs) if order.source.kind.name == "hf" else {}
         run = functools.partial(proving.prove, model, args, kwargs, order.options.fast_path)
     mailbox.report_stage("Recording")
     report, fused = run()

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._conventions import is_of_transformers
 from .._errors import Error, describe_briefly
 from .._native import WorkOrder
 from . import hugging_face
-from .libraries import is_of_transformers
 from .tensor_files import checkpoint_in, read_tensor_file
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._conventions import usual_dims
 from .._errors import Error
-from .._loading.libraries import usual_dims
 from .._native import ProofRequest
 from .._passes import Model
 from ._example import Example
