@@ -156,3 +156,10 @@ def test_a_fused_modules_state_dict_has_the_names_that_version_0_1_gave_it():
 
 def test_a_caption_may_come_from_a_file_name_that_is_not_utf_8():
     assert "a\ufffdb" in fusescope.Recording.load(FIXTURES / "format-2.fsr").to_svg(caption="a\udcffb")
+
+
+@pytest.mark.parametrize("rules", ["silu, gelu", "silu,gelu,", ["silu,gelu"], ["silu", " gelu"]])
+def test_python_takes_rules_as_the_command_line_does(rules):
+    model, x = Body(lambda _, x: (x * x.sigmoid()).exp().sin()), torch.randn(4, 8)
+    for report in (fusescope.record(model, x).fusions(rules), fusescope.fuse(model, x, rules=rules)[1]):
+        assert [each["rule"] for each in report["candidates"]] == ["silu"]

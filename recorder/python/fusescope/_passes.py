@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _native, _torchscript, _tree
+from ._arguments import dims_text
 from ._capture import replicas, training
 from ._capture.exported import ExportedModel
 from ._capture.watch import Watch, without_compile_wrapper
@@ -106,4 +107,4 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
 def facts_of(model: object, dims: str | Sequence[str]) -> dict[str, str]:
     model = _torchscript.owner_of(model) if _torchscript.method_name_of(model) else without_compile_wrapper(model)
     name = getattr(model, "original_name", None) or getattr(model, "__name__", type(model).__name__)
-    return {"model": str(name), "dims": dims if isinstance(dims, str) else "\n".join(dims)}
+    return {"model": str(name), "dims": dims_text(dims)}

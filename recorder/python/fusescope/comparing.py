@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _tree
+from ._arguments import call_of
 from ._passes import Model, Pass, facts_of
 
 
@@ -27,7 +28,7 @@ def compare(
     weights of `after` are all of another floating dtype or device than those of `before`, it gets the inputs converted.
     With `path`, it also draws the two, coloured by error. Both models are left as they were.
     """
-    given = (args if type(args) is tuple else (args,)), dict(kwargs or {})
+    given = call_of(args, kwargs)
     recordings = []
     with torch.no_grad():
         for model in (before, after):

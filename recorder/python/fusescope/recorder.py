@@ -9,6 +9,7 @@ from typing import Any, Self
 from torch import nn
 
 from . import _native
+from ._arguments import call_of
 from ._capture.watch import Watch, is_compiled, without_compile_wrapper
 from ._compiler import Compiler, Options
 from ._errors import Error
@@ -41,7 +42,7 @@ def record(
     """
     if repeat < 0:
         raise ValueError(f"repeat is a number of further passes, and cannot be {repeat}.")
-    one = Pass(model, args if type(args) is tuple else (args,), dict(kwargs or {}), fast_path, backward, compile)
+    one = Pass(model, *call_of(args, kwargs), fast_path, backward, compile)
     watch = one.watch(undo_writes=True, statistics=stats, facts=facts_of(model, dims))
     start = time.monotonic()
     try:

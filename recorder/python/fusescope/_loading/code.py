@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._arguments import call_of
 from .._errors import Error
 from .._native import WorkOrder
 from . import settings
@@ -100,7 +101,7 @@ def _as_loaded(value: Any, name: str) -> Loaded:
         )
     if args is None:
         return Loaded(model, () if kwargs else None, kwargs or {})
-    return Loaded(model, args if type(args) is tuple else (args,), kwargs or {})
+    return Loaded(model, *call_of(args, kwargs))
 
 
 def _candidates(module: ModuleType) -> tuple[list[str], list[str], list[str]]:

@@ -10,9 +10,9 @@ from typing import Any
 
 from torch import fx
 
+from .._arguments import listed
 from .._errors import Error
 from .._native import ProofRequest, check_rules
-from ..fusing import listed
 from ._graph import CompiledGraph
 from ._reports import GraphReport
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._arguments import call_of, dims_text, listed
 from .._conventions import usual_dims
 from .._errors import Error
 from .._native import ProofRequest
@@ -51,9 +52,8 @@ def fuse(
         kernels=kernels,
     )
     with torch.no_grad():
-        example = Example([], args if type(args) is tuple else (args,), dict(kwargs or {})).copied()
-        names = dims if isinstance(dims, str) else "\n".join(dims)
-        names = names or (usual_dims(model, example.args, example.kwargs) if dynamic else "")
+        example = Example([], *call_of(args, kwargs)).copied()
+        names = dims_text(dims) or (usual_dims(model, example.args, example.kwargs) if dynamic else "")
         report, fused = Proving(request, names).prove(model, example.args, example.kwargs, fast_path)
     if fused is None:
         raise Error(
@@ -63,10 +63,6 @@ def fuse(
     for caution in [*fused.cautions, *caveats_of(report)]:
         warnings.warn(caution, stacklevel=2)
     return fused.guarded_module(), report
-
-
-def listed(names: str | Sequence[str]) -> list[str]:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
 
 
 def caveats_of(report: dict[str, Any]) -> list[str]:

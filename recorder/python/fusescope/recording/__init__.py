@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 import torch
 
 from .. import _native
+from .._arguments import listed
 from . import _app, _showing
 from ._styling import Style, Styler, with_functions
 
@@ -119,10 +120,7 @@ class Recording:
 
     def fusions(self, rules: Sequence[str] = ()) -> dict[str, Any]:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
-        names = [
-            name for each in ([rules] if isinstance(rules, str) else rules) for name in str(each).split(",") if name
-        ]
-        return dict(json.loads(self._report(lambda reports: reports.fusions(names))))
+        return dict(json.loads(self._report(lambda reports: reports.fusions(listed(rules)))))
 
     def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
