@@ -293,3 +293,8 @@ def test_fake_tensors_give_what_real_ones_do():
     with FakeTensorMode():
         fake = memory_of(*perceptron())
     assert fake["total_bytes"] == pytest.approx(memory_of(*perceptron())["total_bytes"], rel=0.05)
+
+
+def test_a_bound_method_in_train_mode_has_saved_activations():
+    model = nn.Sequential(nn.Linear(8, 16), nn.Tanh())
+    assert fusescope.record(model.forward, torch.randn(4, 8)).summary()["memory"]["saved_bytes"] == 4 * (8 + 16) * 4

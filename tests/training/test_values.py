@@ -177,3 +177,8 @@ def test_an_added_output_leaves_the_others_paired_by_name(swapped):
     found = fusescope.compare(*models[:: -1 if swapped else 1], torch.randn(4, 8))
     assert found["first_divergence"] is None
     assert [each["error"] for each in found["outputs"]] == [0]
+
+
+def test_a_bound_method_is_compared_as_its_module_is():
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.Tanh()), torch.randn(4, 8)
+    assert fusescope.compare(model.forward, copy.deepcopy(model).bfloat16().forward, x)["first_divergence"] is None

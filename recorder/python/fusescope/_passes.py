@@ -35,7 +35,7 @@ class Pass:
                 self.model,
                 [each for _, each in _tree.inputs_of(self.model, self.args, self.kwargs) if isinstance(each, Tensor)],
             )
-        trains = torch.is_grad_enabled() and bool(getattr(self.model, "training", False))
+        trains = torch.is_grad_enabled() and bool(getattr(_torchscript.owner_of(self.model), "training", False))
         model = self.model if self.compile is False else None
         return Watch(fast_path=self.fast_path, lifetimes=trains, backward=self.backward, stands_for=model, **options)
 

@@ -11,8 +11,8 @@ from ._patching import replaced
 
 ScriptModule: Any = getattr(getattr(torch, "jit", None), "ScriptModule", None) or type("ScriptModule", (), {})
 ScriptObject: Any = getattr(torch._C, "ScriptObject", ())
-_ScriptMethod: Any = getattr(torch._C, "ScriptMethod", None) or type("ScriptMethod", (), {})
-_CALL = _ScriptMethod.__call__
+ScriptMethod: Any = getattr(torch._C, "ScriptMethod", None) or type("ScriptMethod", (), {})
+_CALL = ScriptMethod.__call__
 
 
 def is_script(value: object) -> TypeGuard[Any]:
@@ -21,14 +21,14 @@ def is_script(value: object) -> TypeGuard[Any]:
 
 def owner_of(model: Any) -> Any:
     """The object that a method of Python or TorchScript is bound to. Anything else stands for itself."""
-    if isinstance(model, _ScriptMethod) and isinstance(model.owner, torch._C.ScriptModule):
+    if isinstance(model, ScriptMethod) and isinstance(model.owner, torch._C.ScriptModule):
         return torch.jit._recursive.wrap_cpp_module(model.owner)  # type: ignore[no-untyped-call]
     return getattr(model, "__self__", model)
 
 
 def method_name_of(model: Any) -> str | None:
     """Which method calling `model` runs, if it is a TorchScript module or a method of one."""
-    if isinstance(model, _ScriptMethod) and is_script(owner_of(model)):
+    if isinstance(model, ScriptMethod) and is_script(owner_of(model)):
         return str(model.name)
     return "forward" if is_script(model) else None
 
@@ -47,7 +47,7 @@ def frozen_calls_told(tell: Callable[[], None]) -> contextlib.AbstractContextMan
             tell()
         return _call_unoptimised(method, *args, **kwargs)
 
-    return replaced(_ScriptMethod, "__call__", call)
+    return replaced(ScriptMethod, "__call__", call)
 
 
 def _call_unoptimised(method: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -132,7 +132,7 @@ def argument_names(model: Any) -> list[str]:
         names = signature.forward_arg_names if signature else None
         return [str(name) for name in names or model.graph_signature.user_inputs]
     forward = model.forward if isinstance(model, nn.Module) else model
-    if isinstance(forward, torch.ScriptMethod):
+    if isinstance(forward, _torchscript.ScriptMethod):
         return [argument.name for argument in forward.schema.arguments[1:]]
     try:
         parameters = inspect.signature(forward).parameters.values()

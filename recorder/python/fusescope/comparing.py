@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import _tree
+from . import _torchscript, _tree
 from ._arguments import call_of
 from ._passes import Model, Pass, facts_of
 
@@ -50,5 +50,5 @@ def _fitted(model: Model, both: tuple[Model, Model], tensor: Tensor) -> Tensor:
 
 
 def _kinds_of(model: Model) -> set[tuple[torch.dtype, torch.device]]:
-    weights = model.parameters() if isinstance(model, nn.Module) else ()
+    weights = owner.parameters() if isinstance(owner := _torchscript.owner_of(model), nn.Module) else ()
     return {(each.dtype, each.device) for each in weights if each.is_floating_point()}
