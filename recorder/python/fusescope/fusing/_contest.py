@@ -24,7 +24,12 @@ def contest(one: Pass, proving: Proving, report: dict[str, Any]) -> list[dict[st
     options = one.compile if isinstance(one.compile, dict) else {}
     request = proving.request
     wanted = ProofRequest(
-        rules=request.rules, groups=request.groups, adopted=request.adopted, kernels=request.kernels, save=True
+        rules=request.rules,
+        groups=request.groups,
+        adopted=request.adopted,
+        kernels=request.kernels,
+        portable=request.portable,
+        save=True,
     )
     wanted.plan = {each["key"] for each in report["candidates"] if each["selected"]}
     delivered: list[Any] = []
