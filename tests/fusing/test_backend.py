@@ -254,3 +254,9 @@ def test_what_the_model_raises_is_raised():
         fast(torch.tensor([9]))
     assert fast(torch.tensor([3])).shape == (1, 8)
     assert applied() == [["linear-act"]]
+
+
+def test_each_rank_can_have_its_own_reports(monkeypatch):
+    monkeypatch.setenv("RANK", "3")
+    compiled(Classifier(), options={"rules": ["conv-bn"], "reports": "out/{rank}"})(R(2, 3, 8, 8))
+    assert sorted(map(str, Path("out").rglob("*"))) == ["out/3", "out/3/graph-1.fsr", "out/3/graph-1.json"]

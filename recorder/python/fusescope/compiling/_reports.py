@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .._arguments import with_rank
 from ..recording import Recording
 
 
@@ -25,7 +26,8 @@ class GraphReport:
         return [each for each in candidates if each["selected"] and each["runnable"]]
 
     def save(self, stem: str | os.PathLike[str]) -> None:
-        """Writes STEM.json and, if there is a recording, STEM.fsr."""
+        """Writes STEM.json and, if there is a recording, STEM.fsr. `{rank}` is replaced as in `Recording.save`."""
+        stem = with_rank(stem)
         Path(stem).parent.mkdir(parents=True, exist_ok=True)
         Path(f"{stem}.json").write_text(json.dumps({**(self.report or {}), "skipped": self.skipped}), encoding="utf-8")
         if self.recording is not None:

@@ -7,10 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
-import torch
-
 from .. import _native
-from .._arguments import listed
+from .._arguments import listed, with_rank
 from . import _app, _showing
 from ._styling import Style, Styler, with_functions
 
@@ -66,7 +64,7 @@ class Recording:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .fsr file. `{rank}` in the path becomes this process's torch.distributed rank."""
-        _native.write_file(os.fsencode(_with_rank(path)), self.data)
+        _native.write_file(os.fsencode(with_rank(path)), self.data)
 
     def export(
         self, path: str | os.PathLike[str], depth: Depth = None, *, style: Style = None, **options: Unpack[Options]
@@ -76,7 +74,7 @@ class Recording:
         `style` is a style file or its content as a dict. `node_style` and `edge_style` are functions
         that take a node or an edge of the JSON export, and return a style rule's settings or None.
         """
-        target = os.fsencode(Path(_with_rank(path)).absolute())
+        target = os.fsencode(Path(with_rank(path)).absolute())
         settings = self._settings(depth, style, options)
         if _native.is_painted(target):
             self._warn(_app.export(self.data, target, settings))
@@ -124,7 +122,7 @@ class Recording:
 
     def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
-        target = b"" if path is None else os.fsencode(Path(_with_rank(path)).absolute())
+        target = b"" if path is None else os.fsencode(Path(with_rank(path)).absolute())
         if target and _native.is_painted(target):
             _app.run(["diff", "-o", target], self.data, after.data)
             target = b""
@@ -199,9 +197,3 @@ def _drawing(settings: Mapping[str, _app.Setting]) -> _native.Drawing:
     for name, value in settings.items():
         setattr(drawing, name, value)
     return drawing
-
-
-def _with_rank(path: str | os.PathLike[str]) -> str:
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    rank = str(torch.distributed.get_rank()) if distributed else os.environ.get("RANK", "0")
-    return os.fspath(path).replace("{rank}", rank)
