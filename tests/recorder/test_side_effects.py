@@ -287,3 +287,12 @@ def test_a_quantized_tensor_gets_its_scale_back():
     given = torch.quantize_per_tensor(UPPER, 0.25, 0, torch.quint8)
     fusescope.record(lambda q: q.copy_(torch.quantize_per_tensor(UPPER, 0.5, 3, torch.quint8)), given)
     assert torch.equal(given.dequantize(), UPPER)
+
+
+def test_a_failed_pass_is_still_one_when_it_is_loaded():
+    model = nn.Sequential(nn.ReLU(), nn.BatchNorm2d(4))
+    fusescope.record(model, torch.randn(3, 4), partial=True).save("failed.fsr")
+    fusescope.record(model, torch.randn(3, 4, 2, 2)).save("whole.fsr")
+    failed, whole = map(fusescope.Recording.load, ("failed.fsr", "whole.fsr"))
+    assert (failed.error, whole.error) == ("ValueError: expected 4D input (got 2D input)", None)
+    assert ("failed with" in repr(failed), "complete" in repr(whole)) == (True, True)

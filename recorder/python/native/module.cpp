@@ -218,6 +218,10 @@ PYBIND11_MODULE(_native, module) {
 
     module.def("read_recording_file",
                [](const std::string& path) { return py::bytes(readRecordingFile(path)); });
+    module.def("failure_of", [](const py::bytes& recording) {
+        const Graph graph = readRecording(recording, "The recording");
+        return graph.info().failure ? std::optional(printable(graph.info().failure->message)) : std::nullopt;
+    });
     module.def("is_recording", [] { return Capture::active() != nullptr; });
 
     py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());

@@ -1,5 +1,6 @@
 """A recorded pass, and what can be done with one."""
 
+import functools
 import json
 import os
 import warnings
@@ -9,6 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from .. import _native
 from .._arguments import listed, with_rank
+from .._errors import Error
 from . import _app, _showing
 from ._styling import Style, Styler, with_functions
 
@@ -47,19 +49,30 @@ class Options(TypedDict, total=False):
 class Recording:
     """One forward pass, as the bytes of a .fsr file. It holds no tensor and no part of the model."""
 
+    _raised: str | None = None  # In this process, so that no warning need tell of it again.
+
     def __init__(self, data: bytes, error: str | None = None) -> None:
         self.data = data
-        #: What the model raised, or None. A failed pass is recorded up to the failing op.
-        self.error = error
+        self.error = self._raised = error
+
+    @functools.cached_property
+    def error(self) -> str | None:
+        """What the model raised, or None. A failed pass is recorded up to the failing op."""
+        return _native.failure_of(self.data)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Recording":
         """Reads a .fsr file, which runs nothing."""
         Path(path).open("rb").close()  # For Python's own errors.
-        return Recording(_native.read_recording_file(os.fsencode(path)))
+        recording = Recording(_native.read_recording_file(os.fsencode(path)))
+        del recording.error  # It is read when it is asked for, which takes seconds for millions of ops.
+        return recording
 
     def __repr__(self) -> str:
-        state = "complete" if self.error is None else f"failed with {self.error.splitlines()[0]!r}"
+        try:
+            state = "complete" if not self.error else f"failed with {self.error.splitlines()[0]!r}"
+        except Error:
+            state = "unreadable"
         return f"<fusescope.Recording, {len(self.data):,} bytes, {state}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -166,7 +179,7 @@ class Recording:
         return result
 
     def _warn(self, text: str, stacklevel: int = 3) -> None:
-        if text and self.error is None:
+        if text and self._raised is None:
             warnings.warn(text, stacklevel=stacklevel)
 
 
