@@ -111,3 +111,17 @@ def test_a_refused_save_leaves_the_old_file():
     Path("fused.pt2").write_text("old")
     assert "at net.py:5" in run("fuse", "net.py", "--input=4", "--save=fused.pt2", status=1).stderr
     assert Path("fused.pt2").read_text() == "old"
+
+
+def test_a_model_that_fails_only_when_it_is_verified_is_not_said_to_fail_to_load():
+    script("""
+        import pathlib
+
+        class Net(nn.Module):
+            def forward(self, x):
+                pathlib.Path("ran").touch(exist_ok=False)
+                return x * x.sigmoid()
+    """)
+    said = run("fuse", "net.py", "--input", "2x8", "--verify", status=1).stderr
+    assert "Verifying failed. FileExistsError" in said
+    assert "net.py:7: pathlib" in said

@@ -25,6 +25,7 @@ from .fusing._proving import Proved, Proving
 def main(folder: str) -> NoReturn:
     mailbox = Mailbox(folder)
     order, read = mailbox.order(), FilesRead(mailbox)
+    doing = None
     try:
         mailbox.report_stage("Loading the model")
         if order.source.kind.name == "torchscript":
@@ -34,11 +35,15 @@ def main(folder: str) -> NoReturn:
         elif order.proof is None:
             model, args, kwargs = prepare(order)
             read.report_modules()  # A pass that crashes is saved too.
+            doing = "Recording"
             _record(mailbox, order, model, args, kwargs)
         else:
-            _prove(mailbox, order, order.proof)
+            torch.set_grad_enabled(not order.is_native)
+            loaded = _native.NativeModel(order) if order.is_native else prepare(order)
+            doing = "Verifying"
+            _prove(mailbox, order, order.proof, loaded)
     except BaseException as problem:
-        error = problem if isinstance(problem, Error) else explain_failure(problem, order)
+        error = problem if isinstance(problem, Error) else explain_failure(problem, order, doing)
         mailbox.report_error(_tree.plain(error.cause), _tree.plain(error.next_step), error.code)
     read.report_modules()
     sys.stdout.flush()
@@ -78,15 +83,19 @@ def _compile_options(order: WorkOrder) -> Options:
     return order.options.compile and (settings.parse(order.options.compile_options) or True)
 
 
-def _prove(mailbox: Mailbox, order: WorkOrder, request: ProofRequest) -> None:
+def _prove(
+    mailbox: Mailbox,
+    order: WorkOrder,
+    request: ProofRequest,
+    loaded: _native.NativeModel | tuple[Any, tuple[Any, ...], dict[str, Any]],
+) -> None:
     saves = request.save
     proving = Proving(request, order.facts["dims"], mailbox.expected.read_bytes(), mailbox.report_stage)
     run: Callable[[], Proved]
-    if order.is_native:
-        torch.set_grad_enabled(False)
-        run = functools.partial(proving.prove_native, _native.NativeModel(order))
+    if isinstance(loaded, _native.NativeModel):
+        run = functools.partial(proving.prove_native, loaded)
     else:
-        model, args, kwargs = prepare(order)
+        model, args, kwargs = loaded
         proving.dims = proving.dims or usual_dims(model, args, kwargs)
         proving.more_inputs = serving_inputs(model, kwargs) if order.source.kind.name == "hf" else {}
         run = functools.partial(proving.prove, model, args, kwargs, order.options.fast_path)

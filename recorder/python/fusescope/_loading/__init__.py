@@ -57,8 +57,9 @@ def _seed(seed: int) -> None:
     np.random.seed(seed % 2**32)
 
 
-def explain_failure(error: BaseException, order: WorkOrder) -> Error:
-    cause = f"The model failed to load. {describe_exception(error)}"
+def explain_failure(error: BaseException, order: WorkOrder, doing: str | None = None) -> Error:
+    """`doing` is the work that failed, if the model had loaded by then."""
+    cause = f"{'The model failed to load' if doing is None else f'{doing} failed'}. {describe_exception(error)}"
     if error.__cause__ is not None:
         cause += f"\n  because of {describe_exception(error.__cause__)}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
@@ -74,6 +75,9 @@ def explain_failure(error: BaseException, order: WorkOrder) -> Error:
     if "not compiled with CUDA" in cause:
         lack = f"The model asks for CUDA, and this Python's torch {torch.__version__} is for the CPU alone."
         return Error(cause, f"{lack} {advice(order, 'assert torch.cuda.is_available()', 'has CUDA')}", code="options")
+    if doing is not None:
+        again = "The model must give the same pass each time that it is loaded and run. Fix that, and try again."
+        return Error(cause, again if own else "This is a fault in fusescope or torch, or memory ran out.")
     if isinstance(error, SystemExit):
         return Error(cause, "Move the script's own work under: if __name__ == '__main__':")
     return Error(cause, "Fix that, and record again.")
