@@ -176,7 +176,7 @@ def test_an_added_output_leaves_the_others_paired_by_name(swapped):
     models = [Body(lambda _, x: {"a": x.sin()}), Body(lambda _, x: {"extra": x.cos(), "a": x.sin()})]
     found = fusescope.compare(*models[:: -1 if swapped else 1], torch.randn(4, 8))
     assert found["first_divergence"] is None
-    assert [each["error"] for each in found["outputs"]] == [0]
+    assert (found["values"]["output_error"], found["values"]["unpaired_outputs"]) == (0, 1)
 
 
 def test_a_bound_method_is_compared_as_its_module_is():
