@@ -163,3 +163,16 @@ def test_a_plan_that_was_chosen_on_the_recording_is_the_one_saved():
 def test_an_axis_that_cannot_be_dynamic_is_explained(options, said, status):
     script("def build():\n    return nn.Sequential(nn.Linear(8, 8), nn.ReLU()), (torch.randn(2, 8),)\n")
     assert said in run("fuse", "net.py:build", "--save=f.pt2", *options, status=status).stderr
+
+
+def test_a_refusal_by_torch_export_gives_its_true_reason():
+    x, mask = torch.randn(4, 3), torch.tensor([True, True, False, False])
+    with pytest.raises(fusescope.Error, match="depends on a tensor's values") as raised:
+        fusescope.fuse(lambda x, mask: x[: int(mask.sum())].relu(), (x, mask))
+    assert "one size only" not in str(raised.value)
+
+    def other_under_export(x):
+        return (None if torch.compiler.is_exporting() else x)[0].relu()
+
+    with pytest.raises(fusescope.Error, match=r"Under it, test_dynamic.py:\d+ raises TypeError"):
+        fusescope.fuse(other_under_export, x, dims="batch,_", dynamic="batch")

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -33,6 +34,11 @@ def is_internal(file: str) -> bool:
     """True for a file whose lines are no use as an op's source: torch's, Python's and our own."""
     standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
     return standard or file.startswith(_OURS + _GENERATED)
+
+
+def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """Those of its traceback that are not internal, the innermost last."""
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
 
 
 def without_compile_wrapper(model: _T) -> _T:

@@ -2,7 +2,6 @@
 
 import random
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._capture.watch import is_internal
+from .._capture.watch import users_frames
 from .._errors import Error, describe_exception
 from .._native import WorkOrder
 from . import code, devices, exports, files, hugging_face, libraries
@@ -62,7 +61,7 @@ def explain_failure(error: BaseException, order: WorkOrder, doing: str | None = 
     cause = f"{'The model failed to load' if doing is None else f'{doing} failed'}. {describe_exception(error)}"
     if error.__cause__ is not None:
         cause += f"\n  because of {describe_exception(error.__cause__)}"
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_internal(frame.filename)]
+    frames = users_frames(error)
     own = [frame for frame in frames if "-packages" not in frame.filename] or frames
     if own and not isinstance(error, SyntaxError):
         cause += f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}"

@@ -6,6 +6,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -14,6 +15,7 @@ from torch.export import Dim, ExportedProgram
 
 from .._capture.exported import ExportedModel
 from .._capture.snapshot import Snapshot
+from .._capture.watch import users_frames
 from .._errors import Error, describe_exception
 from ._agreement import distance, is_rounding, outcome
 from ._axes import DynamicAxes
@@ -145,6 +147,11 @@ def _allowing_ones(program: ExportedProgram) -> ExportedProgram:
 def reason_of(error: BaseException) -> str:
     if isinstance(error, Error):
         return error.cause
+    if "DataDependent" in type(error).__name__:
+        return (
+            "It cannot follow code that depends on a tensor's values, or on a size that follows from them. "
+            "Some of torch's own layers have such code."
+        )
     lines = [line.strip(" -") for line in describe_exception(error).splitlines()]
     if "ConstraintViolation" in type(error).__name__ or any(
         word in line for line in lines for word in ("specializ", "user-specified ranges")
@@ -153,12 +160,8 @@ def reason_of(error: BaseException) -> str:
             "Its graph holds for one size only: the model needs that size as a plain number, as len(), an LSTM or "
             "math.sqrt does, or another input has that axis too and needs its name."
         )
-    if "DataDependent" in type(error).__name__:
-        return (
-            "It cannot follow code that depends on a tensor's values, or on a size that follows from them. "
-            "Some of torch's own layers have such code."
-        )
-    return lines[0]
+    own = users_frames(error)
+    return f"Under it, {Path(own[-1].filename).name}:{own[-1].lineno} raises {lines[0]}" if own else lines[0]
 
 
 def _at_any_size(axes: DynamicAxes) -> str:
