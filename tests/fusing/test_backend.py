@@ -260,3 +260,14 @@ def test_each_rank_can_have_its_own_reports(monkeypatch):
     monkeypatch.setenv("RANK", "3")
     compiled(Classifier(), options={"rules": ["conv-bn"], "reports": "out/{rank}"})(R(2, 3, 8, 8))
     assert sorted(map(str, Path("out").rglob("*"))) == ["out/3", "out/3/graph-1.fsr", "out/3/graph-1.json"]
+
+
+@pytest.mark.parametrize("sign", [lambda x: (-1) ** x.size(0), lambda x: (-2.0) ** torch.arange(3.0)])
+def test_a_negative_number_is_raised_to_a_power_as_python_does(sign):
+    def model(x):
+        return x * x.sigmoid() * sign(x)
+
+    fused = compiled(model, dynamic=True)
+    for x in (R(5, 3), R(4, 3), R(7, 3)):
+        assert error_of(fused(x), model(x)) < 1e-6
+    assert applied() == [["silu"]]

@@ -1,7 +1,8 @@
-"""What Dynamo says of a graph. Its private names are read here, and nowhere else."""
+"""What Dynamo says of a graph. The private names that this takes are read here, and nowhere else."""
 
 import dataclasses
 import enum
+import operator
 import re
 
 import torch
@@ -61,6 +62,18 @@ def obstacle_in(graph: fx.Graph) -> str | None:
     if any(map(squeezed_by_values, steps)):
         return "It squeezes an axis whose size follows from values, so its tensors' ranks may differ in another call."
     return f"It {TRANSFORMED}." if has_transforms(graph) else None
+
+
+def mend_powers(module: fx.GraphModule) -> None:
+    """fx writes `(-1) ** n` into its code as `-1 ** n`, which is always negative. It writes `pow(-1, n)` as it is."""
+    for each in module.modules():
+        powers = (
+            each.graph.find_nodes(op="call_function", target=operator.pow) if isinstance(each, fx.GraphModule) else []
+        )
+        for node in powers:
+            if repr(node.args[0]).startswith("-"):
+                node.target = pow
+                each.recompile()
 
 
 def _read(source: object, name: str) -> object:

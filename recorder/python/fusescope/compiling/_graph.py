@@ -11,7 +11,7 @@ from .. import _native
 from .._errors import describe_briefly
 from ..fusing import caveats_of
 from ..fusing._module import is_transformed
-from ._dynamo import Role, obstacle_in, placeholders_of
+from ._dynamo import Role, mend_powers, obstacle_in, placeholders_of
 from ._fused import FusedGraph, fuse_graph
 from ._reports import GraphReport
 
@@ -22,6 +22,7 @@ class CompiledGraph:
     def __init__(
         self, module: fx.GraphModule, request: _native.ProofRequest, keep: Callable[[GraphReport], None]
     ) -> None:
+        mend_powers(module)
         self._module, self._request, self._keep = module, request, keep
         self._placeholders = placeholders_of(module.graph)
         self._fused: FusedGraph | None = None
