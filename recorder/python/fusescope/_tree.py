@@ -39,6 +39,16 @@ def plain(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def is_strided(tensor: Tensor) -> bool:
+    """Whether it has one shape and one set of strides, as sparse, mkldnn and nested tensors do not."""
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def is_ordinary(tensor: Tensor) -> bool:
+    """Whether it is strided, and neither quantized nor of a subclass, such as a parameter."""
+    return type(tensor) is Tensor and is_strided(tensor) and not tensor.is_quantized
+
+
 def is_lazy(module: nn.Module) -> bool:
     """True for a lazy module that has not run yet."""
     return "_initialize_hook" in vars(module)

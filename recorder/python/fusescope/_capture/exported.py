@@ -9,6 +9,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from .._native import Origin, Session
+from .._tree import is_strided
 from .graphs import GraphRunner, Observer
 
 _ORIGINS = {InputKind.PARAMETER: Origin.PARAMETER, InputKind.BUFFER: Origin.BUFFER}
@@ -60,7 +61,7 @@ def _tied(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     firsts: dict[object, Tensor] = {}
 
     def first(tensor: Tensor) -> Tensor:
-        if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided or tensor.is_nested:
+        if type(tensor) not in (Tensor, nn.Parameter) or not is_strided(tensor):
             return tensor
         place = tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride()
         return firsts.setdefault((*place, tensor.dtype, type(tensor), tensor.requires_grad), tensor)

@@ -243,10 +243,7 @@ def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:
 
 def _copy_as_an_op(tensor: Tensor, memo: dict[Any, Any], usual: Any = Tensor.__deepcopy__) -> Any:
     """`copy.deepcopy` copies a tensor's storage, which no replay can follow. For most tensors that is `clone`."""
-    is_plain = (
-        type(tensor) is Tensor and tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
-    )
-    if is_plain and not (tensor.requires_grad or vars(tensor)) and tensor.is_contiguous():
+    if _tree.is_ordinary(tensor) and not (tensor.requires_grad or vars(tensor)) and tensor.is_contiguous():
         storage, copies = tensor.untyped_storage(), memo.setdefault("torch", {})
         if storage.nbytes() == tensor.nbytes and storage._cdata not in copies:
             copies[storage._cdata] = (copy := tensor.clone()).untyped_storage()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._errors import Error
+from .._tree import is_strided
 
 ANY_CALL = 'torch.compile(model, backend="fusescope") takes every call.'
 #: The truth that an op hands to Python, as a tensor.
@@ -84,7 +85,7 @@ def overlap(written: list[Tensor], tensors: list[Tensor]) -> bool:
 
 
 def _span(tensor: Tensor) -> tuple[int, int]:
-    if tensor.layout != torch.strided or tensor.is_nested or not tensor.numel():
+    if not is_strided(tensor) or not tensor.numel():
         return 0, 0
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()

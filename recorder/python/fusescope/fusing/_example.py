@@ -45,7 +45,7 @@ class Example:
 
     def restrided(self) -> list[Self]:
         """The same values, in other orders in memory."""
-        has_images = any(is_strided(each) and each.dim() == 4 for each in self.tensors)
+        has_images = any(_tree.is_ordinary(each) and each.dim() == 4 for each in self.tensors)
         return [self.copied().changed(each) for each in (_restrided, _channels_last)[: 1 + has_images]]
 
     def varied(self, seed: int, integers: bool = True) -> Self:
@@ -62,12 +62,12 @@ class Example:
         """
 
         def extreme(sign: int, tensor: Tensor) -> Tensor:
-            if is_strided(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel():
+            if _tree.is_ordinary(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel():
                 is_mask = bool(((tensor == tensor.min()) | (tensor == tensor.max())).all())
                 return tensor if is_mask else tensor.abs() * sign
             return (
                 torch.full_like(tensor, sign > 0)
-                if masks and is_strided(tensor) and tensor.dtype == torch.bool
+                if masks and _tree.is_ordinary(tensor) and tensor.dtype == torch.bool
                 else tensor
             )
 
@@ -76,11 +76,15 @@ class Example:
 
 
 def _channels_last(tensor: Tensor) -> Tensor:
-    return tensor.contiguous(memory_format=torch.channels_last) if is_strided(tensor) and tensor.dim() == 4 else tensor
+    return (
+        tensor.contiguous(memory_format=torch.channels_last)
+        if _tree.is_ordinary(tensor) and tensor.dim() == 4
+        else tensor
+    )
 
 
 def _restrided(tensor: Tensor) -> Tensor:
-    if not is_strided(tensor) or not tensor.dim():
+    if not _tree.is_ordinary(tensor) or not tensor.dim():
         return tensor
     if not tensor.is_contiguous():
         return tensor.contiguous()
@@ -89,14 +93,10 @@ def _restrided(tensor: Tensor) -> Tensor:
     return torch.stack([tensor, tensor], -1)[..., 0] if turned.is_contiguous() else turned
 
 
-def is_strided(tensor: Tensor) -> bool:
-    return type(tensor) is Tensor and tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
-
-
 def _copy(tensor: Tensor) -> Tensor:
     """It keeps the strides, since they decide whether `contiguous` and `reshape` copy."""
     plain = tensor.detach()
-    if not is_strided(plain):
+    if not _tree.is_ordinary(plain):
         return plain.clone()
     span = 1 + sum((size - 1) * stride for size, stride in zip(plain.shape, plain.stride(), strict=True))
     memory = plain.as_strided((span if plain.numel() else 0,), (1,)).clone()

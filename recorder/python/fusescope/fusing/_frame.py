@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, fx, nn
 
 from .. import _tree
 from . import _checks
-from ._example import Example, is_strided
+from ._example import Example
 from ._guard import OMITTED, ArgumentGuard, Expected, Fact, facts_of
 from ._module import FusedModule
 
@@ -53,7 +52,7 @@ class Frame:
             "The model's result depends on how its inputs lie in memory, and one lies otherwise than in the example."
         )
         for node, tensor in zip(self.inputs, self._example.tensors, strict=True):
-            if is_strided(tensor):
+            if _tree.is_ordinary(tensor):
                 order = sorted(range(tensor.dim()), key=tensor.stride().__getitem__, reverse=True)
                 is_dense = tensor.permute(order).is_contiguous()
                 self.graph.call_function(
@@ -120,5 +119,5 @@ def _widened(fact: Fact, axes: Iterator[dict[int, str]]) -> Fact:
 
 def _on_its_own(tensor: Tensor) -> Tensor:
     """Autograd cannot take a tensor made in inference mode, and torch.export warns of one that overlaps itself."""
-    overlaps = tensor.layout == torch.strided and not tensor.is_nested and 0 in tensor.stride()
+    overlaps = _tree.is_strided(tensor) and 0 in tensor.stride()
     return tensor.clone() if tensor.is_inference() or overlaps else tensor.detach()

@@ -12,6 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .._capture.watch import Watch
 from .._native import ProofSetting
+from .._tree import is_strided
 from ._sizes import SYMBOLIC, expression, leaves_of, noted, symbols_in
 
 #: Why the steps of a graph with `has_transforms` cannot be watched.
@@ -127,10 +128,7 @@ class Steps:
     def _takes_size(self, node: fx.Node, operands: list[Any], value: Any) -> bool:
         """Rules look through a view that changes nothing or keeps the rows. It must do so at every size."""
         source, result = noted(node.all_input_nodes[0]) if operands else None, noted(node)
-        if not all(
-            isinstance(each, Tensor) and each.layout == torch.strided and not each.is_nested
-            for each in (source, result, value, *operands[:1])
-        ):
+        if not all(isinstance(each, Tensor) and is_strided(each) for each in (source, result, value, *operands[:1])):
             return bool(self._numbers_of(node))
         operand = operands[0]
         is_view = value is not operand and value.untyped_storage() is operand.untyped_storage()
