@@ -59,9 +59,7 @@ class Pass:
         # Unless the user asked for them, passes that fail or differ only leave the times cold.
         with contextlib.nullcontext() if order.options.repeat else contextlib.suppress(Exception):
             for _ in range(_native.passes_after(order, seconds)):
-                self.run_untouched(
-                    watch := Watch(undo_writes=True, fast_path=self.fast_path, backward=self.backward, facts={})
-                )
+                self.run_untouched(watch := Watch(undo_writes=True, fast_path=self.fast_path, backward=self.backward))
                 assert watch.recording is not None
                 warm.append(watch.recording.data)
             return _native.warm_times(first, warm) if warm else b""

@@ -70,8 +70,8 @@ class Watch:
     def __init__(
         self,
         *,
-        facts: dict[str, str],
         fast_path: bool,
+        facts: dict[str, str] | None = None,
         file: bytes = b"",
         undo_writes: bool = False,
         only_watches: bool = False,
@@ -93,7 +93,7 @@ class Watch:
         self.on_adopt: Callable[[nn.Module], None] = lambda _: None
         self.backward, self._lifetimes = backward, lifetimes
         self.session = _native.Session(
-            file, facts, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
+            file, facts or {}, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
         )
         self._declarer = Declarer(self.session)
         self._fast_path, self._stands_for = fast_path, stands_for

@@ -79,7 +79,7 @@ class Compiler:
 
     def shadow(self, model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], begin: int = 0) -> None:
         """`begin` is the recording's first node of the same call. The model is left as it was."""
-        watch = Watch(undo_writes=True, fast_path=self._fast_path, facts={})
+        watch = Watch(undo_writes=True, fast_path=self._fast_path)
         self._calls.append(call := Call(watch.session, begin))
         plain, failure = without_compile_wrapper(model), None
         watch.session.fix_site(None)  # Or Dynamo would meet the functions that tell users' files from others.
@@ -147,7 +147,7 @@ class Compiler:
         self, unplaced: list[Break | Event], model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         """No graph ends at these, so an eager pass shows how many ops run before their lines."""
-        watch = Watch(undo_writes=True, fast_path=self._fast_path, facts={})
+        watch = Watch(undo_writes=True, fast_path=self._fast_path)
         reached: dict[tuple[str, int], int] = {}
         files = {each.site[0] for each in unplaced}
 

@@ -178,7 +178,7 @@ def _require_as_verified(fused: FusedGraph, values: Sequence[Any], delivery: Del
     with (
         Snapshot(list(values)),
         torch.set_grad_enabled(torch.is_grad_enabled()),
-        Watch(undo_writes=True, fast_path=True, facts={}),
+        Watch(undo_writes=True, fast_path=True),
     ):
         results = fused(values, constants)
         tensors = [each.clone() for each in results if isinstance(each, Tensor)]

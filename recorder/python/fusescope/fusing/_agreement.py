@@ -23,7 +23,7 @@ def outcome(forward: Callable[..., Any], example: Example, fast_path: bool = Tru
     """The results of calls in a row, and the inputs as those left them."""
     given = example.copied()
     roots = () if isinstance(getattr(forward, "__self__", forward), fx.GraphModule) else (forward,)
-    with Snapshot(*roots, given.args, given.kwargs), Watch(undo_writes=True, fast_path=fast_path, facts={}):
+    with Snapshot(*roots, given.args, given.kwargs), Watch(undo_writes=True, fast_path=fast_path):
         return _results(forward, given, calls)
 
 
@@ -57,7 +57,7 @@ def is_rounding(error: float, model: Any, example: Example, fast_path: bool) -> 
     """Whether the error is within the plan's tolerance, or the model's own distance from float64 on this example."""
     if error < 1e-10 or error == float("inf"):
         return error < 1e-10
-    watch, given = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={}), example.copied()
+    watch, given = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path), example.copied()
     with Snapshot(model, given.args, given.kwargs):
         run_once(watch, model, given.args, given.kwargs)
     return watch.kept_pass().excuses(error)

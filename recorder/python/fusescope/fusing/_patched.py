@@ -28,7 +28,7 @@ from ._steps import Steps
 
 def recorded(export: Export) -> tuple[_native.Pass, Steps, Any]:
     """A pass of the graph, what its nodes became, and the structure of its result."""
-    watch, example = Watch(undo_writes=True, keeps_values=True, fast_path=True, facts={}), export.example
+    watch, example = Watch(undo_writes=True, keeps_values=True, fast_path=True), export.example
     steps = Steps(watch, example.tensors)
     forward = export.graph.declared(watch.session, steps)
     watch.add_inputs(export.model, example.args, example.kwargs)

@@ -42,7 +42,7 @@ class Proving:
 
     def prove(self, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any], fast_path: bool) -> Proved:
         model = without_compile_wrapper(model)
-        watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
+        watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path)
         with FullPrecision() as precision:
             with Snapshot(model) as own, Snapshot(args, kwargs) as given:
                 result = _shape_of(run_once(watch, model, args, kwargs))  # Now, since it may hold what is put back.

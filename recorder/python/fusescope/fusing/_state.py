@@ -45,7 +45,7 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
 
 def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
     """Records them one after another. Returns the fault, and whether that is an exception."""
-    watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path, facts={})
+    watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path)
     if not _torchscript.method_name_of(model):
         watch.declare(model)
     starts: list[tuple[int, int]] = []
