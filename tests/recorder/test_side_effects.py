@@ -296,3 +296,9 @@ def test_a_failed_pass_is_still_one_when_it_is_loaded():
     failed, whole = map(fusescope.Recording.load, ("failed.fsr", "whole.fsr"))
     assert (failed.error, whole.error) == ("ValueError: expected 4D input (got 2D input)", None)
     assert ("failed with" in repr(failed), "complete" in repr(whole)) == (True, True)
+
+
+def test_a_jagged_input_does_not_come_to_require_a_gradient():
+    x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)], layout=torch.jagged)
+    fusescope.record(lambda x: x.requires_grad_().relu().values().sum(), x, backward=True)
+    assert (x.requires_grad, x.grad) == (False, None)

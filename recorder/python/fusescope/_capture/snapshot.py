@@ -76,9 +76,8 @@ class Snapshot:
         if isinstance(value, _tree.MUTABLE):
             self._containers.append((value, items := list(value)))
             return items, depth
-        if isinstance(value, Tensor) and value.is_leaf and value.requires_grad:
-            # FSDP gives a shard its gradient by hand.
-            self._remember(functools.partial(setattr, value, "grad"), value.grad)
+        if isinstance(value, Tensor) and value.is_leaf:  # Of a subclass. FSDP gives a shard its gradient by hand.
+            self._undo.append(functools.partial(_restore_autograd, value, value.requires_grad, value.grad))
         if not self._save_opaque(value) and _tree.is_open(value):
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self._save(attributes, depth)
@@ -137,14 +136,18 @@ def _restore_tensor(
         tensor.data = data
     if was_leaf and not tensor.is_leaf and not tensor._is_view():
         tensor.detach_()
+    _restore_autograd(tensor, required_grad, gradient)
+    if version is not None and tensor._version != version:
+        torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
+    return ["data"] if moved else []
+
+
+def _restore_autograd(tensor: Tensor, required_grad: bool, gradient: Tensor | None) -> None:
     if tensor.is_leaf:
         if tensor.requires_grad != required_grad:
             tensor.requires_grad_(required_grad)
         if tensor.grad is not gradient:
             tensor.grad = gradient
-    if version is not None and tensor._version != version:
-        torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
-    return ["data"] if moved else []
 
 
 def _geometry(tensor: Tensor) -> tuple[object, ...]:
