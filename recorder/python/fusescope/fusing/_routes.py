@@ -109,8 +109,8 @@ def _refusal(why: str, or_else: str = "") -> Error:
 
 def _require_plain_inputs(example: Example) -> None:
     first: dict[int, str] = {}
-    reached: list[Tensor] = []
-    example.changed(lambda tensor: reached.append(tensor) or tensor)  # type: ignore[func-returns-value]
+    reached: set[int] = set()
+    example.changed(lambda tensor: reached.add(id(tensor)) or tensor)  # type: ignore[func-returns-value]
     for name, leaf in example.leaves:
         if not isinstance(leaf, Tensor):
             kind = "a module" if isinstance(leaf, torch.nn.Module) else "a NumPy array"
@@ -120,7 +120,7 @@ def _require_plain_inputs(example: Example) -> None:
                 f"The input '{name}' is a jagged tensor, which a fused model cannot take.",
                 "Pass its values(), or pad it.",
             )
-        if not any(leaf is each for each in reached):
+        if id(leaf) not in reached:
             raise Error(
                 f"The input '{name}' is a tensor inside an object, which a fused model cannot take.",
                 f"Pass tensors in tuples, lists or dicts. {ANY_CALL}",
