@@ -132,7 +132,9 @@ std::array<Opened, 2> openWithValues(std::array<Request, 2> requests, const Prog
         Opened opened = openSource(request, progress);
         if (!opened.failure && !hasSketches(*opened.graph)) {
             throw UsageError(opened.source.title + " holds no values to compare.",
-                             "Name the model itself in its place.");
+                             opened.wasRecordedNow() ? "Its tensors are all empty, sparse, nested or on "
+                                                       "meta. Run it on the CPU, with dense inputs."
+                                                     : "Name the model itself in its place.");
         }
         return opened;
     };

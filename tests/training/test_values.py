@@ -182,3 +182,17 @@ def test_an_added_output_leaves_the_others_paired_by_name(swapped):
 def test_a_bound_method_is_compared_as_its_module_is():
     model, x = nn.Sequential(nn.Linear(8, 8), nn.Tanh()), torch.randn(4, 8)
     assert fusescope.compare(model.forward, copy.deepcopy(model).bfloat16().forward, x)["first_divergence"] is None
+
+
+@pytest.mark.parametrize("layout", ["strided", "jagged"])
+def test_the_command_gives_both_models_one_nested_input(layout):
+    script(f"""
+        class Net(nn.Module):
+            def forward(self, x):
+                return x.relu().to_padded_tensor(0)
+
+        def make():
+            return Net(), (torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)], layout=torch.{layout}),)
+    """)
+    found = json.loads(run("diff", "net.py:make", "net.py:make", "--values", "--json").stdout)
+    assert (found["identical"], found["values"]["inputs_differ"]) == (True, False)
