@@ -461,7 +461,7 @@ private:
                 continue;
             }
             const TensorType& type = graph_.type(item.tensor());
-            const bool isMask = type.dtype == "bool" || type.dtype == "uint8";
+            const bool isMask = isMaskIndex(type);
             picked = broadcast(picked, isMask ? AxisList(1) : flow_.axesOf(item.tensor()));
             places.insert(axes.size());
             next += isMask ? type.shape.size() : 1;

@@ -49,7 +49,7 @@ NodeId shapeDecider(const Graph& graph, NodeId op) {
         decider = graph.firstOperand(op);
     } else if (takesMask && arguments.size() > 1) {
         arguments[1].forEachTensor(
-            [&](NodeId index) { decider = graph.type(index).dtype == "bool" ? index : decider; });
+            [&](NodeId index) { decider = isMaskIndex(graph.type(index)) ? index : decider; });
     } else if (meaning.kind == OpKind::RepeatInterleave && graph.argument(op, "output_size").isNone()) {
         decider = graph.argument(op, "repeats").tensor();
     }

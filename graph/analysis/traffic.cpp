@@ -31,7 +31,7 @@ std::optional<double> entriesAtIndices(const Graph& graph, const Value::List& in
     for (std::size_t axis = 0; axis < std::min(indices.size(), whole.size()); ++axis) {
         if (const NodeId index = indices[axis].tensor()) {
             const TensorType& type = graph.type(index);
-            if (!type.dtype.starts_with("int")) {
+            if (isMaskIndex(type)) {
                 return std::nullopt;
             }
             broadcast.resize(std::max(broadcast.size(), type.shape.size()), 1);

@@ -92,6 +92,11 @@ inline bool isFloating(const TensorType& type) {
     return !type.dtype.starts_with("int") && !type.dtype.starts_with("uint") && type.dtype != "bool";
 }
 
+/// Whether an index of this type picks entries by truth, and not by position.
+inline bool isMaskIndex(const TensorType& type) {
+    return type.dtype == "bool" || type.dtype == "uint8";
+}
+
 /// Nanoseconds, counted from the start of the pass.
 struct Interval {
     std::uint64_t start = 0;

@@ -180,3 +180,13 @@ def test_record_and_summary_count_the_same_parameters():
     count = (8 * 16 + 16) + (5 * 5 + 5)
     assert f"{count} parameters" in done.stdout + done.stderr
     assert f"Parameters   {count}, with 30 that no op read" in run("summary", "net.fsr").stdout
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8])
+def test_layers_that_differ_only_in_what_a_mask_picks_share_a_row(dtype):
+    def expert(m, x):
+        return x + x[(x[:, 0] > m.bar).to(dtype)].relu().sum()
+
+    model = nn.Sequential(*(Body(expert, bar=torch.tensor(bar)) for bar in (-1.5, -2.5, -3.5, -4.5)))
+    assert "×3" in fusescope.record(model, -torch.arange(12.0).view(6, 2) / 2).table()
