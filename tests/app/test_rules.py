@@ -206,6 +206,8 @@ REFUSED = [
     ("attention", "does not hide", lambda m, x: attend(x, lambda s: s.masked_fill(m.future, 0))),
     ("attention", "ones and zeros", lambda m, x: attend(x, lambda s: s + m.future)),
     ("attention", "leading axes", lambda m, x: (x @ x[:1]).softmax(-1) @ x),
+    ("layer-norm", "a floor", lambda m, x: (d := centred(x)) * (d.pow(2).mean(-1, True).clamp(min=0.1) + 0.1).rsqrt()),
+    ("rms-norm", "a ceiling", lambda m, x: x * (x.pow(2).mean(-1, True).clamp(max=9.0) + 0.1).rsqrt()),
 ]
 
 

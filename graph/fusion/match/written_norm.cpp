@@ -18,8 +18,8 @@ struct Spread {
     double power = 1;        ///< 0.5 for a standard deviation.
     double factor = 1;       ///< That it is multiplied by.
     double eps = 0;
-    NodeId epsOp;           ///< The op that adds eps, if any does.
-    bool isOutside = false; ///< It does so after the root is taken.
+    bool hasEps = false;
+    NodeId misfit; ///< The first op that adds eps after the root is taken, or clamps it.
     std::vector<NodeId> ops;
 };
 
@@ -147,8 +147,8 @@ private:
             const NodeId mean =
                 isPlainArithmetic(graph_, op) ? squareOf(graph_.operandAt(op, 1), spread.ops) : NodeId();
             const NodeId x = mean ? meanOf(mean, spread.ops) : NodeId();
-            if (x && squares && !squares->isVariance && !squares->epsOp && squares->power == 1 &&
-                squares->factor == 1 && same(x, squares->of, spread.ops)) {
+            if (x && squares && !squares->isVariance && !squares->hasEps && !squares->misfit &&
+                squares->power == 1 && squares->factor == 1 && same(x, squares->of, spread.ops)) {
                 append(spread.ops, squares->ops);
                 spread.of = x;
                 spread.isVariance = true;
@@ -173,9 +173,9 @@ private:
         if (const auto shift = asShift(graph_, op)) {
             spread = spreadAt(shift->first, depth + 1);
             if (spread) {
-                spread->isOutside = spread->power != 1;
+                spread->misfit = spread->misfit || spread->power == 1 ? spread->misfit : op;
                 spread->eps += shift->second / spread->factor;
-                spread->epsOp = op;
+                spread->hasEps = true;
             }
         } else if (isMultiplicative(graph_, op)) {
             const Monomial raised = monomialOf(graph_, tensor, [&](NodeId each) { return each == op; });
@@ -190,9 +190,8 @@ private:
             // A variance is never below zero, but for rounding. Any other floor is an eps of another kind.
             const bool keeps =
                 graph_.argument(op, "min").number() == 0 && graph_.argument(op, "max").isNone();
-            if (spread && !isCast(op) && !keeps) {
-                spread->isOutside = true;
-                spread->epsOp = op;
+            if (spread && !isCast(op) && !keeps && !spread->misfit) {
+                spread->misfit = op;
             }
         } else {
             return statisticAt(tensor, depth);
@@ -331,13 +330,12 @@ private:
                     op});
             }
         }
-        if (spread.isOutside) {
-            norm.refusal = norm.refusal.value_or(
-                Refusal{mention(graph_, spread.epsOp) +
-                            (graph_.is(spread.epsOp, OpKind::Add) ? " adds eps outside the square root"
-                                                                  : " makes eps a floor") +
-                            ", and the norm adds it inside",
-                        spread.epsOp});
+        if (const NodeId op = spread.misfit) {
+            const char* fault =
+                graph_.is(op, OpKind::Add) ? " adds eps outside the square root, and the norm adds it inside"
+                : graph_.argument(op, "max").isNone() ? " makes eps a floor, and the norm adds it inside"
+                                                      : " sets the spread a ceiling, and the norm has none";
+            norm.refusal = norm.refusal.value_or(Refusal{mention(graph_, op) + fault, op});
         }
         return norm;
     }
