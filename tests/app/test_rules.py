@@ -229,6 +229,7 @@ def test_a_trap_is_refused_with_its_reason(rule, reason, body):
         lambda m, x: F.max_pool2d(F.pad(x, [1] * 4), 3),
         lambda m, x: m.same(m.frozen(x)),
         lambda m, x: x * m.bias + rotate(x.flip(0)) * m.gain,
+        lambda m, x: torch.ops.aten.threshold_backward(m.same(x), x, 0),
         sibling_written_between,
     ],
 )

@@ -76,7 +76,8 @@ std::optional<Ramp> rampAt(const Graph& graph, NodeId tensor) {
 } // namespace
 
 std::optional<Kernel::Activation> asActivation(const Graph& graph, NodeId op) {
-    if (graph.meaning(op).category == Category::Activation) {
+    // An activation's derivative has its category, but no kind.
+    if (graph.meaning(op).category == Category::Activation && !graph.is(op, OpKind::Unlisted)) {
         Kernel::Activation activation{graph.meaning(op).kind};
         const std::vector<Value>& arguments = graph.op(op).arguments;
         for (std::size_t i = 1; i < arguments.size(); ++i) {
