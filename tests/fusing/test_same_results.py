@@ -88,3 +88,19 @@ def test_a_fusion_that_holds_for_the_example_mask_alone_says_so():
     """Rows that -inf masks whole are NaN in the model, and zero in torch's kernel."""
     model, qkv = attention("masked_fill", -math.inf), R(3, 2, 2, 6, 16).unbind()
     assert "all masked" in fused_with_warnings(model, (*qkv, torch.ones(2, 1, 6, 6).bool()))[1]
+
+
+def test_a_row_that_a_sum_and_a_fill_mask_between_them_is_right_or_warned_of():
+    future = torch.ones(4, 4).bool().triu(1)
+    model = Body(lambda m, q, k, v, pad: (q @ k.mT + pad).masked_fill(future, -1e9).softmax(-1) @ v)
+    qkv, pad = R(3, 1, 2, 4, 8).unbind(), torch.tensor([-1e9, 0, 0, 0]).view(1, 1, 1, 4)
+    fused, said = fused_with_warnings(model, (*qkv, torch.zeros_like(pad)))
+    torch.testing.assert_close(fused(*qkv, pad)[:, :, 1:], model(*qkv, pad)[:, :, 1:])
+    assert "the filled keys get no weight" in said
+
+
+def test_a_finite_fill_in_float16_is_warned_of():
+    model = Body(lambda m, q, k, v, hide: (q @ k.mT).float().masked_fill(hide, -1e9).softmax(-1).half() @ v)
+    recording = fusescope.record(model, (*R(3, 1, 2, 4, 8).half().unbind(), torch.eye(4).bool()))
+    [candidate] = recording.fusions("attention")["candidates"]
+    assert "masked whole gives zeros" in candidate["caveat"]

@@ -206,7 +206,7 @@ NodeId fusedMask(Rewrite& rewrite, const WrittenAttention& attention, const Shap
     return MaskBuilder(rewrite, attention, frame).mask;
 }
 
-std::string maskCaveat(const WrittenAttention& attention, bool causal) {
+std::string maskCaveat(const Graph& graph, const WrittenAttention& attention, bool causal) {
     const auto emptiesRow = [](const Change& step) {
         return step.kind == Change::Kind::Add || (fills(step) && !std::isfinite(step.number));
     };
@@ -214,6 +214,19 @@ std::string maskCaveat(const WrittenAttention& attention, bool causal) {
     if (!causal && std::ranges::any_of(attention.steps, emptiesRow)) {
         sentences.emplace_back(
             "A row whose keys are all masked with -inf gives zeros, where the original gives NaN.");
+    }
+    const auto fillsFinitely = [](const Change& step) { return fills(step) && std::isfinite(step.number); };
+    const auto firstSum = std::ranges::find(attention.steps, Change::Kind::Add, &Change::kind);
+    if (graph.type(graph.op(attention.last).firstResult).dtype == "float16") {
+        if (!causal && std::ranges::any_of(attention.steps, fillsFinitely)) {
+            sentences.emplace_back("In float16, a row that is masked whole gives zeros, where the original "
+                                   "gives the mean of the values.");
+        }
+    } else if (std::any_of(firstSum, attention.steps.end(), [&](const Change& step) {
+                   return fillsFinitely(step) && !swallows(step.number);
+               })) {
+        sentences.emplace_back("If an added mask hides the rest of a row with a number as low as the fill, "
+                               "the filled keys get no weight, where the original gives them some.");
     }
     if (std::ranges::any_of(attention.steps, fills)) {
         sentences.emplace_back(

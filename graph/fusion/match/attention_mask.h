@@ -20,7 +20,7 @@ const Shape& frameOf(const Graph& graph, const WrittenAttention::Step& step);
 /// It is added to scores of the shape `frame`, or is bool and says what to keep. No id if nothing is masked.
 NodeId fusedMask(Rewrite& rewrite, const WrittenAttention& attention, const Shape& frame);
 
-/// How the fused op treats NaN otherwise.
-std::string maskCaveat(const WrittenAttention& attention, bool causal);
+/// How the fused op treats NaN, and rows that are masked whole, otherwise.
+std::string maskCaveat(const Graph& graph, const WrittenAttention& attention, bool causal);
 
 } // namespace fusescope

@@ -117,7 +117,7 @@ public:
         }
         rewrite();
         return matcher_.accept(std::move(rewrite_),
-                               {.caveat = maskCaveat(read_, causal_), .holdsSizes = holdsSizes_});
+                               {.caveat = maskCaveat(graph_, read_, causal_), .holdsSizes = holdsSizes_});
     }
 
 private:
