@@ -5,32 +5,97 @@
 #include <algorithm>
 #include <fmt/format.h>
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <utility>
 
 namespace fusescope {
+namespace {
 
-std::string foldConstants(Program& program, const Lowering& /*lowering*/) {
-
-    std::vector<bool> neededOnce(program.registers.size());
-    std::vector<bool> neededAlways(program.registers.size());
-    for (const Register output : program.outputs) {
-        if (output) {
-            neededAlways[output.index()] = true;
+/// The registers that some calls need, and the memory of those. A write through a view feeds no register that
+/// a reader of the whole tensor names.
+class Needs {
+public:
+    explicit Needs(const Program& program)
+        : homes_(program.registers.size()), registers_(homes_.size()), memories_(homes_.size()) {
+        std::iota(homes_.begin(), homes_.end(), 0);
+        for (const Call& call : program.calls) {
+            const auto written = std::ranges::find_if(call.arguments, &Argument::written);
+            const Register base = written != call.arguments.end() ? written->tensor()
+                                  : call.isView                   ? call.operandAt(0)
+                                                                  : Register();
+            for (const Call::Result& result :
+                 call.results | std::views::take(base ? call.results.size() : 0)) {
+                homes_[result.to.index()] = homes_[base.index()];
+            }
         }
     }
+
+    void add(Register id) { registers_[id.index()] = memories_[homes_[id.index()]] = true; }
+
+    [[nodiscard]] bool haveResultOf(const Call& call) const {
+        return std::ranges::any_of(call.results,
+                                   [&](const Call::Result& result) { return registers_[result.to.index()]; });
+    }
+
+    [[nodiscard]] bool seeWriteOf(const Call& call) const {
+        bool sees = false;
+        for (const Argument& argument : call.arguments | std::views::filter(&Argument::written)) {
+            argument.forEachTensor([&](Register id) { sees = sees || memories_[homes_[id.index()]]; });
+        }
+        return sees;
+    }
+
+private:
+    std::vector<std::size_t> homes_; ///< By register, the first that has its memory.
+    std::vector<bool> registers_;
+    std::vector<bool> memories_;
+};
+
+/// By call, whether its operands may differ from run to run.
+std::vector<bool> varyingCalls(const Program& program) {
+    std::vector<bool> varies(program.registers.size());
+    std::ranges::for_each(program.inputs, [&](Register id) { varies[id.index()] = true; });
+    std::ranges::for_each(program.dirty, [&](Register id) { varies[id.index()] = true; });
+    std::vector<bool> calls;
+    for (const Call& call : program.calls) {
+        bool own = call.random;
+        call.forEachOperand([&](Register operand) { own = own || varies[operand.index()]; });
+        std::ranges::for_each(call.results,
+                              [&](const Call::Result& result) { varies[result.to.index()] = own; });
+        calls.push_back(own);
+    }
+    return calls;
+}
+
+} // namespace
+
+std::string foldConstants(Program& program, const Lowering& /*lowering*/) {
+    Needs neededOnce(program);
+    Needs neededAlways = neededOnce;
+    for (const Register output : program.outputs) {
+        if (output) {
+            neededAlways.add(output);
+        }
+    }
+    const std::vector<bool> varies = varyingCalls(program);
     std::vector<Call> once;
     std::vector<Call> always;
-    for (const Call& call : program.calls | std::views::reverse) {
-        const auto feeds = [&](const std::vector<bool>& needed) {
-            return std::ranges::any_of(call.results,
-                                       [&](const Call::Result& result) { return needed[result.to.index()]; });
-        };
-        const bool runsOnce = call.folded || feeds(neededOnce);
-        const bool runsAlways = !call.folded && (!runsOnce || feeds(neededAlways));
+    for (std::size_t index = varies.size(); const Call& call : program.calls | std::views::reverse) {
+        // A write that varies is to another part of the tensor, or no rule would have taken that for a
+        // constant.
+        const bool isFixed = !varies[--index];
+        const bool runsOnce =
+            call.folded || neededOnce.haveResultOf(call) || (isFixed && neededOnce.seeWriteOf(call));
+        const bool runsAlways =
+            !call.folded && (!runsOnce || neededAlways.haveResultOf(call) || neededAlways.seeWriteOf(call));
         call.forEachOperand([&](Register operand) {
-            neededOnce[operand.index()] = neededOnce[operand.index()] || runsOnce;
-            neededAlways[operand.index()] = neededAlways[operand.index()] || runsAlways;
+            if (runsOnce) {
+                neededOnce.add(operand);
+            }
+            if (runsAlways) {
+                neededAlways.add(operand);
+            }
         });
         if (runsOnce) {
             once.push_back(call);

@@ -200,3 +200,21 @@ def test_a_result_that_depends_on_channels_last_is_guarded():
         fused, _ = fusescope.fuse(Body(body, conv=nn.Conv2d(4, 4, 1)), x := R(2, 4, 3, 3))
     with pytest.raises(fusescope.Error, match="lie in memory"):
         fused(x.to(memory_format=torch.channels_last))
+
+
+@pytest.mark.parametrize("also", ["nothing", "the mask", "a part that varies"])
+def test_a_weight_that_is_masked_through_a_view_is_folded_with_its_mask(also):
+    def body(m, x):
+        masks = torch.ones(2, 4, 3, 3, 3)
+        masks[0, :, :, 2] = 0
+        masks[0, :, :, 1, 1:].zero_()
+        if also == "a part that varies":
+            masks[1] = x.mean()
+        y = m.norm(torch.conv2d(x, m.conv.weight * masks[0]))
+        return y if also == "nothing" else y * masks.sum()
+
+    model = Body(body, conv=nn.Conv2d(3, 4, 3), norm=nn.BatchNorm2d(4)).eval()
+    fused, report = fusescope.fuse(model, R(1, 3, 6, 6), rules="conv-bn")
+    assert [each["verified"]["passed"] for each in report["candidates"] if each["selected"]] == [True]
+    for x in R(2, 1, 3, 6, 6):
+        assert error_of(fused(x), model(x)) < 1e-5
