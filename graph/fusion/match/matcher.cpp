@@ -92,11 +92,18 @@ const TensorType& Matcher::resultType() const {
     return graph_.type(graph_.op(ops_.back()).firstResult);
 }
 
-std::optional<Refusal> Matcher::obstacle() const {
-    for (const NodeId tensor : kept_) {
+std::optional<Refusal> Matcher::requireOutside(const std::vector<NodeId>& tensors) const {
+    for (const NodeId tensor : tensors) {
         if (const NodeId op = graph_.tensor(tensor).producer; has(op)) {
             return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
         }
+    }
+    return std::nullopt;
+}
+
+std::optional<Refusal> Matcher::obstacle() const {
+    if (auto refusal = requireOutside(kept_)) {
+        return refusal;
     }
     if (!graph_.argument(ops_.back(), "out").isNone()) {
         return Refusal{mention(graph_, ops_.back()) + " writes its result into another tensor; drop out=",
@@ -287,6 +294,19 @@ std::optional<Refusal> Matcher::requireOneDtype(const std::vector<NodeId>& excep
 }
 
 Match Matcher::accept(Rewrite rewrite, Claim claim) const {
+    std::vector<NodeId> read;
+    for (const Rewrite::Step& step : rewrite.steps()) {
+        for (const Value& argument : step.arguments) {
+            argument.forEachTensor([&](NodeId tensor) {
+                if (tensor.index() < graph_.size()) {
+                    read.push_back(tensor);
+                }
+            });
+        }
+    }
+    if (auto refusal = requireOutside(read)) {
+        return refuse(std::move(*refusal));
+    }
     if (rewrite.replacements().empty() && !rewrite.steps().back().body) {
         rewrite.replace(graph_.op(ops_.back()).firstResult, rewrite.steps().back().firstResult);
     }

@@ -34,6 +34,8 @@ public:
     [[nodiscard]] std::optional<Refusal> obstacleToComposite(bool (*keeps)(const Graph&, NodeId op)) const;
     /// Checks that nothing outside the pattern writes to what its ops read or make, between them.
     [[nodiscard]] std::optional<Refusal> crossedWrite() const;
+    /// Checks that no op of the pattern made one of these, so that a rewrite can read them.
+    [[nodiscard]] std::optional<Refusal> requireOutside(const std::vector<NodeId>& tensors) const;
     /// Checks that these arguments of `op` are absent, or the same in every pass.
     [[nodiscard]] std::optional<Refusal>
     requireConstant(NodeId op, std::initializer_list<std::string_view> arguments) const;
@@ -45,7 +47,7 @@ public:
     [[nodiscard]] const TensorType& resultType() const;
     [[nodiscard]] Match refuse(Refusal refusal) const { return {ops_, std::move(refusal)}; }
     /// Works out the ops removed, and the traffic: each intermediate that goes was written once and read
-    /// once.
+    /// once. It refuses a rewrite that reads such an intermediate.
     [[nodiscard]] Match accept(Rewrite rewrite, Claim claim = {}) const;
     /// Makes the pattern one composite op, for which there is no kernel, or refuses. The results of the ops
     /// that `keeps` accepts may be read afterwards too.

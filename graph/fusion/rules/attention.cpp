@@ -184,13 +184,8 @@ private:
             return dtype == "bool" ||
                    (dtype == "float32" && matcher_.resultType().dtype.ends_with("float16"));
         });
-        for (const NodeId tensor : operands) {
-            if (const NodeId op = graph_.tensor(tensor).producer; matcher_.has(op)) {
-                return Refusal{resultOf(graph_, op) + " is used a second time in the pattern", op};
-            }
-        }
-        return firstRefusal({matcher_.obstacle(), matcher_.requireFixedNumbers(withNumbers),
-                             matcher_.requireOneDtype(anyDtype)});
+        return firstRefusal({matcher_.requireOutside(operands), matcher_.obstacle(),
+                             matcher_.requireFixedNumbers(withNumbers), matcher_.requireOneDtype(anyDtype)});
     }
 
     void takeRepeats() {
