@@ -29,22 +29,27 @@ std::optional<Shape> stridesApart(const TensorType& view, std::int64_t features,
 std::optional<Refusal> restrideViews(const Graph& graph, Rewrite& rewrite, const Dense& dense,
                                      std::int64_t pitch) {
     const NodeId result = graph.op(dense.op).firstResult;
-    if (elementCount(graph.type(result).shape) == static_cast<double>(dense.features)) {
-        return std::nullopt; // One row has no gaps.
-    }
+    // One row has no gaps, but it still starts further into its memory.
+    const bool isOneRow = elementCount(graph.type(result).shape) == static_cast<double>(dense.features);
     for (const NodeId view : viewsOf(graph, result)) {
         const NodeId op = graph.tensor(view).producer;
-        const auto strides = stridesApart(graph.type(view), dense.features, pitch);
+        const auto strides =
+            isOneRow ? graph.type(view).strides : stridesApart(graph.type(view), dense.features, pitch);
         if (!op) {
             return readElsewhere(graph, dense.op, view);
         }
-        if (!strides || graph.meaning(op).quirk == Quirk::Restride || graph.is(op, OpKind::Contiguous) ||
+        if (!strides || graph.meaning(op).quirk == Quirk::Restride ||
+            (graph.is(op, OpKind::Contiguous) && !isOneRow) ||
             graph.type(view).dtype != graph.type(result).dtype) {
-            return Refusal{fmt::format("{} needs {} to be contiguous, and a part of a wider result is not",
-                                       mention(graph, op), resultOf(graph, dense.op)),
+            return Refusal{fmt::format("{} needs {} to {}, and a part of a wider result {} not",
+                                       mention(graph, op), resultOf(graph, dense.op),
+                                       isOneRow ? "start its memory" : "be contiguous",
+                                       isOneRow ? "does" : "is"),
                            op};
         }
-        rewrite.restride(view, *strides);
+        if (!isOneRow) {
+            rewrite.restride(view, *strides);
+        }
     }
     return std::nullopt;
 }
