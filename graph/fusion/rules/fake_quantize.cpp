@@ -82,7 +82,8 @@ std::optional<Refusal> moveGrid(const Graph& graph, const Affine& affine, NodeId
 bool isCut(const Graph& graph, NodeId op) {
     const OpKind kind = graph.meaning(op).kind;
     return (kind == OpKind::Slice || kind == OpKind::Narrow || kind == OpKind::Select) && isView(graph, op) &&
-           !isNoOp(graph, op) && elementCount(graph.type(graph.op(op).firstResult).shape) > 0;
+           !isNoOp(graph, op) && distinctOperands(graph, op).size() == 1 &&
+           elementCount(graph.type(graph.op(op).firstResult).shape) > 0;
 }
 
 /// A cut along the channels takes their scales and zero points with it.
