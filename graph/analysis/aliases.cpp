@@ -34,8 +34,16 @@ bool takesSize(const Graph& graph, NodeId op) {
     });
 }
 
+bool isFaithfulView(const Graph& graph, NodeId op) {
+    if (graph.op(op).resultCount != 1 || !isView(graph, op) || graph.meaning(op).quirk == Quirk::Restride) {
+        return false;
+    }
+    const bool mayConjugate = graph.is(op, OpKind::Conj) || graph.is(op, OpKind::Unlisted); // As `mH` does.
+    return !mayConjugate || !graph.type(graph.op(op).firstResult).dtype.starts_with("complex");
+}
+
 bool isNoOp(const Graph& graph, NodeId op) {
-    return graph.op(op).resultCount == 1 && isView(graph, op) && graph.meaning(op).quirk != Quirk::Restride &&
+    return isFaithfulView(graph, op) &&
            graph.tensor(graph.op(op).firstResult).type == graph.tensor(graph.firstOperand(op)).type &&
            !takesSize(graph, op);
 }

@@ -29,6 +29,8 @@ inline bool isView(const Graph& graph, NodeId op) {
 /// show: `x / x.size(1)`, `table[:length]`. Only the recording of a graph with symbolic sizes has such ops,
 /// and gives each an escape edge from an input.
 bool takesSize(const Graph& graph, NodeId op);
+/// True for one view that shows only entries of its operand, as they are. `as_strided` and `conj` may not.
+bool isFaithfulView(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
 /// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has

@@ -294,3 +294,13 @@ def test_traced_and_exported_models_have_the_same_candidates(file):
     found = json.loads(run("fuse", file, "--input=2x4x6x6", "--json", "--verify", NO_ESTIMATES).stdout)
     assert [(each["rule"], each["status"]) for each in found["candidates"]] == expected
     assert len({rule for rule, status in expected if status == "legal"}) == 12
+
+
+@pytest.mark.parametrize("body", [lambda m, x: x @ m.w.mH + m.b, lambda m, x: F.linear(x, m.w).conj() * 2])
+def test_no_rule_looks_through_a_conjugate(body):
+    model, x = Net(body), torch.randn(2, 3, 4, dtype=torch.cfloat)
+    model.register_buffer("w", torch.randn(5, 4, dtype=torch.cfloat))
+    model.register_buffer("b", torch.randn(5, dtype=torch.cfloat))
+    fused, report = fusescope.fuse(model, x)
+    assert all(each["verified"]["passed"] for each in report["candidates"] if each["verified"])
+    torch.testing.assert_close(fused(x), model(x))

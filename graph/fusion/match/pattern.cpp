@@ -158,8 +158,7 @@ private:
 };
 
 bool keepsRows(const Graph& graph, NodeId op) {
-    if (graph.op(op).resultCount != 1 || !isView(graph, op) || graph.meaning(op).quirk == Quirk::Restride ||
-        takesSize(graph, op)) {
+    if (!isFaithfulView(graph, op) || takesSize(graph, op)) {
         return false;
     }
     const TensorType& before = graph.type(graph.firstOperand(op));
@@ -206,8 +205,7 @@ std::optional<double> numberIn(const Graph& graph, const Value& value) {
 }
 
 bool transposesMatrices(const Graph& graph, NodeId op) {
-    if (!op || graph.op(op).resultCount != 1 || !isView(graph, op) || isNoOp(graph, op) ||
-        graph.meaning(op).inPlace || graph.meaning(op).quirk == Quirk::Restride) {
+    if (!op || !isFaithfulView(graph, op) || isNoOp(graph, op) || graph.meaning(op).inPlace) {
         return false;
     }
     TensorType turned = graph.type(graph.firstOperand(op));
