@@ -210,6 +210,7 @@ REFUSED = [
     ("rms-norm", "a ceiling", lambda m, x: x * (x.pow(2).mean(-1, True).clamp(max=9.0) + 0.1).rsqrt()),
     ("pad-conv", "a second time", lambda m, x: F.conv2d(y := F.pad(x, [1] * 4), y)),
     ("sibling-linear", "its memory", lambda m, x: (m.fc(y := x[0, 0, :1]), m.wide(y).as_strided([2], [1], 0))),
+    ("attention", "another dtype", lambda m, x: attend(x, lambda s: s + torch.tensor(1))),
 ]
 
 

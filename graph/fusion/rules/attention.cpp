@@ -171,6 +171,12 @@ private:
         for (const WrittenAttention::Step& step : read_.steps) {
             const bool adds = step.kind == WrittenAttention::Step::Kind::Add;
             operands.push_back(step.mask ? step.mask : values_);
+            if (adds && !causal_ && graph_.type(step.mask).shape.empty() &&
+                graph_.type(step.mask).dtype != matcher_.resultType().dtype) {
+                return Refusal{mention(graph_, step.op) +
+                                   " adds one number of another dtype, which changes no weight; leave it out",
+                               step.op};
+            }
             anyDtype.push_back(adds && !causal_ ? NodeId() : step.mask);
             if (!adds) {
                 withNumbers.push_back(step.op);
