@@ -211,6 +211,8 @@ REFUSED = [
     ("pad-conv", "a second time", lambda m, x: F.conv2d(y := F.pad(x, [1] * 4), y)),
     ("sibling-linear", "its memory", lambda m, x: (m.fc(y := x[0, 0, :1]), m.wide(y).as_strided([2], [1], 0))),
     ("attention", "another dtype", lambda m, x: attend(x, lambda s: s + torch.tensor(1))),
+    ("affine-fold", "more axes", lambda m, x: m.conv(x) * m.channel[None, None]),
+    ("affine-fold", "cannot hold", lambda m, x: F.linear(x.half(), m.fc.weight.half()) / 1e5),
 ]
 
 

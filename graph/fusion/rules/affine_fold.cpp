@@ -4,6 +4,9 @@
 #include "graph/fusion/match/affine.h"
 #include "graph/fusion/match/weighted.h"
 
+#include <cmath>
+#include <fmt/format.h>
+
 namespace fusescope::rules::affine_fold {
 namespace {
 
@@ -17,6 +20,11 @@ bool variesOnlyByChannel(const Shape& constant, const Shape& result, std::size_t
         }
     }
     return true;
+}
+
+bool fitsWeights(double number, std::string_view dtype) {
+    const double size = std::abs(number);
+    return dtype == "float16" ? size == 0 || (size >= 0x1p-14 && size <= 0x1p14) : std::isfinite(size);
 }
 
 /// The constant with one entry for each channel, in the weight's dtype.
@@ -41,8 +49,16 @@ Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
     const Shape& shape = graph.type(affine.operand).shape;
     if (constant && (!variesOnlyByChannel(graph.type(constant).shape, shape, weighted.channelAxis) ||
                      matcher.resultType().shape != shape)) {
+        const bool addsAxes = graph.type(constant).shape.size() > shape.size();
         return matcher.refuse({"the constant of " + mention(graph, last) +
-                                   " varies along another axis than the output channels",
+                                   (addsAxes ? " has more axes than the layer's result"
+                                             : " varies along another axis than the output channels"),
+                               last});
+    }
+    if (const std::optional<double> number = affine.constant.number();
+        number && !fitsWeights(*number, matcher.resultType().dtype)) {
+        return matcher.refuse({fmt::format("{} has {:.7g}, which weights in {} cannot hold",
+                                           mention(graph, last), *number, matcher.resultType().dtype),
                                last});
     }
     if (auto refusal =
