@@ -213,6 +213,8 @@ REFUSED = [
     ("attention", "another dtype", lambda m, x: attend(x, lambda s: s + torch.tensor(1))),
     ("affine-fold", "more axes", lambda m, x: m.conv(x) * m.channel[None, None]),
     ("affine-fold", "cannot hold", lambda m, x: F.linear(x.half(), m.fc.weight.half()) / 1e5),
+    ("matmul-add", "not contiguous", lambda m, x: m.bias.t() + x[0, 0] @ m.bias),
+    ("layer-norm", "names no axis", lambda m, x: ((y := x[0, 0, 0]) - y.mean()) / (y.var(correction=0) + 0.1).sqrt()),
 ]
 
 

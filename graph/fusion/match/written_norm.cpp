@@ -359,7 +359,9 @@ private:
             if (axes.empty() || axes.size() > shape.size() || axes != trailing ||
                 common.value_or(axes) != axes) {
                 norm.refusal = {mention(graph_, op) +
-                                    " does not run over the same last axes as the rest of the norm",
+                                    (axes.empty()
+                                         ? " names no axis; pass dim and keepdim=True"
+                                         : " does not run over the same last axes as the rest of the norm"),
                                 op};
                 return;
             }

@@ -32,11 +32,14 @@ Match fuse(const Context& context, Matcher& matcher, NodeId product, NodeId adde
     if (matcher.has(graph.tensor(addend).producer)) {
         return matcher.refuse(readElsewhere(graph, product, add));
     }
-    if (elementCount(matcher.resultType().shape) != elementCount(result.shape) || (!isVector && !fitsAddmm) ||
-        !isContiguous(matcher.resultType())) {
+    if (elementCount(matcher.resultType().shape) != elementCount(result.shape) || (!isVector && !fitsAddmm)) {
         return matcher.refuse({fmt::format("{} adds a tensor of {}, which is no bias for a product of {}",
                                            mention(graph, add), shapeText(added), shapeText(result.shape)),
                                add});
+    }
+    if (!isContiguous(matcher.resultType())) {
+        return matcher.refuse(
+            {mention(graph, add) + " gives a result that is not contiguous, and the fused op's is", add});
     }
     const NodeId untransposed =
         isVector && !fitsAddmm ? takeTranspose(graph, matcher, dense->weight) : NodeId();
