@@ -4,6 +4,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <fmt/format.h>
 
@@ -101,7 +102,8 @@ private:
         }
         const Rewrite::Step& step = *std::ranges::find(rewrite_.steps(), id, &Rewrite::Step::firstResult);
         if (step.kind == Rewrite::Step::Kind::Literal) {
-            return pythonNumber(step.values->front());
+            const double number = step.values->front(); // torch.where makes a float32 of it.
+            return std::isfinite(number) && std::abs(number) > FLT_MAX ? fail() : pythonNumber(number);
         }
         if (&step == &rewrite_.main()) {
             return call(step);
