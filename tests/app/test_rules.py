@@ -138,6 +138,7 @@ def test_a_fused_module_holds_for_other_inputs(rule, count, body):
     [
         ("add-norm", 2, lambda m, x: F.layer_norm(y := x + x.flip(0), [6]) @ y),
         ("add-norm", 2, lambda m, x: F.rms_norm(x + x.flip(0), [6])),
+        ("add-norm", 3, lambda m, x: F.layer_norm((x + x.flip(0)).type_as(torch.ones(1)), [6])),
         ("swiglu", 2, lambda m, x: x.flip(0) * F.silu(x)),
         ("rotary", 7, lambda m, x: x * m.bias + rotate(x) * m.gain),
         ("pointwise", 4, lambda m, x: (y := x.exp()).sin() * y.cos()),

@@ -62,16 +62,12 @@ private:
         return op;
     }
 
-    [[nodiscard]] bool isCast(NodeId op) const {
-        return (graph_.is(op, OpKind::To) || graph_.is(op, OpKind::TypeAs)) && graph_.firstOperand(op);
-    }
-
     /// Whether they are one value, but for casts. Those between them are added to `ops`.
     bool same(NodeId a, NodeId b, std::vector<NodeId>& ops) const {
         std::vector<NodeId> casts;
         while (behind(graph_, a) != behind(graph_, b)) {
             NodeId& later = behind(graph_, a) > behind(graph_, b) ? a : b;
-            if (!isCast(maker(later))) {
+            if (!isCast(graph_, maker(later))) {
                 return false;
             }
             later = graph_.firstOperand(maker(later, &casts));
@@ -185,12 +181,12 @@ private:
                 spread->power *= raised.factors.front().power;
                 spread->factor = std::pow(spread->factor, raised.factors.front().power) * raised.coefficient;
             }
-        } else if (isCast(op) || graph_.is(op, OpKind::Clamp) || graph_.is(op, OpKind::ClampMin)) {
+        } else if (isCast(graph_, op) || graph_.is(op, OpKind::Clamp) || graph_.is(op, OpKind::ClampMin)) {
             spread = spreadAt(graph_.firstOperand(op), depth + 1);
             // A variance is never below zero, but for rounding. Any other floor is an eps of another kind.
             const bool keeps =
                 graph_.argument(op, "min").number() == 0 && graph_.argument(op, "max").isNone();
-            if (spread && !isCast(op) && !keeps && !spread->misfit) {
+            if (spread && !isCast(graph_, op) && !keeps && !spread->misfit) {
                 spread->misfit = op;
             }
         } else {

@@ -12,7 +12,7 @@ std::optional<Match> match(const Context& context, NodeId norm) {
     }
     Matcher matcher(context, norm);
     NodeId sum = graph.firstOperand(norm);
-    if (const NodeId cast = matcher.producer(sum); graph.is(cast, OpKind::To)) {
+    if (isCast(graph, matcher.producer(sum))) {
         sum = graph.firstOperand(matcher.take(sum));
     }
     const NodeId add = matcher.producer(sum);

@@ -13,7 +13,7 @@ namespace {
 
 bool endsNorm(const Graph& graph, NodeId tensor) {
     NodeId op = graph.tensor(behind(graph, tensor)).producer;
-    if ((graph.is(op, OpKind::To) || graph.is(op, OpKind::TypeAs)) && graph.firstOperand(op)) {
+    if (isCast(graph, op)) {
         op = graph.tensor(behind(graph, graph.firstOperand(op))).producer;
     }
     return op && (graph.is(op, OpKind::LayerNorm) || graph.is(op, OpKind::RmsNorm) ||
