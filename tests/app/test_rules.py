@@ -310,3 +310,8 @@ def test_no_rule_looks_through_a_conjugate(body):
     fused, report = fusescope.fuse(model, x)
     assert all(each["verified"]["passed"] for each in report["candidates"] if each["verified"])
     torch.testing.assert_close(fused(x), model(x))
+
+
+def test_a_softmax_between_two_linear_layers_is_no_blocked_attention():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Softmax(-1), nn.Linear(4, 4))
+    assert fuse(model, torch.randn(2, 4))[0] == []
