@@ -350,6 +350,7 @@ std::optional<Refusal> Matcher::obstacleToComposite(bool (*keeps)(const Graph&, 
 }
 
 Match Matcher::estimate(OpKind kind, bool (*keeps)(const Graph&, NodeId)) const {
+    // Nobody reads the reason of a match that is not wanted.
     if (auto refusal = context_.wants(ops_) ? obstacleToComposite(keeps) : Refusal()) {
         return refuse(std::move(*refusal));
     }

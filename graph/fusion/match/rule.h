@@ -68,12 +68,12 @@ struct Context {
     Constants constants;
     std::vector<std::uint32_t> teams; ///< By node.
     std::function<bool(NodeId op)>
-        contested; ///< If set, only the matches that have such an op are looked at.
+        contested; ///< If set, only the legal matches that have such an op are looked at.
 };
 
-/// Finds the matches that end at any of `ops`, which are in order. Of those that overlap, the one that
-/// saves most is taken. A file can give an op arguments that no real one has, so a rule checks those that it
-/// reads; whatever it throws is a fault of its own.
+/// Finds at least the matches that end at any of `ops`, which are in order. Of those that overlap, the one
+/// that saves most is taken. A file can give an op arguments that no real one has, so a rule checks those
+/// that it reads; whatever it throws is a fault of its own.
 using Finder = std::function<std::vector<Match>(const Context& context, std::span<const NodeId> ops)>;
 
 using MatchAt = std::function<std::optional<Match>(std::size_t index)>;

@@ -1,6 +1,7 @@
 // gelu: recognises GELU written out, in its tanh form or its erf form.
 #include "graph/core/node_text.h"
 #include "graph/fusion/match/matcher.h"
+#include "graph/fusion/match/monomial.h"
 
 #include <cmath>
 #include <fmt/format.h>
@@ -38,7 +39,7 @@ std::optional<Match> match(const Context& context, NodeId last) {
     double slack = 0;
     for (const auto& [name, number] : found->numbers) {
         slack += std::abs((number / expected.at(name)) - 1);
-        if (const double wanted = expected.at(name); !(std::abs(number - wanted) <= 1e-6 * wanted)) {
+        if (const double wanted = expected.at(name); !isAbout(number, wanted)) {
             return matcher.refuse(
                 {fmt::format("the expression that ends with {} has {:.7g} where GELU has {:.7g}",
                              mention(context.graph, last), number, wanted),
