@@ -11,9 +11,12 @@ std::string workFileOf(const std::string& recording) {
 std::optional<PlanFile> readWork(const std::string& recording) {
     const std::string path = workFileOf(recording);
     std::error_code ignored;
-    return std::filesystem::is_regular_file(path, ignored)
-               ? std::optional(PlanFile::parse(readFile(path), path))
-               : std::nullopt;
+    if (!std::filesystem::is_regular_file(path, ignored)) {
+        return std::nullopt;
+    }
+    PlanFile work = PlanFile::parse(readFile(path), path);
+    rulesNamed(work.rules); // It may be of a later version, with rules that this one lacks.
+    return work;
 }
 
 void writeWork(const std::string& recording, const PlanFile& work) {

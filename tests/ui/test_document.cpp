@@ -1,4 +1,5 @@
 #include "graph/api/illustrator.h"
+#include "graph/api/kept_work.h"
 #include "graph/api/layout_helper.h"
 #include "graph/core/files.h"
 #include "launch/opening.h"
@@ -37,6 +38,18 @@ void checkEveryDepth(const std::string& source) {
             CHECK_THAT(testing::faultsOf(picture.scene), IsEmpty());
         }
     }
+}
+
+void settle(const Document& document) {
+    REQUIRE(QTest::qWaitFor([&] { return !document.isBusy(); }, 60'000));
+}
+
+/// Saves a recording of an example in the folder, and returns its path.
+std::string savedExample(const QTemporaryDir& folder) {
+    const auto quiet = [](const std::string&) {};
+    const std::string path = folder.filePath("net.fsr").toStdString();
+    writeFile(path, openSource({"example:resnet"}, {quiet, quiet}).bytes);
+    return path;
 }
 
 } // namespace
@@ -164,4 +177,17 @@ TEST_CASE("a recording past the limit is searched only when its fusions are need
     REQUIRE(settles());
     CHECK(found >= 20);
     CHECK_FALSE(document.awaitsSearch());
+}
+
+TEST_CASE("saving keeps a copy of work that names a rule which this version lacks") {
+    const QTemporaryDir folder;
+    const std::string path = savedExample(folder);
+    const std::string work = R"({"format": 1, "rules": ["-newer-rule"], "fusions": []})";
+    writeFile(workFileOf(path), work);
+    Document document;
+    document.open({path});
+    settle(document);
+    document.saveWork(path);
+    settle(document);
+    CHECK(readFile(workFileOf(path) + ".broken") == work);
 }

@@ -43,7 +43,6 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
                 arrival.options.view = *file->view;
             }
         }
-        rulesNamed(file ? file->rules : std::vector<std::string>());
     } catch (const Error& error) {
         arrival.unreadWork = error;
         file.reset();
