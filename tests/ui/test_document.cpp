@@ -191,3 +191,17 @@ TEST_CASE("saving keeps a copy of work that names a rule which this version lack
     settle(document);
     CHECK(readFile(workFileOf(path) + ".broken") == work);
 }
+
+TEST_CASE("saving writes a recording whose file has gone, or that is saved as a replaced one") {
+    const QTemporaryDir folder;
+    const std::string path = savedExample(folder);
+    const std::string bytes = readFile(path);
+    Document document;
+    document.open({path});
+    settle(document);
+    const bool isReplaced = GENERATE(false, true);
+    isReplaced ? writeFile(path, "another") : static_cast<void>(std::filesystem::remove(path));
+    document.saveWork(path, {}, isReplaced);
+    settle(document);
+    CHECK((readFile(path) == bytes));
+}

@@ -425,10 +425,12 @@ void Document::prove(const Request& model, const ProofOptions& options) {
     });
 }
 
-void Document::saveWork(const std::string& path, std::function<void()> then) {
+void Document::saveWork(const std::string& path, std::function<void()> then, bool replaces) {
     emit stageChanged(tr("Saving"));
-    saving_.start([=, this, then = std::move(then), isThere = path == savedAt_, opened = opened_,
-                   draft = draft_, measured = measured_, view = options_.view](const Job::Channel&) {
+    saving_.start([=, this, then = std::move(then), wasThere = path == savedAt_ && !replaces,
+                   opened = opened_, draft = draft_, measured = measured_,
+                   view = options_.view](const Job::Channel&) {
+        const bool isThere = wasThere && std::filesystem::exists(path);
         if (!isThere) {
             writeFile(path, opened->bytes);
         }

@@ -50,9 +50,9 @@ public:
     /// Runs `model` for the plan or, if that is empty, the default one.
     void prove(const Request& model, const ProofOptions& options);
 
-    /// Writes the recording, unless it is at `path` already, and the work beside it. `then` runs if that
-    /// succeeds.
-    void saveWork(const std::string& path, std::function<void()> then = {});
+    /// Writes the recording, and the work beside it. `then` runs if that succeeds. The file that the
+    /// recording came from, or was saved to, is written again only if it has gone, or with `replaces`.
+    void saveWork(const std::string& path, std::function<void()> then = {}, bool replaces = false);
     /// Runs `task` in the background, and then the function that it returns.
     void inBackground(const QString& stage, std::function<std::function<void()>()> task);
     void stop();

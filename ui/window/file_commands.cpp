@@ -151,7 +151,7 @@ void FileCommands::save(bool elsewhere, const std::function<void()>& then) {
     }
     askWhereToSave(window_, tr("Save the recording, with its plan and view"), tr("Recording (*.fsr)"),
                    document_.opened()->source.title,
-                   [this, then](const std::string& path) { document_.saveWork(path, then); });
+                   [this, then](const std::string& path) { document_.saveWork(path, then, true); });
 }
 
 void FileCommands::exportPicture() {
