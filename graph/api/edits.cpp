@@ -96,6 +96,17 @@ Edit useRules(std::vector<std::string> rules) {
     };
 }
 
+Edit carryOver(Recording earlier, Choices theirs, std::vector<Edit> pending) {
+    return [earlier = std::move(earlier), theirs = std::move(theirs),
+            pending = std::move(pending)](Choices& choices, const Recording& recording) {
+        Choices latest = theirs;
+        std::ranges::for_each(pending, [&](const Edit& change) { change(latest, earlier); });
+        const PlanFile file = PlanFile::of(*earlier, *latest.fusions, latest.plan);
+        std::vector<std::string> misfits;
+        choices = Choices::find(recording, {}, &file, misfits);
+    };
+}
+
 Edit applyPlanFile(std::string path) {
     return [path = std::move(path)](Choices& choices, const Recording& recording) {
         const PlanFile file = PlanFile::parse(readFile(path), path);

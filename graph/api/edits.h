@@ -29,6 +29,8 @@ Edit renameGroup(std::size_t candidate, std::string name);
 Edit ungroup(std::size_t candidate);
 /// Finds the candidates again, and keeps as much of the plan as still fits.
 Edit useRules(std::vector<std::string> rules);
+/// Takes as much as fits of the choices of an earlier recording, once `pending` have been made to them.
+Edit carryOver(std::shared_ptr<const Graph> earlier, Choices theirs, std::vector<Edit> pending);
 Edit applyPlanFile(std::string path);
 
 } // namespace edits

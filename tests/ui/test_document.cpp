@@ -205,3 +205,14 @@ TEST_CASE("saving writes a recording whose file has gone, or that is saved as a 
     settle(document);
     CHECK((readFile(path) == bytes));
 }
+
+TEST_CASE("ticks that are made while the model is recorded again are kept") {
+    Document document;
+    document.open({"example:resnet"});
+    settle(document);
+    document.open({"example:resnet"});
+    document.edit(edits::tickAll(true));
+    settle(document);
+    CHECK(document.draft()->choices.plan == document.draft()->fusions().defaultPlan);
+    CHECK(document.hasUnsavedWork());
+}

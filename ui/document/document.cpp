@@ -167,6 +167,11 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 !isSearched_ && arrival.opened->graph->ops().size() <= searchLimit_) {
                 search(arrival.opened->graph);
             }
+            const bool wasEdited =
+                again && (!pending_.empty() || (draft_ != oldDraft && (canUndo() || canRedo())));
+            const Edit meanwhile = wasEdited ? edits::carryOver(opened_->graph, draft_->choices,
+                                                                {pending_.begin(), pending_.end()})
+                                             : Edit();
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
                 again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
@@ -198,7 +203,9 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 emit informed(qt(fmt::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
                                              arrival.misfits.front())));
             }
-            if (isSplit_) {
+            if (meanwhile) {
+                edit(meanwhile);
+            } else if (isSplit_) {
                 redraw();
             }
         };
