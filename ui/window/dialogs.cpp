@@ -35,8 +35,9 @@ void askWhereToSave(QWidget* parent, const QString& title, const QString& filter
     QFileDialog* dialog = fileDialog(parent, title, filter, then);
     dialog->setAcceptMode(QFileDialog::AcceptSave);
     dialog->setDefaultSuffix(suffix);
-    dialog->selectFile(QString::fromStdString(source).remove(unwanted) + (suffix == "pt2" ? "-fused." : ".") +
-                       suffix);
+    // Without these, the name would be that of the model, or of the work that Save keeps beside a recording.
+    const char* mark = suffix == "pt2" ? "-fused." : suffix == "plan.json" ? "-ticked." : ".";
+    dialog->selectFile(QString::fromStdString(source).remove(unwanted) + mark + suffix);
     dialog->open();
 }
 
