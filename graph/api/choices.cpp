@@ -50,6 +50,10 @@ void Choices::replaceGroups(const std::shared_ptr<const Graph>& recording, const
     *this = {freedInBackground(std::move(changed)), std::move(next)};
 }
 
+std::string misfitsText(const std::vector<std::string>& misfits) {
+    return fmt::format("{} of the plan no longer fit. {}", misfits.size(), misfits.front());
+}
+
 void requireSomeFit(const PlanFile& file, const std::string& path, const std::vector<std::string>& misfits) {
     if (!misfits.empty() && misfits.size() == file.entries.size()) {
         throw Error(fmt::format("Nothing in {} fits this recording. {}", path, misfits.front()),

@@ -19,6 +19,9 @@ struct Choices {
     void replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups);
 };
 
+/// How many there are, and the first. There must be one.
+std::string misfitsText(const std::vector<std::string>& misfits);
+
 /// Throws Error if every entry of the plan file at `path` is among the misfits.
 void requireSomeFit(const PlanFile& file, const std::string& path, const std::vector<std::string>& misfits);
 

@@ -107,13 +107,16 @@ Edit carryOver(Recording earlier, Choices theirs, std::vector<Edit> pending) {
     };
 }
 
-Edit applyPlanFile(std::string path) {
-    return [path = std::move(path)](Choices& choices, const Recording& recording) {
+Edit applyPlanFile(std::string path, std::function<void(const std::string&)> tell) {
+    return [path = std::move(path), tell = std::move(tell)](Choices& choices, const Recording& recording) {
         const PlanFile file = PlanFile::parse(readFile(path), path);
         std::vector<std::string> misfits;
         Choices found = Choices::find(recording, {}, &file, misfits);
         requireSomeFit(file, path, misfits);
         choices = std::move(found);
+        if (!misfits.empty()) {
+            tell(misfitsText(misfits));
+        }
     };
 }
 

@@ -31,7 +31,8 @@ Edit ungroup(std::size_t candidate);
 Edit useRules(std::vector<std::string> rules);
 /// Takes as much as fits of the choices of an earlier recording, once `pending` have been made to them.
 Edit carryOver(std::shared_ptr<const Graph> earlier, Choices theirs, std::vector<Edit> pending);
-Edit applyPlanFile(std::string path);
+/// `tell` hears, in the background, of the entries that do not fit.
+Edit applyPlanFile(std::string path, std::function<void(const std::string&)> tell);
 
 } // namespace edits
 

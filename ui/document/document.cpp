@@ -200,8 +200,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 emit failed(
                     {error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
             } else if (!arrival.misfits.empty()) {
-                emit informed(qt(fmt::format("{} of the plan no longer fit. {}", arrival.misfits.size(),
-                                             arrival.misfits.front())));
+                emit informed(qt(misfitsText(arrival.misfits)));
             }
             if (meanwhile) {
                 edit(meanwhile);

@@ -143,7 +143,12 @@ void addTick(const Actions& fusions, const Parts& parts, bool withRepeats) {
 void addPlanFiles(const Actions& fusions, const Parts& parts) {
     fusions.addWhenOpen("applyPlan", QObject::tr("Apply a &plan file…"), {}, [parts] {
         askForFile(&parts.window, QObject::tr("Apply a plan"), QObject::tr("Plan (*.json);;All files (*)"),
-                   [parts](const std::string& path) { parts.document.edit(edits::applyPlanFile(path)); });
+                   [parts](const std::string& path) {
+                       parts.document.edit(
+                           edits::applyPlanFile(path, [&document = parts.document](const std::string& text) {
+                               emit document.informed(plain(text));
+                           }));
+                   });
     });
     fusions.addWhenOpen("savePlan", QObject::tr("Save the plan as…"), {}, [parts] {
         askWhereToSave(
