@@ -216,3 +216,19 @@ TEST_CASE("ticks that are made while the model is recorded again are kept") {
     CHECK(document.draft()->choices.plan == document.draft()->fusions().defaultPlan);
     CHECK(document.hasUnsavedWork());
 }
+
+TEST_CASE("a comparison that cannot be drawn is dropped, so that later pictures can be") {
+    Document document;
+    document.open({"example:resnet"});
+    settle(document);
+    PictureOptions options = document.options();
+    options.view.only = "layer1";
+    document.setOptions(options);
+    settle(document);
+    document.compareWith({"example:transformer"});
+    settle(document);
+    options.view.depth = 3;
+    document.setOptions(options);
+    settle(document);
+    CHECK(document.picture()->scene.view.options.depth == 3U);
+}

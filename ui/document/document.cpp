@@ -101,11 +101,16 @@ Document::Document(std::size_t searchLimit) : searchLimit_(searchLimit) {
         connect(job, &Job::runningChanged, this, &Document::busyChanged);
         connect(job, &Job::failed, this, &Document::failed);
     }
-    connect(&drawing_, &Job::failed, this, [this] { // So that the next picture does not fail the same way.
-        pending_.clear();
-        options_ = drawnOptions_;
-        emit optionsChanged();
-    });
+    connect(&drawing_, &Job::failed, this, &Document::backToPicture);
+}
+
+/// So that the next picture does not fail, or take as long, in the same way.
+void Document::backToPicture() {
+    pending_.clear();
+    options_ = drawnOptions_;
+    isSplit_ = isSplit_ && twin_;
+    comparison_ = twin_ && twin_->scene.view.options.changes ? comparison_ : nullptr;
+    emit optionsChanged();
 }
 
 bool Document::hasUnsavedWork() const {
@@ -479,12 +484,8 @@ void Document::stop() {
     }
     if (drawing_.isRunning()) {
         drawing_.stop();
-        pending_.clear();
-        options_ = drawnOptions_;
-        isSplit_ = isSplit_ && twin_;
-        comparison_ = twin_ && twin_->scene.view.options.changes ? comparison_ : nullptr;
+        backToPicture();
         commit(drawnDraft_);
-        emit optionsChanged();
     }
     emit informed(tr("Stopped."));
 }

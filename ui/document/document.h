@@ -106,6 +106,7 @@ private:
     Progress progressFor(const Job::Channel& channel);
     void search(const std::shared_ptr<const Graph>& graph);
     void redraw();
+    void backToPicture();
     std::function<void()> showing(const std::shared_ptr<const Opened>& before, const Graph& after);
     void commit(std::shared_ptr<const Draft> draft);
     void step(std::vector<std::shared_ptr<const Draft>>& from, std::vector<std::shared_ptr<const Draft>>& to);
