@@ -97,7 +97,8 @@ QString qt(const std::string& text) {
 } // namespace
 
 Document::Document(std::size_t searchLimit) : searchLimit_(searchLimit) {
-    for (const Job* job : {&opening_, &searching_, &drawing_, &proving_, &saving_, &other_}) {
+    for (const Job* job :
+         {&opening_, &searching_, &drawing_, &proving_, &saving_, &writing_, &comparing_, &other_}) {
         connect(job, &Job::runningChanged, this, &Document::busyChanged);
         connect(job, &Job::failed, this, &Document::failed);
     }
@@ -121,8 +122,9 @@ bool Document::hasUnsavedWork() const {
 }
 
 bool Document::isBusy() const {
-    return std::ranges::any_of(std::array{&opening_, &searching_, &drawing_, &proving_, &saving_, &other_},
-                               &Job::isRunning);
+    return std::ranges::any_of(
+        std::array{&opening_, &searching_, &drawing_, &proving_, &saving_, &writing_, &comparing_, &other_},
+        &Job::isRunning);
 }
 
 Progress Document::progressFor(const Job::Channel& channel) {
@@ -164,7 +166,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             withTicks(arrival.options, *arrival.draft, false), arrival.draft->choices, channel.stop));
 
         return [=, this] {
-            for (Job* job : {&searching_, &drawing_, &proving_, &other_}) {
+            for (Job* job : {&searching_, &drawing_, &proving_, &comparing_, &other_}) {
                 job->stop();
             }
             afterSearch_ = {};
@@ -258,14 +260,14 @@ void Document::setSplit(bool split) {
 
 void Document::compareWith(const Request& request) {
     emit stageChanged(tr("Comparing"));
-    other_.start([this, request, opened = opened_](const Job::Channel& channel) {
+    comparing_.start([this, request, opened = opened_](const Job::Channel& channel) {
         return showing(freedInBackground(openSource(request, progressFor(channel))), *opened->graph);
     });
 }
 
 void Document::compareValuesWith(const Request& request, const Request& own) {
     emit stageChanged(tr("Comparing"));
-    other_.start([this, request, own, opened = opened_](const Job::Channel& channel) {
+    comparing_.start([this, request, own, opened = opened_](const Job::Channel& channel) {
         auto [after, before] = openWithValues({own, request}, progressFor(channel));
         if (const std::string change = firstDifference(*opened->graph, *after.graph); !change.empty()) {
             throw Error("The model no longer gives this recording: " + change + ".",
@@ -470,11 +472,18 @@ void Document::inBackground(const QString& stage, std::function<std::function<vo
     other_.start([task = std::move(task)](const Job::Channel&) { return task(); });
 }
 
+void Document::writeInBackground(const QString& stage, std::function<std::string()> write) {
+    emit stageChanged(stage);
+    writing_.start([this, write = std::move(write)](const Job::Channel&) {
+        return [this, message = qt(printable(write()))] { emit informed(message); };
+    });
+}
+
 void Document::stop() {
     if (opening_.isRunning() && opened_) {
         request_ = opened_->request;
     }
-    for (Job* job : {&opening_, &searching_, &proving_, &other_}) {
+    for (Job* job : {&opening_, &searching_, &proving_, &writing_, &comparing_, &other_}) {
         job->stop();
     }
     if (!isSearched_) {

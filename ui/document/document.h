@@ -55,6 +55,8 @@ public:
     void saveWork(const std::string& path, std::function<void()> then = {}, bool replaces = false);
     /// Runs `task` in the background, and then the function that it returns.
     void inBackground(const QString& stage, std::function<std::function<void()>()> task);
+    /// Likewise for a file, whose failure no other task can hide. `write` returns what to tell the user.
+    void writeInBackground(const QString& stage, std::function<std::string()> write);
     void stop();
 
     /// What was last asked for, whether or not it opened, unless that was stopped.
@@ -142,6 +144,8 @@ private:
     Job drawing_;
     Job proving_;
     Job saving_;
+    Job writing_;
+    Job comparing_;
     Job other_;
 };
 

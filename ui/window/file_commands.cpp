@@ -160,11 +160,8 @@ void FileCommands::exportPicture() {
     connect(dialog, &QDialog::accepted, this, [this, dialog] {
         askWhereToSave(window_, tr("Export"), dialog->filter(), document_.opened()->source.title,
                        [this, exhibit = dialog->exhibit()](const std::string& path) {
-                           document_.inBackground(tr("Exporting"), [this, exhibit, path] {
-                               const std::string warning = exhibit.writeTo(path);
-                               return [this, message = plain("Exported " + path + ". " + warning)] {
-                                   emit document_.informed(message);
-                               };
+                           document_.writeInBackground(tr("Exporting"), [exhibit, path] {
+                               return "Exported " + path + ". " + exhibit.writeTo(path);
                            });
                        });
     });

@@ -151,18 +151,17 @@ void addPlanFiles(const Actions& fusions, const Parts& parts) {
                    });
     });
     fusions.addWhenOpen("savePlan", QObject::tr("Save the plan as…"), {}, [parts] {
-        askWhereToSave(
-            &parts.window, QObject::tr("Save the plan"), QObject::tr("Plan (*.plan.json)"),
-            parts.document.opened()->source.title, [parts](const std::string& path) {
-                parts.document.inBackground(
-                    QObject::tr("Saving"),
-                    [parts, path, graph = parts.document.opened()->graph, draft = parts.document.draft()] {
-                        writeFileWith(path, [&](Output& out) {
-                            PlanFile::of(*graph, draft->fusions(), draft->choices.plan).write(out);
-                        });
-                        return [parts, path] { emit parts.document.informed(plain("Saved " + path)); };
-                    });
-            });
+        askWhereToSave(&parts.window, QObject::tr("Save the plan"), QObject::tr("Plan (*.plan.json)"),
+                       parts.document.opened()->source.title, [parts](const std::string& path) {
+                           parts.document.writeInBackground(
+                               QObject::tr("Saving"), [path, graph = parts.document.opened()->graph,
+                                                       draft = parts.document.draft()] {
+                                   writeFileWith(path, [&](Output& out) {
+                                       PlanFile::of(*graph, draft->fusions(), draft->choices.plan).write(out);
+                                   });
+                                   return "Saved " + path;
+                               });
+                       });
     });
 }
 
