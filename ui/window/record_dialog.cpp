@@ -261,6 +261,7 @@ Request RecordDialog::request() const {
     for (auto* list : {&result.inputs, &result.dims, &result.init, &result.kwargs}) {
         std::erase(*list, "");
     }
+    result.movesToCpu = result.device == "cpu" && (initial_.movesToCpu || initial_.device != "cpu");
     result.compile = compile_->isChecked();
     result.compileOptions = result.compile ? initial_.compileOptions : std::vector<std::string>();
     result.backward = backward_->isChecked();
