@@ -15,6 +15,9 @@ struct Choices {
                         const PlanFile* file, std::vector<std::string>& misfits,
                         const std::stop_token& stop = {});
 
+    /// What is verified, saved and advised on: the plan or, if nothing is chosen, the default one.
+    [[nodiscard]] const Plan& planOrDefault() const { return plan.empty() ? fusions->defaultPlan : plan; }
+
     /// Puts other groups in place of the present ones. One that is new, and legal, goes into the plan.
     void replaceGroups(const std::shared_ptr<const Graph>& recording, const std::vector<Group>& groups);
 };

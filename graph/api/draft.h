@@ -17,6 +17,10 @@ struct Draft {
     [[nodiscard]] bool isTicked(std::size_t candidate) const {
         return fusions().isChosen(choices.plan, candidate);
     }
+    /// Whether it and all its repeats are.
+    [[nodiscard]] bool isFamilyTicked(std::size_t candidate) const {
+        return tickedIn[catalogue->familyPlaces[candidate]] == catalogue->familyOf(candidate).members.size();
+    }
 
     Choices choices;
     std::shared_ptr<const Catalogue> catalogue;

@@ -407,7 +407,7 @@ void Document::prove(const Request& model, const ProofOptions& options) {
     proving_.start([=, this, opened = opened_, draft = draft_,
                     earlier = measured_](const Job::Channel& channel) {
         const Choices& choices = draft->choices;
-        const Plan& plan = choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan;
+        const Plan& plan = choices.planOrDefault();
         KeptProof kept{proveInWorker(*opened, model, *choices.fusions, plan, options, progressFor(channel)),
                        hashOf(*opened), machineText(model)};
         kept.timedOn = options.times || options.onlyFaster ? kept.verifiedOn : "";

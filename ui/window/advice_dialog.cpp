@@ -13,7 +13,7 @@ namespace fusescope {
 namespace {
 
 QString adviceHtml(const Graph& recording, const Draft& draft, const Proof* proof) {
-    const Plan& plan = draft.choices.plan.empty() ? draft.fusions().defaultPlan : draft.choices.plan;
+    const Plan& plan = draft.choices.planOrDefault();
     const std::vector<Advice> all = Adviser(recording).ranked(draft.fusions(), plan, proof);
     QString html = all.empty() ? QObject::tr("Plain torch has no line for any of these fusions.") : QString();
     for (const Advice& advice : all | std::views::take(Sheet::longestList)) {

@@ -58,10 +58,8 @@ std::string Exhibit::writeTo(const std::string& path) const {
     const Page drawn = exhibit.page();
     std::optional<Tour> tour;
     if (format.shows == Format::Shows::Tour) {
-        const Choices offered =
-            !isSearched ? Chooser().choose(opened->graph, [](const std::string&) {})
-                        : Choices{choices.fusions,
-                                  choices.plan.empty() ? choices.fusions->defaultPlan : choices.plan};
+        const Choices offered = !isSearched ? Chooser().choose(opened->graph, [](const std::string&) {})
+                                            : Choices{choices.fusions, choices.planOrDefault()};
         PictureOptions own = options;
         own.fused = !choices.plan.empty(); // A page shows ticks in no other way.
         own.view.changes.reset();

@@ -82,9 +82,7 @@ void FusionCard::showCandidate(std::optional<std::size_t> candidate) {
                    describeBriefly(recording, draft, *candidate, document_.measured().get()));
     one_->setText((draft.isTicked(*candidate) ? tr("Unfuse %1") : tr("Fuse %1"))
                       .arg(count > 1 ? tr("this one") : tr("it")));
-    all_->setText((draft.tickedIn[draft.catalogue->familyPlaces[*candidate]] == count ? tr("Unfuse all %1")
-                                                                                      : tr("Fuse all %1"))
-                      .arg(count));
+    all_->setText((draft.isFamilyTicked(*candidate) ? tr("Unfuse all %1") : tr("Fuse all %1")).arg(count));
     one_->setVisible(isLegal);
     all_->setVisible(isLegal && count > 1);
     layout()->invalidate();
@@ -100,9 +98,8 @@ void FusionCard::tick(bool all) {
     const QRect marked = canvas_.markedArea().toRect();
     offset_ = pos() - QPoint(marked.center().x(), marked.top());
     const std::vector<std::size_t>& members = draft.catalogue->familyOf(candidate).members;
-    document_.edit(
-        all ? edits::tick(members, draft.tickedIn[draft.catalogue->familyPlaces[candidate]] < members.size())
-            : edits::tick({candidate}, !draft.isTicked(candidate)));
+    document_.edit(all ? edits::tick(members, !draft.isFamilyTicked(candidate))
+                       : edits::tick({candidate}, !draft.isTicked(candidate)));
 }
 
 /// Where it was, so that its buttons stay under the pointer. Otherwise, wherever it covers least of the

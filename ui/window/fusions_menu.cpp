@@ -117,8 +117,7 @@ void addTick(const Actions& fusions, const Parts& parts, bool withRepeats) {
         const Draft& draft = *parts.document.draft();
         const std::size_t candidate = parts.navigator.selectedCandidate().value();
         const std::vector<std::size_t>& members = draft.catalogue->familyOf(candidate).members;
-        return withRepeats ? std::pair(members, draft.tickedIn[draft.catalogue->familyPlaces[candidate]] <
-                                                    members.size())
+        return withRepeats ? std::pair(members, !draft.isFamilyTicked(candidate))
                            : std::pair(std::vector{candidate}, !draft.isTicked(candidate));
     };
     QAction* action =

@@ -69,9 +69,7 @@ private:
         summing_.start([this, options, opened = opened_, draft = draft_](const Job::Channel&) {
             std::optional<double> peakAfter;
             if (draft) {
-                const Plan& plan = draft->choices.plan;
-                peakAfter = fusedPeak(opened->graph, draft->fusions(),
-                                      plan.empty() ? draft->fusions().defaultPlan : plan);
+                peakAfter = fusedPeak(opened->graph, draft->fusions(), draft->choices.planOrDefault());
             }
             Summary summary(*opened->graph, peakAfter, options);
             QString remark = plain(summary.remark());
