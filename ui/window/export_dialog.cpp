@@ -54,7 +54,12 @@ Page Exhibit::page() const {
 
 std::string Exhibit::writeTo(const std::string& path) const {
     const Format& format = formatOf(path, isTrace);
-    const Exhibit exhibit = settled();
+    Exhibit exhibit = settled();
+    std::string warning;
+    if (exhibit.twin && format.isPicture() && format.shows != Format::Shows::Pictures) {
+        exhibit.twin.reset();
+        warning = "This format cannot show two pictures side by side, so it lacks the one on the left.";
+    }
     const Page drawn = exhibit.page();
     std::optional<Tour> tour;
     if (format.shows == Format::Shows::Tour) {
@@ -62,14 +67,12 @@ std::string Exhibit::writeTo(const std::string& path) const {
                                             : Choices{choices.fusions, choices.planOrDefault()};
         PictureOptions own = options;
         own.fused = !choices.plan.empty(); // A page shows ticks in no other way.
-        own.view.changes.reset();
         Style style = own.view.style ? *own.view.style : Style();
         style.caption = caption;
         style.theme = theme.background == Theme::dark().background ? "dark" : "";
         own.view.style = std::make_shared<const Style>(std::move(style));
         tour = tourOf(opened->graph, own, offered, installation().layout);
     }
-    std::string warning;
     const Subject subject{*opened->graph, &drawn, tour ? &*tour : nullptr,
                           [&](const std::string& text) { warning = text; }};
     writeFileWith(path, [&](Output& out) { writeAs(out, format, subject, paintFile); });
@@ -147,6 +150,7 @@ void ExportDialog::refresh() {
     const bool isPicture = format.isPicture();
     const bool isTour = format.shows == Format::Shows::Tour;
     exhibit_.isTrace = format.isTrace;
+    const bool dropsTwin = isPicture && format.shows != Format::Shows::Pictures;
     exhibit_.options.withSource = source_->isChecked();
     source_->setVisible(isTour);
     const auto& style = exhibit_.picture->scene.view.options.style;
@@ -162,9 +166,10 @@ void ExportDialog::refresh() {
                          : std::nullopt;
     fits_->setVisible(exhibit_.paper && !exhibit_.twin);
     exhibit_.fitsPaper = exhibit_.paper && !exhibit_.twin && fits_->isChecked();
-    rendering_.start([this, isPicture, isTour, asked = exhibit_,
+    rendering_.start([this, isPicture, isTour, dropsTwin, asked = exhibit_,
                       ratio = devicePixelRatio()](const Job::Channel& channel) {
-        const Exhibit exhibit = asked.settled(channel.stop);
+        Exhibit exhibit = asked.settled(channel.stop);
+        exhibit.twin = dropsTwin ? nullptr : exhibit.twin;
         const Page page = exhibit.page();
         const Size size = page.paper.value_or(page.size());
         const QString note =
