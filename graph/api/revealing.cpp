@@ -72,10 +72,12 @@ void toggleBox(const View& view, BoxId box, bool deep, ViewOptions& options) {
     const bool open = !view[box].isFrame();
     options.opened[key] = open;
     if (deep) {
-        std::erase_if(options.opened, [&](const auto& entry) {
-            return entry.first.first.starts_with(key.first.empty() ? "" : key.first + ".") &&
-                   entry.first != key;
-        });
+        for (auto* choices : {&options.opened, &options.openedWhole}) {
+            std::erase_if(*choices, [&](const auto& entry) {
+                return entry.first.first.starts_with(key.first.empty() ? "" : key.first + ".") &&
+                       entry.first != key;
+            });
+        }
         options.openedWhole[key] = open;
     }
 }
