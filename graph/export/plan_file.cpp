@@ -83,6 +83,16 @@ public:
         }
         return items;
     }
+    /// Empty if there is no such member.
+    [[nodiscard]] std::vector<std::string> names(const char* key) const {
+        std::vector<std::string> items;
+        for (const Json& item : has(key) ? list(key) : Json::array()) {
+            items.push_back(item.is_string() ? item.get<std::string>()
+                                             : throw std::invalid_argument(
+                                                   fmt::format("'{}' must be a list of names", key)));
+        }
+        return items;
+    }
     [[nodiscard]] bool has(const char* key) const {
         return object_.contains(key) && !object_.at(key).is_null();
     }
@@ -108,6 +118,8 @@ ViewOptions viewFrom(const Fields& fields) {
     const auto* by = std::ranges::find(colourByNames, fields.text("color_by", "category"));
     view.colourBy =
         by == colourByNames.end() ? ColourBy::Category : static_cast<ColourBy>(by - colourByNames.begin());
+    view.openPatterns = fields.names("open");
+    view.closePatterns = fields.names("close");
     for (const Fields& layer : fields.has("layers") ? fields.objects("layers") : std::vector<Fields>()) {
         view.opened[{layer.text("layer"), layer.count("call")}] = layer.flag("open", true);
         if (layer.has("inside")) {
@@ -123,6 +135,8 @@ Json viewJson(const ViewOptions& view) {
     for (const auto& [key, member] : switches) {
         json[key] = view.*member;
     }
+    json["open"] = view.openPatterns;
+    json["close"] = view.closePatterns;
     json["layers"] = json::arrayOf(view.opened, [&](const auto& entry) {
         Json layer{{"layer", entry.first.first}, {"call", entry.first.second}, {"open", entry.second}};
         if (view.openedWhole.contains(entry.first)) {
@@ -151,11 +165,7 @@ PlanFile planFrom(const Json& json, const std::string& fileName) {
             throw std::invalid_argument(fmt::format("item {} of 'fusions' has no ops", file.entries.size()));
         }
     }
-    for (const Json& rule : fields.has("rules") ? fields.list("rules") : Json::array()) {
-        file.rules.push_back(rule.is_string()
-                                 ? rule.get<std::string>()
-                                 : throw std::invalid_argument("'rules' must be a list of names"));
-    }
+    file.rules = fields.names("rules");
     if (fields.has("view")) {
         file.view = viewFrom({json.at("view"), "'view'"});
     }

@@ -232,3 +232,12 @@ TEST_CASE("a comparison that cannot be drawn is dropped, so that later pictures 
     settle(document);
     CHECK(document.picture()->scene.view.options.depth == 3U);
 }
+
+TEST_CASE("the patterns that open and close layers are saved with the view") {
+    const QTemporaryDir folder;
+    const std::string path = folder.filePath("net.fsr").toStdString();
+    writeWork(path, {.view = ViewOptions{.openPatterns = {"layer*"}, .closePatterns = {"*.0", "Block"}}});
+    const ViewOptions view = readWork(path).value().view.value();
+    CHECK(view.openPatterns == std::vector<std::string>{"layer*"});
+    CHECK(view.closePatterns == std::vector<std::string>{"*.0", "Block"});
+}
