@@ -132,6 +132,11 @@ void addOp(Interner& key, const Graph& graph, NodeId id, const Sizing& sizing) {
     key.add(op.schema.index());
     key.add(static_cast<std::uint64_t>(op.outcome));
     key.add(op.fusion ? op.fusion->parts.size() : 0);
+    if (op.fusion) {
+        key.add(op.fusion->digest);
+        std::ranges::for_each(op.fusion->parts,
+                              [&](const Fusion::Part& part) { key.add(part.schema.index()); });
+    }
     // `x[t]` is the same step of a loop for every t.
     const bool picksStep = graph.is(id, OpKind::Select);
     const bool hasFreeNumbers = sizing.free[id.index()] && countsEntries(graph, id);

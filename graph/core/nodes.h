@@ -212,7 +212,9 @@ struct Fusion {
     std::string name;                     ///< What the user called a group.
     std::shared_ptr<const Body> body;     ///< For an op that no kernel runs: a group, or an estimate.
     std::shared_ptr<const Kernel> kernel; ///< For an op that a back end runs: what it was asked for.
-    bool isTimed = false;                 ///< The op's time was measured. Otherwise it is that of its parts.
+    std::uint32_t digest =
+        0;                ///< Of the numbers that its pointwise parts compute with, which no argument shows.
+    bool isTimed = false; ///< The op's time was measured. Otherwise it is that of its parts.
 };
 
 /// One invocation of an operator.

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from support import Graph, run
+from support import Body, Graph, run
 from torch import nn
 
 import fusescope
@@ -88,3 +88,18 @@ def test_shares_in_a_picture_of_one_layer_are_of_that_layer(by):
     recording = fusescope.record(nn.Sequential(nn.Linear(50, 4), inner), torch.randn(1, 50))
     svg = recording.to_svg("all", layer="1", color_by=by)
     assert re.findall(r" · ([\d.]+)%</text>", svg) == ["25.0", "75.0"]
+
+
+@pytest.mark.parametrize(
+    ("second", "folds"),
+    [
+        (lambda y: (y.sin() * 2).exp(), True),
+        (lambda y: (y.cos() + 2).abs(), False),
+        (lambda y: (y.sin() * 3).exp(), False),
+    ],
+)
+def test_fused_blocks_fold_only_if_they_compute_the_same(second, folds):
+    tails = [lambda y: (y.sin() * 2).exp(), second]
+    blocks = [Body(lambda m, x: m.tail(m.fc(x)), fc=nn.Linear(4, 4), tail=tail) for tail in tails]
+    svg = fusescope.record(nn.Sequential(*blocks), torch.randn(3, 4)).to_svg(1, fused=True)
+    assert (">×2<" in svg) == folds

@@ -13,6 +13,18 @@ namespace {
 
 using Step = Rewrite::Step;
 
+std::uint32_t digestOf(const Graph& graph, NodeId id) {
+    const Op& op = graph.op(id);
+    std::size_t digest = op.fusion ? op.fusion->digest : 0;
+    // Whole numbers are mostly sizes and positions, which may differ between repeats.
+    if (graph.meaning(id).has(Trait::Pointwise) && op.firstResult && isFloating(graph.type(op.firstResult))) {
+        for (const Value& argument : op.arguments) {
+            digest = (digest * 31) + std::hash<std::optional<double>>()(argument.number());
+        }
+    }
+    return static_cast<std::uint32_t>(digest);
+}
+
 /// Copies a graph in order, with each match's steps at its anchor.
 class Rewriter {
 public:
@@ -227,6 +239,7 @@ private:
                 for (const NodeId inner : match.ops) {
                     op.random = op.random || graph_.op(inner).random;
                     op.leak = std::max(op.leak, graph_.op(inner).leak);
+                    fusion.digest = (fusion.digest * 31) + digestOf(graph_, inner);
                 }
                 fusion.body = std::make_shared<const Body>(stage_.withRecordedOps(*step.body));
             }
