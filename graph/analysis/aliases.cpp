@@ -42,6 +42,12 @@ bool isFaithfulView(const Graph& graph, NodeId op) {
     return !mayConjugate || !graph.type(graph.op(op).firstResult).dtype.starts_with("complex");
 }
 
+bool copiesToReshape(const Graph& graph, NodeId op) {
+    const OpKind kind = graph.meaning(op).kind;
+    return (kind == OpKind::Reshape || kind == OpKind::Contiguous || kind == OpKind::Flatten) &&
+           graph.op(op).resultCount > 0 && !isView(graph, op);
+}
+
 bool isNoOp(const Graph& graph, NodeId op) {
     return isFaithfulView(graph, op) &&
            graph.tensor(graph.op(op).firstResult).type == graph.tensor(graph.firstOperand(op)).type &&

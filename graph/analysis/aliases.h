@@ -31,6 +31,8 @@ inline bool isView(const Graph& graph, NodeId op) {
 bool takesSize(const Graph& graph, NodeId op);
 /// True for one view that shows only entries of its operand, as they are. `as_strided` and `conj` may not.
 bool isFaithfulView(const Graph& graph, NodeId op);
+/// Whether the op had to copy where it could also have been a view, as `reshape` does for some strides.
+bool copiesToReshape(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
 /// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has

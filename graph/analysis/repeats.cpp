@@ -1,4 +1,6 @@
 #include "graph/analysis/repeats.h"
+
+#include "graph/analysis/aliases.h"
 #include "graph/analysis/constants.h"
 
 #include <algorithm>
@@ -73,7 +75,8 @@ FreeSizes freeSizes(const Graph& graph, Sizes sizes) {
 
 /// Tells which tensors count as alike.
 struct Sizing {
-    /// Strides are left out: they are not drawn, and differ where a first block gets a transposed input.
+    /// Strides are left out, since they differ where a first block gets a transposed input. Only a copy that
+    /// they cause is drawn.
     Sizing(const Graph& graph, Sizes sizes) : free(freeSizes(graph, sizes)) {
         Interner key;
         for (std::size_t index = 0; index < graph.typeCount(); ++index) {
@@ -131,6 +134,7 @@ void addOp(Interner& key, const Graph& graph, NodeId id, const Sizing& sizing) {
     const Op& op = graph.op(id);
     key.add(op.schema.index());
     key.add(static_cast<std::uint64_t>(op.outcome));
+    key.add(!sizing.free[id.index()] && copiesToReshape(graph, id) ? 1 : 0);
     key.add(op.fusion ? op.fusion->parts.size() : 0);
     if (op.fusion) {
         key.add(op.fusion->digest);

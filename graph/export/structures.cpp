@@ -1,5 +1,6 @@
 #include "graph/export/structures.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/analysis/findings.h"
 #include "graph/core/node_text.h"
 
@@ -50,8 +51,9 @@ std::string Structures::textOfOp(NodeId op, std::size_t layer,
             singular_.contains(tensor));
     };
     // Whether a leak is a warning depends on all that came before it.
-    std::string text = fmt::format("{} {} {}", graph_.name(op), sourceText(graph_, op),
-                                   graph_.op(op).leak != Leak::None ? op.index() : 0);
+    std::string text =
+        fmt::format("{} {} {} {}", graph_.name(op), sourceText(graph_, op), copiesToReshape(graph_, op),
+                    graph_.op(op).leak != Leak::None ? op.index() : 0);
     std::ranges::for_each(graph_.op(op).arguments,
                           [&](const Value& argument) { text += " " + valueText(graph_, argument); });
     for (const Edge& edge : graph_.edgesInto(op)) {

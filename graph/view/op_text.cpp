@@ -96,9 +96,7 @@ OpText plainText(const Graph& graph, NodeId op) {
         text.settings = "batch statistics";
     } else if (meaning.kind == OpKind::Cat || meaning.kind == OpKind::Stack) {
         text.settings = "dim " + valueText(graph, graph.argument(op, "dim"));
-    } else if ((meaning.kind == OpKind::Reshape || meaning.kind == OpKind::Contiguous ||
-                meaning.kind == OpKind::Flatten) &&
-               graph.op(op).resultCount > 0 && !isView(graph, op)) {
+    } else if (copiesToReshape(graph, op)) {
         text.settings = "(copies)";
     }
     return text;

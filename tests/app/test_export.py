@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from PIL import Image
-from support import run
+from support import Body, run
 from torch import nn
 
 import fusescope
@@ -123,3 +123,9 @@ def test_many_outputs_are_drawn_in_their_order(body):
     picture = fusescope.record(body, torch.ones(12, 2)).to_svg("all", fold=False)
     places = {int(index): float(x) for x, index in re.findall(r'<text x="([\d.]+)"[^>]*>output\[(\d+)\]<', picture)}
     assert sorted(places, key=places.get) == list(range(12))
+
+
+def test_a_block_whose_reshape_copies_does_not_fold_with_those_that_view():
+    blocks = [Body(lambda m, x: m.fc(x.reshape(16)).view(4, 4), fc=nn.Linear(16, 16)) for _ in range(4)]
+    svg = fusescope.record(nn.Sequential(*blocks), torch.randn(4, 4).t()).to_svg("all")
+    assert (svg.count("(copies)<"), svg.count(">×3<"), svg.count(">×4<")) == (1, 1, 0)
