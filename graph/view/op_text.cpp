@@ -6,6 +6,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fmt/format.h>
 
 namespace fusescope {
@@ -38,7 +39,22 @@ OpText convolutionText(const Convolution& conv) {
 
 std::string scalarText(const Graph& graph, const Value& value) {
     const auto* real = value.as<double>();
-    return real != nullptr ? fmt::format("{:.4g}", *real) : valueText(graph, value);
+    if (real == nullptr) {
+        return valueText(graph, value);
+    }
+    const std::string brief = fmt::format("{:.4g}", *real);
+    const bool seemsWhole = brief.find_first_of(".e") == std::string::npos && std::abs(*real) < 1000;
+    return seemsWhole ? fmt::format("{:.8g}", *real) : brief; // 0.99999 is not 1.
+}
+
+/// What to put before a number that would otherwise read as the op's second operand.
+std::string roleOf(const Graph& graph, NodeId op, const std::string& argument) {
+    if (argument == "self") {
+        return graph.is(op, OpKind::Pow) ? "base " : "first ";
+    }
+    const bool isOneEnd = (argument == "min" && graph.argument(op, "max").isNone()) ||
+                          (argument == "max" && graph.argument(op, "min").isNone());
+    return argument == "alpha" || (isOneEnd && graph.is(op, OpKind::Clamp)) ? argument + " " : "";
 }
 
 /// The numbers that an elementwise op is given, or the axis along which another works.
@@ -58,7 +74,7 @@ std::string generalSettings(const Graph& graph, NodeId op) {
                             (axes.size() == 1 ? std::to_string(axes.front()) : valueText(graph, value)));
         } else if ((showsNumbers && value.number()) ||
                    (value.as<std::string>() != nullptr && name != "padding")) {
-            parts.push_back(scalarText(graph, value));
+            parts.push_back(roleOf(graph, op, name) + scalarText(graph, value));
         } else if (name == "is_causal" && value.isTrue()) {
             parts.emplace_back("causal");
         }

@@ -129,3 +129,23 @@ def test_a_block_whose_reshape_copies_does_not_fold_with_those_that_view():
     blocks = [Body(lambda m, x: m.fc(x.reshape(16)).view(4, 4), fc=nn.Linear(16, 16)) for _ in range(4)]
     svg = fusescope.record(nn.Sequential(*blocks), torch.randn(4, 4).t()).to_svg("all")
     assert (svg.count("(copies)<"), svg.count(">×3<"), svg.count(">×4<")) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "label"),
+    [
+        (lambda x: x + 2, "add 2"),
+        (lambda x: torch.add(x, x, alpha=2), "add alpha 2"),
+        (lambda x: x.clamp(min=0), "clamp min 0"),
+        (lambda x: x.clamp(max=0), "clamp max 0"),
+        (lambda x: x.clamp(0, 6), "clamp 0, 6"),
+        (lambda x: x**2, "pow 2"),
+        (lambda x: torch.pow(2, x), "pow base 2"),
+        (lambda x: x * 0.99999, "mul 0.99999"),
+        (lambda x: x * 2.0, "mul 2"),
+    ],
+)
+def test_an_ops_label_tells_its_numbers_apart(call, label):
+    picture = ET.fromstring(fusescope.record(call, torch.randn(3)).to_svg("all"))
+    [box] = [group for group in picture.findall(".//{*}g") if group.get("class") == "op"]
+    assert " ".join(text.text for text in box.findall("{*}text")) == label
