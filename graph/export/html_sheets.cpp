@@ -35,8 +35,11 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
         }
         offset = boxes[offset] ? outline_.endOf(place + offset) - place : offset + 1;
     }
-    const std::string svg =
-        svgOf(*plate.scene, [&](BoxId box) { return fmt::format(R"( data-box="{}")", box.index()); });
+    const std::string svg = svgOf(*plate.scene, [&](BoxId box) {
+        const std::size_t copies = view.copiesOf(box);
+        return fmt::format(R"( data-box="{}")", box.index()) +
+               (copies > 1 ? fmt::format(R"( data-copies="{}")", copies) : "");
+    });
     return sheets.add({{"svg", svg}, {"homes", homes}});
 }
 

@@ -112,9 +112,8 @@ class Picture {
       const amount = isKnown ? costOf(items, measure) : 0;
       box.style.setProperty("--heat", Picture.heat(amount / (most || 1)));
       const text = isKnown ? costText(items, measure) : "not in this file";
-      const isFolded = items.length > 1 && items.every((item) => item.kind.type === items[0].kind.type);
       if (text !== scaled(0, measure)) {
-        Picture.writeAbove(box, text + (isFolded ? ` for all ${items.length}` : ""));
+        Picture.writeAbove(box, text + (box.dataset.copies ? ` for all ${box.dataset.copies}` : ""));
       }
     }
     const steps = (most > 0 ? [0, 0.05, 0.25, 0.5, 1] : [0]).map((share) => {
