@@ -101,6 +101,14 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     row("Ops", was.costs.total.ops, now.costs.total.ops, grouped);
     row("Parameters", was.costs.total.parameters, now.costs.total.parameters, grouped);
     row("FLOPs", was.costs.total.flops, now.costs.total.flops, grouped);
+    for (std::size_t side = 1; const Cost* total : {&was.costs.total, &now.costs.total}) {
+        std::string& cell = table.back().at(side++);
+        cell = total->unknown == 0 ? cell : total->flops == 0 ? "unknown" : cell + " + unknown";
+    }
+    if (std::string& change = table.back().back();
+        !change.empty() && was.costs.total.unknown + now.costs.total.unknown > 0) {
+        change += " of the known";
+    }
     row("Bytes moved", was.costs.total.bytes, now.costs.total.bytes, bytesText);
     row("Peak memory", was.peak, now.peak, bytesText);
     row("Time in ops", was.costs.total.time, now.costs.total.time,
@@ -118,11 +126,10 @@ void writeDiffJson(Output& out, const Graph& before, const Graph& after, const D
     const Totals was(before);
     const Totals now(after);
     const auto deltaOf = [](const Cost& a, const Cost& b) {
-        return Json{{"ops", std::int64_t{b.ops} - a.ops},
-                    {"parameters", countOf(b.parameters - a.parameters)},
-                    {"flops", countOf(b.flops - a.flops)},
-                    {"bytes", countOf(b.bytes - a.bytes)},
-                    {"time_ns", countOf(b.time - a.time)}};
+        return Json{
+            {"ops", std::int64_t{b.ops} - a.ops},  {"parameters", countOf(b.parameters - a.parameters)},
+            {"flops", countOf(b.flops - a.flops)}, {"unknown_flops", std::int64_t{b.unknown} - a.unknown},
+            {"bytes", countOf(b.bytes - a.bytes)}, {"time_ns", countOf(b.time - a.time)}};
     };
     const auto totalOf = [&](const Cost& from, double peakFrom, const Totals& to) {
         Json total = deltaOf(from, to.costs.total);

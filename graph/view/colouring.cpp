@@ -127,10 +127,11 @@ Colouring byCost(const View& view) {
         colouring.tones.push_back(heatTone(most > 0 ? cost.*field / most : 0));
         if (const bool unknown = by == ColourBy::Flops && cost.unknown > 0; cost.*field > 0) {
             colouring.figures[box] = fmt::format(
-                "{}{}{}{}{} · {:.1f}%", unknown ? "over " : "", figureOf(by, cost.*field), unit,
+                "{}{}{}{}{} · {:.1f}%{}", unknown ? "over " : "", figureOf(by, cost.*field), unit,
                 by == ColourBy::Time && cost.unfusedTime > 0 ? " as unfused" : "",
                 view.copiesOf(box) > 1 ? fmt::format(" for all {}", grouped(view.copiesOf(box))) : "",
-                100 * cost.*field / total.*field);
+                100 * cost.*field / total.*field,
+                by == ColourBy::Flops && total.unknown > 0 ? " of the known" : "");
         } else if (unknown) {
             colouring.figures[box] = "FLOPs unknown";
         }

@@ -123,3 +123,12 @@ def test_the_order_of_a_dict_and_a_literal_from_the_data_are_no_difference():
 
     before, after = fusescope.record(named, (torch.ones(2), 1)), fusescope.record(named, (torch.ones(2) * 3, -1))
     assert before.diff(after)["identical"]
+
+
+def test_unknown_flops_are_not_compared_as_zero():
+    x = torch.randn(4, 8)
+    fusescope.record(torch.linalg.svdvals, x).save("a.fsr")
+    fusescope.record(lambda x: torch.linalg.svdvals(x @ x.T), x).save("b.fsr")
+    [row] = [line for line in run("diff", "a.fsr", "b.fsr").stdout.splitlines() if line.startswith("FLOPs")]
+    assert row.split() == f"FLOPs unknown {2 * 4 * 4 * 8} + unknown +{2 * 4 * 4 * 8} of the known".split()
+    assert json.loads(run("diff", "a.fsr", "b.fsr", "--json").stdout)["before"]["unknown_flops"] == 1

@@ -3,6 +3,7 @@
 #include "graph/api/index.h"
 #include "graph/core/text.h"
 #include "graph/export/diff_report.h"
+#include "graph/export/report.h"
 #include "ui/panels/sheet.h"
 
 #include <QHeaderView>
@@ -48,14 +49,14 @@ void ChangeList::refresh() {
     const std::vector<Diff::Entry>& entries = listed_->diff->entries;
     const Cost& was = listed_->illustrator->index()->findings.costs.total;
     const Cost& now = document_.index()->findings.costs.total;
+    const auto flopsOf = [](const Cost& cost) { return flopsText(cost).empty() ? "0" : flopsText(cost); };
     addTopLevelItem(new QTreeWidgetItem(QStringList{
         tr("in all"),
         entries.empty() ? tr("No differences")
                         : plain(plural(entries.size(), "change") +
                                 (entries.size() > mostRows ? ", of which the first are listed" : "")),
-        plain(fmt::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops,
-                          countText(was.flops), countText(now.flops), countText(was.parameters),
-                          countText(now.parameters)))}));
+        plain(fmt::format("ops {} → {}; FLOPs {} → {}; parameters {} → {}", was.ops, now.ops, flopsOf(was),
+                          flopsOf(now), countText(was.parameters), countText(now.parameters)))}));
     for (const Section& section :
          explainDiff(*listed_->before->graph, *document_.opened()->graph, listed_->values.get())) {
         for (const Note& note : section.notes) {
