@@ -229,7 +229,10 @@ Colouring byHeat(const View& view, const Heat& heat) {
         {},
         std::vector<Tone>(view.boxes.size())};
     if (amounts.empty() && heat.kind != Heat::Kind::Error) {
-        colouring.legend.emplace_back(isBytes ? "record with --train" : "record with --backward --stats",
+        colouring.legend.emplace_back(!isBytes ? "record with --backward --stats"
+                                      : view.options.phases == Phases::Backward
+                                          ? "only the forward pass saves"
+                                          : "record with --train",
                                       Tone());
     }
     for (const double step :
