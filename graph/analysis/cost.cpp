@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <unordered_set>
 #include <utility>
 
 namespace fusescope {
@@ -170,6 +171,25 @@ std::map<Phase, Cost> costsByPhase(const Graph& graph, const Costs& costs) {
     std::map<Phase, Cost> all;
     std::ranges::for_each(graph.ops(), [&](NodeId op) { all[graph.op(op).phase].add(costs[op]); });
     return all;
+}
+
+Cost Costs::of(std::span<const NodeId> nodes) const {
+    Cost sum;
+    std::unordered_set<NodeId> counted;
+    for (const NodeId id : nodes) {
+        sum.add((*this)[id]);
+        const std::span<const NodeId> ops = graph_->ops(graph_->rangeOf(id));
+        for (auto read = ops.empty() ? reads_.end()
+                                     : std::ranges::lower_bound(reads_, ops.front(), {},
+                                                                &std::pair<NodeId, NodeId>::first);
+             read != reads_.end() && read->first <= ops.back(); ++read) {
+            if ((read->first == id || commonLayer(*graph_, read->first, id) == id) &&
+                counted.insert(read->second).second) {
+                sum.addParameter(*graph_, read->second);
+            }
+        }
+    }
+    return sum;
 }
 
 Cost Costs::operator[](NodeId id) const {

@@ -57,6 +57,8 @@ public:
 
     /// An op's own, which is worked out when it is asked for, or that of everything inside a layer.
     [[nodiscard]] Cost operator[](NodeId id) const;
+    /// Of several, none of which is inside another. A parameter that they share counts once.
+    [[nodiscard]] Cost of(std::span<const NodeId> nodes) const;
 
     Cost total;
     double unreadParameters = 0;                   ///< Those of the model that no op read.

@@ -277,6 +277,8 @@ TEST_CASE("a selection of several shows their totals") {
     // 2 × 64 × 112² × 3 × 7², and four times 2 × 64 × 56² × 64 × 3².
     CHECK_THAT(user.details(),
                ContainsSubstring("2 selected") && ContainsSubstring("15 ops") && ContainsSubstring("1.16G"));
+    // 64 × 3 × 7², and four times 64 × 64 × 3² + 2 × 64.
+    CHECK_THAT(user.details(), ContainsSubstring("157,376"));
 }
 
 TEST_CASE("at 1100 × 700 the picture has half of the width") {

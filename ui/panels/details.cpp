@@ -24,8 +24,7 @@ public:
           isFused_(shown.stage.matchCount > 0) {}
 
     [[nodiscard]] QString several(const std::vector<NodeId>& nodes, bool hasCopies) const {
-        Cost total;
-        std::ranges::for_each(nodes, [&](NodeId id) { total.add(index_.findings.costs[id]); });
+        const Cost total = index_.findings.costs.of(nodes);
         Sheet sheet(fmt::format("{} selected", nodes.size()),
                     plural(total.ops, "op") + " in all" +
                         (hasCopies ? ", counting one copy of each ×N box" : ""));
