@@ -65,6 +65,20 @@ void warnOfMissingHeat(const Graph& recording, ColourBy colourBy, const Warn& wa
     }
 }
 
+void warnOfWhatPagesLack(const ViewOptions& view, const Warn& warn) {
+    const auto lacks = [&](bool isAsked, const std::string& what) {
+        if (isAsked) {
+            warn("A web page has no " + what + ". Export a picture for that.");
+        }
+    };
+    lacks(view.paper.has_value(), "--page");
+    lacks(view.style && view.style->theme == "print", "--theme print");
+    lacks(view.colourBy == ColourBy::Params || view.colourBy == ColourBy::Dtype,
+          "--color-by " + std::string(colourByNames.at(static_cast<std::size_t>(view.colourBy))));
+    lacks(view.phases != Phases::Forward && view.colourBy > ColourBy::Dtype,
+          "backward pass in these colours");
+}
+
 std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& recording,
                                         const PictureOptions& options, const Choices& choices,
                                         const Services& services) {
@@ -123,7 +137,11 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
             "Only the forward pass alone can be drawn fused, so this picture is not. Use --phase forward.");
     }
     warnOfMissingHeat(*recording, options.view.colourBy, services.warn);
+    if (options.view.call > 0 && !options.view.only) {
+        services.warn("A call is chosen, but no layer, so the whole model is drawn.");
+    }
     if (format.shows == Format::Shows::Tour) {
+        warnOfWhatPagesLack(options.view, services.warn);
         const Tour tour = tourOf(recording, options, chooseUnlisted(chooser, recording, services.warn),
                                  services.layoutProgram);
         warnOfIdlePatterns(tour.looks.front().first.scene->view, services.warn);

@@ -149,3 +149,8 @@ def test_an_ops_label_tells_its_numbers_apart(call, label):
     picture = ET.fromstring(fusescope.record(call, torch.randn(3)).to_svg("all"))
     [box] = [group for group in picture.findall(".//{*}g") if group.get("class") == "op"]
     assert " ".join(text.text for text in box.findall("{*}text")) == label
+
+
+@pytest.mark.parametrize("option", ["--page=a4", "--theme=print", "--color-by=params"])
+def test_a_web_page_warns_of_an_option_that_it_lacks(option):
+    assert "A web page has no " + option.split("=")[0] in run("export", RESNET, "-o", "net.html", option).stderr
