@@ -107,6 +107,7 @@ Appearance appearanceOf(const View& view, BoxId box) {
                   {"dtype", traits["dtype"]}};
     } else if (shown.contents && shown.contents->result) {
         traits["shape"] = shapeText(graph.type(shown.contents->result).shape);
+        traits["dtype"] = graph.type(shown.contents->result).dtype;
     }
     std::vector<NodeId> nodes{shown.node};
     while (shown.outer && nodes.front() != shown.outer) { // The layers that this op is alone in.

@@ -128,3 +128,8 @@ def test_a_recording_shows_itself_in_a_notebook(recording):
 def test_a_misspelt_option_is_refused(recording):
     with pytest.raises(TypeError, match="hide_views"):
         recording.export("net.svg", hide_view=True)
+
+
+def test_a_closed_layer_has_the_dtype_of_its_result():
+    recording = fusescope.record(nn.Sequential(nn.Sequential(nn.ReLU(), nn.Tanh())), torch.randn(3).double())
+    assert ">in float64<" in recording.to_svg(1, style={"nodes": [{"match": {"path": "0"}, "label": "in {dtype}"}]})
