@@ -44,7 +44,7 @@ Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recordi
             own.view.chosen->insert(keyOf(*recording, layer));
             own.view.only = recording->name(layer);
             own.view.call = recording->layer(layer).call;
-            own.view.namesOnly = false;
+            own.view.isThisOneCall = false;
         }
         Picture picture = illustrator->draw(own, choices);
         return picture.scene.view.boxes.size() > 1 ? plateOf(std::move(picture)) : Plate();

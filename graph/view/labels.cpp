@@ -183,8 +183,9 @@ Label layerLabel(const View& view, const Box& box) {
         const std::string name = std::string(trimmed(box.name + " " + layerName(view, box, box.node)));
         const std::string type =
             graph.module(box.node).type + (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "");
-        label.title = name.empty() || (!view.options.namesOnly && box.parent == BoxId(0)) ? Line{type, ""}
-                                                                                          : Line{name, type};
+        label.title = name.empty() || (!view.options.isThisOneCall && box.parent == BoxId(0))
+                          ? Line{type, ""}
+                          : Line{name, type};
     }
     if (const Contents* contents = box.contents.get()) {
         label.details.left = plural(contents->ops, "op");

@@ -188,7 +188,7 @@ private:
 
     [[nodiscard]] std::string terminalName(NodeId tensor, const char* usual) const {
         const std::string& name = graph_.name(tensor);
-        return name.empty() ? usual : view_.options.namesOnly ? name : withoutIndices(name);
+        return name.empty() ? usual : view_.options.isThisOneCall ? name : withoutIndices(name);
     }
 
     /// An op such as `x.to(x.dtype)` returns the tensor that it was given, so whoever reads `x` later seems

@@ -71,10 +71,10 @@ struct ViewOptions {
     std::map<LayerKey, bool> openedWhole; ///< Likewise for all the layers inside them, unless `opened` says.
     std::optional<std::string> only;      ///< Show just one call of the layer with this path.
     std::uint32_t call = 0;               ///< Which, counted from 0.
-    bool namesOnly = true;   ///< Otherwise the picture serves for its like too: it goes by its class, and
-                             ///< tensors have no indices.
-    bool opensCards = false; ///< Those of ops, unless `opened` says.
-    bool fold = true;        ///< Draw identical neighbours once.
+    bool isThisOneCall = true; ///< Otherwise the picture serves for its like too: it goes by its class, and
+                               ///< tensors have no indices.
+    bool opensCards = false;   ///< Those of ops, unless `opened` says.
+    bool fold = true;          ///< Draw identical neighbours once.
     bool hideViews = false;
     bool tensorNodes = false;              ///< Draw every tensor and parameter as a box.
     bool sideways = false;                 ///< Left to right.
