@@ -148,7 +148,7 @@ def test_a_block_whose_reshape_copies_does_not_fold_with_those_that_view():
 def test_an_ops_label_tells_its_numbers_apart(call, label):
     picture = ET.fromstring(fusescope.record(call, torch.randn(3)).to_svg("all"))
     [box] = [group for group in picture.findall(".//{*}g") if group.get("class") == "op"]
-    assert " ".join(text.text for text in box.findall("{*}text")) == label
+    assert " ".join(text.text for text in box.findall("{*}text")) == label + " [3]"
 
 
 @pytest.mark.parametrize("option", ["--page=a4", "--theme=print", "--color-by=params"])
