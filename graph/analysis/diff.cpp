@@ -193,10 +193,20 @@ private:
         };
         note("op", shortName(left.name(a)), shortName(right.name(b)));
         if (first_.traits[a.index()].content != second_.traits[b.index()].content) {
+            const bool isSameOp = outOfPlaceName(left.name(a)) == outOfPlaceName(right.name(b));
+            const auto isGiven = [](const Value& value) { return !value.isDefault && !value.isNone(); };
             for (const std::string& name : left.schema(a).arguments) {
                 if (std::ranges::count(right.schema(b).arguments, name) > 0) {
                     note(name, valueText(left, left.argument(a, name)),
                          valueText(right, right.argument(b, name)));
+                } else if (isSameOp && isGiven(left.argument(a, name))) {
+                    note(name, valueText(left, left.argument(a, name)), "not given");
+                }
+            }
+            for (const std::string& name : right.schema(b).arguments) { // Another overload has others.
+                if (isSameOp && std::ranges::count(left.schema(a).arguments, name) == 0 &&
+                    isGiven(right.argument(b, name))) {
+                    note(name, "not given", valueText(right, right.argument(b, name)));
                 }
             }
             note("result", resultsText(left, a), resultsText(right, b));

@@ -132,3 +132,17 @@ def test_unknown_flops_are_not_compared_as_zero():
     [row] = [line for line in run("diff", "a.fsr", "b.fsr").stdout.splitlines() if line.startswith("FLOPs")]
     assert row.split() == f"FLOPs unknown {2 * 4 * 4 * 8} + unknown +{2 * 4 * 4 * 8} of the known".split()
     assert json.loads(run("diff", "a.fsr", "b.fsr", "--json").stdout)["before"]["unknown_flops"] == 1
+
+
+@pytest.mark.parametrize(
+    ("plain", "other", "argument"),
+    [
+        (lambda x: x / 2, lambda x: torch.div(x, 2, rounding_mode="floor"), "rounding_mode"),
+        (lambda x: x.round(), lambda x: x.round(decimals=2), "decimals"),
+        (lambda x: x.var(1, False), lambda x: x.var(1, correction=2), "correction"),
+    ],
+)
+def test_an_argument_that_only_one_overload_has_is_a_change(plain, other, argument):
+    for pair in ((plain, other), (other, plain)):
+        [change] = diff(*pair, torch.randn(4, 8))["changes"]
+        assert argument in change["detail"]
