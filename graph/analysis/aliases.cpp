@@ -74,6 +74,14 @@ bool readsValuesOf(const Graph& graph, NodeId op, NodeId operand) {
     return reads;
 }
 
+NodeId makerOf(const Graph& graph, NodeId tensor) {
+    NodeId maker;
+    for (const Edge& edge : graph.edgesInto(tensor)) {
+        maker = graph.isOp(edge.from) && edge.kind != EdgeKind::Escape ? edge.from : maker;
+    }
+    return maker;
+}
+
 bool writes(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.op(op).arguments, &Value::written);
 }

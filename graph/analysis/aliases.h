@@ -39,6 +39,9 @@ bool isNoOp(const Graph& graph, NodeId op);
 /// neither a result nor an effect, and hands the program no number.
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf);
 
+/// Its producer or, for a tensor that was changed through a view, the op that wrote last. No id for an input.
+NodeId makerOf(const Graph& graph, NodeId tensor);
+
 bool writes(const Graph& graph, NodeId op);
 /// For one of the op's operands. False if the op takes only its shape or type.
 bool readsValuesOf(const Graph& graph, NodeId op, NodeId operand);

@@ -1,5 +1,6 @@
 #include "graph/analysis/diff.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/analysis/alignment.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
@@ -253,7 +254,7 @@ private:
     };
 
     static Source sourceOf(const Graph& graph, const Diff::Side& side, NodeId tensor) {
-        if (const NodeId op = graph.tensor(tensor).producer) {
+        if (const NodeId op = makerOf(graph, tensor)) {
             return {static_cast<bool>(side.counterparts[op.index()]), -1, op, side.counterparts[op.index()],
                     graph.tensor(tensor).slot};
         }
@@ -267,6 +268,9 @@ private:
         const Tensor& own = graph.tensor(tensor);
         if (own.origin == Origin::Literal && own.values()) {
             return fmt::format("tensor([{}])", fmt::join(*own.values(), ", "));
+        }
+        if (const NodeId writer = own.producer ? NodeId() : makerOf(graph, tensor)) {
+            return "the target of " + whereText(graph, writer);
         }
         if (!own.producer) {
             return "'" + graph.name(tensor) + "'";

@@ -45,15 +45,6 @@ double roundingOf(const TensorType& type) {
                                                                              : 0;
 }
 
-/// Its producer or, for a tensor that was changed through a view, the op that wrote last. No id for an input.
-NodeId makerOf(const Graph& graph, NodeId tensor) {
-    NodeId maker;
-    for (const Edge& edge : graph.edgesInto(tensor)) {
-        maker = graph.isOp(edge.from) && edge.kind != EdgeKind::Escape ? edge.from : maker;
-    }
-    return maker;
-}
-
 NodeId readerOf(const Graph& graph, NodeId tensor) {
     const auto edges = graph.edgesFrom(tensor);
     return !edges.empty() && graph.isOp(edges.front().to) ? edges.front().to : NodeId();

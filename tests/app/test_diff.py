@@ -146,3 +146,13 @@ def test_an_argument_that_only_one_overload_has_is_a_change(plain, other, argume
     for pair in ((plain, other), (other, plain)):
         [change] = diff(*pair, torch.randn(4, 8))["changes"]
         assert argument in change["detail"]
+
+
+def test_another_output_is_a_change_though_it_was_written_through_a_view():
+    def both(x):
+        y, z = x.clone(), x * 2
+        y[0], z[1] = 0, 1
+        return y, z
+
+    assert not diff(lambda x: both(x)[0], lambda x: both(x)[1], torch.randn(4, 8))["identical"]
+    assert diff(lambda x: both(x)[0], lambda x: both(x)[0], torch.randn(4, 8))["identical"]
