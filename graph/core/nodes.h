@@ -140,7 +140,8 @@ struct ValueSketch {
     static constexpr std::size_t size = 128;
 
     Numbers sums;
-    std::uint64_t nonFinite = 0; ///< The entries that it leaves out.
+    std::uint64_t nonFinite =
+        0; ///< A hash of where the infinities and NaNs that it leaves out are, and of which each is.
 };
 
 /// One version of a value. An in-place op makes a new one.

@@ -89,7 +89,7 @@ ValueSketch project(const at::Tensor& tensor) {
         if (std::abs(entries[index]) < 1e38) {
             sketch.sums[isWhole ? index : (hash >> 48U) % ValueSketch::size] += sign * entries[index];
         } else {
-            ++sketch.nonFinite;
+            sketch.nonFinite += (hash | 1U) * (std::isnan(entries[index]) ? 3 : entries[index] > 0 ? 2 : 1);
         }
     }
     return sketch;

@@ -196,3 +196,14 @@ def test_the_command_gives_both_models_one_nested_input(layout):
     """)
     found = json.loads(run("diff", "net.py:make", "net.py:make", "--values", "--json").stdout)
     assert (found["identical"], found["values"]["inputs_differ"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("fill", "turn", "agree"),
+    [(torch.finfo().min, False, True), (torch.nan, False, False), (torch.inf, False, False), (-torch.inf, True, False)],
+)
+def test_infinities_agree_only_in_kind_and_place(fill, turn, agree):
+    future = torch.ones(4, 4).bool().triu(1)
+    before, after = (Body(lambda m, x: (x * 0).masked_fill(m.mask, m.fill), mask=future, fill=-torch.inf) for _ in "ab")
+    after.mask, after.fill = future.T.contiguous() if turn else future, fill
+    assert (fusescope.compare(before, after, torch.randn(4, 4))["first_divergence"] is None) == agree
