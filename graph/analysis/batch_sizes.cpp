@@ -139,6 +139,10 @@ private:
     }
 
     [[nodiscard]] bool readsBatch(NodeId op) const {
+        if (graph_.is(op, OpKind::To) ||
+            graph_.is(op, OpKind::TypeAs)) { // Of another, they take only the dtype.
+            return graph_.firstOperand(op) && follows(graph_.firstOperand(op));
+        }
         bool reads = false;
         graph_.op(op).forEachOperand([&](NodeId operand) { reads = reads || follows(operand); });
         return reads;
@@ -171,7 +175,8 @@ private:
     /// As `mean(0)` and `z.T @ z` do. The names say so only if every operand that grows has one.
     [[nodiscard]] bool sumsOverBatch(NodeId op) const {
         const AxisRule rule = graph_.meaning(op).axes;
-        bool sums = batch_ > 1 && (rule == AxisRule::Matmul || rule == AxisRule::Reduce);
+        bool sums =
+            batch_ > 1 && (rule == AxisRule::Matmul || rule == AxisRule::Einsum || rule == AxisRule::Reduce);
         graph_.op(op).forEachOperand(
             [&](NodeId operand) { sums = sums && (!follows(operand) || namedPowerOf(operand) > 0); });
         return sums;

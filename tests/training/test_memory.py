@@ -298,3 +298,17 @@ def test_fake_tensors_give_what_real_ones_do():
 def test_a_bound_method_in_train_mode_has_saved_activations():
     model = nn.Sequential(nn.Linear(8, 16), nn.Tanh())
     assert fusescope.record(model.forward, torch.randn(4, 8)).summary()["memory"]["saved_bytes"] == 4 * (8 + 16) * 4
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: nn.functional.linear(x, m.half_weight.type_as(x)).square().mean(),
+        lambda m, x: torch.einsum("bi,bj->ij", z := m.fc(x), z).relu().mean(),
+    ],
+)
+def test_the_largest_batch_leaves_alone_what_does_not_grow(body):
+    model = Body(body, fc=nn.Linear(256, 512), half_weight=nn.Parameter(torch.randn(512, 256).half()))
+    x = torch.randn(3000, 256)
+    room = reference.step_peak(model, (x,)) + sum(each.nbytes for each in (*model.parameters(), x))
+    assert memory_of(model, (x[:7].clone(),), memory=room)["largest_batch"] == pytest.approx(3000, rel=0.1)
