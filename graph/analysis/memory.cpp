@@ -23,6 +23,23 @@ struct Growth {
     double bytes = 0;
 };
 
+/// From its first entry to its last. The windows of `unfold` overlap, and show more entries than there are.
+double spanOf(const TensorType& type) {
+    double span = 1;
+    for (std::size_t axis = 0; axis < std::min(type.shape.size(), type.strides.size()); ++axis) {
+        span += static_cast<double>(type.shape[axis] - 1) * static_cast<double>(type.strides[axis]);
+    }
+    return span;
+}
+
+/// No more than lies between its ends.
+double heldBytes(const TensorType& type) {
+    const double entries = elementCount(type.shape);
+    return type.strides.empty() || entries <= 0
+               ? distinctBytes(type)
+               : std::min(distinctBytes(type), byteCount(type) / entries * spanOf(type));
+}
+
 /// An op that changes a tensor may have made its storage larger. Returns by how much.
 double growFor(Block& block, const Graph& graph, NodeId tensor) {
     const NodeId op = graph.tensor(tensor).producer;
@@ -31,12 +48,8 @@ double growFor(Block& block, const Graph& graph, NodeId tensor) {
     if (bytes <= block.bytes || !op || (!writes(graph, op) && !graph.is(op, OpKind::Resize))) {
         return 0;
     }
-    double span = 1; // The windows of `unfold` overlap, and show more entries than there are.
-    for (std::size_t axis = 0; axis < std::min(type.shape.size(), type.strides.size()); ++axis) {
-        span += static_cast<double>(type.shape[axis] - 1) * static_cast<double>(type.strides[axis]);
-    }
     const Tensor& first = graph.tensor(block.tensor);
-    if (span >= elementCount(type.shape) &&
+    if (spanOf(type) >= elementCount(type.shape) &&
         (first.producer || first.origin == Origin::Input || first.origin == Origin::Literal)) {
         block.tensor = tensor;
         return bytes - std::exchange(block.bytes, bytes);
@@ -60,7 +73,10 @@ Block blockFor(const Graph& graph, NodeId id, std::uint32_t begun) {
     const std::uint32_t first = isInput ? 0
                                         : std::min(tensor.producer ? begun - 1 : begun,
                                                    static_cast<std::uint32_t>(graph.ops().size() - 1));
-    return {isActivation ? distinctBytes(graph.type(id)) : 0, id, first, first};
+    return {isInput        ? heldBytes(graph.type(id))
+            : isActivation ? distinctBytes(graph.type(id))
+                           : 0,
+            id, first, first};
 }
 
 std::vector<Block> blocksOf(const Graph& graph, const std::vector<std::uint32_t>& ends,
@@ -85,6 +101,12 @@ std::vector<Block> blocksOf(const Graph& graph, const std::vector<std::uint32_t>
             if (index == 0) {
                 index = static_cast<std::uint32_t>(blocks.size());
                 blocks.push_back(blockFor(graph, id, begun));
+            } else if (tensor.origin == Origin::Input &&
+                       graph.tensor(blocks[index].tensor).origin == Origin::Input) {
+                if (const double bytes = heldBytes(graph.type(id)); bytes > blocks[index].bytes) {
+                    blocks[index].bytes = bytes;
+                    blocks[index].tensor = id;
+                }
             } else if (const double added = growFor(blocks[index], graph, id); added > 0) {
                 growths.push_back({index, std::max(begun, 1U) - 1, added});
             }

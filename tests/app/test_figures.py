@@ -313,3 +313,13 @@ def test_a_bag_reads_a_row_for_each_index():
 
 def test_every_tensor_of_a_list_goes_through_a_pointwise_op():
     assert summary(lambda a, b: torch._foreach_mul([a, b], 2), R(10), R(20))["total"]["pointwise"] == 30
+
+
+def test_the_peak_does_not_depend_on_which_view_of_one_tensor_comes_first():
+    x, y = R(64, 129).split([128, 1], 1)
+    first = summary(lambda x, y: x.sum(1, True) - y, x, y)["memory"]["peak_bytes"]
+    assert first == summary(lambda y, x: x.sum(1, True) - y, y, x)["memory"]["peak_bytes"] == x.nbytes + 2 * y.nbytes
+
+
+def test_an_input_of_overlapping_windows_takes_the_memory_under_them():
+    assert summary(lambda x: x.sum(-1), R(1000).unfold(0, 100, 1))["memory"]["peak_bytes"] == 4 * (1000 + 901)
