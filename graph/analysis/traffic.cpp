@@ -151,7 +151,8 @@ double trafficOf(const Graph& graph, NodeId op) {
     const OpMeaning& meaning = graph.meaning(op);
     const NodeId first = graph.firstOperand(op);
     const bool isLookup = meaning.category == Category::Lookup && meaning.quirk != Quirk::DynamicShape &&
-                          meaning.kind != OpKind::Histc && meaning.kind != OpKind::EmbeddingBackward;
+                          meaning.kind != OpKind::Histc && meaning.kind != OpKind::Bucketize &&
+                          meaning.kind != OpKind::EmbeddingBackward;
     const std::set<NodeId> overwritten = overwrittenBy(graph, op);
     const double share =
         isLookup && meaning.inPlace && first ? shareWrittenBy(graph, op, graph.type(first).shape) : 1;

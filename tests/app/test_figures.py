@@ -323,3 +323,9 @@ def test_the_peak_does_not_depend_on_which_view_of_one_tensor_comes_first():
 
 def test_an_input_of_overlapping_windows_takes_the_memory_under_them():
     assert summary(lambda x: x.sum(-1), R(1000).unfold(0, 100, 1))["memory"]["peak_bytes"] == 4 * (1000 + 901)
+
+
+def test_bucketize_reads_all_of_its_values():
+    x, bounds = R(1000).double(), torch.tensor([0.0, 1.0]).double()
+    total = summary(lambda x, bounds: torch.bucketize(x, bounds, out_int32=True), x, bounds)["total"]
+    assert total["bytes"] == x.nbytes + bounds.nbytes + 4 * 1000
