@@ -191,7 +191,11 @@ std::string nanText(const Graph& graph) {
                                               whereText(graph, forward))
                                 : whereText(graph, id));
     std::vector<std::string> ranges;
-    for (const NodeId operand : distinctOperands(graph, id) | std::views::take(3)) {
+    std::vector<NodeId> read = distinctOperands(graph, id);
+    std::erase_if(read, [&, overwritten = overwrittenBy(graph, id)](NodeId operand) {
+        return overwritten.contains(operand) || !readsValuesOf(graph, id, operand);
+    });
+    for (const NodeId operand : read | std::views::take(3)) {
         if (const Statistics* seen = graph.tensor(operand).statistics()) {
             ranges.push_back(rangeText(*seen));
         }

@@ -166,3 +166,8 @@ def test_a_tensor_whose_storage_was_freed_is_not_read():
     freed.untyped_storage().resize_(0)
     data = fusescope.record(Body(lambda m, x: x + m.freed.new_ones(1), freed=freed), X, stats=True).to_dict()
     assert [node.get("stats") for node in data["nodes"] if node["name"] == "freed"] == [None]
+
+
+def test_only_the_values_that_the_op_read_are_given():
+    recording = fusescope.record(lambda x: torch.log(x * 0 - 100, out=torch.full(x.shape, 7.0)), X, stats=True)
+    assert sentence(recording).endswith("given values from -100 to -100.")
