@@ -3,6 +3,7 @@
 #include "command/outputs.h"
 #include "command/terminal.h"
 #include "graph/api/reports.h"
+#include "graph/core/fsr_writer.h"
 #include "graph/core/text.h"
 #include "graph/export/diff_report.h"
 #include "graph/export/fusion_json.h"
@@ -54,7 +55,11 @@ int runRecord(const Options& options, const Desktop& /*desktop*/) {
         std::cerr << printable("Saved " + options.output + ".\n");
     });
     checkOutputs(options, opened);
-    writeFile(options.output, opened.bytes);
+    const bool renames = !opened.wasRecordedNow() && !options.request.dims.empty() && !opened.failure;
+    writeFileWith(options.output, [&](Output& out) {
+        out += opened.bytes;
+        out += renames ? FsrWriter::factChunk(dimsFact, opened.graph->fact(dimsFact)) : "";
+    });
     std::cerr << printable("Saved " + options.output) << ": " << overviewText(*opened.graph) << ".\n";
     return statusOf(opened);
 }

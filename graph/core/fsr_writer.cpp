@@ -285,6 +285,14 @@ std::string FsrWriter::closingChunk(std::string_view message) {
     return last;
 }
 
+std::string FsrWriter::factChunk(const std::string& key, const std::string& value) {
+    std::string last;
+    FsrWriter writer([&](std::string_view bytes) { last = bytes; });
+    writer.fact(key, value);
+    writer.end();
+    return last;
+}
+
 std::string FsrWriter::durationsChunk(std::span<const std::uint64_t> durations, const std::string& key,
                                       const std::string& value) {
     std::string last;

@@ -72,6 +72,8 @@ public:
 
     /// The chunk that closes a recording whose worker died, with the reason.
     static std::string closingChunk(std::string_view message);
+    /// A chunk to append to a whole recording, whose fact replaces any of that key.
+    static std::string factChunk(const std::string& key, const std::string& value);
     /// A chunk to append to a whole recording, with a time for each op and layer, in order, and a fact that
     /// says what times they are.
     static std::string durationsChunk(std::span<const std::uint64_t> durations, const std::string& key,

@@ -4,6 +4,7 @@ import corpus
 import pytest
 import torch
 from support import Body, Graph, run
+from torch import nn
 from torch.nn import functional as F
 
 import fusescope
@@ -120,3 +121,11 @@ def test_a_reshape_that_changes_nothing_moves_no_name():
 
     graph = Graph.of(fusescope.record(heads, torch.ones(3, 1, 8), dims="batch,seq"))
     assert graph.field(graph.outputs, "dims") == [["batch", None, "seq", None]]
+
+
+def test_record_saves_the_names_that_it_gives_a_recording():
+    fusescope.record(nn.Linear(8, 4), torch.randn(2, 8), dims="old").save("a.fsr")
+    run("record", "a.fsr", "--dims", "batch", "-o", "b.fsr")
+    graph = fusescope.Recording.load("b.fsr").to_dict()
+    assert graph["complete"]
+    assert graph["nodes"][graph["outputs"][0]]["dims"] == ["batch", None]
