@@ -1,5 +1,6 @@
 #include "command/flags.h"
 
+#include "command/terminal.h"
 #include "graph/core/error.h"
 #include "graph/core/text.h"
 
@@ -72,6 +73,11 @@ ReadFlags readFlags(const Flags& flags, std::vector<std::string> arguments, bool
         }
         if (flags[index].value.empty() && optarg != nullptr && !truthOf(written, optarg)) {
             continue;
+        }
+        // That is what an unset variable of the shell gives.
+        if (optarg != nullptr && *optarg == 0 &&
+            (flags[index].value.starts_with("FILE") || flags[index].value.starts_with("OUT."))) {
+            warn(written + " is given an empty name, so it does nothing.");
         }
         read.given.insert(flags[index].name);
         flags[index].take(optarg != nullptr ? optarg : "");

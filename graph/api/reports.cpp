@@ -126,6 +126,9 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
             services.warn("This format holds the pass as it was recorded, with no fusion applied. For the "
                           "fused graph as JSON, use fuse --graph.");
         }
+        if (options.view.only) {
+            services.warn("This format holds the whole pass, and not one layer alone.");
+        }
         return [&format, recording](Output& out) { writeAs(out, format, {*recording}, {}); };
     }
     options.kernels = options.kernels && !options.outlines;

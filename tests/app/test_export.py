@@ -154,3 +154,8 @@ def test_an_ops_label_tells_its_numbers_apart(call, label):
 @pytest.mark.parametrize("option", ["--page=a4", "--theme=print", "--color-by=params"])
 def test_a_web_page_warns_of_an_option_that_it_lacks(option):
     assert "A web page has no " + option.split("=")[0] in run("export", RESNET, "-o", "net.html", option).stderr
+
+
+def test_an_option_that_does_nothing_is_warned_of():
+    assert "whole pass" in run("export", RESNET, "-o", "net.csv", "--layer", "layer1").stderr
+    assert "--plan is given an empty name" in run("export", RESNET, "-o", "net.svg", "--plan", "").stderr
