@@ -15,10 +15,9 @@ namespace fusescope {
 namespace {
 
 /// Scripts may write a switch as --json=true.
-bool truthOf(const std::string& flag, std::string text) {
-    std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+bool truthOf(const std::string& flag, const std::string& text) {
     const auto isAmong = [&](std::string_view words) {
-        return std::ranges::count(split(words, ' '), text) > 0;
+        return std::ranges::count(split(words, ' '), lowered(text)) > 0;
     };
     if (!isAmong("true on yes 1 false off no 0")) {
         throw UsageError(fmt::format("{} cannot be '{}'.", flag, text),

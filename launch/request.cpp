@@ -30,8 +30,7 @@ std::string dtypeNamed(const std::string& written) {
         {"int64", {"long", "i64"}},
         {"int8", {}},
         {"uint8", {"byte", "u8"}}};
-    std::string name = written.substr(written.rfind('.') + 1);
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string name = lowered(written.substr(written.rfind('.') + 1));
     std::vector<std::string> known;
     for (const auto& [dtype, others] : spellings) {
         if (name == dtype || std::ranges::count(others, name) > 0) {

@@ -51,8 +51,7 @@ std::span<const Format> allFormats() {
 }
 
 const Format& formatOf(std::string_view path, bool isTrace) {
-    std::string suffix = std::filesystem::path(path).extension().string();
-    std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string suffix = lowered(std::filesystem::path(path).extension().string());
     for (const Format& format : allFormats()) {
         if (std::ranges::count(format.suffixes, suffix) > 0 && format.isTrace == isTrace) {
             return format;

@@ -49,8 +49,8 @@ Phases parsePhases(const std::string& name) {
 double parseBytes(const std::string& text) {
     double amount = 0;
     const char* end = std::to_address(text.end());
-    std::string unit(trimmed(std::string_view(std::from_chars(text.data(), end, amount).ptr, end)));
-    std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string unit =
+        lowered(std::string(trimmed(std::string_view(std::from_chars(text.data(), end, amount).ptr, end))));
     for (int power = 0; const std::string prefix : {"", "k", "m", "g", "t"}) {
         if (amount > 0 && std::isfinite(amount) &&
             (unit == prefix || unit == prefix + "b" || unit == prefix + "ib")) {
@@ -64,8 +64,7 @@ double parseBytes(const std::string& text) {
 
 Paper parsePaper(const std::string& text) {
     constexpr auto papers = std::to_array<Paper>({{595, 842, true}, {612, 792, true}, {960, 540, false}});
-    std::string name = withPlainCrosses(text);
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string name = lowered(withPlainCrosses(text));
     if (const auto* found = std::ranges::find(paperNames, name); found != paperNames.end()) {
         return papers.at(static_cast<std::size_t>(found - paperNames.begin()));
     }

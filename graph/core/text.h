@@ -10,6 +10,8 @@
 namespace fusescope {
 
 std::string_view trimmed(std::string_view text);
+/// Only ASCII letters change.
+std::string lowered(std::string text);
 /// The parts between separators, trimmed. None for empty text.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
