@@ -119,7 +119,7 @@ OP(Attention, "scaled_dot_product_attention _scaled_dot_product_flash_attention_
 OP(TransformerEncoderLayerFwd, "_transformer_encoder_layer_fwd", Attention, .quirk = Quirk::FastPath,
    .flops = FlopFormula::FusedLayer, .axes = AxisRule::Same)
 OP(NativeMultiHeadAttention, "_native_multi_head_attention", Attention, .quirk = Quirk::FastPath,
-   .flops = FlopFormula::FusedLayer, .axes = AxisRule::Same)
+   .flops = FlopFormula::FusedLayer, .axes = AxisRule::SameFirst)
 
 // Pooling and resampling
 OP(MaxPool1d, "max_pool1d max_pool1d_with_indices", Pooling, .axes = AxisRule::Pool1d)

@@ -129,3 +129,12 @@ def test_record_saves_the_names_that_it_gives_a_recording():
     graph = fusescope.Recording.load("b.fsr").to_dict()
     assert graph["complete"]
     assert graph["nodes"][graph["outputs"][0]]["dims"] == ["batch", None]
+
+
+def test_the_weights_of_fast_attention_have_no_axis_of_features():
+    x, model = torch.randn(2, 8, 8), nn.MultiheadAttention(8, 2, batch_first=True).eval()
+    with torch.no_grad():
+        graph = fusescope.record(lambda x: model(x, x, x), x, dims="b,seq,embed").to_dict()
+    result, weights = (graph["nodes"][each]["dims"] for each in graph["outputs"])
+    assert result == ["b", "seq", "embed"]
+    assert "embed" not in (weights or [])
