@@ -56,7 +56,9 @@ private:
 std::vector<bool> varyingCalls(const Program& program) {
     std::vector<bool> varies(program.registers.size());
     std::ranges::for_each(program.inputs, [&](Register id) { varies[id.index()] = true; });
-    std::ranges::for_each(program.dirty, [&](Register id) { varies[id.index()] = true; });
+    for (const Register id : program.dirty) { // A literal starts each pass as it did the last.
+        varies[id.index()] = varies[id.index()] || !program[id].isMadeAnew;
+    }
     std::vector<bool> calls;
     for (const Call& call : program.calls) {
         bool own = call.random;
@@ -66,6 +68,22 @@ std::vector<bool> varyingCalls(const Program& program) {
         calls.push_back(own);
     }
     return calls;
+}
+
+/// The setup may run again, so it works on copies of the sources that the program changes.
+void copyDirtySources(Program& program) {
+    std::map<Register, Register> own;
+    std::vector<Call> copies;
+    for (Call& call : program.setup) {
+        call.renameOperands([&](Register id) {
+            if (program.dirty.contains(id) && !own.contains(id)) {
+                copies.push_back(
+                    Call::to(OpKind::Clone, {{"self", {id}}}, own[id] = program.addRegister(program[id])));
+            }
+            return own.contains(id) ? own.at(id) : id;
+        });
+    }
+    program.setup.insert(program.setup.begin(), copies.begin(), copies.end());
 }
 
 } // namespace
@@ -105,6 +123,7 @@ std::string foldConstants(Program& program, const Lowering& /*lowering*/) {
         }
     }
     program.setup.assign(once.rbegin(), once.rend());
+    copyDirtySources(program);
     program.calls.assign(always.rbegin(), always.rend());
     return once.empty()
                ? ""
@@ -128,8 +147,13 @@ Program withSetupInline(Program program) {
         }
     }
     std::vector<Call> setup = std::exchange(program.setup, {});
+    std::vector<Call> calls = std::exchange(program.calls, {});
     std::size_t done = 0;
-    for (Call& call : std::exchange(program.calls, {})) {
+    // The real setup runs before any call has written to a source.
+    for (; done < setup.size() && program.dirty.contains(setup[done].operandAt(0)); ++done) {
+        program.calls.push_back(std::move(setup[done]));
+    }
+    for (Call& call : calls) {
         call.forEachOperand([&](Register operand) {
             for (const auto ready = readyAfter.find(operand);
                  ready != readyAfter.end() && done < ready->second; ++done) {

@@ -218,3 +218,25 @@ def test_a_weight_that_is_masked_through_a_view_is_folded_with_its_mask(also):
     assert [each["verified"]["passed"] for each in report["candidates"] if each["selected"]] == [True]
     for x in R(2, 1, 3, 6, 6):
         assert error_of(fused(x), model(x)) < 1e-5
+
+
+@pytest.mark.parametrize("route", ["fuse", "back end"])
+@pytest.mark.parametrize("returns_it", [False, True])
+def test_a_literal_that_is_written_through_a_view_is_folded_as_it_then_is(route, returns_it):
+    def body(m, x):
+        factors = torch.tensor([1.0, 2, 3, 4])
+        factors[1] += 5
+        y = m.fc(x) * factors.view(1, 4)
+        return y + factors.sum() * x if returns_it else y
+
+    model = Body(body, fc=nn.Linear(4, 4)).eval()
+    if route == "fuse":
+        fused, report = fusescope.fuse(model, R(2, 4))
+    else:
+        (fused := compiled(model))(R(2, 4))
+        report = fusescope.reports()[0].report
+    assert "affine-fold" in [each["rule"] for each in report["candidates"] if each["selected"]]
+    for x in R(3, 2, 4):
+        assert error_of(fused(x), model(x)) < 1e-5
+        if route == "back end":
+            model.fc.weight.mul_(2)
