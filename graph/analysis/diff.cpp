@@ -9,6 +9,7 @@
 #include <array>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <set>
 #include <unordered_map>
 
 namespace fusescope {
@@ -289,9 +290,17 @@ private:
 
 std::vector<std::pair<NodeId, NodeId>> outputPairs(const Graph& first, const Graph& second) {
     const std::vector<Terminal>& now = second.info().outputs;
+    const auto namesOf = [](const Graph& graph) {
+        const auto names = graph.info().outputs | std::views::transform(&Terminal::name);
+        return std::multiset<std::string_view>(names.begin(), names.end());
+    };
+    const bool areAlike = namesOf(first) == namesOf(second);
     std::multimap<std::string_view, std::size_t> waiting;
     for (std::size_t place = 0; place < now.size(); ++place) {
-        waiting.emplace(now[place].name, place);
+        if (areAlike ||
+            now[place].name.find('[') == std::string::npos) { // An index moves when a None is dropped.
+            waiting.emplace(now[place].name, place);
+        }
     }
     std::vector<std::pair<NodeId, NodeId>> pairs;
     std::vector<bool> isTaken(now.size());

@@ -156,3 +156,7 @@ def test_another_output_is_a_change_though_it_was_written_through_a_view():
 
     assert not diff(lambda x: both(x)[0], lambda x: both(x)[1], torch.randn(4, 8))["identical"]
     assert diff(lambda x: both(x)[0], lambda x: both(x)[0], torch.randn(4, 8))["identical"]
+
+
+def test_dropping_a_none_from_the_outputs_changes_nothing():
+    assert diff(lambda x: (None, x.sin(), x.cos()), lambda x: (x.sin(), x.cos()), torch.randn(4))["identical"]
