@@ -104,3 +104,10 @@ def test_a_finite_fill_in_float16_is_warned_of():
     recording = fusescope.record(model, (*R(3, 1, 2, 4, 8).half().unbind(), torch.eye(4).bool()))
     [candidate] = recording.fusions("attention")["candidates"]
     assert "masked whole gives zeros" in candidate["caveat"]
+
+
+def test_a_shallow_fill_stays_above_a_deep_one():
+    future = torch.ones(4, 4).bool().triu(1)
+    model = Body(lambda m, q, k, v, pad: (q @ k.mT).masked_fill(future, -1e30).masked_fill(pad, -1e9).softmax(-1) @ v)
+    args = (*R(3, 1, 2, 4, 8).unbind(), torch.tensor([True, False, False, False]).view(1, 1, 1, 4))
+    torch.testing.assert_close(fused_with_warnings(model, args)[0](*args), model(*args))

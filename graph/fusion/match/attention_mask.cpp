@@ -29,6 +29,14 @@ public:
           isAlone_(std::ranges::count_if(attention.steps, [](const Change& step) {
                        return static_cast<bool>(step.mask);
                    }) == 1) {
+        // A fill of -1e9 must stay above one of -1e30.
+        if (std::ranges::any_of(attention.steps,
+                                [&](const Change& step) {
+                                    return fills(step) && swallows(step.number) && step.number >= low_;
+                                }) &&
+            !isAlone_) {
+            low_ /= 2;
+        }
         for (const Change& step : attention.steps) {
             apply(step);
         }
@@ -67,7 +75,7 @@ private:
         // swallows any score. A power of two is one that a kernel can scale exactly.
         const double low = real_.dtype == "float16"             ? -HUGE_VAL
                            : !isAlone_ && swallows(step.number) ? step.number
-                                                                : -0x1p100;
+                                                                : low_;
         const NodeId hidden = number(low);
         const NodeId shown = mask ? mask : number(0);
         mask = hides ? where(condition, hidden, shown) : where(condition, shown, hidden);
@@ -123,6 +131,7 @@ private:
     const Shape& frame_;
     TensorType real_;
     bool isAlone_;
+    double low_ = -0x1p100;
 };
 
 } // namespace
