@@ -225,6 +225,10 @@ TEST_CASE("a comparison that cannot be drawn is dropped, so that later pictures 
     options.view.only = "layer1";
     document.setOptions(options);
     settle(document);
+    if (GENERATE(false, true)) {
+        document.compareWith({"example:resnet"});
+        settle(document);
+    }
     document.compareWith({"example:transformer"});
     settle(document);
     options.view.depth = 3;

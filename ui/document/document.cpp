@@ -109,8 +109,8 @@ Document::Document(std::size_t searchLimit) : searchLimit_(searchLimit) {
 void Document::backToPicture() {
     pending_.clear();
     options_ = drawnOptions_;
-    isSplit_ = isSplit_ && twin_;
-    comparison_ = twin_ && twin_->scene.view.options.changes ? comparison_ : nullptr;
+    isSplit_ = twin_ && !drawnComparison_;
+    comparison_ = drawnComparison_;
     emit optionsChanged();
 }
 
@@ -191,7 +191,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             savedDraft_ = keepsEdits ? nullptr : draft_;
             savedAt_ = isSaved ? opened_->source.location : "";
             twinIllustrator_.reset();
-            comparison_.reset();
+            drawnComparison_ = comparison_ = nullptr;
             twin_.reset();
             savedMeasured_ = measured_ = arrival.measured;
             hasRunModel_ = opened_->wasRecordedNow();
@@ -345,6 +345,7 @@ void Document::redraw() {
         return [=, this] {
             drawnOptions_ = options;
             drawnDraft_ = draft;
+            drawnComparison_ = comparison;
             picture_ = picture;
             twin_ = twin;
             emit pictureChanged();

@@ -120,6 +120,7 @@ private:
     std::shared_ptr<Illustrator> illustrator_;
     std::shared_ptr<Illustrator> twinIllustrator_;
     std::shared_ptr<const Comparison> comparison_;
+    std::shared_ptr<const Comparison> drawnComparison_;
     std::shared_ptr<const Picture> picture_;
     std::shared_ptr<const Picture> twin_;
     PictureOptions options_{.outlines = true, .fused = true};
