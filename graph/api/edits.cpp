@@ -96,14 +96,18 @@ Edit useRules(std::vector<std::string> rules) {
     };
 }
 
-Edit carryOver(Recording earlier, Choices theirs, std::vector<Edit> pending) {
-    return [earlier = std::move(earlier), theirs = std::move(theirs),
-            pending = std::move(pending)](Choices& choices, const Recording& recording) {
+Edit carryOver(Recording earlier, Choices theirs, std::vector<Edit> pending,
+               std::function<void(const std::string&)> tell) {
+    return [earlier = std::move(earlier), theirs = std::move(theirs), pending = std::move(pending),
+            tell = std::move(tell)](Choices& choices, const Recording& recording) {
         Choices latest = theirs;
         std::ranges::for_each(pending, [&](const Edit& change) { change(latest, earlier); });
         const PlanFile file = PlanFile::of(*earlier, *latest.fusions, latest.plan);
         std::vector<std::string> misfits;
         choices = Choices::find(recording, {}, &file, misfits);
+        if (!misfits.empty()) {
+            tell(misfitsText(misfits));
+        }
     };
 }
 

@@ -30,7 +30,8 @@ Edit ungroup(std::size_t candidate);
 /// Finds the candidates again, and keeps as much of the plan as still fits.
 Edit useRules(std::vector<std::string> rules);
 /// Takes as much as fits of the choices of an earlier recording, once `pending` have been made to them.
-Edit carryOver(std::shared_ptr<const Graph> earlier, Choices theirs, std::vector<Edit> pending);
+Edit carryOver(std::shared_ptr<const Graph> earlier, Choices theirs, std::vector<Edit> pending,
+               std::function<void(const std::string&)> tell);
 /// `tell` hears, in the background, of the entries that do not fit.
 Edit applyPlanFile(std::string path, std::function<void(const std::string&)> tell);
 

@@ -245,3 +245,19 @@ TEST_CASE("the patterns that open and close layers are saved with the view") {
     CHECK(view.openPatterns == std::vector<std::string>{"layer*"});
     CHECK(view.closePatterns == std::vector<std::string>{"*.0", "Block"});
 }
+
+TEST_CASE("saving puts no plan beside a recording that another program has replaced") {
+    const QTemporaryDir folder;
+    const std::string path = savedExample(folder);
+    Document document;
+    document.open({path});
+    settle(document);
+    std::string cause;
+    QObject::connect(&document, &Document::failed, [&](const Error& error) { cause = error.cause(); });
+    writeFile(path, "another");
+    document.saveWork(path);
+    settle(document);
+    CHECK(cause.find("replaced") != std::string::npos);
+    CHECK(readFile(path) == "another");
+    CHECK_FALSE(std::filesystem::exists(workFileOf(path)));
+}

@@ -90,6 +90,16 @@ PictureOptions withTicks(PictureOptions options, const Draft& draft, bool isSpli
     return options;
 }
 
+bool holds(const std::string& path, std::string_view bytes) {
+    constexpr std::size_t step = 1U << 24U;
+    for (std::size_t offset = 0; offset <= bytes.size(); offset += step) {
+        if (readFile(path, step, offset) != bytes.substr(offset, step)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 QString qt(const std::string& text) {
     return QString::fromStdString(text);
 }
@@ -176,9 +186,11 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             }
             const bool wasEdited =
                 again && (!pending_.empty() || (draft_ != oldDraft && (canUndo() || canRedo())));
-            const Edit meanwhile = wasEdited ? edits::carryOver(opened_->graph, draft_->choices,
-                                                                {pending_.begin(), pending_.end()})
-                                             : Edit();
+            const Edit meanwhile =
+                wasEdited
+                    ? edits::carryOver(opened_->graph, draft_->choices, {pending_.begin(), pending_.end()},
+                                       [this](const std::string& text) { emit informed(qt(text)); })
+                    : Edit();
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
                 again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
@@ -445,6 +457,10 @@ void Document::saveWork(const std::string& path, std::function<void()> then, boo
                    opened = opened_, draft = draft_, measured = measured_,
                    view = options_.view](const Job::Channel&) {
         const bool isThere = wasThere && std::filesystem::exists(path);
+        if (isThere && !holds(path, opened->bytes)) {
+            throw Error(path + " has been replaced since it was opened, so nothing was saved.",
+                        "Use Save as, or open it again, which keeps your plan.");
+        }
         if (!isThere) {
             writeFile(path, opened->bytes);
         }

@@ -55,7 +55,8 @@ public:
     void saveWork(const std::string& path, std::function<void()> then = {}, bool replaces = false);
     /// Runs `task` in the background, and then the function that it returns.
     void inBackground(const QString& stage, std::function<std::function<void()>()> task);
-    /// Likewise for a file, whose failure no other task can hide. `write` returns what to tell the user.
+    /// Likewise for a file, which only the next file to be written interrupts. `write` returns what to tell
+    /// the user.
     void writeInBackground(const QString& stage, std::function<std::string()> write);
     void stop();
 
