@@ -103,3 +103,17 @@ def test_fused_blocks_fold_only_if_they_compute_the_same(second, folds):
     blocks = [Body(lambda m, x: m.tail(m.fc(x)), fc=nn.Linear(4, 4), tail=tail) for tail in tails]
     svg = fusescope.record(nn.Sequential(*blocks), torch.randn(3, 4)).to_svg(1, fused=True)
     assert (">×2<" in svg) == folds
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        lambda y, k: (y > k) * y.sin(),
+        lambda y, k: y.sin().div(2, rounding_mode=("floor", "trunc")[k]),
+        lambda y, k: torch.sub(*(y.sin(), y.cos())[:: 1 - 2 * k]),
+        lambda y, k: nn.functional.layer_norm(y + y.flip(0), [4], eps=0.5 + k),
+    ],
+)
+def test_fused_blocks_with_other_settings_or_wiring_do_not_fold(tail):
+    blocks = [Body(lambda m, x: tail(m.fc(x), m.k), fc=nn.Linear(4, 4), k=k) for k in range(2)]
+    assert ">×2<" not in fusescope.record(nn.Sequential(*blocks), torch.randn(3, 4)).to_svg(1, fused=True)

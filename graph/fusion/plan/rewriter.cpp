@@ -13,16 +13,28 @@ namespace {
 
 using Step = Rewrite::Step;
 
-std::uint32_t digestOf(const Graph& graph, NodeId id) {
-    const Op& op = graph.op(id);
-    std::size_t digest = op.fusion ? op.fusion->digest : 0;
-    // Whole numbers are mostly sizes and positions, which may differ between repeats.
-    if (graph.meaning(id).has(Trait::Pointwise) && op.firstResult && isFloating(graph.type(op.firstResult))) {
+/// Of the settings of a composite's ops, and of which reads which.
+std::uint32_t digestOf(const Graph& graph, const std::vector<NodeId>& ops) {
+    std::size_t digest = 0;
+    const auto add = [&](std::size_t part) { digest = (digest * 1'000'003) + part; };
+    for (const NodeId id : ops) {
+        const Op& op = graph.op(id);
+        add(op.fusion ? op.fusion->digest : 0);
+        // Other whole numbers are mostly sizes and positions, which may differ between repeats.
+        const bool computes = graph.meaning(id).has(Trait::Pointwise) && graph.firstOperand(id) &&
+                              isFloating(graph.type(graph.firstOperand(id)));
         for (const Value& argument : op.arguments) {
-            digest = (digest * 31) + std::hash<std::optional<double>>()(argument.number());
+            if (const NodeId tensor = argument.tensor()) {
+                const auto [maker, after] = std::ranges::equal_range(ops, graph.tensor(tensor).producer);
+                add(maker != after ? static_cast<std::size_t>(after - ops.begin()) : 0);
+            } else if (const auto* text = argument.as<std::string>()) {
+                add(std::hash<std::string>()(*text));
+            } else if (computes || argument.as<double>() != nullptr) {
+                add(std::hash<std::optional<double>>()(argument.number()));
+            }
         }
     }
-    return static_cast<std::uint32_t>(digest);
+    return static_cast<std::uint32_t>(digest ^ (digest >> 32U));
 }
 
 /// Copies a graph in order, with each match's steps at its anchor.
@@ -239,8 +251,8 @@ private:
                 for (const NodeId inner : match.ops) {
                     op.random = op.random || graph_.op(inner).random;
                     op.leak = std::max(op.leak, graph_.op(inner).leak);
-                    fusion.digest = (fusion.digest * 31) + digestOf(graph_, inner);
                 }
+                fusion.digest = digestOf(graph_, match.ops);
                 fusion.body = std::make_shared<const Body>(stage_.withRecordedOps(*step.body));
             }
             op.fusion = std::move(fusion);
