@@ -4,6 +4,7 @@
 #include "graph/fusion/match/affine.h"
 #include "graph/fusion/match/weighted.h"
 
+#include <cfloat>
 #include <cmath>
 #include <fmt/format.h>
 
@@ -22,9 +23,10 @@ bool variesOnlyByChannel(const Shape& constant, const Shape& result, std::size_t
     return true;
 }
 
-bool fitsWeights(double number, std::string_view dtype) {
-    const double size = std::abs(number);
-    return dtype == "float16" ? size == 0 || (size >= 0x1p-14 && size <= 0x1p14) : std::isfinite(size);
+/// Whether the number, and its reciprocal if it divides, is finite in this dtype.
+bool fitsWeights(double number, Affine::Kind kind, std::string_view dtype) {
+    const double most = dtype == "float16" ? 65504 : DBL_MAX;
+    return std::abs(number) <= most && (kind != Affine::Kind::Over || std::abs(1 / number) <= most);
 }
 
 /// The constant with one entry for each channel, in the weight's dtype.
@@ -55,9 +57,9 @@ Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
                                              : " varies along another axis than the output channels"),
                                last});
     }
-    if (const std::optional<double> number = affine.constant.number();
-        number && !fitsWeights(*number, matcher.resultType().dtype)) {
-        return matcher.refuse({fmt::format("{} has {:.7g}, which weights in {} cannot hold",
+    if (const std::optional<double> number = numberIn(graph, affine.constant);
+        number && !fitsWeights(*number, affine.kind, matcher.resultType().dtype)) {
+        return matcher.refuse({fmt::format("folding the {1:.7g} of {0} takes a number that {2} cannot hold",
                                            mention(graph, last), *number, matcher.resultType().dtype),
                                last});
     }
