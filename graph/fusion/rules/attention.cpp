@@ -172,7 +172,8 @@ private:
             const bool adds = step.kind == WrittenAttention::Step::Kind::Add;
             operands.push_back(step.mask ? step.mask : values_);
             if (adds && !causal_ && graph_.type(step.mask).shape.empty() &&
-                graph_.type(step.mask).dtype != matcher_.resultType().dtype) {
+                graph_.type(step.mask).dtype != matcher_.resultType().dtype &&
+                graph_.type(step.mask).dtype != "float32") {
                 return Refusal{mention(graph_, step.op) +
                                    " adds one number of another dtype, which changes no weight; leave it out",
                                step.op};
