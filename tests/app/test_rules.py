@@ -99,6 +99,7 @@ FIRES = [
     ("layer-norm", 1, lambda m, x: centred(x, (2, 3)) * (x.var((2, 3), correction=0, keepdim=True) + 0.1).rsqrt() * x),
     ("rms-norm", 1, lambda m, x: m.gain * (x.to(x.dtype) * (x.pow(2).mean(-1, True) + 0.1).rsqrt()).type_as(x)),
     ("rms-norm", 1, lambda m, x: x / ((x * x).mean(-1, True) + 0.1).sqrt()),
+    ("rms-norm", 1, lambda m, x: x * ((x * x).mean(-1, True).clamp(-1, math.inf) + 0.1).rsqrt()),
     ("attention", 1, lambda m, x: attend(x)),
     ("attention", 1, lambda m, x: attend(x, lambda s: s / 3 + m.bias, lambda w: F.dropout(w, 0.5, False))),
     ("attention", 1, lambda m, x: attend(x, lambda s: (s * 0.2).masked_fill_(m.future, -math.inf))),
@@ -216,6 +217,8 @@ REFUSED = [
     ("affine-fold", "cannot hold", lambda m, x: F.linear(x.half(), m.fc.weight.half()) / 1e5),
     ("matmul-add", "not contiguous", lambda m, x: m.bias.t() + x[0, 0] @ m.bias),
     ("layer-norm", "names no axis", lambda m, x: ((y := x[0, 0, 0]) - y.mean()) / (y.var(correction=0) + 0.1).sqrt()),
+    ("rms-norm", "a floor", lambda m, x: x * (x.pow(2).mean(-1, True) + 0.1).rsqrt().clamp(max=10)),
+    ("affine-fold", "cannot hold", lambda m, x: m.conv(x) / 0.0),
 ]
 
 

@@ -19,7 +19,8 @@ struct Spread {
     double factor = 1;       ///< That it is multiplied by.
     double eps = 0;
     bool hasEps = false;
-    NodeId misfit; ///< The first op that adds eps after the root is taken, or clamps it.
+    NodeId misfit;         ///< The first op that adds eps after the root is taken, or clamps it.
+    bool hasFloor = false; ///< If it clamps, it keeps the spread from being small.
     std::vector<NodeId> ops;
 };
 
@@ -184,10 +185,15 @@ private:
         } else if (isCast(graph_, op) || graph_.is(op, OpKind::Clamp) || graph_.is(op, OpKind::ClampMin)) {
             spread = spreadAt(graph_.firstOperand(op), depth + 1);
             // A variance is never below zero, but for rounding. Any other floor is an eps of another kind.
-            const bool keeps =
-                graph_.argument(op, "min").number() == 0 && graph_.argument(op, "max").isNone();
-            if (spread && !isCast(graph_, op) && !keeps && !spread->misfit) {
+            const auto limits = [&](const char* end, double sign, double free) {
+                const Value& given = graph_.argument(op, end);
+                return !given.isNone() && !(sign * numberIn(graph_, given).value_or(NAN) >= free);
+            };
+            const bool raises = limits("min", -1, 0);
+            if (spread && !isCast(graph_, op) && !spread->misfit &&
+                (raises || limits("max", 1, HUGE_VAL) || spread->factor < 0 || spread->eps < 0)) {
                 spread->misfit = op;
+                spread->hasFloor = raises == (spread->power > 0);
             }
         } else {
             return statisticAt(tensor, depth);
@@ -327,10 +333,10 @@ private:
             }
         }
         if (const NodeId op = spread.misfit) {
-            const char* fault =
-                graph_.is(op, OpKind::Add) ? " adds eps outside the square root, and the norm adds it inside"
-                : graph_.argument(op, "max").isNone() ? " makes eps a floor, and the norm adds it inside"
-                                                      : " sets the spread a ceiling, and the norm has none";
+            const char* fault = graph_.is(op, OpKind::Add)
+                                    ? " adds eps outside the square root, and the norm adds it inside"
+                                : spread.hasFloor ? " makes eps a floor, and the norm adds it inside"
+                                                  : " sets the spread a ceiling, and the norm has none";
             norm.refusal = norm.refusal.value_or(Refusal{mention(graph_, op) + fault, op});
         }
         return norm;
