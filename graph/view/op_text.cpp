@@ -47,14 +47,17 @@ std::string scalarText(const Graph& graph, const Value& value) {
     return seemsWhole ? fmt::format("{:.8g}", *real) : brief; // 0.99999 is not 1.
 }
 
-/// What to put before a number that would otherwise read as the op's second operand.
-std::string roleOf(const Graph& graph, NodeId op, const std::string& argument) {
-    if (argument == "self") {
-        return graph.is(op, OpKind::Pow) ? "base " : "first ";
+/// What to put before the number at `place`, if its place among those that are shown would mislead.
+std::string roleOf(const Graph& graph, NodeId op, std::size_t place) {
+    const std::vector<Value>& values = graph.op(op).arguments;
+    const std::string& name = graph.schema(op).arguments[place];
+    if (name == "self") {
+        return !graph.operandAt(op, place + 1) ? "" : graph.is(op, OpKind::Pow) ? "base " : "first ";
     }
-    const bool isOneEnd = (argument == "min" && graph.argument(op, "max").isNone()) ||
-                          (argument == "max" && graph.argument(op, "min").isNone());
-    return argument == "alpha" || (isOneEnd && graph.is(op, OpKind::Clamp)) ? argument + " " : "";
+    const bool followsGap = std::ranges::any_of(
+        values | std::views::take(place), [](const Value& each) { return each.isDefault || each.isNone(); });
+    const bool isOneEnd = name == "min" && graph.is(op, OpKind::Clamp) && graph.argument(op, "max").isNone();
+    return followsGap || isOneEnd || name == "alpha" ? name + " " : "";
 }
 
 /// The numbers that an elementwise op is given, or the axis along which another works.
@@ -74,7 +77,7 @@ std::string generalSettings(const Graph& graph, NodeId op) {
                             (axes.size() == 1 ? std::to_string(axes.front()) : valueText(graph, value)));
         } else if ((showsNumbers && value.number()) ||
                    (value.as<std::string>() != nullptr && name != "padding")) {
-            parts.push_back(roleOf(graph, op, name) + scalarText(graph, value));
+            parts.push_back((value.number() ? roleOf(graph, op, i) : "") + scalarText(graph, value));
         } else if (name == "is_causal" && value.isTrue()) {
             parts.emplace_back("causal");
         }

@@ -139,6 +139,7 @@ def test_a_block_whose_reshape_copies_does_not_fold_with_those_that_view():
         (lambda x: x.clamp(min=0), "clamp min 0"),
         (lambda x: x.clamp(max=0), "clamp max 0"),
         (lambda x: x.clamp(0, 6), "clamp 0, 6"),
+        (lambda x: x.nan_to_num(posinf=5.0), "nan_to_num posinf 5"),
         (lambda x: x**2, "pow 2"),
         (lambda x: torch.pow(2, x), "pow base 2"),
         (lambda x: x * 0.99999, "mul 0.99999"),
