@@ -75,7 +75,7 @@ def explain_failure(error: BaseException, order: WorkOrder, doing: str | None = 
         lack = f"The model asks for CUDA, and this Python's torch {torch.__version__} is for the CPU alone."
         return Error(cause, f"{lack} {advice(order, 'assert torch.cuda.is_available()', 'has CUDA')}", code="options")
     if doing is not None:
-        again = "The model must give the same pass each time that it is loaded and run. Fix that, and try again."
+        again = "The model is loaded and run again for this, and torch.export may trace it. Fix that, and try again."
         return Error(cause, again if own else "This is a fault in fusescope or torch, or memory ran out.")
     if isinstance(error, SystemExit):
         return Error(cause, "Move the script's own work under: if __name__ == '__main__':")
