@@ -11,7 +11,8 @@ import pytest
 import torch
 import transformers
 from support import Body, Graph
-from torch import nn
+from torch import Tensor, nn
+from torch.testing._internal.two_tensor import TwoTensor
 
 import fusescope
 
@@ -302,3 +303,10 @@ def test_a_jagged_input_does_not_come_to_require_a_gradient():
     x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)], layout=torch.jagged)
     fusescope.record(lambda x: x.requires_grad_().relu().values().sum(), x, backward=True)
     assert (x.requires_grad, x.grad) == (False, None)
+
+
+@pytest.mark.parametrize("wrap", [Tensor.to_sparse, lambda x: TwoTensor(x, x.clone())])
+def test_an_input_of_another_kind_is_a_leaf_again(wrap):
+    x, weight = wrap(torch.randn(3, 3)), nn.Parameter(torch.randn(()))
+    fusescope.record(lambda x: x.mul_(weight).sum(), x)
+    assert (x.is_leaf, x.requires_grad) == (True, False)

@@ -225,6 +225,9 @@ py::list Keeper::changedContainers() const {
 void Keeper::restoreComposites() const {
     for (const TensorState& was : composites_) {
         const at::Tensor& now = THPVariable_Unpack(was.object.ptr());
+        if (was.isLeaf && !now.is_leaf() && !now.is_view()) {
+            now.detach_();
+        }
         lookAs(*now.unsafeGetTensorImpl(), was.data);
         if (now.is_leaf() && now.requires_grad() != was.requiresGrad) {
             now.set_requires_grad(was.requiresGrad);

@@ -77,7 +77,7 @@ class Snapshot:
             self._containers.append((value, items := list(value)))
             return items, depth
         if isinstance(value, Tensor) and value.is_leaf:  # Of a subclass. FSDP gives a shard its gradient by hand.
-            self._undo.append(functools.partial(_restore_autograd, value, value.requires_grad, value.grad))
+            self._undo.append(functools.partial(_restore_autograd, value, True, value.requires_grad, value.grad))
         if not self._save_opaque(value) and _tree.is_open(value):
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self._save(attributes, depth)
@@ -134,15 +134,15 @@ def _restore_tensor(
     """Undoes `resize_`, `unsqueeze_` and `x.data = y`, gradients, and the history that an in-place op adds."""
     if moved := _geometry(tensor) != _geometry(data):
         tensor.data = data
-    if was_leaf and not tensor.is_leaf and not tensor._is_view():
-        tensor.detach_()
-    _restore_autograd(tensor, required_grad, gradient)
+    _restore_autograd(tensor, was_leaf, required_grad, gradient)
     if version is not None and tensor._version != version:
         torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
     return ["data"] if moved else []
 
 
-def _restore_autograd(tensor: Tensor, required_grad: bool, gradient: Tensor | None) -> None:
+def _restore_autograd(tensor: Tensor, was_leaf: bool, required_grad: bool, gradient: Tensor | None) -> None:
+    if was_leaf and not tensor.is_leaf and not tensor._is_view():
+        tensor.detach_()
     if tensor.is_leaf:
         if tensor.requires_grad != required_grad:
             tensor.requires_grad_(required_grad)
