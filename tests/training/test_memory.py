@@ -310,5 +310,5 @@ def test_a_bound_method_in_train_mode_has_saved_activations():
 def test_the_largest_batch_leaves_alone_what_does_not_grow(body):
     model = Body(body, fc=nn.Linear(256, 512), half_weight=nn.Parameter(torch.randn(512, 256).half()))
     x = torch.randn(3000, 256)
-    room = reference.step_peak(model, (x,)) + sum(each.nbytes for each in (*model.parameters(), x))
+    room = reference.step_peak(model, (x,)) + sum(each.nbytes for each in model.parameters())
     assert memory_of(model, (x[:7].clone(),), memory=room)["largest_batch"] == pytest.approx(3000, rel=0.1)
