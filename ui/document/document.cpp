@@ -5,83 +5,11 @@
 #include "graph/api/kept_work.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_report.h"
-
 #include "launch/installation.h"
-#include <QCryptographicHash>
-#include <fmt/format.h>
+#include "ui/document/arrival.h"
 
 namespace fusescope {
 namespace {
-
-std::string hashOf(const Opened& opened) {
-    return QCryptographicHash::hash(QByteArrayView(opened.bytes), QCryptographicHash::Sha256)
-        .toHex()
-        .toStdString();
-}
-
-/// What opening makes in the background.
-struct Arrival {
-    std::shared_ptr<const Opened> opened;
-    PictureOptions options;
-    std::shared_ptr<const Draft> draft;
-    std::shared_ptr<const Measured> measured;
-    std::optional<Error> unreadWork;
-    std::vector<std::string> misfits;
-    bool isSearched = false;
-};
-
-/// Takes the plan from the recording that this one replaces, or else from the file beside it. Without one,
-/// the picture does not depend on the fusions, and the draft is left without any until they have been
-/// searched for.
-void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
-    const Opened& opened = *arrival.opened;
-    try {
-        if (!file && !opened.wasRecordedNow()) {
-            file = readWork(opened.source.location);
-            if (file && file->view) {
-                file->view->style = arrival.options.view.style;
-                arrival.options.view = *file->view;
-            }
-        }
-    } catch (const Error& error) {
-        arrival.unreadWork = error;
-        file.reset();
-    }
-    const PlanFile none;
-    arrival.isSearched = file || arrival.unreadWork;
-    Fusions unsearched{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()};
-    std::ranges::for_each(allRules(), [&](const Rule& rule) { unsearched.rules.emplace_back(rule.name); });
-    arrival.draft = Draft::of(
-        *opened.graph, arrival.isSearched
-                           ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
-                           : Choices{std::make_shared<const Fusions>(std::move(unsearched))});
-    if (file && file->measured && file->measured->recording == hashOf(opened)) {
-        arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
-    }
-    arrival.options.times = arrival.measured ? arrival.measured->times : nullptr;
-    arrival.options.proof = {arrival.measured, arrival.measured ? &arrival.measured->proof : nullptr};
-}
-
-/// Drawing ticks as fused ops makes a new graph at each tick, which for a larger recording can take over a
-/// second. So such a one opens with that switched off.
-bool isDrawnFused(const Graph& recording) {
-    constexpr std::size_t mostOps = 50'000;
-    return recording.ops().size() <= mostOps;
-}
-
-/// `earlier` is the recording of the same source that this one replaces, or null.
-PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, PictureOptions options) {
-    options.view.only.reset();
-    if (earlier == nullptr) {
-        options.view.depth.reset();
-        options.view.opened.clear();
-        options.view.openedWhole.clear();
-    }
-    if (earlier == nullptr || isDrawnFused(recording) != isDrawnFused(*earlier)) {
-        options.fused = isDrawnFused(recording);
-    }
-    return options;
-}
 
 /// Ticks take the place of torch.compile's kernels, whether or not they are drawn as fused ops.
 PictureOptions withTicks(PictureOptions options, const Draft& draft, bool isSplit) {
@@ -184,13 +112,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                 !isSearched_ && arrival.opened->graph->ops().size() <= searchLimit_) {
                 search(arrival.opened->graph);
             }
-            const bool wasEdited =
-                again && (!pending_.empty() || (draft_ != oldDraft && (canUndo() || canRedo())));
-            const Edit meanwhile =
-                wasEdited
-                    ? edits::carryOver(opened_->graph, draft_->choices, {pending_.begin(), pending_.end()},
-                                       [this](const std::string& text) { emit informed(qt(text)); })
-                    : Edit();
+            const Edit meanwhile = again ? editsSince(*oldDraft) : Edit();
             const bool isSaved = !arrival.opened->wasRecordedNow();
             const bool keepsEdits =
                 again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
@@ -215,12 +137,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             emit optionsChanged();
             emit draftChanged();
             emit pictureChanged();
-            if (const auto& error = arrival.unreadWork) {
-                emit failed(
-                    {error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
-            } else if (!arrival.misfits.empty()) {
-                emit informed(qt(misfitsText(arrival.misfits)));
-            }
+            tellOf(arrival);
             if (meanwhile) {
                 edit(meanwhile);
             } else if (isSplit_) {
@@ -228,6 +145,23 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             }
         };
     });
+}
+
+void Document::tellOf(const Arrival& arrival) {
+    if (const auto& error = arrival.unreadWork) {
+        emit failed({error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
+    } else if (!arrival.misfits.empty()) {
+        emit informed(qt(misfitsText(arrival.misfits)));
+    }
+}
+
+/// What carries them over to the next recording. Empty if there were none.
+Edit Document::editsSince(const Draft& earlier) {
+    if (pending_.empty() && (draft_.get() == &earlier || (!canUndo() && !canRedo()))) {
+        return {};
+    }
+    return edits::carryOver(opened_->graph, draft_->choices, {pending_.begin(), pending_.end()},
+                            [this](const std::string& text) { emit informed(qt(text)); });
 }
 
 void Document::search(const std::shared_ptr<const Graph>& graph) {

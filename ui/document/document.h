@@ -13,6 +13,8 @@
 
 namespace fusescope {
 
+struct Arrival;
+
 /// Another recording, which the open one is compared with.
 struct Comparison : Differences {
     std::shared_ptr<const Opened> before;
@@ -108,6 +110,8 @@ signals:
 private:
     Progress progressFor(const Job::Channel& channel);
     void search(const std::shared_ptr<const Graph>& graph);
+    void tellOf(const Arrival& arrival);
+    Edit editsSince(const Draft& earlier);
     void redraw();
     void backToPicture();
     std::function<void()> showing(const std::shared_ptr<const Opened>& before, const Graph& after);

@@ -1,0 +1,68 @@
+#include "ui/document/arrival.h"
+
+#include "graph/api/background.h"
+#include "graph/api/kept_work.h"
+
+#include <QCryptographicHash>
+
+namespace fusescope {
+namespace {
+
+/// Drawing ticks as fused ops makes a new graph at each tick, which for a larger recording can take over a
+/// second. So such a one opens with that switched off.
+bool isDrawnFused(const Graph& recording) {
+    constexpr std::size_t mostOps = 50'000;
+    return recording.ops().size() <= mostOps;
+}
+
+} // namespace
+
+std::string hashOf(const Opened& opened) {
+    return QCryptographicHash::hash(QByteArrayView(opened.bytes), QCryptographicHash::Sha256)
+        .toHex()
+        .toStdString();
+}
+
+void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
+    const Opened& opened = *arrival.opened;
+    try {
+        if (!file && !opened.wasRecordedNow()) {
+            file = readWork(opened.source.location);
+            if (file && file->view) {
+                file->view->style = arrival.options.view.style;
+                arrival.options.view = *file->view;
+            }
+        }
+    } catch (const Error& error) {
+        arrival.unreadWork = error;
+        file.reset();
+    }
+    const PlanFile none;
+    arrival.isSearched = file || arrival.unreadWork;
+    Fusions unsearched{.recordingSize = opened.graph->size(), .opsBefore = opened.graph->ops().size()};
+    std::ranges::for_each(allRules(), [&](const Rule& rule) { unsearched.rules.emplace_back(rule.name); });
+    arrival.draft = Draft::of(
+        *opened.graph, arrival.isSearched
+                           ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
+                           : Choices{std::make_shared<const Fusions>(std::move(unsearched))});
+    if (file && file->measured && file->measured->recording == hashOf(opened)) {
+        arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
+    }
+    arrival.options.times = arrival.measured ? arrival.measured->times : nullptr;
+    arrival.options.proof = {arrival.measured, arrival.measured ? &arrival.measured->proof : nullptr};
+}
+
+PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, PictureOptions options) {
+    options.view.only.reset();
+    if (earlier == nullptr) {
+        options.view.depth.reset();
+        options.view.opened.clear();
+        options.view.openedWhole.clear();
+    }
+    if (earlier == nullptr || isDrawnFused(recording) != isDrawnFused(*earlier)) {
+        options.fused = isDrawnFused(recording);
+    }
+    return options;
+}
+
+} // namespace fusescope

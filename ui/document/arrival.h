@@ -1,0 +1,33 @@
+// What a recording opens with: its first options, and the plan and measurements that it takes over.
+#pragma once
+
+#include "graph/api/draft.h"
+#include "graph/api/illustrator.h"
+#include "graph/api/measured.h"
+#include "launch/opening.h"
+
+namespace fusescope {
+
+/// What opening makes in the background.
+struct Arrival {
+    std::shared_ptr<const Opened> opened;
+    PictureOptions options;
+    std::shared_ptr<const Draft> draft;
+    std::shared_ptr<const Measured> measured;
+    std::optional<Error> unreadWork;
+    std::vector<std::string> misfits;
+    bool isSearched = false;
+};
+
+/// Measurements are kept under this, and hold for no other recording.
+std::string hashOf(const Opened& opened);
+
+/// Takes the plan from the recording that this one replaces, or else from the file beside it. Without one,
+/// the picture does not depend on the fusions, and the draft is left without any until they have been
+/// searched for.
+void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop);
+
+/// `earlier` is the recording of the same source that this one replaces, or null.
+PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, PictureOptions options);
+
+} // namespace fusescope
