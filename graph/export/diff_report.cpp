@@ -103,7 +103,9 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     row("FLOPs", was.costs.total.flops, now.costs.total.flops, grouped);
     for (std::size_t side = 1; const Cost* total : {&was.costs.total, &now.costs.total}) {
         std::string& cell = table.back().at(side++);
-        cell = total->unknown == 0 ? cell : total->flops == 0 ? "unknown" : cell + " + unknown";
+        if (total->unknown > 0) {
+            cell = total->flops == 0 ? "unknown" : grouped(total->flops) + " + unknown";
+        }
     }
     if (std::string& change = table.back().back();
         !change.empty() && was.costs.total.unknown + now.costs.total.unknown > 0) {

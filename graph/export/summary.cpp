@@ -64,6 +64,19 @@ std::string parametersText(const Cost& cost) {
     return cost.parameters > 0 ? grouped(cost.parameters) + mark : "";
 }
 
+/// For an amount that includes all that is inside a layer. A class may hold layers of its own kind.
+double sumOver(const Graph& graph, const CostRow& row, const auto& amountOf) {
+    double sum = 0;
+    for (const NodeId id : row.nodes) {
+        NodeId outer = graph.parent(id);
+        while (outer && !std::ranges::binary_search(row.nodes, outer)) {
+            outer = graph.parent(outer);
+        }
+        sum += outer ? 0 : static_cast<double>(amountOf(id));
+    }
+    return sum;
+}
+
 using SummaryLines = std::vector<std::pair<std::string, std::string>>;
 
 SummaryLines costTotals(const Summary& summary) {
@@ -174,31 +187,19 @@ std::vector<std::vector<std::string>> Summary::table() const {
              cost.flops > 0 ? fmt::format("{:.1f}", cost.intensity()) : "",
              cost.ops > 0 ? durationText(static_cast<std::uint64_t>(cost.time)) : "",
              cost.time > 0 ? fmt::format("{:.1f}%", 100 * cost.time / findings.costs.total.time) : ""});
-        const auto isInsideAnother = [&](NodeId id) { // A class may hold layers of its own kind.
-            for (id = graph.parent(id); id && !std::ranges::binary_search(row.nodes, id);) {
-                id = graph.parent(id);
-            }
-            return static_cast<bool>(id);
-        };
-        const auto sumOf = [&](const auto& amount) {
-            double sum = 0;
-            for (const NodeId id : row.nodes) {
-                sum += isInsideAnother(id) ? 0 : static_cast<double>(amount(id));
-            }
-            return sum;
-        };
         if (graph.isTrainingStep()) {
             cells.back().push_back(cost.backwardFlops > 0 ? countText(cost.backwardFlops) : "");
             cells.back().push_back(
                 cost.backwardTime > 0 ? durationText(static_cast<std::uint64_t>(cost.backwardTime)) : "");
         }
         if (training) {
-            const double saved = sumOf([&](NodeId id) { return training->savedIn[id.index()]; });
+            const double saved =
+                sumOver(graph, row, [&](NodeId id) { return training->savedIn[id.index()]; });
             cells.back().push_back(saved > 0 ? bytesText(saved) : "");
         }
         if (hasKernels) {
             cells.back().push_back(
-                grouped(sumOf([&](NodeId id) { return findings.compiled->kernelsIn(id); })));
+                grouped(sumOver(graph, row, [&](NodeId id) { return findings.compiled->kernelsIn(id); })));
         }
     }
     return cells;

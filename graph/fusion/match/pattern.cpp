@@ -81,7 +81,7 @@ public:
 private:
     /// Null if nothing has that name yet.
     [[nodiscard]] const Note* latest(Note::Kind kind, std::string_view name) const {
-        const auto note = std::find_if(notes_.rbegin(), notes_.rend(), [&](const Note& each) {
+        const auto note = std::ranges::find_if(notes_.rbegin(), notes_.rend(), [&](const Note& each) {
             return each.kind == kind && each.name == name;
         });
         return note == notes_.rend() ? nullptr : &*note;

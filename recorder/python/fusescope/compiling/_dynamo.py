@@ -66,11 +66,8 @@ def obstacle_in(graph: fx.Graph) -> str | None:
 
 def mend_powers(module: fx.GraphModule) -> None:
     """fx writes `(-1) ** n` into its code as `-1 ** n`, which is always negative. It writes `pow(-1, n)` as it is."""
-    for each in module.modules():
-        powers = (
-            each.graph.find_nodes(op="call_function", target=operator.pow) if isinstance(each, fx.GraphModule) else []
-        )
-        for node in powers:
+    for each in [each for each in module.modules() if isinstance(each, fx.GraphModule)]:
+        for node in each.graph.find_nodes(op="call_function", target=operator.pow):
             if repr(node.args[0]).startswith("-"):
                 node.target = pow
                 each.recompile()
