@@ -219,6 +219,7 @@ REFUSED = [
     ("layer-norm", "names no axis", lambda m, x: ((y := x[0, 0, 0]) - y.mean()) / (y.var(correction=0) + 0.1).sqrt()),
     ("rms-norm", "a floor", lambda m, x: x * (x.pow(2).mean(-1, True) + 0.1).rsqrt().clamp(max=10)),
     ("affine-fold", "cannot hold", lambda m, x: m.conv(x) / 0.0),
+    ("affine-fold", "cannot hold", lambda m, x: F.linear(x.half(), m.fc.weight.half()) * 1e-7),
 ]
 
 

@@ -23,10 +23,12 @@ bool variesOnlyByChannel(const Shape& constant, const Shape& result, std::size_t
     return true;
 }
 
-/// Whether the number, and its reciprocal if it divides, is finite in this dtype.
-bool fitsWeights(double number, Affine::Kind kind, std::string_view dtype) {
-    const double most = dtype == "float16" ? 65504 : DBL_MAX;
-    return std::abs(number) <= most && (kind != Affine::Kind::Over || std::abs(1 / number) <= most);
+/// Whether what is folded is finite in this dtype, and as a factor not so small that it would wipe out the
+/// weights.
+bool fitsWeights(const Affine& affine, double number, std::string_view dtype) {
+    const auto [least, most] = dtype == "float16" ? std::pair(0x1p-14, 65504.0) : std::pair(0.0, DBL_MAX);
+    const auto [factor, shift] = affine.with(number);
+    return std::abs(shift) <= most && std::abs(factor) <= most && (number == 0 || std::abs(factor) >= least);
 }
 
 /// The constant with one entry for each channel, in the weight's dtype.
@@ -58,7 +60,7 @@ Match fold(const Graph& graph, const Matcher& matcher, const Weighted& weighted,
                                last});
     }
     if (const std::optional<double> number = numberIn(graph, affine.constant);
-        number && !fitsWeights(*number, affine.kind, matcher.resultType().dtype)) {
+        number && !fitsWeights(affine, *number, matcher.resultType().dtype)) {
         return matcher.refuse({fmt::format("folding the {1:.7g} of {0} takes a number that {2} cannot hold",
                                            mention(graph, last), *number, matcher.resultType().dtype),
                                last});
