@@ -32,7 +32,11 @@ std::optional<double> errorBetween(const Graph& left, NodeId a, const Graph& rig
         norms = {norms[0] + (one->sums[i] * one->sums[i]), norms[1] + (other->sums[i] * other->sums[i])};
     }
     const double error = apart > 0 ? std::sqrt(apart / std::max(norms[0], norms[1])) : 0;
-    return one->nonFinite != other->nonFinite || std::isnan(error) ? HUGE_VAL : error;
+    const bool hasHashes = std::min(one->nonFinite, other->nonFinite) > UINT32_MAX;
+    return ((one->nonFinite ^ other->nonFinite) & (hasHashes ? UINT64_MAX : UINT32_MAX)) != 0 ||
+                   std::isnan(error)
+               ? HUGE_VAL
+               : error;
 }
 
 /// The error that one op's rounding may add to a result of this type. Sums of many terms take most of it.

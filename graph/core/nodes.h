@@ -140,8 +140,9 @@ struct ValueSketch {
     static constexpr std::size_t size = 128;
 
     Numbers sums;
-    std::uint64_t nonFinite =
-        0; ///< A hash of where the infinities and NaNs that it leaves out are, and of which each is.
+    /// Its lower half counts the infinities and NaNs that it leaves out. The upper is a hash of where and
+    /// which they are, or 0 in a file that has only the count.
+    std::uint64_t nonFinite = 0;
 };
 
 /// One version of a value. An in-place op makes a new one.

@@ -89,7 +89,8 @@ ValueSketch project(const at::Tensor& tensor) {
         if (std::abs(entries[index]) < 1e38) {
             sketch.sums[isWhole ? index : (hash >> 48U) % ValueSketch::size] += sign * entries[index];
         } else {
-            sketch.nonFinite += (hash | 1U) * (std::isnan(entries[index]) ? 3 : entries[index] > 0 ? 2 : 1);
+            const std::uint64_t kind = std::isnan(entries[index]) ? 3 : entries[index] > 0 ? 2 : 1;
+            sketch.nonFinite += 1 + ((((hash >> 32U) | 1U) * kind) << 32U);
         }
     }
     return sketch;
