@@ -286,28 +286,44 @@ private:
     bool hasSameModules_;
 };
 
+/// What each output goes by when it is paired with those of `other`. That is its name, unless a list has as
+/// many tensors there under other indices, as when a None is dropped.
+std::vector<std::string> outputKeys(const Graph& graph, const Graph& other) {
+    const auto listOf = [](std::string_view name) { return name.substr(0, name.find('[')); };
+    std::map<std::string_view, std::array<std::multiset<std::string_view>, 2>> lists;
+    for (std::size_t side = 0; const Graph* each : {&graph, &other}) {
+        for (const Terminal& output : each->info().outputs) {
+            lists[listOf(output.name)].at(side).insert(output.name);
+        }
+        ++side;
+    }
+    std::set<std::string_view> shifted;
+    for (const auto& [list, names] : lists) {
+        if (names[0].size() == names[1].size() && names[0] != names[1]) {
+            shifted.insert(list);
+        }
+    }
+    std::vector<std::string> keys; // Equal ones pair up in order.
+    for (const Terminal& output : graph.info().outputs) {
+        keys.emplace_back(shifted.contains(listOf(output.name)) ? listOf(output.name) : output.name);
+    }
+    return keys;
+}
+
 } // namespace
 
 std::vector<std::pair<NodeId, NodeId>> outputPairs(const Graph& first, const Graph& second) {
     const std::vector<Terminal>& now = second.info().outputs;
-    const auto namesOf = [](const Graph& graph) {
-        const auto names = graph.info().outputs | std::views::transform(&Terminal::name);
-        return std::multiset<std::string_view>(names.begin(), names.end());
-    };
-    const bool areAlike = namesOf(first) == namesOf(second);
+    const std::vector<std::string> nowKeys = outputKeys(second, first);
     std::multimap<std::string_view, std::size_t> waiting;
     for (std::size_t place = 0; place < now.size(); ++place) {
-        if (areAlike ||
-            now[place].name.find('[') == std::string::npos) { // An index moves when a None is dropped.
-            waiting.emplace(now[place].name, place);
-        }
+        waiting.emplace(nowKeys[place], place);
     }
     std::vector<std::pair<NodeId, NodeId>> pairs;
     std::vector<bool> isTaken(now.size());
-    for (const Terminal& was : first.info().outputs) {
-        pairs.emplace_back(was.tensor, NodeId());
-        if (const auto same = waiting.lower_bound(was.name);
-            same != waiting.end() && same->first == was.name) {
+    for (const std::string& key : outputKeys(first, second)) {
+        pairs.emplace_back(first.info().outputs[pairs.size()].tensor, NodeId());
+        if (const auto same = waiting.lower_bound(key); same != waiting.end() && same->first == key) {
             pairs.back().second = now[same->second].tensor;
             isTaken[same->second] = true;
             waiting.erase(same);

@@ -160,3 +160,17 @@ def test_another_output_is_a_change_though_it_was_written_through_a_view():
 
 def test_dropping_a_none_from_the_outputs_changes_nothing():
     assert diff(lambda x: (None, x.sin(), x.cos()), lambda x: (x.sin(), x.cos()), torch.randn(4))["identical"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (lambda x, a, b: (a, None, b), lambda x, a, b: (a, x, b), "also returns"),
+        (lambda x, a, b: {"h": [a], "att": [b]}, lambda x, a, b: {"h": [a, x], "att": [b]}, "also returns"),
+        (lambda x, a, b: {"p": [None, a], "q": [b]}, lambda x, a, b: {"q": [a], "p": [b]}, "in place of"),
+    ],
+)
+def test_outputs_are_paired_within_their_own_list(before, after, said):
+    models = [lambda x, each=each: each(x, x.sin(), x.cos()) for each in (before, after)]
+    [change] = diff(*models, torch.randn(4))["changes"]
+    assert said in change["detail"]
