@@ -319,3 +319,13 @@ def test_no_rule_looks_through_a_conjugate(body):
 def test_a_softmax_between_two_linear_layers_is_no_blocked_attention():
     model = nn.Sequential(nn.Linear(4, 4), nn.Softmax(-1), nn.Linear(4, 4))
     assert fuse(model, torch.randn(2, 4))[0] == []
+
+
+def test_talking_heads_are_a_blocked_attention():
+    def mixed(m, scores):
+        return m.mix(scores.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    model = Net(lambda m, x: mixed(m, mixed(m, x @ x.mT).softmax(-1)) @ x, mix=nn.Linear(4, 4))
+    assert [each["status"] for each in fuse(model, torch.randn(2, 4, 6, 6), None, "--rules=attention")[0]] == [
+        "blocked"
+    ]

@@ -307,7 +307,9 @@ std::optional<WrittenAttention> writtenAttentionAt(const Context& context, NodeI
     std::ranges::sort(earlier, {}, [&](const Way& way) {
         return std::pair(!context.constants.dependsOnInput(way.back().op), way.back().op);
     });
-    const auto endsInLayer = [&](const Way& way) { return graph.is(way.back().op, OpKind::Linear); };
+    const auto endsInLayer = [&](const Way& way) {
+        return way.size() == 2 && graph.is(way.back().op, OpKind::Linear);
+    };
     if (std::ranges::all_of(earlier, endsInLayer) && std::ranges::all_of(later, endsInLayer)) {
         return std::nullopt;
     }

@@ -35,7 +35,8 @@ struct WrittenAttention {
     std::optional<Refusal> refusal;
 };
 
-/// Nothing unless a product leads to the softmax, and that to another. Two linear layers do not count.
+/// Nothing unless a product leads to the softmax, and that to another. Linear layers right on both sides do
+/// not count.
 std::optional<WrittenAttention> writtenAttentionAt(const Context& context, NodeId softmax);
 
 } // namespace fusescope
