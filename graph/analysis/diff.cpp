@@ -286,16 +286,16 @@ private:
     bool hasSameModules_;
 };
 
-/// What each output goes by when it is paired with those of `other`. That is its name, unless a list has as
-/// many tensors there under other indices, as when a None is dropped.
-std::vector<std::string> outputKeys(const Graph& graph, const Graph& other) {
+/// For each pass, what its outputs go by when they are paired. That is their name, unless a list has as many
+/// tensors in both under other indices, as when a None is dropped.
+std::array<std::vector<std::string_view>, 2> outputKeys(const Graph& first, const Graph& second) {
+    const std::array outputs{&first.info().outputs, &second.info().outputs};
     const auto listOf = [](std::string_view name) { return name.substr(0, name.find('[')); };
     std::map<std::string_view, std::array<std::multiset<std::string_view>, 2>> lists;
-    for (std::size_t side = 0; const Graph* each : {&graph, &other}) {
-        for (const Terminal& output : each->info().outputs) {
+    for (const std::size_t side : {0U, 1U}) {
+        for (const Terminal& output : *outputs.at(side)) {
             lists[listOf(output.name)].at(side).insert(output.name);
         }
-        ++side;
     }
     std::set<std::string_view> shifted;
     for (const auto& [list, names] : lists) {
@@ -303,9 +303,12 @@ std::vector<std::string> outputKeys(const Graph& graph, const Graph& other) {
             shifted.insert(list);
         }
     }
-    std::vector<std::string> keys; // Equal ones pair up in order.
-    for (const Terminal& output : graph.info().outputs) {
-        keys.emplace_back(shifted.contains(listOf(output.name)) ? listOf(output.name) : output.name);
+    std::array<std::vector<std::string_view>, 2> keys; // Equal ones pair up in order.
+    for (const std::size_t side : {0U, 1U}) {
+        for (const Terminal& output : *outputs.at(side)) {
+            const std::string_view name = output.name;
+            keys.at(side).push_back(shifted.contains(listOf(name)) ? listOf(name) : name);
+        }
     }
     return keys;
 }
@@ -314,14 +317,14 @@ std::vector<std::string> outputKeys(const Graph& graph, const Graph& other) {
 
 std::vector<std::pair<NodeId, NodeId>> outputPairs(const Graph& first, const Graph& second) {
     const std::vector<Terminal>& now = second.info().outputs;
-    const std::vector<std::string> nowKeys = outputKeys(second, first);
+    const auto [wasKeys, nowKeys] = outputKeys(first, second);
     std::multimap<std::string_view, std::size_t> waiting;
     for (std::size_t place = 0; place < now.size(); ++place) {
         waiting.emplace(nowKeys[place], place);
     }
     std::vector<std::pair<NodeId, NodeId>> pairs;
     std::vector<bool> isTaken(now.size());
-    for (const std::string& key : outputKeys(first, second)) {
+    for (const std::string_view key : wasKeys) {
         pairs.emplace_back(first.info().outputs[pairs.size()].tensor, NodeId());
         if (const auto same = waiting.lower_bound(key); same != waiting.end() && same->first == key) {
             pairs.back().second = now[same->second].tensor;
