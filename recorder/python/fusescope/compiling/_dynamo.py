@@ -67,10 +67,11 @@ def obstacle_in(graph: fx.Graph) -> str | None:
 def mend_powers(module: fx.GraphModule) -> None:
     """fx writes `(-1) ** n` into its code as `-1 ** n`, which is always negative. It writes `pow(-1, n)` as it is."""
     for each in [each for each in module.modules() if isinstance(each, fx.GraphModule)]:
-        for node in each.graph.find_nodes(op="call_function", target=operator.pow):
-            if repr(node.args[0]).startswith("-"):
+        powers = each.graph.find_nodes(op="call_function", target=operator.pow)
+        if negative := [node for node in powers if repr(node.args[0]).startswith("-")]:
+            for node in negative:
                 node.target = pow
-                each.recompile()
+            each.recompile()
 
 
 def _read(source: object, name: str) -> object:
