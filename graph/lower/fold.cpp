@@ -24,8 +24,10 @@ public:
             const Register base = written != call.arguments.end() ? written->tensor()
                                   : call.isView                   ? call.operandAt(0)
                                                                   : Register();
-            for (const Call::Result& result :
-                 call.results | std::views::take(base ? call.results.size() : 0)) {
+            if (!base) {
+                continue;
+            }
+            for (const Call::Result& result : call.results) {
                 homes_[result.to.index()] = homes_[base.index()];
             }
         }

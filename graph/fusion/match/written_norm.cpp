@@ -170,7 +170,9 @@ private:
         if (const auto shift = asShift(graph_, op)) {
             spread = spreadAt(shift->first, depth + 1);
             if (spread) {
-                spread->misfit = spread->misfit || spread->power == 1 ? spread->misfit : op;
+                if (!spread->misfit && spread->power != 1) {
+                    spread->misfit = op;
+                }
                 spread->eps += shift->second / spread->factor;
                 spread->hasEps = true;
             }
