@@ -128,6 +128,36 @@ Errors compare(const Trial& trial, const Circumstance& given, Check& check) {
                          (isWhole ? 10 * float64Tolerance : float64Tolerance) + slack, " in float64")};
 }
 
+/// A folded weight may be too small for float16. Results need not show that: on small inputs the original
+/// loses as much, though on larger ones it does not.
+void checkFoldedWeights(const Trial& trial, Check& check) {
+    const Program program = trial.lowered(Lowering::Kernels::Portable);
+    std::vector<Register> weights;
+    const std::vector<std::vector<std::size_t>> readers = readersIn(program);
+    for (const Call& call : program.setup) {
+        for (const auto& [slot, result] : call.results) {
+            if (const std::optional<TensorType>& type = program[result].type;
+                type && type->dtype == "float16" && type->shape.size() > 1 &&
+                !readers[result.index()].empty()) {
+                weights.push_back(result);
+            }
+        }
+    }
+    if (weights.empty()) {
+        return;
+    }
+    Registers own = Executable(program, trial.afterSources, trial.kept).start();
+    Registers wide = Executable(program, trial.afterSources, trial.kept, {.inFloat64 = true}).start();
+    for (const Register weight : weights) {
+        if (const double error = relativeError(own[weight], wide[weight], Nans::Compared);
+            error > trial.tolerance && std::exchange(check.passed, false)) {
+            check.note = fmt::format(
+                "float16 cannot hold the folded weight: its error is {:.2g}, and at most {:.2g} passes",
+                error, trial.tolerance);
+        }
+    }
+}
+
 } // namespace
 
 Check Trial::check() const {
@@ -137,6 +167,9 @@ Check Trial::check() const {
         const Errors errors = compare(*this, {beforeSources, afterSources}, result);
         result.error = errors.own.value();
         result.errorInFloat64 = errors.inFloat64;
+        if (!isWholePass() && errors.inFloat64) {
+            checkFoldedWeights(*this, result);
+        }
 
         Tensors changed;
         for (const NodeId constant : constants) {

@@ -41,6 +41,17 @@ def test_a_trained_cnn_in_16_bits_passes(dtype):
     assert "conv-bn" in passed(model.to(dtype), R(1, 3, 64, 64).to(dtype))
 
 
+@pytest.mark.parametrize("factor", [6e-8, 1e-6])
+@pytest.mark.parametrize("size", [0.01, 0.3])
+def test_a_fold_that_float16_cannot_hold_fails_on_a_small_example_too(factor, size):
+    model = Body(lambda m, x: m.layer(x) * m.scale, layer=nn.Linear(16, 8, bias=False))
+    model.register_buffer("scale", torch.full((8,), factor))
+    fused, report = fusescope.fuse(model.half().eval(), (R(4, 16) * size).half())
+    assert [each["verified"]["passed"] for each in report["candidates"]] == [False]
+    large = (R(4, 16) * 3000).half()
+    torch.testing.assert_close(fused(large), model(large), rtol=1e-2, atol=1e-7)
+
+
 def test_features_far_from_zero_pass():
     model = calibrated(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), R(4, 8) + 2000)
     assert passed(model, R(4, 8) + 2000) == {"linear-bn"}
