@@ -124,14 +124,25 @@ std::optional<std::string> numberedRange(std::span<const std::string> paths) {
     return text;
 }
 
+std::string pathRange(std::span<const std::string> paths) {
+    if (std::optional<std::string> range = numberedRange(paths)) {
+        return std::move(*range);
+    }
+    std::unordered_set<std::string_view> seen;
+    std::vector<std::string> listed;
+    std::ranges::copy_if(paths, std::back_inserter(listed),
+                         [&](const std::string& path) { return seen.insert(path).second; });
+    constexpr std::size_t mostListed = 3;
+    return listed.size() <= mostListed
+               ? join(listed, ", ")
+               : fmt::format("{}, {} and {} more", listed[0], listed[1], listed.size() - 2);
+}
+
 std::string pathRange(const Graph& graph, std::span<const NodeId> layers,
                       const std::function<std::string(NodeId)>& pathOf) {
     std::vector<std::string> paths;
     std::ranges::transform(oneCallOfEach(graph, layers), std::back_inserter(paths), pathOf);
-    constexpr std::size_t mostListed = 3;
-    return numberedRange(paths).value_or(
-        paths.size() <= mostListed ? join(paths, ", ")
-                                   : fmt::format("{}, {} and {} more", paths[0], paths[1], paths.size() - 2));
+    return pathRange(paths);
 }
 
 } // namespace fusescope

@@ -15,7 +15,10 @@ std::vector<NodeId> oneCallOfEach(const Graph& graph, std::span<const NodeId> la
 /// differ by more than numbers.
 std::optional<std::string> numberedRange(std::span<const std::string> paths);
 
-/// Likewise for the paths that `pathOf` gives these layers, or else a short list of them.
+/// Likewise, or else a short list of the different ones.
+std::string pathRange(std::span<const std::string> paths);
+
+/// Of the paths that `pathOf` gives these layers.
 std::string pathRange(const Graph& graph, std::span<const NodeId> layers,
                       const std::function<std::string(NodeId)>& pathOf);
 

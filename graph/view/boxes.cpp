@@ -2,9 +2,9 @@
 
 #include "graph/analysis/cost.h"
 #include "graph/core/node_text.h"
-#include "graph/core/path_range.h"
 #include "graph/core/text.h"
 #include "graph/view/bookkeeping.h"
+#include "graph/view/copy_names.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -286,9 +286,6 @@ private:
             }
         });
         view_.boxes[box.index()].copies = static_cast<std::uint32_t>(repeat.count);
-        if (repeat.period == 1 && graph_.isLayer(items.front())) {
-            view_.boxes[box.index()].layers = oneCallOfEach(graph_, items);
-        }
         view_.boxes[box.index()].sideBySide = !repeat.chained;
         if (Contents* contents = view_.boxes[box.index()].contents.get();
             contents != nullptr && contents->parameters > 0) {
@@ -368,7 +365,10 @@ private:
         }
         if (!graph_.isLayer(id) || layerTree_.shownOps(id) == 1) {
             addOp(id, parent);
-        } else if (const LayerKey key = keyOf(graph_, id); isOpen(id, key, depth)) {
+            return;
+        }
+        nameCopies(id, parent);
+        if (const LayerKey key = keyOf(graph_, id); isOpen(id, key, depth)) {
             const auto whole = options_.openedWhole.find(key);
             const std::optional<bool> outer =
                 std::exchange(inherited_, whole != options_.openedWhole.end() ? whole->second : inherited_);
@@ -392,6 +392,23 @@ private:
         view_.opBoxes[position] = addBox(view_, BoxKind::Op, op, parent);
         view_.boxes.back().outer = outer;
         view_.boxes.back().varies = layerTree_.digest.traits[position].varies;
+        if (graph_.op(op).fusion || outer != op) {
+            nameCopies(graph_.op(op).fusion ? op : graph_.parent(op), parent);
+        }
+        if (shifts_.size() > 1) {
+            const NodeId scope = options_.tensorNodes ? view_.layerAt(parent) : graph_.parent(op);
+            for (auto& [tensor, name] : CopyNames(graph_, scope, shifts_).ofOperands(op)) {
+                view_.operandNames[{tensor, op}] = std::move(name);
+            }
+        }
+    }
+
+    /// Of a layer or a fused op.
+    void nameCopies(NodeId node, BoxId parent) {
+        if (shifts_.size() > 1) {
+            const CopyNames names(graph_, view_.layerAt(parent), shifts_);
+            view_.copyNames[node] = graph_.isLayer(node) ? names.ofLayer(node) : names.ofParts(node);
+        }
     }
 
     /// Puts ops, and the whole content of layers, into one closed box.

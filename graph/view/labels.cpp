@@ -1,8 +1,8 @@
 #include "graph/view/labels.h"
 
 #include "graph/core/node_text.h"
-#include "graph/core/path_range.h"
 #include "graph/core/text.h"
+#include "graph/view/copy_names.h"
 #include "graph/view/links.h"
 #include "graph/view/op_text.h"
 #include "graph/view/ranges.h"
@@ -34,18 +34,24 @@ std::string fitted(std::string_view raw) {
 
 /// The path of the nearest layer that is drawn around the box.
 std::string_view scopeOf(const View& view, const Box& box) {
-    for (BoxId id = box.parent; id; id = view[id].parent) {
-        if (view[id].kind == BoxKind::OpenLayer) {
-            return view.graph->name(view[id].node);
-        }
-    }
-    return {};
+    const NodeId layer = view.layerAt(box.parent);
+    return layer ? view.graph->name(layer) : std::string_view();
 }
 
 /// "h.0" for one layer, and "h.0–11" for a fold of twelve.
 std::string layerName(const View& view, const Box& box, NodeId layer) {
-    const auto pathOf = [&](NodeId each) { return relativePath(view.graph->name(each), scopeOf(view, box)); };
-    return box.layers.empty() ? pathOf(layer) : pathRange(*view.graph, box.layers, pathOf);
+    const auto copies = view.copyNames.find(layer);
+    return copies != view.copyNames.end() ? copies->second
+                                          : relativePath(view.graph->name(layer), scopeOf(view, box));
+}
+
+/// What `op` reads or, without an id, what any op does.
+std::string tensorName(const View& view, NodeId tensor, NodeId op, std::string_view scope) {
+    const auto copies =
+        op ? view.operandNames.find({tensor, op}) : view.operandNames.lower_bound({tensor, NodeId(0)});
+    return copies != view.operandNames.end() && copies->first.first == tensor
+               ? copies->second
+               : relativePath(view.graph->name(tensor), scope);
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
@@ -64,17 +70,12 @@ bool repeatsOpName(std::string_view type, std::string_view op) {
 
 std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     const Graph& graph = *view.graph;
-    if (const auto& fusion = graph.op(box.node).fusion; fusion && box.copies == 1) {
-        std::vector<std::string> names;
-        for (const Fusion::Part& part : fusion->parts) {
-            if (part.module) {
-                names.push_back(
-                    relativePath(view.graph->modules()[part.module.index()].path, scopeOf(view, box)));
-            }
-        }
-        constexpr std::size_t mostNames = 4;
-        names.erase(std::ranges::unique(names).begin(), names.end());
-        return names.size() > mostNames ? names.front() + " … " + names.back() : join(names, ", ");
+    if (graph.op(box.node).fusion) {
+        constexpr std::array<std::size_t, 1> alone{};
+        const auto copies = view.copyNames.find(box.node);
+        return copies != view.copyNames.end()
+                   ? copies->second
+                   : CopyNames(graph, view.layerAt(box.parent), alone).ofParts(box.node);
     }
     if (box.outer == box.node) {
         return {};
@@ -97,7 +98,7 @@ std::string rowName(const View& view, const Box& box, NodeId tensor, const std::
         return graph.op(box.node).fusion && !argument.starts_with("input") ? argument : "constant";
     }
     const NodeId layer = graph.parent(box.node);
-    std::string name = relativePath(graph.name(tensor), layer ? graph.name(layer) : "");
+    std::string name = tensorName(view, tensor, box.node, layer ? std::string_view(graph.name(layer)) : "");
     constexpr std::string_view running = "running_";
     return name.starts_with(running) ? name.substr(running.size()) : name;
 }
@@ -293,7 +294,7 @@ Label bareLabel(const View& view, const Box& box) {
     }
     case BoxKind::Tensor:
     case BoxKind::Param: {
-        std::string name = relativePath(graph.name(box.node), scopeOf(view, box));
+        std::string name = tensorName(view, box.node, {}, scopeOf(view, box));
         if (const Origin origin = graph.tensor(box.node).origin; name.empty()) {
             name = origin != Origin::Result ? originName(origin) : box.kind == BoxKind::Param ? "folded" : "";
         }

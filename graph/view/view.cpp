@@ -45,6 +45,13 @@ BoxId View::boxOf(NodeId id) const {
     return leaf;
 }
 
+NodeId View::layerAt(BoxId frame) const {
+    while (frame && (*this)[frame].kind != BoxKind::OpenLayer) {
+        frame = (*this)[frame].parent;
+    }
+    return frame ? (*this)[frame].node : NodeId();
+}
+
 std::size_t View::copiesOf(BoxId id) const {
     std::size_t copies = 1;
     for (; id; id = (*this)[id].parent) {

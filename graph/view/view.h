@@ -146,9 +146,8 @@ struct Box {
     NodeId outer; ///< For an op that is alone in its layers, the outermost of them.
     BoxId parent;
     std::vector<BoxId> children;
-    std::uint32_t copies = 1;   ///< How many identical neighbours it stands for.
-    std::vector<NodeId> layers; ///< If they are layers, one call of each module among them.
-    bool sideBySide = false;    ///< They do not feed each other.
+    std::uint32_t copies = 1; ///< How many identical neighbours it stands for.
+    bool sideBySide = false;  ///< They do not feed each other.
     bool failed = false;
     bool varies = false; ///< It lets input-dependent data, or a decision on it, out of torch.
     std::unique_ptr<Contents> contents;
@@ -240,6 +239,10 @@ struct View {
     /// What a tensor's type or an op's settings read as, where they differ among the copies that it stands
     /// for.
     std::unordered_map<NodeId, std::string> ranges;
+    /// What a layer, or the layers in a fused op, are called in all the copies that it stands for.
+    std::unordered_map<NodeId, std::string> copyNames;
+    /// Likewise by a tensor and the op that reads it, where the copies read different ones.
+    std::map<std::pair<NodeId, NodeId>, std::string> operandNames;
 
     /// The box that shows a node, hides it inside, or shows the copy that it is folded onto. No id if it is
     /// left out.
@@ -247,6 +250,9 @@ struct View {
 
     /// By which `options.opened` knows a box that opens.
     [[nodiscard]] LayerKey keyOf(BoxId id) const;
+
+    /// The innermost open layer that is this frame or lies around it, or no id.
+    [[nodiscard]] NodeId layerAt(BoxId frame) const;
 
     /// How many copies a box stands for, with those of the frames around it.
     [[nodiscard]] std::size_t copiesOf(BoxId id) const;
