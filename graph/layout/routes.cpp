@@ -17,7 +17,7 @@ using Step = Segment::Kind;
 
 constexpr double laneSpacing = 12;
 constexpr double tapSpacing = 6;
-constexpr std::size_t mostTapLevels = 6;
+constexpr std::size_t mostOwnLevels = 6;
 constexpr double cornerRadius = 6;
 /// A wire's last stretch is straight, so that its arrowhead sits on it.
 constexpr double approach = 7;
@@ -57,6 +57,7 @@ public:
     ScopeLayout run() && {
         spreadPins();
         assignLanes();
+        shareLevels();
         sizeAcross();
         sizeAlong();
         layout_.children.reserve(problem_.children.size());
@@ -104,10 +105,13 @@ private:
         double widestHop = 0;
         Indirect<std::map<std::pair<std::size_t, double>, std::size_t>> taps; ///< By pin, its level.
 
-        void tap(const Grid::Pin& pin) { taps.edit().try_emplace({pin.cell, pin.offset}, taps.get().size()); }
-        [[nodiscard]] double tapHeight() const {
-            return tapSpacing * static_cast<double>(std::min(taps.get().size(), mostTapLevels));
+        std::size_t levels = 0;
+
+        void tap(const Grid::Pin& pin) {
+            taps.edit().try_emplace({pin.cell, pin.offset}, levels);
+            levels = taps.get().size();
         }
+        [[nodiscard]] double tapHeight() const { return tapSpacing * static_cast<double>(levels); }
     };
 
     struct Meeting {
@@ -206,6 +210,32 @@ private:
             }
             laneOf_[extent.bundle] = free.empty() ? laneCount_++ : free.extract(free.begin()).value();
             busy.emplace(extent.last, laneOf_[extent.bundle]);
+        }
+    }
+
+    /// In a crowded gap, taps share a line if they all go out to the same lanes, or all come back from them.
+    void shareLevels() {
+        using Lanes = std::pair<bool, std::set<std::size_t>>;
+        std::map<std::size_t, std::vector<Lanes>> crowded; // By gap, then by level.
+        for (const Grid::Detour& detour : grid_.detours) {
+            for (const bool isBack : {false, true}) {
+                const Grid::Pin& pin = isBack ? detour.to : detour.from;
+                const std::size_t rank = grid_.rankOf(pin) - (isBack ? 1 : 0);
+                if (const Gap& gap = gaps_[rank]; gap.levels > mostOwnLevels) {
+                    Lanes& lanes = crowded.try_emplace(rank, gap.levels)
+                                       .first->second[gap.taps.get().at({pin.cell, pin.offset})];
+                    lanes.first = isBack;
+                    lanes.second.insert(detour.bundle);
+                }
+            }
+        }
+        for (const auto& [rank, lanes] : crowded) {
+            std::map<Lanes, std::size_t> shared;
+            std::ranges::for_each(lanes, [&](const Lanes& each) { shared.try_emplace(each, shared.size()); });
+            for (std::size_t& level : gaps_[rank].taps.edit() | std::views::values) {
+                level = shared.at(lanes[level]);
+            }
+            gaps_[rank].levels = shared.size();
         }
     }
 
@@ -317,7 +347,7 @@ private:
 
     [[nodiscard]] double tapY(std::size_t rank, const Grid::Pin& pin) const {
         const Gap& gap = gaps_[rank];
-        const auto level = static_cast<double>(gap.taps.get().at({pin.cell, pin.offset}) % mostTapLevels);
+        const auto level = static_cast<double>(gap.taps.get().at({pin.cell, pin.offset}));
         return ((gap.top + gap.bottom - approach - gap.tapHeight() + tapSpacing) / 2) + (level * tapSpacing);
     }
 

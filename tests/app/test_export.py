@@ -1,5 +1,6 @@
 """Each format, read by a program that is not ours."""
 
+import itertools
 import json
 import os
 import re
@@ -160,3 +161,28 @@ def test_a_web_page_warns_of_an_option_that_it_lacks(option):
 def test_an_option_that_does_nothing_is_warned_of():
     assert "whole pass" in run("export", RESNET, "-o", "net.csv", "--layer", "layer1").stderr
     assert "--plan is given an empty name" in run("export", RESNET, "-o", "net.svg", "--plan", "").stderr
+
+
+def test_wires_share_a_line_only_if_they_share_an_end():
+    functions = [torch.sin, torch.cos, torch.tanh, torch.exp, torch.relu, torch.abs, torch.neg]
+
+    def body(x):
+        first = last = [function(x) for function in functions]
+        for turn in range(5):
+            last = [functions[(i + turn) % 7](last[i]) + first[i] for i in range(7)]
+        return last
+
+    fusescope.record(body, torch.ones(2)).export("net.svg", fold=False)
+    levels = []  # Each level stretch, with the places where its wire begins and ends.
+    for wire in groups("net.svg", "edge data"):
+        steps = [
+            (step, tuple(map(float, re.findall(r"-?[\d.]+", numbers)[-2:])))
+            for step, numbers in re.findall(r"([A-Z])([^A-Z]*)", wire.find("{*}path").get("d"))
+        ]
+        ends = {a for (_, a), (step, _) in itertools.pairwise(steps) if step == "M"} | {steps[0][1], steps[-1][1]}
+        for (_, a), (step, b) in itertools.pairwise(steps):
+            if step == "L" and a[1] == b[1] and a[0] != b[0]:
+                levels.append((a[1], *sorted([a[0], b[0]]), ends))
+    assert len(levels) > 7
+    for (y, left, right, ends), (other_y, other_left, other_right, other_ends) in itertools.combinations(levels, 2):
+        assert y != other_y or right <= other_left or other_right <= left or ends & other_ends
