@@ -366,6 +366,13 @@ NodeId throughHiddenViews(const View& view, NodeId tensor) {
          op && !view.boxOf(op) && isHiddenView(graph, op, view.options); op = graph.tensor(tensor).producer) {
         tensor = graph.firstOperand(op);
     }
+    // A view that no recorded op made, such as those that `linear` saves for its backward pass.
+    if (graph.tensor(tensor).origin == Origin::Alias && graph.edgesInto(tensor).size() == 1) {
+        const NodeId source = graph.edgesInto(tensor).front().from;
+        if (graph.isTensor(source) && (isConstantLeaf(graph, source) || !view.options.tensorNodes)) {
+            return throughHiddenViews(view, source);
+        }
+    }
     return tensor;
 }
 

@@ -117,3 +117,10 @@ def test_fused_blocks_fold_only_if_they_compute_the_same(second, folds):
 def test_fused_blocks_with_other_settings_or_wiring_do_not_fold(tail):
     blocks = [Body(lambda m, x: tail(m.fc(x), m.k), fc=nn.Linear(4, 4), k=k) for k in range(2)]
     assert ">×2<" not in fusescope.record(nn.Sequential(*blocks), torch.randn(3, 4)).to_svg(1, fused=True)
+
+
+def test_the_views_that_a_linear_layer_saves_are_drawn_as_what_they_view():
+    model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 4))
+    svg = fusescope.record(model, torch.randn(3, 2, 4), backward=True).to_svg("all", phase="both")
+    assert ('class="edge write"' in svg, 'class="param"' in svg) == (False, False)
+    assert any(text.split()[0] == "aten::t" and "weight" in text.split() for text in texts_by_node(svg).values())
