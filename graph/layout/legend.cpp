@@ -9,12 +9,24 @@
 namespace fusescope {
 namespace {
 
+/// What either of two scenes has, with the first one's in front.
+template <class Items>
+Items inEither(const Scene& scene, const Scene* beside, Items Scene::* items) {
+    Items all = scene.*items;
+    for (const auto& item : beside != nullptr ? beside->*items : Items()) {
+        if (std::ranges::count(all, item) == 0) {
+            all.insert(all.end(), item);
+        }
+    }
+    return all;
+}
+
 class LegendWriter {
 public:
     LegendWriter(const Theme& theme, Surface* surface, Point corner, double width)
         : theme_(theme), surface_(surface), corner_(corner), width_(width) {}
 
-    void addColours(const Scene& scene) {
+    void addColours(const Scene& scene, const Scene* beside) {
         const Colouring& colouring = scene.view.colouring;
         if (!colouring.title.empty()) {
             add(colouring.title + ":", -5, [](Point) {});
@@ -25,7 +37,8 @@ public:
             });
         }
         const bool byCategory = theme_.isInColour() && colouring.tones.empty();
-        for (const Category category : byCategory ? scene.categories : std::vector<Category>()) {
+        for (const Category category :
+             byCategory ? inEither(scene, beside, &Scene::categories) : std::vector<Category>()) {
             add(categoryName(category), 10, [&](Point p) { // Views are drawn hollow.
                 const Colour colour = theme_.colourOf(category);
                 surface_->rect({p.x, p.y + 3, 10, 10}, 2,
@@ -33,7 +46,7 @@ public:
                                Stroke{colour});
             });
         }
-        for (const EdgeKind kind : scene.indirectEdges) {
+        for (const EdgeKind kind : inEither(scene, beside, &Scene::indirectEdges)) {
             addLine(kindName(kind), strokeOf(theme_, kind));
         }
     }
@@ -60,8 +73,8 @@ public:
         }
     }
 
-    void addRegions(const Scene& scene, Legend detail) {
-        auto looks = scene.regionLooks;
+    void addRegions(const Scene& scene, const Scene* beside, Legend detail) {
+        auto looks = inEither(scene, beside, &Scene::regionLooks);
         const bool areKernels = !looks.empty() && isCompilers(looks.begin()->first);
         if (detail == Legend::Full && !areKernels && (!looks.empty() || !scene.view.marks.inside.empty())) {
             using enum RegionState;
@@ -139,13 +152,13 @@ private:
 } // namespace
 
 double drawLegend(const Scene& scene, const Theme& theme, Surface* surface, Point corner, double width,
-                  Legend detail) {
+                  Legend detail, const Scene* beside) {
     LegendWriter legend(theme, surface, corner, width);
-    legend.addColours(scene);
+    legend.addColours(scene, beside);
     if (detail == Legend::Full) {
         legend.addLayerMarks(scene);
     }
-    legend.addRegions(scene, detail);
+    legend.addRegions(scene, beside, detail);
     if (scene.view.options.annotations) {
         legend.addCuts(scene.view.options.annotations->cuts);
     }

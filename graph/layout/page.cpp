@@ -14,6 +14,9 @@ constexpr Font headingFont{13, true};
 constexpr double pageMargin = 14;
 constexpr double headingHeight = 26;
 constexpr double omissionsHeight = 16;
+constexpr double captionLineHeight = 16;
+/// A caption makes a narrow picture no wider than this, and wraps.
+constexpr double widestForCaption = 560;
 
 /// Draws elsewhere on another surface, and keeps the ids of two scenes apart.
 class Shifted : public Surface {
@@ -71,7 +74,6 @@ Size pictureSize(const Page& page) {
 
 /// What was left out without being asked.
 std::string omissionsOf(const View& view) {
-
     const Graph& graph = *view.graph;
     const auto hidden = std::ranges::count_if(graph.ops(), [&](NodeId op) {
         NodeId shown = op;
@@ -86,15 +88,24 @@ std::string omissionsOf(const View& view) {
                        : "");
 }
 
+std::vector<std::string> captionLines(const Page& page, double width) {
+    return page.caption.empty()
+               ? std::vector<std::string>()
+               : wrapped(printable(page.caption), fontIn(page.theme, captionFont), width - (2 * pageMargin));
+}
+
 /// The picture with its legend and caption.
 Size contentSize(const Page& page) {
     const Size picture = pictureSize(page);
-    const double width =
-        std::max({picture.width, page.scene.view.options.isSpare ? 480.0 : 200.0,
-                  textWidth(printable(page.caption), fontIn(page.theme, captionFont)) + (2 * pageMargin)});
-    const double legend = drawLegend(page.scene, page.theme, nullptr, {}, width - (2 * pageMargin));
-    return {std::ceil(width), std::ceil(picture.height + legend + (page.caption.empty() ? 0 : 24) +
-                                        (page.scene.view.options.isSpare ? omissionsHeight : 0) + 10)};
+    const double oneLine =
+        textWidth(printable(page.caption), fontIn(page.theme, captionFont)) + (2 * pageMargin);
+    const double width = std::ceil(std::max({picture.width, page.scene.view.options.isSpare ? 480.0 : 200.0,
+                                             std::min(oneLine, widestForCaption)}));
+    const double legend =
+        drawLegend(page.scene, page.theme, nullptr, {}, width - (2 * pageMargin), Legend::Brief, page.beside);
+    const auto lines = static_cast<double>(captionLines(page, width).size());
+    return {width, std::ceil(picture.height + legend + (lines > 0 ? 8 + (lines * captionLineHeight) : 0) +
+                             (page.scene.view.options.isSpare ? omissionsHeight : 0) + 10)};
 }
 
 bool isStrip(const Page& page) {
@@ -188,15 +199,17 @@ void Page::draw(Surface& sheet, double scale) const {
     }
     const double bottom = pictureSize(*this).height;
     surface.beginGroup([] { return Surface::Group{"legend", "legend", ""}; });
-    double legend = drawLegend(scene, theme, &surface, {pageMargin, bottom}, page.width - (2 * pageMargin));
+    double legend = drawLegend(scene, theme, &surface, {pageMargin, bottom}, page.width - (2 * pageMargin),
+                               Legend::Brief, beside);
     surface.endGroup();
     if (scene.view.options.isSpare) {
         legend += omissionsHeight;
         surface.text({omissionsOf(scene.view), {pageMargin, bottom + legend - 3}, {9.5}}, {},
                      theme.mutedText);
     }
-    if (!caption.empty()) {
-        surface.text({printable(caption), {pageMargin, bottom + legend + 18}, captionFont}, {}, theme.text);
+    for (double baseline = bottom + legend + 18; const std::string& line : captionLines(*this, page.width)) {
+        surface.text({line, {pageMargin, baseline}, captionFont}, {}, theme.text);
+        baseline += captionLineHeight;
     }
 }
 

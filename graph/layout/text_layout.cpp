@@ -82,6 +82,27 @@ double textWidth(std::string_view text, Font font) {
     return thousandths / 1000 * font.size * slack;
 }
 
+std::vector<std::string> wrapped(std::string_view text, Font font, double width) {
+    std::vector<std::string> lines;
+    for (const std::string& paragraph : split(text, '\n')) {
+        lines.emplace_back();
+        for (std::size_t position = 0; position < paragraph.size();) {
+            const std::size_t start = position;
+            nextCodePoint(paragraph, position);
+            std::string& line = lines.back();
+            const std::size_t before = line.size();
+            line.append(paragraph, start, position - start);
+            if (before > 0 && textWidth(line, font) > width) {
+                const std::size_t space = line.rfind(' ');
+                std::string rest = line.substr(space != std::string::npos ? space + 1 : before);
+                line.resize(std::min(space, before));
+                lines.push_back(std::move(rest));
+            }
+        }
+    }
+    return lines;
+}
+
 TextLayout layOutLabel(const Label& label) {
     const Fonts fonts = fontsOf(label);
     const bool isMinor =

@@ -17,6 +17,9 @@ struct Font {
 /// In the diagram font, with slack for the fonts that stand in where that is missing.
 double textWidth(std::string_view text, Font font);
 
+/// Breaks it where it has a newline, and between words, or else letters, so that no line is wider.
+std::vector<std::string> wrapped(std::string_view text, Font font, double width);
+
 enum class Ink : std::uint8_t { Text, Muted, Warning, OnBadge, Region, Blocked };
 enum class Align : std::uint8_t { Left, Centre, Right };
 

@@ -163,6 +163,26 @@ def test_an_option_that_does_nothing_is_warned_of():
     assert "--plan is given an empty name" in run("export", RESNET, "-o", "net.svg", "--plan", "").stderr
 
 
+def svg_texts(svg):
+    return [each.text for each in ET.fromstring(svg).findall(".//{*}text")]
+
+
+def test_a_long_caption_wraps_and_leaves_the_layers_open():
+    caption = " ".join(f"word{number}" for number in range(60)) + "\nA second paragraph " + "字" * 150
+    plain, captioned = (svg_texts(export("net.svg", *more).read_text()) for more in ([], ["--caption", caption]))
+    assert captioned[: len(plain)] == plain
+    lines = captioned[len(plain) :]
+    assert "".join(lines).replace(" ", "") == re.sub(r"\s", "", caption)
+    assert any(line.endswith("word59") for line in lines)
+    assert max(map(len, lines)) < 150
+
+
+def test_the_legend_of_a_diff_has_the_wires_of_both_sides():
+    first, second = (fusescope.record(each, torch.ones(2)) for each in (lambda x: x * 2, lambda x: x * x.sum().item()))
+    first.diff(second, "diff.svg")
+    assert "escape" in svg_texts(Path("diff.svg").read_text())
+
+
 def test_wires_share_a_line_only_if_they_share_an_end():
     functions = [torch.sin, torch.cos, torch.tanh, torch.exp, torch.relu, torch.abs, torch.neg]
 
