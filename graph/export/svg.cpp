@@ -139,10 +139,11 @@ private:
 
 void writeSvg(Output& out, const Page& page) {
     const Size size = page.size();
+    const char* unit = page.paper ? "pt" : "";
     SvgSurface surface(out);
     surface.put(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n",
-                R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", size.width * page.paperScale(),
-                R"(" height=")", size.height * page.paperScale(), R"(" viewBox="0 0 )",
+                R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", size.width * page.paperScale(), unit,
+                R"(" height=")", size.height * page.paperScale(), unit, R"(" viewBox="0 0 )",
                 Point{size.width, size.height}, R"(" font-family="')",
                 page.theme.font.empty() ? diagramFont : escaped(page.theme.font),
                 "', Helvetica, Arial, sans-serif\">\n<title>", escaped(page.scene.view.graph->fact("model")),

@@ -177,6 +177,9 @@ def test_a_long_caption_wraps_and_leaves_the_layers_open():
     assert max(map(len, lines)) < 150
 
 
+def test_an_svg_for_a_page_has_its_size_in_points():
+    root = ET.parse(export("net.svg", "--page", "a4")).getroot()
+    assert sorted([root.get("width"), root.get("height")]) == ["595pt", "842pt"]
 def test_the_legend_of_a_diff_has_the_wires_of_both_sides():
     first, second = (fusescope.record(each, torch.ones(2)) for each in (lambda x: x * 2, lambda x: x * x.sum().item()))
     first.diff(second, "diff.svg")
