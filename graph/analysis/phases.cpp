@@ -159,7 +159,8 @@ private:
         if (whole.failure) {
             const NodeId node = whole.failure->node;
             const bool isLeftOut = node && graph_.isOp(node) && !moved(node);
-            info.failure = {whole.failure->message, moved(isLeftOut ? graph_.op(node).forward : node)};
+            info.failure = {whole.failure->message, moved(isLeftOut ? graph_.op(node).forward : node),
+                            whole.failure->isCutOff};
         }
     }
 

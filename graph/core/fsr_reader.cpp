@@ -43,7 +43,7 @@ public:
         builder_.info().facts = std::move(facts);
         std::optional<Failure>& failure = builder_.info().failure;
         if (!failure && !problem.empty()) {
-            failure = Failure{problem, {}};
+            failure = Failure{problem, {}, true};
         }
         if (failure && !failure->node) {
             failure->node = interruptedNode();

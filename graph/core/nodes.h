@@ -298,7 +298,8 @@ struct Gradient {
 
 struct Failure {
     std::string message;
-    NodeId node; ///< The op that failed or, failing that, the layer that was running.
+    NodeId node;           ///< The op that failed or, failing that, the layer that was running.
+    bool isCutOff = false; ///< The file ends early. Whether the pass failed is unknown.
 };
 
 } // namespace fusescope

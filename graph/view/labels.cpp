@@ -342,7 +342,9 @@ Label labelOf(const View& view, BoxId id) {
         label.count = fmt::format("×{}{}", grouped(box.copies), isBank ? " parallel" : "");
     }
     if (box.failed) {
-        label.warning = box.kind == BoxKind::Op ? "the pass failed here" : "the pass failed inside";
+        label.warning =
+            std::string(view.graph->info().failure->isCutOff ? "the file ends" : "the pass failed") +
+            (box.kind == BoxKind::Op ? " here" : " inside");
     }
     const auto fit = [](Line& line) {
         for (std::string* text : {&line.left, &line.right}) {

@@ -180,6 +180,21 @@ def test_a_long_caption_wraps_and_leaves_the_layers_open():
 def test_an_svg_for_a_page_has_its_size_in_points():
     root = ET.parse(export("net.svg", "--page", "a4")).getroot()
     assert sorted([root.get("width"), root.get("height")]) == ["595pt", "842pt"]
+
+
+def test_a_file_that_is_cut_off_is_not_drawn_as_a_failed_pass():
+    script = "import torch\nfrom torch import nn\nmodel = nn.Sequential(*[nn.Linear(2, 2) for _ in range(3000)])"
+    Path("net.py").write_text(script)
+    run("record", "net.py", "--input", "2", "-o", "net.fsr")
+    data = Path("net.fsr").read_bytes()
+    Path("net.fsr").write_bytes(data[: len(data) * 9 // 10])
+    run("export", "net.fsr", "-o", "net.svg")
+    assert [text for text in svg_texts(Path("net.svg").read_text()) if re.match("the (file|pass)", text)] in (
+        ["the file ends here"],
+        ["the file ends inside"],
+    )
+
+
 def test_the_legend_of_a_diff_has_the_wires_of_both_sides():
     first, second = (fusescope.record(each, torch.ones(2)) for each in (lambda x: x * 2, lambda x: x * x.sum().item()))
     first.diff(second, "diff.svg")

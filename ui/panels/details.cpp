@@ -240,7 +240,7 @@ private:
             sheet.wide(QString("<span class='") + kind + "'>" + escaped(text) + "</span>");
         };
         if (const auto& failure = graph_.info().failure; failure && failure->node == id) {
-            alert("danger", "The pass failed here. " + failure->message);
+            alert("danger", (failure->isCutOff ? "" : "The pass failed here. ") + failure->message);
         }
         if (index_.nan == id) {
             alert("caution", graph_.isOp(id) ? "It made the first NaN." : "It holds the first NaN.");
