@@ -148,15 +148,13 @@ private:
                  hexText(view_[id].failed ? theme_.danger : mix(theme_.background, theme_.frame, 0.4))},
                 {"fillcolor",
                  hexText(mix(theme_.background, theme_.frame, indent.size() % 4 == 0 ? 0.09 : 0.045))}};
-            // A cluster passes its attributes on to those inside it, so each sets back what a style can
-            // change.
-            attributes.insert({{"penwidth", "1"}, {"fontcolor", hexText(theme_.text)}});
             if (view_[id].kind == BoxKind::Region) {
                 styleRegion(attributes, view_.marks.all[view_[id].mark].region);
             }
+            writeChildren(id, indent + "  ");
+            // Last, since a cluster takes over the attributes that the one around it has so far.
             out_ +=
                 fmt::format("{}  graph{};\n", indent, listOf(std::move(attributes), appearanceOf(view_, id)));
-            writeChildren(id, indent + "  ");
             out_ += indent + "}\n";
         }
     }

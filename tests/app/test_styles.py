@@ -133,3 +133,13 @@ def test_a_misspelt_option_is_refused(recording):
 def test_a_closed_layer_has_the_dtype_of_its_result():
     recording = fusescope.record(nn.Sequential(nn.Sequential(nn.ReLU(), nn.Tanh())), torch.randn(3).double())
     assert ">in float64<" in recording.to_svg(1, style={"nodes": [{"match": {"path": "0"}, "label": "in {dtype}"}]})
+
+
+def test_a_layers_graphviz_attributes_do_not_reach_the_layers_inside(recording):
+    dot = recording.to_dot(
+        "all", style={"nodes": [{"match": {"kind": "layer", "path": ""}, "graphviz": {"fontsize": 30}}]}
+    )
+    laid_out = json.loads(
+        subprocess.run(["dot", "-Tjson"], input=dot, capture_output=True, text=True, check=True).stdout
+    )
+    assert [each["fontsize"] for each in laid_out["objects"] if each["name"].startswith("cluster")] == ["30", "11"]
