@@ -199,8 +199,10 @@ private:
         if (own.label && showsText_ &&
             scene_.view[link.from].parent == frame) { // Once, where it leaves its box.
             const Point beside = scene_.view.options.sideways ? Point{3, -3} : Point{5, 10.5};
-            surface_->text({printable(*own.label), route.path.front().to + beside, fontIn(theme_, {9})},
-                           origin, own.text.value_or(theme_.mutedText));
+            std::string line = printable(*own.label); // There is room for one.
+            std::ranges::replace(line, '\n', ' ');
+            surface_->text({line, route.path.front().to + beside, fontIn(theme_, {9})}, origin,
+                           own.text.value_or(theme_.mutedText));
         }
         if (const auto tag = scene_.tags.find(linkIndex);
             showsText_ && tag != scene_.tags.end() && tag->second.frame == frame) {

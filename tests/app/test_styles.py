@@ -143,3 +143,7 @@ def test_a_layers_graphviz_attributes_do_not_reach_the_layers_inside(recording):
         subprocess.run(["dot", "-Tjson"], input=dot, capture_output=True, text=True, check=True).stdout
     )
     assert [each["fontsize"] for each in laid_out["objects"] if each["name"].startswith("cluster")] == ["30", "11"]
+
+
+def test_an_edges_label_keeps_its_lines_apart(recording):
+    assert "1×3×4×4 float32" in texts(recording.to_svg("all", style={"edges": [{"label": "{shape}\n{dtype}"}]}))
