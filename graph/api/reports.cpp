@@ -1,12 +1,12 @@
 #include "graph/api/reports.h"
 
 #include "graph/analysis/training.h"
+#include "graph/api/picture_warnings.h"
 #include "graph/api/touring.h"
 #include "graph/core/error.h"
 #include "graph/export/diff_report.h"
 #include "graph/export/fusion_report.h"
 #include "graph/fusion/plan/apply.h"
-#include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
 
 #include <algorithm>
@@ -31,64 +31,12 @@ Choices chooseUnlisted(const Chooser& chooser, const std::shared_ptr<const Graph
     return choices;
 }
 
-void warnOfIdlePatterns(const View& view, const Warn& warn) {
-    for (const auto* patterns : {&view.options.openPatterns, &view.options.closePatterns}) {
-        for (const std::string& pattern : *patterns) {
-            const auto fits = [&](const std::string& text) { return fitsPattern(text, pattern); };
-            if (std::ranges::none_of(
-                    view.graph->modules(),
-                    [&](const Module& module) { return fits(module.path) || fits(module.type); }) &&
-                std::ranges::none_of(view.boxes,
-                                     [&](const Box& box) { return box.card && fits(box.name); })) {
-                warn("No layer's path or class, and no card in the picture, fits '" + pattern +
-                     "'. A pattern must fit the whole name, as '*.attn' or '*Attention' does.");
-            }
-        }
-    }
-}
-
-void warnOfEmptyLayer(const Picture& picture, const Warn& warn) {
-    const View& view = picture.scene.view;
-    if (view.options.only &&
-        std::ranges::none_of(view.opBoxes, [](BoxId box) { return static_cast<bool>(box); })) {
-        warn("The layer '" + *view.options.only + "' has no op to draw" +
-             (picture.shown->stage.matchCount > 0 ? " once the plan is fused" : "") +
-             ". Draw a layer around it.");
-    }
-}
-
-void warnOfMissingHeat(const Graph& recording, ColourBy colourBy, const Warn& warn) {
-    if (colourBy == ColourBy::Gradient && !(recording.isTrainingStep() && recording.hasStatistics())) {
-        warn("The recording has no norms of gradients to colour by. Record it with --backward --stats.");
-    } else if (colourBy == ColourBy::Saved && !TrainingMemory::appliesTo(recording)) {
-        warn("The recording has no saved activations to colour by. Record it with --train.");
-    }
-}
-
-void warnOfWhatPagesLack(const ViewOptions& view, const Warn& warn) {
-    const auto lacks = [&](bool isAsked, const std::string& what) {
-        if (isAsked) {
-            warn("A web page has no " + what + ". Export a picture for that.");
-        }
-    };
-    lacks(view.paper.has_value(), "--page");
-    lacks(view.style && view.style->theme == "print", "--theme print");
-    lacks(view.colourBy == ColourBy::Params || view.colourBy == ColourBy::Dtype,
-          "--color-by " + std::string(colourByNames.at(static_cast<std::size_t>(view.colourBy))));
-    lacks(view.phases != Phases::Forward && view.colourBy > ColourBy::Dtype,
-          "backward pass in these colours");
-}
-
 std::shared_ptr<const Picture> drawOnce(const std::shared_ptr<const Graph>& recording,
                                         const PictureOptions& options, const Choices& choices,
                                         const Services& services) {
     auto picture = std::make_shared<const Picture>(
         Illustrator(recording, services.layoutProgram).draw(options, choices));
-    if (const std::string warning = picture->warning(); !warning.empty()) {
-        services.warn(warning);
-    }
-    warnOfIdlePatterns(picture->scene.view, services.warn);
-    warnOfEmptyLayer(*picture, services.warn);
+    warnOfPicture(*picture, services.warn);
     return picture;
 }
 

@@ -135,6 +135,16 @@ def test_a_closed_layer_has_the_dtype_of_its_result():
     assert ">in float64<" in recording.to_svg(1, style={"nodes": [{"match": {"path": "0"}, "label": "in {dtype}"}]})
 
 
+@pytest.mark.parametrize(
+    ("path", "options", "warns"), [("2", [], True), ("2", ["--no-fold"], False), ("0", [], False), ("*", [], False)]
+)
+def test_a_rule_for_a_folded_copy_warns(path, options, warns):
+    fusescope.record(nn.Sequential(*[nn.Linear(2, 2) for _ in range(4)]), torch.ones(2)).save("net.fsr")
+    Path("style.json").write_text(json.dumps({"nodes": [{"match": {"path": path}, "fill": "#ff0000"}]}))
+    said = run("export", "net.fsr", "--style", "style.json", "-o", "net.svg", *options).stderr
+    assert ("--no-fold" in said, "#ff0000" in Path("net.svg").read_text()) == (warns, not warns)
+
+
 def test_a_layers_graphviz_attributes_do_not_reach_the_layers_inside(recording):
     dot = recording.to_dot(
         "all", style={"nodes": [{"match": {"kind": "layer", "path": ""}, "graphviz": {"fontsize": 30}}]}
