@@ -14,7 +14,6 @@ namespace fusescope {
 namespace {
 
 constexpr double smallestFramePixels = 12;
-constexpr double smallestTextScale = 0.3;
 constexpr double smallestRunPixels = 20;
 constexpr double smallestWireScale = 0.03; ///< Below it, the gap between two rows is under a pixel.
 

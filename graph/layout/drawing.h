@@ -9,6 +9,8 @@
 
 namespace fusescope {
 
+constexpr double smallestTextScale = 0.3; ///< Below it, no text is drawn.
+
 struct Stroke {
     Colour colour = 0;
     double width = 1;

@@ -28,9 +28,11 @@ std::string toPng(const Page& page, const Warn& warn) {
     const Size size = page.size();
     const QImage image = renderPage(page, {longestPngSide, longestPngSide});
     if (image.height() < static_cast<int>(size.height * pngScale)) {
-        warn(fmt::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels. "
+        warn(fmt::format("The picture is too large for a PNG, and was scaled down to {}×{} pixels{}. "
                          "Export SVG, or a smaller depth, to keep it sharp.",
-                         image.width(), image.height()));
+                         image.width(), image.height(),
+                         image.height() < size.height * smallestTextScale ? ", which leaves out its text"
+                                                                          : ""));
     }
     QBuffer buffer;
     buffer.open(QIODevice::WriteOnly);
