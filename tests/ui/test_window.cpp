@@ -1,5 +1,6 @@
 // Opening, recording and moving around in the real window, through mouse and key events.
 #include "tests/ui/user.h"
+#include "ui/canvas/painter_surface.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/memory_plot.h"
 #include "ui/window/record_dialog.h"
@@ -78,6 +79,21 @@ TEST_CASE("dragging pans, Ctrl+wheel zooms about the pointer, and Space fits") {
     CHECK((user.at("layer2") - moved).manhattanLength() <= 2);
     QTest::keyClick(&canvas, Qt::Key_Space);
     CHECK(user.at("layer2") == start);
+}
+
+TEST_CASE("a curve that reaches far outside the view is not bent") {
+    QImage image(100, 100, QImage::Format_RGB32);
+    image.fill(Qt::white);
+    {
+        // At t = 1/4 it is at (6250, 118.75), which is the middle of the view.
+        QPainter painter(&image);
+        PainterSurface surface(painter, {{6200, 68.75, 100, 100}, 1}, "");
+        surface.path(
+            {{Segment::Kind::Move, {0, 0}}, {Segment::Kind::Curve, {40000, 400}, {0, 200}, {40000, 200}}}, {},
+            {0, 3});
+    }
+    CHECK(image.pixelColor(50, 50) == Qt::black);
+    CHECK(image.pixelColor(50, 40) == Qt::white);
 }
 
 TEST_CASE("a dropped script lists its models, opens on the failing op, and is recorded again once fixed") {

@@ -3,6 +3,8 @@
 #include <QFontMetricsF>
 #include <QPainterPath>
 
+#include <numeric>
+
 namespace fusescope {
 namespace {
 
@@ -60,17 +62,40 @@ void PainterSurface::rect(const Rect& rect, double radius, std::optional<Colour>
     }
 }
 
+/// Cutting off its control points would bend a curve, so a long one that may be seen is halved first.
+void PainterSurface::addCurve(QPainterPath& shape, const std::array<Point, 4>& points) const {
+    const auto [left, right] = std::ranges::minmax(points | std::views::transform(&Point::x));
+    const auto [top, bottom] = std::ranges::minmax(points | std::views::transform(&Point::y));
+    const Rect hull{left, top, right - left, bottom - top};
+    const Rect kept = viewport_.area.grown(farOutside / viewport_.scale);
+    if (std::max(hull.width, hull.height) * viewport_.scale < farOutside / 2 ||
+        (kept.contains(hull.corner()) && kept.contains({right, bottom})) ||
+        !viewport_.area.grown(farOutside / 4 / viewport_.scale).intersects(hull)) {
+        shape.cubicTo(map(points[1]), map(points[2]), map(points[3]));
+        return;
+    }
+    const auto middle = [](Point a, Point b) {
+        return Point{std::midpoint(a.x, b.x), std::midpoint(a.y, b.y)};
+    };
+    const Point first = middle(points[0], points[1]);
+    const Point centre = middle(points[1], points[2]);
+    const Point last = middle(points[2], points[3]);
+    const Point joint = middle(middle(first, centre), middle(centre, last));
+    addCurve(shape, {points[0], first, middle(first, centre), joint});
+    addCurve(shape, {joint, middle(centre, last), last, points[3]});
+}
+
 void PainterSurface::path(const Path& path, Point origin, const Stroke& stroke) {
     QPainterPath shape;
-    for (const Segment& segment : path) {
+    for (Point last; const Segment& segment : path) {
         if (segment.kind == Segment::Kind::Move) {
             shape.moveTo(map(segment.to + origin));
         } else if (segment.kind == Segment::Kind::Line) {
             shape.lineTo(map(segment.to + origin));
         } else {
-            shape.cubicTo(map(segment.first + origin), map(segment.second + origin),
-                          map(segment.to + origin));
+            addCurve(shape, {last, segment.first + origin, segment.second + origin, segment.to + origin});
         }
+        last = segment.to + origin;
     }
     painter_.strokePath(shape, penFor(stroke));
 }

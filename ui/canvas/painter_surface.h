@@ -26,6 +26,7 @@ public:
 
 private:
     [[nodiscard]] QPointF map(Point point) const;
+    void addCurve(QPainterPath& shape, const std::array<Point, 4>& points) const;
     [[nodiscard]] QPen penFor(const Stroke& stroke) const;
 
     QPainter& painter_;
