@@ -86,9 +86,17 @@ def _moved(model: Any, device: str) -> Any:
     modules: list[Any] = list(model.modules())
     if _torchscript.is_script(model):
         _native.redirect_devices(modules[0]._c, device)
-        for module in modules:  # Its own to() cannot move tensors to meta.
-            for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
-                module._c.setattr(name, tensor.detach().to(device))
+        held = [
+            (module, name, tensor)
+            for module in modules
+            for table in (module._parameters, module._buffers)
+            for name, tensor in table.items()
+            if tensor is not None
+        ]
+        copies = {id(tensor): tensor for *_, tensor in held}  # What is tied stays so.
+        copies = {key: each.detach().to(device).requires_grad_(each.requires_grad) for key, each in copies.items()}
+        for module, name, tensor in held:  # Its own to() cannot move tensors to meta.
+            module._c.setattr(name, copies[id(tensor)])
         return model
     for module in modules:  # to() leaves behind the tensors that are plain attributes.
         vars(module).update(
