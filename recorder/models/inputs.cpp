@@ -99,7 +99,8 @@ std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const S
             throw Error(fmt::format("The model has no example for its input '{}'.", names[inputs.size()]),
                         "Give its shape, as in --input 1x3x224x224. " + takes, ErrorCode::Inputs);
         }
-        inputs.push_back(given[inputs.size()] ? *value : filled(*value, names[inputs.size()], signature));
+        const bool isWhole = given[inputs.size()] || inputs.size() >= signature.firstDefault;
+        inputs.push_back(isWhole ? *value : filled(*value, names[inputs.size()], signature));
     }
     return inputs;
 }

@@ -24,6 +24,7 @@ struct Signature {
     /// One per name: a default, or an example whose tensors give only their shapes and dtypes.
     std::vector<std::optional<c10::IValue>> examples;
     InputHints hints;
+    std::size_t firstDefault = std::numeric_limits<std::size_t>::max(); ///< Among the examples.
 };
 
 /// The given inputs, by position or by name, with the examples for the rest. Throws Error.

@@ -64,7 +64,7 @@ std::vector<c10::IValue> tracedInputs(const std::string& file) {
 }
 
 Signature signatureOf(const torch::jit::Module& module, const std::vector<c10::IValue>& traced) {
-    Signature signature;
+    Signature signature{.firstDefault = traced.size()};
     const std::vector<c10::Argument>& arguments =
         module.get_method("forward").function().getSchema().arguments();
     for (std::size_t i = 1; i < arguments.size(); ++i) { // The first is self.
