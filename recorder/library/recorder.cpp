@@ -208,7 +208,7 @@ Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IVal
 
 Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>& inputs,
                  const RecordOptions& options) {
-    torch::jit::Module marked = withLayerMarkers(model);
+    torch::jit::Module marked = withLayerMarkers(model, true);
     const auto capture = makeCapture(options, className(model), std::make_unique<ScriptHost>());
     declareScriptModel(*capture, marked);
     std::vector<std::string> names = options.inputNames;
@@ -218,7 +218,7 @@ Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>
         names.push_back(arguments[i].name());
     }
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
-    return run(*capture, inputs, names, [&] { return marked.forward(inputs); }, options);
+    return run(*capture, inputs, names, [&] { return callMarked(model, marked, inputs); }, options);
 }
 
 Recorder::Recorder(const torch::nn::Module& model, const RecordOptions& options)

@@ -155,9 +155,39 @@ void forEachNode(jit::Block& block, const std::function<void(jit::Node&)>& visit
     }
 }
 
-jit::Module withLayerMarkers(const jit::Module& module) {
-    return watchableCopy(module,
-                         [](const jit::Method& method) { mark(*method.graph(), isForward(method.name())); });
+jit::Module withLayerMarkers(const jit::Module& module, bool byCallMarked) {
+    const c10::ivalue::Object* root = nullptr;
+    return watchableCopy(module, [&](const jit::Method& method) {
+        root = root != nullptr ? root : method.owner()._ivalue().get(); // Its methods come first.
+        const bool isEntered = byCallMarked && method.owner()._ivalue().get() == root;
+        mark(*method.graph(), isForward(method.name()) && !isEntered);
+    });
+}
+
+c10::IValue callMarked(const jit::Module& module, jit::Module& marked, std::vector<c10::IValue> inputs) {
+    // A copy has no hooks, and the original's would refuse it as `self` if their schemas were checked.
+    const auto run = [&](jit::Function* hook, jit::Stack stack) {
+        stack.insert(stack.begin(), {marked._ivalue(), c10::ivalue::Tuple::create(inputs)});
+        hook->run(stack);
+        return stack.front();
+    };
+    const std::shared_ptr<Capture> capture = Capture::active();
+    const bool entered = capture->enterLayer(capture->moduleAt(marked._ivalue().get()), Via::Call);
+    for (jit::Function* hook : module.type()->getForwardPreHooks()) {
+        if (const c10::IValue changed = run(hook, {}); !changed.isNone()) {
+            inputs = changed.isTuple() ? changed.toTupleRef().elements().vec() : std::vector{changed};
+        }
+    }
+    c10::IValue result = marked.forward(inputs);
+    for (jit::Function* hook : module.type()->getForwardHooks()) {
+        if (c10::IValue changed = run(hook, {result}); !changed.isNone()) {
+            result = std::move(changed);
+        }
+    }
+    if (entered) {
+        capture->leaveLayer();
+    }
+    return result;
 }
 
 jit::Module withAllOpsSeen(const jit::Module& module) {

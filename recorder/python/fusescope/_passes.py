@@ -79,7 +79,7 @@ def declared(watch: Watch, model: Model) -> Callable[..., Any]:
     """Tells `watch` of the model's layers and tensors, and returns what to call."""
     if isinstance(model, torch.export.ExportedProgram):
         forward: Callable[..., Any] = ExportedModel(model).declared(watch.session)
-    elif method := _torchscript.method_name_of(model):
+    elif (method := _torchscript.method_name_of(model)) and not _torchscript.has_hooks(model):
         forward = _torchscript.method_of_copy(watch.session.declare_script(_torchscript.owner_of(model)._c), method)
     elif isinstance(model, type):
         raise TypeError(f"{model.__name__} is a class. Pass an instance of it.")

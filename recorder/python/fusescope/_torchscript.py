@@ -33,6 +33,11 @@ def method_name_of(model: Any) -> str | None:
     return "forward" if is_script(model) else None
 
 
+def has_hooks(model: Any) -> bool:
+    """Whether it is a TorchScript module that Python runs hooks around."""
+    return is_script(model) and bool(model._forward_pre_hooks or model._forward_hooks)
+
+
 def method_of_copy(copy: Any, name: str) -> Callable[..., Any]:
     """For a copy that the recorder has prepared. `frozen_calls_told` leaves its calls out."""
     return functools.partial(_call_unoptimised, copy._get_method(name))

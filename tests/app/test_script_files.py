@@ -1,0 +1,92 @@
+"""A TorchScript model is recorded as calling it in Python runs it."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from support import Graph, run
+from torch import Tensor, nn
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def before(module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+    return (inputs[0].sin(),)
+
+
+def after(module, inputs: tuple[Tensor], result: Tensor) -> Tensor:
+    return result.softmax(-1) + inputs[0]
+
+
+def hooked():
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU()).eval()
+    model.register_forward_pre_hook(before)
+    model.register_forward_hook(after)
+    return torch.jit.script(model)
+
+
+@pytest.mark.parametrize("given", ["2x4", "x.npy", None])
+def test_the_models_own_hooks_run_inside_its_layer(given):
+    hooked().save("net.pt")
+    np.save("x.npy", np.ones((2, 4), dtype=np.float32))
+    graph = Graph.export("net.pt", "--input", given) if given else Graph.record(hooked(), torch.ones(2, 4))
+    assert graph.op_names == ["sin", "linear", "relu", "softmax", "add"]
+    assert [layer["id"] for layer in graph.layers if layer["name"] == ""] == [0]
+    assert graph.op("sin")["parent"] == 0
+    assert graph.path_of(graph.op("linear")) == ["0"]
+
+
+def test_a_saved_fusion_has_the_hooks():
+    (model := hooked()).save("net.pt")
+    run("fuse", "net.pt", "--input", "2x4", "--save", "fused.pt2")
+    x = torch.randn(2, 4)
+    torch.testing.assert_close(torch.export.load("fused.pt2").module()(x), model(x))
+
+
+class Steps(nn.Module):
+    def forward(self, x, steps=torch.tensor(5)):  # noqa: B008
+        for _ in range(int(steps)):
+            x = x.sin()
+        return x
+
+
+def test_a_default_tensor_keeps_its_value():
+    torch.jit.script(Steps()).save("net.pt")
+    assert Graph.export("net.pt", "--input", "2x4").op_names.count("sin") == 5
+
+
+class Counter:
+    def __init__(self):
+        self.calls = 0
+
+
+class Remembering(nn.Module):
+    seen: dict[str, list[Tensor]]
+
+    def __init__(self):
+        super().__init__()
+        self.seen, self.counter = {"x": [torch.ones(1)]}, Counter()
+
+    def forward(self, x):
+        self.seen["x"].append(x)
+        self.counter.calls += 1
+        return torch.cat(self.seen["x"]) * self.counter.calls
+
+
+def test_nested_attributes_are_put_back():
+    model = torch.jit.script(Remembering())
+    fusescope.record(model, torch.ones(1))
+    assert model(torch.ones(1)).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_device_keeps_weights_tied_and_trainable(device):
+    model = nn.Sequential(nn.Linear(4, 4, bias=False), nn.Linear(4, 4, bias=False))
+    model[1].weight = model[0].weight
+    torch.jit.script(model).save("net.pt")
+    np.save("x.npy", np.ones((2, 4), dtype=np.float32))
+    total = json.loads(run("summary", "net.pt", "--input", "x.npy", "--json", "--device", device).stdout)["total"]
+    assert (total["parameters"], total["frozen_parameters"], total["unread_parameters"]) == (16, 0, 0)
