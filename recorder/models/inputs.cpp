@@ -78,6 +78,9 @@ std::vector<c10::IValue> makeInputs(const std::vector<InputSpec>& specs, const S
     std::vector<bool> given(names.size());
     std::size_t next = 0;
     for (const InputSpec& input : specs) {
+        while (input.name.empty() && next < given.size() && given[next]) {
+            ++next;
+        }
         const std::size_t position =
             input.name.empty()
                 ? next++

@@ -235,3 +235,20 @@ def test_options_may_be_written_in_any_usual_way(arguments):
     run("record", "-o-net.fsr", "example:resnet")
     assert json.loads(run(*arguments).stdout)["total"]["parameters"] == 11_689_512
     assert "no option --js" in run("summary", "./-net.fsr", "--js", status=2).stderr
+
+
+class Pair(nn.Module):
+    def forward(self, x, y):
+        return x.sum() + y.sum()
+
+
+@pytest.mark.parametrize("source", ["net.py:Net", "net.py:in_order", "net.py:by_name", "net.pt"])
+def test_an_input_without_a_name_skips_the_place_that_one_named(source):
+    script("""
+        class Net(nn.Module):
+            def forward(self, x, y): return x.sum() + y.sum()
+        def in_order(): return Net(), (torch.ones(1), torch.ones(1))
+        def by_name(): return Net(), (), {"x": torch.ones(1), "y": torch.ones(1)}""")
+    torch.jit.script(Pair()).save("net.pt")
+    graph = Graph.export(source, "--input", "x=3x3", "--input", "5")
+    assert graph.field(graph.inputs, "shape") == [[3, 3], [5]]

@@ -17,15 +17,18 @@ from .tensor_files import read_tensor_file
 
 
 def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """An input without a name takes the next place, and an example stays where no input replaces it."""
+    """An input without a name takes the next place that none before it named, and the other examples stay."""
     model = loaded.model
     names = _tree.argument_names(model)
     args, kwargs = list(loaded.args or ()), dict(loaded.kwargs)
     places = [name for name, value in kwargs.items() if isinstance(value, Tensor)] if not args else []
-    position = 0
+    position, named, in_order = 0, set(), places or names
     for name, given in _expanded(order.inputs, names):
-        if not name and position < len(places):
-            name = places[position]
+        named.add(name)
+        while not name and position < len(in_order) and in_order[position] in named:
+            position += 1
+        if not name and position < len(in_order) and (places or position > len(args)):
+            name = in_order[position]
             position += 1
         if not name or name in names[: len(args)]:
             index = names.index(name) if name else position
