@@ -252,3 +252,19 @@ def test_an_input_without_a_name_skips_the_place_that_one_named(source):
     torch.jit.script(Pair()).save("net.pt")
     graph = Graph.export(source, "--input", "x=3x3", "--input", "5")
     assert graph.field(graph.inputs, "shape") == [[3, 3], [5]]
+
+
+@pytest.mark.parametrize("part", ["nn.GELU()", "nn.Linear(2, 2)"])
+def test_a_part_beside_a_model_class_is_not_taken_for_the_model(part):
+    source = f"""
+        PART = {part}
+        class Net(nn.Module):
+            def forward(self, x): return PART(x).sin()"""
+    assert Graph.export(script(source), "--input", "2").op_names[-1] == "sin"
+
+
+def test_a_checkpoint_of_modules_gives_the_one_with_weights_and_says_so():
+    torch.save({"act": nn.ReLU(), "EMA": nn.LayerNorm(2), "model": nn.Linear(2, 2)}, "net.pth")
+    graph = Graph.export("net.pth", "--trust", "--input", "2")
+    assert graph.op_names == ["linear"]
+    assert "several models: EMA, model. This is model." in graph.stderr

@@ -126,7 +126,7 @@ def _only_model(module: ModuleType, order: WorkOrder) -> str:
     }
     for names in (
         [name for name in models + functions if name in _USUAL_NAMES],
-        models,
+        [name for name in models if not (classes and _is_part(vars(module)[name], module, name in used_by_others))],
         [name for name in classes if name not in used_by_others],
         [name for name in functions if name != "main"],
     ):
@@ -135,6 +135,12 @@ def _only_model(module: ModuleType, order: WorkOrder) -> str:
         if names:
             raise Error(f"{order.source.location} has several models.", _choices(module, order), code="options")
     raise Error(f"{order.source.location} has no model.", _choices(module, order), code="options")
+
+
+def _is_part(model: nn.Module, module: ModuleType, is_used: bool) -> bool:
+    """A library's transform or activation, or its backbone that one of the file's own classes uses."""
+    is_own = any(type(each).__module__ == module.__name__ for each in model.modules())
+    return not is_own and (is_used or next(model.parameters(), None) is None)
 
 
 def _choices(module: ModuleType, order: WorkOrder) -> str:

@@ -17,6 +17,7 @@ from .inputs import made_like
 from .libraries import example_inputs
 from .loaded import Loaded
 from .tensor_files import load_without_code
+from .weights import is_average
 
 USE_WEIGHTS = "Name the model's code and load the file into it: fusescope net.py:Net --weights {}"
 
@@ -55,10 +56,14 @@ def pickled(order: WorkOrder) -> Loaded:
             "If the class was defined in the script that saved it, save a state dict and use --weights.",
             code="options",
         ) from error
-    held = list(content.values()) if isinstance(content, dict) else [content]
-    model = next((each for each in held if isinstance(each, nn.Module)), None)
-    if model is None:
+    held = content if isinstance(content, dict) else {"": content}
+    models = {str(key): each for key, each in held.items() if isinstance(each, nn.Module)}
+    names = [name for name, each in models.items() if next(each.parameters(), None) is not None] or list(models)
+    if not names:
         raise only_weights
+    model = models[name := min(names, key=is_average)]
+    if len(names) > 1:
+        print(f"warning: {file} holds several models: {', '.join(names)}. This is {name}.", file=sys.stderr)
     return Loaded(model, *example_inputs(model, order))
 
 
