@@ -268,3 +268,12 @@ def test_a_checkpoint_of_modules_gives_the_one_with_weights_and_says_so():
     graph = Graph.export("net.pth", "--trust", "--input", "2")
     assert graph.op_names == ["linear"]
     assert "several models: EMA, model. This is model." in graph.stderr
+
+
+def test_paths_start_from_the_users_folder_though_the_script_leaves_it():
+    source = script(TELLTALE + "    import os; os.chdir(os.path.dirname(__file__))", "inner/net.py")
+    torch.save(WEIGHTS, "weights.pt")
+    torch.save({key: -value for key, value in WEIGHTS.items()}, "inner/weights.pt")
+    np.save("x.npy", np.ones((1, 2), dtype=np.float32))
+    graph = Graph.export(source, "--weights", "weights.pt", "--input", "x.npy")
+    assert graph.op("full")["arguments"]["fill_value"] == 2 + 3 + 5

@@ -1,5 +1,7 @@
 """From a work order to a model with its inputs. A new kind of source is a row of `_LOADERS`."""
 
+import contextlib
+import os
 import random
 import sys
 from collections.abc import Callable
@@ -35,13 +37,16 @@ def prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """Loads the model and makes its inputs. Gradients are on from then on if it is in train mode."""
     devices.check(order)
     _seed(order.options.seed)
+    start = os.getcwd()
     loaded = _LOADERS[order.source.kind.name](order)
     model = loaded.model
     if order.options.weights:
-        load_weights(model, order)
+        with contextlib.chdir(start):  # A script may have left the folder that the options' paths start from.
+            load_weights(model, order)
     if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
         model.train(bool(order.options.training))
-    model, (args, kwargs) = devices.placed(order, model, make_inputs(loaded, order))
+    with contextlib.chdir(start):
+        model, (args, kwargs) = devices.placed(order, model, make_inputs(loaded, order))
     if order.shared_inputs:
         args, kwargs = shared(order.shared_inputs, args, kwargs)
     if order.options.values:  # Two models draw different amounts as they are built.
