@@ -277,3 +277,15 @@ def test_paths_start_from_the_users_folder_though_the_script_leaves_it():
     np.save("x.npy", np.ones((1, 2), dtype=np.float32))
     graph = Graph.export(source, "--weights", "weights.pt", "--input", "x.npy")
     assert graph.op("full")["arguments"]["fill_value"] == 2 + 3 + 5
+
+
+@pytest.mark.parametrize(("architecture", "has_head"), [("LLaMAForCausalLM", True), ("Alpaca", False)])
+def test_an_unknown_architecture_keeps_its_head_or_says_that_it_has_none(architecture, has_head):
+    transformers.LlamaConfig(vocab_size=50, architectures=[architecture], **SMALL).save_pretrained("model")
+    graph = Graph.export("hf:model")
+    assert ("lm_head" in graph.calls, "with no head" in graph.stderr) == (has_head, not has_head)
+
+
+def test_the_older_name_of_a_configurations_dtype_sets_it():
+    transformers.LlamaConfig(vocab_size=50, dtype="bfloat16", **SMALL).save_pretrained("model")
+    assert {each["dtype"] for each in Graph.export("hf:model", "--init", "torch_dtype=float32").params} == {"float32"}

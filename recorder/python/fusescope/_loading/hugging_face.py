@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def load(order: WorkOrder) -> Loaded:
     options = {}
     if maker is None:
         fitting = (auto for auto, target in own_code.items() if str(target).endswith(f".{architecture}"))
-        maker = getattr(transformers, next(fitting, next(iter(own_code), "AutoModel")), transformers.AutoModel)
+        maker = getattr(transformers, next(fitting, next(iter(own_code), "")), None) or _maker_for(architecture, config)
         options = {"trust_remote_code": order.options.trust}
         if own_code and not order.options.trust and type(config) not in maker._model_mapping:
             raise _needs_trust(order)
@@ -44,6 +45,19 @@ def load(order: WorkOrder) -> Loaded:
     else:
         model = built(order, lambda: (maker.from_config if options else maker._from_config)(config, **options))
     return Loaded(model, *example_inputs(model, order), built=True)
+
+
+def _maker_for(architecture: str, config: Any) -> Any:
+    """For a class that transformers lacks. Its name may still tell its head, as LLaMAForCausalLM does."""
+    import transformers
+
+    _, joint, head = architecture.rpartition("For")
+    maker = getattr(transformers, f"AutoModelFor{head}", None) if joint else None
+    if maker is not None and type(config) in maker._model_mapping:
+        return maker
+    if architecture and type(config) in transformers.AutoModel._model_mapping:
+        print(f"warning: transformers has no {architecture}. This is its base model, with no head.", file=sys.stderr)
+    return transformers.AutoModel
 
 
 def _needs_trust(order: WorkOrder) -> Error:
@@ -92,6 +106,8 @@ def _edited(config: Any, saved: dict[str, Any], changes: dict[str, Any]) -> Any:
             _drop_derived(type(owner), table)
         if last == "num_hidden_layers" and table.get("layer_types"):
             table["layer_types"] = (table["layer_types"] * value)[:value]
+        if last == "torch_dtype" and "dtype" in vars(owner):  # The newer name, which would win.
+            last = "dtype"
         table[owner.attribute_map.get(last, last)] = value
     return type(config).from_dict(saved, name_or_path=config.name_or_path, **choices)
 
