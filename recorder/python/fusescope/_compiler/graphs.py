@@ -39,8 +39,11 @@ class Graph:
         self._steps: list[fx.Node] = []
         self._marked = self._with_marks(module)
         examples = [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
-        self._is_written = [
-            isinstance(each, Tensor) and not each.is_inference() and each._version > 0 for each in examples
+        # A version does not count writes through `.data`, or those to running statistics, which have one axis.
+        hides_writes = any(_takes_data(node) for node in self._steps)
+        self._may_be_written = [
+            isinstance(each, Tensor) and (hides_writes or each.dim() < 2 or each.is_inference() or each._version > 0)
+            for each in examples
         ]
         self._compiled: Callable[..., Any] | None = None
 
@@ -94,10 +97,10 @@ class Graph:
         """Up to five calls after a first. Whatever they write is put back after each."""
         tensors: list[tuple[Tensor, Any, int | None]] = [
             (value, copy.copy(value.untyped_storage()), None if value.is_inference() else value._version)
-            for value, is_written in zip(values, self._is_written, strict=True)
+            for value, may_be_written in zip(values, self._may_be_written, strict=True)
             if isinstance(value, Tensor)
             and value.layout == torch.strided
-            and (is_written or not isinstance(value, nn.Parameter))
+            and (may_be_written or not isinstance(value, nn.Parameter))
         ]
         clock.waits = any(isinstance(value, Tensor) and not value.is_cpu for value in values)
         samples, start = collections.defaultdict(list), time.perf_counter()
@@ -108,7 +111,8 @@ class Graph:
                     compiled(*values)
             finally:
                 for value, storage, version in tensors:
-                    value.untyped_storage().copy_(storage)
+                    if not torch.equal(_bytes_of(value.untyped_storage()), _bytes_of(storage)):  # It may be read-only.
+                        value.untyped_storage().copy_(storage)
                     if version is not None:
                         torch._C._autograd._unsafe_set_version_counter((value,), (version,))
             taken: dict[int, float] = collections.defaultdict(float)
@@ -120,3 +124,13 @@ class Graph:
             if turn > 0 and time.perf_counter() - start > 1.5:
                 break
         self.seconds = {function: statistics.median(each) for function, each in samples.items()}
+
+
+def _takes_data(node: fx.Node) -> bool:
+    return getattr(node.target, "__name__", "") == "_get_data_attr" or (
+        node.target is getattr and node.args[1] == "data"
+    )
+
+
+def _bytes_of(storage: torch.UntypedStorage) -> Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
