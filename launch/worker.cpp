@@ -197,6 +197,7 @@ void Worker::runIn(bool inPython, const Progress& progress) {
         throw Error(*refusal);
     }
     requireApart(request.outputs, mailbox_.filesRead());
+    wasCutShort_ = process.status() != 0;
     std::error_code problem;
     const bool isFull = std::filesystem::space(folder_.path(), problem).available == 0;
     death_ = isFull ? Error("The temporary folder " + folder_.path().parent_path().string() + " is full.",
@@ -215,6 +216,11 @@ std::string recordInWorker(const Source& source, const Request& request, const P
         }
         bytes.resize(extent.wholeSize);
         bytes += FsrWriter::closingChunk(worker.death().what());
+    } else if (worker.wasCutShort() && (request.compile || request.repeat > 0)) {
+        const Error& death = worker.death();
+        throw Error(fmt::format("The first pass ended, but {} did not. {}",
+                                request.compile ? "--compile" : "--repeat", death.cause()),
+                    death.nextStep(), death.code());
     }
     return bytes;
 }

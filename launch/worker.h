@@ -32,6 +32,8 @@ public:
     [[nodiscard]] const Mailbox& mailbox() const { return mailbox_; }
     /// After run(): why it ended, for when it left its results unfinished.
     [[nodiscard]] const Error& death() const { return *death_; }
+    /// After run(): whether it crashed, was killed or timed out.
+    [[nodiscard]] bool wasCutShort() const { return wasCutShort_; }
 
 private:
     void runIn(bool inPython, const Progress& progress);
@@ -40,10 +42,12 @@ private:
     TemporaryFolder folder_;
     Mailbox mailbox_;
     std::optional<Error> death_;
+    bool wasCutShort_ = false;
 };
 
 /// Returns the bytes of the recording, which is partial if the pass failed or its worker died. Throws
-/// Error if the pass never began, and Stopped if asked to stop.
+/// Error if the pass never began or the worker died in what was asked for after it, and Stopped if asked to
+/// stop.
 std::string recordInWorker(const Source& source, const Request& request, const Progress& progress);
 
 } // namespace fusescope
