@@ -19,7 +19,7 @@ from .. import _native, _torchscript
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, is_compiled, without_compile_wrapper
 from .._errors import Error, describe_briefly
-from .._patching import wrapped
+from .._patching import replaced, wrapped
 from . import dynamo
 from .assembly import assemble
 from .breaks import Break, BreakLog, site_of
@@ -85,6 +85,8 @@ class Compiler:
         watch.session.fix_site(None)  # Or Dynamo would meet the functions that tell users' files from others.
         with Snapshot(plain, args, kwargs), contextlib.ExitStack() as changes:
             watch.prepare_torch(changes)
+            if self._options is not None and getattr(plain, "_compiled_call_impl", None) is not None:
+                changes.enter_context(replaced(plain, "_compiled_call_impl", None))  # From `model.compile()`.
             compiled = self._compiled_for(model)
             watch.session.start()
             try:
@@ -125,15 +127,21 @@ class Compiler:
     @contextlib.contextmanager
     def _while_compiling(self, code: CodeType) -> Iterator[None]:
         call, start, known = self._calls[-1], time.perf_counter(), dynamo.failed_guards()
-        graphs = len(self._graphs)
+        graphs, gave_up = len(self._graphs), False
         call.session.pause()
         try:
             yield
+        except Exception as error:
+            if gave_up := dynamo.is_recompile_limit(error):
+                text = f"Dynamo reached its recompile limit for {code.co_name}, and compiles it no more."
+                self._errors.append(Event(text, code.co_name, call.here(), (code.co_filename, code.co_firstlineno)))
+            raise
         finally:
             call.session.resume()
             self._seconds += time.perf_counter() - start
             self._breaks.settle(code, call.here(), self._graphs[graphs:])
-            if failed := list(dynamo.failed_guards() - known):  # One for each earlier version of the function.
+            failed = list(dynamo.failed_guards() - known)  # One for each earlier version of the function.
+            if failed and not gave_up:
                 self._recompiles.append(Event("; ".join(guard for _, guard in failed), failed[0][0], call.here()))
 
     def _backend(self, _: object, backend: Any, module: fx.GraphModule, inputs: list[Any], **__: Any) -> Any:

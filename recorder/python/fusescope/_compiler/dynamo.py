@@ -132,6 +132,11 @@ def failed_guards() -> collections.Counter[tuple[str, str]]:
     )
 
 
+def is_recompile_limit(error: Exception) -> bool:
+    """Older versions have a class for it, and newer ones only words."""
+    return "RecompileLimit" in type(error).__name__ or "recompile limit exceeded" in str(error)
+
+
 def settings_of(backend: Any) -> set[str]:
     """What it was given that is not the default."""
     given = {**getattr(backend, "config", {}), "dynamic": backend.dynamic}
