@@ -19,7 +19,7 @@ LLAMA, T5 = "transformers:LlamaForCausalLM", "transformers:T5ForConditionalGener
 class Picture:
     def __init__(self, svg):
         self.root = ET.fromstring(svg)
-        self.width, self.height = (float(self.root.get(side)) for side in ("width", "height"))
+        self.width, self.height = (float(self.root.get(side).removesuffix("pt")) for side in ("width", "height"))
         self.scale = self.width / float(self.root.get("viewBox").split()[2])
         self.texts = [text.text for text in self.root.findall(".//{*}text")]
         self.smallest_text = self.scale * min(float(text.get("font-size")) for text in self.root.findall(".//{*}text"))
