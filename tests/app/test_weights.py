@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import Graph, script
+from support import Graph, run, script
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
 
@@ -92,3 +92,12 @@ def test_of_equally_good_tables_the_average_comes_last_and_the_choice_is_told():
     state = built("plain").state_dict()
     torch.save({"EMA": {key: value + 1 for key, value in state.items()}, "model": state}, "weights.pt")
     assert "model, EMA in weights.pt fit the model alike. This has model." in check("plain", state)
+
+
+def test_a_weight_is_missed_though_torch_reports_it_by_another_name():
+    script("""
+        from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+        def build(): return nn.Sequential(checkpoint_wrapper(nn.Linear(2, 2, bias=False)), nn.Linear(2, 2, bias=False))""")
+    torch.save({"1.weight": torch.ones(2, 2), "spare": torch.ones(1)}, "weights.pt")
+    said = run("summary", "net.py", "--input", "2", "--weights", "weights.pt", status=1).stderr
+    assert "Missing from the file: 0.weight" in said

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import pathlib
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -33,21 +34,21 @@ class _Table:
 
 def is_average(name: str) -> bool:
     """Whether a checkpoint's entry goes by the name of a moving average."""
-    return "ema" in name.lower()
+    return re.search("(?<![a-z])ema|ema$", name.lower()) is not None
 
 
 def load_weights(model: Any, order: WorkOrder) -> None:
     file = order.options.weights
     wanted: dict[str, Any] = model.state_dict(keep_vars=True) if isinstance(model, nn.Module) else model.state_dict
     table = _best_table(_read(order), wanted, file)
-    given = {key: value for key, value in table.entries.items() if key in wanted or torch.is_tensor(value)}
+    given = {key: value for key, value in table.entries.items() if torch.is_tensor(value) or _fits(key, value, wanted)}
     if is_of_transformers(model) and given.keys() - wanted.keys():
         given = max(given, hugging_face.converted(model, given), key=lambda each: len(each.keys() & wanted.keys()))
 
     # Tied weights are often saved once.
     filled = {id(wanted[key]) for key in given.keys() & wanted.keys() if torch.is_tensor(wanted[key])}
-    absent = (key for key in wanted if key not in given and id(wanted[key]) not in filled)
-    missing = [key for key in absent if not key.endswith("num_batches_tracked")]
+    needless = {key for key in wanted if id(wanted[key]) in filled or key.endswith("num_batches_tracked")}
+    missing = [key for key in wanted if key not in given and key not in needless]
     unexpected = [key for key in given if key not in wanted]
     misshapen = [
         f"{key} is {list(given[key].shape)} in the file and {list(tensor.shape)} in the model"
@@ -60,9 +61,9 @@ def load_weights(model: Any, order: WorkOrder) -> None:
         # A file that has all of the model's keys, and does not say otherwise, is of the model's own version.
         state._metadata = ({} if missing else dict(getattr(wanted, "_metadata", {}))) | table.metadata
         with contextlib.suppress(*((Exception,) if missing else ())):  # Then the missing keys say more.
-            outcome = model.load_state_dict(state, strict=False)  # Its hooks may take older names.
-            missing = [key for key in missing if key in outcome.missing_keys]
-            unexpected = [key for key in unexpected if key in outcome.unexpected_keys]
+            outcome = model.load_state_dict(state, strict=False)
+            if missing and unexpected and needless.issuperset(outcome.missing_keys):  # Its hooks took older names.
+                missing, unexpected = [], outcome.unexpected_keys
     problems = _listing("Missing from the file", missing) + _listing("Wrong shape", misshapen)
     leftovers = _listing("Not in the model", unexpected)
     if problems:
@@ -77,9 +78,13 @@ def load_weights(model: Any, order: WorkOrder) -> None:
             wanted[key].detach().copy_(given[key])
 
 
+def _fits(key: str, value: object, wanted: Mapping[str, Any]) -> bool:
+    return key in wanted and torch.is_tensor(value) == torch.is_tensor(wanted[key])
+
+
 def _best_table(content: Any, wanted: Mapping[str, Any], file: str) -> _Table:
     def fit(table: _Table) -> int:
-        return len(table.entries.keys() & wanted.keys())
+        return sum(_fits(key, value, wanted) for key, value in table.entries.items())
 
     tables = [max(_renamings(table, wanted), key=fit) for table in _tables(content)]
     if not tables:
