@@ -254,13 +254,14 @@ def test_an_input_without_a_name_skips_the_place_that_one_named(source):
     assert graph.field(graph.inputs, "shape") == [[3, 3], [5]]
 
 
-@pytest.mark.parametrize("part", ["nn.GELU()", "nn.Linear(2, 2)"])
-def test_a_part_beside_a_model_class_is_not_taken_for_the_model(part):
+@pytest.mark.parametrize(("part", "last"), [("nn.GELU()", "sin"), ("nn.Linear(2, 2)", "linear")])
+def test_a_part_beside_a_model_class_is_taken_only_if_it_has_weights_and_with_a_warning(part, last):
     source = f"""
         PART = {part}
         class Net(nn.Module):
             def forward(self, x): return PART(x).sin()"""
-    assert Graph.export(script(source), "--input", "2").op_names[-1] == "sin"
+    graph = Graph.export(script(source), "--input", "2")
+    assert (graph.op_names[-1], "name net.py:Net" in graph.stderr) == (last, last == "linear")
 
 
 def test_a_checkpoint_of_modules_gives_the_one_with_weights_and_says_so():

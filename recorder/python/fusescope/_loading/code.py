@@ -1,5 +1,6 @@
 """Models that are Python code: `net.py[:NAME]` and `package.module:NAME`."""
 
+import dis
 import functools
 import importlib
 import importlib.machinery
@@ -8,12 +9,13 @@ import inspect
 import os
 import sys
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 from torch import nn
 
+from .. import _torchscript
 from .._arguments import call_of
 from .._errors import Error
 from .._native import WorkOrder
@@ -126,21 +128,37 @@ def _only_model(module: ModuleType, order: WorkOrder) -> str:
     }
     for names in (
         [name for name in models + functions if name in _USUAL_NAMES],
-        [name for name in models if not (classes and _is_part(vars(module)[name], module, name in used_by_others))],
+        [name for name in models if not (classes and _is_part(vars(module)[name], module))],
         [name for name in classes if name not in used_by_others],
         [name for name in functions if name != "main"],
     ):
         if len(names) == 1:
+            if names[0] in models:
+                _warn_if_inside_another(names[0], module, order)
             return names[0]
         if names:
             raise Error(f"{order.source.location} has several models.", _choices(module, order), code="options")
     raise Error(f"{order.source.location} has no model.", _choices(module, order), code="options")
 
 
-def _is_part(model: nn.Module, module: ModuleType, is_used: bool) -> bool:
-    """A library's transform or activation, or its backbone that one of the file's own classes uses."""
+def _is_part(model: nn.Module, module: ModuleType) -> bool:
+    """Whether it is a library's, and has no weights, as a transform or an activation."""
     is_own = any(type(each).__module__ == module.__name__ for each in model.modules())
-    return not is_own and (is_used or next(model.parameters(), None) is None)
+    return not (is_own or _torchscript.is_script(model) or model.state_dict())
+
+
+def _warn_if_inside_another(name: str, module: ModuleType, order: WorkOrder) -> None:
+    """A backbone that one of the file's classes uses may be the model, or a part of it."""
+    for outer in _candidates(module)[2]:
+        for method in filter(inspect.isfunction, vars(vars(module)[outer]).values()):
+            if name in _globals_of(method) and not isinstance(vars(module)[name], vars(module)[outer]):
+                step = f"For that, name {order.source.location}:{outer}."
+                print(f"warning: this is {name}, which {outer} uses. {step}", file=sys.stderr)
+                return
+
+
+def _globals_of(function: FunctionType) -> set[str]:
+    return {each.argval for each in dis.get_instructions(function) if each.opname == "LOAD_GLOBAL"}
 
 
 def _choices(module: ModuleType, order: WorkOrder) -> str:

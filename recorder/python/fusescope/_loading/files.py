@@ -58,7 +58,7 @@ def pickled(order: WorkOrder) -> Loaded:
         ) from error
     held = content if isinstance(content, dict) else {"": content}
     models = {str(key): each for key, each in held.items() if isinstance(each, nn.Module)}
-    names = [name for name, each in models.items() if next(each.parameters(), None) is not None] or list(models)
+    names = [name for name, each in models.items() if each.state_dict()] or list(models)
     if not names:
         raise only_weights
     model = models[name := min(names, key=is_average)]
