@@ -242,11 +242,13 @@ class Pair(nn.Module):
         return x.sum() + y.sum()
 
 
-@pytest.mark.parametrize("source", ["net.py:Net", "net.py:in_order", "net.py:by_name", "net.pt"])
+@pytest.mark.parametrize("source", ["net.py:Net", "net.py:in_order", "net.py:by_name", "net.py:Many", "net.pt"])
 def test_an_input_without_a_name_skips_the_place_that_one_named(source):
     script("""
         class Net(nn.Module):
             def forward(self, x, y): return x.sum() + y.sum()
+        class Many(nn.Module):
+            def forward(self, x, *rest): return x.sum() + rest[0].sum()
         def in_order(): return Net(), (torch.ones(1), torch.ones(1))
         def by_name(): return Net(), (), {"x": torch.ones(1), "y": torch.ones(1)}""")
     torch.jit.script(Pair()).save("net.pt")

@@ -27,12 +27,13 @@ def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict
         named.add(name)
         while not name and position < len(in_order) and in_order[position] in named:
             position += 1
-        if not name and position < len(in_order) and (places or position > len(args)):
-            name = in_order[position]
+        if not name and position < len(places):
+            name = places[position]
             position += 1
         if not name or name in names[: len(args)]:
             index = names.index(name) if name else position
             position += not name
+            args += [kwargs.pop(each, None) if each in named else None for each in names[len(args) : index]]
             args += [None] * (index + 1 - len(args))
             args[index] = _value(given, names[index] if index < len(names) else "", args[index], model)
         else:
