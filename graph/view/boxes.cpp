@@ -397,9 +397,7 @@ private:
         }
         if (shifts_.size() > 1) {
             const NodeId scope = options_.tensorNodes ? view_.layerAt(parent) : graph_.parent(op);
-            for (auto& [tensor, name] : CopyNames(graph_, scope, shifts_).ofOperands(op)) {
-                view_.operandNames[{tensor, op}] = std::move(name);
-            }
+            view_.operandNames.merge(CopyNames(graph_, scope, shifts_).ofOperands(op));
         }
     }
 

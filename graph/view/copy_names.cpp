@@ -70,24 +70,30 @@ std::vector<NodeId> CopyNames::sourcesOf(NodeId op) const {
     return sources;
 }
 
-std::vector<std::pair<NodeId, std::string>> CopyNames::ofOperands(NodeId op) const {
-    constexpr std::size_t enough = 256; // If so many copies agree, a million are not read for each picture.
-    std::vector<std::pair<NodeId, std::string>> named;
+std::map<OperandPlace, std::string> CopyNames::ofOperands(NodeId op) const {
+    // A tensor that has a reader for each copy is taken to be shared once this many agree, so that a million
+    // are not read for each picture.
+    constexpr std::size_t enough = 256;
+    std::map<OperandPlace, std::string> named;
     const std::vector<NodeId> sources = sourcesOf(op);
     for (std::size_t place = 0; place < sources.size(); ++place) {
-        if (!isConstantLeaf(graph_, sources[place]) || graph_.name(sources[place]).empty()) {
+        const NodeId first = sources[place];
+        if (!isConstantLeaf(graph_, first) || graph_.name(first).empty()) {
             continue;
         }
+        const bool mayBeShared = graph_.edgesFrom(first).size() >= shifts_.size();
+        std::unordered_set<NodeId> seen;
         std::vector<std::string> names;
-        for (std::size_t copy = 0; copy < shifts_.size() && (copy < enough || names.size() > 1); ++copy) {
+        for (std::size_t copy = 0;
+             copy < shifts_.size() && (copy < enough || !mayBeShared || names.size() > 1); ++copy) {
             const std::vector<NodeId> twins = sourcesOf(twinOf(op, shifts_[copy]));
-            std::string name = place < twins.size() ? relative(graph_.name(twins[place]), shifts_[copy]) : "";
-            if (!name.empty() && (names.empty() || name != names.back())) {
-                names.push_back(std::move(name));
+            if (place < twins.size() && !graph_.name(twins[place]).empty() &&
+                seen.insert(twins[place]).second) {
+                names.push_back(relative(graph_.name(twins[place]), shifts_[copy]));
             }
         }
         if (names.size() > 1) {
-            named.emplace_back(sources[place], pathRange(names));
+            named[{first, op, place}] = pathRange(names);
         }
     }
     return named;

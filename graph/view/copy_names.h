@@ -1,7 +1,7 @@
 // What the layers and parameters of a box are called in all the copies that it stands for.
 #pragma once
 
-#include "graph/core/graph.h"
+#include "graph/view/view.h"
 
 namespace fusescope {
 
@@ -16,8 +16,8 @@ public:
     [[nodiscard]] std::string ofLayer(NodeId layer) const;
     /// The layers that a fused op took in.
     [[nodiscard]] std::string ofParts(NodeId op) const;
-    /// The named tensors that an op reads, directly or through views, if their names differ among the copies.
-    [[nodiscard]] std::vector<std::pair<NodeId, std::string>> ofOperands(NodeId op) const;
+    /// The named tensors that an op reads, directly or through views, where the copies read different ones.
+    [[nodiscard]] std::map<OperandPlace, std::string> ofOperands(NodeId op) const;
 
 private:
     /// What is in the place of a layer or an op in another copy.

@@ -45,13 +45,12 @@ std::string layerName(const View& view, const Box& box, NodeId layer) {
                                           : relativePath(view.graph->name(layer), scopeOf(view, box));
 }
 
-/// What `op` reads or, without an id, what any op does.
-std::string tensorName(const View& view, NodeId tensor, NodeId op, std::string_view scope) {
-    const auto copies =
-        op ? view.operandNames.find({tensor, op}) : view.operandNames.lower_bound({tensor, NodeId(0)});
-    return copies != view.operandNames.end() && copies->first.first == tensor
+/// For a tensor's own box, which goes by what any op reads there.
+std::string tensorName(const View& view, const Box& box) {
+    const auto copies = view.operandNames.lower_bound({box.node, NodeId(0), 0});
+    return copies != view.operandNames.end() && std::get<0>(copies->first) == box.node
                ? copies->second
-               : relativePath(view.graph->name(tensor), scope);
+               : relativePath(view.graph->name(box.node), scopeOf(view, box));
 }
 
 /// True for `BatchNorm2d` around `batch_norm`, where the class adds nothing.
@@ -89,7 +88,8 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     return repeatsOpName(type, opName) ? name : name + " · " + type;
 }
 
-std::string rowName(const View& view, const Box& box, NodeId tensor, const std::string& argument) {
+std::string rowName(const View& view, const Box& box, NodeId tensor, std::size_t place,
+                    const std::string& argument) {
     const Graph& graph = *view.graph;
     if (graph.tensor(tensor).producer) {
         return "folded " + (argument == "W" ? "weight" : argument == "B" ? "bias" : argument);
@@ -98,7 +98,10 @@ std::string rowName(const View& view, const Box& box, NodeId tensor, const std::
         return graph.op(box.node).fusion && !argument.starts_with("input") ? argument : "constant";
     }
     const NodeId layer = graph.parent(box.node);
-    std::string name = tensorName(view, tensor, box.node, layer ? std::string_view(graph.name(layer)) : "");
+    const auto copies = view.operandNames.find({tensor, box.node, place});
+    std::string name = copies != view.operandNames.end()
+                           ? copies->second
+                           : relativePath(graph.name(tensor), layer ? graph.name(layer) : "");
     constexpr std::string_view running = "running_";
     return name.starts_with(running) ? name.substr(running.size()) : name;
 }
@@ -110,13 +113,15 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
     const Graph& graph = *view.graph;
     std::vector<Line> rows;
     const std::vector<Value>& arguments = graph.op(box.node).arguments;
+    std::size_t next = 0;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         arguments[i].forEachTensor([&](NodeId operand) {
+            const std::size_t place = next++;
             const NodeId tensor = throughHiddenViews(view, operand);
             if (!isShownAsRow(view, tensor)) {
                 return;
             }
-            Line row{rowName(view, box, tensor, graph.schema(box.node).arguments[i]),
+            Line row{rowName(view, box, tensor, place, graph.schema(box.node).arguments[i]),
                      typeLabel(view, tensor)};
             if (!rows.empty() && rows.back().right == row.right &&
                 rows.back().left.size() + row.left.size() < longestRow) {
@@ -294,7 +299,7 @@ Label bareLabel(const View& view, const Box& box) {
     }
     case BoxKind::Tensor:
     case BoxKind::Param: {
-        std::string name = tensorName(view, box.node, {}, scopeOf(view, box));
+        std::string name = tensorName(view, box);
         if (const Origin origin = graph.tensor(box.node).origin; name.empty()) {
             name = origin != Origin::Result ? originName(origin) : box.kind == BoxKind::Param ? "folded" : "";
         }

@@ -221,6 +221,9 @@ struct Marks {
     }
 };
 
+/// A tensor, an op that reads it, and its place among that op's tensors.
+using OperandPlace = std::tuple<NodeId, NodeId, std::size_t>;
+
 struct View {
     std::shared_ptr<const Graph> graph;
     ViewOptions options;
@@ -241,8 +244,8 @@ struct View {
     std::unordered_map<NodeId, std::string> ranges;
     /// What a layer, or the layers in a fused op, are called in all the copies that it stands for.
     std::unordered_map<NodeId, std::string> copyNames;
-    /// Likewise by a tensor and the op that reads it, where the copies read different ones.
-    std::map<std::pair<NodeId, NodeId>, std::string> operandNames;
+    /// Likewise for a tensor, where the copies read different ones.
+    std::map<OperandPlace, std::string> operandNames;
 
     /// The box that shows a node, hides it inside, or shows the copy that it is folded onto. No id if it is
     /// left out.

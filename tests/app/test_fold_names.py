@@ -59,3 +59,26 @@ def test_parameters_that_a_loop_reads_in_turn(hide_views):
 def test_a_numbered_layer_inside_a_fold():
     blocks = nn.Sequential(*[nn.Sequential(nn.Linear(4, 4), nn.Tanh()) for _ in range(3)])
     assert {"blocks.0–2", "blocks.0–2.0", "blocks.0–2.1"} <= texts(Body(lambda m, x: m.blocks(x), blocks=blocks))
+
+
+def test_a_tied_weight_has_one_plain_name():
+    model = nn.Sequential(*[nn.Linear(4, 4) for _ in range(3)])
+    model[1].weight = model[2].weight = model[0].weight
+    assert {"0.weight", "0–2.bias"} <= texts(model, tensors=True)
+
+
+@pytest.mark.parametrize(
+    ("steps", "step", "row"),
+    [
+        (5, lambda w, x, i: torch.addmm(w[0], x, w[i]), "w.0, w.0–4"),
+        (300, lambda w, x, i: x @ w[i // 280], "w.0–1"),
+    ],
+)
+def test_a_parameter_that_only_some_copies_share(steps, step, row):
+    def body(m, x):
+        x = x.expand(4, 4).cos()
+        for i in range(steps):
+            x = step(m.w, x, i).sin()
+        return x
+
+    assert row in texts(Body(body, w=nn.ParameterList(torch.ones(4, 4) for _ in range(5))))
