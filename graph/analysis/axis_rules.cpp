@@ -107,8 +107,7 @@ private:
     }
 
     static std::size_t wrapped(std::int64_t axis, std::size_t rank) {
-        const auto position =
-            static_cast<std::size_t>(axis < 0 ? axis + static_cast<std::int64_t>(rank) : axis);
+        const std::size_t position = fromFront(axis, rank);
         return position < rank ? position : throw std::out_of_range("axis");
     }
     [[nodiscard]] std::size_t dim(std::size_t rank, std::string_view name = "dim") const {

@@ -60,7 +60,8 @@ double shareWrittenBy(const Graph& graph, NodeId op, const Shape& whole) {
             graph.meaning(op).quirk == Quirk::WritesSlices && -rank <= axis && axis < rank) {
             entries *=
                 all /
-                std::max(elementCount({whole[static_cast<std::size_t>(axis < 0 ? axis + rank : axis)]}), 1.0);
+                std::max(elementCount({whole[fromFront(static_cast<std::int64_t>(axis), whole.size())]}),
+                         1.0);
         }
     }
     return std::min(entries / all, 1.0);

@@ -61,6 +61,12 @@ struct Site {
 
 using Shape = std::vector<std::int64_t>;
 
+/// Counts from the front an axis that torch may count from the back. One that does not exist gives `rank` or
+/// more.
+constexpr std::size_t fromFront(std::int64_t axis, std::size_t rank) {
+    return static_cast<std::size_t>(axis < 0 ? axis + static_cast<std::int64_t>(rank) : axis);
+}
+
 /// The size of an axis along which a nested tensor's parts differ.
 constexpr std::int64_t raggedSize = -1;
 

@@ -73,8 +73,7 @@ std::variant<Quantizer, Refusal> quantizerOf(const Graph& graph, const Matcher& 
     const Shape& shape = graph.type(graph.firstOperand(op)).shape;
     std::int64_t channels = 1;
     if (!graph.argument(op, "axis").isNone() || graph.argument(op, "per_row_fake_quant").isTrue()) {
-        const std::int64_t axis = integer("axis") + integer("ch_axis");
-        quantizer.axis = static_cast<std::size_t>(axis < 0 ? axis + std::ssize(shape) : axis);
+        quantizer.axis = fromFront(integer("axis") + integer("ch_axis"), shape.size());
         channels = *quantizer.axis < shape.size() ? shape[*quantizer.axis] : -1;
     }
     if (std::ssize(quantizer.scales) != channels || std::ssize(quantizer.zeroPoints) != channels ||

@@ -355,7 +355,7 @@ private:
             }
             Shape axes = graph_.argument(op, "dim").integers();
             for (std::int64_t& axis : axes) {
-                axis += axis < 0 ? std::ssize(shape) : 0;
+                axis = static_cast<std::int64_t>(fromFront(axis, shape.size()));
             }
             std::ranges::sort(axes);
             Shape trailing(axes.size());

@@ -92,8 +92,7 @@ std::optional<Refusal> cutGrid(const Graph& graph, NodeId cut, Quantizer& quanti
     const auto number = [&](std::string_view name, double otherwise) {
         return graph.argument(cut, name).number().value_or(otherwise);
     };
-    const double dim = number("dim", 0);
-    const auto axis = static_cast<std::size_t>(dim < 0 ? dim + static_cast<double>(before.size()) : dim);
+    const std::size_t axis = fromFront(static_cast<std::int64_t>(number("dim", 0)), before.size());
     const bool dropsAxis = graph.is(cut, OpKind::Select);
     if (quantizer.axis != axis) {
         quantizer.axis =
