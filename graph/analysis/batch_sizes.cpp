@@ -139,9 +139,8 @@ private:
     }
 
     [[nodiscard]] bool readsBatch(NodeId op) const {
-        if (graph_.is(op, OpKind::To) ||
-            graph_.is(op, OpKind::TypeAs)) { // Of another, they take only the dtype.
-            return graph_.firstOperand(op) && follows(graph_.firstOperand(op));
+        if (isCast(graph_, op)) { // Of another tensor, it takes only the dtype.
+            return follows(graph_.firstOperand(op));
         }
         bool reads = false;
         graph_.op(op).forEachOperand([&](NodeId operand) { reads = reads || follows(operand); });

@@ -186,6 +186,11 @@ std::vector<std::uint32_t> nameNumbers(const Graph& graph);
 /// The op's operands, each once, in order of first use.
 std::vector<NodeId> distinctOperands(const Graph& graph, NodeId op);
 
+/// Whether `op` is `to` or `type_as`. False for no id.
+inline bool isCast(const Graph& graph, NodeId op) {
+    return (graph.is(op, OpKind::To) || graph.is(op, OpKind::TypeAs)) && graph.firstOperand(op);
+}
+
 /// Whether checkpointing broke this op off, having got from it the last tensor that it needed. That is no
 /// failure.
 inline bool stopsEarly(const Graph& graph, NodeId op) {

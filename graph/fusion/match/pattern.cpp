@@ -218,10 +218,6 @@ bool transposesMatrices(const Graph& graph, NodeId op) {
     return turned.shape == result.shape && turned.strides == result.strides && turned.dtype == result.dtype;
 }
 
-bool isCast(const Graph& graph, NodeId op) {
-    return (graph.is(op, OpKind::To) || graph.is(op, OpKind::TypeAs)) && graph.firstOperand(op);
-}
-
 bool isPlainArithmetic(const Graph& graph, NodeId op) {
     return graph.argument(op, "alpha").number().value_or(1) == 1 &&
            graph.argument(op, "rounding_mode").isNone() && graph.argument(op, "out").isNone();

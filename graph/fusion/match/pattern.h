@@ -43,9 +43,6 @@ std::optional<double> numberIn(const Graph& graph, const Value& value);
 /// Whether `op` is a view that swaps the last two axes.
 bool transposesMatrices(const Graph& graph, NodeId op);
 
-/// Whether `op` is `to` or `type_as`. False for no id.
-bool isCast(const Graph& graph, NodeId op);
-
 /// False for `add` with an alpha, `div` that rounds, and anything with `out=`.
 bool isPlainArithmetic(const Graph& graph, NodeId op);
 
