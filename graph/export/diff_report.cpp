@@ -104,7 +104,7 @@ void writeDiffText(Output& out, const Graph& before, const Graph& after, const D
     for (std::size_t side = 1; const Cost* total : {&was.costs.total, &now.costs.total}) {
         std::string& cell = table.back().at(side++);
         if (total->unknown > 0) {
-            cell = total->flops == 0 ? "unknown" : grouped(total->flops) + " + unknown";
+            cell = flopsText(*total, true);
         }
     }
     if (std::string& change = table.back().back();

@@ -32,11 +32,11 @@ std::string overviewText(const Graph& graph) {
                        plural(layers, "layer call"), countText(parameters));
 }
 
-std::string flopsText(const Cost& cost) {
+std::string flopsText(const Cost& cost, bool inFull) {
     if (cost.flops == 0) {
         return cost.unknown > 0 ? "unknown" : "";
     }
-    return countText(cost.flops) + (cost.unknown > 0 ? " + unknown" : "");
+    return (inFull ? grouped(cost.flops) : countText(cost.flops)) + (cost.unknown > 0 ? " + unknown" : "");
 }
 
 std::string timesText(const Graph& graph) {

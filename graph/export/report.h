@@ -8,8 +8,8 @@ namespace fusescope {
 /// "69 ops, 68 layer calls, 11.7M parameters".
 std::string overviewText(const Graph& graph);
 
-/// "3.6G", "3.6G + unknown", "unknown", or an empty string for none.
-std::string flopsText(const Cost& cost);
+/// "3.6G", "3.6G + unknown", "unknown", or an empty string for none. `inFull` gives every digit.
+std::string flopsText(const Cost& cost, bool inFull = false);
 /// What the recording's times are: "of one cold pass", "medians of 5 warm passes".
 std::string timesText(const Graph& graph);
 
