@@ -105,7 +105,7 @@ public:
     [[nodiscard]] std::size_t mostHidden() const {
         std::size_t most = 0;
         for (const Box& box : scene_.view.boxes) {
-            if (box.kind == BoxKind::ClosedLayer && box.name != "prefill") {
+            if (box.kind == BoxKind::ClosedLayer && box.name != Box::prefill) {
                 most = std::max(most, designs_[box.node].heavy);
             }
         }
@@ -147,7 +147,7 @@ private:
             const double ops = box.contents              ? static_cast<double>(box.contents->ops)
                                : box.kind == BoxKind::Op ? 1
                                                          : 0;
-            return decodes && box.name == "prefill"
+            return decodes && box.name == Box::prefill
                        ? 0
                        : (heavy + (ops / 1000)) * static_cast<double>(copiesWithinCall(id));
         };

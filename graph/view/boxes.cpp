@@ -43,7 +43,7 @@ private:
         const Steps& steps = layerTree_.stepsIn(layer);
         isInStep_ = true;
         for (const std::vector<Steps::Step>& run : steps.runs) {
-            const char* name = !steps.decodes ? "" : &run == steps.runs.data() ? "prefill" : "decode";
+            const char* name = !steps.decodes ? "" : &run == steps.runs.data() ? Box::prefill : "decode";
             for (auto begin = run.begin(); begin != run.end();) {
                 const auto end = std::find_if(begin + 1, run.end(), [&](const Steps::Step& step) {
                     return !areTickedAlike(items.subspan(begin->call, 1), items.subspan(step.call, 1));

@@ -152,7 +152,7 @@ private:
         std::erase_if(ways, [&](const auto& entry) {
             const Link& way = entry.second;
             return way.tensors <=
-                   (gathers(way.from) || gathers(way.to.front()) || view_[way.from].name == "prefill"
+                   (gathers(way.from) || gathers(way.to.front()) || view_[way.from].name == Box::prefill
                         ? 1
                         : mostApart);
         });

@@ -155,6 +155,9 @@ struct Box {
     std::string name; ///< Of an input, an output or a card. For a call or a loop, its part in generating.
     std::uint32_t mark = 0; ///< For a region's frame, its place among the marks.
 
+    /// The name of the first call in generating, which reads the whole prompt.
+    static constexpr const char* prefill = "prefill";
+
     [[nodiscard]] bool isFrame() const { return kind <= BoxKind::Region; }
     /// Whether it can be opened or closed.
     [[nodiscard]] bool opens() const {
