@@ -263,6 +263,11 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
         return rowsTimesWeights(graph, op, [](const std::string& name) {
             return name.starts_with("params") || name.starts_with("w_");
         });
+    case FlopFormula::RecurrentBackward: { // The other two are biases, or stand in for them.
+        const Count forward = rowsTimesWeights(
+            graph, op, [](const std::string& name) { return name == "weight1" || name == "weight2"; });
+        return forward ? Count(2 * *forward) : Count();
+    }
     case FlopFormula::FusedLayer:
         return ofFusedLayer(graph, op, input);
     default:

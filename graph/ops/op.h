@@ -93,8 +93,9 @@ enum class FlopFormula : std::uint8_t {
     FusedLayer, ///< Likewise, with self-attention too.
     ConvolutionBackward,
     AttentionBackward,
-    Stacked, ///< Many products, of groups or of a batch.
-    Chain,   ///< Many matrices, multiplied in the cheapest order.
+    RecurrentBackward, ///< Of one layer and direction: the gradients of its inputs, and of both weights.
+    Stacked,           ///< Many products, of groups or of a batch.
+    Chain,             ///< Many matrices, multiplied in the cheapest order.
     Filters, ///< A convolution that is not transposed, and that no rule reads. Its weight may be packed.
 };
 

@@ -429,6 +429,7 @@ OP(AttentionBackward, "_scaled_dot_product_flash_attention_for_cpu_backward "
    "_scaled_dot_product_flash_attention_backward _scaled_dot_product_efficient_attention_backward "
    "_scaled_dot_product_cudnn_attention_backward", Attention, .flops = FlopFormula::AttentionBackward,
    .name = "attention_backward")
+OP(RnnBackward, "mkldnn_rnn_layer_backward", MatrixProduct, .flops = FlopFormula::RecurrentBackward)
 OP(EmbeddingBackward, "embedding_backward embedding_dense_backward", Lookup)
 OP(IndexPutImpl, "_index_put_impl", Lookup)
 OP(NllLoss, "nll_loss nll_loss_nd nll_loss2d", Reduction, .axes = AxisRule::Loss, .name = "loss")

@@ -262,3 +262,11 @@ def test_the_callers_own_graph_is_left_whole(is_tied):
     assert encoder.weight.grad is None
     head(hidden).sum().backward()
     assert encoder.weight.grad is not None
+
+
+@pytest.mark.parametrize("options", [{}, {"bias": False, "num_layers": 2, "bidirectional": True, "batch_first": True}])
+def test_an_lstms_backward_pass_has_twice_the_flops_of_its_forward_pass(options):
+    model = nn.LSTM(6, 4, **options)
+    forward = 2 * 5 * 3 * sum(each.numel() for each in model.parameters() if each.dim() == 2)
+    phases = fusescope.record(model, torch.randn(5, 3, 6), backward=True).summary()["phases"]
+    assert (phases["forward"]["flops"], phases["backward"]["flops"]) == (forward, 2 * forward)
