@@ -39,7 +39,7 @@ Capture::State::State(const CaptureOptions& options, Host& host)
       tensors(writer, host, {options.statistics, options.sketches}, options.undoWrites ? &undo : nullptr,
               kept.get(), storages, declarations),
       gradients(host, tensors, storages, declarations, options.statistics),
-      step(options.backward ? std::make_unique<StepTracker>(storages, gradients, options.undoWrites)
+      step(options.backward ? std::make_unique<StepTracker>(storages, gradients, !options.onlyWatches)
                             : nullptr),
       ops(writer, layers, tensors, storages, options.undoWrites ? &undo : nullptr, kept.get(), step.get()) {}
 

@@ -47,8 +47,9 @@ void StepTracker::enter(Scope& entered) {
             entered.tie = memory->tie;
             memory->isTieSpent = true;
         }
-        if (undoes_) {
-            had_.try_emplace(entered.leaf.unsafeGetTensorImpl(), entered.leaf, entered.leaf.grad());
+        if (undoes_ &&
+            had_.try_emplace(entered.leaf.unsafeGetTensorImpl(), entered.leaf, entered.leaf.grad()).second) {
+            entered.leaf.mutable_grad().reset();
         }
     } else if (node) {
         entered.tie = tieOfNode(node->thread_id(), node->sequence_nr());

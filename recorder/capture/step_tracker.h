@@ -18,7 +18,7 @@ public:
         Scope* outer = nullptr;
     };
 
-    /// With `undoes`, finish() gives each leaf the gradient that it had.
+    /// With `undoes`, each leaf starts without a gradient, and finish() gives it the one that it had.
     StepTracker(StorageTracker& storages, Gradients& gradients, bool undoes);
 
     /// This thread's innermost, or null.

@@ -178,7 +178,7 @@ class Watch:
             root = [model] if isinstance(model, nn.Module) else []
             if is_compiled(model, root + self._declarer.distinct):
                 self.session.note(_RAN_EAGERLY)
-        if self._lifetimes or self.backward:
+        if self.after_model is not None or (self._lifetimes and not self.backward):  # Ours starts without any.
             training.tell_gradients(self.session, self._declarer.modules[:1])
         self._connect(self.session.start)
         while self._arrays:
