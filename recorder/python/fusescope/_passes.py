@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from . import _native, _torchscript, _tree
 from ._arguments import dims_text
@@ -94,11 +95,12 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
     """One pass under `watch`. Returns what the model returned."""
     forward = declared(watch, model)
     watch.add_inputs(without_compile_wrapper(model), args, kwargs)
+    torch.clear_autocast_cache()  # Or an earlier call's casts would stand in for the weights.
     first_node = training.next_node_number()
     with torch.set_grad_enabled(watch.backward or torch.is_grad_enabled()), watch:
         watch.add_outputs(result := forward(*args, **kwargs))
         if watch.backward:
-            training.run_backward(watch.session, result, first_node)
+            training.run_backward(watch.session, result, first_node, pytree.tree_leaves((args, kwargs)))
     return result
 
 

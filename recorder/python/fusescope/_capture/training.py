@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,10 +18,11 @@ def next_node_number() -> int:
     return torch._C._autograd._get_sequence_nr()
 
 
-def run_backward(session: Session, result: Any, first_node: int) -> None:
+def run_backward(session: Session, result: Any, first_node: int, inputs: Iterable[Any]) -> None:
     """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's.
 
-    Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those.
+    Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those,
+    unless they saved nothing and made none of the `inputs`, as a transposed weight that the model keeps.
     """
     loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
     plain = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]  # Without a cache's.
@@ -37,10 +38,21 @@ def run_backward(session: Session, result: Any, first_node: int) -> None:
     session.resume()
     for seed in seeds:
         session.declare_tensor(seed, Origin.HELD, "ones", None)
-    own = _nodes_behind([root.grad_fn for root in roots], first_node)
-    if older := [node for node in own if node._sequence_nr() < first_node]:
+    given = {each.grad_fn for each in inputs if isinstance(each, Tensor)}
+
+    def is_callers(node: Any) -> bool:
+        return node._sequence_nr() < first_node and (node in given or bool(_saved_names(type(node))))
+
+    own = _nodes_behind([root.grad_fn for root in roots], is_callers)
+    if older := list(filter(is_callers, own)):
         leaves = [node for node in own if hasattr(node, "variable")]
         is_crossed = not leaves or not _nodes_behind(older).isdisjoint(leaves)
+        if leaves and any(node.name() == "CheckpointFunctionBackward" for node in own):
+            raise Error(
+                "A reentrant checkpoint cannot stop its backward pass at a tensor that has an autograd history.",
+                "Pass x.detach().requires_grad_(), or watch your own step with fusescope.Recorder.",
+                code="options",
+            )
         torch.autograd.backward(
             roots, seeds, retain_graph=is_crossed, inputs=[node.variable for node in leaves] or None
         )
@@ -48,12 +60,12 @@ def run_backward(session: Session, result: Any, first_node: int) -> None:
         torch.autograd.backward(roots, seeds)
 
 
-def _nodes_behind(starts: Iterable[Any], first: int = 0) -> set[Any]:
-    """With the starts. A node from before `first` is listed, but not followed."""
+def _nodes_behind(starts: Iterable[Any], stops: Callable[[Any], bool] = lambda _: False) -> set[Any]:
+    """With the starts. A node that `stops` is listed, but not followed."""
     pending = [node for node in starts if node is not None]
     nodes = set(pending)
     while pending:
-        if (last := pending.pop())._sequence_nr() >= first:
+        if not stops(last := pending.pop()):
             inputs = {node for node, _ in last.next_functions if node is not None} - nodes
             nodes |= inputs
             pending += inputs
