@@ -269,6 +269,10 @@ void Capture::noteGradient(const at::Tensor& leaf, bool hasChanged) {
     const Lock lock(*host_);
     if (const Pause pause; state_->running) {
         hasChanged ? state_->gradients.note(leaf) : state_->gradients.noteIfNew(leaf);
+        if (StepTracker::Scope* scope = StepTracker::scope();
+            hasChanged && scope != nullptr && scope->leaf.is_same(leaf)) {
+            scope->leaf.reset(); // This is from the first of its hooks, and the others may change it.
+        }
     }
 }
 

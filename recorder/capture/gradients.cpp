@@ -23,7 +23,11 @@ void Gradients::note(const at::Tensor& leaf) {
     }
     if (parameter != nullptr) {
         const double norm = measures_ ? normOf(innermost(host_, leaf.grad())).value_or(unknown) : unknown;
-        seen_.insert_or_assign(parameter, Seen{WeakTensor(leaf.getIntrusivePtr()), norm});
+        const auto before = seen_.find(parameter);
+        const std::optional<double> stepped = isStepping              ? norm
+                                              : before != seen_.end() ? before->second.stepped
+                                                                      : std::nullopt;
+        seen_.insert_or_assign(parameter, Seen{WeakTensor(leaf.getIntrusivePtr()), norm, false, stepped});
     }
 }
 
@@ -45,6 +49,7 @@ void Gradients::noteIfNew(const at::Tensor& leaf) {
     }
     if (seen != seen_.end()) {
         seen->second.isSpent = true;
+        seen->second.stepped = seen->second.norm;
     }
 }
 
@@ -94,7 +99,9 @@ void Gradients::write(FsrWriter& writer) const {
         const auto seen = seen_.find(&declared);
         const auto tensor = declared.tensor.lock();
         if (seen != seen_.end()) {
-            byName.insert_or_assign(declared.name, Gradient{declared.name, true, seen->second.norm});
+            byName.insert_or_assign(
+                declared.name,
+                Gradient{declared.name, true, seen->second.stepped.value_or(seen->second.norm)});
         } else if (declared.origin == Origin::Parameter &&
                    (tensor ? tensor->requires_grad() : declared.requiresGrad)) {
             byName.try_emplace(declared.name, Gradient{declared.name, false, unknown});

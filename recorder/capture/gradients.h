@@ -28,6 +28,8 @@ public:
     /// Lists the parameters that require a gradient, if any got one.
     void write(FsrWriter& writer) const;
 
+    bool isStepping = false; ///< A gradient that changes meanwhile, as in a closure, is the step's.
+
 private:
     static constexpr double unknown = -1;
 
@@ -35,6 +37,9 @@ private:
         WeakTensor leaf;
         double norm = unknown;
         bool isSpent = false; ///< An optimizer has stepped with it.
+        /// The norm at the last step. A GAN's discriminator gets another gradient afterwards, which none
+        /// uses.
+        std::optional<double> stepped;
     };
 
     Host& host_;

@@ -64,7 +64,7 @@ void StepTracker::leave(const Scope& left) {
 
 /// What a step reads or makes, and leaves behind, is the optimizer's state.
 void StepTracker::setStepping(bool isStepping) {
-    isStepping_ = isStepping;
+    isStepping_ = gradients_.isStepping = isStepping;
     if (scope() != nullptr) {
         scope()->isStepping = isStepping;
     }

@@ -23,10 +23,10 @@ def steps_told(session: Session) -> Iterator[None]:
         session.set_stepping(True)
 
     def after(optimizer: Optimizer, *_: object) -> None:
-        session.set_stepping(False)
-        _tell_state(session, optimizer)
         if getattr(optimizer, "grad_scale", None) is not None:  # A fused one unscales the gradients itself.
             measure_again(optimizer)
+        session.set_stepping(False)
+        _tell_state(session, optimizer)
 
     def unscale(call: Callable[[], None], _scaler: object, optimizer: Optimizer) -> None:
         call()

@@ -80,6 +80,22 @@ def tell_gradients(session: Session, models: Iterable[nn.Module]) -> None:
                 session.set_use(parameter.grad, Use.GRADIENT)
 
 
+@contextlib.contextmanager
+def told_before_hooks(session: Session, models: Iterable[nn.Module]) -> Iterator[None]:
+    """A hook that runs once a gradient is complete may clip it, or step and drop it."""
+    parameters = [each for model in models for each in model.parameters()]
+    tables: list[Any] = [each._post_accumulate_grad_hooks for each in parameters if each._post_accumulate_grad_hooks]
+    for hooks in tables:
+        theirs = dict(hooks)
+        hooks.clear()  # torch reads it as a plain dict, which move_to_end() does not reorder.
+        hooks.update({session: lambda parameter: session.note_gradient(parameter, True)} | theirs)
+    try:
+        yield
+    finally:
+        for hooks in tables:
+            del hooks[session]
+
+
 def tell_saved(session: Session, outputs: Iterable[Tensor]) -> None:
     """Walks autograd's graph. Hooks on saved tensors would switch off checkpointing's, and the model's own."""
     for node in sorted(_nodes_behind(output.grad_fn for output in outputs), key=lambda each: each._sequence_nr()):

@@ -168,6 +168,7 @@ class Watch:
                 changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
             if self.backward:
                 changes.enter_context(optimizers.steps_told(self.session))
+                changes.enter_context(training.told_before_hooks(self.session, self._declarer.modules[:1]))
             start()
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
             changes.enter_context(replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
