@@ -181,6 +181,12 @@ std::string nanText(const Graph& graph) {
     if (!id) {
         return {};
     }
+    if (graph.isTensor(id) && graph.name(id).empty()) { // As an optimizer's state is.
+        const auto edges = graph.edgesFrom(id);
+        const bool isRead = !edges.empty() && graph.isOp(edges.front().to);
+        return "The first NaN was there before any op, in a tensor without a name" +
+               (isRead ? " that is read by " + whereText(graph, edges.front().to) : "") + ".";
+    }
     if (graph.isTensor(id)) {
         return fmt::format("The first NaN was there before any op, in the {} '{}'.",
                            originName(graph.tensor(id).origin), graph.name(id));
@@ -195,7 +201,13 @@ std::string nanText(const Graph& graph) {
     std::erase_if(read, [&, overwritten = overwrittenBy(graph, id)](NodeId operand) {
         return overwritten.contains(operand) || !readsValuesOf(graph, id, operand);
     });
-    for (const NodeId operand : read | std::views::take(3)) {
+    // An optimizer's op works on whole lists, whose first tensors may have nothing to do with it.
+    const bool takesLists = std::ranges::any_of(graph.op(id).arguments, [](const Value& argument) {
+        std::size_t tensors = 0;
+        argument.forEachTensor([&](NodeId) { ++tensors; });
+        return tensors > 1;
+    });
+    for (const NodeId operand : read | std::views::take(takesLists && read.size() > 3 ? 0 : 3)) {
         if (const Statistics* seen = graph.tensor(operand).statistics()) {
             ranges.push_back(rangeText(*seen));
         }
