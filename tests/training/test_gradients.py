@@ -1,0 +1,115 @@
+"""The norms of gradients are torch's, whatever else a training loop does with them."""
+
+import copy
+
+import pytest
+import torch
+from support import Body
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import fusescope
+
+X = torch.linspace(-1, 2, 12).view(3, 4)
+
+
+def net():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Linear(8, 1))
+
+
+def norms_of(model):
+    return {name: pytest.approx(each.grad.norm().item(), rel=1e-4) for name, each in model.named_parameters()}
+
+
+def expected(model):
+    (twin := copy.deepcopy(model))(X).sum().backward()
+    return norms_of(twin)
+
+
+def reported(recording):
+    return {each["parameter"]: each["norm"] for each in recording.to_dict()["gradients"]}
+
+
+def test_an_earlier_gradient_is_left_out_and_put_back():
+    wanted = expected(model := net())
+    for each in model.parameters():
+        each.grad = torch.full_like(each, torch.nan)
+    assert reported(fusescope.record(model, X, backward=True, stats=True)) == wanted
+    assert all(each.grad.isnan().all() for each in model.parameters())
+
+
+def test_an_earlier_call_under_autocast_hides_no_weight():
+    model = net()
+    with torch.autocast("cpu"):
+        wanted = expected(model)
+        model(X)
+        assert reported(fusescope.record(model, X, backward=True, stats=True, repeat=2)) == wanted
+
+
+def test_a_view_of_a_weight_that_the_model_keeps_passes_on_its_gradient():
+    model = Body(lambda m, x: (x @ m.turned).sin(), weight=nn.Parameter(torch.ones(2, 4)))
+    model.turned = model.weight.t()
+    found = reported(fusescope.record(model, X, backward=True, stats=True))
+    model(X).sum().backward()
+    assert found == norms_of(model)
+
+
+def test_a_reentrant_checkpoint_on_an_input_with_a_history_says_what_to_do():
+    model = Body(lambda m, x: m.head(checkpoint(torch.sin, x, use_reentrant=True)), head=nn.Linear(4, 1))
+    with pytest.raises(fusescope.Error, match="detach"):
+        fusescope.record(model, nn.Linear(4, 4)(X), backward=True)
+
+
+def drop(parameter):
+    parameter.grad = None
+
+
+def zero(parameter):
+    parameter.grad.zero_()
+
+
+@pytest.mark.parametrize("hook", [drop, zero])
+def test_a_gradient_is_measured_before_its_hooks(hook):
+    wanted = expected(model := net())
+    for each in model.parameters():
+        each.register_post_accumulate_grad_hook(hook)
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        model(X).sum().backward()
+    assert reported(recorder.recording) == wanted
+    assert list(model[0].weight._post_accumulate_grad_hooks.values()) == [hook]
+
+
+@pytest.mark.parametrize("in_closure", [False, True])
+def test_the_norm_is_that_of_the_last_step_and_not_of_a_later_backward_pass(in_closure):
+    optimizer = torch.optim.SGD((model := net()).parameters(), lr=0.1)
+
+    def closure():
+        optimizer.zero_grad()
+        model(X).sum().backward()
+
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        for _ in range(2):
+            optimizer.step(closure if in_closure else closure())
+        used = [each.grad.clone() for each in model.parameters()]
+        model(X * 5).sum().backward()
+    for each, gradient in zip(model.parameters(), used, strict=True):
+        each.grad = gradient
+    assert reported(recorder.recording) == norms_of(model)
+
+
+@pytest.mark.filterwarnings("ignore:.*NaN")
+def test_a_nan_in_an_optimizer_is_told_by_what_is_known_of_it():
+    optimizer = torch.optim.Adam((model := net().half()).parameters(), foreach=True)
+
+    def told():
+        with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+            (model(X.half()).sum() * 0).backward()
+            optimizer.step()
+        return " ".join(recorder.recording.table().split())
+
+    weights = copy.deepcopy(model.state_dict())
+    assert ("made by _foreach" in (text := told()), ", given" in text) == (True, False)
+    model.load_state_dict(weights)
+    optimizer.state[model[0].weight]["exp_avg"].fill_(torch.nan)
+    assert "in a tensor without a name that is read by _foreach" in told()
