@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace fusescope {
 namespace {
@@ -242,6 +243,32 @@ private:
         }
     }
 
+    /// By node, whether it seems right only because a mask's large numbers drown the difference in its
+    /// operand.
+    [[nodiscard]] std::vector<bool> drownedAmong(const std::vector<bool>& differs) const {
+        constexpr double drowning = 100;
+        const Graph& graph = after_.graph;
+        const auto normOf = [&](NodeId tensor) {
+            const Numbers& sums = graph.tensor(tensor).sketch()->sums;
+            return std::sqrt(std::inner_product(sums.begin(), sums.end(), sums.begin(), 0.0));
+        };
+        std::vector<bool> drowned(graph.size());
+        std::vector<double> hidden(graph.size()); // The norm of the tensor that differs.
+        for (const NodeId id : after_.points) {
+            const NodeId op = graph.tensor(id).producer;
+            const bool masks =
+                graph.is(op, OpKind::MaskedFill) || graph.is(op, OpKind::Where) || graph.is(op, OpKind::Add);
+            double& norm = hidden[id.index()];
+            graph.op(op).forEachOperand([&](NodeId operand) {
+                norm = std::max(norm, masks && differs[operand.index()] ? normOf(operand)
+                                      : drowned[operand.index()]        ? hidden[operand.index()]
+                                                                        : 0);
+            });
+            drowned[id.index()] = norm > 0 && !differs[id.index()] && normOf(id) > drowning * norm;
+        }
+        return drowned;
+    }
+
     /// The first tensor that is too far off, and from which no path to an output leads through one that is
     /// right again. So a scale that is applied an op later, or a mask in another form, is no divergence.
     void findFirst() {
@@ -258,11 +285,12 @@ private:
                 explained[id.index()] = differs[id.index()] ? explained[id.index()] : pair.error;
             }
         }
+        const std::vector<bool> drowned = drownedAmong(differs);
         std::vector<bool> lasts(graph.size());
         NodeId first;
         for (const NodeId id : graph.ids() | std::views::reverse) {
             result_.outputsDiffer = result_.outputsDiffer || (graph.isOutput(id) && differs[id.index()]);
-            lasts[id.index()] = (differs[id.index()] || !pairOf_[id.index()].after) &&
+            lasts[id.index()] = (differs[id.index()] || drowned[id.index()] || !pairOf_[id.index()].after) &&
                                 ((graph.isOutput(id) && (differs[id.index()] || result_.outputs.empty())) ||
                                  std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
                                      return lasts[edge.to.index()];

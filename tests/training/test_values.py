@@ -207,3 +207,22 @@ def test_infinities_agree_only_in_kind_and_place(fill, turn, agree):
     before, after = (Body(lambda m, x: (x * 0).masked_fill(m.mask, m.fill), mask=future, fill=-torch.inf) for _ in "ab")
     after.mask, after.fill = future.T.contiguous() if turn else future, fill
     assert (fusescope.compare(before, after, torch.randn(4, 4))["first_divergence"] is None) == agree
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -torch.inf])
+def test_a_masks_large_numbers_do_not_hide_a_fault_before_it(fill):
+    def attend(m, x):
+        scores = (m.q(x) @ x.mT).masked_fill(torch.ones(8, 8).triu(1).bool(), fill)
+        return scores.softmax(-1) @ x
+
+    port = copy.deepcopy(model := Body(attend, q=nn.Linear(16, 16)))
+    port.q.weight.data = port.q.weight.data.T.contiguous()
+    assert parting(model, port, torch.randn(2, 8, 16)) == "q"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_fault_is_found_beside_the_mask_of_a_float16_port(dtype):
+    port = llama("eager").half()
+    weight = port.model.layers[1].self_attn.q_proj.weight
+    weight.data *= 50  # Untrained, its attention is all but even.
+    assert parting(llama("eager").to(dtype), port, torch.arange(16)[None]) == "model.layers.1.self_attn.q_proj"
