@@ -40,8 +40,8 @@ public:
         for (const auto& [layer, visit] : visits_) {
             std::vector<NodeId>& calls = classes[graph_.module(layer).type];
             const bool isNested = !calls.empty() && visit.begin < visits_.at(calls.back()).end;
-            if (graph_.parent(layer) && !isNested && !visit.isCheckpointed &&
-                visit.recomputedEnd > visit.begin + 1) {
+            if (graph_.parent(layer) && !isNested && !visit.isCheckpointed && visit.end > visit.begin + 1 &&
+                visit.recomputedEnd > visit.begin) {
                 calls.push_back(layer);
             }
         }

@@ -79,8 +79,14 @@ def test_meta_gives_what_the_cpu_does(build):
     assert shapes["total_bytes"] == pytest.approx(real["total_bytes"], rel=0.05)  # Meta has no scratch space.
 
 
+def short_blocks():
+    blocks = [Body(lambda m, x: nn.functional.gelu(m.linear(x)), linear=nn.Linear(32, 32)) for _ in range(8)]
+    return nn.Sequential(*blocks), (torch.randn(2001, 32),)
+
+
 @pytest.mark.parametrize(
-    ("build", "name"), [(gpt, "Block"), (gpt, "Attention"), (gpt, "RMSNorm"), (resnet, "BasicBlock")]
+    ("build", "name"),
+    [(gpt, "Block"), (gpt, "Attention"), (gpt, "RMSNorm"), (resnet, "BasicBlock"), (short_blocks, "Body")],
 )
 def test_checkpointing_does_what_is_advised(build, name):
     model, args = build()
