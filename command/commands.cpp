@@ -31,6 +31,7 @@ Proof prove(const Options& options, const Opened& opened, const Choices& choices
                                 model.source),
                     "If you trust that model and the recording, add --trust.");
     }
+    std::ranges::for_each(substitutesIn(opened, model), warn);
     const Proof proof = proveInWorker(
         opened, model, *choices.fusions, choices.plan,
         {options.time, options.onlyFaster, options.save, options.portable, options.dynamic, options.kernels},

@@ -77,6 +77,23 @@ std::string machineText(const Request& model) {
                        today.tm_mon + 1, today.tm_mday);
 }
 
+std::vector<std::string> substitutesIn(const Opened& opened, const Request& model) {
+    std::vector<std::string> warnings;
+    const auto compare = [&](const std::string& was, const std::string& now) {
+        if (was != now) {
+            warnings.push_back(fmt::format("{} is gone, so {} is used in its place.", was, now));
+        }
+    };
+    if (const std::optional<Request> stored =
+            opened.wasRecordedNow() ? std::nullopt : restoredRequest(opened.graph->fact(requestFact))) {
+        compare(stored->weights, model.weights);
+        for (std::size_t i = 0; i < std::min(stored->inputs.size(), model.inputs.size()); ++i) {
+            compare(stored->inputs[i], model.inputs[i]);
+        }
+    }
+    return warnings;
+}
+
 std::string randomWeightsWarning(const Request& model) {
     using enum Source::Kind;
     const Source::Kind kind = identify(model.source).kind;

@@ -24,6 +24,9 @@ Request storedModel(const Opened& opened);
 /// This machine, the device that `model` runs on, and the day.
 std::string machineText(const Request& model);
 
+/// A warning for each file of weights or inputs that `model` takes from elsewhere than the recording says.
+std::vector<std::string> substitutesIn(const Opened& opened, const Request& model);
+
 /// A sentence if `model` is a library's with made-up weights, which nobody wants to serve. Otherwise empty.
 std::string randomWeightsWarning(const Request& model);
 

@@ -141,7 +141,8 @@ def test_a_model_that_moved_with_its_recording_is_found():
     run("record", "code/net.py:model", "--weights=w.pth", "--input=1x4", "-o", "runs/net.fsr", cwd="old")
     shutil.move("old", "new")
     assert f"{Path.cwd()}/new/code/net.py:model" in run("fuse", "new/runs/net.fsr", "--verify", status=1).stderr
-    run("fuse", "new/runs/net.fsr", "--verify", "--trust")
+    said = run("fuse", "new/runs/net.fsr", "--verify", "--trust").stderr
+    assert f"{Path.cwd()}/old/w.pth is gone, so {Path.cwd()}/new/w.pth is used" in said
     shutil.rmtree("new/code")
     assert (
         "Put the model beside the recording" in run("fuse", "new/runs/net.fsr", "--verify", "--trust", status=1).stderr

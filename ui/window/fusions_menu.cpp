@@ -1,5 +1,6 @@
 #include "ui/window/fusions_menu.h"
 
+#include "graph/core/text.h"
 #include "ui/window/actions.h"
 #include "ui/window/advice_dialog.h"
 #include "ui/window/dialogs.h"
@@ -43,7 +44,10 @@ void saveModel(const Parts& parts) {
                        });
     };
     try {
-        askHowToSave(&parts.window, *opened->graph, randomWeightsWarning(modelBehind(*opened)), askWhere);
+        const Request model = modelBehind(*opened);
+        std::vector<std::string> warnings = substitutesIn(*opened, model);
+        warnings.push_back(randomWeightsWarning(model));
+        askHowToSave(&parts.window, *opened->graph, std::string(trimmed(join(warnings, " "))), askWhere);
     } catch (const Error& error) {
         emit parts.document.failed(error);
     }
