@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 from .._native import Origin, Session
 from .._tree import is_strided
 from .graphs import GraphRunner, Observer
+from .program_inputs import check_inputs, flat_inputs
 
 _ORIGINS = {InputKind.PARAMETER: Origin.PARAMETER, InputKind.BUFFER: Origin.BUFFER}
 
@@ -27,14 +28,9 @@ class ExportedModel:
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """One for each placeholder of the graph."""
         program = self.program
-        expected = program.example_inputs[1] if program.example_inputs else kwargs
-        given = pytree.tree_leaves((args, {name: kwargs[name] for name in expected if name in kwargs}))
-        specs = program.graph_signature.input_specs
-        if len(given) != len(program.graph_signature.user_inputs):
-            raise TypeError(f"The program takes these inputs: {program.graph_signature.user_inputs}")
+        given, specs = flat_inputs(program, args, kwargs), program.graph_signature.input_specs
         values = [given.pop(0) if spec.target is None else self._state[spec.target] for spec in specs]
-        for node, value in zip(self.graph.find_nodes(op="placeholder"), values, strict=True):
-            _check_shape(node, value)
+        check_inputs(program, zip(self.graph.find_nodes(op="placeholder"), values, strict=True))
         return values
 
     def declared(self, session: Session, observer: Observer | None = None) -> Any:
@@ -84,14 +80,3 @@ def _with_writes(program: torch.export.ExportedProgram) -> fx.Graph:
             graph.call_method("copy_", (place, result)).meta["val"] = place.meta.get("val")
     graph.output(tuple(outputs))
     return graph
-
-
-def _check_shape(node: fx.Node, value: object) -> None:
-    """A program is only right for the sizes that it was exported with, and does not check them itself."""
-    example = node.meta.get("val")
-    if not isinstance(example, Tensor) or not isinstance(value, Tensor):
-        return
-    sizes = [size if isinstance(size, int) else "any" for size in example.shape]
-    if len(sizes) != value.dim() or any(size not in ("any", got) for size, got in zip(sizes, value.shape, strict=True)):
-        wanted, given = ("x".join(map(str, shape)) for shape in (sizes, value.shape))
-        raise ValueError(f"The program was exported for '{node.name}' of shape {wanted}, and was given {given}.")
