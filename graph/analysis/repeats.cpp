@@ -415,6 +415,7 @@ bool Repeats::fedAlike(std::size_t start, std::size_t length, std::size_t copy) 
 bool Repeats::wiredAlike(std::size_t start, std::size_t length, std::size_t copy, bool& chained) const {
     const std::size_t begin = start + (copy * length);
     bool carries = false;
+    std::map<std::pair<std::size_t, std::uint32_t>, NodeId> standIns; // What the first copy has for each.
     for (std::size_t position = begin; position < begin + length; ++position) {
         const auto before = sourcesOf(position - length, start);
         const auto now = sourcesOf(position, start);
@@ -431,6 +432,16 @@ bool Repeats::wiredAlike(std::size_t start, std::size_t length, std::size_t copy
             const bool isFirstHandover = copy == 1 && *source < begin && !earlierSource;
             if (!isFirstHandover && (earlierSource != *source - length || earlierSlot != slot)) {
                 return false;
+            }
+            if (isFirstHandover) {
+                NodeId outer;
+                std::size_t place = 0;
+                graph_.op(graph_.ops()[position - length]).forEachOperand([&](NodeId operand) {
+                    outer = place++ == i ? operand : outer;
+                });
+                if (standIns.try_emplace({*source, slot}, outer).first->second != outer) {
+                    return false;
+                }
             }
             carries = carries || *source < begin;
         }

@@ -82,3 +82,14 @@ def test_a_parameter_that_only_some_copies_share(steps, step, row):
         return x
 
     assert row in texts(Body(body, w=nn.ParameterList(torch.ones(4, 4) for _ in range(5))))
+
+
+def test_a_block_that_alone_reads_an_outer_tensor_stands_apart():
+    def body(m, x):
+        context = x.cos()
+        for index, block in enumerate(m.blocks):
+            x = block(x, x if index else context)
+        return x
+
+    blocks = nn.ModuleList(Body(lambda m, x, c: m.linear(x) - c, linear=nn.Linear(4, 4)) for _ in range(4))
+    assert {"blocks.0", "blocks.1–3"} <= texts(Body(body, blocks=blocks), 1)
