@@ -43,7 +43,9 @@ std::string nameInParent(const Graph& graph, NodeId layer) {
 /// Unlike `nameInParent`, it is the same in every copy of the parent, even if it is only an index.
 std::string keyInParent(const Graph& graph, NodeId layer) {
     const std::string scope = graph.parent(layer) ? graph.name(graph.parent(layer)) + "." : "";
-    return graph.name(layer).substr(graph.name(layer).starts_with(scope) ? scope.size() : 0);
+    // One that was handed in from outside may have the name of one of the parent's own.
+    return graph.name(layer).starts_with(scope) ? graph.name(layer).substr(scope.size())
+                                                : "/" + graph.name(layer);
 }
 
 class RowFolder {

@@ -93,3 +93,10 @@ def test_a_block_that_alone_reads_an_outer_tensor_stands_apart():
 
     blocks = nn.ModuleList(Body(lambda m, x, c: m.linear(x) - c, linear=nn.Linear(4, 4)) for _ in range(4))
     assert {"blocks.0", "blocks.1–3"} <= texts(Body(body, blocks=blocks), 1)
+
+
+def test_a_layer_that_is_handed_in_has_its_own_row_beside_its_namesake():
+    block = Body(lambda m, x, outer: outer(m.proj(x)), proj=nn.Linear(4, 4))
+    model = Body(lambda m, x: m.block(x, m.proj), block=block, proj=nn.Linear(4, 100))
+    rows = [line.split() for line in fusescope.record(model, torch.ones(1, 4)).table().splitlines()]
+    assert [{"20", "500"} & {*row} for row in rows if row[:1] == ["proj"]] == [{"20"}, {"500"}]
