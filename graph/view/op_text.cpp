@@ -43,7 +43,7 @@ std::string scalarText(const Graph& graph, const Value& value) {
         return valueText(graph, value);
     }
     const std::string brief = fmt::format("{:.4g}", *real);
-    const bool seemsWhole = brief.find_first_of(".e") == std::string::npos && std::abs(*real) < 1000;
+    const bool seemsWhole = brief.find_first_of(".e") == std::string::npos;
     return seemsWhole ? fmt::format("{:.8g}", *real) : brief; // 0.99999 is not 1.
 }
 
@@ -108,7 +108,9 @@ OpText plainText(const Graph& graph, NodeId op) {
                                     graph.type(graph.op(op).firstResult).shape.back());
     } else if (const Shape kernel = graph.argument(op, "kernel_size").integers(); !kernel.empty()) {
         const Shape stride = graph.argument(op, "stride").integers();
-        text.name += " " + shapeText(kernel) + suffix("/", stride.empty() ? kernel : stride);
+        const bool hasStride = std::ranges::count(graph.schema(op).arguments, "stride") > 0;
+        text.name +=
+            " " + shapeText(kernel) + (hasStride ? suffix("/", stride.empty() ? kernel : stride) : "");
     } else if (meaning.has(Trait::Dropout)) {
         text.settings = graph.op(op).random ? "p " + scalarText(graph, graph.argument(op, "p")) : "off";
     } else if (meaning.kind == OpKind::BatchNorm && graph.argument(op, "training").isTrue()) {

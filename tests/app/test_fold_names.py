@@ -100,3 +100,8 @@ def test_a_layer_that_is_handed_in_has_its_own_row_beside_its_namesake():
     model = Body(lambda m, x: m.block(x, m.proj), block=block, proj=nn.Linear(4, 100))
     rows = [line.split() for line in fusescope.record(model, torch.ones(1, 4)).table().splitlines()]
     assert [{"20", "500"} & {*row} for row in rows if row[:1] == ["proj"]] == [{"20"}, {"500"}]
+
+
+def test_a_box_shows_no_stride_and_no_rounding_that_its_op_lacks():
+    model = Body(lambda m, x: nn.functional.fractional_max_pool2d(x.expand(1, 4, 4), 3, (2, 2)) * 1024.5)
+    assert {"fractional_max_pool2d 3×3", "mul 1024.5"} <= texts(model)
