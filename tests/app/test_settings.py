@@ -129,3 +129,15 @@ def test_what_follows_from_a_setting_is_worked_out_again():
         return nn.Linear(config.hidden, config.mlp.width * config.mlp.layers, bias=False)
     """)
     assert parameters(net, "--init=config.size=2", "--init=config.mlp.width=5", "--input=1x8") == (4 * 2) * (5 * 3)
+
+
+def test_a_setting_keeps_the_class_of_a_default_configuration():
+    source = script("""
+        from dataclasses import dataclass
+        @dataclass(frozen=True)
+        class Config: width: int = 4
+        @dataclass(frozen=True)
+        class Wide(Config): factor: int = 3
+        def build(config: Config = Wide()): return nn.Linear(2, config.width * config.factor)""")
+    graph = Graph.export(source, "--init", "config.width=5", "--input", "2")
+    assert graph.field(graph.outputs, "shape") == [[15]]

@@ -99,7 +99,8 @@ def _dataclass_of(function: Callable[..., Any], parameter: inspect.Parameter) ->
             annotation = eval(annotation, dict(vars(sys.modules[owner.__module__])))
     is_optional = type(None) in typing.get_args(annotation)
     kinds = [*(typing.get_args(annotation) if is_optional else [annotation]), type(parameter.default)]
-    return next((kind for kind in kinds if isinstance(kind, type) and dataclasses.is_dataclass(kind)), None)
+    kind = next((kind for kind in kinds if isinstance(kind, type) and dataclasses.is_dataclass(kind)), None)
+    return type(parameter.default) if kind and isinstance(parameter.default, kind) else kind
 
 
 def _what_it_takes(function: Callable[..., Any], prefix: str) -> str:
