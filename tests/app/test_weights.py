@@ -1,6 +1,7 @@
 """`--weights` loads what `load_state_dict` would."""
 
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,3 +102,10 @@ def test_a_weight_is_missed_though_torch_reports_it_by_another_name():
     torch.save({"1.weight": torch.ones(2, 2), "spare": torch.ones(1)}, "weights.pt")
     said = run("summary", "net.py", "--input", "2", "--weights", "weights.pt", status=1).stderr
     assert "Missing from the file: 0.weight" in said
+
+
+def test_a_folders_whole_file_comes_before_a_stale_index():
+    Path("folder").mkdir()
+    Path("folder/model.safetensors.index.json").write_text('{"weight_map": {"0.weight": "gone.safetensors"}}')
+    safetensors.torch.save_file(dict(state := built("plain").state_dict()), "folder/model.safetensors")
+    check("plain", state, "folder")

@@ -52,13 +52,13 @@ def read_tensor_file(path: str) -> Any:
 
 
 def checkpoint_in(folder: pathlib.Path) -> pathlib.Path:
-    """The index of its shards, or its one file of weights."""
+    """The index of its shards, or its one file of weights. Of several, it takes the one that transformers does."""
     for pattern in (
-        "model.safetensors.index.json",
         "model.safetensors",
+        "model.safetensors.index.json",
+        "pytorch_model.bin",
         "*.index.json",
         "*.safetensors",
-        "pytorch_model.bin",
     ):
         if len(found := sorted(folder.glob(pattern))) == 1:
             return found[0]
