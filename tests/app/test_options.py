@@ -292,3 +292,9 @@ def test_an_unknown_architecture_keeps_its_head_or_says_that_it_has_none(archite
 def test_the_older_name_of_a_configurations_dtype_sets_it():
     transformers.LlamaConfig(vocab_size=50, dtype="bfloat16", **SMALL).save_pretrained("model")
     assert {each["dtype"] for each in Graph.export("hf:model", "--init", "torch_dtype=float32").params} == {"float32"}
+
+
+def test_an_npz_may_give_some_inputs_by_position_and_others_by_name():
+    torch.save(WEIGHTS, "weights.pt")
+    np.savez("x.npz", np.ones((1, 2), dtype=np.float32), scale=np.full(1, 2, dtype=np.float32))
+    assert telltale("--weights", "weights.pt", "--input", "x.npz") == (2 + 3 + 5) * 2

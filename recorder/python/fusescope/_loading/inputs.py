@@ -1,6 +1,7 @@
 """Makes the tensors that `--input` describes, and fits them among a model's own example inputs."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,13 +61,18 @@ def _expanded(specs: list[InputSpec], names: list[str]) -> Iterator[tuple[str, A
         if isinstance(content, dict) and len(content) == 1 and (spec.name or next(iter(content)) not in names):
             content = next(iter(content.values()))
         if isinstance(content, dict) and not spec.name:
-            yield from content.items()
+            # np.savez has names of its own for the arrays that it is given by position.
+            yield from sorted(((re.sub(r"^arr_\d+$", "", key), each) for key, each in content.items()), key=_is_named)
         elif isinstance(content, (tuple, list)) and not spec.name:
             yield from (("", each) for each in content)
         elif isinstance(content, dict) and spec.name in content:
             yield spec.name, content[spec.name]
         else:
             yield spec.name, content
+
+
+def _is_named(given: tuple[str, Any]) -> bool:
+    return bool(given[0])
 
 
 def _converted(content: Any, dtype: torch.dtype) -> Any:
