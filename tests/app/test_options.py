@@ -13,8 +13,10 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from support import Graph, run, script
+from support import Body, Graph, run, script
 from torch import nn
+
+from fusescope._conventions import usual_dims
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -298,3 +300,9 @@ def test_an_npz_may_give_some_inputs_by_position_and_others_by_name():
     torch.save(WEIGHTS, "weights.pt")
     np.savez("x.npz", np.ones((1, 2), dtype=np.float32), scale=np.full(1, 2, dtype=np.float32))
     assert telltale("--weights", "weights.pt", "--input", "x.npz") == (2 + 3 + 5) * 2
+
+
+def test_a_video_of_transformers_has_its_frames_before_its_channels():
+    model = Body(lambda m, pixel_values_videos: pixel_values_videos)
+    dims = usual_dims(model, (), {"pixel_values_videos": torch.ones(2, 4, 3, 8, 8)})
+    assert dims == "pixel_values_videos=batch,frames,channels,height,width"

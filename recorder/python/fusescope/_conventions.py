@@ -67,7 +67,7 @@ def usual_dims(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str
         elif name in ("input_values", "input_features"):
             by_rank = {2: "batch,samples", 3: "batch,_,_"}
         else:
-            by_rank = {4: image, 5: "batch,frames,channels,height,width" if name == "pixel_values" else clip}
+            by_rank = {4: image, 5: "batch,frames,channels,height,width" if name.startswith("pixel_values") else clip}
         axes = by_rank.get(value.ndim, "").split(",")
         named = zip(axes, value.shape, strict=False)
         if (
