@@ -234,3 +234,9 @@ def test_fullgraph_fails_at_the_break():
 def test_wrong_options_are_refused_before_anything_runs():
     with pytest.raises(fusescope.Error, match="Unrecognized mode=fastest"):
         fusescope.record(nn.ReLU(), torch.ones(1), compile={"mode": "fastest"})
+
+
+def test_a_break_under_a_sequential_that_follows_a_graph_is_after_its_op():
+    model = Body(lambda m, x: m.inner(x.exp()).tan(), inner=nn.Sequential(nn.ReLU(), COMPILING["Gate"]()))
+    graph, found = compiled(model, torch.randn(2, 64), options={"backend": "eager"})
+    assert [(each["op"], each["skips_function"]) for each in found["breaks"]] == [(graph.op("gt")["id"], True)]

@@ -72,7 +72,7 @@ class BreakLog:
         for heard, skips in self._heard.items():
             is_next = heard.position is None or heard.place() == position
             # Dynamo gives up on a loop of torch's own, as in Sequential, without a word.
-            was_skipped = not is_next and heard.graph is None and not heard.is_in_own_function
+            was_skipped = not is_next and not heard.is_in_own_function
             heard.skips_function |= skips or was_skipped
             if not skips and (is_next or was_skipped):
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
