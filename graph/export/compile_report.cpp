@@ -51,8 +51,9 @@ std::map<std::uint32_t, std::vector<std::size_t>> kernelsByFunction(const Compil
 
 std::string timeBesideEager(const Compiled& compiled, double seconds,
                             const std::vector<std::size_t>& kernels) {
-    return fmt::format("{}, and {} eagerly", durationText(nanosecondsIn(seconds)),
-                       durationText(static_cast<std::uint64_t>(eagerTimeOf(compiled, kernels))));
+    const auto eager = static_cast<std::uint64_t>(eagerTimeOf(compiled, kernels));
+    return durationText(nanosecondsIn(seconds)) +
+           (eager > 0 ? ", and " + durationText(eager) + " eagerly" : "");
 }
 
 std::string countsText(const Compilation& facts) {
