@@ -136,10 +136,23 @@ const LayerStack::Open* LayerStack::lastEntered() const {
     return nullptr;
 }
 
+/// The pass's thread may have gone on into another layer since it handed out the work.
+NodeId LayerStack::holderOf(ModuleId module) const {
+    for (ModuleId holder = modules_.at(module.index()).parent; holder;
+         holder = modules_[holder.index()].parent) {
+        const auto open = std::ranges::find(passStack_ | std::views::reverse, holder, &Open::module);
+        if (open != passStack_.rend()) {
+            return open->node;
+        }
+    }
+    const bool isInModel = !passStack_.empty() && pathOf(passStack_.front().module).empty();
+    return isInModel ? passStack_.front().node : NodeId();
+}
+
 void LayerStack::push(ModuleId module, Via via) {
     const std::uint64_t time = now();
     const NodeId node = writer_.beginLayer(
-        current(),
+        stack().empty() ? holderOf(module) : current(),
         {.module = module, .via = via, .training = modules_.at(module.index()).training, .time = {time}});
     ownStack().push_back({node, module, via, time, {}});
 }

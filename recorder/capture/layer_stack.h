@@ -61,6 +61,8 @@ private:
     Stack& ownStack();
     [[nodiscard]] const Stack& stack() const;
     [[nodiscard]] const Open* lastEntered() const;
+    /// The parent of the outermost layer on a thread.
+    [[nodiscard]] NodeId holderOf(ModuleId module) const;
     void push(ModuleId module, Via via);
     void popTo(Stack& open, std::size_t size);
     void inferDownTo(ModuleId owner);

@@ -221,3 +221,22 @@ def test_a_tensor_under_an_objects_key_has_the_same_name_in_every_run():
     table = {object(): torch.ones(1), (2, "a"): torch.ones(1)}
     graph = Graph.record(Body(lambda m, x: x + sum(m.table.values()), table=table), torch.ones(1))
     assert {"table[0]", "table[(2, 'a')]"} <= {node["name"] for node in graph.data["nodes"]}
+
+
+def test_a_threads_layer_is_not_put_inside_the_one_that_the_main_thread_is_in():
+    begun, done = threading.Event(), threading.Event()
+
+    def wait(m, x):
+        begun.set()
+        done.wait()
+        return x.sin()
+
+    def body(m, x):
+        thread = threading.Thread(target=lambda: (begun.wait(), m.left(x), done.set()))
+        thread.start()
+        result = m.right(x)
+        thread.join()
+        return result
+
+    graph = Graph.record(Body(body, left=nn.Linear(4, 4), right=Body(wait)), X)
+    assert graph.path_of(graph.op("linear")) == ["left"]
