@@ -240,3 +240,27 @@ def test_a_threads_layer_is_not_put_inside_the_one_that_the_main_thread_is_in():
 
     graph = Graph.record(Body(body, left=nn.Linear(4, 4), right=Body(wait)), X)
     assert graph.path_of(graph.op("linear")) == ["left"]
+
+
+class Hooking(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.drop = nn.Linear(4, 4), nn.Dropout()
+        self.inner.register_forward_hook(self.keep)
+
+    def keep(self, module, inputs, result):
+        self.kept = result.detach()
+
+    def forward(self, x):
+        return self.drop.forward(self.inner(x))
+
+
+def test_a_hook_that_is_a_method_of_the_model_is_no_second_call_of_it():
+    graph = Graph.record(Hooking(), X)
+    assert graph.path_of(graph.op("detach")) == ["inner"]
+
+
+def test_a_layer_that_is_entered_by_a_method_has_the_mode_of_that_moment():
+    with fusescope.Recorder(model := Hooking()) as recorder:
+        model.eval()(X)
+    assert [layer["training"] for layer in Graph.of(recorder.recording).layers] == [False] * 3

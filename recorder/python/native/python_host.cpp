@@ -132,7 +132,7 @@ bool PythonHost::enterCall(Capture& capture, PyObject* module, PyObject* origina
         return false;
     }
     const SiteId site = followStack(capture, id);
-    capture.setTraining(id, py::getattr(module, trainingName_, py::none()).is(py::handle(Py_True)));
+    noteMode(capture, module, id);
     if (!capture.enterLayer(id, Via::Call)) {
         return false;
     }
@@ -143,6 +143,10 @@ bool PythonHost::enterCall(Capture& capture, PyObject* module, PyObject* origina
                         {},
                         PyFunction_Check(original) ? PyFunction_GET_CODE(original) : nullptr});
     return true;
+}
+
+void PythonHost::noteMode(Capture& capture, py::handle module, ModuleId id) const {
+    capture.setTraining(id, py::getattr(module, trainingName_, py::none()).is(py::handle(Py_True)));
 }
 
 void PythonHost::leaveCall(Capture& capture, bool threw) {
@@ -229,7 +233,10 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
                                 // frames outside.
         return site;
     }
-    if (!found.empty() && found.back().module == level.module) {
+    // A hook may be a method of a module further out, which is no new call of that one.
+    if (!found.empty() && (found.back().module == level.module ||
+                           (found.back().module != entering &&
+                            std::ranges::find(open, found.back().module, &Level::module) != open.end()))) {
         found.pop_back();
     }
     std::ranges::reverse(found);
@@ -244,7 +251,11 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     for (; level.methods.size() > kept; level.methods.pop_back()) {
         capture.leaveLayer();
     }
-    for (; kept < found.size() && capture.enterLayer(found[kept].module, Via::Method); ++kept) {
+    for (; kept < found.size(); ++kept) {
+        noteMode(capture, selfOf(asFrame(found[kept].frame), selfName_), found[kept].module);
+        if (!capture.enterLayer(found[kept].module, Via::Method)) {
+            break;
+        }
         level.methods.push_back(found[kept]);
     }
     return site ? site : level.site;

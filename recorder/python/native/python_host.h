@@ -77,6 +77,7 @@ private:
     Code& codeOf(PyFrameObject* frame);
     SiteId followStack(Capture& capture, ModuleId entering);
     bool enterCall(Capture& capture, PyObject* module, PyObject* original);
+    void noteMode(Capture& capture, py::handle module, ModuleId id) const;
     void leaveCall(Capture& capture, bool threw);
 
     Callbacks callbacks_;
