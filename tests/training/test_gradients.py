@@ -113,3 +113,13 @@ def test_a_nan_in_an_optimizer_is_told_by_what_is_known_of_it():
     model.load_state_dict(weights)
     optimizer.state[model[0].weight]["exp_avg"].fill_(torch.nan)
     assert "in a tensor without a name that is read by _foreach" in told()
+
+
+@pytest.mark.filterwarnings("ignore:The backward pass stops")
+def test_the_history_of_another_tensor_that_the_model_keeps_is_left_to_its_owner():
+    source = torch.ones(4, requires_grad=True)
+    model = Body(lambda m, x: m.linear(x) + m.memory, linear=nn.Linear(4, 4), memory=torch.zeros(3, 4))
+    model.memory[0] = source
+    assert "computed earlier and kept" in str(fusescope.record(model, X, backward=True, repeat=2).to_dict()["notes"])
+    model.memory.sum().backward()
+    assert source.grad.tolist() == [1] * 4

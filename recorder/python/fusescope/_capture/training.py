@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,9 @@ from .. import _tree
 from .._errors import Error
 from .._native import Origin, Session, Use
 
+#: Autograd's nodes that can run again and again, since they keep nothing that a backward pass frees.
+_VIEW = re.compile(r"(T|Transpose|Permute|View|Select|Slice|Expand|Squeeze|Unsqueeze|Alias|ToCopy)Backward\d")
+
 
 def next_node_number() -> int:
     return torch._C._autograd._get_sequence_nr()
@@ -22,7 +26,7 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
     """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's.
 
     Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those,
-    unless they saved nothing and made none of the `inputs`, as a transposed weight that the model keeps.
+    except for views that made none of the `inputs`, such as a transposed weight that the model keeps.
     """
     loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
     plain = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]  # Without a cache's.
@@ -41,12 +45,17 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
     given = {each.grad_fn for each in inputs if isinstance(each, Tensor)}
 
     def is_callers(node: Any) -> bool:
-        return node._sequence_nr() < first_node and (node in given or bool(_saved_names(type(node))))
+        return node._sequence_nr() < first_node and (node in given or not _VIEW.fullmatch(node.name()))
 
     own = _nodes_behind([root.grad_fn for root in roots], is_callers)
     if older := list(filter(is_callers, own)):
         leaves = [node for node in own if hasattr(node, "variable")]
         is_crossed = not leaves or not _nodes_behind(older).isdisjoint(leaves)
+        if any(hasattr(node, "variable") for node in _nodes_behind({*older} - given) - own):
+            session.note(
+                "The backward pass stops at a tensor that the model computed earlier and kept. The parameters that "
+                "this came from get no gradient through it. To follow it, watch your own step with a Recorder."
+            )
         if leaves and any(node.name() == "CheckpointFunctionBackward" for node in own):
             raise Error(
                 "A reentrant checkpoint cannot stop its backward pass at a tensor that has an autograd history.",
