@@ -40,7 +40,7 @@ void Gradients::noteIfNew(const at::Tensor& leaf) {
     const Declared* parameter = tensors_.parameterOf(leaf);
     auto seen = seen_.find(parameter);
     if (parameter != nullptr && !(memory && memory->predatesPass) &&
-        (seen == seen_.end() || seen->second.isSpent)) {
+        (seen == seen_.end() || (seen->second.isSpent && !isStepping))) {
         note(leaf);
         seen = seen_.find(parameter);
         if (memory && memory->writes.count() > 0) { // It may have been clipped since it was made.
@@ -99,9 +99,11 @@ void Gradients::write(FsrWriter& writer) const {
         const auto seen = seen_.find(&declared);
         const auto tensor = declared.tensor.lock();
         if (seen != seen_.end()) {
+            // A GradScaler skips the step if a gradient is not finite.
+            const double last = seen->second.norm;
             byName.insert_or_assign(
-                declared.name,
-                Gradient{declared.name, true, seen->second.stepped.value_or(seen->second.norm)});
+                declared.name, Gradient{declared.name, true,
+                                        std::isfinite(last) ? seen->second.stepped.value_or(last) : last});
         } else if (declared.origin == Origin::Parameter &&
                    (tensor ? tensor->requires_grad() : declared.requiresGrad)) {
             byName.try_emplace(declared.name, Gradient{declared.name, false, unknown});

@@ -123,3 +123,29 @@ def test_the_history_of_another_tensor_that_the_model_keeps_is_left_to_its_owner
     assert "computed earlier and kept" in str(fusescope.record(model, X, backward=True, repeat=2).to_dict()["notes"])
     model.memory.sum().backward()
     assert source.grad.tolist() == [1] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*NaN")
+def test_a_gradient_that_is_not_finite_is_reported_though_its_step_was_skipped():
+    optimizer, scaler = torch.optim.Adam((model := net()).parameters()), torch.amp.GradScaler("cpu")
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        for factor in (1, torch.nan):
+            optimizer.zero_grad()
+            scaler.scale(model(X).sum() * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert {each["finite"] for each in recorder.recording.to_dict()["gradients"]} == {False}
+
+
+def test_an_optimizer_that_clips_and_calls_another_keeps_the_norm():
+    class Clipping(torch.optim.SGD):
+        def step(self):
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+            inner.step()
+
+    wanted = expected(model := net())
+    inner, outer = torch.optim.SGD(model.parameters()), Clipping(model.parameters())
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        model(X).sum().backward()
+        outer.step()
+    assert reported(recorder.recording) == wanted
