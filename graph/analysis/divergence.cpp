@@ -247,6 +247,7 @@ private:
     /// operand.
     [[nodiscard]] std::vector<bool> drownedAmong(const std::vector<bool>& differs) const {
         constexpr double drowning = 100;
+        constexpr double leastForMask = 1e3; // The root of its mean square.
         const Graph& graph = after_.graph;
         const auto normOf = [&](NodeId tensor) {
             const Numbers& sums = graph.tensor(tensor).sketch()->sums;
@@ -264,7 +265,10 @@ private:
                                       : drowned[operand.index()]        ? hidden[operand.index()]
                                                                         : 0);
             });
-            drowned[id.index()] = norm > 0 && !differs[id.index()] && normOf(id) > drowning * norm;
+            drowned[id.index()] =
+                norm > 0 && !differs[id.index()] &&
+                normOf(id) >
+                    std::max(drowning * norm, leastForMask * std::sqrt(elementCount(graph.type(id).shape)));
         }
         return drowned;
     }

@@ -76,7 +76,7 @@ Statistics measure(const at::Tensor& tensor) {
 
 /// A CountSketch: each entry is added to one of the sums, with a sign, and its index decides both.
 template <class Real>
-ValueSketch project(const at::Tensor& tensor, double largest) {
+ValueSketch project(const at::Tensor& tensor) {
     const std::span<const Real> entries(tensor.const_data_ptr<Real>(),
                                         static_cast<std::size_t>(tensor.numel()));
     const bool isWhole = entries.size() <= ValueSketch::size;
@@ -86,7 +86,8 @@ ValueSketch project(const at::Tensor& tensor, double largest) {
         hash = (hash ^ (hash >> 32U)) * 0xBF58476D1CE4E5B9U;
         const double sign = static_cast<double>((hash >> 46U) & 2U) - 1;
         // A mask's most negative number would drown all else, and means what minus infinity does.
-        if (std::abs(entries[index]) < largest) {
+        // That of float16 is -65,504, and counts in any type, so that two types agree on it.
+        if (std::abs(entries[index]) < 1e38 && !(std::abs(entries[index] + 65500) < 200)) {
             sketch.sums[isWhole ? index : (hash >> 48U) % ValueSketch::size] += sign * entries[index];
         } else {
             const std::uint64_t kind = std::isnan(entries[index]) ? 3 : entries[index] > 0 ? 2 : 1;
@@ -125,9 +126,8 @@ std::optional<ValueSketch> sketchOf(const at::Tensor& tensor) {
     if (!hasPlainValues(plain)) {
         return std::nullopt;
     }
-    const double largest = plain.scalar_type() == c10::kHalf ? 6.5e4 : 1e38;
-    return fitsFloat(plain) ? project<float>(onCpu(plain, c10::kFloat), largest)
-                            : project<double>(onCpu(plain, c10::kDouble), largest);
+    return fitsFloat(plain) ? project<float>(onCpu(plain, c10::kFloat))
+                            : project<double>(onCpu(plain, c10::kDouble));
 }
 
 Causal causalFormOf(const at::Tensor& mask) {

@@ -226,3 +226,17 @@ def test_a_fault_is_found_beside_the_mask_of_a_float16_port(dtype):
     weight = port.model.layers[1].self_attn.q_proj.weight
     weight.data *= 50  # Untrained, its attention is all but even.
     assert parting(llama("eager").to(dtype), port, torch.arange(16)[None]) == "model.layers.1.self_attn.q_proj"
+
+
+def test_a_small_branch_that_a_sum_makes_harmless_is_not_taken_for_a_masked_fault():
+    def build(small, large):
+        return nn.Sequential(Body(lambda m, x: x + (x * small).sin()), Body(lambda m, x: x * large))
+
+    assert parting(build(1e-7, 2), build(2e-7, 3), torch.randn(8, 8)) == "1"
+
+
+def test_the_lowest_float16_is_the_same_fill_in_float32():
+    first, second = (
+        Body(lambda m, x: x.to(m.kind).masked_fill(x < 0, -65504), kind=each) for each in (torch.float, torch.half)
+    )
+    assert parting(first, second, torch.randn(8, 8)) is None
