@@ -27,6 +27,11 @@ MODELS = """
             if metadata["version"] == 1:
                 state[prefix + "weight"] = state[prefix + "weight"] * 10
             super()._load_from_state_dict(state, prefix, metadata, *rest)
+    class Newer(nn.Linear):
+        def _load_from_state_dict(self, state, prefix, *rest):
+            state.setdefault(prefix + "bias", torch.ones(2))
+            super()._load_from_state_dict(state, prefix, *rest)
+    def newer(): return Telling(Newer(2, 2)).eval()
     def plain(): return Telling(nn.Linear(2, 2), nn.LayerNorm(2)).eval()
     def extra(): return Telling(nn.Linear(2, 2), Scaled()).eval()
     def versioned(): return Telling(Versioned(2, 2)).eval()
@@ -109,3 +114,8 @@ def test_a_folders_whole_file_comes_before_a_stale_index():
     Path("folder/model.safetensors.index.json").write_text('{"weight_map": {"0.weight": "gone.safetensors"}}')
     safetensors.torch.save_file(dict(state := built("plain").state_dict()), "folder/model.safetensors")
     check("plain", state, "folder")
+
+
+def test_a_weight_that_the_model_fills_in_is_not_missing():
+    torch.save(state := {"0.weight": torch.ones(2, 2)}, "weights.pt")
+    assert check("newer", state) == ""
