@@ -306,3 +306,12 @@ def test_a_video_of_transformers_has_its_frames_before_its_channels():
     model = Body(lambda m, pixel_values_videos: pixel_values_videos)
     dims = usual_dims(model, (), {"pixel_values_videos": torch.ones(2, 4, 3, 8, 8)})
     assert dims == "pixel_values_videos=batch,frames,channels,height,width"
+
+
+def test_inputs_without_names_replace_examples_that_have_names():
+    source = script("""
+        class Net(nn.Module):
+            def forward(self, x, mask, y): return x.sum() + mask.sum() + y.sum()
+        def build(): return Net(), (torch.ones(1),), {"mask": torch.ones(1), "y": torch.ones(1)}""")
+    graph = Graph.export(source, "--input", "mask=4", "--input", "2", "--input", "3")
+    assert graph.field(graph.inputs, "shape") == [[2], [4], [3]]

@@ -34,7 +34,7 @@ def make_inputs(loaded: Loaded, order: WorkOrder) -> tuple[tuple[Any, ...], dict
         if not name or name in names[: len(args)]:
             index = names.index(name) if name else position
             position += not name
-            args += [kwargs.pop(each, None) if each in named else None for each in names[len(args) : index]]
+            args += [kwargs.pop(each, None) for each in names[len(args) : index + 1]]
             args += [None] * (index + 1 - len(args))
             args[index] = _value(given, names[index] if index < len(names) else "", args[index], model)
         else:
