@@ -1,5 +1,8 @@
 """A `.pt2` program gets each input in its own place, and refuses those that torch's own module does."""
 
+from collections import OrderedDict, defaultdict
+from functools import partial
+
 import pytest
 import torch
 from support import Graph, run
@@ -26,9 +29,10 @@ def read_by(graph, op):
     return graph.nodes[source]["name"]
 
 
-def test_a_dicts_entries_go_by_their_keys():
-    program = export(Batched(), ({"a": X, "b": X.clone()},))
-    assert read_by(Graph.record(program, {"b": X, "a": X.clone()}), "relu") == "batch.a"
+@pytest.mark.parametrize("kind", [dict, OrderedDict, partial(defaultdict, list)])
+def test_a_dicts_entries_go_by_their_keys(kind):
+    program = export(Batched(), (kind(a=X, b=X.clone()),))
+    assert read_by(Graph.record(program, kind(b=X, a=X.clone())), "relu") == "batch.a"
     with pytest.raises(TypeError, match="keys"):
         fusescope.record(program, ({"a": X, "c": X.clone()},))
 
@@ -47,7 +51,7 @@ def test_named_inputs_go_by_their_names_without_an_example():
         (["--kwarg", "nonsense=1"], "It was given x, y, scale, nonsense"),
         (["--input", "xx=2x3"], "xx"),
         (["--input", "16x3", "--input", "16x3"], "of shape (0 to 8)x3, and was given 16x3"),
-        (["--input", "4x3", "--input", "5x3"], "of shape (4, as in an earlier input)x3, and was given 5x3"),
+        (["--input", "4x3", "--input", "5x3"], "of shape (4, by an earlier input)x3, and was given 5x3"),
     ],
 )
 def test_what_the_program_was_not_exported_for_is_refused(options, message):
@@ -56,3 +60,15 @@ def test_what_the_program_was_not_exported_for_is_refused(options, message):
     torch.export.save(program, "net.pt2")
     assert message in run("summary", "net.pt2", *options, status=1).stderr
     assert Graph.record(program, X[:1], X[:1].clone(), scale=2.0).op_names[0] == "relu"
+
+
+def test_a_size_that_follows_from_another_is_checked():
+    class Halving(nn.Module):
+        def forward(self, x, y):
+            return x + y[::2]
+
+    rows = Dim("rows")
+    program = export(Halving(), (X, torch.ones(4, 3)), dynamic_shapes=({0: rows}, {0: 2 * rows}))
+    assert Graph.record(program, torch.ones(7, 3), torch.ones(14, 3)).op_names[-1] == "add"
+    with pytest.raises(ValueError, match="14, by an earlier input"):
+        fusescope.record(program, (torch.ones(7, 3), torch.ones(8, 3)))

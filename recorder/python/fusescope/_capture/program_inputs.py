@@ -1,5 +1,6 @@
 """Fits a call to the inputs of a torch.export program, which does not check them itself."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -32,12 +33,13 @@ def _children(spec: Any) -> list[Any]:
 
 def _leaves(value: Any, spec: Any) -> Iterator[Any]:
     """A dict's entries come in the order that they were exported in."""
-    if isinstance(value, dict) and spec.type is not None and issubclass(spec.type, dict) and len(value) > 0:
-        keys = spec.context if isinstance(spec.context, list) and len(spec.context) == len(_children(spec)) else value
+    is_dict = isinstance(value, dict) and spec.type in (dict, OrderedDict, defaultdict)
+    if is_dict:
+        keys = spec.context[1] if spec.type is defaultdict else spec.context
         if value.keys() != set(keys):
             raise TypeError(f"The program takes a dict with the keys {list(keys)}, and was given {list(value)}.")
         value = [value[key] for key in keys]
-    if isinstance(value, (list, tuple)) and len(value) == len(_children(spec)):
+    if (is_dict or spec.type in (list, tuple)) and type(value) in (list, tuple) and len(value) == len(_children(spec)):
         for item, child in zip(value, _children(spec), strict=True):
             yield from _leaves(item, child)
     else:
@@ -66,17 +68,25 @@ def _bounds(program: torch.export.ExportedProgram, size: Any) -> tuple[Any, Any]
     return (0, float("inf")) if known is None else (known.lower if known.lower > 2 else 0, float(known.upper))
 
 
+def _settled(size: Any, sizes: dict[Any, int]) -> int | None:
+    """What it has to be, if earlier sizes decide that."""
+    value = size.node.expr.subs(sizes)
+    return int(value) if value.is_number else None
+
+
 def _fits(program: torch.export.ExportedProgram, size: Any, got: int, sizes: dict[Any, int]) -> bool:
     if isinstance(size, int):
         return size == got
     least, most = _bounds(program, size)
-    return bool(least <= got <= most) and sizes.setdefault(size.node.expr, got) == got
+    settled = _settled(size, sizes)
+    sizes[size.node.expr] = got
+    return bool(least <= got <= most) and settled in (None, got)
 
 
 def _size_text(program: torch.export.ExportedProgram, size: Any, sizes: dict[Any, int]) -> str:
     if isinstance(size, int):
         return str(size)
-    if size.node.expr in sizes:
-        return f"({sizes[size.node.expr]}, as in an earlier input)"
+    if (settled := _settled(size, sizes)) is not None:
+        return f"({settled}, by an earlier input)"
     least, most = _bounds(program, size)
     return f"({least} to {most:.0f})" if most < 2**62 else f"({least} or more)" if least else "any"
