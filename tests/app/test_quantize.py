@@ -126,3 +126,8 @@ def test_the_cpp_example_fuses_and_verifies():
     report = json.loads(run("fuse", "example:qat", "--json", "--verify").stdout)
     assert legal(report["candidates"], "fake-quantize") > 0
     assert report["plan"]["verified"]["passed"]
+
+
+def test_a_quantizer_stays_before_a_cut_whose_start_is_a_tensor():
+    model, x = net(lambda m, x: by_channel(m, x).narrow(1, torch.tensor(2), 2))
+    assert [each for each in fuse(model, x, None, RULE)[0] if each["selected"]] == []

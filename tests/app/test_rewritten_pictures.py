@@ -124,3 +124,8 @@ def test_the_views_that_a_linear_layer_saves_are_drawn_as_what_they_view():
     svg = fusescope.record(model, torch.randn(3, 2, 4), backward=True).to_svg("all", phase="both")
     assert ('class="edge write"' in svg, 'class="param"' in svg) == (False, False)
     assert any(text.split()[0] == "aten::t" and "weight" in text.split() for text in texts_by_node(svg).values())
+
+
+def test_a_backward_picture_coloured_by_what_is_saved_does_not_ask_for_train():
+    svg = step().to_svg(phase="backward", color_by="saved")
+    assert ("only the forward pass saves" in svg, "--train" in svg) == (True, False)

@@ -216,3 +216,20 @@ def test_a_statement_finds_layers_by_name_and_spares_a_weight_that_is_read_elsew
     exec(found(tail, x, "conv-bn")[0]["edit"], {"torch": torch, "self": tail})
     assert isinstance(tail[1], torch.nn.Identity)
     torch.testing.assert_close(tail(x), wanted)
+
+
+def test_a_float32_mask_without_axes_is_fused_in_float64():
+    model = Body(lambda m, x: spellings.attend(x, lambda s: s + m.shift), shift=torch.tensor(1.0))
+    fused, report = fusescope.fuse(model, x := torch.randn(2, 4, 6, 6, dtype=torch.float64))
+    assert [each["selected"] for each in report["candidates"] if each["rule"] == "attention"] == [True]
+    torch.testing.assert_close(fused(x), model(x))
+
+
+def test_no_edit_holds_a_fill_that_float32_cannot():
+    def body(m, x, first, second):
+        lowest = torch.finfo(x.dtype).min
+        return spellings.attend(x, lambda s: s.masked_fill(first, lowest).masked_fill(second, lowest))
+
+    masks = torch.eye(6).bool(), torch.ones(6, 6).triu(2).bool()
+    found = fusescope.record(Body(body), (torch.randn(2, 4, 6, 6).double(), *masks)).fusions(["attention"])
+    assert [(each["selected"], each["edit"]) for each in found["candidates"]] == [(True, None)]

@@ -3,6 +3,7 @@
 #include "ui/canvas/painter_surface.h"
 #include "ui/panels/change_list.h"
 #include "ui/panels/memory_plot.h"
+#include "ui/window/export_dialog.h"
 #include "ui/window/record_dialog.h"
 
 #include <QCheckBox>
@@ -18,6 +19,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "graph/api/options.h"
+#include "graph/api/revealing.h"
+#include "graph/core/files.h"
 #include "ui/window/control_names.h"
 #include "ui/window/export_dialog.h"
 #include <QApplication>
@@ -354,6 +357,39 @@ TEST_CASE("the record dialog lists the environments around a model, and passes o
     CHECK(dialog.request().python.empty());
     CHECK(dialog.request().init == std::vector<std::string>{"depth=2", "act=relu"});
     CHECK(dialog.request().kwargs == std::vector<std::string>{"use_cache=False"});
+}
+
+TEST_CASE("the record dialog keeps a move to the CPU") {
+    const bool moves = GENERATE(false, true);
+    Request request{.source = "example:resnet"};
+    request.movesToCpu = moves;
+    CHECK(RecordDialog(request, {}).request().movesToCpu == moves);
+}
+
+TEST_CASE("opening a layer whole also opens one inside it that was closed whole") {
+    User user;
+    user.open("example:resnet");
+    user.showDepth(ViewOptions::allDepths);
+    const View& view = user.scene().view;
+    ViewOptions options = view.options;
+    const std::size_t whole = makeView(view.graph, options).boxes.size();
+    toggleBox(view, user.box("layer2.0"), true, options);
+    toggleBox(view, user.box("layer2"), true, options);
+    const View closed = makeView(view.graph, options);
+    REQUIRE(closed.boxes.size() < whole);
+    toggleBox(closed, closed.boxOf(view[user.box("layer2")].node), true, options);
+    CHECK(makeView(view.graph, options).boxes.size() == whole);
+}
+
+TEST_CASE("DOT of a comparison has the main picture, and says that it lacks the other") {
+    User user;
+    user.open("example:resnet");
+    user.document().compareWith({.source = "example:resnet", .training = true});
+    user.wait();
+    const std::string path = user.scratch("both.dot");
+    CHECK(Exhibit(user.document(), Theme::light()).writeTo(path).find("lacks the one on the left") !=
+          std::string::npos);
+    CHECK(readFile(path).starts_with("digraph"));
 }
 
 TEST_CASE("a page is exported with only as much open as stays readable") {
