@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 namespace fusescope {
 
@@ -30,8 +31,8 @@ std::string CopyNames::ofModules(const ModuleAt& moduleAt) const {
     std::unordered_set<ModuleId> seen;
     std::vector<std::string> paths;
     for (ModuleId last; const std::size_t shift : shifts_) {
-        if (const ModuleId module = moduleAt(shift);
-            module && module != last && seen.insert(last = module).second) {
+        const ModuleId module = moduleAt(shift);
+        if (module && module != std::exchange(last, module) && seen.insert(module).second) {
             paths.push_back(relative(graph_.modules()[module.index()].path, shift));
         }
     }

@@ -67,8 +67,8 @@ ScriptState::ScriptState(c10::intrusive_ptr<c10::ivalue::Object> module)
     for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
         meet(slots_[slot], slot);
     }
-    for (std::size_t next = 0; next < containers_.size();
-         ++next) { // NOLINT(modernize-loop-convert): it grows.
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+    for (std::size_t next = 0; next < containers_.size(); ++next) {
         for (const c10::IValue& item : itemsOf(containers_[next].value)) {
             meet(item, containers_[next].slot);
         }

@@ -103,7 +103,8 @@ def test_of_equally_good_tables_the_average_comes_last_and_the_choice_is_told():
 def test_a_weight_is_missed_though_torch_reports_it_by_another_name():
     script("""
         from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-        def build(): return nn.Sequential(checkpoint_wrapper(nn.Linear(2, 2, bias=False)), nn.Linear(2, 2, bias=False))""")
+        def build():
+            return nn.Sequential(checkpoint_wrapper(nn.Linear(2, 2, bias=False)), nn.Linear(2, 2, bias=False))""")
     torch.save({"1.weight": torch.ones(2, 2), "spare": torch.ones(1)}, "weights.pt")
     said = run("summary", "net.py", "--input", "2", "--weights", "weights.pt", status=1).stderr
     assert "Missing from the file: 0.weight" in said
