@@ -47,9 +47,10 @@ def test_an_earlier_call_under_autocast_hides_no_weight():
         assert reported(fusescope.record(model, X, backward=True, stats=True, repeat=2)) == wanted
 
 
-def test_a_view_of_a_weight_that_the_model_keeps_passes_on_its_gradient():
+@pytest.mark.parametrize("turn", [torch.t, lambda w: w.t().contiguous(), lambda w: w.chunk(2)[0].t()])
+def test_a_view_of_a_weight_that_the_model_keeps_passes_on_its_gradient(turn):
     model = Body(lambda m, x: (x @ m.turned).sin(), weight=nn.Parameter(torch.ones(2, 4)))
-    model.turned = model.weight.t()
+    model.turned = turn(model.weight)
     found = reported(fusescope.record(model, X, backward=True, stats=True))
     model(X).sum().backward()
     assert found == norms_of(model)

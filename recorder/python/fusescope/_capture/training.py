@@ -15,7 +15,10 @@ from .._errors import Error
 from .._native import Origin, Session, Use
 
 #: Autograd's nodes that can run again and again, since they keep nothing that a backward pass frees.
-_VIEW = re.compile(r"(T|Transpose|Permute|View|Select|Slice|Expand|Squeeze|Unsqueeze|Alias|ToCopy)Backward\d")
+_VIEW = re.compile(
+    r"(T|Transpose|Permute|View|UnsafeView|ReshapeAlias|AsStrided|ViewAsReal|ViewAsComplex|Select|Slice|Split|"
+    r"SplitWithSizes|Unbind|Diagonal|Unfold|Expand|Squeeze|Unsqueeze|Alias|ToCopy|Clone|Cat|Stack)Backward\d"
+)
 
 
 def next_node_number() -> int:
@@ -26,7 +29,7 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
     """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's.
 
     Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those,
-    except for views that made none of the `inputs`, such as a transposed weight that the model keeps.
+    except for views and copies that made none of the `inputs`, such as a transposed weight that the model keeps.
     """
     loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
     plain = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]  # Without a cache's.
