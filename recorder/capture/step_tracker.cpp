@@ -42,11 +42,16 @@ void StepTracker::enter(Scope& entered) {
     entered.hasGradients = c10::GradMode::is_enabled();
     const auto node = torch::autograd::get_current_node();
     if (const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get())) {
-        entered.leaf = accumulator->variable;
-        if (const std::shared_ptr<Memory> memory = storages_.memoryFor(entered.leaf)) {
+        if (const std::shared_ptr<Memory> memory = storages_.memoryFor(accumulator->variable)) {
             entered.tie = memory->tie;
             memory->isTieSpent = true;
         }
+        // autograd.grad() takes the gradient at this node, and does not run it.
+        if (const auto* plan = torch::autograd::get_current_graph_task_exec_info();
+            plan != nullptr && plan->contains(node.get()) && !plan->at(node.get()).needed_) {
+            return;
+        }
+        entered.leaf = accumulator->variable;
         if (undoes_ &&
             had_.try_emplace(entered.leaf.unsafeGetTensorImpl(), entered.leaf, entered.leaf.grad()).second) {
             entered.leaf.mutable_grad().reset();

@@ -150,3 +150,15 @@ def test_an_optimizer_that_clips_and_calls_another_keeps_the_norm():
         model(X).sum().backward()
         outer.step()
     assert reported(recorder.recording) == wanted
+
+
+def test_a_gradient_that_is_assigned_anew_is_measured_anew():
+    optimizer = torch.optim.SGD(parameters := list((model := net()).parameters()), lr=0.1)
+    with fusescope.Recorder(model, backward=True, stats=True) as recorder:
+        for factor in (1, 10):
+            for each, gradient in zip(
+                parameters, torch.autograd.grad(model(X).sum() * factor, parameters), strict=True
+            ):
+                each.grad = gradient
+            optimizer.step()
+    assert reported(recorder.recording) == norms_of(model)
