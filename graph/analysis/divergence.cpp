@@ -247,7 +247,7 @@ private:
     /// operand.
     [[nodiscard]] std::vector<bool> drownedAmong(const std::vector<bool>& differs) const {
         constexpr double drowning = 100;
-        constexpr double leastForMask = 1e3; // The root of its mean square.
+        constexpr double leastForMask = 100; // The root of its mean square.
         const Graph& graph = after_.graph;
         const auto normOf = [&](NodeId tensor) {
             const Numbers& sums = graph.tensor(tensor).sketch()->sums;

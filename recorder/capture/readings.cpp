@@ -87,7 +87,7 @@ ValueSketch project(const at::Tensor& tensor) {
         const double sign = static_cast<double>((hash >> 46U) & 2U) - 1;
         // A mask's most negative number would drown all else, and means what minus infinity does.
         // That of float16 is -65,504, and counts in any type, so that two types agree on it.
-        if (std::abs(entries[index]) < 1e38 && !(std::abs(entries[index] + 65500) < 200)) {
+        if (std::abs(entries[index]) < 1e38 && entries[index] != -65504) {
             sketch.sums[isWhole ? index : (hash >> 48U) % ValueSketch::size] += sign * entries[index];
         } else {
             const std::uint64_t kind = std::isnan(entries[index]) ? 3 : entries[index] > 0 ? 2 : 1;

@@ -240,3 +240,9 @@ def test_the_lowest_float16_is_the_same_fill_in_float32():
         Body(lambda m, x: x.to(m.kind).masked_fill(x < 0, -65504), kind=each) for each in (torch.float, torch.half)
     )
     assert parting(first, second, torch.randn(8, 8)) is None
+
+
+def test_a_value_near_the_lowest_float16_is_an_ordinary_one():
+    assert (
+        parting(Body(lambda m, x: x * 1), Body(lambda m, x: x.bfloat16().float()), torch.tensor([-65350.0, 1])) is None
+    )
