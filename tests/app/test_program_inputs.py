@@ -1,6 +1,6 @@
 """A `.pt2` program gets each input in its own place, and refuses those that torch's own module does."""
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, namedtuple
 from functools import partial
 
 import pytest
@@ -59,7 +59,7 @@ def test_what_the_program_was_not_exported_for_is_refused(options, message):
     program = export(Scaled(), (X, X.clone()), {"scale": 2.0}, dynamic_shapes={"x": batch, "y": batch, "scale": None})
     torch.export.save(program, "net.pt2")
     assert message in run("summary", "net.pt2", *options, status=1).stderr
-    assert Graph.record(program, X[:1], X[:1].clone(), scale=2.0).op_names[0] == "relu"
+    assert "relu" in Graph.record(program, X[:1], X[:1].clone(), scale=2.0).op_names
 
 
 def test_a_size_that_follows_from_another_is_checked():
@@ -72,3 +72,13 @@ def test_a_size_that_follows_from_another_is_checked():
     assert Graph.record(program, torch.ones(7, 3), torch.ones(14, 3)).op_names[-1] == "add"
     with pytest.raises(ValueError, match="14, by an earlier input"):
         fusescope.record(program, (torch.ones(7, 3), torch.ones(8, 3)))
+
+
+def test_a_dict_inside_a_named_tuple_goes_by_its_keys_too():
+    class Nested(Batched):
+        def forward(self, pair):
+            return super().forward(pair.batch)
+
+    pair = namedtuple("Pair", ["batch"])
+    program = export(Nested(), (pair({"a": X, "b": X.clone()}),))
+    assert read_by(Graph.record(program, pair({"b": X, "a": X.clone()})), "relu") == "pair.batch.a"

@@ -1,6 +1,6 @@
 """Fits a call to the inputs of a torch.export program, which does not check them itself."""
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, namedtuple
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -39,7 +39,8 @@ def _leaves(value: Any, spec: Any) -> Iterator[Any]:
         if value.keys() != set(keys):
             raise TypeError(f"The program takes a dict with the keys {list(keys)}, and was given {list(value)}.")
         value = [value[key] for key in keys]
-    if (is_dict or spec.type in (list, tuple)) and type(value) in (list, tuple) and len(value) == len(_children(spec)):
+    is_sequence = isinstance(value, (list, tuple)) and (is_dict or spec.type in (list, tuple, namedtuple))
+    if is_sequence and len(value) == len(_children(spec)):
         for item, child in zip(value, _children(spec), strict=True):
             yield from _leaves(item, child)
     else:
