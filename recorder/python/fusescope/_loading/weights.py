@@ -34,7 +34,7 @@ class _Table:
 
 def is_average(name: str) -> bool:
     """Whether a checkpoint's entry goes by the name of a moving average."""
-    return re.search("(?<![a-z])ema|Ema|EMA|ema$", name) is not None
+    return re.search("(?<![A-Za-z])ema|Ema|EMA|ema$", name) is not None
 
 
 def load_weights(model: Any, order: WorkOrder) -> None:
@@ -63,7 +63,7 @@ def load_weights(model: Any, order: WorkOrder) -> None:
         with contextlib.suppress(*((Exception,) if missing else ())):  # Then the missing keys say more.
             outcome = model.load_state_dict(state, strict=False)
             # Its hooks may take older names, or fill in what an older file lacks.
-            if hasattr(outcome, "missing_keys") and needless.issuperset(outcome.missing_keys):
+            if missing and needless.issuperset(outcome.missing_keys):
                 missing, unexpected = [], outcome.unexpected_keys
     problems = _listing("Missing from the file", missing) + _listing("Wrong shape", misshapen)
     leftovers = _listing("Not in the model", unexpected)
