@@ -247,6 +247,10 @@ class Hooking(nn.Module):
         super().__init__()
         self.inner, self.drop = nn.Linear(4, 4), nn.Dropout()
         self.inner.register_forward_hook(self.keep)
+        self.inner.register_forward_pre_hook(self.prepare)
+
+    def prepare(self, module, inputs):
+        return inputs[0].sin()
 
     def keep(self, module, inputs, result):
         self.kept = result.detach()
@@ -257,7 +261,7 @@ class Hooking(nn.Module):
 
 def test_a_hook_that_is_a_method_of_the_model_is_no_second_call_of_it():
     graph = Graph.record(Hooking(), X)
-    assert graph.path_of(graph.op("detach")) == ["inner"]
+    assert [graph.path_of(graph.op(name)) for name in ("sin", "detach")] == [["inner"], ["inner"]]
 
 
 def test_a_layer_that_is_entered_by_a_method_has_the_mode_of_that_moment():

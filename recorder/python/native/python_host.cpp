@@ -215,7 +215,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
             }
             site = known;
         }
-        if (!code.isMethod) {
+        if (!code.isMethod || outermost != nullptr) { // The second is `_call_impl` itself.
             continue;
         }
         const py::object self = selfOf(asFrame(frame), selfName_);
