@@ -28,7 +28,8 @@ public:
     /// Lists the parameters that require a gradient, if any got one.
     void write(FsrWriter& writer) const;
 
-    bool isStepping = false; ///< A gradient that changes meanwhile, as in a closure, is the step's.
+    /// Whether an optimizer is stepping. A gradient that changes meanwhile, as in a closure, is the step's.
+    bool isStepping = false;
 
 private:
     static constexpr double unknown = -1;

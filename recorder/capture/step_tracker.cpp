@@ -69,7 +69,7 @@ void StepTracker::leave(const Scope& left) {
 
 /// What a step reads or makes, and leaves behind, is the optimizer's state.
 void StepTracker::setStepping(bool isStepping) {
-    isStepping_ = gradients_.isStepping = isStepping;
+    gradients_.isStepping = isStepping;
     if (scope() != nullptr) {
         scope()->isStepping = isStepping;
     }
@@ -89,7 +89,8 @@ Phase StepTracker::phaseNow(bool isInsideCall) const {
         return Phase::Backward;
     }
     // A step may call a closure, which runs the model.
-    return isStepping_ && !isInsideCall && !c10::GradMode::is_enabled() ? Phase::Optimizer : Phase::Forward;
+    return gradients_.isStepping && !isInsideCall && !c10::GradMode::is_enabled() ? Phase::Optimizer
+                                                                                  : Phase::Forward;
 }
 
 std::size_t StepTracker::signatureOf(const Op& op, const Operands& operands) {
@@ -188,9 +189,9 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
         if (memory == nullptr && phase == Phase::Backward && tie.op && !operand.isShapeOnly) {
             noteSavedParts(operand.tensor, tie.op);
         }
-        if (phase == Phase::Optimizer && isStepping_ && memory != nullptr) {
+        if (phase == Phase::Optimizer && gradients_.isStepping && memory != nullptr) {
             seenInStep_.push_back(operand.memory);
-        } else if (phase == Phase::Optimizer && isStepping_) {
+        } else if (phase == Phase::Optimizer && gradients_.isStepping) {
             std::ranges::copy(storages_.memoriesFor(operand.tensor), std::back_inserter(seenInStep_));
         }
     }

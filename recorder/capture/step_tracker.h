@@ -55,7 +55,6 @@ private:
     StorageTracker& storages_;
     Gradients& gradients_;
     bool undoes_;
-    bool isStepping_ = false;
     /// By thread, each op that autograd made nodes for, with the first sequence number after them.
     std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
     std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;
