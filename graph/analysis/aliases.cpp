@@ -82,6 +82,11 @@ NodeId makerOf(const Graph& graph, NodeId tensor) {
     return maker;
 }
 
+NodeId readerOf(const Graph& graph, NodeId tensor) {
+    const auto edges = graph.edgesFrom(tensor);
+    return !edges.empty() && graph.isOp(edges.front().to) ? edges.front().to : NodeId();
+}
+
 bool writes(const Graph& graph, NodeId op) {
     return std::ranges::any_of(graph.op(op).arguments, &Value::written);
 }

@@ -41,6 +41,8 @@ std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Re
 
 /// Its producer or, for a tensor that was changed through a view, the op that wrote last. No id for an input.
 NodeId makerOf(const Graph& graph, NodeId tensor);
+/// What first reads it, if that is an op. Otherwise no id.
+NodeId readerOf(const Graph& graph, NodeId tensor);
 
 bool writes(const Graph& graph, NodeId op);
 /// For one of the op's operands. False if the op takes only its shape or type.

@@ -50,11 +50,6 @@ double roundingOf(const TensorType& type) {
                                                                              : 0;
 }
 
-NodeId readerOf(const Graph& graph, NodeId tensor) {
-    const auto edges = graph.edgesFrom(tensor);
-    return !edges.empty() && graph.isOp(edges.front().to) ? edges.front().to : NodeId();
-}
-
 /// One of the two passes.
 struct Run {
     explicit Run(const Graph& read) : graph(read), rounding(read.size()), handedOnBy(read.size()) {

@@ -182,10 +182,9 @@ std::string nanText(const Graph& graph) {
         return {};
     }
     if (graph.isTensor(id) && graph.name(id).empty()) { // As an optimizer's state is.
-        const auto edges = graph.edgesFrom(id);
-        const bool isRead = !edges.empty() && graph.isOp(edges.front().to);
+        const NodeId reader = readerOf(graph, id);
         return "The first NaN was there before any op, in a tensor without a name" +
-               (isRead ? " that is read by " + whereText(graph, edges.front().to) : "") + ".";
+               (reader ? " that is read by " + whereText(graph, reader) : "") + ".";
     }
     if (graph.isTensor(id)) {
         return fmt::format("The first NaN was there before any op, in the {} '{}'.",
