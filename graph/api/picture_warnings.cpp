@@ -1,6 +1,7 @@
 #include "graph/api/picture_warnings.h"
 
 #include "graph/analysis/training.h"
+#include "graph/core/path_range.h"
 #include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
 
@@ -35,28 +36,32 @@ void warnOfEmptyLayer(const Picture& picture, const Warn& warn) {
     }
 }
 
+/// Whether some layers have such a path, and every one that has a box is folded onto another copy.
+bool fitsOnlyFolded(const View& view, const std::string& pattern, std::span<const NodeId> layers) {
+    const Graph& graph = *view.graph;
+    bool fitsFolded = false;
+    for (const NodeId layer : layers) {
+        const BoxId box = fitsPattern(graph.name(layer), pattern) ? view.boxOf(layer) : BoxId();
+        if (const NodeId drawn = box ? view[box].node : NodeId()) {
+            if (const NodeId common = commonLayer(graph, layer, drawn); common == layer || common == drawn) {
+                return false;
+            }
+            fitsFolded = true;
+        }
+    }
+    return fitsFolded;
+}
+
 /// A fold is styled as its first copy is.
 void warnOfFoldedStyles(const View& view, const Warn& warn) {
     const Graph& graph = *view.graph;
-    std::vector<NodeId> firstCalls(graph.modules().size());
-    for (const NodeId id : graph.ids() | std::views::reverse) {
-        if (graph.isLayer(id)) {
-            firstCalls[graph.layer(id).module.index()] = id;
-        }
-    }
-    std::erase(firstCalls, NodeId());
+    std::vector<NodeId> layers;
+    std::ranges::copy_if(graph.ids(), std::back_inserter(layers),
+                         [&](NodeId id) { return graph.isLayer(id); });
+    layers = oneCallOfEach(graph, layers);
     for (const StyleRule& rule : view.options.style->nodes.general) {
-        const auto pattern = rule.patterns.find("path");
-        bool fitsDrawn = false;
-        bool fitsFolded = false;
-        for (const NodeId layer : pattern != rule.patterns.end() ? firstCalls : std::vector<NodeId>()) {
-            const BoxId box = fitsPattern(graph.name(layer), pattern->second) ? view.boxOf(layer) : BoxId();
-            if (const NodeId drawn = box ? view[box].node : NodeId()) {
-                const NodeId common = commonLayer(graph, layer, drawn);
-                (common == layer || common == drawn ? fitsDrawn : fitsFolded) = true;
-            }
-        }
-        if (fitsFolded && !fitsDrawn) {
+        if (const auto pattern = rule.patterns.find("path");
+            pattern != rule.patterns.end() && fitsOnlyFolded(view, pattern->second, layers)) {
             warn("The style's rule for '" + pattern->second +
                  "' changes nothing, since a fold is styled as its first copy. Add --no-fold to draw each "
                  "copy.");

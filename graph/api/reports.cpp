@@ -1,6 +1,5 @@
 #include "graph/api/reports.h"
 
-#include "graph/analysis/training.h"
 #include "graph/api/picture_warnings.h"
 #include "graph/api/touring.h"
 #include "graph/core/error.h"
