@@ -16,9 +16,8 @@ def flat_inputs(program: torch.export.ExportedProgram, args: tuple[Any, ...], kw
     positional, named = _children(program.call_spec.in_spec)
     specs = [*_children(positional), *_children(named)]
     names = [*argument_names(program)[: len(_children(positional))], *named.context]
-    given = dict(zip(names, args, strict=False))
     if len(args) > len(specs) or kwargs.keys() != {*names[len(args) :]}:
-        told = ", ".join([*given, *["another"] * (len(args) > len(names)), *kwargs]) or "none"
+        told = ", ".join([*names[: len(args)], *["another"] * (len(args) > len(names)), *kwargs]) or "none"
         raise TypeError(f"The program takes these inputs: {', '.join(names)}. It was given {told}.")
     values = [*args, *(kwargs[name] for name in names[len(args) :])]
     leaves = [leaf for value, spec in zip(values, specs, strict=True) for leaf in _leaves(value, spec)]
@@ -55,10 +54,11 @@ def check_inputs(program: torch.export.ExportedProgram, inputs: Iterable[tuple[f
         if type(example) in (bool, int, float, str) and value != example == example:  # NaN is not itself.
             raise ValueError(f"The program was exported for {node.name}={example!r}, and was given {value!r}.")
         if isinstance(example, Tensor) and isinstance(value, Tensor):
-            wanted = [_size_text(program, size, sizes) for size in example.shape]
+            earlier = dict(sizes)
             if example.dim() != value.dim() or not all(
                 _fits(program, size, got, sizes) for size, got in zip(example.shape, value.shape, strict=True)
             ):
+                wanted = [_size_text(program, size, earlier) for size in example.shape]
                 shapes = f"{'x'.join(wanted)}, and was given {'x'.join(map(str, value.shape))}"
                 raise ValueError(f"The program was exported for '{node.name}' of shape {shapes}.")
 
