@@ -40,12 +40,11 @@ def prepare(order: WorkOrder) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     start = os.getcwd()
     loaded = _LOADERS[order.source.kind.name](order)
     model = loaded.model
-    if order.options.weights:
-        with contextlib.chdir(start):  # A script may have left the folder that the options' paths start from.
+    with contextlib.chdir(start):  # A script may have left the folder that the options' paths start from.
+        if order.options.weights:
             load_weights(model, order)
-    if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
-        model.train(bool(order.options.training))
-    with contextlib.chdir(start):
+        if isinstance(model, nn.Module) and (order.options.training is not None or loaded.built):
+            model.train(bool(order.options.training))
         model, (args, kwargs) = devices.placed(order, model, make_inputs(loaded, order))
     if order.shared_inputs:
         args, kwargs = shared(order.shared_inputs, args, kwargs)
