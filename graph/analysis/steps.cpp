@@ -1,6 +1,7 @@
 #include "graph/analysis/steps.h"
 
 #include <algorithm>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -21,11 +22,31 @@ std::vector<std::size_t> mainCalls(const Graph& graph, std::span<const NodeId> s
                             : std::ranges::max(byModule | std::views::values).second;
 }
 
-bool picksIndices(const Graph& graph, NodeId op) {
-    const NodeId operand = graph.firstOperand(op);
-    return operand && isFloating(graph.type(operand)) &&
+/// Whether the op turns scores for the rows of an embedding into indices. Beam search scores each row once
+/// for each beam, and a head may have a few rows more or fewer than the embedding.
+bool picksRows(const Graph& graph, NodeId op, std::int64_t rows) {
+    const NodeId scores = graph.firstOperand(op);
+    const auto isVocabulary = [&](std::int64_t size) {
+        return size > 0 && (size % rows == 0 || std::abs(size - rows) <= rows / 10);
+    };
+    return scores && isFloating(graph.type(scores)) &&
+           std::ranges::any_of(graph.type(scores).shape, isVocabulary) &&
            std::ranges::any_of(graph.results(op),
                                [&](NodeId result) { return graph.type(result).dtype.starts_with("int"); });
+}
+
+bool decodes(const Graph& graph, std::span<const NodeId> between, std::span<const NodeId> call) {
+    std::set<std::int64_t> vocabularies;
+    for (const NodeId op : call) {
+        const NodeId table = graph.is(op, OpKind::Embedding) ? graph.firstOperand(op) : NodeId();
+        // A table of one or two rows is for the kinds of token, and would divide most sizes.
+        if (table && !graph.type(table).shape.empty() && graph.type(table).shape[0] > 2) {
+            vocabularies.insert(graph.type(table).shape[0]);
+        }
+    }
+    return std::ranges::any_of(vocabularies, [&](std::int64_t rows) {
+        return std::ranges::any_of(between, [&](NodeId op) { return picksRows(graph, op, rows); });
+    });
 }
 
 } // namespace
@@ -41,10 +62,7 @@ Steps stepsAmong(const Graph& graph, const Repeats& repeats, std::span<const Nod
     const OpRange before = graph.rangeOf(siblings[calls[calls.size() - 2]]);
     const OpRange last = graph.rangeOf(siblings[calls.back()]);
     Steps steps;
-    steps.decodes = std::ranges::any_of(opsIn(before.end, last.begin),
-                                        [&](NodeId op) { return picksIndices(graph, op); }) &&
-                    std::ranges::any_of(opsIn(last.begin, last.end),
-                                        [&](NodeId op) { return graph.is(op, OpKind::Embedding); });
+    steps.decodes = decodes(graph, opsIn(before.end, last.begin), opsIn(last.begin, last.end));
     const NodeId first = siblings[calls.front()];
     if (!steps.decodes && (calls.size() < 3 || graph.parent(first) || !graph.name(first).empty())) {
         return {};

@@ -15,7 +15,7 @@ struct Steps {
     /// In each run the calls are alike but for sizes, and the first call is a run by itself. Empty if the
     /// siblings are no such loop.
     std::vector<std::vector<Step>> runs;
-    /// Each call looks up indices that were picked from the one before.
+    /// Each call looks up tokens that were picked from its vocabulary after the one before.
     bool decodes = false;
 };
 

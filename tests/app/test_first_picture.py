@@ -82,6 +82,24 @@ def test_generating_is_a_prefill_and_one_step_of_decoding(name):
     assert picture.ops() == sum(node["kind"] == "op" for node in recording.to_dict()["nodes"])
 
 
+def test_beam_search_decodes():
+    model = corpus.build(LLAMA)[0]
+    with torch.no_grad(), fusescope.Recorder(model) as recorder:
+        model.generate(torch.randint(3, 90, (1, 8)), min_new_tokens=5, max_new_tokens=5, num_beams=3)
+    assert ["decode", "×4"] in Picture(recorder.recording.to_svg()).boxes("loop")
+
+
+def test_a_retriever_does_not_decode():
+    def body(m, query):
+        scores = m.encoder(query).mean(1) @ torch.ones(8, 30)
+        return m.encoder(torch.ones(30, 5, dtype=torch.long)[scores.topk(2).indices[0]])
+
+    model = Body(body, encoder=nn.Sequential(nn.Embedding(100, 8), nn.Linear(8, 8)))
+    texts = Picture(fusescope.record(model, torch.ones(1, 5, dtype=torch.long)).to_svg()).texts
+    assert "encoder" in texts
+    assert not {"prefill", "decode"} & set(texts)
+
+
 def test_a_block_opens_before_a_norm_and_bookkeeping_is_on_cards():
     picture = Picture(recorded(LLAMA, num_hidden_layers=4).to_svg())
     assert {"layers.0–3", "mlp"} <= set(picture.titles("layer open"))
