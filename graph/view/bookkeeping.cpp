@@ -108,6 +108,8 @@ std::vector<Role> bookkeepingAmong(const Graph& graph, const LayerTree& layerTre
 std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std::vector<NodeId>& members) {
     bool masks = false;
     bool counts = false;
+    bool hasSine = false;
+    bool hasCosine = false;
     bool varies = false;
     for (const NodeId member : members) {
         const OpRange range = graph.rangeOf(member);
@@ -115,11 +117,14 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
             const NodeId result = graph.op(op).firstResult;
             masks = masks || graph.is(op, OpKind::Tril) || graph.is(op, OpKind::Triu) ||
                     (result && graph.type(result).dtype == "bool" && graph.type(result).shape.size() > 1);
-            counts = counts || graph.is(op, OpKind::Arange) || graph.is(op, OpKind::Cumsum) ||
-                     graph.is(op, OpKind::Cos);
+            counts = counts || ((graph.is(op, OpKind::Arange) || graph.is(op, OpKind::Cumsum)) && result &&
+                                !isFloating(graph.type(result)));
+            hasSine = hasSine || graph.is(op, OpKind::Sin);
+            hasCosine = hasCosine || graph.is(op, OpKind::Cos);
             varies = varies || !layerTree.constants.isConstant(op);
         }
     }
+    counts = counts || (hasSine && hasCosine);
     if (masks || counts) {
         return !counts ? "mask" : masks ? "mask and positions" : "positions";
     }

@@ -100,6 +100,15 @@ def test_a_retriever_does_not_decode():
     assert not {"prefill", "decode"} & set(texts)
 
 
+@pytest.mark.parametrize(("dtype", "title"), [(torch.long, "positions"), (torch.float, "constants")])
+def test_only_integers_that_count_are_positions(dtype, title):
+    def body(m, x):
+        return m.layer(x) * (torch.ones(4, dtype=dtype).cumsum(0) * 2 + 1).neg().abs()
+
+    recording = fusescope.record(Body(body, layer=nn.Linear(4, 4)), torch.ones(2, 4))
+    assert Picture(recording.to_svg()).titles("card closed") == [title]
+
+
 def test_a_block_opens_before_a_norm_and_bookkeeping_is_on_cards():
     picture = Picture(recorded(LLAMA, num_hidden_layers=4).to_svg())
     assert {"layers.0–3", "mlp"} <= set(picture.titles("layer open"))
