@@ -13,9 +13,10 @@
 namespace fusescope {
 namespace {
 
+/// In a terminal, where a Chinese letter takes two. No text counts for more than 80.
 std::size_t columnsOf(std::string_view text) {
-    return static_cast<std::size_t>(
-        std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; }));
+    constexpr std::size_t most = 80;
+    return most - (fmt::formatted_size("{:<{}}", text, most) - text.size());
 }
 
 } // namespace
@@ -59,15 +60,14 @@ std::string tableText(const std::vector<std::vector<std::string>>& rows, std::si
     for (const std::vector<std::string>& row : rows) {
         widths.resize(std::max(widths.size(), row.size()));
         for (std::size_t column = 0; column < row.size(); ++column) {
-            widths[column] = std::max(widths[column], std::min<std::size_t>(columnsOf(row[column]), 80));
+            widths[column] = std::max(widths[column], columnsOf(oneLine(row[column])));
         }
     }
     std::string text;
     for (const std::vector<std::string>& row : rows) {
         for (std::size_t column = 0; column < row.size(); ++column) {
-            const std::string cell = oneLine(row[column]);
-            const std::string padding(widths[column] - std::min(widths[column], columnsOf(cell)), ' ');
-            text += (column < leftColumns ? cell + padding : padding + cell) + "  ";
+            text += fmt::format(fmt::runtime(column < leftColumns ? "{:<{}}  " : "{:>{}}  "),
+                                oneLine(row[column]), widths[column]);
         }
         text.erase(text.find_last_not_of(' ') + 1);
         text += '\n';

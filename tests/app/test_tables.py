@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -190,3 +191,14 @@ def test_layers_that_differ_only_in_what_a_mask_picks_share_a_row(dtype):
 
     model = nn.Sequential(*(Body(expert, bar=torch.tensor(bar)) for bar in (-1.5, -2.5, -3.5, -4.5)))
     assert "×3" in fusescope.record(model, -torch.arange(12.0).view(6, 2) / 2).table()
+
+
+def test_columns_line_up_where_a_letter_is_two_wide():
+    model = nn.Sequential()
+    model.add_module("编码器", nn.Linear(8, 8))
+    model.add_module("head", nn.Linear(8, 8))
+    rows = [
+        line for line in fusescope.record(model, torch.ones(3, 8)).table(fold=False).split("\n") if "Linear" in line
+    ]
+    starts = [sum(1 + (unicodedata.east_asian_width(c) == "W") for c in row[: row.index("3×8")]) for row in rows]
+    assert starts == [starts[0]] * 2
