@@ -35,8 +35,7 @@ QString qt(const std::string& text) {
 } // namespace
 
 Document::Document(std::size_t searchLimit) : searchLimit_(searchLimit) {
-    for (const Job* job :
-         {&opening_, &searching_, &drawing_, &proving_, &saving_, &writing_, &comparing_, &other_}) {
+    for (const Job* job : jobs()) {
         connect(job, &Job::runningChanged, this, &Document::busyChanged);
         connect(job, &Job::failed, this, &Document::failed);
     }
@@ -60,9 +59,11 @@ bool Document::hasUnsavedWork() const {
 }
 
 bool Document::isBusy() const {
-    return std::ranges::any_of(
-        std::array{&opening_, &searching_, &drawing_, &proving_, &saving_, &writing_, &comparing_, &other_},
-        &Job::isRunning);
+    return std::ranges::any_of(jobs(), &Job::isRunning);
+}
+
+std::vector<const Job*> Document::jobs() const {
+    return {&opening_, &searching_, &drawing_, &proving_, &saving_, &writing_, &comparing_, &other_};
 }
 
 Progress Document::progressFor(const Job::Channel& channel) {

@@ -108,6 +108,7 @@ signals:
     void workSaved();
 
 private:
+    [[nodiscard]] std::vector<const Job*> jobs() const;
     Progress progressFor(const Job::Channel& channel);
     void search(const std::shared_ptr<const Graph>& graph);
     void tellOf(const Arrival& arrival);
