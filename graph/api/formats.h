@@ -44,6 +44,7 @@ struct Format {
     bool isTrace = false;
 
     [[nodiscard]] bool isPicture() const { return shows != Shows::Recording; }
+    [[nodiscard]] bool showsOnePicture() const { return isPicture() && shows != Shows::Pictures; }
 };
 
 std::span<const Format> allFormats();

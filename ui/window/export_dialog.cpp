@@ -56,7 +56,7 @@ std::string Exhibit::writeTo(const std::string& path) const {
     const Format& format = formatOf(path, isTrace);
     Exhibit exhibit = settled();
     std::string warning;
-    if (exhibit.twin && format.isPicture() && format.shows != Format::Shows::Pictures) {
+    if (exhibit.twin && format.showsOnePicture()) {
         exhibit.twin.reset();
         warning = "This format cannot show two pictures side by side, so it lacks the one on the left.";
     }
@@ -150,7 +150,6 @@ void ExportDialog::refresh() {
     const bool isPicture = format.isPicture();
     const bool isTour = format.shows == Format::Shows::Tour;
     exhibit_.isTrace = format.isTrace;
-    const bool dropsTwin = isPicture && format.shows != Format::Shows::Pictures;
     exhibit_.options.withSource = source_->isChecked();
     source_->setVisible(isTour);
     const auto& style = exhibit_.picture->scene.view.options.style;
@@ -166,7 +165,7 @@ void ExportDialog::refresh() {
                          : std::nullopt;
     fits_->setVisible(exhibit_.paper && !exhibit_.twin);
     exhibit_.fitsPaper = exhibit_.paper && !exhibit_.twin && fits_->isChecked();
-    rendering_.start([this, isPicture, isTour, dropsTwin, asked = exhibit_,
+    rendering_.start([this, isPicture, isTour, dropsTwin = format.showsOnePicture(), asked = exhibit_,
                       ratio = devicePixelRatio()](const Job::Channel& channel) {
         Exhibit exhibit = asked.settled(channel.stop);
         exhibit.twin = dropsTwin ? nullptr : exhibit.twin;
