@@ -74,6 +74,20 @@ def test_a_size_that_follows_from_another_is_checked():
         fusescope.record(program, (torch.ones(7, 3), torch.ones(8, 3)))
 
 
+def test_a_size_is_checked_that_comes_before_the_one_it_follows_from():
+    class Halving(nn.Module):
+        def forward(self, y, x):
+            return x + y[::2]
+
+    rows = Dim("rows")
+    program = export(Halving(), (torch.ones(4, 3), X), dynamic_shapes=({0: 2 * rows}, {0: rows}))
+    assert Graph.record(program, torch.ones(14, 3), torch.ones(7, 3)).op_names[-1] == "add"
+    with pytest.raises(ValueError, match="7, by an earlier input"):
+        fusescope.record(program, (torch.ones(14, 3), torch.ones(1, 3)))
+    with pytest.raises(ValueError, match=r"of shape \(2\*n\)x3, and was given 13x3"):
+        fusescope.record(program, (torch.ones(13, 3), torch.ones(7, 3)))
+
+
 def test_a_dict_inside_a_named_tuple_goes_by_its_keys_too():
     class Nested(Batched):
         def forward(self, pair):

@@ -81,6 +81,11 @@ def _fits(program: torch.export.ExportedProgram, size: Any, got: int, sizes: dic
     least, most = _bounds(program, size)
     settled = _settled(size, sizes)
     sizes[size.node.expr] = got
+    offset, scaled = size.node.expr.as_coeff_Add()
+    factor, base = scaled.as_coeff_Mul()
+    if settled is None and base.is_Symbol:  # A derived size may come before its base.
+        sizes[base] = int((got - offset) // factor)
+        settled = sizes[base] * factor + offset
     return bool(least <= got <= most) and settled in (None, got)
 
 
@@ -89,5 +94,7 @@ def _size_text(program: torch.export.ExportedProgram, size: Any, sizes: dict[Any
         return str(size)
     if (settled := _settled(size, sizes)) is not None:
         return f"({settled}, by an earlier input)"
+    if size.node.expr.as_coeff_Add()[1].as_coeff_Mul()[0] != 1:
+        return f"({size.node.expr.subs(dict.fromkeys(size.node.expr.free_symbols, 'n'))})"
     least, most = _bounds(program, size)
     return f"({least} to {most:.0f})" if most < 2**62 else f"({least} or more)" if least else "any"
