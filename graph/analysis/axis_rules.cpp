@@ -229,8 +229,21 @@ private:
     Results reshape() {
         const bool keepsShape =
             std::ranges::equal(self_, shape_, {}, [&](Axis axis) { return terms_.size(axis); });
-        return graph_.argument(op_, "dtype").isNone() && !keepsShape ? Results{terms_.regroup(self_, shape_)}
-                                                                     : same();
+        if (!graph_.argument(op_, "dtype").isNone() || keepsShape) {
+            return same();
+        }
+        return {regrouped(self_, shape_, numbers("size").empty() ? numbers("shape") : numbers("size"))};
+    }
+
+    /// A -1 that comes to 1 may count chunks, and then the size of a chunk does not grow with the axis.
+    AxisList regrouped(const AxisList& axes, std::span<const std::int64_t> sizes, const Shape& asked) {
+        AxisList parts = terms_.regroup(axes, sizes);
+        const auto open = static_cast<std::size_t>(std::ranges::find(asked, -1) - asked.begin());
+        if (open < asked.size() && open + 1 < parts.size() && sizes[open] == 1 &&
+            !terms_.isNamed(parts[open])) {
+            parts[open + 1] = {};
+        }
+        return parts;
     }
 
     Results flatten() {
@@ -244,9 +257,10 @@ private:
     Results unflatten() {
         const std::size_t axis = dim(self_.size());
         const std::size_t count = shape_.size() + 1 - self_.size();
-        const AxisList parts = count <= shape_.size() - std::min(axis, shape_.size())
-                                   ? terms_.regroup({self_[axis]}, std::span(shape_).subspan(axis, count))
-                                   : AxisList();
+        const AxisList parts =
+            count <= shape_.size() - std::min(axis, shape_.size())
+                ? regrouped({self_[axis]}, std::span(shape_).subspan(axis, count), numbers("sizes"))
+                : AxisList();
         self_.insert(self_.erase(at(self_, axis)), parts.begin(), parts.end());
         return same();
     }
@@ -301,7 +315,9 @@ private:
         self_.insert(self_.begin(), shape_.size() - std::min(shape_.size(), self_.size()), Axis());
         for (std::size_t axis = 0; axis < self_.size(); ++axis) {
             const std::int64_t size = self_[axis] ? terms_.size(self_[axis]) : 0;
-            if (size <= 0 || (size == 1 && !terms_.isNamed(self_[axis]))) {
+            // A count of 1 may be a size that is 1 only in this pass.
+            if (size <= 0 ||
+                ((size == 1 || (!interleaves && size == shape_.at(axis))) && !terms_.isNamed(self_[axis]))) {
                 self_[axis] = {};
             } else if (const Axis count = terms_.fresh(shape_.at(axis) / size); shape_[axis] != size) {
                 self_[axis] =

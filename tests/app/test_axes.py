@@ -138,3 +138,18 @@ def test_the_weights_of_fast_attention_have_no_axis_of_features():
     result, weights = (graph["nodes"][each]["dims"] for each in graph["outputs"])
     assert result == ["b", "seq", "embed"]
     assert "embed" not in (weights or [])
+
+
+@pytest.mark.parametrize("body", [lambda m, x: x.view(len(x), -1, 8, 4), lambda m, x: x.unflatten(1, (-1, 8))])
+def test_the_size_of_a_single_chunk_is_not_the_axis(body):
+    graph = Graph.of(fusescope.record(Body(body), torch.randn(3, 8, 4), dims="batch,seq"))
+    assert graph.nodes[graph.outputs[0]]["dims"] == ["batch", None, None, None]
+
+
+def test_what_is_repeated_for_a_batch_of_one_gets_no_batch():
+    model = Body(lambda m, x: (torch.ones(4, 5, 8) * 2).repeat(len(x), 1, 1) @ x.view(-1, 8, 2))
+
+    def record(batch):
+        return fusescope.record(model, torch.randn(batch, 4, 8, 2), dims="batch")
+
+    assert check_names(record, {"batch": 1}, {"batch": 3}) == ["batch·4", None, None]
