@@ -49,7 +49,8 @@ const Terminal& inputFor(const Graph& graph, const Dims& dims, std::size_t& next
 /// Takes the inputs' axes through every op.
 class Follower {
 public:
-    Follower(const Graph& graph, const AxisNames& given) : graph_(graph), starts_(graph.size(), unset) {
+    Follower(const Graph& graph, const AxisNames& given, bool namesGrowth)
+        : graph_(graph), starts_(graph.size(), unset) {
         for (const auto& [input, names] : given) {
             AxisList axes;
             for (std::size_t axis = 0; axis < names.size(); ++axis) {
@@ -59,7 +60,7 @@ public:
             put(input, axes);
         }
         const AxisFlow flow{graph, terms_, [this](NodeId tensor) { return axesOf(tensor); },
-                            [this](NodeId op, Axis a, Axis b) { noteClash(op, a, b); }};
+                            [this](NodeId op, Axis a, Axis b) { noteClash(op, a, b); }, namesGrowth};
         for (const NodeId op : graph.ops()) {
             const std::vector<AxisList> results = axesAfter(flow, op);
             for (std::size_t i = 0; i < graph.op(op).resultCount; ++i) {
@@ -182,7 +183,7 @@ void Axes::follow(const Graph& graph, const AxisNames& given, Wanted wanted) {
     if (given.empty()) {
         return;
     }
-    Follower follower(graph, given);
+    Follower follower(graph, given, wanted == Wanted::Growth);
     clashes_ = std::move(follower.clashes);
     if (wanted == Wanted::OnlyClashes) {
         return;

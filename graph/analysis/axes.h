@@ -28,14 +28,19 @@ public:
         std::string text;
     };
 
-    /// Spelling out every name takes as long as following the axes does.
-    enum class Wanted : std::uint8_t { Names, OnlyClashes };
+    enum class Wanted : std::uint8_t {
+        Names,
+        OnlyClashes, ///< Spelling out every name takes as long as following the axes does.
+        Growth,      ///< A name says only that the axis grows with it, and so outlasts a cut or a join.
+    };
 
     Axes() = default;
     /// From the recording's own `--dims`. None if they do not fit it, and problem() says why.
     explicit Axes(const Graph& graph, Wanted wanted = Wanted::Names);
 
-    Axes(const Graph& graph, const AxisNames& given) { follow(graph, given, Wanted::Names); }
+    Axes(const Graph& graph, const AxisNames& given, Wanted wanted = Wanted::Names) {
+        follow(graph, given, wanted);
+    }
 
     /// For a rewritten graph, given the recording's node for each of its own.
     [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded) const;

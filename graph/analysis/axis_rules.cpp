@@ -152,6 +152,12 @@ private:
         return a;
     }
 
+    /// What a cut or a join makes of an axis.
+    Axis resized(Axis axis, std::int64_t size) {
+        return flow_.namesGrowth && size > 1 && terms_.isNamed(axis) ? terms_.named(terms_.label(axis), size)
+                                                                     : Axis();
+    }
+
     Results same() { return forAll(self_); }
     Results likeOther() { return {operand(1)}; }
 
@@ -163,6 +169,9 @@ private:
     }
 
     Results reduce() {
+        if (meaning_.kind == OpKind::CosineSimilarity) {
+            self_ = broadcast(self_, operand(1));
+        }
         std::set<std::size_t> gone;
         for (const std::int64_t axis : numbers("dim")) {
             gone.insert(wrapped(axis, self_.size()));
@@ -181,8 +190,8 @@ private:
         const bool isWhole =
             meaning_.kind == OpKind::Slice && graph_.argument(op_, "start").number().value_or(0) == 0 &&
             graph_.argument(op_, "end").number().value_or(1e18) >= 1e18 && numbers("step") == Shape{1};
-        Axis& axis = self_[dim(self_.size())];
-        axis = isWhole ? axis : Axis();
+        const std::size_t along = dim(self_.size());
+        self_[along] = isWhole ? self_[along] : resized(self_[along], shape_.at(along));
         return same();
     }
 
@@ -338,7 +347,9 @@ private:
                 return; // An empty tensor, as a cache begins with.
             }
             for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-                axes[axis] = !stacks && axis == along ? Axis() : pair(axes[axis], part[axis]);
+                axes[axis] = stacks || axis != along                    ? pair(axes[axis], part[axis])
+                             : axes[axis] && terms_.isNamed(part[axis]) ? resized(axes[axis], shape_[axis])
+                                                                        : Axis();
             }
             axes = axes.empty() ? part : axes;
         });

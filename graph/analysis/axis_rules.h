@@ -14,6 +14,7 @@ struct AxisFlow {
     std::function<AxisList(NodeId tensor)> axesOf;
     /// Hears of two differently named axes that the op lines up.
     std::function<void(NodeId op, Axis a, Axis b)> clashed;
+    bool namesGrowth = false; ///< As Axes::Wanted::Growth says.
 };
 
 /// A list for each result, or for the first few. Where a list is missing, or an axis in it is no id,

@@ -17,9 +17,9 @@ constexpr std::size_t highestPower = std::tuple_size_v<BatchSizes::ByPower> - 1;
 class BatchPowers {
 public:
     BatchPowers(const Graph& graph, const TrainingMemory& memory, const Batch& batch)
-        : graph_(graph), blocks_(memory.blocks), batch_(batch.size), axes_(graph, batch.names),
-          powers_(blocks_.size()), isFixed_(blocks_.size()), follows_(blocks_.size()),
-          opPowers_(graph.ops().size()) {
+        : graph_(graph), blocks_(memory.blocks), batch_(batch.size),
+          axes_(graph, batch.names, Axes::Wanted::Growth), powers_(blocks_.size()), isFixed_(blocks_.size()),
+          follows_(blocks_.size()), opPowers_(graph.ops().size()) {
         startFromInputs(batch.names);
         std::ranges::for_each(batch.madeByLoop, [&](NodeId tensor) { startFrom(tensor); });
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
@@ -168,21 +168,24 @@ private:
             return false;
         }
         const std::int64_t size = firstSizeOf(graph_, result);
-        return namedPowerOf(result) > 0 || size == batch_ || (batch_ > 1 && size > 0 && size % batch_ == 0);
+        const bool hasBatch = std::ranges::count(graph_.type(result).shape, batch_) > 0;
+        return namedPowerOf(result) > 0 || size == batch_ ||
+               (batch_ > 1 && (hasBatch || (size > 0 && size % batch_ == 0)));
     }
 
-    /// As `mean(0)` and `z.T @ z` do. The names say so only if every operand that grows has one.
+    /// As `mean(0)` and `z.T @ z` do. The names say so only if every axis that grows has one.
     [[nodiscard]] bool sumsOverBatch(NodeId op) const {
         const AxisRule rule = graph_.meaning(op).axes;
         bool sums =
             batch_ > 1 && (rule == AxisRule::Matmul || rule == AxisRule::Einsum || rule == AxisRule::Reduce);
-        graph_.op(op).forEachOperand(
-            [&](NodeId operand) { sums = sums && (!follows(operand) || namedPowerOf(operand) > 0); });
+        graph_.op(op).forEachOperand([&](NodeId operand) {
+            sums = sums && (!follows(operand) || namedPowerOf(operand) >= powerOf(operand));
+        });
         return sums;
     }
 
     /// Whether it has a row and a column for each row of two tensors that grow, as `z @ z.T` and `cdist`
-    /// have. The names do not say so once `cat` has joined two batches.
+    /// have. The names do not say so where an op has no rule, or a size was given as a number.
     [[nodiscard]] bool pairsRows(NodeId op, const Shape& shape) const {
         std::vector<std::int64_t> rows;
         graph_.op(op).forEachOperand([&](NodeId operand) {
@@ -208,6 +211,10 @@ private:
         const std::size_t named = block.tensor ? namedPowerOf(block.tensor) : 0;
         const bool isActivation = graph_.op(op).phase != Phase::Backward && block.tensor &&
                                   graph_.tensor(block.tensor).producer == op;
+        if (isActivation && batch_ > 1 && !readsBatch(op) &&
+            graph_.type(block.tensor).shape == Shape{batch_, batch_}) {
+            return 2; // As `eye(len(x))` is.
+        }
         if (isActivation && named == 0 && sumsOverBatch(op)) {
             return 0;
         }
@@ -229,6 +236,13 @@ private:
         graph_.op(op).forEachOperand(compare);
         if (forward) {
             forEachTensorOf(forward, compare);
+        }
+        // `cosine_similarity` keeps its operands as they are once they broadcast.
+        if (!power && graph_.is(forward ? forward : op, OpKind::CosineSimilarity)) {
+            const NodeId result = graph_.op(forward ? forward : op).firstResult;
+            const bool isWhole =
+                result && std::fmod(static_cast<double>(block.bytes), byteCount(graph_.type(result))) == 0;
+            power = std::max<std::size_t>(isWhole ? namedPowerOf(result) : 0, 1);
         }
         // The result of a forward op has a weight's shape only by chance.
         return std::max(

@@ -34,6 +34,7 @@ def check_names(record, before, after):
         ([None, "batch", "seq"], lambda m, x: x.permute(2, 0, 1)),
         (["seq", "batch", None], lambda m, x: x.transpose(0, 1) + torch.ones(4)),
         (["batch", None], lambda m, x: x.mean(1)),
+        (["batch", "seq", "seq"], lambda m, x: F.cosine_similarity(x[:, None], x[:, :, None], dim=-1)),
         (["batch", "seq", "seq"], lambda m, x: x @ x.mT),
         (["seq", "batch"], lambda m, x: torch.einsum("bsd,d->sb", x, torch.ones(4))),
         (["batch", None, "seq"], lambda m, x: F.conv1d(x.mT, torch.ones(4, 4, 3), padding=1)),

@@ -159,6 +159,33 @@ def test_the_largest_batch_of_a_loop_is_the_one_that_took_that_much(name):
     assert recorder.recording.summary(memory=room)["memory"]["largest_batch"] == pytest.approx(1500, rel=0.1)
 
 
+def two_views(z):
+    return torch.cat([z, z.flip(1)])
+
+
+PAIRS = {
+    "cosines": lambda m, z: torch.cosine_similarity((v := two_views(z))[:, None], v[None], dim=-1).logsumexp(1),
+    "differences": lambda m, z: ((v := two_views(z))[:, None] - v[None]).square().sum(-1),
+    "differences of a slice": lambda m, z: (z[1:, None] - z[None, 1:]).square().sum(-1),
+    "a product of three axes": lambda m, z: ((v := two_views(z))[None] @ v[None].mT).exp(),
+    "a queue": lambda m, z: (z @ torch.cat([z, torch.ones(9001, 16)]).T).exp(),
+    "smoothing": lambda m, z: m.tail((-torch.cdist(z, z)).softmax(1) @ z),
+    "an identity": lambda m, z: m.tail(torch.eye(len(z)) @ z),
+    "a random mix": lambda m, z: m.tail(torch.rand(len(z), len(z)).softmax(1) @ z),
+    "queries first": lambda m, z: m.tail(m.first.weight[:9, None].repeat(1, len(z), 1)) + z.mean(),
+    "samples first": lambda m, z: m.tail(z.mean(0) + torch.randn(9, len(z), 16)),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_the_largest_batch_where_the_name_of_the_batch_is_lost(name):
+    tail = nn.Sequential(nn.Linear(16, 256), nn.ReLU(), nn.Linear(256, 16))
+    model = Body(lambda m, x: PAIRS[name](m, m.first(x)).square().mean(), first=nn.Linear(16, 16), tail=tail)
+    x = torch.randn(410, 16)
+    room = reference.step_peak(model, (x,)) + sum(each.nbytes for each in (*model.parameters(), x))
+    assert memory_of(model, (x[:41].clone(),), memory=room)["largest_batch"] == pytest.approx(410, rel=0.1)
+
+
 def test_the_largest_batch_of_a_model_without_a_loss():
     model, ids = nn.Sequential(nn.Embedding(1000, 64), nn.Linear(64, 10)), torch.randint(50, (600, 20))
     room = reference.step_peak(model, (ids,)) + sum(each.nbytes for each in (*model.parameters(), ids))
