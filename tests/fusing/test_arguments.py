@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import enum
+import functools
+import gc
 import io
 import pickle
 import types
@@ -121,6 +123,13 @@ def test_it_never_mixes_old_weights_with_new_ones(change):
     assert error_of(kept(x), old) < 1e-5
 
 
+def test_it_mixes_no_weights_once_a_wrapper_of_the_model_is_gone():
+    model, x = normed(), R(4, 8)
+    fused = fusescope.fuse(nn.Sequential(model, nn.Softmax(1)), x)[0]
+    gc.collect()
+    model.load_state_dict(normed().state_dict())
+    with pytest.raises(fusescope.Error, match="weights have changed"):
+        fused(x)
 def test_weights_that_are_replaced_leave_it_with_all_of_the_old_ones():
     model, x = normed(), R(4, 8)
     fused, old = fusescope.fuse(model, x)[0], model(x)

@@ -69,8 +69,8 @@ class FusedModel(abc.ABC):
         shares = any(program.is_the_models(each) and each not in written for each in delivery.constants)
         if folded and shares:
             frame.guard("weight_guard", guard := WeightGuard(folded))
-            if isinstance(self._model, nn.Module):  # Once it is gone, nothing changes them, and their memory is freed.
-                weakref.finalize(self._model, _release, weakref.ref(guard))
+            if isinstance(self._model, nn.Module):
+                _release_after(self._model, guard)
         return frame
 
     def save(self, path: Path) -> None:
@@ -143,9 +143,17 @@ def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example)
     return distance(results[0], results[1])
 
 
-def _release(guard: "weakref.ref[WeightGuard]") -> None:
-    if (alive := guard()) is not None:
-        alive.release()
+def _release_after(model: nn.Module, guard: WeightGuard) -> None:
+    """Once all its layers are gone, nothing changes the folded weights, and their memory is freed."""
+    left, weak = {id(layer) for layer in model.modules()}, weakref.ref(guard)
+
+    def forget(key: int) -> None:
+        left.discard(key)
+        if not left and (alive := weak()) is not None:
+            alive.release()
+
+    for layer in model.modules():
+        weakref.finalize(layer, forget, id(layer))
 
 
 class _NoRoom(Error):
