@@ -50,6 +50,12 @@ class Mode(enum.Enum):
     A, B = 1, 2
 
 
+class Scale:
+    def __init__(self, by):
+        self.by = by
+
+    def apply(self, x):
+        return x * self.by
 A, B = R(2, 8), R(2, 8)
 OTHERS = {
     "the order of a dict": ({"a": A, "b": B}, {"b": B, "a": A}),
@@ -63,6 +69,10 @@ OTHERS = {
     "an object": (types.SimpleNamespace(heat=1), types.SimpleNamespace(heat=2)),
     "a set": ({1}, {2}),
     "a function": (torch.relu, torch.tanh),
+    "a partial": (functools.partial(Scale(1).apply, x=1), functools.partial(Scale(1).apply, x=2)),
+    "a partial's tensor": (functools.partial(torch.add, A), functools.partial(torch.add, B)),
+    "a method's object": (Scale(2).apply, Scale(3).apply),
+    "a default by keyword": (scaling(2), scaling(3)),
     "a slice": (slice(1), slice(2)),
 }
 

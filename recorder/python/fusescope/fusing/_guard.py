@@ -4,6 +4,7 @@ Pickled modules hold these classes, so none may move.
 """
 
 import enum
+import functools
 import inspect
 import itertools
 from collections.abc import Iterator, Mapping
@@ -37,17 +38,19 @@ class ArgumentGuard(nn.Module):
     """Shapes, dtypes and whatever is not a tensor are constants in the fused module."""
 
     _is_impure = True  # So that fx does not drop it as dead code.
+    _opens_callables = False  # The facts in an older pickle lack what a callable holds.
 
     def __init__(self, expected: list[Expected], written: list[int]) -> None:
         """`written` are the places, among the input tensors, of those that the module writes to."""
         super().__init__()
         self._expected, self._written = expected, written
+        self._opens_callables = True
 
     def forward(self, values: tuple[Any, ...]) -> None:
         if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
         for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
-            found = if_omitted if value is OMITTED else facts_of(value, name)
+            found = if_omitted if value is OMITTED else facts_of(value, name, self._opens_callables)
             for (path, expected), (_, given) in itertools.zip_longest(facts, found, fillvalue=(name, "nothing")):
                 if not _fits(given, expected):
                     raise Error(
@@ -85,7 +88,7 @@ class WeightGuard(nn.Module):
         return WeightGuard, ([],)
 
 
-def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
+def facts_of(value: Any, path: str, opens_callables: bool = True, depth: int = 0) -> Iterator[Fact]:
     """A container comes before its parts, so two lists of facts stay in step until they differ."""
     parts: Mapping[Any, Any] = {}
     if isinstance(value, Tensor):
@@ -117,7 +120,20 @@ def facts_of(value: Any, path: str, depth: int = 0) -> Iterator[Fact]:
         yield path, repr(value).partition(" at 0x")[0]
         parts = _tree.attributes_of(value) if _tree.is_open(value) and not isinstance(value, enum.Enum) else {}
     for key, part in parts.items() if depth < 4 * _tree.MAX_OBJECT_DEPTH else ():
-        yield from facts_of(part, f"{path}[{key!r}]", depth + (1 if _tree.is_container(value) else 4))
+        deeper = depth + (1 if _tree.is_container(value) else 4)
+        yield from facts_of(part, f"{path}[{key!r}]", opens_callables, deeper)
+    if opens_callables and (bound := _bound_in(value)) and depth < 4 * _tree.MAX_OBJECT_DEPTH:
+        # A tensor in there is no input, but a constant of the fused module.
+        yield from ((where, _text(fact)) for where, fact in facts_of(bound, path, True, depth + 4))
+        yield from ((where, repr(leaf)) for where, leaf in _tree.leaves(bound, path, set()))
+
+
+def _bound_in(function: Any) -> dict[str, Any]:
+    if isinstance(function, functools.partial):
+        return {"function": function.func, "args": function.args, "keywords": function.keywords}
+    if inspect.ismethod(function):
+        return {"function": function.__func__, "self": function.__self__}
+    return (function.__kwdefaults__ or {}) if inspect.isfunction(function) else {}
 
 
 def _shape_of_nested(tensor: Tensor) -> NestedShape:
