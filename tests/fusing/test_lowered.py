@@ -133,9 +133,11 @@ def test_whatever_watches_a_call_sees_its_ops():
     model, x = net(lambda m, x: m.fc(x) + x), R(4, 8)
     fused, _ = fusescope.fuse(model, x)
     assert sum(op["flops"] for op in Graph.record(fused, x).ops) == 2 * 4 * 8 * 8
-    with torch.enable_grad():
+    with torch.enable_grad(), pytest.warns(UserWarning, match="derivatives are wrong where"):
         fused(given := x.clone().requires_grad_()).sum().backward()
     torch.testing.assert_close(given.grad, model.fc.weight.sum(0).expand(4, 8) + 1)
+    with torch.autocast("cpu"), pytest.warns(UserWarning, match="verified without autocast"):
+        assert error_of(fused(x), model(x)) < 0.02
 
 
 def test_a_nan_passes_a_linear_layers_relu():

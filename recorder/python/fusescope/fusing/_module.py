@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import operator
 import types
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,10 @@ from .._errors import Error
 
 #: Each node of a graph, as a pickle holds it.
 Steps = list[tuple[Any, ...]]
+_UNDER_AUTOCAST = (
+    "The fused model was verified without autocast, and does not switch it off where the model does, "
+    "as for rotary embeddings. Call it outside autocast."
+)
 
 
 class FusedModule(fx.GraphModule):
@@ -37,8 +42,10 @@ class FusedModule(fx.GraphModule):
             if torch.compiler.is_compiling():
                 return plain(module, *args, **kwargs)
             if _is_watched() or not _is_plain((args, kwargs)):
+                if torch._C._is_any_autocast_enabled():
+                    warnings.warn(_UNDER_AUTOCAST, stacklevel=2)
                 result = plain(module, *args, **kwargs)
-                return _without_derivatives(result) if _lacks_derivatives(module.graph) else result
+                return _on_derivative(result, _refuse if _lacks_derivatives(module.graph) else _warn)
             return run(module, *args, **kwargs)
 
         type(self).forward = forward
@@ -102,17 +109,24 @@ def _lacks_derivatives(graph: fx.Graph) -> bool:
     )
 
 
-def _without_derivatives(result: Any) -> Any:
-    def refuse(_: object = None) -> None:
-        raise Error(
-            "The fused model is for inference: its kernels have no derivatives.", "Differentiate the model itself."
-        )
+def _refuse(_: object = None) -> None:
+    raise Error("The fused model is for inference: its kernels have no derivatives.", "Differentiate the model itself.")
 
+
+def _warn(_: object = None) -> None:
+    warnings.warn(
+        "The fused model is for inference. Its derivatives are wrong where the model uses no_grad, .data or an "
+        "autograd.Function. Differentiate the model itself.",
+        stacklevel=2,
+    )
+
+
+def _on_derivative(result: Any, react: Callable[..., None]) -> Any:
     if _is_in_forward_mode():
-        refuse()
+        react()
     for leaf in pytree.tree_leaves(result):
         if isinstance(leaf, Tensor) and leaf.grad_fn is not None:
-            leaf.register_hook(refuse)  # type: ignore[no-untyped-call]
+            leaf.register_hook(react)  # type: ignore[no-untyped-call]
     return result
 
 
