@@ -56,6 +56,12 @@ class Scale:
 
     def apply(self, x):
         return x * self.by
+
+
+def scaling(by):
+    return lambda x, *, by=by: x * by
+
+
 A, B = R(2, 8), R(2, 8)
 OTHERS = {
     "the order of a dict": ({"a": A, "b": B}, {"b": B, "a": A}),
@@ -140,6 +146,31 @@ def test_it_mixes_no_weights_once_a_wrapper_of_the_model_is_gone():
     model.load_state_dict(normed().state_dict())
     with pytest.raises(fusescope.Error, match="weights have changed"):
         fused(x)
+
+
+@pytest.mark.parametrize("dynamic", [(), "batch"])
+@pytest.mark.parametrize("copied", COPIES)
+def test_an_argument_may_be_called_device(copied, dynamic):
+    class Placed(nn.Linear):
+        def forward(self, x, device=None):
+            return super().forward(x).relu() + torch.rand(8, device=x.device).floor()
+
+    model, x = Placed(8, 8).eval(), R(4, 8)
+    with pytest.warns(UserWarning, match="random"):
+        fused = fusescope.fuse(model, x, dims="batch", dynamic=dynamic)[0]
+    assert error_of(copied(fused)(x), model(x)) < 1e-5
+
+
+def test_state_that_was_fused_in_inference_mode_is_written_outside_it():
+    def build():
+        return net(lambda m, x: m.fc(x).relu() + m.count.add_(1), count=torch.zeros(()))
+
+    model = built(build)
+    with torch.inference_mode():
+        fused = fusescope.fuse(model, R(4, 8))[0]
+    assert compare(fused, build, [(R(4, 8),)] * 3) == 3
+
+
 def test_weights_that_are_replaced_leave_it_with_all_of_the_old_ones():
     model, x = normed(), R(4, 8)
     fused, old = fusescope.fuse(model, x)[0], model(x)

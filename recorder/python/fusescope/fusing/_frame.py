@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 
 from .. import _tree
@@ -85,6 +86,13 @@ class Frame:
         with self.graph.inserting_after(next(reversed(self.arguments.values()), None)):
             self.graph.call_module(name, args)
 
+    def spell_devices(self) -> None:
+        """fx writes one as `device(...)`, which an argument of that name would hide."""
+        for node in self.graph.nodes if "device" in self.arguments else ():
+            node.args, node.kwargs = fx.node.map_aggregate(
+                (node.args, node.kwargs), lambda each: str(each) if isinstance(each, torch.device) else each
+            )
+
     def finish(self) -> FusedModule:
         module: FusedModule = FusedModule(self._root, self.graph, "Fused").eval()
         return module
@@ -120,4 +128,5 @@ def _widened(fact: Fact, axes: Iterator[dict[int, str]]) -> Fact:
 def _on_its_own(tensor: Tensor) -> Tensor:
     """Autograd cannot take a tensor made in inference mode, and torch.export warns of one that overlaps itself."""
     overlaps = _tree.is_strided(tensor) and 0 in tensor.stride()
-    return tensor.clone() if tensor.is_inference() or overlaps else tensor.detach()
+    with torch.inference_mode(False), torch.no_grad():
+        return tensor.clone() if tensor.is_inference() or overlaps else tensor.detach()

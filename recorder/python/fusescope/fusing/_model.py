@@ -60,6 +60,7 @@ class FusedModel(abc.ABC):
     def _guarded(self, program: Program) -> Frame:
         frame, delivery = self._frame(), self._delivery
         self._fill(frame, program)
+        frame.spell_devices()
         written = program.written
         frame.guard_arguments(
             [{axis: str(size) for axis, size in axes.items()} for axes in self._axes.by_input],
@@ -78,6 +79,7 @@ class FusedModel(abc.ABC):
         frame = self._frame()
         frame.check_dtypes()
         self._fill(frame, self._delivery.program)
+        frame.spell_devices()
         module = frame.finish()
         try:
             with torch.no_grad(), warnings.catch_warnings():
