@@ -176,3 +176,38 @@ def test_a_refusal_by_torch_export_gives_its_true_reason():
 
     with pytest.raises(fusescope.Error, match=r"Under it, test_dynamic.py:\d+ raises TypeError"):
         fusescope.fuse(other_under_export, x, dims="batch,_", dynamic="batch")
+
+
+def pooled(m, x):
+    y = m.conv(x).relu().squeeze(-1)
+    return y.mean(-1) if y.dim() == 3 else y
+
+
+def test_a_squeezed_size_that_follows_from_an_axis_may_not_be_one():
+    model = net(pooled, conv=torch.nn.Conv1d(3, 4, 4, stride=4))
+    fused, _ = fusescope.fuse(model, R(2, 3, 32), dims="_,_,time", dynamic="time")
+    assert error_of(fused(x := R(2, 3, 9)), model(x)) < 1e-5
+    with pytest.raises(fusescope.Error, match="follows from other sizes"):
+        fused(R(2, 3, 7))
+
+
+def test_an_empty_batch_raises_only_if_the_model_has_a_path_for_it():
+    model = net(lambda m, x: m.fc(x).relu().mean(0) if x.size(0) != 0 else x.new_zeros(8))
+    fused, _ = fusescope.fuse(model, R(12, 8), dims="batch", dynamic="batch")
+    assert error_of(fused(x := R(1, 8)), model(x)) < 1e-5
+    with pytest.raises(fusescope.Error, match="batch to be more than 0"):
+        fused(R(0, 8))
+    fused, _ = fusescope.fuse(net(lambda m, x: m.fc(x).tanh()), R(12, 8), dims="batch", dynamic="batch")
+    assert fused(R(0, 8)).shape == (0, 8)
+
+
+def test_a_path_for_size_one_that_only_changes_state_raises():
+    def stream(m, x):
+        y = m.fc(x).relu() + m.total
+        m.total.copy_(x.sum(0)) if x.size(0) > 1 else m.total.add_(x[0])
+        return y
+
+    with pytest.warns(UserWarning, match="another path"):
+        fused, _ = fusescope.fuse(net(stream, total=torch.ones(8)), R(6, 8), dims="time", dynamic="time")
+    with pytest.raises(fusescope.Error, match="time to be more than 1"):
+        fused(R(1, 8))

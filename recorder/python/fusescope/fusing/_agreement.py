@@ -27,9 +27,9 @@ def outcome(forward: Callable[..., Any], example: Example, fast_path: bool = Tru
         return _results(forward, given, calls)
 
 
-def bare_outcome(forward: Callable[..., Any], example: Example) -> Any:
-    """The same of one call that changes nothing, and so need not be watched."""
-    return _results(forward, example.copied(), 1)
+def bare_outcome(forward: Callable[..., Any], example: Example, calls: int = 1) -> Any:
+    """The same of calls that change nothing, and so need not be watched."""
+    return _results(forward, example.copied(), calls)
 
 
 def _results(forward: Callable[..., Any], given: Example, calls: int) -> Any:

@@ -51,11 +51,11 @@ class FusedModel(abc.ABC):
         join_chains(graph := self._guarded(fast).graph)
         return module.speed_up(graph)
 
-    def _outcome_of(self, module: FusedModule, example: Example) -> Any:
+    def _outcome_of(self, module: FusedModule, example: Example, calls: int = 1) -> Any:
         """Of its faster graph. While a pass is recorded, that runs on plain weights and without its kernels."""
         leaves_trace = self._delivery.draws or bool(self._delivery.program.written)
         with torch.no_grad():
-            return outcome(module.fastest(), example) if leaves_trace else bare_outcome(module.fastest(), example)
+            return (outcome if leaves_trace else bare_outcome)(module.fastest(), example, calls=calls)
 
     def _guarded(self, program: Program) -> Frame:
         frame, delivery = self._frame(), self._delivery

@@ -22,7 +22,17 @@ from ._model import FusedModel
 from ._module import FusedModule
 from ._patch import Patch
 from ._results import filled, plain_result, structure_of
-from ._sizes import Sizes, expression, is_assertion, name_of, noted, sizes_from_values, squeezed_by_values
+from ._sizes import (
+    Sizes,
+    expression,
+    is_assertion,
+    may_be_one_alone,
+    name_of,
+    noted,
+    sizes_from_values,
+    squeezed,
+    squeezed_by_values,
+)
 from ._steps import Steps
 
 
@@ -43,11 +53,13 @@ class PatchedModel(FusedModel):
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
         self._never_one: set[Any] = set()
+        self._never_empty: set[Any] = set()
         #: The other sizes at which it gave the model's results.
         self.verified_sizes: list[dict[str, int]] = []
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
+            self._try_empty_axes()
         self._try_other_strides(callable_of(export.model), export.fast_path)
 
     def _try_other_sizes(self) -> None:
@@ -59,7 +71,8 @@ class PatchedModel(FusedModel):
             ones = {symbol for symbol, size in trial.items() if size == 1}
             if ones & self._never_one:
                 continue
-            error = self._distance_at(model, module, axes.resized(self._example, trial), seed)
+            # A path for size 1, such as one that decodes, may differ only in what it leaves for the next call.
+            error = self._distance_at(model, module, axes.resized(self._example, trial), seed, calls=2 if ones else 1)
             if error is not None and error <= 0:
                 self.verified_sizes.append(sizes)
                 continue
@@ -84,17 +97,27 @@ class PatchedModel(FusedModel):
                 f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
             )
 
-    def _distance_at(self, model: Any, module: FusedModule, resized: Example, seed: int) -> float | None:
+    def _try_empty_axes(self) -> None:
+        """A model may have a path of its own for an empty batch."""
+        model, module, tried = callable_of(self._export.model), self.guarded_module(), len(self._trials)
+        for symbol in self._axes.sizes_in(self._example):
+            if self._distance_at(model, module, self._axes.resized(self._example, {symbol: 0}), 0):
+                self._never_empty.add(symbol)
+        del self._trials[tried:]
+
+    def _distance_at(
+        self, model: Any, module: FusedModule, resized: Example, seed: int, calls: int = 1
+    ) -> float | None:
         """Zero if they agree, NaN if the module raises, and None if the model does."""
         export = self._export
         for integers in (True, False):
             try:
-                wanted = outcome(model, example := resized.varied(seed, integers), export.fast_path)
+                wanted = outcome(model, example := resized.varied(seed, integers), export.fast_path, calls)
             except Exception:
                 continue
             self._trials.append(example)
             try:
-                error = distance(self._outcome_of(module, example), wanted, skips_nans=True)
+                error = distance(self._outcome_of(module, example, calls), wanted, skips_nans=True)
             except (Error, RuntimeError, IndexError):
                 return math.nan
             agrees = error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path)
@@ -160,6 +183,9 @@ class PatchedModel(FusedModel):
                 if name in self._never_one:
                     cause = f"The fused model needs {name} to be more than 1."
                     frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
+                if name in self._never_empty:
+                    cause = f"The fused model needs {name} to be more than 0."
+                    frame.graph.call_function(_checks.require_more_than_one, ((size + 1).node, cause))
 
         flat = [fx.Proxy(node, tracer) for node in frame.inputs]
         named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}
@@ -194,10 +220,14 @@ class PatchedModel(FusedModel):
 
 
 def _check_squeezes(target: fx.Graph, old: fx.Graph, patch: Patch) -> None:
-    """torch.export assumes that `squeeze` keeps an axis whose size follows from values. Python may rely on that."""
-    cause = "The model squeezes an axis whose size follows from values. The fused model needs that size not to be 1."
+    """torch.export assumes that `squeeze` keeps an axis of unknown size. Python may rely on that."""
     for node in old.nodes:
-        for axis in squeezed_by_values(node):
+        sources = {axis: "other sizes" for axis, size in squeezed(node).items() if may_be_one_alone(size)}
+        for axis, source in (sources | dict.fromkeys(squeezed_by_values(node), "values")).items():
+            cause = (
+                f"The model squeezes an axis whose size follows from {source}. "
+                "The fused model needs that size not to be 1."
+            )
             with target.inserting_before(patch.copy_of(node)):
                 size = target.call_method("size", (patch.copy_of(node.all_input_nodes[0]), axis))
                 target.call_function(_checks.require_more_than_one, (size, cause))

@@ -34,14 +34,26 @@ def holds_above_one(condition: Any) -> bool:
     return bool(is_size and above and found.xreplace(above) == sympy.true)
 
 
-def squeezed_by_values(node: fx.Node) -> list[int]:
-    """If the node is a `squeeze`, the axes that it is asked to drop and whose sizes follow from a tensor's values."""
+def squeezed(node: fx.Node) -> dict[int, Any]:
+    """If the node is a `squeeze`, the size of each axis that it is asked to drop."""
     if name_of(node) not in ("squeeze", "squeeze_", "squeeze_copy"):
-        return []
+        return {}
     shape = noted(node.all_input_nodes[0]).shape
     asked: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", list(range(len(shape))))
-    axes = pytree.tree_leaves(asked) if shape else []
-    return [axis for axis in axes if any(symbol.name.startswith("u") for symbol in symbols_in(shape[axis]))]
+    return {axis: shape[axis] for axis in pytree.tree_leaves(asked)} if shape else {}
+
+
+def squeezed_by_values(node: fx.Node) -> list[int]:
+    """Of those axes, the ones whose sizes follow from a tensor's values."""
+    sizes = squeezed(node).items()
+    return [axis for axis, size in sizes if any(symbol.name.startswith("u") for symbol in symbols_in(size))]
+
+
+def may_be_one_alone(size: Any) -> bool:
+    """Whether it can be 1 although no axis of an input is, as `seq // 4` can."""
+    found = expression(size)
+    factors = () if isinstance(found, int) else found.as_ordered_factors()
+    return not all(factor.as_base_exp()[0].is_Atom for factor in factors)
 
 
 def sizes_from_values(graph: fx.Graph) -> dict[str, fx.Node]:
