@@ -79,7 +79,8 @@ void Parameters::forEachRead(const std::function<void(NodeId, NodeId)>& visit) c
                 }
                 if (!isView(graph_, edge.to) || graph_.firstOperand(edge.to) != tensor) {
                     visit(parameter, edge.to);
-                } else if (graph_.edgesInto(edge.to).size() == 1) {
+                } else if (std::ranges::count(graph_.edgesInto(edge.to), EdgeKind::Escape, &Edge::kind) + 1 ==
+                           std::ranges::distance(graph_.edgesInto(edge.to))) {
                     std::ranges::copy(graph_.results(edge.to), std::back_inserter(pending));
                 }
             }

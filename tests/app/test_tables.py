@@ -202,3 +202,9 @@ def test_columns_line_up_where_a_letter_is_two_wide():
     ]
     starts = [sum(1 + (unicodedata.east_asian_width(c) == "W") for c in row[: row.index("3×8")]) for row in rows]
     assert starts == [starts[0]] * 2
+
+
+def test_a_weight_that_is_viewed_after_a_branch_counts_for_its_layer():
+    inner = Body(lambda m, x: x @ m.weight.t() if x.sum() > 0 else x, weight=nn.Parameter(torch.ones(4, 8)))
+    layers = fusescope.record(nn.Sequential(inner), torch.ones(2, 8)).summary()["layers"]
+    assert [layer["parameters"] for layer in layers] == [32, 32]
