@@ -4,13 +4,14 @@
 #include "recorder/capture/device_clock.h"
 #include "recorder/capture/kept_pass.h"
 #include "recorder/capture/operators.h"
+#include "recorder/library/backward_pass.h"
+#include "recorder/library/module_declarations.h"
 #include "recorder/library/script_declarations.h"
 #include "recorder/library/script_model.h"
 #include "recorder/library/script_sites.h"
+#include "recorder/library/tensor_states.h"
 
 #include <ATen/Context.h>
-#include <ATen/ops/ones.h>
-#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/nn/module.h>
@@ -28,36 +29,15 @@ private:
     ScriptSites sites_;
 };
 
-/// The module that a scope was opened around, until it opens one itself or calls another.
-const torch::nn::Module*& awaitedModule() {
-    thread_local const torch::nn::Module* module = nullptr;
-    return module;
-}
+/// A scope that was opened around a module, until the module opens one itself or calls another.
+struct OutsideScope {
+    const torch::nn::Module* module = nullptr;
+    LayerScope* scope = nullptr;
+};
 
-/// "Conv2d" for "torch::nn::Conv2dImpl".
-std::string cppClassName(const torch::nn::Module& module) {
-    std::string name = module.name().substr(0, module.name().find('<'));
-    name.erase(0, name.find_last_of(':') + 1);
-    constexpr std::string_view suffix = "Impl";
-    return name.ends_with(suffix) && name != suffix ? name.substr(0, name.size() - suffix.size()) : name;
-}
-
-void declare(Capture& capture, const torch::nn::Module& module, const std::string& path, ModuleId parent) {
-    if (capture.moduleAt(&module)) {
-        return;
-    }
-    const ModuleId id =
-        capture.declareModule(&module, {{path, cppClassName(module)}, parent, module.is_training(), true});
-    const std::string prefix = path.empty() ? "" : path + ".";
-    for (const auto& parameter : module.named_parameters(false)) {
-        capture.declareTensor(parameter.value(), Origin::Parameter, prefix + parameter.key(), id);
-    }
-    for (const auto& buffer : module.named_buffers(false)) {
-        capture.declareTensor(buffer.value(), Origin::Buffer, prefix + buffer.key(), id);
-    }
-    for (const auto& child : module.named_children()) {
-        declare(capture, *child.value(), prefix + child.key(), id);
-    }
+OutsideScope& outsideScope() {
+    thread_local OutsideScope outside;
+    return outside;
 }
 
 using AddTerminal = void (Capture::*)(const at::Tensor&, const std::string&);
@@ -130,30 +110,32 @@ void addAllInputs(Capture& capture, const std::vector<c10::IValue>& inputs,
     }
 }
 
-void runBackward(Capture& capture, const c10::IValue& result) {
-    const bool hasLoss = result.isGenericDict() &&
-                         result.toGenericDict().keyType()->kind() == c10::TypeKind::StringType &&
-                         result.toGenericDict().contains("loss");
-    std::vector<at::Tensor> roots;
-    std::vector<at::Tensor> seeds;
-    forEachTensor(hasLoss ? result.toGenericDict().at("loss") : result, [&](const at::Tensor& output) {
-        if (const Capture::Pause unrecorded; output.defined() && output.requires_grad()) {
-            roots.push_back(output);
-            seeds.push_back(
-                at::ones({}, output.options()).expand(output.sizes())); // As the backward of a sum gives it.
-            capture.declareTensor(seeds.back(), Origin::Held, "ones", {});
-        }
-    });
-    if (roots.empty()) {
-        throw std::runtime_error("No output requires a gradient, so there is no backward pass.");
+template <class Module>
+TensorStates statesOf(const Module& model) {
+    TensorStates states;
+    for (const at::Tensor& parameter : model.parameters()) {
+        states.keep(parameter);
     }
-    torch::autograd::backward(roots, seeds);
+    for (const at::Tensor& buffer : model.buffers()) {
+        states.keep(buffer);
+    }
+    return states;
 }
 
-Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const std::vector<std::string>& names,
-              const std::function<c10::IValue()>& forward, const RecordOptions& options) {
+Recording run(Capture& capture, TensorStates states, const std::vector<c10::IValue>& inputs,
+              const std::vector<std::string>& names, const std::function<c10::IValue()>& forward,
+              const RecordOptions& options) {
     const c10::AutoGradMode gradients(options.backward || c10::GradMode::is_enabled());
     addAllInputs(capture, inputs, names);
+    std::vector<const void*> histories;
+    for (const c10::IValue& input : inputs) {
+        forEachTensor(input, [&](const at::Tensor& tensor) {
+            states.keep(tensor);
+            if (tensor.defined() && tensor.grad_fn()) {
+                histories.push_back(tensor.grad_fn().get());
+            }
+        });
+    }
     std::vector<std::pair<at::Generator, at::Tensor>> randomStates;
     for (const c10::Device device : {c10::Device(c10::kCPU), acceleratorAmong(inputs).value_or(c10::kCPU)}) {
         const at::Generator generator = at::globalContext().defaultGenerator(device);
@@ -168,7 +150,7 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
             options.kept->result = result;
         }
         if (options.backward) {
-            runBackward(capture, result);
+            runBackward(capture, result, histories);
         }
     } catch (const std::exception& problem) {
         error = messageOf(problem);
@@ -178,6 +160,7 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
         throw;
     }
     std::string bytes = capture.finish();
+    states.restore();
     for (auto& [generator, state] : randomStates) {
         generator.set_state(state);
     }
@@ -188,7 +171,8 @@ Recording run(Capture& capture, const std::vector<c10::IValue>& inputs, const st
 
 void Recording::save(const std::filesystem::path& path) const {
     if (bytes_.empty()) {
-        throw std::runtime_error("This recording was streamed to a file as it ran. Copy that file.");
+        throw std::runtime_error("This recording has no bytes. Either it was streamed to a file as it ran, "
+                                 "and you can copy that file, or an earlier finish() returned it.");
     }
     writeFile(path, bytes_);
 }
@@ -196,9 +180,9 @@ void Recording::save(const std::filesystem::path& path) const {
 Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IValue>& inputs,
                      const std::function<c10::IValue()>& forward, const RecordOptions& options) {
     const auto capture = makeCapture(options, cppClassName(model), std::make_unique<Host>());
-    declare(*capture, model, "", {});
+    declareCppModule(*capture, model);
     return run(
-        *capture, inputs, options.inputNames,
+        *capture, statesOf(model), inputs, options.inputNames,
         [&] {
             const LayerScope layer(model, LayerScope::Outside{});
             return forward();
@@ -218,29 +202,30 @@ Recording record(const torch::jit::Module& model, const std::vector<c10::IValue>
         names.push_back(arguments[i].name());
     }
     const torch::jit::GraphOptimizerEnabledGuard unoptimised(false);
-    return run(*capture, inputs, names, [&] { return callMarked(model, marked, inputs); }, options);
+    return run(
+        *capture, statesOf(model), inputs, names, [&] { return callMarked(model, marked, inputs); }, options);
 }
 
 Recorder::Recorder(const torch::nn::Module& model, const RecordOptions& options)
     : capture_(makeCapture(options, cppClassName(model), std::make_unique<Host>(), true)),
       inputNames_(options.inputNames) {
-    declare(*capture_, model, "", {});
-    for (const at::Tensor& parameter : model.parameters()) {
-        if (parameter.is_leaf() && parameter.grad().defined()) {
-            capture_->setUse(parameter.grad(), Use::Gradient);
-        }
-    }
+    declareWatchedModule(*capture_, model);
     capture_->start();
 }
 
 Recorder::~Recorder() {
     try {
-        capture_->finish();
+        if (error_.empty() && std::uncaught_exceptions() > exceptions_) {
+            error_ = "An exception ended the recorded block.";
+        }
+        finish();
     } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): nobody asked for this recording.
     }
 }
 
-void Recorder::addInputs(const std::vector<c10::IValue>& inputs) {
+void Recorder::beginCall(const torch::nn::Module& module, const std::vector<c10::IValue>& inputs) {
+    error_.clear();
+    declareWatchedModule(*capture_, module, "<" + cppClassName(module) + ">");
     addAllInputs(*capture_, inputs, inputNames_);
 }
 
@@ -252,26 +237,42 @@ void Recorder::setStepping(bool isStepping) {
     capture_->setStepping(isStepping);
 }
 
+void Recorder::noteFailure(const std::exception& problem) {
+    error_ = messageOf(problem);
+}
+
 Recording Recorder::finish() {
-    return {capture_->finish(), ""};
+    if (!error_.empty()) {
+        capture_->fail(error_);
+    }
+    return {capture_->finish(), error_};
 }
 
 LayerScope::LayerScope(const torch::nn::Module& module) {
-    if (std::exchange(awaitedModule(), nullptr) == &module) {
+    if (const OutsideScope outside = std::exchange(outsideScope(), {}); outside.module == &module) {
+        capture_ = std::move(outside.scope->capture_); // So that a second call is not inside the first.
         return;
     }
-    if (auto capture = Capture::active();
-        capture && capture->enterLayer(capture->moduleAt(&module), Via::Call)) {
-        capture_ = std::move(capture);
+    std::shared_ptr<Capture> capture = Capture::active();
+    if (!capture) {
+        return;
+    }
+    if (const ModuleId id = capture->moduleAt(&module)) {
+        capture->setTraining(id, module.is_training());
+        capture_ = capture->enterLayer(id, Via::Call) ? std::move(capture) : nullptr;
+    } else if (capture->threadTakesPart() && !module.parameters().empty()) {
+        capture->note("The model calls a " + cppClassName(module) +
+                      " that it has not registered, so that has no layer and its parameters are not counted. "
+                      "Use register_module.");
     }
 }
 
 LayerScope::LayerScope(const torch::nn::Module& module, Outside) : LayerScope(module) {
-    awaitedModule() = &module;
+    outsideScope() = {&module, this};
 }
 
 LayerScope::~LayerScope() {
-    awaitedModule() = nullptr;
+    outsideScope() = {};
     if (capture_) {
         capture_->leaveLayer(std::uncaught_exceptions() > exceptions_);
     }

@@ -134,3 +134,79 @@ TEST_CASE("recording a backward pass leaves no gradient behind") {
     CHECK(graph.isTrainingStep());
     CHECK_FALSE(model->weight.grad().defined());
 }
+
+TEST_CASE("a Recorder takes the gradients of an earlier step for no inputs") {
+    torch::nn::Linear model(4, 2);
+    torch::optim::SGD optimizer(model->parameters(), torch::optim::SGDOptions(0.1));
+    const at::Tensor x = at::ones({3, 4});
+    model(x).sum().backward();
+    fusescope::Recorder recorder(*model, {.backward = true});
+    optimizer.zero_grad();
+    recorder.forward(model, x).sum().backward();
+    CHECK(graphOf(recorder.finish()).info().inputs.size() == 1);
+}
+
+TEST_CASE("a Recorder follows a second model, and the mode that each call runs in") {
+    torch::nn::Linear first(4, 4);
+    torch::nn::Linear second(4, 1);
+    const at::Tensor x = at::ones({3, 4});
+    fusescope::Recorder recorder(*first);
+    first->eval();
+    recorder.forward(second, recorder.forward(first, x));
+    const Graph graph = graphOf(recorder.finish());
+    CHECK(places(graph) == Texts{"t  0 call", "addmm  0 call", "t <Linear> 0 call", "addmm <Linear> 0 call"});
+    CHECK_FALSE(graph.layer(graph.parent(graph.ops().front())).training);
+    CHECK(graph.name(graph.firstOperand(graph.ops()[2])) == "<Linear>.weight");
+}
+
+TEST_CASE("a Recorder's pass has failed if its last call threw") {
+    torch::nn::Linear model(4, 2);
+    for (const bool triesAgain : {false, true}) {
+        fusescope::Recorder recorder(*model);
+        CHECK_THROWS(recorder.forward(model, at::ones({3, 5})));
+        if (triesAgain) {
+            recorder.forward(model, at::ones({3, 4}));
+        }
+        const fusescope::Recording recording = recorder.finish();
+        CHECK((recording.error().find("cannot be multiplied") == std::string::npos) == triesAgain);
+        CHECK(graphOf(recording).info().failure.has_value() != triesAgain);
+    }
+}
+
+TEST_CASE("recording undoes new data, new shapes and new history") {
+    torch::nn::Linear model(4, 4);
+    const at::Tensor state = model->register_buffer("state", at::zeros({1, 2, 4}));
+    const at::Tensor weight = model->weight.detach().clone();
+    const at::Tensor x = at::ones({2, 4});
+    const auto forward = [&] {
+        model->weight.set_data(at::zeros({4, 4}));
+        return state.add_(model(x.unsqueeze_(0)));
+    };
+    CHECK(fusescope::recordCall(*model, {x}, forward).error().empty());
+    CHECK(model->weight.equal(weight));
+    CHECK(x.dim() == 2);
+    CHECK_FALSE(state.requires_grad());
+}
+
+TEST_CASE("a recorded backward pass stops at the history of an input") {
+    torch::nn::Linear encoder(4, 4);
+    torch::nn::Linear head(4, 4);
+    for (torch::nn::Linear first : {encoder, head}) {
+        const at::Tensor z = first(at::ones({2, 4})).tanh();
+        const Graph graph =
+            graphOf(fusescope::recordCall(*head, {z}, [&] { return head(z); }, {.backward = true}));
+        const auto products =
+            std::ranges::count(graph.ops(), "aten::mm", [&](NodeId op) { return graph.name(op); });
+        CHECK((products == 1 || first.get() == head.get())); // For the head's weight alone.
+        CHECK_NOTHROW(head(z).sum().backward());
+    }
+}
+
+TEST_CASE("two calls of a model are not one inside the other") {
+    Gate gate;
+    const at::Tensor x = at::ones({2});
+    const Graph graph =
+        graphOf(fusescope::recordCall(gate, {x}, [&] { return gate.forward(gate.forward(x)); }));
+    CHECK(places(graph) == Texts{"sigmoid  0 call", "sigmoid  1 call"});
+    CHECK(graph.depth(graph.ops().back()) == 1);
+}

@@ -65,7 +65,8 @@ struct RecordOptions {
 };
 
 /// Runs `forward`, which calls `model` on `inputs` and returns its result. The model, the inputs and
-/// the CPU's random state are left as they were.
+/// the CPU's random state are left as they were, except for members that `forward` assigns to, as in
+/// `++steps` or `cache = cat({cache, x})`.
 Recording recordCall(const torch::nn::Module& model, const std::vector<c10::IValue>& inputs,
                      const std::function<c10::IValue()>& forward, const RecordOptions& options = {});
 
@@ -138,13 +139,19 @@ public:
     Recorder& operator=(const Recorder&) = delete;
     ~Recorder();
 
-    /// `model->forward(arguments...)`, with its inputs and outputs marked as such.
+    /// `model->forward(arguments...)`, with its inputs and outputs marked as such. It may be another model
+    /// than the constructor's. If the last such call threw, the recording is of a failed pass.
     template <class Model, class... Arguments>
     auto forward(Model& model, const Arguments&... arguments) {
-        addInputs({c10::IValue(arguments)...});
-        auto result = call(model, arguments...);
-        addOutputs(c10::IValue(result));
-        return result;
+        beginCall(detail::moduleOf(model), {c10::IValue(arguments)...});
+        try {
+            auto result = call(model, arguments...);
+            addOutputs(c10::IValue(result));
+            return result;
+        } catch (const std::exception& problem) {
+            noteFailure(problem);
+            throw;
+        }
     }
 
     template <class Optimizer>
@@ -157,12 +164,15 @@ public:
     Recording finish();
 
 private:
-    void addInputs(const std::vector<c10::IValue>& inputs);
+    void beginCall(const torch::nn::Module& module, const std::vector<c10::IValue>& inputs);
+    void noteFailure(const std::exception& problem);
     void addOutputs(const c10::IValue& result);
     void setStepping(bool isStepping);
 
     std::shared_ptr<Capture> capture_;
     std::vector<std::string> inputNames_;
+    std::string error_;
+    int exceptions_ = std::uncaught_exceptions();
 };
 
 } // namespace fusescope
