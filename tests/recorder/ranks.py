@@ -152,7 +152,25 @@ def static():
     return nn.parallel.DistributedDataParallel(perceptron(), static_graph=True)
 
 
+def unsynced(between):
+    between(model := nn.parallel.DistributedDataParallel(perceptron()))
+    with model.no_sync():
+        model(x + distributed.get_rank()).sum().backward()
+    return [each.grad.sum().item() for each in model.parameters()]
+
+
+def before_the_update(between):
+    model = FullyShardedDataParallel(perceptron(), device_id=torch.device("cpu"))
+    optimizer = torch.optim.Adam(model.parameters())
+    optimizer.register_step_pre_hook(lambda *_: between(model) and None)
+    return [train(model, optimizer) for _ in range(3)]
+
+
+fusescope.record(nn.parallel.DistributedDataParallel(perceptron()), x, backward=True, repeat=2).save("warm{rank}.fsr")
+BETWEEN = (lambda _: None, lambda m: fusescope.record(m, x))
 facts = {
+    "unsynced": [unsynced(each) for each in BETWEEN],
+    "before the update": [before_the_update(each) for each in BETWEEN],
     "static": [losses(static, each) for each in (lambda _: None, lambda m: fusescope.record(m, x, backward=True))],
 }
 VERSIONS = {"fsdp2": second_version, "fsdp1": first_version, "fsdp1_own": lambda: first_version(use_orig_params=True)}

@@ -173,3 +173,13 @@ def test_the_gradients_reduction_is_a_backward_op_of_the_layer_that_completes_it
     assert (reduction["phase"], graph.path_of(reduction)) == ("backward", ["module", "module.0"])
     assert graph.nodes[reduction["forward_op"]]["name"] == "aten::linear"
     assert all(op["phase"] == "backward" and op["forward_op"] for op in graph.ops if op["id"] > reduction["id"])
+
+
+@pytest.mark.parametrize("case", ["unsynced", "before the update"])
+def test_a_recorded_forward_pass_leaves_no_trace_in_the_next_step(folder, case):
+    plain, recorded = json.loads((folder / "facts0.json").read_text())[case]
+    assert plain == recorded
+
+
+def test_the_first_step_of_ddp_can_be_repeated(folder):
+    assert "medians of 2 warm passes" in run("summary", folder / "warm0.fsr").stdout

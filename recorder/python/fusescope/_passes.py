@@ -54,6 +54,13 @@ class Pass:
             watch.on_adopt = keep_if_distributed
             run_once(watch, model, self.args, self.kwargs)
 
+    def settle(self) -> None:
+        """Before passes that must be equal. DDP lays out its buckets anew in its second step."""
+        if self.backward and replicas.replicas_among(replicas.wrappers_of(self.model)):
+            with contextlib.suppress(Exception):  # The recorded pass will raise it too.
+                for _ in range(2):
+                    self.run_untouched(Watch(undo_writes=True, fast_path=self.fast_path, backward=True))
+
     def warm_times(self, first: bytes, order: _native.WorkOrder, seconds: float) -> bytes:
         """What to append to a recording to give it the median times of further passes, if the order calls for any."""
         warm = []

@@ -43,6 +43,8 @@ def record(
     if repeat < 0:
         raise ValueError(f"repeat is a number of further passes, and cannot be {repeat}.")
     one = Pass(model, *call_of(args, kwargs), fast_path, backward, compile)
+    if repeat:
+        one.settle()
     watch = one.watch(undo_writes=True, statistics=stats, facts=facts_of(model, dims))
     start = time.monotonic()
     try:

@@ -24,6 +24,10 @@ def wrappers_of(model: object) -> list[Any]:
     return [each for each in root.modules() if isinstance(each, (DistributedDataParallel, *kinds))]
 
 
+def replicas_among(wrappers: list[Any]) -> list[Any]:
+    return [each for each in wrappers if isinstance(each, DistributedDataParallel)]
+
+
 @contextlib.contextmanager
 def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
     """A `Snapshot` of them all, for the length of a `with` block."""
@@ -36,7 +40,10 @@ def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
     _reshard(sharded)
     with contextlib.ExitStack() as last, Snapshot(model, *others, *flats, *map(vars, flats)):
         try:
-            yield
+            with contextlib.ExitStack() as unsynced:
+                for each in () if backward else replicas_among(wrappers):  # Or the next backward pass would reduce.
+                    unsynced.enter_context(each.no_sync())
+                yield
         finally:
             _reshard(sharded)
             for each in replicated:
@@ -60,5 +67,10 @@ def _reshard(modules: list[Any]) -> None:
     for module in modules:
         if isinstance(module, fsdp_package().FSDPModule):
             module.reshard()
-        elif (handle := module._handle) and handle.uses_sharded_strategy and not handle.is_sharded(handle.flat_param):
+        elif (handle := module._handle) and handle.uses_sharded_strategy and _is_gathered(handle):
             fsdp_package()._runtime_utils._reshard(module, handle, True)
+
+
+def _is_gathered(handle: Any) -> bool:
+    """After a forward pass it may use its shard again, and still hold the gathered copy."""
+    return hasattr(handle.flat_param, "_full_param_padded") and not handle.needs_unshard()
