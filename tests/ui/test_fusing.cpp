@@ -449,3 +449,48 @@ def build():
     user.wait();
     CHECK(user.the<QAction>("fused").isChecked());
 }
+
+TEST_CASE("the plan outlasts a pass that fails before it reaches the fusions") {
+    User user;
+    const auto record = [&](const std::string& width) {
+        user.open(user.file("net.py", "import torch\nfrom torch import nn\ndef build():\n"
+                                      "    layers = nn.Linear(8, 8), nn.BatchNorm1d(8), nn.ReLU()\n"
+                                      "    return nn.Sequential(*layers).eval(), (torch.ones(2, " +
+                                          width + "),)\n") +
+                  ":build");
+    };
+    record("8");
+    user.document().edit(edits::tickAll(true));
+    user.wait();
+    const Plan ticked = user.document().draft()->choices.plan;
+    REQUIRE_FALSE(ticked.empty());
+    for (const char* wrong : {"77", "777"}) {
+        record(wrong);
+        REQUIRE(user.document().opened()->graph->info().failure);
+        CHECK(user.document().hasUnsavedWork());
+    }
+    record("8");
+    CHECK(user.document().draft()->choices.plan == ticked);
+}
+
+TEST_CASE("showing only a layer that is fused away shows the layer around it") {
+    User user;
+    user.open("example:resnet");
+    PictureOptions options = user.document().options();
+    options.view.only = "bn1";
+    user.document().setOptions(options);
+    user.document().edit(edits::tickAll(true));
+    user.wait();
+    CHECK(std::ranges::count(user.scene().view.boxes, BoxKind::Op, &Box::kind) > 0);
+}
+
+TEST_CASE("saving the fused model is not cut short by timing it, or by closing the window") {
+    User user;
+    user.open("example:qat");
+    const Request model = modelBehind(*user.document().opened());
+    user.document().prove(model, {.save = user.scratch("fused.pt2")});
+    user.document().prove(model, {.times = true});
+    CHECK_FALSE(user.window.close());
+    user.answer("Cancel");
+    CHECK(std::filesystem::exists(user.scratch("fused.pt2")));
+}

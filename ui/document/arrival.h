@@ -16,6 +16,8 @@ struct Arrival {
     std::shared_ptr<const Measured> measured;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
+    /// The earlier recording's plan, if this pass failed too soon for all of it. The next recording gets it.
+    std::optional<PlanFile> setAside;
     bool isSearched = false;
 };
 

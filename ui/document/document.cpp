@@ -81,7 +81,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
     const bool again = opened_ && (isSame || request.source == opened_->request.source);
     emit stageChanged(tr("Opening"));
     opening_.start([=, this, asked = request_, options = options_, old = opened_, oldDraft = draft_,
-                    oldMeasured = measured_](const Job::Channel& channel) {
+                    oldMeasured = measured_,
+                    setAside = canUndo() ? std::nullopt : setAside_](const Job::Channel& channel) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(asked, progress))};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
@@ -89,11 +90,13 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         std::optional<PlanFile> work;
         if (again) {
             progress.stage("Finding fusions");
-            work = PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan);
+            work =
+                setAside ? *setAside : PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan);
             work->measured = oldMeasured ? std::optional<KeptProof>(*oldMeasured) : std::nullopt;
         }
-        bringDraft(arrival, std::move(work), channel.stop);
+        bringDraft(arrival, work, channel.stop);
         if (const auto& failure = graph->info().failure) {
+            arrival.setAside = arrival.misfits.empty() ? std::nullopt : std::move(work);
             arrival.options.view.openAround(*graph, failure->node);
         }
         const NodeId carried = again && selected.index() < old->graph->size()
@@ -105,6 +108,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             withTicks(arrival.options, *arrival.draft, false), arrival.draft->choices, channel.stop));
 
         return [=, this] {
+            const bool wasSavingModel = isSavingModel();
             for (Job* job : {&searching_, &drawing_, &proving_, &comparing_, &other_}) {
                 job->stop();
             }
@@ -123,7 +127,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             picture_ = picture;
             drawnOptions_ = options_ = arrival.options;
             drawnDraft_ = draft_ = arrival.draft;
-            savedDraft_ = keepsEdits ? nullptr : draft_;
+            setAside_ = arrival.setAside;
+            savedDraft_ = keepsEdits || (setAside_ && !isSaved) ? nullptr : draft_;
             savedAt_ = isSaved ? opened_->source.location : "";
             twinIllustrator_.reset();
             drawnComparison_ = comparison_ = nullptr;
@@ -139,6 +144,11 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             emit draftChanged();
             emit pictureChanged();
             tellOf(arrival);
+            if (wasSavingModel) {
+                emit failed(
+                    {"The fused model was not saved, because a new recording took the place of its own.",
+                     "Save it again."});
+            }
             if (meanwhile) {
                 edit(meanwhile);
             } else if (isSplit_) {
@@ -151,6 +161,8 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
 void Document::tellOf(const Arrival& arrival) {
     if (const auto& error = arrival.unreadWork) {
         emit failed({error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
+    } else if (arrival.setAside) {
+        emit informed(tr("The rest of your plan comes back when the model is recorded to its end."));
     } else if (!arrival.misfits.empty()) {
         emit informed(qt(misfitsText(arrival.misfits)));
     }
@@ -352,6 +364,11 @@ void Document::prove(const Request& model, const ProofOptions& options) {
     if (awaitsSearch([=, this] { prove(model, options); })) {
         return;
     }
+    if (isSavingModel()) {
+        emit informed(tr("The fused model is still being saved. Wait for that, or press Stop."));
+        return;
+    }
+    savesModel_ = !options.save.empty();
     proving_.start([=, this, opened = opened_, draft = draft_,
                     earlier = measured_](const Job::Channel& channel) {
         const Choices& choices = draft->choices;

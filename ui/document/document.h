@@ -84,6 +84,7 @@ public:
     [[nodiscard]] bool hasUnsavedWork() const;
     /// Whether the model has run for this recording since it was opened. A stored proof does not count.
     [[nodiscard]] bool hasRunModel() const { return hasRunModel_; }
+    [[nodiscard]] bool isSavingModel() const { return savesModel_ && proving_.isRunning(); }
     [[nodiscard]] bool isOpening() const { return opening_.isRunning(); }
     /// The first picture does not wait for the fusions. Until they are found, the draft has none, and edits
     /// and proofs wait.
@@ -138,6 +139,8 @@ private:
     std::shared_ptr<const Draft> savedDraft_;
     std::shared_ptr<const Measured> measured_;
     std::shared_ptr<const Measured> savedMeasured_;
+    std::optional<PlanFile> setAside_; ///< As in Arrival.
+    bool savesModel_ = false;          ///< The last proof does.
     bool hasRunModel_ = false;
     bool isSearched_ = true;
     std::function<void()> afterSearch_;

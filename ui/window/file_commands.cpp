@@ -135,6 +135,14 @@ void FileCommands::askForOptions(const Request& request, const QString& hint) {
 }
 
 void FileCommands::keepingWork(const std::function<void()>& then) {
+    if (document_.isSavingModel()) {
+        ask(window_, tr("Stop saving the fused model?"), tr("Its file has not been written yet."),
+            {{tr("S&top"), [this, then] {
+                  document_.stop();
+                  keepingWork(then);
+              }}});
+        return;
+    }
     if (!document_.hasUnsavedWork()) {
         then();
         return;

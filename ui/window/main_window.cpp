@@ -276,7 +276,7 @@ void MainWindow::dropEvent(QDropEvent* event) {
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
-    if (document_.hasUnsavedWork() && !mayClose_) {
+    if ((document_.hasUnsavedWork() || document_.isSavingModel()) && !mayClose_) {
         event->ignore();
         closeAfter([] {});
         return;
