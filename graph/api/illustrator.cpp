@@ -7,6 +7,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/plan_regions.h"
+#include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
 
 #include <fmt/format.h>
@@ -72,6 +73,16 @@ std::shared_ptr<const std::map<NodeId, std::string>> remarksOf(const Proof& proo
         }
     }
     return std::make_shared<const std::map<NodeId, std::string>>(std::move(remarks));
+}
+
+/// If the one layer to show has lost its ops to a fusion, the layer around it is shown.
+ViewOptions widenedIfFusedAway(ViewOptions options, const Graph& graph) {
+    NodeId layer = onlyLayer(graph, options);
+    while (layer && graph.rangeOf(layer).size() == 0 && graph.parent(layer)) {
+        layer = graph.parent(layer);
+        std::tie(options.only, options.call) = keyOf(graph, layer);
+    }
+    return options;
 }
 
 /// For some phases of a training step. Where several nodes stand for one layer, the first has its id.
@@ -159,7 +170,9 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         }
     }
     const bool showsKernels = options.kernels && compiled_ && plan.empty();
-    ViewOptions viewOptions = options.view;
+    const ViewOptions asked =
+        forWindow_ && !plan.empty() ? widenedIfFusedAway(options.view, *shown_->stage.graph) : options.view;
+    ViewOptions viewOptions = asked;
     viewOptions.axes = shown_->axes;
     viewOptions.exportedIds = shown_->exportedIds;
     if (options.proof && !plan.empty() && options.proof->plan == plan) {
@@ -182,7 +195,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
                                  : nullptr;
     LayoutHelper engine(layoutProgram_, stop);
     if (!viewOptions.depth && !viewOptions.chosen) {
-        firstChoice(options.view, engine, stop).applyTo(viewOptions);
+        firstChoice(asked, engine, stop).applyTo(viewOptions);
         openAroundAnnotations(viewOptions, *shown_->stage.graph);
     }
     Picture picture{shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, overlay), engine,
