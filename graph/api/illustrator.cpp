@@ -21,8 +21,12 @@ RecordedId Picture::recorded(NodeId id) const {
     return id ? shown->stage.recorded[id] : RecordedId();
 }
 
+NodeId Picture::shownAs(NodeId recorded) const {
+    return recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded] : NodeId();
+}
+
 BoxId Picture::boxOf(NodeId recorded) const {
-    NodeId id = recorded.index() < shown->shownAs.size() ? shown->shownAs[recorded] : NodeId();
+    NodeId id = shownAs(recorded);
     while (id && !scene.view.boxOf(id)) {
         id = graph().parent(id);
     }

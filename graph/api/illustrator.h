@@ -51,6 +51,8 @@ struct Picture {
     [[nodiscard]] const Graph& graph() const { return *shown->stage.graph; }
     /// The recording's node for a node of the picture: for a fused op, its first part.
     [[nodiscard]] RecordedId recorded(NodeId id) const;
+    /// The other way round. No id if the picture's graph lacks it, as it does the ops of another phase.
+    [[nodiscard]] NodeId shownAs(NodeId recorded) const;
     /// The box that shows or hides a node of the recording, or the nearest layer around it that has one.
     [[nodiscard]] BoxId boxOf(NodeId recorded) const;
     /// A warning if Graphviz failed, or an empty string.

@@ -100,3 +100,32 @@ TEST_CASE("in the split view, Fit shows both pictures whole, and an export names
     CHECK_THAT(readFile(user.scratch("both.svg")),
                ContainsSubstring(">original: ") && ContainsSubstring(">fused: "));
 }
+
+TEST_CASE("the backward phase has the recording's warnings, and ends with the recording") {
+    User user;
+    user.open(FUSESCOPE_TESTS "/fixtures/step.fsr");
+    QTest::keyClick(&user.the<QComboBox>("phases"), Qt::Key_Down);
+    user.wait();
+    CHECK_THAT(user.details(), !ContainsSubstring("returned no tensor"));
+    user.open("example:resnet");
+    CHECK(user.document().options().view.phases == Phases::Forward);
+}
+
+TEST_CASE("an op that only the other recording has is described, whatever its phase") {
+    User user;
+    user.open("example:qat");
+    user.document().compareWith({FUSESCOPE_TESTS "/fixtures/step.fsr"});
+    user.wait();
+    const Graph& other = *user.document().comparison()->before->graph;
+    for (const std::string name : {"tanh_backward", "tanh"}) {
+        const auto op =
+            std::ranges::find(other.ops(), "aten::" + name, [&](NodeId id) { return other.name(id); });
+        REQUIRE(op != other.ops().end());
+        emit user.the<ChangeList>().changeChosen(*op, {});
+        user.wait();
+        const Canvas& twin = user.the<Canvas>("twin");
+        REQUIRE(twin.selection());
+        CHECK(twin.picture()->recorded(twin.picture()->scene.view[twin.selection()].node) == *op);
+        CHECK_THAT(user.details(), ContainsSubstring("aten::" + name));
+    }
+}

@@ -54,6 +54,9 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
 
 PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, PictureOptions options) {
     options.view.only.reset();
+    if (earlier == nullptr || !recording.isTrainingStep()) {
+        options.view.phases = Phases::Forward;
+    }
     if (earlier == nullptr) {
         options.view.depth.reset();
         options.view.opened.clear();

@@ -37,9 +37,11 @@ public:
         return sheet.html() + "<p class='muted hint'>Ctrl+G makes a group of them.</p>";
     }
 
-    [[nodiscard]] QString recording(const Sections& report) const {
-        Sheet sheet(graph_.fact("model"), (isFused_ ? "With the ticked fusions: " : "") + index_.overview);
-        for (const std::string& warning : index_.warnings) {
+    [[nodiscard]] QString recording(const Index& whole) const {
+        const Sections& report = whole.report;
+        Sheet sheet(graph_.fact("model"),
+                    isFused_ ? "With the ticked fusions: " + index_.overview : whole.overview);
+        for (const std::string& warning : whole.warnings) {
             sheet.wide("<span class='caution'>" + escaped(warning) + "</span>");
         }
         sheet.richRow("first NaN", linkTo(index_.nan));
@@ -321,8 +323,8 @@ private:
 
 } // namespace
 
-QString describeRecording(const Shown& shown, const Sections& report) {
-    return Describer(shown).recording(report);
+QString describeRecording(const Shown& shown, const Index& whole) {
+    return Describer(shown).recording(whole);
 }
 
 QString describeSeveral(const Shown& shown, std::vector<NodeId> nodes, bool hasCopies) {

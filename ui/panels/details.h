@@ -7,8 +7,8 @@
 
 namespace fusescope {
 
-/// `report` is the recording's, whatever is shown of it.
-QString describeRecording(const Shown& shown, const Sections& report = {});
+/// `whole` is the recording's own index, whatever is shown of it.
+QString describeRecording(const Shown& shown, const Index& whole);
 /// `copies` is how many its box stands for. `addMore` adds what only the recording knows of an op or a layer.
 QString describeNode(const Shown& shown, NodeId id, std::size_t copies = 1,
                      const std::function<void(Sheet&)>& addMore = {});

@@ -21,6 +21,19 @@
 #include <QScopedValueRollback>
 
 namespace fusescope {
+namespace {
+
+/// Nothing unless the first of the nodes is an op of a phase that the picture leaves out.
+std::optional<Phases> phasesThatShow(const Picture& picture, const Graph& recording,
+                                     const std::vector<NodeId>& nodes) {
+    if (!recording.isTrainingStep() || nodes.empty() || !recording.isOp(nodes.front()) ||
+        picture.shownAs(nodes.front())) {
+        return std::nullopt;
+    }
+    return recording.op(nodes.front()).phase == Phase::Forward ? Phases::Forward : Phases::Backward;
+}
+
+} // namespace
 
 Navigator::Navigator(Document& document, Workspace& workspace, const Panels& panels, QObject* parent)
     : QObject(parent), document_(document), workspace_(workspace), panels_(panels),
@@ -38,6 +51,7 @@ Navigator::Navigator(Document& document, Workspace& workspace, const Panels& pan
         isTravelling_ = static_cast<bool>(place_.node);
     });
     connect(&document, &Document::pictureChanged, this, &Navigator::onPicture);
+    connect(&document, &Document::optionsChanged, this, &Navigator::onOptions);
     connect(&document, &Document::draftChanged, this, &Navigator::onDraft);
     connect(&document, &Document::obstructed, this,
             [this](NodeId obstacle) { workspace_.canvas().highlight(selectedNodes(), obstacle); });
@@ -131,6 +145,10 @@ NodeId Navigator::onTwin(const Place& place) const {
                         : place.before;
 }
 
+NodeId Navigator::shownOfOther() const {
+    return place_.before && onTwin(place_) ? workspace_.twin().picture()->shownAs(place_.before) : NodeId();
+}
+
 std::vector<NodeId> Navigator::nodesAtPlace() const {
     constexpr std::size_t mostShown = 200;
     std::vector<NodeId> nodes;
@@ -182,11 +200,12 @@ void Navigator::pursue() {
     const std::vector<NodeId> twins(onTwin(place_) ? 1 : 0, onTwin(place_));
     PictureOptions options = document_.options();
     const Graph& recording = *document_.opened()->graph;
-    if (recording.isTrainingStep() && !nodes.empty() && recording.isOp(nodes.front()) &&
-        !canvas.picture()->shown->shownAs[nodes.front()]) {
-        const Phases wanted =
-            recording.op(nodes.front()).phase == Phase::Forward ? Phases::Forward : Phases::Backward;
-        if (std::exchange(options.view.phases, wanted) != wanted) {
+    const bool goesByOther =
+        document_.comparison() && twin.picture() && (nodes.empty() || !recording.isTrainingStep());
+    if (const std::optional<Phases> wanted =
+            goesByOther ? phasesThatShow(*twin.picture(), *document_.comparison()->before->graph, twins)
+                        : phasesThatShow(*canvas.picture(), recording, nodes)) {
+        if (std::exchange(options.view.phases, *wanted) != *wanted) {
             document_.setOptions(options);
         }
         isTravelling_ = document_.isBusy();
@@ -230,12 +249,6 @@ void Navigator::onPicture() {
         const std::optional<bool> again = std::exchange(arrived_, std::nullopt);
         workspace_.showPictures(again.has_value(), again.value_or(false));
     }
-    if (!document_.comparison()) {
-        place_.before = {};
-        for (std::vector<Place>* places : {&history_, &future_}) {
-            std::erase_if(*places, [](const Place& place) { return static_cast<bool>(place.before); });
-        }
-    }
     if (place_.candidate) {
         markPlace();
         if (wasInView && !QRectF(canvas.rect()).contains(canvas.markedArea())) {
@@ -246,6 +259,16 @@ void Navigator::onPicture() {
     describe();
     tracer_.update();
     pursue();
+}
+
+/// The places in another recording are lost when the comparison with it ends.
+void Navigator::onOptions() {
+    if (std::exchange(comparison_, document_.comparison()) != comparison_) {
+        place_.before = {};
+        for (std::vector<Place>* places : {&history_, &future_}) {
+            std::erase_if(*places, [](const Place& place) { return static_cast<bool>(place.before); });
+        }
+    }
 }
 
 /// The places of candidates are lost when the list is made anew.
@@ -324,10 +347,11 @@ void Navigator::onSelection(const Canvas& canvas) {
 }
 
 void Navigator::follow(Target target, std::size_t number) {
-    if (place_.before && target != Target::Editor) { // The links are those of the other recording.
-        const NodeId after =
-            document_.comparison() ? document_.comparison()->diff->before.counterparts.at(number) : NodeId();
-        go({after, {}, after ? NodeId() : NodeId(number)});
+    if (shownOfOther() && target == Target::Shown) { // The links are those of the other recording.
+        if (const NodeId before = workspace_.twin().picture()->recorded(NodeId(number))) {
+            const NodeId after = comparison_->diff->before.counterparts.at(before.index());
+            go({after, {}, after ? NodeId() : before});
+        }
     } else if (target == Target::Candidate) {
         goToCandidate(number);
     } else if (target == Target::Kernel) {
@@ -352,7 +376,7 @@ QString Navigator::detailsOf(NodeId shown) const {
         return *several;
     }
     if (!shown) {
-        return describeRecording(*picture.shown, document_.index()->report);
+        return describeRecording(*picture.shown, *document_.index());
     }
     const Graph& recording = *document_.opened()->graph;
     return describeNode(*picture.shown, shown, view.copiesOf(view.boxOf(shown)), [&](Sheet& sheet) {
@@ -386,8 +410,8 @@ void Navigator::describe() {
                     compiled->kernelOf(*place_.launch).name);
         sheet.add(kernelSections(*compiled, *place_.launch));
         panels_.inspector->showDetails(sheet.html());
-    } else if (place_.before && onTwin(place_)) {
-        panels_.inspector->showDetails(describeNode(*workspace_.twin().picture()->shown, place_.before));
+    } else if (const NodeId other = shownOfOther()) {
+        panels_.inspector->showDetails(describeNode(*workspace_.twin().picture()->shown, other));
     } else {
         panels_.inspector->showDetails(detailsOf(shown));
     }

@@ -75,12 +75,15 @@ private:
     [[nodiscard]] QString detailsOf(NodeId shown) const;
 
     void onPicture();
+    void onOptions();
     void onDraft();
     void onSelection(const Canvas& canvas);
     void follow(Target target, std::size_t number);
     void describe();
     void toggle(const Canvas& canvas, BoxId box, bool deep);
     [[nodiscard]] NodeId onTwin(const Place& place) const;
+    /// For a place that only the other recording has, its node in the picture of that.
+    [[nodiscard]] NodeId shownOfOther() const;
 
     Document& document_;
     Workspace& workspace_;
@@ -92,7 +95,8 @@ private:
     std::vector<Place> history_;
     std::vector<Place> future_;
     std::shared_ptr<const Fusions> fusions_; ///< Those that the candidates of places are among.
-    bool isTravelling_ = false;              ///< The layers around the place are still opening.
+    std::shared_ptr<const Comparison> comparison_;
+    bool isTravelling_ = false; ///< The layers around the place are still opening.
     bool isSyncing_ = false;
     std::optional<bool> arrived_; ///< Set until a new recording is drawn: whether it is the same again.
 };
