@@ -440,3 +440,12 @@ TEST_CASE("whoever hears that a smaller picture has moved finds the selection in
     REQUIRE_FALSE(heard.empty());
     CHECK(std::ranges::max(heard) < user.scene().view.boxes.size());
 }
+
+TEST_CASE("the record dialog does not pass one file's trust on to another") {
+    Request request{.source = "one.pt"};
+    request.trust = true;
+    const RecordDialog dialog(request, {});
+    CHECK(dialog.request().trust);
+    dialog.findChild<QLineEdit*>("source")->setText("another.pt");
+    CHECK_FALSE(dialog.request().trust);
+}

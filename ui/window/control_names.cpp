@@ -23,6 +23,8 @@ QString inWindowTerms(QString advice) {
         {R"(--input\b)", "“Inputs”"},
         {R"(--backward\b)", "“Record the backward pass too”"},
         {R"(--dims\b)", "“Axis names”"},
+        {R"(--init\b)", "“Arguments”"},
+        {R"(--kwarg\b)", "“For forward”"},
         {R"(--weights\b)", "“Weights”"},
         {R"(--python\b)", "“Python”"},
         {R"(--timeout\b)", "“Time limit”"},

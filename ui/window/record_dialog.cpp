@@ -159,7 +159,10 @@ RecordDialog::RecordDialog(const Request& request, const QString& hint, QWidget*
     }
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
-    connect(source_, &QLineEdit::textChanged, this, &RecordDialog::onSource);
+    connect(source_, &QLineEdit::textChanged, this, [this] {
+        trust_->setChecked(false); // It was given to one file.
+        onSource();
+    });
     connect(inputs_, &QPlainTextEdit::textChanged, this, &RecordDialog::check);
     for (const QLineEdit* edit : {dims_, init_, kwargs_, device_->lineEdit()}) {
         connect(edit, &QLineEdit::textChanged, this, &RecordDialog::check);
