@@ -413,6 +413,8 @@ TEST_CASE("the manual, the summary and other windows open") {
     user.the<QComboBox>("by").setCurrentText("By op");
     REQUIRE(QTest::qWaitFor([&] { return cells.item(0, 0)->text() == "aten::conv2d"; }, testing::patience));
     CHECK(cells.item(0, 1)->text() == "20");
+    user.open("example:transformer");
+    CHECK(QTest::qWaitFor([&] { return cells.item(0, 0)->text() != "aten::conv2d"; }, testing::patience));
     user.the<QAction>("keys").trigger();
     CHECK(user.the<QTextBrowser>("manual").textCursor().block().text() == "Mouse and keys");
 

@@ -19,9 +19,7 @@ namespace {
 
 class SummaryDialog : public QDialog {
 public:
-    SummaryDialog(QWidget* parent, const Document& document)
-        : QDialog(parent), opened_(document.opened()),
-          draft_(document.isSearched() ? document.draft() : nullptr), depth_(document.options().view.depth) {
+    SummaryDialog(QWidget* parent, const Document& document) : QDialog(parent) {
         setAttribute(Qt::WA_DeleteOnClose);
         setWindowTitle(tr("Summary"));
         resize(940, 640);
@@ -54,10 +52,18 @@ public:
         connect(by_, &QComboBox::currentIndexChanged, this, &SummaryDialog::refresh);
         connect(fold_, &QCheckBox::toggled, this, &SummaryDialog::refresh);
         connect(ranked_, &QCheckBox::toggled, this, &SummaryDialog::refresh);
-        refresh();
+        connect(&document, &Document::recordingChanged, this, [this, &document] { follow(document); });
+        follow(document);
     }
 
 private:
+    void follow(const Document& document) {
+        opened_ = document.opened();
+        draft_ = document.isSearched() ? document.draft() : nullptr;
+        depth_ = document.options().view.depth;
+        refresh();
+    }
+
     void refresh() {
         static constexpr std::size_t mostRows = 3000;
         const SummaryOptions options{depth_, static_cast<GroupBy>(by_->currentIndex()),
