@@ -245,3 +245,10 @@ def test_a_break_under_a_sequential_that_follows_a_graph_is_after_its_op():
 def test_a_kernel_that_stands_for_no_op_claims_no_eager_time():
     table = fusescope.record(Body(lambda m, x: x + torch.rand_like(x)), torch.ones(4), compile=True).table()
     assert [line for line in table.splitlines() if "randint" in line and "eagerly" not in line]
+
+
+def test_a_break_after_a_compiled_pre_hook_skips_no_function():
+    model = Body(lambda m, x: m.inner(x.exp()).tan(), inner=COMPILING["Gate"]())
+    model.inner.register_forward_pre_hook(lambda _, args: (args[0].neg(),))
+    graph, found = compiled(model, torch.randn(2, 64), options={"backend": "eager"})
+    assert [(each["op"], each["skips_function"]) for each in found["breaks"]] == [(graph.op("gt")["id"], False)]

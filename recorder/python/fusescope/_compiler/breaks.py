@@ -46,6 +46,7 @@ class BreakLog:
         self.all: list[Break] = []
         self._by_location: dict[tuple[Site | None, str], Break] = {}
         self._heard: dict[Break, bool] = {}  # In this compile, with whether it gives up on the function.
+        self._graphs: list[Graph] = []
 
     def hear(self, message: str) -> None:
         cause, found = _CAUSE.search(message), _LOCATION.search(message)
@@ -70,7 +71,7 @@ class BreakLog:
     def settle(self, code: CodeType, position: Position, graphs: list[Graph]) -> None:
         """Once a function is compiled. The break is where its graph ends, unless the next function has it too."""
         for heard, skips in self._heard.items():
-            is_next = heard.position is None or heard.place() == position
+            is_next = heard.position is None or self._is_compiled_between(heard.place(), position)
             # Dynamo gives up on a loop of torch's own, as in Sequential, without a word.
             was_skipped = not is_next and not heard.is_in_own_function
             heard.skips_function |= skips or was_skipped
@@ -78,3 +79,10 @@ class BreakLog:
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
             heard.is_in_own_function |= any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
         self._heard.clear()
+        self._graphs += graphs
+
+    def _is_compiled_between(self, start: Position | None, end: Position) -> bool:
+        """Whether only graphs ran from the one to the other, as that of a pre-hook does."""
+        for run in (graph.runs[0] for graph in self._graphs if graph.runs):
+            start = run.end if run.begin == start else start
+        return start == end

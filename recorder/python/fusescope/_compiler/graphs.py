@@ -23,6 +23,7 @@ from .shadow import Call, Position
 @dataclasses.dataclass
 class Run:
     call: Call
+    begin: Position
     #: For each step that began, the shadow's next node. A step is a node of the graph, or of one inside it.
     steps: list[tuple[int, int]] = dataclasses.field(default_factory=list)
     end: Position | None = None
@@ -69,7 +70,7 @@ class Graph:
             finally:
                 self._compiled = None
                 call.session.resume()
-        self.runs.append(run := Run(call))
+        self.runs.append(run := Run(call, call.here()))
         try:
             return self._marked(*values)
         finally:
