@@ -191,16 +191,6 @@ def test_a_squeezed_size_that_follows_from_an_axis_may_not_be_one():
         fused(R(2, 3, 7))
 
 
-def test_an_empty_batch_raises_only_if_the_model_has_a_path_for_it():
-    model = net(lambda m, x: m.fc(x).relu().mean(0) if x.size(0) != 0 else x.new_zeros(8))
-    fused, _ = fusescope.fuse(model, R(12, 8), dims="batch", dynamic="batch")
-    assert error_of(fused(x := R(1, 8)), model(x)) < 1e-5
-    with pytest.raises(fusescope.Error, match="batch to be more than 0"):
-        fused(R(0, 8))
-    fused, _ = fusescope.fuse(net(lambda m, x: m.fc(x).tanh()), R(12, 8), dims="batch", dynamic="batch")
-    assert fused(R(0, 8)).shape == (0, 8)
-
-
 def test_a_path_for_size_one_that_only_changes_state_raises():
     def stream(m, x):
         y = m.fc(x).relu() + m.total

@@ -53,13 +53,11 @@ class PatchedModel(FusedModel):
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
         self._never_one: set[Any] = set()
-        self._never_empty: set[Any] = set()
         #: The other sizes at which it gave the model's results.
         self.verified_sizes: list[dict[str, int]] = []
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
-            self._try_empty_axes()
         self._try_other_strides(callable_of(export.model), export.fast_path)
 
     def _try_other_sizes(self) -> None:
@@ -96,14 +94,6 @@ class PatchedModel(FusedModel):
             self.cautions.append(
                 f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
             )
-
-    def _try_empty_axes(self) -> None:
-        """A model may have a path of its own for an empty batch."""
-        model, module, tried = callable_of(self._export.model), self.guarded_module(), len(self._trials)
-        for symbol in self._axes.sizes_in(self._example):
-            if self._distance_at(model, module, self._axes.resized(self._example, {symbol: 0}), 0):
-                self._never_empty.add(symbol)
-        del self._trials[tried:]
 
     def _distance_at(
         self, model: Any, module: FusedModule, resized: Example, seed: int, calls: int = 1
@@ -183,9 +173,6 @@ class PatchedModel(FusedModel):
                 if name in self._never_one:
                     cause = f"The fused model needs {name} to be more than 1."
                     frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
-                if name in self._never_empty:
-                    cause = f"The fused model needs {name} to be more than 0."
-                    frame.graph.call_function(_checks.require_more_than_one, ((size + 1).node, cause))
 
         flat = [fx.Proxy(node, tracer) for node in frame.inputs]
         named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}
