@@ -191,7 +191,12 @@ private:
             meaning_.kind == OpKind::Slice && graph_.argument(op_, "start").number().value_or(0) == 0 &&
             graph_.argument(op_, "end").number().value_or(1e18) >= 1e18 && numbers("step") == Shape{1};
         const std::size_t along = dim(self_.size());
-        self_[along] = isWhole ? self_[along] : resized(self_[along], shape_.at(along));
+        const double end = graph_.argument(op_, "end").number().value_or(-1);
+        const bool trimsEnds = meaning_.kind == OpKind::Slice &&
+                               graph_.argument(op_, "start").number().value_or(0) >= 0 &&
+                               (end < 0 || end >= 1e18);
+        const bool grows = trimsEnds || 2 * shape_.at(along) == terms_.size(self_[along]);
+        self_[along] = isWhole ? self_[along] : grows ? resized(self_[along], shape_[along]) : Axis();
         return same();
     }
 

@@ -168,7 +168,8 @@ private:
             return false;
         }
         const std::int64_t size = firstSizeOf(graph_, result);
-        const bool hasBatch = std::ranges::count(graph_.type(result).shape, batch_) > 0;
+        const Shape& shape = graph_.type(result).shape;
+        const bool hasBatch = shape.size() > 2 && shape[1] == batch_; // As where the sequence comes first.
         return namedPowerOf(result) > 0 || size == batch_ ||
                (batch_ > 1 && (hasBatch || (size > 0 && size % batch_ == 0)));
     }
@@ -211,7 +212,7 @@ private:
         const std::size_t named = block.tensor ? namedPowerOf(block.tensor) : 0;
         const bool isActivation = graph_.op(op).phase != Phase::Backward && block.tensor &&
                                   graph_.tensor(block.tensor).producer == op;
-        if (isActivation && batch_ > 1 && !readsBatch(op) &&
+        if (isActivation && named > 0 && batch_ > 1 && !readsBatch(op) &&
             graph_.type(block.tensor).shape == Shape{batch_, batch_}) {
             return 2; // As `eye(len(x))` is.
         }

@@ -168,6 +168,7 @@ PAIRS = {
     "differences": lambda m, z: ((v := two_views(z))[:, None] - v[None]).square().sum(-1),
     "differences of a slice": lambda m, z: (z[1:, None] - z[None, 1:]).square().sum(-1),
     "a product of three axes": lambda m, z: ((v := two_views(z))[None] @ v[None].mT).exp(),
+    "a few anchors": lambda m, z: (z @ z[:30].T).softmax(-1),
     "a queue": lambda m, z: (z @ torch.cat([z, torch.ones(9001, 16)]).T).exp(),
     "smoothing": lambda m, z: m.tail((-torch.cdist(z, z)).softmax(1) @ z),
     "an identity": lambda m, z: m.tail(torch.eye(len(z)) @ z),
