@@ -41,6 +41,14 @@ struct KernelOperands {
     Argument bias;
 };
 
+/// The tensors that a kernel has, in the order of its registers.
+template <class Id>
+std::vector<Id> inKernelOrder(Id input, Id residual, Id weight, Id bias) {
+    std::vector operands{input, residual, weight, bias};
+    std::erase(operands, Id());
+    return operands;
+}
+
 struct Backend {
     /// What it says of a kernel without running it.
     struct Offer {

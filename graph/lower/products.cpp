@@ -128,8 +128,7 @@ Call Product::replacing(const Call& old, Register result, const TensorType& type
     Kernel whole = kernel;
     whole.hasResidual = static_cast<bool>(residual);
     whole.hasBias = static_cast<bool>(bias);
-    std::vector operands{input, residual, weight, bias};
-    std::erase(operands, Register());
+    const std::vector operands = inKernelOrder(input, residual, weight, bias);
     Call call = takerOf(whole, type).value().offer.call;
     call.renameOperands([&](Register id) { return operands[id.index()]; });
     call.results.front().to = result;

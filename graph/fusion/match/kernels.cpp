@@ -43,8 +43,7 @@ NodeId runKernel(Rewrite& rewrite, Kernel kernel, const KernelTensors& tensors, 
         offer.runs && std::ranges::count(lacking, fmt::format("{} {}", backend.name, result.dtype)) == 0;
     claim.caveat = offer.caveat;
     claim.usesKernel = true;
-    std::vector operands{tensors.input, tensors.residual, tensors.weight, tensors.bias};
-    std::erase(operands, NodeId());
+    const std::vector operands = inKernelOrder(tensors.input, tensors.residual, tensors.weight, tensors.bias);
     offer.call.kernel = std::make_shared<const Kernel>(std::move(kernel));
     return rewrite.run(offer.call, operands, result);
 }
