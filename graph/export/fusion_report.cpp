@@ -237,7 +237,7 @@ std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& p
     std::string text;
     for (const Advice& advice : all | std::views::take(most)) {
         text += fmt::format("  {}: {}\n    {}\n", placeText(advice), advice.edit.code, gainText(advice));
-        const std::string usage = usageOf(graph, advice.edit, advice.candidates.size() > 1);
+        const std::string usage = usageOf(graph, advice);
         text += usage.empty() ? "" : "    " + usage + "\n";
     }
     return all.size() > most

@@ -154,10 +154,24 @@ def test_the_report_ranks_the_edits_of_a_hand_written_model():
     assert advice[0] == "  gpt.py:45-47, 4 times: F.scaled_dot_product_attention(q, k, v, is_causal=True)"
     assert advice[3] == "  gpt.py:63, 4 times: F.silu(x)"
     assert advice[6:8] == [
-        "  gpt.py:26, 9 times: F.rms_norm(x, [128], weight=self.weight, eps=1e-06)",
+        "  gpt.py:26, 9 times: F.rms_norm(x, x.shape[-1:], weight=self.weight, eps=1e-06)",
         "    On the CPU it is no faster, since torch runs it op by op.",
     ]
     assert source.read_bytes() == before
+
+
+def test_lines_that_need_two_edits_say_so_and_a_norm_of_two_widths_needs_one():
+    def body(m, x):
+        for width, divisor in ((6, 3), (4, 5)):
+            x = x[..., :width].sin()
+            x = x * (x.pow(2).mean(-1, keepdim=True) + 0.1).rsqrt()
+            x = (x @ x.mT / divisor).softmax(-1) @ x
+        return x
+
+    fusescope.record(*net(body)).save("net.fsr")
+    advice = run("fuse", "net.fsr").stdout.partition("What to write\n")[2]
+    assert (advice.count("F.rms_norm"), advice.count("F.scaled_dot_product_attention")) == (1, 2)
+    assert advice.count("The scale is that of this pass. Another edit is listed") == 2
 
 
 def test_an_edit_keeps_the_strides_that_a_later_view_needs():

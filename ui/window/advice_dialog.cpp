@@ -19,8 +19,7 @@ QString adviceHtml(const Graph& recording, const Draft& draft, const Proof* proo
     for (const Advice& advice : all | std::views::take(Sheet::longestList)) {
         html += "<p style='margin-bottom:3px'><b>" + escaped(placeText(advice)) + "</b> &nbsp; " +
                 escaped(gainText(advice)) + "</p>" + listingOf(advice.edit.code) +
-                "<p class='muted' style='margin-top:3px'>" +
-                escaped(usageOf(recording, advice.edit, advice.candidates.size() > 1)) + "</p>";
+                "<p class='muted' style='margin-top:3px'>" + escaped(usageOf(recording, advice)) + "</p>";
     }
     return html;
 }

@@ -220,6 +220,14 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
                 ? std::optional(*advice.seconds + check->timing->before - check->timing->afterBySpeedup())
                 : std::nullopt;
     }
+    std::map<std::pair<std::string, std::string>, std::size_t> counts;
+    const auto placeOf = [&](const Advice& advice) {
+        return std::pair(advice.where, fusions.candidates[advice.candidates.front()].rule);
+    };
+    std::ranges::for_each(all, [&](const Advice& advice) { ++counts[placeOf(advice)]; });
+    for (Advice& advice : all) {
+        advice.hasRivals = advice.edit.kind == SourceEdit::Kind::Expression && counts[placeOf(advice)] > 1;
+    }
     std::ranges::stable_sort(all, std::greater(), [](const Advice& advice) {
         return std::tuple(!advice.needsKernel, advice.seconds.value_or(0), advice.traffic);
     });
@@ -243,11 +251,23 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
                                                      : own.name()));
         }
     }
-    const std::string text =
+    std::string text =
         meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
-    return edit.code.find("is_causal") == std::string::npos
-               ? text
-               : text + " It holds while q and k have the same length, so not with a cache.";
+    if (edit.code.find("scale=") != std::string::npos) {
+        text += " The scale is that of this pass.";
+    }
+    if (edit.code.find("is_causal") != std::string::npos) {
+        text += " It holds only if q and k have the same length, so not with a cache, and if the mask has no "
+                "sliding window.";
+    }
+    return text;
+}
+
+std::string usageOf(const Graph& recording, const Advice& advice) {
+    return usageOf(recording, advice.edit, advice.candidates.size() > 1) +
+           (advice.hasRivals
+                ? " Another edit is listed for these lines, so this one alone may not fit every call of them."
+                : "");
 }
 
 } // namespace fusescope

@@ -17,6 +17,7 @@ struct Advice {
     double traffic = 0;            ///< That they save, by estimate.
     std::optional<double> seconds; ///< That they save, if each was timed.
     bool needsKernel = false;      ///< torch runs what it writes op by op, on this device.
+    bool hasRivals = false;        ///< The same rule has another expression for the same lines.
 };
 
 /// It reads a library's source files to see which switches they have, and changes none.
@@ -45,5 +46,6 @@ private:
 
 /// What the code's names stand for, and how to use it, in a sentence.
 std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepeated = false);
+std::string usageOf(const Graph& recording, const Advice& advice);
 
 } // namespace fusescope

@@ -158,7 +158,11 @@ private:
             const std::string role = name == "self" && isProductWithSum(kind) ? "bias"
                                      : roles.contains(name)                   ? roles.at(name)
                                                                               : name;
-            const std::string text = value(step.arguments[place], role);
+            // The same lines may normalise other sizes in another layer, or in another call.
+            const std::string text =
+                name == "normalized_shape"
+                    ? fmt::format("{}.shape[-{}:]", parts.at(0), step.arguments[place].integers().size())
+                    : value(step.arguments[place], role);
             const bool isPositional = isNorm ? place == 0 || name == "normalized_shape"
                                              : step.arguments[place].tensor() && name != "attn_mask";
             (isPositional ? parts : keywords)
