@@ -44,6 +44,8 @@ def test_the_recorder_is_compiled_once_and_again_for_a_new_torch(user):
     said = user.run("env", "CXX=false", user.python, "-c", upgraded, status=1).stderr
     assert "Compiling the recorder once for torch 9.0.0" in said
     assert "could not compile" in said
+    assert "could not compile" in user.run("env", "CXX=env false", user.python, "-c", upgraded, status=1).stderr
+    assert "g++-0, which CXX names" in user.run("env", "CXX=g++-0", user.python, "-c", upgraded, status=1).stderr
 
 
 def test_it_summarises_fuses_and_saves(user):

@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import importlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def provide(report: Report = lambda stage: print(f"fusescope: {stage}", file=sys
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fusescope"
     )
     folder = Path(cache, "recorders", f"torch-{torch.__version__}-{_key(torch)}").absolute()
-    if not (folder / _MODULE).exists():
+    if not os.path.exists(folder / _MODULE):  # Unlike pathlib's, it does not raise for a folder that is closed to us.
         try:
             folder.mkdir(parents=True, exist_ok=True)
             lock = open(folder / "lock", "w")  # noqa: SIM115
@@ -84,16 +85,16 @@ def _has_own_module(torch: ModuleType) -> bool:
 
 
 def _key(torch: ModuleType) -> str:
-    """Changes whenever torch or fusescope is installed again."""
+    """Changes whenever torch or fusescope is installed again. A container's image keeps only whole seconds."""
     sources = installed(_build.SOURCES) / "recorder"
     files = [installed(_build.ARCHIVE), _home(torch) / "version.py", Path(str(torch._C.__file__))]
     files += sorted(file for file in sources.rglob("*") if file.suffix in (".cpp", ".h", ".txt"))
-    facts = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    facts = [(str(file), (status := file.stat()).st_size, int(status.st_mtime)) for file in files]
     return hashlib.sha256(repr((_MODULE, facts)).encode()).hexdigest()[:12]
 
 
 def _tools() -> tuple[str, str, str]:
-    """The compiler, CMake and Ninja."""
+    """The compiler, CMake and Ninja. The first may be a list, as CMake writes one."""
     if _build.TOOLS:
         folder = installed(_build.TOOLS)
         return str(folder / "g++"), str(folder / "cmake"), str(folder / "ninja")
@@ -101,13 +102,21 @@ def _tools() -> tuple[str, str, str]:
 
     import cmake
 
-    compiler = shutil.which(os.environ.get("CXX") or shutil.which(_build.COMPILER) or "c++")
-    if compiler is None:
+    named = os.environ.get("CXX", "").strip()
+    program, *arguments = ([named] if shutil.which(named) else shlex.split(named)) or [
+        shutil.which(_build.COMPILER) or "c++"
+    ]
+    if (compiler := shutil.which(program)) is None:
+        missing = f"{program}, which CXX names" if named else "a C++ compiler"
         raise Error(
-            "fusescope compiles its recorder for your torch, and finds no C++ compiler.",
+            f"fusescope compiles its recorder for your torch, and cannot find {missing}.",
             "Install GCC 12 or later, as with: apt install g++. Or name one in the environment variable CXX.",
         )
-    return compiler, os.path.join(cmake.CMAKE_BIN_DIR, "cmake"), os.path.join(ninja.BIN_DIR, "ninja")
+    return (
+        ";".join([compiler, *arguments]),
+        os.path.join(cmake.CMAKE_BIN_DIR, "cmake"),
+        os.path.join(ninja.BIN_DIR, "ninja"),
+    )
 
 
 def _settings(torch: ModuleType) -> dict[str, object]:
@@ -142,6 +151,8 @@ def _compile(torch: ModuleType, folder: Path, report: Report) -> None:
     settings = _settings(torch) | {"CMAKE_CXX_COMPILER": compiler, "CMAKE_MAKE_PROGRAM": ninja}
     start = time.monotonic()
     jobs = os.environ.get("MAX_JOBS") or "2"
+    for left in folder.glob("build-*"):  # By a build that was killed.
+        shutil.rmtree(left, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="build-", dir=folder) as work, open(folder / "log", "w") as log:
         configure = [cmake, "-S", str(installed(_build.SOURCES)), "-B", work, "-G", "Ninja"]
         for command in (
@@ -156,11 +167,23 @@ def _compile(torch: ModuleType, folder: Path, report: Report) -> None:
                         report(f"{_stage(torch)}: {time.monotonic() - start:.0f} s of about 80")
             if process.returncode != 0:
                 raise _failure(torch, folder / "log")
-        os.replace(Path(work, "python/fusescope", _MODULE), folder / _MODULE)
+        _require_loadable(module := Path(work, "python/fusescope", _MODULE), compiler)
+        os.replace(module, folder / _MODULE)
+
+
+def _require_loadable(module: Path, compiler: str) -> None:
+    """Before it is kept, since no later import would build it again."""
+    try:
+        ctypes.CDLL(str(module))
+    except OSError as error:
+        raise Error(
+            f"The recorder that {compiler} made cannot be loaded. {error}",
+            "Name your system's own compiler in the environment variable CXX.",
+        ) from None
 
 
 def _failure(torch: ModuleType, log: Path) -> Error:
-    lines = log.read_text().splitlines()
+    lines = log.read_text(errors="replace").splitlines()
     first = next((index for index, line in enumerate(lines) if "error:" in line or "CMake Error" in line), -4)
     return Error(
         "\n".join([f"fusescope could not compile its recorder for torch {torch.__version__}.", *lines[first:][:4]]),
