@@ -469,6 +469,9 @@ TEST_CASE("the plan outlasts a pass that fails before it reaches the fusions") {
         REQUIRE(user.document().opened()->graph->info().failure);
         CHECK(user.document().hasUnsavedWork());
     }
+    user.document().saveWork(user.scratch("failed.fsr"));
+    user.wait();
+    CHECK(readFile(user.scratch("failed.plan.json")).find("linear-bn") != std::string::npos);
     record("8");
     CHECK(user.document().draft()->choices.plan == ticked);
 }

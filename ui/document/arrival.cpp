@@ -23,6 +23,12 @@ std::string hashOf(const Opened& opened) {
         .toStdString();
 }
 
+PlanFile workOf(const Graph& recording, const Draft& draft, const std::vector<PlanFile::Entry>& setAside) {
+    PlanFile file = PlanFile::of(recording, draft.fusions(), draft.choices.plan);
+    file.entries.insert(file.entries.end(), setAside.begin(), setAside.end());
+    return file;
+}
+
 void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
     const Opened& opened = *arrival.opened;
     try {
@@ -45,6 +51,14 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         *opened.graph, arrival.isSearched
                            ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
                            : Choices{std::make_shared<const Fusions>(std::move(unsearched))});
+    if (file && opened.graph->info().failure && !arrival.misfits.empty()) {
+        std::set<std::vector<OpName>> fitted;
+        for (const PlanFile::Entry& entry : workOf(*opened.graph, *arrival.draft, {}).entries) {
+            fitted.insert(entry.ops);
+        }
+        std::ranges::copy_if(file->entries, std::back_inserter(arrival.setAside),
+                             [&](const PlanFile::Entry& entry) { return !fitted.contains(entry.ops); });
+    }
     if (file && file->measured && file->measured->recording == hashOf(opened)) {
         arrival.measured = freedInBackground(Measured(std::move(*file->measured), arrival.draft->fusions()));
     }

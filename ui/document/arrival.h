@@ -16,13 +16,16 @@ struct Arrival {
     std::shared_ptr<const Measured> measured;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
-    /// The earlier recording's plan, if this pass failed too soon for all of it. The next recording gets it.
-    std::optional<PlanFile> setAside;
+    /// What a failed pass did not reach of the plan. It is saved, and the next recording gets it.
+    std::vector<PlanFile::Entry> setAside;
     bool isSearched = false;
 };
 
 /// Measurements are kept under this, and hold for no other recording.
 std::string hashOf(const Opened& opened);
+
+/// The draft's plan and groups, with those that were set aside.
+PlanFile workOf(const Graph& recording, const Draft& draft, const std::vector<PlanFile::Entry>& setAside);
 
 /// Takes the plan from the recording that this one replaces, or else from the file beside it. Without one,
 /// the picture does not depend on the fusions, and the draft is left without any until they have been

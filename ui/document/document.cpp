@@ -81,8 +81,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
     const bool again = opened_ && (isSame || request.source == opened_->request.source);
     emit stageChanged(tr("Opening"));
     opening_.start([=, this, asked = request_, options = options_, old = opened_, oldDraft = draft_,
-                    oldMeasured = measured_,
-                    setAside = canUndo() ? std::nullopt : setAside_](const Job::Channel& channel) {
+                    oldMeasured = measured_, setAside = setAside_](const Job::Channel& channel) {
         const Progress progress = progressFor(channel);
         Arrival arrival{freedInBackground(openSource(asked, progress))};
         const std::shared_ptr<const Graph>& graph = arrival.opened->graph;
@@ -90,13 +89,11 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
         std::optional<PlanFile> work;
         if (again) {
             progress.stage("Finding fusions");
-            work =
-                setAside ? *setAside : PlanFile::of(*old->graph, oldDraft->fusions(), oldDraft->choices.plan);
+            work = workOf(*old->graph, *oldDraft, setAside);
             work->measured = oldMeasured ? std::optional<KeptProof>(*oldMeasured) : std::nullopt;
         }
-        bringDraft(arrival, work, channel.stop);
+        bringDraft(arrival, std::move(work), channel.stop);
         if (const auto& failure = graph->info().failure) {
-            arrival.setAside = arrival.misfits.empty() ? std::nullopt : std::move(work);
             arrival.options.view.openAround(*graph, failure->node);
         }
         const NodeId carried = again && selected.index() < old->graph->size()
@@ -128,7 +125,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
             drawnOptions_ = options_ = arrival.options;
             drawnDraft_ = draft_ = arrival.draft;
             setAside_ = arrival.setAside;
-            savedDraft_ = keepsEdits || (setAside_ && !isSaved) ? nullptr : draft_;
+            savedDraft_ = keepsEdits || (!setAside_.empty() && !isSaved) ? nullptr : draft_;
             savedAt_ = isSaved ? opened_->source.location : "";
             twinIllustrator_.reset();
             drawnComparison_ = comparison_ = nullptr;
@@ -161,7 +158,7 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
 void Document::tellOf(const Arrival& arrival) {
     if (const auto& error = arrival.unreadWork) {
         emit failed({error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
-    } else if (arrival.setAside) {
+    } else if (!arrival.setAside.empty()) {
         emit informed(tr("The rest of your plan comes back when the model is recorded to its end."));
     } else if (!arrival.misfits.empty()) {
         emit informed(qt(misfitsText(arrival.misfits)));
@@ -406,7 +403,7 @@ void Document::prove(const Request& model, const ProofOptions& options) {
 void Document::saveWork(const std::string& path, std::function<void()> then, bool replaces) {
     emit stageChanged(tr("Saving"));
     saving_.start([=, this, then = std::move(then), wasThere = path == savedAt_ && !replaces,
-                   opened = opened_, draft = draft_, measured = measured_,
+                   opened = opened_, draft = draft_, measured = measured_, setAside = setAside_,
                    view = options_.view](const Job::Channel&) {
         const bool isThere = wasThere && std::filesystem::exists(path);
         if (isThere && !holds(path, opened->bytes)) {
@@ -416,7 +413,7 @@ void Document::saveWork(const std::string& path, std::function<void()> then, boo
         if (!isThere) {
             writeFile(path, opened->bytes);
         }
-        PlanFile file = PlanFile::of(*opened->graph, draft->fusions(), draft->choices.plan);
+        PlanFile file = workOf(*opened->graph, *draft, setAside);
         file.view = view;
         file.measured = measured ? std::optional<KeptProof>(*measured) : std::nullopt;
         writeWork(path, file);

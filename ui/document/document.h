@@ -139,8 +139,8 @@ private:
     std::shared_ptr<const Draft> savedDraft_;
     std::shared_ptr<const Measured> measured_;
     std::shared_ptr<const Measured> savedMeasured_;
-    std::optional<PlanFile> setAside_; ///< As in Arrival.
-    bool savesModel_ = false;          ///< The last proof does.
+    std::vector<PlanFile::Entry> setAside_; ///< As in Arrival.
+    bool savesModel_ = false;               ///< The last proof does.
     bool hasRunModel_ = false;
     bool isSearched_ = true;
     std::function<void()> afterSearch_;
