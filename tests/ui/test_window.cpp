@@ -415,6 +415,9 @@ TEST_CASE("the manual, the summary and other windows open") {
     CHECK(cells.item(0, 1)->text() == "20");
     user.open("example:transformer");
     CHECK(QTest::qWaitFor([&] { return cells.item(0, 0)->text() != "aten::conv2d"; }, testing::patience));
+    for (const QLabel* label : cells.window()->findChildren<QLabel*>()) {
+        CHECK_FALSE(label->text().contains("11,689,512"));
+    }
     user.the<QAction>("keys").trigger();
     CHECK(user.the<QTextBrowser>("manual").textCursor().block().text() == "Mouse and keys");
 

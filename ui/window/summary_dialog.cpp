@@ -92,7 +92,10 @@ private:
     }
 
     void showTotals(const std::vector<std::pair<std::string, std::string>>& totals) {
-        for (const auto& [name, value] : totals | std::views::drop(totals_->rowCount())) {
+        while (totals_->rowCount() > 0) {
+            totals_->removeRow(0);
+        }
+        for (const auto& [name, value] : totals) {
             auto* label = new QLabel(plain(trimmed(value)));
             label->setTextFormat(Qt::PlainText);
             label->setTextInteractionFlags(Qt::TextSelectableByMouse);

@@ -225,7 +225,9 @@ void addPhaseChoice(QToolBar& toolbar, Document& document) {
     QAction* action = toolbar.addWidget(phases);
     action->setVisible(false);
     QObject::connect(&document, &Document::optionsChanged, action, [&document, action, phases] {
-        action->setVisible(document.opened() && document.opened()->graph->isTrainingStep());
+        const auto& comparison = document.comparison();
+        action->setVisible((document.opened() && document.opened()->graph->isTrainingStep()) ||
+                           (comparison && comparison->before->graph->isTrainingStep()));
         phases->setCurrentIndex(static_cast<int>(document.options().view.phases));
     });
     QObject::connect(phases, &QComboBox::activated, &document, [&document](int choice) {
