@@ -225,7 +225,13 @@ Recorder::~Recorder() {
 
 void Recorder::beginCall(const torch::nn::Module& module, const std::vector<c10::IValue>& inputs) {
     error_.clear();
-    declareWatchedModule(*capture_, module, "<" + cppClassName(module) + ">");
+    if (!capture_->moduleAt(&module)) {
+        const std::string name = cppClassName(module);
+        const std::size_t count = ++othersByClass_[name];
+        declareWatchedModule(*capture_, module,
+                             count > 1 ? fmt::format("<{} {}>", name, count) : "<" + name + ">");
+        others_.push_back(module.weak_from_this().lock());
+    }
     addAllInputs(*capture_, inputs, inputNames_);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <torch/csrc/autograd/edge.h>
 
 #include <vector>
 
@@ -17,7 +18,7 @@ private:
     struct State {
         at::Tensor tensor;
         at::Tensor data;
-        bool wasLeaf = false;
+        torch::autograd::Edge history;
         std::uint32_t version = 0;
     };
 

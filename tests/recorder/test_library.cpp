@@ -210,3 +210,22 @@ TEST_CASE("two calls of a model are not one inside the other") {
     CHECK(places(graph) == Texts{"sigmoid  0 call", "sigmoid  1 call"});
     CHECK(graph.depth(graph.ops().back()) == 1);
 }
+
+TEST_CASE("an input that the model writes to keeps its own history") {
+    torch::nn::Linear encoder(4, 4);
+    const at::Tensor z = encoder(at::ones({2, 4}));
+    fusescope::recordCall(Gate(), {z}, [&] { return z.mul_(3); });
+    z.sum().backward();
+    CHECK(encoder->bias.grad().equal(at::full({4}, 2.0F)));
+}
+
+TEST_CASE("a Recorder tells short-lived models apart") {
+    const at::Tensor x = at::ones({2});
+    const Gate own;
+    fusescope::Recorder recorder(own);
+    for (int round = 0; round < 2; ++round) {
+        auto gate = std::make_shared<Gate>();
+        recorder.forward(gate, x);
+    }
+    CHECK(places(graphOf(recorder.finish())) == Texts{"sigmoid <Gate> 0 call", "sigmoid <Gate 2> 0 call"});
+}

@@ -171,6 +171,9 @@ private:
 
     std::shared_ptr<Capture> capture_;
     std::vector<std::string> inputNames_;
+    /// The other models, which are held so that no later one gets their address.
+    std::vector<std::shared_ptr<const torch::nn::Module>> others_;
+    std::map<std::string, std::size_t> othersByClass_;
     std::string error_;
     int exceptions_ = std::uncaught_exceptions();
 };
