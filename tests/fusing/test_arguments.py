@@ -16,6 +16,7 @@ import torch
 from calls import R, built, compare, net
 from support import Body, error_of
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import fusescope
 
@@ -146,6 +147,16 @@ def test_it_mixes_no_weights_once_a_wrapper_of_the_model_is_gone():
     model.load_state_dict(normed().state_dict())
     with pytest.raises(fusescope.Error, match="weights have changed"):
         fused(x)
+
+
+def test_folded_weights_are_freed_although_an_activation_outlives_the_model():
+    model = normed()
+    activation, storage = model[2], StorageWeakRef(model[0].weight.untyped_storage())
+    fused = fusescope.fuse(model, R(4, 8))[0]
+    del model
+    gc.collect()
+    assert storage.expired()
+    assert activation(fused(R(4, 8))).shape == (4, 8)
 
 
 @pytest.mark.parametrize("dynamic", [(), "batch"])

@@ -7,7 +7,7 @@ from torch import Tensor, fx
 
 from .. import _native
 
-#: The key in a node's `meta` of the Link that it is.
+#: The key in a node's `meta` of the Link that it is. That keeps the model's own weights alive.
 LINK = "fusescope link"
 #: And that of a mark on a node that only fetches a constant, so that a chain may pass it.
 FETCHES = "fusescope fetches"
@@ -39,7 +39,7 @@ def join_chains(graph: fx.Graph) -> None:
     """Only a chain packs weights, so even a lone call becomes one."""
     members: dict[fx.Node, Link | None] = {}
     for node in list(graph.nodes):
-        if link := node.meta.get(LINK):
+        if link := node.meta.pop(LINK, None):
             members |= dict.fromkeys(link.results.values()) | {node: link}
         elif node not in members and not _only_fetches(node) and members:
             _join(graph, members, node)

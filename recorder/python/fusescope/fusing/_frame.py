@@ -12,6 +12,7 @@ from torch import Tensor, fx, nn
 
 from .. import _tree
 from . import _checks
+from ._chains import LINK
 from ._example import Example
 from ._guard import OMITTED, ArgumentGuard, Expected, Fact, facts_of
 from ._module import FusedModule
@@ -94,6 +95,8 @@ class Frame:
             )
 
     def finish(self) -> FusedModule:
+        for node in self.graph.nodes:
+            node.meta.pop(LINK, None)
         module: FusedModule = FusedModule(self._root, self.graph, "Fused").eval()
         return module
 

@@ -146,15 +146,16 @@ def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example)
 
 
 def _release_after(model: nn.Module, guard: WeightGuard) -> None:
-    """Once all its layers are gone, nothing changes the folded weights, and their memory is freed."""
-    left, weak = {id(layer) for layer in model.modules()}, weakref.ref(guard)
+    """Once it and its layers with weights are gone, nothing changes the folded ones, and their memory is freed."""
+    layers = [each for each in model.modules() if each is model or each._parameters or each._buffers]
+    left, weak = set(map(id, layers)), weakref.ref(guard)
 
     def forget(key: int) -> None:
         left.discard(key)
         if not left and (alive := weak()) is not None:
             alive.release()
 
-    for layer in model.modules():
+    for layer in layers:
         weakref.finalize(layer, forget, id(layer))
 
 
