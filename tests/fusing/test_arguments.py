@@ -77,7 +77,7 @@ OTHERS = {
     "a set": ({1}, {2}),
     "a function": (torch.relu, torch.tanh),
     "a partial": (functools.partial(Scale(1).apply, x=1), functools.partial(Scale(1).apply, x=2)),
-    "a partial's tensor": (functools.partial(torch.add, A), functools.partial(torch.add, B)),
+    "a partial's tensor": tuple(functools.partial(torch.add, torch.arange(2000) == at) for at in (900, 901)),
     "a method's object": (Scale(2).apply, Scale(3).apply),
     "a default by keyword": (scaling(2), scaling(3)),
     "a slice": (slice(1), slice(2)),

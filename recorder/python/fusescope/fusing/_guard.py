@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import itertools
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -125,7 +126,13 @@ def facts_of(value: Any, path: str, opens_callables: bool = True, depth: int = 0
     if opens_callables and (bound := _bound_in(value)) and depth < 4 * _tree.MAX_OBJECT_DEPTH:
         # A tensor in there is no input, but a constant of the fused module.
         yield from ((where, _text(fact)) for where, fact in facts_of(bound, path, True, depth + 4))
-        yield from ((where, repr(leaf)) for where, leaf in _tree.leaves(bound, path, set()))
+        leaves = _tree.leaves(bound, path, set())
+        yield from ((where, _values_of(leaf)) for where, leaf in leaves if isinstance(leaf, Tensor))
+
+
+def _values_of(tensor: Tensor) -> str:
+    entries = tensor.detach().to_dense().flatten().contiguous().cpu().view(torch.uint8)
+    return f"a tensor with the checksum {zlib.crc32(entries.numpy().data):08x}"
 
 
 def _bound_in(function: Any) -> dict[str, Any]:
