@@ -136,7 +136,7 @@ def test_whatever_watches_a_call_sees_its_ops():
     with torch.enable_grad(), pytest.warns(UserWarning, match="derivatives are wrong where"):
         fused(given := x.clone().requires_grad_()).sum().backward()
     torch.testing.assert_close(given.grad, model.fc.weight.sum(0).expand(4, 8) + 1)
-    with torch.autocast("cpu"), pytest.warns(UserWarning, match="verified without autocast"):
+    with torch.autocast("cpu"), pytest.warns(UserWarning, match="switches autocast off"):
         assert error_of(fused(x), model(x)) < 0.02
 
 

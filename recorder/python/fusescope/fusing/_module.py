@@ -19,8 +19,8 @@ from .._errors import Error
 #: Each node of a graph, as a pickle holds it.
 Steps = list[tuple[Any, ...]]
 _UNDER_AUTOCAST = (
-    "The fused model was verified without autocast, and does not switch it off where the model does, "
-    "as for rotary embeddings. Call it outside autocast."
+    "Under autocast, the fused model may lower the precision of ops for which the model switches autocast off, "
+    "such as rotary embeddings. Compare its results with the model's."
 )
 
 
