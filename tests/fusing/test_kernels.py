@@ -112,3 +112,9 @@ def test_a_file_holds_no_kernel_and_says_so():
     assert "which no file can hold" in run("fuse", "net.py:build", "--kernels", "--save=net.pt2").stdout
     x = R(4, 8)
     torch.testing.assert_close(torch.export.load("net.pt2").module()(x)[1], x.exp())
+
+
+def test_a_kernel_minds_an_operand_that_is_negated_lazily():
+    model, z = Body(lambda m, x: (x * 2 + 1).tanh() * x), torch.randn(256, 256, dtype=torch.complex64)
+    fused, _ = fusescope.fuse(model, z.imag, kernels=True)
+    assert error_of(fused(z.conj().imag), model(z.conj().imag)) < 1e-5

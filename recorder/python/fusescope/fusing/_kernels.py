@@ -30,7 +30,8 @@ class Kernel:
         self._general: Callable[..., Any] | None = None
 
     def __call__(self, *operands: Tensor, any_size: bool = False) -> Any:
-        if _native.is_recording() or (self.writes and overlap(list(operands), list(operands))):
+        is_lazy = any(each.is_neg() or each.is_conj() for each in operands)  # A kernel would read the plain memory.
+        if is_lazy or _native.is_recording() or (self.writes and overlap(list(operands), list(operands))):
             return self.plain.forward(*operands)
         signature = _signature(operands)
         if made := self._compiled.get(signature):
