@@ -13,6 +13,7 @@ from . import _native, _torchscript, _tree
 from ._arguments import dims_text
 from ._capture import replicas, training
 from ._capture.exported import ExportedModel
+from ._capture.sharding import has_ranks
 from ._capture.watch import Watch, without_compile_wrapper
 from ._compiler import Compiler, Options
 
@@ -56,7 +57,7 @@ class Pass:
 
     def settle(self) -> None:
         """Before passes that must be equal. DDP lays out its buckets anew in its second step."""
-        if self.backward and replicas.replicas_among(replicas.wrappers_of(self.model)):
+        if self.backward and has_ranks():
             with contextlib.suppress(Exception):  # The recorded pass will raise it too.
                 for _ in range(2):
                     self.run_untouched(Watch(undo_writes=True, fast_path=self.fast_path, backward=True))

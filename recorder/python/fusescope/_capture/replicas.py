@@ -24,15 +24,11 @@ def wrappers_of(model: object) -> list[Any]:
     return [each for each in root.modules() if isinstance(each, (DistributedDataParallel, *kinds))]
 
 
-def replicas_among(wrappers: list[Any]) -> list[Any]:
-    return [each for each in wrappers if isinstance(each, DistributedDataParallel)]
-
-
 @contextlib.contextmanager
 def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
     """A `Snapshot` of them all, for the length of a `with` block."""
     wrappers = wrappers_of(model)
-    replicated = [each for each in wrappers if hasattr(each, _FIRST_STEP_DONE)]
+    replicated = [each for each in wrappers if isinstance(each, DistributedDataParallel)]
     sharded = [each for each in wrappers if not isinstance(each, DistributedDataParallel)]
     flats = [each._handle.flat_param for each in sharded if getattr(each, "_handle", None) is not None]
     if backward:
@@ -41,13 +37,14 @@ def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
     with contextlib.ExitStack() as last, Snapshot(model, *others, *flats, *map(vars, flats)):
         try:
             with contextlib.ExitStack() as unsynced:
-                for each in () if backward else replicas_among(wrappers):  # Or the next backward pass would reduce.
+                for each in () if backward else replicated:  # Or the next backward pass would reduce.
                     unsynced.enter_context(each.no_sync())
                 yield
         finally:
             _reshard(sharded)
             for each in replicated:
-                last.callback(setattr, each, _FIRST_STEP_DONE, getattr(each, _FIRST_STEP_DONE))
+                if hasattr(each, _FIRST_STEP_DONE):
+                    last.callback(setattr, each, _FIRST_STEP_DONE, getattr(each, _FIRST_STEP_DONE))
 
 
 def _check_between_steps(flats: list[Any]) -> None:
