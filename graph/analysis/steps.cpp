@@ -23,17 +23,14 @@ std::vector<std::size_t> mainCalls(const Graph& graph, std::span<const NodeId> s
 }
 
 /// Whether the op turns scores for the rows of an embedding into indices. Beam search scores each row once
-/// for each beam, several codebooks may share one table, and a head may lack a few special tokens.
+/// for each beam, and a head may have a few rows more or fewer than the embedding.
 bool picksRows(const Graph& graph, NodeId op, std::int64_t rows) {
-    constexpr std::int64_t mostCodebooks = 16;
     const NodeId scores = graph.firstOperand(op);
-    if (!scores || !isFloating(graph.type(scores)) || graph.type(scores).shape.empty()) {
-        return false;
-    }
-    const std::int64_t size = graph.type(scores).shape.back();
-    return size > 0 &&
-           (size % rows == 0 || (rows % size == 0 && rows / size <= mostCodebooks) ||
-            std::abs(size - rows) <= std::max<std::int64_t>(rows / 10, 4)) &&
+    const auto isVocabulary = [&](std::int64_t size) {
+        return size > 0 && (size % rows == 0 || std::abs(size - rows) <= rows / 10);
+    };
+    return scores && isFloating(graph.type(scores)) &&
+           std::ranges::any_of(graph.type(scores).shape, isVocabulary) &&
            std::ranges::any_of(graph.results(op),
                                [&](NodeId result) { return graph.type(result).dtype.starts_with("int"); });
 }

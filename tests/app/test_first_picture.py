@@ -89,15 +89,6 @@ def test_beam_search_decodes():
     assert ["decode", "×4"] in Picture(recorder.recording.to_svg()).boxes("loop")
 
 
-@pytest.mark.parametrize(("rows", "scores"), [(13, 10), (400, 100)])
-def test_a_head_may_score_fewer_tokens_than_the_embedding_has(rows, scores):
-    model, ids = nn.Sequential(nn.Embedding(rows, 8), nn.Linear(8, scores)), torch.ones(1, 1, dtype=torch.long)
-    with fusescope.Recorder(model) as recorder:
-        for _ in range(4):
-            ids = model(ids).argmax(-1)
-    assert ["decode", "×3"] in Picture(recorder.recording.to_svg()).boxes("loop")
-
-
 def test_a_retriever_does_not_decode():
     def body(m, query):
         scores = m.encoder(query).mean(1) @ torch.ones(8, 30)
