@@ -31,8 +31,7 @@ public:
     enum class Wanted : std::uint8_t {
         Names,
         OnlyClashes, ///< Spelling out every name takes as long as following the axes does.
-        Growth,      ///< A name says only that the axis grows with it, and so outlasts a join, a halving or a
-                     ///< trim.
+        Growth,      ///< A name says only that the axis grows with it, and so outlasts a join and most cuts.
     };
 
     Axes() = default;

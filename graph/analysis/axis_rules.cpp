@@ -191,11 +191,10 @@ private:
             meaning_.kind == OpKind::Slice && graph_.argument(op_, "start").number().value_or(0) == 0 &&
             graph_.argument(op_, "end").number().value_or(1e18) >= 1e18 && numbers("step") == Shape{1};
         const std::size_t along = dim(self_.size());
-        const double end = graph_.argument(op_, "end").number().value_or(-1);
-        const bool trimsEnds = meaning_.kind == OpKind::Slice &&
-                               graph_.argument(op_, "start").number().value_or(0) >= 0 &&
-                               (end < 0 || end >= 1e18);
-        const bool grows = trimsEnds || 2 * shape_.at(along) == terms_.size(self_[along]);
+        // A few rows are taken to stay few. Any other part may grow, and the larger guess is the safer one.
+        const std::int64_t whole = terms_.size(self_[along]);
+        const std::int64_t part = shape_.at(along);
+        const bool grows = part >= whole / 2 || (part > 0 && whole % part == 0);
         self_[along] = isWhole ? self_[along] : grows ? resized(self_[along], shape_[along]) : Axis();
         return same();
     }
