@@ -78,6 +78,8 @@ OTHERS = {
     "a function": (torch.relu, torch.tanh),
     "a partial": (functools.partial(Scale(1).apply, x=1), functools.partial(Scale(1).apply, x=2)),
     "a partial's tensor": tuple(functools.partial(torch.add, torch.arange(2000) == at) for at in (900, 901)),
+    "a closure's tensor": tuple((lambda held: lambda: held)(each) for each in (A, B)),
+    "a partial's odd tensor": tuple(functools.partial(torch.add, each[:1, 1]) for each in (A, B)),
     "a method's object": (Scale(2).apply, Scale(3).apply),
     "a default by keyword": (scaling(2), scaling(3)),
     "a slice": (slice(1), slice(2)),

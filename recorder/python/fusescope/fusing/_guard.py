@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _native, _torchscript, _tree
 from .._errors import Error
@@ -23,6 +24,8 @@ from ._checks import ANY_CALL, overlap
 OMITTED = ...
 #: Where it is, and a text or a shape. An axis that may have any size has its name there.
 Fact = tuple[str, str | tuple[int | str, ...]]
+#: By tensor, its version and the checksum that it had then.
+_CHECKSUMS: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
 
 
 class NestedShape(tuple[int | str, ...]):
@@ -131,8 +134,14 @@ def facts_of(value: Any, path: str, opens_callables: bool = True, depth: int = 0
 
 
 def _values_of(tensor: Tensor) -> str:
-    entries = tensor.detach().to_dense().flatten().contiguous().cpu().view(torch.uint8)
-    return f"a tensor with the checksum {zlib.crc32(entries.numpy().data):08x}"
+    plain = tensor.detach()
+    if not _tree.is_ordinary(plain) or plain.is_meta or not plain.numel():
+        return repr(tensor)
+    version = None if tensor.is_inference() else tensor._version
+    if version is None or _CHECKSUMS.get(tensor, (None,))[0] != version:
+        entries = torch.empty(plain.shape, dtype=plain.dtype).copy_(plain).view(-1).view(torch.uint8)
+        _CHECKSUMS[tensor] = version, zlib.crc32(entries.numpy().data)
+    return f"a tensor with the checksum {_CHECKSUMS[tensor][1]:08x}"
 
 
 def _bound_in(function: Any) -> dict[str, Any]:
@@ -140,7 +149,11 @@ def _bound_in(function: Any) -> dict[str, Any]:
         return {"function": function.func, "args": function.args, "keywords": function.keywords}
     if inspect.ismethod(function):
         return {"function": function.__func__, "self": function.__self__}
-    return (function.__kwdefaults__ or {}) if inspect.isfunction(function) else {}
+    if not inspect.isfunction(function):
+        return {}
+    held = [*(function.__defaults__ or ()), *(cell.cell_contents for cell in function.__closure__ or ())]
+    tensors = {f"tensor {place}": each for place, each in enumerate(held) if isinstance(each, Tensor)}
+    return (function.__kwdefaults__ or {}) | tensors
 
 
 def _shape_of_nested(tensor: Tensor) -> NestedShape:
