@@ -145,9 +145,13 @@ def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example)
     return distance(results[0], results[1])
 
 
+def _holds_tensors(layer: nn.Module) -> bool:
+    return bool(layer._parameters or layer._buffers or any(map(torch.is_tensor, vars(layer).values())))
+
+
 def _release_after(model: nn.Module, guard: WeightGuard) -> None:
     """Once it and its layers with weights are gone, nothing changes the folded ones, and their memory is freed."""
-    layers = [each for each in model.modules() if each is model or each._parameters or each._buffers]
+    layers = [each for each in model.modules() if each is model or _holds_tensors(each)]
     left, weak = set(map(id, layers)), weakref.ref(guard)
 
     def forget(key: int) -> None:
