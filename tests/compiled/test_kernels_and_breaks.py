@@ -252,3 +252,9 @@ def test_a_break_after_a_compiled_pre_hook_skips_no_function():
     model.inner.register_forward_pre_hook(lambda _, args: (args[0].neg(),))
     graph, found = compiled(model, torch.randn(2, 64), options={"backend": "eager"})
     assert [(each["op"], each["skips_function"]) for each in found["breaks"]] == [(graph.op("gt")["id"], False)]
+
+
+def test_a_break_skips_a_sequential_although_its_first_layer_is_compiled():
+    model = nn.Sequential(Body(lambda m, x: x.exp()), COMPILING["Gate"](), nn.Linear(64, 2))
+    _, found = compiled(model, torch.randn(2, 64), options={"backend": "eager"})
+    assert [each["skips_function"] for each in found["breaks"]] == [True]

@@ -46,7 +46,7 @@ class BreakLog:
         self.all: list[Break] = []
         self._by_location: dict[tuple[Site | None, str], Break] = {}
         self._heard: dict[Break, bool] = {}  # In this compile, with whether it gives up on the function.
-        self._graphs: list[Graph] = []
+        self._hooks: list[Graph] = []
 
     def hear(self, message: str) -> None:
         cause, found = _CAUSE.search(message), _LOCATION.search(message)
@@ -79,10 +79,11 @@ class BreakLog:
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
             heard.is_in_own_function |= any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
         self._heard.clear()
-        self._graphs += graphs
+        if "forward" not in code.co_name:  # A layer is compiled by itself only if the function around it is not.
+            self._hooks += graphs
 
     def _is_compiled_between(self, start: Position | None, end: Position) -> bool:
-        """Whether only graphs ran from the one to the other, as that of a pre-hook does."""
-        for run in (graph.runs[0] for graph in self._graphs if graph.runs):
+        """Whether only the graphs of hooks ran from the one to the other."""
+        for run in (graph.runs[0] for graph in self._hooks if graph.runs):
             start = run.end if run.begin == start else start
         return start == end
