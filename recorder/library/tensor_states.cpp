@@ -8,6 +8,9 @@ namespace fusescope {
 void TensorStates::keep(const at::Tensor& tensor) {
     if (tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
         !tensor.is_inference()) {
+        if (tensor.is_view()) { // A write gives its base a history too.
+            keep(at::Tensor(tensor._base()));
+        }
         states_.push_back({tensor,
                            tensor.variable_data(),
                            {tensor.grad_fn(), static_cast<std::uint32_t>(tensor.output_nr())},
@@ -21,17 +24,14 @@ void TensorStates::restore() const {
             tensor.sizes() != data.sizes() || tensor.strides() != data.strides()) {
             tensor.set_data(data);
         }
-        if (!history.is_valid() && !tensor.is_leaf() && !tensor.is_view()) {
-            tensor.detach_();
-        } else if (history.is_valid() && tensor.grad_fn() != history.function && !tensor.is_view()) {
-            torch::autograd::impl::set_gradient_edge(tensor, history);
-        }
-        if (tensor.grad_fn() != history.function) {
-            continue; // Autograd must still see that it was written.
-        }
         c10::VariableVersion counter =
             tensor.unsafeGetTensorImpl()->version_counter(); // A copy shares the count.
         counter.set_version(version);
+        if (tensor.is_view() || history.is_valid()) {
+            torch::autograd::impl::set_gradient_edge(tensor, history);
+        } else if (!tensor.is_leaf()) {
+            tensor.detach_();
+        }
     }
 }
 

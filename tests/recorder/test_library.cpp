@@ -212,11 +212,27 @@ TEST_CASE("two calls of a model are not one inside the other") {
 }
 
 TEST_CASE("an input that the model writes to keeps its own history") {
-    torch::nn::Linear encoder(4, 4);
-    const at::Tensor z = encoder(at::ones({2, 4}));
-    fusescope::recordCall(Gate(), {z}, [&] { return z.mul_(3); });
-    z.sum().backward();
-    CHECK(encoder->bias.grad().equal(at::full({4}, 2.0F)));
+    for (const bool isView : {false, true}) {
+        for (const bool hasGradients : {false, true}) {
+            const at::Tensor x = at::zeros({2, 4}).requires_grad_();
+            const at::Tensor z = isView ? x.exp().flatten() : x.exp();
+            {
+                const c10::AutoGradMode mode(hasGradients);
+                CHECK(fusescope::recordCall(Gate(), {z}, [&] { return z.mul_(3); }).error().empty());
+            }
+            z.sum().backward();
+            CHECK(x.grad().equal(at::ones({2, 4})));
+        }
+    }
+}
+
+TEST_CASE("a buffer that is a view keeps no history of a recorded write") {
+    torch::nn::Linear model(4, 4);
+    const at::Tensor state = model->register_buffer("state", at::zeros({8}).view({2, 4}));
+    const at::Tensor x = at::ones({2, 4});
+    fusescope::recordCall(*model, {x}, [&] { return state.add_(model(x)); });
+    state.add_(model(x)).sum().backward();
+    CHECK(model->bias.grad().equal(at::full({4}, 2.0F)));
 }
 
 TEST_CASE("a Recorder tells short-lived models apart") {
