@@ -35,6 +35,49 @@ bool isModels(const Tensor& tensor) {
     return tensor.owner && !tensor.name().empty() && !tensor.producer;
 }
 
+/// The name of each of the model's tensors, with the class of its layer.
+std::set<std::pair<std::string_view, std::string_view>> weightsOf(const Graph& graph) {
+    std::set<std::pair<std::string_view, std::string_view>> weights;
+    for (const NodeId id : graph.ids()) {
+        if (graph.isTensor(id) && isModels(graph.tensor(id))) {
+            weights.emplace(graph.name(id), graph.modules()[graph.tensor(id).owner.index()].type);
+        }
+    }
+    return weights;
+}
+
+/// Whether it is a number in the model's code: no weight, and none that may come from `item()`.
+bool isWrittenOut(const Graph& graph, NodeId id) {
+    const Tensor& tensor = graph.tensor(id);
+    if (!tensor.values()) {
+        return false;
+    }
+    const auto escapes = [&](NodeId node) {
+        return node && std::ranges::count(graph.edgesInto(node), EdgeKind::Escape, &Edge::kind) > 0;
+    };
+    const bool isConverted = tensor.producer &&
+                             (isCast(graph, tensor.producer) || isNoOp(graph, tensor.producer)) &&
+                             graph.op(tensor.producer).phase == Phase::Forward;
+    const bool isHeld = tensor.origin == Origin::Held && isModels(tensor);
+    return (tensor.origin == Origin::Literal || (tensor.values()->size() == 1 && (isConverted || isHeld))) &&
+           !escapes(id) && !escapes(tensor.producer);
+}
+
+using InputKeys = std::unordered_map<NodeId, std::string>;
+
+/// An input goes by its name if each pass has one input of that name, or else by its place among the rest.
+InputKeys inputKeys(const Graph& graph, const Graph& other) {
+    std::map<std::string_view, std::pair<std::size_t, std::size_t>> counts;
+    std::ranges::for_each(graph.info().inputs, [&](const Terminal& input) { ++counts[input.name].first; });
+    std::ranges::for_each(other.info().inputs, [&](const Terminal& input) { ++counts[input.name].second; });
+    InputKeys keys;
+    for (std::size_t place = 0; const Terminal& input : graph.info().inputs) {
+        const auto [own, theirs] = counts[input.name];
+        keys.emplace(input.tensor, own == 1 && theirs == 1 ? "'" + input.name : std::to_string(place++));
+    }
+    return keys;
+}
+
 /// One recording as a tree of layers and ops, with hashes that guide the alignment.
 struct Tree {
     struct Traits {
@@ -90,10 +133,11 @@ class Differ {
 public:
     Differ(Diff& diff, const Graph& first, const Graph& second)
         : diff_(diff), first_(first), second_(second),
-          hasSameModules_(
-              std::ranges::equal(first.modules(), second.modules(), [](const Module& a, const Module& b) {
-                  return a.path == b.path && a.type == b.type;
-              })) {}
+          hasSameModules_(std::ranges::equal(
+              first.modules(), second.modules(),
+              [](const Module& a, const Module& b) { return a.path == b.path && a.type == b.type; })),
+          hasSameWeights_(hasSameModules_ || weightsOf(first) == weightsOf(second)),
+          inputs_{inputKeys(first, second), inputKeys(second, first)} {}
 
     /// For two passes that run the same ops. Where those differ, other outputs are no news.
     void compareOutputs() {
@@ -150,6 +194,10 @@ private:
             (left.kind != right.kind && (!isLayer || left.place != right.place))) {
             return 0;
         }
+        if (isLayer && hasSameModules_) { // Then a path counts for more than what the layer now does.
+            const bool isAlike = left.content == right.content;
+            return left.place == right.place ? (isAlike ? perfectFit : 6) : (isAlike ? 4 : 2);
+        }
         return (left.content == right.content ? 4 : 0) + (left.kind == right.kind ? 2 : 0) +
                (left.place == right.place ? 1 : 0);
     }
@@ -180,11 +228,15 @@ private:
     }
 
     void addChange(NodeId a, NodeId b, std::string detail) {
-        diff_.before.changes[a.index()] = diff_.after.changes[b.index()] = Change::Changed;
+        diff_.before.changes[a.index()] = Change::Changed;
+        if (std::exchange(diff_.after.changes[b.index()], Change::Changed) == Change::Changed) {
+            std::ranges::find(diff_.entries, b, &Diff::Entry::after)->detail += "; " + detail;
+            return;
+        }
         diff_.entries.push_back({Change::Changed, a, b, std::move(detail)});
     }
 
-    [[nodiscard]] std::string differenceOf(NodeId a, NodeId b) const {
+    [[nodiscard]] std::string differenceOf(NodeId a, NodeId b) {
         const Graph& left = first_.graph;
         const Graph& right = second_.graph;
         std::vector<std::string> parts;
@@ -218,7 +270,8 @@ private:
         left.op(a).forEachOperand([&](NodeId tensor) { operands[0].push_back(tensor); });
         right.op(b).forEachOperand([&](NodeId tensor) { operands[1].push_back(tensor); });
         for (std::size_t i = 0; i < operands[0].size() && operands[0].size() == operands[1].size(); ++i) {
-            if (readsOther(operands[0][i], operands[1][i])) {
+            if (readsOther(operands[0][i], operands[1][i]) ||
+                (left.op(a).phase == Phase::Forward && isSharedOtherwise(operands[0][i], operands[1][i]))) {
                 parts.push_back(fmt::format("reads {} in place of {}", nameOf(right, operands[1][i]),
                                             nameOf(left, operands[0][i])));
                 break;
@@ -231,44 +284,62 @@ private:
     [[nodiscard]] bool readsOther(NodeId a, NodeId b) const {
         const Tensor& one = first_.graph.tensor(a);
         const Tensor& other = second_.graph.tensor(b);
-        if (one.origin == Origin::Literal && other.origin == Origin::Literal) {
-            const bool isWrittenOut =
-                first_.graph.edgesInto(a).empty(); // Otherwise it may come from `item()`.
-            return isWrittenOut && one.values() && other.values() &&
-                   nameOf(first_.graph, a) != nameOf(second_.graph, b);
+        if (isWrittenOut(first_.graph, a) && isWrittenOut(second_.graph, b) &&
+            valuesText(one) != valuesText(other)) {
+            return true;
         }
         if (isModels(one) && isModels(other)) { // In another model, another name may be for the same thing.
-            return hasSameModules_ && one.name() != other.name();
+            return hasSameWeights_ && one.name() != other.name();
         }
-        const Source was = sourceOf(first_.graph, diff_.before, a);
-        const Source now = sourceOf(second_.graph, diff_.after, b);
+        const Source was = sourceOf(first_.graph, inputs_[0], diff_.before, a);
+        const Source now = sourceOf(second_.graph, inputs_[1], diff_.after, b);
+        if (isModels(one) || isModels(other)) {
+            return was.isShared != now.isShared && (isModels(one) ? now : was).isShared;
+        }
         return was.isShared && now.isShared &&
                (was.input != now.input || was.counterpart != now.op || was.slot != now.slot);
     }
 
+    /// Whether one of these weights has been read in the place of a third, as when only one model ties them.
+    bool isSharedOtherwise(NodeId a, NodeId b) {
+        if (!isModels(first_.graph.tensor(a)) || !isModels(second_.graph.tensor(b))) {
+            return false;
+        }
+        const std::string_view was = first_.graph.name(a);
+        const std::string_view now = second_.graph.name(b);
+        return partners_[0].try_emplace(was, now).first->second != now ||
+               partners_[1].try_emplace(now, was).first->second != was;
+    }
+
     struct Source {
         bool isShared = false; ///< An input, or a result of an op that both recordings have.
-        std::ptrdiff_t input = -1;
+        std::string input;
         NodeId op;
         NodeId counterpart;
         std::uint32_t slot = 0;
     };
 
-    static Source sourceOf(const Graph& graph, const Diff::Side& side, NodeId tensor) {
+    static Source sourceOf(const Graph& graph, const InputKeys& inputs, const Diff::Side& side,
+                           NodeId tensor) {
         if (const NodeId op = makerOf(graph, tensor)) {
-            return {static_cast<bool>(side.counterparts[op.index()]), -1, op, side.counterparts[op.index()],
+            return {static_cast<bool>(side.counterparts[op.index()]),
+                    {},
+                    op,
+                    side.counterparts[op.index()],
                     graph.tensor(tensor).slot};
         }
-        const std::vector<Terminal>& inputs = graph.info().inputs;
         const bool isInput = graph.tensor(tensor).origin == Origin::Input;
-        return {isInput,
-                isInput ? std::ranges::find(inputs, tensor, &Terminal::tensor) - inputs.begin() : -1};
+        return {isInput, isInput && inputs.contains(tensor) ? inputs.at(tensor) : ""};
+    }
+
+    static std::string valuesText(const Tensor& tensor) {
+        return fmt::format("tensor([{}])", fmt::join(*tensor.values(), ", "));
     }
 
     static std::string nameOf(const Graph& graph, NodeId tensor) {
         const Tensor& own = graph.tensor(tensor);
-        if (own.origin == Origin::Literal && own.values()) {
-            return fmt::format("tensor([{}])", fmt::join(*own.values(), ", "));
+        if (isWrittenOut(graph, tensor)) {
+            return valuesText(own);
         }
         if (const NodeId writer = own.producer ? NodeId() : makerOf(graph, tensor)) {
             return "the target of " + whereText(graph, writer);
@@ -284,6 +355,10 @@ private:
     Tree first_;
     Tree second_;
     bool hasSameModules_;
+    bool hasSameWeights_;
+    std::array<InputKeys, 2> inputs_;
+    /// For each recording, the other's weight that each of its own has been read in the place of.
+    std::array<std::unordered_map<std::string_view, std::string_view>, 2> partners_;
 };
 
 /// For each pass, what its outputs go by when they are paired. That is their name, unless a list has as many
@@ -352,7 +427,9 @@ Diff::Diff(const Graph& first, const Graph& second)
       after{std::vector<NodeId>(second.size()), std::vector<Change>(second.size())} {
     Differ differ(*this, first, second);
     differ.compareInside({}, {});
-    if (entries.empty() && !first.info().failure && !second.info().failure) {
+    const bool hasSameOps =
+        std::ranges::all_of(entries, [](const Entry& entry) { return entry.change == Change::Changed; });
+    if (hasSameOps && !first.info().failure && !second.info().failure) {
         differ.compareOutputs();
     }
 }

@@ -27,7 +27,8 @@ struct Diff {
     };
 
     /// Lines up each layer's children by their content, class and path, in that order of weight. So a
-    /// layer put into a Sequential is one insertion, although it renames all those after it.
+    /// layer put into a Sequential is one insertion, although it renames all those after it. Where both
+    /// models have the same layers, paths weigh most.
     Diff(const Graph& first, const Graph& second);
 
     std::vector<Entry> entries; ///< In the order of the passes.

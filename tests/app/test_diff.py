@@ -76,6 +76,12 @@ MISTAKES = {
     "another order": (lambda m, x: m.b(m.a(x)), lambda m, x: m.a(m.b(x)), "reads 'b.weight' in place of 'a.weight'"),
     "another parameter": (lambda m, x: x * m.p + m.q, lambda m, x: x * m.p + m.p, "reads 'p' in place of 'q'"),
     "an unread parameter": (lambda m, x: x * m.p, lambda m, x: x * m.q, "reads 'q' in place of 'p'"),
+    "a parameter on the other side": (lambda m, x: x[0] - m.p, lambda m, x: m.p - x[0], "reads 'p' in place of select"),
+    "a converted literal": (
+        lambda m, x: x * torch.tensor(2).to(x),
+        lambda m, x: x * torch.tensor(3).to(x),
+        "reads tensor([3]) in place of tensor([2])",
+    ),
     "another part": (lambda m, x: -x.chunk(2)[0], lambda m, x: -x.chunk(2)[1], "reads result 1 of chunk"),
     "other keys": (
         lambda m, x: {"a": x.exp(), "b": x.sin()},
@@ -174,3 +180,36 @@ def test_outputs_are_paired_within_their_own_list(before, after, said):
     models = [lambda x, each=each: each(x, x.sin(), x.cos()) for each in (before, after)]
     [change] = diff(*models, torch.randn(4))["changes"]
     assert said in change["detail"]
+
+
+def test_inputs_go_by_their_names():
+    q, k = torch.ones(2), torch.ones(2)
+    first = fusescope.record(lambda q, k: q - k, (), {"q": q, "k": k})
+    assert first.diff(fusescope.record(lambda q, k: q - k, (), {"k": k, "q": q}))["identical"]
+    assert not first.diff(fusescope.record(lambda q, k: k - q, (), {"k": k, "q": q}))["identical"]
+
+
+def test_a_shared_layer_differs_from_two_of_its_kind():
+    one, two = nn.Linear(8, 8), nn.Linear(8, 8)
+    [change] = diff(nn.Sequential(one, two), nn.Sequential(one, one), image())["changes"]
+    assert change["detail"] == "reads '0.weight' in place of '1.weight'"
+
+
+def test_an_unused_layer_hides_no_swap():
+    before = Body(lambda m, x: m.b(m.a(x)), a=nn.Linear(8, 8), b=nn.Linear(8, 8))
+    after = Body(lambda m, x: m.a(m.b(x)), a=nn.Linear(8, 8), b=nn.Linear(8, 8), spare=nn.Identity())
+    assert not diff(before, after, image())["identical"]
+
+
+def test_the_same_layers_go_by_their_paths():
+    def dilated(*steps):
+        return nn.Sequential(*(nn.Conv1d(4, 4, 3, padding=step, dilation=step) for step in steps))
+
+    found = diff(dilated(1, 2, 4, 8), dilated(2, 4, 8, 16), torch.ones(1, 4, 9))
+    assert changes(found) == [("changed", "aten::conv1d", str(place)) for place in range(4)]
+    assert all("dilation" in each["detail"] for each in found["changes"])
+
+
+def test_a_changed_op_hides_no_changed_output():
+    found = diff(lambda x: (x.sin() * 2, x.cos()), lambda x: (x.sin() * 3, x.cos())[::-1], image())
+    assert ["returns cos" in each["detail"] for each in found["changes"]] == [False, True]
