@@ -67,6 +67,15 @@ private:
         });
     }
 
+    /// A recurrent layer or attention is many ops to autograd, which save what those before them computed.
+    [[nodiscard]] bool savesInside(NodeId op) const {
+        const FlopFormula formula = graph_.meaning(op).flops;
+        return (formula == FlopFormula::Recurrent || formula == FlopFormula::Attention) &&
+               std::ranges::any_of(madeAt_[graph_.positionOf(op)], [&](std::size_t index) {
+                   return memory_.blocks[index].use == Use::Saved && memory_.blocks[index].saver == op;
+               });
+    }
+
     void survey(std::size_t position) {
         const NodeId id = graph_.ops()[position];
         const Op& op = graph_.op(id);
@@ -81,6 +90,9 @@ private:
                 savedUpTo = std::max(savedUpTo, graph_.positionOf(op.forward) + (isResult ? 1 : 0));
             }
         });
+        if (op.phase == Phase::Backward && op.forward && savesInside(op.forward)) {
+            savedUpTo = graph_.positionOf(op.forward) + 1;
+        }
         for (NodeId layer = graph_.parent(id); layer; layer = graph_.parent(layer)) {
             Visit& visit = visits_[layer];
             if (op.phase == Phase::Forward) {
@@ -146,7 +158,7 @@ private:
                     change.add(visit.end, visit.backwardBegin, -bytes);
                 }
                 again.add(position - visit.begin, isSavedHere ? visit.end : block.end - visit.begin,
-                          position <= visit.recomputedEnd ? bytes : 0);
+                          position < visit.recomputedEnd || isSavedHere ? bytes : 0);
                 kept += isSavedHere ? bytes : 0;
             }
         }

@@ -84,9 +84,27 @@ def short_blocks():
     return nn.Sequential(*blocks), (torch.randn(2001, 32),)
 
 
+def recurrent():
+    blocks = [Body(lambda m, x: m.gru(x)[0], gru=nn.GRU(32, 32)) for _ in range(4)]
+    return nn.Sequential(*blocks), (torch.randn(20, 51, 32),)
+
+
+def widening():
+    blocks = [Body(lambda m, x: m.fc(x).tanh().tanh().tanh().repeat(1, 4), fc=nn.Linear(128, 32)) for _ in range(6)]
+    return nn.Sequential(*blocks), (torch.randn(2001, 128),)
+
+
 @pytest.mark.parametrize(
     ("build", "name"),
-    [(gpt, "Block"), (gpt, "Attention"), (gpt, "RMSNorm"), (resnet, "BasicBlock"), (short_blocks, "Body")],
+    [
+        (recurrent, "Body"),
+        (widening, "Body"),
+        (gpt, "Block"),
+        (gpt, "Attention"),
+        (gpt, "RMSNorm"),
+        (resnet, "BasicBlock"),
+        (short_blocks, "Body"),
+    ],
 )
 def test_checkpointing_does_what_is_advised(build, name):
     model, args = build()
