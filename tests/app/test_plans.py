@@ -66,6 +66,13 @@ def test_a_group_has_derived_inputs_and_outputs():
     assert group["flops"] == graph.op("conv2d")["flops"] + graph.op("matmul")["flops"]
 
 
+def test_a_group_saves_no_memory():
+    graph = record(Net(lambda m, x: x.repeat(1, 9, 1, 1).flip(0).sum(1)), image())
+    run("fuse", "net.fsr", "--group", str(graph.layers[0]["id"]), "--save-plan", "plan.json")
+    memory = json.loads(run("summary", "net.fsr", "--plan", "plan.json", "--json").stdout)["memory"]
+    assert memory["peak_bytes_fused"] == memory["peak_bytes"] >= 18 * image()[0].nbytes
+
+
 def test_groups_nest_but_do_not_overlap():
     graph = record(Net(lambda m, x: x.flip(0).roll(1).cumsum(0)), image())
     inner = ["--group", ids(graph, "flip", "roll")]

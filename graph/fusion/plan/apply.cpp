@@ -113,7 +113,9 @@ Stage applyPlan(const std::shared_ptr<const Graph>& recording, const Fusions& fu
 }
 
 double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& fusions, const Plan& plan) {
-    const std::vector<std::size_t> runnable = fusions.runnableIn(plan);
+    std::vector<std::size_t> runnable = fusions.runnableIn(plan);
+    std::erase_if(runnable,
+                  [&](std::size_t index) { return index >= fusions.firstGroup(); }); // A group runs op by op.
     const std::vector<std::uint32_t> ends = endsOfTerminals(*recording);
     const bool freesAny =
         std::ranges::any_of(ends, [&](std::uint32_t end) { return end < recording->ops().size(); });
