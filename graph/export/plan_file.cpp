@@ -246,8 +246,10 @@ Plan PlanFile::planIn(const Graph& recording, const Fusions& fusions,
     Plan plan;
     auto entry = entries.begin();
     for (const std::vector<RecordedId>& ops : locate(entries, recording)) {
-        std::string fault =
-            ops.empty() ? "the recording lacks its ops" : "the rule does not match those ops now";
+        const bool wasTried = entry->rule == groupLabel || std::ranges::count(fusions.rules, entry->rule) > 0;
+        std::string fault = ops.empty() ? "the recording lacks its ops"
+                            : wasTried  ? "the rule does not match those ops now"
+                                        : "the rule is not among those that were tried";
         for (auto [at, end] = byLastOp.equal_range(ops.empty() ? RecordedId() : ops.back()); at != end;
              ++at) {
             const Candidate& candidate = fusions.candidates[at->second];

@@ -363,8 +363,9 @@ private:
             if (axes.empty() || axes.size() > shape.size() || axes != trailing ||
                 common.value_or(axes) != axes) {
                 norm.refusal = {mention(graph_, op) +
-                                    (axes.empty()
-                                         ? " names no axis; pass dim and keepdim=True"
+                                    (axes.empty() ? " names no axis; pass dim and keepdim=True"
+                                     : axes != trailing
+                                         ? " does not run over the last axes, and the fused norm does"
                                          : " does not run over the same last axes as the rest of the norm"),
                                 op};
                 return;
