@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 import transformers
 from cases import spellings
@@ -168,8 +169,7 @@ def test_lines_that_need_two_edits_say_so_and_a_norm_of_two_widths_needs_one():
             x = (x @ x.mT / divisor).softmax(-1) @ x
         return x
 
-    fusescope.record(*net(body)).save("net.fsr")
-    advice = run("fuse", "net.fsr").stdout.partition("What to write\n")[2]
+    advice = advice_on(*net(body))
     assert (advice.count("F.rms_norm"), advice.count("F.scaled_dot_product_attention")) == (1, 2)
     assert advice.count("The scale is that of this pass. Another edit is listed") == 2
 
@@ -247,3 +247,34 @@ def test_no_edit_holds_a_fill_that_float32_cannot():
     masks = torch.eye(6).bool(), torch.ones(6, 6).triu(2).bool()
     found = fusescope.record(Body(body), (torch.randn(2, 4, 6, 6).double(), *masks)).fusions(["attention"])
     assert [(each["selected"], each["edit"]) for each in found["candidates"]] == [(True, None)]
+
+
+def advice_on(model, x):
+    fusescope.record(model, x).save("net.fsr")
+    return run("fuse", "net.fsr").stdout.partition("What to write\n")[2]
+
+
+def test_an_edit_says_that_it_leaves_out_a_dropout():
+    model, x = net(lambda m, x: torch.nn.functional.dropout((x @ x.mT).softmax(-1), 0.25, False) @ x)
+    assert "leaves out a dropout of 0.25" in advice_on(model, x)
+
+
+def test_a_statement_names_the_layers_to_run_it_on():
+    pairs = [torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8)) for _ in range(2)]
+    model = torch.nn.Sequential(pairs[0], torch.nn.Sequential(torch.nn.Tanh()), pairs[1]).eval()
+    assert "with each of 0, 2 as self" in advice_on(model, torch.ones(3, 8))
+
+
+def test_no_edit_takes_one_token_for_a_bias():
+    model, x = net(lambda m, x: x + x @ m.square)
+    model.square = torch.nn.Parameter(torch.ones(6, 6))
+    assert "flatten" not in advice_on(model, x[:1, 0, :1])
+    assert found(model, x[:1, 0, :1], "matmul-add")
+
+
+def test_timms_switch_is_advised_only_where_the_class_has_it():
+    model, x = timm.models.volo.ClassAttention(16, num_heads=2).eval(), torch.ones(1, 5, 16)
+    assert "F.scaled_dot_product_attention" in advice_on(model, x)
+    model = timm.models.volo.Attention(16, num_heads=2).eval()
+    model.fused_attn = False
+    assert "set_fused_attn" in advice_on(model, x[None])

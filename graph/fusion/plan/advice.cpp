@@ -39,6 +39,28 @@ std::string accessOf(const Graph& graph, NodeId layer) {
     return isIdentifier(leaf) ? "." + leaf : isNumber ? "._modules[\"" + leaf + "\"]" : "";
 }
 
+/// The text of the outermost class that holds this line, counted from 1.
+std::string_view classAround(std::string_view text, std::uint32_t line) {
+    std::size_t at = 0;
+    for (; line > 1 && at < text.size(); --line) {
+        at = std::min(text.find('\n', at), text.size() - 1) + 1;
+    }
+    const std::size_t begin = text.rfind("\nclass ", at);
+    return begin == std::string_view::npos ? std::string_view()
+                                           : text.substr(begin, text.find("\nclass ", at) - begin);
+}
+
+std::string setupText(const Graph& recording, std::span<const RecordedId> selves) {
+    constexpr std::size_t most = 6;
+    std::vector<std::string> paths;
+    for (const NodeId layer : selves | std::views::take(most)) {
+        paths.push_back(recording.name(layer).empty() ? "the model" : recording.name(layer));
+    }
+    return fmt::format("Run it once in eval mode, after loading the weights, with {}{}{} as self.",
+                       selves.size() > 1 ? "each of " : "", join(paths, ", "),
+                       selves.size() > most ? fmt::format(" and {} more", selves.size() - most) : "");
+}
+
 } // namespace
 
 std::string linesOf(const Graph& recording, const Candidate& candidate) {
@@ -105,8 +127,13 @@ std::string Adviser::switchFor(const Candidate& candidate) {
     });
     const Site* site = recording_.site(candidate.ops.back());
     for (const Switch& each : switches) {
-        if (each.rule == candidate.rule && each.package == packageOf(site) &&
-            textOf(*site).find(each.sign) != std::string::npos) {
+        if (each.rule != candidate.rule || each.package != packageOf(site)) {
+            continue;
+        }
+        const bool isInClass =
+            each.sign.starts_with("if "); // Another class of the file may have that branch.
+        const std::string_view text = isInClass ? classAround(textOf(*site), site->line) : textOf(*site);
+        if (text.find(each.sign) != std::string::npos) {
             return std::string(each.code);
         }
     }
@@ -164,7 +191,8 @@ std::optional<SourceEdit> Adviser::foldingOf(const Candidate& candidate) {
     if (!isPlain(layer, {"Conv1d", "Conv2d", "Conv3d", "Linear"}) ||
         !isPlain(norm, {"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}) ||
         recording_.parent(layer) != recording_.parent(norm) ||
-        !recording_.argument(candidate.ops.back(), "weight").tensor()) {
+        !recording_.argument(candidate.ops.back(), "weight").tensor() ||
+        (candidate.rule == "linear-bn" && !recording_.argument(candidate.ops.back(), "bias").tensor())) {
         return std::nullopt;
     }
     for (const NodeId op : candidate.ops) {
@@ -211,6 +239,9 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
         Advice& advice =
             isNew ? all.emplace_back(where, *edit, std::vector<std::size_t>(), 0, 0) : all[place->second];
         advice.candidates.push_back(index);
+        if (edit->kind == SourceEdit::Kind::Setup) {
+            advice.selves.push_back(edit->names.front().second);
+        }
         advice.traffic += candidate.bytesSaved;
         advice.needsKernel = candidate.generable;
         // A generated kernel's time says nothing of the edit's.
@@ -237,9 +268,9 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
 std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepeated) {
     if (edit.kind != SourceEdit::Kind::Expression) {
         return edit.kind == SourceEdit::Kind::Switch
-                   ? "This is the library's own switch, so its code need not change."
-                   : fmt::format("Run it once in eval mode, after loading the weights, with the {} as self.",
-                                 recording.module(edit.names.front().second).type);
+                   ? "This is the library's own switch, so its code need not change. Some models refuse it, "
+                     "or give other results with it, so compare them."
+                   : setupText(recording, std::array{edit.names.front().second});
     }
     std::vector<std::string> meanings;
     for (const auto& [name, tensor] : edit.names) {
@@ -253,6 +284,10 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
     }
     std::string text =
         meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
+    if (edit.dropout) {
+        text +=
+            fmt::format(" It leaves out a dropout of {}, which training needs.", numberText(*edit.dropout));
+    }
     if (edit.code.find("scale=") != std::string::npos) {
         text += " The scale is that of this pass.";
     }
@@ -264,6 +299,9 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
 }
 
 std::string usageOf(const Graph& recording, const Advice& advice) {
+    if (!advice.selves.empty()) {
+        return setupText(recording, advice.selves);
+    }
     return usageOf(recording, advice.edit, advice.candidates.size() > 1) +
            (advice.hasRivals
                 ? " Another edit is listed for these lines, so this one alone may not fit every call of them."

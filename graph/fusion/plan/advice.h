@@ -14,10 +14,11 @@ struct Advice {
     std::string where; ///< Their lines or, for a switch, the library.
     SourceEdit edit;
     std::vector<std::size_t> candidates;
-    double traffic = 0;            ///< That they save, by estimate.
-    std::optional<double> seconds; ///< That they save, if each was timed.
-    bool needsKernel = false;      ///< torch runs what it writes op by op, on this device.
-    bool hasRivals = false;        ///< The same rule has another expression for the same lines.
+    double traffic = 0;             ///< That they save, by estimate.
+    std::optional<double> seconds;  ///< That they save, if each was timed.
+    bool needsKernel = false;       ///< torch runs what it writes op by op, on this device.
+    std::vector<RecordedId> selves; ///< For a statement, the layers to run it on.
+    bool hasRivals = false;         ///< The same rule has another expression for the same lines.
 };
 
 /// It reads a library's source files to see which switches they have, and changes none.

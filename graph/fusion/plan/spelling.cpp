@@ -42,6 +42,12 @@ public:
                    graph_.is(op, OpKind::AsStrided);
         });
         edit_.code = tensor(result.made, "");
+        for (const NodeId op : match_.ops) {
+            if (const auto rate = graph_.argument(op, "p").number();
+                graph_.meaning(op).has(Trait::Dropout) && rate > 0) {
+                edit_.dropout = rate;
+            }
+        }
         return fails_ ? nullptr : std::make_shared<const SourceEdit>(std::move(edit_));
     }
 
@@ -87,6 +93,15 @@ private:
         return given.tensor()                  ? tensor(given.tensor(), role)
                : given.as<double>() != nullptr ? pythonNumber(*given.as<double>())
                                                : valueText(graph_, given);
+    }
+
+    /// One of the model's own tensors, or a view of one.
+    [[nodiscard]] bool isWeight(NodeId id) const {
+        while (id.index() < graph_.size() && graph_.tensor(id).producer &&
+               graph_.op(graph_.tensor(id).producer).isView) {
+            id = graph_.firstOperand(graph_.tensor(id).producer);
+        }
+        return id.index() < graph_.size() && graph_.tensor(id).owner && !graph_.tensor(id).producer;
     }
 
     static const Value& argument(const Rewrite::Step& step, std::string_view name) {
@@ -135,8 +150,10 @@ private:
             return fmt::format("torch.where({}, {}, {}){}", first, yes, no,
                                dtype == "float32" ? "" : ".to(torch." + dtype + ")");
         }
-        case OpKind::Reshape: // Any other would hold the sizes of this one pass.
-            return step.results.front().shape.size() == 1 ? first + ".flatten()" : fail();
+        case OpKind::Reshape: // Any other would hold the sizes of this one pass, or be right only for those.
+            return step.results.front().shape.size() == 1 && isWeight(step.arguments.front().tensor())
+                       ? first + ".flatten()"
+                       : fail();
         default:
             return fail();
         }

@@ -15,6 +15,7 @@ struct SourceEdit {
     Kind kind = Kind::Expression;
     std::string code;
     std::vector<std::pair<std::string, RecordedId>> names; ///< The tensors or the layer that the code names.
+    std::optional<double> dropout; ///< The rate of one that was off, and that the code leaves out.
 };
 
 bool isIdentifier(std::string_view name);
