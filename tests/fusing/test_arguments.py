@@ -97,6 +97,23 @@ def test_any_other_argument_raises(case):
             module(x, other)
 
 
+def test_a_write_to_a_closures_tensor_is_followed_or_raises():
+    model, x, shift = net(lambda m, x, steer: steer(m.fc(x).tanh())), R(4, 8), torch.zeros(8)
+
+    def steer(y):
+        return y + shift
+
+    fused, _ = fusescope.fuse(model, (x, steer))
+    kept = copy.deepcopy(fused)
+    shift.fill_(1)
+    assert error_of(fused(x, steer), model(x, steer)) < 1e-6
+    with pytest.raises(fusescope.Error, match="checksum"):
+        kept(x, steer)
+    shift.data = shift * 5
+    with pytest.raises(fusescope.Error, match="checksum"):
+        fused(x, steer)
+
+
 def test_an_example_that_the_model_holds_too_stays_the_models():
     model, x, h = net(lambda m, x, h: m.fc(x + h).relu() + m.h0, h0=R(4, 8)), R(4, 8), R(4, 8)
     assert error_of(fusescope.fuse(model, (x, model.h0))[0](x, h), model(x, h)) < 1e-6

@@ -14,7 +14,7 @@ from .. import _tree
 from . import _checks
 from ._chains import LINK
 from ._example import Example
-from ._guard import OMITTED, ArgumentGuard, Expected, Fact, facts_of
+from ._guard import OMITTED, ArgumentGuard, Expected, Fact, Held, facts_of
 from ._module import FusedModule
 
 
@@ -65,9 +65,14 @@ class Frame:
         """`axes` names those of each input tensor that may have any size."""
         given, remaining = dict(self._example.arguments), iter(axes)
         expected = []
+        held: Held = {}
         for name in self.arguments:
-            if_omitted = list(facts_of(self._defaults[name], name)) if name in self._defaults else []
-            facts = [_widened(fact, remaining) for fact in facts_of(given[name], name)] if name in given else if_omitted
+            if_omitted = list(facts_of(self._defaults[name], name, held)) if name in self._defaults else []
+            facts = (
+                [_widened(fact, remaining) for fact in facts_of(given[name], name, held)]
+                if name in given
+                else if_omitted
+            )
             # A tensor that is the model's own default is a constant here, and no other can stand for it.
             holds_tensor = any(isinstance(fact, tuple) for _, fact in if_omitted)
             unlike: list[Fact] = [(name, "its default")]
@@ -79,7 +84,7 @@ class Frame:
                 )
             )
         if self.arguments:
-            self.guard("guard", ArgumentGuard(expected, written), tuple(self.arguments.values()))
+            self.guard("guard", ArgumentGuard(expected, written, held), tuple(self.arguments.values()))
 
     def guard(self, name: str, guard: nn.Module, *args: Any) -> None:
         """As a step of the graph, since a copy of a GraphModule loses its hooks."""

@@ -3,6 +3,7 @@
 Pickled modules hold these classes, so none may move.
 """
 
+import copy
 import enum
 import functools
 import inspect
@@ -14,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _native, _torchscript, _tree
 from .._errors import Error
@@ -24,8 +24,8 @@ from ._checks import ANY_CALL, overlap
 OMITTED = ...
 #: Where it is, and a text or a shape. An axis that may have any size has its name there.
 Fact = tuple[str, str | tuple[int | str, ...]]
-#: By tensor, its version and the checksum that it had then.
-_CHECKSUMS: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+#: By their memory, the tensors that callables hold, each with the fact of its values.
+Held = dict[tuple[Any, ...], tuple[Tensor, str]]
 
 
 class NestedShape(tuple[int | str, ...]):
@@ -42,19 +42,23 @@ class ArgumentGuard(nn.Module):
     """Shapes, dtypes and whatever is not a tensor are constants in the fused module."""
 
     _is_impure = True  # So that fx does not drop it as dead code.
-    _opens_callables = False  # The facts in an older pickle lack what a callable holds.
+    _held: Held | None = None  # The facts in an older pickle lack what a callable holds.
 
-    def __init__(self, expected: list[Expected], written: list[int]) -> None:
+    def __init__(self, expected: list[Expected], written: list[int], held: Held) -> None:
         """`written` are the places, among the input tensors, of those that the module writes to."""
         super().__init__()
         self._expected, self._written = expected, written
-        self._opens_callables = True
+        self._held = held
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The module shares those tensors, and so follows a write to them. A copy of it does not."""
+        return vars(self) | {"_held": None if self._held is None else {}}
 
     def forward(self, values: tuple[Any, ...]) -> None:
         if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
         for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
-            found = if_omitted if value is OMITTED else facts_of(value, name, self._opens_callables)
+            found = if_omitted if value is OMITTED else facts_of(value, name, copy.copy(self._held))
             for (path, expected), (_, given) in itertools.zip_longest(facts, found, fillvalue=(name, "nothing")):
                 if not _fits(given, expected):
                     raise Error(
@@ -92,7 +96,7 @@ class WeightGuard(nn.Module):
         return WeightGuard, ([],)
 
 
-def facts_of(value: Any, path: str, opens_callables: bool = True, depth: int = 0) -> Iterator[Fact]:
+def facts_of(value: Any, path: str, held: Held | None, depth: int = 0) -> Iterator[Fact]:
     """A container comes before its parts, so two lists of facts stay in step until they differ."""
     parts: Mapping[Any, Any] = {}
     if isinstance(value, Tensor):
@@ -125,23 +129,22 @@ def facts_of(value: Any, path: str, opens_callables: bool = True, depth: int = 0
         parts = _tree.attributes_of(value) if _tree.is_open(value) and not isinstance(value, enum.Enum) else {}
     for key, part in parts.items() if depth < 4 * _tree.MAX_OBJECT_DEPTH else ():
         deeper = depth + (1 if _tree.is_container(value) else 4)
-        yield from facts_of(part, f"{path}[{key!r}]", opens_callables, deeper)
-    if opens_callables and (bound := _bound_in(value)) and depth < 4 * _tree.MAX_OBJECT_DEPTH:
+        yield from facts_of(part, f"{path}[{key!r}]", held, deeper)
+    if held is not None and (bound := _bound_in(value)) and depth < 4 * _tree.MAX_OBJECT_DEPTH:
         # A tensor in there is no input, but a constant of the fused module.
-        yield from ((where, _text(fact)) for where, fact in facts_of(bound, path, True, depth + 4))
+        yield from ((where, _text(fact)) for where, fact in facts_of(bound, path, held, depth + 4))
         leaves = _tree.leaves(bound, path, set())
-        yield from ((where, _values_of(leaf)) for where, leaf in leaves if isinstance(leaf, Tensor))
+        yield from ((where, _values_of(leaf, held)) for where, leaf in leaves if isinstance(leaf, Tensor))
 
 
-def _values_of(tensor: Tensor) -> str:
+def _values_of(tensor: Tensor, held: Held) -> str:
     plain = tensor.detach()
     if not _tree.is_ordinary(plain) or plain.is_meta or not plain.numel():
         return repr(tensor)
-    version = None if tensor.is_inference() else tensor._version
-    if version is None or _CHECKSUMS.get(tensor, (None,))[0] != version:
+    if (memory := (plain.data_ptr(), plain.shape, plain.stride(), plain.dtype)) not in held:
         entries = torch.empty(plain.shape, dtype=plain.dtype).copy_(plain).view(-1).view(torch.uint8)
-        _CHECKSUMS[tensor] = version, zlib.crc32(entries.numpy().data)
-    return f"a tensor with the checksum {_CHECKSUMS[tensor][1]:08x}"
+        held[memory] = plain, f"a tensor with the checksum {zlib.crc32(entries.numpy().data):08x}"
+    return held[memory][1]
 
 
 def _bound_in(function: Any) -> dict[str, Any]:
