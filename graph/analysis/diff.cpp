@@ -46,34 +46,45 @@ std::set<std::pair<std::string_view, std::string_view>> weightsOf(const Graph& g
     return weights;
 }
 
-/// Whether it is a number in the model's code: no weight, and none that may come from `item()`.
+/// Whether it is a literal in the model's code, or a conversion of one. None may come from `item()`.
 bool isWrittenOut(const Graph& graph, NodeId id) {
-    const Tensor& tensor = graph.tensor(id);
-    if (!tensor.values()) {
+    if (!graph.tensor(id).values()) {
         return false;
     }
-    const auto escapes = [&](NodeId node) {
-        return node && std::ranges::count(graph.edgesInto(node), EdgeKind::Escape, &Edge::kind) > 0;
-    };
-    const bool isConverted = tensor.producer &&
-                             (isCast(graph, tensor.producer) || isNoOp(graph, tensor.producer)) &&
-                             graph.op(tensor.producer).phase == Phase::Forward;
-    const bool isHeld = tensor.origin == Origin::Held && isModels(tensor);
-    return (tensor.origin == Origin::Literal || (tensor.values()->size() == 1 && (isConverted || isHeld))) &&
-           !escapes(id) && !escapes(tensor.producer);
+    for (NodeId op; (op = graph.tensor(id).producer); id = graph.firstOperand(op)) {
+        if ((!isCast(graph, op) && !isNoOp(graph, op)) || !graph.firstOperand(op)) {
+            return false;
+        }
+    }
+    return graph.tensor(id).origin == Origin::Literal && graph.edgesInto(id).empty();
+}
+
+/// A parameter or a buffer. Any other tensor that a model holds may be an earlier input, or a copy.
+bool isWeight(const Tensor& tensor) {
+    return isModels(tensor) && tensor.origin != Origin::Held;
 }
 
 using InputKeys = std::unordered_map<NodeId, std::string>;
 
-/// An input goes by its name if each pass has one input of that name, or else by its place among the rest.
+/// Inputs go by their names if one pass has all the names of the other, and otherwise by their places.
 InputKeys inputKeys(const Graph& graph, const Graph& other) {
-    std::map<std::string_view, std::pair<std::size_t, std::size_t>> counts;
-    std::ranges::for_each(graph.info().inputs, [&](const Terminal& input) { ++counts[input.name].first; });
-    std::ranges::for_each(other.info().inputs, [&](const Terminal& input) { ++counts[input.name].second; });
+    const auto namesOf = [](const Graph& each) {
+        std::multiset<std::string_view> names;
+        std::ranges::for_each(each.info().inputs, [&](const Terminal& input) { names.insert(input.name); });
+        return names;
+    };
+    const std::multiset<std::string_view> own = namesOf(graph);
+    const std::multiset<std::string_view> theirs = namesOf(other);
+    const auto isUnique = [](const auto& names) { return std::ranges::adjacent_find(names) == names.end(); };
+    const bool goesByName = isUnique(own) && isUnique(theirs) &&
+                            (std::ranges::includes(own, theirs) || std::ranges::includes(theirs, own));
     InputKeys keys;
     for (std::size_t place = 0; const Terminal& input : graph.info().inputs) {
-        const auto [own, theirs] = counts[input.name];
-        keys.emplace(input.tensor, own == 1 && theirs == 1 ? "'" + input.name : std::to_string(place++));
+        // Of the names of a tensor that is given twice, the first that both have counts.
+        const std::string key =
+            goesByName ? (theirs.contains(input.name) ? "+" : "-") + input.name : std::to_string(place++);
+        std::string& known = keys.try_emplace(input.tensor, key).first->second;
+        known = goesByName ? std::min(known, key) : known;
     }
     return keys;
 }
@@ -293,8 +304,8 @@ private:
         }
         const Source was = sourceOf(first_.graph, inputs_[0], diff_.before, a);
         const Source now = sourceOf(second_.graph, inputs_[1], diff_.after, b);
-        if (isModels(one) || isModels(other)) {
-            return was.isShared != now.isShared && (isModels(one) ? now : was).isShared;
+        if (isWeight(one) || isWeight(other)) {
+            return was.isShared != now.isShared && (isWeight(one) ? now : was).isShared;
         }
         return was.isShared && now.isShared &&
                (was.input != now.input || was.counterpart != now.op || was.slot != now.slot);
@@ -302,7 +313,7 @@ private:
 
     /// Whether one of these weights has been read in the place of a third, as when only one model ties them.
     bool isSharedOtherwise(NodeId a, NodeId b) {
-        if (!isModels(first_.graph.tensor(a)) || !isModels(second_.graph.tensor(b))) {
+        if (!isWeight(first_.graph.tensor(a)) || !isWeight(second_.graph.tensor(b))) {
             return false;
         }
         const std::string_view was = first_.graph.name(a);

@@ -213,3 +213,20 @@ def test_the_same_layers_go_by_their_paths():
 def test_a_changed_op_hides_no_changed_output():
     found = diff(lambda x: (x.sin() * 2, x.cos()), lambda x: (x.sin() * 3, x.cos())[::-1], image())
     assert ["returns cos" in each["detail"] for each in found["changes"]] == [False, True]
+
+
+def test_other_names_for_the_same_inputs_are_no_difference():
+    x, y = torch.ones(2), torch.ones(2)
+    first = fusescope.record(lambda x, y: x - y, (x, y))
+    assert first.diff(fusescope.record(lambda w, x: w - x, (x, y)))["identical"]
+    first = fusescope.record(lambda q, k: q - k, (), {"q": x, "k": x})
+    assert first.diff(fusescope.record(lambda q, k: q - k, (), {"k": x, "q": x}))["identical"]
+
+
+def test_a_models_state_is_no_difference():
+    def scaled(by):
+        model = Body(lambda m, x: x * m.scale.to(torch.float64) * m.heat, heat=torch.tensor(by))
+        model.register_buffer("scale", torch.tensor(by))
+        return model
+
+    assert diff(scaled(1.0), scaled(2.0), image())["identical"]
