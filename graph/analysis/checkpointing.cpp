@@ -76,6 +76,14 @@ private:
                });
     }
 
+    /// Attention that does not save its result is recomputed only as far as its weights.
+    [[nodiscard]] bool skipsLastProduct(NodeId op) const {
+        const NodeId result = graph_.op(op).firstResult;
+        const std::size_t block = result ? graph_.tensor(result).storage.index() : memory_.blocks.size();
+        return graph_.meaning(op).flops == FlopFormula::Attention && block < memory_.blocks.size() &&
+               memory_.blocks[block].saver != op;
+    }
+
     void survey(std::size_t position) {
         const NodeId id = graph_.ops()[position];
         const Op& op = graph_.op(id);
@@ -116,7 +124,9 @@ private:
             for (std::size_t position = visit.begin; position < visit.end; ++position) {
                 const Cost cost =
                     position < visit.recomputedEnd ? costOf(graph_, graph_.ops()[position]) : Cost();
-                result.flops += cost.flops;
+                const bool stopsInside =
+                    position + 1 == visit.recomputedEnd && skipsLastProduct(graph_.ops()[position]);
+                result.flops += stopsInside ? cost.flops / 2 : cost.flops;
                 result.hasUnknownFlops = result.hasUnknownFlops || cost.unknown > 0;
                 forEachBlockRead(graph_.ops()[position], [&](std::size_t index, const StorageBlock& block) {
                     if (block.maker && block.begin < visit.begin) {

@@ -89,6 +89,12 @@ def recurrent():
     return nn.Sequential(*blocks), (torch.randn(20, 51, 32),)
 
 
+def attending():
+    attend = nn.functional.scaled_dot_product_attention
+    blocks = [Body(lambda m, x: attend(y := m.fc(x), y, y), fc=nn.Linear(32, 32)) for _ in range(4)]
+    return nn.Sequential(*blocks), (torch.randn(7, 200, 32),)
+
+
 def widening():
     blocks = [Body(lambda m, x: m.fc(x).tanh().tanh().tanh().repeat(1, 4), fc=nn.Linear(128, 32)) for _ in range(6)]
     return nn.Sequential(*blocks), (torch.randn(2001, 128),)
@@ -98,6 +104,7 @@ def widening():
     ("build", "name"),
     [
         (recurrent, "Body"),
+        (attending, "Body"),
         (widening, "Body"),
         (gpt, "Block"),
         (gpt, "Attention"),
