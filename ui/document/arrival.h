@@ -14,6 +14,8 @@ struct Arrival {
     PictureOptions options;
     std::shared_ptr<const Draft> draft;
     std::shared_ptr<const Measured> measured;
+    std::shared_ptr<Illustrator> illustrator;
+    std::shared_ptr<const Picture> picture;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
     /// What a failed pass did not reach of the plan. It is saved, and the next recording gets it.

@@ -100,59 +100,60 @@ void Document::open(const Request& request, NodeId selected, bool isSame) {
                                    ? Diff(*old->graph, *graph).before.counterparts[selected.index()]
                                    : NodeId();
         progress.stage("Laying out");
-        const std::shared_ptr<Illustrator> illustrator = Illustrator::forWindow(graph, installation().layout);
-        const auto picture = freedInBackground(illustrator->draw(
+        arrival.illustrator = Illustrator::forWindow(graph, installation().layout);
+        arrival.picture = freedInBackground(arrival.illustrator->draw(
             withTicks(arrival.options, *arrival.draft, false), arrival.draft->choices, channel.stop));
 
-        return [=, this] {
-            const bool wasSavingModel = isSavingModel();
-            for (Job* job : {&searching_, &drawing_, &proving_, &comparing_, &other_}) {
-                job->stop();
-            }
-            afterSearch_ = {};
-            if (isSearched_ = arrival.isSearched;
-                !isSearched_ && arrival.opened->graph->ops().size() <= searchLimit_) {
-                search(arrival.opened->graph);
-            }
-            const Edit meanwhile = again ? editsSince(*oldDraft) : Edit();
-            const bool isSaved = !arrival.opened->wasRecordedNow();
-            const bool keepsEdits =
-                again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
-            opened_ = arrival.opened;
-            illustrator_ = illustrator;
-            index_ = illustrator->index();
-            picture_ = picture;
-            drawnOptions_ = options_ = arrival.options;
-            drawnDraft_ = draft_ = arrival.draft;
-            setAside_ = arrival.setAside;
-            savedDraft_ = keepsEdits || (!setAside_.empty() && !isSaved) ? nullptr : draft_;
-            savedAt_ = isSaved ? opened_->source.location : "";
-            twinIllustrator_.reset();
-            drawnComparison_ = comparison_ = nullptr;
-            twin_.reset();
-            savedMeasured_ = measured_ = arrival.measured;
-            hasRunModel_ = opened_->wasRecordedNow();
-            undone_.clear();
-            redone_.clear();
-            pending_.clear();
-            isSplit_ = isSplit_ && again;
-            emit recordingChanged(again, carried);
-            emit optionsChanged();
-            emit draftChanged();
-            emit pictureChanged();
-            tellOf(arrival);
-            if (wasSavingModel) {
-                emit failed(
-                    {"The fused model was not saved, because a new recording took the place of its own.",
-                     "Save it again."});
-            }
-            if (meanwhile) {
-                edit(meanwhile);
-            } else if (isSplit_) {
-                redraw();
-            }
-        };
+        return [=, this] { take(arrival, again ? oldDraft.get() : nullptr, carried); };
     });
+}
+
+void Document::take(const Arrival& arrival, const Draft* earlier, NodeId carried) {
+    const bool again = earlier != nullptr;
+    const bool wasSavingModel = isSavingModel();
+    for (Job* job : {&searching_, &drawing_, &proving_, &comparing_, &other_}) {
+        job->stop();
+    }
+    afterSearch_ = {};
+    if (isSearched_ = arrival.isSearched;
+        !isSearched_ && arrival.opened->graph->ops().size() <= searchLimit_) {
+        search(arrival.opened->graph);
+    }
+    const Edit meanwhile = again ? editsSince(*earlier) : Edit();
+    const bool isSaved = !arrival.opened->wasRecordedNow();
+    const bool keepsEdits = again && (isSaved ? hasUnsavedWork() : !arrival.draft->choices.plan.empty());
+    opened_ = arrival.opened;
+    illustrator_ = arrival.illustrator;
+    index_ = illustrator_->index();
+    picture_ = arrival.picture;
+    drawnOptions_ = options_ = arrival.options;
+    drawnDraft_ = draft_ = arrival.draft;
+    setAside_ = arrival.setAside;
+    savedDraft_ = keepsEdits || (!setAside_.empty() && !isSaved) ? nullptr : draft_;
+    savedAt_ = isSaved ? opened_->source.location : "";
+    twinIllustrator_.reset();
+    drawnComparison_ = comparison_ = nullptr;
+    twin_.reset();
+    savedMeasured_ = measured_ = arrival.measured;
+    hasRunModel_ = opened_->wasRecordedNow();
+    undone_.clear();
+    redone_.clear();
+    pending_.clear();
+    isSplit_ = isSplit_ && again;
+    emit recordingChanged(again, carried);
+    emit optionsChanged();
+    emit draftChanged();
+    emit pictureChanged();
+    tellOf(arrival);
+    if (wasSavingModel) {
+        emit failed({"The fused model was not saved, because a new recording took the place of its own.",
+                     "Save it again."});
+    }
+    if (meanwhile) {
+        edit(meanwhile);
+    } else if (isSplit_) {
+        redraw();
+    }
 }
 
 void Document::tellOf(const Arrival& arrival) {

@@ -112,6 +112,8 @@ private:
     [[nodiscard]] std::vector<const Job*> jobs() const;
     Progress progressFor(const Job::Channel& channel);
     void search(const std::shared_ptr<const Graph>& graph);
+    /// `earlier` is the draft of the same source when the opening began, or null.
+    void take(const Arrival& arrival, const Draft* earlier, NodeId carried);
     void tellOf(const Arrival& arrival);
     Edit editsSince(const Draft& earlier);
     void redraw();
