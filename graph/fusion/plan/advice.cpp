@@ -50,15 +50,12 @@ std::string_view classAround(std::string_view text, std::uint32_t line) {
                                            : text.substr(begin, text.find("\nclass ", at) - begin);
 }
 
-std::string setupText(const Graph& recording, std::span<const RecordedId> selves) {
-    constexpr std::size_t most = 6;
-    std::vector<std::string> paths;
-    for (const NodeId layer : selves | std::views::take(most)) {
-        paths.push_back(recording.name(layer).empty() ? "the model" : recording.name(layer));
-    }
-    return fmt::format("Run it once in eval mode, after loading the weights, with {}{}{} as self.",
-                       selves.size() > 1 ? "each of " : "", join(paths, ", "),
-                       selves.size() > most ? fmt::format(" and {} more", selves.size() - most) : "");
+std::string pathOf(const Graph& recording, NodeId layer) {
+    return recording.name(layer).empty() ? "the model" : recording.name(layer);
+}
+
+std::string setupText(std::string_view self) {
+    return fmt::format("Run it once in eval mode, after loading the weights, with {} as self.", self);
 }
 
 } // namespace
@@ -266,11 +263,14 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
 }
 
 std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepeated) {
-    if (edit.kind != SourceEdit::Kind::Expression) {
-        return edit.kind == SourceEdit::Kind::Switch
-                   ? "This is the library's own switch, so its code need not change. Some models refuse it, "
-                     "or give other results with it, so compare them."
-                   : setupText(recording, std::array{edit.names.front().second});
+    if (edit.kind == SourceEdit::Kind::Switch) {
+        return "This is the library's own switch, so its code need not change. Some models refuse it, or "
+               "give other results with it, so compare them.";
+    }
+    if (edit.kind == SourceEdit::Kind::Setup) {
+        const NodeId self = edit.names.front().second;
+        return setupText(isRepeated ? "the " + recording.module(self).type + " around each place"
+                                    : pathOf(recording, self));
     }
     std::vector<std::string> meanings;
     for (const auto& [name, tensor] : edit.names) {
@@ -299,8 +299,14 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
 }
 
 std::string usageOf(const Graph& recording, const Advice& advice) {
-    if (!advice.selves.empty()) {
-        return setupText(recording, advice.selves);
+    if (constexpr std::size_t most = 6; advice.selves.size() > 1) {
+        std::vector<std::string> paths;
+        for (const NodeId layer : advice.selves | std::views::take(most)) {
+            paths.push_back(pathOf(recording, layer));
+        }
+        const std::size_t more = advice.selves.size() - paths.size();
+        return setupText("each of " + join(paths, ", ") +
+                         (more > 0 ? fmt::format(" and {} more", more) : ""));
     }
     return usageOf(recording, advice.edit, advice.candidates.size() > 1) +
            (advice.hasRivals
