@@ -78,6 +78,10 @@ void warnOfPicture(const Picture& picture, const Warn& warn) {
     }
     warnOfIdlePatterns(view, warn);
     warnOfEmptyLayer(picture, warn);
+    if (view.only && view.options.phases == Phases::Both && picture.graph().isTrainingStep()) {
+        warn("With --layer, --phase both draws only the layer's forward pass. Use --phase backward for the "
+             "rest.");
+    }
     if (view.options.style && !view.options.style->nodes.general.empty()) {
         warnOfFoldedStyles(view, warn);
     }

@@ -38,7 +38,8 @@ Tour::Look lookOf(std::string title, const std::shared_ptr<const Graph>& recordi
         PictureOptions own = options;
         own.view.chosen.emplace();
         if (layer) {
-            if (!shown->shownAs[layer]) {
+            // The two passes of a layer are two layers of that picture.
+            if (!shown->shownAs[layer] || options.view.phases == Phases::Both) {
                 return Plate();
             }
             own.view.chosen->insert(keyOf(*recording, layer));

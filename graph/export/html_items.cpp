@@ -53,6 +53,10 @@ Json HtmlItems::itemAt(std::size_t place) {
     Json kind = !id ? kindOfPass() : graph_.isOp(id) ? kindOfOp(id) : kindOfLayer(id);
     const bool isPart = !id && outline_.size() > 1 && outline_.endOf(1) == outline_.size();
     const Cost& cost = id || isPart ? findings_.costs[id ? id : outline_[1]] : findings_.costs.total;
+    if (isPart && graph_.isLayer(outline_[1]) && !graph_.name(outline_[1]).empty()) {
+        kind["facts"] = Json::array();
+        addFact(kind["facts"], "only the layer", graph_.name(outline_[1]));
+    }
     if (const Sections sections = id ? explainNode(graph_, findings_, id) : Sections(); !sections.empty()) {
         kind["sections"] = jsonOf(sections);
     }
@@ -121,10 +125,18 @@ Json HtmlItems::kindOfOp(NodeId op) {
             seen != nullptr && !seen->histogram.empty()) {
             addFact(facts, "values", histogramText(*seen));
         }
+        if (const Statistics* seen = graph_.tensor(result).statistics();
+            seen != nullptr && seen->nans + seen->infinities > 0) {
+            addFact(facts, "not finite",
+                    fmt::format("{} NaN, {} infinite", grouped(seen->nans), grouped(seen->infinities)));
+        }
     }
     Json kind{{"type", printable(graph_.name(op))},
               {"op", printable(shortName(graph_.name(op)))},
               {"facts", facts}};
+    if (graph_.op(op).phase != Phase::Forward) {
+        kind["isLater"] = true;
+    }
     if (const Site* site = graph_.site(op)) {
         if (!siteIndices_.contains(site)) {
             const SourceLines source = withSource_ ? linesAround(*site) : SourceLines();

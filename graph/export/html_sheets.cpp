@@ -40,7 +40,12 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
         return fmt::format(R"( data-box="{}")", box.index()) +
                (copies > 1 ? fmt::format(R"( data-copies="{}")", copies) : "");
     });
-    return sheets.add({{"svg", svg}, {"homes", homes}});
+    json::Json sheet{{"svg", svg}, {"homes", homes}};
+    if (recording_.isTrainingStep()) {
+        sheet["phases"] =
+            std::array{"forward", "backward", "both"}.at(static_cast<std::size_t>(view.options.phases));
+    }
+    return sheets.add(sheet);
 }
 
 std::string HtmlSheets::svgOf(const Scene& scene, const std::function<std::string(BoxId)>& attributes) {

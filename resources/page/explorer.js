@@ -36,7 +36,12 @@ class Explorer {
       const goal = each;
       crumbs.unshift(" › ", each === layer ? make("b", "", titleOf(each)) : link(titleOf(each), () => this.enter(goal)));
     }
-    const remark = sheets[this.look] === null ? make("span", "muted", " (as recorded: fusing leaves no such layer)") : "";
+    const reason = {
+      forward: "as recorded: fusing leaves no such layer",
+      backward: "forward: it has no backward pass",
+      both: "forward only: choose Backward for the rest",
+    }[data.sheets[data.first[this.look]].phases ?? "forward"];
+    const remark = sheets[this.look] === null ? make("span", "muted", ` (${reason})`) : "";
     byId("crumbs").replaceChildren(layer ? link("Overview", () => this.go(null, null)) : make("b", "", data.title), ...crumbs, remark);
     byId("up").toggleAttribute("disabled", !layer);
   }
@@ -118,6 +123,10 @@ class Explorer {
    * @param {Item} item
    */
   reveal(item) {
+    if (this.picture.leavesOut(item)) {
+      const { first, sheets } = this.recording.data;
+      this.setLook(first.findIndex((sheet) => sheets[sheet].phases === (item.kind.isLater ? "backward" : "forward")));
+    }
     const box = this.picture.boxOf(item);
     const shown = box ? this.picture.itemsOf(box) : [];
     const isHere = shown.length === 1 && shown[0].kind.ops === item.kind.ops;
@@ -168,7 +177,9 @@ class Explorer {
   selectBox(box) {
     const items = this.picture.itemsOf(box);
     const isCard = box.classList.contains("card") || items.length === 0;
-    this.select(isCard ? null : items[0]);
+    const drawn = isCard || !box.classList.contains("op") ? [] : this.picture.drawnOf(items[0]);
+    const isPartOfLayer = drawn.length === 1 && items[0].kind.ops > 1;
+    this.select(isCard ? null : ((isPartOfLayer ? drawn[0] : null) ?? items[0]));
     this.picture.select([(this.box = box)]);
     if (isCard) {
       const texts = [...box.querySelectorAll(":scope > text:not(.figure)")].map((text) => text.textContent);
@@ -202,7 +213,10 @@ class Explorer {
     const box = /** @type {SVGGElement | null} */ (target.closest("g[data-box]"));
     const inside = [...this.picture.boxes].filter(([each]) => box?.matches(".fusion") && box.contains(each));
     const places = inside.flatMap(([each]) => this.picture.itemsOf(each)).map((item) => item.place + item.kind.size - 1);
-    const member = places.map((place) => this.recording.members.get(place)).find(Boolean);
+    // The copies of a folded layer may be in different fusions, and the chip names one.
+    const chip = box?.querySelector(":scope > text")?.textContent ?? "";
+    const members = places.flatMap((place) => this.recording.members.get(place) ?? []);
+    const member = members.find(({ series }) => chip.startsWith(series.label)) ?? members.at(0);
     const kernel = box?.matches(".kernel") ? this.kernelIn(box) : undefined;
     if (box && kernel !== undefined) {
       this.picture.select([box]);

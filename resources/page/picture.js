@@ -5,6 +5,8 @@ class Picture {
   element = byId("sheet");
   /** @type {Map<SVGGElement, number[]>} The places that each box stands for. */
   boxes = new Map();
+  /** @type {Sheet["phases"]} */
+  phases;
 
   /** @param {Recording} recording */
   constructor(recording) {
@@ -17,6 +19,7 @@ class Picture {
    */
   show(sheet, origin) {
     withSvg(this.element, sheet.svg);
+    this.phases = sheet.phases;
     const homes = new Map(sheet.homes);
     this.boxes.clear();
     for (const box of /** @type {NodeListOf<SVGGElement>} */ (this.element.querySelectorAll("g[data-box]"))) {
@@ -39,6 +42,26 @@ class Picture {
   /** @param {SVGGElement} box */
   itemsOf(box) {
     return (this.boxes.get(box) ?? []).flatMap((place) => this.recording.items.get(place) ?? []);
+  }
+
+  /**
+   * Whether it is an op of a phase that the picture does not draw.
+   * @param {Item} item
+   */
+  leavesOut(item) {
+    return item.kind.op !== undefined && this.phases === (item.kind.isLater ? "forward" : "backward");
+  }
+
+  /**
+   * What the picture draws of an item. It is null if that takes ops which the file lacks.
+   * @param {Item} item
+   * @returns {(Item | null)[]}
+   */
+  drawnOf(item) {
+    if (item.kind.op || !this.phases || this.phases === "both") {
+      return this.leavesOut(item) ? [] : [item];
+    }
+    return item.children.length > 0 ? item.children.flatMap((child) => this.drawnOf(child)) : [null];
   }
 
   /**
@@ -105,10 +128,13 @@ class Picture {
     if (measure === null) {
       return;
     }
-    const most = leaves.reduce((high, box) => Math.max(high, costOf(this.itemsOf(box), measure)), 0);
-    for (const box of leaves) {
-      const items = this.itemsOf(box);
-      const isKnown = items.length === this.boxes.get(box)?.length;
+    const drawn = leaves.map((box) => {
+      const parts = this.itemsOf(box).flatMap((item) => this.drawnOf(item));
+      const items = parts.filter((part) => part !== null);
+      return { box, items, isKnown: items.length === parts.length && this.itemsOf(box).length === this.boxes.get(box)?.length };
+    });
+    const most = drawn.reduce((high, { items }) => Math.max(high, costOf(items, measure)), 0);
+    for (const { box, items, isKnown } of drawn) {
       const amount = isKnown ? costOf(items, measure) : 0;
       box.style.setProperty("--heat", Picture.heat(amount / (most || 1)));
       const text = isKnown ? costText(items, measure) : "not in this file";

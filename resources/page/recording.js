@@ -60,6 +60,14 @@ class Recording {
   }
 
   /**
+   * A shape with named axes, such as [batch=2, 8], is also batch×8 and 2×8.
+   * @param {string} type
+   */
+  static spellingsOf(type) {
+    return [type, ...[/=\d+/g, /[^\s[=,]+=/g].map((part) => type.replace(part, "").replaceAll(", ", "×"))];
+  }
+
+  /**
    * A layer that fits stands for the only op in it.
    * @param {string} query
    */
@@ -72,7 +80,7 @@ class Recording {
         ({ type, site, facts }) =>
           fits(type) ||
           (site !== undefined && fits(this.data.sites[site].where)) ||
-          facts.some(([name, value]) => name === "result" && fits(value)),
+          facts.some(([name, value]) => ["result", "weight"].includes(name) && Recording.spellingsOf(value).some(fits)),
       ),
     );
     /** @type {Item[]} */

@@ -15,6 +15,8 @@ interface Kind {
   type: string;
   /** An op's short name. */
   op?: string;
+  /** An op of a training step that is not in its forward pass. */
+  isLater?: true;
   /** A layer has its path, or what that adds to the path of the layer around it. */
   path?: string;
   suffix?: string;
@@ -41,6 +43,8 @@ interface Site {
 
 interface Sheet {
   svg: string;
+  /** Of a training step, the part that it draws. */
+  phases?: "forward" | "backward" | "both";
   /** By the `data-box` of an element, the items that it stands for. */
   homes: [box: number, offsets: number[]][];
 }
