@@ -114,6 +114,22 @@ def test_a_write_to_a_closures_tensor_is_followed_or_raises():
         fused(x, steer)
 
 
+def test_a_write_to_a_folded_tensor_of_a_callable_raises():
+    model, x = net(lambda m, x, scale: scale(m.fc(x))), R(4, 8)
+    scale = functools.partial(torch.mul, other=(factors := R(8)))
+    fused, report = fusescope.fuse(model, (x, scale))
+    assert report["plan"]["fusions_run"] == 1
+    factors.add_(1)
+    with pytest.raises(fusescope.Error, match="checksum"):
+        fused(x, scale)
+
+
+def test_a_fused_module_is_one_graph_to_torch_compile():
+    model, x = normed(), R(4, 8)
+    compiled = torch.compile(fusescope.fuse(model, x)[0], backend="eager", fullgraph=True)
+    assert error_of(compiled(x), model(x)) < 1e-5
+
+
 def test_an_example_that_the_model_holds_too_stays_the_models():
     model, x, h = net(lambda m, x, h: m.fc(x + h).relu() + m.h0, h0=R(4, 8)), R(4, 8), R(4, 8)
     assert error_of(fusescope.fuse(model, (x, model.h0))[0](x, h), model(x, h)) < 1e-6

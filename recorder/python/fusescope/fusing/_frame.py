@@ -4,7 +4,7 @@ import inspect
 import keyword
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -61,7 +61,7 @@ class Frame:
                     _checks.require_order, (node, order if is_dense else None, list(tensor.stride()), cause)
                 )
 
-    def guard_arguments(self, axes: list[dict[int, str]], written: list[int]) -> None:
+    def guard_arguments(self, axes: list[dict[int, str]], written: list[int], folded: list[Tensor]) -> None:
         """`axes` names those of each input tensor that may have any size."""
         given, remaining = dict(self._example.arguments), iter(axes)
         expected = []
@@ -83,6 +83,9 @@ class Frame:
                     unlike if holds_tensor else if_omitted,
                 )
             )
+        if held:
+            shared = _addresses_of(self._root.buffers()) - _addresses_of(folded)
+            held = {memory: entry for memory, entry in held.items() if _addresses_of([entry[0]]) <= shared}
         if self.arguments:
             self.guard("guard", ArgumentGuard(expected, written, held), tuple(self.arguments.values()))
 
@@ -112,6 +115,10 @@ class Frame:
             for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
                 if any(_tree.leaves(part, "", set())):
                     yield from self._tensors_in(self.graph.call_function(operator.getitem, (node, key)), part)
+
+
+def _addresses_of(tensors: Iterable[Tensor]) -> set[int]:
+    return {each.untyped_storage().data_ptr() for each in tensors if _tree.is_ordinary(each.detach())}
 
 
 def _defaults_of(model: Any) -> dict[str, Any]:

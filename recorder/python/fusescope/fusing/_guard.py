@@ -3,7 +3,6 @@
 Pickled modules hold these classes, so none may move.
 """
 
-import copy
 import enum
 import functools
 import inspect
@@ -51,14 +50,23 @@ class ArgumentGuard(nn.Module):
         self._held = held
 
     def __getstate__(self) -> dict[str, Any]:
-        """The module shares those tensors, and so follows a write to them. A copy of it does not."""
-        return vars(self) | {"_held": None if self._held is None else {}}
+        """The module shares the `held` tensors, and so follows a write to them. A copy of it does not."""
+        return vars(self) | {"_held": self._held and {}}
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        """Nor does it once it is converted."""
+        self._held = self._held and {}
+        return self
 
     def forward(self, values: tuple[Any, ...]) -> None:
         if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
         for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
-            found = if_omitted if value is OMITTED else facts_of(value, name, copy.copy(self._held))
+            found = (
+                if_omitted
+                if value is OMITTED
+                else facts_of(value, name, None if self._held is None else dict(self._held))
+            )
             for (path, expected), (_, given) in itertools.zip_longest(facts, found, fillvalue=(name, "nothing")):
                 if not _fits(given, expected):
                     raise Error(

@@ -61,12 +61,12 @@ class FusedModel(abc.ABC):
         frame, delivery = self._frame(), self._delivery
         self._fill(frame, program)
         frame.spell_devices()
-        written = program.written
+        written, folded = program.written, [*delivery.folded_from.values(), *delivery.baked.values()]
         frame.guard_arguments(
             [{axis: str(size) for axis, size in axes.items()} for axes in self._axes.by_input],
             [place for place, register in enumerate(program.inputs) if register in written],
+            folded,
         )
-        folded = [*delivery.folded_from.values(), *delivery.baked.values()]
         shares = any(program.is_the_models(each) and each not in written for each in delivery.constants)
         if folded and shares:
             frame.guard("weight_guard", guard := WeightGuard(folded))
