@@ -5,6 +5,7 @@
 #include "graph/api/catalogue.h"
 #include "graph/fusion/plan/advice.h"
 #include "graph/fusion/plan/plan_regions.h"
+#include "graph/view/layer_tree.h"
 
 #include <algorithm>
 
@@ -97,6 +98,13 @@ std::vector<Tour::Series> seriesOf(const std::shared_ptr<const Graph>& recording
     return all;
 }
 
+/// In the layer or, for no id, anywhere.
+bool hasBackwardOps(const Graph& recording, NodeId layer) {
+    return recording.isTrainingStep() && (!layer || std::ranges::any_of(recording.ops(), [&](NodeId op) {
+               return recording.op(op).phase == Phase::Backward && commonLayer(recording, op, layer) == layer;
+           }));
+}
+
 } // namespace
 
 Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions& options,
@@ -134,7 +142,7 @@ Tour tourOf(const std::shared_ptr<const Graph>& recording, const PictureOptions&
         addLook("Under torch.compile", options.kernels && !options.fused,
                 [](PictureOptions& own) { own.kernels = true; });
     }
-    if (recording->isTrainingStep()) {
+    if (hasBackwardOps(*recording, onlyLayer(*recording, options.view))) {
         addLook("Backward", options.view.phases == Phases::Backward,
                 [](PictureOptions& own) { own.view.phases = Phases::Backward; });
         addLook("Forward and backward", options.view.phases == Phases::Both,

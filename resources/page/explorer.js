@@ -28,6 +28,7 @@ class Explorer {
     const { data } = this.recording;
     const sheets = layer?.sheets ?? data.first;
     this.layer = layer;
+    /** @type {HTMLSelectElement} */ (byId("look")).selectedIndex = this.look;
     this.picture.show(data.sheets[sheets[this.look] ?? sheets[0] ?? 0], layer?.place ?? 0);
     this.picture.colour(this.measure);
     this.viewport.fit(true);
@@ -63,14 +64,30 @@ class Explorer {
    * @param {Item | null} selected
    */
   go(layer, selected) {
-    if (layer !== this.layer) {
+    const look = this.lookFor(layer, selected);
+    if (layer !== this.layer || look !== this.look) {
       if (this.hasAddress) {
         history.pushState(null, "");
       }
+      this.look = look;
       this.draw(layer);
     }
     this.select(selected);
     this.showBox();
+  }
+
+  /**
+   * The look that is chosen, unless the layer's picture in that leaves out the item's phase.
+   * @param {Item | null} layer
+   * @param {Item | null} item
+   */
+  lookFor(layer, item) {
+    const { first, sheets } = this.recording.data;
+    const own = layer?.sheets ?? first;
+    const { phases } = sheets[own[this.look] ?? own[0] ?? 0];
+    const wanted = item?.kind.isLater ? "backward" : "forward";
+    const other = first.findIndex((sheet) => sheets[sheet].phases === wanted);
+    return item?.kind.op && phases !== wanted && phases !== "both" && other >= 0 ? other : this.look;
   }
 
   showBox() {
@@ -89,7 +106,7 @@ class Explorer {
     this.lists.showLayers(item ?? this.layer);
     if (this.hasAddress) {
       const address = item ? `#node-${item.id}` : this.layer?.parent ? `#inside-${this.layer.id}` : "#";
-      history.replaceState([this.layer?.place ?? -1, item?.place ?? -1], "", address);
+      history.replaceState([this.layer?.place ?? -1, item?.place ?? -1, this.look], "", address);
     }
   }
 
@@ -100,7 +117,8 @@ class Explorer {
     const itemAt = (/** @type {number} */ place) => this.recording.items.get(place) ?? null;
     const isInside = verb === "inside" && named && named.sheets.length > 0;
     /** @type {(Item | null)[]} */
-    const [layer, selected] = history.state?.map(itemAt) ?? (isInside ? [named, null] : [named && Explorer.around(named), named]);
+    const [layer, selected] = history.state?.slice(0, 2).map(itemAt) ?? (isInside ? [named, null] : [named && Explorer.around(named), named]);
+    this.look = history.state?.[2] ?? this.lookFor(layer, selected);
     this.draw(layer);
     this.select(selected);
     this.showBox();
@@ -123,10 +141,6 @@ class Explorer {
    * @param {Item} item
    */
   reveal(item) {
-    if (this.picture.leavesOut(item)) {
-      const { first, sheets } = this.recording.data;
-      this.setLook(first.findIndex((sheet) => sheets[sheet].phases === (item.kind.isLater ? "backward" : "forward")));
-    }
     const box = this.picture.boxOf(item);
     const shown = box ? this.picture.itemsOf(box) : [];
     const isHere = shown.length === 1 && shown[0].kind.ops === item.kind.ops;
@@ -150,7 +164,7 @@ class Explorer {
     while (layer && !Recording.holds(layer, member.places[member.places.length - 1])) {
       layer = Explorer.around(layer);
     }
-    if (this.look === 0) {
+    if (this.look === 0 || (this.picture.phases ?? "forward") !== "forward") {
       this.setLook(1);
     }
     this.go(layer, first);
@@ -167,9 +181,8 @@ class Explorer {
   /** @param {number} look */
   setLook(look) {
     this.look = look;
-    /** @type {HTMLSelectElement} */ (byId("look")).selectedIndex = look;
     this.draw(this.layer);
-    this.select(this.selected);
+    this.select(this.selected && this.picture.leavesOut(this.selected) ? this.selected.parent : this.selected);
     this.showBox();
   }
 
@@ -179,7 +192,7 @@ class Explorer {
     const isCard = box.classList.contains("card") || items.length === 0;
     const drawn = isCard || !box.classList.contains("op") ? [] : this.picture.drawnOf(items[0]);
     const isPartOfLayer = drawn.length === 1 && items[0].kind.ops > 1;
-    this.select(isCard ? null : ((isPartOfLayer ? drawn[0] : null) ?? items[0]));
+    this.select(isCard ? null : isPartOfLayer ? drawn[0] : items[0]);
     this.picture.select([(this.box = box)]);
     if (isCard) {
       const texts = [...box.querySelectorAll(":scope > text:not(.figure)")].map((text) => text.textContent);

@@ -53,15 +53,15 @@ class Picture {
   }
 
   /**
-   * What the picture draws of an item. It is null if that takes ops which the file lacks.
+   * What the picture draws of an item. A layer whose ops the file lacks stays whole.
    * @param {Item} item
-   * @returns {(Item | null)[]}
+   * @returns {Item[]}
    */
   drawnOf(item) {
     if (item.kind.op || !this.phases || this.phases === "both") {
       return this.leavesOut(item) ? [] : [item];
     }
-    return item.children.length > 0 ? item.children.flatMap((child) => this.drawnOf(child)) : [null];
+    return item.children.length > 0 ? item.children.flatMap((child) => this.drawnOf(child)) : [item];
   }
 
   /**
@@ -128,18 +128,16 @@ class Picture {
     if (measure === null) {
       return;
     }
-    const drawn = leaves.map((box) => {
-      const parts = this.itemsOf(box).flatMap((item) => this.drawnOf(item));
-      const items = parts.filter((part) => part !== null);
-      return { box, items, isKnown: items.length === parts.length && this.itemsOf(box).length === this.boxes.get(box)?.length };
-    });
+    const drawn = leaves.map((box) => ({ box, items: this.itemsOf(box).flatMap((item) => this.drawnOf(item)) }));
     const most = drawn.reduce((high, { items }) => Math.max(high, costOf(items, measure)), 0);
-    for (const { box, items, isKnown } of drawn) {
+    for (const { box, items } of drawn) {
+      const isKnown = this.itemsOf(box).length === this.boxes.get(box)?.length;
+      const isWhole = this.phases && this.phases !== "both" && items.some((item) => !item.kind.op);
       const amount = isKnown ? costOf(items, measure) : 0;
       box.style.setProperty("--heat", Picture.heat(amount / (most || 1)));
       const text = isKnown ? costText(items, measure) : "not in this file";
       if (text !== scaled(0, measure)) {
-        Picture.writeAbove(box, text + (box.dataset.copies ? ` for all ${box.dataset.copies}` : ""));
+        Picture.writeAbove(box, text + (isWhole ? " both ways" : "") + (box.dataset.copies ? ` for all ${box.dataset.copies}` : ""));
       }
     }
     const steps = (most > 0 ? [0, 0.05, 0.25, 0.5, 1] : [0]).map((share) => {

@@ -51,6 +51,11 @@ def test_finding_a_backward_op_turns_to_the_backward_pass(reader):
     reader.open("net.html")
     reader.the("#find").send_keys("threshold_backward", Keys.ENTER)
     assert "threshold_backward" in reader.text("#sheet .selected")
+    address = reader.driver.current_url
+    reader.driver.back()
+    assert "threshold_backward" not in reader.labels()
+    reader.open("net.html", address[address.index("#") :])
+    assert "threshold_backward" in reader.text("#sheet .selected")
     reader.the("#find").clear()
     reader.the("#find").send_keys("frozen.1", Keys.ENTER)
     assert "fusing" not in reader.text("#crumbs")
@@ -70,3 +75,11 @@ def test_an_ops_details_count_its_nans(reader):
     reader.open("net.html")
     reader.click("log")
     assert "1 NaN, 1 infinite" in reader.text("#details")
+
+
+def test_a_page_of_a_frozen_layer_has_no_backward_pass(reader):
+    model = nn.Sequential(nn.Sequential(nn.Linear(8, 8), nn.Tanh()).requires_grad_(False), nn.Linear(8, 8))
+    fusescope.record(model, torch.ones(3, 8), backward=True).export("net.html", layer="0")
+    reader.open("net.html")
+    assert "tanh" in reader.labels()
+    assert "Backward" not in reader.text("#look")
