@@ -263,6 +263,9 @@ def test_a_statement_names_the_layers_to_run_it_on():
     pairs = [torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8)) for _ in range(2)]
     model = torch.nn.Sequential(pairs[0], torch.nn.Sequential(torch.nn.Tanh()), pairs[1]).eval()
     assert "with each of 0, 2 as self" in advice_on(model, torch.ones(3, 8))
+    assert "with each Sequential as self" in advice_on(
+        Body(lambda m, x: m.b(m.a(x)), a=pairs[0], b=pairs[1]).eval(), torch.ones(3, 8)
+    )
 
 
 def test_no_edit_takes_one_token_for_a_bias():

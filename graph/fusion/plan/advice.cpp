@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fmt/format.h>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -300,6 +301,11 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
 
 std::string usageOf(const Graph& recording, const Advice& advice) {
     if (constexpr std::size_t most = 6; advice.selves.size() > 1) {
+        const std::string& type = recording.module(advice.selves.front()).type;
+        if (std::cmp_equal(std::ranges::count(recording.modules(), type, &Module::type),
+                           advice.selves.size())) {
+            return setupText("each " + type);
+        }
         std::vector<std::string> paths;
         for (const NodeId layer : advice.selves | std::views::take(most)) {
             paths.push_back(pathOf(recording, layer));
