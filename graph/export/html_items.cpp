@@ -121,12 +121,11 @@ Json HtmlItems::kindOfOp(NodeId op) {
     }
     for (const NodeId result : graph_.results(op)) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));
-        if (const Statistics* seen = graph_.tensor(result).statistics();
-            seen != nullptr && !seen->histogram.empty()) {
+        const Statistics* seen = graph_.tensor(result).statistics();
+        if (seen != nullptr && !seen->histogram.empty()) {
             addFact(facts, "values", histogramText(*seen));
         }
-        if (const Statistics* seen = graph_.tensor(result).statistics();
-            seen != nullptr && seen->nans + seen->infinities > 0) {
+        if (seen != nullptr && seen->nans + seen->infinities > 0) {
             addFact(facts, "not finite",
                     fmt::format("{} NaN, {} infinite", grouped(seen->nans), grouped(seen->infinities)));
         }

@@ -42,8 +42,7 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
     });
     json::Json sheet{{"svg", svg}, {"homes", homes}};
     if (recording_.isTrainingStep()) {
-        sheet["phases"] =
-            std::array{"forward", "backward", "both"}.at(static_cast<std::size_t>(view.options.phases));
+        sheet["phases"] = phasesNames.at(static_cast<std::size_t>(view.options.phases));
     }
     return sheets.add(sheet);
 }
