@@ -43,9 +43,8 @@ public:
         });
         edit_.code = tensor(result.made, "");
         for (const NodeId op : match_.ops) {
-            if (const auto rate = graph_.argument(op, "p").number();
-                graph_.meaning(op).has(Trait::Dropout) && rate > 0) {
-                edit_.dropout = rate;
+            if (graph_.meaning(op).has(Trait::Dropout) && graph_.argument(op, "p").number() > 0) {
+                edit_.dropout = graph_.argument(op, "p").number();
             }
         }
         return fails_ ? nullptr : std::make_shared<const SourceEdit>(std::move(edit_));
