@@ -47,6 +47,10 @@ void runBackward(Capture& capture, const c10::IValue& result, const std::vector<
     if (roots.empty()) {
         throw std::runtime_error("No output requires a gradient, so there is no backward pass.");
     }
+    if (histories.empty()) {
+        torch::autograd::backward(roots, seeds);
+        return;
+    }
     std::vector<AutogradNode*> starts;
     std::ranges::transform(roots, std::back_inserter(starts),
                            [](const at::Tensor& root) { return root.grad_fn().get(); });

@@ -31,9 +31,6 @@ void declareCppModule(Capture& capture, const torch::nn::Module& module, const s
 }
 
 void declareWatchedModule(Capture& capture, const torch::nn::Module& module, const std::string& path) {
-    if (capture.moduleAt(&module)) {
-        return;
-    }
     declareCppModule(capture, module, path);
     for (const auto& parameter : module.named_parameters()) {
         if (const at::Tensor& own = parameter.value();
