@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import copy
+import gc
 import random
 import time
 import weakref
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from torch.testing._internal.two_tensor import TwoTensor
 
 import fusescope
+from fusescope._capture.watch import Watch
 
 
 def messy(m, x, history, fail):
@@ -109,6 +111,44 @@ def test_no_activation_is_kept_alive():
     del x
     assert input_reference() is None
     assert recording.error is None
+
+
+def watched(model, x, **options):
+    with fusescope.Recorder(model, **options) as recorder:
+        model(x).sum().backward()
+    return recorder
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        fusescope.record,
+        lambda model, x: fusescope.record(model, x, backward=True, repeat=2),
+        lambda model, x: fusescope.record(model, x[:3], partial=True),
+        watched,
+        lambda model, x: watched(model, x, backward=True),
+    ],
+)
+def test_the_recorders_tables_do_not_wait_for_the_garbage_collector(record):
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Watch for each in gc.get_objects())
+        result = record(nn.Linear(4, 4), torch.randn(4))
+        assert sum(type(each) is Watch for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
+    assert "linear" in Graph.of(getattr(result, "recording", result)).op_names
+
+
+def test_a_model_whose_recording_was_refused_can_be_freed():
+    model = nn.Linear(4, 4)
+    reference = weakref.ref(model)
+    with fusescope.Recorder(nn.ReLU()), pytest.raises(fusescope.Error, match="Another recording"):
+        fusescope.record(model, torch.randn(4))
+    del model
+    gc.collect()
+    assert reference() is None
 
 
 def sparse(part):

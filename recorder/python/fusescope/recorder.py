@@ -88,17 +88,19 @@ class Recorder:
         self._options: dict[str, Any] = {"fast_path": fast_path, "statistics": stats, "backward": backward}
         self._facts = facts_of(model, dims)
         self._compile = compile
-        self._watch: Watch | None = None
+        self._recording: Recording | None = None
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         model = self._given if self._compile is False else None
         watch = Watch(only_watches=True, lifetimes=True, facts=self._facts, stands_for=model, **self._options)
         watch.declare(self._model)
+        self._recording = None
         with contextlib.ExitStack() as opened:
+            opened.callback(lambda: setattr(self, "_recording", watch.recording))
             if self._compile is not False:
                 self._follow_compiler(watch, opened)
-            self._watch = opened.enter_context(watch)
+            opened.enter_context(watch)
             self._open = opened.pop_all()
         return self
 
@@ -131,6 +133,6 @@ class Recorder:
     @property
     def recording(self) -> Recording:
         """The recording, once the block has ended. It is partial if the block raised."""
-        if self._watch is None or self._watch.recording is None:
+        if self._recording is None:
             raise Error("There is no recording yet.", "Read .recording after the 'with' block has ended.")
-        return self._watch.recording
+        return self._recording

@@ -37,11 +37,9 @@ void raiseInPython(std::exception_ptr thrown) {
 }
 
 struct Session {
-    Session(const CaptureOptions& options, PythonHost::Callbacks callbacks) : kept(options.kept) {
-        auto owned = std::make_unique<PythonHost>(std::move(callbacks));
-        host = owned.get();
-        capture = std::make_shared<Capture>(options, std::move(owned));
-    }
+    Session(const CaptureOptions& options, std::unique_ptr<PythonHost> owned)
+        : host(owned.get()), kept(options.kept),
+          capture(std::make_shared<Capture>(options, std::move(owned))) {}
 
     PythonHost* host;
     std::shared_ptr<KeptPass> kept;
@@ -65,7 +63,9 @@ PyObject* callModule(PyObject* state, PyObject* const* arguments, Py_ssize_t cou
     return nullptr;
 }
 
-py::object wrapCall(const py::object& session, const py::object& original) {
+py::object wrapCall(const py::object& session, const py::object& original, const py::object& adopt,
+                    const py::object& meet, const py::object& beforeModel, const py::object& afterModel) {
+    session.cast<Session&>().host->connect({adopt, beforeModel, afterModel, meet});
     static PyMethodDef definition{"_call_impl",
                                   reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callModule)),
                                   METH_FASTCALL | METH_KEYWORDS, nullptr};
@@ -232,16 +232,15 @@ PYBIND11_MODULE(_native, module) {
         .def("restore_composites", &Keeper::restoreComposites);
 
     py::class_<Session> session(module, "Session");
-    session.def(py::init([](const std::string& file, std::map<std::string, std::string> facts,
-                            bool undoWrites, bool onlyWatches, bool statistics, bool keeps, bool sketches,
-                            bool lifetimes, bool backward, const py::object& callbacks) {
-        return std::make_unique<Session>(
-            CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
-                           keeps ? std::make_shared<KeptPass>() : nullptr, sketches, lifetimes, backward},
-            PythonHost::Callbacks{callbacks.attr("adopt"), callbacks.attr("before_model"),
-                                  callbacks.attr("after_model"), callbacks.attr("meet"),
-                                  callbacks.attr("unwrap"), callbacks.attr("is_internal")});
-    }));
+    session.def(
+        py::init([](const std::string& file, std::map<std::string, std::string> facts, bool undoWrites,
+                    bool onlyWatches, bool statistics, bool keeps, bool sketches, bool lifetimes,
+                    bool backward, const py::object& unwrap, const py::object& isInternal) {
+            return std::make_unique<Session>(
+                CaptureOptions{file, std::move(facts), undoWrites, onlyWatches, statistics,
+                               keeps ? std::make_shared<KeptPass>() : nullptr, sketches, lifetimes, backward},
+                std::make_unique<PythonHost>(unwrap, isInternal));
+        }));
     defineDeclarations(session);
     definePass(session);
     defineProtocol(module);

@@ -73,8 +73,7 @@ void PythonHost::meet(const at::Tensor& tensor) {
 }
 
 void PythonHost::unwrap(Unwrapped& contents) {
-    const py::tuple found =
-        callbacks_.unwrap(py::reinterpret_steal<py::object>(THPVariable_Wrap(contents.shaped)));
+    const py::tuple found = unwrap_(py::reinterpret_steal<py::object>(THPVariable_Wrap(contents.shaped)));
     const at::Tensor& shaped = THPVariable_Unpack(found[0].ptr());
     contents = {shaped, {}, !shaped.is_same(contents.shaped)};
     for (const py::handle part : found[1]) {
@@ -164,7 +163,7 @@ void PythonHost::release() {
     codes_.clear();
     levels_.clear();
     lastThread_ = {};
-    selfName_ = trainingName_ = {};
+    unwrap_ = isInternal_ = selfName_ = trainingName_ = {};
 }
 
 std::vector<PythonHost::Level>& PythonHost::levels() {
@@ -182,7 +181,7 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
         return *known->second;
     }
     const py::object file = object.attr("co_filename");
-    Code code{object, fileNameOf(file), callbacks_.isInternal(file).cast<bool>()};
+    Code code{object, fileNameOf(file), isInternal_(file).cast<bool>()};
     code.isMethod = raw->co_argcount > 0 && selfName_.equal(py::tuple(object.attr("co_varnames"))[0]);
     return *codes_.emplace(raw, std::make_unique<Code>(std::move(code))).first->second;
 }

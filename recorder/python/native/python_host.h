@@ -23,11 +23,16 @@ public:
         py::object beforeModel; ///< (module, args, kwargs), for a call inside no other. May be None.
         py::object afterModel;  ///< (result), likewise.
         py::object meet;        ///< (parameter): one that was not declared.
-        py::object unwrap;      ///< (tensor): a subclass's `Unwrapped`, as `shaped` and `parts`.
-        py::object isInternal;  ///< (file name): true for torch's and our own files.
     };
 
-    explicit PythonHost(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
+    /// `unwrap(tensor)` gives a subclass's `Unwrapped`, as `shaped` and `parts`. `isInternal(file name)` is
+    /// true for torch's and our own files.
+    PythonHost(py::object unwrap, py::object isInternal)
+        : unwrap_(std::move(unwrap)), isInternal_(std::move(isInternal)) {}
+
+    /// Only once the pass has started, so that release() is sure to follow. They lead back to this host, and
+    /// Python's collector cannot see that cycle.
+    void connect(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
 
     int lock() override;
     void unlock(int ticket) override;
@@ -81,6 +86,8 @@ private:
     void leaveCall(Capture& capture, bool threw);
 
     Callbacks callbacks_;
+    py::object unwrap_;
+    py::object isInternal_;
     ska::flat_hash_map<const PyCodeObject*, std::unique_ptr<Code>> codes_;
     std::unordered_map<std::thread::id, std::vector<Level>> levels_;
     std::thread::id lastThread_; ///< With its entry, to save looking it up.

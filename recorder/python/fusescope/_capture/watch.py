@@ -62,10 +62,11 @@ def is_compiled(model: object, modules: Iterable[nn.Module] | None = None) -> bo
 
 
 class Watch:
-    """The native session calls `adopt`, `meet`, `before_model`, `after_model`, `unwrap` and `is_internal`."""
+    """Once it has ended, it is in no cycle of references.
 
-    is_internal = staticmethod(is_internal)
-    unwrap = staticmethod(contents_of)
+    Its session's many small blocks lie between the pass's freed tensors. While they wait for the garbage collector,
+    `malloc` cannot join those, and so each further recording takes new memory for its tensors.
+    """
 
     def __init__(
         self,
@@ -84,17 +85,14 @@ class Watch:
     ) -> None:
         """If `stands_for` is a model that is compiled, a note says that the recording is of an eager pass."""
         self.recording: Recording | None = None
-        self.before_model = self._before_model if only_watches else None
-        self.after_model = self.add_outputs if only_watches else None
         #: For one that only watches: is told of each outermost call, just before it.
-        self.on_call: Callable[[nn.Module, tuple[Any, ...], dict[str, Any]], None] = lambda *_: None
-        self.on_return: Callable[[], None] = lambda: None
+        self.on_call: Callable[[nn.Module, tuple[Any, ...], dict[str, Any]], None] = _ignore
+        self.on_return: Callable[[], None] = _ignore
         #: Is told of a module that the model does not hold, just before its first call.
-        self.on_adopt: Callable[[nn.Module], None] = lambda _: None
-        self.backward, self._lifetimes = backward, lifetimes
-        self.session = _native.Session(
-            file, facts or {}, undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward, self
-        )
+        self.on_adopt: Callable[[nn.Module], None] = _ignore
+        self.backward, self._lifetimes, self._only_watches = backward, lifetimes, only_watches
+        options = (undo_writes, only_watches, statistics, keeps_values, sketches, lifetimes, backward)
+        self.session = _native.Session(file, facts or {}, *options, contents_of, is_internal)
         self._declarer = Declarer(self.session)
         self._fast_path, self._stands_for = fast_path, stands_for
         self._arrays: list[Tensor] = []  # Stand-ins for the inputs that are NumPy arrays.
@@ -120,14 +118,11 @@ class Watch:
             training.tell_saved(self.session, (tensor for _, tensor in _tree.outputs_of(result)))
         self.on_return()
 
-    def adopt(self, module: nn.Module, parent: int | None) -> None:
+    def _adopt(self, module: nn.Module, parent: int | None) -> None:
         self.on_adopt(module)
         known = len(self._declarer.frozen)
         self._declarer.adopt(module, parent)
         _run_copies(self._changes, self._declarer.frozen[known:])
-
-    def meet(self, parameter: nn.Parameter) -> None:
-        self._declarer.find_place(parameter)
 
     def _before_model(self, module: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> None:
         self.on_call(module, tuple(args), kwargs)
@@ -164,14 +159,16 @@ class Watch:
             self.prepare_torch(changes)
             self._hide_lazy_initialisation(changes)
             changes.enter_context(self._declarer.sharding.followed(self.backward))
-            if self.after_model is None:
+            if not self._only_watches:
                 changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
             if self.backward:
                 changes.enter_context(optimizers.steps_told(self.session))
                 changes.enter_context(training.told_before_hooks(self.session, self._declarer.modules[:1]))
             start()
+            before, after = (self._before_model, self.add_outputs) if self._only_watches else (None, None)
+            call = self.session.wrap_call(nn.Module._call_impl, self._adopt, self._declarer.find_place, before, after)
             # Global forward hooks would miss a module's own hooks, and exceptions such as SystemExit.
-            changes.enter_context(replaced(nn.Module, "_call_impl", self.session.wrap_call(nn.Module._call_impl)))
+            changes.enter_context(replaced(nn.Module, "_call_impl", call))
             self._changes = changes.pop_all()
 
     def __enter__(self) -> Self:
@@ -179,7 +176,7 @@ class Watch:
             root = [model] if isinstance(model, nn.Module) else []
             if is_compiled(model, root + self._declarer.distinct):
                 self.session.note(_RAN_EAGERLY)
-        if self.after_model is not None or (self._lifetimes and not self.backward):  # Ours starts without any.
+        if self._only_watches or (self._lifetimes and not self.backward):  # Ours starts without any.
             training.tell_gradients(self.session, self._declarer.modules[:1])
         self._connect(self.session.start)
         while self._arrays:
@@ -198,6 +195,7 @@ class Watch:
                 self.recording = Recording(self.session.finish(), message)
                 self._declarer.forget()
                 self._stands_for = None
+                self.on_call = self.on_return = self.on_adopt = _ignore
 
     def _run_eagerly(self, changes: contextlib.ExitStack) -> None:
         """Compilers replace ops with kernels that the dispatcher never sees."""
@@ -222,6 +220,10 @@ class Watch:
         for module in filter(_tree.is_lazy, self._declarer.distinct):
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.pause(), prepend=True))
             changes.enter_context(module.register_forward_pre_hook(lambda *_: self.session.resume()))
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 def _is_training(module: nn.Module) -> bool:
