@@ -22,6 +22,7 @@ fusescope_tests(graph-tests SOURCES ${graph_tests}
 
 fusescope_tests(recorder-tests
     SOURCES recorder/test_library.cpp recorder/test_op_table.cpp recorder/test_prover.cpp recorder/test_footprint.cpp
+        recorder/test_weak_table.cpp
     USES fusescope::recorder fusescope_replay Catch2::Catch2WithMain)
 
 fusescope_tests(ui-tests

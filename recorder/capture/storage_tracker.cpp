@@ -23,7 +23,7 @@ std::shared_ptr<Memory> StorageTracker::memoryOf(const at::Tensor& inner, bool p
 
 std::shared_ptr<Memory> StorageTracker::add(WeakStorage storage, bool predatesPass) {
     auto memory = std::make_shared<Memory>(std::move(storage), StorageId(count_++), predatesPass);
-    memories_.add(memory);
+    memories_.add(memory, predatesPass);
     if (lifetimes_ != nullptr) {
         lifetimes_->add(memory->storage, memory->id, predatesPass);
     }

@@ -37,7 +37,7 @@ c10::MaybeOwned<at::Tensor> TensorTracker::borrowInnermost(const at::Tensor& ten
 void TensorTracker::declare(const at::Tensor& tensor, Origin origin, std::string name, ModuleId owner) {
     const c10::MaybeOwned<at::Tensor> lent = borrowInnermost(tensor);
     const at::Tensor& inner = *lent;
-    Entry& entry = entryOf(inner);
+    Entry& entry = entryOf(inner, true);
     if (entry.declared == nullptr && !entry.version.node) {
         const c10::SymInt entries = (mayWrap(tensor) ? contentsOf(host_, tensor).shaped : inner).sym_numel();
         entry.declared = &declarations_.add(
@@ -213,10 +213,11 @@ void TensorTracker::track(OpResult& result, NodeId node, const Tensor& described
     }
 }
 
-TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner) {
+TensorTracker::Entry& TensorTracker::entryOf(const at::Tensor& inner, bool isLasting) {
     const auto* entry = entries_.find(&implOf(inner));
-    return entry != nullptr ? **entry
-                            : *entries_.add(std::make_unique<Entry>(WeakTensor(inner.getIntrusivePtr())));
+    return entry != nullptr
+               ? **entry
+               : *entries_.add(std::make_unique<Entry>(WeakTensor(inner.getIntrusivePtr())), isLasting);
 }
 
 TensorTracker::Entry& TensorTracker::resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer,

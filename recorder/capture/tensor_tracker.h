@@ -84,7 +84,7 @@ private:
     /// As innermost(), for as long as `tensor` lives.
     c10::MaybeOwned<at::Tensor> borrowInnermost(const at::Tensor& tensor);
     void track(OpResult& result, NodeId node, const Tensor& described, const FinishedOp& finished);
-    Entry& entryOf(const at::Tensor& inner);
+    Entry& entryOf(const at::Tensor& inner, bool isLasting = false);
     /// `inner` is the first part of `outer`.
     Entry& resolve(const at::Tensor& outer, const at::Tensor& inner, NodeId layer, Origin ifNew);
     void mark(Entry& entry, const at::Tensor& standIn);

@@ -14,7 +14,10 @@ namespace fusescope {
 /// address from being reused.
 ///
 /// Most tensors die within a few ops. So the newest items wait in a ring, and only one that is still alive
-/// when its place is needed goes into the hash table. The dead leave that whenever it has doubled.
+/// when its place is needed goes into the hash table. The dead leave that whenever it has doubled, and those
+/// from the ring whenever they alone have. They must not wait longer: a weak pointer keeps its key's small
+/// block, which lies next to the freed data, and glibc cannot give an aligned block the exact room of an
+/// earlier one.
 ///
 /// A dead key of a subclass, such as a sparse or quantized tensor, keeps its parts until the last weak
 /// pointer is gone, and freeing those may run Python or let other threads in. So only forgetComposites() lets
@@ -47,15 +50,19 @@ public:
         }
     }
 
-    /// Its key must be new.
-    const Item& add(Item item) {
+    /// Its key must be new. `isLasting` says that it is likely to outlive the pass.
+    const Item& add(Item item, bool isLasting) {
         if (const Key& key = *weakOf(item)._unsafe_get_target(); typeid(key) != typeid(Key)) {
             composites_.push_back(weakOf(item));
+        }
+        if (isLasting) {
+            return keep(std::move(item));
         }
         newest_ = (newest_ + 1) % ringSize;
         Item& place = young_[newest_];
         if (place && !weakOf(place).expired()) {
-            keep(youngKeys_[newest_], std::move(place));
+            keep(std::move(place));
+            noteSurvivor(youngKeys_[newest_]);
         }
         youngKeys_[newest_] = weakOf(item)._unsafe_get_target();
         return place = std::move(item);
@@ -98,8 +105,7 @@ private:
         }
     }
 
-    void keep(const Key* key, Item item) {
-        old_.emplace(key, std::move(item));
+    const Item& keep(Item item) {
         if (old_.size() >= sweepAt_) {
             for (auto entry = old_.begin(); entry != old_.end();) {
                 entry = weakOf(entry->second).expired() ? typename Old::iterator(old_.erase(entry))
@@ -107,6 +113,23 @@ private:
             }
             sweepAt_ = std::max(sweepAt_, 2 * old_.size());
         }
+        const Key* key = weakOf(item)._unsafe_get_target();
+        return old_.emplace(key, std::move(item)).first->second;
+    }
+
+    void noteSurvivor(const Key* key) {
+        if (survivors_.size() >= sweepSurvivorsAt_) {
+            std::erase_if(survivors_, [&](const Key* each) {
+                const auto found = old_.find(each);
+                const bool isAlive = found != old_.end() && !weakOf(found->second).expired();
+                if (!isAlive) {
+                    old_.erase(each);
+                }
+                return !isAlive;
+            });
+            sweepSurvivorsAt_ = 2 * survivors_.size();
+        }
+        survivors_.push_back(key);
     }
 
     std::array<const Key*, ringSize> youngKeys_{};
@@ -114,6 +137,8 @@ private:
     std::size_t newest_ = 0;
     Old old_;
     std::size_t sweepAt_ = 1024;
+    std::vector<const Key*> survivors_; ///< Those in old_ that came from the ring.
+    std::size_t sweepSurvivorsAt_ = 0;
     std::vector<Weak> composites_; ///< The newest last.
     std::size_t unspent_ = 0;      ///< Looks that have been saved up for all of them.
 };
