@@ -14,6 +14,7 @@ import training
 
 PARTS = (
     recording.overhead,
+    recording.memory,
     recording.files,
     drawing.pictures,
     drawing.page,

@@ -62,6 +62,16 @@ def resnet():
     return torchvision.models.resnet50().eval(), torch.randn(1, 3, 224, 224)
 
 
+def swin():
+    return torchvision.models.swin_t().eval(), torch.randn(8, 3, 224, 224)
+
+
+def wide_llama():
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 40, "num_attention_heads": 4}
+    model = transformers.LlamaModel(transformers.LlamaConfig(**sizes, use_cache=False))
+    return model.eval(), torch.randint(1000, (8, 256))
+
+
 def gpt2():
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).eval(), torch.randint(50_000, (1, 32))
 

@@ -34,6 +34,22 @@ for _ in sys.stdin:
 """
 
 
+# Prints the bytes that some passes add to the peak of a process that has built the model.
+MEMORY_SCRIPT = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+import fusescope, models, torch
+torch.set_grad_enabled(False)
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+model, x = getattr(models, sys.argv[1])()
+before = peak()
+for _ in range(int(sys.argv[3])):
+    fusescope.record(model, x) if sys.argv[2] == "recorded" else model(x)
+print(peak() - before)
+"""
+
+
 def with_empty_callback(model, x):
     torch._C._autograd._set_empty_test_observer(True, 1.0)
     model(x)
@@ -77,6 +93,18 @@ def overhead():
     ):
         plain, *others = times_of(build, 9)
         row(name, f"{plain * 1e3:.0f} ms", *(f"{each / plain:.2f}×" for each in others), f"{target:.2f}×")
+
+
+def memory():
+    def added(build, how, passes):
+        command = [sys.executable, "-W", "ignore", "-c", MEMORY_SCRIPT, build.__name__, how, str(passes)]
+        return statistics.median(int(subprocess.check_output(command)) for _ in range(3))
+
+    table("Peak memory that passes add", "Model", "Passes", "Plain", "Recorded", "Ratio")
+    for name, build in (("swin_t", models.swin), ("40-layer Llama, hidden size 256", models.wide_llama)):
+        for passes in (1, 10):
+            plain, recorded = (added(build, how, passes) for how in ("plain", "recorded"))
+            row(name, str(passes), f"{plain / 1e6:.0f} MB", f"{recorded / 1e6:.0f} MB", f"{recorded / plain:.1f}")
 
 
 def files():
