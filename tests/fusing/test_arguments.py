@@ -196,15 +196,19 @@ def test_folded_weights_are_freed_although_an_activation_outlives_the_model():
 
 @pytest.mark.parametrize("dynamic", [(), "batch"])
 @pytest.mark.parametrize("copied", COPIES)
-def test_an_argument_may_be_called_device(copied, dynamic):
-    class Placed(nn.Linear):
-        def forward(self, x, device=None):
-            return super().forward(x).relu() + torch.rand(8, device=x.device).floor()
+def test_arguments_may_have_the_names_that_fx_writes(copied, dynamic):
+    rand = torch.rand
 
-    model, x = Placed(8, 8).eval(), R(4, 8)
+    class Named(nn.Linear):
+        def forward(self, x, device=None, inf=2.0, nan=3.0, torch=None):
+            y = super().forward(x).relu() + rand(8, device=x.device).floor()
+            return y.masked_fill(x > 0, -float("inf")).exp() * inf + y.masked_fill(x < 0, float("nan")).isnan() * nan
+
+    model, x = Named(8, 8).eval(), R(4, 8)
     with pytest.warns(UserWarning, match="random"):
         fused = fusescope.fuse(model, x, dims="batch", dynamic=dynamic)[0]
     assert error_of(copied(fused)(x), model(x)) < 1e-5
+    assert error_of(copied(fused)(x, inf=2.0), model(x)) < 1e-5
 
 
 def test_state_that_was_fused_in_inference_mode_is_written_outside_it():

@@ -15,12 +15,12 @@ from . import _checks
 from ._chains import LINK
 from ._example import Example
 from ._guard import OMITTED, ArgumentGuard, Expected, Fact, Held, facts_of
-from ._module import FusedModule
+from ._module import FusedModule, new_graph
 
 
 class Frame:
     def __init__(self, model: Any, example: Example) -> None:
-        self.graph, self._root = fx.Graph(), nn.Module()
+        self.graph, self._root = new_graph(), nn.Module()
         self._example, self._defaults = example, _defaults_of(model)
         given = dict(example.arguments)
         positional = list(given)[: len(example.args)]
@@ -94,13 +94,6 @@ class Frame:
         self._root.add_module(name, guard)
         with self.graph.inserting_after(next(reversed(self.arguments.values()), None)):
             self.graph.call_module(name, args)
-
-    def spell_devices(self) -> None:
-        """fx writes one as `device(...)`, which an argument of that name would hide."""
-        for node in self.graph.nodes if "device" in self.arguments else ():
-            node.args, node.kwargs = fx.node.map_aggregate(
-                (node.args, node.kwargs), lambda each: str(each) if isinstance(each, torch.device) else each
-            )
 
     def finish(self) -> FusedModule:
         for node in self.graph.nodes:

@@ -60,7 +60,6 @@ class FusedModel(abc.ABC):
     def _guarded(self, program: Program) -> Frame:
         frame, delivery = self._frame(), self._delivery
         self._fill(frame, program)
-        frame.spell_devices()
         written, folded = program.written, [*delivery.folded_from.values(), *delivery.baked.values()]
         frame.guard_arguments(
             [{axis: str(size) for axis, size in axes.items()} for axes in self._axes.by_input],
@@ -79,7 +78,6 @@ class FusedModel(abc.ABC):
         frame = self._frame()
         frame.check_dtypes()
         self._fill(frame, self._delivery.program)
-        frame.spell_devices()
         module = frame.finish()
         try:
             with torch.no_grad(), warnings.catch_warnings():

@@ -18,6 +18,12 @@ from .._errors import Error
 
 #: Each node of a graph, as a pickle holds it.
 Steps = list[tuple[Any, ...]]
+_IMPORTS = {
+    "inf": "from math import inf",
+    "nan": "from math import nan",
+    "device": "from torch import device",
+    "torch": "import torch",
+}
 _UNDER_AUTOCAST = (
     "Under autocast, the fused model may lower the precision of ops for which the model switches autocast off, "
     "such as rotary embeddings. Compare its results with the model's."
@@ -79,6 +85,21 @@ class FusedModule(fx.GraphModule):
             if node.op in ("get_attr", "call_module")
         }
         return rebuild, (held, _steps_of(self.graph), _steps_of(self._fast[0].graph) if self._fast else None)
+
+
+def new_graph() -> fx.Graph:
+    """One whose placeholders may have any names."""
+    graph = fx.Graph()
+    graph.on_generate_code(lambda _: _with_hidden_imports)
+    return graph
+
+
+def _with_hidden_imports(body: list[str]) -> list[str]:
+    """fx copies an argument such as `inf` to `inf_1`, and then writes `inf` as if it still meant infinity."""
+    return [
+        f"{text}{_IMPORTS[name]}\n" if (name := text.partition(" = ")[2].rstrip()) in _IMPORTS else text
+        for text in body
+    ]
 
 
 def _is_watched() -> bool:
@@ -171,7 +192,7 @@ def _steps_of(graph: fx.Graph) -> Steps:
 
 
 def _graph_of(steps: Steps) -> fx.Graph:
-    graph = fx.Graph()
+    graph = new_graph()
     nodes: list[fx.Node] = []
     for op, stored, name, *arguments in steps:
         args, kwargs = fx.node.map_aggregate(
