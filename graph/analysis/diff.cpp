@@ -64,30 +64,57 @@ bool isWeight(const Tensor& tensor) {
     return isModels(tensor) && tensor.origin != Origin::Held;
 }
 
-using InputKeys = std::unordered_map<NodeId, std::string>;
-
-/// Inputs go by their names if one pass has all the names of the other, and otherwise by their places.
-InputKeys inputKeys(const Graph& graph, const Graph& other) {
-    const auto namesOf = [](const Graph& each) {
-        std::multiset<std::string_view> names;
-        std::ranges::for_each(each.info().inputs, [&](const Terminal& input) { names.insert(input.name); });
-        return names;
-    };
-    const std::multiset<std::string_view> own = namesOf(graph);
-    const std::multiset<std::string_view> theirs = namesOf(other);
-    const auto isUnique = [](const auto& names) { return std::ranges::adjacent_find(names) == names.end(); };
-    const bool goesByName = isUnique(own) && isUnique(theirs) &&
-                            (std::ranges::includes(own, theirs) || std::ranges::includes(theirs, own));
-    InputKeys keys;
-    for (std::size_t place = 0; const Terminal& input : graph.info().inputs) {
-        // Of the names of a tensor that is given twice, the first that both have counts.
-        const std::string key =
-            goesByName ? (theirs.contains(input.name) ? "+" : "-") + input.name : std::to_string(place++);
-        std::string& known = keys.try_emplace(input.tensor, key).first->second;
-        known = goesByName ? std::min(known, key) : known;
+/// Tells which inputs of two passes may be each other's counterparts.
+class InputPairs {
+public:
+    InputPairs(const Graph& first, const Graph& second) : sides_{Side(first), Side(second)} {
+        const auto& [one, other] = sides_;
+        goesByName_ =
+            one.isUnique() && other.isUnique() &&
+            (std::ranges::includes(one.names, other.names) || std::ranges::includes(other.names, one.names));
     }
-    return keys;
-}
+
+    /// A tensor that is given twice has two names.
+    [[nodiscard]] bool mayPair(NodeId a, NodeId b) const {
+        const auto [begin, end] = sides_[0].given.equal_range(a);
+        const auto [otherBegin, otherEnd] = sides_[1].given.equal_range(b);
+        return begin == end || otherBegin == otherEnd || std::any_of(begin, end, [&](const auto& one) {
+                   return std::any_of(otherBegin, otherEnd,
+                                      [&](const auto& other) { return mayPair(one.second, other.second); });
+               });
+    }
+
+private:
+    struct Input {
+        std::string_view name;
+        std::size_t place;
+    };
+    struct Side {
+        explicit Side(const Graph& graph) {
+            for (const Terminal& input : graph.info().inputs) {
+                given.emplace(input.tensor, Input{input.name, names.size()});
+                names.insert(input.name);
+            }
+        }
+        [[nodiscard]] bool isUnique() const { return std::ranges::adjacent_find(names) == names.end(); }
+
+        std::multiset<std::string_view> names;
+        std::unordered_multimap<NodeId, Input> given;
+    };
+
+    /// Unless one pass has all the names of the other, some inputs may have been renamed.
+    [[nodiscard]] bool mayPair(Input a, Input b) const {
+        const auto& [one, other] = sides_;
+        if (goesByName_ || (a.name == b.name && one.isUnique() && other.isUnique())) {
+            return a.name == b.name;
+        }
+        const bool areNew = !other.names.contains(a.name) && !one.names.contains(b.name);
+        return a.place == b.place || (areNew && one.names.size() != other.names.size());
+    }
+
+    std::array<Side, 2> sides_;
+    bool goesByName_ = false;
+};
 
 /// One recording as a tree of layers and ops, with hashes that guide the alignment.
 struct Tree {
@@ -147,8 +174,7 @@ public:
           hasSameModules_(std::ranges::equal(
               first.modules(), second.modules(),
               [](const Module& a, const Module& b) { return a.path == b.path && a.type == b.type; })),
-          hasSameWeights_(hasSameModules_ || weightsOf(first) == weightsOf(second)),
-          inputs_{inputKeys(first, second), inputKeys(second, first)} {}
+          hasSameWeights_(hasSameModules_ || weightsOf(first) == weightsOf(second)), inputs_(first, second) {}
 
     /// For two passes that run the same ops. Where those differ, other outputs are no news.
     void compareOutputs() {
@@ -302,13 +328,13 @@ private:
         if (isModels(one) && isModels(other)) { // In another model, another name may be for the same thing.
             return hasSameWeights_ && one.name() != other.name();
         }
-        const Source was = sourceOf(first_.graph, inputs_[0], diff_.before, a);
-        const Source now = sourceOf(second_.graph, inputs_[1], diff_.after, b);
+        const Source was = sourceOf(first_.graph, diff_.before, a);
+        const Source now = sourceOf(second_.graph, diff_.after, b);
         if (isWeight(one) || isWeight(other)) {
             return was.isShared != now.isShared && (isWeight(one) ? now : was).isShared;
         }
         return was.isShared && now.isShared &&
-               (was.input != now.input || was.counterpart != now.op || was.slot != now.slot);
+               (was.counterpart != now.op || was.slot != now.slot || (!was.op && !inputs_.mayPair(a, b)));
     }
 
     /// Whether one of these weights has been read in the place of a third, as when only one model ties them.
@@ -324,23 +350,17 @@ private:
 
     struct Source {
         bool isShared = false; ///< An input, or a result of an op that both recordings have.
-        std::string input;
         NodeId op;
         NodeId counterpart;
         std::uint32_t slot = 0;
     };
 
-    static Source sourceOf(const Graph& graph, const InputKeys& inputs, const Diff::Side& side,
-                           NodeId tensor) {
+    static Source sourceOf(const Graph& graph, const Diff::Side& side, NodeId tensor) {
         if (const NodeId op = makerOf(graph, tensor)) {
-            return {static_cast<bool>(side.counterparts[op.index()]),
-                    {},
-                    op,
-                    side.counterparts[op.index()],
-                    graph.tensor(tensor).slot};
+            const NodeId counterpart = side.counterparts[op.index()];
+            return {static_cast<bool>(counterpart), op, counterpart, graph.tensor(tensor).slot};
         }
-        const bool isInput = graph.tensor(tensor).origin == Origin::Input;
-        return {isInput, isInput && inputs.contains(tensor) ? inputs.at(tensor) : ""};
+        return {graph.tensor(tensor).origin == Origin::Input};
     }
 
     static std::string valuesText(const Tensor& tensor) {
@@ -367,7 +387,7 @@ private:
     Tree second_;
     bool hasSameModules_;
     bool hasSameWeights_;
-    std::array<InputKeys, 2> inputs_;
+    InputPairs inputs_;
     /// For each recording, the other's weight that each of its own has been read in the place of.
     std::array<std::unordered_map<std::string_view, std::string_view>, 2> partners_;
 };

@@ -223,6 +223,24 @@ def test_other_names_for_the_same_inputs_are_no_difference():
     assert first.diff(fusescope.record(lambda q, k: q - k, (), {"k": x, "q": x}))["identical"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "is_same"),
+    [
+        (lambda a, mask, b: a - b, lambda a, b, positions: a - b, True),
+        (lambda a, mask, b: a - b, lambda a, b, positions: b - a, False),
+        (lambda x: x.sin(), lambda mask, image: image.sin(), True),
+        (lambda x, y: x - y, lambda w, x: x - w, False),
+        (lambda x, y: x - y, lambda p, q: q - p, False),
+    ],
+)
+def test_inputs_that_were_added_or_renamed_are_no_change_of_an_op(before, after, is_same):
+    first, second = (
+        fusescope.record(each, tuple(torch.ones(2) for _ in range(each.__code__.co_argcount)))
+        for each in (before, after)
+    )
+    assert first.diff(second)["identical"] == is_same
+
+
 def test_a_models_state_is_no_difference():
     def scaled(by):
         model = Body(lambda m, x: x * m.scale.to(torch.float64) * m.heat, heat=torch.tensor(by))
