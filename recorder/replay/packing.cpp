@@ -2,7 +2,6 @@
 
 #include "graph/core/node_text.h"
 #include "recorder/replay/attention.h"
-#include "recorder/replay/witness.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/record_function.h>
@@ -112,13 +111,14 @@ std::shared_ptr<const Primitive> PackedCall::primitiveOf(const ProductTensors& t
 }
 
 at::Tensor PackedCall::packed(const at::Tensor& weight, const Primitive& primitive) {
-    std::shared_ptr<Weight> own = weights_[weight.const_data_ptr()];
+    const Witness::Place place = Witness::placeOf(weight);
+    std::shared_ptr<Weight> own = weights_[place];
     if (!own || !own->is(weight)) {
         // The graphs that Dynamo makes for different sizes share one copy.
-        static std::map<const void*, std::weak_ptr<Weight>> everyones;
-        own = everyones[weight.const_data_ptr()].lock();
+        static std::map<Witness::Place, std::weak_ptr<Weight>> everyones;
+        own = everyones[place].lock();
         own = own && own->is(weight) ? own : std::make_shared<Weight>(weight);
-        everyones[weight.const_data_ptr()] = weights_[weight.const_data_ptr()] = own;
+        everyones[place] = weights_[place] = own;
         std::erase_if(weights_, [](const auto& each) { return each.second->witness.isExpired(); });
         std::erase_if(everyones, [](const auto& each) { return each.second.expired(); });
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/replay/primitive.h"
+#include "recorder/replay/witness.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -31,8 +32,8 @@ private:
     const Call& call_;
     c10::OperatorHandle op_;
     std::map<Shape, std::shared_ptr<const Primitive>> primitives_; ///< By the operands' sizes.
-    /// By address. Dynamo gives one graph to every module of a class, so a call may meet many.
-    std::map<const void*, std::shared_ptr<Weight>> weights_;
+    /// Dynamo gives one graph to every module of a class, so a call may meet many.
+    std::map<Witness::Place, std::shared_ptr<Weight>> weights_;
 };
 
 } // namespace fusescope

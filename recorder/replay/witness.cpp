@@ -17,6 +17,11 @@ Witness::Witness(const std::vector<at::Tensor>& tensors) : sight_(sightOf(tensor
     }
 }
 
+Witness::Place Witness::placeOf(const at::Tensor& tensor) {
+    return tensor.has_storage() ? Place(tensor.storage().unsafeGetStorageImpl(), tensor.storage_offset())
+                                : Place();
+}
+
 bool Witness::holds(const std::vector<at::Tensor>& tensors) const {
     return !isExpired() && sightOf(tensors) == sight_;
 }
@@ -33,7 +38,7 @@ Witness::Sight Witness::sightOf(const std::vector<at::Tensor>& tensors) {
     for (const at::Tensor& tensor : tensors) {
         const bool hasValues = tensor.has_storage() && tensor.numel() > 0 && !tensor.is_meta();
         const char* data = hasValues ? static_cast<const char*>(tensor.const_data_ptr()) : nullptr;
-        sight.marks.push_back({data, tensor.is_inference() ? 0 : tensor._version()});
+        sight.marks.push_back({placeOf(tensor), tensor.is_inference() ? 0 : tensor._version()});
         const std::int64_t count = !hasValues                              ? 0
                                    : tensor.is_non_overlapping_and_dense() ? std::min(entries, tensor.numel())
                                                                            : 1;

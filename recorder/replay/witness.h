@@ -10,6 +10,10 @@ namespace fusescope {
 /// It keeps no tensor alive.
 class Witness {
 public:
+    /// A storage and an offset in it. Unlike the data's address, it outlasts a move to shared memory.
+    using Place = std::pair<const c10::StorageImpl*, std::int64_t>;
+    static Place placeOf(const at::Tensor& tensor);
+
     explicit Witness(const std::vector<at::Tensor>& tensors);
 
     /// Whether these are on the same memory as then, which no op has written to. A write through `.data`, or
@@ -20,7 +24,7 @@ public:
 
 private:
     struct Mark {
-        const void* data = nullptr;
+        Place place;
         std::int64_t version = 0;
         bool operator==(const Mark&) const = default;
     };

@@ -151,3 +151,13 @@ def test_what_cannot_be_fused_is_named():
         fusescope.fuse(Body(lambda m, x: torch.from_numpy(x).sin()), np.ones(2))
     with pytest.raises(TypeError, match="ReLU is a class"):
         fusescope.fuse(nn.ReLU, torch.ones(2))
+
+
+def test_a_move_to_shared_memory_changes_no_weight():
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 8)).eval(), torch.randn(4, 8)
+    fused = fusescope.fuse(model, x)[0]
+    model.share_memory()
+    torch.testing.assert_close(fused(x), model(x))
+    model[1].weight.mul_(2)
+    with pytest.raises(fusescope.Error, match="weights have changed"):
+        fused(x)
