@@ -1,6 +1,7 @@
 """torch.compile(model, backend="fusescope")."""
 
 import copy
+import gc
 import json
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from calls import R, applied, compiled, net
 from support import error_of, run
 from torch import nn
 from torch.autograd import forward_ad
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional as F
 
 import fusescope
@@ -271,3 +273,13 @@ def test_a_negative_number_is_raised_to_a_power_as_python_does(sign):
     for x in (R(5, 3), R(4, 3), R(7, 3)):
         assert error_of(fused(x), model(x)) < 1e-6
     assert applied() == [["silu"]]
+
+
+def test_the_weights_that_were_folded_go_with_their_model():
+    model = Classifier()
+    weight = StorageWeakRef(model.conv.weight.untyped_storage())
+    compiled(model)(R(2, 3, 8, 8))
+    assert "conv-bn" in applied()[0]
+    del model
+    gc.collect()
+    assert weight.expired()

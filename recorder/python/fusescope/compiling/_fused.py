@@ -14,7 +14,7 @@ from .._capture.watch import Watch
 from .._errors import Error
 from .._native import Delivery, Origin, ProofRequest, Register, Witness
 from ..fusing._agreement import distance
-from ..fusing._chains import FETCHES, join_chains
+from ..fusing._chains import FETCHES, drop_links, join_chains
 from ..fusing._checks import overlap
 from ..fusing._kernels import Generator
 from ..fusing._patch import Patch
@@ -169,6 +169,7 @@ def _folder(delivery: Delivery, sources: dict[Register, int | None], constants: 
     for call in delivery.program.setup:
         nodes |= add_call(graph, call, node_of)
     graph.output([node_of(each) for each in constants])
+    drop_links(graph)
     return fx.GraphModule(root, graph).forward
 
 

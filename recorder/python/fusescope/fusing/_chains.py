@@ -46,6 +46,12 @@ def join_chains(graph: fx.Graph) -> None:
             members = {}
 
 
+def drop_links(graph: fx.Graph) -> None:
+    """For a graph that is kept without chains."""
+    for node in graph.nodes:
+        node.meta.pop(LINK, None)
+
+
 def _only_fetches(node: fx.Node) -> bool:
     return node.op == "get_attr" or bool(node.meta.get(FETCHES))
 

@@ -12,7 +12,7 @@ from torch import Tensor, fx, nn
 
 from .. import _tree
 from . import _checks
-from ._chains import LINK
+from ._chains import drop_links
 from ._example import Example
 from ._guard import OMITTED, ArgumentGuard, Expected, Fact, Held, facts_of
 from ._module import FusedModule, new_graph
@@ -96,8 +96,7 @@ class Frame:
             self.graph.call_module(name, args)
 
     def finish(self) -> FusedModule:
-        for node in self.graph.nodes:
-            node.meta.pop(LINK, None)
+        drop_links(self.graph)
         module: FusedModule = FusedModule(self._root, self.graph, "Fused").eval()
         return module
 
