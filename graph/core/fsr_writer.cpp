@@ -262,6 +262,7 @@ void FsrWriter::fail(const Failure& failure) {
 void FsrWriter::end() {
     commit(Record::End);
     flush();
+    sink_ = [](std::string_view) {};
 }
 
 void FsrWriter::abandon(std::string message) {

@@ -62,7 +62,7 @@ public:
     void input(const Terminal& terminal);
     void output(const Terminal& terminal);
     void fail(const Failure& failure);
-    /// Marks the file as whole.
+    /// Marks the file as whole. What a thread that was in the middle of an op still writes is dropped.
     void end();
     /// Ends the file with a failure, dropping a record that an exception left half made.
     void abandon(std::string message);

@@ -369,9 +369,10 @@ std::string Capture::finish() {
         return {};
     }
     suspend();
+    const bool wasRunning = std::exchange(state.running, false);
     state.tensors.forgetComposites();
     state.undo.restore();
-    if (std::exchange(state.running, false)) {
+    if (wasRunning) {
         placeInputs();
         noteIfDeaf();
         state.layers.leaveAll();

@@ -9,18 +9,6 @@
 
 namespace fusescope {
 
-class Lock {
-public:
-    explicit Lock(Host& host) : host_(host), ticket_(host.lock()) {}
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
-    ~Lock() { host_.unlock(ticket_); }
-
-private:
-    Host& host_;
-    int ticket_;
-};
-
 struct Capture::State {
     State(const CaptureOptions& options, Host& host);
 

@@ -45,4 +45,16 @@ private:
     std::recursive_mutex mutex_;
 };
 
+class Lock {
+public:
+    explicit Lock(Host& host) : host_(host), ticket_(host.lock()) {}
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock() { host_.unlock(ticket_); }
+
+private:
+    Host& host_;
+    int ticket_;
+};
+
 } // namespace fusescope

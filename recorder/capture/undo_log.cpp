@@ -74,21 +74,22 @@ bool UndoLog::saveWatched(const at::Tensor& written) {
 }
 
 void UndoLog::restore() {
+    const UndoLog log =
+        std::exchange(*this, {}); // Freeing a tensor may let in a thread that still adds to it.
     const Unseen unseen;
     // Backwards, since a tensor is saved again when a write reaches another of its parts.
-    for (const auto& [tensor, before] : looks_ | std::views::reverse) {
+    for (const auto& [tensor, before] : log.looks_ | std::views::reverse) {
         lookAs(*tensor.unsafeGetTensorImpl(), before);
     }
-    for (const auto& [tensor, before] : contents_ | std::views::reverse) {
+    for (const auto& [tensor, before] : log.contents_ | std::views::reverse) {
         const at::AutoDispatchBelowADInplaceOrView uncounted; // A tensor of inference mode has no version.
         tensor.copy_(before);
     }
-    for (const auto& [key, saved] : saved_) {
+    for (const auto& [key, saved] : log.saved_) {
         const at::Tensor now = bytesOf(saved.storage);
         const std::int64_t size = std::min(now.numel(), saved.bytes.numel());
         now.narrow(0, 0, size).copy_(saved.bytes.narrow(0, 0, size));
     }
-    *this = {};
 }
 
 } // namespace fusescope

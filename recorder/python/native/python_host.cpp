@@ -44,10 +44,15 @@ std::string fileNameOf(const py::object& name) {
 } // namespace
 
 int PythonHost::lock() {
-    return PyGILState_Ensure();
+    const PyGILState_STATE ticket = PyGILState_Ensure();
+    ++locks_;
+    return ticket;
 }
 
 void PythonHost::unlock(int ticket) {
+    if (--locks_ == 0 && std::exchange(isReleasing_, false)) {
+        dropObjects();
+    }
     PyGILState_Release(static_cast<PyGILState_STATE>(ticket));
 }
 
@@ -73,6 +78,9 @@ void PythonHost::meet(const at::Tensor& tensor) {
 }
 
 void PythonHost::unwrap(Unwrapped& contents) {
+    if (!unwrap_) {
+        return;
+    }
     const py::tuple found = unwrap_(py::reinterpret_steal<py::object>(THPVariable_Wrap(contents.shaped)));
     const at::Tensor& shaped = THPVariable_Unpack(found[0].ptr());
     contents = {shaped, {}, !shaped.is_same(contents.shaped)};
@@ -83,6 +91,7 @@ void PythonHost::unwrap(Unwrapped& contents) {
 
 PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject* const* arguments,
                                  Py_ssize_t count, PyObject* keywords) {
+    const Lock lock(*this);
     if (capture.inBackward()) {
         const Capture::Recomputing recomputing;
         return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
@@ -159,11 +168,17 @@ void PythonHost::leaveCall(Capture& capture, bool threw) {
 }
 
 void PythonHost::release() {
-    callbacks_ = {};
-    codes_.clear();
-    levels_.clear();
+    const Lock lock(*this);
+    isReleasing_ = true;
+}
+
+/// Freeing one may run Python and let another thread in, so all are taken out first.
+void PythonHost::dropObjects() {
     lastThread_ = {};
-    unwrap_ = isInternal_ = selfName_ = trainingName_ = {};
+    const std::tuple dropped{std::exchange(callbacks_, {}), std::exchange(codes_, {}),
+                             std::exchange(levels_, {}),    std::move(unwrap_),
+                             std::move(isInternal_),        std::move(selfName_),
+                             std::move(trainingName_)};
 }
 
 std::vector<PythonHost::Level>& PythonHost::levels() {

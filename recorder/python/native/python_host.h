@@ -47,7 +47,8 @@ public:
 
     /// Gives the following ops this site, in place of the Python stack's. For exported programs.
     void fixSite(SiteId site) { fixedSite_ = site; }
-    /// Drops every Python object, so that any thread may destroy this host.
+    /// Drops every Python object, so that any thread may destroy this host. That waits until no thread is
+    /// inside a Lock: one that ran Python there may have let this one in.
     void release();
 
     /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied:
@@ -78,6 +79,7 @@ private:
         const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. A finalizer's may take its address.
     };
 
+    void dropObjects();
     std::vector<Level>& levels();
     Code& codeOf(PyFrameObject* frame);
     SiteId followStack(Capture& capture, ModuleId entering);
@@ -85,6 +87,8 @@ private:
     void noteMode(Capture& capture, py::handle module, ModuleId id) const;
     void leaveCall(Capture& capture, bool threw);
 
+    int locks_ = 0; ///< Of all threads.
+    bool isReleasing_ = false;
     Callbacks callbacks_;
     py::object unwrap_;
     py::object isInternal_;
