@@ -3,8 +3,10 @@
 import copy
 import gc
 import json
+import random
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import corpus
@@ -273,6 +275,26 @@ def test_a_negative_number_is_raised_to_a_power_as_python_does(sign):
     for x in (R(5, 3), R(4, 3), R(7, 3)):
         assert error_of(fused(x), model(x)) < 1e-6
     assert applied() == [["silu"]]
+
+
+def test_the_first_call_leaves_other_threads_alone():
+    total, draws = torch.zeros(()), []
+
+    def serve():
+        total.add_(model.one)
+        draws.extend([random.getrandbits(62), torch.randint(2**62, ()).item()])
+
+    @torch.library.custom_op("fusescope_test::meanwhile", mutates_args=())
+    def meanwhile(x: torch.Tensor) -> torch.Tensor:
+        (thread := threading.Thread(target=serve)).start()
+        thread.join()
+        return x.clone()
+
+    meanwhile.register_fake(torch.empty_like)
+    model = net(lambda m, x: meanwhile(m.fc(x).relu()) * m.one, one=torch.ones(()))
+    assert error_of(compiled(model)(x := R(4, 8)), model(x)) < 1e-5
+    assert applied() == [["linear-act"]]
+    assert 2 * total.item() == len(draws) == len(set(draws))
 
 
 def test_the_weights_that_were_folded_go_with_their_model():

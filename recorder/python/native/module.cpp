@@ -144,6 +144,8 @@ void defineDeclarations(py::class_<Session>& session) {
 
 void definePass(py::class_<Session>& session) {
     session.def("wrap_call", wrapCall);
+    session.def("keep_to_this_thread",
+                [](Session& self) { self.host->onlyThread = std::this_thread::get_id(); });
     session.def("start", [](Session& self) { self.capture->start(); });
     session.def("add_input", [](Session& self, const py::handle& tensor, const std::string& name) {
         self.capture->addInput(tensorOf(tensor), name);

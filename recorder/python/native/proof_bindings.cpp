@@ -122,6 +122,7 @@ void defineKeptPass(py::module_& module) {
 
 void defineProofs(pybind11::module_& module) {
     py::class_<KeptPass, std::shared_ptr<KeptPass>>(module, "KeptPass")
+        .def("has_drawn", [](const KeptPass& self) { return !self.randomness.empty(); })
         .def("result", [](const KeptPass& self) { return toPython(self.result); });
     defineDelivery(module);
     py::class_<Generality::Branch>(module, "Branch")

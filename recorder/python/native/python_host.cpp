@@ -58,7 +58,8 @@ void PythonHost::unlock(int ticket) {
 
 /// Leaves out the threads that torch and gloo start for their own work.
 bool PythonHost::runsOnThisThread() {
-    return PyGILState_GetThisThreadState() != nullptr;
+    return onlyThread ? *onlyThread == std::this_thread::get_id()
+                      : PyGILState_GetThisThreadState() != nullptr;
 }
 
 SiteId PythonHost::locate(Capture& capture) {

@@ -54,6 +54,7 @@ public:
     /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied:
     /// see script_model.h.
     bool readsScriptStacks = true;
+    std::optional<std::thread::id> onlyThread; ///< If set, no other's ops are seen. Set it before the pass.
 
 private:
     struct Code {

@@ -22,8 +22,8 @@ class Snapshot:
     The native keeper walks through modules, dicts, lists and tensors, and hands anything else to `_save`.
     """
 
-    def __init__(self, *roots: object) -> None:
-        """A bound method stands for its object."""
+    def __init__(self, *roots: object, rewinds: bool = True) -> None:
+        """A bound method stands for its object. Unless it `rewinds`, the process's own generators are left alone."""
         roots = tuple(map(_torchscript.owner_of, roots))
         #: Once it has ended, the attributes and keys that it put back. An item of a list or a set is "".
         self.changed: list[str] = []
@@ -33,9 +33,10 @@ class Snapshot:
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
         self._scripts: list[_native.ScriptState] = []
         self._keeper = _native.Keeper(_tree.KINDS, roots, self._save)
-        self._remember_generator(random.getstate, random.setstate)
-        self._remember_generator(np.random.get_state, np.random.set_state)
-        self._remember(_devices.set_random_states, _devices.random_states())
+        if rewinds:
+            self._remember_generator(random.getstate, random.setstate)
+            self._remember_generator(np.random.get_state, np.random.set_state)
+            self._remember(_devices.set_random_states, _devices.random_states())
 
     def __enter__(self) -> Self:
         return self

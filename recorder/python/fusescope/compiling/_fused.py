@@ -1,13 +1,14 @@
 """One of Dynamo's graphs with its verified plan patched in, and the constants that it folds from the weights."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 
-from .. import _native
+from .. import _devices, _native
 from .._capture.graphs import GraphRunner
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch
@@ -49,7 +50,7 @@ def fuse_graph(
         inputs.append(stand_in)
     steps = Steps(watch, inputs, [each.node for each in placeholders if each.role is Role.SETTING])
     with FullPrecision() as precision:
-        with Snapshot(list(values)), torch.set_grad_enabled(torch.is_grad_enabled()), watch:
+        with _unnoticed(watch, values):
             watch.add_outputs(results := runner.run(module.graph, values, steps))
         setting, report = _native.ProofSetting(), None
         steps.describe(setting)
@@ -72,6 +73,19 @@ def fuse_graph(
                 watch.recording, report, error.cause if isinstance(error, Error) else f"Fusing it failed: {error}"
             ), None
     return GraphReport(watch.recording, report), fused
+
+
+@contextlib.contextmanager
+def _unnoticed(watch: Watch, values: Sequence[Any]) -> Iterator[None]:
+    """Undoes what this thread does. A server's other threads may run on the same weights, and draw numbers."""
+    watch.session.keep_to_this_thread()
+    states = _devices.random_states()
+    try:
+        with Snapshot(list(values), rewinds=False), torch.set_grad_enabled(torch.is_grad_enabled()), watch:
+            yield
+    finally:
+        if watch.session.kept.has_drawn():
+            _devices.set_random_states(states)
 
 
 class FusedGraph:
@@ -176,11 +190,7 @@ def _folder(delivery: Delivery, sources: dict[Register, int | None], constants: 
 def _require_as_verified(fused: FusedGraph, values: Sequence[Any], delivery: Delivery, original: Sequence[Any]) -> None:
     """Its results must be the program's, and share memory wherever the original's do."""
     constants = fused.constants_for(values)
-    with (
-        Snapshot(list(values)),
-        torch.set_grad_enabled(torch.is_grad_enabled()),
-        Watch(undo_writes=True, fast_path=True),
-    ):
+    with _unnoticed(Watch(undo_writes=True, keeps_values=True, fast_path=True), values):
         results = fused(values, constants)
         tensors = [each.clone() for each in results if isinstance(each, Tensor)]
     if not (off := distance(tensors, delivery.outputs)) <= delivery.tolerance:
