@@ -16,6 +16,7 @@ from ._capture.exported import ExportedModel
 from ._capture.sharding import has_ranks
 from ._capture.watch import Watch, without_compile_wrapper
 from ._compiler import Compiler, Options
+from ._turns import turn
 
 Model = Callable[..., Any] | torch.export.ExportedProgram
 
@@ -44,7 +45,7 @@ class Pass:
     def run_untouched(self, watch: Watch) -> None:
         """For a watch that undoes writes. It puts back the Python side too."""
         model = without_compile_wrapper(self.model)
-        with contextlib.ExitStack() as kept:
+        with turn(), contextlib.ExitStack() as kept:
 
             def keep_if_distributed(module: nn.Module) -> None:
                 if replicas.wrappers_of(module):
@@ -79,7 +80,7 @@ class Pass:
         if self.compile is False or not callable(self.model):
             return b""
         compiler = Compiler(self.compile, self.fast_path)
-        with compiler.observing(), torch.set_grad_enabled(self.backward or torch.is_grad_enabled()):
+        with turn(), compiler.observing(), torch.set_grad_enabled(self.backward or torch.is_grad_enabled()):
             compiler.shadow(self.model, self.args, self.kwargs)
         return compiler.chunk_for(recording)
 

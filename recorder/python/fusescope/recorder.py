@@ -14,6 +14,7 @@ from ._capture.watch import Watch, is_compiled, without_compile_wrapper
 from ._compiler import Compiler, Options
 from ._errors import Error
 from ._passes import Model, Pass, facts_of
+from ._turns import turn
 from .recording import Recording
 
 
@@ -95,13 +96,13 @@ class Recorder:
         model = self._given if self._compile is False else None
         watch = Watch(only_watches=True, lifetimes=True, facts=self._facts, stands_for=model, **self._options)
         watch.declare(self._model)
-        self._recording = None
         with contextlib.ExitStack() as opened:
-            opened.callback(lambda: setattr(self, "_recording", watch.recording))
+            opened.callback(lambda: setattr(self, "_recording", watch.recording or self._recording))
             if self._compile is not False:
+                opened.enter_context(turn())
                 self._follow_compiler(watch, opened)
             opened.enter_context(watch)
-            self._open = opened.pop_all()
+            self._open, self._recording = opened.pop_all(), None
         return self
 
     def __exit__(

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .. import _native, _torchscript, _tree
 from .._errors import describe_exception
 from .._patching import replaced
+from .._turns import turn
 from ..recording import Recording
 from . import optimizers, training
 from .declare import Declarer
@@ -155,6 +156,7 @@ class Watch:
 
     def _connect(self, start: Callable[[], None]) -> None:
         with contextlib.ExitStack() as changes:
+            changes.enter_context(turn())
             self._run_eagerly(changes)
             self.prepare_torch(changes)
             self._hide_lazy_initialisation(changes)
@@ -178,9 +180,14 @@ class Watch:
                 self.session.note(_RAN_EAGERLY)
         if self._only_watches or (self._lifetimes and not self.backward):  # Ours starts without any.
             training.tell_gradients(self.session, self._declarer.modules[:1])
-        self._connect(self.session.start)
-        while self._arrays:
-            self._arrays.pop(0).resolve_neg()  # As numpy() does: this marks its data as outside torch.
+        try:
+            self._connect(self.session.start)
+            while self._arrays:
+                self._arrays.pop(0).resolve_neg()  # As numpy() does: this marks its data as outside torch.
+        except BaseException:  # After Ctrl-C, for one, the session may have started.
+            with self._changes:
+                self.session.finish()
+            raise
         return self
 
     def __exit__(

@@ -1,6 +1,5 @@
 """What Dynamo calls in the place of one graph: it fuses the graph on the first call, and then runs that."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,13 +8,12 @@ from torch import fx
 
 from .. import _native
 from .._errors import describe_briefly
+from .._turns import turn_if_free
 from ..fusing import caveats_of
 from ..fusing._module import is_transformed
 from ._dynamo import Role, mend_powers, obstacle_in, placeholders_of
 from ._fused import FusedGraph, fuse_graph
 from ._reports import GraphReport
-
-_FUSING = threading.Lock()  # A process can record one pass at a time.
 
 
 class CompiledGraph:
@@ -49,18 +47,17 @@ class CompiledGraph:
 
     def _settle(self, values: tuple[Any, ...]) -> str | None:
         """Says what was raised while the graph was recorded, if anything was."""
-        if _native.is_recording() or not _FUSING.acquire(blocking=False):
-            return None  # This call runs as it is, and a later one tries again.
-        try:
-            if obstacle := obstacle_in(self._module.graph):
-                report = GraphReport(skipped=obstacle)
-            else:
-                report, self._fused = fuse_graph(self._module, self._placeholders, values, self._request)
-            self._is_settled = True
-        except Exception as error:
-            return f"Recording it failed. {describe_briefly(error)}"
-        finally:
-            _FUSING.release()
+        with turn_if_free() as is_free:
+            if not is_free or _native.is_recording() or self._is_settled:
+                return None  # This call runs as it is, and a later one tries again.
+            try:
+                if obstacle := obstacle_in(self._module.graph):
+                    report = GraphReport(skipped=obstacle)
+                else:
+                    report, self._fused = fuse_graph(self._module, self._placeholders, values, self._request)
+                self._is_settled = True
+            except Exception as error:
+                return f"Recording it failed. {describe_briefly(error)}"
         self._tell(report)
         return None
 

@@ -12,6 +12,7 @@ from .._conventions import usual_dims
 from .._errors import Error
 from .._native import ProofRequest
 from .._passes import Model
+from .._turns import turn
 from ._example import Example
 from ._proving import Proving
 
@@ -51,7 +52,7 @@ def fuse(
         dynamic=listed(dynamic),
         kernels=kernels,
     )
-    with torch.no_grad():
+    with turn(), torch.no_grad():
         example = Example([], *call_of(args, kwargs)).copied()
         names = dims_text(dims) or (usual_dims(model, example.args, example.kwargs) if dynamic else "")
         report, fused = Proving(request, names).prove(model, example.args, example.kwargs, fast_path)
