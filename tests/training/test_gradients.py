@@ -1,6 +1,7 @@
 """The norms of gradients are torch's, whatever else a training loop does with them."""
 
 import copy
+import types
 
 import pytest
 import torch
@@ -162,3 +163,13 @@ def test_a_gradient_that_is_assigned_anew_is_measured_anew():
                 each.grad = gradient
             optimizer.step()
     assert reported(recorder.recording) == norms_of(model)
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_loss_that_was_not_computed_is_pointed_out(has_labels):
+    def body(m, x):
+        logits = m.fc(x)
+        return types.SimpleNamespace(loss=logits.sum() if has_labels else None, logits=logits)
+
+    recording = fusescope.record(Body(body, fc=nn.Linear(4, 4)), torch.ones(4), backward=True)
+    assert any("no loss" in note for note in recording.to_dict()["notes"]) != has_labels

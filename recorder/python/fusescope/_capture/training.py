@@ -40,6 +40,11 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
             "Unfreeze a parameter, and call the model outside torch.no_grad() and torch.inference_mode().",
             code="options",
         )
+    if loss is None and hasattr(result, "loss"):
+        session.note(
+            "The model returned no loss, so the backward pass starts from the sum of its outputs, and real training "
+            "takes more memory. Give the model its labels, as with --input labels=SHAPE:long."
+        )
     session.pause()
     seeds = [torch.ones((), dtype=root.dtype, device=root.device).expand(root.shape) for root in roots]
     session.resume()
