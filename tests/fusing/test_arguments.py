@@ -211,6 +211,19 @@ def test_arguments_may_have_the_names_that_fx_writes(copied, dynamic):
     assert error_of(copied(fused)(x, inf=2.0), model(x)) < 1e-5
 
 
+def test_an_export_does_not_swap_keywords():
+    class Wrapper(nn.Sequential):
+        def forward(self, **inputs):
+            return self[0](**inputs)
+
+    inputs = {"scale": R(4), "x": R(4)}
+    fused, ordered = fusescope.fuse(Affine(), (), inputs)[0], dict(reversed(inputs.items()))
+    with pytest.raises(fusescope.Error, match="in this order, and skip none: x, scale, shift, heat"):
+        torch.export.export(fused, (), inputs)
+    for module, given in [(fused, ordered), (Wrapper(fused), inputs)]:
+        assert error_of(torch.export.export(module, (), given).module()(**given), Affine()(**inputs)) < 1e-6
+
+
 def test_state_that_was_fused_in_inference_mode_is_written_outside_it():
     def build():
         return net(lambda m, x: m.fc(x).relu() + m.count.add_(1), count=torch.zeros(()))

@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import itertools
+import traceback
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -61,6 +62,8 @@ class ArgumentGuard(nn.Module):
     def forward(self, values: tuple[Any, ...]) -> None:
         if _torchscript.is_tracing() or isinstance(values[0], fx.Proxy):
             return
+        if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
+            self._check_keywords_of_export(values)
         for (name, facts, if_omitted), value in zip(self._expected, values, strict=True):
             found = (
                 if_omitted
@@ -77,6 +80,19 @@ class ArgumentGuard(nn.Module):
             tensors = [leaf for _, leaf in _tree.leaves(values, "", set()) if isinstance(leaf, Tensor)]
             if overlap([tensors[place] for place in self._written], tensors):
                 raise Error("The model writes to an input that shares its memory with another.", "Give it a clone().")
+
+    def _check_keywords_of_export(self, values: tuple[Any, ...]) -> None:
+        """torch.export hands a GraphModule the values of its keywords by position. Only its frame has their names."""
+        bound = {each.name: value for each, value in zip(self._expected, values, strict=True)}
+        for frame, _ in traceback.walk_stack(None):
+            scope = frame.f_locals if frame.f_globals.get("__name__") == "torch.export._trace" else {}
+            is_wrapper = "tree_out" in frame.f_code.co_varnames and getattr(scope.get("mod"), "guard", None) is self
+            if is_wrapper and any(bound.get(name) is not value for name, value in scope.get("kwargs", {}).items()):
+                raise Error(
+                    "torch.export would give these keywords to the wrong arguments of the fused model.",
+                    f"Give them in this order, and skip none: {', '.join(bound)}. "
+                    "Or export a module of your own that calls it.",
+                )
 
 
 class WeightGuard(nn.Module):
