@@ -19,12 +19,13 @@ from ._module import FusedModule, new_graph
 
 
 class Frame:
-    def __init__(self, model: Any, example: Example) -> None:
+    def __init__(self, model: Any, example: Example, is_for_file: bool = False) -> None:
+        """torch.export hands a graph its keywords by position, so one for a file takes just the example's, in order."""
         self.graph, self._root = new_graph(), nn.Module()
         self._example, self._defaults = example, _defaults_of(model)
         given = dict(example.arguments)
         positional = list(given)[: len(example.args)]
-        names = dict.fromkeys([*positional, *example.names, *self._defaults, *given])
+        names = given if is_for_file else dict.fromkeys([*positional, *example.names, *self._defaults, *given])
         #: By the name of each argument, whether or not the example gave it.
         self.arguments: dict[str, fx.Node] = {}
         optional = False

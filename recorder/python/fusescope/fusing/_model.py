@@ -40,8 +40,8 @@ class FusedModel(abc.ABC):
     def _fill(self, frame: Frame, program: Program) -> None:
         """Adds the ops and the output."""
 
-    def _frame(self) -> Frame:
-        frame = Frame(self._model, self._example)
+    def _frame(self, is_for_file: bool = False) -> Frame:
+        frame = Frame(self._model, self._example, is_for_file)
         if self._needs_strides:
             frame.check_strides()
         return frame
@@ -75,7 +75,7 @@ class FusedModel(abc.ABC):
 
     def save(self, path: Path) -> None:
         """Exports the module, and loads and runs the file before calling it done."""
-        frame = self._frame()
+        frame = self._frame(is_for_file=True)
         frame.check_dtypes()
         self._fill(frame, self._delivery.program)
         module = frame.finish()
