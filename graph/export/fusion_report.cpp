@@ -133,6 +133,9 @@ std::string proofText(const Graph& graph, const Fusions& fusions, const Proof& p
         }
         text += fmt::format("It also gives the model's results at {}.\n", join(trials, "; "));
     }
+    if (proof.saving && !proof.saving->arguments.empty()) {
+        text += fmt::format("Call the saved model as m({}).\n", proof.saving->arguments);
+    }
     if (proof.saving && !proof.saving->refusal.empty()) {
         text += fmt::format("\nSaving would be refused. {}\n", proof.saving->refusal);
     }

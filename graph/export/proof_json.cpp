@@ -98,7 +98,8 @@ void addWholeProof(Json& plan, const Proof* proof) {
     plan["saving"] = proof != nullptr && proof->saving
                          ? Json{{"route", json::orNull(proof->saving->route)},
                                 {"refusal", json::orNull(proof->saving->refusal)},
-                                {"sizes", proof->saving->sizes}}
+                                {"sizes", proof->saving->sizes},
+                                {"arguments", json::orNull(proof->saving->arguments)}}
                          : Json();
 }
 
@@ -108,9 +109,9 @@ Proof wholeProofFrom(const Json& plan) {
                 .fusionsRun = plan.at("fusions_run")};
     if (const Json& saving = plan.at("saving"); !saving.is_null()) {
         const auto field = [&](const char* key) {
-            return saving.at(key).is_null() ? "" : saving.at(key).get<std::string>();
+            return saving.value(key, Json()).is_null() ? "" : saving.at(key).get<std::string>();
         };
-        proof.saving = {field("route"), field("refusal"), saving.at("sizes")};
+        proof.saving = {field("route"), field("refusal"), saving.at("sizes"), field("arguments")};
     }
     for (const Json& each : plan.at("lowering")) {
         proof.lowering.push_back({each.at("pass"), each.at("effect")});

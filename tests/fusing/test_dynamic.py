@@ -111,6 +111,17 @@ def test_a_saved_file_raises_where_the_model_takes_another_path(result, other):
         saved(other)
 
 
+def test_a_file_takes_keywords_that_skip_others():
+    script("""
+    class Net(nn.Module):
+        def forward(self, a=None, skipped=None, b=None, scale=1):
+            return (a * a.sigmoid() - b) * scale
+    def make():
+        return Net(), (), {"scale": 3, "b": torch.randn(4), "a": torch.randn(4)}
+    """)
+    assert "m(scale=3, b=…, a=…)" in run("fuse", "net.py:make", "--save=f.pt2").stdout
+    a, b = R(2, 4)
+    assert error_of(torch.export.load("f.pt2").module()(a=a, b=b, scale=3), (a * a.sigmoid() - b) * 3) < 1e-6
 def test_an_exported_file_that_is_dynamic_stays_so():
     model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
     program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)

@@ -49,6 +49,7 @@ struct Saving {
     std::string refusal; ///< Why not, and what to do.
     /// The sizes of its dynamic axes, other than those recorded, at which it gave the model's results.
     std::vector<std::map<std::string, std::int64_t>> sizes;
+    std::string arguments; ///< Those that a file takes, as in a call. Empty unless one was saved.
 };
 
 /// One way to run the whole model, timed in turns with the others.

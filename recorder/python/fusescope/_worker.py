@@ -107,6 +107,7 @@ def _prove(
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
         fused.save(mailbox.fused_model)
+        report["plan"]["saving"] |= {"sizes": fused.verified_sizes, "arguments": _tree.plain(fused.call_text())}
     for caution in fused.cautions if fused is not None else ():
         print(f"warning: {caution}", file=sys.stderr)
     mailbox.proof.write_text(json.dumps(report), encoding="utf-8")

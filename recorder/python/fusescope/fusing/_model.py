@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import _devices
+from .. import _devices, _tree
 from .._errors import Error
 from .._native import Delivery, Program
 from ._agreement import bare_outcome, distance, is_rounding, outcome
@@ -45,6 +45,13 @@ class FusedModel(abc.ABC):
         if self._needs_strides:
             frame.check_strides()
         return frame
+
+    def call_text(self) -> str:
+        """The arguments that a saved file takes, as in a call."""
+        arguments, count = self._example.arguments, len(self._example.args)
+        named = (f"{name}={repr(value) if type(value) in _tree.ATOMS else '…'}" for name, value in arguments[count:])
+        given = (repr(value) if type(value) in _tree.ATOMS else name for name, value in arguments[:count])
+        return ", ".join([*given, *named])
 
     def guarded_module(self) -> FusedModule:
         module, fast = self._guarded(self._delivery.program).finish(), self._delivery.fast or self._delivery.program

@@ -83,6 +83,7 @@ class Proving:
                     "route": None,
                     "refusal": f"{refusal.cause} {refusal.next_step}",
                     "sizes": [],
+                    "arguments": None,
                 }
             return report, None
 
@@ -130,4 +131,9 @@ def _shape_of(result: Any) -> tuple[Any, list[int]]:
 
 
 def _saving(route: Generality | Export) -> dict[str, Any]:
-    return {"route": "exported" if isinstance(route, Export) else "traced", "refusal": None, "sizes": []}
+    return {
+        "route": "exported" if isinstance(route, Export) else "traced",
+        "refusal": None,
+        "sizes": [],
+        "arguments": None,
+    }
