@@ -122,6 +122,30 @@ def test_a_file_takes_keywords_that_skip_others():
     assert "m(scale=3, b=…, a=…)" in run("fuse", "net.py:make", "--save=f.pt2").stdout
     a, b = R(2, 4)
     assert error_of(torch.export.load("f.pt2").module()(a=a, b=b, scale=3), (a * a.sigmoid() - b) * 3) < 1e-6
+
+
+def test_the_sizes_that_are_reported_are_those_that_the_file_takes():
+    script("""
+    def make():
+        layers = [each for _ in range(3) for each in (nn.Conv2d(8, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU())]
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval(), (torch.randn(2, 8, 64, 64),)
+    """)
+    done = run("fuse", "net.py:make", "--dims=batch,c,h,w", "--dynamic=batch,h,w", "--save=f.pt2", "--json")
+    saved, sizes = torch.export.load("f.pt2").module(), json.loads(done.stdout)["plan"]["saving"]["sizes"]
+    assert {"batch": 1, "h": 32, "w": 32} in sizes
+    for each in sizes:
+        assert saved(R(each["batch"], 8, each["h"], each["w"])).shape == (each["batch"], 8)
+    assert ({"batch": 2, "h": 1, "w": 64} in sizes) != ("The file raises at batch=2, h=1, w=64" in done.stderr)
+
+
+def test_an_axis_that_stays_fixed_is_named_and_bans_no_size_of_another():
+    model = net(lambda m, x: m.fc(x).relu() if x.shape[1] // 2 == 2 else -x)
+    with pytest.warns(UserWarning, match="no other seq than 4"):
+        fused, report = fusescope.fuse(model, R(2, 4, 8), dims="batch,seq", dynamic="batch,seq")
+    assert {"batch": 1, "seq": 4} in report["plan"]["saving"]["sizes"]
+    assert error_of(fused(x := R(1, 4, 8)), model(x)) < 1e-5
+
+
 def test_an_exported_file_that_is_dynamic_stays_so():
     model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
     program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)

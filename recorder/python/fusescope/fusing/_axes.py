@@ -48,6 +48,9 @@ class DynamicAxes:
                     sizes[symbols[0]] = (tensor.shape[axis] - terms[1]) // terms[0]
         return sizes
 
+    def named_sizes(self, example: Example) -> dict[str, int]:
+        return {str(symbol): size for symbol, size in self.sizes_in(example).items()}
+
     def resized(self, example: Example, sizes: dict[Any, int]) -> Example:
         """Entries are repeated or cut off, so that ids stay valid."""
         sizes, tensors = self.sizes_in(example) | sizes, []
@@ -76,3 +79,7 @@ class DynamicAxes:
             if sizes | trial not in seen:
                 seen.append(sizes | trial)
                 yield trial
+
+
+def sizes_text(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())

@@ -2,6 +2,7 @@
 
 import abc
 import io
+import math
 import warnings
 import weakref
 from pathlib import Path
@@ -14,7 +15,7 @@ from .. import _devices, _tree
 from .._errors import Error
 from .._native import Delivery, Program
 from ._agreement import bare_outcome, distance, is_rounding, outcome
-from ._axes import DynamicAxes
+from ._axes import DynamicAxes, sizes_text
 from ._chains import join_chains
 from ._example import Example
 from ._exporting import exported, reason_of
@@ -26,8 +27,10 @@ from ._module import FusedModule
 class FusedModel(abc.ABC):
     def __init__(self, model: Any, example: Example, axes: DynamicAxes, delivery: Delivery) -> None:
         self._model, self._example, self._axes, self._delivery = model, example, axes, delivery
-        #: Further examples, on which a saved file must give what the module gives, or raise if that does.
+        #: Further examples, on which a saved file must give what the module gives, or raise.
         self._trials: list[Example] = []
+        #: The other sizes at which it gave the model's results. Once it is saved, those at which the file did.
+        self.verified_sizes: list[dict[str, int]] = []
         #: What a user may not expect of the module.
         self.cautions: list[str] = []
         self._needs_strides = False
@@ -93,7 +96,7 @@ class FusedModel(abc.ABC):
                 with path.open("rb") as file:
                     loaded = torch.export.load(file).module()
                 off = distance(outcome(loaded, self._example, calls=2), outcome(module, self._example, calls=2))
-                off = max([off, *(_distance_or_refusal(loaded, module, each) for each in self._trials)])
+                off = max([off, *self._distances_of_file(loaded, module)])
         except _NoRoom:
             raise
         except Exception as error:
@@ -104,8 +107,25 @@ class FusedModel(abc.ABC):
         if not off <= self._delivery.tolerance:
             raise Error(
                 f"The exported model is off by {off:.2g} from the verified one, so it was not written.",
-                "Find the fusions that hold with --rules.",
+                "Try --portable, or find the fusions that hold with --rules.",
             )
+
+    def _distances_of_file(self, loaded: nn.Module, module: nn.Module) -> list[float]:
+        """torch.export may assume more of the fused ops' sizes than of the model's, and the file then checks that."""
+        distances, refused = [], {}
+        for example in self._trials:
+            got, wanted = (_outcome_or_refusal(each, example) for each in (loaded, module))
+            if not isinstance(got, Exception):
+                distances.append(math.inf if isinstance(wanted, Exception) else distance(got, wanted))
+            elif (sizes := self._axes.named_sizes(example)) in self.verified_sizes:
+                self.verified_sizes.remove(sizes)
+                refused[sizes_text(sizes)] = reason_of(got)
+        if refused:
+            reason = next(iter(refused.values()))
+            if not self.verified_sizes:
+                raise Error(f"The file would raise at every other size that was tried. {reason}")
+            self.cautions.append(f"The file raises at {'; '.join(refused)}. At the first, torch says: {reason}")
+        return distances
 
     def _try_other_strides(self, model: Any, fast_path: bool) -> None:
         """Whether `contiguous` and `reshape` copy depends on the strides, and so does what a write then reaches."""
@@ -140,14 +160,11 @@ class FusedModel(abc.ABC):
             )
 
 
-def _distance_or_refusal(loaded: nn.Module, module: nn.Module, example: Example) -> float:
-    results = []
-    for each in (loaded, module):
-        try:
-            results.append(outcome(each, example))
-        except (Error, RuntimeError, AssertionError):
-            results.append(None)
-    return distance(results[0], results[1])
+def _outcome_or_refusal(module: nn.Module, example: Example) -> Any:
+    try:
+        return outcome(module, example)
+    except (Error, RuntimeError, AssertionError) as refusal:
+        return refusal
 
 
 def _holds_tensors(layer: nn.Module) -> bool:

@@ -15,6 +15,7 @@ from .._capture.watch import Watch
 from .._errors import Error
 from . import _checks
 from ._agreement import callable_of, distance, is_rounding, outcome
+from ._axes import sizes_text
 from ._example import Example
 from ._exporting import Export
 from ._frame import Frame
@@ -53,8 +54,6 @@ class PatchedModel(FusedModel):
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
         self._never_one: set[Any] = set()
-        #: The other sizes at which it gave the model's results.
-        self.verified_sizes: list[dict[str, int]] = []
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
@@ -64,36 +63,49 @@ class PatchedModel(FusedModel):
         export, axes, module = self._export, self._axes, self.guarded_module()
         model, refused = callable_of(export.model), []
         for seed, trial in enumerate(axes.trials(self._example)):
-            sizes = {str(symbol): size for symbol, size in (axes.sizes_in(self._example) | trial).items()}
-            said = ", ".join(f"{name}={size}" for name, size in sizes.items())
             ones = {symbol for symbol, size in trial.items() if size == 1}
             if ones & self._never_one:
                 continue
+            sizes = axes.named_sizes(resized := axes.resized(self._example, trial))
             # A path for size 1, such as one that decodes, may differ only in what it leaves for the next call.
-            error = self._distance_at(model, module, axes.resized(self._example, trial), seed, calls=2 if ones else 1)
+            error = self._distance_at(model, module, resized, seed, calls=2 if ones else 1)
             if error is not None and error <= 0:
                 self.verified_sizes.append(sizes)
                 continue
-            if error is not None and not ones and not math.isnan(error):
+            is_wrong = error is not None and not math.isnan(error)
+            if is_wrong and not ones:
                 raise Error(
-                    f"At {said}, the fused model is off by {error:.2g} from the model.",
-                    f"Leave those axes fixed. {_checks.ANY_CALL}",
+                    f"At {sizes_text(sizes)}, the fused model is off by {error:.2g} from the model.",
+                    f"{self._rounding_advice()}Leave those axes fixed. {_checks.ANY_CALL}",
                 )
-            refused += [said] * (error is not None)
-            if ones:  # The graph was made for more, so only a trial can show that it holds for 1.
+            refused += [sizes] * (error is not None)
+            # The graph was made for more, so only a trial can show that it holds for 1. Each axis is tried alone first.
+            if ones and (is_wrong or len(trial) == 1):
                 self._never_one |= ones
+                lost = [each for each in self.verified_sizes if any(each[str(symbol)] == 1 for symbol in ones)]
+                self.verified_sizes = [each for each in self.verified_sizes if each not in lost]
+                refused += lost
                 module = self.guarded_module()
         if not self.verified_sizes:
             cause = (
-                f"raises at {refused[0]}"
+                f"raises at {sizes_text(refused[0])}"
                 if refused
                 else "cannot be verified: the model fails at every other size tried"
             )
             raise Error(f"The fused model {cause}.", f"Leave those axes fixed. {_checks.ANY_CALL}")
         if refused:
-            self.cautions.append(
-                f"The model takes another path at some sizes, where the fused one raises: {'; '.join(refused)}."
-            )
+            listed = "; ".join(map(sizes_text, refused))
+            self.cautions.append(f"The model takes another path at some sizes, where the fused one raises: {listed}.")
+        for name, size in axes.named_sizes(self._example).items():
+            if refused and all(each[name] == size for each in self.verified_sizes):
+                self.cautions.append(
+                    f"The fused model took no other {name} than {size}. The model may treat that size specially, "
+                    "so try an example of another."
+                )
+
+    def _rounding_advice(self) -> str:
+        is_coarse = any(each.is_floating_point() and each.itemsize < 4 for each in self._delivery.constants.values())
+        return "Rounding in 16 bits may be the cause, so try the model in float32. " * is_coarse
 
     def _distance_at(
         self, model: Any, module: FusedModule, resized: Example, seed: int, calls: int = 1

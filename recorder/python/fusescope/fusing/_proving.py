@@ -99,9 +99,7 @@ class Proving:
             text, delivery = run.kept.prove(request, setting, None)
             fused = TracedModel(run, route, delivery) if delivery else None
         report = json.loads(text)
-        report["plan"]["saving"] = _saving(route) | {
-            "sizes": fused.verified_sizes if isinstance(fused, PatchedModel) else []
-        }
+        report["plan"]["saving"] = _saving(route) | {"sizes": fused.verified_sizes if fused else []}
         if fused is not None and run.changed_arguments:
             fused.cautions.append(
                 "The model changes a list, a dict or an object that it is given. The fused one does not."
