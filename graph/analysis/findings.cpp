@@ -41,6 +41,7 @@ Findings::Findings(const Graph& graph)
     : costs(graph), memory(graph), axes(graph), compiled(Compiled::of(graph)), results(graph) {}
 
 MainResults::MainResults(const Graph& graph) : graph_(&graph), layers_(graph) {
+    const auto isMask = [&](NodeId tensor) { return graph.type(tensor).dtype == "bool"; };
     for (const NodeId op : graph.ops()) {
         const auto isInSamePhase = [&](const Edge& edge) {
             return !graph.isOp(edge.to) || graph.op(edge.to).phase == graph.op(op).phase;
@@ -54,7 +55,8 @@ MainResults::MainResults(const Graph& graph) : graph_(&graph), layers_(graph) {
                                       ? NodeId()
                                       : commonLayer(graph, op, readers.empty() ? op : readers.front().to);
             for (NodeId layer = graph.parent(op); layer != within; layer = graph.parent(layer)) {
-                layers_[layer] = result;
+                NodeId& main = layers_[layer];
+                main = main && isMask(result) && !isMask(main) ? main : result;
             }
         }
     }

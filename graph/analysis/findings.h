@@ -16,7 +16,8 @@ bool hasLaunchTimes(const Graph& graph);
 /// The caveats of gaps.h, the first NaN, and axes whose names do not fit.
 std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes);
 
-/// An op's first result, or the last tensor that a layer hands on. The graph must outlive it.
+/// An op's first result, or the last tensor that a layer hands on, where a mask counts only if all are masks.
+/// The graph must outlive it.
 class MainResults {
 public:
     explicit MainResults(const Graph& graph);

@@ -200,3 +200,8 @@ def test_a_cpp_model_has_statistics_and_repeats():
 @pytest.mark.parametrize("options", [["--repeat=0"], ["--json", "--csv"], ["--depth=-1"], ["--dims=a,,b"]])
 def test_a_wrong_option_is_wrong_usage(options):
     assert options[-1].split("=")[0] in run("summary", "example:resnet", *options, status=2).stderr
+
+
+def test_a_layers_output_is_not_the_mask_that_it_makes_last():
+    model = Body(lambda m, x: (m.fc(x), x[:, :3] > 0), fc=nn.Linear(4, 7))
+    assert fusescope.record(model, torch.ones(2, 4)).summary()["layers"][0]["shape"] == [2, 7]
