@@ -74,6 +74,13 @@ public:
             (std::ranges::includes(one.names, other.names) || std::ranges::includes(other.names, one.names));
     }
 
+    /// Where the names leave it open, an input stays with the first that it is paired with.
+    bool pair(NodeId a, NodeId b) {
+        return mayPair(a, b) && (goesByName_ || (sides_[0].partners.try_emplace(a, b).first->second == b &&
+                                                 sides_[1].partners.try_emplace(b, a).first->second == a));
+    }
+
+private:
     /// A tensor that is given twice has two names.
     [[nodiscard]] bool mayPair(NodeId a, NodeId b) const {
         const auto [begin, end] = sides_[0].given.equal_range(a);
@@ -84,7 +91,6 @@ public:
                });
     }
 
-private:
     struct Input {
         std::string_view name;
         std::size_t place;
@@ -100,6 +106,7 @@ private:
 
         std::multiset<std::string_view> names;
         std::unordered_multimap<NodeId, Input> given;
+        std::unordered_map<NodeId, NodeId> partners;
     };
 
     /// Unless one pass has all the names of the other, some inputs may have been renamed.
@@ -318,7 +325,7 @@ private:
     }
 
     /// Whether these two operands, one of each recording, are known not to be each other's counterparts.
-    [[nodiscard]] bool readsOther(NodeId a, NodeId b) const {
+    [[nodiscard]] bool readsOther(NodeId a, NodeId b) {
         const Tensor& one = first_.graph.tensor(a);
         const Tensor& other = second_.graph.tensor(b);
         if (isWrittenOut(first_.graph, a) && isWrittenOut(second_.graph, b) &&
@@ -334,7 +341,7 @@ private:
             return was.isShared != now.isShared && (isWeight(one) ? now : was).isShared;
         }
         return was.isShared && now.isShared &&
-               (was.counterpart != now.op || was.slot != now.slot || (!was.op && !inputs_.mayPair(a, b)));
+               (was.counterpart != now.op || was.slot != now.slot || (!was.op && !inputs_.pair(a, b)));
     }
 
     /// Whether one of these weights has been read in the place of a third, as when only one model ties them.

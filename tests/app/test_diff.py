@@ -231,6 +231,8 @@ def test_other_names_for_the_same_inputs_are_no_difference():
         (lambda x: x.sin(), lambda mask, image: image.sin(), True),
         (lambda x, y: x - y, lambda w, x: x - w, False),
         (lambda x, y: x - y, lambda p, q: q - p, False),
+        (lambda q, k, mask: (q - k) * mask, lambda k, q, keep: (q - q) * keep, False),
+        (lambda x, y: x - y, lambda a, b, c: a - a, False),
     ],
 )
 def test_inputs_that_were_added_or_renamed_are_no_change_of_an_op(before, after, is_same):
