@@ -1,6 +1,7 @@
 """Lets one thread at a time change torch's global switches, or each would put back what another had set."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
@@ -8,6 +9,14 @@ from ._errors import Error
 
 _LOCK = threading.Lock()
 _HOLDERS: list[int] = []  # One thread, as often as it has entered. Unlike an RLock, this may be left in another.
+
+
+def _forget_other_threads() -> None:
+    _HOLDERS[:] = [each for each in _HOLDERS if each == threading.get_ident()]
+    _LOCK.release()
+
+
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_forget_other_threads)
 
 
 @contextlib.contextmanager
