@@ -211,6 +211,15 @@ def test_arguments_may_have_the_names_that_fx_writes(copied, dynamic):
     assert error_of(copied(fused)(x, inf=2.0), model(x)) < 1e-5
 
 
+@pytest.mark.parametrize("copied", COPIES)
+def test_arguments_that_fx_renames_do_not_overwrite_each_other(copied):
+    def model(H, h, max, max_1):  # noqa: N803
+        return H - 2 * h + 3 * max - 5 * max_1
+
+    fused = fusescope.fuse(model, tuple(torch.zeros(4) for _ in range(4)))[0]
+    assert error_of(copied(fused)(*(inputs := R(4, 4))), model(*inputs)) < 1e-6
+
+
 def test_an_export_does_not_swap_keywords():
     class Wrapper(nn.Sequential):
         def forward(self, **inputs):

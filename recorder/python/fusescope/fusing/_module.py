@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import operator
+import re
 import types
 import warnings
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ from .._errors import Error
 
 #: Each node of a graph, as a pickle holds it.
 Steps = list[tuple[Any, ...]]
+_RENAMING = re.compile(r"(\w+) = (\w+)\n")
 _IMPORTS = {
     "inf": "from math import inf",
     "nan": "from math import nan",
@@ -90,16 +92,19 @@ class FusedModule(fx.GraphModule):
 def new_graph() -> fx.Graph:
     """One whose placeholders may have any names."""
     graph = fx.Graph()
-    graph.on_generate_code(lambda _: _with_hidden_imports)
+    graph.on_generate_code(lambda _: _with_safe_names)
     return graph
 
 
-def _with_hidden_imports(body: list[str]) -> list[str]:
-    """fx copies an argument such as `inf` to `inf_1`, and then writes `inf` as if it still meant infinity."""
-    return [
-        f"{text}{_IMPORTS[name]}\n" if (name := text.partition(" = ")[2].rstrip()) in _IMPORTS else text
-        for text in body
-    ]
+def _with_safe_names(body: list[str]) -> list[str]:
+    """fx renames arguments one by one, as in `h = H` and `inf_1 = inf`, which may overwrite a later one.
+
+    It then writes `inf` as if that still meant infinity.
+    """
+    renamed = {found[2]: found[1] for text in body if (found := _RENAMING.fullmatch(text))}
+    first = [f"{', '.join(renamed.values())} = {', '.join(renamed)}\n"] if renamed else []
+    imports = [f"{line}\n" for name, line in _IMPORTS.items() if name in renamed]
+    return first + imports + [text for text in body if not _RENAMING.fullmatch(text)]
 
 
 def _is_watched() -> bool:
