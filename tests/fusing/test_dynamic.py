@@ -10,6 +10,7 @@ import torch
 from calls import R, net
 from support import error_of, run, script
 from test_backend import Block, Classifier, padded
+from torch import nn
 from torch.export import Dim
 
 import fusescope
@@ -144,6 +145,14 @@ def test_an_axis_that_stays_fixed_is_named_and_bans_no_size_of_another():
         fused, report = fusescope.fuse(model, R(2, 4, 8), dims="batch,seq", dynamic="batch,seq")
     assert {"batch": 1, "seq": 4} in report["plan"]["saving"]["sizes"]
     assert error_of(fused(x := R(1, 4, 8)), model(x)) < 1e-5
+
+
+def test_sizes_of_one_that_fail_only_together_are_refused():
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU(), nn.InstanceNorm2d(4)).eval()
+    fused, _ = fusescope.fuse(model, R(2, 3, 6, 6), dims="batch,c,h,w", dynamic="batch,h,w")
+    assert error_of(fused(x := R(1, 3, 5, 7)), model(x)) < 1e-4
+    with pytest.raises(fusescope.Error, match="more than 1"):
+        fused(R(2, 3, 1, 1))
 
 
 def test_an_exported_file_that_is_dynamic_stays_so():

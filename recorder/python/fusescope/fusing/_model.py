@@ -163,7 +163,7 @@ class FusedModel(abc.ABC):
 def _outcome_or_refusal(module: nn.Module, example: Example) -> Any:
     try:
         return outcome(module, example)
-    except (Error, RuntimeError, AssertionError) as refusal:
+    except (Error, RuntimeError, AssertionError, IndexError) as refusal:
         return refusal
 
 

@@ -1,6 +1,7 @@
 """A fused model that is the graph of torch.export with the fusions patched in, and so takes other sizes."""
 
 import functools
+import itertools
 import math
 import operator
 import re
@@ -54,6 +55,7 @@ class PatchedModel(FusedModel):
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
         self._never_one: set[Any] = set()
+        self._takes_two_ones = True
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
@@ -62,26 +64,30 @@ class PatchedModel(FusedModel):
     def _try_other_sizes(self) -> None:
         export, axes, module = self._export, self._axes, self.guarded_module()
         model, refused = callable_of(export.model), []
-        for seed, trial in enumerate(axes.trials(self._example)):
+        failed: set[tuple[Any, int]] = set()  # With such a size of an axis, a trial would show nothing of the others.
+        for seed, planned in enumerate(axes.trials(self._example)):
+            trial = dict(each for each in planned.items() if each not in failed)
             ones = {symbol for symbol, size in trial.items() if size == 1}
-            if ones & self._never_one:
-                continue
             sizes = axes.named_sizes(resized := axes.resized(self._example, trial))
+            if not trial or sizes in self.verified_sizes:
+                continue
             # A path for size 1, such as one that decodes, may differ only in what it leaves for the next call.
             error = self._distance_at(model, module, resized, seed, calls=2 if ones else 1)
             if error is not None and error <= 0:
                 self.verified_sizes.append(sizes)
                 continue
-            is_wrong = error is not None and not math.isnan(error)
-            if is_wrong and not ones:
+            failed.update(trial.items() if len(trial) == 1 else ())
+            if error is not None and not ones and not math.isnan(error):
                 raise Error(
                     f"At {sizes_text(sizes)}, the fused model is off by {error:.2g} from the model.",
                     f"{self._rounding_advice()}Leave those axes fixed. {_checks.ANY_CALL}",
                 )
             refused += [sizes] * (error is not None)
-            # The graph was made for more, so only a trial can show that it holds for 1. Each axis is tried alone first.
-            if ones and (is_wrong or len(trial) == 1):
+            if len(ones) > 1:  # Each has passed alone. Any two of them may be the cause.
+                self._takes_two_ones = False
+            elif ones:  # The graph was made for more, so only a trial can show that it holds for 1.
                 self._never_one |= ones
+                failed.update((symbol, 1) for symbol in ones)
                 lost = [each for each in self.verified_sizes if any(each[str(symbol)] == 1 for symbol in ones)]
                 self.verified_sizes = [each for each in self.verified_sizes if each not in lost]
                 refused += lost
@@ -167,7 +173,7 @@ class PatchedModel(FusedModel):
                 _checks.require, (getattr(holds, "node", holds), f"The fused model needs {cause}.")
             )
 
-        seen = set()
+        seen, named_sizes = set(), {}
         for node, fake in given:
             sizes.learn(node, fake)
         for node, fake in given:
@@ -177,6 +183,7 @@ class PatchedModel(FusedModel):
                 if found in seen or isinstance(found, int) or not found.is_Symbol:
                     require(size == _proxy(sizes.node_for(found), tracer), f"the same {name} in every input")
                 seen.add(found)
+                named_sizes[name] = size
                 bounds = program.range_constraints.get(found)
                 if bounds is not None and bounds.lower > 2:
                     require(size >= int(bounds.lower), f"{name} to be at least {bounds.lower}")
@@ -185,6 +192,10 @@ class PatchedModel(FusedModel):
                 if name in self._never_one:
                     cause = f"The fused model needs {name} to be more than 1."
                     frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
+        for first, second in () if self._takes_two_ones else itertools.combinations(named_sizes, 2):
+            cause = f"The fused model needs {first} or {second} to be more than 1."
+            entries = named_sizes[first] * named_sizes[second]
+            frame.graph.call_function(_checks.require_more_than_one, (entries.node, cause))
 
         flat = [fx.Proxy(node, tracer) for node in frame.inputs]
         named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}
