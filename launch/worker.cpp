@@ -108,6 +108,8 @@ std::map<std::string, std::string> environmentFor(const WorkOrder& order) {
     };
     // LLVM's OpenMP threads spin for 200 ms between ops, which is ten times as slow on a busy machine.
     suggest("KMP_BLOCKTIME", "1");
+    // A model that loops over a set of strings, as ModernBERT does, must run the same pass in every worker.
+    suggest("PYTHONHASHSEED", "0");
     if (order.proof && order.proof->times) {
         // glibc then keeps the memory that is freed. Otherwise the side with larger intermediates also pays
         // for fetching pages, which can make a gain of 1.2× read as 3.3×.

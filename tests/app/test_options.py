@@ -315,3 +315,15 @@ def test_inputs_without_names_replace_examples_that_have_names():
         def build(): return Net(), (torch.ones(1),), {"mask": torch.ones(1), "y": torch.ones(1)}""")
     graph = Graph.export(source, "--input", "mask=4", "--input", "2", "--input", "3")
     assert graph.field(graph.inputs, "shape") == [[2], [4], [3]]
+
+
+def test_a_model_that_loops_over_a_set_of_strings_is_the_same_in_every_worker(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    script("""
+    class Net(nn.Module):
+        def forward(self, x):
+            for name in {"sin", "cos", "tanh", "relu", "neg", "abs", "sigmoid", "erf"}:
+                x = getattr(x, name)()
+            return x
+    """)
+    assert "replays bit for bit" in run("fuse", "net.py", "--input=4", "--verify").stdout
