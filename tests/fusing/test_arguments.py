@@ -220,6 +220,16 @@ def test_arguments_that_fx_renames_do_not_overwrite_each_other(copied):
     assert error_of(copied(fused)(*(inputs := R(4, 4))), model(*inputs)) < 1e-6
 
 
+def test_the_input_that_is_written_is_known_whatever_the_order_of_keywords():
+    def model(cache, a, b):
+        return cache.add_(a * a.sigmoid()) + b
+
+    fused, x = fusescope.fuse(model, (), {"b": R(4), "a": R(4), "cache": R(4)})[0], R(4)
+    assert error_of(fused(torch.zeros(4), x, x), model(torch.zeros(4), x, x)) < 1e-6
+    with pytest.raises(fusescope.Error, match="shares its memory"):
+        fused(x, x, R(4))
+
+
 def test_an_export_does_not_swap_keywords():
     class Wrapper(nn.Sequential):
         def forward(self, **inputs):

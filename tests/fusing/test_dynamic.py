@@ -155,6 +155,14 @@ def test_sizes_of_one_that_fail_only_together_are_refused():
         fused(R(2, 3, 1, 1))
 
 
+def test_each_keyword_has_its_own_axes_in_whatever_order_they_come():
+    def model(fixed, free):
+        return fixed * fixed.sigmoid(), free.sin()
+
+    fused, _ = fusescope.fuse(model, (), {"free": R(4), "fixed": R(3)}, dims="free=n", dynamic="n")
+    torch.testing.assert_close(fused(*(inputs := (R(3), R(9)))), model(*inputs))
+    with pytest.raises(fusescope.Error, match="'fixed'"):
+        fused(R(5), R(4))
 def test_an_exported_file_that_is_dynamic_stays_so():
     model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
     program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)

@@ -36,7 +36,12 @@ class Frame:
                 valid, default_value=OMITTED if optional else inspect.Signature.empty
             )
         #: The input tensors, in the order in which the recorder lists them.
-        self.inputs = [node for name, value in given.items() for node in self._tensors_in(self.arguments[name], value)]
+        self.inputs: list[fx.Node] = []
+        self._places: dict[str, range] = {}  # Among those, by argument.
+        for name, value in given.items():
+            first = len(self.inputs)
+            self.inputs += self._tensors_in(self.arguments[name], value)
+            self._places[name] = range(first, len(self.inputs))
 
     def hold(self, name: str, value: Any) -> fx.Node:
         attribute = "_".join(re.findall(r"[A-Za-z0-9]+", name))
@@ -64,7 +69,9 @@ class Frame:
 
     def guard_arguments(self, axes: list[dict[int, str]], written: list[int], folded: list[Tensor]) -> None:
         """`axes` names those of each input tensor that may have any size."""
-        given, remaining = dict(self._example.arguments), iter(axes)
+        # The guard meets the tensors in the order of the signature, whatever that of the example's keywords.
+        order = [place for name in self.arguments for place in self._places.get(name, ())]
+        given, remaining = dict(self._example.arguments), (axes[place] for place in order)
         expected = []
         held: Held = {}
         for name in self.arguments:
@@ -88,7 +95,8 @@ class Frame:
             shared = _addresses_of(self._root.buffers()) - _addresses_of(folded)
             held = {memory: entry for memory, entry in held.items() if _addresses_of([entry[0]]) <= shared}
         if self.arguments:
-            self.guard("guard", ArgumentGuard(expected, written, held), tuple(self.arguments.values()))
+            guard = ArgumentGuard(expected, [order.index(place) for place in written], held)
+            self.guard("guard", guard, tuple(self.arguments.values()))
 
     def guard(self, name: str, guard: nn.Module, *args: Any) -> None:
         """As a step of the graph, since a copy of a GraphModule loses its hooks."""
