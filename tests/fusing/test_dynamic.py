@@ -14,6 +14,7 @@ from torch import nn
 from torch.export import Dim
 
 import fusescope
+from fusescope._conventions import usual_dims
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*NaN", "ignore:attention")
 SIZES = [(2, 6), (1, 1), (1, 9), (5, 1), (8, 8), (3, 70)]
@@ -163,6 +164,13 @@ def test_each_keyword_has_its_own_axes_in_whatever_order_they_come():
     torch.testing.assert_close(fused(*(inputs := (R(3), R(9)))), model(*inputs))
     with pytest.raises(fusescope.Error, match="'fixed'"):
         fused(R(5), R(4))
+
+
+def test_the_mask_of_a_sound_has_its_axes():
+    inputs = {"input_values": R(2, 400), "attention_mask": torch.ones(2, 400)}
+    assert usual_dims(lambda **_: None, (), inputs) == "input_values=batch,samples\nattention_mask=batch,samples"
+
+
 def test_an_exported_file_that_is_dynamic_stays_so():
     model, batch, seq = Block(), Dim("batch"), Dim("seq", max=64)
     program = torch.export.export(model, padded(2, 6), dynamic_shapes=[{0: batch, 1: seq}] * 2)

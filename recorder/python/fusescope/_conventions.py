@@ -62,7 +62,9 @@ def usual_dims(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str
     for name, value in _tree.inputs_of(model, args, kwargs):
         if isinstance(value, Tensor) and value.is_nested:
             continue
-        if name.endswith(("_ids", "attention_mask")):
+        if name == "attention_mask" and "input_values" in kwargs and "input_ids" not in kwargs:
+            by_rank = {2: "batch,samples"}
+        elif name.endswith(("_ids", "attention_mask")):
             by_rank = {2: "batch,target_seq" if name.startswith("decoder") else "batch,seq"}
         elif name in ("input_values", "input_features"):
             by_rank = {2: "batch,samples", 3: "batch,_,_"}
