@@ -39,6 +39,12 @@ class FusedModel(abc.ABC):
                 "The fused model draws random numbers. If that is dropout, put the model in eval mode."
             )
 
+    @property
+    def _saving_advice(self) -> str:
+        if self._axes:
+            return "Try fewer dynamic axes."
+        return "Try --dynamic batch, which starts from torch.export's own graph of the model."
+
     @abc.abstractmethod
     def _fill(self, frame: Frame, program: Program) -> None:
         """Adds the ops and the output."""
@@ -102,7 +108,7 @@ class FusedModel(abc.ABC):
         except Exception as error:
             raise Error(
                 f"torch.export cannot save the fused model. {reason_of(error)}",
-                "Use fusescope.fuse(model, args) in Python, which returns it as a module.",
+                f"{self._saving_advice} Or use fusescope.fuse(model, args) in Python, which returns it as a module.",
             ) from error
         if not off <= self._delivery.tolerance:
             raise Error(

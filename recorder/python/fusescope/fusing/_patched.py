@@ -105,8 +105,8 @@ class PatchedModel(FusedModel):
         for name, size in axes.named_sizes(self._example).items():
             if refused and all(each[name] == size for each in self.verified_sizes):
                 self.cautions.append(
-                    f"The fused model took no other {name} than {size}. The model may treat that size specially, "
-                    "so try an example of another."
+                    f"Of the sizes that were tried, the fused model took no other {name} than {size}. It may need "
+                    "a multiple of some number, or the model may treat the example's size specially."
                 )
 
     def _rounding_advice(self) -> str:

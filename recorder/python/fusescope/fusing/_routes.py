@@ -75,7 +75,9 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         return Export.of(run.model, example, axes or fixed, run.fast_path, found.has_hidden_sizes)
     except Error as error:
         if axes:
-            raise Error(error.cause, f"Leave those axes fixed. {ANY_CALL} {_slow_path_advice(run)}".strip()) from error
+            some = ", or some of them" * (len(axes.sizes_in(example)) > 1)
+            advice = f"Leave those axes fixed{some}. {ANY_CALL} {_slow_path_advice(run)}"
+            raise Error(error.cause, advice.strip()) from error
         if found.untraceable:
             why = f"for other inputs: the pass {found.untraceable}. {error.cause.rstrip('.')}"
             raise _refusal(why, _slow_path_advice(run)) from error
