@@ -76,8 +76,15 @@ public:
 
     /// Where the names leave it open, an input stays with the first that it is paired with.
     bool pair(NodeId a, NodeId b) {
-        return mayPair(a, b) && (goesByName_ || (sides_[0].partners.try_emplace(a, b).first->second == b &&
-                                                 sides_[1].partners.try_emplace(b, a).first->second == a));
+        auto& [one, other] = sides_;
+        if (goesByName_ || one.given.count(a) > 1 || other.given.count(b) > 1) {
+            return mayPair(a, b);
+        }
+        if (mayPair(a, b) && !one.partners.contains(a) && !other.partners.contains(b)) {
+            one.partners[a] = b;
+            other.partners[b] = a;
+        }
+        return one.partners.contains(a) && one.partners.at(a) == b;
     }
 
 private:

@@ -243,6 +243,13 @@ def test_inputs_that_were_added_or_renamed_are_no_change_of_an_op(before, after,
     assert first.diff(second)["identical"] == is_same
 
 
+def test_an_op_that_reads_another_input_is_the_only_change():
+    x, y, z = (torch.ones(2) for _ in range(3))
+    first = fusescope.record(lambda x, y: (x.sin(), y.cos(), y.tan()), (x, y))
+    second = fusescope.record(lambda a, b, c: (a.sin(), a.cos(), b.tan()), (x, y, z))
+    assert changes(first.diff(second)) == [("changed", "aten::cos", None)]
+
+
 def test_a_models_state_is_no_difference():
     def scaled(by):
         model = Body(lambda m, x: x * m.scale.to(torch.float64) * m.heat, heat=torch.tensor(by))
