@@ -213,7 +213,7 @@ def test_arguments_may_have_the_names_that_fx_writes(copied, dynamic):
 
 @pytest.mark.parametrize("copied", COPIES)
 def test_arguments_that_fx_renames_do_not_overwrite_each_other(copied):
-    def model(H, h, max, max_1):  # noqa: N803
+    def model(H, h, max, max_1):
         return H - 2 * h + 3 * max - 5 * max_1
 
     fused = fusescope.fuse(model, tuple(torch.zeros(4) for _ in range(4)))[0]

@@ -153,7 +153,20 @@ def test_sizes_of_one_that_fail_only_together_are_refused():
     fused, _ = fusescope.fuse(model, R(2, 3, 6, 6), dims="batch,c,h,w", dynamic="batch,h,w")
     assert error_of(fused(x := R(1, 3, 5, 7)), model(x)) < 1e-4
     with pytest.raises(fusescope.Error, match="more than 1"):
-        fused(R(2, 3, 1, 1))
+        fused(R(1, 2, 8))
+
+
+def test_a_model_that_fails_on_large_images_may_have_a_batch_of_one():
+    model = net(lambda m, x: (x.flatten(1) + m.positions[: x.shape[1] * x.shape[2]]).sigmoid(), positions=R(100))
+    fused, _ = fusescope.fuse(model, x := R(1, 6, 6), dims="batch,h,w", dynamic="batch,h,w")
+    assert error_of(fused(x), model(x)) < 1e-6
+
+
+def test_a_tensor_in_a_closure_takes_no_inputs_axes():
+    scale = R(3)
+    arguments = (lambda x: x * scale, R(4, 3))
+    fused, _ = fusescope.fuse(lambda scaled, x: scaled(x).sin(), arguments, dims="x=n,c", dynamic="n")
+    assert error_of(fused(arguments[0], x := R(9, 3)), (x * scale).sin()) < 1e-6
 
 
 def test_each_keyword_has_its_own_axes_in_whatever_order_they_come():

@@ -69,12 +69,11 @@ class Frame:
 
     def guard_arguments(self, axes: list[dict[int, str]], written: list[int], folded: list[Tensor]) -> None:
         """`axes` names those of each input tensor that may have any size."""
-        # The guard meets the tensors in the order of the signature, whatever that of the example's keywords.
-        order = [place for name in self.arguments for place in self._places.get(name, ())]
-        given, remaining = dict(self._example.arguments), (axes[place] for place in order)
+        given = dict(self._example.arguments)
         expected = []
         held: Held = {}
         for name in self.arguments:
+            remaining = (axes[place] for place in self._places.get(name, ()))
             if_omitted = list(facts_of(self._defaults[name], name, held)) if name in self._defaults else []
             facts = (
                 [_widened(fact, remaining) for fact in facts_of(given[name], name, held)]
@@ -95,6 +94,8 @@ class Frame:
             shared = _addresses_of(self._root.buffers()) - _addresses_of(folded)
             held = {memory: entry for memory, entry in held.items() if _addresses_of([entry[0]]) <= shared}
         if self.arguments:
+            # The guard meets the tensors in the order of the signature, whatever that of the example's keywords.
+            order = [place for name in self.arguments for place in self._places.get(name, ())]
             guard = ArgumentGuard(expected, [order.index(place) for place in written], held)
             self.guard("guard", guard, tuple(self.arguments.values()))
 
