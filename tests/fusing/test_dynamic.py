@@ -148,10 +148,17 @@ def test_an_axis_that_stays_fixed_is_named_and_bans_no_size_of_another():
     assert error_of(fused(x := R(1, 4, 8)), model(x)) < 1e-5
 
 
-def test_sizes_of_one_that_fail_only_together_are_refused():
+def test_a_model_that_fails_on_one_pixel_may_have_a_batch_of_one():
     model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU(), nn.InstanceNorm2d(4)).eval()
     fused, _ = fusescope.fuse(model, R(2, 3, 6, 6), dims="batch,c,h,w", dynamic="batch,h,w")
     assert error_of(fused(x := R(1, 3, 5, 7)), model(x)) < 1e-4
+
+
+def test_a_path_for_few_tokens_bans_each_size_of_one():
+    model = net(lambda m, x: x.relu() if x.shape[0] * x.shape[1] < 4 else x * x.sigmoid())
+    with pytest.warns(UserWarning, match="another path"):
+        fused, report = fusescope.fuse(model, R(4, 6, 8), dims="batch,seq", dynamic="batch,seq")
+    assert all(1 not in each.values() for each in report["plan"]["saving"]["sizes"])
     with pytest.raises(fusescope.Error, match="more than 1"):
         fused(R(1, 2, 8))
 

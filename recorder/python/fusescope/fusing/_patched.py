@@ -1,7 +1,6 @@
 """A fused model that is the graph of torch.export with the fusions patched in, and so takes other sizes."""
 
 import functools
-import itertools
 import math
 import operator
 import re
@@ -55,7 +54,6 @@ class PatchedModel(FusedModel):
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
         self._never_one: set[Any] = set()
-        self._takes_two_ones = True
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
@@ -83,9 +81,9 @@ class PatchedModel(FusedModel):
                     f"{self._rounding_advice()}Leave those axes fixed. {_checks.ANY_CALL}",
                 )
             refused += [sizes] * (error is not None)
-            if len(ones) > 1:  # Each has passed alone. Any two of them may be the cause.
-                self._takes_two_ones = False
-            elif ones:  # The graph was made for more, so only a trial can show that it holds for 1.
+            # The graph was made for more, so only a trial can show that it holds for 1. Each axis is tried alone
+            # first. If the model itself fails once others change too, that says nothing against it.
+            if ones and (error is not None or len(trial) == 1):
                 self._never_one |= ones
                 failed.update((symbol, 1) for symbol in ones)
                 lost = [each for each in self.verified_sizes if any(each[str(symbol)] == 1 for symbol in ones)]
@@ -173,7 +171,7 @@ class PatchedModel(FusedModel):
                 _checks.require, (getattr(holds, "node", holds), f"The fused model needs {cause}.")
             )
 
-        seen, named_sizes = set(), {}
+        seen = set()
         for node, fake in given:
             sizes.learn(node, fake)
         for node, fake in given:
@@ -183,7 +181,6 @@ class PatchedModel(FusedModel):
                 if found in seen or isinstance(found, int) or not found.is_Symbol:
                     require(size == _proxy(sizes.node_for(found), tracer), f"the same {name} in every input")
                 seen.add(found)
-                named_sizes[name] = size
                 bounds = program.range_constraints.get(found)
                 if bounds is not None and bounds.lower > 2:
                     require(size >= int(bounds.lower), f"{name} to be at least {bounds.lower}")
@@ -192,10 +189,6 @@ class PatchedModel(FusedModel):
                 if name in self._never_one:
                     cause = f"The fused model needs {name} to be more than 1."
                     frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
-        for first, second in () if self._takes_two_ones else itertools.combinations(named_sizes, 2):
-            cause = f"The fused model needs {first} or {second} to be more than 1."
-            entries = named_sizes[first] * named_sizes[second]
-            frame.graph.call_function(_checks.require_more_than_one, (entries.node, cause))
 
         flat = [fx.Proxy(node, tracer) for node in frame.inputs]
         named = {name: fx.Proxy(node, tracer) for name, node in frame.arguments.items()}
