@@ -39,7 +39,7 @@ def test_the_named_python_gets_the_callers_environment(active, python):
     model = nn.ReLU()
     """)
     said = start("summary", net, "--input=2", "--python", python, env=active).stderr
-    assert said == f"{active['VIRTUAL_ENV']} True {active['PATH']} []\n"
+    assert said == f"{active['VIRTUAL_ENV']} True {active['PATH']} ['PYTHONHASHSEED']\n"
 
 
 def test_a_failed_import_names_the_active_python_only_if_that_would_do(active):
