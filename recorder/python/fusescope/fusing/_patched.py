@@ -53,7 +53,8 @@ class PatchedModel(FusedModel):
     def __init__(self, export: Export, steps: Steps, result: Any, delivery: _native.Delivery) -> None:
         super().__init__(export.model, export.example, export.axes, delivery)
         self._export, self._steps = export, steps
-        self._never_one: set[Any] = set()
+        #: Axes, each with a size that failed. Later trials leave those out, and the module refuses a 1 among them.
+        self._failed: set[tuple[Any, int]] = set()
         self._require_as_verified(filled(result, delivery.outputs))
         if export.axes:
             self._try_other_sizes()
@@ -62,9 +63,8 @@ class PatchedModel(FusedModel):
     def _try_other_sizes(self) -> None:
         export, axes, module = self._export, self._axes, self.guarded_module()
         model, refused = callable_of(export.model), []
-        failed: set[tuple[Any, int]] = set()  # With such a size of an axis, a trial would show nothing of the others.
         for seed, planned in enumerate(axes.trials(self._example)):
-            trial = dict(each for each in planned.items() if each not in failed)
+            trial = dict(each for each in planned.items() if each not in self._failed)
             ones = {symbol for symbol, size in trial.items() if size == 1}
             sizes = axes.named_sizes(resized := axes.resized(self._example, trial))
             if not trial or sizes in self.verified_sizes:
@@ -74,7 +74,7 @@ class PatchedModel(FusedModel):
             if error is not None and error <= 0:
                 self.verified_sizes.append(sizes)
                 continue
-            failed.update(trial.items() if len(trial) == 1 else ())
+            self._failed.update(trial.items() if len(trial) == 1 else ())
             if error is not None and not ones and not math.isnan(error):
                 raise Error(
                     f"At {sizes_text(sizes)}, the fused model is off by {error:.2g} from the model.",
@@ -84,8 +84,7 @@ class PatchedModel(FusedModel):
             # The graph was made for more, so only a trial can show that it holds for 1. Each axis is tried alone
             # first. If the model itself fails once others change too, that says nothing against it.
             if ones and (error is not None or len(trial) == 1):
-                self._never_one |= ones
-                failed.update((symbol, 1) for symbol in ones)
+                self._failed.update((symbol, 1) for symbol in ones)
                 lost = [each for each in self.verified_sizes if any(each[str(symbol)] == 1 for symbol in ones)]
                 self.verified_sizes = [each for each in self.verified_sizes if each not in lost]
                 refused += lost
@@ -186,7 +185,7 @@ class PatchedModel(FusedModel):
                     require(size >= int(bounds.lower), f"{name} to be at least {bounds.lower}")
                 if bounds is not None and bounds.upper < 2**62:
                     require(size <= int(bounds.upper), f"{name} to be at most {bounds.upper}")
-                if name in self._never_one:
+                if (name, 1) in self._failed:
                     cause = f"The fused model needs {name} to be more than 1."
                     frame.graph.call_function(_checks.require_more_than_one, (size.node, cause))
 
