@@ -79,12 +79,7 @@ class Proving:
             try:
                 report["plan"]["saving"] = _saving(self._route_for(run))
             except Error as refusal:
-                report["plan"]["saving"] = {
-                    "route": None,
-                    "refusal": f"{refusal.cause} {refusal.next_step}",
-                    "sizes": [],
-                    "arguments": None,
-                }
+                report["plan"]["saving"] = _saving(None, refusal=f"{refusal.cause} {refusal.next_step}")
             return report, None
 
         fused: FusedModel | None
@@ -99,7 +94,7 @@ class Proving:
             text, delivery = run.kept.prove(request, setting, None)
             fused = TracedModel(run, route, delivery) if delivery else None
         report = json.loads(text)
-        report["plan"]["saving"] = _saving(route) | {"sizes": fused.verified_sizes if fused else []}
+        report["plan"]["saving"] = _saving(route, fused)
         if fused is not None and run.changed_arguments:
             fused.cautions.append(
                 "The model changes a list, a dict or an object that it is given. The fused one does not."
@@ -128,10 +123,12 @@ def _shape_of(result: Any) -> tuple[Any, list[int]]:
         return error, []
 
 
-def _saving(route: Generality | Export) -> dict[str, Any]:
+def _saving(
+    route: Generality | Export | None, fused: FusedModel | None = None, refusal: str | None = None
+) -> dict[str, Any]:
     return {
-        "route": "exported" if isinstance(route, Export) else "traced",
-        "refusal": None,
-        "sizes": [],
+        "route": None if route is None else "exported" if isinstance(route, Export) else "traced",
+        "refusal": refusal,
+        "sizes": fused.verified_sizes if fused else [],
         "arguments": None,
     }
