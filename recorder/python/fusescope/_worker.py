@@ -20,6 +20,7 @@ from ._native import Mailbox, ProofRequest, WorkOrder
 from ._passes import Pass, run_once
 from .fusing._contest import contest
 from .fusing._proving import Proved, Proving
+from .fusing._saving import save
 
 
 def main(folder: str) -> NoReturn:
@@ -106,8 +107,7 @@ def _prove(
         report["plan"]["contest"] = contest(one, proving, report)
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
-        fused.save(mailbox.fused_model)
-        report["plan"]["saving"] |= {"sizes": fused.verified_sizes, "arguments": _tree.plain(fused.call_text())}
+        report["plan"]["saving"] |= save(fused, mailbox.fused_model)
     for caution in fused.cautions if fused is not None else ():
         print(f"warning: {caution}", file=sys.stderr)
     mailbox.proof.write_text(json.dumps(report), encoding="utf-8")

@@ -61,12 +61,12 @@ class PatchedModel(FusedModel):
         self._try_other_strides(callable_of(export.model), export.fast_path)
 
     def _try_other_sizes(self) -> None:
-        export, axes, module = self._export, self._axes, self.guarded_module()
+        export, axes, module = self._export, self.axes, self.guarded_module()
         model, refused = callable_of(export.model), []
-        for seed, planned in enumerate(axes.trials(self._example)):
+        for seed, planned in enumerate(axes.trials(self.example)):
             trial = dict(each for each in planned.items() if each not in self._failed)
             ones = {symbol for symbol, size in trial.items() if size == 1}
-            sizes = axes.named_sizes(resized := axes.resized(self._example, trial))
+            sizes = axes.named_sizes(resized := axes.resized(self.example, trial))
             if not trial or sizes in self.verified_sizes:
                 continue
             # A path for size 1, such as one that decodes, may differ only in what it leaves for the next call.
@@ -99,7 +99,7 @@ class PatchedModel(FusedModel):
         if refused:
             listed = "; ".join(map(sizes_text, refused))
             self.cautions.append(f"The model takes another path at some sizes, where the fused one raises: {listed}.")
-        for name, size in axes.named_sizes(self._example).items():
+        for name, size in axes.named_sizes(self.example).items():
             if refused and all(each[name] == size for each in self.verified_sizes):
                 self.cautions.append(
                     f"Of the sizes that were tried, the fused model took no other {name} than {size}. It may need "
@@ -120,20 +120,20 @@ class PatchedModel(FusedModel):
                 wanted = outcome(model, example := resized.varied(seed, integers), export.fast_path, calls)
             except Exception:
                 continue
-            self._trials.append(example)
+            self.trials.append(example)
             try:
                 error = distance(self._outcome_of(module, example, calls), wanted, skips_nans=True)
             except (Error, RuntimeError, IndexError):
                 return math.nan
-            agrees = error <= self._delivery.tolerance or is_rounding(error, export.model, example, export.fast_path)
+            agrees = error <= self.tolerance or is_rounding(error, export.model, example, export.fast_path)
             return 0 if agrees else error
         return None
 
     def _fill(self, frame: Frame, program: _native.Program) -> None:
         old, constants = self._export.graph, self._delivery.constants
         placeholders = old.graph.find_nodes(op="placeholder")
-        values = dict(zip(placeholders, old.values(*self._export.arguments(self._example)), strict=True))
-        inputs = {id(tensor): node for tensor, node in zip(self._example.tensors, frame.inputs, strict=True)}
+        values = dict(zip(placeholders, old.values(*self._export.arguments(self.example)), strict=True))
+        inputs = {id(tensor): node for tensor, node in zip(self.example.tensors, frame.inputs, strict=True)}
         by_slot = {self._steps.slot_of(program.recorded(register)): register for register in constants}
 
         def outside(node: fx.Node) -> Any:
@@ -163,7 +163,7 @@ class PatchedModel(FusedModel):
     def _check_sizes(self, frame: Frame, sizes: Sizes, given: list[tuple[fx.Node, Tensor]]) -> None:
         """torch keeps these beside its graph: ranges, sizes that follow from others, and any other condition."""
         tracer, program = fx.proxy.GraphAppendingTracer(frame.graph), self._export.graph.program
-        names = dict(zip(frame.inputs, self._axes.by_input, strict=True))
+        names = dict(zip(frame.inputs, self.axes.by_input, strict=True))
 
         def require(holds: Any, cause: str) -> None:
             frame.graph.call_function(
@@ -202,7 +202,7 @@ class PatchedModel(FusedModel):
 
     def _explain_assertions(self, frame: Frame, given: list[tuple[fx.Node, Tensor]]) -> None:
         """torch's own checks of sizes raise as ours do, and go by the names of the axes."""
-        by_node = dict(zip(frame.inputs, self._axes.by_input, strict=True))
+        by_node = dict(zip(frame.inputs, self.axes.by_input, strict=True))
         names = {
             str(getattr(getattr(fake.shape[axis], "node", None), "_expr", "")): str(name)
             for node, fake in given
