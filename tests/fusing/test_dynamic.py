@@ -216,6 +216,15 @@ def test_a_library_encoder_takes_any_mask(attention, dynamic):
         assert error_of(fused(**given), dict(model(**given))) < 1e-4
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_dynamic_text_model_compiles_whole(dynamic):
+    model, _, _ = corpus.build("transformers:LlamaForCausalLM", use_cache=False)
+    example, other = ({"input_ids": torch.randint(20, s), "attention_mask": torch.ones(s)} for s in [(2, 6), (3, 5)])
+    fused, _ = fusescope.fuse(model, (), example, dynamic="batch,seq")
+    compiled = torch.compile(fused, backend="eager", fullgraph=True, dynamic=dynamic)
+    assert error_of(compiled(**other), dict(model(**other))) < 1e-4
+
+
 def test_a_plan_that_was_chosen_on_the_recording_is_the_one_saved():
     script("""
     class Net(nn.Linear):

@@ -28,6 +28,11 @@ def require(holds: Any, cause: str) -> None:
         raise Error(cause, ANY_CALL)
 
 
+def negated(truth: Any) -> Any:
+    """`torch.sym_not`, which Dynamo cannot trace once the sizes are plain numbers."""
+    return torch.sym_not(truth) if isinstance(truth, torch.SymBool) else not truth  # type: ignore[no-untyped-call]
+
+
 def require_branch(op: str, operands: list[Any], taken: bool, cause: str) -> None:
     if not torch.compiler.is_exporting():
         require(bool(_TRUTHS[op](*operands) if len(operands) == 1 else getattr(torch, op)(*operands)) == taken, cause)

@@ -153,6 +153,8 @@ class PatchedModel(FusedModel):
         self._check_sizes(frame, patch.sizes, given)
         outputs = patch.run(old.graph)
         self._explain_assertions(frame, given)
+        for node in frame.graph.find_nodes(op="call_function", target=torch.sym_not):
+            node.target = _checks.negated
         if self._export.model is not old.program:
             _check_squeezes(frame.graph, old.graph, patch)
         # Its result is made plain as a real one would be, with a tensor standing for each node.
