@@ -291,3 +291,9 @@ def test_numbers_come_back_as_numbers():
 def test_a_refusal_names_numpy_and_not_the_op_that_it_runs():
     with pytest.raises(fusescope.Error, match="out of torch, through numpy or tolist at test_arguments"):
         fusescope.fuse(Body(lambda m, x: x * float(x.numpy().max())), torch.ones(3))
+
+
+@pytest.mark.parametrize("name", ["a b", "lambda"])
+def test_a_keyword_that_no_signature_can_have_is_refused(name):
+    with pytest.raises(fusescope.Error, match=f"The keyword '{name}' cannot be the name of an argument"):
+        fusescope.fuse(lambda **given: given[name].relu(), (), {name: R(2)})

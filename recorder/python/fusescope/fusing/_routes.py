@@ -1,6 +1,7 @@
 """Chooses how a model becomes a module: from the trace of its own pass, or from the graph of torch.export."""
 
 import dataclasses
+import keyword
 from typing import Any
 
 import torch
@@ -110,6 +111,12 @@ def _refusal(why: str, or_else: str = "") -> Error:
 
 
 def _require_plain_inputs(example: Example) -> None:
+    for name in example.kwargs:
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise Error(
+                f"The keyword '{name}' cannot be the name of an argument, so a fused model cannot take it.",
+                f"Rename it, or pass the inputs in a dict. {ANY_CALL}",
+            )
     first: dict[int, str] = {}
     reached: set[int] = set()
     example.changed(lambda tensor: reached.add(id(tensor)) or tensor)  # type: ignore[func-returns-value]
