@@ -52,8 +52,9 @@ void StepTracker::enter(Scope& entered) {
             return;
         }
         entered.leaf = accumulator->variable;
-        if (undoes_ &&
-            had_.try_emplace(entered.leaf.unsafeGetTensorImpl(), entered.leaf, entered.leaf.grad()).second) {
+        if (undoes_ && had_.try_emplace(entered.leaf.unsafeGetTensorImpl(),
+                                        WeakTensor(entered.leaf.getIntrusivePtr()), entered.leaf.grad())
+                           .second) {
             entered.leaf.mutable_grad().reset();
         }
     } else if (node) {
@@ -218,8 +219,10 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
 }
 
 void StepTracker::finish() {
-    for (auto& [leaf, gradient] : had_ | std::views::values) {
-        leaf.mutable_grad() = gradient;
+    for (auto& [weak, gradient] : had_ | std::views::values) {
+        if (const at::Tensor leaf(weak.lock()); leaf.defined()) {
+            leaf.mutable_grad() = gradient;
+        }
     }
     had_.clear();
 }

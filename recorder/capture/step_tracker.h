@@ -58,8 +58,9 @@ private:
     /// By thread, each op that autograd made nodes for, with the first sequence number after them.
     std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
     std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;
-    std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>>
-        had_; ///< Leaves, with their gradients.
+    /// Leaves, with the gradients that they had. A reentrant checkpoint makes some that must die with its
+    /// block.
+    std::unordered_map<const c10::TensorImpl*, std::pair<WeakTensor, at::Tensor>> had_;
     std::vector<std::weak_ptr<Memory>> seenInStep_;
     Tie last_;
 };
