@@ -15,6 +15,8 @@
 namespace fusescope {
 namespace {
 
+constexpr const char* unfinished = "It is not known, since the pass did not reach its end.";
+
 constexpr std::size_t mostTrainingNotes = 6;
 
 /// "the backward of linear at net.py:12 in fc".
@@ -122,7 +124,10 @@ Section batchSection(const Graph& graph, const TrainingMemory& memory, std::opti
                                          "far off. A batch of 3 does not."});
         }
     } else if (room) {
-        section.notes = {{"", "It is not known: that takes --backward, and an input that has a batch axis."}};
+        section.notes = {
+            {"", graph.info().failure
+                     ? unfinished
+                     : "It is not known: that takes --backward, and an input that has a batch axis."}};
     }
     return section;
 }
@@ -166,7 +171,9 @@ Sections trainingSections(const Graph& graph, const Findings& findings, std::opt
         append(all, {peakSection(graph, *memory), largestSection(graph, findings, *memory),
                      checkpointSection(graph, findings, *memory), batchSection(graph, *memory, room)});
     } else if (room) {
-        all.push_back({"The largest batch that fits", {{"", "It is not known: that takes --backward."}}});
+        all.push_back(
+            {"The largest batch that fits",
+             {{"", graph.info().failure ? unfinished : "It is not known: that takes --backward."}}});
     }
     append(all, {gradientSection(graph)});
     return all;

@@ -11,7 +11,7 @@ import reference
 import torch
 import torchvision
 import transformers
-from support import CASES, Body, Graph
+from support import CASES, Body, Graph, run, script
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
@@ -53,6 +53,24 @@ def test_saved_bytes_and_the_peak(build):
     assert found["peak_bytes"] == pytest.approx(reference.step_peak(model, args), rel=0.1)
     assert sum(found["by_use"].values()) == found["total_bytes"]
     assert found["by_use"]["parameters"] == sum(each.nbytes for each in (*model.parameters(), *model.buffers()))
+
+
+def test_a_reentrant_checkpoint_frees_its_input_and_that_ones_gradient():
+    def forward(model, x):
+        x = model.first(x)
+        for block in model.blocks:
+            x = checkpoint(block, x, use_reentrant=True)
+        return x.sum()
+
+    blocks = nn.ModuleList(nn.Sequential(nn.Linear(32, 32), nn.GELU()) for _ in range(24))
+    model, args = Body(forward, first=nn.Linear(32, 32), blocks=blocks), (torch.randn(2100, 32),)
+    assert memory_of(model, args)["peak_bytes"] == pytest.approx(reference.step_peak(model, args), rel=0.1)
+
+
+def test_a_failed_pass_is_why_the_largest_batch_is_not_known():
+    script("def build():\n    return torch.nn.Linear(4, 4), (torch.ones(2, 3),)")
+    done = run("summary", "net.py:build", "--backward", "--memory=1GB", status=1)
+    assert "It is not known, since the pass did not reach its end." in done.stdout
 
 
 def test_a_layer_saves_what_hooks_see_it_save():
