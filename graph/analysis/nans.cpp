@@ -24,6 +24,15 @@ bool isUnmeasured(const Graph& graph, NodeId tensor) {
     return graph.tensor(tensor).statistics() == nullptr && isFloating(type) && entriesOf(type) > 0;
 }
 
+bool mayHoldNan(const Graph& graph, NodeId tensor) {
+    return holdsNan(graph, tensor) || isUnmeasured(graph, tensor);
+}
+
+bool holdsInfinity(const Graph& graph, NodeId tensor) {
+    const Statistics* seen = graph.tensor(tensor).statistics();
+    return seen != nullptr && seen->infinities > 0;
+}
+
 std::vector<NodeId> opsThatRead(const Graph& graph, NodeId tensor) {
     std::vector<NodeId> ops;
     for (const Edge& edge : graph.edgesFrom(tensor)) {
@@ -53,7 +62,7 @@ std::set<NodeId> maskedInFormula(const Graph& graph, NodeId first) {
                 return {};
             }
             for (const NodeId result : graph.results(reader)) {
-                if (holdsNan(graph, result) || isUnmeasured(graph, result)) {
+                if (mayHoldNan(graph, result)) {
                     trail.insert(result);
                 } else if (!graph.is(reader, OpKind::MaskedFill) && !graph.is(reader, OpKind::Where)) {
                     return {}; // Such as a hook that asks `isnan`.
@@ -85,9 +94,6 @@ bool isOnlyOverwritten(const Graph& graph, NodeId held) {
 /// An op whose result, or a tensor from outside, that was not measured and reaches this op through views and
 /// shared memory alone.
 NodeId unmeasuredSourceOf(const Graph& graph, NodeId op) {
-    const auto mayHoldNan = [&](NodeId tensor) {
-        return holdsNan(graph, tensor) || isUnmeasured(graph, tensor);
-    };
     const std::set<NodeId> overwritten = overwrittenBy(graph, op);
     std::set<NodeId, std::greater<>> behind{op};
     for (const NodeId id : behind) { // It grows ahead of this.
@@ -103,7 +109,7 @@ NodeId unmeasuredSourceOf(const Graph& graph, NodeId op) {
             return id;
         }
         for (const Edge& edge : graph.edgesInto(id)) {
-            if (edge.kind <= EdgeKind::Write && (graph.isOp(edge.from) || mayHoldNan(edge.from)) &&
+            if (edge.kind <= EdgeKind::Write && (graph.isOp(edge.from) || mayHoldNan(graph, edge.from)) &&
                 (id != op || !overwritten.contains(edge.from))) {
                 behind.insert(edge.from);
             }
@@ -149,11 +155,44 @@ std::string doubtAbout(const Graph& graph, NodeId op) {
                     : "";
 }
 
-} // namespace
+using Holds = bool (*)(const Graph&, NodeId);
 
-NodeId firstNan(const Graph& graph) {
+/// The starts, and all that reaches them through tensors of which `holds` is true.
+std::vector<bool> sourcesOf(const Graph& graph, const std::vector<NodeId>& starts, Holds holds) {
+    std::vector<bool> reached(graph.size());
+    std::ranges::for_each(starts, [&](NodeId id) { reached[id.index()] = true; });
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        for (const Edge& edge : reached[id.index()] ? graph.edgesInto(id) : Edges()) {
+            if (edge.kind != EdgeKind::Order && (!graph.isTensor(edge.from) || holds(graph, edge.from))) {
+                reached[edge.from.index()] = true;
+            }
+        }
+    }
+    return reached;
+}
+
+/// The outputs and gradients that hold a NaN.
+std::vector<NodeId> spoiled(const Graph& graph) {
+    const Lifetimes* lifetimes = graph.info().lifetimes.get();
+    std::vector<NodeId> ends;
+    std::ranges::copy_if(graph.ids(), std::back_inserter(ends), [&](NodeId id) {
+        if (!graph.isTensor(id) || !holdsNan(graph, id)) {
+            return false;
+        }
+        const std::size_t storage = graph.tensor(id).storage.index();
+        return graph.isOutput(id) || (lifetimes != nullptr && storage < lifetimes->storages.size() &&
+                                      lifetimes->storages[storage].use == Use::Gradient);
+    });
+    return ends;
+}
+
+/// Among all nodes, if `among` is empty.
+NodeId firstNanAmong(const Graph& graph, const std::vector<bool>& among) {
     std::set<NodeId> masked;
     for (const NodeId id : graph.ids() | std::views::take(graph.hasStatistics() ? graph.size() : 0)) {
+        if (!among.empty() && !among[id.index()]) {
+            continue;
+        }
         if (graph.isOp(id) && graph.op(id).wroteNan) {
             return id;
         }
@@ -176,25 +215,47 @@ NodeId firstNan(const Graph& graph) {
     return {};
 }
 
-std::string nanText(const Graph& graph) {
-    const NodeId id = firstNan(graph);
-    if (!id) {
-        return {};
+std::string makerText(const Graph& graph, NodeId op) {
+    const NodeId forward = graph.op(op).phase == Phase::Backward ? graph.op(op).forward : NodeId();
+    return forward
+               ? fmt::format("{} in the backward of {}", shortName(graph.name(op)), whereText(graph, forward))
+               : whereText(graph, op);
+}
+
+/// What is said of a NaN or an infinity that began at this op or tensor.
+std::string originText(const Graph& graph, NodeId id) {
+    if (graph.isOp(id)) {
+        return "was made by " + makerText(graph, id);
     }
-    if (graph.isTensor(id) && graph.name(id).empty()) { // As an optimizer's state is.
+    if (graph.name(id).empty()) { // As an optimizer's state is.
         const NodeId reader = readerOf(graph, id);
-        return "The first NaN was there before any op, in a tensor without a name" +
-               (reader ? " that is read by " + whereText(graph, reader) : "") + ".";
+        return "was there before any op, in a tensor without a name" +
+               (reader ? " that is read by " + whereText(graph, reader) : "");
     }
+    return fmt::format("was there before any op, in the {} '{}'", originName(graph.tensor(id).origin),
+                       graph.name(id));
+}
+
+/// Where the infinities among these operands began, or an empty string.
+std::string infinityText(const Graph& graph, std::vector<NodeId> operands) {
+    std::erase_if(operands, [&](NodeId operand) { return !holdsInfinity(graph, operand); });
+    const std::vector<bool> reached = sourcesOf(graph, operands, holdsInfinity);
+    for (const NodeId id : graph.ids()) {
+        if (reached[id.index()]) {
+            const bool isKnown =
+                graph.isOp(id) ? !isView(graph, id) : graph.tensor(id).origin != Origin::Alias;
+            return isKnown ? fmt::format(" The first of those infinities {}.", originText(graph, id)) : "";
+        }
+    }
+    return {};
+}
+
+/// The rest of a sentence about the NaN that began at `id`, and what else is known of it.
+std::string storyOf(const Graph& graph, NodeId id) {
+    std::string text = originText(graph, id);
     if (graph.isTensor(id)) {
-        return fmt::format("The first NaN was there before any op, in the {} '{}'.",
-                           originName(graph.tensor(id).origin), graph.name(id));
+        return text + ".";
     }
-    const NodeId forward = graph.op(id).phase == Phase::Backward ? graph.op(id).forward : NodeId();
-    std::string text = "The first NaN was made by " +
-                       (forward ? fmt::format("{} in the backward of {}", shortName(graph.name(id)),
-                                              whereText(graph, forward))
-                                : whereText(graph, id));
     std::vector<std::string> ranges;
     std::vector<NodeId> read = distinctOperands(graph, id);
     std::erase_if(read, [&, overwritten = overwrittenBy(graph, id)](NodeId operand) {
@@ -206,13 +267,34 @@ std::string nanText(const Graph& graph) {
         argument.forEachTensor([&](NodeId) { ++tensors; });
         return tensors > 1;
     });
-    for (const NodeId operand : read | std::views::take(takesLists && read.size() > 3 ? 0 : 3)) {
+    read.resize(takesLists && read.size() > 3 ? 0 : std::min<std::size_t>(read.size(), 3));
+    for (const NodeId operand : read) {
         if (const Statistics* seen = graph.tensor(operand).statistics()) {
             ranges.push_back(rangeText(*seen));
         }
     }
     text += ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".";
-    return text + doubtAbout(graph, id);
+    return text + doubtAbout(graph, id) + infinityText(graph, read);
+}
+
+} // namespace
+
+NodeId firstNan(const Graph& graph) {
+    return firstNanAmong(graph, {});
+}
+
+std::string nanText(const Graph& graph) {
+    const NodeId first = firstNan(graph);
+    if (!first) {
+        return {};
+    }
+    std::string text = "The first NaN " + storyOf(graph, first);
+    if (const NodeId lasting = firstNanAmong(graph, sourcesOf(graph, spoiled(graph), mayHoldNan));
+        lasting && lasting != first) {
+        text += " That NaN was not seen to reach an output or a gradient. The first that did " +
+                storyOf(graph, lasting);
+    }
+    return text;
 }
 
 } // namespace fusescope

@@ -8,7 +8,7 @@ namespace fusescope {
 /// The op that first made a NaN or, if one came from outside, the tensor that held it. No id if the
 /// recording has no statistics, or no NaN.
 NodeId firstNan(const Graph& graph);
-/// A sentence about it, or an empty string.
+/// Sentences about it and, if it does no harm, about the first that does. Empty if there is none.
 std::string nanText(const Graph& graph);
 
 } // namespace fusescope

@@ -1,7 +1,9 @@
 """Each backward op is tied to its forward op, and recording a step changes nothing."""
 
 import json
+import re
 import runpy
+import warnings
 from pathlib import Path
 
 import pytest
@@ -194,6 +196,48 @@ def test_a_nan_gradient_is_blamed_on_the_forward_op():
     assert f"the backward of sqrt at gpt.py:{line} in layer 3" in done.stdout
     run("export", f"{CASES}/gpt.py:nan_gradient", "--backward", "--stats", "-o", "net.svg")
     assert "its backward makes the first NaN" in Path("net.svg").read_text()
+
+
+def test_a_harmless_nan_does_not_hide_the_one_that_spoils_a_gradient():
+    def forward(model, x):
+        return (model.bad(x) * 0).pow(0.5).sum() + (model.good(x).relu().sqrt() * 0).sum()
+
+    model, x = Body(forward, bad=nn.Linear(4, 4), good=nn.Linear(4, 64)), torch.randn(3, 4)
+    with warnings.catch_warnings(action="ignore"):
+        text = fusescope.record(model, x, backward=True, stats=True).table()
+    model(x).backward()
+    assert model.good.weight.grad.isfinite().all() and model.bad.weight.grad.isnan().all()
+    harmless, _, lasting = text.partition("That NaN was not seen to reach an output or a gradient.")
+    assert "The first NaN was made by div in the backward of sqrt" in harmless
+    assert "The first that did was made by mul in the backward of mul" in lasting
+    assert "The first of those infinities was made by pow in the backward of pow" in lasting
+
+
+def test_an_overflow_is_named_as_the_cause_of_a_nan():
+    model, x = Body(lambda m, x: (x * x).add(1).softmax(-1)), torch.full((2, 3), 300.0).half()
+    with warnings.catch_warnings(action="ignore"):
+        text = fusescope.record(model, x, stats=True).table()
+    assert re.search("made by softmax .* The first of those infinities was made by mul at", text)
+    assert "not seen to reach" not in text
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda h: h.topk(2)[0],
+        lambda h: h.max(1)[0],
+        lambda h: h.cummax(1)[0],
+        lambda h: h.slice_scatter(h[:1], end=1),
+        lambda h: nn.functional.pad(h, (1, 1), "reflect"),
+        lambda h: nn.functional.prelu(h, h[0, 0, :1]),
+        lambda h: nn.functional.grid_sample(h[None], h[None, ..., :2], align_corners=False),
+        lambda h: nn.functional.embedding_bag(torch.zeros(2, 2).long(), h[0]),
+        lambda h: torch._weight_norm(h, h[:, :1, :1]),
+    ],
+)
+def test_an_op_without_a_product_has_no_flops_in_either_pass(function):
+    total = fusescope.record(function, torch.rand(2, 4, 4, requires_grad=True), backward=True).summary()
+    assert (total["total"]["flops"], total["unknown_ops"]) == (0, {})
 
 
 def test_what_was_not_measured_is_said_to_be_unchecked():
