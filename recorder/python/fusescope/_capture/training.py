@@ -43,7 +43,8 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
     if loss is None and hasattr(result, "loss"):
         session.note(
             "The model returned no loss, so the backward pass starts from the sum of its outputs, and real training "
-            "takes more memory. Give the model its labels, as with --input labels=SHAPE:long."
+            "takes more memory. Give the model its labels, as with --input labels=SHAPE:long. "
+            "A contrastive model may take --kwarg return_loss=True instead."
         )
     session.pause()
     seeds = [torch.ones((), dtype=root.dtype, device=root.device).expand(root.shape) for root in roots]
