@@ -157,8 +157,9 @@ def reason_of(error: BaseException) -> str:
         word in line for line in lines for word in ("specializ", "user-specified ranges")
     ):
         return (
-            "Its graph holds for one size only: the model needs that size as a plain number, as len(), an LSTM or "
-            "math.sqrt does, or another input has that axis too and needs its name."
+            "Its graph holds for one size only. A weight may fix that size, as it does an image's channels. The model "
+            "may need it as a plain number, as len(), an LSTM or math.sqrt does. Or another input has that axis too, "
+            "and needs its name."
         )
     own = users_frames(error)
     return f"Under it, {Path(own[-1].filename).name}:{own[-1].lineno} raises {lines[0]}" if own else lines[0]
