@@ -95,6 +95,9 @@ def test_a_kernel_has_its_own_ops_and_no_others():
     assert 'extern "C"' in code
 
 
+def test_a_kernel_that_reads_a_view_of_a_product_does_not_have_the_product():
+    graph, found = compiled(nn.Sequential(nn.Linear(8, 16), nn.GELU()), torch.randn(2, 5, 8))
+    assert [names_in(graph, each) for each in found["kernels"]] == [["linear"], ["gelu"]]
 def test_the_ops_of_one_step_of_dynamos_go_to_their_own_kernels():
     attention = nn.MultiheadAttention(16, 2, batch_first=True)
     graph, found = compiled(

@@ -127,15 +127,29 @@ class Schedule:
             if is_library := node.is_extern() and node.node is not None:
                 origins = [node.node.fx_node]
             else:
-                origins = [
-                    origin for part in node.get_nodes() if part.node is not None for origin in part.node.get_origins()
-                ]
+                parts = (part.node for part in node.get_nodes() if part.node is not None)
+                origins = [origin for part in parts for origin in self._work_of(part, owner)]
             self.kernels.append(
                 kernel := Kernel(node.get_name(), is_library, sources_of(filter(None, origins)), makers)
             )
             self._by_node[node], makers = kernel, [kernel]
         for name in (*node.get_buffer_names(), *node.get_operation_names()):
             self._makers[id(owner), name] = makers
+
+    def _work_of(self, buffer: Any, owner: Any) -> list[fx.Node]:
+        """Inductor's origins also have the views that it reads through, as of a product's result.
+
+        A copy that lays out a library's operand or result has those of all the library's operands.
+        """
+        from torch._inductor import ir
+
+        origins: list[fx.Node] = list(buffer.get_origins())
+        loops = getattr(buffer, "data", None)
+        if origins and isinstance(loops, ir.Pointwise) and set(loops.inner_fn_opcount().used_ops) <= {"load"}:
+            last = max(origins)
+            if any(each.is_extern() and getattr(each.node, "fx_node", None) is last for each in owner.nodes):
+                return [last]
+        return [each for each in origins if not getattr(each.target, "is_view", False)] or origins
 
     def _call_library(self, generate: Callable[[], None], _: object, node: Any) -> None:
         if (kernel := self._by_node.get(node)) is None or not kernel.is_library:
