@@ -98,6 +98,15 @@ def test_a_kernel_has_its_own_ops_and_no_others():
 def test_a_kernel_that_reads_a_view_of_a_product_does_not_have_the_product():
     graph, found = compiled(nn.Sequential(nn.Linear(8, 16), nn.GELU()), torch.randn(2, 5, 8))
     assert [names_in(graph, each) for each in found["kernels"]] == [["linear"], ["gelu"]]
+
+
+def test_a_copy_of_a_convolutions_weight_does_not_have_the_op_before_it():
+    model = nn.Sequential(nn.Conv2d(3, 16, 3, bias=False), nn.ReLU(), nn.Conv2d(16, 16, 3, bias=False))
+    graph, found = compiled(model, torch.randn(2, 3, 32, 32))
+    assert [names_in(graph, each) for each in found["kernels"]].count(["relu"]) == 1
+    assert all(len(each["ops"]) == 1 for each in found["kernels"])
+
+
 def test_the_ops_of_one_step_of_dynamos_go_to_their_own_kernels():
     attention = nn.MultiheadAttention(16, 2, batch_first=True)
     graph, found = compiled(
@@ -138,6 +147,12 @@ def test_a_break_in_a_loop_leaves_its_function_outside_all_graphs():
     ]
     assert {"sin", "sigmoid"} <= {name.removeprefix("aten::") for name in graph.field(found["outside"], "name")}
     assert {each["calls"] for each in found["kernels"]} == {3}
+
+
+def test_a_break_in_a_childs_loop_is_after_its_op_and_not_at_the_call():
+    inner, args = COMPILING["looping"]()
+    graph, found = compiled(Body(lambda m, x: m.inner(x.exp()).tan(), inner=inner), *args, options={"backend": "eager"})
+    assert graph.op("gt")["id"] in [each["op"] for each in found["breaks"]]
 
 
 def test_a_break_under_sequential_is_after_its_op():

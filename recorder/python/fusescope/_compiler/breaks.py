@@ -77,7 +77,10 @@ class BreakLog:
             heard.skips_function |= skips or was_skipped
             if not skips and (is_next or was_skipped):
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
-            heard.is_in_own_function |= any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
+            is_own = any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
+            if skips and is_own and not heard.is_in_own_function:  # A caller's graph ended at the call, not here.
+                heard.position, heard.graph = None, None
+            heard.is_in_own_function |= is_own
         self._heard.clear()
         if "forward" not in code.co_name:  # A layer is compiled by itself only if the function around it is not.
             self._hooks += graphs
