@@ -252,8 +252,8 @@ private:
         std::vector<double> hidden(graph.size()); // The norm of the tensor that differs.
         for (const NodeId id : after_.points) {
             const NodeId op = graph.tensor(id).producer;
-            const bool masks =
-                graph.is(op, OpKind::MaskedFill) || graph.is(op, OpKind::Where) || graph.is(op, OpKind::Add);
+            const bool masks = graph.is(op, OpKind::MaskedFill) || graph.is(op, OpKind::Where) ||
+                               graph.is(op, OpKind::Add) || graph.is(op, OpKind::Sub);
             double& norm = hidden[id.index()];
             graph.op(op).forEachOperand([&](NodeId operand) {
                 norm = std::max(norm, masks && differs[operand.index()] ? normOf(operand)
