@@ -308,17 +308,39 @@ private:
         }
     }
 
+    [[nodiscard]] std::optional<ValueDiff::Pair> differingOperandOf(const ValueDiff::Divergence& at) const {
+        for (const auto& [was, now] : operandsOf(at.before, at.after)) {
+            if (const double error = errorOf(was, now).value_or(0);
+                error > (mostGrowth * at.incoming) + roundingAt(was, now) && makerOf(before_.graph, was)) {
+                return ValueDiff::Pair{was, now, error};
+            }
+        }
+        return std::nullopt;
+    }
+
+    /// A `sin` in the place of a `cos` seems right if the first model has that `sin` too. So this goes back
+    /// from two operands that differ, to an op that only the second has there.
+    [[nodiscard]] std::optional<ValueDiff::Divergence> changedMakerOf(ValueDiff::Pair operand,
+                                                                      double incoming) const {
+        std::optional<ValueDiff::Divergence> at;
+        for (std::optional next = operand; next && makerOf(after_.graph, next->after);
+             next = differingOperandOf(*at)) {
+            at = {makerOf(before_.graph, next->before), makerOf(after_.graph, next->after), next->error,
+                  incoming};
+        }
+        return at && diff_.after.changes[at->after.index()] != Change::None ? at : std::nullopt;
+    }
+
     /// An op that is the same in both is not at fault if only one model ran something just before it.
     [[nodiscard]] ValueDiff::Divergence withCauseUnpaired(ValueDiff::Divergence at) const {
         if (diff_.before.counterparts[at.before.index()] != at.after ||
             diff_.after.changes[at.after.index()] != Change::None) {
             return at;
         }
-        for (const auto& [was, now] : operandsOf(at.before, at.after)) {
-            if (const double error = errorOf(was, now).value_or(0);
-                error > (mostGrowth * at.incoming) + roundingAt(was, now) && makerOf(before_.graph, was)) {
-                return {makerOf(before_.graph, was), at.after, at.error, error};
-            }
+        if (const std::optional<ValueDiff::Pair> operand = differingOperandOf(at)) {
+            const NodeId maker = makerOf(before_.graph, operand->before);
+            return changedMakerOf(*operand, at.incoming)
+                .value_or(ValueDiff::Divergence{maker, at.after, at.error, operand->error});
         }
         const auto ownWriter = [](const Graph& graph, const Diff::Side& side, NodeId op) {
             const auto edges = graph.edgesInto(op);
