@@ -53,17 +53,8 @@ double roundingOf(const TensorType& type) {
 /// One of the two passes.
 struct Run {
     explicit Run(const Graph& read) : graph(read), rounding(read.size()), handedOnBy(read.size()) {
+        followRounding(std::vector<bool>(graph.size()));
         for (const NodeId id : graph.ids()) {
-            double& own = rounding[id.index()];
-            if (graph.isTensor(id)) {
-                own = roundingOf(graph.type(id));
-            } else if (graph.isOp(id) && (graph.meaning(id).category == Category::Quantize ||
-                                          graph.is(id, OpKind::QuantizedLinearDynamic))) {
-                own = roundingOf({.dtype = "qint8"});
-            }
-            for (const Edge& edge : graph.edgesInto(id)) {
-                own = std::max(own, rounding[edge.from.index()]);
-            }
             if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch() != nullptr) {
                 points.push_back(id);
             }
@@ -72,6 +63,21 @@ struct Run {
         for (const NodeId id : graph.ids()) {
             if (graph.isLayer(id) && results[id]) {
                 handedOnBy[results[id].index()].push_back(id);
+            }
+        }
+    }
+
+    /// What comes before an `exact` tensor has left no error in it, however coarse its type was.
+    void followRounding(const std::vector<bool>& exact) {
+        for (const NodeId id : graph.ids()) {
+            const bool quantizes = graph.isOp(id) && (graph.meaning(id).category == Category::Quantize ||
+                                                      graph.is(id, OpKind::QuantizedLinearDynamic));
+            double& own = rounding[id.index()];
+            own = graph.isTensor(id) ? roundingOf(graph.type(id))
+                  : quantizes        ? roundingOf({.dtype = "qint8"})
+                                     : 0;
+            for (const Edge& edge : exact[id.index()] ? Edges() : graph.edgesInto(id)) {
+                own = std::max(own, rounding[edge.from.index()]);
             }
         }
     }
@@ -113,6 +119,7 @@ public:
         pairOperands();
         std::ranges::copy_if(pairOf_, std::back_inserter(result_.pairs),
                              [](const ValueDiff::Pair& pair) { return static_cast<bool>(pair.after); });
+        tightenRounding();
         findFirst();
     }
 
@@ -236,6 +243,26 @@ private:
                                                     roundingAt(other.tensor, input.tensor);
                                          }));
         }
+    }
+
+    /// A pair is exact only if all before it are, since a mask's large numbers can hide an error altogether.
+    void tightenRounding() {
+        const Graph& graph = after_.graph;
+        std::vector<bool> hasError(graph.size());
+        std::vector<bool> exactBefore(before_.graph.size());
+        std::vector<bool> exactAfter(graph.size());
+        for (const NodeId id : graph.ids()) {
+            const ValueDiff::Pair& pair = pairOf_[id.index()];
+            hasError[id.index()] =
+                pair.error > 0 || std::ranges::any_of(graph.edgesInto(id), [&](const Edge& edge) {
+                    return hasError[edge.from.index()];
+                });
+            if (pair.after && !hasError[id.index()]) {
+                exactBefore[pair.before.index()] = exactAfter[id.index()] = true;
+            }
+        }
+        before_.followRounding(exactBefore);
+        after_.followRounding(exactAfter);
     }
 
     /// By node, whether it seems right only because a mask's large numbers drown the difference in its

@@ -246,3 +246,41 @@ def test_a_value_near_the_lowest_float16_is_an_ordinary_one():
     assert (
         parting(Body(lambda m, x: x * 1), Body(lambda m, x: x.bfloat16().float()), torch.tensor([-65350.0, 1])) is None
     )
+
+
+def test_an_exact_value_in_a_coarse_type_hides_no_later_fault():
+    model = Body(lambda m, x: m.norm(x + torch.arange(16).bfloat16().float() / 16), norm=nn.LayerNorm(16))
+    port = copy.deepcopy(model)
+    port.norm.eps = 1e-2
+    assert parting(model, port, torch.randn(4, 16)) == "norm"
+
+
+def test_rounding_that_a_mask_drowns_is_still_no_fault():
+    def attend(dtype):
+        mask = torch.full((32, 32), -1e30).triu(1)
+        return Body(lambda m, x: ((x.to(dtype) @ x.to(dtype).mT).float() / 8 + mask).softmax(-1) @ x)
+
+    assert (
+        fusescope.compare(attend(torch.float32), attend(torch.bfloat16), torch.randn(32, 16))["first_divergence"]
+        is None
+    )
+
+
+@pytest.mark.parametrize("large", [1e9, 1e30])
+def test_a_mask_that_is_subtracted_does_not_take_the_blame(large):
+    model = Body(lambda m, x: (m.q(x) @ x.mT - torch.ones(8, 8).triu(1) * large).softmax(-1) @ x, q=nn.Linear(16, 16))
+    port = copy.deepcopy(model)
+    port.q.weight = nn.Parameter(model.q.weight.T.clone())
+    assert parting(model, port, torch.randn(2, 8, 16)) == "q"
+
+
+def test_a_sine_for_a_cosine_is_named_although_both_models_have_that_sine():
+    def rotary(first):
+        def forward(_, x, angle):
+            cos, sin = first(angle) * 1.0, angle.sin() * 1.0
+            return x * cos + x.flip(-1) * sin
+
+        return Body(forward)
+
+    found = fusescope.compare(rotary(torch.cos), rotary(torch.sin), (torch.randn(4, 8), torch.randn(4, 8)))
+    assert found["first_divergence"]["op"] == "aten::sin"
