@@ -113,7 +113,8 @@ Cost costOf(const Graph& graph, NodeId op) {
     if (graph.op(op).folded) {
         return {};
     }
-    Cost cost{.time = static_cast<double>(graph.op(op).time.duration), .ops = 1};
+    Cost cost{.time = static_cast<double>(graph.op(op).time.duration),
+              .ops = runsInEveryPass(graph, op) ? 1U : 0U};
     cost.unfusedTime = graph.op(op).fusion && !graph.op(op).fusion->isTimed ? cost.time : 0;
     const bool isBackward = graph.op(op).phase == Phase::Backward || graph.op(op).phase == Phase::Recompute;
     cost.backwardTime = isBackward ? cost.time : 0;

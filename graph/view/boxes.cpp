@@ -432,9 +432,8 @@ private:
         for (const OpDigest::Traits op :
              std::span(layerTree_.digest.traits).subspan(range.begin, range.size())) {
             box.varies = box.varies || op.varies;
-            contents.ops += op.isFolded ? 0U : 1U;
-            contents.opsByCategory[static_cast<std::size_t>(op.category)] +=
-                op.isFolded || op.isView ? 0U : 1U;
+            contents.ops += op.runs ? 1U : 0U;
+            contents.opsByCategory[static_cast<std::size_t>(op.category)] += op.runs && !op.isView ? 1U : 0U;
         }
         for (const OpDigest::ParameterRead& read : layerTree_.digest.readsIn(range)) {
             if (read.firstSince <= range.begin && std::exchange(countedIn_[read.parameter], id) != id) {

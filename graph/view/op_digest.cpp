@@ -1,5 +1,6 @@
 #include "graph/view/op_digest.h"
 
+#include "graph/analysis/cost.h"
 #include "graph/analysis/parameters.h"
 
 #include <algorithm>
@@ -14,6 +15,7 @@ OpDigest::OpDigest(const Graph& graph, const Constants& constants) {
     std::unordered_map<NodeId, std::uint32_t> readUntil;
     for (std::uint32_t position = 0; const NodeId op : graph.ops()) {
         traits.push_back({graph.meaning(op).category, isView(graph, op), graph.op(op).folded,
+                          runsInEveryPass(graph, op),
                           graph.op(op).leak != Leak::None && constants.dependsOnInput(op)});
         std::uint32_t earliest = position + 1;
         for (const Edge& edge : graph.edgesInto(op)) {

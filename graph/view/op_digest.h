@@ -10,6 +10,7 @@ struct OpDigest {
         Category category;
         bool isView : 1;
         bool isFolded : 1;
+        bool runs : 1;   ///< In every pass.
         bool varies : 1; ///< It lets input-dependent data out of torch.
     };
     struct ParameterRead {
