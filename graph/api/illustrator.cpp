@@ -7,6 +7,7 @@
 #include "graph/core/text.h"
 #include "graph/fusion/plan/apply.h"
 #include "graph/fusion/plan/plan_regions.h"
+#include "graph/fusion/plan/rewriter.h"
 #include "graph/view/layer_tree.h"
 #include "graph/view/style.h"
 
@@ -168,8 +169,8 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
         phases_ = phases;
         shown_ = phases == Phases::Forward ? plain_ : show(Stage::of(recording_, phases));
         if (!plan.empty()) {
-            shown_ = show(applyPlan(recording_, *choices.fusions, plan, allRules(), options.times,
-                                    Bodies::Empty, stop));
+            shown_ = show(withFeedersFolded(applyPlan(recording_, *choices.fusions, plan, allRules(),
+                                                      options.times, Bodies::Empty, stop)));
             applied_ = choices;
         }
     }

@@ -93,6 +93,10 @@ Op GraphBuilder::takeOp(Graph& spent, NodeId op) {
     return std::move(spent.ops_[spent.nodes_[op.index()].detail]);
 }
 
+void GraphBuilder::setFolded(Graph& rewritten, NodeId op) {
+    rewritten.ops_[rewritten.nodes_[op.index()].detail].folded = true;
+}
+
 NodeId GraphBuilder::endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results) {
     requireNode(op, &Graph::isOp, "op to end");
     Op& ended = graph_.ops_[graph_.nodes_[op.index()].detail];

@@ -44,6 +44,7 @@ public:
     /// Saves copying an op out of a graph that is about to be destroyed. That loses the op's arguments and
     /// fusion.
     static Op takeOp(Graph& spent, NodeId op);
+    static void setFolded(Graph& rewritten, NodeId op);
     /// Returns the id of the first result.
     NodeId endOp(NodeId op, Outcome outcome, std::uint64_t duration, std::vector<Tensor> results);
     /// Data edges follow from arguments and results; this adds the other kinds.

@@ -1,10 +1,13 @@
 """Pictures of a graph that is not the recording's own: a fused one, or some phases of a training step."""
 
+import json
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import torch
+import torchvision
 from support import Body, Graph, run
 from torch import nn
 
@@ -35,6 +38,24 @@ def test_a_fused_op_is_coloured_by_the_parameters_that_were_folded_into_it(fused
     svg = convolutions().to_svg("all", color_by="params", fused=fused)
     figures = sorted(map(int, re.findall(r"(\d+) params · [\d.]+%</text>", svg)))
     assert figures == ([36, 240] if fused else [16, 36, 224])
+
+
+def test_a_norm_that_is_written_out_vanishes_with_the_ops_that_prepare_it():
+    norm = torchvision.ops.FrozenBatchNorm2d(8)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), norm, nn.ReLU(), nn.Conv2d(8, 4, 1)).eval()
+    fusescope.record(model, torch.randn(1, 3, 8, 8)).save("net.fsr")
+    assert json.loads(run("fuse", "net.fsr", "--json").stdout)["plan"]["ops_after"] == 2
+    run("export", "net.fsr", "--fused", "--depth=1", "-o", "net.svg")
+    assert "FrozenBatchNorm2d" not in Path("net.svg").read_text()
+
+
+@pytest.mark.parametrize("body", [lambda m, x: m.q(x) @ m.k(x).mT, lambda m, x: m.q(x).relu()])
+def test_a_closed_layer_counts_as_many_ops_as_the_plan_leaves(body):
+    model = Body(body, q=nn.Linear(8, 8), k=nn.Linear(8, 8)).eval()
+    fusescope.record(nn.Sequential(model, nn.Softmax(-1)), torch.randn(2, 5, 8)).save("net.fsr")
+    after = json.loads(run("fuse", "net.fsr", "--json").stdout)["plan"]["ops_after"]
+    run("export", "net.fsr", "--fused", "--depth=0", "-o", "net.svg")
+    assert f">{after} ops" in Path("net.svg").read_text()
 
 
 @pytest.mark.parametrize(("phase", "expected"), [("forward", [88, 88]), ("backward", []), ("both", [88, 88])])

@@ -3,6 +3,7 @@
 #include "graph/analysis/cost.h"
 #include "graph/analysis/traffic.h"
 #include "graph/core/node_text.h"
+#include "graph/fusion/match/feeders.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -327,6 +328,9 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
                 std::ranges::any_of(graph_.edgesFrom(result), [&](const Edge& edge) { return has(edge.to); });
             claim.bytesSaved += readInside ? (survives ? 1 : 2) * byteCount(graph_.type(result)) : 0;
         }
+    }
+    for (const NodeId op : feedersOf(graph_, ops_, rewrite)) {
+        claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
     }
     claim.bytesSaved = std::max(claim.bytesSaved - trafficAddedBy(rewrite), 0.0);
     claim.opsRemoved -=

@@ -3,6 +3,7 @@
 #include "graph/core/builder.h"
 #include "graph/core/node_maps.h"
 #include "graph/core/text.h"
+#include "graph/fusion/match/feeders.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -312,10 +313,14 @@ private:
                 layer = commonLayer(graph_, layer, op);
             }
         }
+        const std::vector<NodeId> feeders = feedersOf(graph_, match.ops, match.rewrite);
         for (; layer && graph_.parent(layer); layer = graph_.parent(layer)) {
-            const auto inside = static_cast<std::size_t>(std::ranges::count_if(
-                match.ops, [&](NodeId op) { return commonLayer(graph_, op, layer) == layer; }));
-            if (inside == match.ops.size() || inside < opsInside_[layer]) {
+            const auto countOf = [&](const std::vector<NodeId>& ops) {
+                return static_cast<std::size_t>(std::ranges::count_if(
+                    ops, [&](NodeId op) { return commonLayer(graph_, op, layer) == layer; }));
+            };
+            const std::size_t inside = countOf(match.ops);
+            if (inside == match.ops.size() || inside + countOf(feeders) < opsInside_[layer]) {
                 break;
             }
         }
@@ -386,6 +391,18 @@ private:
 };
 
 } // namespace
+
+Stage withFeedersFolded(Stage stage) {
+    if (Graph* graph = stage.rewritten) {
+        const std::function<bool(NodeId)> isFolded = [&](NodeId reader) { return graph->op(reader).folded; };
+        for (const NodeId op : graph->ops() | std::views::reverse) {
+            if (onlyFeeds(*graph, op, isFolded)) {
+                GraphBuilder::setFolded(*graph, op);
+            }
+        }
+    }
+    return stage;
+}
 
 Stage applyMatches(Stage stage, std::string_view rule, const std::vector<Match>& matches) {
     const Stage last = std::move(stage);
