@@ -265,8 +265,12 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
 
 std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepeated) {
     if (edit.kind == SourceEdit::Kind::Switch) {
-        return "This is the library's own switch, so its code need not change. Some models refuse it, or "
-               "give other results with it, so compare them.";
+        return std::string(
+                   "This is the library's own switch, so its code need not change. Some models refuse it, or "
+                   "give other results with it, so compare them.") +
+               (edit.code.starts_with("model = ")
+                    ? " It replaces layers, so do not also run a statement that names one of those."
+                    : "");
     }
     if (edit.kind == SourceEdit::Kind::Setup) {
         const NodeId self = edit.names.front().second;
@@ -312,7 +316,8 @@ std::string usageOf(const Graph& recording, const Advice& advice) {
         }
         const std::size_t more = advice.selves.size() - paths.size();
         return setupText("each of " + join(paths, ", ") +
-                         (more > 0 ? fmt::format(" and {} more", more) : ""));
+                         (more > 0 ? fmt::format(" and {} more", more) : "")) +
+               (more > 0 ? " The JSON has them all, in each candidate's edit_names." : "");
     }
     return usageOf(recording, advice.edit, advice.candidates.size() > 1) +
            (advice.hasRivals
