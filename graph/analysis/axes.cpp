@@ -231,6 +231,18 @@ std::string Axes::shapeText(const Graph& graph, NodeId tensor) const {
     return "[" + join(parts, ", ") + "]";
 }
 
+std::string Axes::briefText(const Graph& graph, NodeId tensor) const {
+    const Shape& shape = graph.type(tensor).shape;
+    std::vector<std::string> parts = of(tensor);
+    if (parts.empty() || parts.size() != shape.size()) {
+        return fusescope::shapeText(shape);
+    }
+    for (std::size_t axis = 0; axis < parts.size(); ++axis) {
+        parts[axis] = parts[axis].empty() ? fusescope::shapeText({shape[axis]}) : parts[axis];
+    }
+    return join(parts, "×");
+}
+
 std::string Axes::typeText(const Graph& graph, NodeId tensor) const {
     const TensorType& type = graph.type(tensor);
     return of(tensor).empty() ? fusescope::typeText(type)

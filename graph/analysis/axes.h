@@ -51,6 +51,8 @@ public:
     [[nodiscard]] std::string shapeText(const Graph& graph, NodeId tensor) const;
     /// The same after the dtype, and before a layout that is not strided.
     [[nodiscard]] std::string typeText(const Graph& graph, NodeId tensor) const;
+    /// "batch×seq×768", as a box has it.
+    [[nodiscard]] std::string briefText(const Graph& graph, NodeId tensor) const;
     [[nodiscard]] const std::vector<Clash>& clashes() const { return clashes_; }
     [[nodiscard]] const std::string& problem() const { return problem_; }
 

@@ -3,6 +3,8 @@
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
+#include <map>
+
 namespace fusescope {
 namespace {
 
@@ -27,17 +29,30 @@ private:
 
 } // namespace
 
-std::vector<NodeId> findNodes(const Graph& graph, const TextFilter& accepts) {
+std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFilter& accepts) {
     Answers modules(accepts);
     Answers schemas(accepts);
     Answers sites(accepts);
     Answers types(accepts);
+    std::map<std::pair<TypeId, const void*>, bool> namedShapes;
+    const auto fitsNamedShape = [&](NodeId tensor) {
+        const std::vector<std::string>& names = axes.of(tensor);
+        if (names.size() != graph.type(tensor).shape.size() || names.empty()) {
+            return false;
+        }
+        const auto [known, isNew] = namedShapes.try_emplace({graph.tensor(tensor).type, &names});
+        if (isNew) {
+            const std::string text = axes.briefText(graph, tensor);
+            known->second = accepts(text) || accepts(withPlainCrosses(text));
+        }
+        return known->second;
+    };
     const auto fitsType = [&](NodeId tensor) {
-        return types(graph.tensor(tensor).type.index(), [&] {
-            const std::string text = typeText(graph.type(tensor));
-            return std::array{text, withPlainCrosses(text),
-                              valueText(graph, Value::list(graph.type(tensor).shape))};
-        });
+        return fitsNamedShape(tensor) || types(graph.tensor(tensor).type.index(), [&] {
+                   const std::string text = typeText(graph.type(tensor));
+                   return std::array{text, withPlainCrosses(text),
+                                     valueText(graph, Value::list(graph.type(tensor).shape))};
+               });
     };
     const auto fitsModule = [&](NodeId layer) {
         return modules(graph.layer(layer).module.index(),

@@ -1,6 +1,7 @@
 // Searches a graph by text, and follows its edges.
 #pragma once
 
+#include "graph/analysis/axes.h"
 #include "graph/layout/drawing.h"
 
 #include <functional>
@@ -11,8 +12,8 @@ namespace fusescope {
 using TextFilter = std::function<bool(const std::string& text)>;
 
 /// The layers and ops, in order, for which `accepts` takes the name, the class, the source line, an operand's
-/// name, or a result's dtype and shape.
-std::vector<NodeId> findNodes(const Graph& graph, const TextFilter& accepts);
+/// name, or a result's dtype and shape, with or without the names of its axes.
+std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFilter& accepts);
 
 /// Lights the boxes of `starts`, and all that they depend on or that depends on them.
 Spotlight trace(const View& view, const std::vector<NodeId>& starts, bool upstream);

@@ -73,15 +73,13 @@ std::string ownType(const View& view, NodeId tensor, bool withSizes = false) {
     const TensorType& type = view.graph->type(tensor);
     std::vector<std::string> axes =
         view.options.axes ? view.options.axes->of(tensor) : std::vector<std::string>();
-    const bool isNamed = !axes.empty() && axes.size() == type.shape.size();
-    std::string shape = shapeText(type.shape);
-    if (isNamed) {
+    std::string shape =
+        view.options.axes ? view.options.axes->briefText(*view.graph, tensor) : shapeText(type.shape);
+    if (withSizes && !axes.empty() && axes.size() == type.shape.size()) {
         for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-            axes[axis] += axes[axis].empty() || withSizes
-                              ? (axes[axis].empty() ? "" : "=") + shapeText({type.shape[axis]})
-                              : "";
+            axes[axis] += (axes[axis].empty() ? "" : "=") + shapeText({type.shape[axis]});
         }
-        shape = join(axes, withSizes ? " × " : "×");
+        shape = join(axes, " × ");
     }
     // Alone, a number would read as a value. Beside the name of a parameter it does not.
     if (type.shape.size() == 1 &&

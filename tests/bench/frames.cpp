@@ -2,6 +2,7 @@
 // drawing.py says which it prints. `search` is `clicks`, after asking for the fusions, and `fused` is one
 // tick that is drawn as fused ops.
 #include "graph/api/finding.h"
+#include "graph/api/index.h"
 #include "ui/canvas/canvas.h"
 #include "ui/document/query.h"
 #include "ui/panels/fusion_panel.h"
@@ -82,7 +83,9 @@ public:
         const std::vector<double> toggles = timesOf(10, [&](int) { toggleInnerLayer(); });
         print(toggles[toggles.size() / 2]);
         print(toggles.back());
-        print(medianOf(5, [&](int) { findNodes(*document_.opened()->graph, filterOf("tanh", false)); }));
+        print(medianOf(5, [&](int) {
+            findNodes(*document_.opened()->graph, document_.index()->findings.axes, filterOf("tanh", false));
+        }));
     }
 
     void measureTicks() {

@@ -89,11 +89,11 @@ void FindBar::search(bool goes) {
         list_->hide();
         return;
     }
-    searching_.start([=, this, graph = document_.opened()->graph, query = query_->text(),
+    searching_.start([=, this, index = document_.index(), query = query_->text(),
                       isPattern = pattern_->isChecked()](const Job::Channel&) {
         return [=, this,
                 hits = std::make_shared<const std::vector<NodeId>>(
-                    findNodes(*graph, filterOf(query, isPattern)))] {
+                    findNodes(*index->graph, index->findings.axes, filterOf(query, isPattern)))] {
             hits_ = hits;
             listHits();
             current_ = goes ? 0 : hits->size();
