@@ -1,26 +1,56 @@
 #include "graph/api/index.h"
 
+#include "graph/analysis/parameters.h"
 #include "graph/export/explaining.h"
 #include "graph/export/report.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace fusescope {
 namespace {
 
-void sortRows(Index::Rows& rows, const Costs& costs) {
+void sortRows(Index::Rows& rows, const std::function<Cost(NodeId)>& costOf) {
     std::vector<NodeId>& all = rows.sorted.front();
     rows.count = all.size();
     for (std::size_t order = 1; order < layerOrderCount; ++order) {
         std::vector<NodeId>& sorted = rows.sorted.at(order);
         sorted.resize(std::min(all.size(), Index::mostRows));
         const auto key = [&](NodeId id) {
-            return std::pair(-sortKey(costs[id], static_cast<LayerOrder>(order)), id);
+            return std::pair(-sortKey(costOf(id), static_cast<LayerOrder>(order)), id);
         };
         std::ranges::partial_sort_copy(all, sorted, {}, key, key);
     }
     all.resize(std::min(all.size(), Index::mostRows));
+}
+
+/// For each layer that holds both layers and ops, the cost of those ops.
+Index::OwnCosts ownCostsOf(const Graph& graph, const Costs& costs,
+                           const std::unordered_map<NodeId, Index::Rows>& layersIn) {
+    Index::OwnCosts all;
+    for (const auto& [layer, rows] : layersIn) {
+        Cost inner;
+        std::ranges::for_each(rows.sorted.front(), [&](NodeId child) { inner.add(costs[child]); });
+        if (const Cost whole = layer ? costs[layer] : Cost(); whole.ops > inner.ops) {
+            all.emplace_back(layer, Cost{.flops = whole.flops - inner.flops,
+                                         .bytes = whole.bytes - inner.bytes,
+                                         .time = whole.time - inner.time,
+                                         .unknown = whole.unknown - inner.unknown});
+        }
+    }
+    std::ranges::sort(all, {}, &Index::OwnCosts::value_type::first);
+    ByLayer<NodeId> counted(graph);
+    Parameters(graph).forEachRead([&](NodeId parameter, NodeId op) {
+        const NodeId layer = graph.parent(op);
+        for (auto& [id, own] :
+             std::ranges::equal_range(all, layer, {}, &Index::OwnCosts::value_type::first)) {
+            if (std::exchange(counted[layer], parameter) != parameter) {
+                own.addParameter(graph, parameter);
+            }
+        }
+    });
+    return all;
 }
 
 std::vector<NodeId> firstContentsOf(const Graph& graph) {
@@ -56,11 +86,20 @@ Index::Index(std::shared_ptr<const Graph> indexed)
             layersIn[graph->parent(id)].sorted.front().push_back(id);
         }
     }
-    std::ranges::copy_if(graph->ids(), std::back_inserter(leaves.sorted.front()),
-                         [&](NodeId id) { return graph->isLayer(id) && !layersIn.contains(id); });
-    sortRows(leaves, findings.costs);
+    ownCosts = ownCostsOf(*graph, findings.costs, layersIn);
+    std::ranges::copy_if(graph->ids(), std::back_inserter(working.sorted.front()), [&](NodeId id) {
+        return graph->isLayer(id) &&
+               (!layersIn.contains(id) ||
+                std::ranges::binary_search(ownCosts, id, {}, &OwnCosts::value_type::first));
+    });
+    sortRows(working, [&](NodeId layer) { return ownCostOf(layer); });
+    std::set<NodeId> listed;
+    std::ranges::for_each(working.sorted,
+                          [&](const auto& layers) { listed.insert(layers.begin(), layers.end()); });
+    std::erase_if(ownCosts, [&](const auto& own) { return !listed.contains(own.first); });
+    ownCosts.shrink_to_fit();
     for (auto& [layer, rows] : layersIn) {
-        sortRows(rows, findings.costs);
+        sortRows(rows, [&](NodeId inner) { return findings.costs[inner]; });
     }
     constexpr std::size_t mostBars = 1500;
     const std::vector<double>& live =
@@ -69,6 +108,11 @@ Index::Index(std::shared_ptr<const Graph> indexed)
         memory.push_back({live[position], graph->ops()[position]});
     }
     findings.memory.live = std::vector<double>();
+}
+
+Cost Index::ownCostOf(NodeId layer) const {
+    const auto own = std::ranges::equal_range(ownCosts, layer, {}, &OwnCosts::value_type::first);
+    return own.empty() ? findings.costs[layer] : own.front().second;
 }
 
 } // namespace fusescope

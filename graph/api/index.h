@@ -34,12 +34,17 @@ struct Index {
         NodeId op;
     };
 
+    using OwnCosts = std::vector<std::pair<NodeId, Cost>>;
+
     explicit Index(std::shared_ptr<const Graph> indexed);
 
     /// The first few of a layer's parameters, of its layers and of its ops.
     [[nodiscard]] auto contentsOf(NodeId layer) const {
         return std::ranges::equal_range(contents, layer, {}, [this](NodeId id) { return graph->parent(id); });
     }
+
+    /// For a layer that `working` lists, without the layers inside it.
+    [[nodiscard]] Cost ownCostOf(NodeId layer) const;
 
     std::shared_ptr<const Graph> graph;
     Findings findings; ///< Without `memory.live`, of which `memory` keeps enough.
@@ -51,8 +56,9 @@ struct Index {
     NodeId nan;
 
     std::unordered_map<NodeId, Rows> layersIn; ///< Under no id, the outermost.
-    Rows leaves;                               ///< The layers that hold no other.
-    std::vector<NodeId> contents;              ///< In the order of their layers.
+    Rows working;                 ///< The layers that hold no other, or that run ops of their own too.
+    OwnCosts ownCosts;            ///< Of the second kind, in order.
+    std::vector<NodeId> contents; ///< In the order of their layers.
     Kin kin;
     std::vector<Bar> memory;
 };

@@ -26,7 +26,7 @@ void LayerModel::setFlat(bool flat) {
 
 const Index::Rows* LayerModel::rowsIn(NodeId layer) const {
     if (!index_ || flat_) {
-        return index_ && !layer ? &index_->leaves : nullptr;
+        return index_ && !layer ? &index_->working : nullptr;
     }
     const auto rows = index_->layersIn.find(layer);
     return rows != index_->layersIn.end() ? &rows->second : nullptr;
@@ -48,7 +48,7 @@ QModelIndex LayerModel::indexOf(NodeId layer) const {
     }
     const std::vector<NodeId>& rows = rowsIn(parent)->sorted.at(column_);
     const auto key = [&](NodeId id) {
-        return std::pair(-sortKey(index_->findings.costs[id], static_cast<LayerOrder>(column_)), id);
+        return std::pair(-sortKey(costOf(id), static_cast<LayerOrder>(column_)), id);
     };
     const auto found = std::ranges::lower_bound(rows, key(layer), {}, key);
     if (found == rows.end() || *found != layer) {
@@ -92,16 +92,21 @@ void LayerModel::sort(int column, Qt::SortOrder order) {
     emit layoutChanged();
 }
 
+Cost LayerModel::costOf(NodeId layer) const {
+    return flat_ ? index_->ownCostOf(layer) : index_->findings.costs[layer];
+}
+
 std::string LayerModel::nameOf(NodeId layer) const {
     const NodeId parent = flat_ ? NodeId() : graph_->parent(layer);
     const std::string name = relativePath(graph_->name(layer), parent ? graph_->name(parent) : "");
     const std::uint32_t call = graph_->layer(layer).call;
-    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? fmt::format(" #{}", call) : "");
+    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? fmt::format(" #{}", call) : "") +
+           (flat_ && index_->layersIn.contains(layer) ? " (own ops)" : "");
 }
 
 std::string LayerModel::figureOf(NodeId layer, LayerOrder column) const {
-    const double amount = sortKey(index_->findings.costs[layer], column);
-    if (column == LayerOrder::Flops && index_->findings.costs[layer].unknown > 0) {
+    const double amount = sortKey(costOf(layer), column);
+    if (column == LayerOrder::Flops && costOf(layer).unknown > 0) {
         return amount > 0 ? countText(amount) + "+" : "unknown";
     }
     if (amount == 0) {
@@ -127,7 +132,7 @@ QVariant LayerModel::data(const QModelIndex& index, int role) const {
     case shareRole: {
         const auto order = static_cast<LayerOrder>(index.column());
         const double whole = sortKey(index_->findings.costs.total, order);
-        return whole > 0 ? sortKey(index_->findings.costs[layer], order) / whole : 0;
+        return whole > 0 ? sortKey(costOf(layer), order) / whole : 0;
     }
     case Qt::ToolTipRole:
         return "<p style='white-space:pre'>" +

@@ -35,6 +35,7 @@ private:
     /// An index holds the layer that its row is in.
     [[nodiscard]] const Index::Rows* rowsIn(NodeId layer) const;
     [[nodiscard]] bool isReversed() const { return (order_ == Qt::AscendingOrder) != (column_ == 0); }
+    [[nodiscard]] Cost costOf(NodeId layer) const;
     [[nodiscard]] std::string nameOf(NodeId layer) const;
     [[nodiscard]] std::string figureOf(NodeId layer, LayerOrder column) const;
 
