@@ -476,6 +476,19 @@ TEST_CASE("the plan outlasts a pass that fails before it reaches the fusions") {
     CHECK(user.document().draft()->choices.plan == ticked);
 }
 
+TEST_CASE("the plan outlasts a pass in training mode") {
+    User user;
+    user.open("example:resnet");
+    user.document().edit(edits::tickAll(true));
+    user.wait();
+    const Plan ticked = user.document().draft()->choices.plan;
+    user.document().open({.source = "example:resnet", .training = true});
+    user.wait();
+    CHECK(user.document().draft()->choices.plan != ticked);
+    user.open("example:resnet");
+    CHECK(user.document().draft()->choices.plan == ticked);
+}
+
 TEST_CASE("showing only a layer that is fused away shows the layer around it") {
     User user;
     user.open("example:resnet");

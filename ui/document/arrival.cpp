@@ -15,6 +15,12 @@ bool isDrawnFused(const Graph& recording) {
     return recording.ops().size() <= mostOps;
 }
 
+bool isInTrainingMode(const Graph& recording) {
+    return recording.isTrainingStep() || std::ranges::any_of(recording.ids(), [&](NodeId id) {
+               return recording.isLayer(id) && recording.layer(id).training;
+           });
+}
+
 } // namespace
 
 std::string hashOf(const Opened& opened) {
@@ -51,7 +57,8 @@ void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_
         *opened.graph, arrival.isSearched
                            ? Choices::find(opened.graph, {}, file ? &*file : &none, arrival.misfits, stop)
                            : Choices{std::make_shared<const Fusions>(std::move(unsearched))});
-    if (file && opened.graph->info().failure && !arrival.misfits.empty()) {
+    if (file && !arrival.misfits.empty() &&
+        (opened.graph->info().failure || isInTrainingMode(*opened.graph))) {
         std::set<std::vector<OpName>> fitted;
         for (const PlanFile::Entry& entry : workOf(*opened.graph, *arrival.draft, {}).entries) {
             fitted.insert(entry.ops);

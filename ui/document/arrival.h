@@ -18,7 +18,8 @@ struct Arrival {
     std::shared_ptr<const Picture> picture;
     std::optional<Error> unreadWork;
     std::vector<std::string> misfits;
-    /// What a failed pass did not reach of the plan. It is saved, and the next recording gets it.
+    /// What a failed pass did not reach of the plan, or training does not allow. It is saved, and the next
+    /// recording gets it.
     std::vector<PlanFile::Entry> setAside;
     bool isSearched = false;
 };

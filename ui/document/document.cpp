@@ -160,7 +160,10 @@ void Document::tellOf(const Arrival& arrival) {
     if (const auto& error = arrival.unreadWork) {
         emit failed({error->cause(), "The recording opened without it. Saving keeps a copy of that file."});
     } else if (!arrival.setAside.empty()) {
-        emit informed(tr("The rest of your plan comes back when the model is recorded to its end."));
+        emit informed(opened_->graph->info().failure
+                          ? tr("The rest of your plan comes back when the model is recorded to its end.")
+                          : tr("Part of your plan does not fit this recording. It is kept, in case it fits "
+                               "in eval mode."));
     } else if (!arrival.misfits.empty()) {
         emit informed(qt(misfitsText(arrival.misfits)));
     }
