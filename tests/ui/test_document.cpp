@@ -261,3 +261,30 @@ TEST_CASE("saving puts no plan beside a recording that another program has repla
     CHECK(readFile(path) == "another");
     CHECK_FALSE(std::filesystem::exists(workFileOf(path)));
 }
+
+TEST_CASE("saving does not overwrite the plan that another window has saved") {
+    const QTemporaryDir folder;
+    const std::string path = savedExample(folder);
+    std::array windows{Document(), Document()};
+    for (Document& document : windows) {
+        document.open({path});
+        settle(document);
+    }
+    std::string cause;
+    QObject::connect(&windows[0], &Document::failed, [&](const Error& error) { cause = error.cause(); });
+    for (const bool ticks : {false, true}) { // Its own saves do not stop it.
+        windows[1].edit(edits::tickAll(ticks));
+        settle(windows[1]);
+        windows[1].saveWork(path);
+        settle(windows[1]);
+        CHECK_FALSE(windows[1].hasUnsavedWork());
+    }
+    const std::string theirs = readFile(workFileOf(path));
+    windows[0].saveWork(path);
+    settle(windows[0]);
+    CHECK(cause.find("another window") != std::string::npos);
+    CHECK(readFile(workFileOf(path)) == theirs);
+    windows[0].saveWork(path, {}, true);
+    settle(windows[0]);
+    CHECK(readFile(workFileOf(path)) != theirs);
+}

@@ -23,6 +23,11 @@ bool isInTrainingMode(const Graph& recording) {
 
 } // namespace
 
+std::filesystem::file_time_type workTimeOf(const std::string& recording) {
+    std::error_code missing;
+    return std::filesystem::last_write_time(workFileOf(recording), missing);
+}
+
 std::string hashOf(const Opened& opened) {
     return QCryptographicHash::hash(QByteArrayView(opened.bytes), QCryptographicHash::Sha256)
         .toHex()
@@ -37,6 +42,7 @@ PlanFile workOf(const Graph& recording, const Draft& draft, const std::vector<Pl
 
 void bringDraft(Arrival& arrival, std::optional<PlanFile> file, const std::stop_token& stop) {
     const Opened& opened = *arrival.opened;
+    arrival.workTime = workTimeOf(opened.source.location);
     try {
         if (!file && !opened.wasRecordedNow()) {
             file = readWork(opened.source.location);

@@ -6,6 +6,8 @@
 #include "graph/api/measured.h"
 #include "launch/opening.h"
 
+#include <filesystem>
+
 namespace fusescope {
 
 /// What opening makes in the background.
@@ -22,7 +24,11 @@ struct Arrival {
     /// recording gets it.
     std::vector<PlanFile::Entry> setAside;
     bool isSearched = false;
+    std::filesystem::file_time_type workTime;
 };
+
+/// When the file of work beside a recording was last written. The least time if there is none.
+std::filesystem::file_time_type workTimeOf(const std::string& recording);
 
 /// Measurements are kept under this, and hold for no other recording.
 std::string hashOf(const Opened& opened);

@@ -131,6 +131,7 @@ void Document::take(const Arrival& arrival, const Draft* earlier, NodeId carried
     setAside_ = arrival.setAside;
     savedDraft_ = keepsEdits || (!setAside_.empty() && !isSaved) ? nullptr : draft_;
     savedAt_ = isSaved ? opened_->source.location : "";
+    workTime_ = std::make_shared<std::atomic<std::filesystem::file_time_type>>(arrival.workTime);
     twinIllustrator_.reset();
     drawnComparison_ = comparison_ = nullptr;
     twin_.reset();
@@ -408,11 +409,16 @@ void Document::saveWork(const std::string& path, std::function<void()> then, boo
     emit stageChanged(tr("Saving"));
     saving_.start([=, this, then = std::move(then), wasThere = path == savedAt_ && !replaces,
                    opened = opened_, draft = draft_, measured = measured_, setAside = setAside_,
-                   view = options_.view](const Job::Channel&) {
+                   view = options_.view, workTime = workTime_](const Job::Channel&) {
         const bool isThere = wasThere && std::filesystem::exists(path);
         if (isThere && !holds(path, opened->bytes)) {
             throw Error(path + " has been replaced since it was opened, so nothing was saved.",
                         "Use Save as, or open it again, which keeps your plan.");
+        }
+        if (isThere && std::filesystem::exists(workFileOf(path)) && workTimeOf(path) != workTime->load()) {
+            throw Error(workFileOf(path) +
+                            " has been changed by another window or program, so nothing was saved.",
+                        "Use Save as. To replace that file with your work, choose the same name there.");
         }
         if (!isThere) {
             writeFile(path, opened->bytes);
@@ -421,6 +427,7 @@ void Document::saveWork(const std::string& path, std::function<void()> then, boo
         file.view = view;
         file.measured = measured ? std::optional<KeptProof>(*measured) : std::nullopt;
         writeWork(path, file);
+        workTime->store(workTimeOf(path));
         return [=, this] {
             if (opened == opened_) {
                 savedAt_ = path;

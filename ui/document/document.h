@@ -9,7 +9,9 @@
 #include "ui/document/job.h"
 
 #include "graph/api/measured.h"
+#include <atomic>
 #include <deque>
+#include <filesystem>
 
 namespace fusescope {
 
@@ -150,6 +152,9 @@ private:
     std::vector<std::shared_ptr<const Draft>> redone_;
     std::deque<Edit> pending_;
     std::string savedAt_;
+    /// That of the work beside `savedAt_`, as this last read or wrote it. A save that is overtaken sets it
+    /// too.
+    std::shared_ptr<std::atomic<std::filesystem::file_time_type>> workTime_;
 
     Job opening_;
     Job searching_;
