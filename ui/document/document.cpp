@@ -133,6 +133,7 @@ void Document::take(const Arrival& arrival, const Draft* earlier, NodeId carried
     savedAt_ = isSaved ? opened_->source.location : "";
     workTime_ = std::make_shared<std::atomic<std::filesystem::file_time_type>>(arrival.workTime);
     twinIllustrator_.reset();
+    const std::shared_ptr<const Opened> baseline = again && comparison_ ? comparison_->before : nullptr;
     drawnComparison_ = comparison_ = nullptr;
     twin_.reset();
     savedMeasured_ = measured_ = arrival.measured;
@@ -149,6 +150,11 @@ void Document::take(const Arrival& arrival, const Draft* earlier, NodeId carried
     if (wasSavingModel) {
         emit failed({"The fused model was not saved, because a new recording took the place of its own.",
                      "Save it again."});
+    }
+    if (baseline) {
+        comparing_.start([this, baseline, opened = opened_](const Job::Channel&) {
+            return showing(baseline, *opened->graph);
+        });
     }
     if (meanwhile) {
         edit(meanwhile);
