@@ -175,6 +175,49 @@ TEST_CASE("the layer list sorts by cost, and a row selects its box") {
     CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2"));
 }
 
+TEST_CASE("the list of innermost layers has the ops that run beside a layer's children") {
+    User user;
+    user.open(user.file("net.py",
+                        "import torch\nfrom torch import nn\nclass Outer(nn.Linear):\n"
+                        "    def forward(self, x):\n        return self.inner(super().forward(x))\n"
+                        "def build():\n    outer = Outer(20, 10)\n    outer.inner = nn.Linear(10, 2)\n"
+                        "    return nn.Sequential(outer), (torch.ones(1, 20),)\n") +
+              ":build");
+    user.the<QCheckBox>("flat").click();
+    QAbstractItemModel& rows = *user.the<QTreeView>("layers").model();
+    constexpr int flops = 2;
+    rows.sort(flops, Qt::DescendingOrder);
+    REQUIRE(rows.rowCount() == 2);
+    const auto cell = [&](int row, int column) {
+        return rows.index(row, column).data().toString().toStdString();
+    };
+    CHECK(std::array{cell(0, 0), cell(0, flops), cell(0, flops + 1)} ==
+          std::array<std::string, 3>{"0 (own ops)", "400", "210"});
+    CHECK(std::array{cell(1, 0), cell(1, flops), cell(1, flops + 1)} ==
+          std::array<std::string, 3>{"0.inner", "40", "22"});
+}
+
+TEST_CASE("find takes a shape as a box has it, with the names of its axes") {
+    User user;
+    user.document().open({.source = "example:resnet", .dims = {"batch"}});
+    user.wait();
+    user.find("batchx1000");
+    CHECK_THAT(user.text("crumbs"), ContainsSubstring(">fc<"));
+}
+
+TEST_CASE("another model starts without the last one's filter, and its colours for training") {
+    User user;
+    user.document().open({.source = "example:resnet", .backward = true});
+    user.wait();
+    PictureOptions options = user.document().options();
+    options.view.colourBy = ColourBy::Saved;
+    user.document().setOptions(options);
+    user.the<QLineEdit>("filter").setText("no such rule");
+    user.open("example:qat");
+    CHECK(user.the<QLineEdit>("filter").text().isEmpty());
+    CHECK(user.document().options().view.colourBy == ColourBy::Category);
+}
+
 TEST_CASE("a click on the memory plot selects that op") {
     User user;
     user.open("example:resnet");
@@ -202,6 +245,11 @@ TEST_CASE("a comparison lists the changes, and draws both sides") {
     REQUIRE(changes.model()->rowCount() >= 20);
     user.clickRow(changes, changes.model()->index(2, 0), 20);
     CHECK(user.the<Canvas>("twin").selection());
+    const std::shared_ptr<const Comparison> first = user.document().comparison();
+    user.press(Qt::Key_F5);
+    REQUIRE(user.document().comparison());
+    CHECK(user.document().comparison() != first);
+    CHECK(user.document().comparison()->before == first->before);
 }
 
 TEST_CASE("bad input leaves what was open usable") {

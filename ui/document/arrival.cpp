@@ -89,6 +89,11 @@ PictureOptions firstOptionsFor(const Graph& recording, const Graph* earlier, Pic
         options.view.opened.clear();
         options.view.openedWhole.clear();
     }
+    const ColourBy colours = options.view.colourBy;
+    if (earlier == nullptr && (colours == ColourBy::Saved || colours == ColourBy::Gradient) &&
+        !recording.isTrainingStep()) {
+        options.view.colourBy = ColourBy::Category;
+    }
     if (earlier == nullptr || isDrawnFused(recording) != isDrawnFused(*earlier)) {
         options.fused = isDrawnFused(recording);
     }

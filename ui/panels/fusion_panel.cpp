@@ -122,8 +122,13 @@ FusionPanel::FusionPanel(Document& document, QWidget* parent)
                     document_.edit(edits::tick(candidates, ticked));
                 }
             });
-    connect(&document, &Document::recordingChanged, list_,
-            [this](bool again) { again ? void() : list_->clear(); });
+    connect(&document, &Document::recordingChanged, list_, [this](bool again) {
+        if (!again) {
+            const QSignalBlocker quiet(filter_); // draftChanged follows.
+            filter_->clear();
+            list_->clear();
+        }
+    });
     connect(filter_, &QLineEdit::textChanged, this, &FusionPanel::list);
     connect(&document, &Document::draftChanged, this, &FusionPanel::list);
 }
