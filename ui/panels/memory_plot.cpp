@@ -72,7 +72,9 @@ QString MemoryPlot::caption() const {
     }
     const MemoryUse& memory = document_.index()->findings.memory;
     if (memory.training) {
-        return plain(fmt::format("Peak {} in all", bytesText(memory.training->total[memory.training->peak])));
+        const bool isNarrow = width() < fontMetrics().averageCharWidth() * 80; // The key shares this line.
+        return plain(fmt::format("Peak {}{}", bytesText(memory.training->total[memory.training->peak]),
+                                 isNarrow ? "" : " in all"));
     }
     const Index& shown = *document_.picture()->shown->index;
     return plain(fmt::format("Peak {}{}, during {}", bytesText(memory.peak),
@@ -126,8 +128,8 @@ void MemoryPlot::drawUses(QPainter& painter, const TrainingMemory& memory, doubl
         painter.setBrush(QColor(colours.at(layer)));
         painter.drawPolygon(outline << plot.bottomRight());
         const QString name = plain(useNames.at(static_cast<std::size_t>(usesInOrder.at(layer))));
-        if (isUsed && !hovered_) {
-            keyEnd -= fontMetrics().horizontalAdvance(name) + 22;
+        keyEnd -= isUsed ? fontMetrics().horizontalAdvance(name) + 22 : 0;
+        if (isUsed && !hovered_ && keyEnd > fontMetrics().horizontalAdvance(caption()) + 5) {
             painter.drawRect(QRectF(keyEnd + 9, fontMetrics().ascent() - 4, 9, 9));
             painter.setPen(palette().text().color());
             painter.drawText(QPointF(keyEnd + 22, fontMetrics().ascent() + 5), name);

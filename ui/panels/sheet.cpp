@@ -52,7 +52,11 @@ void Sheet::richRow(std::string_view name, const QString& html) {
     if (!html.isEmpty() && name.size() > longestName && name.find(' ') > longestName) {
         wide("<span class='muted'>" + escaped(name) + "</span><p class='below'>" + html + "</p>");
     } else if (!html.isEmpty()) {
-        addCells("<td class='muted name'>" + escaped(name) + "</td><td width='72%'>" + html + "</td>");
+        const bool isWord =
+            name.size() < 14 && name.find(' ') == std::string_view::npos; // Qt would break it.
+        addCells(
+            QString(isWord ? "<td class='muted name' style='white-space:pre'>" : "<td class='muted name'>") +
+            escaped(name) + "</td><td width='72%'>" + html + "</td>");
     }
 }
 
