@@ -34,6 +34,12 @@ class Viewport {
       }
     });
     this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    let width = 0;
+    new ResizeObserver(() => {
+      // What was in the middle stays there.
+      this.pan(width ? (this.canvas.clientWidth - width) / 2 : 0, 0);
+      width = this.canvas.clientWidth;
+    }).observe(this.canvas);
   }
 
   /** @param {PointerEvent} event */

@@ -42,6 +42,16 @@ def crumbs(page):
     return page.text("#crumbs").split(" › ")
 
 
+def test_the_picture_stays_in_the_middle_when_its_room_shrinks(page):
+    before = page.place()["x"]
+    page.driver.execute_async_script(
+        "const canvas = document.querySelector('#canvas');"
+        "canvas.style.width = `${canvas.clientWidth - 300}px`;"
+        "requestAnimationFrame(() => requestAnimationFrame(arguments[0]));"
+    )
+    assert page.place()["x"] == pytest.approx(before - 150, abs=1)
+
+
 def test_one_goes_into_a_layer_and_back_by_every_way(page):
     page.double_click("blocks")
     assert crumbs(page) == ["Overview", "Body", "blocks"]
