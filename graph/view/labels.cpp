@@ -88,11 +88,19 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     return repeatsOpName(type, opName) ? name : name + " · " + type;
 }
 
+/// A product's schema may call its weight `mat2` or `W`, and its bias `self`.
+std::string argumentName(const Graph& graph, NodeId op, std::size_t position) {
+    const Roles& roles = graph.meaning(op).roles;
+    return position == roles.weight ? "weight"
+           : position == roles.bias ? "bias"
+                                    : graph.schema(op).arguments[position];
+}
+
 std::string rowName(const View& view, const Box& box, NodeId tensor, std::size_t place,
                     const std::string& argument) {
     const Graph& graph = *view.graph;
     if (graph.tensor(tensor).producer) {
-        return "folded " + (argument == "W" ? "weight" : argument == "B" ? "bias" : argument);
+        return "folded " + argument;
     }
     if (graph.name(tensor).empty()) {
         return graph.op(box.node).fusion && !argument.starts_with("input") ? argument : "constant";
@@ -121,7 +129,7 @@ std::vector<Line> rowsOf(const View& view, const Box& box) {
             if (!isShownAsRow(view, tensor)) {
                 return;
             }
-            Line row{rowName(view, box, tensor, place, graph.schema(box.node).arguments[i]),
+            Line row{rowName(view, box, tensor, place, argumentName(graph, box.node, i)),
                      typeLabel(view, tensor)};
             if (!rows.empty() && rows.back().right == row.right &&
                 rows.back().left.size() + row.left.size() < longestRow) {

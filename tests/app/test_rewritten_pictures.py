@@ -49,6 +49,12 @@ def test_a_norm_that_is_written_out_vanishes_with_the_ops_that_prepare_it():
     assert "FrozenBatchNorm2d" not in Path("net.svg").read_text()
 
 
+def test_a_fused_product_calls_its_weight_a_weight():
+    model = nn.Sequential(nn.Linear(8, 4, bias=False), nn.ReLU())
+    svg = fusescope.record(model, torch.randn(2, 8)).to_svg("all", fused=True)
+    assert "weight</text>" in svg and "mat2" not in svg and ">self<" not in svg
+
+
 @pytest.mark.parametrize("body", [lambda m, x: m.q(x) @ m.k(x).mT, lambda m, x: m.q(x).relu()])
 def test_a_closed_layer_counts_as_many_ops_as_the_plan_leaves(body):
     model = Body(body, q=nn.Linear(8, 8), k=nn.Linear(8, 8)).eval()
