@@ -173,6 +173,8 @@ TEST_CASE("the layer list sorts by cost, and a row selects its box") {
     // The stem has 2 × 64 × 112² × 3 × 7² FLOPs, a little more than any 3×3 convolution.
     CHECK(tree.model()->index(0, column).data().toString().startsWith("236"));
     CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2"));
+    QTest::keyClick(&tree, Qt::Key_Escape);
+    CHECK_FALSE(user.canvas().selection());
 }
 
 TEST_CASE("the list of innermost layers has the ops that run beside a layer's children") {

@@ -275,6 +275,11 @@ void MainWindow::dropEvent(QDropEvent* event) {
     files_->openSource(droppedFile(*event->mimeData()).toStdString());
 }
 
+/// Escape clears the selection from whichever panel it was made in.
+void MainWindow::keyPressEvent(QKeyEvent* event) {
+    event->key() == Qt::Key_Escape ? workspace_->canvas().select({}) : QMainWindow::keyPressEvent(event);
+}
+
 void MainWindow::closeEvent(QCloseEvent* event) {
     if ((document_.hasUnsavedWork() || document_.isSavingModel()) && !mayClose_) {
         event->ignore();
