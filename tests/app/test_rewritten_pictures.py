@@ -49,6 +49,17 @@ def test_a_norm_that_is_written_out_vanishes_with_the_ops_that_prepare_it():
     assert "FrozenBatchNorm2d" not in Path("net.svg").read_text()
 
 
+def test_a_fusion_among_the_ops_that_prepare_a_weight_is_not_taken_off_twice():
+    def forward(model, x):
+        weight = model.maker(model.seed).relu().view(4, 4, 1, 1)
+        return model.norm(nn.functional.conv2d(x, weight)).relu()
+
+    model = Body(forward, maker=nn.Linear(2, 16), norm=nn.BatchNorm2d(4)).eval()
+    model.seed = nn.Parameter(torch.ones(1, 2))
+    fusescope.record(model, torch.randn(1, 4, 5, 5)).save("net.fsr")
+    assert json.loads(run("fuse", "net.fsr", "--json").stdout)["plan"]["ops_after"] == 1
+
+
 def test_a_fused_product_calls_its_weight_a_weight():
     model = nn.Sequential(nn.Linear(8, 4, bias=False), nn.ReLU())
     svg = fusescope.record(model, torch.randn(2, 8)).to_svg("all", fused=True)
