@@ -11,6 +11,7 @@
 #include "graph/export/json.h"
 #include "graph/export/report.h"
 #include "graph/fusion/plan/apply.h"
+#include "graph/fusion/plan/rewriter.h"
 #include "launch/installation.h"
 #include "launch/proving.h"
 
@@ -116,8 +117,9 @@ int runFuse(const Options& options, const Desktop& /*desktop*/) {
     const Fusions& fusions = asRun ? *asRun : *choices.fusions;
     const Plan& plan = proof ? proof->plan : choices.plan;
     if (!options.graph.empty()) {
-        writeFileWith(options.graph,
-                      [&](Output& out) { writeJson(out, *applyPlan(opened.graph, fusions, plan).graph); });
+        writeFileWith(options.graph, [&](Output& out) {
+            writeJson(out, *withFeedersFolded(applyPlan(opened.graph, fusions, plan)).graph);
+        });
     }
     if (!options.savePlan.empty()) {
         writeFileWith(options.savePlan,

@@ -10,7 +10,8 @@ namespace fusescope {
 /// moved in, and whose graph nothing else holds, gives its ops to the next instead of having them copied.
 Stage applyMatches(Stage stage, std::string_view rule, const std::vector<Match>& matches);
 
-/// For a picture, once all matches are applied: the ops that only folded ones read count as folded too.
+/// For a picture or an export, once all matches are applied: the ops that only folded ones read count as
+/// folded too.
 Stage withFeedersFolded(Stage stage);
 
 } // namespace fusescope
