@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fmt/format.h>
+#include <functional>
 #include <set>
 
 namespace fusescope {
@@ -155,6 +156,14 @@ std::string doubtAbout(const Graph& graph, NodeId op) {
                     : "";
 }
 
+bool handsOn(const Graph& graph, const Edge& edge) {
+    if (edge.kind != EdgeKind::Data || !graph.isOp(edge.to)) {
+        return edge.kind != EdgeKind::Order;
+    }
+    return isView(graph, edge.to) ? edge.from == graph.firstOperand(edge.to)
+                                  : readsValuesOf(graph, edge.to, edge.from);
+}
+
 using Holds = bool (*)(const Graph&, NodeId);
 
 /// The starts, and all that reaches them through tensors of which `holds` is true.
@@ -163,7 +172,7 @@ std::vector<bool> sourcesOf(const Graph& graph, const std::vector<NodeId>& start
     std::ranges::for_each(starts, [&](NodeId id) { reached[id.index()] = true; });
     for (const NodeId id : graph.ids() | std::views::reverse) {
         for (const Edge& edge : reached[id.index()] ? graph.edgesInto(id) : Edges()) {
-            if (edge.kind != EdgeKind::Order && (!graph.isTensor(edge.from) || holds(graph, edge.from))) {
+            if (handsOn(graph, edge) && (!graph.isTensor(edge.from) || holds(graph, edge.from))) {
                 reached[edge.from.index()] = true;
             }
         }
@@ -190,7 +199,8 @@ std::vector<NodeId> spoiled(const Graph& graph) {
 NodeId firstNanAmong(const Graph& graph, const std::vector<bool>& among) {
     std::set<NodeId> masked;
     for (const NodeId id : graph.ids() | std::views::take(graph.hasStatistics() ? graph.size() : 0)) {
-        if (!among.empty() && !among[id.index()]) {
+        const NodeId maker = graph.isTensor(id) ? graph.tensor(id).producer : NodeId();
+        if (!among.empty() && !among[(maker ? maker : id).index()]) { // A write's edge starts at its op.
             continue;
         }
         if (graph.isOp(id) && graph.op(id).wroteNan) {
@@ -222,40 +232,50 @@ std::string makerText(const Graph& graph, NodeId op) {
                : whereText(graph, op);
 }
 
-/// What is said of a NaN or an infinity that began at this op or tensor.
-std::string originText(const Graph& graph, NodeId id) {
-    if (graph.isOp(id)) {
-        return "was made by " + makerText(graph, id);
+std::string tensorText(const Graph& graph, NodeId tensor) {
+    if (graph.name(tensor).empty()) { // As an optimizer's state is.
+        const NodeId reader = readerOf(graph, tensor);
+        return "a tensor without a name" + (reader ? " that is read by " + whereText(graph, reader) : "");
     }
-    if (graph.name(id).empty()) { // As an optimizer's state is.
-        const NodeId reader = readerOf(graph, id);
-        return "was there before any op, in a tensor without a name" +
-               (reader ? " that is read by " + whereText(graph, reader) : "");
-    }
-    return fmt::format("was there before any op, in the {} '{}'", originName(graph.tensor(id).origin),
-                       graph.name(id));
+    return fmt::format("the {} '{}'", originName(graph.tensor(tensor).origin), graph.name(tensor));
 }
 
-/// Where the infinities among these operands began, or an empty string.
+/// Where the infinities among these operands began, or an empty string. A mask has some, and an overflow may
+/// add others.
 std::string infinityText(const Graph& graph, std::vector<NodeId> operands) {
-    std::erase_if(operands, [&](NodeId operand) { return !holdsInfinity(graph, operand); });
+    constexpr std::size_t mostNamed = 3;
+    const auto isInfinite = [&](NodeId id) { return graph.isTensor(id) && holdsInfinity(graph, id); };
+    std::erase_if(operands, std::not_fn(isInfinite));
     const std::vector<bool> reached = sourcesOf(graph, operands, holdsInfinity);
-    for (const NodeId id : graph.ids()) {
-        if (reached[id.index()]) {
-            const bool isKnown =
-                graph.isOp(id) ? !isView(graph, id) : graph.tensor(id).origin != Origin::Alias;
-            return isKnown ? fmt::format(" The first of those infinities {}.", originText(graph, id)) : "";
+    std::vector<bool> carries(graph.size()); // It has infinities that began at a place that is named.
+    std::vector<std::string> places;
+    for (const NodeId id :
+         graph.ids() | std::views::filter([&](NodeId each) { return reached[each.index()]; })) {
+        carries[id.index()] = std::ranges::any_of(graph.edgesInto(id), [&](const Edge& edge) {
+            return carries[edge.from.index()] && handsOn(graph, edge);
+        });
+        const bool begins = graph.isOp(id)
+                                ? !isView(graph, id) && std::ranges::any_of(graph.results(id), isInfinite)
+                                : graph.isTensor(id) && graph.edgesInto(id).empty();
+        if (begins && !carries[id.index()]) {
+            carries[id.index()] = true;
+            const std::string place = graph.isOp(id) ? makerText(graph, id) : tensorText(graph, id);
+            places.insert(places.end(), std::ranges::count(places, place) == 0 ? 1 : 0, place);
+        }
+        if (places.size() > mostNamed) {
+            places.back() = "others";
+            break;
         }
     }
-    return {};
+    return places.empty() ? "" : " Those infinities lead back to " + join(places, ", and ") + ".";
 }
 
 /// The rest of a sentence about the NaN that began at `id`, and what else is known of it.
 std::string storyOf(const Graph& graph, NodeId id) {
-    std::string text = originText(graph, id);
     if (graph.isTensor(id)) {
-        return text + ".";
+        return "was there before any op, in " + tensorText(graph, id) + ".";
     }
+    std::string text = "was made by " + makerText(graph, id);
     std::vector<std::string> ranges;
     std::vector<NodeId> read = distinctOperands(graph, id);
     std::erase_if(read, [&, overwritten = overwrittenBy(graph, id)](NodeId operand) {
