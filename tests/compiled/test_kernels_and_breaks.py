@@ -107,6 +107,15 @@ def test_a_copy_of_a_convolutions_weight_does_not_have_the_op_before_it():
     assert all(len(each["ops"]) == 1 for each in found["kernels"])
 
 
+def test_a_copy_that_repeats_the_keys_of_an_attention_is_in_its_kernel():
+    def attend(_, x):
+        keys = x.view(1, 2, 1, 8, 16).expand(1, 2, 2, 8, 16).reshape(1, 4, 8, 16)
+        return nn.functional.scaled_dot_product_attention(x.view(1, 4, 4, 16), keys, keys)
+
+    graph, found = compiled(Body(attend), torch.randn(16, 16))
+    assert [names_in(graph, each) for each in found["kernels"]] == [["reshape"], ["scaled_dot_product_attention"]]
+
+
 def test_the_ops_of_one_step_of_dynamos_go_to_their_own_kernels():
     attention = nn.MultiheadAttention(16, 2, batch_first=True)
     graph, found = compiled(

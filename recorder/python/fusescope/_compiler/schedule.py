@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 from torch import fx
 
 from .. import _inductor
@@ -29,6 +30,26 @@ def _is_still_to_come(entered: Any, scheduler: Any) -> bool:
     if hasattr(scheduler, "current_node"):
         return entered is not scheduler.current_node
     return bool(entered.get_device() != scheduler.current_device)  # torch 2.8
+
+
+def _work_of(buffer: Any) -> list[fx.Node]:
+    """Inductor's origins also have the views that it reads through, as of a product's result.
+
+    A copy that lays out a library's operand has the origins of all its operands, with their arithmetic.
+    """
+    from torch._inductor import ir
+
+    loops = getattr(buffer, "data", None)
+    is_copy = isinstance(loops, ir.Pointwise) and set(loops.inner_fn_opcount().used_ops) <= {"load"}
+
+    def is_elsewhere(node: fx.Node) -> bool:
+        computes = (
+            torch.Tag.pointwise in getattr(node.target, "tags", ()) and node.target != torch.ops.aten.clone.default
+        )
+        return getattr(node.target, "is_view", False) or (is_copy and computes)
+
+    origins: list[fx.Node] = list(buffer.get_origins())
+    return [each for each in origins if not is_elsewhere(each)] or origins
 
 
 class Schedule:
@@ -128,28 +149,13 @@ class Schedule:
                 origins = [node.node.fx_node]
             else:
                 parts = (part.node for part in node.get_nodes() if part.node is not None)
-                origins = [origin for part in parts for origin in self._work_of(part, owner)]
+                origins = [origin for part in parts for origin in _work_of(part)]
             self.kernels.append(
                 kernel := Kernel(node.get_name(), is_library, sources_of(filter(None, origins)), makers)
             )
             self._by_node[node], makers = kernel, [kernel]
         for name in (*node.get_buffer_names(), *node.get_operation_names()):
             self._makers[id(owner), name] = makers
-
-    def _work_of(self, buffer: Any, owner: Any) -> list[fx.Node]:
-        """Inductor's origins also have the views that it reads through, as of a product's result.
-
-        A copy that lays out a library's operand or result has those of all the library's operands.
-        """
-        from torch._inductor import ir
-
-        origins: list[fx.Node] = list(buffer.get_origins())
-        loops = getattr(buffer, "data", None)
-        if origins and isinstance(loops, ir.Pointwise) and set(loops.inner_fn_opcount().used_ops) <= {"load"}:
-            last = max(origins)
-            if any(each.is_extern() and getattr(each.node, "fx_node", None) is last for each in owner.nodes):
-                return [last]
-        return [each for each in origins if not getattr(each.target, "is_view", False)] or origins
 
     def _call_library(self, generate: Callable[[], None], _: object, node: Any) -> None:
         if (kernel := self._by_node.get(node)) is None or not kernel.is_library:
