@@ -75,7 +75,8 @@ class BreakLog:
             # Dynamo gives up on a loop of torch's own, as in Sequential, without a word.
             was_skipped = not is_next and not heard.is_in_own_function
             heard.skips_function |= skips or was_skipped
-            if not skips and (is_next or was_skipped):
+            goes_by_line = heard.is_in_own_function and heard.position is None
+            if not skips and not goes_by_line and (is_next or was_skipped):
                 heard.position, heard.graph = position, graphs[-1] if graphs else None
             is_own = any((code.co_filename, line) == heard.site for *_, line in code.co_lines())
             if skips and is_own and not heard.is_in_own_function:  # A caller's graph ended at the call, not here.
