@@ -25,7 +25,8 @@ public:
         }
         copyInfo();
         for (const Edge& edge : graph_.edges()) {
-            if (edge.kind != EdgeKind::Data && moved(edge.to) && moved(edge.from) < moved(edge.to)) {
+            if (edge.kind != EdgeKind::Data && moved(edge.to) && moved(edge.from) < moved(edge.to) &&
+                !isBrought(edge.to)) {
                 builder_.addEdge({moved(edge.from), moved(edge.to), edge.kind});
             }
         }
@@ -35,6 +36,12 @@ public:
 
 private:
     [[nodiscard]] NodeId moved(NodeId id) const { return id ? moved_[id.index()] : id; }
+
+    /// A view of a weight that another phase saved is a constant in this one.
+    [[nodiscard]] bool isBrought(NodeId id) const {
+        return graph_.isTensor(id) && graph_.tensor(id).origin == Origin::Alias &&
+               builder_.partial().tensor(moved(id)).origin == Origin::Held;
+    }
 
     [[nodiscard]] bool isKept(NodeId op) const {
         return phases_ == Phases::Both ||
@@ -79,7 +86,12 @@ private:
             if (founder->second != id && graph_.tensor(founder->second).type == tensor.type) {
                 return moved_[id.index()] = bring(founder->second, layer);
             }
-            tensor.rename(tensor.name().empty() ? graph_.name(founder->second) : tensor.name());
+            const Shape& strides = graph_.type(id).strides;
+            const bool isTransposed =
+                strides.size() == 2 && strides[0] != strides[1] &&
+                std::ranges::equal(strides | std::views::reverse, graph_.type(founder->second).strides);
+            tensor.rename(tensor.name().empty() ? graph_.name(founder->second) + (isTransposed ? ".T" : "")
+                                                : tensor.name());
         }
         const bool isFromAnotherPhase =
             tensor.producer || (phases_ == Phases::Backward && tensor.origin != Origin::Held);
