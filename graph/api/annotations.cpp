@@ -29,7 +29,8 @@ Heat savedBytesOf(const Graph& recording) {
     return heat;
 }
 
-/// A parameter counts at the first forward op that reads it, and at the last backward op of that.
+/// A parameter counts at the first forward op that reads it, and at the backward op of that which made the
+/// last gradient.
 Heat gradientNormsOf(const Graph& recording) {
     std::unordered_map<std::string_view, double> norms;
     for (const Gradient& each : recording.info().gradients) {
@@ -38,7 +39,15 @@ Heat gradientNormsOf(const Graph& recording) {
         }
     }
     std::unordered_map<NodeId, NodeId> lastBackward;
-    std::ranges::for_each(recording.ops(), [&](NodeId op) { lastBackward[recording.op(op).forward] = op; });
+    for (const NodeId op : recording.ops()) {
+        lastBackward[recording.op(op).forward] = op;
+    }
+    for (auto& [forward, last] : lastBackward) { // Views may be hidden.
+        for (NodeId op = last; op && recording.op(op).forward == forward;
+             op = isView(recording, op) ? recording.tensor(recording.firstOperand(op)).producer : NodeId()) {
+            last = op;
+        }
+    }
     Heat heat{Heat::Kind::GradientNorm};
     Parameters(recording).forEachRead([&](NodeId parameter, NodeId op) {
         if (const auto norm = recording.op(op).phase == Phase::Forward
