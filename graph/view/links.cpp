@@ -300,6 +300,9 @@ private:
 
     /// Prefers what feeds another op to what is only returned, such as a cache.
     void noteResult(Contents& contents, NodeId tensor, NodeId reader) const {
+        if (reader && graph_.op(reader).phase == Phase::Optimizer) {
+            return; // A parameter's gradient is not what a layer hands on.
+        }
         const bool feedsOp = contents.result && !graph_.edgesFrom(contents.result).empty() &&
                              !graph_.isOutput(contents.result);
         if (!contents.result || (reader ? tensor > contents.result : !feedsOp && tensor > contents.result)) {
