@@ -195,8 +195,12 @@ Label layerLabel(const View& view, const Box& box) {
     Label label{.look = box.contents ? Look::Layer : Look::Frame, .title = {box.name, ""}};
     if (box.node) {
         const std::string name = std::string(trimmed(box.name + " " + layerName(view, box, box.node)));
-        const std::string type =
-            graph.module(box.node).type + (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "");
+        const std::string type = graph.module(box.node).type +
+                                 (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "") +
+                                 (box.node == view.only && graph.parent(box.node) &&
+                                          view.options.phases == Phases::Backward && graph.isTrainingStep()
+                                      ? ", backward"
+                                      : "");
         label.title = name.empty() || (!view.options.isThisOneCall && box.parent == BoxId(0))
                           ? Line{type, ""}
                           : Line{name, type};
