@@ -160,6 +160,9 @@ OpText describeOp(const Graph& graph, NodeId op) {
     } else {
         text.settings = fusion->parts.size() > 1 ? "from " + plural(fusion->parts.size(), "op")
                                                  : std::string(trimmed(text.settings + " moved"));
+        if (fusion->parts.size() > 1 && graph.argument(op, "is_causal").isTrue()) {
+            text.settings = "causal, " + text.settings;
+        }
     }
     return text;
 }

@@ -10,6 +10,7 @@ import torch
 import torchvision
 from support import Body, Graph, run
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import fusescope
 
@@ -47,6 +48,10 @@ def test_a_norm_that_is_written_out_vanishes_with_the_ops_that_prepare_it():
     assert json.loads(run("fuse", "net.fsr", "--json").stdout)["plan"]["ops_after"] == 2
     run("export", "net.fsr", "--fused", "--depth=1", "-o", "net.svg")
     assert "FrozenBatchNorm2d" not in Path("net.svg").read_text()
+    run("fuse", "net.fsr", "--graph", "net.json")
+    assert (
+        sum(not op.get("folded") for op in json.loads(Path("net.json").read_text())["nodes"] if op["kind"] == "op") == 2
+    )
 
 
 def test_a_fusion_among_the_ops_that_prepare_a_weight_is_not_taken_off_twice():
@@ -58,6 +63,39 @@ def test_a_fusion_among_the_ops_that_prepare_a_weight_is_not_taken_off_twice():
     model.seed = nn.Parameter(torch.ones(1, 2))
     fusescope.record(model, torch.randn(1, 4, 5, 5)).save("net.fsr")
     assert json.loads(run("fuse", "net.fsr", "--json").stdout)["plan"]["ops_after"] == 1
+
+
+def test_a_checkpointed_layers_weights_are_no_boxes_of_the_backward_picture():
+    model = Body(
+        lambda m, x: checkpoint(m.inner, x.sin(), use_reentrant=False), inner=nn.Sequential(nn.Linear(8, 4), nn.Tanh())
+    )
+    recording = fusescope.record(model, torch.randn(2, 8, requires_grad=True), backward=True)
+    assert ">write<" not in recording.to_svg(1, phase="backward")
+    assert ">weight.T<" in recording.to_svg("all", phase="backward")
+
+
+def test_a_gradient_stays_in_the_picture_when_views_are_hidden():
+    model, x = nn.Sequential(nn.Linear(8, 4, bias=False)), torch.full((2, 8), 100.0)
+    svg = fusescope.record(model, x, backward=True, stats=True).to_svg(
+        "all", phase="backward", color_by="gradient", hide_views=True
+    )
+    assert f"gradient {200 * 32**0.5:,.0f}<" in svg
+
+
+def test_a_closed_layer_hands_on_its_inputs_gradient_and_not_its_weights():
+    model = nn.Sequential(nn.Linear(8, 5), nn.Linear(5, 3))
+    with fusescope.Recorder(model, backward=True) as recorder:
+        model(torch.ones(2, 8)).sum().backward()
+        torch.optim.SGD(model.parameters()).step()
+    boxes = texts_by_node(recorder.recording.to_svg(1, phase="backward")).values()
+    assert [text for text in boxes if "Linear" in text and "2×5" in text]
+    assert "Linear, backward" in recorder.recording.to_svg(1, phase="backward", layer="1")
+
+
+def test_a_fused_attention_says_that_it_is_causal():
+    model = Body(lambda m, x: (x @ x.mT).masked_fill(m.future, -torch.inf).softmax(-1) @ x)
+    model.register_buffer("future", torch.ones(6, 6, dtype=torch.bool).triu(1))
+    assert ">causal, from " in fusescope.record(model, torch.randn(1, 2, 6, 8)).to_svg("all", fused=True)
 
 
 def test_a_fused_product_calls_its_weight_a_weight():
