@@ -221,7 +221,9 @@ Colouring byHeat(const View& view, const Heat& heat) {
         return heatTone(amount <= 0 ? 0 : std::isfinite(step) ? std::pow(std::clamp(step, 0.1, 1.0), 2) : 1);
     };
     const auto textOf = [&](double amount) {
-        return isBytes ? bytesText(amount) : fmt::format("{:.2g}", amount);
+        return isBytes                        ? bytesText(amount)
+               : amount >= 10 && amount < 1e4 ? grouped(std::round(amount))
+                                              : fmt::format("{:.2g}", amount);
     };
     const auto kind = static_cast<std::size_t>(heat.kind);
     Colouring colouring{
