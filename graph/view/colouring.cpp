@@ -166,19 +166,28 @@ Colouring byDtype(const View& view) {
 /// A box is added or removed if all in it is, and changed if anything in it is.
 Colouring byChange(const View& view) {
     constexpr std::array<Tone, 4> tones{{{}, {0x009E73, 0.35F}, {0xD5402B, 0.35F}, {0xE6B800, 0.4F}}};
-    std::vector<std::optional<Change>> changes(view.boxes.size());
+    std::vector<std::array<std::size_t, tones.size()>> counts(view.boxes.size()); // Of ops, by change.
     for (const NodeId op : view.graph->ops()) {
         if (const BoxId box = leafOf(view, op)) {
-            const Change own = (*view.options.changes)[op.index()];
-            changes[box.index()] = changes[box.index()].value_or(own) == own ? own : Change::Changed;
+            ++counts[box.index()].at(static_cast<std::size_t>((*view.options.changes)[op.index()]));
         }
     }
     Colouring colouring;
     for (const BoxId box : view.ids()) {
-        const Change change = changes[box.index()].value_or(Change::None);
-        colouring.tones.push_back(tones.at(static_cast<std::size_t>(change)));
-        if (change != Change::None) {
-            colouring.figures[box] = changeName(change);
+        const auto [same, added, removed, changed] = counts[box.index()];
+        const Change own = changed > 0 || (added > 0 && removed > 0) ? Change::Changed
+                           : added > 0                               ? Change::Added
+                           : removed > 0                             ? Change::Removed
+                                                                     : Change::None;
+        const bool isPartly = own != Change::None && own != Change::Changed && same > 0;
+        colouring.tones.push_back(tones.at(static_cast<std::size_t>(isPartly ? Change::Changed : own)));
+        if (isPartly) {
+            colouring.figures[box] =
+                view[box].contents
+                    ? fmt::format("{} {}", plural(added + removed, "op"), changeName(own))
+                    : fmt::format("{} in {} of {}", changeName(own), added + removed, added + removed + same);
+        } else if (own != Change::None) {
+            colouring.figures[box] = changeName(own);
         }
     }
     for (const Change change : {Change::Removed, Change::Added, Change::Changed}) {

@@ -224,3 +224,11 @@ def test_wires_share_a_line_only_if_they_share_an_end():
     assert len(levels) > 7
     for (y, left, right, ends), (other_y, other_left, other_right, other_ends) in itertools.combinations(levels, 2):
         assert y != other_y or right <= other_left or other_right <= left or ends & other_ends
+
+
+def test_a_fold_says_in_how_many_copies_an_op_was_added():
+    for count in (2, 5):
+        blocks = [nn.Sequential(nn.Linear(4, 4), nn.Tanh()) for _ in range(count)]
+        fusescope.record(nn.Sequential(*blocks), torch.ones(1, 4)).save(f"{count}.fsr")
+    run("diff", "2.fsr", "5.fsr", "--depth=all", "-o", "diff.svg")
+    assert "added in 3 of 5" in Path("diff.svg").read_text()
