@@ -6,6 +6,7 @@
 #include "graph/analysis/parameters.h"
 #include "graph/core/text.h"
 #include "graph/view/op_digest.h"
+#include "graph/view/style.h"
 #include "graph/view/theme.h"
 
 #include "graph/core/fsr_format.h"
@@ -146,6 +147,7 @@ Colouring byDtype(const View& view) {
     const Graph& graph = *view.graph;
     Colouring colouring{"dtype", {}, std::vector<Tone>(view.boxes.size())};
     std::map<std::string, Tone> seen;
+    std::vector<const Tone*> tones(view.boxes.size());
     for (const BoxId id : view.ids()) {
         const Box& box = view[id];
         const NodeId tensor = box.isFrame()             ? NodeId()
@@ -155,10 +157,17 @@ Colouring byDtype(const View& view) {
         if (tensor) {
             const std::string& dtype = graph.type(tensor).dtype;
             const bool isListed = hues.contains(dtype);
-            colouring.tones[id.index()] =
-                seen[isListed ? dtype : "other"] = {isListed ? hues.at(dtype) : 0x7D7D85, 0.3F};
+            tones[id.index()] =
+                &(seen[isListed ? dtype : "other"] = {isListed ? hues.at(dtype) : 0x7D7D85, 0.3F});
         }
     }
+    if (view.options.style && view.options.style->theme == "print") { // It has only greys to tell them by.
+        for (float step = 0; Tone& tone : seen | std::views::values) {
+            tone.share = 0.1F + (0.7F * step++ / static_cast<float>(seen.size()));
+        }
+    }
+    std::ranges::transform(tones, colouring.tones.begin(),
+                           [](const Tone* tone) { return tone != nullptr ? *tone : Tone(); });
     colouring.legend.assign(seen.begin(), seen.end());
     return colouring;
 }

@@ -226,6 +226,11 @@ def test_wires_share_a_line_only_if_they_share_an_end():
         assert y != other_y or right <= other_left or other_right <= left or ends & other_ends
 
 
+def test_dtypes_have_different_greys_in_print():
+    svg = fusescope.record(lambda x: x.sin().half().cos(), torch.ones(2)).to_svg(color_by="dtype", theme="print")
+    assert len(set(re.findall(r'<rect[^>]* fill="(#\w+)"', svg.partition('id="legend"')[2]))) == 2
+
+
 def test_a_fold_says_in_how_many_copies_an_op_was_added():
     for count in (2, 5):
         blocks = [nn.Sequential(nn.Linear(4, 4), nn.Tanh()) for _ in range(count)]
