@@ -81,9 +81,19 @@ private:
             (isNew ? containers.emplace_back(name, std::vector<Terminal>()) : containers[place->second])
                 .second.push_back(terminal);
         }
+        // A longer row of boxes would be wider than the page.
+        constexpr std::size_t mostInRow = 7;
+        std::size_t boxes = 0;
+        for (const auto& members : containers | std::views::values) {
+            boxes += members.size() < fewestToFold ? members.size() : 1;
+        }
+        if (view_.options.isSpare && view_.options.fold && boxes > fewestToFold) {
+            containers = {{kind == BoxKind::Input ? "inputs" : "outputs", terminals}};
+        }
         for (const auto& [name, members] : containers) {
             BoxId home(0);
-            if (!view_.options.depth && view_.options.fold && members.size() >= fewestToFold) {
+            if (!view_.options.depth && view_.options.fold &&
+                members.size() >= (boxes > mostInRow ? 2 : fewestToFold)) {
                 Card card{Card::Kind::Terminals, {kind == BoxKind::Input ? "input" : "output", 0}};
                 std::ranges::transform(members, std::back_inserter(card.members), &Terminal::tensor);
                 home = addCard(view_, layerTree_, std::move(card), name, home, false);

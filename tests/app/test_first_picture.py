@@ -152,6 +152,18 @@ def test_a_page_has_its_size_and_no_text_under_six_points(name, page, sides):
     assert len(picture.boxes("op") + picture.boxes("layer closed")) > 1
 
 
+
+
+def test_a_row_of_many_outputs_does_not_push_the_model_onto_cards():
+    def forward(model, x):
+        parts = {"last_hidden_state": model.a(x), "pooler_output": model.b(x)}
+        return {f"a_long_name_of_tower_{n}": {k: v + n for k, v in parts.items()} for n in range(4)}
+
+    recording = fusescope.record(Body(forward, a=nn.Linear(4, 4), b=nn.Linear(4, 4)), torch.ones(1, 4))
+    assert Picture(recording.to_svg()).width <= 1400
+    assert Picture(recording.to_svg(page="a4")).smallest_text >= 5.99
+
+
 def test_a_long_model_continues_in_another_column_and_one_too_long_warns():
     chain = nn.Sequential(*(nn.Linear(size, size + 1) for size in range(2, 22)))
     fusescope.record(chain, torch.ones(1, 2)).save("net.fsr")
