@@ -55,6 +55,9 @@ std::shared_ptr<Illustrator> Illustrator::forWindow(std::shared_ptr<const Graph>
 const FirstPicture& Illustrator::firstChoice(ViewOptions options, Engine& engine,
                                              const std::stop_token& stop) {
     options.axes = plain_->axes;
+    options.colourBy = ColourBy::Category;
+    options.changes.reset();
+    options.heat.reset();
     if (const auto question = std::pair(options.only, options.call); !firstChoices_.contains(question)) {
         std::shared_ptr<const LayerTree> own;
         std::shared_ptr<const LayerTree>* tree = shown_ == plain_ ? &layerTree_ : &own;
@@ -199,12 +202,24 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
                                  ? candidateOverlay(choices, forWindow_ ? choices.plan : plan, options.proof)
                                  : nullptr;
     LayoutHelper engine(layoutProgram_, stop);
-    if (!viewOptions.depth && !viewOptions.chosen) {
-        firstChoice(asked, engine, stop).applyTo(viewOptions);
-        openAroundAnnotations(viewOptions, *shown_->stage.graph);
+    const auto sceneWith = [&](const ViewOptions& wanted) {
+        return layOut(makeView(shown_->stage.graph, wanted, &layerTree_, overlay), engine, cache_, stop);
+    };
+    const auto sceneOf = [&](const FirstPicture& choice) {
+        ViewOptions wanted = viewOptions;
+        choice.applyTo(wanted);
+        openAroundAnnotations(wanted, *shown_->stage.graph);
+        return sceneWith(wanted);
+    };
+    const bool chooses = !viewOptions.depth && !viewOptions.chosen;
+    Picture picture{shown_, chooses ? sceneOf(firstChoice(asked, engine, stop)) : sceneWith(viewOptions)};
+    const bool hasMore = overlay != nullptr || shown_ != plain_ || viewOptions.colourBy != ColourBy::Category;
+    if (chooses && hasMore && viewOptions.paper && !fitsPage(picture.scene)) {
+        if (Scene other = sceneOf(chooseLayers(*shown_->stage.graph, viewOptions, sceneWith));
+            fitsPage(other)) {
+            picture.scene = std::move(other);
+        }
     }
-    Picture picture{shown_, layOut(makeView(shown_->stage.graph, viewOptions, &layerTree_, overlay), engine,
-                                   cache_, stop)};
     const std::vector<Link>& links = picture.scene.view.links;
     for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
         for (const BoxId target : links[link].to) {

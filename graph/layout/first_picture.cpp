@@ -68,9 +68,6 @@ public:
           trials_(std::clamp<std::size_t>(8'000'000 / (graph.size() + 1), 3, 60)) {
         options_.opened.clear();
         options_.openedWhole.clear();
-        options_.colourBy = ColourBy::Category;
-        options_.changes.reset();
-        options_.heat.reset();
     }
 
     FirstPicture run() {
@@ -126,12 +123,7 @@ private:
 
     void adopt(Scene scene) {
         scene_ = std::move(scene);
-        fitted_ = pageOf(scene_).fits();
-    }
-
-    [[nodiscard]] Page pageOf(const Scene& scene) const {
-        return Page{scene, Theme::light(), options_.style ? options_.style->caption : ""}.arranged(
-            options_.paper);
+        fitted_ = fitsPage(scene_);
     }
 
     /// The closed layers that are still in question, those that tell most first.
@@ -222,7 +214,7 @@ private:
         Scene scene = sceneWith(chosen);
         // A picture that already overflows may as well show its model, if that is not much more.
         if (lengthOf(scene) > longest ||
-            !(fitted_ ? pageOf(scene).fits() : lengthOf(scene) < 1.5 * lengthOf(scene_))) {
+            !(fitted_ ? fitsPage(scene) : lengthOf(scene) < 1.5 * lengthOf(scene_))) {
             return false;
         }
         chosen_ = chosen;
@@ -243,6 +235,14 @@ private:
 };
 
 } // namespace
+
+bool fitsPage(const Scene& scene) {
+    const ViewOptions& options = scene.view.options;
+    const Page page =
+        Page{scene, Theme::light(), options.style ? options.style->caption : ""}.arranged(options.paper);
+    return page.fits() &&
+           (!options.paper || options.paper->turnsFreely || page.paper->width == options.paper->width);
+}
 
 void FirstPicture::applyTo(ViewOptions& options) const {
     options.chosen = layers;

@@ -20,4 +20,7 @@ struct FirstPicture {
 FirstPicture chooseLayers(const Graph& graph, ViewOptions options,
                           const std::function<Scene(const ViewOptions&)>& draw);
 
+/// On the paper of its options, or else in the usual room. A slide does not count if it has to be turned.
+bool fitsPage(const Scene& scene);
+
 } // namespace fusescope

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import corpus
 import pytest
+import timm
 import torch
 from support import Body, run
 from torch import nn
@@ -152,6 +153,12 @@ def test_a_page_has_its_size_and_no_text_under_six_points(name, page, sides):
     assert len(picture.boxes("op") + picture.boxes("layer closed")) > 1
 
 
+@pytest.mark.parametrize("options", [{"fusions": True}, {"fused": True}, {"color_by": "flops"}])
+def test_a_slide_stays_upright_and_legible_whatever_is_drawn_on_it(options):
+    model = timm.create_model("vit_tiny_patch16_224", img_size=32).eval()
+    picture = Picture(fusescope.record(model, torch.ones(1, 3, 32, 32)).to_svg(page="16:9", **options))
+    assert (round(picture.width), round(picture.height)) == (960, 540)
+    assert picture.smallest_text >= 5.99
 
 
 def test_a_row_of_many_outputs_does_not_push_the_model_onto_cards():
