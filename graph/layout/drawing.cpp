@@ -13,6 +13,10 @@
 namespace fusescope {
 namespace {
 
+bool isLight(Colour colour) {
+    return (0.3 * (colour >> 16U)) + (0.59 * ((colour >> 8U) & 0xFFU)) + (0.11 * (colour & 0xFFU)) > 128;
+}
+
 constexpr double smallestFramePixels = 12;
 constexpr double smallestRunPixels = 20;
 constexpr double smallestWireScale = 0.03; ///< Below it, the gap between two rows is under a pixel.
@@ -332,7 +336,9 @@ private:
             surface_->rect(text.note->moved(origin), 4, mix(theme_.background, theme_.frame, 0.13),
                            std::nullopt);
         }
-        const std::optional<Colour> own = appearanceOf(scene_.view, id).text;
+        const Appearance look = appearanceOf(scene_.view, id);
+        const bool isLost = !look.text && look.fill && isLight(*look.fill) == isLight(theme_.text);
+        const std::optional<Colour> own = isLost ? theme_.background : look.text;
         const std::vector<Colouring::Tone>& tones = scene_.view.colouring.tones;
         const bool isHot = !tones.empty() && tones[id.index()].share > 0.2F;
         const Colour warning = isHot ? theme_.text : scene_.view[id].failed ? theme_.danger : theme_.caution;

@@ -1,6 +1,7 @@
 """Style files, themes, and styling from Python."""
 
 import json
+import re
 import subprocess
 import xml.etree.ElementTree as ET
 from collections import OrderedDict
@@ -157,3 +158,10 @@ def test_a_layers_graphviz_attributes_do_not_reach_the_layers_inside(recording):
 
 def test_an_edges_label_keeps_its_lines_apart(recording):
     assert "1×3×4×4 float32" in texts(recording.to_svg("all", style={"edges": [{"label": "{shape}\n{dtype}"}]}))
+
+
+@pytest.mark.parametrize(("theme", "fill", "ink"), [("dark", "#ffe9b3", "#171b22"), ("light", "#000080", "#ffffff")])
+def test_a_label_stays_legible_on_a_fill(theme, fill, ink):
+    style = {"theme": theme, "nodes": [{"match": {"op": "sin"}, "fill": fill}]}
+    svg = fusescope.record(torch.sin, torch.ones(2)).to_svg(style=style)
+    assert re.search(f'<text[^>]*fill="{ink}"[^>]*>sin<', svg)
