@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace fusescope {
 namespace {
@@ -97,6 +98,8 @@ public:
         }
         return {chosen_, options_.mostSiblings, options_.isSpare};
     }
+
+    [[nodiscard]] bool fits() const { return fitted_; }
 
     /// The most heavy ops that one box of the picture hides, in one of its copies.
     [[nodiscard]] std::size_t mostHidden() const {
@@ -254,15 +257,18 @@ void FirstPicture::applyTo(ViewOptions& options) const {
 
 FirstPicture chooseLayers(const Graph& graph, ViewOptions options,
                           const std::function<Scene(const ViewOptions&)>& draw) {
-
     LayerChooser full(graph, options, draw);
     FirstPicture picture = full.run();
     if (options.paper && full.mostHidden() > oneBlock) {
-        options.hideViews = options.hideParams = options.isSpare = true;
-        LayerChooser spare(graph, options, draw);
+        ViewOptions plainer = options;
+        plainer.hideViews = plainer.hideParams = plainer.isSpare = true;
+        LayerChooser spare(graph, plainer, draw);
         if (FirstPicture other = spare.run();
             spare.mostHidden() < full.mostHidden() || other.layers.size() > picture.layers.size()) {
             picture = std::move(other);
+        }
+        if (!full.fits() && !spare.fits() && !std::exchange(options.paper->turnsFreely, true)) {
+            return chooseLayers(graph, std::move(options), draw);
         }
     }
     return picture;
