@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/roles.h"
 #include "graph/analysis/traffic.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
@@ -161,7 +162,8 @@ bool handsOn(const Graph& graph, const Edge& edge) {
         return edge.kind != EdgeKind::Order;
     }
     return isView(graph, edge.to) ? edge.from == graph.firstOperand(edge.to)
-                                  : readsValuesOf(graph, edge.to, edge.from);
+                                  : readsValuesOf(graph, edge.to, edge.from) &&
+                                        !overwrittenBy(graph, edge.to).contains(edge.from);
 }
 
 using Holds = bool (*)(const Graph&, NodeId);
@@ -240,8 +242,23 @@ std::string tensorText(const Graph& graph, NodeId tensor) {
     return fmt::format("the {} '{}'", originName(graph.tensor(tensor).origin), graph.name(tensor));
 }
 
-/// Where the infinities among these operands began, or an empty string. A mask has some, and an overflow may
-/// add others.
+/// Whether an op that was given infinities may have made more. `exp` makes one kind, and ends the other.
+bool mayOverflow(const Graph& graph, NodeId op) {
+    const auto shareOf = [&](NodeId tensor) {
+        return holdsInfinity(graph, tensor)
+                   ? static_cast<double>(graph.tensor(tensor).statistics()->infinities) /
+                         entriesOf(graph.type(tensor))
+                   : 0;
+    };
+    double given = 0;
+    graph.op(op).forEachOperand([&](NodeId operand) { given += shareOf(operand); });
+    const Category category = graph.meaning(op).category;
+    return graph.is(op, OpKind::Exp) || ((category == Category::Elementwise || isHeavy(category)) &&
+                                         shareOf(graph.op(op).firstResult) > given + 1e-12);
+}
+
+/// Where the infinities among these operands may have begun, or an empty string. Statistics do not say which
+/// entries a slice or a later write keeps.
 std::string infinityText(const Graph& graph, std::vector<NodeId> operands) {
     constexpr std::size_t mostNamed = 3;
     const auto isInfinite = [&](NodeId id) { return graph.isTensor(id) && holdsInfinity(graph, id); };
@@ -257,7 +274,7 @@ std::string infinityText(const Graph& graph, std::vector<NodeId> operands) {
         const bool begins = graph.isOp(id)
                                 ? !isView(graph, id) && std::ranges::any_of(graph.results(id), isInfinite)
                                 : graph.isTensor(id) && graph.edgesInto(id).empty();
-        if (begins && !carries[id.index()]) {
+        if (begins && (!carries[id.index()] || (graph.isOp(id) && mayOverflow(graph, id)))) {
             carries[id.index()] = true;
             const std::string place = graph.isOp(id) ? makerText(graph, id) : tensorText(graph, id);
             places.insert(places.end(), std::ranges::count(places, place) == 0 ? 1 : 0, place);
@@ -267,7 +284,7 @@ std::string infinityText(const Graph& graph, std::vector<NodeId> operands) {
             break;
         }
     }
-    return places.empty() ? "" : " Those infinities lead back to " + join(places, ", and ") + ".";
+    return places.empty() ? "" : " Those infinities may come from " + join(places, ", or ") + ".";
 }
 
 /// The rest of a sentence about the NaN that began at `id`, and what else is known of it.

@@ -1,5 +1,7 @@
 """The first NaN is a real one, and where its maker is in doubt the report says so."""
 
+import re
+
 import pytest
 import torch
 from support import Body, Graph
@@ -130,7 +132,8 @@ def test_a_nan_from_measured_operands_is_not_in_doubt():
     said = sentence(fusescope.record(lambda x: x.view(-1) / x.flatten(), X, stats=True))
     assert ("made by div" in said, "Or " in said) == (True, False)
     said = sentence(fusescope.record(lambda x: torch.mul((x + 1) / 0, x, out=torch.empty_like(x)), X, stats=True))
-    assert said.endswith("given 4 infinite values, and values from 0 to 3.")
+    assert "given 4 infinite values, and values from 0 to 3. Those infinities may come from div at" in said
+    assert "Or " not in said
 
 
 @pytest.mark.parametrize(
@@ -171,3 +174,57 @@ def test_a_tensor_whose_storage_was_freed_is_not_read():
 def test_only_the_values_that_the_op_read_are_given():
     recording = fusescope.record(lambda x: torch.log(x * 0 - 100, out=torch.full(x.shape, 7.0)), X, stats=True)
     assert sentence(recording).endswith("given values from -100 to -100.")
+
+
+def test_a_harmless_nan_does_not_hide_the_one_that_spoils_a_gradient():
+    def forward(model, x):
+        return (model.bad(x) * 0).pow(0.5).sum() + (model.good(x).relu().sqrt() * 0).sum()
+
+    model, x = Body(forward, bad=nn.Linear(4, 4), good=nn.Linear(4, 64)), torch.randn(3, 4)
+    text = sentence(fusescope.record(model, x, backward=True, stats=True))
+    model(x).backward()
+    assert model.good.weight.grad.isfinite().all() and model.bad.weight.grad.isnan().all()
+    harmless, _, lasting = text.partition("That NaN was not seen to reach an output or a gradient.")
+    assert "The first NaN was made by div in the backward of sqrt" in harmless
+    assert "The first that did was made by mul in the backward of mul" in lasting
+    assert "Those infinities may come from pow in the backward of pow" in lasting
+
+
+def story_of(function, x):
+    return sentence(fusescope.record(function, x, stats=True)).removeprefix("The first NaN")
+
+
+def test_an_overflow_is_named_beside_a_mask_as_the_cause_of_a_nan():
+    def attend(x):
+        mask = torch.full((3, 3), -torch.inf).triu(1).half()
+        return ((x * x).add(1) + mask).softmax(-1)
+
+    assert re.search(
+        r"may come from full at \S+, or mul at \S+\.\s*$", story_of(attend, torch.full((3, 3), 300.0).half())
+    )
+
+
+def test_an_overflow_is_named_although_its_op_also_adds_a_mask():
+    def attend(q):
+        mask = torch.full((1, 3, 3), -torch.inf).triu(1).half()
+        return torch.baddbmm(mask, q, q.mT).softmax(-1)
+
+    assert ", or baddbmm at" in story_of(attend, torch.full((1, 3, 4), 200.0).half())
+
+
+def test_infinities_do_not_come_from_a_tensor_that_only_gave_its_type():
+    def forward(x):
+        other = torch.full((1,), torch.inf).double()
+        return (large := x.exp().type_as(other)) - large
+
+    assert re.search(r"may come from exp at \S+\.\s*$", story_of(forward, torch.full((3,), 300.0)))
+
+
+@pytest.mark.parametrize("end", [lambda out: out * 2, lambda out: (out, (out[2:] - 5).sqrt())])
+def test_a_nan_that_is_written_through_a_view_is_seen_to_reach_the_output(end):
+    def forward(x):
+        (out := x.clone())[:2].log_()
+        return end(out)
+
+    story = story_of(forward, torch.tensor([-1.0, 0, 1, 2]))
+    assert story.startswith(" was made by log_") and "not seen to reach" not in story

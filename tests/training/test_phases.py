@@ -1,9 +1,7 @@
 """Each backward op is tied to its forward op, and recording a step changes nothing."""
 
 import json
-import re
 import runpy
-import warnings
 from pathlib import Path
 
 import pytest
@@ -196,54 +194,6 @@ def test_a_nan_gradient_is_blamed_on_the_forward_op():
     assert f"the backward of sqrt at gpt.py:{line} in layer 3" in done.stdout
     run("export", f"{CASES}/gpt.py:nan_gradient", "--backward", "--stats", "-o", "net.svg")
     assert "its backward makes the first NaN" in Path("net.svg").read_text()
-
-
-def test_a_harmless_nan_does_not_hide_the_one_that_spoils_a_gradient():
-    def forward(model, x):
-        return (model.bad(x) * 0).pow(0.5).sum() + (model.good(x).relu().sqrt() * 0).sum()
-
-    model, x = Body(forward, bad=nn.Linear(4, 4), good=nn.Linear(4, 64)), torch.randn(3, 4)
-    with warnings.catch_warnings(action="ignore"):
-        text = fusescope.record(model, x, backward=True, stats=True).table()
-    model(x).backward()
-    assert model.good.weight.grad.isfinite().all() and model.bad.weight.grad.isnan().all()
-    harmless, _, lasting = text.partition("That NaN was not seen to reach an output or a gradient.")
-    assert "The first NaN was made by div in the backward of sqrt" in harmless
-    assert "The first that did was made by mul in the backward of mul" in lasting
-    assert "Those infinities lead back to pow in the backward of pow" in lasting
-
-
-def story_of(function, x):
-    with warnings.catch_warnings(action="ignore"):
-        return fusescope.record(function, x, stats=True).table().partition("The first NaN")[2]
-
-
-def test_an_overflow_is_named_beside_a_mask_as_the_cause_of_a_nan():
-    def attend(x):
-        mask = torch.full((3, 3), -torch.inf).triu(1).half()
-        return ((x * x).add(1) + mask).softmax(-1)
-
-    assert re.search(
-        r"lead back to full at \S+, and mul at \S+\.\s*$", story_of(attend, torch.full((3, 3), 300.0).half())
-    )
-
-
-def test_infinities_do_not_lead_back_to_a_tensor_that_only_gave_its_type():
-    def forward(x):
-        other = torch.full((1,), torch.inf).double()
-        return (large := x.exp().type_as(other)) - large
-
-    assert re.search(r"lead back to exp at \S+\.\s*$", story_of(forward, torch.full((3,), 300.0)))
-
-
-@pytest.mark.parametrize("end", [lambda out: out * 2, lambda out: (out, (out[2:] - 5).sqrt())])
-def test_a_nan_that_is_written_through_a_view_is_seen_to_reach_the_output(end):
-    def forward(x):
-        (out := x.clone())[:2].log_()
-        return end(out)
-
-    story = story_of(forward, torch.tensor([-1.0, 0, 1, 2]))
-    assert story.startswith(" was made by log_") and "not seen to reach" not in story
 
 
 @pytest.mark.parametrize(
