@@ -29,8 +29,21 @@ Heat savedBytesOf(const Graph& recording) {
     return heat;
 }
 
-/// A parameter counts at the first forward op that reads it, and at the backward op of that which made the
-/// last gradient.
+/// Views may be hidden, so this goes back from one, as far as the backward of `reader` or of a view goes.
+NodeId beforeViews(const Graph& recording, NodeId op, NodeId reader) {
+    while (isView(recording, op)) {
+        const NodeId maker = recording.tensor(recording.firstOperand(op)).producer;
+        const NodeId forward = maker ? recording.op(maker).forward : NodeId();
+        if (!forward ||
+            (forward != reader && forward != recording.op(op).forward && !isView(recording, forward))) {
+            break;
+        }
+        op = maker;
+    }
+    return op;
+}
+
+/// A parameter counts at the first forward op that reads it, and at the backward op that makes its gradient.
 Heat gradientNormsOf(const Graph& recording) {
     std::unordered_map<std::string_view, double> norms;
     for (const Gradient& each : recording.info().gradients) {
@@ -42,20 +55,18 @@ Heat gradientNormsOf(const Graph& recording) {
     for (const NodeId op : recording.ops()) {
         lastBackward[recording.op(op).forward] = op;
     }
-    for (auto& [forward, last] : lastBackward) { // Views may be hidden.
-        for (NodeId op = last; op && recording.op(op).forward == forward;
-             op = isView(recording, op) ? recording.tensor(recording.firstOperand(op)).producer : NodeId()) {
-            last = op;
-        }
-    }
     Heat heat{Heat::Kind::GradientNorm};
     Parameters(recording).forEachRead([&](NodeId parameter, NodeId op) {
         if (const auto norm = recording.op(op).phase == Phase::Forward
                                   ? norms.extract(recording.name(parameter))
                                   : decltype(norms)::node_type()) {
             heat.amounts.emplace_back(op, norm.mapped());
-            if (const auto last = lastBackward.find(op); last != lastBackward.end()) {
-                heat.amounts.emplace_back(last->second, norm.mapped());
+            // Autograd's accumulation is tied to the first reader, which may be a view.
+            const Edges readers = recording.edgesFrom(parameter);
+            auto last = readers.empty() ? lastBackward.end() : lastBackward.find(readers.front().to);
+            if (last = last != lastBackward.end() ? last : lastBackward.find(op);
+                last != lastBackward.end()) {
+                heat.amounts.emplace_back(beforeViews(recording, last->second, op), norm.mapped());
             }
         }
     });

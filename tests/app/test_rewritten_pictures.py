@@ -82,6 +82,18 @@ def test_a_gradient_stays_in_the_picture_when_views_are_hidden():
     assert f"gradient {200 * 32**0.5:,.0f}<" in svg
 
 
+def test_the_gradient_of_a_weight_in_chunks_is_on_the_op_that_joins_them():
+    model = Body(
+        lambda m, x: sum(nn.functional.linear(x, part) for part in m.inner.weight.chunk(2)),
+        inner=nn.Linear(4, 8, bias=False),
+    )
+    svg = fusescope.record(model, torch.ones(2, 4), backward=True, stats=True).to_svg(
+        "all", phase="backward", color_by="gradient", fold=False
+    )
+    [box] = [text for text in texts_by_node(svg).values() if "aten::cat" in text and "aten::mm" not in text]
+    assert "gradient 11" in box  # Each of its 32 entries is 2.
+
+
 def test_a_closed_layer_hands_on_its_inputs_gradient_and_not_its_weights():
     model = nn.Sequential(nn.Linear(8, 5), nn.Linear(5, 3))
     with fusescope.Recorder(model, backward=True) as recorder:
