@@ -89,6 +89,8 @@ private:
             const Shape& strides = graph_.type(id).strides;
             const bool isTransposed =
                 strides.size() == 2 && strides[0] != strides[1] &&
+                std::ranges::equal(graph_.type(id).shape | std::views::reverse,
+                                   graph_.type(founder->second).shape) &&
                 std::ranges::equal(strides | std::views::reverse, graph_.type(founder->second).strides);
             tensor.rename(tensor.name().empty() ? graph_.name(founder->second) + (isTransposed ? ".T" : "")
                                                 : tensor.name());
