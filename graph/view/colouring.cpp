@@ -193,7 +193,9 @@ Colouring byChange(const View& view) {
         if (isPartly) {
             colouring.figures[box] =
                 view[box].contents
-                    ? fmt::format("{} {}", plural(added + removed, "op"), changeName(own))
+                    ? fmt::format("{} {}{}", plural(added + removed, "op"), changeName(own),
+                                  view.copiesOf(box) > 1 ? fmt::format(" over all {}", view.copiesOf(box))
+                                                         : "")
                     : fmt::format("{} in {} of {}", changeName(own), added + removed, added + removed + same);
         } else if (own != Change::None) {
             colouring.figures[box] = changeName(own);
