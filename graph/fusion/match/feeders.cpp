@@ -6,6 +6,15 @@
 #include <set>
 
 namespace fusescope {
+namespace {
+
+using Step = Rewrite::Step;
+
+bool folds(const Rewrite& rewrite) {
+    return std::ranges::count(rewrite.steps(), Step::Kind::Folded, &Step::kind) > 0;
+}
+
+} // namespace
 
 bool onlyFeeds(const Graph& graph, NodeId op, const std::function<bool(NodeId)>& isFolded) {
     const auto feeds = [&](NodeId result) {
@@ -20,8 +29,7 @@ bool onlyFeeds(const Graph& graph, NodeId op, const std::function<bool(NodeId)>&
 }
 
 std::vector<NodeId> feedersOf(const Graph& graph, const std::vector<NodeId>& ops, const Rewrite& rewrite) {
-    using Step = Rewrite::Step;
-    if (std::ranges::count(rewrite.steps(), Step::Kind::Folded, &Step::kind) == 0) {
+    if (!folds(rewrite)) {
         return {};
     }
     std::set<NodeId, std::greater<>> makers;
@@ -53,6 +61,26 @@ std::vector<NodeId> feedersOf(const Graph& graph, const std::vector<NodeId>& ops
         }
     }
     return feeders;
+}
+
+bool mayBeFeeders(const Graph& graph, const Constants& constants, const std::vector<NodeId>& ops,
+                  const Rewrite& rewrite) {
+    constexpr std::size_t mostFollowed = 512;
+    if (!std::ranges::all_of(ops, [&](NodeId op) { return constants.isConstant(op); })) {
+        return false;
+    }
+    std::set<NodeId> after(ops.begin(), ops.end());
+    for (const NodeId id : after) { // It grows ahead of this.
+        if (after.size() > mostFollowed || (graph.isOp(id) && graph.op(id).folded)) {
+            return true;
+        }
+        for (const Edge& edge : graph.edgesFrom(id)) {
+            if (constants.isConstant(edge.to)) {
+                after.insert(edge.to);
+            }
+        }
+    }
+    return folds(rewrite);
 }
 
 } // namespace fusescope

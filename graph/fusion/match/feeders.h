@@ -2,6 +2,7 @@
 // run once, ahead of every call.
 #pragma once
 
+#include "graph/analysis/constants.h"
 #include "graph/fusion/match/rewrite.h"
 
 namespace fusescope {
@@ -12,5 +13,10 @@ bool onlyFeeds(const Graph& graph, NodeId op, const std::function<bool(NodeId)>&
 /// Those that the rewrite's folded steps read, and that nothing but folded ops will read once it replaces
 /// `ops`.
 std::vector<NodeId> feedersOf(const Graph& graph, const std::vector<NodeId>& ops, const Rewrite& rewrite);
+
+/// Whether another fusion may count the matched `ops` among its feeders: one that is applied already, or one
+/// of the same rule.
+bool mayBeFeeders(const Graph& graph, const Constants& constants, const std::vector<NodeId>& ops,
+                  const Rewrite& rewrite);
 
 } // namespace fusescope

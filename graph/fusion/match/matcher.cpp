@@ -329,13 +329,11 @@ Match Matcher::accept(Rewrite rewrite, Claim claim) const {
             claim.bytesSaved += readInside ? (survives ? 1 : 2) * byteCount(graph_.type(result)) : 0;
         }
     }
-    // Ops on constants count for the fusion that folds them, and for no other, or both would take them off.
     for (const NodeId op : feedersOf(graph_, ops_, rewrite)) {
-        const auto& fusion = graph_.op(op).fusion;
-        claim.opsRemoved += fusion ? fusion->parts.size() : runsInEveryPass(graph_, op) ? 1U : 0U;
+        claim.opsRemoved += runsInEveryPass(graph_, op) ? 1U : 0U;
     }
-    if (std::ranges::all_of(ops_, [&](NodeId op) { return context_.constants.isConstant(op); })) {
-        claim.opsRemoved = 0;
+    if (mayBeFeeders(graph_, context_.constants, ops_, rewrite)) {
+        claim.opsRemoved = 0; // Or two fusions would take them off the count.
     }
     claim.bytesSaved = std::max(claim.bytesSaved - trafficAddedBy(rewrite), 0.0);
     claim.opsRemoved -=
