@@ -93,6 +93,19 @@ ViewOptions widenedIfFusedAway(ViewOptions options, const Graph& graph) {
     return options;
 }
 
+void listNeighbours(Picture& picture) {
+    const std::vector<Link>& links = picture.scene.view.links;
+    for (std::uint32_t link = 0; link < links.size(); ++link) {
+        for (const BoxId target : links[link].to) {
+            picture.joined[0].push_back({target, links[link].from, link});
+            picture.joined[1].push_back({links[link].from, target, link});
+        }
+    }
+    for (std::vector<Picture::Neighbour>& neighbours : picture.joined) {
+        std::ranges::stable_sort(neighbours, {}, &Picture::Neighbour::box);
+    }
+}
+
 /// For some phases of a training step. Where several nodes stand for one layer, the first has its id.
 std::shared_ptr<const std::vector<RecordedId>> recordedIdsOf(const Stage& stage,
                                                              const Renumbering<NodeId>& shownAs) {
@@ -213,6 +226,7 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
     };
     const bool chooses = !viewOptions.depth && !viewOptions.chosen;
     Picture picture{shown_, chooses ? sceneOf(firstChoice(asked, engine, stop)) : sceneWith(viewOptions)};
+    // Regions, fused ops and figures take room that the first choice did not allow for.
     const bool hasMore = overlay != nullptr || shown_ != plain_ || viewOptions.colourBy != ColourBy::Category;
     if (chooses && hasMore && viewOptions.paper && !fitsPage(picture.scene)) {
         if (Scene other = sceneOf(chooseLayers(*shown_->stage.graph, viewOptions, sceneWith));
@@ -220,15 +234,8 @@ Picture Illustrator::draw(const PictureOptions& options, const Choices& choices,
             picture.scene = std::move(other);
         }
     }
-    const std::vector<Link>& links = picture.scene.view.links;
-    for (std::uint32_t link = 0; forWindow_ && link < links.size(); ++link) {
-        for (const BoxId target : links[link].to) {
-            picture.joined[0].push_back({target, links[link].from, link});
-            picture.joined[1].push_back({links[link].from, target, link});
-        }
-    }
-    for (std::vector<Picture::Neighbour>& neighbours : picture.joined) {
-        std::ranges::stable_sort(neighbours, {}, &Picture::Neighbour::box);
+    if (forWindow_) {
+        listNeighbours(picture);
     }
     return picture;
 }
