@@ -157,12 +157,11 @@ OpText describeOp(const Graph& graph, NodeId op) {
         text.name += others.empty()
                          ? ""
                          : " + " + (others.size() > 3 ? plural(others.size(), "op") : join(others, " + "));
+    } else if (fusion->parts.size() > 1) {
+        text.settings = (graph.argument(op, "is_causal").isTrue() ? "causal, from " : "from ") +
+                        plural(fusion->parts.size(), "op");
     } else {
-        text.settings = fusion->parts.size() > 1 ? "from " + plural(fusion->parts.size(), "op")
-                                                 : std::string(trimmed(text.settings + " moved"));
-        if (fusion->parts.size() > 1 && graph.argument(op, "is_causal").isTrue()) {
-            text.settings = "causal, " + text.settings;
-        }
+        text.settings = std::string(trimmed(text.settings + " moved"));
     }
     return text;
 }

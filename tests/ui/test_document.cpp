@@ -271,7 +271,7 @@ TEST_CASE("saving does not overwrite the plan that another window has saved") {
         settle(document);
     }
     std::string cause;
-    QObject::connect(&windows[0], &Document::failed, [&](const Error& error) { cause = error.cause(); });
+    QObject::connect(windows.data(), &Document::failed, [&](const Error& error) { cause = error.cause(); });
     for (const bool ticks : {false, true}) { // Its own saves do not stop it.
         windows[1].edit(edits::tickAll(ticks));
         settle(windows[1]);
