@@ -43,10 +43,12 @@ def _work_of(buffer: Any) -> list[fx.Node]:
     is_copy = isinstance(loops, ir.Pointwise) and set(loops.inner_fn_opcount().used_ops) <= {"load"}
 
     def is_elsewhere(node: fx.Node) -> bool:
-        computes = (
-            torch.Tag.pointwise in getattr(node.target, "tags", ()) and node.target != torch.ops.aten.clone.default
-        )
-        return getattr(node.target, "is_view", False) or (is_copy and computes)
+        op = node.target
+        if not isinstance(op, torch._ops.OpOverload):
+            return False
+        # torch tags a change of layout as pointwise too.
+        lays_out = any(each.name == "memory_format" for each in op._schema.arguments)
+        return bool(op.is_view or (is_copy and torch.Tag.pointwise in op.tags and not lays_out))
 
     origins: list[fx.Node] = list(buffer.get_origins())
     return [each for each in origins if not is_elsewhere(each)] or origins
