@@ -219,28 +219,31 @@ const std::vector<std::string>& Axes::of(NodeId tensor) const {
     return names_[tensor.index() < byNode_.size() ? byNode_[tensor.index()] : 0];
 }
 
-std::string Axes::shapeText(const Graph& graph, NodeId tensor) const {
-    const Shape& shape = graph.type(tensor).shape;
-    std::vector<std::string> parts = of(tensor);
-    if (parts.empty() || parts.size() != shape.size()) {
-        return fusescope::shapeText(shape);
-    }
-    for (std::size_t axis = 0; axis < parts.size(); ++axis) {
-        parts[axis] += (parts[axis].empty() ? "" : "=") + fusescope::shapeText({shape[axis]});
-    }
-    return "[" + join(parts, ", ") + "]";
+bool Axes::hasNames(const Graph& graph, NodeId tensor) const {
+    return !of(tensor).empty() && of(tensor).size() == graph.type(tensor).shape.size();
 }
 
-std::string Axes::briefText(const Graph& graph, NodeId tensor) const {
+std::string Axes::joinedText(const Graph& graph, NodeId tensor, const char* between, bool withSizes) const {
     const Shape& shape = graph.type(tensor).shape;
-    std::vector<std::string> parts = of(tensor);
-    if (parts.empty() || parts.size() != shape.size()) {
+    if (!hasNames(graph, tensor)) {
         return fusescope::shapeText(shape);
     }
+    std::vector<std::string> parts = of(tensor);
     for (std::size_t axis = 0; axis < parts.size(); ++axis) {
-        parts[axis] = parts[axis].empty() ? fusescope::shapeText({shape[axis]}) : parts[axis];
+        if (parts[axis].empty() || withSizes) {
+            parts[axis] += (parts[axis].empty() ? "" : "=") + fusescope::shapeText({shape[axis]});
+        }
     }
-    return join(parts, "×");
+    return join(parts, between);
+}
+
+std::string Axes::shapeText(const Graph& graph, NodeId tensor) const {
+    const std::string text = joinedText(graph, tensor, ", ", true);
+    return hasNames(graph, tensor) ? "[" + text + "]" : text;
+}
+
+std::string Axes::briefText(const Graph& graph, NodeId tensor, bool withSizes) const {
+    return joinedText(graph, tensor, withSizes ? " × " : "×", withSizes);
 }
 
 std::string Axes::typeText(const Graph& graph, NodeId tensor) const {

@@ -47,17 +47,20 @@ public:
 
     /// A name or an empty string for each axis. Empty if no axis has a name.
     [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;
+    [[nodiscard]] bool hasNames(const Graph& graph, NodeId tensor) const;
     /// "[batch=2, seq=16, 768]", or "2×16×768" if no axis has a name.
     [[nodiscard]] std::string shapeText(const Graph& graph, NodeId tensor) const;
     /// The same after the dtype, and before a layout that is not strided.
     [[nodiscard]] std::string typeText(const Graph& graph, NodeId tensor) const;
-    /// "batch×seq×768", as a box has it.
-    [[nodiscard]] std::string briefText(const Graph& graph, NodeId tensor) const;
+    /// "batch×seq×768", as a box has it, or "batch=2 × seq=16 × 768".
+    [[nodiscard]] std::string briefText(const Graph& graph, NodeId tensor, bool withSizes = false) const;
     [[nodiscard]] const std::vector<Clash>& clashes() const { return clashes_; }
     [[nodiscard]] const std::string& problem() const { return problem_; }
 
 private:
     void follow(const Graph& graph, const AxisNames& given, Wanted wanted);
+    [[nodiscard]] std::string joinedText(const Graph& graph, NodeId tensor, const char* between,
+                                         bool withSizes) const;
 
     std::vector<std::uint32_t> byNode_;
     std::vector<std::vector<std::string>> names_{1};

@@ -36,11 +36,10 @@ std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFi
     Answers types(accepts);
     std::map<std::pair<TypeId, const void*>, bool> namedShapes;
     const auto fitsNamedShape = [&](NodeId tensor) {
-        const std::vector<std::string>& names = axes.of(tensor);
-        if (names.size() != graph.type(tensor).shape.size() || names.empty()) {
+        if (!axes.hasNames(graph, tensor)) {
             return false;
         }
-        const auto [known, isNew] = namedShapes.try_emplace({graph.tensor(tensor).type, &names});
+        const auto [known, isNew] = namedShapes.try_emplace({graph.tensor(tensor).type, &axes.of(tensor)});
         if (isNew) {
             const std::string text = axes.briefText(graph, tensor);
             known->second = accepts(text) || accepts(withPlainCrosses(text));

@@ -71,16 +71,8 @@ private:
 /// An axis that has a name goes by it. The inputs say how long each is.
 std::string ownType(const View& view, NodeId tensor, bool withSizes = false) {
     const TensorType& type = view.graph->type(tensor);
-    std::vector<std::string> axes =
-        view.options.axes ? view.options.axes->of(tensor) : std::vector<std::string>();
-    std::string shape =
-        view.options.axes ? view.options.axes->briefText(*view.graph, tensor) : shapeText(type.shape);
-    if (withSizes && !axes.empty() && axes.size() == type.shape.size()) {
-        for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-            axes[axis] += (axes[axis].empty() ? "" : "=") + shapeText({type.shape[axis]});
-        }
-        shape = join(axes, " × ");
-    }
+    std::string shape = view.options.axes ? view.options.axes->briefText(*view.graph, tensor, withSizes)
+                                          : shapeText(type.shape);
     // Alone, a number would read as a value. Beside the name of a parameter it does not.
     if (type.shape.size() == 1 &&
         (!isConstantLeaf(*view.graph, tensor) || view.graph->tensor(tensor).origin == Origin::Literal)) {
