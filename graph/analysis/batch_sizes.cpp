@@ -277,7 +277,7 @@ BatchSizes::BatchSizes(const Graph& graph, const TrainingMemory& memory) {
     const BatchPowers powers(graph, memory, batch);
     std::vector timelines(bytes_.size(), Timeline(memory.total.size()));
     for (std::size_t index = 0; index < memory.blocks.size(); ++index) {
-        timelines[powers.ofBlock(index)].add(memory.blocks[index]);
+        memory.blocks[index].addTo(timelines[powers.ofBlock(index)]);
     }
     // Scratch space holds copies of an op's tensors. That for weights stays the same at any batch size.
     for (const auto& [position, bytes] : graph.info().lifetimes->scratch) {

@@ -185,7 +185,7 @@ void MemoryUse::takeFrom(const Graph& graph, const TrainingMemory& real) {
     };
     Timeline state(real.total.size());
     for (const TrainingMemory::Block& block : real.blocks | std::views::filter(wasThere)) {
-        state.add(block, block.firstBytes());
+        block.addTo(state, block.firstBytes());
     }
     live = state.totals();
     std::ranges::transform(real.total, live, live.begin(), std::minus());

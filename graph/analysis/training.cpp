@@ -15,24 +15,24 @@ void Timeline::add(std::size_t begin, std::size_t end, double bytes) {
     }
 }
 
-void Timeline::add(const Lifetime& life, std::uint64_t most) {
-    Lifetime::Size size{life.begin, life.bytes};
-    for (const Lifetime::Size& next : life.sizes) {
-        add(size.from, std::min(next.from, life.end), static_cast<double>(std::min(size.bytes, most)));
-        size = next;
-    }
-    add(size.from, life.end, static_cast<double>(std::min(size.bytes, most)));
-}
-
 std::vector<double> Timeline::totals() const {
     std::vector<double> sums(steps_.size() - 1);
     std::partial_sum(steps_.begin(), steps_.end() - 1, sums.begin());
     return sums;
 }
 
+void TrainingMemory::Block::addTo(Timeline& timeline, std::uint64_t most) const {
+    StorageSize size{begin, bytes};
+    for (const StorageSize& next : sizes) {
+        timeline.add(size.from, std::min(next.from, end), static_cast<double>(std::min(size.bytes, most)));
+        size = next;
+    }
+    timeline.add(size.from, end, static_cast<double>(std::min(size.bytes, most)));
+}
+
 std::uint64_t TrainingMemory::Block::bytesAt(std::size_t position) const {
     std::uint64_t held = bytes;
-    for (const Size& size : sizes) {
+    for (const StorageSize& size : sizes) {
         held = size.from <= position ? size.bytes : held;
     }
     return begin <= position && position < end ? held : 0;
@@ -49,7 +49,7 @@ TrainingMemory::TrainingMemory(const Graph& graph) : total(graph.ops().size()), 
     identifyBlocks(graph);
     std::vector timelines(useNames.size(), Timeline(total.size()));
     for (const Block& block : blocks) {
-        timelines[static_cast<std::size_t>(block.use)].add(block);
+        block.addTo(timelines[static_cast<std::size_t>(block.use)]);
         if (block.use == Use::Saved) {
             saved += static_cast<double>(block.bytes);
             for (NodeId id = block.saver; id; id = graph.parent(id)) {
@@ -79,11 +79,15 @@ TrainingMemory::TrainingMemory(const Graph& graph) : total(graph.ops().size()), 
 /// What a backward op reads of the forward pass was saved, whether or not the recorder was told so.
 void TrainingMemory::identifyBlocks(const Graph& graph) {
     const bool countsMeta = runsOnMeta(graph);
-    for (const Lifetime& life : graph.info().lifetimes->storages) {
+    const Lifetimes& lifetimes = *graph.info().lifetimes;
+    blocks.reserve(lifetimes.storages.size());
+    for (const Lifetime& life : lifetimes.storages) {
+        const auto resized = lifetimes.sizes.find(blocks.size());
         blocks.push_back({life, {}, life.predatesPass ? NodeId() : graph.ops()[life.begin]});
         if (life.isMeta && !countsMeta) {
             blocks.back().bytes = 0;
-            blocks.back().sizes.clear();
+        } else if (resized != lifetimes.sizes.end()) {
+            blocks.back().sizes = resized->second;
         }
     }
     const auto blockOf = [&](NodeId tensor) {

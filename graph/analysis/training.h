@@ -22,8 +22,6 @@ class Timeline {
 public:
     explicit Timeline(std::size_t size) : steps_(size + 1) {}
     void add(std::size_t begin, std::size_t end, double bytes);
-    /// What a storage holds from op to op, but never more than `most`.
-    void add(const Lifetime& life, std::uint64_t most = std::numeric_limits<std::uint64_t>::max());
     [[nodiscard]] std::vector<double> totals() const;
 
 private:
@@ -35,7 +33,10 @@ struct TrainingMemory {
         NodeId tensor; ///< The first on it. No id if it stayed inside an op, or no op read it.
         NodeId maker;  ///< No id if it was there before.
         bool isInput = false;
+        std::vector<StorageSize> sizes; ///< Empty unless it was resized.
 
+        /// Adds what it holds from op to op, but never more than `most`.
+        void addTo(Timeline& timeline, std::uint64_t most = std::numeric_limits<std::uint64_t>::max()) const;
         /// While an op runs, by its position.
         [[nodiscard]] std::uint64_t bytesAt(std::size_t position) const;
         [[nodiscard]] std::uint64_t firstBytes() const { return sizes.empty() ? bytes : sizes.front().bytes; }

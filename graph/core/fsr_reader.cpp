@@ -190,12 +190,12 @@ private:
         return static_cast<std::uint32_t>(std::max<std::size_t>(builder_.partial().ops().size(), 1) - 1);
     }
 
-    void readSize(Lifetime& life) {
-        if (life.sizes.empty()) {
-            life.sizes.push_back({life.begin, life.bytes});
+    void readSize(Lifetime& life, std::vector<StorageSize>& sizes) {
+        if (sizes.empty()) {
+            sizes.push_back({life.begin, life.bytes});
         }
         const std::uint64_t bytes = in_.number();
-        life.sizes.push_back({lastPosition() + (in_.number() != 0 ? 0 : 1), bytes});
+        sizes.push_back({lastPosition() + (in_.number() != 0 ? 0 : 1), bytes});
         life.bytes = std::max(life.bytes, bytes);
     }
 
@@ -212,7 +212,7 @@ private:
         } else if (record == Record::Storage) { // It has grown, and the file does not say exactly when.
             storages[index].bytes = std::max(storages[index].bytes, in_.number());
         } else if (record == Record::Resized) {
-            readSize(storages[index]);
+            readSize(storages[index], lifetimes_.sizes[index]);
         } else if (record == Record::Freed) {
             storages[index].end = lastPosition() + (in_.number() != 0 ? 0 : 1);
         } else {

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -272,11 +273,6 @@ enum class Use : std::uint8_t { Temporary, Parameter, Gradient, OptimizerState, 
 struct Lifetime {
     static constexpr std::uint32_t never = std::numeric_limits<std::uint32_t>::max();
 
-    struct Size {
-        std::uint32_t from = 0;
-        std::uint64_t bytes = 0;
-    };
-
     std::uint64_t bytes = 0; ///< The most that it held.
     bool predatesPass = false;
     bool isMeta = false;
@@ -284,14 +280,24 @@ struct Lifetime {
     std::uint32_t begin = 0;
     std::uint32_t end = never; ///< The first op that ran once it was freed.
     NodeId saver;              ///< The first op that saved it for the backward pass.
-    std::vector<Size> sizes;   ///< All that it had, in order. Empty unless it was resized.
+};
+
+/// What a storage holds from one position among the ops on.
+struct StorageSize {
+    std::uint32_t from = 0;
+    std::uint64_t bytes = 0;
 };
 
 struct Lifetimes {
     std::vector<Lifetime> storages; ///< By StorageId.
+    /// Of the few that were resized, all the sizes that they had, in order.
+    std::map<std::size_t, std::vector<StorageSize>> sizes;
     /// By position, the most that an op held at once of what it made and freed again.
     std::vector<std::pair<std::uint32_t, std::uint64_t>> scratch;
 };
+
+// A recording has up to ten million of each, and has to fit in 4 GB. What few of them have is kept apart.
+static_assert(sizeof(Op) <= 80 && sizeof(Tensor) <= 32 && sizeof(Value) <= 16 && sizeof(Lifetime) <= 24);
 
 /// What the backward passes left a parameter that requires a gradient.
 struct Gradient {
