@@ -2,6 +2,7 @@
 
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
+#include "graph/view/op_text.h"
 
 #include <map>
 
@@ -78,6 +79,24 @@ std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFi
             hits.push_back(id);
         }
     }
+    return hits;
+}
+
+std::vector<NodeId> withFusedHits(std::vector<NodeId> hits, const Graph& recording, const Graph& fused,
+                                  const TextFilter& accepts) {
+    const auto isHit = [&](const Fusion::Part& part) {
+        return std::ranges::binary_search(hits, part.op) ||
+               (part.module && std::ranges::binary_search(hits, recording.parent(part.op)));
+    };
+    std::vector<NodeId> added;
+    for (const NodeId op : fused.ops()) {
+        if (const auto& fusion = fused.op(op).fusion;
+            fusion && std::ranges::none_of(fusion->parts, isHit) && accepts(describeOp(fused, op).name)) {
+            added.push_back(fusion->parts.front().op);
+        }
+    }
+    hits.insert(hits.end(), added.begin(), added.end());
+    std::ranges::sort(hits);
     return hits;
 }
 

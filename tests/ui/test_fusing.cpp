@@ -278,6 +278,21 @@ TEST_CASE("Ctrl+G makes a group, or says why not") {
     CHECK(user.box("<b>stem"));
 }
 
+TEST_CASE("find takes a fused op by the name that its box has, for as long as it has that") {
+    User user;
+    user.open("example:resnet");
+    user.tick(user.row("conv + bn + relu", "conv1"));
+    user.find("batch_norm + relu");
+    CHECK(user.text("hits") == "1 of 1");
+    CHECK(user.canvas().selection() == user.box("conv2d 7×7 /2 + batch_norm + relu"));
+    user.tick(user.row("conv + bn + relu", "conv1"));
+    CHECK(QTest::qWaitFor([&] { return user.text("hits") == "No match"; }, testing::patience));
+
+    user.tick(user.row("conv + bn + relu", "conv1"));
+    user.find("batch_norm");
+    CHECK(user.text("hits") == "1 of 20"); // The fused one counts once.
+}
+
 TEST_CASE("side by side scrolls, zooms, opens and folds in step") {
     User user;
     user.open("example:resnet");

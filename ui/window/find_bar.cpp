@@ -10,6 +10,7 @@
 #include <QLineEdit>
 
 #include "graph/core/node_text.h"
+#include "graph/view/op_text.h"
 #include "ui/panels/sheet.h"
 #include <QHeaderView>
 #include <QToolButton>
@@ -69,6 +70,11 @@ FindBar::FindBar(Document& document, QWidget* parent)
     connect(query_, &QLineEdit::textChanged, this, [this] { search(false); });
     connect(pattern_, &QCheckBox::toggled, this, [this] { search(false); });
     connect(&document, &Document::recordingChanged, this, [this] { search(false); });
+    connect(&document, &Document::pictureChanged, this, [this] {
+        if (hits_ && searched_.lock() != document_.picture()->shown) { // Other ops may be fused in it.
+            start(false);
+        }
+    });
     connect(&searching_, &Job::failed, count_,
             [this](const Error& error) { count_->setText(QString::fromStdString(error.cause())); });
     hide();
@@ -89,14 +95,23 @@ void FindBar::search(bool goes) {
         list_->hide();
         return;
     }
-    searching_.start([=, this, index = document_.index(), query = query_->text(),
-                      isPattern = pattern_->isChecked()](const Job::Channel&) {
+    start(goes);
+}
+
+/// If the hit that was gone to last is found again, it stays the current one.
+void FindBar::start(bool goes) {
+    searched_ = document_.picture()->shown;
+    searching_.start([=, this, index = document_.index(), shown = document_.picture()->shown,
+                      query = query_->text(), isPattern = pattern_->isChecked()](const Job::Channel&) {
+        const TextFilter accepts = filterOf(query, isPattern);
         return [=, this,
                 hits = std::make_shared<const std::vector<NodeId>>(
-                    findNodes(*index->graph, index->findings.axes, filterOf(query, isPattern)))] {
+                    withFusedHits(findNodes(*index->graph, index->findings.axes, accepts), *index->graph,
+                                  *shown->stage.graph, accepts))] {
+            const NodeId last = hits_ && current_ < hits_->size() ? (*hits_)[current_] : NodeId();
             hits_ = hits;
+            current_ = goes ? 0 : static_cast<std::size_t>(std::ranges::find(*hits, last) - hits->begin());
             listHits();
-            current_ = goes ? 0 : hits->size();
             showHit(goes);
         };
     });
@@ -116,16 +131,20 @@ void FindBar::listHits() {
     constexpr std::size_t mostListed = 500;
     constexpr int mostInView = 6;
     const Graph& graph = *document_.opened()->graph;
+    const Picture& picture = *document_.picture();
     list_->clear();
     for (const NodeId hit : *hits_ | std::views::take(mostListed)) {
         const NodeId layer = graph.isLayer(hit) ? hit : graph.parent(hit);
         const NodeId result = document_.index()->findings.results[hit];
+        const NodeId shown = graph.isOp(hit) ? picture.shownAs(hit) : NodeId();
+        const bool isFused = shown && picture.graph().isOp(shown) && picture.graph().op(shown).fusion;
         new QTreeWidgetItem(
-            list_,
-            {plain(graph.isLayer(hit) ? graph.module(hit).type : std::string(shortName(graph.name(hit)))),
-             plain(layer ? graph.name(layer) : "") +
-                 (layer && graph.layer(layer).call > 0 ? tr(" #%1").arg(graph.layer(layer).call) : ""),
-             plain(result ? shapeText(graph.type(result).shape) : "")});
+            list_, {plain(graph.isLayer(hit) ? graph.module(hit).type
+                          : isFused          ? describeOp(picture.graph(), shown).name
+                                             : std::string(shortName(graph.name(hit)))),
+                    plain(layer ? graph.name(layer) : "") +
+                        (layer && graph.layer(layer).call > 0 ? tr(" #%1").arg(graph.layer(layer).call) : ""),
+                    plain(result ? shapeText(graph.type(result).shape) : "")});
     }
     list_->setFixedHeight(
         (std::min(list_->topLevelItemCount(), mostInView) * std::max(list_->sizeHintForRow(0), 0)) + 4);
@@ -133,13 +152,15 @@ void FindBar::listHits() {
 }
 
 void FindBar::showHit(bool goes) {
-    if (hits_->empty() || !goes) {
+    if (current_ >= hits_->size()) {
         count_->setText(hits_->empty() ? tr("No match") : tr("%1 found").arg(hits_->size()));
         return;
     }
     count_->setText(tr("%1 of %2").arg(current_ + 1).arg(hits_->size()));
     list_->setCurrentItem(list_->topLevelItem(static_cast<int>(current_)));
-    emit found((*hits_)[current_]);
+    if (goes) {
+        emit found((*hits_)[current_]);
+    }
 }
 
 void FindBar::keyPressEvent(QKeyEvent* event) {

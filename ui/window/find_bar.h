@@ -32,6 +32,7 @@ protected:
 
 private:
     void search(bool goes);
+    void start(bool goes);
     void listHits();
     void showHit(bool goes);
 
@@ -41,6 +42,7 @@ private:
     QLabel* count_;
     QTreeWidget* list_;
     std::shared_ptr<const std::vector<NodeId>> hits_;
+    std::weak_ptr<const Shown> searched_;
     std::size_t current_ = 0;
     Job searching_;
 };
