@@ -122,6 +122,17 @@ Source fromPath(const std::string& path, const std::string& name) {
     return source;
 }
 
+std::optional<Source> byPrefix(const std::string& source) {
+    for (const Kind kind : {Kind::Example, Kind::Torchvision, Kind::Timm, Kind::HuggingFace}) {
+        if (const std::string prefix =
+                std::string(Source::kindNames.at(static_cast<std::size_t>(kind))) + ":";
+            source.starts_with(prefix)) {
+            return Source{kind, source.substr(prefix.size()), "", source};
+        }
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 bool isDottedName(std::string_view text) {
@@ -139,19 +150,18 @@ bool isOnDisk(const Source& source) {
            (source.kind == Kind::HuggingFace && fs::is_directory(source.location, ignored));
 }
 
+bool mayBePretrained(const std::string& source) {
+    const std::optional<Source> named = byPrefix(source);
+    return named && named->kind != Kind::Example;
+}
+
 Source identify(const std::string& source) {
     std::error_code ignored;
     if (fs::exists(source, ignored)) {
         return fromPath(source, "");
     }
-    for (const Kind kind : {Kind::Example, Kind::Torchvision, Kind::Timm, Kind::HuggingFace}) {
-        Source named{kind, "", "", source};
-        if (const std::string prefix =
-                std::string(Source::kindNames.at(static_cast<std::size_t>(kind))) + ":";
-            source.starts_with(prefix)) {
-            named.location = source.substr(prefix.size());
-            return named;
-        }
+    if (std::optional<Source> named = byPrefix(source)) {
+        return *std::move(named);
     }
     const std::size_t last = source.rfind(':');
     const std::string name = last == std::string::npos || last == 0 ? "" : source.substr(last + 1);

@@ -15,6 +15,9 @@ bool isDottedName(std::string_view text);
 /// Whether its `location` is a file or a folder.
 bool isOnDisk(const Source& source);
 
+/// Whether a SOURCE names a model of a library that has trained weights. It reads no file.
+bool mayBePretrained(const std::string& source);
+
 /// Reads a little of the file and runs nothing. Throws Error, with what to do instead, for what is
 /// neither a model nor a recording.
 Source identify(const std::string& source);

@@ -56,3 +56,14 @@ TEST_CASE("the record dialog does not pass one file's trust on to another") {
     dialog.findChild<QLineEdit*>("source")->setText("another.pt");
     CHECK_FALSE(dialog.request().trust);
 }
+
+TEST_CASE("the record dialog asks for pretrained weights only where a library has them") {
+    const RecordDialog dialog({.source = "torchvision:resnet18", .pretrained = true}, {});
+    for (const auto& [source, has] : {std::pair("net.pt2", false),
+                                      {"timm:resnet18", true},
+                                      {"example:resnet", false},
+                                      {"hf:gpt2", true}}) {
+        dialog.findChild<QLineEdit*>("source")->setText(source);
+        CHECK(dialog.request().pretrained == has);
+    }
+}

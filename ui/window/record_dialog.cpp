@@ -4,6 +4,7 @@
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "launch/environments.h"
+#include "launch/source.h"
 #include "ui/window/dialogs.h"
 #include "ui/window/recent.h"
 
@@ -256,7 +257,7 @@ Request RecordDialog::request() const {
                    .training =
                        mode_->currentIndex() == 0 ? std::nullopt : std::optional(mode_->currentIndex() == 2),
                    .python = textOf(python_->lineEdit()),
-                   .pretrained = pretrained_->isChecked(),
+                   .pretrained = pretrained_->isEnabled() && pretrained_->isChecked(),
                    .fastPath = !slowPath_->isChecked(),
                    .trust = trust_->isChecked(),
                    .statistics = statistics_->isChecked(),
@@ -296,6 +297,7 @@ void RecordDialog::onSource() {
         file.fileName().endsWith(".py") && QFileInfo(file).isFile() && file.open(QIODevice::ReadOnly);
     scanned_ = isScript ? scanScript(file.read(mostBytes)) : QList<ScannedModel>();
     form_->setRowVisible(model_, isScript);
+    pretrained_->setEnabled(mayBePretrained(source_->text().trimmed().toStdString()));
     if (isScript || python_->count() == 0) {
         offerEnvironments();
     }
