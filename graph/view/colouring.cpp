@@ -161,7 +161,8 @@ Colouring byDtype(const View& view) {
                 &(seen[isListed ? dtype : "other"] = {isListed ? hues.at(dtype) : 0x7D7D85, 0.3F});
         }
     }
-    if (view.options.style && view.options.style->theme == "print") { // It has only greys to tell them by.
+    if (!themeFor(view.options.style.get(), Theme::light())
+             .isInColour()) { // It has only greys to tell them by.
         for (float step = 0; Tone& tone : seen | std::views::values) {
             tone.share = 0.1F + (0.7F * step++ / static_cast<float>(seen.size()));
         }
