@@ -201,12 +201,15 @@ void Axes::follow(const Graph& graph, const AxisNames& given, Wanted wanted) {
     }
 }
 
-Axes Axes::renumbered(const Renumbering<RecordedId>& recorded) const {
+Axes Axes::renumbered(const Renumbering<RecordedId>& recorded, const Axes& rewritten) const {
     Axes moved;
     moved.names_ = names_;
+    std::ranges::copy(rewritten.names_, std::back_inserter(moved.names_));
     for (std::size_t index = 0; index < recorded.size() && !byNode_.empty(); ++index) {
         const RecordedId own = recorded[NodeId(index)];
-        moved.byNode_.push_back(own ? byNode_[own.index()] : 0);
+        const std::size_t other = index < rewritten.byNode_.size() ? rewritten.byNode_[index] : 0;
+        moved.byNode_.push_back(own ? byNode_[own.index()]
+                                    : static_cast<std::uint32_t>(names_.size() + other));
         if (const auto clash = std::ranges::lower_bound(clashes_, own, {}, &Clash::op);
             clash != clashes_.end() && clash->op == own) {
             moved.clashes_.push_back({NodeId(index), clash->text});

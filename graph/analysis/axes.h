@@ -42,8 +42,9 @@ public:
         follow(graph, given, wanted);
     }
 
-    /// For a rewritten graph, given the recording's node for each of its own.
-    [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded) const;
+    /// For a rewritten graph, given the recording's node for each of its own. A tensor that the recording
+    /// lacks keeps its names in `rewritten`.
+    [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded, const Axes& rewritten) const;
 
     /// A name or an empty string for each axis. Empty if no axis has a name.
     [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;

@@ -217,3 +217,14 @@ def test_the_views_that_a_linear_layer_saves_are_drawn_as_what_they_view():
 def test_a_backward_picture_coloured_by_what_is_saved_does_not_ask_for_train():
     svg = step().to_svg(phase="backward", color_by="saved")
     assert ("only the forward pass saves" in svg, "--train" in svg) == (True, False)
+
+
+def test_a_tensor_that_only_the_fused_graph_has_keeps_the_names_of_its_axes():
+    class Flattened(nn.Linear):
+        def forward(self, x):
+            return torch.addmm(self.bias, x.view(-1, 8), self.weight.t()).view(2, 5, 24).relu()
+
+    svg = fusescope.record(Flattened(8, 24), torch.randn(2, 5, 8), dims="batch,seq").to_svg("all", fused=True)
+    assert "linear + relu" in svg
+    assert "batch·seq×24" in svg
+    assert "10×24" not in svg
