@@ -100,6 +100,18 @@ void annotateCompiled(Annotations& annotations, std::map<NodeId, std::string>& r
     }
 }
 
+void annotateNan(Annotations& annotations, const Graph& recording, const Renumbering<NodeId>& shownAs) {
+    const NodeId nan = firstNan(recording);
+    if (nan && recording.isOp(nan)) {
+        annotations.nan = shownAs[nan];
+        if (const NodeId forward = recording.op(nan).forward) {
+            annotations.alerts[shownAs[forward]] = "its backward makes the first NaN";
+        }
+    } else if (nan && recording.tensor(nan).origin != Origin::Input && !recording.edgesFrom(nan).empty()) {
+        annotations.nan = shownAs[recording.edgesFrom(nan).front().to];
+    }
+}
+
 } // namespace
 
 Heat heatOf(const Graph& recording, ColourBy colourBy) {
@@ -115,10 +127,7 @@ void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* c
         annotateCompiled(annotations, remarks, *compiled, shownAs);
         view.remarks = std::make_shared<const std::map<NodeId, std::string>>(std::move(remarks));
     }
-    if (const NodeId nan = recording.isTrainingStep() ? firstNan(recording) : NodeId();
-        nan && recording.isOp(nan) && recording.op(nan).forward) {
-        annotations.alerts[shownAs[recording.op(nan).forward]] = "its backward makes the first NaN";
-    }
+    annotateNan(annotations, recording, shownAs);
     if (view.heat) {
         Heat heat = *view.heat;
         std::ranges::for_each(heat.amounts, [&](auto& amount) { amount.first = shownAs[amount.first]; });
@@ -138,7 +147,7 @@ void addAnnotations(ViewOptions& view, const Graph& recording, const Compiled* c
         view.changes = std::make_shared<const std::vector<Change>>(std::move(changes));
     }
     annotations.alerts.erase(NodeId());
-    view.annotations = compiled != nullptr || !annotations.alerts.empty()
+    view.annotations = compiled != nullptr || !annotations.alerts.empty() || annotations.nan
                            ? std::make_shared<const Annotations>(std::move(annotations))
                            : nullptr;
 }

@@ -47,6 +47,7 @@ std::vector<NodeId> singledOutBy(const ViewOptions& options) {
     if (const auto& annotations = options.annotations) {
         std::ranges::transform(annotations->cuts, std::back_inserter(ops), &Annotations::Cut::op);
         std::ranges::copy(annotations->alerts | std::views::keys, std::back_inserter(ops));
+        ops.push_back(annotations->nan);
     }
     std::erase(ops, NodeId());
     return ops;

@@ -49,6 +49,7 @@ struct Annotations {
 
     std::vector<Cut> cuts;
     std::map<NodeId, std::string> alerts;
+    NodeId nan; ///< The op that made the first NaN, or that first read it from the model.
     std::vector<std::uint32_t> kernels; ///< By layer, or empty.
 };
 

@@ -228,3 +228,14 @@ def test_a_nan_that_is_written_through_a_view_is_seen_to_reach_the_output(end):
 
     story = story_of(forward, torch.tensor([-1.0, 0, 1, 2]))
     assert story.startswith(" was made by log_") and "not seen to reach" not in story
+
+
+@pytest.mark.parametrize("value", [-1, torch.nan])
+def test_the_copy_with_the_first_nan_is_drawn_apart_from_its_fold(value):
+    blocks = [Body(lambda m, x: x + m.fc(x) * m.fc.bias.sqrt(), fc=nn.Linear(4, 4)) for _ in range(5)]
+    for block in blocks:
+        nn.init.ones_(block.fc.bias)
+    blocks[2].fc.bias.data[0] = value
+    svg = fusescope.record(nn.Sequential(*blocks), torch.ones(2, 4), stats=True).to_svg()
+    assert svg.count(">×2<") == 2
+    assert ">×5<" not in svg
