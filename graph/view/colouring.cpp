@@ -224,6 +224,16 @@ std::map<BoxId, double> heatOfBoxes(const View& view, const Heat& heat) {
     return amounts;
 }
 
+const char* whyNoHeat(const Heat& heat, Phases drawn) {
+    if (!heat.amounts.empty()) {
+        return "none here";
+    }
+    if (heat.kind != Heat::Kind::SavedBytes) {
+        return "record with --backward --stats";
+    }
+    return drawn == Phases::Backward ? "only the forward pass saves" : "record with --train";
+}
+
 Colouring byHeat(const View& view, const Heat& heat) {
     const std::map<BoxId, double> amounts = heatOfBoxes(view, heat);
     const bool isBytes = heat.kind == Heat::Kind::SavedBytes;
@@ -252,11 +262,7 @@ Colouring byHeat(const View& view, const Heat& heat) {
         {},
         std::vector<Tone>(view.boxes.size())};
     if (amounts.empty() && heat.kind != Heat::Kind::Error) {
-        colouring.legend.emplace_back(!isBytes ? "record with --backward --stats"
-                                      : view.options.phases == Phases::Backward
-                                          ? "only the forward pass saves"
-                                          : "record with --train",
-                                      Tone());
+        colouring.legend.emplace_back(whyNoHeat(heat, view.options.phases), Tone());
     }
     for (const double step :
          amounts.empty() || most == 0 ? std::vector<double>() : std::vector{0.0, 0.25, 0.5, 0.75, 1.0}) {
