@@ -65,6 +65,7 @@ std::string storyOf(const Graph& graph, const Fusions& fusions, std::size_t inde
     story += candidate.runnable    ? ""
              : candidate.generable ? "\nNo library runs it as one op, so it needs a generated kernel."
                                    : "\nNo kernel runs it, so it cannot be verified or timed.";
+    story += candidate.caveat.empty() ? "" : "\n" + candidate.caveat;
     const auto list = [&](const char* title, const std::vector<std::size_t>& others) {
         std::vector<std::string> labels;
         for (const std::size_t other : others | std::views::take(4)) {
