@@ -169,6 +169,12 @@ Flags pictureFlags(Options& options) {
     return joined({own, lookFlags(options)});
 }
 
+Flag sourceFlag(Options& options) {
+    return {"no-source", "",
+            "Keep your source code out of an .html file, which otherwise quotes the lines around each op",
+            sets(options.withSource, false)};
+}
+
 Flags exportFlags(Options& options) {
     const Flags own{
         {"output", "OUT", "Its suffix is the format: " + suffixesText(), into(options.output), 'o'},
@@ -179,9 +185,7 @@ Flags exportFlags(Options& options) {
         {"fusions", "", "Draw the fusion candidates as regions", sets(options.outlines)},
         {"fused", "", "Draw the graph after the plan", sets(options.fused)},
         {"no-kernels", "", "Leave out what torch.compile did", sets(options.compiled, false)},
-        {"no-source", "",
-         "Keep your source code out of an .html file, which otherwise quotes the lines around each op",
-         sets(options.withSource, false)},
+        sourceFlag(options),
         {"trace", "", "Write OUT.json as a trace of layers, ops and memory, for Perfetto",
          sets(options.trace)},
     };
@@ -274,6 +278,7 @@ std::vector<Subcommand> subcommandsFor(Options& options) {
          "Show what was added, removed and changed between two passes",
          joined({{jsonFlag(options),
                   drawsDiff,
+                  sourceFlag(options),
                   {"values", "", "Run both on the same inputs, and find where their values part",
                    sets(options.request.values)}},
                  pictureFlags(options)}),

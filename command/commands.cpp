@@ -167,7 +167,7 @@ int runDiff(const Options& options, const Desktop& desktop) {
     const Differences differences(*before.graph, *after.graph);
     if (format != nullptr) {
         writeFileWith(options.output, diffPictureOf(*format, before.graph, after.graph, differences, view,
-                                                    services(desktop)));
+                                                    options.withSource, services(desktop)));
     }
     print([&](Output& out) {
         (options.asJson ? writeDiffJson : writeDiffText)(out, *before.graph, *after.graph, *differences.diff,

@@ -104,12 +104,12 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
 
 Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& before,
                      const std::shared_ptr<const Graph>& after, const Differences& differences,
-                     ViewOptions view, const Services& services) {
+                     ViewOptions view, bool withSource, const Services& services) {
     if (!view.depth) {
         differences.openChanges(view, *before, *after);
     }
     if (format.shows == Format::Shows::Tour) {
-        Tour tour = tourOf(after, {differences.colouring(view, true)},
+        Tour tour = tourOf(after, {.view = differences.colouring(view, true), .withSource = withSource},
                            chooseUnlisted(Chooser(), after, services.warn), services.layoutProgram);
         tour.report = explainDiff(*before, *after, differences.values.get());
         append(tour.report, {changesSection(*before, *after, *differences.diff)});

@@ -25,7 +25,7 @@ Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& record
                 const Chooser& chooser, const Services& services);
 Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& before,
                      const std::shared_ptr<const Graph>& after, const Differences& differences,
-                     ViewOptions view, const Services& services);
+                     ViewOptions view, bool withSource, const Services& services);
 
 /// Throws UsageError if the file's format cannot show a diff.
 const Format& diffFormatOf(std::string_view path);

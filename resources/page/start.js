@@ -16,7 +16,7 @@ function setUpLooks(data) {
     ...data.warnings.map((warning) => make("div", "warning", warning)),
     data.caption ? make("div", "", data.caption) : "",
     hasSource
-      ? "This file quotes the source code around each op. fusescope export --no-source leaves that out."
+      ? "This file quotes the source code around each op. The option --no-source leaves that out."
       : "This file names source files and lines, and quotes none of their code.",
   );
 }

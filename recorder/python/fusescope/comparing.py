@@ -20,13 +20,15 @@ def compare(
     kwargs: Mapping[str, Any] | None = None,
     *,
     path: str | os.PathLike[str] | None = None,
+    source: bool = True,
     fast_path: bool = True,
 ) -> dict[str, Any]:
     """Runs both on these inputs from the same random state, and returns what `fusescope diff --values --json` prints.
 
     Its `first_divergence` is None, or the first place where the error jumps past what rounding explains. If the
     weights of `after` are all of another floating dtype or device than those of `before`, it gets the inputs converted.
-    With `path`, it also draws the two, coloured by error. Both models are left as they were.
+    With `path`, it also draws the two, coloured by error. With `source=False`, a page in .html quotes none of your
+    code. Both models are left as they were.
     """
     given = call_of(args, kwargs)
     recordings = []
@@ -37,7 +39,7 @@ def compare(
             one.run_untouched(watch := one.watch(undo_writes=True, sketches=True, facts=facts_of(model, ())))
             assert watch.recording is not None
             recordings.append(watch.recording)
-    return recordings[0].diff(recordings[1], path)
+    return recordings[0].diff(recordings[1], path, source=source)
 
 
 def _fitted(model: Model, both: tuple[Model, Model], tensor: Tensor) -> Tensor:

@@ -99,12 +99,12 @@ public:
     }
 
     /// It also draws the two, unless `path` is empty.
-    std::string diff(const Reports& after, const std::string& path) {
+    std::string diff(const Reports& after, const std::string& path, bool withSource) {
         const Differences changes(*graph_, *after.graph_);
         warnings.insert(warnings.end(), after.warnings.begin(), after.warnings.end());
         if (!path.empty()) {
             writeFileWith(path, diffPictureOf(diffFormatOf(path), graph_, after.graph_, changes,
-                                              Drawing().view(), services()));
+                                              Drawing().view(), withSource, services()));
         }
         return writeToString([&](Output& out) {
             writeDiffJson(out, *graph_, *after.graph_, *changes.diff, changes.values.get());

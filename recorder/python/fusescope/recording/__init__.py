@@ -133,14 +133,19 @@ class Recording:
         """What `fusescope fuse --json` prints. `fusescope.fuse` verifies them too."""
         return dict(json.loads(self._report(lambda reports: reports.fusions(listed(rules)))))
 
-    def diff(self, after: "Recording", path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-        """What `fusescope diff --json` prints. With `path`, it also draws the two side by side."""
+    def diff(
+        self, after: "Recording", path: str | os.PathLike[str] | None = None, *, source: bool = True
+    ) -> dict[str, Any]:
+        """What `fusescope diff --json` prints. With `path`, it also draws the two side by side.
+
+        With `source=False`, a page in .html quotes none of your code.
+        """
         target = b"" if path is None else os.fsencode(Path(with_rank(path)).absolute())
         if target and _native.is_painted(target):
             _app.run(["diff", "-o", target], self.data, after.data)
             target = b""
         other = _native.Reports(after.data, "The other", [])
-        return dict(json.loads(self._report(lambda reports: reports.diff(other, target))))
+        return dict(json.loads(self._report(lambda reports: reports.diff(other, target, source))))
 
     def show(self) -> Path | None:
         """Opens the window on this recording, and returns when it is closed.
