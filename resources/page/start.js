@@ -4,7 +4,7 @@
 /** @param {Data} data */
 function setUpLooks(data) {
   const colours = (/** @type {number} */ side) => data.palette.map((pair, i) => `--c${i}:${pair[side]}`).join(";");
-  document.head.append(make("style", "", `:root{${colours(0)}} :root.dark{${colours(1)}}`));
+  document.head.append(make("style", "", `:root{${colours(0)}} @media screen{:root.dark{${colours(1)}}}`));
   const isDark = data.theme ? data.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   document.documentElement.classList.toggle("dark", isDark);
   document.title = data.title;
