@@ -92,7 +92,8 @@ function connectKeys(explorer) {
   };
   document.addEventListener("keydown", (event) => {
     const target = /** @type {Element} */ (event.target);
-    const isTheirs = target.matches("input, select") || (event.key === "Enter" && target.matches("button"));
+    const owners = event.key === "Enter" ? "input, select, button" : /^(Arrow|Escape)/.test(event.key) ? "input, select" : "input";
+    const isTheirs = target.matches(owners);
     const act = isTheirs || event.ctrlKey || event.metaKey || event.altKey ? undefined : keys[event.key];
     if (act) {
       event.preventDefault();
