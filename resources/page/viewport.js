@@ -122,6 +122,8 @@ class Viewport {
     /** @type {(start: number, end: number, low: number, high: number) => number} */
     const shift = (start, end, low, high) =>
       start >= low && end <= high ? 0 : Math.max(low + 20 - start, (low + high - start - end) / 2);
-    this.pan(shift(box.left, box.right, room.left, room.right), shift(box.top, box.bottom, room.top, room.bottom));
+    // The buttons and the scale lie over the bottom of a sheet that goes on below.
+    const bottom = room.bottom - (this.sheet.getBoundingClientRect().bottom > room.bottom + 1 ? 60 : 0);
+    this.pan(shift(box.left, box.right, room.left, room.right), shift(box.top, box.bottom, room.top, bottom));
   }
 }
