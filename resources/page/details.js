@@ -146,9 +146,8 @@ class Details {
   /** @param {Member} member */
   showMember({ series, story, places }) {
     const whereOf = (/** @type {number[]} */ ops) => {
-      const item = this.recording.nearest(ops[ops.length - 1]);
-      const call = (item.kind.op ? item.parent : item)?.call;
-      return (item.path || "the model") + (call ? ` #${call}` : "");
+      const { path, call } = this.recording.namingLayerOf(ops);
+      return (path || "the model") + (call ? ` #${call}` : "");
     };
     const drawn = series.members[0][1];
     const drawings = series.drawings.flatMap(([caption, svg]) => [make("h3", "", caption), withSvg(make("div", ""), svg)]);

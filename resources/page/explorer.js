@@ -112,7 +112,8 @@ class Explorer {
 
   /** Shows what the address names. Going back and forward also knows which picture that was on. */
   followAddress() {
-    const [, verb, id] = /^#(node|inside)-(\d+)$/.exec(location.hash) ?? [];
+    const isVisited = Boolean(history.state);
+    const [, verb, id] = /^#(node|inside|fusion)-(\d+)$/.exec(location.hash) ?? [];
     const named = verb ? this.recording.withId(Number(id)) : null;
     const itemAt = (/** @type {number} */ place) => this.recording.items.get(place) ?? null;
     const isInside = verb === "inside" && named && named.sheets.length > 0;
@@ -122,7 +123,14 @@ class Explorer {
     this.draw(layer);
     this.select(selected);
     this.showBox();
-    if (verb && !named) {
+    const member = verb === "fusion" && named ? this.recording.members.get(named.place) : undefined;
+    if (member) {
+      this.look ||= isVisited ? 0 : 1;
+      this.draw(isVisited ? layer : this.layerOf(member));
+      this.select(named);
+      this.showBox();
+      this.selectMember(member);
+    } else if (verb && !named) {
       this.details.showCard(`There is no node ${id} here`, "The link may be to another file, to a tensor, or to a level that this file leaves out.", []);
     }
   }
@@ -154,20 +162,27 @@ class Explorer {
   }
 
   /**
-   * Goes to the region that has the op at this place, on the picture of the innermost layer that holds all of it.
+   * The innermost layer that has a picture, and holds all of a region.
+   * @param {Member} member
+   */
+  layerOf({ places }) {
+    let layer = Explorer.around(this.recording.nearest(places[0]));
+    while (layer && !Recording.holds(layer, places[places.length - 1])) {
+      layer = Explorer.around(layer);
+    }
+    return layer;
+  }
+
+  /**
+   * Goes to the region that has the op at this place.
    * @param {number} place
    */
   showMember(place) {
     const member = /** @type {Member} */ (this.recording.members.get(place));
-    const first = this.recording.nearest(member.places[0]);
-    let layer = Explorer.around(first);
-    while (layer && !Recording.holds(layer, member.places[member.places.length - 1])) {
-      layer = Explorer.around(layer);
-    }
     if (this.look === 0 || (this.picture.phases ?? "forward") !== "forward") {
       this.setLook(1);
     }
-    this.go(layer, first);
+    this.go(this.layerOf(member), this.recording.nearest(member.places[0]));
     this.selectMember(member);
   }
 
@@ -176,6 +191,9 @@ class Explorer {
     const boxes = member.places.flatMap((place) => this.picture.boxOf(this.recording.nearest(place)) ?? []);
     this.picture.select(boxes.map((box) => box.parentElement?.closest(".fusion, [data-box]")).flatMap((frame, i) => (frame?.matches(".fusion") ? frame : boxes[i])));
     this.details.showMember(member);
+    if (this.hasAddress && this.selected?.place === member.places[0]) {
+      history.replaceState(history.state, "", `#fusion-${this.selected.id}`);
+    }
   }
 
   /** @param {number} look */

@@ -54,6 +54,19 @@ class Recording {
     return item;
   }
 
+  /**
+   * The layer that a region is named after, as by namingLayerOf in graph/api/catalogue.cpp.
+   * @param {number[]} places Those of its ops.
+   */
+  namingLayerOf(places) {
+    const layers = places.map((place) => this.nearest(place)).map((item) => (item.kind.op ? (item.parent ?? item) : item));
+    let home = layers[0];
+    while (home.parent && !Recording.holds(home, places[places.length - 1])) {
+      home = home.parent;
+    }
+    return layers.find((layer) => layer !== home) ?? home;
+  }
+
   /** @param {number} id */
   withId(id) {
     return [...this.items.values()].find((item) => item.id === id) ?? null;
