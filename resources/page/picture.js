@@ -160,7 +160,7 @@ class Picture {
     figure.setAttribute("x", String(body.x.baseVal.value + body.width.baseVal.value - 2));
     figure.setAttribute("y", String(body.y.baseVal.value - 3));
     figure.textContent = text;
-    box.append(figure);
+    box.ownerSVGElement?.append(figure); // Over the edges, which come after the boxes.
     // A count of copies is written in the colour of the paper, on a dark badge.
     [...box.children].find((child) => /^×[\d,]+$/.test(child.textContent))?.classList.add("count");
   }
