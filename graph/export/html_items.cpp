@@ -5,6 +5,7 @@
 #include "graph/core/text.h"
 #include "graph/export/explaining.h"
 #include <fmt/format.h>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -19,6 +20,28 @@ void addFact(json::Json& facts, const std::string& name, const std::string& valu
                             : json::Json::array({printable(name), printable(value.substr(0, longest)) +
                                                                       (value.size() > longest ? "…" : "")}));
     }
+}
+
+void addNonFinite(json::Json& facts, const Tensor& tensor, const std::string& prefix) {
+    if (const Statistics* seen = tensor.statistics(); seen != nullptr && seen->nans + seen->infinities > 0) {
+        addFact(facts, "not finite",
+                fmt::format("{}{} NaN, {} infinite", prefix, grouped(seen->nans), grouped(seen->infinities)));
+    }
+}
+
+/// Of the inputs and the model's tensors that an op reads, and of the outputs that it makes.
+std::set<std::string> tensorNamesOf(const Graph& graph, NodeId op, const std::string& scope) {
+    std::set<std::string> names;
+    graph.op(op).forEachOperand([&](NodeId operand) {
+        if (!graph.tensor(operand).producer && names.size() < mostFacts) {
+            names.insert(printable(relativePath(graph.name(operand), scope)));
+        }
+    });
+    for (const NodeId result : graph.results(op)) {
+        names.insert(printable(withoutIndices(graph.name(result))));
+    }
+    names.erase("");
+    return names;
 }
 
 } // namespace
@@ -133,6 +156,9 @@ Json HtmlItems::kindOfOp(NodeId op) {
     Json kind{{"type", printable(graph_.name(op))},
               {"op", printable(shortName(graph_.name(op)))},
               {"facts", facts}};
+    if (const std::set<std::string> names = tensorNamesOf(graph_, op, scope); !names.empty()) {
+        kind["tensors"] = names;
+    }
     if (graph_.op(op).phase != Phase::Forward) {
         kind["isLater"] = true;
     }

@@ -81,30 +81,41 @@ class Recording {
   }
 
   /**
-   * A layer that fits stands for the only op in it.
+   * A layer that fits stands for the only op in it. A line of code names much else, so it counts only if nothing else fits.
    * @param {string} query
+   * @returns {Item[]}
    */
-  find(query) {
+  find(query, inCode = false) {
     const plain = (/** @type {string} */ text) => text.toLowerCase().replaceAll("×", "x");
-    const wanted = plain(query.trim());
+    // A shape may be written as torch prints it.
+    const wanted = plain(query.trim()).replace(/^(?:torch\.size)?[([]+([\d, ]+)[)\]]+$/, (_, sizes) => sizes.match(/\d+/g)?.join("x") ?? sizes);
     const fits = (/** @type {string} */ text) => plain(text).includes(wanted);
+    const sites = this.data.sites.map(({ where, lines, line, first }) => fits(inCode ? (lines[line - first] ?? "") : where));
     const kinds = new Set(
       this.data.kinds.filter(
-        ({ type, site, facts }) =>
+        ({ type, site, facts, tensors }) =>
           fits(type) ||
-          (site !== undefined && fits(this.data.sites[site].where)) ||
+          (site !== undefined && sites[site]) ||
+          tensors?.some(fits) ||
           facts.some(([name, value]) => ["result", "weight"].includes(name) && Recording.spellingsOf(value).some(fits)),
       ),
     );
+    const fitsItself = (/** @type {Item} */ { kind, path }) =>
+      kinds.has(kind) || (kind.op ? kind.tensors?.some((name) => plain(`${path}.${name}`).endsWith(wanted)) : fits(path));
+    // A fusion that fits is found as its first op, unless one of its ops fits.
+    const beginsFusion = (/** @type {Item} */ { place }) => {
+      const member = this.members.get(place);
+      return member?.places[0] === place && fits(member.series.label) && !member.places.some((each) => fitsItself(this.nearest(each)));
+    };
     /** @type {Item[]} */
     const found = [];
     for (const item of wanted ? this.items.values() : []) {
       const isCovered = item.parent === found.at(-1) && item.parent?.kind.ops === 1;
-      if (item.parent && !isCovered && (kinds.has(item.kind) || (!item.kind.op && fits(item.path)))) {
+      if (item.parent && !isCovered && (fitsItself(item) || beginsFusion(item))) {
         found.push(item);
       }
     }
-    return found;
+    return found.length > 0 || inCode ? found : this.find(query, true);
   }
 }
 

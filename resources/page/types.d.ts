@@ -21,6 +21,8 @@ interface Kind {
   path?: string;
   suffix?: string;
   facts: [name: string, value: string][];
+  /** The names of the inputs and the model's tensors that an op reads, and of the outputs that it makes. */
+  tensors?: string[];
   site?: number;
   sections?: Section[];
   /** How many places it takes, with all inside it. */
