@@ -111,6 +111,9 @@ Json HtmlItems::kindOfPass() const {
             addFact(facts, title,
                     (count > 1 ? fmt::format("{}, {} times", what.first, count) : name) + ": " + what.second);
         }
+        for (const Terminal& terminal : *terminals) {
+            addNonFinite(facts, graph_.tensor(terminal.tensor), terminal.name + ": ");
+        }
     }
     return {{"type", "Pass"}, {"path", ""}, {"facts", facts}};
 }
@@ -148,10 +151,7 @@ Json HtmlItems::kindOfOp(NodeId op) {
         if (seen != nullptr && !seen->histogram.empty()) {
             addFact(facts, "values", histogramText(*seen));
         }
-        if (seen != nullptr && seen->nans + seen->infinities > 0) {
-            addFact(facts, "not finite",
-                    fmt::format("{} NaN, {} infinite", grouped(seen->nans), grouped(seen->infinities)));
-        }
+        addNonFinite(facts, graph_.tensor(result), "");
     }
     Json kind{{"type", printable(graph_.name(op))},
               {"op", printable(shortName(graph_.name(op)))},

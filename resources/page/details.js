@@ -70,8 +70,11 @@ class Details {
     return bars.length > 0 ? [make("h3", "", "Memory over the step"), make("div", "chart", ...columns), make("p", "key muted", ...key)] : [];
   }
 
-  /** @param {Item[]} items */
-  costs(items) {
+  /**
+   * @param {string} heading
+   * @param {Item[]} items
+   */
+  costs(heading, items) {
     const share = (100 * costOf(items, "time")) / (this.recording.pass.time || 1);
     /** @type {[string, string][]} */
     const rows = [
@@ -80,9 +83,9 @@ class Details {
       ["bytes moved", costText(items, "bytes")],
     ];
     if (items.length === 1 && items[0].kind.params > 0) {
-      rows.push(["parameters", scaled(items[0].kind.params, "params")]);
+      rows.push([items[0].parent?.parent ? "parameters" : "parameters read", scaled(items[0].kind.params, "params")]);
     }
-    return Details.table(items.length > 1 ? "Cost of them all" : "Cost", rows);
+    return Details.table(heading, rows);
   }
 
   /** @param {Item[]} items */
@@ -95,6 +98,15 @@ class Details {
         make("span", "muted", ` ${item.kind.op ? item.path : item.kind.type} · ${costText([item], "time")}`),
       );
     return listSome(make("div", ""), items, rowOf, 12);
+  }
+
+  /**
+   * What the list of changes from another model says of an item.
+   * @param {Item} item
+   */
+  changesOf(item) {
+    const notes = this.recording.data.report.find(({ title }) => title.startsWith("Changes from "))?.notes ?? [];
+    return Details.table("Change", notes.filter(({ place }) => place === item.place).map(({ name, text }) => [name, text]));
   }
 
   /** @param {Item} op */
@@ -125,9 +137,10 @@ class Details {
       canEnter ? make("p", "", button("", () => this.explorer.enter(item), "Go inside")) : "",
       member ? make("p", "", link(`${member.series.label}: ${member.series.note || member.series.state}`, () => this.explorer.showMember(op.place))) : "",
       ...this.source(op),
-      ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : []),
+      ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : this.changesOf(op)),
       ...this.sections((op === item || op.kind.sections ? op : item).kind.sections ?? []),
-      ...this.costs([item]),
+      ...(others.length > 1 ? this.costs(`Cost of all ${others.length} in its box`, others) : []),
+      ...this.costs(others.length > 1 ? "Cost of this one" : "Cost", [item]),
       ...Details.table(op.kind.op ? op.kind.type : isPass ? "Tensors" : "Layer", op.kind.facts),
       ...(others.length > 1 ? [make("h3", "", `Its box stands for ${others.length}`), this.links(others)] : []),
     );
@@ -139,8 +152,18 @@ class Details {
    * @param {Item[]} items
    */
   showCard(title, meaning, items) {
-    const inside = items.length > 0 ? [...this.costs(items), make("h3", "", "Inside"), this.links(items)] : [];
+    const inside = items.length > 0 ? [...this.costs(items.length > 1 ? "Cost of them all" : "Cost", items), make("h3", "", "Inside"), this.links(items)] : [];
     this.fill(make("h2", "", title), make("p", "muted", meaning), ...inside);
+  }
+
+  /**
+   * For a box of an input or an output, or of several.
+   * @param {string} title
+   * @param {string} meaning
+   */
+  showTerminal(title, meaning) {
+    this.showCard(title, meaning, []);
+    this.element.append(...Details.table("The pass's tensors", this.recording.pass.kind.facts));
   }
 
   /** @param {Member} member */

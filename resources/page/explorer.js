@@ -213,8 +213,15 @@ class Explorer {
     this.select(isCard ? null : isPartOfLayer ? drawn[0] : items[0]);
     this.picture.select([(this.box = box)]);
     if (isCard) {
-      const texts = [...box.querySelectorAll(":scope > text:not(.figure)")].map((text) => text.textContent);
-      this.details.showCard(texts[0] ?? "", [texts.slice(1).join(" · "), box.querySelector(":scope > title")?.textContent ?? ""].join("\n"), items);
+      const [title = "", ...texts] = [...box.querySelectorAll(":scope > text")].map((text) => text.textContent);
+      const copies = box.dataset.copies && Picture.isLeaf(box) ? ` · in each of ${box.dataset.copies} copies` : "";
+      const meaning = `${texts.join(" · ")}${copies}\n${box.querySelector(":scope > title")?.textContent ?? ""}`;
+      const inside = this.picture.itemsIn(box);
+      if (inside.length === 0 && box.matches(".input, .output, .card")) {
+        this.details.showTerminal(title, meaning);
+      } else {
+        this.details.showCard(title, meaning, inside);
+      }
     }
   }
 

@@ -45,6 +45,15 @@ class Picture {
   }
 
   /**
+   * What the boxes inside a frame stand for.
+   * @param {SVGGElement} frame
+   */
+  itemsIn(frame) {
+    const leaves = [...this.boxes.keys()].filter((box) => Picture.isLeaf(box) && frame.contains(box));
+    return leaves.flatMap((box) => this.itemsOf(box)).sort((a, b) => a.place - b.place);
+  }
+
+  /**
    * Whether it is an op of a phase that the picture does not draw.
    * @param {Item} item
    */

@@ -1,0 +1,125 @@
+"""That the details, Find and the address speak of what the reader sees."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from selenium.webdriver import Keys
+from support import Body, run
+from torch import nn
+
+import fusescope
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.gain = nn.Linear(8, 8), nn.Parameter(torch.ones(8))
+
+    def forward(self, x):
+        return x + self.fc(x) * self.gain.sqrt()
+
+
+def blocks():
+    return nn.Sequential(*[Block() for _ in range(5)]).eval()
+
+
+@pytest.fixture
+def stem(reader):
+    layers = {"conv": nn.Conv2d(3, 4, 1), "bn": nn.BatchNorm2d(4), "act": nn.ReLU()}
+    model = Body(lambda m, x: {"scores": m.act(m.bn(m.conv(x))).mean((2, 3))}, **layers).eval()
+    fusescope.record(model, torch.ones(2, 3, 5, 5)).export("net.html")
+    reader.open("net.html")
+    return reader
+
+
+def test_the_box_of_the_first_nan_leads_to_the_copy_that_made_it(reader):
+    model = blocks()
+    model[2].gain.data[0] = -1
+    fusescope.record(model, torch.ones(4, 8), stats=True).export("net.html")
+    reader.open("net.html")
+    reader.click("the first NaN")
+    assert "Op in 2" in reader.text("#details")
+    assert "1 NaN" in reader.text("#details")
+    reader.click("output")
+    assert "output: 32 NaN" in reader.text("#details")
+
+
+def test_a_fold_gives_the_cost_of_all_its_copies_and_of_one(reader):
+    fusescope.record(blocks(), torch.ones(4, 8)).export("net.html", 2)
+    reader.open("net.html")
+    reader.click("linear")
+    flops = [each.text for each in reader.all("#details dd") if each.text in ("2.56K", str(2 * 4 * 8 * 8))]
+    assert flops == ["2.56K", "512"]
+
+
+def test_a_loop_has_the_cost_of_what_is_in_it(reader):
+    def body(m, x):
+        for _ in range(6):
+            x = m.fc(x).tanh()
+        return x
+
+    fusescope.record(Body(body, fc=nn.Linear(8, 8)), torch.ones(4, 8)).export("net.html", 1)
+    reader.open("net.html")
+    reader.click("loop")
+    assert "3.07K" in reader.text("#details")  # 6 × 512
+
+
+def test_a_fusion_has_its_caveat_one_place_and_an_address(stem):
+    stem.the("#series-tab").click()
+    assert stem.text("#series .name .muted") == "conv"
+    stem.the("#series .name").click()
+    for _ in range(2):
+        assert "turns NaN into 0" in stem.text("#details")
+        assert stem.text("#details .muted") == "In conv"
+        assert stem.all("#sheet .fusion.selected")
+        address = stem.driver.current_url
+        stem.open("net.html", address[address.index("#") :])
+    stem.driver.refresh()
+    assert stem.text("#details h2") == "conv + bn + relu"
+
+
+@pytest.mark.parametrize(
+    ("query", "op"),
+    [
+        ("scores", "mean"),
+        ("bn.running_var", "batch_norm"),
+        ("torch.Size([2, 4, 5, 5])", "conv2d"),
+        ("bn + relu", "conv2d"),
+        (".mean((2, 3))", "conv2d"),  # The first op of that line
+    ],
+)
+def test_find_takes_what_is_on_screen(stem, query, op):
+    stem.the("#find").send_keys(query, Keys.ENTER)
+    assert stem.text("#details h2") == f"aten::{op}"
+
+
+def test_keys_work_after_a_menu(stem):
+    stem.choose("#look", "With fusions marked")
+    stem.the("#look").send_keys("f", "t")
+    assert stem.the("#look").get_property("value") == "With fusions marked"
+    assert stem.all("html.dark")
+
+
+def test_print_has_the_whole_picture_in_light_colours(stem):
+    stem.press("t", "+", "+", "+", "+", "+", "+")
+    stem.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    try:
+        place = stem.the("#sheet svg").rect
+        assert 0 <= place["x"] < place["x"] + place["width"] <= stem.the("body").rect["width"]
+        assert stem.the("body").value_of_css_property("color") == "rgba(27, 34, 48, 1)"
+    finally:
+        stem.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+
+
+def test_a_changed_op_says_what_changed_and_the_page_may_keep_the_source_back(reader):
+    before, after = (fusescope.record(Body(lambda m, x, n=n: x.clamp(max=n) + 1), torch.ones(4)) for n in (2, 3))
+    before.save("before.fsr")
+    after.save("after.fsr")
+    run("diff", "before.fsr", "after.fsr", "-o", "command.html", "--no-source")
+    before.diff(after, "python.html", source=False)
+    before.diff(after, "net.html")
+    assert ["x.clamp(max=n)" in Path(f"{name}.html").read_text() for name in ("command", "python", "net")] == [0, 0, 1]
+    reader.open("net.html")
+    reader.act().click(reader.the("#sheet .op text")).perform()
+    assert "2 → 3" in reader.text("#details")
