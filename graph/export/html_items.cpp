@@ -78,7 +78,7 @@ Json HtmlItems::itemAt(std::size_t place) {
     const Cost& cost = id || isPart ? findings_.costs[id ? id : outline_[1]] : findings_.costs.total;
     if (isPart && graph_.isLayer(outline_[1]) && !graph_.name(outline_[1]).empty()) {
         kind["facts"] = Json::array();
-        addFact(kind["facts"], "only the layer", graph_.name(outline_[1]));
+        kind["sections"] = jsonOf({{"This file has only one layer", {{"", graph_.name(outline_[1])}}}});
     }
     if (const Sections sections = id ? explainNode(graph_, findings_, id) : Sections(); !sections.empty()) {
         kind["sections"] = jsonOf(sections);
