@@ -108,7 +108,7 @@ void annotateNan(Annotations& annotations, const Graph& recording, const Renumbe
             annotations.alerts[shownAs[forward]] = "its backward makes the first NaN";
         }
     } else if (nan && recording.tensor(nan).origin != Origin::Input && !recording.edgesFrom(nan).empty()) {
-        annotations.nan = shownAs[recording.edgesFrom(nan).front().to];
+        annotations.alerts[shownAs[recording.edgesFrom(nan).front().to]] = "an operand has the first NaN";
     }
 }
 

@@ -144,6 +144,9 @@ Json HtmlItems::kindOfOp(NodeId op) {
                           findings_.axes.typeText(graph_, tensor) + " " +
                           (graph_.tensor(tensor).producer ? "" : relativePath(graph_.name(tensor), scope))))
                     : valueText(graph_, argument));
+        if (tensor) {
+            addNonFinite(facts, graph_.tensor(tensor), graph_.schema(op).arguments[i - 1] + ": ");
+        }
     }
     for (const NodeId result : graph_.results(op)) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));

@@ -49,7 +49,7 @@ struct Annotations {
 
     std::vector<Cut> cuts;
     std::map<NodeId, std::string> alerts;
-    NodeId nan; ///< The op that made the first NaN, or that first read it from the model.
+    NodeId nan;                         ///< The op that made the first NaN.
     std::vector<std::uint32_t> kernels; ///< By layer, or empty.
 };
 

@@ -239,3 +239,4 @@ def test_the_copy_with_the_first_nan_is_drawn_apart_from_its_fold(value):
     svg = fusescope.record(nn.Sequential(*blocks), torch.ones(2, 4), stats=True).to_svg()
     assert svg.count(">×2<") == 2
     assert ">×5<" not in svg
+    assert (">the first NaN<" if value == -1 else ">an operand has the first NaN<") in svg
