@@ -293,6 +293,16 @@ TEST_CASE("find takes a fused op by the name that its box has, for as long as it
     CHECK(user.text("hits") == "1 of 20"); // The fused one counts once.
 }
 
+TEST_CASE("find lists a fused op with its own shape, and not that of its first part") {
+    User user;
+    user.open("example:transformer");
+    user.tick(user.row("attention"));
+    user.find("aten::softmax");
+    const QTreeWidgetItem& hit = *user.the<QTreeWidget>("results").topLevelItem(0);
+    CHECK(hit.text(0).toStdString() == "attention");
+    CHECK(hit.text(2).toStdString() == "1×4×16×32"); // 4 heads share 128 features.
+}
+
 TEST_CASE("side by side scrolls, zooms, opens and folds in step") {
     User user;
     user.open("example:resnet");

@@ -135,16 +135,17 @@ void FindBar::listHits() {
     list_->clear();
     for (const NodeId hit : *hits_ | std::views::take(mostListed)) {
         const NodeId layer = graph.isLayer(hit) ? hit : graph.parent(hit);
-        const NodeId result = document_.index()->findings.results[hit];
         const NodeId shown = graph.isOp(hit) ? picture.shownAs(hit) : NodeId();
         const bool isFused = shown && picture.graph().isOp(shown) && picture.graph().op(shown).fusion;
+        const NodeId result =
+            isFused ? picture.graph().op(shown).firstResult : document_.index()->findings.results[hit];
         new QTreeWidgetItem(
             list_, {plain(graph.isLayer(hit) ? graph.module(hit).type
                           : isFused          ? describeOp(picture.graph(), shown).name
                                              : std::string(shortName(graph.name(hit)))),
                     plain(layer ? graph.name(layer) : "") +
                         (layer && graph.layer(layer).call > 0 ? tr(" #%1").arg(graph.layer(layer).call) : ""),
-                    plain(result ? shapeText(graph.type(result).shape) : "")});
+                    plain(result ? shapeText((isFused ? picture.graph() : graph).type(result).shape) : "")});
     }
     list_->setFixedHeight(
         (std::min(list_->topLevelItemCount(), mostInView) * std::max(list_->sizeHintForRow(0), 0)) + 4);
