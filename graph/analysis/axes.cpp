@@ -64,8 +64,10 @@ public:
         for (const NodeId op : graph.ops()) {
             const std::vector<AxisList> results = axesAfter(flow, op);
             for (std::size_t i = 0; i < graph.op(op).resultCount; ++i) {
-                put(NodeId(graph.op(op).firstResult.index() + i),
-                    i < results.size() ? results[i] : AxisList());
+                if (const NodeId result(graph.op(op).firstResult.index() + i);
+                    starts_[result.index()] == unset) {
+                    put(result, i < results.size() ? results[i] : AxisList());
+                }
             }
         }
     }
@@ -201,7 +203,26 @@ void Axes::follow(const Graph& graph, const AxisNames& given, Wanted wanted) {
     }
 }
 
-Axes Axes::renumbered(const Renumbering<RecordedId>& recorded, const Axes& rewritten) const {
+AxisNames Axes::seedsOf(const Graph& rewritten, const Renumbering<RecordedId>& recorded) const {
+    AxisNames seeds;
+    bool hasNew = false;
+    for (const NodeId id : rewritten.ids()) {
+        if (!rewritten.isTensor(id)) {
+            continue;
+        }
+        const NodeId maker = rewritten.tensor(id).producer;
+        const bool isSeed = !maker || (rewritten.op(maker).fusion && rewritten.op(maker).fusion->body);
+        const RecordedId own = recorded[id];
+        hasNew = hasNew || !own;
+        if (own && isSeed && !of(own).empty() && of(own).size() == rewritten.type(id).shape.size()) {
+            seeds[id] = of(own);
+        }
+    }
+    return hasNew ? seeds : AxisNames();
+}
+
+Axes Axes::renumbered(const Graph& graph, const Renumbering<RecordedId>& recorded) const {
+    const Axes rewritten(graph, byNode_.empty() ? AxisNames() : seedsOf(graph, recorded));
     Axes moved;
     moved.names_ = names_;
     std::ranges::copy(rewritten.names_, std::back_inserter(moved.names_));

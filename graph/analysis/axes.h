@@ -6,7 +6,7 @@
 
 namespace fusescope {
 
-/// By input tensor, a name or an empty string for each axis.
+/// By tensor, a name or an empty string for each axis.
 using AxisNames = std::map<NodeId, std::vector<std::string>>;
 
 /// The key of the fact that holds a recording's `--dims` values, one on each line.
@@ -42,9 +42,9 @@ public:
         follow(graph, given, wanted);
     }
 
-    /// For a rewritten graph, given the recording's node for each of its own. A tensor that the recording
-    /// lacks keeps its names in `rewritten`.
-    [[nodiscard]] Axes renumbered(const Renumbering<RecordedId>& recorded, const Axes& rewritten) const;
+    /// For a rewritten graph, given the recording's node for each of its own. The names are followed on to
+    /// the tensors that the recording lacks.
+    [[nodiscard]] Axes renumbered(const Graph& graph, const Renumbering<RecordedId>& recorded) const;
 
     /// A name or an empty string for each axis. Empty if no axis has a name.
     [[nodiscard]] const std::vector<std::string>& of(NodeId tensor) const;
@@ -59,6 +59,8 @@ public:
     [[nodiscard]] const std::string& problem() const { return problem_; }
 
 private:
+    /// The names of the inputs, and of the results of fused ops for which no rule says how axes pass.
+    [[nodiscard]] AxisNames seedsOf(const Graph& rewritten, const Renumbering<RecordedId>& recorded) const;
     void follow(const Graph& graph, const AxisNames& given, Wanted wanted);
     [[nodiscard]] std::string joinedText(const Graph& graph, NodeId tensor, const char* between,
                                          bool withSizes) const;

@@ -123,11 +123,9 @@ std::shared_ptr<const std::vector<RecordedId>> recordedIdsOf(const Stage& stage,
 std::shared_ptr<const Shown> Illustrator::show(Stage stage) const {
     Renumbering<NodeId> shownAs = stage.shownAs(recording_->size());
     auto index = stage.graph == recording_ || !forWindow_ ? index_ : freedInBackground(Index(stage.graph));
-    auto axes = stage.graph == recording_ ? axes_
-                : stage.matchCount == 0
-                    ? std::make_shared<const Axes>(axes_->renumbered(stage.recorded, {}))
-                    : std::make_shared<const Axes>(axes_->renumbered(
-                          stage.recorded, index ? index->findings.axes : Axes(*stage.graph)));
+    auto axes = stage.graph == recording_
+                    ? axes_
+                    : std::make_shared<const Axes>(axes_->renumbered(*stage.graph, stage.recorded));
     // A fused graph has a JSON export of its own.
     auto exportedIds =
         stage.graph != recording_ && stage.matchCount == 0 ? recordedIdsOf(stage, shownAs) : nullptr;

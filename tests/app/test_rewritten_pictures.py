@@ -228,3 +228,22 @@ def test_a_tensor_that_only_the_fused_graph_has_keeps_the_names_of_its_axes():
     assert "linear + relu" in svg
     assert "batch·seq×24" in svg
     assert "10×24" not in svg
+
+
+def test_axis_names_go_on_after_a_fused_op_that_no_kernel_runs():
+    def gated(width):
+        layers = {"a": nn.Linear(8, width), "b": nn.Linear(8, width), "down": nn.Linear(width, 8)}
+        return Body(lambda m, x: m.down(nn.functional.silu(m.a(x)) * m.b(x)), **layers)
+
+    recording = fusescope.record(nn.Sequential(gated(12), gated(20)).eval(), torch.ones(2, 7, 8), dims="batch,seq")
+    svg = recording.to_svg("all", fused=True)
+    assert ">batch×seq×24<" in svg
+    assert ">batch×seq×40<" in svg
+
+
+def test_a_closed_layer_drawn_both_ways_has_its_forward_result():
+    block = Body(lambda m, x: x + m.fc(x) * m.gain.sqrt(), fc=nn.Linear(8, 8))
+    block.gain = nn.Parameter(torch.ones(8))
+    recording = fusescope.record(nn.Sequential(block), torch.ones(4, 8), backward=True)
+    texts = re.findall(r">([^<>]+)</text>", recording.to_svg(1, phase="both"))
+    assert next(text for text in texts[texts.index("Body") :] if text in ("4×8", "[8]")) == "4×8"
