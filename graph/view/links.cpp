@@ -310,8 +310,11 @@ private:
 
     /// Prefers what feeds another op to what is only returned, such as a cache.
     void noteResult(Contents& contents, NodeId tensor, NodeId reader) const {
-        if (reader && graph_.op(reader).phase == Phase::Optimizer) {
-            return; // A parameter's gradient is not what a layer hands on.
+        const NodeId maker = graph_.tensor(tensor).producer;
+        const Phase read = reader ? graph_.op(reader).phase : Phase::Forward;
+        if (read == Phase::Optimizer ||
+            (read != Phase::Forward && maker && graph_.op(maker).phase == Phase::Forward)) {
+            return; // A parameter's gradient is not what a layer hands on, nor is what it saves.
         }
         const bool feedsOp = contents.result && !graph_.edgesFrom(contents.result).empty() &&
                              !graph_.isOutput(contents.result);
