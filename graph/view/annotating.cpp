@@ -42,6 +42,13 @@ void countKernels(View& view, const std::vector<std::uint32_t>& kernels) {
 
 } // namespace
 
+NodeId unfoldedReaderOf(const Graph& graph, NodeId op) {
+    while (op && (!graph.isOp(op) || graph.op(op).folded)) {
+        op = graph.edgesFrom(op).empty() ? NodeId() : graph.edgesFrom(op).front().to;
+    }
+    return op;
+}
+
 std::vector<NodeId> singledOutBy(const ViewOptions& options) {
     std::vector<NodeId> ops;
     if (const auto& annotations = options.annotations) {
@@ -58,7 +65,8 @@ void annotate(View& view) {
         addCuts(view, annotations->cuts);
         countKernels(view, annotations->kernels);
         for (const auto& [op, text] : annotations->alerts) {
-            if (const BoxId box = view.boxOf(op); box && !view[box].isFrame()) {
+            const NodeId drawn = unfoldedReaderOf(*view.graph, op);
+            if (const BoxId box = drawn ? view.boxOf(drawn) : BoxId(); box && !view[box].isFrame()) {
                 view.alerts[box] = text + (view[box].contents ? ", inside" : "");
             }
         }

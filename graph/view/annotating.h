@@ -10,4 +10,7 @@ std::vector<NodeId> singledOutBy(const ViewOptions& options);
 
 void annotate(View& view);
 
+/// The op itself or, if it is folded into a weight and so is not drawn, the first op that reads that.
+NodeId unfoldedReaderOf(const Graph& graph, NodeId op);
+
 } // namespace fusescope

@@ -5,6 +5,7 @@
 #include "graph/analysis/findings.h"
 #include "graph/analysis/parameters.h"
 #include "graph/core/text.h"
+#include "graph/view/annotating.h"
 #include "graph/view/op_digest.h"
 #include "graph/view/style.h"
 #include "graph/view/theme.h"
@@ -307,7 +308,10 @@ std::map<BoxId, std::string> alertsOf(const View& view) {
             alert(clash.op, "pairs differently named axes", "named axes clash inside");
         }
     }
-    alert(firstNan(*view.graph), "the first NaN", "the first NaN is made inside");
+    const NodeId nan = firstNan(*view.graph);
+    const bool isFolded = nan && view.graph->isOp(nan) && view.graph->op(nan).folded;
+    alert(isFolded ? unfoldedReaderOf(*view.graph, nan) : nan,
+          isFolded ? "its weights have the first NaN" : "the first NaN", "the first NaN is made inside");
     return alerts;
 }
 

@@ -7,6 +7,7 @@ import torch
 from support import Body, Graph
 from torch import nn
 from torch.nn import functional as F
+from torchvision.ops import FrozenBatchNorm2d
 
 import fusescope
 
@@ -240,3 +241,12 @@ def test_the_copy_with_the_first_nan_is_drawn_apart_from_its_fold(value):
     assert svg.count(">×2<") == 2
     assert ">×5<" not in svg
     assert (">the first NaN<" if value == -1 else ">an operand has the first NaN<") in svg
+
+
+@pytest.mark.parametrize(("value", "mark"), [(-1, "its weights have"), (torch.nan, "an operand has")])
+def test_a_nan_that_is_folded_into_a_weight_is_marked_on_the_fused_op(value, mark):
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), FrozenBatchNorm2d(4)).eval()
+    model[1].running_var[0] = value
+    svg = fusescope.record(model, torch.ones(1, 4, 3, 3), stats=True).to_svg("all", fused=True)
+    assert "rsqrt" not in re.findall(r">([^<>]+)</text>", svg)
+    assert f">{mark} the first NaN<" in svg
