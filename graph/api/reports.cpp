@@ -112,7 +112,7 @@ Writer diffPictureOf(const Format& format, const std::shared_ptr<const Graph>& b
         Tour tour = tourOf(after, {.view = differences.colouring(view, true), .withSource = withSource},
                            chooseUnlisted(Chooser(), after, services.warn), services.layoutProgram);
         tour.report = explainDiff(*before, *after, differences.values.get());
-        append(tour.report, {changesSection(*before, *after, *differences.diff)});
+        tour.changes = changesSection(*before, *after, *differences.diff);
         return writerOf(format, std::move(tour), services);
     }
     const auto right = drawOnce(after, {differences.colouring(view, true)}, {}, services);

@@ -149,6 +149,10 @@ private:
     /// Kernels get a third of the room at most, and those that do not fit are named alone.
     void addReport() {
         Sections sections = tour_.report;
+        if (tour_.changes) {
+            sections.push_back(*tour_.changes);
+            items_.addChanges(tour_.changes->notes);
+        }
         append(sections, explainRecording(graph_, findings_));
         report_ = items_.jsonOf(sections);
         const auto& compiled = findings_.compiled;

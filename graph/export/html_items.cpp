@@ -71,6 +71,14 @@ Json HtmlItems::jsonOf(const Sections& sections) {
     });
 }
 
+void HtmlItems::addChanges(const std::vector<Note>& notes) {
+    for (const Note& note : notes) {
+        if (note.node) {
+            changes_[note.node].push_back({note.name, note.text});
+        }
+    }
+}
+
 Json HtmlItems::itemAt(std::size_t place) {
     const NodeId id = outline_[place];
     Json kind = !id ? kindOfPass() : graph_.isOp(id) ? kindOfOp(id) : kindOfLayer(id);
@@ -80,7 +88,11 @@ Json HtmlItems::itemAt(std::size_t place) {
         kind["facts"] = Json::array();
         kind["sections"] = jsonOf({{"This file has only one layer", {{"", graph_.name(outline_[1])}}}});
     }
-    if (const Sections sections = id ? explainNode(graph_, findings_, id) : Sections(); !sections.empty()) {
+    Sections sections = id ? explainNode(graph_, findings_, id) : Sections();
+    if (const auto changes = changes_.find(id); changes != changes_.end()) {
+        sections.push_back({"Change", changes->second});
+    }
+    if (!sections.empty()) {
         kind["sections"] = jsonOf(sections);
     }
     kind["size"] = outline_.endOf(place) - place;

@@ -12,6 +12,9 @@ public:
     HtmlItems(const Graph& graph, const Outline& outline, const Findings& findings, bool withSource)
         : graph_(graph), outline_(outline), findings_(findings), withSource_(withSource) {}
 
+    /// Each note goes with the item of its node.
+    void addChanges(const std::vector<Note>& notes);
+
     json::Json itemAt(std::size_t place);
 
     /// Code goes into `codes`.
@@ -30,6 +33,7 @@ private:
     const Outline& outline_;
     const Findings& findings_;
     bool withSource_;
+    std::map<NodeId, std::vector<Note>> changes_;
     std::map<const Site*, std::size_t> siteIndices_;
 };
 

@@ -39,9 +39,10 @@ struct Tour {
     std::size_t firstLook = 0;
     std::string regionsTitle;
     std::vector<Region> regions;
-    std::vector<Series> series; ///< The most valuable first.
-    Sections report;            ///< Beyond what explainRecording says.
-    bool hasOwnColours = false; ///< Some look colours identical layers differently.
+    std::vector<Series> series;     ///< The most valuable first.
+    Sections report;                ///< Beyond what explainRecording says.
+    std::optional<Section> changes; ///< From another model. A note is also shown with its node.
+    bool hasOwnColours = false;     ///< Some look colours identical layers differently.
     bool withSource = true;
     std::size_t limit = 8'000'000; ///< In bytes. Levels of layers that would not fit it are left out.
 };

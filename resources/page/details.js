@@ -100,15 +100,6 @@ class Details {
     return listSome(make("div", ""), items, rowOf, 12);
   }
 
-  /**
-   * What the list of changes from another model says of an item.
-   * @param {Item} item
-   */
-  changesOf(item) {
-    const notes = this.recording.data.report.find(({ title }) => title.startsWith("Changes from "))?.notes ?? [];
-    return Details.table("Change", notes.filter(({ place }) => place === item.place).map(({ name, text }) => [name, text]));
-  }
-
   /** @param {Item} op */
   source(op) {
     const site = op.kind.site === undefined ? null : this.recording.data.sites[op.kind.site];
@@ -137,7 +128,7 @@ class Details {
       canEnter ? make("p", "", button("", () => this.explorer.enter(item), "Go inside")) : "",
       member ? make("p", "", link(`${member.series.label}: ${member.series.note || member.series.state}`, () => this.explorer.showMember(op.place))) : "",
       ...this.source(op),
-      ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : this.changesOf(op)),
+      ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : []),
       ...this.sections((op === item || op.kind.sections ? op : item).kind.sections ?? []),
       ...(others.length > 1 ? this.costs(`Cost of all ${others.length} in its box`, others) : []),
       ...this.costs(others.length > 1 ? "Cost of this one" : "Cost", [item]),

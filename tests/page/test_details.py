@@ -123,3 +123,14 @@ def test_a_changed_op_says_what_changed_and_the_page_may_keep_the_source_back(re
     reader.open("net.html")
     reader.act().click(reader.the("#sheet .op text")).perform()
     assert "2 → 3" in reader.text("#details")
+
+
+def test_an_op_beyond_the_list_of_changes_says_what_changed(reader):
+    def record(most):
+        layers = [Body(lambda m, x, n=n: x.clamp(max=most + n).tanh()) for n in range(70)]
+        return fusescope.record(nn.Sequential(*layers), torch.ones(4))
+
+    record(1000).diff(record(2000), "net.html")
+    reader.open("net.html")
+    reader.the("#find").send_keys("aten::clamp", Keys.SHIFT, Keys.ENTER)
+    assert "1069 → 2069" in reader.text("#details")
