@@ -116,7 +116,7 @@ class Details {
   showItem(item, others) {
     const { data } = this.recording;
     const op = item.kind.ops === 1 ? this.recording.nearest(item.place + item.kind.size - 1) : item;
-    const member = this.recording.members.get(op.place);
+    const member = this.recording.memberOf(item);
     const isPass = item === this.recording.pass;
     const what = item.kind.op ? `Op in ${item.path || "the model"}` : isPass ? "" : item.kind.type;
     const canEnter = item.sheets.length > 0 && item !== this.explorer.layer && !isPass;

@@ -123,7 +123,7 @@ class Explorer {
     this.draw(layer);
     this.select(selected);
     this.showBox();
-    const member = verb === "fusion" && named ? this.recording.members.get(named.place) : undefined;
+    const member = verb === "fusion" && named ? this.recording.memberOf(named) : undefined;
     if (member) {
       this.look ||= isVisited ? 0 : 1;
       this.draw(isVisited ? layer : this.layerOf(member));
@@ -191,7 +191,7 @@ class Explorer {
     const boxes = member.places.flatMap((place) => this.picture.boxOf(this.recording.nearest(place)) ?? []);
     this.picture.select(boxes.map((box) => box.parentElement?.closest(".fusion, [data-box]")).flatMap((frame, i) => (frame?.matches(".fusion") ? frame : boxes[i])));
     this.details.showMember(member);
-    if (this.hasAddress && this.selected?.place === member.places[0]) {
+    if (this.hasAddress && this.selected && this.recording.memberOf(this.selected) === member) {
       history.replaceState(history.state, "", `#fusion-${this.selected.id}`);
     }
   }

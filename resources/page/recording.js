@@ -67,6 +67,14 @@ class Recording {
     return layers.find((layer) => layer !== home) ?? home;
   }
 
+  /**
+   * The region that has an op, or the only op of a layer.
+   * @param {Item} item
+   */
+  memberOf({ place, kind }) {
+    return kind.ops === 1 ? this.members.get(place + kind.size - 1) : undefined;
+  }
+
   /** @param {number} id */
   withId(id) {
     return [...this.items.values()].find((item) => item.id === id) ?? null;

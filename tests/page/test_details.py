@@ -94,6 +94,14 @@ def test_find_takes_what_is_on_screen(stem, query, op):
     assert stem.text("#details h2") == f"aten::{op}"
 
 
+def test_a_link_to_a_later_op_of_a_fusion_stays_one(stem):
+    stem.click("batch_norm")
+    address = "#fusion-" + stem.driver.current_url.rpartition("-")[2]
+    stem.open("net.html", address)
+    assert stem.driver.current_url.endswith(address)
+    assert stem.text("#details h2") == "conv + bn + relu"
+
+
 def test_keys_work_after_a_menu(stem):
     stem.choose("#look", "With fusions marked")
     stem.the("#look").send_keys("f", "t")
