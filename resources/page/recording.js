@@ -89,23 +89,26 @@ class Recording {
   }
 
   /**
-   * A layer that fits stands for the only op in it. A line of code names much else, so it counts only if nothing else fits.
+   * A layer that fits stands for the only op in it. Lines of code and operands name much else, so they count only if nothing else fits.
    * @param {string} query
    * @returns {Item[]}
    */
-  find(query, inCode = false) {
+  find(query, isWide = false) {
     const plain = (/** @type {string} */ text) => text.toLowerCase().replaceAll("×", "x");
-    // A shape may be written as torch prints it.
-    const wanted = plain(query.trim()).replace(/^(?:torch\.size)?[([]+([\d, ]+)[)\]]+$/, (_, sizes) => sizes.match(/\d+/g)?.join("x") ?? sizes);
+    const wanted = plain(query.trim());
     const fits = (/** @type {string} */ text) => plain(text).includes(wanted);
-    const sites = this.data.sites.map(({ where, lines, line, first }) => fits(inCode ? (lines[line - first] ?? "") : where));
+    // A shape as torch prints it is a whole one.
+    const shape = /^(?:torch\.size)?[([]+([\d, ]+)[)\]]+$/.exec(wanted)?.[1].match(/\d+/g)?.join("x");
+    const fitsShape = (/** @type {string} */ text) => (shape ? plain(text).split(/[ [\]]/).includes(shape) : fits(text));
+    const counts = (/** @type {string} */ name) => ["result", "weight"].includes(name) || (isWide && shape !== undefined);
+    const sites = this.data.sites.map(({ where, lines, line, first }) => fits(isWide ? (lines[line - first] ?? "") : where));
     const kinds = new Set(
       this.data.kinds.filter(
         ({ type, site, facts, tensors }) =>
           fits(type) ||
           (site !== undefined && sites[site]) ||
           tensors?.some(fits) ||
-          facts.some(([name, value]) => ["result", "weight"].includes(name) && Recording.spellingsOf(value).some(fits)),
+          facts.some(([name, value]) => counts(name) && Recording.spellingsOf(value).some(fitsShape)),
       ),
     );
     const fitsItself = (/** @type {Item} */ { kind, path }) =>
@@ -123,7 +126,7 @@ class Recording {
         found.push(item);
       }
     }
-    return found.length > 0 || inCode ? found : this.find(query, true);
+    return found.length > 0 || isWide ? found : this.find(query, true);
   }
 }
 

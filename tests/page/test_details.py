@@ -86,7 +86,9 @@ def test_a_fusion_has_its_caveat_one_place_and_an_address(stem):
         ("bn.running_var", "batch_norm"),
         ("torch.Size([2, 4, 5, 5])", "conv2d"),
         ("bn + relu", "conv2d"),
-        (".mean((2, 3))", "conv2d"),  # The first op of that line
+        ("torch.Size([2, 4])", "mean"),
+        ("torch.Size([2, 3, 5, 5])", "conv2d"),
+        ("(2, 3)", "conv2d"),  # The first op of that line
     ],
 )
 def test_find_takes_what_is_on_screen(stem, query, op):
