@@ -23,7 +23,9 @@ std::size_t HtmlSheets::add(const Plate& plate, std::size_t place) {
                     recording_.isOp(outline_[child]) && !boxes[child - place] && recording_.isTrainingStep();
                 return isLeftOut || boxes[child - place] == first;
             };
-            boxes[offset] = std::ranges::all_of(children, isWithFirst) ? first : BoxId();
+            const bool isFrameOfFold = first && view[first].copies > 1 && view[first].parent &&
+                                       view[first].parent == plate.boxOf(id);
+            boxes[offset] = !isFrameOfFold && std::ranges::all_of(children, isWithFirst) ? first : BoxId();
         }
     }
     std::map<std::size_t, std::vector<std::size_t>> homes;
