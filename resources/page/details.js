@@ -73,19 +73,24 @@ class Details {
   /**
    * @param {string} heading
    * @param {Item[]} items
+   * @param {boolean} hasBox Then only the direction that is drawn counts.
    */
-  costs(heading, items) {
-    const share = (100 * costOf(items, "time")) / (this.recording.pass.time || 1);
+  costs(heading, items, hasBox = true) {
+    const { picture } = this.explorer;
+    const counted = hasBox ? items.flatMap((item) => picture.drawnOf(item)) : items;
+    const isLayer = (/** @type {Item} */ item) => !item.kind.op;
+    const ways = !picture.phases || !items.some(isLayer) ? "" : counted.some(isLayer) ? ", both ways" : `, ${picture.phases}`;
+    const share = (100 * costOf(counted, "time")) / (this.recording.pass.time || 1);
     /** @type {[string, string][]} */
     const rows = [
-      ["time", `${costText(items, "time")} · ${share.toFixed(1)}% · ${this.recording.data.times}`],
-      ["FLOPs", costText(items, "flops")],
-      ["bytes moved", costText(items, "bytes")],
+      ["time", `${costText(counted, "time")} · ${share.toFixed(1)}% · ${this.recording.data.times}`],
+      ["FLOPs", costText(counted, "flops")],
+      ["bytes moved", costText(counted, "bytes")],
     ];
     if (items.length === 1 && items[0].kind.params > 0) {
       rows.push([items[0].parent?.parent ? "parameters" : "parameters read", scaled(items[0].kind.params, "params")]);
     }
-    return Details.table(heading, rows);
+    return Details.table(heading + ways, rows);
   }
 
   /** @param {Item[]} items */
@@ -95,7 +100,7 @@ class Details {
         "div",
         "",
         link(titleOf(item, true), () => this.explorer.enter(item)),
-        make("span", "muted", ` ${item.kind.op ? item.path : item.kind.type} · ${costText([item], "time")}`),
+        make("span", "muted", ` ${item.kind.op ? item.path : item.kind.type} · ${costText(this.explorer.picture.drawnOf(item), "time")}`),
       );
     return listSome(make("div", ""), items, rowOf, 12);
   }
@@ -131,7 +136,7 @@ class Details {
       ...(isPass || !item.parent?.parent ? [...this.memoryChart(), ...this.sections(data.report)] : []),
       ...this.sections((op === item || op.kind.sections ? op : item).kind.sections ?? []),
       ...(others.length > 1 ? this.costs(`Cost of all ${others.length} in its box`, others) : []),
-      ...this.costs(others.length > 1 ? "Cost of this one" : "Cost", [item]),
+      ...this.costs(others.length > 1 ? "Cost of this one" : "Cost", [item], others.includes(item)),
       ...Details.table(op.kind.op ? op.kind.type : isPass ? "Tensors" : "Layer", op.kind.facts),
       ...(others.length > 1 ? [make("h3", "", `Its box stands for ${others.length}`), this.links(others)] : []),
     );

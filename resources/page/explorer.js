@@ -214,10 +214,10 @@ class Explorer {
     this.picture.select([(this.box = box)]);
     if (isCard) {
       const [title = "", ...texts] = [...box.querySelectorAll(":scope > text")].map((text) => text.textContent);
-      const copies = box.dataset.copies && Picture.isLeaf(box) ? ` · in each of ${box.dataset.copies} copies` : "";
+      const copies = box.dataset.copies && items.length > 0 ? ` · in each of ${box.dataset.copies} copies` : "";
       const meaning = `${texts.join(" · ")}${copies}\n${box.querySelector(":scope > title")?.textContent ?? ""}`;
       const inside = this.picture.itemsIn(box);
-      if (inside.length === 0 && box.matches(".input, .output, .card")) {
+      if (inside.length === 0 && !this.layer?.parent?.parent && box.matches(".input, .output, .card")) {
         this.details.showTerminal(title, meaning);
       } else {
         this.details.showCard(title, meaning, inside);

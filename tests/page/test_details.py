@@ -53,16 +53,29 @@ def test_a_fold_gives_the_cost_of_all_its_copies_and_of_one(reader):
     assert flops == ["2.56K", "512"]
 
 
-def test_a_loop_has_the_cost_of_what_is_in_it(reader):
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_loop_has_the_cost_of_what_is_drawn_in_it(reader, backward):
     def body(m, x):
         for _ in range(6):
             x = m.fc(x).tanh()
         return x
 
-    fusescope.record(Body(body, fc=nn.Linear(8, 8)), torch.ones(4, 8)).export("net.html", 1)
+    fusescope.record(Body(body, fc=nn.Linear(8, 8)), torch.ones(4, 8), backward=backward).export("net.html", 1)
     reader.open("net.html")
-    reader.click("loop")
-    assert "3.07K" in reader.text("#details")  # 6 × 512
+    for label in ("linear", "loop"):
+        reader.click(label)
+        assert "3.07K" in reader.text("#details")  # 6 × 512
+        assert (", FORWARD" in reader.text("#details")) == backward
+    assert "copies" not in reader.text("#details")
+
+
+def test_a_fold_that_fills_its_container_stands_for_its_copies(reader):
+    model = Body(lambda m, x: m.head(m.blocks(x)), blocks=blocks(), head=nn.Linear(8, 2))
+    fusescope.record(model, torch.ones(4, 8)).export("net.html", 2)
+    reader.open("net.html")
+    reader.click("blocks.0–4")
+    assert reader.text("#details h2") == "blocks.0"
+    assert "COST OF ALL 5" in reader.text("#details")
 
 
 def test_a_fusion_has_its_caveat_one_place_and_an_address(stem):
