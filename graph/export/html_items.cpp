@@ -118,14 +118,19 @@ Json HtmlItems::kindOfPass() const {
                       terminal.name)
                   .first->second.first;
         }
+        // Each list is cut short by itself, so that many inputs hide no output and no NaN.
+        Json types = Json::array();
         for (const auto& [what, found] : alike) {
             const auto& [count, name] = found;
-            addFact(facts, title,
+            addFact(types, title,
                     (count > 1 ? fmt::format("{}, {} times", what.first, count) : name) + ": " + what.second);
         }
+        Json faults = Json::array();
         for (const Terminal& terminal : *terminals) {
-            addNonFinite(facts, graph_.tensor(terminal.tensor), terminal.name + ": ");
+            addNonFinite(faults, graph_.tensor(terminal.tensor), terminal.name + ": ");
         }
+        facts.insert(facts.end(), types.begin(), types.end());
+        facts.insert(facts.end(), faults.begin(), faults.end());
     }
     return {{"type", "Pass"}, {"path", ""}, {"facts", facts}};
 }

@@ -45,6 +45,13 @@ def test_the_box_of_the_first_nan_leads_to_the_copy_that_made_it(reader):
     assert "output: 32 NaN" in reader.text("#details")
 
 
+def test_many_inputs_hide_neither_the_output_nor_its_nans(reader):
+    features = {f"feature_{i}": torch.full((2,), -1.0) for i in range(30)}
+    fusescope.record(lambda given: sum(given.values()).log(), (features,), stats=True).export("net.html")
+    reader.open("net.html")
+    assert "output: 2 NaN" in reader.text("#details")
+
+
 def test_a_fold_gives_the_cost_of_all_its_copies_and_of_one(reader):
     fusescope.record(blocks(), torch.ones(4, 8)).export("net.html", 2)
     reader.open("net.html")
