@@ -148,6 +148,21 @@ def test_a_plan_from_before_the_rules_changed_applies_whole():
     assert report["plan"]["verified"]["passed"]
 
 
+def test_a_plan_keeps_its_regions_on_each_side_of_an_op_that_may_now_join_them():
+    Path("net.py").write_text(
+        "import torch\nclass Net(torch.nn.Module):\n"
+        "    def forward(self, x):\n        return (x * 0.5).tanh().atanh().sin() * 2\n"
+    )
+
+    def chosen(*options):
+        report = json.loads(run("fuse", "net.py", "--input", "2x8", "--kernels", "--json", *options).stdout)
+        assert report["plan"]["verified"]["passed"]
+        return [len(each["ops"]) for each in report["candidates"] if each["selected"]]
+
+    assert chosen() == [5]
+    assert chosen("--plan", CASES.parent / "fixtures" / "before-atanh.plan.json") == [2, 2]
+
+
 def test_the_report_ranks_the_edits_of_a_hand_written_model():
     source = CASES / "gpt.py"
     before = source.read_bytes()
