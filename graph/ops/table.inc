@@ -386,6 +386,10 @@ OP(Cauchy, "cauchy", Elementwise, .quirk = Quirk::Fills, .axes = AxisRule::Same)
 OP(Geometric, "geometric", Elementwise, .quirk = Quirk::Fills, .axes = AxisRule::Same)
 OP(LogNormal, "log_normal", Elementwise, .quirk = Quirk::Fills, .axes = AxisRule::Same)
 OP(Random, "random", Elementwise, .quirk = Quirk::Fills, .axes = AxisRule::Same)
+OP(Poisson, "poisson", Elementwise, .axes = AxisRule::Same)
+OP(Binomial, "binomial", Elementwise, .axes = AxisRule::Broadcast)
+OP(StandardGamma, "_standard_gamma", Elementwise, .axes = AxisRule::Same)
+OP(SampleDirichlet, "_sample_dirichlet", Elementwise, .axes = AxisRule::Same)
 
 // Reductions, scans and sorts
 OP(Mean, "mean", Reduction, .traits = CollapsesAxes | AnyLayout)
@@ -424,6 +428,9 @@ OP(Cummax, "cummax", Reduction)
 OP(Cummin, "cummin", Reduction)
 OP(Logcumsumexp, "logcumsumexp", Reduction)
 OP(Trace, "trace", Reduction)
+OP(IsAllTrue, "_is_all_true", Reduction)
+OP(IsAnyTrue, "_is_any_true", Reduction)
+OP(Multinomial, "multinomial", Reduction)
 OP(PairwiseDistance, "pairwise_distance", Reduction)
 
 // Lookups
@@ -498,6 +505,7 @@ OP(RnnBackward, "mkldnn_rnn_layer_backward", MatrixProduct, .flops = FlopFormula
 OP(EmbeddingBackward, "embedding_backward embedding_dense_backward", Lookup)
 OP(EmbeddingBagBackward, "_embedding_bag_backward _embedding_bag_per_sample_weights_backward", Lookup)
 OP(SelectionBackward, "value_selecting_reduction_backward cummaxmin_backward", Reduction)
+OP(SampleBackward, "_standard_gamma_grad _dirichlet_grad", Elementwise)
 OP(CtcLossBackward, "_ctc_loss_backward", Reduction)
 OP(PreluBackward, "_prelu_kernel_backward", Activation)
 OP(RreluBackward, "rrelu_with_noise_backward", Activation)

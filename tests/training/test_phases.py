@@ -219,6 +219,19 @@ def test_an_op_without_a_product_has_no_flops_in_either_pass(function):
     assert (total["total"]["flops"], total["unknown_ops"]) == (0, {})
 
 
+@pytest.mark.parametrize(
+    "name", ["Normal", "Beta", "Gamma", "Dirichlet", "Categorical", "Poisson", "Binomial", "StudentT"]
+)
+def test_drawing_from_a_distribution_has_no_flops(name):
+    def score(h):
+        parameters = {"Binomial": (5, h), "Normal": (h, h), "Beta": (h, h), "Gamma": (h, h)}.get(name, (h,))
+        made = getattr(torch.distributions, name)(*parameters)
+        return made.log_prob(made.rsample() if made.has_rsample else made.sample())
+
+    total = fusescope.record(score, torch.full((2, 4), 0.9, requires_grad=True), backward=True).summary()
+    assert (total["total"]["flops"], total["unknown_ops"]) == (0, {})
+
+
 def test_what_was_not_measured_is_said_to_be_unchecked():
     model = f"{CASES}/gpt.py:nan_gradient"
     assert "Record with --stats to check them" in run("summary", model, "--backward").stdout
