@@ -83,6 +83,12 @@ Dependence dependenceOf(const Graph& graph, NodeId op, const Constants& constant
     return mayShowHiddenSize(graph, op, constants) ? Dependence::PerhapsShape : Dependence::None;
 }
 
+bool returnsNothing(const Graph& graph, NodeId op) {
+    const Schema& schema = graph.schema(op);
+    const auto handle = c10::Dispatcher::singleton().findSchema({schema.name, schema.overload});
+    return handle && handle->schema().returns().empty() && !handle->schema().is_mutable();
+}
+
 /// As `mention`, but `numpy()` goes by its own name, and not by that of the op that it runs.
 std::string asWritten(const Graph& graph, NodeId op) {
     std::string text = mention(graph, op);
@@ -120,6 +126,9 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
         const NodeId decider = shapeDecider(recording, op);
         if (constants.isConstant(decider ? decider : op)) {
             continue;
+        }
+        if (recording.op(op).resultCount == 0 && returnsNothing(recording, op)) {
+            say(found.check, "ran ");
         }
         const Dependence dependence =
             decider ? Dependence::Shape : dependenceOf(recording, op, constants, kept);

@@ -17,6 +17,8 @@ struct Generality {
     std::string fault;
     /// What a trace cannot hold, and the graph of torch.export may.
     std::string untraceable;
+    /// An op that returns nothing and writes nothing, as an assertion does. A trace leaves it out.
+    std::string check;
     /// The pass holds for the calls in which these go the same way,
     std::map<RecordedId, Branch> branches;
     /// and in which these give the same shapes, which torch cannot work out without values.

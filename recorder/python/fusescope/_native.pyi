@@ -272,6 +272,7 @@ class Branch:
 class Generality:
     fault: str
     untraceable: str
+    check: str
     branches: dict[int, Branch]
     shapes: dict[int, str]
     has_hidden_sizes: bool

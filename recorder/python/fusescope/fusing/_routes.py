@@ -44,6 +44,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
     if isinstance(run.result, Error):
         raise run.result
     found = run.kept.generality()
+    prefers_export = bool(found.untraceable or found.branches or found.check)
     if isinstance(run.model, ExportedProgram):
         export = Export.given(run.model, example)
         if axes and not export.axes:
@@ -51,7 +52,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
                 "The program was exported for fixed sizes.",
                 "Open the model's source, or export it again with dynamic_shapes.",
             )
-        if not (export.axes or found.fault or found.untraceable or found.branches):
+        if not (export.axes or found.fault or prefers_export):
             return found
         export.require_patchable()
         return export
@@ -66,7 +67,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         )
     if found.has_hidden_sizes and run.model is not None and (read := _hidden_size_read(run)):
         raise _refusal(f"for other inputs: the model reads {read}")
-    if not (axes or found.untraceable or found.branches):
+    if not (axes or prefers_export):
         return found
 
     try:

@@ -1,0 +1,35 @@
+"""Fused models that check their arguments, or draw numbers."""
+
+import pytest
+import torch
+from support import Body
+from torch import nn
+
+import fusescope
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = torch.full((3, 4), 0.5)
+
+
+class Checked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x):
+        torch._assert_async((x > 0).all(), "must be positive")
+        return self.fc(x).relu()
+
+
+@pytest.mark.parametrize("form", [lambda model: model, lambda model: torch.export.export(model, (X,))])
+def test_an_assertion_raises_as_in_the_model(form):
+    model = Checked().eval()
+    fused, _ = fusescope.fuse(form(model), X)
+    torch.testing.assert_close(fused(X * 3), model(X * 3))
+    with pytest.raises(RuntimeError, match="must be positive"):
+        fused(-X)
+
+
+def test_an_assertion_that_cannot_be_kept_is_named():
+    with pytest.warns(UserWarning, match="ran _assert_async.* leaves that out"):
+        fusescope.fuse(torch.jit.script(Checked().eval()), X)
