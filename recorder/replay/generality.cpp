@@ -5,6 +5,7 @@
 #include "recorder/capture/tensor_facts.h"
 #include "recorder/replay/executable.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 
@@ -89,6 +90,13 @@ bool returnsNothing(const Graph& graph, NodeId op) {
     return handle && handle->schema().returns().empty() && !handle->schema().is_mutable();
 }
 
+bool drawsFromOwnGenerator(NodeId op, const KeptPass& kept) {
+    const auto random = kept.randomness.find(op);
+    return random != kept.randomness.end() &&
+           random->second.generator !=
+               at::globalContext().defaultGenerator(random->second.generator.device());
+}
+
 /// As `mention`, but `numpy()` goes by its own name, and not by that of the op that it runs.
 std::string asWritten(const Graph& graph, NodeId op) {
     std::string text = mention(graph, op);
@@ -117,6 +125,8 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
         const auto object = kept.objects.lower_bound({op, 0});
         if (recording.op(op).outcome != Outcome::Returned) {
             say(found.fault, "caught an exception, which other values may not raise, from ");
+        } else if (drawsFromOwnGenerator(op, kept)) {
+            say(found.fault, "drew from a torch.Generator of its own, in ");
         } else if (object != kept.objects.end() && object->first.first == op) {
             say(found.untraceable, "gave an object, such as a generator or packed weights, to ");
         } else if (kept.autocast.contains(op)) {

@@ -33,3 +33,12 @@ def test_an_assertion_raises_as_in_the_model(form):
 def test_an_assertion_that_cannot_be_kept_is_named():
     with pytest.warns(UserWarning, match="ran _assert_async.* leaves that out"):
         fusescope.fuse(torch.jit.script(Checked().eval()), X)
+
+
+def test_a_generator_of_the_models_own_is_refused_and_left_as_it_was():
+    own = torch.Generator().manual_seed(1)
+    model = Body(lambda m, x: m.fc(x).relu() + torch.randn(4, generator=m.own), fc=nn.Linear(4, 4)).eval()
+    model.own, before = own, own.get_state()
+    with pytest.raises(fusescope.Error, match="Generator of its own, in randn"):
+        fusescope.fuse(model, X)
+    assert own.get_state().equal(before)
