@@ -97,6 +97,23 @@ bool drawsFromOwnGenerator(NodeId op, const KeptPass& kept) {
                at::globalContext().defaultGenerator(random->second.generator.device());
 }
 
+/// By node, whether a random op leads to it.
+std::vector<bool> reachedByChance(const Graph& graph) {
+    std::vector<bool> reached(graph.size());
+    for (const NodeId id : graph.ids()) {
+        reached[id.index()] = (graph.isOp(id) && graph.op(id).random) ||
+                              std::ranges::any_of(graph.edgesInto(id), [&](const Edge& edge) {
+                                  return edge.kind <= EdgeKind::Write && reached[edge.from.index()];
+                              });
+    }
+    return reached;
+}
+
+std::string branchText(const Graph& graph, NodeId op, bool isByChance) {
+    return std::string("branched on its input's values") + (isByChance ? " and on random numbers" : "") +
+           ", through " + mention(graph, op);
+}
+
 /// As `mention`, but `numpy()` goes by its own name, and not by that of the op that it runs.
 std::string asWritten(const Graph& graph, NodeId op) {
     std::string text = mention(graph, op);
@@ -112,6 +129,7 @@ std::string asWritten(const Graph& graph, NodeId op) {
 Generality generalityOf(const Graph& recording, const KeptPass& kept) {
     const Aliases aliases(recording);
     const Constants constants(recording, aliases);
+    const std::vector<bool> byChance = reachedByChance(recording);
     Generality found;
     found.hasHiddenSizes = std::ranges::any_of(recording.ids(), [&](NodeId id) {
         return recording.isTensor(id) && hidesSizes(recording.type(id)) && !constants.isConstant(id);
@@ -149,8 +167,8 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
         } else if (dependence == Dependence::Shape) {
             say(found.untraceable, "took a shape from its input's values, through ");
         } else if (dependence == Dependence::Number && kept.truths.contains(op)) {
-            found.branches[RecordedId(op)] = {kept.truths.at(op), "branched on its input's values, through " +
-                                                                      mention(recording, op)};
+            found.branches[RecordedId(op)] = {kept.truths.at(op), byChance[op.index()],
+                                              branchText(recording, op, byChance[op.index()])};
         } else if (dependence == Dependence::Number) {
             say(found.untraceable, "took values of its input out of torch, through ");
         }

@@ -10,6 +10,7 @@ namespace fusescope {
 struct Generality {
     struct Branch {
         bool taken = false;
+        bool isByChance = false; ///< Random numbers have a part in it.
         std::string text;
     };
 

@@ -42,3 +42,12 @@ def test_a_generator_of_the_models_own_is_refused_and_left_as_it_was():
     with pytest.raises(fusescope.Error, match="Generator of its own, in randn"):
         fusescope.fuse(model, X)
     assert own.get_state().equal(before)
+
+
+def test_a_branch_on_a_draw_is_not_blamed_on_the_input_alone():
+    def body(m, x):
+        first = x if x.sum() > 0 else -x
+        return m.fc(first) if (torch.rand(()) + x.sum()) > 0 else x
+
+    with pytest.warns(UserWarning, match="and on random numbers.* even on the example"):
+        fusescope.fuse(Body(body, fc=nn.Linear(4, 4)).eval(), X)

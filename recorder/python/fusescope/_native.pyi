@@ -267,6 +267,7 @@ class HiddenCaches:
 
 class Branch:
     taken: bool
+    is_by_chance: bool
     text: str
 
 class Generality:

@@ -127,6 +127,7 @@ void defineProofs(pybind11::module_& module) {
     defineDelivery(module);
     py::class_<Generality::Branch>(module, "Branch")
         .def_readonly("taken", &Generality::Branch::taken)
+        .def_readonly("is_by_chance", &Generality::Branch::isByChance)
         .def_property_readonly("text", [](const Generality::Branch& self) { return printable(self.text); });
     py::class_<Generality>(module, "Generality")
         .def_property_readonly("fault", [](const Generality& self) { return printable(self.fault); })

@@ -17,10 +17,14 @@ class TracedModel(FusedModel):
     def __init__(self, run: Run, checks: Generality, delivery: Delivery) -> None:
         super().__init__(run.model, run.example, DynamicAxes([{} for _ in run.example.tensors]), delivery)
         self._result, self._branches, self._shapes = run.result, checks.branches, checks.shapes
-        if branch := next(iter(self._branches.values()), None):
-            self.cautions.append(
-                f"The pass {branch.text}. The fused model raises on inputs that go the other way. {_checks.ANY_CALL}"
+        if branches := self._branches.values():
+            branch = max(branches, key=lambda each: each.is_by_chance)
+            when = (
+                "in calls that go the other way, even on the example"
+                if branch.is_by_chance
+                else "on inputs that go the other way"
             )
+            self.cautions.append(f"The pass {branch.text}. The fused model raises {when}. {_checks.ANY_CALL}")
         if checks.check:
             self.cautions.append(
                 f"The pass {checks.check}. The fused model leaves that out, and any error that it would raise."
