@@ -197,6 +197,23 @@ std::vector<NodeId> spoiled(const Graph& graph) {
     return ends;
 }
 
+/// The op itself, unless it read the NaN through a view of what could not be measured, as `z.real` is.
+NodeId makerBehind(const Graph& graph, NodeId op) {
+    const auto isComplex = [&](NodeId tensor) { return graph.type(tensor).dtype.starts_with("complex"); };
+    for (const NodeId operand : distinctOperands(graph, op)) {
+        const NodeId view = graph.tensor(operand).producer;
+        if (view && isView(graph, view) && holdsNan(graph, operand) && readsValuesOf(graph, op, operand) &&
+            !overwrittenBy(graph, op).contains(operand)) {
+            const NodeId source = unmeasuredSourceOf(graph, view);
+            if (source && (graph.isOp(source) ? std::ranges::any_of(graph.results(source), isComplex)
+                                              : isComplex(source))) {
+                return source;
+            }
+        }
+    }
+    return op;
+}
+
 /// Among all nodes, if `among` is empty.
 NodeId firstNanAmong(const Graph& graph, const std::vector<bool>& among) {
     std::set<NodeId> masked;
@@ -219,7 +236,7 @@ NodeId firstNanAmong(const Graph& graph, const std::vector<bool>& among) {
         } else if (!isView(graph, tensor.producer)) { // A view makes nothing.
             std::set<NodeId> trail = maskedInFormula(graph, id);
             if (trail.empty()) {
-                return tensor.producer;
+                return makerBehind(graph, tensor.producer);
             }
             masked.merge(trail);
         }

@@ -61,6 +61,16 @@ def test_memory_that_is_not_filled_yet_has_no_statistics(fill, empty_is_nan):
     assert graph.nodes[graph.outputs[0]]["stats"]["max"] == (fill(X) * 2).max()
 
 
+def test_a_nan_in_a_part_of_a_complex_number_is_not_blamed_on_its_reader():
+    def phase(x):
+        z = torch.fft.rfft(x * 0)
+        return (z / z.abs()).real + 1
+
+    assert re.search(r"made by div .* Or it came from fft_rfft", sentence(fusescope.record(phase, X, stats=True)))
+    given = torch.complex(X / X, X)
+    assert "before any op, in the input" in sentence(fusescope.record(lambda z: z.real + 1, given, stats=True))
+
+
 def summed_by_index(x):
     out = torch.empty_like(x).index_copy_(0, torch.tensor([0, 1]), (x + 1) / 0)
     return out.index_add_(0, torch.tensor([0, 1]), (x + 1) / -0.0)
