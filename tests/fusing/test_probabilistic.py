@@ -31,8 +31,9 @@ def test_an_assertion_raises_as_in_the_model(form):
 
 
 def test_an_assertion_that_cannot_be_kept_is_named():
+    beyond_export = Body(lambda m, x: m.checked(x) if x.sum() > 0 else x, checked=Checked()).eval()
     with pytest.warns(UserWarning, match="ran _assert_async.* leaves that out"):
-        fusescope.fuse(torch.jit.script(Checked().eval()), X)
+        fusescope.fuse(beyond_export, X)
 
 
 def test_a_generator_of_the_models_own_is_refused_and_left_as_it_was():
