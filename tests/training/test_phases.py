@@ -202,6 +202,8 @@ def test_a_nan_gradient_is_blamed_on_the_forward_op():
         lambda h: h.topk(2)[0],
         lambda h: h.max(1)[0],
         lambda h: h.cummax(1)[0],
+        lambda h: torch.complex(h, h).abs(),
+        lambda h: torch.special.logsumexp(torch.special.softmax(h, 1) + torch.special.log_softmax(h, 1), 1),
         lambda h: (h / 2).atanh().asinh() + (h + 2).acosh(),
         lambda h: torch.logaddexp(h.sinc(), h.hypot(h + 1)),
         lambda h: h.erfinv() + (h + 1).lgamma() + (h + 1).digamma(),
