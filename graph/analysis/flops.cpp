@@ -211,6 +211,16 @@ Count ofAttentionBackward(const Graph& graph, NodeId op) {
            ((3 * elementCount({key->back()})) + (2 * elementCount({gradient->back()})));
 }
 
+/// The nuclear norm of a matrix, and its norms of order 2 and -2, come from its singular values.
+Count ofNorm(const Graph& graph, NodeId op, const Shape& input) {
+    const Value& order = graph.argument(op, "ord");
+    const Shape axes = graph.argument(op, "dim").integers();
+    const bool isOfMatrix = (axes.empty() ? input.size() : axes.size()) == 2;
+    const bool decomposes = std::abs(order.number().value_or(0)) == 2 ||
+                            (order.as<std::string>() != nullptr && *order.as<std::string>() == "nuc");
+    return isOfMatrix && decomposes ? Count() : Count(0);
+}
+
 Count multiplyAdds(const Graph& graph, NodeId op) {
     const Shape& result = graph.type(graph.op(op).firstResult).shape;
     const FlopFormula formula = graph.meaning(op).flops;
@@ -220,6 +230,9 @@ Count multiplyAdds(const Graph& graph, NodeId op) {
     }
     if (formula == FlopFormula::Chain) {
         return graph.op(op).arguments.empty() ? Count() : ofChain(graph, op);
+    }
+    if (formula == FlopFormula::Norm) {
+        return ofNorm(graph, op, left != nullptr ? *left : Shape());
     }
     if (left == nullptr) {
         return std::nullopt;

@@ -97,6 +97,7 @@ enum class FlopFormula : std::uint8_t {
     Stacked,           ///< Many products, of groups or of a batch.
     Chain,             ///< Many matrices, multiplied in the cheapest order.
     Filters, ///< A convolution that is not transposed, and that no rule reads. Its weight may be packed.
+    Norm,    ///< None, unless it takes the singular values of matrices.
 };
 
 /// The rule in graph/analysis/axis_rules.cpp that carries the names of axes from operands to results.

@@ -45,6 +45,22 @@ def test_vmap_counts_each_index():
     assert summary(torch.vmap(torch.sin), weights)["memory"]["peak_bytes"] == 2 * weights.nbytes
 
 
+@pytest.mark.parametrize(
+    ("order", "dim"),
+    [(order, dim) for order in (None, 1, 2, -2, float("inf")) for dim in (None, 1, (0, 1))]
+    + [("fro", None), ("nuc", None), ("nuc", (1, 0))],
+)
+def test_a_norm_has_no_flops_unless_torch_takes_singular_values(order, dim):
+    functions = [lambda x: torch.linalg.norm(x, order, dim)]
+    if order and dim is None:
+        functions.append(lambda x: torch.linalg.matrix_norm(x, order))
+    for function in functions:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            function(R(3, 4))
+        decomposes = any("svd" in event.name for event in profile.events())
+        assert flops(function, R(3, 4)) == (None if decomposes else 0)
+
+
 def dual(layer, x):
     with torch.autograd.forward_ad.dual_level():
         return torch.autograd.forward_ad.unpack_dual(layer(torch.autograd.forward_ad.make_dual(x, x)))

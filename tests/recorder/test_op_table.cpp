@@ -129,6 +129,20 @@ TEST_CASE("the op table agrees with torch's tags") {
     }
 }
 
+TEST_CASE("an op that torch tags as pointwise has no FLOPs") {
+    // The table's pointwise ops have one result, and it is never their operand itself.
+    const std::set<std::string> others{"frexp", "positive", "conj_physical", "_conj_physical"};
+    std::set<std::string> unknown;
+    for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
+        const auto op = c10::Dispatcher::singleton().findSchema(name);
+        const OpMeaning meaning = meaningOf(name.name, name.overload_name);
+        if (op && op->hasTag(at::Tag::pointwise) && meaning.flops != FlopFormula::None) {
+            unknown.insert(meaning.name);
+        }
+    }
+    CHECK(unknown == others);
+}
+
 TEST_CASE("each pointwise op works entry by entry when torch runs it") {
     std::set<OpKind> tried;
     for (const auto& [op, meaning] : listedOverloads()) {
