@@ -57,9 +57,11 @@ bool isNoOp(const Graph& graph, NodeId op) {
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf) {
     Call call = Call::of(graph, op, registerOf);
     call.isView = isView(graph, op);
-    const bool matters = graph.op(op).outcome == Outcome::Returned &&
-                         (!call.results.empty() || call.hasEffects() || graph.op(op).leak == Leak::Branch ||
-                          graph.op(op).leak == Leak::Number);
+    call.isSilent = call.results.empty() && !call.hasEffects() && graph.op(op).leak != Leak::Branch &&
+                    graph.op(op).leak != Leak::Number;
+    bool mayCheck = false;
+    call.forEachOperand([&](Register) { mayCheck = graph.op(op).leak == Leak::None; });
+    const bool matters = graph.op(op).outcome == Outcome::Returned && (!call.isSilent || mayCheck);
     return matters ? std::optional(std::move(call)) : std::nullopt;
 }
 

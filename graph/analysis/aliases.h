@@ -35,8 +35,8 @@ bool isFaithfulView(const Graph& graph, NodeId op);
 bool copiesToReshape(const Graph& graph, NodeId op);
 /// True for a view that equals its operand: `to` the same dtype, dropout in eval mode.
 bool isNoOp(const Graph& graph, NodeId op);
-/// The op as a call that knows whether it is a view. Nothing for one that did not return, or that has
-/// neither a result nor an effect, and hands the program no number.
+/// The op as a call that knows whether it is a view. Nothing for one that did not return, or for a
+/// silent one that cannot be the check of a tensor.
 std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Register(NodeId)>& registerOf);
 
 /// Its producer or, for a tensor that was changed through a view, the op that wrote last. No id for an input.

@@ -28,6 +28,9 @@ struct Call {
     bool folded = false; ///< Arithmetic on constants, which may be done once.
     bool isView = false;
     bool random = false;
+    /// It gives no tensor and writes none, as an assertion does. A replay leaves it out, since its inputs are
+    /// made up.
+    bool isSilent = false;
     std::shared_ptr<const Kernel> kernel;
 
     // Only lowering reads or sets these.

@@ -29,7 +29,7 @@ struct Lowering {
     Kernels kernels = Kernels::Fused;
     bool channelsLast = false;
     std::vector<Output> outputs; ///< For a whole pass, one for each. Empty for a part of one.
-    std::set<RecordedId> guards; ///< The ops whose branch or shape each call checks, and so must stay.
+    std::set<RecordedId> guards; ///< Assertions, and the ops whose branch or shape each call checks.
     /// Set if the program will be patched into the graph that torch made, which has steps of its own that may
     /// read any result. It holds the ops that stay exactly as they are.
     std::optional<std::set<RecordedId>> pinned;

@@ -177,7 +177,9 @@ Executable::Executable(Program program, const Tensors& sources, const KeptPass& 
     }
     runSetup();
     for (const Call& call : program_.calls) {
-        calls_.push_back(bind(call));
+        if (!call.isSilent) {
+            calls_.push_back(bind(call));
+        }
     }
     planFrees();
 }

@@ -156,7 +156,7 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
             continue;
         }
         if (recording.op(op).resultCount == 0 && returnsNothing(recording, op)) {
-            say(found.check, "ran ");
+            found.checks.insert(RecordedId(op));
         }
         const Dependence dependence =
             decider ? Dependence::Shape : dependenceOf(recording, op, constants, kept);

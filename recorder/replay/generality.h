@@ -4,6 +4,8 @@
 #include "graph/core/graph.h"
 #include "recorder/capture/kept_pass.h"
 
+#include <set>
+
 namespace fusescope {
 
 /// Each text finishes the sentence "The pass …", and names an op with its source line.
@@ -18,8 +20,8 @@ struct Generality {
     std::string fault;
     /// What a trace cannot hold, and the graph of torch.export may.
     std::string untraceable;
-    /// An op that returns nothing and writes nothing, as an assertion does. A trace leaves it out.
-    std::string check;
+    /// The ops that return nothing and write nothing, as an assertion does. Each call must still run them.
+    std::set<RecordedId> checks;
     /// The pass holds for the calls in which these go the same way,
     std::map<RecordedId, Branch> branches;
     /// and in which these give the same shapes, which torch cannot work out without values.

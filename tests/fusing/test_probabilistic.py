@@ -21,7 +21,20 @@ class Checked(nn.Module):
         return self.fc(x).relu()
 
 
-@pytest.mark.parametrize("form", [lambda model: model, lambda model: torch.export.export(model, (X,))])
+def unless_exported(m, x):
+    return m.checked.fc(x).relu() if torch.compiler.is_compiling() else m.checked(x)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda model: model,
+        lambda model: torch.export.export(model, (X,)),
+        lambda model: Body(lambda m, x: m.checked(x) if x.abs().sum() > 0 else x, checked=model).eval(),
+        lambda model: Body(unless_exported, checked=model).eval(),
+    ],
+    ids=["plain", "exported", "beyond export", "hidden from export"],
+)
 def test_an_assertion_raises_as_in_the_model(form):
     model = Checked().eval()
     fused, _ = fusescope.fuse(form(model), X)
@@ -30,10 +43,21 @@ def test_an_assertion_raises_as_in_the_model(form):
         fused(-X)
 
 
-def test_an_assertion_that_cannot_be_kept_is_named():
-    beyond_export = Body(lambda m, x: m.checked(x) if x.sum() > 0 else x, checked=Checked()).eval()
-    with pytest.warns(UserWarning, match="ran _assert_async.* leaves that out"):
-        fusescope.fuse(beyond_export, X)
+@torch.library.custom_op("probabilistic::below", mutates_args=())
+def below(limit: float, tensors: list[torch.Tensor]) -> None:
+    if any(each.max() >= limit for each in tensors):
+        raise ValueError("too large")
+
+
+def test_a_custom_check_sees_its_tensors_before_they_are_overwritten():
+    def function(x):
+        below(10, [doubled := x * 2])
+        return doubled.mul_(100).relu()
+
+    fused, _ = fusescope.fuse(function, X)
+    torch.testing.assert_close(fused(X * 3), function(X * 3))
+    with pytest.raises(ValueError, match="too large"):
+        fused(X * 10)
 
 
 def test_a_generator_of_the_models_own_is_refused_and_left_as_it_was():

@@ -273,7 +273,7 @@ class Branch:
 class Generality:
     fault: str
     untraceable: str
-    check: str
+    checks: set[int]
     branches: dict[int, Branch]
     shapes: dict[int, str]
     has_hidden_sizes: bool

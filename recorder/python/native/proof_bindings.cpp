@@ -133,7 +133,7 @@ void defineProofs(pybind11::module_& module) {
         .def_property_readonly("fault", [](const Generality& self) { return printable(self.fault); })
         .def_property_readonly("untraceable",
                                [](const Generality& self) { return printable(self.untraceable); })
-        .def_property_readonly("check", [](const Generality& self) { return printable(self.check); })
+        .def_readonly("checks", &Generality::checks)
         .def_readonly("branches", &Generality::branches)
         .def_readonly("shapes", &Generality::shapes)
         .def_readonly("has_hidden_sizes", &Generality::hasHiddenSizes);

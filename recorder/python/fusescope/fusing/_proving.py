@@ -90,7 +90,8 @@ class Proving:
             self.progress("Verifying at other sizes" if route.axes else "Verifying the module")
             fused = PatchedModel(route, steps, result, delivery) if delivery else None
         else:
-            setting.guards, request.unused_outputs = {*route.branches, *route.shapes}, run.unused_outputs
+            setting.guards = {*route.branches, *route.shapes, *route.checks}
+            request.unused_outputs = run.unused_outputs
             text, delivery = run.kept.prove(request, setting, None)
             fused = TracedModel(run, route, delivery) if delivery else None
         report = json.loads(text)

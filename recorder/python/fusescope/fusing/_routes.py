@@ -44,7 +44,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
     if isinstance(run.result, Error):
         raise run.result
     found = run.kept.generality()
-    prefers_export = bool(found.untraceable or found.branches or found.check)
+    prefers_export = bool(found.untraceable or found.branches)
     if isinstance(run.model, ExportedProgram):
         export = Export.given(run.model, example)
         if axes and not export.axes:

@@ -25,10 +25,6 @@ class TracedModel(FusedModel):
                 else "on inputs that go the other way"
             )
             self.cautions.append(f"The pass {branch.text}. The fused model raises {when}. {_checks.ANY_CALL}")
-        if checks.check:
-            self.cautions.append(
-                f"The pass {checks.check}. The fused model leaves that out, and any error that it would raise."
-            )
         self._require_as_verified(filled(run.result, delivery.outputs))
         if run.model is not None:
             self._try_other_strides(callable_of(run.model), run.fast_path)
