@@ -303,3 +303,21 @@ def test_a_caller_may_write_to_what_it_gets(make):
     for module in (fusescope.fuse(model, R(4, 8))[0], compiled(model)):
         module(R(4, 8))[1].mul_(2)
         assert torch.equal(module(R(4, 8))[1], make())
+
+
+@pytest.mark.parametrize("place", ["attribute", "list", "closure"])
+@pytest.mark.parametrize("why", ["dynamic", "exported", "export fails"])
+def test_trying_export_does_not_advance_a_tensor_that_is_no_buffer(place, why):
+    count = torch.zeros(1)
+
+    class Counting(nn.Module):
+        def forward(self, x):
+            seen = (self.count if place == "attribute" else self.counts[0] if place == "list" else count).add_(1)
+            asks = why == "export fails" or (why == "exported" and not torch.compiler.is_compiling())
+            return x * seen if not asks or x.abs().sum() >= 0 else x
+
+    model, x = Counting().eval(), torch.ones(2, 3)
+    vars(model).update({"attribute": {"count": count}, "list": {"counts": [count]}}.get(place, {}))
+    fused, _ = fusescope.fuse(model, x, **({"dims": "batch,_", "dynamic": "batch"} if why == "dynamic" else {}))
+    assert count.item() == 0
+    assert [fused(x)[0, 0].item() for _ in range(3)] == [1, 2, 3]

@@ -1,10 +1,12 @@
 #include "recorder/python/native/proof_bindings.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/analysis/axes.h"
 #include "graph/core/text.h"
 #include "graph/export/fusion_json.h"
 #include "graph/fusion/plan/transfer.h"
 #include "graph/lower/from_graph.h"
+#include "recorder/capture/undo_log.h"
 #include "recorder/python/native/chain_bindings.h"
 #include "recorder/python/native/delivery_bindings.h"
 #include "recorder/python/native/protocol_bindings.h"
@@ -85,7 +87,20 @@ CodeGenerator generatorOf(const py::function& generate) {
     };
 }
 
+/// The memory from before the pass that it writes to, as that is now.
+UndoLog saveWritten(const Pass& pass) {
+    const Aliases aliases(*pass.graph);
+    UndoLog log;
+    for (const auto& [node, tensor] : pass.kept->sources) {
+        if (tensor.has_storage() && !aliases.writers(node).empty()) {
+            log.save(tensor);
+        }
+    }
+    return log;
+}
+
 void defineKeptPass(py::module_& module) {
+    py::class_<UndoLog>(module, "UndoLog").def("restore", &UndoLog::restore);
     py::class_<Pass>(module, "Pass")
         .def(py::init(
             [](std::shared_ptr<KeptPass> kept, const std::string& bytes, const std::string& expected) {
@@ -93,6 +108,7 @@ void defineKeptPass(py::module_& module) {
             }))
         .def("prove", proveFusions)
         .def("generality", [](const Pass& self) { return generalityOf(*self.graph, *self.kept); })
+        .def("save_written", saveWritten)
         .def("excuses",
              [](const Pass& self, double error) {
                  return error <= toleranceFor(*self.graph, self.graph->ops(), true) ||

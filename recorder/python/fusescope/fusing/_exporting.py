@@ -17,6 +17,7 @@ from .._capture.exported import ExportedModel
 from .._capture.snapshot import Snapshot
 from .._capture.watch import users_frames
 from .._errors import Error, describe_exception
+from .._native import Pass
 from ._agreement import distance, is_rounding, outcome
 from ._axes import DynamicAxes
 from ._example import Example
@@ -50,15 +51,20 @@ class Export:
         return cls(program, graph, axes.without_ones(example), axes, True)
 
     @classmethod
-    def of(cls, model: Any, example: Example, axes: DynamicAxes, fast_path: bool, has_hidden_sizes: bool) -> Self:
-        """Raises an Error whose cause says why there is none."""
+    def of(
+        cls, model: Any, example: Example, axes: DynamicAxes, fast_path: bool, has_hidden_sizes: bool, kept: Pass
+    ) -> Self:
+        """Raises an Error whose cause says why there is none. `kept` is a pass of the model."""
         example, hidden = axes.without_ones(example).copied(), HiddenSizes()
         flat = _Flat(model, example, hidden if has_hidden_sizes else contextlib.nullcontext())
+        written = kept.save_written()  # torch.export really writes to a tensor that is no buffer or parameter.
         try:
             with Snapshot(model, example.args, example.kwargs):
                 program = exported(flat, Example([], tuple(example.copied().tensors), {}), axes)
         except Exception as error:
             raise Error(f"torch.export does not take the model{_at_any_size(axes)}. {reason_of(error)}") from error
+        finally:
+            written.restore()
         if hidden.read:
             raise Error(f"The model reads {hidden.read}, which torch.export cannot follow.")
         export = cls(model, ExportedModel(program, wrapper="model"), example, axes, fast_path)

@@ -74,7 +74,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
         if run.model is None or _torchscript.method_name_of(run.model):
             raise Error("torch.export takes neither TorchScript nor C++.")
         fixed = DynamicAxes([{} for _ in example.tensors])
-        return Export.of(run.model, example, axes or fixed, run.fast_path, found.has_hidden_sizes)
+        return Export.of(run.model, example, axes or fixed, run.fast_path, found.has_hidden_sizes, run.kept)
     except Error as error:
         if axes:
             some = ", or some of them" * (len(axes.sizes_in(example)) > 1)
