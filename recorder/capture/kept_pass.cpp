@@ -39,4 +39,11 @@ void KeptPass::noteOp(NodeId op, bool random, std::span<const c10::IValue> argum
     }
 }
 
+void KeptPass::noteEnd(NodeId op) {
+    if (const auto random = randomness.find(op); random != randomness.end()) {
+        const Unseen unseen;
+        random->second.hasMoved = !random->second.generator.get_state().equal(random->second.state);
+    }
+}
+
 } // namespace fusescope

@@ -15,7 +15,8 @@ namespace fusescope {
 struct KeptPass {
     struct Randomness {
         at::Generator generator;
-        at::Tensor state; ///< Just before the op.
+        at::Tensor state;      ///< Just before the op.
+        bool hasMoved = false; ///< The op changed that state, as one with nothing to draw does not.
     };
 
     /// By node, the tensors that no op made. Once the pass's writes are undone, they are as it found them.
@@ -39,6 +40,8 @@ struct KeptPass {
 
     /// Call just before the op runs.
     void noteOp(NodeId op, bool random, std::span<const c10::IValue> arguments);
+    /// Call once it has run.
+    void noteEnd(NodeId op);
 };
 
 } // namespace fusescope

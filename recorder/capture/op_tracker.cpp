@@ -180,6 +180,9 @@ Outcome OpTracker::end(Values outputs, const PendingOp& pending) {
     const Outcome outcome = outputs.empty() && std::uncaught_exceptions() > pending.exceptions
                                 ? Outcome::Threw
                                 : Outcome::Returned;
+    if (kept_ != nullptr) {
+        kept_->noteEnd(pending.node);
+    }
     c10::SmallVector<at::Tensor, 4> results;
     for (const c10::IValue& output : outputs) {
         if (pending.leak == Leak::None) {

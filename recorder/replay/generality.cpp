@@ -176,4 +176,19 @@ Generality generalityOf(const Graph& recording, const KeptPass& kept) {
     return found;
 }
 
+std::string repeatedDraw(const Graph& recording, const KeptPass& kept) {
+    std::set<std::pair<const void*, std::string_view>> seen;
+    for (const NodeId op : recording.ops()) {
+        if (const auto random = kept.randomness.find(op);
+            random != kept.randomness.end() && random->second.hasMoved) {
+            const at::Tensor& state = random->second.state;
+            const std::string_view bytes(static_cast<const char*>(state.const_data_ptr()), state.nbytes());
+            if (!seen.emplace(random->second.generator.unsafeGetGeneratorImpl(), bytes).second) {
+                return mention(recording, op);
+            }
+        }
+    }
+    return {};
+}
+
 } // namespace fusescope

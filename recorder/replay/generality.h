@@ -32,4 +32,7 @@ struct Generality {
 
 Generality generalityOf(const Graph& recording, const KeptPass& kept);
 
+/// Names the first op that draws from a state that an earlier op drew from. Empty if there is none.
+std::string repeatedDraw(const Graph& recording, const KeptPass& kept);
+
 } // namespace fusescope

@@ -76,3 +76,44 @@ def test_a_branch_on_a_draw_is_not_blamed_on_the_input_alone():
 
     with pytest.warns(UserWarning, match="and on random numbers.* even on the example"):
         fusescope.fuse(Body(body, fc=nn.Linear(4, 4)).eval(), X)
+
+
+def seeded(x):
+    torch.manual_seed(3)
+    return x + torch.randn(4)
+
+
+def seeded_for_the_next_call(x):
+    noise = torch.randn(4)
+    torch.manual_seed(3)
+    return x + noise
+
+
+def forked(x):
+    with torch.random.fork_rng():
+        return x + torch.randn(4)
+
+
+def one_mask_twice(x):
+    state, first = torch.get_rng_state(), torch.dropout(x, 0.5, True)
+    torch.set_rng_state(state)
+    return first - torch.dropout(x, 0.5, True)
+
+
+@pytest.mark.parametrize("function", [seeded, seeded_for_the_next_call, forked, one_mask_twice])
+def test_a_model_that_sets_torchs_generator_is_refused(function):
+    function(X)
+    assert function(X).equal(function(X))  # A graph of its ops would draw anew each time.
+    with pytest.raises(fusescope.Error, match=r"seeds or rewinds torch's generator, so that (randn|dropout)"):
+        fusescope.fuse(function, X)
+
+
+def test_an_op_with_nothing_to_draw_repeats_nothing():
+    def function(x):
+        return torch.cat([torch.randn(0, 4), torch.rand(0, 4), x + torch.randn(4)])
+
+    fused, _ = fusescope.fuse(function, X)
+    torch.manual_seed(5)
+    wanted = function(X), function(X)
+    torch.manual_seed(5)
+    torch.testing.assert_close((fused(X), fused(X)), wanted)

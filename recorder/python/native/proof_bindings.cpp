@@ -108,6 +108,9 @@ void defineKeptPass(py::module_& module) {
             }))
         .def("prove", proveFusions)
         .def("generality", [](const Pass& self) { return generalityOf(*self.graph, *self.kept); })
+        .def("repeated_draw",
+             [](const Pass& self) { return printable(repeatedDraw(*self.graph, *self.kept)); })
+        .def("has_drawn", [](const Pass& self) { return !self.kept->randomness.empty(); })
         .def("save_written", saveWritten)
         .def("excuses",
              [](const Pass& self, double error) {

@@ -17,7 +17,7 @@ from ._checks import ANY_CALL
 from ._example import Example
 from ._exporting import Export
 from ._hidden_sizes import HiddenSizes
-from ._state import state_fault
+from ._state import repeated_draw, state_fault
 
 
 @dataclasses.dataclass
@@ -64,6 +64,11 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
     if run.model is not None and (fault := state_fault(run.model, run.example, run.fast_path, reads_values)):
         raise _refusal(
             fault, "Or pass that state in and return it, or write to a buffer in place." * ("second" in fault)
+        )
+    if run.model is not None and run.kept.has_drawn() and (op := repeated_draw(run.model, run.example, run.fast_path)):
+        raise _refusal(
+            f"for other calls: the model seeds or rewinds torch's generator, so that {op} draws earlier numbers again",
+            "Or draw them outside the model, and pass them in.",
         )
     if found.has_hidden_sizes and run.model is not None and (read := _hidden_size_read(run)):
         raise _refusal(f"for other inputs: the model reads {read}")

@@ -43,6 +43,19 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
     return _run_passes(model, [example.copied() for _ in range(3)], fast_path)[0]
 
 
+def repeated_draw(model: Any, example: Example, fast_path: bool) -> str:
+    """The op that draws earlier numbers again, since the model seeds or rewinds torch's generator. Empty if none does.
+
+    A seed at the end of a pass shows only in the third.
+    """
+    watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path)
+    examples = [example.copied() for _ in range(3)]
+    with Snapshot(model, *((each.args, each.kwargs) for each in examples)), watch, contextlib.suppress(Exception):
+        for each in examples:
+            model(*each.args, **each.kwargs)
+    return watch.kept_pass().repeated_draw()
+
+
 def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
     """Records them one after another. Returns the fault, and whether that is an exception."""
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path)
