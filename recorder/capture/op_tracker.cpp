@@ -31,6 +31,17 @@ Leak leakOf(const Operator& op, Values inputs) {
     }
 }
 
+void saveGenerators(UndoLog* undo, const Op& op, Values inputs) {
+    if (undo == nullptr || !op.random) {
+        return;
+    }
+    for (const c10::IValue& input : inputs) {
+        if (input.isGenerator()) {
+            undo->save(input.toGenerator());
+        }
+    }
+}
+
 } // namespace
 
 bool OpTracker::leavesOut(const Operator& op, Values inputs) {
@@ -126,6 +137,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     pending.phase = node.phase;
     pending.tie = node.phase == Phase::Forward ? Tie{pending.node, layer, site} : pending.tie;
     linkToEarlier(pending.node, node.random, outer);
+    saveGenerators(undo_, node, inputs);
     if (!leakedNumbers_.empty()) {
         linkNumbers(pending.node, op, node.arguments);
     }

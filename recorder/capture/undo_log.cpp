@@ -8,6 +8,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 
+#include <algorithm>
 #include <ranges>
 
 namespace fusescope {
@@ -73,6 +74,13 @@ bool UndoLog::saveWatched(const at::Tensor& written) {
     return isAny;
 }
 
+void UndoLog::save(const at::Generator& generator) {
+    if (std::ranges::none_of(generators_, [&](const auto& saved) { return saved.first == generator; })) {
+        const Unseen unseen;
+        generators_.emplace_back(generator, generator.get_state());
+    }
+}
+
 void UndoLog::restore() {
     const UndoLog log =
         std::exchange(*this, {}); // Freeing a tensor may let in a thread that still adds to it.
@@ -84,6 +92,9 @@ void UndoLog::restore() {
     for (const auto& [tensor, before] : log.contents_ | std::views::reverse) {
         const at::AutoDispatchBelowADInplaceOrView uncounted; // A tensor of inference mode has no version.
         tensor.copy_(before);
+    }
+    for (auto [generator, state] : log.generators_) {
+        generator.set_state(state);
     }
     for (const auto& [key, saved] : log.saved_) {
         const at::Tensor now = bytesOf(saved.storage);

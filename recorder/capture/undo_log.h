@@ -1,6 +1,8 @@
-// Puts back the memory that a pass changed: buffers, inputs, parameters, caches.
+// Puts back the memory that a pass changed: buffers, inputs, parameters, caches, and generators that it
+// named.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 
 #include <unordered_map>
@@ -16,6 +18,8 @@ public:
     void watch(const at::Tensor& tensor);
     /// Saves the watched tensors that a write to this one reaches, and returns whether there were any.
     bool saveWatched(const at::Tensor& written);
+    /// Saves its state, unless it has been saved.
+    void save(const at::Generator& generator);
     void restore();
 
 private:
@@ -30,6 +34,7 @@ private:
     std::unordered_multimap<std::uintptr_t, at::Tensor> watched_; ///< By each piece of their memory.
     std::vector<Before> looks_;    ///< A write to a sparse tensor may resize its parts, or replace them.
     std::vector<Before> contents_; ///< Of mkldnn tensors.
+    std::vector<std::pair<at::Generator, at::Tensor>> generators_;
 };
 
 } // namespace fusescope

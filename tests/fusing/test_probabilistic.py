@@ -117,3 +117,10 @@ def test_an_op_with_nothing_to_draw_repeats_nothing():
     wanted = function(X), function(X)
     torch.manual_seed(5)
     torch.testing.assert_close((fused(X), fused(X)), wanted)
+
+
+def test_a_generator_that_the_model_does_not_hold_is_left_as_it_was():
+    outside = torch.Generator().manual_seed(1)
+    before = outside.get_state()
+    fusescope.record(lambda x: x + torch.randn(4, generator=outside) + torch.rand(4, generator=outside), X)
+    assert outside.get_state().equal(before)
