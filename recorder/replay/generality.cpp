@@ -103,7 +103,9 @@ std::vector<bool> reachedByChance(const Graph& graph) {
     for (const NodeId id : graph.ids()) {
         reached[id.index()] = (graph.isOp(id) && graph.op(id).random) ||
                               std::ranges::any_of(graph.edgesInto(id), [&](const Edge& edge) {
-                                  return edge.kind <= EdgeKind::Write && reached[edge.from.index()];
+                                  return edge.kind <= EdgeKind::Write && reached[edge.from.index()] &&
+                                         (edge.kind != EdgeKind::Data || !graph.isOp(id) ||
+                                          readsValuesOf(graph, id, edge.from));
                               });
     }
     return reached;

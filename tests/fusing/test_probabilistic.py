@@ -124,3 +124,11 @@ def test_a_generator_that_the_model_does_not_hold_is_left_as_it_was():
     before = outside.get_state()
     fusescope.record(lambda x: x + torch.randn(4, generator=outside) + torch.rand(4, generator=outside), X)
     assert outside.get_state().equal(before)
+
+
+def test_the_type_or_shape_of_a_draw_is_no_random_number():
+    def function(x):
+        return x * 2 if (x.type_as(torch.randn(1)) + torch.zeros_like(torch.rand(4))).sum() > 0 else x
+
+    with pytest.warns(UserWarning, match="branched on its input's values, through"):
+        fusescope.fuse(function, X)
