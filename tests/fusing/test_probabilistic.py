@@ -132,3 +132,18 @@ def test_the_type_or_shape_of_a_draw_is_no_random_number():
 
     with pytest.warns(UserWarning, match="branched on its input's values, through"):
         fusescope.fuse(function, X)
+
+
+@pytest.mark.parametrize("shapes", [None, [{0: torch.export.Dim.DYNAMIC}]])
+def test_a_decomposed_program_keeps_the_checks_that_its_tokens_order(shapes, tmp_path):
+    class Inverting(nn.Module):
+        def forward(self, x):
+            return torch.linalg.inv(torch.linalg.inv(x) * 2).relu()
+
+    model, x = Inverting(), torch.rand(3, 2, 2) + 3 * torch.eye(2)
+    program = torch.export.export(model, (x,), dynamic_shapes=shapes).run_decompositions()
+    torch.export.save(program, tmp_path / "net.pt2")
+    fused, _ = fusescope.fuse(torch.export.load(tmp_path / "net.pt2"), x)
+    torch.testing.assert_close(fused(x * 4), model(x * 4))
+    with pytest.raises(RuntimeError, match="singular"):
+        fused(x * 0)

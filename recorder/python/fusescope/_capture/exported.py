@@ -1,7 +1,7 @@
 """Runs a torch.export program under the recorder, as the model that it was made from."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx, nn
@@ -22,21 +22,22 @@ class ExportedModel:
         self.program = program
         #: It takes the model's tensors and the inputs, and returns the outputs alone.
         self.graph = _with_writes(program)
+        self._specs = [spec for spec in program.graph_signature.input_specs if spec.kind != InputKind.TOKEN]
         self._wrapper = wrapper
         self._state: dict[str, Any] = {**_tied(program.state_dict), **program.constants}
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """One for each placeholder of the graph."""
         program = self.program
-        given, specs = flat_inputs(program, args, kwargs), program.graph_signature.input_specs
-        values = [given.pop(0) if spec.target is None else self._state[spec.target] for spec in specs]
+        given = flat_inputs(program, args, kwargs)
+        values = [given.pop(0) if spec.target is None else self._state[spec.target] for spec in self._specs]
         check_inputs(program, zip(self.graph.find_nodes(op="placeholder"), values, strict=True))
         return values
 
     def declared(self, session: Session, observer: Observer | None = None) -> Any:
         """The model's forward, for one pass in `session`."""
         runner = GraphRunner(session, self.program.graph_module, "ExportedProgram", self.path_of)
-        for spec in self.program.graph_signature.input_specs:
+        for spec in self._specs:
             if spec.target is not None and isinstance(tensor := self._state[spec.target], Tensor):
                 runner.declare(tensor, _ORIGINS.get(spec.kind, Origin.HELD), spec.target)
         return lambda *args, **kwargs: self.result_of(runner.run(self.graph, self.values(args, kwargs), observer))
@@ -79,4 +80,23 @@ def _with_writes(program: torch.export.ExportedProgram) -> fx.Graph:
             place = places[spec.target]
             graph.call_method("copy_", (place, result)).meta["val"] = place.meta.get("val")
     graph.output(tuple(outputs))
+    _remove_tokens(graph, [places[spec.arg.name] for spec in signature.input_specs if spec.kind == InputKind.TOKEN])
     return graph
+
+
+def _remove_tokens(graph: fx.Graph, tokens: list[fx.Node]) -> None:
+    """After run_decompositions(), an op with a side effect takes a token, and returns the next before its results."""
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        node.target, node.args, notes = node.args[1], node.args[2:], node.meta.get("val")
+        has_one_result = isinstance(notes, tuple) and len(notes) == 2
+        node.meta["val"] = notes and (notes[1] if has_one_result else notes[1:])
+        for item in list(node.users):
+            if item.args[1] == 0:
+                tokens.append(item)
+            elif has_one_result:
+                item.replace_all_uses_with(node)
+                graph.erase_node(item)
+            else:
+                item.args = node, cast("int", item.args[1]) - 1
+    for token in tokens:
+        graph.erase_node(token)
