@@ -322,8 +322,10 @@ std::string storyOf(const Graph& graph, NodeId id) {
         return tensors > 1;
     });
     read.resize(takesLists && read.size() > 3 ? 0 : std::min<std::size_t>(read.size(), 3));
-    for (const NodeId operand : read) {
-        if (const Statistics* seen = graph.tensor(operand).statistics()) {
+    const Aliases aliases(graph);
+    for (const NodeId operand : read) { // One that was written to through another view has old statistics.
+        if (const Statistics* seen = graph.tensor(operand).statistics();
+            seen != nullptr && !aliases.writerBetween(operand, operand, id)) {
             ranges.push_back(rangeText(*seen));
         }
     }

@@ -260,3 +260,15 @@ def test_a_nan_that_is_folded_into_a_weight_is_marked_on_the_fused_op(value, mar
     svg = fusescope.record(model, torch.ones(1, 4, 3, 3), stats=True).to_svg("all", fused=True)
     assert "rsqrt" not in re.findall(r">([^<>]+)</text>", svg)
     assert f">{mark} the first NaN<" in svg
+
+
+@pytest.mark.parametrize(("written", "read"), [(slice(None), slice(1)), (slice(1), slice(None))])
+def test_no_range_is_given_from_before_a_write_through_another_view(written, read):
+    def function(x):
+        whole = x + 1
+        seen = whole[read]
+        whole[written].sub_(5)
+        return seen.sqrt()
+
+    said = sentence(fusescope.record(function, torch.zeros(2), stats=True))
+    assert re.search(r"first NaN was made by sqrt at test_nans.py:\d+\.$", said)
