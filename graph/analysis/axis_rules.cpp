@@ -163,8 +163,13 @@ private:
 
     Results pointwise() {
         AxisList axes;
-        graph_.op(op_).forEachOperand(
-            [&](NodeId tensor) { axes = broadcast(std::move(axes), flow_.axesOf(tensor)); });
+        const NodeId out = graph_.argument(op_, "out").tensor();
+        bool skipsOut = static_cast<bool>(out);
+        graph_.op(op_).forEachOperand([&](NodeId tensor) {
+            if (tensor != out || !std::exchange(skipsOut, false)) { // It may be an operand as well.
+                axes = broadcast(std::move(axes), flow_.axesOf(tensor));
+            }
+        });
         return forAll(axes);
     }
 

@@ -154,3 +154,10 @@ def test_what_is_repeated_for_a_batch_of_one_gets_no_batch():
         return fusescope.record(model, torch.randn(batch, 4, 8, 2), dims="batch")
 
     assert check_names(record, {"batch": 1}, {"batch": 3}) == ["batch·4", None, None]
+
+
+def test_the_axes_that_an_out_tensor_had_clash_with_nothing():
+    x = torch.rand(3, 3)
+    graph = fusescope.record(lambda x: torch.tanh(x.t(), out=torch.empty_like(x)), x, dims="a,b").to_dict()
+    assert not graph["axis_clashes"]
+    assert graph["nodes"][graph["outputs"][0]]["dims"] == ["b", "a"]
