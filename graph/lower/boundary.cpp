@@ -17,7 +17,7 @@ std::string fitBoundary(Program& program, const Lowering& lowering) {
     std::map<Register, Register> fresh;
     std::vector<Call> copies;
     for (const Register source : program.dirty) {
-        if ((program[source].isMadeAnew || program[source].name.empty()) && !lowering.pinned) {
+        if (program[source].isMadeAnew && !lowering.pinned) {
             copies.push_back(Call::to(OpKind::Clone, {{"self", {source}}},
                                       fresh[source] = program.addRegister(program[source])));
         }

@@ -321,3 +321,25 @@ def test_trying_export_does_not_advance_a_tensor_that_is_no_buffer(place, why):
     fused, _ = fusescope.fuse(model, x, **({"dims": "batch,_", "dynamic": "batch"} if why == "dynamic" else {}))
     assert count.item() == 0
     assert [fused(x)[0, 0].item() for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_tensor_outside_the_model_carries_its_writes_to_the_next_call():
+    count = torch.zeros(1)
+    fused, _ = fusescope.fuse(lambda x: x * count.add_(1), torch.ones(1))
+    assert [fused(torch.ones(1)).item() for _ in range(3)] == [1, 2, 3]
+    assert count.item() == 0
+
+
+class WritesToLiteral(nn.Module):
+    def forward(self, x):
+        return torch.tensor([1.0, 2.0]).add_(x)
+
+
+@pytest.mark.parametrize("form", [lambda model: model, torch.jit.script])
+def test_a_tensor_that_each_call_makes_carries_nothing_to_the_next(form):
+    try:
+        fused, _ = fusescope.fuse(form(WritesToLiteral().eval()), torch.ones(2))
+    except fusescope.Error as refusal:
+        assert form is torch.jit.script, refusal  # Its literal looks like other state in each pass.
+        return
+    assert [fused(torch.ones(2)).tolist() for _ in range(3)] == [[2, 3]] * 3
