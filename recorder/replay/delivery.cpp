@@ -63,8 +63,8 @@ Delivery deliver(const Proved& proved, const Graph& recording, const KeptPass& k
                  const ProofSetting& setting) {
     const Program& program = proved.plain ? *proved.plain : proved.program;
     Workshop workshop(setting.generate);
-    const Executable executable(proved.program, sourcesFor(program, kept), kept,
-                                {.generate = workshop.generator()});
+    const Tensors sources = sourcesFor(program, kept);
+    const Executable executable(proved.program, sources, kept, {.generate = workshop.generator()});
     Registers registers = executable.start();
     Delivery delivery{.program = program,
                       .fast = proved.plain ? std::optional(proved.program) : std::nullopt,
@@ -74,6 +74,11 @@ Delivery deliver(const Proved& proved, const Graph& recording, const KeptPass& k
                       .baked = bakedInto(proved.program, recording, kept, setting.pinned.has_value()),
                       .outputs = executable.run(),
                       .tolerance = toleranceFor(recording, recording.ops(), true)};
+    for (const Register written : program.dirty) {
+        if (delivery.constants.contains(written)) {
+            delivery.copiedFrom.emplace(written, sources.at(program[written].node));
+        }
+    }
     for (const Call& call : program.calls) {
         const auto random = kept.randomness.find(call.recorded);
         if (random != kept.randomness.end()) {

@@ -12,6 +12,8 @@ struct Delivery {
     std::optional<Program> fast; ///< What a module runs in its place, on the same constants.
     /// What its calls read, other than inputs and each other's results. Those that they write to are copies.
     std::map<Register, at::Tensor> constants;
+    /// The tensors that those are copies of.
+    std::map<Register, at::Tensor> copiedFrom;
     /// What its setup reads.
     std::map<Register, at::Tensor> foldedFrom;
     /// By the recording's node, the model's tensors whose values are in the calls as numbers, or chose their

@@ -321,6 +321,47 @@ def test_trying_export_does_not_advance_a_tensor_that_is_no_buffer(place, why):
     fused, _ = fusescope.fuse(model, x, **({"dims": "batch,_", "dynamic": "batch"} if why == "dynamic" else {}))
     assert count.item() == 0
     assert [fused(x)[0, 0].item() for _ in range(3)] == [1, 2, 3]
+    assert count.item() == 0
+
+
+@pytest.mark.parametrize("is_program", [False, True])
+def test_a_dynamic_module_writes_to_buffers_of_its_own(is_program):
+    class Summing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(3))
+            self.register_buffer("first", self.total[:1])
+            self.norm = nn.BatchNorm1d(3)
+
+        def forward(self, x):
+            self.total.add_(x.sum(0))
+            return self.norm(x) * self.total + self.first + self.norm.running_mean
+
+    x, model, twin = torch.rand(4, 3), Summing(), Summing()
+    program = torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    fused, _ = fusescope.fuse(program, x) if is_program else fusescope.fuse(model, x, dims="batch,_", dynamic="batch")
+    for size in (4, 2, 6):
+        torch.testing.assert_close(fused(x := torch.rand(size, 3)), twin(x))
+    torch.testing.assert_close(model.state_dict(), Summing().state_dict())
+
+
+def test_a_dynamic_module_sees_its_writes_to_a_row_of_a_weight():
+    class Decaying(nn.Linear):
+        def __init__(self):
+            super().__init__(4, 4)
+            self.row = self.weight.detach()[1]
+
+        def forward(self, x):
+            y = super().forward(x)
+            self.row.mul_(0.5)
+            return y
+
+    model, twin, x = Decaying().eval(), Decaying(), torch.ones(3, 4)
+    twin.load_state_dict(model.state_dict())
+    fused, _ = fusescope.fuse(model, x, dims="batch,_", dynamic="batch")
+    with torch.no_grad():
+        torch.testing.assert_close([fused(x) for _ in range(3)], [twin(x) for _ in range(3)])
+    torch.testing.assert_close(model.row, twin.row * 8)
 
 
 def test_a_tensor_outside_the_model_carries_its_writes_to_the_next_call():

@@ -359,6 +359,7 @@ class Delivery:
     program: Program
     fast: Program | None
     constants: dict[Register, Tensor]
+    copied_from: dict[Register, Tensor]
     folded_from: dict[Register, Tensor]
     baked: dict[int, Tensor]
     outputs: list[Tensor | None]

@@ -122,6 +122,8 @@ void defineDelivery(py::module_& module) {
                                    return states;
                                })
         .def_property_readonly("constants", [](const Delivery& self) { return tensorDict(self.constants); })
+        .def_property_readonly("copied_from",
+                               [](const Delivery& self) { return tensorDict(self.copiedFrom); })
         .def_property_readonly("folded_from",
                                [](const Delivery& self) { return tensorDict(self.foldedFrom); })
         .def_property_readonly("baked", [](const Delivery& self) { return tensorDict(self.baked); });

@@ -135,6 +135,7 @@ class PatchedModel(FusedModel):
         values = dict(zip(placeholders, old.values(*self._export.arguments(self.example)), strict=True))
         inputs = {id(tensor): node for tensor, node in zip(self.example.tensors, frame.inputs, strict=True)}
         by_slot = {self._steps.slot_of(program.recorded(register)): register for register in constants}
+        written = self._delivery.copied_from
 
         def outside(node: fx.Node) -> Any:
             value = values[node] if node in values else operator.attrgetter(str(node.target))(old.program.graph_module)
@@ -142,6 +143,13 @@ class PatchedModel(FusedModel):
                 return inputs.get(id(value), value)
             if isinstance(value, Tensor) and (register := by_slot.get(self._steps.slots[node])) is not None:
                 return constant(register)
+            # No slot leads to a tensor that the first op to see it writes to, or to another look at written memory.
+            sharing = [each for each, original in written.items() if _share_memory(value, original)]
+            if (register := next((each for each in sharing if value.is_set_to(written[each])), None)) is not None:
+                return constant(register)
+            if sharing:
+                look = list(value.shape), list(value.stride()), value.storage_offset()
+                return frame.graph.call_method("as_strided", (constant(sharing[0]), *look))
             return frame.hold(node.name, value)
 
         @functools.cache
@@ -221,6 +229,11 @@ class PatchedModel(FusedModel):
                     _checks.require,
                     (node.args[0], f"The fused model holds only where {condition}."),
                 )
+
+
+def _share_memory(value: Any, tensor: Tensor) -> bool:
+    is_plain = isinstance(value, Tensor) and _tree.is_ordinary(value.detach()) and _tree.is_ordinary(tensor)
+    return is_plain and value.dtype == tensor.dtype and value.untyped_storage() is tensor.untyped_storage()
 
 
 def _check_squeezes(target: fx.Graph, old: fx.Graph, patch: Patch) -> None:
