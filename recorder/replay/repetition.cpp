@@ -217,4 +217,22 @@ std::string firstDeparture(const Graph& recording, const KeptPass& kept,
     return {};
 }
 
+std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const KeptPass& first) {
+    const Aliases aliases(recording);
+    for (const NodeId id : recording.ids()) {
+        const auto source = kept.sources.find(id);
+        if (source == kept.sources.end() || recording.tensor(id).origin != Origin::Held ||
+            !recording.name(id).empty() || !source->second.has_storage() || aliases.writers(id).empty()) {
+            continue;
+        }
+        if (std::ranges::none_of(first.sources | std::views::values, [&](const at::Tensor& found) {
+                return found.has_storage() && found.storage().is_alias_of(source->second.storage());
+            })) {
+            return "writes to a tensor that the first did not find, at " +
+                   mention(recording, aliases.writers(id).front());
+        }
+    }
+    return {};
+}
+
 } // namespace fusescope

@@ -18,4 +18,8 @@ struct PassStart {
 std::string firstDeparture(const Graph& recording, const KeptPass& kept,
                            const std::vector<PassStart>& starts);
 
+/// Finishes the same sentence if they write to memory that has no name and that the `first` pass did not
+/// find, as when that one filled a global variable. Otherwise empty.
+std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const KeptPass& first);
+
 } // namespace fusescope

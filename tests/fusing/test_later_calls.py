@@ -384,3 +384,16 @@ def test_a_tensor_that_each_call_makes_carries_nothing_to_the_next(form):
         assert form is torch.jit.script, refusal  # Its literal looks like other state in each pass.
         return
     assert [fused(torch.ones(2)).tolist() for _ in range(3)] == [[2, 3]] * 3
+
+
+@pytest.mark.parametrize("options", [{}, {"dims": "batch", "dynamic": "batch"}])
+def test_state_that_the_first_call_leaves_outside_the_model_is_refused(options):
+    state = []
+
+    def counting(x):
+        if not state:
+            state.append(torch.zeros(1))
+        return x * state[0].add_(1)
+
+    with pytest.raises(fusescope.Error, match=r"second call.* writes to a tensor that the first did not find, at add_"):
+        fusescope.fuse(counting, torch.ones(2), **options)

@@ -127,6 +127,10 @@ void defineKeptPass(py::module_& module) {
                  });
                  return printable(firstDeparture(*self.graph, *self.kept, starts));
              })
+        .def("write_to_left_over",
+             [](const Pass& self, const Pass& first) {
+                 return printable(writeToLeftOver(*self.graph, *self.kept, *first.kept));
+             })
         .def("axis_names", [](const Pass& self, const std::string& dims) {
             AxisNames names = nameAxes(*self.graph, dims);
             std::map<std::string, std::vector<std::string>> byInput;

@@ -61,7 +61,7 @@ def route_for(run: Run, example: Example, axes: DynamicAxes | None) -> _native.G
     if fault:
         raise _refusal(f"for other calls: the pass {fault}")
     reads_values = bool(found.untraceable or found.branches or found.shapes)
-    if run.model is not None and (fault := state_fault(run.model, run.example, run.fast_path, reads_values)):
+    if run.model is not None and (fault := state_fault(run.model, run.example, run.fast_path, reads_values, run.kept)):
         raise _refusal(
             fault, "Or pass that state in and return it, or write to a buffer in place." * ("second" in fault)
         )

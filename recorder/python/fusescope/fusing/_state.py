@@ -14,6 +14,7 @@ from .. import _torchscript, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, is_internal
 from .._errors import describe_exception
+from .._native import Pass
 from ._example import Example
 from ._results import structure_of
 
@@ -21,8 +22,8 @@ from ._results import structure_of
 _Spoiler = tuple[str, Callable[[], object]]
 
 
-def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool) -> str:
-    """Why the model is no function of its inputs and its tensors. Empty if it is one.
+def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool, first: Pass) -> str:
+    """Why the model is no function of its inputs and its tensors. Empty if it is one. `first` is its first pass.
 
     With `reads_values`, other inputs are known to give other passes, and are no sign of anything.
     """
@@ -34,13 +35,13 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     for integers in () if reads_values else (True, False):
         others = [example.varied(seed, integers) for seed in (1, 2)]
-        fault, raised = _run_passes(model, [example.copied(), *others], fast_path)
+        fault, raised = _run_passes(model, [example.copied(), *others], fast_path, first)
         if not fault:
             return ""
         if not raised:
-            alike = _run_passes(model, [example.copied() for _ in range(3)], fast_path)[0]
+            alike = _run_passes(model, [example.copied() for _ in range(3)], fast_path, first)[0]
             return alike or f"for other inputs: {fault.partition(': ')[2]}"
-    return _run_passes(model, [example.copied() for _ in range(3)], fast_path)[0]
+    return _run_passes(model, [example.copied() for _ in range(3)], fast_path, first)[0]
 
 
 def repeated_draw(model: Any, example: Example, fast_path: bool) -> str:
@@ -56,7 +57,7 @@ def repeated_draw(model: Any, example: Example, fast_path: bool) -> str:
     return watch.kept_pass().repeated_draw()
 
 
-def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[str, bool]:
+def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pass) -> tuple[str, bool]:
     """Records them one after another. Returns the fault, and whether that is an exception."""
     watch = Watch(undo_writes=True, keeps_values=True, fast_path=fast_path)
     if not _torchscript.method_name_of(model):
@@ -99,7 +100,8 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool) -> tuple[s
             is_read = isinstance(error, TypeError) and _Tally.__name__ in str(error)
             departure, raised = "reads it" if is_read else f"raises {describe_exception(error).splitlines()[0]}", True
     if not raised:
-        departure = watch.kept_pass().first_departure(starts) or departure
+        kept = watch.kept_pass()
+        departure = kept.first_departure(starts) or departure or kept.write_to_left_over(first)
     departure = departure or ("returns something else" if len(set(results)) > 1 else "")
     if not departure:
         return "", False
