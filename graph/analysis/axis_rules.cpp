@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/einsum.h"
+#include "graph/analysis/traffic.h"
 #include "graph/core/convolution.h"
 
 #include <algorithm>
@@ -164,9 +165,8 @@ private:
     Results pointwise() {
         AxisList axes;
         const NodeId out = graph_.argument(op_, "out").tensor();
-        bool skipsOut = static_cast<bool>(out);
         graph_.op(op_).forEachOperand([&](NodeId tensor) {
-            if (tensor != out || !std::exchange(skipsOut, false)) { // It may be an operand as well.
+            if (tensor != out || !overwrittenBy(graph_, op_).contains(out)) {
                 axes = broadcast(std::move(axes), flow_.axesOf(tensor));
             }
         });
