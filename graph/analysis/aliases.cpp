@@ -59,8 +59,9 @@ std::optional<Call> callOf(const Graph& graph, NodeId op, const std::function<Re
     call.isView = isView(graph, op);
     call.isSilent = call.results.empty() && !call.hasEffects() && graph.op(op).leak != Leak::Branch &&
                     graph.op(op).leak != Leak::Number;
-    bool mayCheck = false;
-    call.forEachOperand([&](Register) { mayCheck = graph.op(op).leak == Leak::None; });
+    bool hasOperand = false;
+    call.forEachOperand([&](Register) { hasOperand = true; });
+    const bool mayCheck = hasOperand && graph.op(op).leak == Leak::None;
     const bool matters = graph.op(op).outcome == Outcome::Returned && (!call.isSilent || mayCheck);
     return matters ? std::optional(std::move(call)) : std::nullopt;
 }
