@@ -2,6 +2,7 @@
 
 #include "recorder/capture/capture.h"
 
+#include <ATen/ops/lift_fresh.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include <ranges>
@@ -31,10 +32,14 @@ void leave(jit::Stack& stack) {
     }
 }
 
+const jit::Node& wrappedBy(const jit::Node& wrapper) {
+    return **wrapper.g(c10::attr::Subgraph)->nodes().begin();
+}
+
 /// Runs the one node of its subgraph, and tells the recorder of it as the dispatcher would.
 jit::Operation announced(const jit::Node* wrapper) {
-    const jit::Node* node = *wrapper->g(c10::attr::Subgraph)->nodes().begin();
-    return [operation = node->getOperation(), schema = &node->schema()](jit::Stack& stack) mutable {
+    const jit::Node& node = wrappedBy(*wrapper);
+    return [operation = node.getOperation(), schema = &node.schema()](jit::Stack& stack) mutable {
         at::RecordFunction event(at::RecordScope::FUNCTION);
         event.before(std::cref(*schema), &stack);
         operation(stack);
@@ -42,17 +47,41 @@ jit::Operation announced(const jit::Node* wrapper) {
     };
 }
 
-/// `optimize_for_inference` puts in operators of TorchScript's own, which call oneDNN directly.
-void announceUndispatched(jit::Block& block) {
+/// Runs the one node of its subgraph unseen, and tells the recorder of the result as Python's `torch.tensor`
+/// does.
+jit::Operation literal(const jit::Node* wrapper) {
+    return [operation = wrappedBy(*wrapper).getOperation()](jit::Stack& stack) mutable {
+        {
+            const Capture::Pause pause;
+            operation(stack);
+        }
+        at::lift_fresh(stack.back().toTensor());
+    };
+}
+
+/// The operator that must run this node for the recorder to see what it does, or null.
+const char* wrapperFor(const jit::Node& node) {
+    // It fills the result of `empty` without an op.
+    if ((node.kind() == c10::aten::tensor || node.kind() == c10::aten::as_tensor) &&
+        node.input(0)->type()->kind() == c10::TypeKind::ListType) {
+        return "fusescope::literal";
+    }
+    // `optimize_for_inference` puts in operators of TorchScript's own, which call oneDNN directly.
+    const bool isUndispatched = node.kind().is_prim() &&
+                                meaningOf(node.kind().toQualString()).kind != OpKind::Unlisted &&
+                                node.maybeSchema() != nullptr;
+    return isUndispatched ? "fusescope::announced" : nullptr;
+}
+
+void wrapUnseen(jit::Block& block) {
     for (auto node = block.nodes().begin(); node != block.nodes().end(); ++node) {
-        std::ranges::for_each(node->blocks(), [](jit::Block* inner) { announceUndispatched(*inner); });
-        if (node->kind().is_prim() && meaningOf(node->kind().toQualString()).kind != OpKind::Unlisted &&
-            node->maybeSchema() != nullptr) {
+        std::ranges::for_each(node->blocks(), [](jit::Block* inner) { wrapUnseen(*inner); });
+        if (const char* name = wrapperFor(**node)) {
             const auto holder = std::make_shared<jit::Graph>();
             holder->appendNode(holder->createClone(
                 *node, [&](jit::Value* input) { return holder->addInput()->copyMetadata(input); }));
-            jit::Node* wrapper = block.owningGraph()->create(
-                c10::Symbol::fromQualString("fusescope::announced"), node->inputs());
+            jit::Node* wrapper =
+                block.owningGraph()->create(c10::Symbol::fromQualString(name), node->inputs());
             wrapper->g_(c10::attr::Subgraph, holder)
                 ->insertBefore(*node)
                 ->setSourceRange(node->sourceRange());
@@ -83,6 +112,7 @@ void registerMarkers() {
                       c10::AliasAnalysisKind::CONSERVATIVE),
         jit::Operator("fusescope::leave(bool entered) -> ()", leave, c10::AliasAnalysisKind::CONSERVATIVE),
         jit::Operator("fusescope::announced(...) -> Tensor", announced, c10::AliasAnalysisKind::CONSERVATIVE),
+        jit::Operator("fusescope::literal(...) -> Tensor", literal, c10::AliasAnalysisKind::CONSERVATIVE),
     });
 }
 
@@ -135,7 +165,7 @@ jit::Module watchableCopy(const jit::Module& module, const std::function<void(co
             if (method.function().isGraphFunction() && seen.insert(method.graph().get()).second) {
                 forEachNode(*method.graph()->block(),
                             [&](jit::Node& node) { repairCallStack(node, method.function()); });
-                announceUndispatched(*method.graph()->block());
+                wrapUnseen(*method.graph()->block());
                 change(method);
             }
         }

@@ -90,3 +90,20 @@ def test_a_device_keeps_weights_tied_and_trainable(device):
     np.save("x.npy", np.ones((2, 4), dtype=np.float32))
     total = json.loads(run("summary", "net.pt", "--input", "x.npy", "--json", "--device", device).stdout)["total"]
     assert (total["parameters"], total["frozen_parameters"], total["unread_parameters"]) == (16, 0, 0)
+
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        return x * torch.tensor([[1.0, 2.0]]) + torch.as_tensor([x.size(0), 7], dtype=torch.float64).float()
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_list_becomes_one_literal_as_in_python(from_file):
+    (model := torch.jit.script(Scaled().eval())).save("net.pt")
+    x = torch.randn(3, 2)
+    graph = Graph.export("net.pt", "--input", "3x2") if from_file else Graph.record(model, x)
+    assert graph.op_names == Graph.record(Scaled(), x).op_names == ["mul", "to", "add"]
+    assert [each["shape"] for each in graph.nodes if each.get("origin") == "literal"] == [[1, 2], [2]]
+
+    run("fuse", "net.pt", "--input", "3x2", "--save", "fused.pt2")
+    torch.testing.assert_close(torch.export.load("fused.pt2").module()(x), model(x))

@@ -378,11 +378,7 @@ class WritesToLiteral(nn.Module):
 
 @pytest.mark.parametrize("form", [lambda model: model, torch.jit.script])
 def test_a_tensor_that_each_call_makes_carries_nothing_to_the_next(form):
-    try:
-        fused, _ = fusescope.fuse(form(WritesToLiteral().eval()), torch.ones(2))
-    except fusescope.Error as refusal:
-        assert form is torch.jit.script, refusal  # Its literal looks like other state in each pass.
-        return
+    fused, _ = fusescope.fuse(form(WritesToLiteral().eval()), torch.ones(2))
     assert [fused(torch.ones(2)).tolist() for _ in range(3)] == [[2, 3]] * 3
 
 
