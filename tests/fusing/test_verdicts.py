@@ -1,6 +1,7 @@
 """Verifying raises no false alarm and gives no false comfort, and what it passes can be saved."""
 
 import copy
+import ctypes
 import json
 import os
 
@@ -148,3 +149,22 @@ def test_values_too_small_for_float32_fail_no_fusion():
     model = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 3, bias=False), torch.nn.BatchNorm2d(4)).eval()
     _, report = fusescope.fuse(model, torch.randn(1, 4, 8, 8) * 1e-42)
     assert report["candidates"][0]["verified"]["passed"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_a_kernel_outside_torch_is_refused_even_if_it_does_not_show_on_the_example(dtype):
+    def forward(x):
+        copied = torch.empty_like(x)
+        ctypes.memmove(copied.data_ptr(), x.data_ptr(), x.nbytes)
+        return copied.relu() + x
+
+    with pytest.raises(fusescope.Error, match=r"no recorded op filled, such as that of empty_like at test_verdicts"):
+        fusescope.fuse(forward, -torch.ones(10_000_000, dtype=dtype))  # So large that new memory holds zeros.
+
+
+def test_empty_memory_that_reaches_no_result_is_no_obstacle():
+    def forward(x):
+        return torch.where(x.isfinite(), x.sin(), torch.empty_like(x))
+
+    fused, _ = fusescope.fuse(forward, torch.randn(8))
+    torch.testing.assert_close(fused(x := torch.randn(8)), x.sin())
