@@ -71,6 +71,10 @@ at::Tensor otherInput(const at::Tensor& input, std::uint64_t seed) {
     const at::Generator generator = at::detail::createCPUGenerator(seed);
     const auto lowest = input.min().item<double>();
     const auto highest = input.max().item<double>();
+    if (isReal && lowest == 0 &&
+        highest == 0) { // The usual stand-in for data. An added mask takes these too.
+        return other.copy_(uniformLike(input, 0, 1, generator));
+    }
     const bool isBinary = input.eq(0).logical_or(input.eq(1)).all().item<bool>();
     const bool isAdditive = isReal && lowest <= -maskSize && highest == 0;
     if (input.dim() > 0 && (isAdditive || (isBinary && (input.dim() > 1 || !isReal)))) {
@@ -81,8 +85,7 @@ at::Tensor otherInput(const at::Tensor& input, std::uint64_t seed) {
     const at::Tensor order = at::randperm(input.numel(), generator, at::device(c10::kCPU).dtype(at::kLong));
     other.copy_(input.is_cpu() ? input.flatten().index_select(0, order).view(input.sizes()) : input);
     if (isReal) {
-        return lowest == 0 && highest == 0 ? other.copy_(uniformLike(input, 0, 1, generator))
-                                           : other.mul_(uniformLike(input, 0.5, 1, generator));
+        return other.mul_(uniformLike(input, 0.5, 1, generator));
     }
     // A lone id or length has no other order. The one before it is likely to be valid.
     return lowest == highest && lowest > 0 && !isBinary ? other.sub_(1) : other;
