@@ -2,6 +2,9 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/core/node_text.h"
+#include "graph/lower/from_graph.h"
+#include "recorder/replay/comparison.h"
+#include "recorder/replay/trial.h"
 
 #include <c10/util/hash.h>
 
@@ -230,6 +233,29 @@ std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const 
             })) {
             return "writes to a tensor that the first did not find, at " +
                    mention(recording, aliases.writers(id).front());
+        }
+    }
+    return {};
+}
+
+std::string unseenWork(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
+                       std::size_t outputsOfFirst) {
+    std::vector<at::Tensor> outputs;
+    try {
+        const Program program = programOfPass(Stage::of(recording), kept.aliasOffsets);
+        outputs = Executable(program, sourcesFor(program, kept), kept).run();
+    } catch (const std::exception&) {
+        return {}; // Verifying says why.
+    }
+    const double tolerance = toleranceFor(*recording, recording->ops(), true);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (i < outputsOfFirst && !sameBits(outputs[i], kept.outputs.at(i))) {
+            break;
+        }
+        if (i >= outputsOfFirst && relativeError(outputs[i], kept.outputs.at(i)) > tolerance) {
+            return "returns what its recorded ops do not give, as when a C++ extension or a Triton kernel "
+                   "that is "
+                   "not registered with torch.library writes to a tensor";
         }
     }
     return {};

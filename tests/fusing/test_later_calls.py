@@ -1,6 +1,7 @@
 """Models whose later calls differ from their first. A fused one follows them, or refuses."""
 
 import collections
+import ctypes
 import functools
 import itertools
 import random
@@ -393,3 +394,13 @@ def test_state_that_the_first_call_leaves_outside_the_model_is_refused(options):
 
     with pytest.raises(fusescope.Error, match=r"second call.* writes to a tensor that the first did not find, at add_"):
         fusescope.fuse(counting, torch.ones(2), **options)
+
+
+def test_a_kernel_outside_torch_that_changes_nothing_on_the_example_is_refused():
+    def forward(m, x):
+        copied = torch.zeros_like(x)
+        ctypes.memmove(copied.data_ptr(), x.data_ptr(), x.nbytes)
+        return m.fc(copied).relu() + x
+
+    with pytest.raises(fusescope.Error, match="for other inputs: a later pass returns what its recorded ops do not"):
+        fusescope.fuse(built(lambda: net(forward)), torch.zeros(4, 8))

@@ -131,6 +131,10 @@ void defineKeptPass(py::module_& module) {
              [](const Pass& self, const Pass& first) {
                  return printable(writeToLeftOver(*self.graph, *self.kept, *first.kept));
              })
+        .def("unseen_work",
+             [](const Pass& self, std::size_t outputsOfFirst) {
+                 return unseenWork(self.graph, *self.kept, outputsOfFirst);
+             })
         .def("axis_names", [](const Pass& self, const std::string& dims) {
             AxisNames names = nameAxes(*self.graph, dims);
             std::map<std::string, std::vector<std::string>> byInput;

@@ -102,6 +102,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     if not raised:
         kept = watch.kept_pass()
         departure = kept.first_departure(starts) or departure or kept.write_to_left_over(first)
+        departure = departure or kept.unseen_work(starts[1][1])
     departure = departure or ("returns something else" if len(set(results)) > 1 else "")
     if not departure:
         return "", False
