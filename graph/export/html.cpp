@@ -3,6 +3,8 @@
 #include "embedded/pageMarkup.h"
 #include "embedded/pageScript.h"
 #include "embedded/pageStyles.h"
+#include "graph/analysis/nans.h"
+#include "graph/core/node_text.h"
 #include "graph/core/text.h"
 #include "graph/export/compile_report.h"
 #include "graph/export/explaining.h"
@@ -53,13 +55,6 @@ public:
 
     [[nodiscard]] std::string text() const {
         const Style* style = tour_.view.style.get();
-        std::vector<std::string> warnings = warningsOf(graph_, findings_.axes);
-        if (graph_.info().failure) {
-            warnings.insert(warnings.begin(), failureText(graph_));
-        }
-        if (!leftOut.empty()) {
-            warnings.push_back(leftOut);
-        }
         const auto orEmpty = [&](std::string Style::* field) {
             return style != nullptr ? printable(style->*field) : "";
         };
@@ -73,7 +68,7 @@ public:
              {"firstLook", tour_.firstLook},
              {"first", first_},
              {"times", timesText(graph_)},
-             {"warnings", json::arrayOf(warnings, printable)},
+             {"warnings", warnings()},
              {"regionsTitle", tour_.regionsTitle},
              {"series", series_},
              {"report", report_},
@@ -96,6 +91,25 @@ public:
     std::string leftOut;
 
 private:
+    [[nodiscard]] Json warnings() const {
+        Json all = Json::array();
+        const auto add = [&](const std::string& text, NodeId about) {
+            const NodeId shown = about && graph_.isTensor(about) ? readerOf(graph_, about) : about;
+            all.push_back(Json::array({printable(text), outline_.placeOf(shown)}));
+        };
+        if (const auto& failure = graph_.info().failure) {
+            add(failureText(graph_), failure->node);
+        }
+        const std::string aboutNan = nanText(graph_);
+        for (const std::string& warning : warningsOf(graph_, findings_.axes)) {
+            add(warning, warning == aboutNan ? firstNan(graph_) : NodeId());
+        }
+        if (!leftOut.empty()) {
+            add(leftOut, {});
+        }
+        return all;
+    }
+
     [[nodiscard]] std::size_t bytes() const {
         constexpr std::size_t aroundData = 64'000;
         return aroundData + seriesBytes_ + reportBytes_ + items_.codes.bytes() + stories_.bytes() +

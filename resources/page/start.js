@@ -11,9 +11,15 @@ function setUpLooks(data) {
   if (data.font) {
     byId("sheet").style.fontFamily = `${JSON.stringify(data.font)}, Helvetica, Arial, sans-serif`;
   }
+}
+
+/** @param {Explorer} explorer */
+function showRemarks(explorer) {
+  const { data } = explorer.recording;
+  const linkTo = (/** @type {number} */ place) => link("Show where", () => explorer.reveal(explorer.recording.nearest(place)));
   const hasSource = data.sites.some((site) => site.lines.length > 0);
   byId("remarks").append(
-    ...data.warnings.map((warning) => make("div", "warning", warning)),
+    ...data.warnings.map(([text, place]) => make("div", "warning", text, ...(place > 0 ? [" ", linkTo(place)] : []))),
     data.caption ? make("div", "", data.caption) : "",
     hasSource
       ? "This file quotes the source code around each op. The option --no-source leaves that out."
@@ -109,6 +115,7 @@ function start() {
   const data = /** @type {Data} */ (JSON.parse(byId("data").textContent));
   setUpLooks(data);
   const explorer = new Explorer(new Recording(data));
+  showRemarks(explorer);
   connectChoices(explorer);
   connectKeys(explorer);
   window.addEventListener("popstate", () => explorer.followAddress());

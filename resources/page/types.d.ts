@@ -78,7 +78,8 @@ interface Data {
   /** By look, the sheet of the first picture. */
   first: number[];
   times: string;
-  warnings: string[];
+  /** With the place of the item that each is about, or 0. */
+  warnings: [text: string, place: number][];
   regionsTitle: string;
   series: Series[];
   stories: string[];

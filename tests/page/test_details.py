@@ -45,6 +45,26 @@ def test_the_box_of_the_first_nan_leads_to_the_copy_that_made_it(reader):
     assert "output: 32 NaN" in reader.text("#details")
 
 
+@pytest.mark.parametrize("gain", [-1, float("nan")])
+def test_the_warning_of_a_nan_leads_to_its_layer(reader, gain):
+    model = blocks()
+    model[2].gain.data[0] = gain
+    fusescope.record(model, torch.ones(4, 8), stats=True).export("net.html", 1)
+    reader.open("net.html")
+    reader.button("#remarks", "Show where").click()
+    assert "Op in 2" in reader.text("#details")
+
+
+def test_the_warning_of_a_failed_pass_leads_to_its_op(reader):
+    model = nn.Sequential(nn.Linear(8, 4), nn.Sequential(nn.ReLU(), nn.Linear(5, 2)))
+    with pytest.raises(RuntimeError) as raised:
+        fusescope.record(model, torch.ones(2, 8))
+    raised.value.recording.export("net.html", 1)
+    reader.open("net.html")
+    reader.button("#remarks", "Show where").click()
+    assert "Op in 1.1" in reader.text("#details")
+
+
 def test_many_inputs_hide_neither_the_output_nor_its_nans(reader):
     features = {f"feature_{i}": torch.full((2,), -1.0) for i in range(30)}
     fusescope.record(lambda given: sum(given.values()).log(), (features,), stats=True).export("net.html")
