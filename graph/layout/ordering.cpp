@@ -35,18 +35,19 @@ void mirror(Grid& grid) {
     std::ranges::for_each(grid.rows.each(), std::ranges::reverse);
 }
 
-/// Positive if more wires pass on the right of the main path than on the left, where the titles are.
+/// Positive if more wires pass on the right of the main path than on the left, where the titles are. Of
+/// paths that are as long, the first to run is the main one, so that they read from left to right.
 double leanOf(const Grid& grid) {
     double lean = 0;
-    std::vector<std::optional<double>> mainX(grid.rankCount);
+    std::vector<std::optional<std::size_t>> mainCell(grid.rankCount);
     for (const Grid::Hop& hop : grid.hops.all()) {
-        if (hop.pathLength >= grid.longestPath) {
-            mainX[grid.rankOf(hop.to)] = grid.cells[hop.to.cell].x;
+        if (auto& main = mainCell[grid.rankOf(hop.to)]; hop.pathLength >= grid.longestPath) {
+            main = std::min(main.value_or(hop.to.cell), hop.to.cell);
         }
     }
     for (const Grid::Cell& cell : grid.cells) {
-        if (const auto& main = mainX[cell.rank]; main && cell.x != *main) {
-            lean += std::copysign(cell.isThin() ? 1.0 : 0.1, cell.x - *main);
+        if (const auto& main = mainCell[cell.rank]; main && cell.x != grid.cells[*main].x) {
+            lean += std::copysign(cell.isThin() ? 1.0 : 0.1, cell.x - grid.cells[*main].x);
         }
     }
     return lean;

@@ -265,3 +265,14 @@ def test_a_fold_sums_the_parameters_of_copies_that_tie_their_own(distinct):
 def test_a_large_count_of_copies_has_separators():
     recording = fusescope.record(nn.Sequential(*[nn.Sequential(nn.Tanh(), nn.ReLU())] * 1200), torch.ones(2))
     assert ">×1,200</text>" in recording.to_svg(1)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+@pytest.mark.parametrize(("left_to_right", "across"), [(False, "x"), (True, "y")])
+def test_branches_that_are_as_long_stand_in_the_order_in_which_they_ran(count, left_to_right, across):
+    names = ["query", "key", "value", "gate", "skip"][:count]
+    layers = {name: nn.Linear(4, 4 + index) for index, name in enumerate(names)}
+    model = Body(lambda m, x: torch.cat([getattr(m, name)(x).relu() for name in names], -1), **layers)
+    picture = Picture(fusescope.record(model, torch.ones(4)).to_svg(left_to_right=left_to_right))
+    texts = [text for text in picture.root.findall(".//{*}text") if text.text in names]
+    assert [text.text for text in sorted(texts, key=lambda text: float(text.get(across)))] == names
