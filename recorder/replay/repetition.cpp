@@ -238,27 +238,23 @@ std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const 
     return {};
 }
 
-std::string unseenWork(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
-                       std::size_t outputsOfFirst) {
-    std::vector<at::Tensor> outputs;
-    try {
-        const Program program = programOfPass(Stage::of(recording), kept.aliasOffsets);
-        outputs = Executable(program, sourcesFor(program, kept), kept).run();
-    } catch (const std::exception&) {
-        return {}; // Verifying says why.
+bool missesLaterResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
+                       const Graph& later, const KeptPass& keptLater, std::size_t outputs) try {
+    const Program program = programOfPass(Stage::of(first), keptFirst.aliasOffsets);
+    const Tensors own = sourcesFor(program, keptFirst);
+    Tensors other = own;
+    for (std::size_t i = 0; const Terminal& input : first->info().inputs) {
+        other[input.tensor] = keptLater.sources.at(later.info().inputs.at(i++).tensor);
     }
-    const double tolerance = toleranceFor(*recording, recording->ops(), true);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-        if (i < outputsOfFirst && !sameBits(outputs[i], kept.outputs.at(i))) {
-            break;
-        }
-        if (i >= outputsOfFirst && relativeError(outputs[i], kept.outputs.at(i)) > tolerance) {
-            return "returns what its recorded ops do not give, as when a C++ extension or a Triton kernel "
-                   "that is "
-                   "not registered with torch.library writes to a tensor";
-        }
-    }
-    return {};
+    const double tolerance = toleranceFor(*first, first->ops(), true);
+    const auto isNear = [&](const at::Tensor& a, const at::Tensor& b) {
+        return relativeError(a, b) <= tolerance;
+    };
+    return !std::ranges::equal(Executable(program, other, keptFirst).run(),
+                               keptLater.outputs | std::views::take(outputs), isNear) &&
+           std::ranges::equal(Executable(program, own, keptFirst).run(), keptFirst.outputs, sameBits);
+} catch (const std::exception&) {
+    return false; // Verifying says why it cannot be replayed.
 }
 
 } // namespace fusescope

@@ -22,9 +22,10 @@ std::string firstDeparture(const Graph& recording, const KeptPass& kept,
 /// find, as when that one filled a global variable. Otherwise empty.
 std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const KeptPass& first);
 
-/// Finishes the same sentence if the first pass replays exactly, and a later one is off by more than
-/// rounding. Work that is not recorded may change nothing on one input, and show on another. Otherwise empty.
-std::string unseenWork(const std::shared_ptr<const Graph>& recording, const KeptPass& kept,
-                       std::size_t outputsOfFirst);
+/// Whether the `first` pass replays exactly, but is off by more than rounding on the inputs of a `later` one.
+/// That began from the same tensors and random state, and has the first inputs and `outputs` of its
+/// recording.
+bool missesLaterResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
+                       const Graph& later, const KeptPass& keptLater, std::size_t outputs);
 
 } // namespace fusescope

@@ -402,5 +402,30 @@ def test_a_kernel_outside_torch_that_changes_nothing_on_the_example_is_refused()
         ctypes.memmove(copied.data_ptr(), x.data_ptr(), x.nbytes)
         return m.fc(copied).relu() + x
 
-    with pytest.raises(fusescope.Error, match="for other inputs: a later pass returns what its recorded ops do not"):
+    with pytest.raises(fusescope.Error, match="for other inputs: a later pass returns what the first one's ops do"):
         fusescope.fuse(built(lambda: net(forward)), torch.zeros(4, 8))
+
+
+@pytest.mark.parametrize("options", [{}, {"dims": "batch", "dynamic": "batch"}])
+def test_a_closure_that_keeps_the_first_input_is_refused(options):
+    kept = []
+
+    def forward(x):
+        if not kept:
+            kept.append(x.abs().max(0).values + x[0])
+        return x / kept[0]
+
+    with pytest.raises(fusescope.Error, match="A global variable may keep a value from the first call"):
+        fusescope.fuse(forward, R(4, 8), **options)
+
+
+def test_a_closure_that_keeps_a_table_is_fused():
+    kept = []
+
+    def forward(x):
+        if not kept:
+            kept.append(torch.arange(8.0).sin())
+        return x * kept[0]
+
+    fused, _ = fusescope.fuse(forward, R(4, 8))
+    torch.testing.assert_close(fused(x := R(4, 8)), x * torch.arange(8.0).sin())

@@ -131,9 +131,9 @@ void defineKeptPass(py::module_& module) {
              [](const Pass& self, const Pass& first) {
                  return printable(writeToLeftOver(*self.graph, *self.kept, *first.kept));
              })
-        .def("unseen_work",
-             [](const Pass& self, std::size_t outputsOfFirst) {
-                 return unseenWork(self.graph, *self.kept, outputsOfFirst);
+        .def("misses_result_of",
+             [](const Pass& self, const Pass& later, std::size_t outputs) {
+                 return missesLaterResult(self.graph, *self.kept, *later.graph, *later.kept, outputs);
              })
         .def("axis_names", [](const Pass& self, const std::string& dims) {
             AxisNames names = nameAxes(*self.graph, dims);

@@ -20,6 +20,10 @@ from ._results import structure_of
 
 #: Says what was changed, and makes reading it show.
 _Spoiler = tuple[str, Callable[[], object]]
+_UNSEEN = (
+    "returns what the first one's ops do not give. A global variable may keep a value from the first call, "
+    "or a kernel that is not registered with torch.library may write to a tensor"
+)
 
 
 def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool, first: Pass) -> str:
@@ -34,8 +38,8 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
     if any("prim::tolist" in str(each.inlined_graph) for each in methods):
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     for integers in () if reads_values else (True, False):
-        others = [example.varied(seed, integers) for seed in (1, 2)]
-        fault, raised = _run_passes(model, [example.copied(), *others], fast_path, first)
+        examples = [example.varied(1, integers), example.copied(), example.varied(2, integers)]
+        fault, raised = _run_passes(model, examples, fast_path, first)
         if not fault:
             return ""
         if not raised:
@@ -102,7 +106,8 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     if not raised:
         kept = watch.kept_pass()
         departure = kept.first_departure(starts) or departure or kept.write_to_left_over(first)
-        departure = departure or kept.unseen_work(starts[1][1])
+        if not departure and first.misses_result_of(kept, starts[1][1]):
+            departure = _UNSEEN
     departure = departure or ("returns something else" if len(set(results)) > 1 else "")
     if not departure:
         return "", False
