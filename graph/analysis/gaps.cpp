@@ -31,6 +31,39 @@ bool lacksSize(const TensorType& type) {
     return !type.stored && type.layout != "strided" && type.layout != "mkldnn" && !type.isMeta();
 }
 
+/// The allocation behind the first such read, or behind an output that nothing filled.
+NodeId firstUnfilledAllocation(const Graph& graph) {
+    std::vector<bool> unfilled(graph.size());
+    const auto allocationOf = [&](NodeId tensor) {
+        while (isView(graph, graph.tensor(tensor).producer)) {
+            tensor = graph.firstOperand(graph.tensor(tensor).producer);
+        }
+        return graph.tensor(tensor).producer;
+    };
+    for (const NodeId op : graph.ops()) {
+        if (graph.op(op).phase != Phase::Forward) {
+            continue;
+        }
+        const bool views = isView(graph, op);
+        if (!views && readsUnfilledMemory(graph, op, unfilled)) {
+            NodeId allocation;
+            graph.op(op).forEachOperand([&](NodeId tensor) {
+                allocation = unfilled[tensor.index()] ? allocationOf(tensor) : allocation;
+            });
+            return allocation;
+        }
+        const bool passesOn =
+            views ? unfilled[graph.firstOperand(op).index()] : graph.meaning(op).has(Trait::Allocates);
+        for (const NodeId result : graph.results(op)) {
+            unfilled[result.index()] = passesOn && elementCount(graph.type(result).shape) > 0;
+            if (unfilled[result.index()] && graph.isOutput(result)) {
+                return allocationOf(result);
+            }
+        }
+    }
+    return {};
+}
+
 /// The inputs that some op reads, but that have no path to an output. A watched loop meets more inputs as it
 /// goes on, such as labels. Those count only if they reach the model.
 std::vector<std::string> strandedInputs(const Graph& graph) {
@@ -71,38 +104,6 @@ bool hasOpaqueMemory(const Graph& graph) {
 }
 
 } // namespace
-
-NodeId firstUnfilledAllocation(const Graph& graph) {
-    std::vector<bool> unfilled(graph.size());
-    const auto allocationOf = [&](NodeId tensor) {
-        while (isView(graph, graph.tensor(tensor).producer)) {
-            tensor = graph.firstOperand(graph.tensor(tensor).producer);
-        }
-        return graph.tensor(tensor).producer;
-    };
-    for (const NodeId op : graph.ops()) {
-        if (graph.op(op).phase != Phase::Forward) {
-            continue;
-        }
-        const bool views = isView(graph, op);
-        if (!views && readsUnfilledMemory(graph, op, unfilled)) {
-            NodeId allocation;
-            graph.op(op).forEachOperand([&](NodeId tensor) {
-                allocation = unfilled[tensor.index()] ? allocationOf(tensor) : allocation;
-            });
-            return allocation;
-        }
-        const bool passesOn =
-            views ? unfilled[graph.firstOperand(op).index()] : graph.meaning(op).has(Trait::Allocates);
-        for (const NodeId result : graph.results(op)) {
-            unfilled[result.index()] = passesOn && elementCount(graph.type(result).shape) > 0;
-            if (unfilled[result.index()] && graph.isOutput(result)) {
-                return allocationOf(result);
-            }
-        }
-    }
-    return {};
-}
 
 std::vector<std::string> caveatsOf(const Graph& graph) {
     std::vector<std::string> caveats = graph.info().notes;

@@ -5,9 +5,6 @@
 
 namespace fusescope {
 
-/// The `empty`, or an op like it, behind the first read or output that no recorded op has filled.
-NodeId firstUnfilledAllocation(const Graph& graph);
-
 /// The recorder's own notes, and a sentence for each sign of work that the dispatcher did not see.
 std::vector<std::string> caveatsOf(const Graph& graph);
 

@@ -1,6 +1,5 @@
 #include "recorder/replay/prover.h"
 
-#include "graph/analysis/gaps.h"
 #include "graph/analysis/passes.h"
 #include "graph/core/error.h"
 #include "graph/core/fsr_reader.h"
@@ -11,24 +10,12 @@
 #include "recorder/capture/tensor_facts.h"
 #include "recorder/replay/candidate_checks.h"
 #include "recorder/replay/tuning.h"
+#include "recorder/replay/unfilled.h"
 
 #include <fmt/format.h>
 
 namespace fusescope {
 namespace {
-
-/// Runs it with one of two values in all that `empty` allocates. Left alone, that memory may happen to hold
-/// what an unseen kernel wrote in the pass. They are finite, since a mask may multiply them by 0.
-std::vector<at::Tensor> runWithEmptyAs(const Executable& program, bool isHigh) {
-    return program.run(program.start(), {}, [&](const Call& call, Registers& registers) {
-        if (call.meaning().has(Trait::Allocates) && !call.results.empty()) {
-            const at::Tensor& made = registers[call.results.front().to];
-            if (made.layout() == c10::kStrided && !made.is_quantized()) {
-                made.fill_(made.is_floating_point() ? (isHigh ? 100 : -3) : (isHigh ? 1 : 0));
-            }
-        }
-    });
-}
 
 class Prover {
 public:
@@ -126,13 +113,11 @@ private:
         }
         unfused_ = programOfPass(Stage::of(recording_), kept_.aliasOffsets);
         const Tensors sources = sourcesFor(unfused_, kept_);
-        const NodeId unfilled = firstUnfilledAllocation(graph);
-        bool readsUnfilled = false;
+        RecordedId unfilled;
         std::vector<at::Tensor> outputs;
         try {
             const Executable program(unfused_, sources, kept_);
-            readsUnfilled = unfilled && !std::ranges::equal(runWithEmptyAs(program, false),
-                                                            runWithEmptyAs(program, true), sameBits);
+            unfilled = unfilledSourceIn(program);
             decisions_ = traceReference(program, {program});
             decisions_.compared.clear();
             outputs = std::exchange(decisions_.outputs, {});
@@ -143,10 +128,9 @@ private:
             requireNoJagged();
             throw Error("The pass cannot be replayed: " + briefly(problem), unseenWork);
         }
-        if (readsUnfilled) {
+        if (unfilled) {
             throw Error(
-                fmt::format("The pass cannot be replayed: its result depends on memory that no recorded op "
-                            "filled, such as that of {}.",
+                fmt::format("The pass cannot be replayed: it uses memory from {} that no recorded op filled.",
                             mention(graph, unfilled)),
                 "If a C++ extension or a Triton kernel fills it, register that with torch.library. If "
                 "TorchScript makes it from a list, keep it in a buffer. Otherwise, use zeros.");

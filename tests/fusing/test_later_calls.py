@@ -377,9 +377,10 @@ class WritesToLiteral(nn.Module):
         return torch.tensor([1.0, 2.0]).add_(x)
 
 
-@pytest.mark.parametrize("form", [lambda model: model, torch.jit.script])
-def test_a_tensor_that_each_call_makes_carries_nothing_to_the_next(form):
-    fused, _ = fusescope.fuse(form(WritesToLiteral().eval()), torch.ones(2))
+@pytest.mark.parametrize("is_scripted", [False, True])
+def test_a_tensor_that_each_call_makes_carries_nothing_to_the_next(is_scripted):
+    model = WritesToLiteral().eval()
+    fused, _ = fusescope.fuse(torch.jit.script(model) if is_scripted else model, torch.ones(2))
     assert [fused(torch.ones(2)).tolist() for _ in range(3)] == [[2, 3]] * 3
 
 
