@@ -3,6 +3,8 @@
 #include "recorder/capture/capture.h"
 
 #include <ATen/ops/lift_fresh.h>
+#include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include <ranges>
@@ -55,15 +57,41 @@ jit::Operation literal(const jit::Node* wrapper) {
             const Capture::Pause pause;
             operation(stack);
         }
+        const at::AutoDispatchBelowADInplaceOrView staysLeaf;
         at::lift_fresh(stack.back().toTensor());
     };
 }
 
+/// TorchScript makes a tensor of a number or a list without an op that fills it.
+bool makesLiteral(const jit::Node& node) {
+    return (node.kind() == c10::aten::tensor || node.kind() == c10::aten::as_tensor) &&
+           node.input(0)->type()->kind() != c10::TypeKind::TensorType;
+}
+
+/// A copy of a module shares the free functions that it calls, so those cannot be changed where they are.
+void inlineLiteralMakers(jit::Block& block) {
+    std::vector<std::pair<jit::Node*, jit::GraphFunction*>> calls;
+    forEachNode(block, [&](jit::Node& node) {
+        jit::GraphFunction* callee =
+            node.kind() == c10::prim::CallFunction ? jit::tryToGraphFunction(&node) : nullptr;
+        bool makesOne = false;
+        if (callee != nullptr) {
+            forEachNode(*callee->optimized_graph()->block(),
+                        [&](const jit::Node& inner) { makesOne = makesOne || makesLiteral(inner); });
+        }
+        if (makesOne) {
+            calls.emplace_back(&node, callee);
+        }
+    });
+    for (const auto& [call, callee] : calls) {
+        call->removeInput(0);
+        jit::inlineCallTo(call, callee);
+    }
+}
+
 /// The operator that must run this node for the recorder to see what it does, or null.
 const char* wrapperFor(const jit::Node& node) {
-    // It fills the result of `empty` without an op.
-    if ((node.kind() == c10::aten::tensor || node.kind() == c10::aten::as_tensor) &&
-        node.input(0)->type()->kind() == c10::TypeKind::ListType) {
+    if (makesLiteral(node)) {
         return "fusescope::literal";
     }
     // `optimize_for_inference` puts in operators of TorchScript's own, which call oneDNN directly.
@@ -76,6 +104,9 @@ const char* wrapperFor(const jit::Node& node) {
 void wrapUnseen(jit::Block& block) {
     for (auto node = block.nodes().begin(); node != block.nodes().end(); ++node) {
         std::ranges::for_each(node->blocks(), [](jit::Block* inner) { wrapUnseen(*inner); });
+        if (node->kind() == c10::prim::fork) {
+            wrapUnseen(*node->g(c10::attr::Subgraph)->block());
+        }
         if (const char* name = wrapperFor(**node)) {
             const auto holder = std::make_shared<jit::Graph>();
             holder->appendNode(holder->createClone(
@@ -165,6 +196,7 @@ jit::Module watchableCopy(const jit::Module& module, const std::function<void(co
             if (method.function().isGraphFunction() && seen.insert(method.graph().get()).second) {
                 forEachNode(*method.graph()->block(),
                             [&](jit::Node& node) { repairCallStack(node, method.function()); });
+                inlineLiteralMakers(*method.graph()->block());
                 wrapUnseen(*method.graph()->block());
                 change(method);
             }

@@ -107,3 +107,20 @@ def test_a_list_becomes_one_literal_as_in_python(from_file):
 
     run("fuse", "net.pt", "--input", "3x2", "--save", "fused.pt2")
     torch.testing.assert_close(torch.export.load("fused.pt2").module()(x), model(x))
+
+
+def doubled(x):
+    return x * torch.tensor([2.0], requires_grad=True)
+
+
+class Helped(nn.Module):
+    def forward(self, x):
+        return doubled(x) + torch.tensor(1.0)
+
+
+def test_a_free_functions_literal_is_one_too_and_may_take_a_gradient():
+    torch.jit.script(Helped()).save("net.pt")
+    graph = Graph.export("net.pt", "--input", "3x2", "--backward")
+    assert graph.op_names[:2] == ["mul", "add"]
+    assert [each["shape"] for each in graph.nodes if each.get("origin") == "literal"] == [[1], []]
+    assert "no recorded op filled" not in graph.stderr
