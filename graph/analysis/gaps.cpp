@@ -17,10 +17,13 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
     bool found = false;
     const bool ignoresFirst =
         graph.meaning(op).category == Category::MatrixProduct && graph.argument(op, "beta").number() == 0.0;
+    const OpMeaning& meaning = graph.meaning(op);
+    const bool readsTarget = meaning.inPlace && meaning.has(Trait::Pointwise) &&
+                             meaning.quirk != Quirk::Fills && meaning.kind != OpKind::MaskedFill;
     for (const Value& argument : graph.op(op).arguments | std::views::drop(ignoresFirst ? 1 : 0)) {
         argument.forEachTensor([&](NodeId tensor) {
-            found =
-                found || (unfilled[tensor.index()] && !argument.written && readsValuesOf(graph, op, tensor));
+            found = found || (unfilled[tensor.index()] && (readsTarget || !argument.written) &&
+                              readsValuesOf(graph, op, tensor));
         });
     }
     return found && graph.meaning(op).quirk != Quirk::Restride &&

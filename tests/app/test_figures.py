@@ -345,3 +345,10 @@ def test_bucketize_reads_all_of_its_values():
     x, bounds = R(1000).double(), torch.tensor([0.0, 1.0]).double()
     total = summary(lambda x, bounds: torch.bucketize(x, bounds, out_int32=True), x, bounds)["total"]
     assert total["bytes"] == x.nbytes + bounds.nbytes + 4 * 1000
+
+
+def test_an_op_that_computes_in_place_on_empty_memory_is_a_gap():
+    assert "no recorded op filled it" in notes(lambda x: torch.empty(8).add_(x), R(8))
+    assert notes(lambda x: torch.empty(8).fill_(2).add_(x), R(8)) == ""
+    assert notes(lambda x: torch.empty(8).copy_(x).add_(x), R(8)) == ""
+    assert notes(lambda x: torch.empty(8).masked_fill_(x > 0, 1).masked_fill_(x <= 0, 2), R(8)) == ""
