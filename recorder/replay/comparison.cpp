@@ -61,6 +61,8 @@ double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans
     constexpr std::int64_t piece = 1 << 18; // So that the temporaries stay small.
     const c10::ScalarType wide = reference.is_complex() ? c10::kComplexDouble : c10::kDouble;
     const std::vector<at::Tensor> pieces = whole.reshape({-1}).split(piece);
+    const double lowest =
+        wanted.is_floating_point() && wanted.itemsize() > 1 ? wanted.min().item<double>() : 0;
     double most = 0;
     double largest = 0;
     for (std::size_t index = 0; const at::Tensor& part : wanted.reshape({-1}).split(piece)) {
@@ -76,6 +78,9 @@ double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans
             }
             apart = apart.masked_fill(odd, 0);
             size = size.masked_fill(odd, 0);
+        }
+        if (lowest <= -maskSize) { // What a mask has set on both sides would make any error look small.
+            size = size.masked_fill(b.eq(lowest).logical_and(a.eq(lowest)), 0);
         }
         most = std::max(most, apart.max().item<double>());
         largest = std::max(largest, size.max().item<double>());

@@ -8,6 +8,8 @@ namespace fusescope {
 /// What becomes of the entries where the reference has a NaN. An input that we made up may cause some.
 enum class Nans : std::uint8_t { Compared, Skipped };
 
+constexpr double maskSize = 1e4; ///< A number this large hides a key, or a class.
+
 /// max|Δ| / max|reference|. Infinite if the shapes differ, or a NaN or an infinity is on one side only.
 double relativeError(const at::Tensor& tensor, const at::Tensor& reference, Nans nans = Nans::Compared);
 bool sameBits(const at::Tensor& a, const at::Tensor& b);

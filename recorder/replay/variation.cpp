@@ -1,5 +1,7 @@
 #include "recorder/replay/variation.h"
 
+#include "recorder/replay/comparison.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
@@ -8,8 +10,6 @@
 
 namespace fusescope {
 namespace {
-
-constexpr double maskSize = 1e4; ///< A number this large hides a key.
 
 bool isDense(const at::Tensor& tensor) {
     return tensor.layout() == c10::kStrided && !tensor.is_nested() && !tensor.is_quantized() &&
@@ -71,21 +71,18 @@ at::Tensor otherInput(const at::Tensor& input, std::uint64_t seed) {
     const at::Generator generator = at::detail::createCPUGenerator(seed);
     const auto lowest = input.min().item<double>();
     const auto highest = input.max().item<double>();
-    if (isReal && lowest == 0 &&
-        highest == 0) { // The usual stand-in for data. An added mask takes these too.
-        return other.copy_(uniformLike(input, 0, 1, generator));
-    }
     const bool isBinary = input.eq(0).logical_or(input.eq(1)).all().item<bool>();
     const bool isAdditive = isReal && lowest <= -maskSize && highest == 0;
     if (input.dim() > 0 && (isAdditive || (isBinary && (input.dim() > 1 || !isReal)))) {
-        return other.copy_(otherMask(input, isAdditive                          ? lowest
-                                            : input.scalar_type() == c10::kBool ? 1 - highest
-                                                                                : 0));
+        // Integers that are all 0 may be ids, of which there is no other.
+        const bool mayRise = isReal || input.scalar_type() == c10::kBool;
+        return other.copy_(otherMask(input, isAdditive ? lowest : mayRise ? 1 - highest : 0));
     }
     const at::Tensor order = at::randperm(input.numel(), generator, at::device(c10::kCPU).dtype(at::kLong));
     other.copy_(input.is_cpu() ? input.flatten().index_select(0, order).view(input.sizes()) : input);
     if (isReal) {
-        return other.mul_(uniformLike(input, 0.5, 1, generator));
+        return lowest == 0 && highest == 0 ? other.copy_(uniformLike(input, 0, 1, generator))
+                                           : other.mul_(uniformLike(input, 0.5, 1, generator));
     }
     // A lone id or length has no other order. The one before it is likely to be valid.
     return lowest == highest && lowest > 0 && !isBinary ? other.sub_(1) : other;
