@@ -194,6 +194,11 @@ private:
     bool varies_ = false; ///< The op at hand has read something that does.
 };
 
+std::ptrdiff_t drawsBefore(const KeptPass& kept, std::size_t node) {
+    return std::ranges::count_if(
+        kept.randomness, [&](const auto& draw) { return draw.first.index() < node && draw.second.hasMoved; });
+}
+
 } // namespace
 
 std::string firstDeparture(const Graph& recording, const KeptPass& kept,
@@ -238,23 +243,30 @@ std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const 
     return {};
 }
 
-bool missesLaterResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
-                       const Graph& later, const KeptPass& keptLater, std::size_t outputs) try {
+std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
+                         const Graph& later, const KeptPass& keptLater, PassStart end) try {
+    if (drawsBefore(keptLater, end.node) < drawsBefore(keptFirst, first->size())) {
+        return "draws fewer random numbers than the first. A global variable may keep them";
+    }
     const Program program = programOfPass(Stage::of(first), keptFirst.aliasOffsets);
+    const double tolerance = toleranceFor(*first, first->ops(), true);
+    const auto gives = [&](const Tensors& sources, std::span<const at::Tensor> wanted) {
+        return std::ranges::equal(
+            Executable(program, sources, keptFirst).run(), wanted,
+            [&](const at::Tensor& a, const at::Tensor& b) { return relativeError(a, b) <= tolerance; });
+    };
     const Tensors own = sourcesFor(program, keptFirst);
     Tensors other = own;
     for (std::size_t i = 0; const Terminal& input : first->info().inputs) {
         other[input.tensor] = keptLater.sources.at(later.info().inputs.at(i++).tensor);
     }
-    const double tolerance = toleranceFor(*first, first->ops(), true);
-    const auto isNear = [&](const at::Tensor& a, const at::Tensor& b) {
-        return relativeError(a, b) <= tolerance;
-    };
-    return !std::ranges::equal(Executable(program, other, keptFirst).run(),
-                               keptLater.outputs | std::views::take(outputs), isNear) &&
-           std::ranges::equal(Executable(program, own, keptFirst).run(), keptFirst.outputs, sameBits);
+    return gives(other, std::span(keptLater.outputs).first(end.output)) || !gives(own, keptFirst.outputs)
+               ? ""
+               : "returns what the first one's ops do not give. A global variable may keep a value from the "
+                 "first call, "
+                 "or a kernel that is not registered with torch.library may write to a tensor";
 } catch (const std::exception&) {
-    return false; // Verifying says why it cannot be replayed.
+    return {}; // Verifying says why it cannot be replayed.
 }
 
 } // namespace fusescope

@@ -22,10 +22,9 @@ std::string firstDeparture(const Graph& recording, const KeptPass& kept,
 /// find, as when that one filled a global variable. Otherwise empty.
 std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const KeptPass& first);
 
-/// Whether the `first` pass replays exactly, but is off by more than rounding on the inputs of a `later` one.
-/// That began from the same tensors and random state, and has the first inputs and `outputs` of its
-/// recording.
-bool missesLaterResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
-                       const Graph& later, const KeptPass& keptLater, std::size_t outputs);
+/// Finishes the same sentence if the ops of the `first` pass give its own result, but not that of the pass in
+/// `later` that stops at `end`. That one began from the same tensors and random state. Otherwise empty.
+std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
+                         const Graph& later, const KeptPass& keptLater, PassStart end);
 
 } // namespace fusescope

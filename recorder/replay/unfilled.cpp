@@ -22,7 +22,7 @@ std::vector<at::Tensor> effectsOf(const Executable& pass, RecordedId last) {
         const at::Tensor made = allocates(call) ? registers[call.results.front().to] : at::Tensor();
         if (made.defined() && made.layout() == c10::kStrided && !made.is_quantized()) {
             const bool isHigh = last && call.recorded <= last;
-            made.fill_(made.is_floating_point() ? (isHigh ? 100 : -3) : (isHigh ? 1 : 0));
+            made.fill_(made.is_floating_point() ? (isHigh ? 100 : -200) : (isHigh ? 1 : 0));
         }
     };
     std::ranges::copy(pass.run(std::move(start), {}, fill), std::back_inserter(effects));

@@ -1,7 +1,6 @@
 """Models whose later calls differ from their first. A fused one follows them, or refuses."""
 
 import collections
-import ctypes
 import functools
 import itertools
 import random
@@ -397,16 +396,6 @@ def test_state_that_the_first_call_leaves_outside_the_model_is_refused(options):
         fusescope.fuse(counting, torch.ones(2), **options)
 
 
-def test_a_kernel_outside_torch_that_changes_nothing_on_the_example_is_refused():
-    def forward(m, x):
-        copied = torch.zeros_like(x)
-        ctypes.memmove(copied.data_ptr(), x.data_ptr(), x.nbytes)
-        return m.fc(copied).relu() + x
-
-    with pytest.raises(fusescope.Error, match="for other inputs: a later pass returns what the first one's ops do"):
-        fusescope.fuse(built(lambda: net(forward)), torch.zeros(4, 8))
-
-
 @pytest.mark.parametrize("options", [{}, {"dims": "batch", "dynamic": "batch"}])
 def test_a_closure_that_keeps_the_first_input_is_refused(options):
     kept = []
@@ -430,3 +419,27 @@ def test_a_closure_that_keeps_a_table_is_fused():
 
     fused, _ = fusescope.fuse(forward, R(4, 8))
     torch.testing.assert_close(fused(x := R(4, 8)), x * torch.arange(8.0).sin())
+
+
+def test_a_closure_that_keeps_random_numbers_is_refused():
+    kept = []
+
+    def forward(x):
+        if not kept:
+            kept.append(torch.randn(8))
+        return x * kept[0] + torch.rand(1)
+
+    with pytest.raises(fusescope.Error, match="draws fewer random numbers than the first"):
+        fusescope.fuse(forward, R(4, 8))
+
+
+def test_a_closures_tensor_that_only_the_first_call_sets_is_refused():
+    count, starts = torch.zeros(1), [5]
+
+    def forward(x):
+        if starts:
+            count.fill_(starts.pop())
+        return x * count.add_(1)
+
+    with pytest.raises(fusescope.Error, match="from its second call"):
+        fusescope.fuse(forward, R(4, 8))

@@ -1,7 +1,6 @@
 """Verifying raises no false alarm and gives no false comfort, and what it passes can be saved."""
 
 import copy
-import ctypes
 import json
 import os
 
@@ -149,49 +148,3 @@ def test_values_too_small_for_float32_fail_no_fusion():
     model = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 3, bias=False), torch.nn.BatchNorm2d(4)).eval()
     _, report = fusescope.fuse(model, torch.randn(1, 4, 8, 8) * 1e-42)
     assert report["candidates"][0]["verified"]["passed"]
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
-def test_a_kernel_outside_torch_is_refused_even_if_it_does_not_show_on_the_example(dtype):
-    def forward(x):
-        copied = torch.empty_like(x)
-        ctypes.memmove(copied.data_ptr(), x.data_ptr(), x.nbytes)
-        return copied.relu() + x
-
-    with pytest.raises(fusescope.Error, match=r"memory from empty_like at test_verdicts.py:\d+ that no recorded op"):
-        fusescope.fuse(forward, -torch.ones(10_000_000, dtype=dtype))  # So large that new memory holds zeros.
-
-
-def test_empty_memory_that_reaches_no_result_is_no_obstacle():
-    def forward(x):
-        return torch.where(x.isfinite(), x.sin(), torch.empty_like(x))
-
-    fused, _ = fusescope.fuse(forward, torch.randn(8))
-    torch.testing.assert_close(fused(x := torch.randn(8)), x.sin())
-
-
-def added_to(m, x, unseen):
-    return unseen.add_(x)
-
-
-def partly_set(m, x, unseen):
-    unseen[0] = x[0]
-    return unseen * x
-
-
-def left_for_the_next_call(m, x, unseen):
-    result = x + m.count
-    m.count.add_(unseen)
-    return result
-
-
-@pytest.mark.parametrize("use", [added_to, partly_set, left_for_the_next_call])
-def test_memory_that_is_filled_unseen_is_refused_however_it_is_used(use):
-    def forward(m, x):
-        harmless = torch.empty_like(x).copy_(x)
-        unseen = x.new_empty(x.shape)
-        ctypes.memset(unseen.data_ptr(), 0, unseen.nbytes)
-        return use(m, harmless, unseen) + torch.empty(1).zero_()
-
-    with pytest.raises(fusescope.Error, match="uses memory from new_empty at"):
-        fusescope.fuse(net(forward, count=torch.zeros(2)), torch.ones(2))

@@ -131,9 +131,10 @@ void defineKeptPass(py::module_& module) {
              [](const Pass& self, const Pass& first) {
                  return printable(writeToLeftOver(*self.graph, *self.kept, *first.kept));
              })
-        .def("misses_result_of",
-             [](const Pass& self, const Pass& later, std::size_t outputs) {
-                 return missesLaterResult(self.graph, *self.kept, *later.graph, *later.kept, outputs);
+        .def("missed_result",
+             [](const Pass& self, const Pass& later, std::size_t nodes, std::size_t outputs) {
+                 return printable(
+                     missedResult(self.graph, *self.kept, *later.graph, *later.kept, {nodes, outputs}));
              })
         .def("axis_names", [](const Pass& self, const std::string& dims) {
             AxisNames names = nameAxes(*self.graph, dims);

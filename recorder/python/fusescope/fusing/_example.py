@@ -55,6 +55,18 @@ class Example:
             lambda each: _native.other_input(each, next(seeds)) if integers or each.is_floating_point() else each
         )
 
+    def blurred(self) -> Self:
+        """With fractions in each real tensor that holds only 0 and 1, which `varied` takes for a mask."""
+        generator = torch.Generator().manual_seed(0)
+
+        def blur(tensor: Tensor) -> Tensor:
+            if not (_is_real(tensor) and ((tensor == 0) | (tensor == 1)).all()):
+                return tensor
+            return torch.empty_like(tensor).copy_(torch.rand(tensor.shape, generator=generator, device="cpu"))
+
+        with torch.no_grad():
+            return self.changed(blur)
+
     def extremes(self, masks: bool) -> list[Self]:
         """With no number below zero, and with none above. With `masks`, all truths are true, and then false.
 
@@ -62,7 +74,7 @@ class Example:
         """
 
         def extreme(sign: int, tensor: Tensor) -> Tensor:
-            if _tree.is_ordinary(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel():
+            if _is_real(tensor):
                 is_mask = bool(((tensor == tensor.min()) | (tensor == tensor.max())).all())
                 return tensor if is_mask else tensor.abs() * sign
             return (
@@ -73,6 +85,10 @@ class Example:
 
         with torch.no_grad():
             return [self.copied().changed(functools.partial(extreme, sign)) for sign in (1, -1)]
+
+
+def _is_real(tensor: Tensor) -> bool:
+    return _tree.is_ordinary(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel() > 0
 
 
 def _channels_last(tensor: Tensor) -> Tensor:

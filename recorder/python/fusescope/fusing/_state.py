@@ -14,16 +14,12 @@ from .. import _torchscript, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, is_internal
 from .._errors import describe_exception
-from .._native import Pass
+from .._native import Pass, relative_error
 from ._example import Example
 from ._results import structure_of
 
 #: Says what was changed, and makes reading it show.
 _Spoiler = tuple[str, Callable[[], object]]
-_UNSEEN = (
-    "returns what the first one's ops do not give. A global variable may keep a value from the first call, "
-    "or a kernel that is not registered with torch.library may write to a tensor"
-)
 
 
 def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool, first: Pass) -> str:
@@ -38,7 +34,8 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
     if any("prim::tolist" in str(each.inlined_graph) for each in methods):
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     for integers in () if reads_values else (True, False):
-        examples = [example.varied(1, integers), example.copied(), example.varied(2, integers)]
+        other = example.varied(1, integers)
+        examples = [other.blurred() if integers else other, example.copied(), example.varied(2, integers)]
         fault, raised = _run_passes(model, examples, fast_path, first)
         if not fault:
             return ""
@@ -69,6 +66,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     starts: list[tuple[int, int]] = []
     results: list[str] = []
     outputs, spare, numbers = 0, examples[-1].copied(), _Numbers(model)
+    untouched = examples[0].copied()
 
     def run(example: Example) -> None:
         nonlocal outputs
@@ -106,8 +104,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     if not raised:
         kept = watch.kept_pass()
         departure = kept.first_departure(starts) or departure or kept.write_to_left_over(first)
-        if not departure and first.misses_result_of(kept, starts[1][1]):
-            departure = _UNSEEN
+        departure = departure or _unseen_write(examples[0], untouched) or first.missed_result(kept, *starts[1])
     departure = departure or ("returns something else" if len(set(results)) > 1 else "")
     if not departure:
         return "", False
@@ -115,6 +112,16 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     what = ", ".join(f"'{name}'" for name in names) or ("a list or a set that it holds" if own.changed else "")
     cause = f"the model changes {what}, and a later pass" if what else "a later pass"
     return f"from its second call: {cause} {departure}", raised
+
+
+def _unseen_write(given: Example, untouched: Example) -> str:
+    """Every write that was recorded has been undone."""
+    for (name, after), before in zip(given.leaves, untouched.tensors, strict=True):
+        if _tree.is_ordinary(after) and relative_error(after, before, False) > 0:
+            return (
+                f"changes its input '{name}' without an op, as a kernel that is not registered with torch.library does"
+            )
+    return ""
 
 
 @contextlib.contextmanager
