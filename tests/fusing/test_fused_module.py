@@ -137,7 +137,7 @@ def test_a_dict_that_is_filled_in_and_returned_comes_back_whole():
 
     with pytest.warns(UserWarning, match="changes a list, a dict or an object that it is given"):
         fused, _ = fusescope.fuse(Body(body), {"x": torch.ones(2)})
-    x = torch.randn(2)
+    x = torch.randn(4)[::2]
     torch.testing.assert_close(fused({"x": x}), {"x": x, "y": x.sin()})
 
 

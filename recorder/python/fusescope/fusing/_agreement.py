@@ -33,10 +33,11 @@ def bare_outcome(forward: Callable[..., Any], example: Example, calls: int = 1) 
 
 
 def _results(forward: Callable[..., Any], given: Example, calls: int) -> Any:
+    inputs = given.tensors  # Now, since a call may put others into a dict.
     results = [
         _tree.with_tensors(plain_result(forward(*given.args, **given.kwargs)), torch.clone) for _ in range(calls)
     ]
-    return results, [each.clone() for each in given.tensors]
+    return results, [each.clone() for each in inputs]
 
 
 def distance(got: Any, wanted: Any, skips_nans: bool = False) -> float:
