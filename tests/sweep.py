@@ -144,7 +144,7 @@ def patterns_in(graph):
 
 
 def tally(model, args, kwargs):
-    """Counts, and a line for each fault."""
+    """Counts, a line for each fault, and why it was not replayed or would not be saved."""
     recording = fusescope.record(model, args, kwargs)
     graph, candidates = Graph.of(recording), recording.fusions()["candidates"]
     counts, faults = collections.Counter(), []
@@ -161,7 +161,12 @@ def tally(model, args, kwargs):
         counts["candidate", "verified" if each["verified"]["passed"] else "failed"] += 1
         faults += [f"{each['rule']} at {each['source']}: {each['verified']['note']}"] * (not each["verified"]["passed"])
     faults += [f"the plan: {report['plan']['verified']['note']}"] * (not report["plan"]["verified"]["passed"])
-    return counts + collections.Counter({("model", "verified"): 1}), faults, ""
+    refusal = report["plan"]["saving"]["refusal"] or ""
+    return (
+        counts + collections.Counter({("model", "verified, saving refused" if refusal else "verified"): 1}),
+        faults,
+        refusal,
+    )
 
 
 def swept(qualified):
