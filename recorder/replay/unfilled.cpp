@@ -11,18 +11,30 @@ bool allocates(const Call& call) {
     return call.meaning().has(Trait::Allocates) && !call.results.empty();
 }
 
+/// The numbers are finite, since a mask may multiply them by 0, and integers are valid indices.
+void fillWithEither(const at::Tensor& tensor, bool isHigh) {
+    if (tensor.layout() != c10::kStrided || tensor.is_quantized()) {
+        return;
+    }
+    if (tensor.itemsize() == 1) { // Some of these types have no `fill_`.
+        tensor.view(c10::kByte).fill_(isHigh ? 1 : 0);
+    } else if (tensor.is_floating_point()) {
+        tensor.fill_(isHigh ? 100 : -200);
+    } else if (!c10::isBitsType(tensor.scalar_type())) {
+        tensor.fill_(isHigh ? 1 : 0);
+    }
+}
+
 /// Its outputs and what it writes to, if the allocations up to the op `last` hold one value, and the rest
-/// another. Those are finite, since a mask may multiply them by 0, and integers are valid indices.
+/// another.
 std::vector<at::Tensor> effectsOf(const Executable& pass, RecordedId last) {
     Registers start = pass.start();
     std::vector<at::Tensor> effects;
     std::ranges::transform(pass.program().dirty, std::back_inserter(effects),
                            [&](Register id) { return start[id]; });
     const auto fill = [&](const Call& call, Registers& registers) {
-        const at::Tensor made = allocates(call) ? registers[call.results.front().to] : at::Tensor();
-        if (made.defined() && made.layout() == c10::kStrided && !made.is_quantized()) {
-            const bool isHigh = last && call.recorded <= last;
-            made.fill_(made.is_floating_point() ? (isHigh ? 100 : -200) : (isHigh ? 1 : 0));
+        if (allocates(call)) {
+            fillWithEither(registers[call.results.front().to], last && call.recorded <= last);
         }
     };
     std::ranges::copy(pass.run(std::move(start), {}, fill), std::back_inserter(effects));

@@ -100,3 +100,12 @@ def test_a_real_mask_of_zeros_is_tried_with_padding():
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1).eval()
     with pytest.raises(fusescope.Error, match="fast_path=False"):  # That path gives zeros for the padding.
         fusescope.fuse(encoder, R(2, 6, 8), {"src_key_padding_mask": torch.zeros(2, 6)})
+
+
+@pytest.mark.parametrize("dtype", [torch.float4_e2m1fn_x2, torch.bits8, torch.bits16])
+def test_empty_memory_of_a_packed_type_may_be_filled_through_a_view(dtype):
+    def forward(x):
+        return torch.empty(8 // dtype.itemsize, dtype=dtype).view(torch.uint8).copy_(x) + 1
+
+    fused, _ = fusescope.fuse(forward, torch.ones(8, dtype=torch.uint8))
+    assert fused(torch.arange(8, dtype=torch.uint8)).tolist() == list(range(1, 9))
