@@ -194,9 +194,33 @@ private:
     bool varies_ = false; ///< The op at hand has read something that does.
 };
 
-std::ptrdiff_t drawsBefore(const KeptPass& kept, std::size_t node) {
-    return std::ranges::count_if(
-        kept.randomness, [&](const auto& draw) { return draw.first.index() < node && draw.second.hasMoved; });
+/// Gives each draw of the first pass the state that the same line had in a later one, whose nodes stop at
+/// `end`. One that the later pass does not make gets a new state, so that it shows if its numbers were kept.
+void drawAsLater(const Graph& first, KeptPass& kept, const Graph& later, const KeptPass& keptLater,
+                 NodeId end) {
+    const auto keyOf = [](const Graph& graph, NodeId op) {
+        return std::pair(graph.name(op), sourceText(graph, op));
+    };
+    std::map<std::pair<std::string, std::string>, std::vector<at::Tensor>> states;
+    for (const NodeId op : keptLater.ops) {
+        if (op < end && keptLater.randomness.contains(op)) {
+            states[keyOf(later, op)].push_back(keptLater.randomness.at(op).state);
+        }
+    }
+    for (const NodeId op : kept.ops | std::views::reverse) {
+        const auto draw = kept.randomness.find(op);
+        if (draw == kept.randomness.end()) {
+            continue;
+        }
+        if (std::vector<at::Tensor>& left = states[keyOf(first, op)]; !left.empty()) {
+            draw->second.state = left.back();
+            left.pop_back();
+        } else {
+            at::Generator other = draw->second.generator.clone();
+            other.set_current_seed(other.current_seed() + 1 + op.index());
+            draw->second.state = other.get_state();
+        }
+    }
 }
 
 } // namespace
@@ -245,14 +269,11 @@ std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const 
 
 std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
                          const Graph& later, const KeptPass& keptLater, PassStart end) try {
-    if (drawsBefore(keptLater, end.node) < drawsBefore(keptFirst, first->size())) {
-        return "draws fewer random numbers than the first. A global variable may keep them";
-    }
     const Program program = programOfPass(Stage::of(first), keptFirst.aliasOffsets);
     const double tolerance = toleranceFor(*first, first->ops(), true);
-    const auto gives = [&](const Tensors& sources, std::span<const at::Tensor> wanted) {
+    const auto gives = [&](const Tensors& sources, const KeptPass& kept, std::span<const at::Tensor> wanted) {
         return std::ranges::equal(
-            Executable(program, sources, keptFirst).run(), wanted,
+            Executable(program, sources, kept).run(), wanted,
             [&](const at::Tensor& a, const at::Tensor& b) { return relativeError(a, b) <= tolerance; });
     };
     const Tensors own = sourcesFor(program, keptFirst);
@@ -260,7 +281,10 @@ std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPa
     for (std::size_t i = 0; const Terminal& input : first->info().inputs) {
         other[input.tensor] = keptLater.sources.at(later.info().inputs.at(i++).tensor);
     }
-    return gives(other, std::span(keptLater.outputs).first(end.output)) || !gives(own, keptFirst.outputs)
+    KeptPass redrawn = keptFirst;
+    drawAsLater(*first, redrawn, later, keptLater, NodeId(end.node));
+    return gives(other, redrawn, std::span(keptLater.outputs).first(end.output)) ||
+                   !gives(own, keptFirst, keptFirst.outputs)
                ? ""
                : "returns what the first one's ops do not give. A global variable may keep a value from the "
                  "first call, "

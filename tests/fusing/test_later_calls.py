@@ -9,7 +9,7 @@ import types
 import numpy as np
 import pytest
 import torch
-from calls import R, answered_when_fused, built, compare, compiled, net
+from calls import R, answered_when_fused, built, compare, compiled, net, results_of
 from support import run
 from torch import nn
 from torch.nn import functional as F
@@ -429,7 +429,7 @@ def test_a_closure_that_keeps_random_numbers_is_refused():
             kept.append(torch.randn(8))
         return x * kept[0] + torch.rand(1)
 
-    with pytest.raises(fusescope.Error, match="draws fewer random numbers than the first"):
+    with pytest.raises(fusescope.Error, match="A global variable may keep a value from the first call"):
         fusescope.fuse(forward, R(4, 8))
 
 
@@ -443,3 +443,30 @@ def test_a_closures_tensor_that_only_the_first_call_sets_is_refused():
 
     with pytest.raises(fusescope.Error, match="from its second call"):
         fusescope.fuse(forward, R(4, 8))
+
+
+def test_a_table_that_is_made_of_a_fresh_layer_is_fused():
+    @functools.cache
+    def table():
+        return nn.Linear(8, 1).weight.detach().fill_(2)
+
+    fused, _ = fusescope.fuse(lambda x: x * table(), R(4, 8))
+    torch.testing.assert_close(fused(x := R(4, 8)), 2 * x)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        net(lambda m, x: torch.poisson(x.abs() * 9) + torch.randn_like(x)),
+        net(lambda m, x: m.lazy(x) + torch.randn_like(x), lazy=nn.LazyLinear(8)),
+    ],
+)
+def test_a_draw_whose_place_in_the_generator_varies_is_fused(model):
+    fused, _ = fusescope.fuse(model, R(4, 8))
+    torch.testing.assert_close(results_of(fused, FLOATS), results_of(model, FLOATS))
+
+
+@pytest.mark.parametrize("mask", [torch.ones(9, 9).tril()[:4, :8], torch.ones(8).expand(4, 8)])
+def test_a_mask_that_is_a_slice_or_is_expanded_is_fused(mask):
+    fused, _ = fusescope.fuse(lambda x, mask: (x * mask).relu(), (R(4, 8), mask))
+    torch.testing.assert_close(fused(x := R(4, 8), mask), (x * mask).relu())

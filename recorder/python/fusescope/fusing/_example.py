@@ -62,7 +62,7 @@ class Example:
         def blur(tensor: Tensor) -> Tensor:
             if not (_is_real(tensor) and ((tensor == 0) | (tensor == 1)).all()):
                 return tensor
-            return torch.empty_like(tensor).copy_(torch.rand(tensor.shape, generator=generator, device="cpu"))
+            return _copy(tensor, lambda memory: torch.rand(memory.shape, generator=generator, device="cpu").to(memory))
 
         with torch.no_grad():
             return self.changed(blur)
@@ -109,11 +109,11 @@ def _restrided(tensor: Tensor) -> Tensor:
     return torch.stack([tensor, tensor], -1)[..., 0] if turned.is_contiguous() else turned
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def _copy(tensor: Tensor, refill: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
     """It keeps the strides, since they decide whether `contiguous` and `reshape` copy."""
     plain = tensor.detach()
     if not _tree.is_ordinary(plain):
         return plain.clone()
     span = 1 + sum((size - 1) * stride for size, stride in zip(plain.shape, plain.stride(), strict=True))
-    memory = plain.as_strided((span if plain.numel() else 0,), (1,)).clone()
+    memory = refill(plain.as_strided((span if plain.numel() else 0,), (1,)))
     return memory.as_strided(plain.shape, plain.stride()).detach().requires_grad_(tensor.requires_grad)
