@@ -194,14 +194,15 @@ private:
     bool varies_ = false; ///< The op at hand has read something that does.
 };
 
-/// Gives each draw of the first pass the state that the same line had in a later one, whose nodes stop at
+/// Gives each draw of the first pass the state that its like had in a later one, whose nodes stop at
 /// `end`. One that the later pass does not make gets a new state, so that it shows if its numbers were kept.
 void drawAsLater(const Graph& first, KeptPass& kept, const Graph& later, const KeptPass& keptLater,
                  NodeId end) {
     const auto keyOf = [](const Graph& graph, NodeId op) {
-        return std::pair(graph.name(op), sourceText(graph, op));
+        const NodeId result = graph.op(op).firstResult;
+        return std::pair(graph.name(op), result ? graph.type(result).shape : Shape());
     };
-    std::map<std::pair<std::string, std::string>, std::vector<at::Tensor>> states;
+    std::map<std::pair<std::string, Shape>, std::vector<at::Tensor>> states;
     for (const NodeId op : keptLater.ops) {
         if (op < end && keptLater.randomness.contains(op)) {
             states[keyOf(later, op)].push_back(keptLater.randomness.at(op).state);
