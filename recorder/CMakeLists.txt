@@ -58,6 +58,8 @@ target_compile_definitions(fusescope_replay PRIVATE FUSESCOPE_HAS_ONEDNN)
 
 fusescope_part(fusescope_recorder FOLDER recorder/library USES fusescope_capture OUTSIDE ${torch_headers} fusescope/)
 target_include_directories(fusescope_recorder PUBLIC include)
+# GCC sees a fault in c10::ivalue::Future that is not there.
+target_compile_options(fusescope_recorder PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 fusescope_part(fusescope_models FOLDER recorder/models
     USES fusescope_recorder fusescope_protocol fusescope_analysis OUTSIDE ${torch_headers} fusescope/)

@@ -1,7 +1,7 @@
 #include "recorder/library/script_declarations.h"
 
 #include "recorder/capture/operators.h"
-#include "recorder/library/script_model.h"
+#include "recorder/library/script_steps.h"
 
 #include <set>
 

@@ -1,10 +1,8 @@
 #include "recorder/library/script_model.h"
 
 #include "recorder/capture/capture.h"
+#include "recorder/library/script_steps.h"
 
-#include <ATen/ops/lift_fresh.h>
-#include <torch/csrc/jit/api/function_impl.h>
-#include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include <ranges>
@@ -34,94 +32,6 @@ void leave(jit::Stack& stack) {
     }
 }
 
-const jit::Node& wrappedBy(const jit::Node& wrapper) {
-    return **wrapper.g(c10::attr::Subgraph)->nodes().begin();
-}
-
-/// Runs the one node of its subgraph, and tells the recorder of it as the dispatcher would.
-jit::Operation announced(const jit::Node* wrapper) {
-    const jit::Node& node = wrappedBy(*wrapper);
-    return [operation = node.getOperation(), schema = &node.schema()](jit::Stack& stack) mutable {
-        at::RecordFunction event(at::RecordScope::FUNCTION);
-        event.before(std::cref(*schema), &stack);
-        operation(stack);
-        event.setOutputs(c10::ArrayRef<c10::IValue>(stack));
-    };
-}
-
-/// Runs the one node of its subgraph unseen, and tells the recorder of the result as Python's `torch.tensor`
-/// does.
-jit::Operation literal(const jit::Node* wrapper) {
-    return [operation = wrappedBy(*wrapper).getOperation()](jit::Stack& stack) mutable {
-        {
-            const Capture::Pause pause;
-            operation(stack);
-        }
-        const at::AutoDispatchBelowADInplaceOrView staysLeaf;
-        at::lift_fresh(stack.back().toTensor());
-    };
-}
-
-/// TorchScript makes a tensor of a number or a list without an op that fills it.
-bool makesLiteral(const jit::Node& node) {
-    return (node.kind() == c10::aten::tensor || node.kind() == c10::aten::as_tensor) &&
-           node.input(0)->type()->kind() != c10::TypeKind::TensorType;
-}
-
-/// A copy of a module shares the free functions that it calls, so those cannot be changed where they are.
-void inlineLiteralMakers(jit::Block& block) {
-    std::vector<std::pair<jit::Node*, jit::GraphFunction*>> calls;
-    forEachNode(block, [&](jit::Node& node) {
-        jit::GraphFunction* callee =
-            node.kind() == c10::prim::CallFunction ? jit::tryToGraphFunction(&node) : nullptr;
-        bool makesOne = false;
-        if (callee != nullptr) {
-            forEachNode(*callee->optimized_graph()->block(),
-                        [&](const jit::Node& inner) { makesOne = makesOne || makesLiteral(inner); });
-        }
-        if (makesOne) {
-            calls.emplace_back(&node, callee);
-        }
-    });
-    for (const auto& [call, callee] : calls) {
-        call->removeInput(0);
-        jit::inlineCallTo(call, callee);
-    }
-}
-
-/// The operator that must run this node for the recorder to see what it does, or null.
-const char* wrapperFor(const jit::Node& node) {
-    if (makesLiteral(node)) {
-        return "fusescope::literal";
-    }
-    // `optimize_for_inference` puts in operators of TorchScript's own, which call oneDNN directly.
-    const bool isUndispatched = node.kind().is_prim() &&
-                                meaningOf(node.kind().toQualString()).kind != OpKind::Unlisted &&
-                                node.maybeSchema() != nullptr;
-    return isUndispatched ? "fusescope::announced" : nullptr;
-}
-
-void wrapUnseen(jit::Block& block) {
-    for (auto node = block.nodes().begin(); node != block.nodes().end(); ++node) {
-        std::ranges::for_each(node->blocks(), [](jit::Block* inner) { wrapUnseen(*inner); });
-        if (node->kind() == c10::prim::fork) {
-            wrapUnseen(*node->g(c10::attr::Subgraph)->block());
-        }
-        if (const char* name = wrapperFor(**node)) {
-            const auto holder = std::make_shared<jit::Graph>();
-            holder->appendNode(holder->createClone(
-                *node, [&](jit::Value* input) { return holder->addInput()->copyMetadata(input); }));
-            jit::Node* wrapper =
-                block.owningGraph()->create(c10::Symbol::fromQualString(name), node->inputs());
-            wrapper->g_(c10::attr::Subgraph, holder)
-                ->insertBefore(*node)
-                ->setSourceRange(node->sourceRange());
-            node->output()->replaceAllUsesWith(wrapper->output()->copyMetadata(node->output()));
-            node.destroyCurrent();
-        }
-    }
-}
-
 /// Freezing inlines methods and then frees them, but leaves them on each node's call stack, where asking for
 /// the source line would read them. This puts a `living` function in their place.
 void repairCallStack(jit::Node& node, jit::Function& living) {
@@ -142,8 +52,6 @@ void registerMarkers() {
         jit::Operator("fusescope::enter(Any module, bool called) -> bool", enter,
                       c10::AliasAnalysisKind::CONSERVATIVE),
         jit::Operator("fusescope::leave(bool entered) -> ()", leave, c10::AliasAnalysisKind::CONSERVATIVE),
-        jit::Operator("fusescope::announced(...) -> Tensor", announced, c10::AliasAnalysisKind::CONSERVATIVE),
-        jit::Operator("fusescope::literal(...) -> Tensor", literal, c10::AliasAnalysisKind::CONSERVATIVE),
     });
 }
 
@@ -196,8 +104,7 @@ jit::Module watchableCopy(const jit::Module& module, const std::function<void(co
             if (method.function().isGraphFunction() && seen.insert(method.graph().get()).second) {
                 forEachNode(*method.graph()->block(),
                             [&](jit::Node& node) { repairCallStack(node, method.function()); });
-                inlineLiteralMakers(*method.graph()->block());
-                wrapUnseen(*method.graph()->block());
+                exposeSteps(*method.graph());
                 change(method);
             }
         }
@@ -206,16 +113,6 @@ jit::Module watchableCopy(const jit::Module& module, const std::function<void(co
 }
 
 } // namespace
-
-void forEachNode(jit::Block& block, const std::function<void(jit::Node&)>& visit) {
-    for (jit::Node* node : block.nodes()) {
-        std::ranges::for_each(node->blocks(), [&](jit::Block* inner) { forEachNode(*inner, visit); });
-        if (node->hasAttribute(c10::attr::Subgraph)) {
-            forEachNode(*node->g(c10::attr::Subgraph)->block(), visit);
-        }
-        visit(*node);
-    }
-}
 
 jit::Module withLayerMarkers(const jit::Module& module, bool byCallMarked) {
     const c10::ivalue::Object* root = nullptr;

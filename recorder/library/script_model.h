@@ -14,14 +14,10 @@ torch::jit::Module withLayerMarkers(const torch::jit::Module& module, bool byCal
 c10::IValue callMarked(const torch::jit::Module& module, torch::jit::Module& marked,
                        std::vector<c10::IValue> inputs);
 
-/// A copy without the markers, for a frozen module inside a Python model. Its ops that pass by the
-/// dispatcher are recorded too.
+/// A copy without the markers, for a module whose layers are not wanted or not there, as in a frozen one.
 torch::jit::Module withAllOpsSeen(const torch::jit::Module& module);
 
 /// A trace spells out the devices that it ran on. This makes its methods name `device` instead.
 void redirectDevices(const torch::jit::Module& module, c10::Device device);
-
-/// With the nodes in its branches, loops and forks.
-void forEachNode(torch::jit::Block& block, const std::function<void(torch::jit::Node&)>& visit);
 
 } // namespace fusescope
