@@ -124,3 +124,45 @@ def test_a_free_functions_literal_is_one_too_and_may_take_a_gradient():
     assert graph.op_names[:2] == ["mul", "add"]
     assert [each["shape"] for each in graph.nodes if each.get("origin") == "literal"] == [[1], []]
     assert "no recorded op filled" not in graph.stderr
+
+
+def forked_twice(x):
+    return torch.jit.wait(torch.jit.fork(torch.tanh, x)) * torch.tensor([2.0])
+
+
+class Ensemble(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.members = nn.ModuleList(nn.Sequential(nn.Linear(4, 4), nn.ReLU()) for _ in range(2))
+
+    def forward(self, x):
+        futures = [torch.jit.fork(member, x) for member in self.members]
+        futures.append(torch.jit.fork(forked_twice, x))
+        return torch.stack([torch.jit.wait(each) for each in futures])
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_forked_work_is_recorded_in_order_and_in_its_layers(from_file):
+    (model := torch.jit.script(Ensemble().eval())).save("net.pt")
+    graph = Graph.export("net.pt", "--input", "3x4") if from_file else Graph.record(model, torch.ones(3, 4))
+    assert graph.op_names == ["linear", "relu", "linear", "relu", "tanh", "mul", "stack"]
+    assert graph.path_of(graph.op("linear", 1))[-1] == "members.1.0"
+    assert graph.path_of(graph.op("stack")) == []
+
+
+class Summing(nn.Module):
+    def forward(self, x):
+        total = torch.tensor(0.0)
+        total += (x + torch.randn_like(x)).sum()
+        return total
+
+
+@pytest.mark.parametrize("kind", [Ensemble, Summing])
+def test_a_fork_and_a_sum_that_starts_from_a_literal_are_saved(kind):
+    (model := torch.jit.script(kind().eval())).save("net.pt")
+    run("fuse", "net.pt", "--input", "3x4", "--save", "fused.pt2")
+    x, results = torch.randn(3, 4), []
+    for each in (model, torch.export.load("fused.pt2").module(), fusescope.fuse(model, x)[0]):
+        torch.manual_seed(0)
+        results.append(each(x))
+    torch.testing.assert_close(results[1:], results[:1] * 2)

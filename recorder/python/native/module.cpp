@@ -253,6 +253,7 @@ PYBIND11_MODULE(_native, module) {
     py::class_<ScriptState>(module, "ScriptState")
         .def(py::init([](const torch::jit::Module& script) { return ScriptState(script._ivalue()); }))
         .def("restore", &ScriptState::restore);
+    module.def("with_all_ops_seen", withAllOpsSeen);
     module.def("redirect_devices", [](const torch::jit::Module& script, const std::string& device) {
         redirectDevices(script, c10::Device(device));
     });

@@ -8,13 +8,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .. import _torchscript, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, is_internal
 from .._errors import describe_exception
-from .._native import Pass, relative_error
+from .._native import Pass, relative_error, with_all_ops_seen
 from ._example import Example
 from ._results import structure_of
 
@@ -33,6 +34,14 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
         methods.append(scripts[0]._c._get_method(name))
     if any("prim::tolist" in str(each.inlined_graph) for each in methods):
         return "for other inputs: TorchScript takes values out of torch, through tolist"
+    if name and not _torchscript.has_hooks(model):
+        with Snapshot(model):  # The copy shares its lists.
+            copy = torch.jit._recursive.wrap_cpp_module(with_all_ops_seen(scripts[0]._c))  # type: ignore[no-untyped-call]
+            return _fault_in_passes(copy._c._get_method(name), example, fast_path, reads_values, first)
+    return _fault_in_passes(model, example, fast_path, reads_values, first)
+
+
+def _fault_in_passes(model: Any, example: Example, fast_path: bool, reads_values: bool, first: Pass) -> str:
     for integers in () if reads_values else (True, False):
         other = example.varied(1, integers)
         examples = [other.blurred() if integers else other, example.copied(), example.varied(2, integers)]
