@@ -284,12 +284,12 @@ std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPa
     }
     KeptPass redrawn = keptFirst;
     drawAsLater(*first, redrawn, later, keptLater, NodeId(end.node));
-    return gives(other, redrawn, std::span(keptLater.outputs).first(end.output)) ||
-                   !gives(own, keptFirst, keptFirst.outputs)
-               ? ""
-               : "returns what the first one's ops do not give. A global variable may keep a value from the "
-                 "first call, "
-                 "or a kernel that is not registered with torch.library may write to a tensor";
+    if (gives(other, redrawn, std::span(keptLater.outputs).first(end.output)) ||
+        !gives(own, keptFirst, keptFirst.outputs)) {
+        return {};
+    }
+    return "returns what the first one's ops do not give. A global variable may keep a value from the first "
+           "call, or a kernel that is not registered with torch.library may write to a tensor";
 } catch (const std::exception&) {
     return {}; // Verifying says why it cannot be replayed.
 }
