@@ -297,3 +297,8 @@ def test_a_refusal_names_numpy_and_not_the_op_that_it_runs():
 def test_a_keyword_that_no_signature_can_have_is_refused(name):
     with pytest.raises(fusescope.Error, match=f"The keyword '{name}' cannot be the name of an argument"):
         fusescope.fuse(lambda **given: given[name].relu(), (), {name: R(2)})
+
+
+def test_a_model_on_the_meta_device_is_refused_for_its_lack_of_values():
+    with pytest.raises(fusescope.Error, match="is a meta tensor, which holds no values"):
+        fusescope.fuse(nn.Linear(4, 4, device="meta").eval(), torch.ones(2, 4, device="meta"))

@@ -130,6 +130,11 @@ def _require_plain_inputs(example: Example) -> None:
         if not isinstance(leaf, Tensor):
             kind = "a module" if isinstance(leaf, torch.nn.Module) else "a NumPy array"
             raise Error(f"The input '{name}' is {kind}, which a fused model cannot take.", f"Pass a tensor. {ANY_CALL}")
+        if leaf.is_meta:
+            raise Error(
+                f"The input '{name}' is a meta tensor, which holds no values to verify with.",
+                "Put the model and its inputs on the CPU or an accelerator.",
+            )
         if leaf.layout == torch.jagged:
             raise Error(
                 f"The input '{name}' is a jagged tensor, which a fused model cannot take.",
