@@ -129,3 +129,7 @@ def test_the_app_runs_a_model_in_that_python_and_installs_nothing_there(user):
     assert f"runs in {user.venv}" in done.stderr
     assert Path("net.png").read_bytes().startswith(b"\x89PNG")
     assert user.run(user.python, "-m", "pip", "freeze").stdout == before
+
+
+def test_a_model_in_cpp_takes_a_training_step(user):
+    assert "Backward FLOPs" in user.run("fusescope", "summary", "example:resnet", "--backward").stdout

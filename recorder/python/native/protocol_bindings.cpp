@@ -29,7 +29,8 @@ void defineNativeModel(py::module_& module) {
             const auto kept = std::make_shared<KeptPass>();
             return py::make_tuple(py::bytes(self.record({.kept = kept}).bytes()), kept);
         });
-    module.def("record_natively", recordNatively);
+    // Autograd refuses a backward pass from a thread that holds the interpreter's lock.
+    module.def("record_natively", recordNatively, py::call_guard<py::gil_scoped_release>());
     module.def("make_input", [](const InputSpec& spec, const std::string& name,
                                 const std::string& exampleType, const std::string& floatType,
                                 std::int64_t indexLimit) {
