@@ -5,6 +5,7 @@
 #include "graph/lower/from_graph.h"
 #include "recorder/replay/comparison.h"
 #include "recorder/replay/trial.h"
+#include "recorder/replay/unfilled.h"
 
 #include <c10/util/hash.h>
 
@@ -284,9 +285,11 @@ std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPa
     }
     KeptPass redrawn = keptFirst;
     drawAsLater(*first, redrawn, later, keptLater, NodeId(end.node));
-    if (gives(other, redrawn, std::span(keptLater.outputs).first(end.output)) ||
-        !gives(own, keptFirst, keptFirst.outputs)) {
+    if (gives(other, redrawn, std::span(keptLater.outputs).first(end.output))) {
         return {};
+    }
+    if (!gives(own, keptFirst, keptFirst.outputs) || unfilledSourceIn(Executable(program, own, keptFirst))) {
+        return {}; // Verifying refuses it, and says more.
     }
     return "returns what the first one's ops do not give. A global variable may keep a value from the first "
            "call, or a kernel that is not registered with torch.library may write to a tensor";
