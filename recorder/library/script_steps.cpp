@@ -40,10 +40,11 @@ jit::Operation literal(const jit::Node* wrapper) {
     };
 }
 
-/// TorchScript makes a tensor of a number or a list without an op that fills it.
+/// TorchScript makes a tensor of a list with `empty`, and fills that without an op. One of a single number
+/// stays a held tensor, so that stored recordings still match their model.
 bool makesLiteral(const jit::Node& node) {
     return (node.kind() == c10::aten::tensor || node.kind() == c10::aten::as_tensor) &&
-           node.input(0)->type()->kind() != c10::TypeKind::TensorType;
+           node.input(0)->type()->kind() == c10::TypeKind::ListType;
 }
 
 /// A copy of a module shares the free functions that it calls, so those cannot be changed where they are.

@@ -122,7 +122,7 @@ def test_a_free_functions_literal_is_one_too_and_may_take_a_gradient():
     torch.jit.script(Helped()).save("net.pt")
     graph = Graph.export("net.pt", "--input", "3x2", "--backward")
     assert graph.op_names[:2] == ["mul", "add"]
-    assert [each["shape"] for each in graph.nodes if each.get("origin") == "literal"] == [[1], []]
+    assert [each["shape"] for each in graph.nodes if each.get("origin") == "literal"] == [[1]]
     assert "no recorded op filled" not in graph.stderr
 
 
@@ -152,7 +152,7 @@ def test_forked_work_is_recorded_in_order_and_in_its_layers(from_file):
 
 class Summing(nn.Module):
     def forward(self, x):
-        total = torch.tensor(0.0)
+        total = torch.tensor([0.0])
         total += (x + torch.randn_like(x)).sum()
         return total
 
@@ -166,3 +166,13 @@ def test_a_fork_and_a_sum_that_starts_from_a_literal_are_saved(kind):
         torch.manual_seed(0)
         results.append(each(x))
     torch.testing.assert_close(results[1:], results[:1] * 2)
+
+
+class Rooted(nn.Module):
+    def forward(self, x):
+        return x / torch.tensor(x.size(-1), dtype=torch.float).sqrt()
+
+
+def test_a_number_keeps_the_ops_that_stored_recordings_have():
+    graph = Graph.record(torch.jit.script(Rooted()), torch.ones(4))
+    assert graph.op_names == ["to", "sqrt", "div"]
