@@ -19,10 +19,15 @@ def is_script(value: object) -> TypeGuard[Any]:
     return isinstance(value, ScriptModule)
 
 
+def module_of(native: Any) -> Any:
+    """The nn.Module around a TorchScript module of C++."""
+    return torch.jit._recursive.wrap_cpp_module(native)  # type: ignore[no-untyped-call]
+
+
 def owner_of(model: Any) -> Any:
     """The object that a method of Python or TorchScript is bound to. Anything else stands for itself."""
     if isinstance(model, ScriptMethod) and isinstance(model.owner, torch._C.ScriptModule):
-        return torch.jit._recursive.wrap_cpp_module(model.owner)  # type: ignore[no-untyped-call]
+        return module_of(model.owner)
     return getattr(model, "__self__", model)
 
 

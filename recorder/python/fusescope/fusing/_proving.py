@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import _native, _tree
+from .. import _native, _torchscript, _tree
 from .._capture.snapshot import Snapshot
 from .._capture.watch import Watch, without_compile_wrapper
 from .._errors import Error
@@ -56,7 +56,7 @@ class Proving:
     def prove_native(self, model: _native.NativeModel) -> Proved:
         """For a built-in example or a TorchScript file, run as the C++ worker runs it."""
         script = model.script()
-        module = None if script is None else torch.jit._recursive.wrap_cpp_module(script)  # type: ignore[no-untyped-call]
+        module = None if script is None else _torchscript.module_of(script)
         with FullPrecision() as precision:
             with Snapshot(module):
                 recording, kept = model.record_kept()

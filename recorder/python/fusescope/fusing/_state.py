@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from .. import _torchscript, _tree
@@ -36,7 +35,7 @@ def state_fault(model: Any, example: Example, fast_path: bool, reads_values: boo
         return "for other inputs: TorchScript takes values out of torch, through tolist"
     if name and not _torchscript.has_hooks(model):
         with Snapshot(model):  # The copy shares its lists.
-            copy = torch.jit._recursive.wrap_cpp_module(with_all_ops_seen(scripts[0]._c))  # type: ignore[no-untyped-call]
+            copy = _torchscript.module_of(with_all_ops_seen(scripts[0]._c))
             return _fault_in_passes(copy._c._get_method(name), example, fast_path, reads_values, first)
     return _fault_in_passes(model, example, fast_path, reads_values, first)
 
