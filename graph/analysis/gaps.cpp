@@ -15,9 +15,9 @@ namespace {
 /// Whether an op reads memory that `empty` allocated and no recorded op has written.
 bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>& unfilled) {
     bool found = false;
-    const bool ignoresFirst =
-        graph.meaning(op).category == Category::MatrixProduct && graph.argument(op, "beta").number() == 0.0;
     const OpMeaning& meaning = graph.meaning(op);
+    const bool ignoresFirst =
+        meaning.category == Category::MatrixProduct && graph.argument(op, "beta").number() == 0.0;
     const bool readsTarget = meaning.inPlace && meaning.has(Trait::Pointwise) &&
                              meaning.quirk != Quirk::Fills && meaning.kind != OpKind::MaskedFill;
     for (const Value& argument : graph.op(op).arguments | std::views::drop(ignoresFirst ? 1 : 0)) {
@@ -26,7 +26,7 @@ bool readsUnfilledMemory(const Graph& graph, NodeId op, const std::vector<bool>&
                               readsValuesOf(graph, op, tensor));
         });
     }
-    return found && graph.meaning(op).quirk != Quirk::Restride &&
+    return found && meaning.quirk != Quirk::Restride &&
            std::ranges::count(graph.edgesInto(op), EdgeKind::Write, &Edge::kind) == 0;
 }
 
