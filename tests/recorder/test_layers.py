@@ -2,11 +2,15 @@
 
 import concurrent.futures
 import inspect
+import json
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
-from support import Body, Graph, hooked_calls
+from support import Body, Graph, hooked_calls, script
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
@@ -130,6 +134,28 @@ def test_a_compiled_class_is_noted_although_its_last_layer_has_a_forward_of_its_
     compiled_class(first)
     last.__class__, last.forward = type(first), torch.relu
     assert "recorded eagerly" in Graph.record(model, X).data["notes"][0]
+
+
+@pytest.mark.parametrize("call", ["torch.compile(lambda x: m[0](x))(x)", "checkpoint(m[0], x, use_reentrant=False)"])
+def test_a_pass_that_first_loads_the_compiler_has_only_its_own_ops(call):
+    program = script(f"""
+        import sys, fusescope
+        from torch.utils.checkpoint import checkpoint
+
+        class Net(nn.Sequential):
+            def forward(m, x):
+                assert "torch._dynamo" not in sys.modules
+                return m[1]({call})
+
+        finders = list(sys.meta_path)
+        fusescope.record(Net(nn.Linear(4, 4), nn.Tanh()), torch.ones(2, 4)).export("net.json")
+        assert sys.meta_path == finders
+        assert torch._dynamo.utils.unpatched_nn_module_call_impl is nn.Module._call_impl
+        assert torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")(torch.zeros(())) == 1
+    """)
+    subprocess.run([sys.executable, program], check=True)
+    graph = Graph(json.loads(Path("net.json").read_text()))
+    assert [each for each in places(graph) if each[0] != "empty"] == [("linear", "0"), ("tanh", "1")]
 
 
 @pytest.mark.parametrize("variables", range(24))

@@ -1,14 +1,19 @@
-"""Changes an attribute for the length of a `with` block."""
+"""Changes an attribute, or an import, for the length of a `with` block."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 
 @contextlib.contextmanager
 def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
+    original = inspect.getattr_static(owner, name) if isinstance(owner, type) else getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield
@@ -24,3 +29,21 @@ def wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib
         return wrapper(functools.partial(original, *args, **kwargs), *args, **kwargs)
 
     return replaced(owner, name, method)
+
+
+@contextlib.contextmanager
+def import_wrapped(name: str, wrapper: Callable[[Callable[[], None]], None]) -> Iterator[None]:
+    """If this thread is the first to import the module, `wrapper` is given a function that runs the module's code."""
+    thread = threading.get_ident()
+
+    def find_spec(wanted: str, path: Sequence[str] | None, _: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if (wanted, threading.get_ident()) == (name, thread) else None
+        if spec is not None:
+            changes.enter_context(wrapped(spec.loader, "exec_module", lambda run, _: wrapper(run)))
+        return spec
+
+    finder = SimpleNamespace(find_spec=find_spec)
+    with contextlib.ExitStack() as changes:
+        sys.meta_path.insert(0, finder)
+        changes.callback(sys.meta_path.remove, finder)
+        yield

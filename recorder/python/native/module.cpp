@@ -225,6 +225,10 @@ PYBIND11_MODULE(_native, module) {
         return graph.info().failure ? std::optional(printable(graph.info().failure->message)) : std::nullopt;
     });
     module.def("is_recording", [] { return Capture::active() != nullptr; });
+    module.def("run_unrecorded", [](const py::function& action) {
+        const Capture::Pause pause;
+        action();
+    });
 
     py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());
     py::class_<Keeper>(module, "Keeper")

@@ -1,6 +1,7 @@
 """Connects a native recording session to PyTorch for the length of a `with` block."""
 
 import contextlib
+import functools
 import os
 import sys
 import sysconfig
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 
 from .. import _native, _torchscript, _tree
 from .._errors import describe_exception
-from .._patching import replaced
+from .._patching import import_wrapped, replaced
 from .._turns import turn
 from ..recording import Recording
 from . import optimizers, training
@@ -211,6 +212,10 @@ class Watch:
         _run_copies(changes, self._declarer.frozen)
         if "torch._dynamo" in sys.modules:
             changes.enter_context(torch.compiler.set_stance("force_eager"))
+        else:
+            later = changes.enter_context(contextlib.ExitStack())
+            load = functools.partial(_load_dynamo, later, nn.Module._call_impl)
+            changes.enter_context(import_wrapped("torch._dynamo", load))
         for module in self._declarer.distinct:
             if vars(module).get("_compiled_call_impl") is not None:
                 changes.enter_context(replaced(module, "_compiled_call_impl", None))
@@ -240,6 +245,16 @@ def _is_training(module: nn.Module) -> bool:
 def _run_copies(changes: contextlib.ExitStack, frozen: list[tuple[nn.Module, Any]]) -> None:
     for module, copy in frozen:
         changes.enter_context(replaced(module, "forward", _torchscript.method_of_copy(copy, "forward")))
+
+
+def _load_dynamo(changes: contextlib.ExitStack, usual_call: object, load: Callable[[], None]) -> None:
+    """For a pass that first needs it, as by `checkpoint` or `torch.compile`. Importing it always would take a second.
+
+    As it loads, it notes how modules are called and, in torch 2.8, runs some eighty ops.
+    """
+    with replaced(nn.Module, "_call_impl", usual_call):
+        _native.run_unrecorded(load)
+    changes.enter_context(torch.compiler.set_stance("force_eager"))
 
 
 def _dispatch_custom_ops(changes: contextlib.ExitStack) -> None:
