@@ -308,6 +308,12 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     }
     // Another thread's op is the model's if it reads one of the model's tensors.
     bool belongs = state.layers.threadTakesPart() || inBackward();
+    if (!belongs && host_->runsForkedWork()) {
+        belongs = true;
+        note("TorchScript forked work to other threads. Those ops have no layers of their own, and may come "
+             "in "
+             "another order next time.");
+    }
     for (std::size_t i = 0; !belongs && i < inputs.size(); ++i) {
         forEachTensor(inputs[i], [&](const at::Tensor& tensor) {
             belongs = belongs || (isRealTensor(tensor) && state.tensors.knows(tensor));

@@ -31,6 +31,8 @@ public:
 
     /// Whether the calling thread can be running the model's code. Called without the lock.
     virtual bool runsOnThisThread() { return true; }
+    /// Whether it is doing work that the model forked, whatever tensors that reads.
+    virtual bool runsForkedWork() { return false; }
 
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }

@@ -87,9 +87,11 @@ void LayerStack::inferDownTo(ModuleId owner) {
 }
 
 NodeId LayerStack::current() const {
-    const Stack& own = stack();
-    const Stack& open = own.empty() ? passStack_ : own;
-    return open.empty() ? NodeId() : open.back().node;
+    if (const Stack& own = stack(); !own.empty()) {
+        return own.back().node;
+    }
+    const Open* last = lastEnteredIn(passStack_);
+    return last != nullptr ? last->node : NodeId();
 }
 
 ModuleId LayerStack::entered() const {
@@ -127,8 +129,8 @@ const LayerStack::Stack& LayerStack::stack() const {
     return found == stacks_.end() ? none : found->second;
 }
 
-const LayerStack::Open* LayerStack::lastEntered() const {
-    for (const Open& open : stack() | std::views::reverse) {
+const LayerStack::Open* LayerStack::lastEnteredIn(const Stack& layers) {
+    for (const Open& open : layers | std::views::reverse) {
         if (open.via != Via::Inferred) {
             return &open;
         }

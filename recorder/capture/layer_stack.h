@@ -39,7 +39,8 @@ public:
     /// `parameter` identifies what it reads: reading that again means that the layer was called again.
     void infer(ModuleId owner, const void* parameter);
 
-    /// Where a node made now belongs. A thread with no layer of its own works for the pass's thread.
+    /// Where a node made now belongs. A thread with no layer of its own works for the one that the pass's
+    /// thread entered last.
     [[nodiscard]] NodeId current() const;
     /// The module that was entered last on this thread.
     [[nodiscard]] ModuleId entered() const;
@@ -60,7 +61,8 @@ private:
 
     Stack& ownStack();
     [[nodiscard]] const Stack& stack() const;
-    [[nodiscard]] const Open* lastEntered() const;
+    [[nodiscard]] const Open* lastEntered() const { return lastEnteredIn(stack()); }
+    [[nodiscard]] static const Open* lastEnteredIn(const Stack& layers);
     /// The parent of the outermost layer on a thread.
     [[nodiscard]] NodeId holderOf(ModuleId module) const;
     void push(ModuleId module, Via via);

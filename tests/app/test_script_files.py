@@ -150,6 +150,50 @@ def test_forked_work_is_recorded_in_order_and_in_its_layers(from_file):
     assert graph.path_of(graph.op("stack")) == []
 
 
+def clipped(x):
+    return x.clamp_(-20.0, 20.0) + torch.ones(x.size(1))
+
+
+def forked_clip(x):
+    return torch.jit.wait(torch.jit.fork(clipped, x * 2)).neg()
+
+
+class Forking(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(4)
+
+    def forward(self, x):
+        return forked_clip(torch.jit.wait(torch.jit.fork(self.norm, x)))
+
+
+def hooked_script(model):
+    model = torch.jit.script(model)
+    torch.nn.Module.register_forward_hook(model, lambda *_: None)
+    return model
+
+
+FORKS_IN_PYTHON = {
+    "a function": lambda _: torch.jit.script(forked_clip),
+    "a child": lambda model: nn.Sequential(torch.jit.script(model)),
+    "hooked": hooked_script,
+}
+
+
+@pytest.mark.parametrize("make", FORKS_IN_PYTHON.values(), ids=FORKS_IN_PYTHON)
+def test_work_that_is_forked_to_other_threads_is_seen_and_undone(make):
+    graph = Graph.record(make(model := Forking()), torch.randn(3, 4))
+    assert graph.op_names[-5:] == ["mul", "clamp_", "ones", "add", "neg"]
+    assert ["forked work" in note for note in graph.data["notes"]] == [True]
+    assert not model.norm.running_mean.any()
+
+
+@pytest.mark.parametrize("make", FORKS_IN_PYTHON.values(), ids=FORKS_IN_PYTHON)
+def test_a_fused_model_has_the_work_that_was_forked_to_other_threads(make):
+    fused, _ = fusescope.fuse(model := make(Forking().eval()), x := torch.randn(3, 4))
+    torch.testing.assert_close(fused(x * 100), model(x * 100))
+
+
 class Summing(nn.Module):
     def forward(self, x):
         total = torch.tensor([0.0])

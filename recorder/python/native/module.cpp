@@ -92,7 +92,7 @@ std::optional<torch::jit::Module> declareScriptChild(Session& self, const torch:
 
 /// Before a frozen module runs as it is, and not as a copy.
 void meetFrozen(Session& self) {
-    if (std::exchange(self.host->readsScriptStacks, false)) {
+    if (self.host->readsScriptStacks.exchange(false)) {
         self.capture->note(
             "A frozen TorchScript module is seen only in part. If optimize_for_inference made it, "
             "its convolutions are missing here. Record that module by itself to see them.");

@@ -3,6 +3,7 @@
 #include "recorder/capture/wrappers.h"
 
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/jit/runtime/interpreter.h>
 
 #if PY_VERSION_HEX < 0x030C0000
 #include <internal/pycore_frame.h>
@@ -56,10 +57,18 @@ void PythonHost::unlock(int ticket) {
     PyGILState_Release(static_cast<PyGILState_STATE>(ticket));
 }
 
-/// Leaves out the threads that torch and gloo start for their own work.
+/// Leaves out the threads that torch and gloo start for their own work, unless TorchScript runs there.
 bool PythonHost::runsOnThisThread() {
     return onlyThread ? *onlyThread == std::this_thread::get_id()
-                      : PyGILState_GetThisThreadState() != nullptr;
+                      : PyGILState_GetThisThreadState() != nullptr || isInScript();
+}
+
+bool PythonHost::runsForkedWork() {
+    return PyEval_GetFrame() == nullptr && isInScript();
+}
+
+bool PythonHost::isInScript() const {
+    return readsScriptStacks && !torch::jit::currentCallstack().empty();
 }
 
 SiteId PythonHost::locate(Capture& capture) {

@@ -7,6 +7,7 @@
 #include <c10/util/flat_hash_map.h>
 #include <pybind11/pybind11.h>
 
+#include <atomic>
 #include <thread>
 #include <unordered_map>
 
@@ -37,6 +38,7 @@ public:
     int lock() override;
     void unlock(int ticket) override;
     bool runsOnThisThread() override;
+    bool runsForkedWork() override;
     SiteId locate(Capture& capture) override;
     void meet(const at::Tensor& tensor) override;
     void unwrap(Unwrapped& contents) override;
@@ -53,7 +55,7 @@ public:
 
     /// Asking where the interpreter is would read freed memory inside a frozen module that was not copied:
     /// see script_model.h.
-    bool readsScriptStacks = true;
+    std::atomic<bool> readsScriptStacks = true;
     std::optional<std::thread::id> onlyThread; ///< If set, no other's ops are seen. Set it before the pass.
 
 private:
@@ -80,6 +82,7 @@ private:
         const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. A finalizer's may take its address.
     };
 
+    [[nodiscard]] bool isInScript() const;
     void dropObjects();
     std::vector<Level>& levels();
     Code& codeOf(PyFrameObject* frame);
