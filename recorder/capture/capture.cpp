@@ -258,6 +258,11 @@ bool Capture::inBackward() {
     return state_->step && StepTracker::inBackward();
 }
 
+bool Capture::isOlderNode(std::uint64_t thread, std::uint64_t number) {
+    const Lock lock(*host_);
+    return state_->step && state_->step->isOlder(thread, number);
+}
+
 void Capture::setStepping(bool isStepping) {
     const Lock lock(*host_);
     if (state_->running && state_->step) {
@@ -321,6 +326,9 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     }
     if (!belongs) {
         return true;
+    }
+    if (state.step) {
+        state.step->meetThread();
     }
     const bool takesForwardSite = inBackward() && state.step->phaseNow(false) == Phase::Backward;
     const SiteId site = takesForwardSite ? SiteId() : host_->locate(*this);

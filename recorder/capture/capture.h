@@ -92,6 +92,8 @@ public:
 
     /// Whether this thread is in a backward pass that is recorded as one. Layers are not entered there.
     bool inBackward();
+    /// As StepTracker::isOlder.
+    bool isOlderNode(std::uint64_t thread, std::uint64_t number);
     /// Between the two calls of an optimizer's step.
     void setStepping(bool isStepping);
     /// As the methods of Gradients: `note` if `hasChanged`, and otherwise `noteIfNew`.

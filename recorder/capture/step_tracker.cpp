@@ -17,6 +17,20 @@ StepTracker::StepTracker(StorageTracker& storages, Gradients& gradients, bool un
     makers_[at::RecordFunction::currentThreadId()].emplace_back(at::sequence_number::peek(), Tie());
 }
 
+/// If gradients are off, this may be inside a custom Function, which has taken its number already.
+void StepTracker::meetThread() {
+    if (auto& makers = makers_[at::RecordFunction::currentThreadId()]; makers.empty()) {
+        const std::uint64_t next = at::sequence_number::peek();
+        makers.emplace_back(c10::GradMode::is_enabled() || next == 0 ? next : next - 1, Tie());
+    }
+}
+
+bool StepTracker::isOlder(std::uint64_t thread, std::uint64_t number) const {
+    const auto makers = makers_.find(thread);
+    const bool accumulates = number == UINT64_MAX;
+    return !accumulates && (makers == makers_.end() || number < makers->second.front().first);
+}
+
 StepTracker::Scope*& StepTracker::scope() {
     thread_local Scope* innermost = nullptr;
     return innermost;
@@ -174,9 +188,8 @@ void StepTracker::noteSavedParts(const at::Tensor& sparse, NodeId saver) {
 
 void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, const Operands& operands,
                           c10::ArrayRef<at::Tensor> results) {
-    auto& makers = makers_[at::RecordFunction::currentThreadId()];
-    if (const std::uint64_t next = at::sequence_number::peek();
-        makers.empty() || makers.back().first != next) {
+    auto& makers = makers_.at(at::RecordFunction::currentThreadId());
+    if (const std::uint64_t next = at::sequence_number::peek(); makers.back().first != next) {
         makers.emplace_back(next, tie);
     }
     for (const Operand& operand : operands) {

@@ -26,6 +26,11 @@ public:
     /// Also true in the callbacks at the end of a backward pass, which are in no scope.
     static bool inBackward();
 
+    /// Call before each op.
+    void meetThread();
+    /// Whether autograd made this node of its graph before the pass. Each thread numbers its own.
+    [[nodiscard]] bool isOlder(std::uint64_t thread, std::uint64_t number) const;
+
     void enter(Scope& entered);
     void leave(const Scope& left);
     void setStepping(bool isStepping);

@@ -2,6 +2,7 @@
 
 import copy
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -173,3 +174,29 @@ def test_a_loss_that_was_not_computed_is_pointed_out(has_labels):
 
     recording = fusescope.record(Body(body, fc=nn.Linear(4, 4)), torch.ones(4), backward=True)
     assert any("no loss" in note for note in recording.to_dict()["notes"]) != has_labels
+
+
+class Doubling(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x * 2)
+    backward = staticmethod(lambda _, gradient: gradient * 2)
+
+
+@pytest.mark.parametrize("first", [torch.sin, Doubling.apply], ids=["an op", "a function"])
+def test_the_backward_pass_goes_through_the_work_of_other_threads(first):
+    def body(m, x):
+        with ThreadPoolExecutor(1) as pool:  # Its nodes are numbered from 0.
+            return pool.submit(lambda y: m.last(first(y)), m.first(x)).result().tanh()
+
+    model = Body(body, first=nn.Linear(4, 4), last=net())
+    found = fusescope.record(model, X, backward=True, stats=True).to_dict()
+    model(X).sum().backward()
+    assert {each["parameter"]: each["norm"] for each in found["gradients"]} == pytest.approx(norms_of(model))
+    assert not found["notes"]
+
+
+def test_an_inputs_history_from_another_thread_can_still_be_used():
+    x = (leaf := X.clone().requires_grad_()).exp()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(fusescope.record, net(), x.exp().log(), backward=True).result()
+    x.sum().backward()
+    torch.testing.assert_close(leaf.grad, X.exp())

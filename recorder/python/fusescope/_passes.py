@@ -105,11 +105,10 @@ def run_once(watch: Watch, model: Model, args: tuple[Any, ...], kwargs: dict[str
     forward = declared(watch, model)
     watch.add_inputs(without_compile_wrapper(model), args, kwargs)
     torch.clear_autocast_cache()  # Or an earlier call's casts would stand in for the weights.
-    first_node = training.next_node_number()
     with torch.set_grad_enabled(watch.backward or torch.is_grad_enabled()), watch:
         watch.add_outputs(result := forward(*args, **kwargs))
         if watch.backward:
-            training.run_backward(watch.session, result, first_node, pytree.tree_leaves((args, kwargs)))
+            training.run_backward(watch.session, result, pytree.tree_leaves((args, kwargs)))
     return result
 
 

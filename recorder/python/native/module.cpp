@@ -181,6 +181,10 @@ void definePass(py::class_<Session>& session) {
     session.def("go_on", [](Session& self) { self.capture->resume(); });
     session.def("set_stepping",
                 [](Session& self, bool isStepping) { self.capture->setStepping(isStepping); });
+    session.def("is_older", [](Session& self, const py::handle& node) {
+        return self.capture->isOlderNode(threadOfNode(node),
+                                         node.attr("_sequence_nr")().cast<std::uint64_t>());
+    });
     session.def("set_use", [](Session& self, const py::handle& tensor, Use use) {
         self.capture->setUse(tensorOf(tensor), use);
     });

@@ -2,6 +2,8 @@
 
 #include "graph/core/error.h"
 
+#include <torch/csrc/autograd/python_cpp_function.h>
+#include <torch/csrc/autograd/python_function.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 namespace fusescope {
@@ -13,6 +15,23 @@ const at::Tensor& tensorOf(const py::handle& object) {
         throw py::type_error("expected a tensor");
     }
     return THPVariable_Unpack(object.ptr());
+}
+
+std::uint64_t threadOfNode(const py::handle& node) {
+    const auto threadOf = [](const auto& held) {
+        if constexpr (requires { held.lock(); }) { // Torch 2.8 holds a custom Function's node weakly.
+            return held.lock()->thread_id();
+        } else {
+            return held->thread_id();
+        }
+    };
+    if (THPFunction_Check(node.ptr())) {
+        return threadOf(reinterpret_cast<THPFunction*>(node.ptr())->cdata);
+    }
+    if (!torch::autograd::THPCppFunction_Check(node.ptr())) {
+        throw py::type_error("expected a node of autograd");
+    }
+    return threadOf(reinterpret_cast<torch::autograd::THPCppFunction*>(node.ptr())->cdata);
 }
 
 std::vector<at::Tensor> tensorsOf(const py::handle& items) {

@@ -8,6 +8,9 @@ namespace fusescope {
 
 const at::Tensor& tensorOf(const pybind11::handle& object);
 
+/// The thread that made a `grad_fn`, by RecordFunction's count.
+std::uint64_t threadOfNode(const pybind11::handle& node);
+
 std::vector<at::Tensor> tensorsOf(const pybind11::handle& items);
 /// With None for one that is undefined.
 pybind11::list listOf(const std::vector<at::Tensor>& tensors);

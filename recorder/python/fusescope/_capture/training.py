@@ -21,14 +21,10 @@ _VIEW = re.compile(
 )
 
 
-def next_node_number() -> int:
-    return torch._C._autograd._get_sequence_nr()
-
-
-def run_backward(session: Session, result: Any, first_node: int, inputs: Iterable[Any]) -> None:
+def run_backward(session: Session, result: Any, inputs: Iterable[Any]) -> None:
     """From the result's `loss`, or else from the sum of its tensors. That sum is no op of the model's.
 
-    Autograd's nodes from before `first_node` are the caller's, who may still need them. So it stops short of those,
+    Autograd's nodes from before the pass are the caller's, who may still need them. So it stops short of those,
     except for views and copies that made none of the `inputs`, such as a transposed weight that the model keeps.
     """
     loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
@@ -54,7 +50,7 @@ def run_backward(session: Session, result: Any, first_node: int, inputs: Iterabl
     given = {each.grad_fn for each in inputs if isinstance(each, Tensor)}
 
     def is_callers(node: Any) -> bool:
-        return node._sequence_nr() < first_node and (node in given or not _VIEW.fullmatch(node.name()))
+        return session.is_older(node) and (node in given or not _VIEW.fullmatch(node.name()))
 
     own = _nodes_behind([root.grad_fn for root in roots], is_callers)
     if older := list(filter(is_callers, own)):
