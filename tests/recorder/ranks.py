@@ -148,8 +148,17 @@ def interrupted(model):
     return found
 
 
-def static():
-    return nn.parallel.DistributedDataParallel(perceptron(), static_graph=True)
+def static(between):
+    """Each rank has data of its own. Returns each step's gradients, and in which steps `between` was refused."""
+    model, gradients, refused = nn.parallel.DistributedDataParallel(perceptron(), static_graph=True), [], []
+    for step in range(3):
+        try:
+            between(model)
+        except fusescope.Error:
+            refused.append(step)
+        model(x + distributed.get_rank()).square().sum().backward()
+        gradients.append([each.grad.sum().item() for each in model.parameters()])
+    return gradients, refused
 
 
 def unsynced(between):
@@ -171,7 +180,7 @@ BETWEEN = (lambda _: None, lambda m: fusescope.record(m, x))
 facts = {
     "unsynced": [unsynced(each) for each in BETWEEN],
     "before the update": [before_the_update(each) for each in BETWEEN],
-    "static": [losses(static, each) for each in (lambda _: None, lambda m: fusescope.record(m, x, backward=True))],
+    "static": [static(each) for each in (lambda _: None, lambda m: fusescope.record(m, x, backward=True))],
 }
 VERSIONS = {"fsdp2": second_version, "fsdp1": first_version, "fsdp1_own": lambda: first_version(use_orig_params=True)}
 for name, build in VERSIONS.items():

@@ -158,9 +158,9 @@ def test_a_gathered_weight_has_its_values_from_the_collective_alone(folder):
     assert {node["origin"] for node in graph.data["nodes"] if node.get("stands_in")} == {"held"}
 
 
-def test_recording_the_first_step_of_a_static_graph_does_not_change_its_training(folder):
-    plain, recorded = json.loads((folder / "facts0.json").read_text())["static"]
-    assert plain == recorded
+def test_recording_a_static_graph_does_not_change_its_training_and_its_first_step_is_refused(folder):
+    (plain, _), (recorded, refused) = json.loads((folder / "facts0.json").read_text())["static"]
+    assert (recorded, refused) == (plain, [0])
 
 
 def test_two_ranks_of_one_program_do_not_differ(folder):

@@ -11,9 +11,6 @@ from .._errors import Error
 from .sharding import fsdp_package, has_ranks
 from .snapshot import Snapshot
 
-#: Says that DDP's reducer, which cannot be put back, has had its first step.
-_FIRST_STEP_DONE = "_static_graph_delay_allreduce_enqueued"
-
 
 def wrappers_of(model: object) -> list[Any]:
     """The modules of DDP and FSDP in it. A bound method stands for its object."""
@@ -33,8 +30,9 @@ def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
     flats = [each._handle.flat_param for each in sharded if getattr(each, "_handle", None) is not None]
     if backward:
         _check_between_steps(flats)
+        _check_graph_is_known(replicated)
     _reshard(sharded)
-    with contextlib.ExitStack() as last, Snapshot(model, *others, *flats, *map(vars, flats)):
+    with Snapshot(model, *others, *flats, *map(vars, flats)):
         try:
             with contextlib.ExitStack() as unsynced:
                 for each in () if backward else replicated:  # Or the next backward pass would reduce.
@@ -42,9 +40,16 @@ def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
                 yield
         finally:
             _reshard(sharded)
-            for each in replicated:
-                if hasattr(each, _FIRST_STEP_DONE):
-                    last.callback(setattr, each, _FIRST_STEP_DONE, getattr(each, _FIRST_STEP_DONE))
+
+
+def _check_graph_is_known(replicated: list[Any]) -> None:
+    """DDP's reducer cannot be put back. Undoing its writes alone makes it take every parameter for unused."""
+    if any(each.static_graph and not each._static_graph_delay_allreduce_enqueued for each in replicated):
+        raise Error(
+            "With static_graph=True, DDP learns the model's graph in its first backward pass, and that cannot be undone.",
+            "Record after one step of your own, or watch that step with fusescope.Recorder.",
+            code="options",
+        )
 
 
 def _check_between_steps(flats: list[Any]) -> None:
