@@ -592,7 +592,10 @@ OP(MkldnnClamp, "prim::MKLDNNHardTanh prim::MKLDNNClamp", Activation, .axes = Ax
 OP(MkldnnLayerNorm, "prim::MKLDNNLayerNorm", Normalisation, .axes = AxisRule::Same, .name = "layer_norm")
 OP(MkldnnScale, "prim::MKLDNNScalarMul", Elementwise, .axes = AxisRule::Same, .name = "mul")
 
-// How FSDP copies tensors into and out of the buffers of its collectives
+// How DDP and FSDP copy tensors into and out of the buffers of their collectives, and wait for those
+OP(FlattenDense, "flatten_dense_tensors", Reshaping)
+OP(UnflattenDense, "unflatten_dense_tensors", Reshaping)
+OP(Wait, "_c10d_functional::wait_tensor", Communication)
 OP(FsdpCopyIn, "fsdp::all_gather_copy_in", Reshaping, .quirk = Quirk::Staging)
 OP(FsdpCopyOut, "fsdp::split_with_sizes_copy", Reshaping)
 OP(FsdpChunkCat, "fsdp::chunk_cat", Reshaping)

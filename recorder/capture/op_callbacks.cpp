@@ -168,11 +168,12 @@ struct OpCallbacks {
         }
     }
 
-    /// DTensor runs collectives inside other ops.
+    /// DTensor runs collectives inside other ops. A wait there is only how the op gets at its operand.
     static bool isNestedCollective(const ThreadState& thread, const at::RecordFunction& event) {
         const PendingOp& outer = thread.outermost->pending;
         return !thread.collective && outer.node && isCommunication(event.name()) &&
-               outer.op->schema.meaning.category != Category::Communication;
+               outer.op->schema.meaning.category != Category::Communication &&
+               meaningOf(event.name()).kind != OpKind::Wait;
     }
 };
 
