@@ -127,7 +127,8 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
                                std::ranges::any_of(pending.operands, &Operand::isShard);
     if (step_ != nullptr) {
         pending.signature = StepTracker::signatureOf(node, pending.operands);
-        if (pending.tie = step_->place(node, pending.operands, isInsideCall); pending.tie.op) {
+        if (pending.tie = step_->place(node, op.schema.meaning.kind, pending.operands, isInsideCall);
+            pending.tie.op) {
             std::tie(node.forward, layer, node.site) =
                 std::tuple(pending.tie.op, pending.tie.layer, pending.tie.site);
         }

@@ -14,7 +14,7 @@ namespace fusescope {
 
 StepTracker::StepTracker(StorageTracker& storages, Gradients& gradients, bool undoes)
     : storages_(storages), gradients_(gradients), undoes_(undoes) {
-    makers_[at::RecordFunction::currentThreadId()].emplace_back(at::sequence_number::peek(), Tie());
+    makers_[passThread_].emplace_back(at::sequence_number::peek(), Tie());
 }
 
 /// If gradients are off, this may be inside a custom Function, which has taken its number already.
@@ -151,12 +151,46 @@ const StepTracker::Forward* StepTracker::repeatedBy(const Op& op, const Operands
     return nullptr;
 }
 
-Tie StepTracker::place(Op& op, const Operands& operands, bool isInsideCall) {
-    const auto followsGradient = [](const Operand& operand) {
-        return operand.memory && (operand.memory->use == Use::Gradient || operand.memory->followsGradient);
-    };
-    if (op.phase == Phase::Forward && !isInsideCall && std::ranges::any_of(operands, followsGradient)) {
-        op.phase = Phase::Optimizer; // Clipping, or a step that is written by hand.
+Phase StepTracker::phaseOutsideCalls(const Operands& operands) const {
+    const bool isOtherThread = at::RecordFunction::currentThreadId() != passThread_;
+    Phase phase = Phase::Forward;
+    for (const Operand& operand : operands) {
+        const Memory* memory = operand.memory.get();
+        if (memory == nullptr) {
+            continue;
+        }
+        // A communication hook of DDP's goes on with a bucket on the thread that reduced it.
+        if (isOtherThread && !gradients_.isStepping && memory->tie.op && !operand.tensor.requires_grad() &&
+            memory->use != Use::Parameter) {
+            return Phase::Backward;
+        }
+        // Clipping, a step that is written by hand, or one that leaves gradients switched on.
+        if (memory->use == Use::Gradient || memory->followsGradient ||
+            (gradients_.isStepping && operand.isWritten && memory->use == Use::Parameter)) {
+            phase = Phase::Optimizer;
+        }
+    }
+    return phase;
+}
+
+/// `loss.backward()` makes the first gradient before autograd starts, and spells out its memory format.
+Tie StepTracker::tieOfSeed(const Op& op, OpKind kind, const Operands& operands) const {
+    if (kind != OpKind::OnesLike || op.arguments.back().isNone() || operands.empty()) {
+        return {};
+    }
+    const at::Tensor& loss = operands.front().tensor;
+    return loss.numel() == 1 && loss.grad_fn()
+               ? tieOfNode(loss.grad_fn()->thread_id(), loss.grad_fn()->sequence_nr())
+               : Tie();
+}
+
+Tie StepTracker::place(Op& op, OpKind kind, const Operands& operands, bool isInsideCall) {
+    if (op.phase == Phase::Forward && !isInsideCall) {
+        if (const Tie seeded = tieOfSeed(op, kind, operands); seeded.op) {
+            op.phase = Phase::Backward;
+            return last_ = seeded;
+        }
+        op.phase = phaseOutsideCalls(operands);
     }
     if (op.phase == Phase::Forward || op.phase == Phase::Optimizer) {
         return {};

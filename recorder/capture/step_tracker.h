@@ -38,7 +38,7 @@ public:
     /// As far as that can be told before its operands are known.
     [[nodiscard]] Phase phaseNow(bool isInsideCall) const;
     /// Settles an op's phase. For a backward or a recomputed op, returns its forward op.
-    Tie place(Op& op, const Operands& operands, bool isInsideCall);
+    Tie place(Op& op, OpKind kind, const Operands& operands, bool isInsideCall);
     /// `tie` is the op itself, if it is a forward op.
     void afterOp(Phase phase, const Tie& tie, std::size_t signature, const Operands& operands,
                  c10::ArrayRef<at::Tensor> results);
@@ -54,12 +54,15 @@ private:
 
     [[nodiscard]] const Forward* repeatedBy(const Op& op, const Operands& operands,
                                             const Scope& within) const;
+    [[nodiscard]] Phase phaseOutsideCalls(const Operands& operands) const;
+    [[nodiscard]] Tie tieOfSeed(const Op& op, OpKind kind, const Operands& operands) const;
     void noteSavedParts(const at::Tensor& sparse, NodeId saver);
     [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
 
     StorageTracker& storages_;
     Gradients& gradients_;
     bool undoes_;
+    std::uint64_t passThread_ = at::RecordFunction::currentThreadId();
     /// By thread, each op that autograd made nodes for, with the first sequence number after them.
     std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
     std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;

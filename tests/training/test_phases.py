@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -314,3 +315,21 @@ def test_an_lstms_backward_pass_has_twice_the_flops_of_its_forward_pass(options)
     forward = 2 * 5 * 3 * sum(each.numel() for each in model.parameters() if each.dim() == 2)
     phases = fusescope.record(model, torch.randn(5, 3, 6), backward=True).summary()["phases"]
     assert (phases["forward"]["flops"], phases["backward"]["flops"]) == (forward, 2 * forward)
+
+
+def test_the_first_gradient_belongs_to_the_backward_of_the_loss():
+    with fusescope.Recorder(model := nn.Linear(2, 1), backward=True) as recorder:
+        result = model(torch.ones(1, 2))
+        torch.dist(result, torch.ones_like(result)).backward()
+    graph = Graph.of(recorder.recording)
+    label, seed = graph.op("ones_like"), graph.op("ones_like", 1)
+    assert (label["phase"], seed["phase"], seed["forward_op"]) == ("forward", "backward", graph.op("dist")["id"])
+
+
+def test_what_a_hook_has_another_thread_do_with_a_gradient_is_in_the_backward_pass():
+    def hook(gradient):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(torch.tanh, gradient).result()
+
+    (model := nn.Linear(2, 2)).weight.register_hook(hook)
+    assert Graph.of(fusescope.record(model, torch.ones(1, 2), backward=True)).op("tanh")["phase"] == "backward"
