@@ -67,6 +67,15 @@ private:
         });
     }
 
+    /// FSDP gathers a layer's parameters again in the backward of its last op, which need not read them.
+    [[nodiscard]] bool isWeightOf(NodeId op, std::size_t wanted) const {
+        bool isRead = false;
+        forEachBlockRead(op, [&](std::size_t index, const StorageBlock& block) {
+            isRead = isRead || (index == wanted && block.use == Use::Parameter);
+        });
+        return isRead;
+    }
+
     /// A recurrent layer or attention is many ops to autograd, which save what those before them computed.
     [[nodiscard]] bool savesInside(NodeId op) const {
         const FlopFormula formula = graph_.meaning(op).flops;
@@ -91,7 +100,7 @@ private:
         forEachBlockRead(id, [&](std::size_t index, const StorageBlock& block) {
             if (op.phase == Phase::Forward) {
                 lastRead_[index] = position;
-            } else if (op.forward && (block.use == Use::Saved || block.use == Use::Parameter)) {
+            } else if (op.forward && (block.use == Use::Saved || isWeightOf(op.forward, index))) {
                 // An op saves its operands before it computes, and its results after.
                 const bool isResult = block.tensor && (graph_.tensor(block.tensor).producer == op.forward ||
                                                        writes(graph_, op.forward));
