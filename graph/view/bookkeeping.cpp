@@ -111,6 +111,7 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
     bool hasSine = false;
     bool hasCosine = false;
     bool varies = false;
+    bool communicates = false;
     for (const NodeId member : members) {
         const OpRange range = graph.rangeOf(member);
         for (const NodeId op : std::span(graph.ops()).subspan(range.begin, range.end - range.begin)) {
@@ -122,13 +123,14 @@ std::string sideTitle(const Graph& graph, const LayerTree& layerTree, const std:
             hasSine = hasSine || graph.is(op, OpKind::Sin);
             hasCosine = hasCosine || graph.is(op, OpKind::Cos);
             varies = varies || !layerTree.constants.isConstant(op);
+            communicates = communicates || graph.meaning(op).category == Category::Communication;
         }
     }
     counts = counts || (hasSine && hasCosine);
     if (masks || counts) {
         return !counts ? "mask" : masks ? "mask and positions" : "positions";
     }
-    return varies ? "preparation" : "constants";
+    return communicates ? "communication" : varies ? "preparation" : "constants";
 }
 
 std::vector<std::size_t> runsAmong(const Graph& graph, std::span<const NodeId> siblings,
