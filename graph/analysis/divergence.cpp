@@ -50,12 +50,34 @@ double roundingOf(const TensorType& type) {
                                                                              : 0;
 }
 
+/// By node, whether it is on a weight's way to its stand-in. Weights are compared where they are used.
+std::vector<bool> gatheringIn(const Graph& graph) {
+    std::vector<bool> moves(graph.size());
+    const auto standsIn = [&](NodeId id) { return graph.isTensor(id) && graph.tensor(id).standsIn; };
+    if (std::ranges::none_of(graph.ids(), standsIn)) {
+        return moves;
+    }
+    for (const NodeId id : graph.ids()) {
+        const bool computes = graph.isOp(id) && graph.meaning(id).category != Category::Reshaping &&
+                              graph.meaning(id).category != Category::Communication && !isView(graph, id) &&
+                              !graph.meaning(id).has(Trait::Allocates);
+        const bool isInput = graph.isTensor(id) && graph.tensor(id).origin == Origin::Input;
+        moves[id.index()] =
+            !computes && !isInput && std::ranges::all_of(graph.edgesInto(id), [&](const Edge& edge) {
+                return edge.kind != EdgeKind::Data || moves[edge.from.index()];
+            });
+    }
+    return moves;
+}
+
 /// One of the two passes.
 struct Run {
-    explicit Run(const Graph& read) : graph(read), rounding(read.size()), handedOnBy(read.size()) {
+    explicit Run(const Graph& read)
+        : graph(read), isGathering(gatheringIn(read)), rounding(read.size()), handedOnBy(read.size()) {
         followRounding(std::vector<bool>(graph.size()));
         for (const NodeId id : graph.ids()) {
-            if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch() != nullptr) {
+            if (graph.isTensor(id) && graph.tensor(id).producer && graph.tensor(id).sketch() != nullptr &&
+                !isGathering[id.index()]) {
                 points.push_back(id);
             }
         }
@@ -86,10 +108,12 @@ struct Run {
     [[nodiscard]] std::vector<NodeId> weightsOf(NodeId op) const {
         std::vector<NodeId> weights;
         for (NodeId tensor : distinctOperands(graph, op)) {
-            while (graph.tensor(tensor).producer && isView(graph, graph.tensor(tensor).producer)) {
+            while (!graph.tensor(tensor).standsIn && graph.tensor(tensor).producer &&
+                   isView(graph, graph.tensor(tensor).producer)) {
                 tensor = graph.firstOperand(graph.tensor(tensor).producer);
             }
-            if (graph.kind(tensor) == NodeKind::Param || graph.tensor(tensor).origin == Origin::Held) {
+            if (graph.kind(tensor) == NodeKind::Param || graph.tensor(tensor).standsIn ||
+                graph.tensor(tensor).origin == Origin::Held) {
                 weights.push_back(tensor);
             }
         }
@@ -97,6 +121,7 @@ struct Run {
     }
 
     const Graph& graph;
+    std::vector<bool> isGathering;
     std::vector<NodeId> points;                  ///< The results that have sketches.
     std::vector<double> rounding;                ///< By node, that of the coarsest type that it follows from.
     std::vector<std::vector<NodeId>> handedOnBy; ///< By tensor, the layers whose result it is.
@@ -205,7 +230,8 @@ private:
             const std::vector<NodeId> left = distinctOperands(before_.graph, was);
             const std::vector<NodeId> right = distinctOperands(after_.graph, now);
             for (std::size_t i = 0; i < right.size() && left.size() == right.size(); ++i) {
-                if (haveOneShape(left[i], right[i]) && after_.graph.tensor(right[i]).producer) {
+                if (haveOneShape(left[i], right[i]) && after_.graph.tensor(right[i]).producer &&
+                    !after_.isGathering[right[i].index()]) {
                     both.emplace_back(left[i], right[i]);
                 }
             }
@@ -388,11 +414,15 @@ private:
         const std::vector<NodeId> now = after_.weightsOf(at.after);
         // Another op may keep the same weights another way round.
         const bool isSameOp = before_.graph.meaning(at.before).name == after_.graph.meaning(at.after).name;
+        std::size_t same = 0;
         for (std::size_t i = 0; i < now.size() && was.size() == now.size() && isSameOp && !at.weight; ++i) {
             if (const std::optional<double> error = errorOf(was[i], now[i])) {
-                at.weightsDiffer = *error > roundingAt(was[i], now[i]) / mostGrowth;
-                at.weight = *at.weightsDiffer ? now[i] : NodeId();
+                at.weight = *error > roundingAt(was[i], now[i]) / mostGrowth ? now[i] : NodeId();
+                same += at.weight ? 0 : 1;
             }
+        }
+        if (at.weight || (same > 0 && same == now.size())) {
+            at.weightsDiffer = static_cast<bool>(at.weight);
         }
     }
 
