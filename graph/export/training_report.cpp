@@ -72,7 +72,13 @@ Section largestSection(const Graph& graph, const Findings& findings, const Train
     for (const std::size_t index : memory.atPeak | std::views::take(mostTrainingNotes)) {
         const TrainingMemory::Block& block = memory.blocks[index];
         const bool isInside = !block.tensor || graph.tensor(block.tensor).origin == Origin::Alias;
-        const std::string from = block.maker
+        const NodeId user = block.tensor && !block.maker && graph.name(block.tensor).empty()
+                                ? readerOf(graph, block.tensor)
+                                : NodeId();
+        const bool isPart =
+            user && byteCount(graph.type(block.tensor)) < static_cast<double>(block.firstBytes());
+        const std::string from = user ? " from before the pass, first used by " + stepText(graph, user)
+                                 : block.maker
                                      ? (isInside ? " from inside " : " from ") + stepText(graph, block.maker)
                                  : block.tensor ? " " + graph.name(block.tensor)
                                  : hasSparse    ? " that no op read, or part of a sparse tensor"
@@ -80,7 +86,8 @@ Section largestSection(const Graph& graph, const Findings& findings, const Train
         section.notes.push_back(
             {bytesText(static_cast<double>(block.bytesAt(memory.peak))),
              fmt::format("{}:{}{}", useName(block.use),
-                         block.tensor ? " " + findings.axes.shapeText(graph, block.tensor) : "", from),
+                         block.tensor && !isPart ? " " + findings.axes.shapeText(graph, block.tensor) : "",
+                         from),
              block.maker});
     }
     return section;
