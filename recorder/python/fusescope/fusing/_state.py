@@ -116,7 +116,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
     departure = departure or ("returns something else" if len(set(results)) > 1 else "")
     if not departure:
         return "", False
-    names = sorted({*own.changed, *(name for name, _ in spoiled)} - {""})[:4]
+    names = sorted(name for name in {*own.changed, *(name for name, _ in spoiled)} if name and not name.isdigit())[:4]
     what = ", ".join(f"'{name}'" for name in names) or ("a list or a set that it holds" if own.changed else "")
     cause = f"the model changes {what}, and a later pass" if what else "a later pass"
     return f"from its second call: {cause} {departure}", raised
