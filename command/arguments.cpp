@@ -89,7 +89,13 @@ Flags modelFlags(Request& request) {
         {"eval", "", "Run in eval mode: the default for a class or a library's model",
          sets(request.training, false)},
         {"python", "PATH", "The interpreter that runs the model, or its environment's folder",
-         into(request.python)},
+         [&request](const std::string& path) {
+             if (path.empty()) {
+                 throw UsageError("--python was given an empty path.",
+                                  "If it came from a variable, that is not set.");
+             }
+             request.python = path;
+         }},
         {"no-fast-path", "", "Open nn.Transformer layers that torch would run as one op",
          sets(request.fastPath, false)},
         {"trust", "",

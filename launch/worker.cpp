@@ -124,6 +124,9 @@ std::map<std::string, std::string> environmentFor(const WorkOrder& order) {
     return changes;
 }
 
+constexpr const char* nameOfPython =
+    "Give --python a Python program, or the folder of an environment, such as .venv.";
+
 Child start(const CommandLine& command, const WorkOrder& order) {
     const Request& request = order.options;
     try {
@@ -132,8 +135,7 @@ Child start(const CommandLine& command, const WorkOrder& order) {
                      environmentFor(order));
     } catch (const std::system_error& problem) {
         throw Error(fmt::format("Cannot start {}: {}.", command.front(), problem.what()),
-                    request.python.empty() ? "Build or install fusescope again."
-                                           : "Give --python the path of a Python program.",
+                    request.python.empty() ? "Build or install fusescope again." : nameOfPython,
                     ErrorCode::Options);
     }
 }
@@ -142,9 +144,14 @@ Child start(const CommandLine& command, const WorkOrder& order) {
 std::string pythonFor(const Request& request) {
     std::error_code ignored;
     const std::filesystem::path inside = std::filesystem::path(request.python) / "bin/python";
-    return request.python.empty()                     ? installation().python.string()
-           : std::filesystem::exists(inside, ignored) ? inside.string()
-                                                      : request.python;
+    if (request.python.empty() || !std::filesystem::is_directory(request.python, ignored)) {
+        return request.python.empty() ? installation().python.string() : request.python;
+    }
+    if (!std::filesystem::exists(inside, ignored)) {
+        throw Error(fmt::format("The folder {} has no bin/python.", request.python), nameOfPython,
+                    ErrorCode::Options);
+    }
+    return inside.string();
 }
 
 } // namespace
@@ -180,6 +187,7 @@ void Worker::runIn(bool inPython, const Progress& progress) {
                           order_);
     Clock::time_point begun = Clock::now();
     bool compiles = false;
+    bool hasBegun = false;
     while (!process.status() &&
            (request.timeout == 0 ||
             std::chrono::duration<double>(Clock::now() - begun).count() < request.timeout)) {
@@ -188,6 +196,7 @@ void Worker::runIn(bool inPython, const Progress& progress) {
         }
         mailbox_.poll([&](const std::string& stage) {
             compiles = stage.starts_with("Compiling");
+            hasBegun = true;
             progress.stage(stage);
         });
         begun = compiles ? Clock::now() : begun; // That is our time, and not the model's.
@@ -197,6 +206,10 @@ void Worker::runIn(bool inPython, const Progress& progress) {
     }
     if (const std::optional<Error>& refusal = mailbox_.error()) {
         throw Error(*refusal);
+    }
+    if (!hasBegun && !request.python.empty() && process.status() && WIFEXITED(*process.status())) {
+        throw Error(fmt::format("{} ended before it loaded the model.", request.python), nameOfPython,
+                    ErrorCode::Options);
     }
     requireApart(request.outputs, mailbox_.filesRead());
     wasCutShort_ = process.status() != 0;

@@ -84,3 +84,17 @@ def test_nothing_needs_torch_jit():
     torch.testing.assert_close(fusescope.fuse(model, x)[0](x), model(x))
     """
     assert subprocess.run([sys.executable, script(program)], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("python", "cause"), [(".", "has no bin/python"), ("false", "ended before it loaded"), ("", "an empty path")]
+)
+def test_what_is_no_python_is_not_taken_for_one(python, cause):
+    done = subprocess.run(
+        ["fusescope", "summary", script("model = nn.ReLU()"), "--input=2", "--python", python],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode != 0
+    assert cause in done.stderr
