@@ -108,6 +108,17 @@ def _prove(
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
         report["plan"]["saving"] |= save(fused, mailbox.fused_model)
+        _warn_of_another_torch(_native.torch_of(mailbox.expected.read_bytes()))
     for caution in fused.cautions if fused is not None else ():
         print(f"warning: {caution}", file=sys.stderr)
     mailbox.proof.write_text(json.dumps(report), encoding="utf-8")
+
+
+def _warn_of_another_torch(recorded: str) -> None:
+    """A recording does not keep --python, since it must start no program that it names."""
+    if recorded and recorded.split(".")[:2] != torch.__version__.split(".")[:2]:
+        print(
+            f"warning: The recording was made with torch {recorded}, which may not read a file that torch "
+            f"{torch.__version__} saves. To save it with that torch, give its environment with --python.",
+            file=sys.stderr,
+        )

@@ -228,10 +228,13 @@ PYBIND11_MODULE(_native, module) {
         const Graph graph = readRecording(recording, "The recording");
         return graph.info().failure ? std::optional(printable(graph.info().failure->message)) : std::nullopt;
     });
+    module.def("torch_of", [](const py::bytes& recording) {
+        return printable(readRecording(recording, "The recording").fact("torch"));
+    });
     module.def("is_recording", [] { return Capture::active() != nullptr; });
     module.def("run_unrecorded", [](const py::function& action) {
         const Capture::Pause pause;
-        action();
+        return action();
     });
 
     py::class_<Kinds>(module, "Kinds").def(py::init<const py::object&>());
