@@ -11,9 +11,11 @@ from pathlib import Path
 import torch
 from torch import distributed, nn
 from torch.distributed import _functional_collectives as functional
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -201,6 +203,50 @@ for name, build in VERSIONS.items():
         "function": losses(build, lambda each: fusescope.record(lambda y: each(y), x, backward=True)),
         "within a step": interrupted(build()),
     }
+
+
+def step_of(model, optimizer):
+    with fusescope.Recorder(model, backward=True) as recorder:
+        train(model, optimizer)
+    return recorder.recording
+
+
+replicated = nn.parallel.DistributedDataParallel(perceptron())
+optimizer = ZeroRedundancyOptimizer(replicated.parameters(), torch.optim.Adam)
+for step in range(3):
+    step_of(replicated, optimizer).save(f"zero{step}_{{rank}}.fsr")
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def blocks(wrap=lambda block: block):
+    torch.manual_seed(0)
+    model = nn.Sequential(*(wrap(Residual(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8))) for _ in range(3)))
+    for each in (*model, model):
+        fully_shard(each, mesh=mesh)
+    return model
+
+
+many = torch.randn(509, 8)
+fusescope.record(blocks(), many, backward=True).save("blocks{rank}.fsr")
+fusescope.record(blocks(checkpoint_wrapper), many, backward=True).save("checkpointed{rank}.fsr")
+(model := blocks())(many).sum().backward()
+gradients = [each.grad.to_local().clone() for each in model.parameters()]
+fusescope.record(model, many, backward=True).save("after_a_step{rank}.fsr")
+torch.testing.assert_close([each.grad.to_local() for each in model.parameters()], gradients, rtol=0, atol=0)
+
+block = Residual(nn.Linear(8, 16), nn.Linear(16, 8))
+parallelize_module(block, mesh, {"0": ColwiseParallel(), "1": RowwiseParallel()})
+fusescope.record(block, x).save("residual{rank}.fsr")
+
+split = parallelize_module(perceptron(), mesh, {"2": ColwiseParallel(), "4": RowwiseParallel()})
+for name, model in {"fsdp2": second_version(), "parallel": split}.items():
+    with torch.no_grad():
+        model[4].weight.mul_(2)
+        facts[f"compared with {name}"] = fusescope.compare(perceptron(), model, x)["first_divergence"]
 Path(f"facts{distributed.get_rank()}.json").write_text(json.dumps(facts))
 # A gloo thread may still be dropping its last tensor, which needs the interpreter. If that is shutting down by
 # then, the process aborts, with or without fusescope. So leave without shutting it down.

@@ -183,3 +183,49 @@ def test_a_recorded_forward_pass_leaves_no_trace_in_the_next_step(folder, case):
 
 def test_the_first_step_of_ddp_can_be_repeated(folder):
     assert "medians of 2 warm passes" in run("summary", folder / "warm0.fsr").stdout
+
+
+@pytest.mark.parametrize("step", range(3))
+def test_a_replicas_buckets_are_no_activations_although_its_second_step_makes_them(folder, step):
+    graph = Graph.export(folder / f"zero{step}_0.fsr")
+    assert graph.data["memory"]["saved_bytes"] == 4 * 4 * (8 + 128 + 128 + 8)
+    assert not graph.stderr
+
+
+def test_what_an_optimizer_broadcasts_after_its_inner_one_has_stepped_is_in_its_phase(folder):
+    broadcasts = [op for op in Graph.export(folder / "zero2_0.fsr").ops if op["name"] == "c10d::broadcast_"]
+    assert [op["phase"] for op in broadcasts] == ["optimizer"] * 6
+
+
+def test_a_bucket_is_listed_by_its_first_use_and_not_by_the_shape_of_a_part(folder):
+    assert "temporaries: from before the pass, first used by" in run("summary", folder / "zero2_0.fsr").stdout
+
+
+def test_copying_buffers_for_a_broadcast_takes_no_flops(folder):
+    assert total_of(folder / "step0.fsr")["unknown_flops"] == 0
+
+
+def test_under_fsdp_the_advice_on_checkpointing_has_the_flops_that_it_really_adds(folder):
+    advice = Graph.export(folder / "blocks0.fsr").data["memory"]["checkpointing"]
+    real = Graph.export(folder / "checkpointed0.fsr").data["phases"]["recompute"]["flops"]
+    assert [each["flops"] for each in advice] == [real] == [3 * 2 * 509 * 8 * 8]
+
+
+def test_under_fsdp_a_recorded_step_starts_without_gradients(folder):
+    fresh, later = (Graph.export(folder / f"{name}0.fsr").op_names for name in ("blocks", "after_a_step"))
+    assert later.count("add_") == fresh.count("add_")
+
+
+def test_the_ops_that_gather_weights_are_on_a_card_that_says_so(folder):
+    assert ">communication<" in fusescope.Recording.load(folder / "blocks0.fsr").to_svg().split('class="legend')[0]
+
+
+def test_an_op_that_waits_for_its_operand_is_not_followed_by_that_wait(folder):
+    assert Graph.export(folder / "residual0.fsr").op_names[-1] == "add"
+
+
+def test_a_changed_weight_is_found_where_it_is_used_and_is_never_called_the_same(folder):
+    facts = json.loads((folder / "facts0.json").read_text())
+    sharded, split = (facts[f"compared with {name}"] for name in ("fsdp2", "parallel"))
+    assert (sharded["layer"], sharded["op"], sharded["weight"]) == ("4", "aten::linear", "4.weight")
+    assert (split["layer"], split["weights_differ"]) == ("4", None)

@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from torch import nn
+from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .._errors import Error
+from .._native import run_unrecorded
+from .._patching import wrapped
 from .sharding import fsdp_package, has_ranks
 from .snapshot import Snapshot
 
@@ -37,9 +39,19 @@ def restored(model: object, *others: object, backward: bool) -> Iterator[None]:
             with contextlib.ExitStack() as unsynced:
                 for each in () if backward else replicated:  # Or the next backward pass would reduce.
                     unsynced.enter_context(each.no_sync())
+                for each in sharded if backward else ():
+                    if isinstance(each, fsdp_package().FSDPModule):
+                        each.zero_grad()  # FSDP adds to its shards' gradients by hand, unknown to autograd.
                 yield
         finally:
             _reshard(sharded)
+
+
+def rebuilding_hidden() -> contextlib.AbstractContextManager[None]:
+    """DDP lays its buckets out anew as its second step begins. Seen, they would count as that step's activations."""
+    if not has_ranks():
+        return contextlib.nullcontext()
+    return wrapped(distributed.Reducer, "_rebuild_buckets", lambda rebuild, _: run_unrecorded(rebuild))
 
 
 def _check_graph_is_known(replicated: list[Any]) -> None:

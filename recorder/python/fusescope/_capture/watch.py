@@ -18,7 +18,7 @@ from .._errors import describe_exception
 from .._patching import import_wrapped, replaced
 from .._turns import turn
 from ..recording import Recording
-from . import optimizers, training
+from . import optimizers, replicas, training
 from .declare import Declarer
 from .wrappers import contents_of
 
@@ -162,6 +162,7 @@ class Watch:
             self.prepare_torch(changes)
             self._hide_lazy_initialisation(changes)
             changes.enter_context(self._declarer.sharding.followed(self.backward))
+            changes.enter_context(replicas.rebuilding_hidden())
             if not self._only_watches:
                 changes.enter_context(replaced(Tensor, "__deepcopy__", _copy_as_an_op))
             if self.backward:
