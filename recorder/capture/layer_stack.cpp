@@ -46,7 +46,7 @@ void LayerStack::leaveAll() {
     }
 }
 
-void LayerStack::infer(ModuleId owner, const void* parameter) {
+void LayerStack::infer(ModuleId owner, Reading reading) {
     Stack& open = ownStack();
     if (!owner) {
         // An op without parameters ends a leaf such as Linear, and stays in the block around it.
@@ -56,12 +56,12 @@ void LayerStack::infer(ModuleId owner, const void* parameter) {
         return;
     }
     inferDownTo(owner);
-    if (open.back().via == Via::Inferred && parameter != nullptr) {
-        if (std::ranges::count(open.back().parametersRead, parameter) > 0) {
+    if (open.back().via == Via::Inferred && reading.first != nullptr) {
+        if (std::ranges::count(open.back().parametersRead, reading) > 0) {
             popTo(open, open.size() - 1);
             push(owner, Via::Inferred);
         }
-        open.back().parametersRead.push_back(parameter);
+        open.back().parametersRead.push_back(reading);
     }
 }
 

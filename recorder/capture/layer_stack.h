@@ -35,9 +35,11 @@ public:
     void leave();
     void leaveAll();
 
+    /// A parameter, or null, and a number that tells its parts apart.
+    using Reading = std::pair<const void*, std::size_t>;
     /// Opens and closes inferred layers for an op that reads something of `owner`, or of no module.
-    /// `parameter` identifies what it reads: reading that again means that the layer was called again.
-    void infer(ModuleId owner, const void* parameter);
+    /// Reading the same again means that the layer was called again.
+    void infer(ModuleId owner, Reading reading);
 
     /// Where a node made now belongs. A thread with no layer of its own works for the one that the pass's
     /// thread entered last.
@@ -55,7 +57,7 @@ private:
         ModuleId module;
         Via via;
         std::uint64_t start;
-        std::vector<const void*> parametersRead;
+        std::vector<Reading> parametersRead;
     };
     using Stack = std::vector<Open>;
 

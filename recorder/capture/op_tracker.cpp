@@ -78,7 +78,7 @@ void OpTracker::begin(PendingOp& pending, Operator& op, Values inputs, SiteId si
     const Phase phase = step_ != nullptr ? step_->phaseNow(isInsideCall) : Phase::Forward;
     tensors_.inForward = phase == Phase::Forward;
     if (phase == Phase::Forward && layers_.infers()) {
-        inferLayer(inputs);
+        inferLayer(op.schema.meaning.kind, inputs);
     }
     NodeId layer = StepTracker::scope() != nullptr && phase != Phase::Optimizer
                        ? StepTracker::scope()->tie.layer
@@ -252,16 +252,18 @@ NodeId OpTracker::makerOfNode(std::uint64_t number) const {
     return found != makers_.end() ? found->second : NodeId();
 }
 
-void OpTracker::inferLayer(Values inputs) {
+void OpTracker::inferLayer(OpKind kind, Values inputs) {
     TensorTracker::Ownership first;
+    std::size_t part = 0; // Attention takes several parts of one weight in one call.
     for (const c10::IValue& input : inputs) {
+        part = kind == OpKind::Slice && input.isInt() ? c10::get_hash(part, input.toInt()) : part;
         forEachTensor(input, [&](const at::Tensor& tensor) {
             if (!first.owner && isRealTensor(tensor)) {
                 first = tensors_.ownership(tensor);
             }
         });
     }
-    layers_.infer(first.owner, first.parameter);
+    layers_.infer(first.owner, {first.parameter, part});
 }
 
 /// A number that left through `item()` and comes back unchanged is linked to exactly where it does.

@@ -54,7 +54,7 @@ private:
     void noteForTraining(const PendingOp& pending, c10::ArrayRef<at::Tensor> results);
     void saveBeforeWrite(const Operand& operand);
     void linkToEarlier(NodeId op, bool isRandom, PendingOp* outer);
-    void inferLayer(Values inputs);
+    void inferLayer(OpKind kind, Values inputs);
     void linkNumbers(NodeId node, const Operator& op, const std::vector<Value>& arguments);
 
     FsrWriter& writer_;
