@@ -5,6 +5,7 @@
 #include "tests/recorder/catch.h"
 
 #include <torch/csrc/jit/api/module.h>
+#include <torch/nn/modules/activation.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/sgd.h>
@@ -69,6 +70,27 @@ TEST_CASE("unchanged code gets inferred layers") {
                 "addmm linear 1 inferred", "relu  0 call"});
 }
 
+TEST_CASE("a layer is inferred from its own bias, and the parts of one weight are one call") {
+    struct Borrowing : torch::nn::Module {
+        at::Tensor forward(const at::Tensor& x) {
+            const at::Tensor memory = second(first(x.squeeze(1))).unsqueeze(1);
+            return std::get<0>(attention(std::get<0>(attention(x, memory, memory)), memory, memory));
+        }
+        torch::nn::Linear first = register_module("first", torch::nn::Linear(4, 4));
+        torch::nn::Linear second = register_module("second", torch::nn::Linear(4, 4));
+        torch::nn::MultiheadAttention attention =
+            register_module("attention", torch::nn::MultiheadAttention(4, 2));
+    } net;
+    net.second->weight = net.first->weight;
+    const Graph graph = graphOf(fusescope::record(net, at::ones({3, 1, 4})));
+    Texts products = places(graph);
+    std::erase_if(products, [](const std::string& op) {
+        return !op.starts_with("addmm") && !op.starts_with("softmax");
+    });
+    CHECK(products == Texts{"addmm first 0 inferred", "addmm second 0 inferred",
+                            "softmax attention 0 inferred", "softmax attention 1 inferred"});
+}
+
 TEST_CASE("recording leaves a module's statistics as they were") {
     torch::nn::BatchNorm1d norm(4);
     const Graph graph = graphOf(fusescope::record(norm, at::ones({3, 4})));
@@ -95,6 +117,20 @@ TEST_CASE("a TorchScript module is recorded without being changed") {
     CHECK(places(graphOf(fusescope::record(outer, {at::ones({2})}))) ==
           Texts{"sin inner 0 call", "sin inner 1 call", "mul  0 call"});
     CHECK(outer.get_method("forward").graph()->toString() == before);
+}
+
+TEST_CASE("a Recorder's step takes a closure") {
+    torch::nn::Linear model(4, 2);
+    torch::optim::SGD optimizer(model->parameters(), 0.1);
+    fusescope::Recorder recorder(*model, {.backward = true});
+    recorder.step(optimizer, [&] {
+        const at::Tensor loss = recorder.forward(model, at::ones({3, 4})).sum();
+        loss.backward();
+        return loss;
+    });
+    const Graph graph = graphOf(recorder.finish());
+    CHECK(graph.op(graph.ops().front()).phase == fusescope::Phase::Forward);
+    CHECK(graph.op(graph.ops().back()).phase == fusescope::Phase::Optimizer);
 }
 
 TEST_CASE("a Recorder keeps a step's backward pass and its optimizer") {

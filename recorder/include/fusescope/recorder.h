@@ -154,10 +154,11 @@ public:
         }
     }
 
-    template <class Optimizer>
-    void step(Optimizer& optimizer) {
+    /// `optimizer.step(closure...)`, with its ops marked as the optimizer's.
+    template <class Optimizer, class... Closure>
+    void step(Optimizer& optimizer, const Closure&... closure) {
         setStepping(true);
-        optimizer.step();
+        optimizer.step(closure...);
         setStepping(false);
     }
 
