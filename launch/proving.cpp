@@ -56,7 +56,8 @@ Request storedModel(const Opened& opened) {
     std::optional<Request> stored = restoredRequest(opened.graph->fact(requestFact));
     if (!stored) {
         throw Error(opened.source.title + " was recorded from inside a program, so it names no model to run.",
-                    "Name the model itself, or call fusescope.fuse(model, args) in that program.");
+                    "Name the model itself, or, if that program is in Python, call fusescope.fuse(model, "
+                    "args) there.");
     }
     stored->python = opened.request.python; // Never a program that a file names.
     stored->timeout = opened.request.timeout;

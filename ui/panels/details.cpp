@@ -66,7 +66,7 @@ public:
         for (const NodeId tensor : memory.atPeak | std::views::take(5)) {
             sheet.richRow(bytesText(distinctBytes(graph_.type(tensor))), linkTo(tensor));
         }
-        sheet.section("Layers that never ran");
+        sheet.section("Layers not seen to run");
         for (const Module* module : index_.unused) {
             sheet.row(module->type, module->path);
         }
