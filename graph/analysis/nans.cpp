@@ -135,12 +135,12 @@ NodeId exposureOf(const Graph& graph, NodeId op) {
     return {};
 }
 
-std::string rangeText(const Statistics& seen) {
+std::string rangeText(const Statistics& seen, const TensorType& type) {
     const std::string infinite = plural(seen.infinities, "infinite value");
     if (std::isnan(seen.min)) {
         return seen.nans > 0 ? "no finite value" : infinite;
     }
-    return fmt::format("values from {:.4g} to {:.4g}{}", seen.min, seen.max,
+    return fmt::format("{} from {:.4g} to {:.4g}{}", measuredOf(type), seen.min, seen.max,
                        seen.infinities > 0 ? " and " + infinite : "");
 }
 
@@ -326,7 +326,7 @@ std::string storyOf(const Graph& graph, NodeId id) {
     for (const NodeId operand : read) { // One that was written to through another view has old statistics.
         if (const Statistics* seen = graph.tensor(operand).statistics();
             seen != nullptr && !aliases.writerBetween(operand, operand, id)) {
-            ranges.push_back(rangeText(*seen));
+            ranges.push_back(rangeText(*seen, graph.type(operand)));
         }
     }
     text += ranges.empty() ? "." : ", given " + join(ranges, ", and ") + ".";

@@ -131,4 +131,8 @@ std::string whereText(const Graph& graph, NodeId op) {
     return mention(graph, op) + (graph.site(op) != nullptr ? inLayerOf(graph, op) : "");
 }
 
+std::string_view measuredOf(const TensorType& type) {
+    return type.dtype.starts_with("complex") ? "magnitudes" : "values";
+}
+
 } // namespace fusescope

@@ -31,4 +31,7 @@ std::string mention(const Graph& graph, NodeId op);
 /// "add at net.py:31 in layer1.0", as far as those are known.
 std::string whereText(const Graph& graph, NodeId op);
 
+/// What a tensor's statistics are of: "values" or, if those are complex, "magnitudes".
+std::string_view measuredOf(const TensorType& type);
+
 } // namespace fusescope

@@ -169,7 +169,7 @@ Json HtmlItems::kindOfOp(NodeId op) {
         addFact(facts, "result", findings_.axes.typeText(graph_, result));
         const Statistics* seen = graph_.tensor(result).statistics();
         if (seen != nullptr && !seen->histogram.empty()) {
-            addFact(facts, "values", histogramText(*seen));
+            addFact(facts, std::string(measuredOf(graph_.type(result))), histogramText(*seen));
         }
         addNonFinite(facts, graph_.tensor(result), "");
     }

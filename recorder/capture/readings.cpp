@@ -18,12 +18,14 @@ bool hasItsBytes(const at::Tensor& tensor) {
            tensor.storage().nbytes();
 }
 
-bool hasPlainValues(const at::Tensor& tensor) {
+bool hasPlainValues(const at::Tensor& tensor, bool orComplex = false) {
     const c10::ScalarType dtype = tensor.scalar_type();
     return !tensor.is_meta() && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
            !tensor.key_set().has(c10::DispatchKey::Python) && tensor.has_storage() && tensor.numel() > 0 &&
            dtype != c10::kFloat4_e2m1fn_x2 &&
-           (c10::isFloatingType(dtype) || c10::isIntegralType(dtype, true)) && hasItsBytes(tensor);
+           (c10::isFloatingType(dtype) || c10::isIntegralType(dtype, true) ||
+            (orComplex && tensor.is_complex())) &&
+           hasItsBytes(tensor);
 }
 
 at::Tensor onCpu(const at::Tensor& tensor, c10::ScalarType dtype) {
@@ -162,10 +164,14 @@ std::optional<Numbers> numbersOf(const at::Tensor& tensor) {
 }
 
 std::optional<Statistics> statisticsOf(const at::Tensor& tensor) {
-    if (!hasPlainValues(tensor)) {
+    if (!hasPlainValues(tensor, true)) {
         return std::nullopt;
     }
     const Unseen unseen;
+    if (tensor.is_complex()) { // The magnitude of a NaN with an infinite other part is infinite.
+        const at::Tensor wide = onCpu(tensor, c10::kComplexDouble);
+        return measure<double>(wide.abs().masked_fill(wide.isnan(), NAN).contiguous());
+    }
     return fitsFloat(tensor) ? measure<float>(onCpu(tensor, c10::kFloat))
                              : measure<double>(onCpu(tensor, c10::kDouble));
 }

@@ -19,10 +19,11 @@ struct Unseen {
     c10::impl::ForceDispatchKeyGuard plainDispatch{c10::default_included_set, c10::default_excluded_set};
 };
 
-/// Each gives nothing for a tensor without plain real values: meta, sparse, complex, quantized, empty.
+/// Nothing for a tensor without plain real values: meta, sparse, complex, quantized, empty.
 std::optional<Numbers> numbersOf(const at::Tensor& tensor);
-std::optional<Statistics> statisticsOf(const at::Tensor& tensor);
 
+/// It takes complex tensors too, and measures their magnitudes.
+std::optional<Statistics> statisticsOf(const at::Tensor& tensor);
 /// It takes sparse tensors too.
 std::optional<double> normOf(const at::Tensor& tensor);
 /// It takes quantized and complex tensors too.

@@ -66,9 +66,18 @@ def test_a_nan_in_a_part_of_a_complex_number_is_not_blamed_on_its_reader():
         z = torch.fft.rfft(x * 0)
         return (z / z.abs()).real + 1
 
-    assert re.search(r"made by div .* Or it came from fft_rfft", sentence(fusescope.record(phase, X, stats=True)))
+    assert re.search(
+        r"made by div .* magnitudes from 0 to 0, .* 0\.$", sentence(fusescope.record(phase, X, stats=True))
+    )
     given = torch.complex(X / X, X)
     assert "before any op, in the input" in sentence(fusescope.record(lambda z: z.real + 1, given, stats=True))
+
+
+def test_a_complex_tensor_has_the_statistics_of_its_magnitudes():
+    z = torch.tensor([3 + 4j, -1j, complex(torch.inf, torch.nan), complex(0, torch.inf)]).conj()
+    graph = Graph.of(fusescope.record(torch.neg, z, stats=True))
+    wanted = {"min": 1, "max": 5, "mean": 3, "std": 8**0.5, "nan": 1, "inf": 1}
+    assert graph.nodes[graph.inputs[0]]["stats"] == pytest.approx(wanted)
 
 
 def summed_by_index(x):
@@ -129,7 +138,6 @@ def through_numpy(x):
 @pytest.mark.parametrize(
     ("body", "doubt"),
     [
-        (lambda x: (x.cfloat() / x).abs(), "Or it came from div"),
         (lambda x: (-x).to_sparse().sqrt().to_dense(), "Or it came from sqrt"),
         (lambda x: torch.empty_like(x).masked_fill_(x > 1, 1).sin(), "Or it came from empty_like"),
         (through_numpy, "Or code outside torch wrote it"),

@@ -142,7 +142,7 @@ public:
         sheet.richRow("made by", linkTo(tensor.producer));
         if (const Statistics* seen = tensor.statistics()) {
             sheet.section("Values");
-            sheet.row("range", fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
+            sheet.row(std::string(measuredOf(type)), fmt::format("{:.5g} to {:.5g}", seen->min, seen->max));
             sheet.row("histogram", histogramText(*seen));
             sheet.row("mean", fmt::format("{:.5g} ± {:.5g}", seen->mean, seen->deviation));
             sheet.row("NaN", grouped(seen->nans));
@@ -214,7 +214,8 @@ private:
     [[nodiscard]] QString rangeOf(NodeId id) const {
         const Statistics* seen = graph_.tensor(id).statistics();
         return seen != nullptr
-                   ? "<br>" + escaped(fmt::format("{:.4g} to {:.4g}{}", seen->min, seen->max,
+                   ? "<br>" + escaped(fmt::format("{} {:.4g} to {:.4g}{}", measuredOf(graph_.type(id)),
+                                                  seen->min, seen->max,
                                                   seen->nans > 0 ? ", " + plural(seen->nans, "NaN") : ""))
                    : QString();
     }
