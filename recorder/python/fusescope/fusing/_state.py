@@ -1,25 +1,19 @@
 """Finds out whether a model's Python does the same in every call, as a graph of it would."""
 
-import collections
 import contextlib
-import functools
-import inspect
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
 
 from .. import _torchscript, _tree
 from .._capture.snapshot import Snapshot
-from .._capture.watch import Watch, is_internal
+from .._capture.watch import Watch
 from .._errors import describe_exception
 from .._native import Pass, relative_error, with_all_ops_seen
+from ._counters import Numbers, Tally, spoilers_in
 from ._example import Example
 from ._results import structure_of
-
-#: Says what was changed, and makes reading it show.
-_Spoiler = tuple[str, Callable[[], object]]
 
 
 def state_fault(model: Any, example: Example, fast_path: bool, reads_values: bool, first: Pass) -> str:
@@ -73,7 +67,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
         watch.declare(model)
     starts: list[tuple[int, int]] = []
     results: list[str] = []
-    outputs, spare, numbers = 0, examples[-1].copied(), _Numbers(model)
+    outputs, spare, numbers = 0, examples[-1].copied(), Numbers(model, _modules_of(model))
     untouched = examples[0].copied()
 
     def run(example: Example) -> None:
@@ -97,7 +91,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
                 before = numbers.values()
                 with _kept(watch, model) as third:
                     run(examples[2])
-                    spoiled = [*_spoilers(third), *numbers.spoilers(before)]
+                    spoiled = [*spoilers_in(third), *numbers.spoilers(before)]
                     if third.has_written_array():
                         departure = "finds a NumPy array changed"
                     elif spoiled:
@@ -107,7 +101,7 @@ def _run_passes(model: Any, examples: list[Example], fast_path: bool, first: Pas
                 if counted := _script_numbers(model, third.changed):
                     departure = f"finds '{counted}' changed"
         except Exception as error:
-            is_read = isinstance(error, TypeError) and _Tally.__name__ in str(error)
+            is_read = isinstance(error, TypeError) and Tally.__name__ in str(error)
             departure, raised = "reads it" if is_read else f"raises {describe_exception(error).splitlines()[0]}", True
     if not raised:
         kept = watch.kept_pass()
@@ -144,37 +138,6 @@ def _kept(watch: Watch, *roots: object) -> Iterator[Snapshot]:
             snapshot.__exit__()
 
 
-class _Tally:
-    """Stands for a value that may be added to or replaced. Anything else that is done with it raises."""
-
-    def _add(self, other: object) -> "_Tally":
-        return self if isinstance(other, (int, float)) else NotImplemented
-
-    def _read(self, *_: object) -> bool:
-        raise TypeError(f"A {_Tally.__name__} was read.")
-
-    __add__ = __radd__ = __sub__ = _add
-    __bool__ = __eq__ = __ne__ = __hash__ = _read
-
-
-def _has_moved(before: object, after: object) -> bool:
-    return type(after) in _tree.ATOMS and (type(before) is not type(after) or before != after)
-
-
-def _spoilers(snapshot: Snapshot) -> Iterator[_Spoiler]:
-    for container, content in snapshot.containers():
-        if isinstance(container, dict):
-            for key in (key for key in content if key in container and _has_moved(content[key], container[key])):
-                yield str(key), functools.partial(operator.setitem, container, key, _Tally())
-        elif isinstance(container, list) and len(container) == len(content):
-            for index in (index for index, item in enumerate(content) if _has_moved(item, container[index])):
-                yield "", functools.partial(operator.setitem, container, index, _Tally())
-        if len(container) > len(content):  # As if it had gone on growing.
-            junk = dict.fromkeys(object() for _ in range(5039))
-            grow = container.extend if isinstance(container, (list, collections.deque)) else container.update
-            yield "", functools.partial(grow, junk)
-
-
 def _modules_of(model: Any) -> list[nn.Module]:
     module = _torchscript.owner_of(model)
     return list(module.modules()) if isinstance(module, nn.Module) else []
@@ -189,45 +152,3 @@ def _script_numbers(model: Any, changed: list[str]) -> str:
 
 def _is_plain(value: object) -> bool:
     return not isinstance(value, Tensor)
-
-
-class _Numbers(contextlib.ExitStack):
-    """The numbers in the classes, globals and closures of the user's own code. It puts them back."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        modules = _modules_of(model)
-        classes = {kind for each in modules for kind in type(each).__mro__}
-        held = [model, *(value for owner in (*modules, *classes) for value in vars(owner).values())]
-        functions = [each for each in held if inspect.isfunction(each) and _is_the_users(each.__code__.co_filename)]
-        self._places: list[tuple[str, Callable[[], object], Callable[[object], object]]] = []
-        for kind in (
-            kind
-            for kind in classes
-            if any(each in functions for each in vars(kind).values() if inspect.isfunction(each))
-        ):
-            self._add(kind, list(vars(kind)), getattr, setattr)
-        for names in {id(each.__globals__): each.__globals__ for each in functions}.values():
-            self._add(names, list(names), operator.getitem, operator.setitem)
-        for cell in (cell for each in functions for cell in each.__closure__ or ()):
-            with contextlib.suppress(ValueError):  # It is empty.
-                self._add(cell, ["cell_contents"], getattr, setattr)
-
-    def values(self) -> list[object]:
-        return [get() for _, get, _ in self._places]
-
-    def spoilers(self, before: list[object]) -> Iterator[_Spoiler]:
-        for (name, get, put), old in zip(self._places, before, strict=True):
-            if _has_moved(old, get()):
-                yield name, functools.partial(put, _Tally())
-
-    def _add(self, owner: Any, names: list[str], get: Callable[..., Any], put: Callable[..., Any]) -> None:
-        for name in names:
-            if not name.startswith("__") and type(value := get(owner, name)) in (int, float):
-                shown = "" if name == "cell_contents" else name
-                self._places.append((shown, functools.partial(get, owner, name), functools.partial(put, owner, name)))
-                self.callback(put, owner, name, value)
-
-
-def _is_the_users(file: str) -> bool:
-    return (file == "<string>" or not is_internal(file)) and "-packages" not in file
