@@ -22,9 +22,4 @@ std::string firstDeparture(const Graph& recording, const KeptPass& kept,
 /// find, as when that one filled a global variable. Otherwise empty.
 std::string writeToLeftOver(const Graph& recording, const KeptPass& kept, const KeptPass& first);
 
-/// Finishes the same sentence if the ops of the `first` pass give its own result, but not that of the pass in
-/// `later` that stops at `end`. That one began from the same tensors. Otherwise empty.
-std::string missedResult(const std::shared_ptr<const Graph>& first, const KeptPass& keptFirst,
-                         const Graph& later, const KeptPass& keptLater, PassStart end);
-
 } // namespace fusescope

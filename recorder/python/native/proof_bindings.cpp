@@ -13,6 +13,7 @@
 #include "recorder/python/native/values.h"
 #include "recorder/replay/delivery.h"
 #include "recorder/replay/generality.h"
+#include "recorder/replay/missed_result.h"
 #include "recorder/replay/prover.h"
 #include "recorder/replay/repetition.h"
 #include "recorder/replay/trial.h"

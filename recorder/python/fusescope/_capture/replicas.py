@@ -58,7 +58,7 @@ def _check_graph_is_known(replicated: list[Any]) -> None:
     """DDP's reducer cannot be put back. Undoing its writes alone makes it take every parameter for unused."""
     if any(each.static_graph and not each._static_graph_delay_allreduce_enqueued for each in replicated):
         raise Error(
-            "With static_graph=True, DDP learns the model's graph in its first backward pass, and that cannot be undone.",
+            "With static_graph=True, DDP learns the model's graph in its first backward pass, which cannot be undone.",
             "Record after one step of your own, or watch that step with fusescope.Recorder.",
             code="options",
         )
