@@ -17,23 +17,30 @@ bool hasLaunchTimes(const Graph& graph) {
            });
 }
 
-std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes) {
+std::vector<Warning> warningsOf(const Graph& graph, const Axes& axes) {
     constexpr std::size_t mostClashes = 8;
-    std::vector<std::string> warnings = caveatsOf(graph);
-    warnings.push_back(nanText(graph));
+    std::vector<Warning> warnings;
+    for (std::string& caveat : caveatsOf(graph)) {
+        warnings.push_back({std::move(caveat), {}});
+    }
+    if (const NodeId nan = firstNan(graph)) {
+        warnings.push_back({nanText(graph), nan});
+    }
     for (const CompilerEvent& error :
          graph.info().compilation ? graph.info().compilation->errors : std::vector<CompilerEvent>()) {
-        warnings.push_back(fmt::format("torch.compile failed{}. {}",
-                                       error.op ? " at " + mention(graph, *error.op) : "", error.text));
+        warnings.push_back({fmt::format("torch.compile failed{}. {}",
+                                        error.op ? " at " + mention(graph, *error.op) : "", error.text),
+                            error.op.value_or(RecordedId())});
     }
-    warnings.push_back(axes.problem());
+    if (!axes.problem().empty()) {
+        warnings.push_back({axes.problem(), {}});
+    }
     std::set<std::string> said;
     for (const Axes::Clash& clash : axes.clashes()) {
         if (said.size() < mostClashes && said.insert(clash.text).second) {
-            warnings.push_back(clash.text);
+            warnings.push_back({clash.text, clash.op});
         }
     }
-    std::erase(warnings, "");
     return warnings;
 }
 

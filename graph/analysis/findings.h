@@ -13,8 +13,13 @@ namespace fusescope {
 /// themselves.
 bool hasLaunchTimes(const Graph& graph);
 
+struct Warning {
+    std::string text;
+    NodeId about; ///< No id if it is about the whole pass.
+};
+
 /// The caveats of gaps.h, the first NaN, and axes whose names do not fit.
-std::vector<std::string> warningsOf(const Graph& graph, const Axes& axes);
+std::vector<Warning> warningsOf(const Graph& graph, const Axes& axes);
 
 /// An op's first result, or the last tensor that a layer hands on, where a mask counts only if all are masks.
 /// The graph must outlive it.

@@ -50,7 +50,7 @@ struct Index {
     Findings findings; ///< Without `memory.live`, of which `memory` keeps enough.
     std::string overview;
     std::string times;
-    std::vector<std::string> warnings;
+    std::vector<Warning> warnings;
     Sections report;
     std::vector<const Module*> unused;
     NodeId nan;

@@ -62,7 +62,8 @@ Writer writerOf(const Format& format, Tour tour, const Services& services) {
 } // namespace
 
 void warnAbout(const Graph& recording, const Warn& warn) {
-    std::ranges::for_each(warningsOf(recording, Axes(recording, Axes::Wanted::OnlyClashes)), warn);
+    std::ranges::for_each(warningsOf(recording, Axes(recording, Axes::Wanted::OnlyClashes)), warn,
+                          &Warning::text);
 }
 
 Writer exportOf(const Format& format, const std::shared_ptr<const Graph>& recording, PictureOptions options,

@@ -100,9 +100,8 @@ private:
         if (const auto& failure = graph_.info().failure) {
             add(failureText(graph_), failure->node);
         }
-        const std::string aboutNan = nanText(graph_);
-        for (const std::string& warning : warningsOf(graph_, findings_.axes)) {
-            add(warning, warning == aboutNan ? firstNan(graph_) : NodeId());
+        for (const Warning& warning : warningsOf(graph_, findings_.axes)) {
+            add(warning.text, warning.about);
         }
         if (!leftOut.empty()) {
             add(leftOut, {});

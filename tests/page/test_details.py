@@ -55,6 +55,13 @@ def test_the_warning_of_a_nan_leads_to_its_layer(reader, gain):
     assert "Op in 2" in reader.text("#details")
 
 
+def test_the_warning_of_axes_that_clash_leads_to_their_op(reader):
+    fusescope.record(lambda x: x.sin() + x.t(), torch.ones(3, 3), dims="batch,seq").export("net.html")
+    reader.open("net.html")
+    reader.button("#remarks", "Show where").click()
+    assert "aten::add" in reader.text("#details")
+
+
 def test_the_warning_of_a_failed_pass_leads_to_its_op(reader):
     model = nn.Sequential(nn.Linear(8, 4), nn.Sequential(nn.ReLU(), nn.Linear(5, 2)))
     with pytest.raises(RuntimeError) as raised:

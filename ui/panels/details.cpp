@@ -41,8 +41,8 @@ public:
         const Sections& report = whole.report;
         Sheet sheet(graph_.fact("model"),
                     isFused_ ? "With the ticked fusions: " + index_.overview : whole.overview);
-        for (const std::string& warning : whole.warnings) {
-            sheet.wide("<span class='caution'>" + escaped(warning) + "</span>");
+        for (const Warning& warning : whole.warnings) {
+            sheet.wide("<span class='caution'>" + escaped(warning.text) + "</span>");
         }
         sheet.richRow("first NaN", linkTo(index_.nan));
         for (const Axes::Clash& clash : axes_.clashes() | std::views::take(8)) {
