@@ -34,16 +34,19 @@ def wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib
 @contextlib.contextmanager
 def import_wrapped(name: str, wrapper: Callable[[Callable[[], None]], None]) -> Iterator[None]:
     """If this thread is the first to import the module, `wrapper` is given a function that runs the module's code."""
-    thread = threading.get_ident()
+    threads = [threading.get_ident()]
 
     def find_spec(wanted: str, path: Sequence[str] | None, _: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if (wanted, threading.get_ident()) == (name, thread) else None
+        spec = PathFinder.find_spec(name, path) if wanted == name and threading.get_ident() in threads else None
         if spec is not None:
             changes.enter_context(wrapped(spec.loader, "exec_module", lambda run, _: wrapper(run)))
         return spec
 
     finder = SimpleNamespace(find_spec=find_spec)
+    sys.meta_path.insert(0, finder)
     with contextlib.ExitStack() as changes:
-        sys.meta_path.insert(0, finder)
-        changes.callback(sys.meta_path.remove, finder)
-        yield
+        try:
+            yield
+        finally:
+            threads.clear()  # Other code may have copied the list of finders, or put an older one back.
+            sys.meta_path[:] = [each for each in sys.meta_path if each is not finder]
