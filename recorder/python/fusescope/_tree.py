@@ -6,6 +6,7 @@ import enum
 import inspect
 import logging
 import types
+import weakref
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -62,6 +63,11 @@ def is_container(value: object, is_held: bool = False) -> bool:
     return isinstance(value, (*(_PLAIN_MAPPINGS if is_held else (Mapping,)), *_SEQUENCES))
 
 
+def is_weak(value: object) -> bool:
+    """A weak proxy, as Lightning's trainer has of its model, owns nothing. Ask this first: it fools `isinstance`."""
+    return type(value) in weakref.ProxyTypes
+
+
 def is_open(value: object) -> bool:
     """False for plain data, tensors, and code: what we never look inside."""
     return type(value) not in ATOMS and not isinstance(value, _CLOSED)
@@ -104,6 +110,8 @@ def leaves(
     value: object, name: str, visited: set[int], depth: int = 0, is_held: bool = False
 ) -> Iterator[tuple[str, Any]]:
     """The tensors, arrays and modules in `value`. A container counts each time that it occurs, an object once."""
+    if is_weak(value):
+        return
     if isinstance(value, (Tensor, np.ndarray, nn.Module)):
         yield plain(name), value
         return

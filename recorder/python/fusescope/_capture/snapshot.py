@@ -66,6 +66,8 @@ class Snapshot:
 
     def _save(self, value: Any, depth: int) -> tuple[Iterable[Any], int]:
         """Returns the parts that need saving in turn, and how many objects deep in a module they are."""
+        if _tree.is_weak(value):
+            return (), depth
         if isinstance(value, dict):
             self._containers.append((value, content := dict(value)))
             return content.values(), depth

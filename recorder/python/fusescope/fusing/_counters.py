@@ -5,6 +5,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -56,7 +57,9 @@ class Numbers(contextlib.ExitStack):
         super().__init__()
         classes = {kind for each in modules for kind in type(each).__mro__}
         held = [model, *(value for owner in (*modules, *classes) for value in vars(owner).values())]
-        functions = [each for each in held if inspect.isfunction(each) and _is_the_users(each.__code__.co_filename)]
+        functions = [
+            each for each in held if type(each) is types.FunctionType and _is_the_users(each.__code__.co_filename)
+        ]
         self._places: list[tuple[str, Callable[[], object], Callable[[object], object]]] = []
         for kind in (
             kind
