@@ -33,7 +33,7 @@ def _facts(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, Tensor):
         yield path, f"a tensor of shape {list(value.shape)}"
     elif isinstance(value, Mapping):
-        keys = sorted(value, key=repr)
+        keys = sorted(value.keys(), key=repr)
         yield path, f"a dict of {keys}"
         for key in keys:
             yield from _facts(value[key], f"{path}[{key!r}]")

@@ -132,7 +132,7 @@ def facts_of(value: Any, path: str, held: Held | None, depth: int = 0) -> Iterat
             else f"{value.dtype} {value.layout}",
         )
     elif isinstance(value, Mapping):
-        yield path, f"a dict of {list(parts := value)}"
+        yield path, f"a dict of {list((parts := value).keys())}"  # A TensorDict iterates over its rows.
     elif isinstance(value, (tuple, list)):
         yield path, f"a sequence of {len(parts := dict(enumerate(value)))}"
     elif isinstance(value, (np.generic, np.ndarray)):
