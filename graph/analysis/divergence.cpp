@@ -2,12 +2,14 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/alignment.h"
+#include "graph/analysis/constants.h"
 #include "graph/analysis/cost.h"
 #include "graph/analysis/findings.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -52,22 +54,30 @@ double roundingOf(const TensorType& type) {
 
 /// By node, whether it is on a weight's way to its stand-in. Weights are compared where they are used.
 std::vector<bool> gatheringIn(const Graph& graph) {
-    std::vector<bool> moves(graph.size());
-    const auto standsIn = [&](NodeId id) { return graph.isTensor(id) && graph.tensor(id).standsIn; };
-    if (std::ranges::none_of(graph.ids(), standsIn)) {
-        return moves;
-    }
+    std::set<StorageId> storages;
     for (const NodeId id : graph.ids()) {
-        const bool computes = graph.isOp(id) && graph.meaning(id).category != Category::Reshaping &&
-                              graph.meaning(id).category != Category::Communication && !isView(graph, id) &&
-                              !graph.meaning(id).has(Trait::Allocates);
-        const bool isInput = graph.isTensor(id) && graph.tensor(id).origin == Origin::Input;
-        moves[id.index()] =
-            !computes && !isInput && std::ranges::all_of(graph.edgesInto(id), [&](const Edge& edge) {
-                return edge.kind != EdgeKind::Data || moves[edge.from.index()];
-            });
+        if (graph.isTensor(id) && graph.tensor(id).standsIn && graph.tensor(id).storage) {
+            storages.insert(graph.tensor(id).storage);
+        }
     }
-    return moves;
+    std::vector<bool> gathers(graph.size());
+    if (storages.empty()) {
+        return gathers;
+    }
+    const auto isStandIn = [&](NodeId tensor) { return storages.contains(graph.tensor(tensor).storage); };
+    const Constants constants(graph, Aliases(graph));
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        bool leadsThere = gathers[id.index()] || (graph.isTensor(id) && isStandIn(id));
+        if (graph.isOp(id) && writes(graph, id)) {
+            graph.op(id).forEachOperand(
+                [&](NodeId operand) { leadsThere = leadsThere || isStandIn(operand); });
+        }
+        gathers[id.index()] = leadsThere && !constants.dependsOnInput(id);
+        for (const Edge& edge : gathers[id.index()] ? graph.edgesInto(id) : Edges()) {
+            gathers[edge.from.index()] = gathers[edge.from.index()] || edge.kind != EdgeKind::Order;
+        }
+    }
+    return gathers;
 }
 
 /// One of the two passes.

@@ -1,5 +1,6 @@
 """What changed between two recordings."""
 
+import copy
 import json
 from xml.etree import ElementTree
 
@@ -257,3 +258,36 @@ def test_a_models_state_is_no_difference():
         return model
 
     assert diff(scaled(1.0), scaled(2.0), image())["identical"]
+
+
+def offloaded(layer):
+    """Its weights rest on `meta`, and each call gets copies."""
+    weights = {name: each.detach() for name, each in layer.named_parameters()}
+
+    def put(convert):
+        layer._parameters.update({name: nn.Parameter(convert(each)) for name, each in weights.items()})
+
+    layer.register_forward_pre_hook(lambda *_: put(lambda each: each * 1))
+    layer.register_forward_hook(lambda *_: put(lambda each: each.to("meta")))
+    put(lambda each: each.to("meta"))
+    return layer
+
+
+@pytest.mark.parametrize("changed", ["token", "layer.weight"])
+def test_a_changed_weight_is_named_where_layers_are_offloaded(changed):
+    def build():
+        torch.manual_seed(0)
+        return Body(
+            lambda m, x: m.layer(torch.cat([m.token.repeat(2, 1), x])),
+            token=nn.Parameter(torch.ones(1, 4)),
+            layer=nn.Linear(4, 4),
+        )
+
+    (other := build()).get_parameter(changed).data.mul_(2)
+    offloaded(other.layer)
+    assert fusescope.compare(build(), other, torch.ones(3, 4))["first_divergence"]["weight"] == changed
+
+
+def test_inputs_are_not_moved_to_where_offloaded_weights_rest():
+    layer = nn.Linear(4, 4)
+    assert fusescope.compare(layer, offloaded(copy.deepcopy(layer)), torch.ones(3, 4))["first_divergence"] is None

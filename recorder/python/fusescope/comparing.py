@@ -51,6 +51,7 @@ def _fitted(model: Model, both: tuple[Model, Model], tensor: Tensor) -> Tensor:
     return tensor.to(device, dtype if any(tensor.dtype == other for other, _ in others) else tensor.dtype)
 
 
-def _kinds_of(model: Model) -> set[tuple[torch.dtype, torch.device]]:
+def _kinds_of(model: Model) -> set[tuple[torch.dtype, torch.device | None]]:
+    """Weights that rest on `meta` are offloaded, and do not say where the model computes."""
     weights = owner.parameters() if isinstance(owner := _torchscript.owner_of(model), nn.Module) else ()
-    return {(each.dtype, each.device) for each in weights if each.is_floating_point()}
+    return {(each.dtype, None if each.is_meta else each.device) for each in weights if each.is_floating_point()}
