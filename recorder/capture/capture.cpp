@@ -23,6 +23,16 @@ std::atomic<std::shared_ptr<Capture>>& activeCapture() {
     return capture;
 }
 
+bool isDifferentiated(Values inputs) {
+    bool requiresGradient = false;
+    for (const c10::IValue& input : inputs) {
+        forEachTensor(input, [&](const at::Tensor& tensor) {
+            requiresGradient = requiresGradient || (tensor.defined() && tensor.requires_grad());
+        });
+    }
+    return requiresGradient && c10::GradMode::is_enabled();
+}
+
 FsrWriter::Sink makeSink(const std::filesystem::path& file, std::string& bytes) {
     if (file.empty()) {
         return [&bytes](std::string_view more) { bytes += more; };
@@ -150,6 +160,7 @@ void Capture::noteIfDeaf() {
 void Capture::suspend() {
     const Lock lock(*host_);
     at::removeCallback(std::exchange(state_->callback, 0));
+    state_->mark.clear();
     state_->allocations.reset();
     activeCapture().store(nullptr);
 }
@@ -164,6 +175,7 @@ void Capture::resume() {
         state_->allocations.emplace();
     }
     state_->callback = addOpCallbacks();
+    state_->mark.set();
 }
 
 void Capture::addInput(const at::Tensor& tensor, const std::string& name) {
@@ -303,6 +315,9 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     const Lock lock(*host_);
     State& state = *state_;
     state.tensors.forgetComposites();
+    if (state.step) { // A custom Function's event is no op, and comes before it takes its number.
+        state.step->meetThread();
+    }
     Operator* op = state.running ? state.operators.find(event) : nullptr;
     if (op == nullptr) {
         return false;
@@ -313,12 +328,8 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     }
     // Another thread's op is the model's if it reads one of the model's tensors.
     bool belongs = state.layers.threadTakesPart() || inBackward();
-    if (!belongs && host_->runsForkedWork()) {
-        belongs = true;
-        note("TorchScript forked work to other threads. Those ops have no layers of their own, and may come "
-             "in "
-             "another order next time.");
-    }
+    const bool isForked = !belongs && host_->runsForkedWork();
+    belongs = belongs || (isForked && state.mark.isOnThisThread());
     for (std::size_t i = 0; !belongs && i < inputs.size(); ++i) {
         forEachTensor(inputs[i], [&](const at::Tensor& tensor) {
             belongs = belongs || (isRealTensor(tensor) && state.tensors.knows(tensor));
@@ -327,11 +338,16 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
     if (!belongs) {
         return true;
     }
-    if (state.step) {
-        state.step->meetThread();
+    if (isForked) {
+        note("TorchScript forked work to other threads. Those ops have no layers of their own, and may come "
+             "in "
+             "another order next time.");
     }
     const bool takesForwardSite = inBackward() && state.step->phaseNow(false) == Phase::Backward;
     const SiteId site = takesForwardSite ? SiteId() : host_->locate(*this);
+    if (state.step) {
+        state.step->isInStepMethod = !inBackward() && host_->isInStepMethod() && !isDifferentiated(inputs);
+    }
     placeInputs();
     if (state.ops.leavesOut(*op, inputs)) {
         return true;

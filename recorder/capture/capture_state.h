@@ -4,6 +4,7 @@
 #include "recorder/capture/capture.h"
 #include "recorder/capture/device_clock.h"
 #include "recorder/capture/op_tracker.h"
+#include "recorder/capture/thread_mark.h"
 
 #include <set>
 
@@ -34,6 +35,7 @@ struct Capture::State {
     std::vector<std::pair<at::Tensor, std::string>> waitingInputs;
     std::set<std::string> notes;
     at::CallbackHandle callback = 0;
+    ThreadMark mark;
     bool running = false;
     bool failed = false;
     std::string breakdown;

@@ -12,6 +12,12 @@
 
 namespace fusescope {
 
+void atEndOfBackward(std::function<void()> callback) {
+    // The second callback comes after all that are queued during the pass, DDP's among them.
+    torch::autograd::Engine::get_default_engine().queue_callback(
+        [last = std::move(callback)] { torch::autograd::Engine::get_default_engine().queue_callback(last); });
+}
+
 void Gradients::note(const at::Tensor& leaf) {
     if (!leaf.is_leaf() || !leaf.grad().defined()) {
         return;
@@ -56,10 +62,7 @@ void Gradients::noteIfNew(const at::Tensor& leaf) {
 void Gradients::noteCollective(std::function<void()> callback) {
     const int pass = torch::autograd::get_current_graph_task_id();
     if (measures_ && pass >= 0 && std::exchange(reducingPass_, pass) != pass) {
-        // The second callback comes after all that are queued during the pass, DDP's among them.
-        torch::autograd::Engine::get_default_engine().queue_callback([last = std::move(callback)] {
-            torch::autograd::Engine::get_default_engine().queue_callback(last);
-        });
+        atEndOfBackward(std::move(callback));
     }
 }
 

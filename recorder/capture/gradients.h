@@ -5,6 +5,9 @@
 
 namespace fusescope {
 
+/// Call inside a backward pass. If that raises, `callback` is never called.
+void atEndOfBackward(std::function<void()> callback);
+
 class Gradients {
 public:
     /// Without `measures`, no norm is known.

@@ -31,11 +31,14 @@ public:
 
     /// Whether the calling thread can be running the model's code. Called without the lock.
     virtual bool runsOnThisThread() { return true; }
-    /// Whether it is doing work that the model forked, whatever tensors that reads.
+    /// Whether it is doing work that TorchScript forked, perhaps for another model.
     virtual bool runsForkedWork() { return false; }
 
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }
+
+    /// Whether the op that was last located is inside an optimizer's `step` that has no closure.
+    virtual bool isInStepMethod() { return false; }
 
     /// Called when an op is about to read a tensor that may have been put in the place of a parameter.
     virtual void meet(const at::Tensor& /*tensor*/) {}

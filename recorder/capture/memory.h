@@ -64,6 +64,8 @@ struct Memory {
     // Only for a training step.
     Tie tie;                 ///< A leaf's first reader, or the forward op of the backward op that made it.
     bool isTieSpent = false; ///< The leaf has had its gradient, so its next reader takes the tie over.
+    bool isTieWeak =
+        false; ///< That reader had gradients off, as in validating, so the next with them on does.
     bool followsGradient = false;
     StorageId repeats; ///< The storage of the forward pass that it was recomputed in the place of.
 

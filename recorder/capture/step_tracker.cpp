@@ -14,14 +14,12 @@ namespace fusescope {
 
 StepTracker::StepTracker(StorageTracker& storages, Gradients& gradients, bool undoes)
     : storages_(storages), gradients_(gradients), undoes_(undoes) {
-    makers_[passThread_].emplace_back(at::sequence_number::peek(), Tie());
+    meetThread();
 }
 
-/// If gradients are off, this may be inside a custom Function, which has taken its number already.
 void StepTracker::meetThread() {
     if (auto& makers = makers_[at::RecordFunction::currentThreadId()]; makers.empty()) {
-        const std::uint64_t next = at::sequence_number::peek();
-        makers.emplace_back(c10::GradMode::is_enabled() || next == 0 ? next : next - 1, Tie());
+        makers.emplace_back(at::sequence_number::peek(), Tie());
     }
 }
 
@@ -54,6 +52,9 @@ Tie StepTracker::tieOfNode(std::uint64_t thread, std::uint64_t number) const {
 
 void StepTracker::enter(Scope& entered) {
     entered.hasGradients = c10::GradMode::is_enabled();
+    if (backwardThread_->exchange(at::RecordFunction::currentThreadId()) == 0) {
+        atEndOfBackward([thread = backwardThread_] { *thread = 0; });
+    }
     const auto node = torch::autograd::get_current_node();
     if (const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get())) {
         if (const std::shared_ptr<Memory> memory = storages_.memoryFor(accumulator->variable)) {
@@ -104,8 +105,8 @@ Phase StepTracker::phaseNow(bool isInsideCall) const {
         return Phase::Backward;
     }
     // A step may call a closure, which runs the model.
-    return gradients_.isStepping && !isInsideCall && !c10::GradMode::is_enabled() ? Phase::Optimizer
-                                                                                  : Phase::Forward;
+    const bool isStep = isInStepMethod || (gradients_.isStepping && !c10::GradMode::is_enabled());
+    return isStep && !isInsideCall ? Phase::Optimizer : Phase::Forward;
 }
 
 std::size_t StepTracker::signatureOf(const Op& op, const Operands& operands) {
@@ -151,26 +152,23 @@ const StepTracker::Forward* StepTracker::repeatedBy(const Op& op, const Operands
     return nullptr;
 }
 
-Phase StepTracker::phaseOutsideCalls(const Operands& operands) const {
-    const bool isOtherThread = at::RecordFunction::currentThreadId() != passThread_;
-    Phase phase = Phase::Forward;
-    for (const Operand& operand : operands) {
-        const Memory* memory = operand.memory.get();
-        if (memory == nullptr) {
-            continue;
-        }
-        // A communication hook of DDP's goes on with a bucket on the thread that reduced it.
-        if (isOtherThread && !gradients_.isStepping && memory->tie.op && !operand.tensor.requires_grad() &&
-            memory->use != Use::Parameter) {
-            return Phase::Backward;
-        }
-        // Clipping, a step that is written by hand, or one that leaves gradients switched on.
-        if (memory->use == Use::Gradient || memory->followsGradient ||
-            (gradients_.isStepping && operand.isWritten && memory->use == Use::Parameter)) {
-            phase = Phase::Optimizer;
-        }
+Phase StepTracker::phaseOutsideCalls(const Operands& operands) {
+    const auto reads = [&](const auto& fits) {
+        return std::ranges::any_of(
+            operands, [&](const Operand& operand) { return operand.memory && fits(*operand.memory); });
+    };
+    if (*backwardThread_ == at::RecordFunction::currentThreadId()) {
+        *backwardThread_ = 0; // That pass raised.
     }
-    return phase;
+    // A communication hook of DDP's goes on with a bucket on the thread that reduced it.
+    if (*backwardThread_ != 0 &&
+        reads([](const Memory& memory) { return memory.tie.op && memory.use != Use::Parameter; })) {
+        return Phase::Backward;
+    }
+    // Clipping, or a step that is written by hand.
+    return reads([](const Memory& memory) { return memory.use == Use::Gradient || memory.followsGradient; })
+               ? Phase::Optimizer
+               : Phase::Forward;
 }
 
 /// `loss.backward()` makes the first gradient before autograd starts, and spells out its memory format.
@@ -231,8 +229,10 @@ void StepTracker::afterOp(Phase phase, const Tie& tie, std::size_t signature, co
         const bool readsLeaf =
             phase != Phase::Backward && operand.tensor.requires_grad() && operand.tensor.is_leaf();
         if (memory != nullptr && tie.op && readsLeaf &&
-            (std::exchange(memory->isTieSpent, false) || !memory->tie.op)) {
+            (std::exchange(memory->isTieSpent, false) || !memory->tie.op ||
+             (memory->isTieWeak && c10::GradMode::is_enabled()))) {
             memory->tie = tie;
+            memory->isTieWeak = !c10::GradMode::is_enabled();
         }
         if (memory == nullptr && phase == Phase::Backward && tie.op && !operand.isShapeOnly) {
             noteSavedParts(operand.tensor, tie.op);

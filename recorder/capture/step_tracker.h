@@ -3,6 +3,8 @@
 
 #include "recorder/capture/gradients.h"
 
+#include <atomic>
+
 namespace fusescope {
 
 class StepTracker {
@@ -26,7 +28,7 @@ public:
     /// Also true in the callbacks at the end of a backward pass, which are in no scope.
     static bool inBackward();
 
-    /// Call before each op.
+    /// Call before each event of RecordFunction.
     void meetThread();
     /// Whether autograd made this node of its graph before the pass. Each thread numbers its own.
     [[nodiscard]] bool isOlder(std::uint64_t thread, std::uint64_t number) const;
@@ -46,6 +48,9 @@ public:
     static std::size_t signatureOf(const Op& op, const Operands& operands);
     void finish();
 
+    /// Of the op at hand: see Host::isInStepMethod.
+    bool isInStepMethod = false;
+
 private:
     struct Forward {
         Tie tie;
@@ -54,7 +59,7 @@ private:
 
     [[nodiscard]] const Forward* repeatedBy(const Op& op, const Operands& operands,
                                             const Scope& within) const;
-    [[nodiscard]] Phase phaseOutsideCalls(const Operands& operands) const;
+    [[nodiscard]] Phase phaseOutsideCalls(const Operands& operands);
     [[nodiscard]] Tie tieOfSeed(const Op& op, OpKind kind, const Operands& operands) const;
     void noteSavedParts(const at::Tensor& sparse, NodeId saver);
     [[nodiscard]] Tie tieOfNode(std::uint64_t thread, std::uint64_t number) const;
@@ -62,7 +67,9 @@ private:
     StorageTracker& storages_;
     Gradients& gradients_;
     bool undoes_;
-    std::uint64_t passThread_ = at::RecordFunction::currentThreadId();
+    /// The thread that is in a backward pass, or 0. The callback that clears it may outlive this.
+    std::shared_ptr<std::atomic<std::uint64_t>> backwardThread_ =
+        std::make_shared<std::atomic<std::uint64_t>>();
     /// By thread, each op that autograd made nodes for, with the first sequence number after them.
     std::unordered_map<std::uint64_t, std::vector<std::pair<std::uint64_t, Tie>>> makers_;
     std::unordered_map<std::size_t, std::vector<Forward>> bySignature_;

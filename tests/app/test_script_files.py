@@ -1,6 +1,7 @@
 """A TorchScript model is recorded as calling it in Python runs it."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -192,6 +193,33 @@ def test_work_that_is_forked_to_other_threads_is_seen_and_undone(make):
 def test_a_fused_model_has_the_work_that_was_forked_to_other_threads(make):
     fused, _ = fusescope.fuse(model := make(Forking().eval()), x := torch.randn(3, 4))
     torch.testing.assert_close(fused(x * 100), model(x * 100))
+
+
+def count_until(stop, count):
+    while not bool(stop):
+        count.add_(1)
+    return count
+
+
+def forked_count(stop, count):
+    return torch.jit.fork(count_until, stop, count)
+
+
+def test_another_programs_fork_is_no_part_of_the_pass():
+    def waiting(x):
+        start = counted[0]
+        while counted[0] < start + 3:
+            time.sleep(0.001)
+        return x.sin()
+
+    stop, counted = np.zeros(1), np.zeros(1)
+    future = torch.jit.script(forked_count)(torch.from_numpy(stop), torch.from_numpy(counted))
+    try:
+        graph = Graph.record(waiting, torch.ones(2))
+    finally:
+        stop[0] = 1
+        future.wait()
+    assert (graph.op_names, graph.data["notes"]) == (["sin"], [])
 
 
 class Summing(nn.Module):

@@ -6,6 +6,8 @@ import json
 import subprocess
 import sys
 import threading
+import types
+import weakref
 from pathlib import Path
 
 import pytest
@@ -294,3 +296,35 @@ def test_a_layer_that_is_entered_by_a_method_has_the_mode_of_that_moment():
     with fusescope.Recorder(model := Hooking()) as recorder:
         model.eval()(X)
     assert [layer["training"] for layer in Graph.of(recorder.recording).layers] == [False] * 3
+
+
+@pytest.mark.parametrize("is_alive", [True, False])
+def test_a_weak_proxy_of_a_module_is_no_part_of_the_model(is_alive):
+    other = nn.Linear(9, 9)
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU()).eval()
+    model.trainer = types.SimpleNamespace(own=weakref.proxy(model), other=weakref.proxy(other))
+    vars(model)["other"] = weakref.proxy(other)
+    if not is_alive:
+        del other
+    total = fusescope.record(model, X).summary()["total"]
+    assert (total["parameters"], total["unread_parameters"]) == (4 * 4 + 4, 0)
+    torch.testing.assert_close(fusescope.fuse(model, X)[0](X), model(X))
+
+
+def test_moving_a_watched_model_is_no_call_of_it():
+    with fusescope.Recorder(model := nn.Sequential(nn.Linear(4, 4), nn.ReLU())) as recorder:
+        model.to("cpu").float()(X)
+    assert Graph.of(recorder.recording).calls == ["", "0", "1"]
+
+
+def test_the_finder_of_imports_does_nothing_after_the_pass_wherever_it_was_copied_to():
+    program = script("""
+        import sys, fusescope
+
+        before = list(sys.meta_path)
+        with fusescope.Recorder(nn.ReLU()):
+            during, sys.meta_path = list(sys.meta_path), list(before)
+        sys.meta_path = during
+        assert torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")(torch.zeros(())) == 1
+    """)
+    subprocess.run([sys.executable, program], check=True)

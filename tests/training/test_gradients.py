@@ -200,3 +200,14 @@ def test_an_inputs_history_from_another_thread_can_still_be_used():
         pool.submit(fusescope.record, net(), x.exp().log(), backward=True).result()
     x.sum().backward()
     torch.testing.assert_close(leaf.grad, X.exp())
+
+
+def test_an_inputs_history_is_safe_although_its_thread_takes_part_in_the_pass():
+    def body(m, x):
+        return m.student(x) - pool.submit(torch.no_grad()(m.teacher), x).result()
+
+    with ThreadPoolExecutor(1) as pool:
+        x = pool.submit(torch.exp, leaf := X.clone().requires_grad_()).result()
+        fusescope.record(Body(body, student=net(), teacher=net()), x, backward=True)
+    x.sum().backward()
+    torch.testing.assert_close(leaf.grad, X.exp())

@@ -14,19 +14,58 @@
 namespace fusescope {
 namespace {
 
-/// The method's first argument, or null.
-py::object selfOf(PyFrameObject* frame, [[maybe_unused]] const py::object& name) {
+constexpr std::array managingMethods{"_apply",
+                                     "apply",
+                                     "to",
+                                     "to_empty",
+                                     "cpu",
+                                     "cuda",
+                                     "xpu",
+                                     "type",
+                                     "float",
+                                     "double",
+                                     "half",
+                                     "bfloat16",
+                                     "zero_grad",
+                                     "state_dict",
+                                     "_save_to_state_dict",
+                                     "load_state_dict",
+                                     "_load_from_state_dict"};
+
+/// Null if it has been deleted.
+py::object argumentOf(PyFrameObject* frame, [[maybe_unused]] int position,
+                      [[maybe_unused]] const py::object& name) {
 #if PY_VERSION_HEX < 0x030C0000 // Python 3.11 has no PyFrame_GetVar.
-    PyObject* self = frame->f_frame->localsplus[0];
-    return py::reinterpret_borrow<py::object>(self != nullptr && PyCell_Check(self) ? PyCell_GET(self)
-                                                                                    : self);
+    PyObject* value = frame->f_frame->localsplus[position];
+    return py::reinterpret_borrow<py::object>(value != nullptr && PyCell_Check(value) ? PyCell_GET(value)
+                                                                                      : value);
 #else
-    PyObject* self = PyFrame_GetVar(frame, name.ptr());
-    if (self == nullptr) {
+    PyObject* value = PyFrame_GetVar(frame, name.ptr());
+    if (value == nullptr) {
         PyErr_Clear();
     }
-    return py::reinterpret_steal<py::object>(self);
+    return py::reinterpret_steal<py::object>(value);
 #endif
+}
+
+py::object selfOf(PyFrameObject* frame, const py::object& name) {
+    return argumentOf(frame, 0, name);
+}
+
+/// A wrapper, such as Opacus's, need not be an Optimizer, and runs none of torch's hooks. `__getattr__` is
+/// not asked.
+bool isOptimizer(const py::object& object) {
+    const auto groups = py::reinterpret_steal<py::object>(
+        object ? PyObject_GenericGetAttr(object.ptr(), py::str("param_groups").ptr()) : nullptr);
+    if (!groups) {
+        PyErr_Clear();
+    }
+    return static_cast<bool>(groups);
+}
+
+bool isGivenClosure(PyFrameObject* frame) {
+    const py::object closure = argumentOf(frame, 1, py::str("closure"));
+    return closure && !closure.is_none();
 }
 
 PyFrameObject* asFrame(const py::object& frame) {
@@ -73,6 +112,7 @@ bool PythonHost::isInScript() const {
 
 SiteId PythonHost::locate(Capture& capture) {
     if (fixedSite_) {
+        isInStepMethod_ = false;
         return *fixedSite_;
     }
     const SiteId inPython = followStack(capture, {});
@@ -106,8 +146,7 @@ PyObject* PythonHost::callModule(Capture& capture, PyObject* original, PyObject*
         const Capture::Recomputing recomputing;
         return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
     }
-    const bool outermost =
-        callbacks_.beforeModel && !callbacks_.beforeModel.is_none() && !capture.insideCall();
+    const bool outermost = onlyWatches() && !capture.insideCall();
     if (count == 0 || !callbacks_.adopt || !enterCall(capture, arguments[0], original)) {
         return PyObject_Vectorcall(original, arguments, static_cast<std::size_t>(count), keywords);
     }
@@ -207,7 +246,15 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
     }
     const py::object file = object.attr("co_filename");
     Code code{object, fileNameOf(file), isInternal_(file).cast<bool>()};
-    code.isMethod = raw->co_argcount > 0 && selfName_.equal(py::tuple(object.attr("co_varnames"))[0]);
+    const py::tuple variables = object.attr("co_varnames");
+    code.isMethod = raw->co_argcount > 0 && selfName_.equal(variables[0]);
+    if (code.isMethod && onlyWatches()) {
+        const py::str name = object.attr("co_name");
+        code.isStep = name.equal(py::str("step"));
+        code.takesClosure = raw->co_argcount > 1 && py::str("closure").equal(variables[1]);
+        code.manages =
+            std::ranges::any_of(managingMethods, [&](const char* each) { return name.equal(py::str(each)); });
+    }
     return *codes_.emplace(raw, std::make_unique<Code>(std::move(code))).first->second;
 }
 
@@ -222,6 +269,8 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     const PyObject* called = open.back().self;
     const ModuleId calledId = open.back().module;
     SiteId site;
+    bool isInStep = false;
+    bool hasClosure = false;
     const PyFrameObject* outermost = nullptr;
     c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
@@ -243,6 +292,13 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
             continue;
         }
         const py::object self = selfOf(asFrame(frame), selfName_);
+        if (code.isStep && isOptimizer(self)) {
+            hasClosure = hasClosure || (code.takesClosure && isGivenClosure(asFrame(frame)));
+            isInStep = true;
+        }
+        if (code.manages && depth == 0) { // A trainer's `model.to(device)`.
+            continue;
+        }
         if (const ModuleId module = self.ptr() == called ? calledId : capture.moduleAt(self.ptr())) {
             if (!found.empty() && found.back().module == module) {
                 found.pop_back();
@@ -251,6 +307,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
         }
     }
 
+    isInStepMethod_ = isInStep && !hasClosure;
     Level& level = open[depth];
     level.wrapper = wrapper != nullptr ? wrapper : outermost;
     if (capture.inBackward()) { // No layer is entered there, so this has met no call that stands for the

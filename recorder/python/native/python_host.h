@@ -40,6 +40,7 @@ public:
     bool runsOnThisThread() override;
     bool runsForkedWork() override;
     SiteId locate(Capture& capture) override;
+    bool isInStepMethod() override { return isInStepMethod_; }
     void meet(const at::Tensor& tensor) override;
     void unwrap(Unwrapped& contents) override;
 
@@ -64,6 +65,9 @@ private:
         std::string file;
         bool internal = false;
         bool isMethod = false;
+        bool isStep = false;                   ///< A method of that name.
+        bool takesClosure = false;             ///< As its first argument after `self`.
+        bool manages = false;                  ///< It converts, saves or loads a module, and does not run it.
         ska::flat_hash_map<int, SiteId> sites; ///< By bytecode offset.
     };
     /// A method of a module that was entered without calling the module.
@@ -83,6 +87,9 @@ private:
     };
 
     [[nodiscard]] bool isInScript() const;
+    [[nodiscard]] bool onlyWatches() const {
+        return callbacks_.beforeModel && !callbacks_.beforeModel.is_none();
+    }
     void dropObjects();
     std::vector<Level>& levels();
     Code& codeOf(PyFrameObject* frame);
@@ -93,6 +100,7 @@ private:
 
     int locks_ = 0; ///< Of all threads.
     bool isReleasing_ = false;
+    bool isInStepMethod_ = false;
     Callbacks callbacks_;
     py::object unwrap_;
     py::object isInternal_;

@@ -15,10 +15,7 @@ from .._patching import wrapped
 
 @contextlib.contextmanager
 def steps_told(session: Session) -> Iterator[None]:
-    stepping: list[Optimizer] = []  # One may step another, as ZeroRedundancyOptimizer does.
-
     def before(optimizer: Optimizer, *_: object) -> None:
-        stepping[:] = [*(each for each in stepping if _holds(each, optimizer)), optimizer]
         for parameter in _parameters_of(optimizer):
             session.set_use(parameter, Use.PARAMETER)
             session.note_gradient(parameter, False)
@@ -28,8 +25,7 @@ def steps_told(session: Session) -> Iterator[None]:
     def after(optimizer: Optimizer, *_: object) -> None:
         if getattr(optimizer, "grad_scale", None) is not None:  # A fused one unscales the gradients itself.
             measure_again(optimizer)
-        stepping[:] = [each for each in stepping if each is not optimizer]
-        session.set_stepping(bool(stepping))
+        session.set_stepping(False)
         _tell_state(session, optimizer)
 
     def unscale(call: Callable[[], None], _scaler: object, optimizer: Optimizer) -> None:
@@ -46,11 +42,6 @@ def steps_told(session: Session) -> Iterator[None]:
         wrapped(torch.amp.GradScaler, "unscale_", unscale),
     ):
         yield
-
-
-def _holds(outer: Optimizer, inner: Optimizer) -> bool:
-    """No hook tells of a step that raised, so any other that seems to be still stepping is not."""
-    return any(value is inner for value in vars(outer).values())
 
 
 def _parameters_of(optimizer: Optimizer) -> list[Tensor]:
