@@ -67,8 +67,18 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
     return {};
 }
 
+/// A method such as `training_step` is a layer, but no call.
+bool isInsideCall(const Graph& graph, NodeId op) {
+    NodeId layer = graph.parent(op);
+    while (layer && graph.layer(layer).via == Via::Method) {
+        layer = graph.parent(layer);
+    }
+    return static_cast<bool>(layer);
+}
+
 /// The inputs that some op reads, but that have no path to an output. A watched loop meets more inputs as it
-/// goes on, such as labels. Those count only if they reach the model.
+/// goes on, such as labels. Those count only if they reach a call of the model, and none does if a backward
+/// pass needs it.
 std::vector<std::string> strandedInputs(const Graph& graph) {
     if (graph.ops().empty()) {
         return {};
@@ -76,12 +86,14 @@ std::vector<std::string> strandedInputs(const Graph& graph) {
     std::vector<bool> leadsOut(graph.size());
     std::vector<bool> leadsIn(graph.size());
     for (const NodeId id : graph.ids() | std::views::reverse) {
-        leadsOut[id.index()] =
-            graph.isOutput(id) || std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
-                return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
-            });
+        leadsOut[id.index()] = graph.isOutput(id) ||
+                               (graph.isOp(id) && graph.op(id).phase == Phase::Backward) ||
+                               std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                                   return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
+                               });
         leadsIn[id.index()] =
-            (graph.isOp(id) && graph.parent(id) && graph.op(id).phase == Phase::Forward) ||
+            (graph.isOp(id) && graph.op(id).phase == Phase::Forward && !leadsOut[id.index()] &&
+             isInsideCall(graph, id)) ||
             (!leadsOut[id.index()] && std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
                 return edge.kind != EdgeKind::Order && leadsIn[edge.to.index()];
             }));

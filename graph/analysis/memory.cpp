@@ -1,6 +1,7 @@
 #include "graph/analysis/memory.h"
 
 #include "graph/analysis/aliases.h"
+#include "graph/analysis/batch.h"
 #include "graph/analysis/cost.h"
 
 #include <algorithm>
@@ -119,7 +120,9 @@ std::vector<Block> blocksOf(const Graph& graph, const std::vector<std::uint32_t>
     std::size_t next = 0;
     forEachTerminal(graph, [&](NodeId tensor) {
         Block& block = blocks[blockOf[graph.numberOf(tensor)]];
-        const std::uint32_t end = std::min(ends.at(next++), static_cast<std::uint32_t>(graph.ops().size()));
+        // The forward pass of a step has its losses as further outputs.
+        const std::uint32_t end = std::min(next < ends.size() ? ends[next++] : Lifetime::never,
+                                           static_cast<std::uint32_t>(graph.ops().size()));
         block.last = std::max(block.last + 1, end) - 1;
     });
     return blocks;
@@ -180,8 +183,8 @@ MemoryUse::MemoryUse(const Graph& graph, const std::vector<std::uint32_t>& ends)
 }
 
 void MemoryUse::takeFrom(const Graph& graph, const TrainingMemory& real) {
-    const auto wasThere = [](const TrainingMemory::Block& block) {
-        return block.predatesPass && !block.isInput;
+    const auto wasThere = [&](const TrainingMemory::Block& block) {
+        return block.predatesPass && (!block.isInput || isDataset(graph, block.tensor));
     };
     Timeline state(real.total.size());
     for (const TrainingMemory::Block& block : real.blocks | std::views::filter(wasThere)) {

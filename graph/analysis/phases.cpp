@@ -161,6 +161,15 @@ private:
         return original ? open_.back().second : NodeId();
     }
 
+    /// The tensor whose first gradient this op makes, if it does.
+    [[nodiscard]] NodeId lossSeededBy(NodeId op) const {
+        const NodeId loss =
+            graph_.is(op, OpKind::OnesLike) && graph_.op(op).forward ? graph_.firstOperand(op) : NodeId();
+        const bool isSeed = loss && graph_.op(op).phase == Phase::Backward &&
+                            graph_.tensor(loss).producer == graph_.op(op).forward;
+        return isSeed && elementCount(graph_.type(loss).shape) == 1 ? loss : NodeId();
+    }
+
     void copyInfo() {
         const PassInfo& whole = graph_.info();
         PassInfo& info = builder_.info() = {.facts = whole.facts, .notes = whole.notes};
@@ -168,6 +177,11 @@ private:
             for (const Terminal& terminal :
                  phases_ == Phases::Backward ? std::vector<Terminal>() : whole.*terminals) {
                 (info.*terminals).push_back({bring(terminal.tensor, {}), terminal.name});
+            }
+        }
+        for (const NodeId op : phases_ == Phases::Forward ? graph_.ops() : std::vector<NodeId>()) {
+            if (const NodeId loss = lossSeededBy(op); moved(loss) && !graph_.isOutput(loss)) {
+                info.outputs.push_back({moved(loss), "loss"});
             }
         }
         if (whole.failure) {

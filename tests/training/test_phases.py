@@ -333,3 +333,59 @@ def test_what_a_hook_has_another_thread_do_with_a_gradient_is_in_the_backward_pa
 
     (model := nn.Linear(2, 2)).weight.register_hook(hook)
     assert Graph.of(fusescope.record(model, torch.ones(1, 2), backward=True)).op("tanh")["phase"] == "backward"
+
+
+def test_a_step_on_another_thread_has_the_phases_that_it_has_on_this_one():
+    def step():
+        model.zero_grad()
+        model(torch.ones(3, 2)).square().sum().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+
+    model, phases = nn.Linear(2, 2), []
+    for start in (lambda _: step(), lambda pool: pool.submit(step).result()):
+        with ThreadPoolExecutor(1) as pool, fusescope.Recorder(model, backward=True) as recorder:
+            start(pool)
+        phases.append(
+            [(op["name"], op["phase"]) for op in Graph.of(recorder.recording).ops if op["phase"] != "forward"]
+        )
+    assert phases[0] == phases[1]
+    assert phases[0][-1][1] == "optimizer"
+
+
+class Noisy:
+    """Wraps an optimizer, and is none of torch's."""
+
+    def __init__(self, inner):
+        self.inner, self.param_groups = [inner], inner.param_groups
+
+    def step(self, closure=None):
+        torch.randn(2).cos()
+        self.inner[0].step(closure)
+        torch.randn(2).sin()
+
+
+def test_all_that_a_wrapper_does_in_its_step_is_the_optimizers_and_a_closure_is_not():
+    optimizer = Noisy(torch.optim.SGD((model := nn.Linear(2, 2)).parameters()))
+    with fusescope.Recorder(model, backward=True) as recorder:
+        optimizer.step(lambda: model(torch.ones(3, 2).exp()).sum().backward())
+        optimizer.step()
+        torch.ones(2).tan()
+    graph = Graph.of(recorder.recording)
+    assert [graph.op(name, 1)["phase"] for name in ("cos", "sin")] == ["optimizer"] * 2
+    assert [graph.op(name)["phase"] for name in ("exp", "tan")] == ["forward"] * 2
+
+
+class Trained(nn.Sequential):
+    def forward(self, batch):
+        return super().forward(batch["x"])
+
+    def training_step(self, batch):
+        return nn.functional.cross_entropy(self(batch).tanh(), batch["y"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loss_in_a_method_is_drawn_to_its_end_and_its_labels_get_no_warning():
+    with fusescope.Recorder(model := Trained(nn.Linear(2, 3)), backward=True) as recorder:
+        model.training_step({"x": torch.ones(4, 2), "y": torch.zeros(4, dtype=torch.long)}).backward()
+    svg = recorder.recording.to_svg("all")
+    assert (">loss<" in svg, ">unused<" in svg) == (True, False)
