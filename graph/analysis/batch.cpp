@@ -35,12 +35,14 @@ std::vector<bool> loopDataOf(const Graph& graph) {
 
 /// The first of those that has an axis, and that a layer reads. If that is one row, as a boundary point is,
 /// it is the first that has several such rows.
-NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData) {
+NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData,
+                         const std::vector<bool>& isTrainedOn) {
     const auto rowOf = [&](NodeId tensor) { return graph.type(tensor).shape | std::views::drop(1); };
     NodeId single;
     for (const NodeId op : graph.ops()) {
         for (const NodeId operand : graph.parent(op) ? distinctOperands(graph, op) : std::vector<NodeId>()) {
-            const std::int64_t rows = isData[operand.index()] ? firstSizeOf(graph, operand) : 0;
+            const std::int64_t rows =
+                isData[operand.index()] && isTrainedOn[operand.index()] ? firstSizeOf(graph, operand) : 0;
             if (rows > 1 && (!single || std::ranges::equal(rowOf(operand), rowOf(single)))) {
                 return operand;
             }
@@ -75,6 +77,22 @@ void markSources(const Graph& graph, std::vector<bool>& marked, const auto& pass
             graph.op(op).forEachOperand([&](NodeId operand) { marked[operand.index()] = true; });
         }
     }
+}
+
+/// By node, whether something that is differentiated follows from it, as nothing does from a validation
+/// batch. If nothing is differentiated, all count.
+std::vector<bool> trainedOnIn(const Graph& graph) {
+    std::vector<bool> marked(graph.size());
+    bool isAnyMarked = false;
+    for (const NodeId id : graph.ids() | std::views::reverse) {
+        if (graph.isOp(id) && graph.op(id).forward) {
+            isAnyMarked = marked[graph.op(id).forward.index()] = true;
+        }
+        for (const Edge& edge : marked[id.index()] ? graph.edgesInto(id) : Edges()) {
+            marked[edge.from.index()] = marked[edge.from.index()] || edge.kind != EdgeKind::Order;
+        }
+    }
+    return isAnyMarked ? marked : std::vector(graph.size(), true);
 }
 
 /// False for a class weight, a mean to subtract, or one sample of many.
@@ -153,8 +171,12 @@ bool isDataset(const Graph& graph, NodeId input) {
 Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     const std::vector<bool> isData = loopDataOf(graph);
     const std::vector<Terminal>& inputs = graph.info().inputs;
-    const NodeId first = inputs.empty() ? NodeId() : inputs.front().tensor;
-    const NodeId given = firstGivenToModel(graph, isData);
+    const std::vector<bool> isTrainedOn = trainedOnIn(graph);
+    auto named =
+        std::ranges::find_if(inputs, [&](const Terminal& each) { return isTrainedOn[each.tensor.index()]; });
+    named = named == inputs.end() ? inputs.begin() : named;
+    const NodeId first = inputs.empty() ? NodeId() : named->tensor;
+    const NodeId given = firstGivenToModel(graph, isData, isTrainedOn);
     const bool isPickedFrom = first && isDataset(graph, first);
     if (!names.empty()) {
         const auto& [input, axes] = *names.begin();
@@ -164,10 +186,10 @@ Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     } else if (first && !isPickedFrom &&
                (!given || isReadByLayer(graph, first) || holdsBatchOf(graph, first, given))) {
         size = firstSizeOf(graph, first);
-        meaning = "the first axis of " + inputs.front().name;
+        meaning = "the first axis of " + named->name;
     } else if (given) {
         size = firstSizeOf(graph, beforeRearranging(graph, given));
-        meaning = isPickedFrom ? "the rows that are picked from " + inputs.front().name
+        meaning = isPickedFrom ? "the rows that are picked from " + named->name
                                : "the first axis of the data that the loop made";
     }
     if (size > 0) {

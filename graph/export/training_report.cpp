@@ -81,8 +81,8 @@ Section largestSection(const Graph& graph, const Findings& findings, const Train
                                  : block.maker
                                      ? (isInside ? " from inside " : " from ") + stepText(graph, block.maker)
                                  : block.tensor ? " " + graph.name(block.tensor)
-                                 : hasSparse    ? " that no op read, or part of a sparse tensor"
-                                                : " that no op read";
+                                 : hasSparse    ? " one that no op read, or part of a sparse tensor"
+                                                : " one that no op read";
         section.notes.push_back(
             {bytesText(static_cast<double>(block.bytesAt(memory.peak))),
              fmt::format("{}:{}{}", useName(block.use),

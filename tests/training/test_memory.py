@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 import runpy
 
 import corpus
@@ -391,3 +392,28 @@ def test_the_largest_batch_leaves_alone_what_does_not_grow(body):
     x = torch.randn(3000, 256)
     room = reference.step_peak(model, (x,)) + sum(each.nbytes for each in model.parameters())
     assert memory_of(model, (x[:7].clone(),), memory=room)["largest_batch"] == pytest.approx(3000, rel=0.1)
+
+
+@pytest.mark.parametrize("rows", [17, 404])
+def test_a_validation_batch_that_comes_first_is_not_taken_for_the_batch(rows):
+    def largest(*before):
+        with fusescope.Recorder(model, backward=True) as recorder:
+            for each in before:
+                torch.no_grad()(model)(each)
+            model(x).sum().backward()
+        model.zero_grad()
+        return re.search(r"([\d,]+) in 10 MB.*?now (\d+)", recorder.recording.table(memory="10MB"), re.DOTALL).groups()
+
+    model, x = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 10)), torch.ones(101, 64)
+    (alone, _), (after, batch) = largest(), largest(torch.ones(rows, 64))
+    assert batch == "101"
+    alone, after = (int(each.replace(",", "")) for each in (alone, after))
+    assert alone * (0.9 if rows < 101 else 0.2) < after <= alone  # A validation batch is taken to grow too.
+
+
+def test_a_dataset_is_not_counted_as_what_a_step_adds():
+    model, data = nn.Linear(64, 10), torch.ones(10_000, 64)
+    with fusescope.Recorder(model, backward=True) as recorder:
+        model(data[torch.arange(7)]).sum().backward()
+    memory = recorder.recording.summary()["memory"]
+    assert memory["peak_bytes"] < 10_000 < data.nbytes < memory["total_bytes"]
