@@ -349,7 +349,10 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
         state.step->isInStepMethod = !inBackward() && host_->isInStepMethod() && !isDifferentiated(inputs);
     }
     placeInputs();
-    if (state.ops.leavesOut(*op, inputs)) {
+    // A trainer's `model.to(device)` would stand between each layer and its weights.
+    const bool isIdle = state.onlyWatches && !state.layers.current() && op->convertsNothing(inputs) &&
+                        state.tensors.ownership(inputs.front().toTensor()).parameter != nullptr;
+    if (isIdle || state.ops.leavesOut(*op, inputs)) {
         return true;
     }
     const Origin ifNew = state.onlyWatches && !state.layers.insideCall() ? Origin::Input : Origin::Held;

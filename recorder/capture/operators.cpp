@@ -158,6 +158,22 @@ Values Operator::outputsOf(const at::RecordFunction& event) const {
     return Values(event.outputs()).last(std::min(returnCount, event.outputs().size()));
 }
 
+bool Operator::convertsNothing(Values inputs) const {
+    if (schema.meaning.kind != OpKind::To ||
+        std::ranges::count(schema.arguments, "copy") == 0) { // `_to_copy` always does.
+        return false;
+    }
+    const at::Tensor& tensor = inputs.front().toTensor();
+    return std::ranges::all_of(std::views::iota(std::size_t{1}, inputs.size()), [&](std::size_t i) {
+        const c10::IValue& given = inputs[i];
+        return given.isNone() ||
+               (given.isBool() && (schema.arguments[i] == "non_blocking" || !given.toBool())) ||
+               (given.isDevice() && given.toDevice() == tensor.device()) ||
+               (schema.arguments[i] == "dtype" && given.toScalarType() == tensor.scalar_type()) ||
+               (schema.arguments[i] == "layout" && given.toLayout() == tensor.layout());
+    });
+}
+
 bool Operator::isActive(Values inputs) const {
     if (schema.meaning.quirk == Quirk::Observer) {
         return numbersOf(inputs[1].toTensor()) != Numbers{0}; // observer_on

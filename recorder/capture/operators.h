@@ -39,6 +39,8 @@ struct Operator {
 
     /// Whether this call draws random numbers, or updates its state: false for dropout in eval mode.
     [[nodiscard]] bool isActive(Values inputs) const;
+    /// Whether this call is a `to` that names only the dtype and the device that its tensor has.
+    [[nodiscard]] bool convertsNothing(Values inputs) const;
 };
 
 class Operators {

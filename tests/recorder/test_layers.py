@@ -313,8 +313,10 @@ def test_a_weak_proxy_of_a_module_is_no_part_of_the_model(is_alive):
 
 def test_moving_a_watched_model_is_no_call_of_it():
     with fusescope.Recorder(model := nn.Sequential(nn.Linear(4, 4), nn.ReLU())) as recorder:
-        model.to("cpu").float()(X)
-    assert Graph.of(recorder.recording).calls == ["", "0", "1"]
+        model.to("cpu").float().cpu()(X)
+        model.double()
+    graph = Graph.of(recorder.recording)
+    assert (graph.calls, graph.op_names) == (["", "0", "1"], ["linear", "relu", "to", "to"])
 
 
 def test_the_finder_of_imports_does_nothing_after_the_pass_wherever_it_was_copied_to():
