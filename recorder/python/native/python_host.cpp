@@ -1,80 +1,15 @@
 #include "recorder/python/native/python_host.h"
 
 #include "recorder/capture/wrappers.h"
+#include "recorder/python/native/python_frames.h"
 
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
-
-#if PY_VERSION_HEX < 0x030C0000
-#include <internal/pycore_frame.h>
-#endif
 
 #include <algorithm>
 
 namespace fusescope {
 namespace {
-
-constexpr std::array managingMethods{"_apply",
-                                     "apply",
-                                     "to",
-                                     "to_empty",
-                                     "cpu",
-                                     "cuda",
-                                     "xpu",
-                                     "type",
-                                     "float",
-                                     "double",
-                                     "half",
-                                     "bfloat16",
-                                     "zero_grad",
-                                     "state_dict",
-                                     "_save_to_state_dict",
-                                     "load_state_dict",
-                                     "_load_from_state_dict"};
-
-/// Null if it has been deleted.
-py::object argumentOf(PyFrameObject* frame, [[maybe_unused]] int position,
-                      [[maybe_unused]] const py::object& name) {
-#if PY_VERSION_HEX < 0x030C0000 // Python 3.11 has no PyFrame_GetVar.
-    PyObject* value = frame->f_frame->localsplus[position];
-    return py::reinterpret_borrow<py::object>(value != nullptr && PyCell_Check(value) ? PyCell_GET(value)
-                                                                                      : value);
-#else
-    PyObject* value = PyFrame_GetVar(frame, name.ptr());
-    if (value == nullptr) {
-        PyErr_Clear();
-    }
-    return py::reinterpret_steal<py::object>(value);
-#endif
-}
-
-py::object selfOf(PyFrameObject* frame, const py::object& name) {
-    return argumentOf(frame, 0, name);
-}
-
-/// A wrapper, such as Opacus's, need not be an Optimizer, and runs none of torch's hooks. `__getattr__` is
-/// not asked.
-bool isOptimizer(const py::object& object) {
-    const auto groups = py::reinterpret_steal<py::object>(
-        object ? PyObject_GenericGetAttr(object.ptr(), py::str("param_groups").ptr()) : nullptr);
-    if (!groups) {
-        PyErr_Clear();
-    }
-    return static_cast<bool>(groups);
-}
-
-bool isGivenClosure(PyFrameObject* frame) {
-    const py::object closure = argumentOf(frame, 1, py::str("closure"));
-    return closure && !closure.is_none();
-}
-
-PyFrameObject* asFrame(const py::object& frame) {
-    return reinterpret_cast<PyFrameObject*>(frame.ptr());
-}
-
-py::object callerOf(const py::object& frame) {
-    return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(asFrame(frame))));
-}
 
 /// A file name may hold bytes that are not UTF-8.
 std::string fileNameOf(const py::object& name) {
@@ -252,17 +187,14 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
         const py::str name = object.attr("co_name");
         code.isStep = name.equal(py::str("step"));
         code.takesClosure = raw->co_argcount > 1 && py::str("closure").equal(variables[1]);
-        code.manages =
-            std::ranges::any_of(managingMethods, [&](const char* each) { return name.equal(py::str(each)); });
+        code.manages = managesModule(name);
     }
     return *codes_.emplace(raw, std::make_unique<Code>(std::move(code))).first->second;
 }
 
-/// Reads the frames since the last module call. It opens a layer for each method among them whose
-/// `self` is another of the model's modules, and returns the innermost line of the user's.
-SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
-    std::vector<Level>& open = levels();
-    const std::size_t depth = open.size() - 1;
+PythonHost::Frames PythonHost::readFrames(Capture& capture) {
+    const std::vector<Level>& open = levels();
+    const bool isOutsideCalls = open.size() == 1;
     const PyFrameObject* boundary = open.back().boundary;
     const PyFrameObject* wrapper = open.back().wrapper;
     const PyObject* wrapped = open.back().wrapped;
@@ -272,7 +204,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     bool isInStep = false;
     bool hasClosure = false;
     const PyFrameObject* outermost = nullptr;
-    c10::SmallVector<Method, 4> found; // Innermost first. Of several frames of one module, the outermost.
+    c10::SmallVector<Method, 4> found;
     for (auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
          frame && asFrame(frame) != boundary; frame = callerOf(frame)) {
         Code& code = codeOf(asFrame(frame));
@@ -296,7 +228,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
             hasClosure = hasClosure || (code.takesClosure && isGivenClosure(asFrame(frame)));
             isInStep = true;
         }
-        if (code.manages && depth == 0) { // A trainer's `model.to(device)`.
+        if (code.manages && isOutsideCalls) { // A trainer's `model.to(device)`.
             continue;
         }
         if (const ModuleId module = self.ptr() == called ? calledId : capture.moduleAt(self.ptr())) {
@@ -306,10 +238,17 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
             found.push_back({frame, module});
         }
     }
-
     isInStepMethod_ = isInStep && !hasClosure;
-    Level& level = open[depth];
-    level.wrapper = wrapper != nullptr ? wrapper : outermost;
+    return {site, outermost, std::move(found)};
+}
+
+/// Opens a layer for each method since the last module call whose `self` is another of the model's modules,
+/// and returns the innermost line of the user's.
+SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
+    auto [site, outermost, found] = readFrames(capture);
+    std::vector<Level>& open = levels();
+    Level& level = open.back();
+    level.wrapper = level.wrapper != nullptr ? level.wrapper : outermost;
     if (capture.inBackward()) { // No layer is entered there, so this has met no call that stands for the
                                 // frames outside.
         return site;

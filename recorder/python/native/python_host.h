@@ -86,6 +86,15 @@ private:
         const PyFrameObject* wrapper = nullptr; ///< Its frame, once seen. A finalizer's may take its address.
     };
 
+    /// Those since the last module call.
+    struct Frames {
+        SiteId site;
+        const PyFrameObject* wrapper = nullptr;
+        c10::SmallVector<Method, 4>
+            methods; ///< Innermost first. Of several frames of one module, the outermost.
+    };
+
+    Frames readFrames(Capture& capture);
     [[nodiscard]] bool isInScript() const;
     [[nodiscard]] bool onlyWatches() const {
         return callbacks_.beforeModel && !callbacks_.beforeModel.is_none();
