@@ -330,3 +330,25 @@ def test_the_finder_of_imports_does_nothing_after_the_pass_wherever_it_was_copie
         assert torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")(torch.zeros(())) == 1
     """)
     subprocess.run([sys.executable, program], check=True)
+
+
+class Shared(types.SimpleNamespace):
+    """Unlike its base, it can have weak references."""
+
+
+def test_what_a_model_changes_through_a_weak_proxy_is_put_back_and_an_argument_behind_one_is_seen():
+    def body(m, given):
+        m.shared.count += 1
+        m.owner.count += 1
+        return given.x * 2
+
+    shared, owner = Shared(count=0), Body(None, count=0)
+    vars(model := Body(body)).update(shared=weakref.proxy(shared), owner=weakref.proxy(owner))
+    graph = Graph.record(model, weakref.proxy(given := Shared(x=X)))
+    assert (shared.count, owner.count, len(graph.inputs), given.x is X) == (0, 0, 1, True)
+
+
+def test_a_model_or_a_child_behind_a_weak_proxy_has_its_layers():
+    model = nn.Sequential(weakref.proxy(child := nn.Linear(4, 4)), nn.ReLU())
+    graph = Graph.record(weakref.proxy(model), X)
+    assert (graph.calls, len(graph.params)) == (["", "0", "1"], len(list(child.parameters())))

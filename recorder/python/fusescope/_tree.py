@@ -63,9 +63,17 @@ def is_container(value: object, is_held: bool = False) -> bool:
     return isinstance(value, (*(_PLAIN_MAPPINGS if is_held else (Mapping,)), *_SEQUENCES))
 
 
-def is_weak(value: object) -> bool:
-    """A weak proxy, as Lightning's trainer has of its model, owns nothing. Ask this first: it fools `isinstance`."""
-    return type(value) in weakref.ProxyTypes
+def is_dead(value: object) -> bool:
+    """True for a weak proxy whose object is gone. Ask this first, since even `isinstance` raises for one."""
+    try:
+        return type(value) in weakref.ProxyTypes and not value.__class__
+    except ReferenceError:
+        return True
+
+
+def is_borrowed(value: object) -> bool:
+    """True for a weak proxy of a module, as Lightning's trainer has of its model. It passes for that module."""
+    return type(value) in weakref.ProxyTypes and isinstance(value, nn.Module)
 
 
 def is_open(value: object) -> bool:
@@ -110,7 +118,7 @@ def leaves(
     value: object, name: str, visited: set[int], depth: int = 0, is_held: bool = False
 ) -> Iterator[tuple[str, Any]]:
     """The tensors, arrays and modules in `value`. A container counts each time that it occurs, an object once."""
-    if is_weak(value):
+    if is_dead(value) or (is_held and is_borrowed(value)):
         return
     if isinstance(value, (Tensor, np.ndarray, nn.Module)):
         yield plain(name), value

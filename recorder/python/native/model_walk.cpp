@@ -91,7 +91,10 @@ py::tuple declareRegistered(Capture& capture, const Kinds& kinds, const py::obje
     for (std::vector<Waiting> waiting{{root, std::move(path), parent}}; !waiting.empty();) {
         const Waiting next = std::move(waiting.back());
         waiting.pop_back();
-        const py::object& module = next.module;
+        // A weak proxy's methods are bound to the module itself.
+        const py::object module = PyWeakref_CheckProxy(next.module.ptr())
+                                      ? py::object(next.module.attr("train").attr("__self__"))
+                                      : next.module;
         if (capture.moduleAt(module.ptr())) {
             continue;
         }

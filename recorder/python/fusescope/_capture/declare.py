@@ -44,7 +44,7 @@ class Declarer:
                 if copy is not None:
                     self.frozen.append((scripted, copy))
         for _, value, place, owner in attributes:  # Tensors and modules in plain attributes, lists and dicts.
-            if not _tree.is_weak(value) and isinstance(value, _torchscript.ScriptObject):
+            if not _tree.is_dead(value) and isinstance(value, _torchscript.ScriptObject):
                 self._session.declare_packed(value)
             for name, found in _tree.leaves(value, place, self._visited, is_held=True):
                 if isinstance(found, Tensor):

@@ -66,8 +66,10 @@ class Snapshot:
 
     def _save(self, value: Any, depth: int) -> tuple[Iterable[Any], int]:
         """Returns the parts that need saving in turn, and how many objects deep in a module they are."""
-        if _tree.is_weak(value):
+        if _tree.is_dead(value):
             return (), depth
+        if _tree.is_borrowed(value):
+            return [vars(value)], 0
         if isinstance(value, dict):
             self._containers.append((value, content := dict(value)))
             return content.values(), depth
