@@ -37,7 +37,7 @@ public:
     /// Called before each op. It may enter and leave layers, and returns the line that called the op.
     virtual SiteId locate(Capture& /*capture*/) { return {}; }
 
-    /// Whether the op that was last located is inside an optimizer's `step` that has no closure.
+    /// Whether the op that was last located is inside an optimizer's `step` that does not run the model.
     virtual bool isInStepMethod() { return false; }
 
     /// Called when an op is about to read a tensor that may have been put in the place of a parameter.

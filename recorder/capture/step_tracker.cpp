@@ -51,6 +51,7 @@ Tie StepTracker::tieOfNode(std::uint64_t thread, std::uint64_t number) const {
 }
 
 void StepTracker::enter(Scope& entered) {
+    followsBackward_ = true;
     entered.hasGradients = c10::GradMode::is_enabled();
     if (backwardThread_->exchange(at::RecordFunction::currentThreadId()) == 0) {
         atEndOfBackward([thread = backwardThread_] { *thread = 0; });
@@ -105,7 +106,8 @@ Phase StepTracker::phaseNow(bool isInsideCall) const {
         return Phase::Backward;
     }
     // A step may call a closure, which runs the model.
-    const bool isStep = isInStepMethod || (gradients_.isStepping && !c10::GradMode::is_enabled());
+    const bool isStep =
+        (isInStepMethod && followsBackward_) || (gradients_.isStepping && !c10::GradMode::is_enabled());
     return isStep && !isInsideCall ? Phase::Optimizer : Phase::Forward;
 }
 
@@ -183,6 +185,7 @@ Tie StepTracker::tieOfSeed(const Op& op, OpKind kind, const Operands& operands) 
 }
 
 Tie StepTracker::place(Op& op, OpKind kind, const Operands& operands, bool isInsideCall) {
+    followsBackward_ = followsBackward_ && !(op.phase == Phase::Forward && isInsideCall);
     if (op.phase == Phase::Forward && !isInsideCall) {
         if (const Tie seeded = tieOfSeed(op, kind, operands); seeded.op) {
             op.phase = Phase::Backward;

@@ -67,6 +67,7 @@ private:
     StorageTracker& storages_;
     Gradients& gradients_;
     bool undoes_;
+    bool followsBackward_ = false; ///< One has run since the model last did.
     /// The thread that is in a backward pass, or 0. The callback that clears it may outlive this.
     std::shared_ptr<std::atomic<std::uint64_t>> backwardThread_ =
         std::make_shared<std::atomic<std::uint64_t>>();

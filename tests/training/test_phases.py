@@ -368,11 +368,28 @@ def test_all_that_a_wrapper_does_in_its_step_is_the_optimizers_and_a_closure_is_
     optimizer = Noisy(torch.optim.SGD((model := nn.Linear(2, 2)).parameters()))
     with fusescope.Recorder(model, backward=True) as recorder:
         optimizer.step(lambda: model(torch.ones(3, 2).exp()).sum().backward())
+        model(torch.ones(3, 2)).sum().backward()
         optimizer.step()
         torch.ones(2).tan()
     graph = Graph.of(recorder.recording)
     assert [graph.op(name, 1)["phase"] for name in ("cos", "sin")] == ["optimizer"] * 2
     assert [graph.op(name)["phase"] for name in ("exp", "tan")] == ["forward"] * 2
+
+
+def test_a_trainer_whose_step_runs_the_model_is_no_optimizer():
+    class Trainer:
+        param_groups = property(lambda _: pytest.fail("The recorder ran a property."))
+
+        def step(self, x):
+            (model(x.exp()) - x.tan()).sum().backward()
+            optimizer.step()
+
+    optimizer = torch.optim.SGD((model := nn.Linear(2, 2)).parameters())
+    with fusescope.Recorder(model, backward=True) as recorder:
+        for _ in range(2):
+            Trainer().step(torch.ones(3, 2))
+    graph = Graph.of(recorder.recording)
+    assert {graph.op(name, call)["phase"] for name in ("exp", "tan", "sub") for call in (0, 1)} == {"forward"}
 
 
 class Trained(nn.Sequential):

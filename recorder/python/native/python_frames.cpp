@@ -11,7 +11,7 @@ namespace fusescope {
 namespace {
 
 constexpr std::array managingMethods{"_apply",
-                                     "apply",
+
                                      "to",
                                      "to_empty",
                                      "cpu",
@@ -51,8 +51,11 @@ py::object selfOf(PyFrameObject* frame, const py::object& name) {
 }
 
 bool isOptimizer(const py::object& object) {
-    const auto groups = py::reinterpret_steal<py::object>(
-        object ? PyObject_GenericGetAttr(object.ptr(), py::str("param_groups").ptr()) : nullptr);
+    const py::str name("param_groups");
+    if (!object || py::hasattr(py::type::handle_of(object), name)) {
+        return static_cast<bool>(object);
+    }
+    const auto groups = py::reinterpret_steal<py::object>(PyObject_GenericGetAttr(object.ptr(), name.ptr()));
     if (!groups) {
         PyErr_Clear();
     }

@@ -16,8 +16,8 @@ py::object selfOf(PyFrameObject* frame, const py::object& name);
 /// For a method whose argument after `self` is called `closure`.
 bool isGivenClosure(PyFrameObject* frame);
 
-/// A wrapper, such as Opacus's, need not be an Optimizer, and runs none of torch's hooks. `__getattr__` is
-/// not asked.
+/// A wrapper, such as Opacus's, need not be an Optimizer, and runs none of torch's hooks. This runs no
+/// property and no `__getattr__`.
 bool isOptimizer(const py::object& object);
 /// Whether a method of this name converts, saves or loads a module, and does not run it.
 bool managesModule(const py::str& method);

@@ -192,7 +192,7 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
     return *codes_.emplace(raw, std::make_unique<Code>(std::move(code))).first->second;
 }
 
-PythonHost::Frames PythonHost::readFrames(Capture& capture) {
+PythonHost::Frames PythonHost::readFrames(Capture& capture, bool isEntering) {
     const std::vector<Level>& open = levels();
     const bool isOutsideCalls = open.size() == 1;
     const PyFrameObject* boundary = open.back().boundary;
@@ -238,14 +238,17 @@ PythonHost::Frames PythonHost::readFrames(Capture& capture) {
             found.push_back({frame, module});
         }
     }
-    isInStepMethod_ = isInStep && !hasClosure;
+    if (isOutsideCalls && (isEntering || !found.empty())) {
+        stepsRunModel_ = isInStep;
+    }
+    isInStepMethod_ = isInStep && !hasClosure && !stepsRunModel_;
     return {site, outermost, std::move(found)};
 }
 
 /// Opens a layer for each method since the last module call whose `self` is another of the model's modules,
 /// and returns the innermost line of the user's.
 SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
-    auto [site, outermost, found] = readFrames(capture);
+    auto [site, outermost, found] = readFrames(capture, static_cast<bool>(entering));
     std::vector<Level>& open = levels();
     Level& level = open.back();
     level.wrapper = level.wrapper != nullptr ? level.wrapper : outermost;

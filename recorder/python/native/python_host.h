@@ -94,7 +94,7 @@ private:
             methods; ///< Innermost first. Of several frames of one module, the outermost.
     };
 
-    Frames readFrames(Capture& capture);
+    Frames readFrames(Capture& capture, bool isEntering);
     [[nodiscard]] bool isInScript() const;
     [[nodiscard]] bool onlyWatches() const {
         return callbacks_.beforeModel && !callbacks_.beforeModel.is_none();
@@ -110,6 +110,7 @@ private:
     int locks_ = 0; ///< Of all threads.
     bool isReleasing_ = false;
     bool isInStepMethod_ = false;
+    bool stepsRunModel_ = false; ///< The last call of the model was inside a `step`, as a trainer's is.
     Callbacks callbacks_;
     py::object unwrap_;
     py::object isInternal_;

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from torch import distributed, nn
+import torch
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .._errors import Error
@@ -51,7 +52,7 @@ def rebuilding_hidden() -> contextlib.AbstractContextManager[None]:
     """DDP lays its buckets out anew as its second step begins. Seen, they would count as that step's activations."""
     if not has_ranks():
         return contextlib.nullcontext()
-    return wrapped(distributed.Reducer, "_rebuild_buckets", lambda rebuild, _: run_unrecorded(rebuild))
+    return wrapped(torch._C._distributed_c10d.Reducer, "_rebuild_buckets", lambda rebuild, _: run_unrecorded(rebuild))
 
 
 def _check_graph_is_known(replicated: list[Any]) -> None:
