@@ -67,33 +67,34 @@ NodeId firstUnfilledAllocation(const Graph& graph) {
     return {};
 }
 
-/// A method such as `training_step` is a layer, but no call.
-bool isInsideCall(const Graph& graph, NodeId op) {
-    NodeId layer = graph.parent(op);
-    while (layer && graph.layer(layer).via == Via::Method) {
-        layer = graph.parent(layer);
+/// By node, whether it is an output, or an op of the forward pass that follows from one, as a loss does.
+std::vector<bool> outputsAndAfter(const Graph& graph) {
+    std::vector<bool> follows(graph.size());
+    for (const NodeId id : graph.ids()) {
+        follows[id.index()] =
+            graph.isOutput(id) || ((!graph.isOp(id) || graph.op(id).phase == Phase::Forward) &&
+                                   std::ranges::any_of(graph.edgesInto(id), [&](const Edge& edge) {
+                                       return edge.kind == EdgeKind::Data && follows[edge.from.index()];
+                                   }));
     }
-    return static_cast<bool>(layer);
+    return follows;
 }
 
-/// The inputs that some op reads, but that have no path to an output. A watched loop meets more inputs as it
-/// goes on, such as labels. Those count only if they reach a call of the model, and none does if a backward
-/// pass needs it.
+/// The inputs that some op reads, but that have no path to an output, nor to an op that compares them with
+/// one. A watched loop meets more inputs as it goes on. Those count only if they reach the model.
 std::vector<std::string> strandedInputs(const Graph& graph) {
     if (graph.ops().empty()) {
         return {};
     }
-    std::vector<bool> leadsOut(graph.size());
+    std::vector<bool> leadsOut = outputsAndAfter(graph);
     std::vector<bool> leadsIn(graph.size());
     for (const NodeId id : graph.ids() | std::views::reverse) {
-        leadsOut[id.index()] = graph.isOutput(id) ||
-                               (graph.isOp(id) && graph.op(id).phase == Phase::Backward) ||
-                               std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
-                                   return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
-                               });
+        leadsOut[id.index()] =
+            leadsOut[id.index()] || std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                return edge.kind != EdgeKind::Order && leadsOut[edge.to.index()];
+            });
         leadsIn[id.index()] =
-            (graph.isOp(id) && graph.op(id).phase == Phase::Forward && !leadsOut[id.index()] &&
-             isInsideCall(graph, id)) ||
+            (graph.isOp(id) && graph.parent(id) && graph.op(id).phase == Phase::Forward) ||
             (!leadsOut[id.index()] && std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
                 return edge.kind != EdgeKind::Order && leadsIn[edge.to.index()];
             }));

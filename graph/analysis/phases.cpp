@@ -180,7 +180,8 @@ private:
             }
         }
         for (const NodeId op : phases_ == Phases::Forward ? graph_.ops() : std::vector<NodeId>()) {
-            if (const NodeId loss = lossSeededBy(op); moved(loss) && !graph_.isOutput(loss)) {
+            if (const NodeId loss = lossSeededBy(op);
+                moved(loss) && std::ranges::count(info.outputs, moved(loss), &Terminal::tensor) == 0) {
                 info.outputs.push_back({moved(loss), "loss"});
             }
         }
