@@ -86,10 +86,11 @@ std::vector<bool> trainedOnIn(const Graph& graph) {
     bool isAnyMarked = false;
     for (const NodeId id : graph.ids() | std::views::reverse) {
         if (graph.isOp(id) && graph.op(id).forward) {
-            isAnyMarked = marked[graph.op(id).forward.index()] = true;
+            isAnyMarked = marked[id.index()] = marked[graph.op(id).forward.index()] = true;
         }
         for (const Edge& edge : marked[id.index()] ? graph.edgesInto(id) : Edges()) {
-            marked[edge.from.index()] = marked[edge.from.index()] || edge.kind != EdgeKind::Order;
+            marked[edge.from.index()] =
+                marked[edge.from.index()] || edge.kind == EdgeKind::Data || edge.kind == EdgeKind::Write;
         }
     }
     return isAnyMarked ? marked : std::vector(graph.size(), true);

@@ -399,7 +399,8 @@ def test_a_validation_batch_that_comes_first_is_not_taken_for_the_batch(rows):
     def largest(*before):
         with fusescope.Recorder(model, backward=True) as recorder:
             for each in before:
-                torch.no_grad()(model)(each)
+                loss = torch.no_grad()(model)(each).sum()
+                loss.item()
             model(x).sum().backward()
         model.zero_grad()
         return re.search(r"([\d,]+) in 10 MB.*?now (\d+)", recorder.recording.table(memory="10MB"), re.DOTALL).groups()
