@@ -185,7 +185,7 @@ Tie StepTracker::tieOfSeed(const Op& op, OpKind kind, const Operands& operands) 
 }
 
 Tie StepTracker::place(Op& op, OpKind kind, const Operands& operands, bool isInsideCall) {
-    followsBackward_ = followsBackward_ && !(op.phase == Phase::Forward && isInsideCall);
+    followsBackward_ = followsBackward_ && (op.phase != Phase::Forward || !isInsideCall);
     if (op.phase == Phase::Forward && !isInsideCall) {
         if (const Tie seeded = tieOfSeed(op, kind, operands); seeded.op) {
             op.phase = Phase::Backward;
