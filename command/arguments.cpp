@@ -91,8 +91,7 @@ Flags modelFlags(Request& request) {
         {"python", "PATH", "The interpreter that runs the model, or its environment's folder",
          [&request](const std::string& path) {
              if (path.empty()) {
-                 throw UsageError("--python was given an empty path.",
-                                  "If it came from a variable, that is not set.");
+                 warn("--python was given an empty path, so it is ignored. Is its variable set?");
              }
              request.python = path;
          }},

@@ -87,14 +87,8 @@ def test_nothing_needs_torch_jit():
 
 
 @pytest.mark.parametrize(
-    ("python", "cause"), [(".", "has no bin/python"), ("false", "ended before it loaded"), ("", "an empty path")]
+    ("python", "status", "said"),
+    [(".", 1, "has no bin/python"), ("false", 1, "ended before it loaded"), ("", 0, "an empty path")],
 )
-def test_what_is_no_python_is_not_taken_for_one(python, cause):
-    done = subprocess.run(
-        ["fusescope", "summary", script("model = nn.ReLU()"), "--input=2", "--python", python],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode != 0
-    assert cause in done.stderr
+def test_what_is_no_python_is_not_taken_for_one(python, status, said):
+    assert said in run("summary", script("model = nn.ReLU()"), "--input=2", "--python", python, status=status).stderr
