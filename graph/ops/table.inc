@@ -598,7 +598,7 @@ OP(UnflattenDense, "unflatten_dense_tensors", Reshaping)
 OP(Wait, "_c10d_functional::wait_tensor", Communication)
 OP(FsdpCopyIn, "fsdp::all_gather_copy_in", Reshaping, .quirk = Quirk::Staging)
 OP(FsdpCopyOut, "fsdp::split_with_sizes_copy", Reshaping)
-OP(FsdpChunkCat, "fsdp::chunk_cat", Reshaping)
+OP(FsdpChunkCat, "fsdp::chunk_cat fsdp::chunk_cat_mixed_dtype", Reshaping)
 
 // Values that leave torch, and bookkeeping
 OP(IsNonzero, "is_nonzero", Other, .quirk = Quirk::Branch)
