@@ -108,7 +108,7 @@ def _prove(
     if fused is not None and saves:
         mailbox.report_stage("Saving the fused model")
         report["plan"]["saving"] |= save(fused, mailbox.fused_model)
-        _warn_of_another_torch(_native.torch_of(mailbox.expected.read_bytes()))
+        _warn_of_another_torch(_native.torch_of(proving.expected))
     for caution in fused.cautions if fused is not None else ():
         print(f"warning: {caution}", file=sys.stderr)
     mailbox.proof.write_text(json.dumps(report), encoding="utf-8")
