@@ -142,11 +142,14 @@ Child start(const CommandLine& command, const WorkOrder& order) {
 
 /// An environment's folder stands for its interpreter.
 std::string pythonFor(const Request& request) {
-    std::error_code ignored;
-    const std::filesystem::path inside = std::filesystem::path(request.python) / "bin/python";
-    if (request.python.empty() || !std::filesystem::is_directory(request.python, ignored)) {
-        return request.python.empty() ? installation().python.string() : request.python;
+    if (request.python.empty()) {
+        return installation().python.string();
     }
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(request.python, ignored)) {
+        return request.python;
+    }
+    const std::filesystem::path inside = std::filesystem::path(request.python) / "bin/python";
     if (!std::filesystem::exists(inside, ignored)) {
         throw Error(fmt::format("The folder {} has no bin/python.", request.python), nameOfPython,
                     ErrorCode::Options);
