@@ -339,9 +339,8 @@ bool Capture::beginOp(const at::RecordFunction& event, PendingOp& pending, Pendi
         return true;
     }
     if (isForked) {
-        note("TorchScript forked work to other threads. Those ops have no layers of their own, and may come "
-             "in "
-             "another order next time.");
+        note("TorchScript forked work to other threads. Those ops have no layers of their own, "
+             "and may come in another order next time.");
     }
     const bool takesForwardSite = inBackward() && state.step->phaseNow(false) == Phase::Backward;
     const SiteId site = takesForwardSite ? SiteId() : host_->locate(*this);

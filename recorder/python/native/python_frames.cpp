@@ -11,7 +11,6 @@ namespace fusescope {
 namespace {
 
 constexpr std::array managingMethods{"_apply",
-
                                      "to",
                                      "to_empty",
                                      "cpu",
