@@ -154,6 +154,7 @@ private:
             layer.module = mirror =
                 mirror ? mirror
                        : builder_.add(Module{module.path, module.type + (parent ? "" : ", backward")});
+            layer.method = parent ? layer.method : MethodId();
             open_.emplace_back(original, builder_.beginLayer(parent, layer));
             standsFor(open_.back().second, original);
         }

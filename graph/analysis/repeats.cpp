@@ -224,6 +224,7 @@ const Repeats::Classes& Repeats::classesFor(Sizes sizes) const {
             addOp(key, graph_, id, sizing);
         } else {
             key.add(graph_.module(id).type);
+            key.add(graph_.layer(id).method.index());
             key.add(sizes == Sizes::None ? graph_.layer(id).module.index() : 0);
             for (const std::uint32_t inner : contents[id]) {
                 key.add(inner);

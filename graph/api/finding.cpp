@@ -32,6 +32,7 @@ private:
 
 std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFilter& accepts) {
     Answers modules(accepts);
+    Answers methods(accepts);
     Answers schemas(accepts);
     Answers sites(accepts);
     Answers types(accepts);
@@ -56,7 +57,10 @@ std::vector<NodeId> findNodes(const Graph& graph, const Axes& axes, const TextFi
     };
     const auto fitsModule = [&](NodeId layer) {
         return modules(graph.layer(layer).module.index(),
-                       [&] { return std::array{graph.name(layer), graph.module(layer).type}; });
+                       [&] { return std::array{graph.name(layer), graph.module(layer).type}; }) ||
+               (graph.layer(layer).method && methods(graph.layer(layer).method.index(), [&] {
+                    return std::array{std::string(graph.method(layer))};
+                }));
     };
     std::vector<NodeId> hits;
     for (const NodeId id : graph.ids()) {

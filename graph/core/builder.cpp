@@ -19,6 +19,7 @@ IdType push(std::vector<Item>& table, Item item) {
 GraphBuilder GraphBuilder::withTablesOf(const Graph& graph) {
     GraphBuilder builder;
     builder.graph_.modules_ = graph.modules_;
+    builder.graph_.methods_ = graph.methods_;
     builder.graph_.sites_ = graph.sites_;
     builder.graph_.types_ = graph.types_;
     builder.graph_.schemas_ = graph.schemas_;
@@ -37,8 +38,11 @@ ModuleId GraphBuilder::add(Module module) {
     return push<ModuleId>(graph_.modules_, std::move(module));
 }
 
-SchemaId GraphBuilder::add(Schema schema) {
+MethodId GraphBuilder::addMethod(std::string name) {
+    return push<MethodId>(graph_.methods_, std::move(name));
+}
 
+SchemaId GraphBuilder::add(Schema schema) {
     return push<SchemaId>(graph_.schemas_, std::make_shared<const Schema>(std::move(schema)));
 }
 
@@ -55,6 +59,7 @@ TypeId GraphBuilder::add(TensorType type) {
 
 NodeId GraphBuilder::beginLayer(NodeId parent, const Layer& layer) {
     require(layer.module.index() < graph_.modules_.size(), "is a call of an unknown module");
+    require(!layer.method || layer.method.index() < graph_.methods_.size(), "is a call of an unknown method");
     graph_.layers_.push_back(layer);
     return append(NodeKind::Layer, parent, graph_.layers_.size() - 1);
 }

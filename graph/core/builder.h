@@ -32,6 +32,7 @@ public:
     void reserve(const Counts& counts);
 
     ModuleId add(Module module);
+    MethodId addMethod(std::string name);
     SchemaId add(Schema schema);
     SiteId add(Site site);
     TypeId add(TensorType type);

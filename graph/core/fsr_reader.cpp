@@ -236,10 +236,15 @@ private:
 
     void beginLayer() {
         const NodeId parent = node();
-        openLayers_.insert(builder_.beginLayer(parent, {.module = in_.id<ModuleId>(),
-                                                        .via = in_.choice(Via::Inferred),
-                                                        .training = in_.number() != 0,
-                                                        .time = {start()}}));
+        Layer layer{.module = in_.id<ModuleId>(),
+                    .via = in_.choice(Via::Inferred),
+                    .training = in_.number() != 0,
+                    .time = {start()}};
+        if (!in_.atEnd()) {
+            auto& [name, method] = *methods_.try_emplace(in_.text()).first;
+            layer.method = method = method ? method : builder_.addMethod(name);
+        }
+        openLayers_.insert(builder_.beginLayer(parent, layer));
     }
 
     void addTensor() {
@@ -343,6 +348,7 @@ private:
     std::optional<Cursor> durations_; ///< The latest, which replace those of the first pass.
     Lifetimes lifetimes_;
     std::set<NodeId> openLayers_;
+    std::map<std::string, MethodId> methods_;
     std::uint64_t lastStart_ = 0;
     bool ended_ = false;
 };

@@ -88,9 +88,12 @@ TypeId FsrWriter::add(const TensorType& type) {
     return TypeId(commitOnce(Record::Type, types_));
 }
 
-NodeId FsrWriter::beginLayer(NodeId parent, const Layer& layer) {
+NodeId FsrWriter::beginLayer(NodeId parent, const Layer& layer, std::string_view method) {
     put(stepsBackTo(parent), numberOf(layer.module), numberOf(layer.via), layer.training,
         sinceLastStart(layer.time.start));
+    if (!method.empty()) {
+        putShared(method);
+    }
     commit(Record::BeginLayer);
     flushIfEager();
     return NodeId(nodeCount_++);

@@ -34,7 +34,7 @@ public:
     SiteId add(const Site& site);
     TypeId add(const TensorType& type);
 
-    NodeId beginLayer(NodeId parent, const Layer& layer);
+    NodeId beginLayer(NodeId parent, const Layer& layer, std::string_view method = {});
     void endLayer(NodeId layer, std::uint64_t duration);
     NodeId addTensor(NodeId parent, const Tensor& tensor);
     NodeId beginOp(NodeId parent, const Op& op);

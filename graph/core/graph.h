@@ -90,6 +90,11 @@ public:
     [[nodiscard]] const Module& module(NodeId layerId) const {
         return modules_[layer(layerId).module.index()];
     }
+    /// Such as "generate". Empty unless the layer is a call of another method than `forward`.
+    [[nodiscard]] std::string_view method(NodeId layerId) const {
+        const MethodId id = layer(layerId).method;
+        return id ? methods_[id.index()] : std::string_view();
+    }
     [[nodiscard]] const Schema& schema(NodeId opId) const { return *sharedSchema(opId); }
     [[nodiscard]] const std::shared_ptr<const Schema>& sharedSchema(NodeId opId) const {
         return schemas_[op(opId).schema.index()];
@@ -165,6 +170,7 @@ private:
     std::vector<NodeId> opIds_;
 
     std::vector<Module> modules_;
+    std::vector<std::string> methods_;
     std::vector<std::shared_ptr<const Schema>> schemas_;
 
     std::vector<Site> sites_;

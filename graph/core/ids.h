@@ -40,6 +40,7 @@ using Register = Id<struct RegisterTag>;
 using ModuleId = Id<struct ModuleTag>;
 using SchemaId = Id<struct SchemaTag>;
 using SiteId = Id<struct SiteTag>;
+using MethodId = Id<struct MethodTag>;
 using StorageId = Id<struct StorageTag>;
 using TypeId = Id<struct TypeTag>;
 

@@ -46,6 +46,14 @@ std::string_view viaName(Via via) {
     return nameOf(via, std::to_array<std::string_view>({"call", "method", "inferred"}));
 }
 
+std::string methodSuffix(const Graph& graph, NodeId layer) {
+    return graph.method(layer).empty() ? "" : fmt::format(".{}()", graph.method(layer));
+}
+
+std::string calleeText(const Graph& graph, NodeId layer) {
+    return graph.module(layer).type + methodSuffix(graph, layer);
+}
+
 std::string_view originName(Origin origin) {
     return nameOf(origin, std::to_array<std::string_view>(
                               {"result", "input", "parameter", "buffer", "held", "literal", "alias"}));

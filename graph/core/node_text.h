@@ -11,6 +11,11 @@ std::string_view phaseName(Phase phase);
 std::string_view viaName(Via via);
 std::string_view originName(Origin origin);
 
+/// ".generate()", to follow a layer's path or class. Empty for a call of `forward`.
+std::string methodSuffix(const Graph& graph, NodeId layer);
+/// "Linear", or "GPT.generate()".
+std::string calleeText(const Graph& graph, NodeId layer);
+
 /// "1×3×224×224"; "scalar" for no axes.
 std::string shapeText(const Shape& shape);
 /// "float32 1×3×224×224", with the layout if that is not strided.

@@ -116,6 +116,7 @@ struct Layer {
     Via via = Via::Call;
     bool training = false;
     std::uint32_t call = 0; ///< Counts this module's calls from 0.
+    MethodId method;        ///< None for `forward`, or if it is not known.
     Interval time;
 };
 

@@ -145,7 +145,7 @@ Json HtmlItems::kindOfLayer(NodeId layer) const {
     const std::string around =
         outline_.placeOf(graph_.parent(layer)) > 0 ? graph_.name(graph_.parent(layer)) : "";
     const bool isBelow = path.starts_with(around);
-    return {{"type", printable(graph_.module(layer).type)},
+    return {{"type", printable(calleeText(graph_, layer))},
             {isBelow ? "suffix" : "path", printable(path.substr(isBelow ? around.size() : 0))},
             {"facts", facts}};
 }

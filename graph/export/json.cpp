@@ -68,6 +68,9 @@ private:
         node["type"] = graph_.module(id).type;
         node["call"] = layer.call;
         node["via"] = viaName(layer.via);
+        if (layer.method) {
+            node["method"] = graph_.method(id);
+        }
         node["training"] = layer.training;
         addCost(node, findings_.costs[id]);
         addLayerTraining(node, graph_, findings_, id);

@@ -29,7 +29,7 @@ std::size_t Structures::of(std::size_t layer) const {
         text += graph_.isOp(id)
                     ? textOfOp(id, layer, outside)
                     : fmt::format(
-                          "{} {} {}", graph_.module(id).type, viaName(graph_.layer(id).via),
+                          "{} {} {}", calleeText(graph_, id), viaName(graph_.layer(id).via),
                           place == layer ? "" : relativePath(graph_.name(id), graph_.name(outline_[layer])));
         hash = std::hash<std::string>()(text);
     }

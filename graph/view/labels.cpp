@@ -81,11 +81,11 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     }
     const NodeId layer = graph.parent(box.node);
     const std::string name = layerName(view, box, layer);
-    const std::string& type = graph.module(layer).type;
+    const std::string type = calleeText(graph, layer);
     if (name.empty()) {
         return type;
     }
-    return repeatsOpName(type, opName) ? name : name + " · " + type;
+    return !graph.layer(layer).method && repeatsOpName(type, opName) ? name : name + " · " + type;
 }
 
 /// A product's schema may call its weight `mat2` or `W`, and its bias `self`.
@@ -195,7 +195,7 @@ Label layerLabel(const View& view, const Box& box) {
     Label label{.look = box.contents ? Look::Layer : Look::Frame, .title = {box.name, ""}};
     if (box.node) {
         const std::string name = std::string(trimmed(box.name + " " + layerName(view, box, box.node)));
-        const std::string type = graph.module(box.node).type +
+        const std::string type = calleeText(graph, box.node) +
                                  (graph.layer(box.node).via == Via::Inferred ? " (inferred)" : "") +
                                  (box.node == view.only && graph.parent(box.node) &&
                                           view.options.phases == Phases::Backward && graph.isTrainingStep()
@@ -395,8 +395,9 @@ std::string tooltipOf(const View& view, BoxId id) {
         layer = {};
     }
     if (layer) {
-        const Module& module = graph.module(layer);
-        lines.push_back(module.path.empty() ? module.type : fmt::format("{} ({})", module.path, module.type));
+        const std::string& path = graph.name(layer);
+        const std::string callee = calleeText(graph, layer);
+        lines.push_back(path.empty() ? callee : fmt::format("{} ({})", path, callee));
     }
     if (box.card) {
         lines.emplace_back(

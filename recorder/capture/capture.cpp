@@ -209,12 +209,12 @@ void Capture::addOutput(const at::Tensor& tensor, const std::string& name) {
     }
 }
 
-bool Capture::enterLayer(ModuleId module, Via via) {
+bool Capture::enterLayer(ModuleId module, Via via, std::string_view method) {
     const Lock lock(*host_);
     if (!state_->running || !module || Pause::inEffect() || inBackward()) {
         return false;
     }
-    state_->layers.enter(module, via);
+    state_->layers.enter(module, via, method);
     state_->blamed = {};
     placeInputs();
     return true;

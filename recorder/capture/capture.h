@@ -75,7 +75,7 @@ public:
     void addOutput(const at::Tensor& tensor, const std::string& name);
 
     /// The callbacks before and after a layer. Call leaveLayer only if enterLayer returned true.
-    bool enterLayer(ModuleId module, Via via);
+    bool enterLayer(ModuleId module, Via via, std::string_view method = {});
     void leaveLayer(bool threw = false);
     /// The module that this thread entered last.
     ModuleId enteredModule();

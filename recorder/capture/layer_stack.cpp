@@ -25,11 +25,11 @@ std::uint64_t LayerStack::now() const {
         std::chrono::nanoseconds(std::chrono::steady_clock::now() - origin_).count());
 }
 
-void LayerStack::enter(ModuleId module, Via via) {
+void LayerStack::enter(ModuleId module, Via via, std::string_view method) {
     if (infers()) {
         inferDownTo(modules_.at(module.index()).parent);
     }
-    push(module, via);
+    push(module, via, method == "forward" ? "" : method);
 }
 
 void LayerStack::leave() {
@@ -151,11 +151,12 @@ NodeId LayerStack::holderOf(ModuleId module) const {
     return isInModel ? passStack_.front().node : NodeId();
 }
 
-void LayerStack::push(ModuleId module, Via via) {
+void LayerStack::push(ModuleId module, Via via, std::string_view method) {
     const std::uint64_t time = now();
     const NodeId node = writer_.beginLayer(
         stack().empty() ? holderOf(module) : current(),
-        {.module = module, .via = via, .training = modules_.at(module.index()).training, .time = {time}});
+        {.module = module, .via = via, .training = modules_.at(module.index()).training, .time = {time}},
+        method);
     ownStack().push_back({node, module, via, time, {}});
 }
 

@@ -30,7 +30,7 @@ public:
     void start();
     [[nodiscard]] std::uint64_t now() const;
 
-    void enter(ModuleId module, Via via);
+    void enter(ModuleId module, Via via, std::string_view method);
     /// Leaves the layer that was entered last on this thread.
     void leave();
     void leaveAll();
@@ -67,7 +67,7 @@ private:
     [[nodiscard]] static const Open* lastEnteredIn(const Stack& layers);
     /// The parent of the outermost layer on a thread.
     [[nodiscard]] NodeId holderOf(ModuleId module) const;
-    void push(ModuleId module, Via via);
+    void push(ModuleId module, Via via, std::string_view method = {});
     void popTo(Stack& open, std::size_t size);
     void inferDownTo(ModuleId owner);
 

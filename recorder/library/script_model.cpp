@@ -14,13 +14,14 @@ namespace {
 namespace jit = torch::jit;
 
 void enter(jit::Stack& stack) {
-    const bool called = jit::pop(stack).toBool();
+    const std::string method = jit::pop(stack).toStringRef();
+    const bool called = method.empty();
     const c10::IValue self = jit::pop(stack);
     bool entered = false;
     if (const auto capture = Capture::active()) {
         const ModuleId module = capture->moduleAt(self.internalToPointer());
         entered = (called || module != capture->enteredModule()) &&
-                  capture->enterLayer(module, called ? Via::Call : Via::Method);
+                  capture->enterLayer(module, called ? Via::Call : Via::Method, method);
     }
     jit::push(stack, entered);
 }
@@ -49,7 +50,7 @@ void repairCallStack(jit::Node& node, jit::Function& living) {
 /// Conservative alias analysis keeps every pass from moving or removing the markers.
 void registerMarkers() {
     static const jit::RegisterOperators markers({
-        jit::Operator("fusescope::enter(Any module, bool called) -> bool", enter,
+        jit::Operator("fusescope::enter(Any module, str method) -> bool", enter,
                       c10::AliasAnalysisKind::CONSERVATIVE),
         jit::Operator("fusescope::leave(bool entered) -> ()", leave, c10::AliasAnalysisKind::CONSERVATIVE),
     });
@@ -62,10 +63,11 @@ bool isForward(std::string_view method) {
            method.find_first_not_of("0123456789", forward.size()) == std::string_view::npos;
 }
 
-void mark(jit::Graph& graph, bool called) {
+/// Without a `method`, the graph is a call of its module.
+void mark(jit::Graph& graph, const std::string& method) {
     const jit::WithInsertPoint atStart(*graph.nodes().begin());
     jit::Node* entered = graph.insertNode(graph.create(c10::Symbol::fromQualString("fusescope::enter"),
-                                                       {graph.inputs()[0], graph.insertConstant(called)}));
+                                                       {graph.inputs()[0], graph.insertConstant(method)}));
     entered->output()->setType(c10::BoolType::get());
     graph.appendNode(graph.create(c10::Symbol::fromQualString("fusescope::leave"), {entered->output()}, 0));
 }
@@ -119,7 +121,7 @@ jit::Module withLayerMarkers(const jit::Module& module, bool byCallMarked) {
     return watchableCopy(module, [&](const jit::Method& method) {
         root = root != nullptr ? root : method.owner()._ivalue().get(); // Its methods come first.
         const bool isEntered = byCallMarked && method.owner()._ivalue().get() == root;
-        mark(*method.graph(), isForward(method.name()) && !isEntered);
+        mark(*method.graph(), isForward(method.name()) && !isEntered ? "" : method.name());
     });
 }
 

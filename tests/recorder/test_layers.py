@@ -86,6 +86,63 @@ def test_direct_calls_from_one_line_are_separate_calls():
     assert [(layer["via"], layer["call"]) for layer in graph.layers[1:]] == [("method", call) for call in range(3)]
 
 
+def passed_on(method):
+    def wrapper(self, *args, **kwargs):
+        return method(self, *args, **kwargs)
+
+    return wrapper
+
+
+class Codec(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Linear(4, 4)
+
+    def step(self, x):
+        return self.inner(x).sin()
+
+    def encode(self, x):
+        return self.step(x)
+
+    def decode(self, x):
+        return self.step(x)
+
+    def forward(self, x):
+        return self.step(x)
+
+
+class Decorated(Codec):
+    @passed_on
+    @torch.no_grad()
+    def decode(self, x):
+        return self.step(x)
+
+
+class RoundTrip(nn.Module):
+    def __init__(self, codec):
+        super().__init__()
+        self.codec = codec
+
+    def forward(self, x):
+        return self.codec(self.codec.forward(self.codec.decode(self.codec.encode(x))))
+
+
+@pytest.mark.parametrize(
+    "build", [lambda: RoundTrip(Codec()), lambda: RoundTrip(Decorated()), lambda: torch.jit.script(RoundTrip(Codec()))]
+)
+def test_a_method_is_named_as_its_caller_wrote_it(build):
+    graph = Graph.record(build(), X)
+    methods = [layer.get("method") for layer in graph.layers if layer["name"] == "codec"]
+    assert methods == ["encode", "decode", None, None]
+
+
+def test_two_methods_with_the_same_ops_are_drawn_apart():
+    recording = fusescope.record(RoundTrip(Codec()), X)
+    for drawn in (recording.to_svg(depth=1), recording.to_html()):
+        assert "Codec.encode()" in drawn
+        assert "Codec.decode()" in drawn
+
+
 def test_an_overridden_call_is_one_layer():
     class Wrapped(nn.Linear):
         def __call__(self, x):

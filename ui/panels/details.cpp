@@ -161,7 +161,7 @@ public:
 
     [[nodiscard]] QString layer(NodeId id, const std::function<void(Sheet&)>& addMore) const {
         const Layer& layer = graph_.layer(id);
-        Sheet sheet(layerTitle(id), "Layer · " + graph_.module(id).type);
+        Sheet sheet(layerTitle(id), "Layer · " + calleeText(graph_, id));
         addAlerts(sheet, id);
         sheet.richRow("inside", linkTo(graph_.parent(id)));
         sheet.row("call", layer.via == Via::Call ? std::to_string(layer.call)

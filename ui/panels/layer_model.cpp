@@ -100,7 +100,8 @@ std::string LayerModel::nameOf(NodeId layer) const {
     const NodeId parent = flat_ ? NodeId() : graph_->parent(layer);
     const std::string name = relativePath(graph_->name(layer), parent ? graph_->name(parent) : "");
     const std::uint32_t call = graph_->layer(layer).call;
-    return (name.empty() ? graph_->module(layer).type : name) + (call > 0 ? fmt::format(" #{}", call) : "") +
+    return (name.empty() ? graph_->module(layer).type : name) + methodSuffix(*graph_, layer) +
+           (call > 0 ? fmt::format(" #{}", call) : "") +
            (flat_ && index_->layersIn.contains(layer) ? " (own ops)" : "");
 }
 

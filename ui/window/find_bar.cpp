@@ -140,7 +140,7 @@ void FindBar::listHits() {
         const NodeId result =
             isFused ? picture.graph().op(shown).firstResult : document_.index()->findings.results[hit];
         new QTreeWidgetItem(
-            list_, {plain(graph.isLayer(hit) ? graph.module(hit).type
+            list_, {plain(graph.isLayer(hit) ? calleeText(graph, hit)
                           : isFused          ? describeOp(picture.graph(), shown).name
                                              : std::string(shortName(graph.name(hit)))),
                     plain(layer ? graph.name(layer) : "") +

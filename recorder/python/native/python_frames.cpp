@@ -74,6 +74,12 @@ py::object callerOf(const py::object& frame) {
     return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(asFrame(frame))));
 }
 
+bool isWrapper(const PyCodeObject* code) {
+    const py::tuple parts = py::handle(code->co_qualname).attr("rpartition")(".");
+    return (code->co_flags & CO_VARARGS) != 0 && (parts[0].attr("endswith")("<locals>").cast<bool>() ||
+                                                  parts[2].attr("endswith")("_call_impl").cast<bool>());
+}
+
 bool managesModule(const py::str& method) {
     return std::ranges::any_of(managingMethods,
                                [&](const char* each) { return method.equal(py::str(each)); });

@@ -12,7 +12,7 @@ namespace fusescope {
 namespace {
 
 /// A file name may hold bytes that are not UTF-8.
-std::string fileNameOf(const py::object& name) {
+std::string utf8Of(const py::object& name) {
     return name.attr("encode")("utf-8", "surrogateescape").cast<std::string>();
 }
 
@@ -180,11 +180,14 @@ PythonHost::Code& PythonHost::codeOf(PyFrameObject* frame) {
         return *known->second;
     }
     const py::object file = object.attr("co_filename");
-    Code code{object, fileNameOf(file), isInternal_(file).cast<bool>()};
+    Code code{object, utf8Of(file), isInternal_(file).cast<bool>()};
     const py::tuple variables = object.attr("co_varnames");
     code.isMethod = raw->co_argcount > 0 && selfName_.equal(variables[0]);
+    const py::str name = object.attr("co_name");
+    if (code.isMethod && !isWrapper(raw)) {
+        code.method = utf8Of(name);
+    }
     if (code.isMethod && onlyWatches()) {
-        const py::str name = object.attr("co_name");
         code.isStep = name.equal(py::str("step"));
         code.takesClosure = raw->co_argcount > 1 && py::str("closure").equal(variables[1]);
         code.manages = managesModule(name);
@@ -232,10 +235,10 @@ PythonHost::Frames PythonHost::readFrames(Capture& capture, bool isEntering) {
             continue;
         }
         if (const ModuleId module = self.ptr() == called ? calledId : capture.moduleAt(self.ptr())) {
-            if (!found.empty() && found.back().module == module) {
-                found.pop_back();
+            if (found.empty() || found.back().module != module) {
+                found.emplace_back();
             }
-            found.push_back({frame, module});
+            found.back() = {frame, module, code.method.empty() ? found.back().name : code.method};
         }
     }
     if (isOutsideCalls && (isEntering || !found.empty())) {
@@ -276,7 +279,7 @@ SiteId PythonHost::followStack(Capture& capture, ModuleId entering) {
     }
     for (; kept < found.size(); ++kept) {
         noteMode(capture, selfOf(asFrame(found[kept].frame), selfName_), found[kept].module);
-        if (!capture.enterLayer(found[kept].module, Via::Method)) {
+        if (!capture.enterLayer(found[kept].module, Via::Method, found[kept].name)) {
             break;
         }
         level.methods.push_back(found[kept]);

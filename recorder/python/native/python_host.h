@@ -65,6 +65,7 @@ private:
         std::string file;
         bool internal = false;
         bool isMethod = false;
+        std::string method;                    ///< Its name, if it is one, and no wrapper.
         bool isStep = false;                   ///< A method of that name.
         bool takesClosure = false;             ///< As its first argument after `self`.
         bool manages = false;                  ///< It converts, saves or loads a module, and does not run it.
@@ -74,6 +75,7 @@ private:
     struct Method {
         py::object frame; ///< Held, likewise, so that two calls from one line stay two.
         ModuleId module;
+        std::string_view name;
     };
     /// One module call, and the methods that are open directly inside it.
     struct Level {
