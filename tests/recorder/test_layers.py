@@ -409,3 +409,9 @@ def test_a_model_or_a_child_behind_a_weak_proxy_has_its_layers():
     model = nn.Sequential(weakref.proxy(child := nn.Linear(4, 4)), nn.ReLU())
     graph = Graph.record(weakref.proxy(model), X)
     assert (graph.calls, len(graph.params)) == (["", "0", "1"], len(list(child.parameters())))
+
+
+def test_a_weak_proxy_of_a_tensor_is_that_tensor():
+    model = Body(lambda m, x: m.last.add(x), last=weakref.proxy(last := torch.ones(4)))
+    assert "last" in [node["name"] for node in fusescope.record(model, X).to_dict()["nodes"]]
+    assert last.tolist() == [1] * 4

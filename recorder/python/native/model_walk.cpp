@@ -1,5 +1,7 @@
 #include "recorder/python/native/model_walk.h"
 
+#include "recorder/python/native/values.h"
+
 #include "recorder/capture/tensor_facts.h"
 
 #include <pybind11/stl.h>
@@ -91,10 +93,7 @@ py::tuple declareRegistered(Capture& capture, const Kinds& kinds, const py::obje
     for (std::vector<Waiting> waiting{{root, std::move(path), parent}}; !waiting.empty();) {
         const Waiting next = std::move(waiting.back());
         waiting.pop_back();
-        // A weak proxy's methods are bound to the module itself.
-        const py::object module = PyWeakref_CheckProxy(next.module.ptr())
-                                      ? py::object(next.module.attr("train").attr("__self__"))
-                                      : next.module;
+        const py::object module = referentOf(next.module);
         if (capture.moduleAt(module.ptr())) {
             continue;
         }
@@ -109,8 +108,7 @@ py::tuple declareRegistered(Capture& capture, const Kinds& kinds, const py::obje
         for (const auto& [origin, table] : tables) {
             forEachEntry(module.attr(table), [&](py::handle key, py::handle tensor) {
                 if (THPVariable_Check(tensor.ptr())) {
-                    capture.declareTensor(THPVariable_Unpack(tensor.ptr()), origin, joined(next.path, key),
-                                          id);
+                    capture.declareTensor(tensorOf(tensor), origin, joined(next.path, key), id);
                 }
             });
         }

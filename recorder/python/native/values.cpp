@@ -10,11 +10,17 @@ namespace fusescope {
 
 namespace py = pybind11;
 
+py::object referentOf(const py::handle& object) {
+    // A proxy's methods are bound to the object itself.
+    return PyWeakref_CheckProxy(object.ptr()) ? py::object(object.attr("__reduce_ex__").attr("__self__"))
+                                              : py::reinterpret_borrow<py::object>(object);
+}
+
 const at::Tensor& tensorOf(const py::handle& object) {
     if (!THPVariable_Check(object.ptr())) {
         throw py::type_error("expected a tensor");
     }
-    return THPVariable_Unpack(object.ptr());
+    return THPVariable_Unpack(referentOf(object).ptr());
 }
 
 std::uint64_t threadOfNode(const py::handle& node) {

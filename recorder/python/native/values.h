@@ -6,6 +6,10 @@
 
 namespace fusescope {
 
+/// The object itself, or the one behind a weak proxy, which passes for it in `isinstance` but has none of its
+/// fields.
+pybind11::object referentOf(const pybind11::handle& object);
+
 const at::Tensor& tensorOf(const pybind11::handle& object);
 
 /// The thread that made a `grad_fn`, by RecordFunction's count.
