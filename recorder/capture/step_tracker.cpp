@@ -167,6 +167,13 @@ Phase StepTracker::phaseOutsideCalls(const Operands& operands) {
         reads([](const Memory& memory) { return memory.tie.op && memory.use != Use::Parameter; })) {
         return Phase::Backward;
     }
+    // An optimizer that works on `.data` leaves gradients on, as they are in its closure.
+    if (gradients_.isStepping && std::ranges::any_of(operands, [](const Operand& operand) {
+            return operand.memory && (operand.memory->use == Use::OptimizerState ||
+                                      (operand.memory->use == Use::Parameter && operand.isWritten));
+        })) {
+        return Phase::Optimizer;
+    }
     // Clipping, or a step that is written by hand.
     return reads([](const Memory& memory) { return memory.use == Use::Gradient || memory.followsGradient; })
                ? Phase::Optimizer

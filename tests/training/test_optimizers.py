@@ -160,3 +160,24 @@ def test_a_layer_has_its_parameters_after_a_step_too():
     recording = watched(model, lambda: [(model(X).sum().backward(), optimizer.step()) for _ in range(3)])
     layers = [layer["parameters"] for layer in Graph.of(recording).layers if layer["name"] == "0"]
     assert layers == [64 * 256 + 256] * 3
+
+
+class OnData(torch.optim.Optimizer):
+    def step(self, closure=None):
+        closure()
+        for parameter in self.param_groups[0]["params"]:
+            self.state[parameter].setdefault("mean", torch.ones(1)).mul_(0.9)
+            parameter.data.mul_(0.999)
+
+
+def test_the_updates_of_an_optimizer_that_leaves_gradients_on_are_not_its_closures():
+    optimizer = OnData((model := perceptron()).parameters(), {})
+
+    def step():
+        optimizer.step(lambda: (model[0].weight.cos().sum() + model(X).sum()).backward())
+
+    for parameter in model.parameters():
+        optimizer.state[parameter]["mean"] = torch.ones(1)
+    graph = Graph.of(watched(model, step))
+    assert [graph.op("mul_", index)["phase"] for index in range(8)] == ["optimizer"] * 8
+    assert graph.op("cos")["phase"] == "forward"
