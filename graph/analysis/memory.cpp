@@ -120,9 +120,7 @@ std::vector<Block> blocksOf(const Graph& graph, const std::vector<std::uint32_t>
     std::size_t next = 0;
     forEachTerminal(graph, [&](NodeId tensor) {
         Block& block = blocks[blockOf[graph.numberOf(tensor)]];
-        // The forward pass of a step has its losses as further outputs.
-        const std::uint32_t end = std::min(next < ends.size() ? ends[next++] : Lifetime::never,
-                                           static_cast<std::uint32_t>(graph.ops().size()));
+        const std::uint32_t end = std::min(ends.at(next++), static_cast<std::uint32_t>(graph.ops().size()));
         block.last = std::max(block.last + 1, end) - 1;
     });
     return blocks;

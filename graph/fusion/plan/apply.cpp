@@ -126,7 +126,10 @@ double fusedPeak(const std::shared_ptr<const Graph>& recording, const Fusions& f
         }
     }
     const Stage stage = applyPlan(recording, fusions, fusions.planOf(runnable));
-    return MemoryUse(*stage.graph, freesAny ? positionsIn(stage, *recording, ends) : ends).peak;
+    std::vector<std::uint32_t> own = freesAny ? positionsIn(stage, *recording, ends) : ends;
+    // The forward pass of a step has its losses as further outputs.
+    own.resize(stage.graph->info().inputs.size() + stage.graph->info().outputs.size(), Lifetime::never);
+    return MemoryUse(*stage.graph, own).peak;
 }
 
 } // namespace fusescope
