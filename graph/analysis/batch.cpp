@@ -17,6 +17,38 @@ bool picksRows(const Graph& graph, NodeId op) {
            graph.type(graph.op(op).firstResult).shape != graph.type(graph.firstOperand(op)).shape;
 }
 
+/// Whether an op only regroups, casts or moves the entries of its first operand.
+bool keepsEntries(const Graph& graph, NodeId op) {
+    constexpr std::array keepers{OpKind::View, OpKind::Reshape, OpKind::Flatten, OpKind::Contiguous,
+                                 OpKind::Detach};
+    return graph.op(op).resultCount == 1 &&
+           (isCast(graph, op) || std::ranges::count(keepers, graph.meaning(op).kind) > 0);
+}
+
+/// How many entries the loop picks from an input, as rows. Nothing if an op that `counts` reads it in another
+/// way.
+std::optional<double> entriesPicked(const Graph& graph, NodeId input, const auto& counts) {
+    std::optional<double> picked;
+    for (std::vector<NodeId> waiting{input}; !waiting.empty();) {
+        const NodeId tensor = waiting.back();
+        waiting.pop_back();
+        for (const Edge& edge : graph.edgesFrom(tensor)) {
+            const NodeId op = edge.to;
+            const bool isLoops = graph.isOp(op) && !graph.parent(op) && graph.firstOperand(op) == tensor;
+            if (isLoops && keepsEntries(graph, op)) {
+                waiting.push_back(graph.op(op).firstResult);
+            } else if (isLoops && picksRows(graph, op)) {
+                for (const NodeId rows : graph.results(op)) {
+                    picked = picked.value_or(0) + elementCount(graph.type(rows).shape);
+                }
+            } else if (counts(op)) {
+                return std::nullopt;
+            }
+        }
+    }
+    return picked;
+}
+
 /// By node, the inputs, and the tensors that the loop made outside every layer and from no parameter.
 std::vector<bool> loopDataOf(const Graph& graph) {
     std::vector<bool> isData(graph.size());
@@ -40,9 +72,9 @@ NodeId firstGivenToModel(const Graph& graph, const std::vector<bool>& isData,
     const auto rowOf = [&](NodeId tensor) { return graph.type(tensor).shape | std::views::drop(1); };
     NodeId single;
     for (const NodeId op : graph.ops()) {
-        for (const NodeId operand : graph.parent(op) ? distinctOperands(graph, op) : std::vector<NodeId>()) {
-            const std::int64_t rows =
-                isData[operand.index()] && isTrainedOn[operand.index()] ? firstSizeOf(graph, operand) : 0;
+        for (const NodeId operand : graph.parent(op) && isTrainedOn[op.index()] ? distinctOperands(graph, op)
+                                                                                : std::vector<NodeId>()) {
+            const std::int64_t rows = isData[operand.index()] ? firstSizeOf(graph, operand) : 0;
             if (rows > 1 && (!single || std::ranges::equal(rowOf(operand), rowOf(single)))) {
                 return operand;
             }
@@ -79,28 +111,40 @@ void markSources(const Graph& graph, std::vector<bool>& marked, const auto& pass
     }
 }
 
-/// By node, whether something that is differentiated follows from it, as nothing does from a validation
-/// batch. If nothing is differentiated, all count.
-std::vector<bool> trainedOnIn(const Graph& graph) {
+bool writesState(const Graph& graph, NodeId id) {
+    return graph.isOp(id) && !hiddenWrites(graph.meaning(id).quirk).empty();
+}
+
+/// By node, whether the backward pass reads something that follows from it, as nothing does from a validation
+/// batch. Running statistics do not count, nor does a store that the loop samples from. If no data is trained
+/// on, all is.
+std::vector<bool> trainedOnIn(const Graph& graph, const std::vector<bool>& isData) {
     std::vector<bool> marked(graph.size());
     bool isAnyMarked = false;
     for (const NodeId id : graph.ids() | std::views::reverse) {
-        if (graph.isOp(id) && graph.op(id).forward) {
-            isAnyMarked = marked[id.index()] = marked[graph.op(id).forward.index()] = true;
+        if (graph.isOp(id) && graph.op(id).phase == Phase::Backward) {
+            marked[id.index()] = true;
         }
+        isAnyMarked = isAnyMarked || (marked[id.index()] && isData[id.index()]);
+        const bool samples = graph.isOp(id) && !graph.parent(id) && picksRows(graph, id);
         for (const Edge& edge : marked[id.index()] ? graph.edgesInto(id) : Edges()) {
-            marked[edge.from.index()] =
-                marked[edge.from.index()] || edge.kind == EdgeKind::Data || edge.kind == EdgeKind::Write;
+            if (edge.kind == EdgeKind::Data ||
+                (edge.kind == EdgeKind::Write && !samples && !writesState(graph, edge.from))) {
+                marked[edge.from.index()] = true;
+            }
         }
     }
     return isAnyMarked ? marked : std::vector(graph.size(), true);
 }
 
-/// False for a class weight, a mean to subtract, or one sample of many.
+/// False for a class weight, a mean to subtract or its data, or one sample of many.
 bool holdsBatchOf(const Graph& graph, NodeId input, NodeId given) {
+    if (firstSizeOf(graph, input) == 1 && firstSizeOf(graph, given) > 1) {
+        return false;
+    }
     std::vector<bool> leadsThere(graph.size());
     leadsThere[given.index()] = true;
-    markSources(graph, leadsThere, [](NodeId) { return true; });
+    markSources(graph, leadsThere, [&](NodeId op) { return !graph.meaning(op).has(Trait::CollapsesAxes); });
     return leadsThere[input.index()] && (graph.type(given).shape.size() <= graph.type(input).shape.size() ||
                                          firstSizeOf(graph, given) == firstSizeOf(graph, input));
 }
@@ -162,33 +206,38 @@ bool isReadByLayer(const Graph& graph, NodeId tensor) {
 }
 
 bool isDataset(const Graph& graph, NodeId input) {
-    return !graph.edgesFrom(input).empty() &&
-           std::ranges::all_of(graph.edgesFrom(input), [&](const Edge& edge) {
-               return graph.isOp(edge.to) && !graph.parent(edge.to) && graph.firstOperand(edge.to) == input &&
-                      picksRows(graph, edge.to);
-           });
+    return entriesPicked(graph, input, [](NodeId) { return true; }).has_value();
+}
+
+bool isReadInPart(const Graph& graph, NodeId input) {
+    const std::optional<double> picked = entriesPicked(graph, input, [](NodeId) { return true; });
+    return picked && *picked < elementCount(graph.type(input).shape);
 }
 
 Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     const std::vector<bool> isData = loopDataOf(graph);
     const std::vector<Terminal>& inputs = graph.info().inputs;
-    const std::vector<bool> isTrainedOn = trainedOnIn(graph);
+    const std::vector<bool> isTrainedOn = trainedOnIn(graph, isData);
     auto named =
         std::ranges::find_if(inputs, [&](const Terminal& each) { return isTrainedOn[each.tensor.index()]; });
     named = named == inputs.end() ? inputs.begin() : named;
     const NodeId first = inputs.empty() ? NodeId() : named->tensor;
     const NodeId given = firstGivenToModel(graph, isData, isTrainedOn);
-    const bool isPickedFrom = first && isDataset(graph, first);
+    const auto trains = [&](NodeId op) { return isTrainedOn[op.index()]; };
+    const bool isPickedFrom = first && entriesPicked(graph, first, trains);
+    const auto trainsInLayer = [&](const Edge& edge) { return graph.parent(edge.to) && trains(edge.to); };
     if (!names.empty()) {
         const auto& [input, axes] = *names.begin();
         size = graph.type(input)
                    .shape[static_cast<std::size_t>(std::ranges::find(axes, batchName) - axes.begin())];
         meaning = "the axis of that name";
     } else if (first && !isPickedFrom &&
-               (!given || isReadByLayer(graph, first) || holdsBatchOf(graph, first, given))) {
+               (!given || std::ranges::any_of(graph.edgesFrom(first), trainsInLayer) ||
+                holdsBatchOf(graph, first, given))) {
         size = firstSizeOf(graph, first);
         meaning = "the first axis of " + named->name;
     } else if (given) {
+        dataset = isPickedFrom ? first : NodeId();
         size = firstSizeOf(graph, beforeRearranging(graph, given));
         meaning = isPickedFrom ? "the rows that are picked from " + named->name
                                : "the first axis of the data that the loop made";

@@ -15,6 +15,7 @@ struct Batch {
     std::int64_t size = 0; ///< 0 if there is none.
     std::string meaning;   ///< "the first axis of x".
     AxisNames names;       ///< Of the inputs that have it, with no other name.
+    NodeId dataset;        ///< The input that its rows are picked from, if there is one.
     /// What a watched loop drew, or got from NumPy, for this batch; and the samples that it joined into
     /// those.
     std::vector<NodeId> madeByLoop;
@@ -28,5 +29,7 @@ bool isReadByLayer(const Graph& graph, NodeId tensor);
 /// Whether a loop only picks rows from an input. Inside the model, as in `x[mask]`, what is picked is a share
 /// of the batch.
 bool isDataset(const Graph& graph, NodeId input);
+/// Whether it is a dataset of which some rows are left.
+bool isReadInPart(const Graph& graph, NodeId input);
 
 } // namespace fusescope

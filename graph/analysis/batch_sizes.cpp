@@ -20,7 +20,7 @@ public:
         : graph_(graph), blocks_(memory.blocks), batch_(batch.size),
           axes_(graph, batch.names, Axes::Wanted::Growth), powers_(blocks_.size()), isFixed_(blocks_.size()),
           follows_(blocks_.size()), opPowers_(graph.ops().size()) {
-        startFromInputs(batch.names);
+        startFromInputs(batch);
         std::ranges::for_each(batch.madeByLoop, [&](NodeId tensor) { startFrom(tensor); });
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
@@ -29,8 +29,8 @@ public:
             const bool grows = followsBatch(op);
             for (; next < blocks_.size() && blocks_[next].begin <= position; ++next) {
                 const TrainingMemory::Block& block = blocks_[next];
-                if (block.maker && grows && !block.isInput && !isFixed_[next] &&
-                    (block.use == Use::Temporary || block.use == Use::Saved)) {
+                if (block.maker && grows && !isGradientOfNumber(block, op) && !block.isInput &&
+                    !isFixed_[next] && (block.use == Use::Temporary || block.use == Use::Saved)) {
                     powers_[next] = std::max(powers_[next], powerOfNew(block, op));
                     follows_[next] = powers_[next] > 0;
                 }
@@ -57,6 +57,12 @@ public:
 
 private:
     [[nodiscard]] std::size_t blockOf(NodeId tensor) const { return graph_.tensor(tensor).storage.index(); }
+
+    /// What follows from that of a loss need not grow: the loss may have a penalty on the weights.
+    [[nodiscard]] bool isGradientOfNumber(const TrainingMemory::Block& block, NodeId op) const {
+        return graph_.op(op).phase == Phase::Backward && block.tensor &&
+               graph_.type(block.tensor).shape.empty();
+    }
 
     /// A view of a dataset, or an expanded parameter, has the batch although its storage stays as it is.
     [[nodiscard]] bool follows(NodeId tensor) const {
@@ -90,10 +96,10 @@ private:
     }
 
     /// A watched loop has other inputs too, such as the weights of an average. No layer reads those.
-    void startFromInputs(const AxisNames& names) {
+    void startFromInputs(const Batch& batch) {
         for (const Terminal& input : graph_.info().inputs) {
-            const bool hasBatch = names.contains(input.tensor);
-            const bool isModels = isReadByLayer(graph_, input.tensor);
+            const bool hasBatch = batch.names.contains(input.tensor);
+            const bool isModels = input.tensor != batch.dataset && isReadByLayer(graph_, input.tensor);
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
                 follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;

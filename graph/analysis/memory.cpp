@@ -182,7 +182,7 @@ MemoryUse::MemoryUse(const Graph& graph, const std::vector<std::uint32_t>& ends)
 
 void MemoryUse::takeFrom(const Graph& graph, const TrainingMemory& real) {
     const auto wasThere = [&](const TrainingMemory::Block& block) {
-        return block.predatesPass && (!block.isInput || isDataset(graph, block.tensor));
+        return block.predatesPass && (!block.isInput || isReadInPart(graph, block.tensor));
     };
     Timeline state(real.total.size());
     for (const TrainingMemory::Block& block : real.blocks | std::views::filter(wasThere)) {

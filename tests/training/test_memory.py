@@ -154,6 +154,7 @@ def contrast(m, x):
 
 
 DATASET = torch.randn(8192, 64)
+OBSERVED, ROWS = torch.randn(4, 64), DATASET.split(1)
 WEIGHTS, CLASS_WEIGHTS = torch.ones(64), torch.ones(10)
 LOOPS = {
     "parts as long as a layer is wide": lambda m, x: [m(part).square().mean().backward() for part in x.chunk(2)],
@@ -186,6 +187,18 @@ LOOPS = {
     "a batch cut from more": lambda m, x: m(torch.randn(9001, 64)[: len(x)]).square().mean().backward(),
     "a loader of a dataset": lambda m, x: m(next(iter(DataLoader(DATASET, len(x))))).square().mean().backward(),
     "rows of a dataset": lambda m, x: m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
+    "a dataset that is moved": lambda m, x: m(DATASET.to("cpu")[: len(x)]).square().mean().backward(),
+    "a dataset that is flattened": lambda m, x: m(DATASET.view(64, -1, 64).flatten(0, 1)[: len(x)]).sum().backward(),
+    "a dataset that is added to": lambda m, x: (
+        DATASET[:4].copy_(torch.no_grad()(m)(OBSERVED)),
+        m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
+    ),
+    "a dataset of rows": lambda m, x: m(torch.cat(ROWS[: len(x)])).square().mean().backward(),
+    "a running mean of other data": lambda m, x: m(x - OBSERVED.mean(0)).square().mean().backward(),
+    "a validation with gradients on": lambda m, x: (m(OBSERVED).sum().item(), m(x).square().mean().backward()),
+    "a penalty that comes first": lambda m, x: (
+        sum(torch.cat([each] * 8).square().sum() for each in m.parameters()) + m(x).square().mean()
+    ).backward(),
     "a slice of a dataset": lambda m, x: m(DATASET[: len(x)]).square().mean().backward(),
 }
 
@@ -418,3 +431,23 @@ def test_a_dataset_is_not_counted_as_what_a_step_adds():
         model(data[torch.arange(7)]).sum().backward()
     memory = recorder.recording.summary()["memory"]
     assert memory["peak_bytes"] < 10_000 < data.nbytes < memory["total_bytes"]
+
+
+def test_an_input_that_is_split_whole_is_counted_as_one_that_is_chunked():
+    def peak(parts):
+        with fusescope.Recorder(model := nn.Linear(2000, 2), backward=True) as recorder:
+            for part in parts(x):
+                model(part).sum().backward()
+        return recorder.recording.summary()["memory"]["peak_bytes"]
+
+    x = torch.ones(64, 2000)
+    assert peak(lambda x: x.split(32)) == peak(lambda x: x.chunk(2)) > x.nbytes
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_what_only_moves_running_statistics_is_not_the_batch(is_whole):
+    model, data = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8)), torch.randn(64, 4)
+    with fusescope.Recorder(model, backward=True) as recorder:
+        torch.no_grad()(model)(data)
+        model(data[:7] if is_whole else torch.randn(7, 4)).square().sum().backward()
+    assert "now 7." in recorder.recording.table(memory="1MB")
