@@ -14,6 +14,7 @@ public:
         : graph_(graph), phases_(phases), builder_(GraphBuilder::withTablesOf(graph)), moved_(graph.size()) {}
 
     Projection run() && {
+        builder_.keepCalls();
         for (const NodeId id : graph_.ids()) {
             if (graph_.isOp(id) && isKept(id)) {
                 copyOp(id);
@@ -124,9 +125,11 @@ private:
             const std::string path = around && !graph_.name(around).empty() ? graph_.name(around) + "." : "";
             const Module module = phase == Phase::Recompute ? Module{path + "recomputed", "checkpoint"}
                                                             : Module{"optimizer", "step"};
-            ModuleId& id = madeUp_[module.path];
-            id = id ? id : builder_.add(module);
-            madeUpLayer_ = builder_.beginLayer(mirrorOf(around), {.module = id, .training = true});
+            Layer& layer = madeUp_[module.path];
+            layer.module = layer.module ? layer.module : builder_.add(module);
+            layer.training = true;
+            madeUpLayer_ = builder_.beginLayer(mirrorOf(around), layer);
+            ++layer.call;
         }
         return madeUpLayer_;
     }
@@ -143,7 +146,7 @@ private:
         return around;
     }
 
-    /// Mirrors have modules of their own, so that their calls are counted as the originals' are.
+    /// Mirrors have modules of their own, so that no parameter is placed in one.
     NodeId mirrorOf(NodeId original) {
         const std::size_t depth = original ? graph_.depth(original) + 1 : 0;
         if (depth > open_.size() || (original && open_[depth - 1].first != original)) {
@@ -201,8 +204,8 @@ private:
     std::vector<RecordedId> recorded_;
     std::unordered_map<StorageId, NodeId> founders_;
     std::unordered_map<ModuleId, ModuleId> mirrors_;
-    std::unordered_map<std::string, ModuleId> madeUp_;
-    std::vector<std::pair<NodeId, NodeId>> open_; ///< Layers with their mirrors, the outermost first.
+    std::unordered_map<std::string, Layer> madeUp_; ///< The next call of each.
+    std::vector<std::pair<NodeId, NodeId>> open_;   ///< Layers with their mirrors, the outermost first.
     Phase lastPhase_ = Phase::Forward;
     NodeId madeUpLayer_;
 };

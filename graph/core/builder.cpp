@@ -301,7 +301,7 @@ void GraphBuilder::placeTensors() {
 void GraphBuilder::countCalls() {
     std::vector<std::uint32_t> layerCalls(graph_.modules_.size());
     for (Layer& layer : graph_.layers_) {
-        layer.call = layerCalls[layer.module.index()]++;
+        layer.call = keepsCalls_ ? layer.call : layerCalls[layer.module.index()]++;
     }
     // Overloads of one name count together. The last entry is for ops outside all layers.
     const std::vector<std::uint32_t> names = nameNumbers(graph_);

@@ -23,6 +23,10 @@ public:
     /// Starts with the modules, schemas, sites and types of `graph`, under the same ids.
     static GraphBuilder withTablesOf(const Graph& graph);
 
+    /// Layers keep the `call` that they are given, where they would be counted anew. So a call has one number
+    /// in the recording and in a graph that leaves others out, or has them in another order.
+    void keepCalls() { keepsCalls_ = true; }
+
     struct Counts {
         std::size_t layers = 0;
         std::size_t ops = 0;
@@ -82,6 +86,7 @@ private:
 
     Graph graph_;
     std::vector<Edge> edges_;
+    bool keepsCalls_ = false;
 };
 
 /// Puts `renumber(id)` in the place of each tensor among the values.

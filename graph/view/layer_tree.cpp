@@ -174,13 +174,20 @@ NodeId onlyLayer(const Graph& graph, const ViewOptions& options) {
         return {};
     }
     std::size_t calls = 0;
+    std::uint32_t other = 0;
     for (const NodeId id : graph.ids()) {
         if (graph.isLayer(id) && graph.name(id) == *options.only) {
             if (graph.layer(id).call == options.call) {
                 return id;
             }
+            other = graph.layer(id).call;
             ++calls;
         }
+    }
+    if (options.phases == Phases::Backward && graph.isTrainingStep() && calls > 0) {
+        throw UsageError(fmt::format("The backward pass does not go through call {} of the layer '{}'.",
+                                     options.call, *options.only),
+                         fmt::format("Choose one that it goes through, such as call {}.", other));
     }
     if (calls > 0) {
         throw UsageError(fmt::format("The layer '{}' has no call {}: the pass has {} of it.", *options.only,

@@ -47,6 +47,7 @@ public:
           matchOf_(graph_) {
         GraphBuilder::Counts counts{graph_.layerCount(), graph_.ops().size(),
                                     graph_.size() - graph_.layerCount() - graph_.ops().size()};
+        builder_.keepCalls();
         for (std::uint32_t number = 0; const Match& match : matches) {
             ++number;
             for (const NodeId op : match.ops) {
