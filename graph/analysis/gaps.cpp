@@ -102,7 +102,8 @@ std::vector<std::string> strandedInputs(const Graph& graph) {
     std::vector<std::string> names;
     for (const Terminal& input : graph.info().inputs) {
         if (!leadsOut[input.tensor.index()] && !graph.edgesFrom(input.tensor).empty() &&
-            (input.tensor < graph.ops().front() || leadsIn[input.tensor.index()])) {
+            ((input.tensor < graph.ops().front() && !graph.isTrainingStep()) ||
+             leadsIn[input.tensor.index()])) {
             names.push_back(input.name);
         }
     }
@@ -148,7 +149,9 @@ std::vector<std::string> caveatsOf(const Graph& graph) {
         return caveats;
     }
     if (graph.info().outputs.empty()) {
-        caveats.emplace_back("The pass returned no tensor.");
+        if (!graph.isTrainingStep()) { // Its loop may have called methods alone.
+            caveats.emplace_back("The pass returned no tensor.");
+        }
     } else if (std::vector<std::string> names = strandedInputs(graph); !names.empty()) {
         names.resize(std::min<std::size_t>(names.size(), 8));
         caveats.push_back(fmt::format(

@@ -169,9 +169,13 @@ private:
     [[nodiscard]] NodeId lossSeededBy(NodeId op) const {
         const NodeId loss =
             graph_.is(op, OpKind::OnesLike) && graph_.op(op).forward ? graph_.firstOperand(op) : NodeId();
-        const bool isSeed = loss && graph_.op(op).phase == Phase::Backward &&
-                            graph_.tensor(loss).producer == graph_.op(op).forward;
-        return isSeed && elementCount(graph_.type(loss).shape) == 1 ? loss : NodeId();
+        if (!loss || graph_.op(op).phase != Phase::Backward || elementCount(graph_.type(loss).shape) != 1) {
+            return {};
+        }
+        // A cast that changes nothing, or a custom Function's last op, is not the one that is differentiated.
+        const Phase before = graph_.op(graph_.ops()[graph_.positionOf(op) - 1]).phase;
+        const bool isFirst = before == Phase::Forward || before == Phase::Optimizer;
+        return isFirst || graph_.tensor(loss).producer == graph_.op(op).forward ? loss : NodeId();
     }
 
     void copyInfo() {
@@ -183,10 +187,11 @@ private:
                 (info.*terminals).push_back({bring(terminal.tensor, {}), terminal.name});
             }
         }
+        const bool returnsLoss = std::ranges::count(whole.outputs, "loss", &Terminal::name) > 0;
         for (const NodeId op : phases_ == Phases::Forward ? graph_.ops() : std::vector<NodeId>()) {
             if (const NodeId loss = lossSeededBy(op);
                 moved(loss) && std::ranges::count(info.outputs, moved(loss), &Terminal::tensor) == 0) {
-                info.outputs.push_back({moved(loss), "loss"});
+                info.outputs.push_back({moved(loss), returnsLoss ? "final loss" : "loss"});
             }
         }
         if (whole.failure) {

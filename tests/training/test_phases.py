@@ -406,3 +406,61 @@ def test_a_loss_in_a_method_is_drawn_to_its_end_and_its_labels_get_no_warning():
         model.training_step({"x": torch.ones(4, 2), "y": torch.zeros(4, dtype=torch.long)}).backward()
     svg = recorder.recording.to_svg("all")
     assert (">loss<" in svg, ">unused<" in svg) == (True, False)
+
+
+class Squares(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x.square().sum()
+
+    @staticmethod
+    def backward(context, gradient):
+        return 2 * gradient * context.saved_tensors[0]
+
+
+@pytest.mark.parametrize("loss", [lambda y: y.sum().float(), Squares.apply])
+def test_a_loss_is_drawn_whichever_op_made_it(loss):
+    with fusescope.Recorder(model := nn.Linear(2, 3), backward=True) as recorder:
+        loss(model(torch.ones(4, 2))).backward()
+    assert recorder.recording.to_svg("all").count(">loss<") == 1
+
+
+def test_a_loss_that_the_loop_scales_is_told_from_the_models():
+    model = Body(lambda m, x: {"loss": m.fc(x).sum()}, fc=nn.Linear(2, 3))
+    with fusescope.Recorder(model, backward=True) as recorder:
+        (model(torch.ones(4, 2))["loss"] / 2).backward()
+    svg = recorder.recording.to_svg("all")
+    assert (svg.count(">loss<"), svg.count(">final loss<")) == (1, 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_target_of_a_hooked_feature_gets_no_warning():
+    model, target, features = nn.Sequential(nn.Linear(2, 3), nn.Tanh()), torch.ones(4, 3).half(), []
+    model[0].register_forward_hook(lambda _module, _args, result: features.append(result))
+    with fusescope.Recorder(model, backward=True) as recorder:
+        wanted = target.float()
+        model(torch.ones(4, 2))
+        nn.functional.mse_loss(features[0], wanted).backward()
+    assert Graph.of(recorder.recording).op("linear")["phase"] == "forward"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loop_that_calls_only_methods_is_not_said_to_return_nothing():
+    with fusescope.Recorder(model := nn.Linear(2, 3), backward=True) as recorder:
+        model.forward(torch.ones(4, 2)).sum().backward()
+    assert Graph.of(recorder.recording).op("linear")["phase"] == "forward"
+
+
+def test_a_call_has_one_number_in_both_directions():
+    with fusescope.Recorder(
+        model := nn.Sequential(nn.Sequential(nn.Linear(2, 3), nn.Tanh())), backward=True
+    ) as recorder:
+        torch.no_grad()(model)(torch.ones(5, 2))
+        for rows in (7, 11):
+            model(torch.ones(rows, 2)).sum().backward()
+    for call, rows in ((1, "7×3"), (2, "11×3")):
+        assert rows in recorder.recording.to_svg(layer="0", call=call, phase="backward")
+    with pytest.raises(fusescope.Error, match="backward pass does not go through call 0"):
+        recorder.recording.to_svg(layer="0", phase="backward")
+    assert "Backward" in recorder.recording.to_html()
