@@ -150,6 +150,22 @@ LEGAL = {
     "as diffusers": ("attention", as_diffusers, "q.unsqueeze(0)"),
     "groups by expand": ("attention", grouped(expanded), "enable_gqa=True"),
     "groups by repeat_interleave": ("attention", grouped(lambda t: t.repeat_interleave(2, 1)), "enable_gqa=True"),
+    "groups before the heads come first": ("attention", grouped(expanded_last), "enable_gqa=True"),
+    "interleaved before the heads come first": (
+        "attention",
+        grouped(lambda t: t.transpose(1, 2).repeat_interleave(2, 2).transpose(2, 1)),
+        "enable_gqa=True",
+    ),
+    "keys repeated, and no groups": (
+        "attention",
+        grouped(lambda t: t.repeat(1, 2, 1, 1)[:, :, :3].transpose(1, 2).repeat_interleave(2, 1).transpose(1, 2)),
+        "(q, k, v, scale=1)",
+    ),
+    "values before the weights": (
+        "attention",
+        lambda m, x: x.tanh()[:, :, :5] @ (x.sin()[:, :, :3] @ x.cos()).softmax(-1).permute(0, 1, 3, 2),
+        "v.permute([0, 1, 3, 2])",
+    ),
     "tiles, and no groups": ("attention", grouped(lambda t: t.repeat(1, 2, 1, 1)), "(q, k, v, scale=1)"),
     "one head of keys": ("attention", grouped(lambda t: t[:, :1]), "enable_gqa=True"),
     "pow": ("rms-norm", lambda m, x: x * torch.pow(squares(x), -0.5), "F.rms_norm(x, x.shape[-1:], eps=0.1)"),

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 namespace fusescope {
@@ -135,7 +136,12 @@ public:
         if (!isLastAxis(graph, read_.softmax)) {
             refuse(read_.softmax, " does not run over the last axis, the keys");
         }
-        for (const Hop& hop : std::span(weights).subspan(1, weights.size() - 2)) {
+        // `v @ weights.mT` is the result transposed.
+        const Hop turn = weights.rbegin()[1];
+        const bool isTurned =
+            graph.is(read_.last, OpKind::Matmul) && graph.operandAt(read_.last, 1) == read_.weights &&
+            graph.firstOperand(read_.last) != read_.weights && transposesMatrices(graph, turn.op);
+        for (const Hop& hop : std::span(weights).subspan(1, weights.size() - (isTurned ? 3 : 2))) {
             if (graph.op(hop.op).random) {
                 refuse(hop.op, " is active; call model.eval()");
             } else if (!keepsMatrices(graph, hop) && !graph.is(hop.op, OpKind::Dropout) &&
@@ -143,7 +149,7 @@ public:
                 refuse(hop.op, " changes the weights after the softmax, which the fused op cannot");
             }
         }
-        readValues(weights.back());
+        isTurned ? readTurnedValues(turn.from) : readValues(weights.back());
     }
 
     WrittenAttention take() && { return std::move(read_); }
@@ -184,6 +190,20 @@ private:
         if (!read_.query.tensor || !read_.keys.tensor || !graph_.argument(product, "out").isNone()) {
             refuse(product, " is no product of queries with keys that have the same leading axes");
         }
+    }
+
+    void readTurnedValues(NodeId weights) {
+        const NodeId values = graph_.firstOperand(read_.last);
+        Shape axes(graph_.type(weights).shape.size());
+        if (graph_.type(values).shape.size() != axes.size()) {
+            refuse(read_.last, " is no sum of values that have the same leading axes");
+            return;
+        }
+        std::iota(axes.begin(), axes.end(), 0);
+        std::swap(axes.rbegin()[0], axes.rbegin()[1]);
+        read_.weights = weights;
+        read_.values = {values, axes};
+        read_.resultAxes = axes;
     }
 
     void readValues(const Hop& product) {

@@ -25,7 +25,7 @@ struct WrittenAttention {
     NodeId last;
     Operand query;
     Operand keys;   ///< With the keys along its last axis.
-    NodeId weights; ///< As the last op reads them.
+    NodeId weights; ///< As the last op reads them, or before they are transposed for it.
     Operand values;
     Shape resultAxes; ///< Permuted by these, if any, what `matmul` would give is the last op's result.
     std::vector<Step> steps;
