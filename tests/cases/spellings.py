@@ -71,6 +71,10 @@ def grouped(repeat):
     return body
 
 
+def expanded_last(heads):
+    return heads.transpose(1, 2)[:, :, :, None].expand(2, 6, 2, 2, 6).reshape(2, 6, 4, 6).transpose(1, 2)
+
+
 def expanded(heads):
     return heads[:, :, None].expand(2, 2, 2, 6, 6).reshape(2, 4, 6, 6)
 

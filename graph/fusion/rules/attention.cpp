@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace fusescope::rules::attention {
 namespace {
@@ -64,7 +65,17 @@ Shape leadingOf(const Shape& shape) {
 struct Repeated {
     NodeId tensor; ///< It has an axis of size 1 after the heads, unless `repeat_interleave` did it.
     std::vector<NodeId> ops;
+    std::size_t axis =
+        1; ///< Of the heads. It is 2 if they were repeated before they changed places with the keys.
 };
+
+bool swapsHeadsAndKeys(const Graph& graph, NodeId op) {
+    const auto axis = [&](const char* name) {
+        return fromFront(static_cast<std::int64_t>(graph.argument(op, name).number().value_or(0)), 4);
+    };
+    return graph.is(op, OpKind::Transpose) && !graph.meaning(op).inPlace &&
+           std::set{axis("dim0"), axis("dim1")} == std::set<std::size_t>{1, 2};
+}
 
 std::optional<Repeated> unrepeated(const Context& context, NodeId tensor, NodeId last) {
     const Graph& graph = context.graph;
@@ -76,26 +87,31 @@ std::optional<Repeated> unrepeated(const Context& context, NodeId tensor, NodeId
             takesSize(graph, op) || context.aliases.writerBetween(graph.firstOperand(op), op, last)) {
             return false;
         }
-        heads = {graph.firstOperand(op), std::move(heads.ops)};
+        heads.tensor = graph.firstOperand(op);
         heads.ops.push_back(op);
         return true;
     };
-    const Shape& all = graph.type(tensor).shape;
     const auto now = [&]() -> const Shape& { return graph.type(heads.tensor).shape; };
-    if (all.size() != 4) {
+    if (now().size() != 4) {
         return std::nullopt;
     }
+    heads.axis = swapsHeadsAndKeys(graph, graph.tensor(tensor).producer) && take(OpKind::Transpose) ? 2 : 1;
+    const Shape all = now();
+    Shape wanted = all;
     if (take(OpKind::RepeatInterleave)) {
-        const bool byNumber = graph.argument(heads.ops.front(), "repeats").number().has_value();
-        return byNumber && now().size() == 4 && now() == Shape{all[0], now()[1], all[2], all[3]}
-                   ? std::optional(heads)
-                   : std::nullopt;
+        const bool byNumber = graph.argument(heads.ops.back(), "repeats").number().has_value();
+        wanted[heads.axis] = now().size() == 4 ? now()[heads.axis] : 0;
+        return byNumber && now() == wanted ? std::optional(heads) : std::nullopt;
     }
-    if (!(take(OpKind::Reshape) || take(OpKind::Flatten)) || now().size() != 5 ||
-        all != Shape{now()[0], now()[1] * now()[2], now()[3], now()[4]}) {
+    if (!(take(OpKind::Reshape) || take(OpKind::Flatten)) || now().size() != 5) {
         return std::nullopt;
     }
-    const Shape wanted{all[0], now()[1], 1, all[2], all[3]};
+    wanted[heads.axis] = now()[heads.axis];
+    wanted.insert(wanted.begin() + static_cast<std::ptrdiff_t>(heads.axis) + 1, now()[heads.axis + 1]);
+    if (now() != wanted) {
+        return std::nullopt;
+    }
+    wanted[heads.axis + 1] = 1;
     return take(OpKind::Expand) && now() == wanted ? std::optional(heads) : std::nullopt;
 }
 
@@ -200,8 +216,8 @@ private:
         const auto keys = keys_.turned ? unrepeated(context_, keys_.tensor, read_.last) : std::nullopt;
         const auto values =
             keys && read_.values.axes.empty() ? unrepeated(context_, values_, read_.last) : std::nullopt;
-        if (!keys || !values || holdsSizes_ || grouped_ || !mayGroup() ||
-            graph_.type(keys->tensor).shape[1] != graph_.type(values->tensor).shape[1]) {
+        if (!keys || !values || holdsSizes_ || grouped_ || !mayGroup() || keys->axis != values->axis ||
+            graph_.type(keys->tensor).shape[keys->axis] != graph_.type(values->tensor).shape[keys->axis]) {
             return;
         }
         for (const Repeated* each : {&*keys, &*values}) {
@@ -211,14 +227,21 @@ private:
         }
         keys_.tensor = keys->tensor;
         values_ = values->tensor;
+        headAxis_ = static_cast<std::int64_t>(keys->axis);
         grouped_ = true;
+    }
+
+    /// Keys or values whose repeats were taken, with the axes that the repeated ones had.
+    NodeId withHeadsFirst(NodeId tensor) {
+        if (grouped_ && rewrite_.type(tensor).shape.size() == 5) {
+            tensor = rewrite_.squeezed(tensor, headAxis_ + 1);
+        }
+        return headAxis_ == 2 ? rewrite_.permuted(tensor, {0, 2, 1, 3}) : tensor;
     }
 
     /// The fused kernels take four axes, with no gaps along the last. Anything else is run op by op.
     NodeId fitted(NodeId tensor) {
-        if (grouped_ && rewrite_.type(tensor).shape.size() == 5) {
-            tensor = rewrite_.squeezed(tensor, 2);
-        } else if (!grouped_) {
+        if (!grouped_) {
             Shape shape = frame_;
             std::copy(rewrite_.type(tensor).shape.end() - 2, rewrite_.type(tensor).shape.end(),
                       shape.end() - 2);
@@ -249,8 +272,8 @@ private:
             std::swap(keyAxes.rbegin()[0], keyAxes.rbegin()[1]);
         }
         const NodeId query = fitted(rewrite_.permuted(query_.tensor, read_.query.axes));
-        const NodeId key = fitted(rewrite_.permuted(keys_.tensor, keyAxes));
-        const NodeId value = fitted(rewrite_.permuted(values_, read_.values.axes));
+        const NodeId key = fitted(withHeadsFirst(rewrite_.permuted(keys_.tensor, keyAxes)));
+        const NodeId value = fitted(withHeadsFirst(rewrite_.permuted(values_, read_.values.axes)));
         NodeId mask = causal_ ? NodeId() : fusedMask(rewrite_, read_, frame_);
         mask = mask && rewrite_.type(mask).shape.size() != 2 ? withFourAxes(mask) : mask;
         double scale = query_.scale * keys_.scale;
@@ -315,7 +338,8 @@ private:
     Factor query_;
     Factor keys_;
     NodeId values_;
-    Shape frame_; ///< Of the scores, with their leading axes grouped as the fused op has them.
+    Shape frame_;               ///< Of the scores, with their leading axes grouped as the fused op has them.
+    std::int64_t headAxis_ = 1; ///< In `keys_` and `values_`.
     bool causal_ = false;
     bool grouped_ = false;
     bool holdsSizes_ = false;
