@@ -3,6 +3,7 @@
 #include "graph/analysis/training.h"
 #include "graph/api/before_after.h"
 #include "graph/api/catalogue.h"
+#include "graph/core/text.h"
 #include "graph/fusion/plan/advice.h"
 #include "graph/fusion/plan/plan_regions.h"
 #include "graph/view/layer_tree.h"
@@ -67,7 +68,8 @@ std::vector<Tour::Series> seriesOf(const std::shared_ptr<const Graph>& recording
             return {};
         }
         return {linesOf(*recording, choices.fusions->candidates[found->first]), found->second.code,
-                usageOf(*recording, found->second, count > 1)};
+                std::string(trimmed(usageOf(*recording, found->second, count > 1) + " " +
+                                    adviser.cautionFor(*choices.fusions, found->first)))};
     };
     std::vector<Tour::Series> all;
     for (const Family& family : catalogue.families) {

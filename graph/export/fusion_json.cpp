@@ -62,6 +62,8 @@ void writeFusionsJson(Output& out, const Graph& recording, const Fusions& fusion
                 coverageNames.at(static_cast<std::size_t>(compiled->coverageOf(candidate.ops)));
         }
         addEdit(json, adviser.editFor(candidate));
+        json["edit_caution"] =
+            json::orNull(adviser.cautionFor(fusions, fusions.keys->positions.at(candidate.key)));
         return json;
     });
     out += ",\n \"plan\":";

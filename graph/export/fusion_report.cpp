@@ -234,18 +234,41 @@ std::string gainText(const Advice& advice) {
                : fmt::format("It saves an estimated {} of memory traffic.", bytesText(advice.traffic));
 }
 
+std::string withoutEditText(const Fusions& fusions, const Plan& plan, const std::vector<Advice>& all) {
+    std::vector<bool> hasEdit(fusions.candidates.size());
+    for (const Advice& advice : all) {
+        std::ranges::for_each(advice.candidates, [&](std::size_t index) { hasEdit[index] = true; });
+    }
+    std::map<std::string_view, std::size_t> counts;
+    for (const std::size_t index : fusions.runnableIn(plan)) {
+        if (!hasEdit[index] && index < fusions.firstGroup()) {
+            ++counts[fusions.candidates[index].rule];
+        }
+    }
+    std::vector<std::string> parts;
+    for (const auto& [rule, count] : counts) {
+        parts.push_back(fmt::format("{} {}", grouped(count), rule));
+    }
+    return parts.empty()
+               ? ""
+               : "No short edit gives the rest, which a fused model has: " + join(parts, ", ") + ".";
+}
+
 std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {
     constexpr std::size_t most = 12;
     const std::vector<Advice> all = Adviser(graph).ranked(fusions, plan, proof);
     std::string text;
     for (const Advice& advice : all | std::views::take(most)) {
         text += fmt::format("  {}: {}\n    {}\n", placeText(advice), advice.edit.code, gainText(advice));
-        const std::string usage = usageOf(graph, advice);
-        text += usage.empty() ? "" : "    " + usage + "\n";
+        for (const std::string& remark : {usageOf(graph, advice), advice.caution}) {
+            text += remark.empty() ? "" : fmt::format("    {}\n", trimmed(remark));
+        }
     }
-    return all.size() > most
-               ? fmt::format("{}  And {} more, which --json lists.\n", text, grouped(all.size() - most))
-               : text;
+    if (all.size() > most) {
+        text += fmt::format("  And {} more, which --json lists.\n", grouped(all.size() - most));
+    }
+    const std::string rest = all.empty() ? "" : withoutEditText(fusions, plan, all);
+    return rest.empty() ? text : text + "  " + rest + "\n";
 }
 
 std::string fusionsText(const Graph& graph, const Fusions& fusions, const Plan& plan, const Proof* proof) {

@@ -34,5 +34,7 @@ std::string adviceText(const Graph& graph, const Fusions& fusions, const Plan& p
 std::string placeText(const Advice& advice);
 /// A sentence, which says whether the gain was measured or estimated.
 std::string gainText(const Advice& advice);
+/// Counts the plan's fusions that can run, and that none of `all` gives. Empty if there are none.
+std::string withoutEditText(const Fusions& fusions, const Plan& plan, const std::vector<Advice>& all);
 
 } // namespace fusescope

@@ -186,7 +186,82 @@ def test_lines_that_need_two_edits_say_so_and_a_norm_of_two_widths_needs_one():
 
     advice = advice_on(*net(body))
     assert (advice.count("F.rms_norm"), advice.count("F.scaled_dot_product_attention")) == (1, 2)
-    assert advice.count("The scale is that of this pass. Another edit is listed") == 2
+    assert (
+        advice.count("The scale is that of this pass.\n    Take care: test_spellings.py:")
+        == advice.count("Take care")
+        == 2
+    )
+
+
+def capped(x, cap):
+    scores = x @ x.mT
+    if cap:
+        scores = scores.tanh()
+    return scores.softmax(-1) @ x
+
+
+@pytest.mark.parametrize(("caps", "warns"), [((False, True), True), ((False, False), False)])
+def test_lines_that_also_run_with_another_branch_say_so(caps, warns):
+    model, x = net(lambda m, x: capped(capped(x, caps[0]).sin(), caps[1]))
+    assert (found(model, x, "attention")[0]["edit_caution"] is not None) == warns
+    assert ("Take care" in fusescope.record(model, x).to_html(source=False)) == warns
+
+
+def test_a_helper_that_serves_other_code_is_named_and_an_op_that_stays_on_its_line_is_not():
+    def gate(x):
+        return F.relu6(x + 3) / 6
+
+    [swish] = found(*net(lambda m, x: gate((x * gate(x)).sin())), "hardswish")
+    assert f"test_spellings.py:{gate.__code__.co_firstlineno + 1} also runs" in swish["edit_caution"]
+    assert found(*net(lambda m, x: x * x.sigmoid() * x.sin()), "silu")[0]["edit_caution"] is None
+
+
+def test_an_edit_names_a_scale_on_a_line_that_stays_and_tells_parts_apart():
+    def body(m, x):
+        q, k, v = x.chunk(3, -1)
+        q = q.sin() * 0.5
+        return (q @ k.mT).softmax(-1) @ v
+
+    advice, line = advice_on(*net(body)), body.__code__.co_firstlineno
+    assert f"takes the place of mul at test_spellings.py:{line + 2}." in advice
+    assert f"k, v are results of chunk at test_spellings.py:{line + 1}, in the order" in advice
+
+
+@pytest.mark.parametrize("fill", [-1e9, -torch.inf])
+def test_an_edits_mask_is_named_for_what_it_hides_and_holds_in_another_dtype(fill):
+    def body(m, q, k, v, mask):
+        return (q @ k.mT).masked_fill(~mask, fill).softmax(-1) @ v
+
+    tensors, mask = torch.randn(3, 1, 2, 40, 8, dtype=torch.float64), torch.rand(40, 40) > 0.5
+    [candidate] = found(Body(body), (*tensors.float().unbind(), mask), "attention")
+    names = dict(zip("qkv", tensors, strict=True), masked_out=~mask)
+    torch.testing.assert_close(eval(candidate["edit"], {"F": F, "torch": torch} | names), body(None, *tensors, mask))
+
+
+def test_no_edit_takes_a_slice_of_one_position_for_a_bias():
+    model = Body(
+        lambda m, x: x @ m.w + m.at[:, : x.shape[1]],
+        w=torch.nn.Parameter(torch.ones(6, 6)),
+        at=torch.nn.Parameter(torch.ones(1, 9, 6)),
+    )
+    assert [each["edit"] for each in found(model, torch.ones(1, 1, 6), "matmul-add")] == [None]
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_transposed_convolution_has_a_statement_if_torch_can_fold_it(groups):
+    model = torch.nn.Sequential(
+        torch.nn.ConvTranspose2d(4, 6, 2, groups=groups), torch.nn.BatchNorm2d(6), torch.nn.SiLU()
+    ).eval()
+    model[1].running_var.uniform_(0.5, 2)
+    wanted, [candidate] = model(x := torch.randn(1, 4, 3, 3)), found(model, x, "conv-bn")
+    exec(candidate["edit"] or "", {"torch": torch, "self": model})
+    assert isinstance(model[1], torch.nn.Identity) == (groups == 1)
+    torch.testing.assert_close(model(x), wanted)
+
+
+def test_the_report_counts_the_fusions_that_have_no_edit():
+    advice = advice_on(*net(lambda m, x: m.bn(m.wide(x)).relu()))
+    assert "No short edit gives the rest, which a fused model has: 1 conv-act." in advice
 
 
 def test_an_edit_keeps_the_strides_that_a_later_view_needs():

@@ -71,12 +71,16 @@ QString verdictOn(const Draft& draft, std::size_t index, const Measured* measure
 }
 
 void addAdvice(Sheet& sheet, const Graph& recording, const Fusions& fusions, std::size_t index) {
-    if (const auto found = Adviser(recording).editWithin(fusions, index)) {
+    Adviser adviser(recording);
+    if (const auto found = adviser.editWithin(fusions, index)) {
         sheet.section("What to write");
         sheet.row(found->first == index ? "at" : "for a smaller step, at",
                   linesOf(recording, fusions.candidates[found->first]));
         sheet.wide(listingOf(found->second.code));
         sheet.wide(styled("muted", usageOf(recording, found->second)));
+        if (const std::string caution = adviser.cautionFor(fusions, found->first); !caution.empty()) {
+            sheet.wide(escaped(caution));
+        }
     }
 }
 

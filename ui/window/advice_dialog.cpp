@@ -20,8 +20,12 @@ QString adviceHtml(const Graph& recording, const Draft& draft, const Proof* proo
         html += "<p style='margin-bottom:3px'><b>" + escaped(placeText(advice)) + "</b> &nbsp; " +
                 escaped(gainText(advice)) + "</p>" + listingOf(advice.edit.code) +
                 "<p class='muted' style='margin-top:3px'>" + escaped(usageOf(recording, advice)) + "</p>";
+        html += advice.caution.empty() ? QString()
+                                       : "<p style='margin-top:3px'>" + escaped(advice.caution) + "</p>";
     }
-    return html;
+    return all.empty()
+               ? html
+               : html + "<p class='muted'>" + escaped(withoutEditText(draft.fusions(), plan, all)) + "</p>";
 }
 
 void showAdviceDialog(QWidget* parent, const QString& html) {

@@ -6,7 +6,7 @@
 #include "graph/core/text.h"
 
 #include <algorithm>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <utility>
 
 namespace fusescope {
@@ -59,13 +59,39 @@ std::string setupText(std::string_view self) {
     return fmt::format("Run it once in eval mode, after loading the weights, with {} as self.", self);
 }
 
-} // namespace
+/// Tensors that one line makes alike, as q, k and v often are, are told apart by their order.
+std::vector<std::string> meaningsOf(const Graph& recording, const SourceEdit& edit) {
+    std::vector<std::pair<std::string, std::map<RecordedId, std::string>>> alike;
+    for (const auto& [name, tensor] : edit.names) {
+        const Tensor& own = recording.tensor(tensor);
+        const std::string source = own.producer         ? mention(recording, own.producer)
+                                   : own.name().empty() ? "a constant"
+                                                        : own.name();
+        if (!name.starts_with("self.") && name != source) {
+            const auto known =
+                own.producer ? std::ranges::find(alike, source, [](const auto& each) { return each.first; })
+                             : alike.end();
+            (known != alike.end() ? *known : alike.emplace_back(source, std::map<RecordedId, std::string>()))
+                .second[tensor] = name;
+        }
+    }
+    std::vector<std::string> meanings;
+    for (const auto& [source, names] : alike) {
+        meanings.push_back(
+            fmt::format("{} {}{}", fmt::join(names | std::views::values, ", "),
+                        names.size() > 1                                  ? "are results of "
+                        : recording.tensor(names.begin()->first).producer ? "is the result of "
+                                                                          : "is ",
+                        names.size() > 1 ? source + ", in the order in which it makes them" : source));
+    }
+    return meanings;
+}
 
-std::string linesOf(const Graph& recording, const Candidate& candidate) {
+std::string linesAt(const Graph& recording, auto&& sites) {
     constexpr std::uint32_t widestGap = 3; // Room for a comment and a blank line.
     std::vector<std::pair<const Site*, std::set<std::uint32_t>>> files;
-    for (const NodeId op : candidate.ops) {
-        if (const Site* site = recording.site(op)) {
+    for (const SiteId id : sites) {
+        if (const Site* site = id ? &recording.sites()[id.index()] : nullptr) {
             const auto known =
                 std::ranges::find(files, site->file, [](const auto& each) { return each.first->file; });
             (known != files.end() ? *known : files.emplace_back(site, std::set<std::uint32_t>()))
@@ -84,6 +110,26 @@ std::string linesOf(const Graph& recording, const Candidate& candidate) {
         texts.push_back(fmt::format("{}:{}", fileNameOf(*site), join(runs, ",")));
     }
     return join(texts, ", ");
+}
+
+} // namespace
+
+std::string linesOf(const Graph& recording, const Candidate& candidate) {
+    return linesAt(recording,
+                   candidate.ops | std::views::transform([&](NodeId op) { return recording.op(op).site; }));
+}
+
+std::string Adviser::cautionFor(const Fusions& fusions, std::size_t candidate) {
+    const Candidate& own = fusions.candidates[candidate];
+    if (!own.spelling || !switchFor(own).empty()) {
+        return {};
+    }
+    const std::set<SiteId> sites =
+        shared_.try_emplace(own.rule, recording_, fusions, own.rule).first->second.of(own);
+    return sites.empty() ? ""
+                         : fmt::format("Take care: {} also {} where this edit does not fit, so keep the old "
+                                       "code for those calls.",
+                                       linesAt(recording_, sites), sites.size() == 1 ? "runs" : "run");
 }
 
 std::optional<SourceEdit> Adviser::editFor(const Candidate& candidate) {
@@ -186,7 +232,10 @@ std::optional<SourceEdit> Adviser::foldingOf(const Candidate& candidate) {
     };
     const NodeId layer = recording_.parent(candidate.ops.front());
     const NodeId norm = recording_.parent(candidate.ops.back());
-    if (!isPlain(layer, {"Conv1d", "Conv2d", "Conv3d", "Linear"}) ||
+    const bool isTransposed = layer && recording_.module(layer).type.starts_with("ConvTranspose");
+    if (!isPlain(layer, {"Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d",
+                         "ConvTranspose3d", "Linear"}) ||
+        (isTransposed && recording_.argument(candidate.ops.front(), "groups").number() != 1) ||
         !isPlain(norm, {"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}) ||
         recording_.parent(layer) != recording_.parent(norm) ||
         !recording_.argument(candidate.ops.back(), "weight").tensor() ||
@@ -204,8 +253,9 @@ std::optional<SourceEdit> Adviser::foldingOf(const Candidate& candidate) {
     const std::string both =
         fmt::format("self{}, self{}", accessOf(recording_, layer), accessOf(recording_, norm));
     return SourceEdit{SourceEdit::Kind::Setup,
-                      fmt::format("{0} = torch.nn.utils.fuse_{1}_bn_eval({0}), torch.nn.Identity()", both,
-                                  candidate.rule.substr(0, candidate.rule.find('-'))),
+                      fmt::format("{0} = torch.nn.utils.fuse_{1}_bn_eval({0}{2}), torch.nn.Identity()", both,
+                                  candidate.rule.substr(0, candidate.rule.find('-')),
+                                  isTransposed ? ", transpose=True" : ""),
                       {{"self", RecordedId(recording_.parent(layer))}}};
 }
 
@@ -249,13 +299,8 @@ std::vector<Advice> Adviser::ranked(const Fusions& fusions, const Plan& plan, co
                 ? std::optional(*advice.seconds + check->timing->before - check->timing->afterBySpeedup())
                 : std::nullopt;
     }
-    std::map<std::pair<std::string, std::string>, std::size_t> counts;
-    const auto placeOf = [&](const Advice& advice) {
-        return std::pair(advice.where, fusions.candidates[advice.candidates.front()].rule);
-    };
-    std::ranges::for_each(all, [&](const Advice& advice) { ++counts[placeOf(advice)]; });
     for (Advice& advice : all) {
-        advice.hasRivals = advice.edit.kind == SourceEdit::Kind::Expression && counts[placeOf(advice)] > 1;
+        advice.caution = cautionFor(fusions, advice.candidates.front());
     }
     std::ranges::stable_sort(all, std::greater(), [](const Advice& advice) {
         return std::tuple(!advice.needsKernel, advice.seconds.value_or(0), advice.traffic);
@@ -277,18 +322,15 @@ std::string usageOf(const Graph& recording, const SourceEdit& edit, bool isRepea
         return setupText(isRepeated ? "the " + recording.module(self).type + " around each place"
                                     : pathOf(recording, self));
     }
-    std::vector<std::string> meanings;
-    for (const auto& [name, tensor] : edit.names) {
-        const Tensor& own = recording.tensor(tensor);
-        if (!name.starts_with("self.")) {
-            meanings.push_back(name + " is " +
-                               (own.producer         ? "the result of " + mention(recording, own.producer)
-                                : own.name().empty() ? "a constant"
-                                                     : own.name()));
-        }
-    }
+    const std::vector<std::string> meanings = meaningsOf(recording, edit);
     std::string text =
         meanings.empty() ? "" : (isRepeated ? "In the first, " : "Here ") + join(meanings, "; ") + ".";
+    if (!edit.onKeptLines.empty()) {
+        std::vector<std::string> ops;
+        std::ranges::transform(edit.onKeptLines, std::back_inserter(ops),
+                               [&](NodeId op) { return mention(recording, op); });
+        text += " It also takes the place of " + join(ops, " and ") + ".";
+    }
     if (edit.dropout) {
         text +=
             fmt::format(" It leaves out a dropout of {}, which training needs.", numberText(*edit.dropout));
@@ -319,10 +361,7 @@ std::string usageOf(const Graph& recording, const Advice& advice) {
                          (more > 0 ? fmt::format(" and {} more", more) : "")) +
                (more > 0 ? " The JSON has them all, in each candidate's edit_names." : "");
     }
-    return usageOf(recording, advice.edit, advice.candidates.size() > 1) +
-           (advice.hasRivals
-                ? " Another edit is listed for these lines, so this one alone may not fit every call of them."
-                : "");
+    return usageOf(recording, advice.edit, advice.candidates.size() > 1);
 }
 
 } // namespace fusescope

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/fusion/plan/proof.h"
+#include "graph/fusion/plan/shared_lines.h"
 
 namespace fusescope {
 
@@ -18,7 +19,7 @@ struct Advice {
     std::optional<double> seconds;  ///< That they save, if each was timed.
     bool needsKernel = false;       ///< torch runs what it writes op by op, on this device.
     std::vector<RecordedId> selves; ///< For a statement, the layers to run it on.
-    bool hasRivals = false;         ///< The same rule has another expression for the same lines.
+    std::string caution;            ///< See Adviser::cautionFor.
 };
 
 /// It reads a library's source files to see which switches they have, and changes none.
@@ -31,6 +32,8 @@ public:
     /// A candidate's own edit or else that of one of its smaller steps, with whose it is.
     std::optional<std::pair<std::size_t, SourceEdit>> editWithin(const Fusions& fusions,
                                                                  std::size_t candidate);
+    /// For an expression, a sentence on those of its lines that also run where it does not hold, if any do.
+    std::string cautionFor(const Fusions& fusions, std::size_t candidate);
     /// For the plan's candidates, the largest gain first. `proof` may be null.
     std::vector<Advice> ranked(const Fusions& fusions, const Plan& plan, const Proof* proof);
 
@@ -41,8 +44,9 @@ private:
     const std::string& textOf(const Site& site);
 
     const Graph& recording_;
-    std::map<std::string, std::string> texts_; ///< By file.
-    std::vector<std::size_t> opsByModule_;     ///< Counted when first needed.
+    std::map<std::string, std::string> texts_;  ///< By file.
+    std::map<std::string, SharedLines> shared_; ///< By rule.
+    std::vector<std::size_t> opsByModule_;      ///< Counted when first needed.
 };
 
 /// What the code's names stand for, and how to use it, in a sentence.

@@ -7,6 +7,7 @@
 #include <cfloat>
 #include <cmath>
 #include <fmt/format.h>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -42,9 +43,15 @@ public:
                    graph_.is(op, OpKind::AsStrided);
         });
         edit_.code = tensor(result.made, "");
+        std::set<std::pair<SiteId, OpKind>> listed;
         for (const NodeId op : match_.ops) {
             if (graph_.meaning(op).has(Trait::Dropout) && graph_.argument(op, "p").number() > 0) {
                 edit_.dropout = graph_.argument(op, "p").number();
+            }
+            if (const SiteId site = graph_.op(op).site;
+                site != graph_.op(match_.ops.back()).site && kept_.contains(site) && !isNoOp(graph_, op) &&
+                listed.emplace(site, graph_.meaning(op).kind).second) {
+                edit_.onKeptLines.push_back(stage_.recorded[op]);
             }
         }
         return fails_ ? nullptr : std::make_shared<const SourceEdit>(std::move(edit_));
@@ -65,6 +72,9 @@ private:
             return recorded ? known->first : fail();
         }
         const Tensor& own = graph_.tensor(id);
+        if (own.producer && graph_.op(own.producer).site) {
+            kept_.insert(graph_.op(own.producer).site);
+        }
         const NodeId layer = graph_.parent(match_.ops.back());
         const std::string leaf = own.name().substr(own.name().rfind('.') + 1);
         if (layer && own.owner == graph_.layer(layer).module && !own.producer && isIdentifier(leaf) &&
@@ -94,11 +104,15 @@ private:
                                                : valueText(graph_, given);
     }
 
-    /// One of the model's own tensors, or a view of one.
+    /// One of the model's own tensors, or a view of all of one. A slice may be longer in another call.
     [[nodiscard]] bool isWeight(NodeId id) const {
         while (id.index() < graph_.size() && graph_.tensor(id).producer &&
                graph_.op(graph_.tensor(id).producer).isView) {
-            id = graph_.firstOperand(graph_.tensor(id).producer);
+            const NodeId whole = graph_.firstOperand(graph_.tensor(id).producer);
+            if (elementCount(graph_.type(whole).shape) != elementCount(graph_.type(id).shape)) {
+                return false;
+            }
+            id = whole;
         }
         return id.index() < graph_.size() && graph_.tensor(id).owner && !graph_.tensor(id).producer;
     }
@@ -110,11 +124,24 @@ private:
         return place < step.arguments.size() ? step.arguments[place] : none;
     }
 
+    [[nodiscard]] const Rewrite::Step& makerOf(NodeId id) const {
+        return *std::ranges::find(rewrite_.steps(), id, &Rewrite::Step::firstResult);
+    }
+
+    /// Whether the step's first operand is true where a key is not seen.
+    [[nodiscard]] bool hides(const Rewrite::Step& step) const {
+        const OpKind kind = step.schema.meaning.kind;
+        const NodeId ifTrue = kind == OpKind::Where ? step.arguments.at(1).tensor() : NodeId();
+        return kind == OpKind::LogicalNot ||
+               (ifTrue && ifTrue.index() >= graph_.size() &&
+                makerOf(ifTrue).kind == Rewrite::Step::Kind::Literal && makerOf(ifTrue).values->front() < 0);
+    }
+
     std::string tensor(NodeId id, const std::string& role) {
         if (id.index() < graph_.size()) {
             return nameOf(id, role);
         }
-        const Rewrite::Step& step = *std::ranges::find(rewrite_.steps(), id, &Rewrite::Step::firstResult);
+        const Rewrite::Step& step = makerOf(id);
         if (step.kind == Rewrite::Step::Kind::Literal) {
             const double number = step.values->front(); // torch.where makes a float32 of it.
             return std::isfinite(number) && std::abs(number) > FLT_MAX ? fail() : pythonNumber(number);
@@ -126,7 +153,8 @@ private:
         if (kind == OpKind::Copy) {
             return keepsStrides_ ? fail() : value(argument(step, "src"), role);
         }
-        const std::string first = value(step.arguments.front(), role);
+        // A user's `mask` is mostly true where a key is seen.
+        const std::string first = value(step.arguments.front(), hides(step) ? "masked_out" : role);
         const auto second = [&] { return value(step.arguments.at(1), role); };
         switch (kind) {
         case OpKind::Contiguous:
@@ -145,9 +173,8 @@ private:
         case OpKind::Where: {
             const std::string yes = second();
             const std::string no = value(step.arguments.at(2), role);
-            const std::string& dtype = step.results.front().dtype;
-            return fmt::format("torch.where({}, {}, {}){}", first, yes, no,
-                               dtype == "float32" ? "" : ".to(torch." + dtype + ")");
+            return fmt::format("torch.where({}, {}, {}).to({}.dtype)", first, yes, no,
+                               edit_.names.front().first);
         }
         case OpKind::Reshape: // Any other would hold the sizes of this one pass, or be right only for those.
             return step.results.front().shape.size() == 1 && isWeight(step.arguments.front().tensor())
@@ -209,6 +236,7 @@ private:
     const Match& match_;
     const Rewrite& rewrite_;
     SourceEdit edit_;
+    std::set<SiteId> kept_; ///< The lines that make the tensors that are named.
     bool keepsStrides_ = false;
     bool fails_ = false;
 };

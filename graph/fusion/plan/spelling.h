@@ -15,6 +15,8 @@ struct SourceEdit {
     Kind kind = Kind::Expression;
     std::string code;
     std::vector<std::pair<std::string, RecordedId>> names; ///< The tensors or the layer that the code names.
+    /// The ops that it replaces on earlier lines that must stay, since they make its tensors.
+    std::vector<RecordedId> onKeptLines;
     std::optional<double> dropout; ///< The rate of one that was off, and that the code leaves out.
 };
 
