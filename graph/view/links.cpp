@@ -27,6 +27,7 @@ public:
                          [&](NodeId tensor, BoxId box) { tensorBoxes_.try_emplace(tensor, box); });
         }
         connectOps();
+        tellInputsApart();
         addTerminals(view_.options.only ? tensorsLeaving() : graph_.info().outputs, BoxKind::Output,
                      [&](NodeId tensor, BoxId box) { connectOutput(tensor, box); });
         view_.tensorBoxes = std::move(tensorBoxes_);
@@ -194,6 +195,30 @@ private:
             }
         }
         return entering;
+    }
+
+    /// Where one layer is drawn and reads several nameless tensors, each goes by the layer or the op that
+    /// made it.
+    void tellInputsApart() {
+        const auto isNameless = [&](const Box& box) {
+            return box.kind == BoxKind::Input && graph_.name(box.node).empty() &&
+                   graph_.tensor(box.node).producer;
+        };
+        if (!view_.only || !view_.options.isThisOneCall ||
+            std::ranges::count_if(view_.boxes, isNameless) < 2) {
+            return;
+        }
+        for (Box& box : view_.boxes | std::views::filter(isNameless)) {
+            NodeId maker = graph_.tensor(box.node).producer;
+            const NodeId around = commonLayer(graph_, maker, view_.only);
+            while (graph_.parent(maker) != around) {
+                maker = graph_.parent(maker);
+            }
+            box.name = "from " + (graph_.isOp(maker) ? graph_.meaning(maker).name
+                                  : graph_.name(maker).empty()
+                                      ? calleeText(graph_, maker)
+                                      : relativePath(graph_.name(maker), around ? graph_.name(around) : ""));
+        }
     }
 
     [[nodiscard]] std::string terminalName(NodeId tensor, const char* usual) const {

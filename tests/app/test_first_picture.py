@@ -276,3 +276,11 @@ def test_branches_that_are_as_long_stand_in_the_order_in_which_they_ran(count, l
     picture = Picture(fusescope.record(model, torch.ones(4)).to_svg(left_to_right=left_to_right))
     texts = [text for text in picture.root.findall(".//{*}text") if text.text in names]
     assert [text.text for text in sorted(texts, key=lambda text: float(text.get(across)))] == names
+
+
+def test_the_inputs_of_one_layer_are_told_apart():
+    layers = {"gate": torch.nn.Linear(4, 4), "join": torch.nn.Bilinear(4, 4, 2), "last": torch.nn.Tanh()}
+    model = Body(lambda m, x: m.last(m.join(m.gate(x), x.cos())), **layers)
+    recording = fusescope.record(model, torch.ones(3, 4))
+    assert re.findall(">(from \\w+|input)<", recording.to_svg(layer="join")) == ["from gate", "from cos"]
+    assert re.findall(">(from \\w+|input)<", recording.to_svg(layer="last")) == ["input"]
