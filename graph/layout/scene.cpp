@@ -5,6 +5,7 @@
 #include "graph/layout/tags.h"
 #include "graph/layout/text_layout.h"
 #include "graph/layout/wiring.h"
+#include "graph/view/style.h"
 
 #include <array>
 #include <bit>
@@ -29,10 +30,12 @@ std::string keyOf(const ScopeProblem& problem) {
     return key;
 }
 
+/// An op that a style fills does not show the colour of its category.
 std::vector<Category> categoriesIn(const View& view) {
     std::set<Category> seen;
-    for (const Box& box : view.boxes) {
-        if (box.kind == BoxKind::Op) {
+    for (const BoxId id : view.ids()) {
+        const Box& box = view[id];
+        if (box.kind == BoxKind::Op && !appearanceOf(view, id).fill) {
             seen.insert(isView(*view.graph, box.node) ? Category::Reshaping
                                                       : view.graph->meaning(box.node).category);
         }

@@ -165,3 +165,14 @@ def test_a_label_stays_legible_on_a_fill(theme, fill, ink):
     style = {"theme": theme, "nodes": [{"match": {"op": "sin"}, "fill": fill}]}
     svg = fusescope.record(torch.sin, torch.ones(2)).to_svg(style=style)
     assert re.search(f'<text[^>]*fill="{ink}"[^>]*>sin<', svg)
+
+
+def test_the_legend_names_no_colour_that_the_style_has_replaced():
+    recording = fusescope.record(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()), torch.ones(2))
+    Path("style.json").write_text('{"nodes": [{"match": {"op": "linear"}, "fill": "red"}]}')
+    svg = recording.to_svg(style="style.json")
+    assert (">matrix product<" in recording.to_svg(), ">matrix product<" in svg, ">activation<" in svg) == (
+        True,
+        False,
+        True,
+    )
