@@ -27,7 +27,7 @@ fusescope_tests(recorder-tests
 
 fusescope_tests(ui-tests
     SOURCES graph/geometry_checks.cpp graph/sketch.cpp ui/main.cpp ui/test_document.cpp ui/test_explaining.cpp
-            ui/test_fusing.cpp ui/test_record_dialog.cpp ui/test_window.cpp ui/user.cpp
+            ui/test_fusing.cpp ui/test_keeping.cpp ui/test_record_dialog.cpp ui/test_window.cpp ui/user.cpp
     USES fusescope_window Catch2::Catch2 Qt6::Test)
 
 add_executable(ui-bench bench/frames.cpp)
