@@ -1,20 +1,14 @@
 // Where two passes on the same inputs part, by the sketches of their tensors.
 #pragma once
 
-#include "graph/analysis/diff.h"
+#include "graph/analysis/value_pairs.h"
 
 namespace fusescope {
 
 bool hasSketches(const Graph& graph);
 
-/// An error is the norm of the difference over the larger of the two norms. It is infinite if one side has
-/// more entries that are not finite.
 struct ValueDiff {
-    struct Pair {
-        NodeId before; ///< Tensors.
-        NodeId after;
-        double error = 0;
-    };
+    using Pair = ValuePairs::Pair;
     struct Divergence {
         NodeId before; ///< Ops.
         NodeId after;
