@@ -25,9 +25,20 @@ bool keepsEntries(const Graph& graph, NodeId op) {
            (isCast(graph, op) || std::ranges::count(keepers, graph.meaning(op).kind) > 0);
 }
 
-/// How many entries the loop picks from an input, as rows. Nothing if an op that `counts` reads it in another
-/// way.
-std::optional<double> entriesPicked(const Graph& graph, NodeId input, const auto& counts) {
+/// Whether an op picks by a mask, or by indices that were found from one. It then takes a share of however
+/// many rows there are.
+bool filters(const Graph& graph, NodeId op) {
+    return std::ranges::any_of(distinctOperands(graph, op) | std::views::drop(1), [&](NodeId index) {
+        while (!isMaskIndex(graph.type(index)) && graph.tensor(index).producer &&
+               graph.firstOperand(graph.tensor(index).producer)) {
+            index = graph.firstOperand(graph.tensor(index).producer);
+        }
+        return isMaskIndex(graph.type(index));
+    });
+}
+
+/// How many entries the loop picks from an input, as rows. Nothing if it is read in any other way.
+std::optional<double> entriesPicked(const Graph& graph, NodeId input) {
     std::optional<double> picked;
     for (std::vector<NodeId> waiting{input}; !waiting.empty();) {
         const NodeId tensor = waiting.back();
@@ -37,11 +48,11 @@ std::optional<double> entriesPicked(const Graph& graph, NodeId input, const auto
             const bool isLoops = graph.isOp(op) && !graph.parent(op) && graph.firstOperand(op) == tensor;
             if (isLoops && keepsEntries(graph, op)) {
                 waiting.push_back(graph.op(op).firstResult);
-            } else if (isLoops && picksRows(graph, op)) {
+            } else if (isLoops && picksRows(graph, op) && !filters(graph, op)) {
                 for (const NodeId rows : graph.results(op)) {
                     picked = picked.value_or(0) + elementCount(graph.type(rows).shape);
                 }
-            } else if (counts(op)) {
+            } else {
                 return std::nullopt;
             }
         }
@@ -144,7 +155,10 @@ bool holdsBatchOf(const Graph& graph, NodeId input, NodeId given) {
     }
     std::vector<bool> leadsThere(graph.size());
     leadsThere[given.index()] = true;
-    markSources(graph, leadsThere, [&](NodeId op) { return !graph.meaning(op).has(Trait::CollapsesAxes); });
+    markSources(graph, leadsThere, [&](NodeId op) {
+        return !graph.meaning(op).has(Trait::CollapsesAxes) || !graph.firstOperand(op) ||
+               firstSizeOf(graph, graph.op(op).firstResult) == firstSizeOf(graph, graph.firstOperand(op));
+    });
     return leadsThere[input.index()] && (graph.type(given).shape.size() <= graph.type(input).shape.size() ||
                                          firstSizeOf(graph, given) == firstSizeOf(graph, input));
 }
@@ -206,11 +220,11 @@ bool isReadByLayer(const Graph& graph, NodeId tensor) {
 }
 
 bool isDataset(const Graph& graph, NodeId input) {
-    return entriesPicked(graph, input, [](NodeId) { return true; }).has_value();
+    return entriesPicked(graph, input).has_value();
 }
 
 bool isReadInPart(const Graph& graph, NodeId input) {
-    const std::optional<double> picked = entriesPicked(graph, input, [](NodeId) { return true; });
+    const std::optional<double> picked = entriesPicked(graph, input);
     return picked && *picked < elementCount(graph.type(input).shape);
 }
 
@@ -223,9 +237,10 @@ Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
     named = named == inputs.end() ? inputs.begin() : named;
     const NodeId first = inputs.empty() ? NodeId() : named->tensor;
     const NodeId given = firstGivenToModel(graph, isData, isTrainedOn);
-    const auto trains = [&](NodeId op) { return isTrainedOn[op.index()]; };
-    const bool isPickedFrom = first && entriesPicked(graph, first, trains);
-    const auto trainsInLayer = [&](const Edge& edge) { return graph.parent(edge.to) && trains(edge.to); };
+    const bool isPickedFrom = first && isDataset(graph, first);
+    const auto trainsInLayer = [&](const Edge& edge) {
+        return graph.parent(edge.to) && isTrainedOn[edge.to.index()];
+    };
     if (!names.empty()) {
         const auto& [input, axes] = *names.begin();
         size = graph.type(input)
@@ -237,7 +252,6 @@ Batch::Batch(const Graph& graph) : names(namedBatchAxes(graph)) {
         size = firstSizeOf(graph, first);
         meaning = "the first axis of " + named->name;
     } else if (given) {
-        dataset = isPickedFrom ? first : NodeId();
         size = firstSizeOf(graph, beforeRearranging(graph, given));
         meaning = isPickedFrom ? "the rows that are picked from " + named->name
                                : "the first axis of the data that the loop made";

@@ -15,7 +15,6 @@ struct Batch {
     std::int64_t size = 0; ///< 0 if there is none.
     std::string meaning;   ///< "the first axis of x".
     AxisNames names;       ///< Of the inputs that have it, with no other name.
-    NodeId dataset;        ///< The input that its rows are picked from, if there is one.
     /// What a watched loop drew, or got from NumPy, for this batch; and the samples that it joined into
     /// those.
     std::vector<NodeId> madeByLoop;

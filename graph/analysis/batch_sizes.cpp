@@ -20,7 +20,7 @@ public:
         : graph_(graph), blocks_(memory.blocks), batch_(batch.size),
           axes_(graph, batch.names, Axes::Wanted::Growth), powers_(blocks_.size()), isFixed_(blocks_.size()),
           follows_(blocks_.size()), opPowers_(graph.ops().size()) {
-        startFromInputs(batch);
+        startFromInputs(batch.names);
         std::ranges::for_each(batch.madeByLoop, [&](NodeId tensor) { startFrom(tensor); });
         std::ranges::for_each(graph.ops(), [&](NodeId op) { fixSummands(op); });
         for (std::size_t position = 0, next = 0; position < opPowers_.size(); ++position) {
@@ -96,10 +96,10 @@ private:
     }
 
     /// A watched loop has other inputs too, such as the weights of an average. No layer reads those.
-    void startFromInputs(const Batch& batch) {
+    void startFromInputs(const AxisNames& names) {
         for (const Terminal& input : graph_.info().inputs) {
-            const bool hasBatch = batch.names.contains(input.tensor);
-            const bool isModels = input.tensor != batch.dataset && isReadByLayer(graph_, input.tensor);
+            const bool hasBatch = names.contains(input.tensor);
+            const bool isModels = isReadByLayer(graph_, input.tensor);
             if (const std::size_t index = blockOf(input.tensor); index < blocks_.size()) {
                 follows_[index] = hasBatch || isModels || isDataset(graph_, input.tensor);
                 powers_[index] = hasBatch || isModels ? 1 : 0;

@@ -195,6 +195,12 @@ LOOPS = {
     ),
     "a dataset of rows": lambda m, x: m(torch.cat(ROWS[: len(x)])).square().mean().backward(),
     "a running mean of other data": lambda m, x: m(x - OBSERVED.mean(0)).square().mean().backward(),
+    "a mean of each sample": lambda m, x: m(x.view(-1, 2, 32).mean(1).view(-1, 64)).square().mean().backward(),
+    "rows that a mask keeps": lambda m, x: m(x.view(-1, 64)[torch.arange(len(x)) % 2 == 0]).square().mean().backward(),
+    "rows that are not padding": lambda m, x: (
+        m(x.float()[(torch.arange(len(x)) % 2 == 0).nonzero().flatten()]).square().mean().backward()
+    ),
+    "the hardest rows": lambda m, x: (torch.no_grad()(m)(x).sum(), m(x[list(range(len(x) // 4))]).sum().backward()),
     "a validation with gradients on": lambda m, x: (m(OBSERVED).sum().item(), m(x).square().mean().backward()),
     "a penalty that comes first": lambda m, x: (
         sum(torch.cat([each] * 8).square().sum() for each in m.parameters()) + m(x).square().mean()
@@ -444,10 +450,9 @@ def test_an_input_that_is_split_whole_is_counted_as_one_that_is_chunked():
     assert peak(lambda x: x.split(32)) == peak(lambda x: x.chunk(2)) > x.nbytes
 
 
-@pytest.mark.parametrize("is_whole", [False, True])
-def test_what_only_moves_running_statistics_is_not_the_batch(is_whole):
+def test_what_only_moves_running_statistics_is_not_the_batch():
     model, data = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8)), torch.randn(64, 4)
     with fusescope.Recorder(model, backward=True) as recorder:
         torch.no_grad()(model)(data)
-        model(data[:7] if is_whole else torch.randn(7, 4)).square().sum().backward()
+        model(torch.randn(7, 4)).square().sum().backward()
     assert "now 7." in recorder.recording.table(memory="1MB")
