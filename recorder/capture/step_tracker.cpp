@@ -169,8 +169,8 @@ Phase StepTracker::phaseOutsideCalls(const Operands& operands) {
     }
     // An optimizer that works on `.data` leaves gradients on, as they are in its closure.
     if (gradients_.isStepping && std::ranges::any_of(operands, [](const Operand& operand) {
-            return operand.memory && (operand.memory->use == Use::OptimizerState ||
-                                      (operand.memory->use == Use::Parameter && operand.isWritten));
+            return operand.isWritten && operand.memory &&
+                   (operand.memory->use == Use::OptimizerState || operand.memory->use == Use::Parameter);
         })) {
         return Phase::Optimizer;
     }

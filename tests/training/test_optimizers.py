@@ -174,7 +174,11 @@ def test_the_updates_of_an_optimizer_that_leaves_gradients_on_are_not_its_closur
     optimizer = OnData((model := perceptron()).parameters(), {})
 
     def step():
-        optimizer.step(lambda: (model[0].weight.cos().sum() + model(X).sum()).backward())
+        optimizer.step(
+            lambda: (
+                (model[0].weight * optimizer.state[model[0].weight]["mean"]).cos().sum() + model(X).sum()
+            ).backward()
+        )
 
     for parameter in model.parameters():
         optimizer.state[parameter]["mean"] = torch.ones(1)
