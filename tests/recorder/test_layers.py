@@ -87,8 +87,8 @@ def test_direct_calls_from_one_line_are_separate_calls():
 
 
 def passed_on(method):
-    def wrapper(self, *args, **kwargs):
-        return method(self, *args, **kwargs)
+    def wrapper(self, x):
+        return method(self, x)
 
     return wrapper
 

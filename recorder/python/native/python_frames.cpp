@@ -76,8 +76,8 @@ py::object callerOf(const py::object& frame) {
 
 bool isWrapper(const PyCodeObject* code) {
     const py::tuple parts = py::handle(code->co_qualname).attr("rpartition")(".");
-    return (code->co_flags & CO_VARARGS) != 0 && (parts[0].attr("endswith")("<locals>").cast<bool>() ||
-                                                  parts[2].attr("endswith")("_call_impl").cast<bool>());
+    return (code->co_nfreevars > 0 && parts[0].attr("endswith")("<locals>").cast<bool>()) ||
+           parts[2].attr("endswith")("_call_impl").cast<bool>();
 }
 
 bool managesModule(const py::str& method) {

@@ -19,7 +19,7 @@ bool isGivenClosure(PyFrameObject* frame);
 /// A wrapper, such as Opacus's, need not be an Optimizer, and runs none of torch's hooks. This runs no
 /// property and no `__getattr__`.
 bool isOptimizer(const py::object& object);
-/// Whether it is a decorator's `wrapper(self, *args)`, or torch's own way into `forward`.
+/// Whether it is a closure, as a decorator's `wrapper` is, or torch's own way into `forward`.
 bool isWrapper(const PyCodeObject* code);
 /// Whether a method of this name converts, saves or loads a module, and does not run it.
 bool managesModule(const py::str& method);
