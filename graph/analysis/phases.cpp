@@ -1,5 +1,6 @@
 #include "graph/analysis/phases.h"
 
+#include "graph/analysis/aliases.h"
 #include "graph/core/builder.h"
 
 #include <algorithm>
@@ -172,10 +173,15 @@ private:
         if (!loss || graph_.op(op).phase != Phase::Backward || elementCount(graph_.type(loss).shape) != 1) {
             return {};
         }
-        // A cast that changes nothing, or a custom Function's last op, is not the one that is differentiated.
+        NodeId maker = graph_.tensor(loss).producer;
+        while (maker && maker != graph_.op(op).forward && isNoOp(graph_, maker)) {
+            maker = graph_.tensor(graph_.firstOperand(maker)).producer;
+        }
+        // The backward ops of a custom Function belong to its first op, and not to the one that made the
+        // loss.
         const Phase before = graph_.op(graph_.ops()[graph_.positionOf(op) - 1]).phase;
         const bool isFirst = before == Phase::Forward || before == Phase::Optimizer;
-        return isFirst || graph_.tensor(loss).producer == graph_.op(op).forward ? loss : NodeId();
+        return isFirst || maker == graph_.op(op).forward ? loss : NodeId();
     }
 
     void copyInfo() {

@@ -464,3 +464,10 @@ def test_a_call_has_one_number_in_both_directions():
     with pytest.raises(fusescope.Error, match="backward pass does not go through call 0"):
         recorder.recording.to_svg(layer="0", phase="backward")
     assert "Backward" in recorder.recording.to_html()
+
+
+def test_each_of_two_losses_is_drawn():
+    with fusescope.Recorder(model := nn.Linear(2, 3), backward=True) as recorder:
+        for loss in [model(torch.ones(rows, 2)).sum().float() for rows in (4, 5)]:
+            loss.backward()
+    assert recorder.recording.to_svg("all").count(">loss<") == 2
