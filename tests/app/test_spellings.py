@@ -216,6 +216,13 @@ def test_a_helper_that_serves_other_code_is_named_and_an_op_that_stays_on_its_li
     assert found(*net(lambda m, x: x * x.sigmoid() * x.sin()), "silu")[0]["edit_caution"] is None
 
 
+def test_a_line_that_runs_twice_in_a_row_says_so():
+    def gate(a, b):
+        return a * b.sigmoid()
+
+    assert found(*net(lambda m, x: gate(gate(x, x), x)), "silu")[0]["edit_caution"] is not None
+
+
 def test_an_edit_names_a_scale_on_a_line_that_stays_and_tells_parts_apart():
     def body(m, x):
         q, k, v = x.chunk(3, -1)
@@ -224,7 +231,7 @@ def test_an_edit_names_a_scale_on_a_line_that_stays_and_tells_parts_apart():
 
     advice, line = advice_on(*net(body)), body.__code__.co_firstlineno
     assert f"takes the place of mul at test_spellings.py:{line + 2}." in advice
-    assert f"k, v are results of chunk at test_spellings.py:{line + 1}, in the order" in advice
+    assert f"k, v are results 1, 2 of chunk at test_spellings.py:{line + 1}, counted from 0" in advice
 
 
 @pytest.mark.parametrize("fill", [-1e9, -torch.inf])

@@ -77,12 +77,19 @@ std::vector<std::string> meaningsOf(const Graph& recording, const SourceEdit& ed
     }
     std::vector<std::string> meanings;
     for (const auto& [source, names] : alike) {
-        meanings.push_back(
-            fmt::format("{} {}{}", fmt::join(names | std::views::values, ", "),
-                        names.size() > 1                                  ? "are results of "
-                        : recording.tensor(names.begin()->first).producer ? "is the result of "
-                                                                          : "is ",
-                        names.size() > 1 ? source + ", in the order in which it makes them" : source));
+        const NodeId op = recording.tensor(names.begin()->first).producer;
+        std::string what = (op ? "is the result of " : "is ") + source;
+        if (op && recording.op(op).resultCount > 1 &&
+            op == recording.tensor(names.rbegin()->first).producer) {
+            const auto slots = names | std::views::keys | std::views::transform([&](NodeId each) {
+                                   return recording.tensor(each).slot;
+                               });
+            what = fmt::format("{} {} of {}, counted from 0", names.size() > 1 ? "are results" : "is result",
+                               fmt::join(slots, ", "), source);
+        } else if (names.size() > 1) {
+            what = "are results of " + source + ", in the order in which they are made";
+        }
+        meanings.push_back(fmt::format("{} {}", fmt::join(names | std::views::values, ", "), what));
     }
     return meanings;
 }
@@ -126,10 +133,11 @@ std::string Adviser::cautionFor(const Fusions& fusions, std::size_t candidate) {
     }
     const std::set<SiteId> sites =
         shared_.try_emplace(own.rule, recording_, fusions, own.rule).first->second.of(own);
-    return sites.empty() ? ""
-                         : fmt::format("Take care: {} also {} where this edit does not fit, so keep the old "
-                                       "code for those calls.",
-                                       linesAt(recording_, sites), sites.size() == 1 ? "runs" : "run");
+    return sites.empty()
+               ? ""
+               : fmt::format(
+                     "Take care: {} also {} where this edit may not fit. Keep the old code for such calls.",
+                     linesAt(recording_, sites), sites.size() == 1 ? "runs" : "run");
 }
 
 std::optional<SourceEdit> Adviser::editFor(const Candidate& candidate) {

@@ -5,6 +5,30 @@
 #include <algorithm>
 
 namespace fusescope {
+namespace {
+
+/// `code` replaces ops of these `kinds` on the line of `run`. `takers` are the candidates of its rule.
+bool runsOtherwise(const Graph& recording, std::span<const NodeId> run, const ByOp<const Candidate*>& takers,
+                   std::string_view code, const std::set<OpKind>& kinds) {
+    bool holds = false;
+    bool hasRival = false;
+    std::set<OpKind> left;
+    for (const NodeId op : run) {
+        const Candidate* taker = takers[op];
+        const std::string_view own =
+            taker != nullptr && taker->spelling ? taker->spelling->code : std::string_view();
+        if (!own.empty() && code.starts_with(own) &&
+            (code == own || code.substr(own.size()) == ".contiguous()")) {
+            holds = true;
+        } else if (kinds.contains(recording.meaning(op).kind)) {
+            left.insert(recording.meaning(op).kind);
+            hasRival = hasRival || taker != nullptr;
+        }
+    }
+    return holds ? hasRival || (kinds.size() > 1 && left == kinds) : !left.empty();
+}
+
+} // namespace
 
 SharedLines::SharedLines(const Graph& recording, const Fusions& fusions, std::string_view rule)
     : recording_(recording) {
@@ -19,25 +43,17 @@ SharedLines::SharedLines(const Graph& recording, const Fusions& fusions, std::st
             }
         }
     }
-    // Ops in a row with one line are one run of that line, in which other ops may stay beside the edit.
+    // Ops in a row with one line are one run of that line, in which other ops may stay beside
+    // the edit.
     for (auto begin = recording.ops().begin(), end = begin; begin != recording.ops().end(); begin = end) {
         const SiteId site = recording.op(*begin).site;
         end = std::find_if(begin, recording.ops().end(),
                            [&](NodeId op) { return recording.op(op).site != site; });
-        if (!site) {
-            continue;
-        }
-        for (const auto& edit : replaced[site.index()]) {
-            const auto isReplaced = [&](NodeId op) {
-                return takers[op] != nullptr && takers[op]->spelling &&
-                       takers[op]->spelling->code == edit.first;
-            };
-            const bool holds = std::any_of(begin, end, isReplaced);
-            if (std::any_of(begin, end, [&](NodeId op) {
-                    return edit.second.contains(recording.meaning(op).kind) && !isReplaced(op) &&
-                           (!holds || takers[op] != nullptr);
-                })) {
-                shared_.emplace(site, edit.first);
+        if (site) {
+            for (const auto& [code, kinds] : replaced[site.index()]) {
+                if (runsOtherwise(recording, {begin, end}, takers, code, kinds)) {
+                    shared_.emplace(site, code);
+                }
             }
         }
     }
