@@ -216,22 +216,20 @@ public:
         const std::vector<NodeId>& right = second_.children[after];
         std::size_t nextLeft = 0;
         std::size_t nextRight = 0;
-        const auto passOver = [&](std::size_t leftEnd, std::size_t rightEnd) {
+        const auto skipTo = [&](std::size_t leftEnd, std::size_t rightEnd) {
             for (; nextLeft < leftEnd; ++nextLeft) {
-                diff_.entries.push_back({Change::Removed, left[nextLeft], {}});
-                mark(first_, diff_.before, left[nextLeft], Change::Removed);
+                passOver(left[nextLeft], Change::Removed);
             }
             for (; nextRight < rightEnd; ++nextRight) {
-                diff_.entries.push_back({Change::Added, {}, right[nextRight]});
-                mark(second_, diff_.after, right[nextRight], Change::Added);
+                passOver(right[nextRight], Change::Added);
             }
         };
         const Fit fit = [&](std::size_t a, std::size_t b) { return fitOf(left[a], right[b]); };
         for (const auto& [a, b] : align(left.size(), right.size(), fit, perfectFit)) {
-            passOver(a, b);
+            skipTo(a, b);
             compare(left[nextLeft++], right[nextRight++]);
         }
-        passOver(left.size(), right.size());
+        skipTo(left.size(), right.size());
     }
 
 private:
@@ -263,7 +261,65 @@ private:
         }
     }
 
+    /// The layer inside `outer` that has most of its ops and is like `wanted`, as the model in a DataParallel
+    /// is.
+    static NodeId wrappedIn(Tree& tree, NodeId outer, const Tree::Traits& wanted) {
+        const bool isAlike = tree.traits[outer.index()].kind == wanted.kind;
+        for (NodeId layer = outer;;) {
+            const std::vector<NodeId>& children = tree.children[layer];
+            const auto most = std::ranges::find_if(children, [&](NodeId child) {
+                return tree.graph.isLayer(child) &&
+                       2 * tree.graph.rangeOf(child).size() > tree.graph.rangeOf(outer).size();
+            });
+            if (most == children.end()) {
+                return {};
+            }
+            if (const Tree::Traits& own = tree.traits[(layer = *most).index()];
+                isAlike ? own.content == wanted.content : own.kind == wanted.kind) {
+                return layer;
+            }
+        }
+    }
+
+    /// What a wrapper runs beside the layer that it wraps.
+    void passOverAround(Tree& tree, NodeId outer, NodeId inner, Change change) {
+        for (const NodeId child : tree.children[outer]) {
+            if (child != inner && commonLayer(tree.graph, child, inner) == child) {
+                passOverAround(tree, child, inner, change);
+            } else if (child != inner) {
+                passOver(child, change);
+            }
+        }
+    }
+
+    void passOver(NodeId id, Change change) {
+        const bool isAdded = change == Change::Added;
+        diff_.entries.push_back({change, isAdded ? NodeId() : id, isAdded ? id : NodeId()});
+        mark(isAdded ? second_ : first_, isAdded ? diff_.after : diff_.before, id, change);
+    }
+
+    bool compareUnwrapped(NodeId a, NodeId b) {
+        if (const NodeId inner = wrappedIn(second_, b, first_.traits[a.index()])) {
+            diff_.entries.push_back(
+                {Change::Changed, a, b, "wraps the " + first_.graph.module(a).type + " that was here"});
+            compare(a, inner);
+            passOverAround(second_, b, inner, Change::Added);
+            return true;
+        }
+        if (const NodeId inner = wrappedIn(first_, a, second_.traits[b.index()])) {
+            diff_.entries.push_back(
+                {Change::Changed, a, b, "is no longer wrapped in a " + first_.graph.module(a).type});
+            compare(inner, b);
+            passOverAround(first_, a, inner, Change::Removed);
+            return true;
+        }
+        return false;
+    }
+
     void compare(NodeId a, NodeId b) {
+        if (first_.graph.isLayer(a) && !hasSameModules_ && compareUnwrapped(a, b)) {
+            return;
+        }
         diff_.before.counterparts[a.index()] = b;
         diff_.after.counterparts[b.index()] = a;
         if (first_.graph.isLayer(a)) {

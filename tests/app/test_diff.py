@@ -291,3 +291,14 @@ def test_a_changed_weight_is_named_where_layers_are_offloaded(changed):
 def test_inputs_are_not_moved_to_where_offloaded_weights_rest():
     layer = nn.Linear(4, 4)
     assert fusescope.compare(layer, offloaded(copy.deepcopy(layer)), torch.ones(3, 4))["first_divergence"] is None
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.parametrize(
+    ("wrap", "own"),
+    [(nn.DataParallel, 0), (nn.Sequential, 0), (lambda net: Body(lambda m, x: m.net(x).sum(), net=net), 1)],
+)
+def test_a_wrapper_is_one_change_beside_its_own_ops(wrap, own, swapped):
+    found = diff(*(stack(), wrap(stack()))[:: -1 if swapped else 1], image())
+    assert (found["ops_added"], found["ops_removed"])[:: -1 if swapped else 1] == (own, 0)
+    assert (len(found["changes"]), found["ops_changed"]) == (1 + own, 0)
