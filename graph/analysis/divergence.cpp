@@ -2,10 +2,12 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/cost.h"
+#include "graph/analysis/roles.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace fusescope {
 namespace {
@@ -29,13 +31,55 @@ std::vector<NodeId> weightsReadBy(const Graph& graph, NodeId op) {
     return weights;
 }
 
+/// The ops that compute something on the way to `op`, since the last tensors that were compared. They are in
+/// order.
+std::vector<NodeId> uncheckedBefore(const Graph& graph, NodeId op, const auto& isCompared) {
+    std::set<NodeId, std::greater<>> ops{op};
+    std::vector<NodeId> unchecked;
+    for (const NodeId each : ops) { // Edges run forward, so what is inserted is still to come.
+        graph.op(each).forEachOperand([&](NodeId operand) {
+            if (graph.tensor(operand).producer && !isCompared(operand)) {
+                ops.insert(graph.tensor(operand).producer);
+            }
+        });
+        if (each != op && !isView(graph, each)) {
+            unchecked.push_back(each);
+        }
+    }
+    std::ranges::reverse(unchecked);
+    return unchecked;
+}
+
 class ValueDiffer {
 public:
     ValueDiffer(ValueDiff& result, const ValuePairs& pairs, const Diff& diff)
         : result_(result), pairs_(pairs), before_(pairs.before), after_(pairs.after), diff_(diff),
-          pairOf_(pairs.pairOf) {}
+          pairOf_(pairs.pairOf), explained_(pairOf_.size()), differs_(pairOf_.size()) {}
 
-    void run() { findFirst(); }
+    void run() {
+        judgeEach();
+        const Graph& graph = after_.graph;
+        std::vector<bool> ends(graph.size());
+        for (const auto& [a, b] : outputPairs(before_.graph, graph)) {
+            if (b) {
+                result_.outputsDiffer = result_.outputsDiffer || differs_[b.index()];
+                ends[b.index()] = differs_[b.index()] || result_.outputs.empty() ||
+                                  (a && !pairOf_[b.index()].after && !pairs_.haveOneShape(a, b));
+            }
+        }
+        if (const NodeId first = std::min(firstThatLasts(ends), firstThatStaysLarge())) {
+            blame(first);
+            return;
+        }
+        for (const NodeId op : graph.ops()) {
+            if (const NodeId scores = graph.firstOperand(op);
+                scores && (graph.is(op, OpKind::Argmax) || graph.is(op, OpKind::Multinomial))) {
+                ends[scores.index()] = differs_[scores.index()];
+            }
+        }
+        const NodeId hidden = firstThatLasts(ends);
+        result_.beforeChoice = hidden ? makerOf(graph, hidden) : hidden;
+    }
 
 private:
     /// By node, whether it seems right only because a mask's large numbers drown the difference in its
@@ -68,44 +112,114 @@ private:
         return drowned;
     }
 
-    /// The first tensor that is too far off, and from which no path to an output leads through one that is
-    /// right again. So a scale that is applied an op later, or a mask in another form, is no divergence.
-    void findFirst() {
+    void judgeEach() {
         const Graph& graph = after_.graph;
-        std::vector<double> explained(graph.size());
-        std::vector<bool> differs(graph.size());
         for (const NodeId id : graph.ids()) {
+            double& explained = explained_[id.index()];
             for (const Edge& edge : graph.edgesInto(id)) {
-                explained[id.index()] = std::max(explained[id.index()], explained[edge.from.index()]);
+                explained = std::max(explained, explained_[edge.from.index()]);
             }
             if (const ValueDiff::Pair& pair = pairOf_[id.index()]; pair.after) {
-                differs[id.index()] =
-                    pair.error > (mostGrowth * explained[id.index()]) + pairs_.roundingAt(pair.before, id);
-                explained[id.index()] = differs[id.index()] ? explained[id.index()] : pair.error;
+                differs_[id.index()] =
+                    pair.error > (mostGrowth * explained) + pairs_.roundingAt(pair.before, id);
+                explained = differs_[id.index()] ? explained : pair.error;
             }
         }
-        const std::vector<bool> drowned = drownedAmong(differs);
+    }
+
+    /// The first tensor that is too far off, and from which a path to one of the `ends` leads through none
+    /// that is right again. So a scale that is applied an op later, or a mask in another form, is no
+    /// divergence.
+    [[nodiscard]] NodeId firstThatLasts(const std::vector<bool>& ends) const {
+        const Graph& graph = after_.graph;
+        const std::vector<bool> drowned = drownedAmong(differs_);
         std::vector<bool> lasts(graph.size());
         NodeId first;
         for (const NodeId id : graph.ids() | std::views::reverse) {
-            result_.outputsDiffer = result_.outputsDiffer || (graph.isOutput(id) && differs[id.index()]);
-            lasts[id.index()] = (differs[id.index()] || drowned[id.index()] || !pairOf_[id.index()].after) &&
-                                ((graph.isOutput(id) && (differs[id.index()] || result_.outputs.empty())) ||
-                                 std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
-                                     return lasts[edge.to.index()];
-                                 }));
-            first = lasts[id.index()] && differs[id.index()] && makerOf(graph, id) ? id : first;
+            lasts[id.index()] =
+                (differs_[id.index()] || drowned[id.index()] || !pairOf_[id.index()].after) &&
+                (ends[id.index()] || std::ranges::any_of(graph.edgesFrom(id), [&](const Edge& edge) {
+                     return lasts[edge.to.index()];
+                 }));
+            first = lasts[id.index()] && differs_[id.index()] && makerOf(graph, id) ? id : first;
         }
-        if (first) {
-            const ValueDiff::Pair& pair = pairOf_[first.index()];
-            ValueDiff::Divergence at{makerOf(before_.graph, pair.before), makerOf(graph, first), pair.error,
-                                     explained[first.index()]};
-            at.before = at.before ? at.before : readerOf(before_.graph, pair.before);
-            if (at.before) {
-                compareWeights(at);
-                result_.first = at.weight ? at : withCauseUnpaired(at);
+        return first;
+    }
+
+    /// In a coarse type, what a fault does to a sum such as a norm's variance passes for rounding, and then
+    /// seems to explain the fault's own errors. So this finds the first whose error stays, all the way to an
+    /// output, above what was explained before it. A mask in another form has no error before it, and is left
+    /// out.
+    [[nodiscard]] NodeId firstThatStaysLarge() const {
+        constexpr double large = 0.03;
+        const Graph& graph = after_.graph;
+        const std::vector<Role> roles = rolesOf(graph);
+        std::vector<double> least(graph.size(),
+                                  -HUGE_VAL); // Beyond rounding, on the path where that is most.
+        NodeId first;
+        for (const NodeId id : graph.ids() | std::views::reverse) {
+            const ValueDiff::Pair& pair = pairOf_[id.index()];
+            double& own = least[id.index()];
+            own = graph.isOutput(id) && pair.after ? HUGE_VAL : own;
+            for (const Edge& edge : graph.edgesFrom(id)) {
+                own = edge.kind == EdgeKind::Data ? std::max(own, least[edge.to.index()]) : own;
+            }
+            if (pair.after) {
+                own = std::min(own, pair.error - std::max(large, pairs_.roundingAt(pair.before, id)));
+            }
+            if (const NodeId op = differs_[id.index()] ? graph.tensor(id).producer : NodeId();
+                op && roles[graph.positionOf(op)] == Role::Main &&
+                own > mostGrowth * explained_[id.index()]) {
+                first = id;
             }
         }
+        return first;
+    }
+
+    void blame(NodeId tensor) {
+        const ValueDiff::Pair& pair = pairOf_[tensor.index()];
+        ValueDiff::Divergence at{makerOf(before_.graph, pair.before), makerOf(after_.graph, tensor),
+                                 pair.error, explained_[tensor.index()]};
+        at.before = at.before ? at.before : readerOf(before_.graph, pair.before);
+        if (!at.before) {
+            return;
+        }
+        compareWeights(at);
+        at = at.weight ? at : whereShapesPart(at).value_or(withCauseUnpaired(at));
+        at.readsWeights = !weightsReadBy(after_.graph, at.after).empty();
+        if (!at.weight && !at.changesShape) {
+            std::set<NodeId> paired;
+            std::ranges::transform(result_.pairs, std::inserter(paired, paired.end()),
+                                   &ValueDiff::Pair::before);
+            at.unchecked = {
+                uncheckedBefore(before_.graph, at.before, [&](NodeId id) { return paired.contains(id); }),
+                uncheckedBefore(after_.graph, at.after,
+                                [&](NodeId id) { return static_cast<bool>(pairOf_[id.index()].after); })};
+        }
+        result_.first = std::move(at);
+    }
+
+    /// Another padding, say, leaves nothing to compare until the shapes meet again. This goes back through
+    /// ops that both passes have, to the one that was given the same shapes.
+    [[nodiscard]] std::optional<ValueDiff::Divergence>
+    whereShapesPart(const ValueDiff::Divergence& from) const {
+        const Graph& left = before_.graph;
+        const Graph& right = after_.graph;
+        for (NodeId was = from.before, now = from.after; was && now && left.name(was) == right.name(now);) {
+            const std::vector<NodeId> mine = distinctOperands(left, was);
+            const std::vector<NodeId> yours = distinctOperands(right, now);
+            const auto [a, b] = std::ranges::mismatch(mine, yours, [&](NodeId x, NodeId y) {
+                return pairs_.haveOneShape(x, y) || !right.tensor(y).producer;
+            });
+            if (a == mine.end() || b == yours.end()) {
+                ValueDiff::Divergence at{was, now, HUGE_VAL, explained_[now.index()]};
+                at.changesShape = true;
+                return now != from.after && !isView(right, now) ? std::optional(at) : std::nullopt;
+            }
+            was = left.tensor(*a).producer;
+            now = right.tensor(*b).producer;
+        }
+        return std::nullopt;
     }
 
     [[nodiscard]] std::optional<ValueDiff::Pair> differingOperandOf(const ValueDiff::Divergence& at) const {
@@ -180,6 +294,9 @@ private:
     const SketchedPass& after_;
     const Diff& diff_;
     const std::vector<ValueDiff::Pair>& pairOf_;
+    // By node of `after`.
+    std::vector<double> explained_; ///< The largest error so far that rounding accounts for.
+    std::vector<bool> differs_;
 };
 
 } // namespace

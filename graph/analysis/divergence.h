@@ -16,6 +16,11 @@ struct ValueDiff {
         double incoming = 0;               ///< The largest error among what it follows from.
         std::optional<bool> weightsDiffer; ///< Nothing if it reads none, or they cannot be paired.
         NodeId weight;                     ///< One of `after` that differs.
+        bool readsWeights = false;
+        bool changesShape = false; ///< Its results have other shapes, so the error is infinite.
+        /// For each pass, the ops that lead there from the last tensors that were compared. They may be at
+        /// fault too.
+        std::array<std::vector<NodeId>, 2> unchecked;
     };
 
     ValueDiff(const Graph& before, const Graph& after, const Diff& diff);
@@ -26,6 +31,9 @@ struct ValueDiff {
     bool inputsDiffer = false;
     bool outputsDiffer = false; ///< By more than rounding explains, given the errors before them.
     std::optional<Divergence> first;
+    /// Without a `first`, the op of `after` where values part that only decide a choice, such as that of a
+    /// token.
+    NodeId beforeChoice;
 };
 
 } // namespace fusescope

@@ -23,6 +23,55 @@ std::optional<double> worstOf(const std::vector<ValueDiff::Pair>& pairs) {
                          : std::optional(std::ranges::max(pairs, {}, &ValueDiff::Pair::error).error);
 }
 
+void addDivergence(std::vector<Note>& notes, const Graph& before, const Graph& after,
+                   const ValueDiff::Divergence& at) {
+    notes.push_back({"they part at", whereText(after, at.after), at.after});
+    if (whereText(before, at.before) != notes.back().text) {
+        notes.push_back({"in the first", whereText(before, at.before)});
+    }
+    if (at.changesShape) {
+        notes.push_back(
+            {"shapes there", fmt::format("Its result is {}, where the first has {}.",
+                                         shapeText(after.type(after.op(at.after).firstResult).shape),
+                                         shapeText(before.type(before.op(at.before).firstResult).shape))});
+        return;
+    }
+    const bool isSure = at.unchecked[0].empty() && at.unchecked[1].empty();
+    notes.push_back(
+        {"error there", fmt::format("{}, and {} {}",
+                                    std::isfinite(at.error) ? errorText(at.error) + " in its result"
+                                                            : "other NaNs or infinities in its result",
+                                    errorText(at.incoming),
+                                    isSure ? "in its operands" : "in what was last compared before it")});
+    if (at.readsWeights) {
+        notes.push_back(
+            {"weights there",
+             at.weight ? "They differ: " +
+                             (after.name(at.weight).empty() ? "a constant" : after.name(at.weight)) + "."
+             : at.weightsDiffer ? "They are the same."
+                                : "They could not be compared, since the first has them in another form."});
+    }
+    for (const bool isAfter : {true, false}) {
+        if (const std::vector<NodeId>& ops = at.unchecked.at(isAfter ? 1 : 0); !ops.empty()) {
+            notes.push_back(
+                {"or before it",
+                 fmt::format("The {} has {} on the way there that could not be compared, from {} on.",
+                             isAfter ? "second" : "first", plural(ops.size(), "op"),
+                             whereText(isAfter ? after : before, ops.front())),
+                 isAfter ? ops.front() : NodeId()});
+        }
+    }
+}
+
+std::string agreementText(const ValueDiff& values, double worst) {
+    if (values.outputsDiffer) {
+        return "No: the outputs differ, at no op that could be paired.";
+    }
+    return std::string(values.unpairedOutputs > 0 ? "Only some outputs could be compared. " : "") +
+           (worst > 0.1 ? "No error jumps, but rounding errors grow step by step until they are large."
+                        : "No error that reaches an output is more than rounding explains.");
+}
+
 json::Json layerOrNull(const Graph& graph, NodeId op) {
     return graph.parent(op) ? json::Json(graph.name(graph.parent(op))) : json::Json();
 }
@@ -37,25 +86,16 @@ Section valuesSection(const Graph& before, const Graph& after, const ValueDiff& 
         notes.push_back({"inputs", "They differ, so everything after them may."});
     }
     if (const auto& first = values.first) {
-        notes.push_back({"they part at", whereText(after, first->after), first->after});
-        if (whereText(before, first->before) != notes.back().text) {
-            notes.push_back({"in the first", whereText(before, first->before)});
-        }
-        notes.push_back({"error there", fmt::format("{} in its result, and {} in its operands",
-                                                    errorText(first->error), errorText(first->incoming))});
-        notes.push_back(
-            {"weights there",
-             first->weight
-                 ? "They differ: " +
-                       (after.name(first->weight).empty() ? "a constant" : after.name(first->weight)) + "."
-             : first->weightsDiffer ? "They are the same."
-                                    : "It reads none that could be paired."});
+        addDivergence(notes, before, after, *first);
     } else if (worst) {
-        notes.push_back(
-            {"they agree", values.outputsDiffer ? "No: the outputs differ, at no op that could be paired."
-                           : *worst > 0.1
-                               ? "No error jumps, but rounding errors grow step by step until they are large."
-                               : "No error that reaches an output is more than rounding explains."});
+        notes.push_back({"they agree", agreementText(values, *worst)});
+    }
+    if (values.beforeChoice) {
+        notes.push_back({"but",
+                         fmt::format("Their values part at {}. That only leads to a choice, such as that of "
+                                     "a token, which came out the same this time.",
+                                     whereText(after, values.beforeChoice)),
+                         values.beforeChoice});
     }
     notes.push_back(
         {"outputs",
@@ -80,6 +120,8 @@ void addValues(json::Json& root, const Graph& before, const Graph& after, const 
                  {"layer_before", layerOrNull(before, at->before)},
                  {"source_before", orNull(sourceText(before, at->before))},
                  {"incoming_error", finiteOrNull(at->incoming)},
+                 {"unchecked", arrayOf(at->unchecked[1], idOf)},
+                 {"unchecked_before", arrayOf(at->unchecked[0], idOf)},
                  {"weights_differ", at->weightsDiffer ? Json(*at->weightsDiffer) : Json()},
                  {"weight", at->weight ? orNull(after.name(at->weight)) : Json()}};
     }
@@ -90,6 +132,7 @@ void addValues(json::Json& root, const Graph& before, const Graph& after, const 
     root["values"] = {{"inputs_differ", values.inputsDiffer},
                       {"output_error", finiteOrNull(worstOf(values.outputs))},
                       {"unpaired_outputs", values.unpairedOutputs},
+                      {"part_before_choice", idOf(values.beforeChoice)},
                       {"pairs", arrayOf(values.pairs, pairJson)}};
 }
 

@@ -284,3 +284,45 @@ def test_a_sine_for_a_cosine_is_named_although_both_models_have_that_sine():
 
     found = fusescope.compare(rotary(torch.cos), rotary(torch.sin), (torch.randn(4, 8), torch.randn(4, 8)))
     assert found["first_divergence"]["op"] == "aten::sin"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("name", ["0.self_attn.v_proj", "1.self_attn.o_proj", "0.mlp.down_proj"])
+def test_a_gross_fault_in_a_coarse_type_does_not_pass_for_rounding(name, dtype):
+    port = llama("eager")
+    port.model.layers.get_submodule(name).weight.data.normal_(std=0.02)
+    assert parting(llama("eager"), port.to(dtype), torch.arange(24).view(2, 12)) == f"model.layers.{name}"
+
+
+def test_an_output_of_another_shape_is_no_excuse_for_other_values():
+    def found(head):
+        return fusescope.compare(lambda x: (x.sin(), x.cos()), lambda x: (head(x.sin()), x.cos()), torch.randn(2, 3, 5))
+
+    assert found(lambda y: y.view(6, 5).softmax(-1))["first_divergence"]["op"] == "aten::softmax"
+    assert found(lambda y: y.view(6, 5))["first_divergence"] is None
+
+
+def test_another_padding_is_blamed_where_the_shapes_part():
+    def net(padding):
+        torch.manual_seed(0)
+        return nn.Sequential(nn.Conv2d(3, 4, 1), nn.MaxPool2d(3, 2, padding), nn.ReLU(), nn.Conv2d(4, 4, 3, 2, 1))
+
+    assert parting(net(1), net(0), torch.randn(2, 3, 16, 16)) == "1"
+
+
+def test_ops_that_could_not_be_compared_share_the_blame():
+    def written(x):
+        return (x @ x.mT).softmax(-1) @ x
+
+    found = fusescope.compare(
+        lambda x: nn.functional.scaled_dot_product_attention(x, x, x), written, torch.randn(2, 6, 4)
+    )
+    first = found["first_divergence"]
+    assert (first["op"], len(first["unchecked"]), first["unchecked_before"]) == ("aten::matmul", 2, [])
+
+
+def test_values_that_part_before_an_argmax_are_mentioned():
+    x = torch.rand(4, 8)
+    found = fusescope.compare(lambda x: (x * 2).argmax(-1), lambda x: (x * 3).argmax(-1), x)
+    assert (found["first_divergence"], found["values"]["part_before_choice"] is None) == (None, False)
+    assert fusescope.compare(torch.argmax, torch.argmax, x)["values"]["part_before_choice"] is None
