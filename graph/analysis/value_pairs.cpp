@@ -137,8 +137,8 @@ bool ValuePairs::endSameLayer(NodeId a, NodeId b) const {
     });
 }
 
-/// Values that agree count for most. Without them, it takes the same op or the same layer, and the same
-/// shape.
+/// Values that agree count for most. Without them, it takes the same op, unless that is a mere view, or the
+/// same layer, and the same shape.
 int ValuePairs::fitOf(NodeId a, NodeId b) const {
     const std::optional<double> error = errorOf(a, b, 16);
     if (!error) {
@@ -148,8 +148,10 @@ int ValuePairs::fitOf(NodeId a, NodeId b) const {
     const NodeId now = after.graph.tensor(b).producer;
     const bool isSameOp = before.graph.meaning(was).name == after.graph.meaning(now).name;
     const bool isCounterpart = diff_.before.counterparts[was.index()] == now;
-    const int byForm =
-        haveOneShape(a, b) ? (isSameOp ? 2 : 0) + (isCounterpart || endSameLayer(a, b) ? 3 : 0) : 0;
+    const int byForm = haveOneShape(a, b)
+                           ? (isSameOp && (isCounterpart || !isView(after.graph, now)) ? 2 : 0) +
+                                 (isCounterpart || endSameLayer(a, b) ? 3 : 0)
+                           : 0;
     return byForm + (*error <= roundingAt(a, b) ? 9 : *error < evidentlySame ? 5 : 0);
 }
 
