@@ -79,6 +79,7 @@ public:
         }
         const NodeId hidden = firstThatLasts(ends);
         result_.beforeChoice = hidden ? makerOf(graph, hidden) : hidden;
+        result_.drownedWeight = drownedWeight();
     }
 
 private:
@@ -174,6 +175,22 @@ private:
             }
         }
         return first;
+    }
+
+    [[nodiscard]] NodeId drownedWeight() const {
+        constexpr double coarse = 1e-3;
+        for (const ValueDiff::Pair& pair : result_.pairs) {
+            ValueDiff::Divergence at{before_.graph.tensor(pair.before).producer,
+                                     after_.graph.tensor(pair.after).producer};
+            if (at.before && at.after && differs_[pair.after.index()] &&
+                pairs_.roundingAt(pair.before, pair.after) > coarse) {
+                compareWeights(at);
+                if (at.weight) {
+                    return at.weight;
+                }
+            }
+        }
+        return {};
     }
 
     void blame(NodeId tensor) {

@@ -34,6 +34,9 @@ struct ValueDiff {
     /// Without a `first`, the op of `after` where values part that only decide a choice, such as that of a
     /// token.
     NodeId beforeChoice;
+    /// Without a `first`, a weight of `after` that differs, and whose effect a coarse type's rounding may
+    /// hide.
+    NodeId drownedWeight;
 };
 
 } // namespace fusescope

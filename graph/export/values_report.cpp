@@ -23,6 +23,10 @@ std::optional<double> worstOf(const std::vector<ValueDiff::Pair>& pairs) {
                          : std::optional(std::ranges::max(pairs, {}, &ValueDiff::Pair::error).error);
 }
 
+std::string weightName(const Graph& graph, NodeId weight) {
+    return graph.name(weight).empty() ? "a constant" : graph.name(weight);
+}
+
 void addDivergence(std::vector<Note>& notes, const Graph& before, const Graph& after,
                    const ValueDiff::Divergence& at) {
     notes.push_back({"they part at", whereText(after, at.after), at.after});
@@ -45,11 +49,10 @@ void addDivergence(std::vector<Note>& notes, const Graph& before, const Graph& a
                                     isSure ? "in its operands" : "in what was last compared before it")});
     if (at.readsWeights) {
         notes.push_back(
-            {"weights there",
-             at.weight ? "They differ: " +
-                             (after.name(at.weight).empty() ? "a constant" : after.name(at.weight)) + "."
-             : at.weightsDiffer ? "They are the same."
-                                : "They could not be compared, since the first has them in another form."});
+            {"weights there", at.weight ? "They differ: " + weightName(after, at.weight) + "."
+                              : at.weightsDiffer
+                                  ? "They are the same."
+                                  : "They could not be compared, since the first has them in another form."});
     }
     for (const bool isAfter : {true, false}) {
         if (const std::vector<NodeId>& ops = at.unchecked.at(isAfter ? 1 : 0); !ops.empty()) {
@@ -90,6 +93,13 @@ Section valuesSection(const Graph& before, const Graph& after, const ValueDiff& 
     } else if (worst) {
         notes.push_back({"they agree", agreementText(values, *worst)});
     }
+    if (const NodeId weight = values.drownedWeight) {
+        notes.push_back(
+            {"but",
+             fmt::format(
+                 "Their weights differ: {}. Rounding may hide what that does, so compare them in float32.",
+                 weightName(after, weight))});
+    }
     if (values.beforeChoice) {
         notes.push_back({"but",
                          fmt::format("Their values part at {}. That only leads to a choice, such as that of "
@@ -129,11 +139,13 @@ void addValues(json::Json& root, const Graph& before, const Graph& after, const 
         return Json{
             {"before", idOf(pair.before)}, {"after", idOf(pair.after)}, {"error", finiteOrNull(pair.error)}};
     };
-    root["values"] = {{"inputs_differ", values.inputsDiffer},
-                      {"output_error", finiteOrNull(worstOf(values.outputs))},
-                      {"unpaired_outputs", values.unpairedOutputs},
-                      {"part_before_choice", idOf(values.beforeChoice)},
-                      {"pairs", arrayOf(values.pairs, pairJson)}};
+    root["values"] = {
+        {"inputs_differ", values.inputsDiffer},
+        {"output_error", finiteOrNull(worstOf(values.outputs))},
+        {"unpaired_outputs", values.unpairedOutputs},
+        {"part_before_choice", idOf(values.beforeChoice)},
+        {"drowned_weight", values.drownedWeight ? Json(weightName(after, values.drownedWeight)) : Json()},
+        {"pairs", arrayOf(values.pairs, pairJson)}};
 }
 
 } // namespace fusescope

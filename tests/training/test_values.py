@@ -326,3 +326,18 @@ def test_values_that_part_before_an_argmax_are_mentioned():
     found = fusescope.compare(lambda x: (x * 2).argmax(-1), lambda x: (x * 3).argmax(-1), x)
     assert (found["first_divergence"], found["values"]["part_before_choice"] is None) == (None, False)
     assert fusescope.compare(torch.argmax, torch.argmax, x)["values"]["part_before_choice"] is None
+
+
+def test_a_wrong_weight_whose_effect_is_below_rounding_is_named():
+    def drowned(port):
+        return fusescope.compare(llama("eager"), port.bfloat16(), torch.arange(12)[None])["values"]["drowned_weight"]
+
+    port = llama("eager")
+    port.model.layers[1].self_attn.q_proj.weight.data.normal_(std=0.02)
+    assert (drowned(llama("eager")), drowned(port)) == (None, "model.layers.1.self_attn.q_proj.weight")
+
+
+def test_two_slices_are_no_twins_for_their_shape_alone():
+    model = Body(lambda m, x: x.sum() * torch.arange(8.0)[4:])
+    found = fusescope.compare(model, lambda x: x[4:].exp(), torch.randn(8))
+    assert found["first_divergence"]["op"] == "aten::exp"
