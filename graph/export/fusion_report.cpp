@@ -246,6 +246,7 @@ std::string withoutEditText(const Fusions& fusions, const Plan& plan, const std:
         }
     }
     std::vector<std::string> parts;
+    parts.reserve(counts.size());
     for (const auto& [rule, count] : counts) {
         parts.push_back(fmt::format("{} {}", grouped(count), rule));
     }

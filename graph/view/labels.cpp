@@ -81,7 +81,7 @@ std::string opOwner(const View& view, const Box& box, std::string_view opName) {
     }
     const NodeId layer = graph.parent(box.node);
     const std::string name = layerName(view, box, layer);
-    const std::string type = calleeText(graph, layer);
+    std::string type = calleeText(graph, layer);
     if (name.empty()) {
         return type;
     }

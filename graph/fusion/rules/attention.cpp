@@ -96,7 +96,7 @@ std::optional<Repeated> unrepeated(const Context& context, NodeId tensor, NodeId
         return std::nullopt;
     }
     heads.axis = swapsHeadsAndKeys(graph, graph.tensor(tensor).producer) && take(OpKind::Transpose) ? 2 : 1;
-    const Shape all = now();
+    const Shape& all = now();
     Shape wanted = all;
     if (take(OpKind::RepeatInterleave)) {
         const bool byNumber = graph.argument(heads.ops.back(), "repeats").number().has_value();
