@@ -1,5 +1,6 @@
 #include "graph/analysis/batch.h"
 
+#include "graph/analysis/constants.h"
 #include "graph/analysis/cost.h"
 #include "graph/core/error.h"
 
@@ -25,19 +26,29 @@ bool keepsEntries(const Graph& graph, NodeId op) {
            (isCast(graph, op) || std::ranges::count(keepers, graph.meaning(op).kind) > 0);
 }
 
+/// As `mean(0)` and `max()` do.
+bool sumsUpRows(const Graph& graph, NodeId op) {
+    return graph.meaning(op).has(Trait::CollapsesAxes) && graph.firstOperand(op) &&
+           graph.op(op).resultCount > 0 &&
+           firstSizeOf(graph, graph.op(op).firstResult) != firstSizeOf(graph, graph.firstOperand(op));
+}
+
 /// Whether an op picks by a mask, or by indices that were found from one. It then takes a share of however
 /// many rows there are.
 bool filters(const Graph& graph, NodeId op) {
     return std::ranges::any_of(distinctOperands(graph, op) | std::views::drop(1), [&](NodeId index) {
-        while (!isMaskIndex(graph.type(index)) && graph.tensor(index).producer &&
-               graph.firstOperand(graph.tensor(index).producer)) {
-            index = graph.firstOperand(graph.tensor(index).producer);
+        for (NodeId maker;
+             !isMaskIndex(graph.type(index)) && (maker = graph.tensor(index).producer) &&
+             graph.firstOperand(maker) &&
+             (graph.meaning(maker).category == Category::Reshaping || shapeDecider(graph, maker));) {
+            index = graph.firstOperand(maker);
         }
         return isMaskIndex(graph.type(index));
     });
 }
 
-/// How many entries the loop picks from an input, as rows. Nothing if it is read in any other way.
+/// How many entries the loop picks from an input, as rows. Nothing if it is only filtered or summed up, or is
+/// read in any other way.
 std::optional<double> entriesPicked(const Graph& graph, NodeId input) {
     std::optional<double> picked;
     for (std::vector<NodeId> waiting{input}; !waiting.empty();) {
@@ -48,11 +59,11 @@ std::optional<double> entriesPicked(const Graph& graph, NodeId input) {
             const bool isLoops = graph.isOp(op) && !graph.parent(op) && graph.firstOperand(op) == tensor;
             if (isLoops && keepsEntries(graph, op)) {
                 waiting.push_back(graph.op(op).firstResult);
-            } else if (isLoops && picksRows(graph, op) && !filters(graph, op)) {
-                for (const NodeId rows : graph.results(op)) {
+            } else if (isLoops && picksRows(graph, op)) {
+                for (const NodeId rows : filters(graph, op) ? NodeRun() : graph.results(op)) {
                     picked = picked.value_or(0) + elementCount(graph.type(rows).shape);
                 }
-            } else {
+            } else if (!isLoops || !sumsUpRows(graph, op)) {
                 return std::nullopt;
             }
         }
@@ -155,10 +166,7 @@ bool holdsBatchOf(const Graph& graph, NodeId input, NodeId given) {
     }
     std::vector<bool> leadsThere(graph.size());
     leadsThere[given.index()] = true;
-    markSources(graph, leadsThere, [&](NodeId op) {
-        return !graph.meaning(op).has(Trait::CollapsesAxes) || !graph.firstOperand(op) ||
-               firstSizeOf(graph, graph.op(op).firstResult) == firstSizeOf(graph, graph.firstOperand(op));
-    });
+    markSources(graph, leadsThere, [&](NodeId op) { return !sumsUpRows(graph, op); });
     return leadsThere[input.index()] && (graph.type(given).shape.size() <= graph.type(input).shape.size() ||
                                          firstSizeOf(graph, given) == firstSizeOf(graph, input));
 }

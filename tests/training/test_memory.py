@@ -193,6 +193,14 @@ LOOPS = {
         DATASET[:4].copy_(torch.no_grad()(m)(OBSERVED)),
         m(DATASET[torch.randint(8192, (len(x),))]).square().mean().backward(),
     ),
+    "a dataset with a part to validate on": lambda m, x: (
+        torch.no_grad()(m)(DATASET[torch.arange(8192) < 2]),
+        m(DATASET[: len(x)]).square().mean().backward(),
+    ),
+    "a dataset with two kinds of index": lambda m, x: (
+        m(DATASET[torch.where(torch.rand(len(x)) < 0.5, 0, torch.randint(8192, (len(x),)))]).square().mean().backward()
+    ),
+    "a dataset less its mean": lambda m, x: m(DATASET[: len(x)] - DATASET.mean(0)).square().mean().backward(),
     "a dataset of rows": lambda m, x: m(torch.cat(ROWS[: len(x)])).square().mean().backward(),
     "a running mean of other data": lambda m, x: m(x - OBSERVED.mean(0)).square().mean().backward(),
     "a mean of each sample": lambda m, x: m(x.view(-1, 2, 32).mean(1).view(-1, 64)).square().mean().backward(),
