@@ -261,10 +261,29 @@ private:
         }
     }
 
-    /// The layer inside `outer` that has most of its ops and is like `wanted`, as the model in a DataParallel
-    /// is.
-    static NodeId wrappedIn(Tree& tree, NodeId outer, const Tree::Traits& wanted) {
-        const bool isAlike = tree.traits[outer.index()].kind == wanted.kind;
+    /// How many of the ops in the children of `wanted` are in children of `layer` that are equal, and then
+    /// how many children have only the same name and class.
+    static std::pair<std::size_t, std::size_t> overlapOf(Tree& tree, NodeId layer, Tree& other,
+                                                         NodeId wanted) {
+        std::set<std::uint64_t> contents;
+        std::set<std::pair<std::uint64_t, std::uint64_t>> places;
+        for (const NodeId child : tree.children[layer]) {
+            const Tree::Traits& own = tree.traits[child.index()];
+            contents.insert(own.content);
+            places.emplace(own.kind, own.place);
+        }
+        std::pair<std::size_t, std::size_t> overlap;
+        for (const NodeId child : other.children[wanted]) {
+            const Tree::Traits& own = other.traits[child.index()];
+            overlap.first += contents.contains(own.content) ? other.graph.rangeOf(child).size() : 0;
+            overlap.second += places.count({own.kind, own.place});
+        }
+        return overlap;
+    }
+
+    /// The layer inside `outer` that has most of its ops, and is more like `wanted` than `outer` is, as the
+    /// model in a DataParallel is.
+    static NodeId wrappedIn(Tree& tree, NodeId outer, Tree& other, NodeId wanted) {
         for (NodeId layer = outer;;) {
             const std::vector<NodeId>& children = tree.children[layer];
             const auto most = std::ranges::find_if(children, [&](NodeId child) {
@@ -274,9 +293,11 @@ private:
             if (most == children.end()) {
                 return {};
             }
-            if (const Tree::Traits& own = tree.traits[(layer = *most).index()];
-                isAlike ? own.content == wanted.content : own.kind == wanted.kind) {
-                return layer;
+            layer = *most;
+            if (tree.traits[layer.index()].kind == other.traits[wanted.index()].kind) {
+                return overlapOf(tree, layer, other, wanted) > overlapOf(tree, outer, other, wanted)
+                           ? layer
+                           : NodeId();
             }
         }
     }
@@ -299,14 +320,14 @@ private:
     }
 
     bool compareUnwrapped(NodeId a, NodeId b) {
-        if (const NodeId inner = wrappedIn(second_, b, first_.traits[a.index()])) {
+        if (const NodeId inner = wrappedIn(second_, b, first_, a)) {
             diff_.entries.push_back(
                 {Change::Changed, a, b, "wraps the " + first_.graph.module(a).type + " that was here"});
             compare(a, inner);
             passOverAround(second_, b, inner, Change::Added);
             return true;
         }
-        if (const NodeId inner = wrappedIn(first_, a, second_.traits[b.index()])) {
+        if (const NodeId inner = wrappedIn(first_, a, second_, b)) {
             diff_.entries.push_back(
                 {Change::Changed, a, b, "is no longer wrapped in a " + first_.graph.module(a).type});
             compare(inner, b);

@@ -302,3 +302,10 @@ def test_a_wrapper_is_one_change_beside_its_own_ops(wrap, own, swapped):
     found = diff(*(stack(), wrap(stack()))[:: -1 if swapped else 1], image())
     assert (found["ops_added"], found["ops_removed"])[:: -1 if swapped else 1] == (own, 0)
     assert (len(found["changes"]), found["ops_changed"]) == (1 + own, 0)
+
+
+def test_a_model_that_holds_a_large_sequential_is_no_wrapper_of_one():
+    layers = {"stem": nn.Linear(8, 8), "stack": stack(), "head": nn.Tanh()}
+    model = Body(lambda m, x: m.head(m.stack(m.stem(x))), **layers)
+    found = diff(model, nn.Sequential(*layers.values()), image())
+    assert (found["ops_added"], found["ops_removed"]) == (0, 0)
