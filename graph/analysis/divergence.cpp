@@ -60,12 +60,10 @@ public:
         judgeEach();
         const Graph& graph = after_.graph;
         std::vector<bool> ends(graph.size());
-        for (const auto& [a, b] : outputPairs(before_.graph, graph)) {
-            if (b) {
-                result_.outputsDiffer = result_.outputsDiffer || differs_[b.index()];
-                ends[b.index()] = differs_[b.index()] || result_.outputs.empty() ||
-                                  (a && !pairOf_[b.index()].after && !pairs_.haveOneShape(a, b));
-            }
+        for (const Terminal& output : graph.info().outputs) {
+            const std::size_t index = output.tensor.index();
+            result_.outputsDiffer = result_.outputsDiffer || differs_[index];
+            ends[index] = differs_[index] || result_.outputs.empty();
         }
         if (const NodeId first = std::min(firstThatLasts(ends), firstThatStaysLarge())) {
             blame(first);
@@ -78,7 +76,9 @@ public:
             }
         }
         const NodeId hidden = firstThatLasts(ends);
-        result_.beforeChoice = hidden ? makerOf(graph, hidden) : hidden;
+        const NodeId op = hidden ? makerOf(graph, hidden) : hidden;
+        const bool keepsOrder = graph.is(op, OpKind::Softmax) || graph.is(op, OpKind::LogSoftmax);
+        result_.beforeChoice = keepsOrder ? NodeId() : op;
         result_.drownedWeight = drownedWeight();
     }
 
@@ -147,6 +147,20 @@ private:
         return first;
     }
 
+    /// By node, whether it follows from integers that differ. Rounding may send a token to another expert.
+    [[nodiscard]] std::vector<bool> afterOtherChoices(const std::vector<Role>& roles) const {
+        const Graph& graph = after_.graph;
+        std::vector<bool> follows(graph.size());
+        for (const NodeId id : graph.ids()) {
+            const NodeId op = pairOf_[id.index()].error > 0 ? graph.tensor(id).producer : NodeId();
+            follows[id.index()] =
+                (op && !isFloating(graph.type(id)) && roles[graph.positionOf(op)] == Role::Main) ||
+                std::ranges::any_of(graph.edgesInto(id),
+                                    [&](const Edge& edge) { return follows[edge.from.index()]; });
+        }
+        return follows;
+    }
+
     /// In a coarse type, what a fault does to a sum such as a norm's variance passes for rounding, and then
     /// seems to explain the fault's own errors. So this finds the first whose error stays, all the way to an
     /// output, above what was explained before it. A mask in another form has no error before it, and is left
@@ -155,6 +169,7 @@ private:
         constexpr double large = 0.03;
         const Graph& graph = after_.graph;
         const std::vector<Role> roles = rolesOf(graph);
+        const std::vector<bool> isRerouted = afterOtherChoices(roles);
         std::vector<double> least(graph.size(),
                                   -HUGE_VAL); // Beyond rounding, on the path where that is most.
         NodeId first;
@@ -170,27 +185,31 @@ private:
             }
             if (const NodeId op = differs_[id.index()] ? graph.tensor(id).producer : NodeId();
                 op && roles[graph.positionOf(op)] == Role::Main &&
-                own > mostGrowth * explained_[id.index()]) {
+                own > mostGrowth * explained_[id.index()] &&
+                (!isRerouted[id.index()] || differingWeightOf(pair))) {
                 first = id;
             }
         }
         return first;
     }
 
+    /// One that the op which made the second of these reads.
+    [[nodiscard]] NodeId differingWeightOf(const ValueDiff::Pair& pair) const {
+        ValueDiff::Divergence at{before_.graph.tensor(pair.before).producer,
+                                 after_.graph.tensor(pair.after).producer};
+        if (at.before && at.after) {
+            compareWeights(at);
+        }
+        return at.weight;
+    }
+
     [[nodiscard]] NodeId drownedWeight() const {
         constexpr double coarse = 1e-3;
-        for (const ValueDiff::Pair& pair : result_.pairs) {
-            ValueDiff::Divergence at{before_.graph.tensor(pair.before).producer,
-                                     after_.graph.tensor(pair.after).producer};
-            if (at.before && at.after && differs_[pair.after.index()] &&
-                pairs_.roundingAt(pair.before, pair.after) > coarse) {
-                compareWeights(at);
-                if (at.weight) {
-                    return at.weight;
-                }
-            }
-        }
-        return {};
+        const auto found = std::ranges::find_if(result_.pairs, [&](const ValueDiff::Pair& pair) {
+            return differs_[pair.after.index()] && pairs_.roundingAt(pair.before, pair.after) > coarse &&
+                   differingWeightOf(pair);
+        });
+        return found != result_.pairs.end() ? differingWeightOf(*found) : NodeId();
     }
 
     void blame(NodeId tensor) {
@@ -202,7 +221,12 @@ private:
             return;
         }
         compareWeights(at);
-        at = at.weight ? at : whereShapesPart(at).value_or(withCauseUnpaired(at));
+        if (!at.weight) {
+            // Weights of another shape may make up for an operand of another shape.
+            const bool isCleared =
+                at.weightsDiffer.has_value() || weightsReadBy(after_.graph, at.after).empty();
+            at = (isCleared ? whereShapesPart(at) : std::nullopt).value_or(withCauseUnpaired(at));
+        }
         at.readsWeights = !weightsReadBy(after_.graph, at.after).empty();
         if (!at.weight && !at.changesShape) {
             std::set<NodeId> paired;

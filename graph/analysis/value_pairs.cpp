@@ -96,7 +96,7 @@ ValuePairs::ValuePairs(const Graph& first, const Graph& second, const Diff& diff
     }
     pairWhatWasReordered();
     for (const auto& [a, b] : outputPairs(first, second)) {
-        if (a && b && pairUp(a, b) && haveOneShape(a, b)) {
+        if (a && b && haveOneShape(a, b) && pairUp(a, b)) {
             outputs.push_back(pairOf[b.index()]);
         }
     }

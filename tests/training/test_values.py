@@ -294,12 +294,36 @@ def test_a_gross_fault_in_a_coarse_type_does_not_pass_for_rounding(name, dtype):
     assert parting(llama("eager"), port.to(dtype), torch.arange(24).view(2, 12)) == f"model.layers.{name}"
 
 
-def test_an_output_of_another_shape_is_no_excuse_for_other_values():
-    def found(head):
-        return fusescope.compare(lambda x: (x.sin(), x.cos()), lambda x: (head(x.sin()), x.cos()), torch.randn(2, 3, 5))
+def test_an_output_in_another_layout_is_no_divergence_and_is_not_said_to_agree():
+    script("""
+        class Net(nn.Module):
+            def forward(self, x):
+                return x.sin(), x.cos()
 
-    assert found(lambda y: y.view(6, 5).softmax(-1))["first_divergence"]["op"] == "aten::softmax"
-    assert found(lambda y: y.view(6, 5))["first_divergence"] is None
+        class Turned(nn.Module):
+            def forward(self, x):
+                return x.sin().T, x.cos()
+    """)
+    report = run("diff", "net.py:Net", "net.py:Turned", "--input", "2x3", "--values").stdout
+    assert ("they part" in report, "Only some outputs could be compared" in report) == (False, True)
+
+
+def test_a_width_that_the_next_weight_makes_up_for_is_not_blamed():
+    model = nn.Sequential(nn.Linear(8, 6, bias=False), nn.ReLU(), nn.Linear(6, 8, bias=False))
+    port = copy.deepcopy(model)
+    port[0].weight.data = nn.functional.pad(model[0].weight, (0, 0, 0, 2))
+    port[2].weight.data = nn.functional.pad(model[2].weight, (0, 2)) * 2
+    assert parting(model, port, torch.randn(4, 8)) == "2"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_token_that_rounding_sends_to_another_expert_is_no_fault(seed):
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}
+    config = transformers.MixtralConfig(vocab_size=100, num_key_value_heads=2, initializer_range=0.15, **sizes)
+    model = transformers.MixtralForCausalLM(config).eval()
+    found = fusescope.compare(model, copy.deepcopy(model).bfloat16(), torch.randint(100, (2, 12)))["first_divergence"]
+    assert found is None
 
 
 def test_another_padding_is_blamed_where_the_shapes_part():
@@ -325,7 +349,9 @@ def test_values_that_part_before_an_argmax_are_mentioned():
     x = torch.rand(4, 8)
     found = fusescope.compare(lambda x: (x * 2).argmax(-1), lambda x: (x * 3).argmax(-1), x)
     assert (found["first_divergence"], found["values"]["part_before_choice"] is None) == (None, False)
-    assert fusescope.compare(torch.argmax, torch.argmax, x)["values"]["part_before_choice"] is None
+    assert (
+        fusescope.compare(torch.argmax, lambda x: x.softmax(-1).argmax(), x[0])["values"]["part_before_choice"] is None
+    )
 
 
 def test_a_wrong_weight_whose_effect_is_below_rounding_is_named():
