@@ -47,11 +47,13 @@ public:
     [[nodiscard]] std::size_t ofBlock(std::size_t index) const { return powers_[index]; }
     [[nodiscard]] std::size_t ofOp(std::size_t position) const { return opPowers_[position]; }
 
-    /// Of its operands and results.
+    /// Of copies of its operands and results. A sum of truth values copies them as int64.
     [[nodiscard]] double growingBytesOf(NodeId op) const {
         double bytes = 0;
-        forEachTensorOf(
-            op, [&](NodeId tensor) { bytes += follows(tensor) ? byteCount(graph_.type(tensor)) : 0; });
+        forEachTensorOf(op, [&](NodeId tensor) {
+            const TensorType& type = graph_.type(tensor);
+            bytes += follows(tensor) ? byteCount(type) * (type.dtype == "bool" ? 8 : 1) : 0;
+        });
         return bytes;
     }
 

@@ -162,6 +162,7 @@ LOOPS = {
     "learned queries": lambda m, x: (m(x).sum() + m(m.queries.expand(len(x), -1, -1) * 2).square().sum()).backward(),
     "contrastive": contrast,
     "contrastive over two views": lambda m, x: contrast(m, torch.cat([x, -x])),
+    "the largest score": lambda m, x: m.first(x).max().backward(),
     "covariance": lambda m, x: ((z := m.first(x)).T @ z).square().sum().backward(),
     "noise for each sample": lambda m, x: (m(x).sum() + m(torch.randn(len(x) * 8, 64)).square().sum()).backward(),
     "pdist": lambda m, x: torch.pdist(m.first(x)[:, :4]).exp().sum().backward(),
