@@ -216,6 +216,12 @@ def test_a_helper_that_serves_other_code_is_named_and_an_op_that_stays_on_its_li
     assert found(*net(lambda m, x: x * x.sigmoid() * x.sin()), "silu")[0]["edit_caution"] is None
 
 
+def test_a_backward_pass_is_no_other_run_of_a_line():
+    with torch.enable_grad():
+        recording = fusescope.record(Body(lambda m, x: x * x.sigmoid()), torch.ones(4).requires_grad_(), backward=True)
+    assert [each["edit_caution"] for each in recording.fusions()["candidates"] if each["rule"] == "silu"] == [None]
+
+
 def test_a_line_that_runs_twice_in_a_row_says_so():
     def gate(a, b):
         return a * b.sigmoid()

@@ -47,12 +47,17 @@ SharedLines::SharedLines(const Graph& recording, const Fusions& fusions, std::st
     // the edit.
     for (auto begin = recording.ops().begin(), end = begin; begin != recording.ops().end(); begin = end) {
         const SiteId site = recording.op(*begin).site;
-        end = std::find_if(begin, recording.ops().end(),
-                           [&](NodeId op) { return recording.op(op).site != site; });
-        if (site) {
-            for (const auto& [code, kinds] : replaced[site.index()]) {
-                if (runsOtherwise(recording, {begin, end}, takers, code, kinds)) {
-                    shared_.emplace(site, code);
+        end = std::find_if(begin, recording.ops().end(), [&](NodeId op) {
+            return recording.op(op).site != site || recording.op(op).phase != recording.op(*begin).phase;
+        });
+        if (site && recording.op(*begin).phase == Phase::Forward) {
+            auto& edits = replaced[site.index()];
+            for (auto edit = edits.begin(); edit != edits.end();) {
+                if (runsOtherwise(recording, {begin, end}, takers, edit->first, edit->second)) {
+                    shared_.emplace(site, edit->first);
+                    edit = edits.erase(edit);
+                } else {
+                    ++edit;
                 }
             }
         }
