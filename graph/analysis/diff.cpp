@@ -2,6 +2,7 @@
 
 #include "graph/analysis/aliases.h"
 #include "graph/analysis/alignment.h"
+#include "graph/analysis/input_pairs.h"
 #include "graph/core/node_text.h"
 #include "graph/core/text.h"
 
@@ -63,72 +64,6 @@ bool isWrittenOut(const Graph& graph, NodeId id) {
 bool isWeight(const Tensor& tensor) {
     return isModels(tensor) && tensor.origin != Origin::Held;
 }
-
-/// Tells which inputs of two passes may be each other's counterparts.
-class InputPairs {
-public:
-    InputPairs(const Graph& first, const Graph& second) : sides_{Side(first), Side(second)} {
-        const auto& [one, other] = sides_;
-        goesByName_ =
-            one.isUnique() && other.isUnique() &&
-            (std::ranges::includes(one.names, other.names) || std::ranges::includes(other.names, one.names));
-    }
-
-    /// Where the names leave it open, an input stays with the first that it is paired with.
-    bool pair(NodeId a, NodeId b) {
-        auto& [one, other] = sides_;
-        if (goesByName_ || one.given.count(a) > 1 || other.given.count(b) > 1) {
-            return mayPair(a, b);
-        }
-        if (mayPair(a, b) && !one.partners.contains(a) && !other.partners.contains(b)) {
-            one.partners[a] = b;
-            other.partners[b] = a;
-        }
-        return one.partners.contains(a) && one.partners.at(a) == b;
-    }
-
-private:
-    /// A tensor that is given twice has two names.
-    [[nodiscard]] bool mayPair(NodeId a, NodeId b) const {
-        const auto [begin, end] = sides_[0].given.equal_range(a);
-        const auto [otherBegin, otherEnd] = sides_[1].given.equal_range(b);
-        return begin == end || otherBegin == otherEnd || std::any_of(begin, end, [&](const auto& one) {
-                   return std::any_of(otherBegin, otherEnd,
-                                      [&](const auto& other) { return mayPair(one.second, other.second); });
-               });
-    }
-
-    struct Input {
-        std::string_view name;
-        std::size_t place;
-    };
-    struct Side {
-        explicit Side(const Graph& graph) {
-            for (const Terminal& input : graph.info().inputs) {
-                given.emplace(input.tensor, Input{input.name, names.size()});
-                names.insert(input.name);
-            }
-        }
-        [[nodiscard]] bool isUnique() const { return std::ranges::adjacent_find(names) == names.end(); }
-
-        std::multiset<std::string_view> names;
-        std::unordered_multimap<NodeId, Input> given;
-        std::unordered_map<NodeId, NodeId> partners;
-    };
-
-    /// Unless one pass has all the names of the other, some inputs may have been renamed.
-    [[nodiscard]] bool mayPair(Input a, Input b) const {
-        const auto& [one, other] = sides_;
-        if (goesByName_ || (a.name == b.name && one.isUnique() && other.isUnique())) {
-            return a.name == b.name;
-        }
-        const bool areNew = !other.names.contains(a.name) && !one.names.contains(b.name);
-        return a.place == b.place || (areNew && one.names.size() != other.names.size());
-    }
-
-    std::array<Side, 2> sides_;
-    bool goesByName_ = false;
-};
 
 /// One recording as a tree of layers and ops, with hashes that guide the alignment.
 struct Tree {
